@@ -1,0 +1,35 @@
+VENV ?= .venv
+TFX_LINE ?=
+BIN := $(abspath $(VENV))/bin
+
+export NO_GCE_CHECK := true
+
+.PHONY: env run test test-extended lint bench lock
+
+env: $(VENV)/installed
+
+$(VENV)/installed: setup.py $(wildcard locks/*.txt)
+	@bash scripts/env.sh "$(VENV)" $(TFX_LINE)
+
+run: env
+	@"$(BIN)/tfx-sequences" run --example rain
+
+test: env
+	"$(BIN)/python" -m pytest -n 2 --dist loadfile -m "not extended"
+
+test-extended: env
+	"$(BIN)/python" -m pytest -n 2 --dist loadfile -m extended
+
+# mypy cannot follow package_dir, so it is shown the three folders as they are installed.
+lint: env
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	@rm -rf .cache/typed && mkdir -p .cache/typed && cp -R components .cache/typed/tfx_sequences
+	@cp -R pipeline kubeflow .cache/typed/tfx_sequences/
+	"$(BIN)/mypy" .cache/typed/tfx_sequences
+
+bench: env
+	@bash scripts/bench.sh "$(VENV)" $(ARGS)
+
+lock:
+	bash scripts/lock.sh

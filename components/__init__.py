@@ -1,0 +1,50 @@
+"""TFX components that window, rebalance and normalise sequences."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from tfx_sequences._errors import DataError, Error, OptionError
+from tfx_sequences._version import __version__
+
+if TYPE_CHECKING:
+    from tfx_sequences.batch_normalizer import BatchNormalizer
+    from tfx_sequences.filter_mapper import FilterMapper
+    from tfx_sequences.oversampler import Oversampler
+    from tfx_sequences.report._artifact import Report
+    from tfx_sequences.sequence_windower import SequenceWindower
+    from tfx_sequences.table_example_gen import TableExampleGen
+
+__all__ = [
+    "BatchNormalizer",
+    "DataError",
+    "Error",
+    "FilterMapper",
+    "OptionError",
+    "Oversampler",
+    "Report",
+    "SequenceWindower",
+    "TableExampleGen",
+    "__version__",
+]
+
+# Imported on first use: TFX takes seconds to load, and `data`, `ops` and the CLI do without it.
+_MODULES = {
+    "BatchNormalizer": "batch_normalizer",
+    "FilterMapper": "filter_mapper",
+    "Oversampler": "oversampler",
+    "Report": "report._artifact",
+    "SequenceWindower": "sequence_windower",
+    "TableExampleGen": "table_example_gen",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+    if name in ("beam", "data", "layers", "ops"):
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,26 @@
+#!/usr/bin/env bash
+# env.sh FOLDER [LINE]: builds a virtual environment from the lock of a TFX line.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+. scripts/tools.sh
+
+venv=$1
+line=${2:-$(host_line)}
+version=$(python_version "$line")
+uv=$(find_uv)
+
+if [ "$(cat "$venv/tfx-line" 2>/dev/null)" != "$line" ] || ! "$venv/bin/python" -c ''; then
+  python=$(find_python "$uv" "$version")
+  echo "Building $venv: TFX $line on Python $version"
+  if [ "$line" = 1.21 ] && [ "$(host_line)" != 1.21 ]; then
+    bash scripts/newer-glibc.sh "$python" "$venv"
+  else
+    "$uv" venv --quiet --clear --python "$python" "$venv"
+  fi
+  echo "$line" >"$venv/tfx-line"
+fi
+
+# Without bytecode, every process spends about a minute on importing TFX.
+"$uv" pip sync --quiet --compile-bytecode --python "$venv/bin/python" "locks/tfx-$line.txt"
+"$uv" pip install --quiet --no-deps --python "$venv/bin/python" --editable .
+touch "$venv/installed"
