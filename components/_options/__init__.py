@@ -1,0 +1,1 @@
+"""What each transform accepts: shared by components, Beam, tf.data and configs."""

@@ -1,0 +1,71 @@
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from tfx_sequences._errors import prefixed
+from tfx_sequences._options.window import StrideOptions
+from tfx_sequences.data import _blocks
+from tfx_sequences.ops._window import WindowShape, positions_in_runs
+
+
+def window(
+    dataset: tf.data.Dataset,
+    length: int,
+    *,
+    key: Callable[..., Any] | None = None,
+    shift: int = 1,
+    dilation: int = 1,
+) -> tf.data.Dataset:
+    """Windows of `length` elements, in arrival order. Every component gains a first axis.
+
+    No window spans a change of `key(element)`, and the shift starts afresh after each. Elements
+    that differ in shape give ragged windows.
+
+    Args:
+        dataset: rows, already in order.
+        length: rows in a window.
+        key: returns a tensor, or a tuple or dict of them, that names an element's sequence.
+        shift: rows from one window to the next.
+        dilation: rows from one row of a window to the next.
+    """
+    with prefixed("window"):
+        options = StrideOptions.parse({"length": length, "shift": shift, "dilation": dilation})
+    shape = WindowShape(**options.model_dump())
+    size = _blocks.block_size(dataset.element_spec, -(-shape.length // shape.shift))
+    blocks = _blocks.blocks_with(dataset, key or _one_key, size, tf.data.Dataset.ragged_batch)
+    rows_spec, keys_spec = blocks.element_spec
+
+    def step(state: Any, block: Any) -> Any:
+        (earlier, last_key, rows_before), (rows, keys) = state, block
+        keys = _blocks.join(last_key, keys)
+        position = positions_in_runs(_changes(keys)[_count(last_key) :], rows_before)
+        # With align="start" and no padding, a run's length does not matter.
+        ends = tf.where(shape.is_end(position, position + 1))[:, 0] + _count(earlier)
+        rows = _blocks.join(earlier, rows)
+        held = tf.range(tf.maximum(_count(rows) - (shape.span - 1), 0), _count(rows))
+        state = _blocks.take(rows, held), _blocks.take(keys, [_count(keys) - 1]), position[-1] + 1
+        return state, _blocks.take(rows, shape.history_rows(ends))
+
+    start = _blocks.empty_block(rows_spec), _blocks.empty_block(keys_spec), tf.zeros([], tf.int64)
+    return blocks.scan(start, step).unbatch()
+
+
+def _one_key(*element: Any) -> int:
+    return 0
+
+
+def _count(block: Any) -> tf.Tensor:
+    part = tf.nest.flatten(block)[0]
+    return (
+        part.nrows(tf.int64) if isinstance(part, tf.RaggedTensor) else tf.shape(part, tf.int64)[0]
+    )
+
+
+def _changes(keys: Any) -> tf.Tensor:
+    """Whether each key differs from the one before it. The first does."""
+    differs = [
+        tf.reduce_any(part[1:] != part[:-1], axis=list(range(1, part.shape.rank)))
+        for part in tf.nest.flatten(keys)
+    ]
+    return tf.concat([[True], tf.reduce_any(differs, axis=0)], axis=0)

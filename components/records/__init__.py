@@ -1,0 +1,1 @@
+"""Internal: tables and TFRecord files as columnar blocks, and back."""
