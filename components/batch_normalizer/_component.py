@@ -1,0 +1,45 @@
+from collections.abc import Mapping
+from typing import Any
+
+from tfx import types
+from tfx.dsl.components.base import executor_spec
+
+from tfx_sequences import _component, _executor
+from tfx_sequences._options.normalize import NormalizeOptions
+from tfx_sequences.beam._normalizing import Normalizing
+from tfx_sequences.records._layout import Layout
+
+
+class Spec(_component.Spec):
+    PARAMETERS = _component.parameters(NormalizeOptions)
+
+
+class Executor(_executor.Executor):
+    OPTIONS = NormalizeOptions
+
+    def operation(
+        self, options: Any, schema: Layout | None, properties: Mapping[str, Any]
+    ) -> Normalizing:
+        return Normalizing(options, schema)
+
+
+class BatchNormalizer(_component.Component):
+    """Replaces each of `features` by `(x - center) / scale`, with each window's own statistics.
+
+    Statistics come from the history alone, and `future_<name>` gets the same ones. `<name>_center`
+    and `<name>_scale` are added, so that `x = out * scale + center`. With `scope="batch"` they are
+    fitted on a whole split instead. docs/batch-normalizer.md has every option.
+    """
+
+    SPEC_CLASS = Spec
+    EXECUTOR_SPEC = executor_spec.BeamExecutorSpec(Executor)
+    _OPTIONS_CLASS = NormalizeOptions
+
+    def __init__(
+        self,
+        *,
+        examples: types.BaseChannel,
+        schema: types.BaseChannel | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(options, input_examples=examples, schema=schema)

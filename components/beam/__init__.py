@@ -1,0 +1,21 @@
+"""The components' work as Beam transforms, for pipelines without TFX.
+
+Elements are `Block`s of many examples each.
+"""
+
+from tfx_sequences.beam._io import ReadExamples, ToBlocks, ToDicts, WriteExamples
+from tfx_sequences.beam._transforms import FilterMap, Normalize, Oversample, Reported, Window
+from tfx_sequences.records._block import Block
+
+__all__ = [
+    "Block",
+    "FilterMap",
+    "Normalize",
+    "Oversample",
+    "ReadExamples",
+    "Reported",
+    "ToBlocks",
+    "ToDicts",
+    "Window",
+    "WriteExamples",
+]

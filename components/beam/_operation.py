@@ -1,0 +1,159 @@
+"""An operation is a straight line of stages, described without reference to how they are run.
+
+Any stage may also yield a `Tally`. Later stages do not see it; it is carried to the end.
+"""
+
+import abc
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+
+from tfx_sequences._errors import DataError
+from tfx_sequences._options.base import ComponentOptions
+from tfx_sequences.beam._tally import Tally
+from tfx_sequences.records._block import Block, coalesce, table_of
+from tfx_sequences.records._layout import Layout
+from tfx_sequences.records._splits import read_blocks
+from tfx_sequences.report import _document
+
+OptionsT = TypeVar("OptionsT", bound=ComponentOptions)
+
+
+@dataclasses.dataclass(frozen=True)
+class Each:
+    """Turns each element into any number of others."""
+
+    function: Callable[[Any], Iterable[Any]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Shuffle:
+    """Turns `(key, value)` pairs into `(key, values)`."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Barrier:
+    """Waits for all `(item, summary)` pairs, and turns each into `(item, plan)`.
+
+    The plan is made once, from the tally so far and all summaries, which must be small.
+    What it adds to that tally is kept.
+    """
+
+    plan: Callable[[Tally, list[Any]], Any]
+
+
+Stage = Each | Shuffle | Barrier
+
+
+@dataclasses.dataclass(frozen=True)
+class Sizes:
+    """Bytes that a worker holds at a time. They affect speed and memory, never a result."""
+
+    block: int = 16 << 20
+    group: int = 32 << 20
+    shard: int = 32 << 20
+
+
+SIZES = Sizes()
+
+
+class Operation(abc.ABC, Generic[OptionsT]):
+    """Blocks in, blocks out, and a report."""
+
+    KEEPS_RECORDS: ClassVar[bool] = False
+
+    def __init__(self, options: OptionsT, schema: Layout | None = None) -> None:
+        self.name = options.SUBJECT
+        self.options = options
+        self.schema = schema or Layout()
+        self.sizes = SIZES
+
+    @abc.abstractmethod
+    def _stages(self) -> list[Stage]:
+        """The work. Its last stage counts each input row that reaches it as `rows_handled`."""
+
+    def read(self, files: Sequence[Any]) -> Iterator[Any]:
+        """The first stage's input, from files of one split."""
+        size, limit = self.sizes.block, self.options.max_record_bytes
+        blocks = (block for file in files for block in read_blocks(file, size, limit))
+        return coalesce(blocks, size)
+
+    def stages(self) -> list[Stage]:
+        return [Each(self._admit), *self._stages(), Each(self._release)]
+
+    def _admit(self, block: Block) -> Iterator[Block | Tally]:
+        if not isinstance(block, Block):
+            raise DataError(f"expected blocks, got {type(block).__name__}. Apply ToBlocks first.")
+        if not len(block):
+            return
+        table = self.schema.conform(table_of(block))
+        tally = Tally(layout=Layout.of(table) + self.schema)
+        yield tally.add("rows_in", block.split, count=table.rows)
+        records = block._records if self.KEEPS_RECORDS else None
+        yield Block(block.split, table, records, block._sequential)
+
+    def _release(self, block: Block) -> Iterator[Block | Tally]:
+        if len(block):
+            yield Tally().add("rows_out", block.split, count=len(block))
+            yield block
+
+    def check_splits(self, splits: Sequence[str]) -> None:
+        """Refuses options that name a split which the input lacks."""
+
+    def output_splits(self, splits: Sequence[str]) -> list[str]:
+        return list(splits)
+
+    def figures(self, tally: Tally) -> dict[str, Any]:
+        """The report's figures that are this operation's own."""
+        return {}
+
+    def charts(self, tally: Tally) -> list[dict[str, Any]]:
+        return []
+
+    def attachments(self, tally: Tally) -> dict[str, Any]:
+        """JSON files to store beside the report, by name."""
+        return {}
+
+    def why_empty(self, split: str, tally: Tally) -> str:
+        """Why a split that had rows has none now."""
+        return _document.describe_drops(tally.under("dropped"))
+
+    def report(self, tally: Tally, splits: Sequence[str]) -> dict[str, Any]:
+        """Checks the final tally, and describes it."""
+        rows_in = {split: tally.counts["rows_in", split] for split in splits}
+        if (handled := tally.counts["rows_handled",]) != sum(rows_in.values()):
+            raise DataError(
+                f"{sum(rows_in.values()):,} rows were read, but {handled:,} reached the last "
+                "step. The Beam runner lost or repeated work."
+            )
+        self.check_splits(splits)
+        figures = self.figures(tally)
+        rows_out = {split: tally.counts["rows_out", split] for split in self.output_splits(splits)}
+        if not self.options.allow_empty:
+            for split in [split for split, rows in rows_out.items() if not rows]:
+                fed = rows_in[split] if list(rows_in) == list(rows_out) else any(rows_in.values())
+                why = self.why_empty(split, tally) if fed else "its input has no rows"
+                raise DataError(
+                    f"split {split!r} comes out empty: {why}. Pass allow_empty=True to accept that."
+                )
+        return _document.new_report(
+            self.name,
+            options=self.options.model_dump(mode="json"),
+            rows_in=rows_in,
+            rows_out=rows_out,
+            dropped=tally.under("dropped"),
+            features_in=tally.layout.describe(),
+            figures=figures,
+            charts=self.charts(tally),
+        )
+
+
+def grouped(keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """Each distinct key of a small range, with the places where it stands."""
+    if not len(keys):
+        return
+    order = np.argsort(keys.astype(np.min_scalar_type(keys.max())), kind="stable")
+    for places in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
+        yield int(keys[places[0]]), places

@@ -1,0 +1,62 @@
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from tfx import types
+from tfx.dsl.components.base import executor_spec
+
+from tfx_sequences import _component, _executor, _functions
+from tfx_sequences._options.filter_map import FilterMapOptions
+from tfx_sequences.beam._mapping import FilterMapping, UserFunction
+from tfx_sequences.records._layout import Layout
+
+
+class Spec(_component.Spec):
+    PARAMETERS = _component.parameters(FilterMapOptions, "module_source", "function_fingerprint")
+
+
+class Executor(_executor.Executor):
+    OPTIONS = FilterMapOptions
+
+    def operation(
+        self, options: Any, schema: Layout | None, properties: Mapping[str, Any]
+    ) -> FilterMapping:
+        packed = properties.get("module_source")
+        function = UserFunction.of(options, packed and bytes.fromhex(packed).decode())
+        return FilterMapping(options, schema, function)
+
+
+class FilterMapper(_component.Component):
+    """Changes and drops examples in one step.
+
+    `fn` is a function's import path; or `module_file` holds a `filter_map_fn`. The function takes
+    a dict of `[batch, n]` tensors and returns `(features, keep)`. With `per_example=True` it takes
+    a dict of lists, and returns a dict or None. What it returns replaces the example. Editing the
+    function's file invalidates the cache. docs/filter-mapper.md has the details.
+    """
+
+    SPEC_CLASS = Spec
+    EXECUTOR_SPEC = executor_spec.BeamExecutorSpec(Executor)
+    _OPTIONS_CLASS = FilterMapOptions
+
+    def __init__(
+        self,
+        *,
+        examples: types.BaseChannel,
+        schema: types.BaseChannel | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(options, input_examples=examples, schema=schema)
+
+    def _properties(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        path, file = given.get("fn"), given.get("module_file")
+        if isinstance(path, str):
+            properties = super()._properties(given)
+            return {**properties, "function_fingerprint": _functions.fingerprint(path)}
+        if not isinstance(file, str | os.PathLike):
+            return super()._properties(given)
+        # The text itself travels, so no pod or worker needs the file. As hex, no orchestrator
+        # takes a part of it for a placeholder.
+        properties = super()._properties({**given, "module_file": os.path.basename(file)})
+        source = UserFunction.of(FilterMapOptions(module_file=os.fspath(file))).source or ""
+        return {**properties, "module_source": source.encode().hex()}

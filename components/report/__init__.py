@@ -1,0 +1,1 @@
+"""Internal: what a component did, as JSON and as a page."""

@@ -1,0 +1,107 @@
+import os
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from google.protobuf import json_format
+from tfx.dsl.components.base import base_driver, executor_spec
+from tfx.orchestration.data_types import RuntimeParameter
+from tfx.orchestration.portable import base_driver as portable_driver
+from tfx.proto import example_gen_pb2, range_config_pb2
+from tfx.proto.orchestration import driver_output_pb2
+from tfx.utils import proto_utils
+
+from tfx_sequences import _component, _executor
+from tfx_sequences._errors import OptionError, prefixed
+from tfx_sequences._options.base import SplitNames
+from tfx_sequences._options.table import TableOptions
+from tfx_sequences.beam._tables import TableReading
+from tfx_sequences.records._layout import Layout
+from tfx_sequences.table_example_gen._inputs import find_inputs, fingerprint
+
+_FINGERPRINT = "input_fingerprint"
+
+
+class Spec(_component.Spec):
+    INPUTS: ClassVar[dict[str, Any]] = {}
+    PARAMETERS = _component.parameters(TableOptions, "input_base", "input_config", "range_config")
+
+
+class Executor(_executor.Executor):
+    OPTIONS = TableOptions
+
+    def operation(
+        self, options: Any, schema: Layout | None, properties: Mapping[str, Any]
+    ) -> TableReading:
+        return TableReading(options)
+
+    def source(
+        self, operation: Any, inputs: _executor.Artifacts, properties: Mapping[str, Any]
+    ) -> _executor.Source:
+        source, operation.passed_over = find_inputs(properties, operation.options.file_format)
+        return source
+
+
+class Driver(base_driver.BaseDriver, portable_driver.BaseDriver):
+    """Puts the data's fingerprint into the cache key. The executor does not depend on it."""
+
+    def resolve_exec_properties(self, exec_properties: Any, *_: Any, **__: Any) -> dict[str, Any]:
+        with prefixed(TableOptions.SUBJECT):
+            options = _component.read_options(TableOptions, exec_properties)
+            source, _passed_over = find_inputs(exec_properties, options.file_format)
+        return {**exec_properties, _FINGERPRINT: fingerprint(source)}
+
+    def run(self, execution_info: Any) -> driver_output_pb2.DriverOutput:
+        output = driver_output_pb2.DriverOutput()
+        properties = self.resolve_exec_properties(execution_info.exec_properties)
+        output.exec_properties[_FINGERPRINT].string_value = properties[_FINGERPRINT]
+        return output
+
+
+class TableExampleGen(_component.Component):
+    """Reads CSV, TSV, JSON Lines and Parquet, as people save them, into one split, `rows`.
+
+    Each column gets one type over all files. Times become ISO 8601 UTC text, integers and ids are
+    never rounded, and what is ambiguous is an error that names the option to settle it.
+    docs/table-example-gen.md has every option.
+
+    Args:
+        input_base: a file, or a folder that is searched to any depth.
+        input_config: an `Input` proto or its dict: splits by file pattern, with `{SPAN}` and kin.
+        range_config: a `RangeConfig` proto or its dict, to read another span than the newest.
+    """
+
+    SPEC_CLASS = Spec
+    EXECUTOR_SPEC = executor_spec.BeamExecutorSpec(Executor)
+    DRIVER_CLASS = Driver
+    _OPTIONS_CLASS = TableOptions
+
+    def __init__(
+        self, *, input_base: Any, input_config: Any = None, range_config: Any = None, **options: Any
+    ) -> None:
+        with prefixed(TableOptions.SUBJECT):
+            if not (input_base and isinstance(input_base, str | os.PathLike | RuntimeParameter)):
+                raise OptionError(f"input_base={input_base!r}: should be a path.")
+            if range_config is not None and input_config is None:
+                raise OptionError("range_config has an effect only with input_config.")
+            inputs = {
+                "input_base": os.fspath(input_base)
+                if isinstance(input_base, os.PathLike)
+                else input_base,
+                "input_config": _as_json("input_config", input_config, example_gen_pb2.Input),
+                "range_config": _as_json(
+                    "range_config", range_config, range_config_pb2.RangeConfig
+                ),
+            }
+        super().__init__(options, **inputs)
+
+
+def _as_json(name: str, value: Any, message: Any) -> Any:
+    if value is None or isinstance(value, RuntimeParameter):
+        return value
+    try:
+        proto = value if isinstance(value, message) else json_format.ParseDict(value, message())
+    except (json_format.ParseError, TypeError) as error:
+        raise OptionError(f"{name} should be a {message.__name__} proto or dict: {error}") from None
+    if message is example_gen_pb2.Input:
+        SplitNames.parse({"splits": [split.name for split in proto.splits]})
+    return proto_utils.proto_to_json(proto)

@@ -1,0 +1,34 @@
+import os
+
+os.environ["NO_GCE_CHECK"] = "true"
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+
+import hypothesis
+import pytest
+
+# `HYPOTHESIS_PROFILE=long make test` searches further, from a fresh seed.
+_shared = {
+    "deadline": None,
+    "database": None,
+    "suppress_health_check": list(hypothesis.HealthCheck),
+}
+hypothesis.settings.register_profile(
+    "ci", max_examples=50, derandomize=True, phases=[hypothesis.Phase.generate], **_shared
+)
+hypothesis.settings.register_profile("long", max_examples=500, **_shared)
+hypothesis.settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "ci"))
+
+
+@pytest.fixture
+def lab(tmp_path):
+    from tests.support import Lab
+
+    return Lab(tmp_path)
+
+
+@pytest.fixture
+def tiny_blocks(monkeypatch):
+    """Makes every few rows a block, a range and a shard of their own."""
+    from tfx_sequences.beam import _operation
+
+    monkeypatch.setattr(_operation, "SIZES", _operation.Sizes(block=200, group=150, shard=400))

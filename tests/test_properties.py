@@ -1,0 +1,263 @@
+"""Over random data and options, tf.data, Beam and the reference agree, however rows are dealt."""
+
+import collections
+import tempfile
+from unittest import mock
+
+import numpy as np
+import tensorflow as tf
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests import reference
+from tests.support import NAN, Lab, bag, run_stages, serialize
+from tfx_sequences import data, ops
+from tfx_sequences._options.normalize import NormalizeOptions
+from tfx_sequences._options.resample import ResampleOptions
+from tfx_sequences._options.window import WindowOptions
+from tfx_sequences.beam import Block, _operation
+from tfx_sequences.beam._normalizing import Normalizing
+from tfx_sequences.beam._resampling import Resampling
+from tfx_sequences.beam._windowing.operation import Windowing
+from tfx_sequences.data import _blocks
+
+# Starting Beam or tracing a dataset takes a good part of a second.
+fewer = settings(max_examples=settings.default.max_examples // 5)
+
+one_of = st.sampled_from
+sizes = st.builds(
+    _operation.Sizes,
+    block=one_of([100, 400, 1 << 20]),
+    group=one_of([100, 200, 500, 1 << 20]),
+    shard=one_of([300, 1 << 20]),
+)
+seeds = st.integers(0, 2**32)
+
+
+def dealt(rows, seed):
+    """The rows in another order, in blocks of uneven size."""
+    random = np.random.default_rng(seed)
+    cuts = np.sort(random.integers(len(rows) + 1, size=random.integers(4)))
+    parts = np.split(random.permutation(len(rows)), cuts)
+    return [Block.from_records([serialize(rows[i]) for i in part]) for part in parts]
+
+
+def staged(operation, rows, size, seed):
+    operation.sizes = size
+    return run_stages(operation, dealt(rows, seed))
+
+
+@st.composite
+def readings(draw):
+    random, rows = np.random.default_rng(draw(seeds)), []
+    holes = draw(one_of([0, 0.1, 0.6]))
+    for key in draw(one_of([["a"], ["a", "b", "c"], [7, 8]])):
+        steps = random.choice([1, 2, 5], random.integers(1, 30), p=[0.85, 0.1, 0.05])
+        for t in np.cumsum(steps).tolist():
+            x, n = (None if random.random() < holes else int(random.integers(-3, 9)) for _ in "xn")
+            rows.append({"id": key, "t": t, "x": x if x is None else x / 4, "n": n})
+    rows[0].update(x=0.0, n=1)  # Some row must show each feature's type.
+    return rows
+
+
+@st.composite
+def window_options(draw):
+    o = {
+        "length": draw(st.integers(1, 5)),
+        "shift": draw(st.integers(1, 4)),
+        "dilation": draw(st.integers(1, 3)),
+        "horizon": draw(st.integers(0, 3)),
+        "align": draw(one_of(["start", "end"])),
+        "short": draw(one_of(["drop", "pad"])),
+        "missing": draw(one_of(["keep", "ffill", "drop"])),
+        "max_gap": draw(one_of([None, 1, 2])),
+        "max_windows": draw(one_of([None, None, 1, 3])),
+    }
+    o["lead"] = draw(st.integers(0, 2)) if o["horizon"] else 0
+    if draw(st.booleans()):
+        o["label"] = draw(one_of("xn"))
+        o["label_reduce"] = draw(one_of(["last", *reference.REDUCERS]))
+    if o["horizon"] and ("label" not in o or draw(st.booleans())):
+        o["targets"] = draw(one_of([["x"], ["n"], ["x", "n"]]))
+    if "label" in o or "targets" in o:
+        o["missing_targets"] = draw(one_of(["drop", "keep"]))
+    splits = [{"split_at": {"eval": 12}}, {"split_at": {"test": 20, "eval": 9}}]
+    o.update(draw(one_of([{}, *splits, {"split_by_sequence": {"train": 2, "eval": 1}}])))
+    return {**o, "sequence_key": "id", "order_by": "t", "features": ["x", "n"], "allow_empty": True}
+
+
+def expected_windows(rows, options):
+    gappy = any(row["x"] is None for row in rows)
+    found = reference.windows(rows, {**options, "x_is_gappy": gappy})
+    return {split: bag(windows) for split, windows in found.items()}
+
+
+@settings(max_examples=settings.default.max_examples * 2)
+@given(readings(), window_options(), sizes, seeds)
+def test_windows_equal_the_reference(rows, options, size, seed):
+    found, report = staged(Windowing(WindowOptions.parse(options)), rows, size, seed)
+    assert {split: bag(windows) for split, windows in found.items()} == expected_windows(
+        rows, options
+    )
+
+    _, whole = staged(Windowing(WindowOptions.parse(options)), rows, _operation.Sizes(), 0)
+    assert (report["figures"], report["dropped"]) == (whole["figures"], whole["dropped"])
+    sequences = [
+        sorted((r for r in rows if r["id"] == k), key=lambda r: r["t"])
+        for k in {r["id"] for r in rows}
+    ]
+    runs = [
+        run for sequence in sequences for run in reference.runs_of(sequence, options["max_gap"])
+    ]
+    assert report["figures"]["gaps"] == len(runs) - len(sequences)
+    assert report["figures"]["longest_run"] == max(map(len, runs))
+
+
+@fewer
+@given(readings(), window_options(), sizes, st.integers(1, 3))
+def test_windows_on_beam_equal_the_reference(rows, options, size, shards):
+    with tempfile.TemporaryDirectory() as folder, mock.patch.object(_operation, "SIZES", size):
+        lab = Lab(folder)
+        result = lab.window(lab.artifact(rows[::-1], shards=shards), **options)
+        found = {split: bag(result.rows(split)) for split in result.splits if result.rows(split)}
+    assert found == expected_windows(rows, options)
+
+
+@fewer
+@given(
+    st.lists(st.integers(1, 14), min_size=1, max_size=5),
+    *[st.integers(1, 4)] * 3,
+    one_of([1, 3, 64]),
+)
+def test_windows_in_tf_data_equal_the_components(lengths, length, shift, dilation, block):
+    keys = [key for key, rows in enumerate(lengths) for _ in range(rows)]
+    pairs = [(key, t) for t, key in enumerate(keys)]
+    shape = {"length": length, "shift": shift, "dilation": dilation}
+    with mock.patch.object(_blocks, "_MOST_ELEMENTS", block):
+        windows = data.window(data.from_records(pairs), key=lambda key, _: key, **shape)
+    expected = reference.stream_windows(pairs, **shape)
+    assert [values.tolist() for _, values in windows.as_numpy_iterator()] == expected
+
+    options = WindowOptions(
+        sequence_key="id", order_by="t", features="t", allow_empty=True, **shape
+    )
+    rows = [{"id": key, "t": t} for key, t in pairs]
+    found, _ = staged(Windowing(options), rows, _operation.Sizes(group=100), 0)
+    assert sorted(window["t"] for window in found["train"]) == expected
+
+
+@fewer
+@given(st.lists(st.integers(0, 9), min_size=1, max_size=20), st.integers(1, 5), one_of([1, 3, 64]))
+def test_mixed_copies_come_in_the_order_of_interleave(counts, mix, block):
+    dataset = data.from_records(list(enumerate(counts)))
+    expected = dataset.interleave(lambda i, n: tf.data.Dataset.from_tensors(i).repeat(n), mix, 1)
+    with mock.patch.object(_blocks, "_MOST_ELEMENTS", block):
+        found = data.oversample(dataset, lambda i, n: n, mix=mix)
+    assert [i for i, _ in found.as_numpy_iterator()] == list(expected.as_numpy_iterator())
+
+
+class_sizes = st.lists(st.integers(1, 8) | st.integers(30, 60), min_size=1, max_size=4)
+balances = st.fixed_dictionaries(
+    {
+        "ratio": one_of([1.0, 0.5, 0.35, 0.1]),
+        "undersample": st.booleans(),
+        "seed": st.integers(0, 3),
+    }
+)
+
+
+def labelled(counts):
+    labels = [label for label, count in enumerate(counts) for _ in range(count)]
+    return [{"i": i, "y": label} for i, label in enumerate(labels)]
+
+
+@given(class_sizes, balances, sizes, seeds)
+def test_class_counts_are_exact_and_copies_even(counts, balance, size, seed):
+    rows, options = labelled(counts), ResampleOptions(label="y", **balance)
+    found = staged(Resampling(options), rows, size, seed)[0]["train"]
+    expected = reference.class_counts(
+        dict(enumerate(counts)), balance["ratio"], balance["undersample"]
+    )
+    assert collections.Counter(row["y"][0] for row in found) == expected
+    copies = collections.Counter(row["i"][0] for row in found)
+    for label in expected:
+        of_class = [copies[row["i"]] for row in rows if row["y"] == label]
+        assert max(of_class) - min(of_class) <= 1
+    assert bag(found) == bag(staged(Resampling(options), rows, _operation.Sizes(), 0)[0]["train"])
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 3), one_of([0, 0.3, 0.5, 1, 2.5, 90])), min_size=1),
+    sizes,
+    seeds,
+)
+def test_fractional_repeats_do_not_depend_on_sharding(pairs, size, seed):
+    rows = [{"i": i, "n": float(n)} for i, n in pairs]
+    options = ResampleOptions(repeats="n", allow_empty=True)
+    found = staged(Resampling(options), rows, size, seed)[0]["train"]
+    assert sum(int(n) for _, n in pairs) <= len(found) <= sum(np.ceil(n) for _, n in pairs)
+    assert bag(found) == bag(staged(Resampling(options), rows, _operation.Sizes(), 0)[0]["train"])
+
+
+@fewer
+@given(class_sizes, balances, sizes)
+def test_rebalance_and_oversampler_choose_the_same_examples(counts, balance, size):
+    rows = labelled(counts)
+    streamed = data.rebalance(data.from_records(rows[::-1]), lambda row: row["y"], **balance)
+    with tempfile.TemporaryDirectory() as folder, mock.patch.object(_operation, "SIZES", size):
+        lab = Lab(folder)
+        stored = lab.oversample(lab.artifact(rows, shards=2), label="y", **balance).values("i")
+    assert sorted([row["i"]] for row in streamed.as_numpy_iterator()) == stored
+
+
+values = st.integers(-40, 40).map(lambda n: n / 8) | one_of([NAN, np.inf, 1e6, 0.1]).map(
+    np.float32
+).map(float)
+formulas = st.fixed_dictionaries(
+    {
+        "center": one_of(["mean", "median", "min", "max", "first", "last", None]),
+        "scale": one_of(["std", "range", "iqr", "mad", "mean_abs", "max_abs", None]),
+    }
+)
+
+
+def assert_close(found, expected):
+    np.testing.assert_allclose(found, expected, rtol=3e-7, atol=1e-9)
+
+
+@given(st.lists(st.lists(values, min_size=1, max_size=7), min_size=1, max_size=6), formulas, seeds)
+def test_normalised_windows_equal_the_reference(windows, formula, seed):
+    rows = [{"i": i, "v": window, "future_v": [2.0]} for i, window in enumerate(windows)]
+    operation = Normalizing(NormalizeOptions(features=["v"], **formula))
+    found = staged(operation, rows, _operation.Sizes(), seed)[0]["train"]
+    assert len(found) == len(windows)
+    for row in found:
+        window = windows[row["i"][0]]
+        center, scale = reference.statistics(window, **formula)
+        assert_close(row["v"], (np.array(window) - center) / scale)
+        assert_close(row["future_v"], (2 - center) / scale)
+        assert_close(row["v_center"] + row["v_scale"], [center, scale])
+        assert_close(ops.normalize([window], **formula).values[0], row["v"])
+
+
+@given(
+    st.lists(
+        st.tuples(one_of("ab"), st.lists(values, min_size=1, max_size=4)), min_size=1, max_size=9
+    ),
+    one_of(["mean", "min", "max", None]),
+    one_of(["std", "range", "mean_abs", "max_abs", None]),
+    seeds,
+)
+def test_batch_statistics_equal_the_reference_in_any_order(pairs, center, scale, seed):
+    rows = [{"k": key, "v": window} for key, window in pairs]
+    options = NormalizeOptions(
+        features=["v"], center=center, scale=scale, scope="batch", batch_key="k"
+    )
+    found = staged(Normalizing(options), rows, _operation.Sizes(), seed)[0]["train"]
+    for row in found:
+        pooled = [v for key, window in pairs if [key] == row["k"] for v in window]
+        assert_close(row["v_center"] + row["v_scale"], reference.statistics(pooled, center, scale))
+    again = staged(Normalizing(options), rows, _operation.Sizes(), seed + 1)[0]["train"]
+    assert sorted(repr(sorted(r.items())) for r in found) == sorted(
+        repr(sorted(r.items())) for r in again
+    )
