@@ -1,4 +1,4 @@
-"""A table as people save it gives the same examples as a clean one, or an error that says why not."""
+"""A table as people save it gives the same examples as a clean one, or an error that says why."""
 
 import datetime
 import gzip
@@ -243,7 +243,7 @@ def test_what_is_ambiguous_or_broken_is_an_error_with_its_place(lab, text, messa
         ("t,x\ns,kg\n1,2\n", {"column_names": ["a", "v"], "skip_rows": 2}, [2]),
         ("x,y\n1,v\n3,4\n", {"skip_rows": 1}, [4]),
         ("a v\n1 2\n", {"delimiter": " "}, [2]),
-        ("v\nПривет\n".encode("cp1251"), {"encoding": "cp1251"}, ["Привет"]),
+        ("v\nЖизнь\n".encode("cp1251"), {"encoding": "cp1251"}, ["Жизнь"]),
         ("a,v\n-999,NA\n", {"missing_values": ["-999"]}, ["NA"]),
         ({"a.log": '{"v": 1}'}, {"file_format": "jsonl"}, [1]),
         ({"north/a.csv": "x\n1\n"}, {"file_name_feature": "v"}, ["north/a.csv"]),

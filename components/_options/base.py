@@ -79,8 +79,9 @@ class Options(pydantic.BaseModel):
         path, reason = ".".join(keys), re.sub(r"^(Value error, |Input )", "", fault["msg"])
         if fault["type"] == "extra_forbidden":
             section: Any = cls
-            for key in keys[:-1]:
-                section = _options_in(section.model_fields[key].annotation)
+            for key in keys[:-1]:  # Others than fields are the names in a dict of sections.
+                if key in section.model_fields:
+                    section = _options_in(section.model_fields[key].annotation) or section
             message = unknown("option", str(fault["loc"][-1]), section.model_fields)
             return f"{'.'.join(keys[:-1])}: {message}" if keys[:-1] else message
         if fault["type"] == "missing":

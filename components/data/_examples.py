@@ -11,7 +11,7 @@ from tfx_sequences._errors import prefixed
 from tfx_sequences._options.base import MAX_RECORD_BYTES, ComponentOptions, SplitNames
 from tfx_sequences.records import _splits, _tfrecord
 from tfx_sequences.records._block import Block, table_of
-from tfx_sequences.records._examples import DTYPES
+from tfx_sequences.records._decode import DTYPES
 from tfx_sequences.records._layout import Layout
 from tfx_sequences.records._tensors import dense_width, to_tensors
 

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from tfx_sequences.records import _examples, _python, _sequence_examples
+from tfx_sequences.records import _decode, _python, _sequence_examples
 from tfx_sequences.records._columns import Table
+from tfx_sequences.records._encode import encode
 
 
 class Block:
@@ -42,7 +43,7 @@ class Block:
 
     def to_records(self) -> Sequence[bytes]:
         """Each example serialised."""
-        return _examples.encode(table_of(self)) if self._records is None else self._records
+        return encode(table_of(self)) if self._records is None else self._records
 
     def __len__(self) -> int:
         return table_of(self).rows if self._records is None else len(self._records)
@@ -54,7 +55,7 @@ class Block:
 
 def table_of(block: Block) -> Table:
     if block._table is None:
-        codec = _sequence_examples if block._sequential else _examples
+        codec = _sequence_examples if block._sequential else _decode
         block._table = codec.decode(block._records or [])
     return block._table
 

@@ -80,6 +80,9 @@ class Column:
         return np.isnan(self.numpy()) if self.kind == "float" else np.zeros(len(self.values), bool)
 
     def take(self, rows: np.ndarray) -> "Column":
+        if self.width and pa.types.is_primitive(self.values.type):  # NumPy is the faster here.
+            taken = self.numpy().reshape(self.rows, self.width).take(rows, axis=0)
+            return Column(pa.array(taken.ravel()), len(rows), self.width)
         if self.width == 1:
             return Column(self.values.take(rows), len(rows), 1)
         lengths = self.lengths[rows]

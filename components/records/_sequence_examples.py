@@ -7,8 +7,9 @@ import tensorflow as tf
 from tfx_bsl.coders import sequence_example_coder
 
 from tfx_sequences._errors import DataError
-from tfx_sequences.records import _examples
 from tfx_sequences.records._columns import HIDDEN, Column, Table
+from tfx_sequences.records._decode import strings
+from tfx_sequences.records._encode import encode
 
 _LISTS = HIDDEN + "lists"
 _MESSAGE, _FIELDS = "tensorflow.SequenceExample", ["context", "feature_lists"]
@@ -36,9 +37,7 @@ def decode(records: Sequence[bytes]) -> Table:
 
 def with_context(records: Sequence[bytes], context: Table) -> list[bytes]:
     """`records` with their context replaced."""
-    _, (_, lists) = tf.io.decode_proto(
-        _examples.strings(records), _MESSAGE, _FIELDS, [tf.string, tf.string]
-    )
+    _, (_, lists) = tf.io.decode_proto(strings(records), _MESSAGE, _FIELDS, [tf.string, tf.string])
     # An Example holds its features in the field where a SequenceExample holds its context.
     rest = tf.io.encode_proto(tf.ones([len(records), 1], tf.int32), [lists], _FIELDS[1:], _MESSAGE)
-    return list((_examples.strings(_examples.encode(context)) + rest).numpy())
+    return list((strings(encode(context)) + rest).numpy())

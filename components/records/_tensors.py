@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tfx_sequences._errors import DataError
 from tfx_sequences.records._columns import Column, Table
-from tfx_sequences.records._examples import DTYPES
+from tfx_sequences.records._decode import DTYPES
 from tfx_sequences.records._layout import Layout
 
 

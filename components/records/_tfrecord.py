@@ -15,7 +15,8 @@ from isal import igzip
 from tfx_sequences._errors import DataError, check_limit
 from tfx_sequences.records import _files
 
-_HEADER = struct.Struct("<QI")
+_LENGTH, _HEADER = struct.Struct("<Q"), struct.Struct("<QI")
+_FRAME_BYTES = _HEADER.size + 4
 
 
 def read_records(path: str, block_bytes: int, max_record_bytes: int) -> Iterator[list[bytes]]:
@@ -54,40 +55,42 @@ def _is_gzipped(path: str) -> bool:
 
 def _split(data: bytes, before: int, max_record_bytes: int) -> tuple[list[bytes], int]:
     """The whole records at the start of `data`, and the bytes that they take."""
-    records: list[bytes] = []
-    footers: list[bytes] = []
-    lengths: dict[bytes, int] = {}  # Headers that have been verified.
-    at, size = 0, len(data)
-    while (start := at + 12) <= size:
-        header = data[at:start]
-        if (length := lengths.get(header)) is None:
-            number = before + len(records) + 1
-            length = lengths[header] = _verified_length(header, number, max_record_bytes)
-        end = start + length
-        if end + 4 > size:
-            break
-        at = end + 4
-        records.append(data[start:end])
-        footers.append(data[end:at])
-    wrong = np.flatnonzero(_checksums(records) != np.frombuffer(b"".join(footers), "<u4"))
-    if len(wrong):
-        raise DataError(f"record {before + wrong[0] + 1:,} has a bad checksum.")
+    frames, at, last, length_at = [], 0, len(data) - _HEADER.size, _LENGTH.unpack_from
+    while at <= last:  # The lengths are followed first, and believed only once they are verified.
+        frames.append(at)
+        at += length_at(data, at)[0] + _FRAME_BYTES
+    if not frames:
+        return [], 0
+    starts = np.array(frames)
+    lengths, claimed = _read(data, "<u8", starts), _read(data, "<u4", starts + _LENGTH.size)
+    distinct, which = np.unique(lengths, return_inverse=True)
+    expected = _checksums([_LENGTH.pack(length) for length in distinct.tolist()])[which]
+    for i in np.flatnonzero((claimed != expected) | (lengths > max_record_bytes))[:1]:
+        number = before + i + 1
+        if claimed[i] != expected[i]:
+            raise DataError(
+                f"the length of record {number:,} has a bad checksum: "
+                "the file is damaged, or is not a TFRecord file."
+            )
+        check_limit(f"bytes in record {number:,}", lengths[i], "max_record_bytes", max_record_bytes)
+
+    if at > len(data):
+        at, starts, lengths = frames[-1], starts[:-1], lengths[:-1]
+    starts += _HEADER.size
+    ends = starts + lengths.astype(np.int64)
+    records = [data[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
+    for i in np.flatnonzero(_checksums(records) != _read(data, "<u4", ends))[:1]:
+        raise DataError(f"record {before + i + 1:,} has a bad checksum.")
     return records, at
 
 
-def _verified_length(header: bytes, number: int, max_record_bytes: int) -> int:
-    length = _HEADER.unpack(header)[0]
-    if header != _header(length):
-        raise DataError(
-            f"the length of record {number:,} has a bad checksum: "
-            "the file is damaged, or is not a TFRecord file."
-        )
-    check_limit(f"bytes in record {number:,}", length, "max_record_bytes", max_record_bytes)
-    return length
+def _read(data: bytes, dtype: str, places: np.ndarray) -> np.ndarray:
+    """The number that begins at each of some bytes."""
+    return np.ndarray(len(data) - np.dtype(dtype).itemsize + 1, dtype, data, strides=(1,))[places]
 
 
 def _header(length: int) -> bytes:
-    checksum = _masked(google_crc32c.value(struct.pack("<Q", length)))
+    checksum = _masked(google_crc32c.value(_LENGTH.pack(length)))
     return _HEADER.pack(length, checksum & 0xFFFFFFFF)
 
 

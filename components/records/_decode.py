@@ -1,12 +1,10 @@
-"""Serialised tf.Examples as tables, and back."""
+"""Serialised tf.Examples as tables."""
 
 from collections.abc import Sequence
 
 import numpy as np
-import pyarrow as pa
 import tensorflow as tf
 from google.protobuf import message
-from tfx_bsl.coders import example_coder
 
 from tfx_sequences._errors import DataError
 from tfx_sequences.records._columns import Column, Table, two_types
@@ -39,25 +37,11 @@ def decode(records: Sequence[bytes]) -> Table:
     return Table(len(records), columns)
 
 
-def encode(table: Table) -> list[bytes]:
-    """A missing value is written as a feature without a list, as ExampleGen writes it."""
-    lists = {name: _lists_or_nulls(column) for name, column in table.features.items()}
-    if not lists or not table.rows:
-        return [b"\n\0"] * table.rows
-    return example_coder.RecordBatchToExamplesEncoder().encode(pa.RecordBatch.from_pydict(lists))
-
-
 def strings(records: Sequence[bytes]) -> tf.Tensor:
     """Records as a tensor. Going through an object array spares TensorFlow a look at each."""
     array = np.empty(len(records), object)
     array[:] = records
     return tf.constant(array, tf.string)
-
-
-def _lists_or_nulls(column: Column) -> pa.Array:
-    values = column.values if column.kind else pa.array([], pa.int64())
-    nulls = None if column.width else np.append(column.lengths == 0, False)
-    return pa.LargeListArray.from_arrays(pa.array(column.offsets, mask=nulls), values)
 
 
 def _rewritten(record: bytes) -> bytes:

@@ -1,0 +1,1 @@
+"""Our components beside what people use today. Run with `make bench`."""

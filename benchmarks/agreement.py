@@ -1,0 +1,52 @@
+"""Checks that two contestants have done the same work. Outputs are read by TensorFlow's reader."""
+
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+from tfx_sequences.records._decode import decode
+from tfx_sequences.records._hashing import hash_rows
+
+
+def _batches(folder):
+    paths = sorted(str(path) for path in Path(folder, "Split-train").iterdir())
+    return tf.data.TFRecordDataset(paths, "GZIP").batch(20_000).as_numpy_iterator()
+
+
+def _columns(folder, *order):
+    first = tf.train.Example.FromString(next(_batches(folder))[0]).features.feature
+    spec = {
+        name: tf.io.FixedLenFeature(
+            [len(f.float_list.value or f.int64_list.value)],
+            tf.float32 if f.float_list.value else tf.int64,
+        )
+        for name, f in first.items()
+    }
+    parts = [tf.io.parse_example(batch, spec) for batch in _batches(folder)]
+    columns = {name: np.concatenate([part[name] for part in parts]) for name in spec}
+    rows = np.lexsort([columns[name][:, 0] for name in order])
+    return {name: column[rows] for name, column in columns.items()}
+
+
+def same_examples(ours, theirs, *order):
+    ours, theirs = _columns(ours, *order), _columns(theirs, *order)
+    np.testing.assert_equal(sorted(ours), sorted(theirs))
+    for name in ours:
+        np.testing.assert_allclose(ours[name], theirs[name], rtol=1e-6, atol=1e-7, err_msg=name)
+
+
+def same_balance(ours, theirs):
+    """Sampler's counts are not exact, and its choice of copies is random."""
+    ours, theirs = _columns(ours, "id", "t"), _columns(theirs, "id", "t")
+    counts = [np.bincount(columns["label"][:, 0]) for columns in (ours, theirs)]
+    np.testing.assert_equal(counts[0][0], counts[0][1])
+    np.testing.assert_allclose(*counts, rtol=0.05)
+    our_rows, their_rows = (c["id"][:, 0] * 10**9 + c["t"][:, 0] for c in (ours, theirs))
+    np.testing.assert_equal(np.isin(their_rows, our_rows).all(), True)
+
+
+def digest(folder):
+    """For outputs too large to hold: a count, and a sum of hashes that ignores order."""
+    hashes = np.concatenate([hash_rows(decode(batch.tolist())) for batch in _batches(folder)])
+    return len(hashes), int(hashes.sum())

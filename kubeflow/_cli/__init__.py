@@ -1,0 +1,1 @@
+"""The subcommands `compile` and `submit`."""

@@ -1,0 +1,88 @@
+"""`compile`: a config as a file for Kubeflow Pipelines or Vertex AI."""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import Any
+
+from tfx import v1 as tfx
+
+from tfx_sequences._errors import OptionError
+from tfx_sequences.kubeflow import _modules, _pods
+from tfx_sequences.kubeflow._runner import EVERY_NODE, KubeflowDagRunner, KubeflowDagRunnerConfig
+from tfx_sequences.pipeline._cli.terminal import say
+from tfx_sequences.pipeline._cli.workspace import config_path
+from tfx_sequences.pipeline._config import Config, load_config
+from tfx_sequences.pipeline._pipeline import Placement, create_components
+from tfx_sequences.pipeline._plan import RUN_PARAMETERS
+from tfx_sequences.pipeline._resources import Resources
+
+_VOLUME = "/data"
+
+
+def main(arguments: argparse.Namespace) -> None:
+    config, backend = load_config(config_path(arguments)), arguments.backend
+    cluster = config.kubeflow
+    storage = cluster.storage or (_VOLUME if backend == "kfp" and cluster.claim else None)
+    folder = storage and f"{storage.rstrip('/')}/{config.name}"
+
+    nodes = {"Trainer": Resources(retries=2), EVERY_NODE: Resources()}
+    if backend == "kfp" and cluster.claim and storage and storage.startswith("/"):
+        nodes[EVERY_NODE] = Resources(volumes={cluster.claim: storage})
+    for node, own in cluster.nodes.items():
+        nodes[node] = _pods.merged(nodes.get(node, Resources()), own)
+    settings = KubeflowDagRunnerConfig(
+        image=arguments.image,
+        backend=backend,
+        gpus=arguments.gpus,
+        gpu_type=cluster.gpu_type,
+        nodes=nodes,
+    )
+
+    data = _data_location(config, folder)
+    training = {name: _parameter(name, getattr(config.model, name)) for name in RUN_PARAMETERS}
+    placement = Placement(
+        input_base=_parameter("data", data),
+        # Pusher must have a destination. Its pushed_model artifact holds the model as well.
+        serving=f"{folder}/serving" if folder else "serving",
+        checkpoints=folder and f"{folder}/checkpoints",
+        gpus=arguments.gpus,
+        training=training,
+    )
+    pipeline = tfx.dsl.Pipeline(
+        pipeline_name=config.name,
+        pipeline_root="",
+        components=create_components(config, placement),
+        beam_pipeline_args=list(
+            config.beam_args if cluster.beam_args is None else cluster.beam_args
+        ),
+        enable_cache=True,
+    )
+    settings._sources.update(_sources_beside(config))
+    KubeflowDagRunner(settings, output_filename=arguments.output).run(pipeline)
+    say(f"Wrote {arguments.output}. It reads {data}, unless the run parameter `data` is set.")
+
+
+def _parameter(name: str, default: Any) -> Any:
+    return tfx.dsl.experimental.RuntimeParameter(name, ptype=type(default), default=default)
+
+
+def _data_location(config: Config, folder: str | None) -> str:
+    if config.kubeflow.data or "://" in config.data.input_base:
+        return config.kubeflow.data or config.data.input_base
+    if not folder:
+        raise OptionError(
+            "the pods cannot see this machine's files. Set kubeflow.data to the data's gs:// URI."
+        )
+    return f"{folder}/input"
+
+
+def _sources_beside(config: Config) -> dict[str, str]:
+    """The modules next to the config that its functions come from."""
+    sources: dict[str, str] = {}
+    paths = [config.filter and config.filter.fn, config.model.preprocessing_fn, config.model.run_fn]
+    for name in (path.rpartition(".")[0] for path in paths if path):
+        file, root = Path(sys.modules[name].__file__ or ""), config._folder or Path.cwd()
+        if file in (root / f"{name.replace('.', '/')}{end}" for end in (".py", "/__init__.py")):
+            sources.update(_modules.collect(file, root))
+    return sources

@@ -1,0 +1,38 @@
+"""The outputs that the Kubeflow and Vertex UIs know how to show."""
+
+import math
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from tfx.types import standard_artifacts
+
+from tfx_sequences.kubeflow._artifacts import Storage
+from tfx_sequences.kubeflow._task import UI_HTML, UI_METRICS
+from tfx_sequences.records import _files
+from tfx_sequences.report import _document
+from tfx_sequences.report._artifact import Report
+
+
+def display(outputs: Mapping[str, Any], described: Mapping[str, Any], storage: Storage) -> Any:
+    """Writes the page, and returns the description of the metrics."""
+    metrics: dict[str, Any] = {}
+    for artifact in (artifacts[0] for artifacts in outputs.values()):
+        if isinstance(artifact, Report):
+            page = _files.read(os.path.join(artifact.uri, _document.HTML_NAME))
+            _files.write(storage.path(described[UI_HTML]["artifacts"][0]["uri"]), page)
+            metrics.update(_figures(_document.read_report(artifact.uri)))
+        elif isinstance(artifact, standard_artifacts.ModelEvaluation):
+            from tfx_sequences.pipeline._evaluation import read_metrics  # TFMA is slow to import.
+
+            metrics.update(read_metrics(artifact.uri))
+    finite = {k: v for k, v in metrics.items() if v is not None and math.isfinite(v)}
+    return {UI_METRICS: {"artifacts": [{"metadata": finite}]}} if UI_METRICS in described else {}
+
+
+def _figures(report: Mapping[str, Any]) -> dict[str, Any]:
+    if "steps" in report:
+        values = {name: metric["value"] for name, metric in report["metrics"].items()}
+        return {**values, "blessed": int(report["blessed"])}
+    rows = {f"rows_out_{split}": count for split, count in report["rows_out"].items()}
+    return {**rows, **{f"dropped_{why}": count for why, count in report["dropped"].items()}}

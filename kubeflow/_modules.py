@@ -1,0 +1,70 @@
+"""Users' modules, carried in the compiled file. TFX would upload a wheel that no pod downloads."""
+
+import ast
+import base64
+import json
+import os
+import sys
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+from tfx_sequences._errors import OptionError
+
+# Linux takes at most 128 KiB for one argument, and KFP puts the whole container spec into one.
+_MOST_BYTES = 80_000
+
+
+def collect(file: Path, root: Path | None = None) -> dict[str, str]:
+    """The text of a module and of those under `root` that it imports, by path below `root`."""
+    root, sources, waiting = root or file.parent, {}, [file]
+    while waiting:
+        path = waiting.pop()
+        name = path.relative_to(root).as_posix()
+        if name not in sources:
+            try:
+                sources[name] = path.read_text(encoding="utf-8-sig")
+                imported = _imported(ast.parse(sources[name]), name.split("/")[:-1])
+            except (OSError, SyntaxError, UnicodeError) as error:
+                raise OptionError(f"the module {path} cannot be read: {error}") from None
+            waiting += _files(root, [name.removesuffix(".py").split("/"), *imported])
+    return sources
+
+
+def _imported(tree: ast.AST, package: list[str]) -> Iterator[list[str]]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = package[: len(package) - node.level + 1] if node.level else []
+            module = node.module.split(".") if node.module else []
+            yield from ([*base, *module, alias.name] for alias in node.names)
+
+
+def _files(root: Path, modules: Iterable[list[str]]) -> list[Path]:
+    paths = (root.joinpath(*parts[: n + 1]) for parts in modules for n in range(len(parts)))
+    return [f for p in paths for f in (p.with_suffix(".py"), p / "__init__.py") if f.is_file()]
+
+
+def pack(sources: Mapping[str, str]) -> str:
+    if not sources:
+        return ""
+    packed = base64.b64encode(zlib.compress(json.dumps(sources, sort_keys=True).encode(), 9))
+    if len(packed) > _MOST_BYTES:
+        raise OptionError(
+            f"the modules {', '.join(sources)} are too large for a compiled file. Install them in "
+            "the image, and name the functions by import path."
+        )
+    return packed.decode()
+
+
+def install(packed: str, folder: Path) -> None:
+    """Makes the modules importable, here and in Beam's worker processes."""
+    if not packed:
+        return
+    for name, source in json.loads(zlib.decompress(base64.b64decode(packed))).items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(source, encoding="utf-8")
+    sys.path.insert(0, str(folder))
+    paths = filter(None, [str(folder), os.environ.get("PYTHONPATH")])
+    os.environ["PYTHONPATH"] = os.pathsep.join(paths)

@@ -1,0 +1,48 @@
+"""A node's resources, in the two places where a compiled file holds them."""
+
+import re
+from typing import Any
+
+from tfx_sequences.pipeline._resources import Resources
+
+DEFAULT_GPUS = {"kfp": "nvidia.com/gpu", "vertex": "NVIDIA_TESLA_T4"}
+
+
+def merged(everywhere: Resources, own: Resources) -> Resources:
+    """A node's own settings replace the common numbers, and add to the common collections."""
+    values = {name: getattr(everywhere, name) for name in everywhere.model_fields_set}
+    for name in own.model_fields_set:
+        value = getattr(own, name)
+        if isinstance(value, dict):
+            value = {**getattr(everywhere, name), **value}
+        values[name] = getattr(everywhere, name) + value if isinstance(value, tuple) else value
+    return Resources(**values)
+
+
+def limits(resources: Resources, backend: str) -> dict[str, Any]:
+    """The numeric fields, which every version of the protos and of KFP understands."""
+    amounts = {"cpu": resources.cpu, "memory": resources.memory and _gigabytes(resources.memory)}
+    kinds = ("Limit", "Request") if backend == "kfp" else ("Limit",)
+    return {name + kind: amount for name, amount in amounts.items() if amount for kind in kinds}
+
+
+def _gigabytes(quantity: str) -> float:
+    number, unit, binary = re.split("([MGT])", quantity)
+    return float(number) * (1024 if binary else 1000) ** (2 + "MGT".index(unit)) / 1e9
+
+
+def kubernetes_config(resources: Resources) -> dict[str, Any]:
+    """A `KubernetesExecutorConfig`, in the fields that KFP has read from the start."""
+    secrets = resources.secrets.items()
+    config = {
+        "nodeSelector": resources.node_selector and {"labels": resources.node_selector},
+        "tolerations": [toleration.model_dump() for toleration in resources.tolerations],
+        "pvcMount": [{"constant": c, "mountPath": at} for c, at in resources.volumes.items()],
+        "secretAsVolume": [{"secretName": n, "mountPath": s.mount} for n, s in secrets if s.mount],
+        "secretAsEnv": [
+            {"secretName": n, "keyToEnv": [{"envVar": v, "secretKey": k} for v, k in s.env.items()]}
+            for n, s in secrets
+            if s.env
+        ],
+    }
+    return {name: value for name, value in config.items() if value}

@@ -1,0 +1,94 @@
+"""The `tfx-sequences` command. Each subcommand is imported only when it runs."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from tfx_sequences._errors import Error
+from tfx_sequences._version import __version__
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    from tfx_sequences.pipeline._cli.terminal import printable, quiet_libraries
+
+    try:
+        with quiet_libraries():
+            return importlib.import_module(arguments.module).main(arguments) or 0
+    except (Error, PermissionError, FileExistsError, NotADirectoryError) as error:
+        print(f"error: {printable(str(error))}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # Such as `| head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="tfx-sequences", description="From a table of readings to a served model, with TFX."
+    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, text: str, package: str = __name__) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=text, description=text[0].upper() + text[1:] + ".")
+        added.set_defaults(module=f"{package}.{name}")
+        return added
+
+    def config(of: argparse.ArgumentParser) -> None:
+        choice = of.add_mutually_exclusive_group(required=True)
+        choice.add_argument("config", nargs="?", metavar="CONFIG", help="a pipeline's YAML file")
+        choice.add_argument("--example", metavar="NAME", help="rain or temperature")
+
+    def output_dir(of: argparse.ArgumentParser) -> None:
+        of.add_argument("--output-dir", metavar="DIR", help="the run's folder (output/<name>)")
+
+    init = command("init", "look at a table and write a commented config")
+    init.add_argument("data", metavar="DATA", help="a table, or a folder of them")
+    init.add_argument("--output", metavar="FILE", help="where to write it (<name>.yaml)")
+    init.add_argument(
+        "--option",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="an option of TableExampleGen, such as day_first=true",
+    )
+
+    run = command("run", "run a pipeline on this machine; exits 1 if the model is not blessed")
+    config(run)
+    output_dir(run)
+
+    show = command("show", "print an artifact's splits, features and first examples")
+    show.add_argument("path", metavar="PATH", help="an Examples folder, or a report's")
+    show.add_argument("--examples", type=int, default=3, metavar="N", help="for each split (3)")
+
+    predict = command("predict", "apply the pushed model to each sequence's newest rows, as CSV")
+    config(predict)
+    predict.add_argument("table", metavar="TABLE", help="recent rows, with the training columns")
+    predict.add_argument("--model", metavar="DIR", help="a SavedModel (the last one pushed)")
+    output_dir(predict)
+
+    cluster = "tfx_sequences.kubeflow._cli"
+    compile_ = command("compile", "compile a pipeline for Kubeflow Pipelines or Vertex AI", cluster)
+    config(compile_)
+    compile_.add_argument("--backend", choices=["kfp", "vertex"], required=True)
+    compile_.add_argument("--image", required=True, help="an image with this package in it")
+    compile_.add_argument("--gpus", type=int, default=0, metavar="N", help="for the Trainer (0)")
+    compile_.add_argument("--output", required=True, metavar="FILE", help="the YAML file to write")
+
+    submit = command("submit", "upload a compiled pipeline to Kubeflow and start it", cluster)
+    submit.add_argument("file", metavar="FILE", help="what `compile --backend kfp` wrote")
+    submit.add_argument("--host", required=True, metavar="URL", help="the Pipelines API")
+    submit.add_argument("--namespace", help="your profile, on a cluster with several users")
+    submit.add_argument("--experiment", default="Default", metavar="NAME")
+    submit.add_argument("--pipeline-root", metavar="URI", help="for artifacts (the cluster's own)")
+    submit.add_argument(
+        "--param", action="append", default=[], metavar="KEY=VALUE", help="a run parameter"
+    )
+    submit.add_argument("--wait", action="store_true", help="exit 1 unless the run succeeds")
+    submit.add_argument("--timeout", type=int, metavar="SECONDS", help="for --wait (a day)")
+    return parser

@@ -1,0 +1,104 @@
+"""`init`: a commented config, with guesses from a table."""
+
+import argparse
+import json
+import os
+import re
+import shlex
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import yaml
+
+from tfx_sequences._errors import DataError, OptionError
+from tfx_sequences._options.table import TableOptions
+from tfx_sequences.beam._tables import TableReading
+from tfx_sequences.beam._tally import Tally
+from tfx_sequences.pipeline._cli.terminal import pairs, say
+from tfx_sequences.pipeline._config import load_config, parse_yaml
+from tfx_sequences.pipeline._guesses import guess
+from tfx_sequences.records._block import Block, table_of
+from tfx_sequences.records._columns import Table
+from tfx_sequences.records._tables.discovery import find_tables
+
+_MOST_ROWS = 2_000_000
+
+
+def main(arguments: argparse.Namespace) -> None:
+    given = {key: _value(text) for key, text in pairs("--option", arguments.option).items()}
+    stem = Path(os.path.abspath(arguments.data)).name.split(".")[0]
+    name = re.sub(r"[^a-z0-9]+", "-", stem.lower())[:60].strip("-") or "pipeline"
+    output = Path(arguments.output or f"{name}.yaml")
+    if output.exists():
+        raise OptionError(f"{output} exists already. Pass another --output, or remove it.")
+
+    try:
+        table, types = _read(arguments.data, TableOptions.parse(given))
+    except DataError as error:
+        hint = " Here, an option is passed as --option KEY=VALUE." * ("ass " in str(error))
+        raise DataError(f"{error}{hint}") from None
+    found = guess(table, types)
+    label = next(reversed(found.labels), None)
+    scaled = [column for column in found.numbers if column not in found.labels]
+    if not (label or scaled):
+        raise DataError("no column holds numbers to forecast, or classes to predict.")
+
+    location = arguments.data
+    if "://" not in location:
+        location = os.path.relpath(location, output.absolute().parent)
+    length = max(1, min(24, found.run // 4))
+    binary = label and len(found.labels[label]) == 2
+    metric = (
+        "recall: {min: 0.5}" if binary else "accuracy: {min: 0.5}" if label else "mae: {max: 1}"
+    )
+    environment = jinja2.Environment(trim_blocks=True, keep_trailing_newline=True)
+    environment.filters["yaml"] = _inline
+    text = environment.from_string(
+        Path(__file__).with_name("config.yaml.jinja").read_text()
+    ).render(
+        name=name,
+        rows=table.rows,
+        data={"input_base": location, **given},
+        types=types,
+        guess=found,
+        length=length,
+        horizon=1 if label else max(1, length // 4),
+        label=label,
+        target=next(iter([c for c in scaled if types[c] == "float"] or scaled), None),
+        scaled=scaled,
+        metric=metric,
+    )
+    load_config(parse_yaml(text))
+    output.parent.mkdir(parents=True, exist_ok=True)
+    output.write_text(text, encoding="utf-8")
+    say(f"Guessed: key {json.dumps(found.key)}, time {json.dumps(found.time)}, step {found.step}.")
+    say(f"Wrote {output}. Check it, then: tfx-sequences run {shlex.quote(str(output))}")
+
+
+def _value(text: str) -> Any:
+    """As in a config; a lone character, such as a delimiter, is itself."""
+    return text if len(text) == 1 and not text.isdigit() else parse_yaml(text)
+
+
+def _inline(value: Any) -> str:
+    """A value as YAML on one line, whatever characters it holds."""
+    text = yaml.safe_dump([value], default_flow_style=True, allow_unicode=True, width=float("inf"))
+    return text.strip()[1:-1] if len(text.strip().splitlines()) == 1 else json.dumps(value)
+
+
+def _read(path: str, options: TableOptions) -> tuple[Table, dict[str, str]]:
+    """The first rows, by TableExampleGen's own stages, and each column's type in file order."""
+    reader, batches, rows = TableReading(options), [], 0
+    for parts in reader.read(find_tables(path, "rows", file_format=options.file_format)[0]):
+        batches += reader.observe(parts)
+        if (rows := rows + sum(len(cells.lines) for _, cells in parts)) >= _MOST_ROWS:
+            break
+    if not rows:
+        raise DataError(f"{path} has no rows.")
+    readings = reader.decide(Tally(), [summary for _, summary in batches])
+    results = (result for parts, _ in batches for result in reader.convert((parts, readings)))
+    table = Table.concat([table_of(block) for block in results if isinstance(block, Block)])
+    return table, {
+        name: readings[name].type if name in readings else "text" for name in table.columns
+    }

@@ -1,0 +1,151 @@
+"""`predict`: the pushed model's answer for each sequence's newest window, as CSV."""
+
+import argparse
+import csv
+import io
+import logging
+import tempfile
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from tfx_sequences._errors import DataError, prefixed, text
+from tfx_sequences._options.filter_map import FilterMapOptions
+from tfx_sequences._options.table import TableOptions
+from tfx_sequences._options.window import END, FUTURE, WindowOptions
+from tfx_sequences.beam._mapping import FilterMapping, UserFunction
+from tfx_sequences.beam._tables import TableReading
+from tfx_sequences.beam._tally import Tally
+from tfx_sequences.beam._windowing.operation import Windowing
+from tfx_sequences.pipeline._cli.tables import run_here
+from tfx_sequences.pipeline._cli.terminal import say
+from tfx_sequences.pipeline._cli.workspace import Workspace
+from tfx_sequences.pipeline._config import Config, located, section
+from tfx_sequences.pipeline._model.served import ServedModel
+from tfx_sequences.records import _splits
+from tfx_sequences.records._columns import Column, Table
+from tfx_sequences.records._layout import Feature, Layout
+from tfx_sequences.records._tables.discovery import find_tables
+from tfx_sequences.report._document import describe_drops
+
+# Options about answers and splits, which rows without a future have no use for.
+_TRAINING_ONLY = (
+    *("targets", "horizon", "lead", "missing_targets", "label", "label_reduce", "label_name"),
+    *("split_at", "split_by_sequence", "allow_empty"),
+)
+
+_logger = logging.getLogger("tfx_sequences")
+
+
+def main(arguments: argparse.Namespace) -> None:
+    workspace = Workspace.of(arguments)
+    trained, path, types = workspace.config, arguments.model, {}
+    if not path:
+        pushed = workspace.last_push()
+        trained, path, types = (
+            Config.parse(pushed["config"]),
+            pushed["model"],
+            pushed["column_types"],
+        )
+    model = ServedModel(str(path))
+
+    with tempfile.TemporaryDirectory() as scratch:
+        windows, columns = _newest_windows(
+            arguments.table, workspace.config, trained, types, scratch
+        )
+    found = windows.select([*trained.windows.sequence_key, END])
+    results = {name: column.numpy()[:, None] for name, column in found.columns.items()}
+    if trained.filter:
+        windows, keep = _filtered(windows, trained, workspace.config, columns)
+        results["passes_filter"] = keep[:, None].astype(int)
+    kinds = {name: Feature(kind) for name, kind in model.input_kinds.items()}
+    with prefixed("the windows do not fit the model"):
+        Layout.of(windows).require(kinds)
+        windows = Layout(0, kinds).conform(windows)
+    _print({**results, **model.answer(windows)}, len(trained.windows.sequence_key))
+
+
+class _AsInTraining(TableReading):
+    """A few rows may not show a column's type, and may lack the columns that hold answers."""
+
+    def __init__(self, options: TableOptions, types: Mapping[str, str]) -> None:
+        super().__init__(options)
+        self._types = {**types, **options.column_types}
+
+    def decide(self, tally: Tally, summaries: list[list[Any]]) -> Any:
+        present = {name for summary in summaries for name, _, _ in summary}
+        types = {name: kind for name, kind in self._types.items() if name in present}
+        reader = TableReading(self.options.model_copy(update={"column_types": types}))
+        return reader.decide(tally, summaries)
+
+
+def _newest_windows(
+    table: str, current: Config, trained: Config, types: Mapping[str, str], scratch: str
+) -> tuple[Table, Layout]:
+    where = ("input_base", "input_config", "range_config")
+    reading = TableOptions.parse(section(current.data, without=where))
+    files, _ = find_tables(table, "rows", file_format=reading.file_format)
+    rows, _ = run_here(_AsInTraining(reading, types), files, scratch)
+    columns = sum(map(Layout.of, _splits.read_tables(rows)), Layout())
+
+    o = trained.windows
+    options = {**section(o, without=_TRAINING_ONLY), "align": "end", "shift": 1, "max_windows": 1}
+    if o.features is None:
+        others = {*o.sequence_key, *o.order_by, *o.static_features, o.label}
+        options["features"] = sorted(columns.features.keys() - others)
+    files, report = run_here(Windowing(WindowOptions.parse(options)), rows, scratch)
+    windows = Table.concat(list(_splits.read_tables(files)))
+
+    dropped = {k: n for k, n in report["dropped"].items() if k != "windows_beyond_max_windows"}
+    if unanswered := report["figures"]["sequences"] - windows.rows:
+        _logger.warning("No answer for %d sequence(s): %s.", unanswered, describe_drops(dropped))
+    elif dropped:
+        _logger.warning("Check window_end, which may be old: %s.", describe_drops(dropped))
+    return windows, columns
+
+
+def _filtered(
+    windows: Table, trained: Config, current: Config, columns: Layout
+) -> tuple[Table, np.ndarray]:
+    """Applies the filter, which may change features. The answers that it expects are zeros."""
+    o, options = trained.windows, section(trained.filter or FilterMapOptions())
+    if options.get("module_file"):
+        options["module_file"] = located(current, options["module_file"])
+    answers = {FUTURE + name: (name, o.horizon) for name in o.targets}
+    answers.update({o.label_name: (o.label, 1)} if o.label else {})
+    for name, (source, rows) in answers.items():
+        feature = columns.features.get(source, Feature("int"))
+        blank = {"int": np.int64(0), "text": np.array(b"", object)}.get(
+            feature.kind or "", np.float32(0)
+        )
+        zeros = np.full((windows.rows, rows * (feature.width or 1)), blank)
+        windows = windows.with_columns({name: Column.of(zeros)})
+    checked = FilterMapOptions.parse(options)
+    with prefixed(checked.SUBJECT):
+        operation = FilterMapping(checked, None, UserFunction.of(checked))
+        mapped, keep = operation.apply(windows, Layout.of(windows))
+        if checked.per_example and not keep.all():
+            raise DataError(
+                f"the function drops {(~keep).sum()} of the newest windows, whose answers it is "
+                "given as zeros, so there is nothing to ask the model. Leave those sequences out."
+            )
+    return mapped, keep
+
+
+def _print(results: dict[str, np.ndarray], keys: int) -> None:
+    classes = results.pop("classes", None)
+    header: list[str] = []
+    for name, values in results.items():
+        width = values[0].size
+        by_class = classes is not None and name.endswith("probabilities")
+        parts = map(text, classes[0]) if classes is not None and by_class else range(1, width + 1)
+        header += [name] if width == 1 else [f"{name.replace('ities', 'ity')}_{p}" for p in parts]
+    rows = [
+        [v for part in row for v in part.ravel()] for row in zip(*results.values(), strict=True)
+    ]
+    lines = io.StringIO()
+    csv.writer(lines, lineterminator="\n").writerows(
+        [header, *([text(v) for v in row] for row in sorted(rows, key=lambda row: row[:keys]))]
+    )
+    say(lines.getvalue().rstrip("\n"))

@@ -1,0 +1,143 @@
+"""`run`: a pipeline through TFX's own command line, with one line shown for each step."""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, TextIO
+
+from tfx_sequences._errors import Error
+from tfx_sequences.pipeline._cli.terminal import say, say_table
+from tfx_sequences.pipeline._cli.workspace import Workspace
+from tfx_sequences.pipeline._events import MARK
+
+_RUNNER = """\
+# What `tfx run create` runs. `tfx-sequences run` writes it anew each time.
+from tfx_sequences.pipeline._local import run
+
+run({config!r}, {folder!r})
+"""
+
+
+def main(arguments: argparse.Namespace) -> int:
+    workspace = Workspace.of(arguments)
+    folder, name = workspace.folder.absolute(), workspace.config.name
+    folder.mkdir(parents=True, exist_ok=True)
+    runner = folder / "runner.py"
+    runner.write_text(_RUNNER.format(config=str(workspace.path.absolute()), folder=str(folder)))
+    home = folder / "tfx-cli"
+    shutil.rmtree(home / name, ignore_errors=True)  # `pipeline create` refuses a name it knows.
+    paths = filter(None, [os.environ.get("PYTHONPATH"), str(workspace.path.absolute().parent)])
+    # TFX's command line calls `pip`, which an environment that is not activated has out of reach.
+    programs = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
+    environment = {**os.environ, "LOCAL_HOME": str(home), "PATH": programs}
+    if not arguments.example:  # Beam's worker processes must find the user's modules too.
+        environment["PYTHONPATH"] = os.pathsep.join(paths)
+
+    log_path = workspace.folder / "run.log"
+    say(f"Running {name}; the log is {log_path}")
+    result = None
+    with log_path.open("w") as log:
+        for command in (
+            ["pipeline", "create", f"--pipeline-path={runner}"],
+            ["run", "create", f"--pipeline-name={name}"],
+        ):
+            for event in _tfx(command, environment, log):
+                result = _show(event) or result
+    if result is None:
+        raise Error(f"the run ended without a result. See {log_path}.")
+    return _conclude(workspace, result)
+
+
+def _tfx(command: list[str], environment: Mapping[str, str], log: TextIO) -> Iterator[Any]:
+    """Runs TFX's command line. Yields the events in its output, and logs the rest."""
+    with subprocess.Popen(
+        [sys.executable, "-m", "tfx.tools.cli.cli_main", *command, "--engine=local"],
+        env=environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
+    ) as process:
+        failure = None
+        for line in process.stdout or ():
+            _, mark, event = line.partition(MARK)
+            if not mark:
+                print(line, end="", file=log, flush=True)
+            elif (parsed := json.loads(event))["event"] == "error":
+                failure = parsed["message"]
+            else:
+                yield parsed
+    if failure or process.returncode:
+        raise Error(f"{failure or 'TFX stopped.'}\nThe details are in {log.name}.")
+
+
+def _show(event: Mapping[str, Any]) -> Any:
+    if event["event"] == "start" and sys.stdout.isatty():
+        print(f"{event['step']} ...", end="\r", flush=True)
+    elif event["event"] == "note":
+        say(f"{' ' * 8}{event['message']}".ljust(32))
+    elif event["event"] == "finish":
+        took = "cached" if event["cached"] else f"{event['seconds']:.1f} s"
+        say(f"{event['step']:<30} {took:>8}")
+    return event if event["event"] == "result" else None
+
+
+def _conclude(workspace: Workspace, result: Mapping[str, Any]) -> int:
+    report = json.loads(Path(result["report"], "report.json").read_text())
+    say()
+    say_table(result["summaries"].items())
+    say()
+    say_table(
+        [
+            [f"on {report['eval_examples']:,} eval windows", "model", "baseline", "needs"],
+            *(
+                [
+                    name.replace("_", " "),
+                    _number(m["value"]),
+                    f"{_number(m['baseline'])} ({m['baseline_is']})",
+                    m["needs"],
+                ]
+                for name, m in report["metrics"].items()
+            ),
+        ]
+    )
+    say()
+    for name in ("report.html", "report.json"):
+        shutil.copyfile(Path(result["report"], name), workspace.folder / name)
+    say(f"Report: {workspace.folder / 'report.html'}")
+    if not report["blessed"]:
+        say("The model is not blessed, and was not pushed: it falls short of what it needs.")
+        return 1
+    model = _newest_version(workspace.folder / "serving", result)
+    workspace.remember_push(model, report["steps"]["TableExampleGen"]["figures"]["types"])
+    say(f"Model: {model}")
+    return 0
+
+
+def _number(value: float | None) -> str:
+    return "NaN" if value is None else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+
+
+def _newest_version(serving: Path, result: Mapping[str, Any]) -> Path:
+    """A cached Pusher pushes nothing, though its model may since be gone or overtaken."""
+    versions = [int(path.name) for path in serving.glob("*") if path.name.isdigit()]
+    pushed = int(result["version"])
+    if pushed == max(versions, default=None):
+        return serving / str(pushed)
+    newest = serving / str(max(versions, default=0))
+    if _fingerprint(newest) == _fingerprint(Path(result["model"])):
+        return newest
+    fresh = serving / str(max([int(time.time()), *(version + 1 for version in versions)]))
+    shutil.copytree(result["model"], staged := serving / ".staged", dirs_exist_ok=True)
+    return staged.rename(fresh)
+
+
+def _fingerprint(model: Path) -> list[bytes]:
+    return [path.read_bytes() for path in (*model.glob("*.pb"), *model.glob("variables/*.index"))]

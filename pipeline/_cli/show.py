@@ -1,0 +1,60 @@
+"""`show`: what an artifact holds."""
+
+import argparse
+import os
+from typing import Any
+
+from tfx_sequences._errors import DataError, quoted
+from tfx_sequences.pipeline._cli.terminal import say, say_table
+from tfx_sequences.records import _files, _splits
+from tfx_sequences.records._layout import Feature, Layout
+from tfx_sequences.report import _document
+
+_VALUES_SHOWN = 6
+
+
+def main(arguments: argparse.Namespace) -> None:
+    path = arguments.path.rstrip("/")
+    runs = _splits.find_splits(path)
+    if runs and all(name.isdigit() for name in runs):  # TFX's folders, one for each run.
+        path = os.path.join(path, max(runs, key=int))
+        say(f"The newest is {path}")
+    if _files.exists(os.path.join(path, _document.JSON_NAME)):
+        report = _document.read_report(path)
+        steps = report.get("steps") or {report["component"]: report}
+        say_table((name, _document.summary(step)) for name, step in steps.items())
+        say(f"The page is {os.path.join(path, _document.HTML_NAME)}")
+        return
+    splits = _splits.find_splits(path)
+    if not splits:
+        raise DataError(f"{path} has no folders such as Split-train, and no report.json.")
+    for split, files in splits.items():
+        _show_split(split, files, max(arguments.examples, 0))
+
+
+def _show_split(split: str, files: list[Any], wanted: int) -> None:
+    layout, first = Layout(), []
+    for table in _splits.read_tables(files):
+        layout += Layout.of(table)
+        first += table.take(range(min(wanted - len(first), table.rows))).to_dicts()
+    say(f"{split}: {layout.rows:,} examples in {len(files):,} file{'s' * (len(files) != 1)}")
+    features = sorted(layout.features.items())
+    rows = [
+        (name, f.kind or "-", _width(f), f"{layout.rows - f.present:,}") for name, f in features
+    ]
+    say_table([("feature", "type", "values", "missing"), *rows])
+    for number, example in enumerate(first, start=1):
+        say(f"  example {number}")
+        say_table(("", name, _values(example.get(name, []))) for name, _ in features)
+    say()
+
+
+def _width(feature: Feature) -> Any:
+    return feature.width or "{} to {}".format(*feature.widths)
+
+
+def _values(values: list[Any]) -> str:
+    shown = [f"{v:.6g}" if isinstance(v, float) else quoted(v) for v in values]
+    if len(shown) > _VALUES_SHOWN:
+        shown[_VALUES_SHOWN // 2 : -_VALUES_SHOWN // 2] = ["..."]
+    return ", ".join(shown)

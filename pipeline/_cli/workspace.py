@@ -1,0 +1,50 @@
+"""A config, and the folder of its local runs."""
+
+import argparse
+import dataclasses
+import json
+from pathlib import Path
+from typing import Any
+
+from tfx_sequences._errors import DataError
+from tfx_sequences.pipeline._config import Config, example_path, load_config
+
+_FORMAT_VERSION = 1
+
+
+def config_path(arguments: argparse.Namespace) -> Path:
+    return example_path(arguments.example) if arguments.example else Path(arguments.config)
+
+
+@dataclasses.dataclass(frozen=True)
+class Workspace:
+    path: Path
+    config: Config
+    folder: Path
+
+    @classmethod
+    def of(cls, arguments: argparse.Namespace) -> "Workspace":
+        path = config_path(arguments)
+        config = load_config(path)
+        return cls(path, config, Path(arguments.output_dir or Path("output", config.name)))
+
+    def remember_push(self, model: Path, column_types: dict[str, str]) -> None:
+        """Notes how the model's windows were made, since the config may change before the next."""
+        pushed = {
+            "format_version": _FORMAT_VERSION,
+            "model": model.name,
+            "config": self.config.model_dump(mode="json", exclude_unset=True),
+            "column_types": column_types,
+        }
+        (self.folder / "pushed.json").write_text(json.dumps(pushed, indent=1))
+
+    def last_push(self) -> dict[str, Any]:
+        try:
+            pushed = json.loads((self.folder / "pushed.json").read_text())
+        except FileNotFoundError:
+            raise DataError(
+                f"{self.folder} has no pushed model. Run the pipeline first, or pass --model."
+            ) from None
+        if pushed["format_version"] > _FORMAT_VERSION:
+            raise DataError(f"{self.folder} is from a newer tfx-sequences. Upgrade to use it.")
+        return {**pushed, "model": self.folder / "serving" / pushed["model"]}

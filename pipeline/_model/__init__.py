@@ -1,0 +1,1 @@
+"""The built-in model: its preprocessing, its training, and its serving signatures."""

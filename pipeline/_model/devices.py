@@ -1,0 +1,24 @@
+"""Which devices train."""
+
+import logging
+
+import tensorflow as tf
+
+from tfx_sequences._errors import Error
+
+_logger = logging.getLogger("tfx_sequences")
+
+
+def choose_strategy(gpus_asked: int) -> tf.distribute.Strategy:
+    """Uses every visible GPU, or without one every logical CPU device."""
+    gpus = tf.config.list_logical_devices("GPU")
+    if len(gpus) < gpus_asked:
+        raise Error(
+            f"Trainer: {gpus_asked} GPU(s) were asked for, but TensorFlow sees {len(gpus)}. "
+            "Use the image's gpu target, and check the node's driver and device plugin."
+        )
+    devices = [device.name for device in gpus or tf.config.list_logical_devices("CPU")]
+    _logger.info("Trainer: training on %s.", ", ".join(devices))
+    if len(devices) == 1:
+        return tf.distribute.get_strategy()
+    return tf.distribute.MirroredStrategy(devices)

@@ -1,0 +1,169 @@
+"""A config as TFX components."""
+
+import dataclasses
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tfx import v1 as tfx
+
+import tfx_sequences as tfxs
+from tfx_sequences._functions import fingerprint
+from tfx_sequences.beam import _arguments
+from tfx_sequences.pipeline._config import Config, load_config, located, section
+from tfx_sequences.pipeline._evaluation import eval_config
+from tfx_sequences.pipeline._plan import TrainingPlan
+from tfx_sequences.pipeline._run_report import RunReport
+
+_PREPROCESSING_FN = "tfx_sequences.pipeline._model.preprocessing.preprocessing_fn"
+_RUN_FN = "tfx_sequences.pipeline._model.training.run_fn"
+
+
+@dataclasses.dataclass(frozen=True)
+class Placement:
+    """What differs between a local run and one on a cluster.
+
+    Attributes:
+        training: values, or RuntimeParameters, that replace those of the `model` section.
+    """
+
+    input_base: Any
+    serving: str
+    checkpoints: str | None
+    gpus: int = 0
+    training: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+
+def create_pipeline(
+    config: Config | Mapping[str, Any] | str | os.PathLike[str],
+    *,
+    output_dir: str | os.PathLike[str] | None = None,
+) -> tfx.dsl.Pipeline:
+    """The pipeline that a config describes, for any of TFX's local runners.
+
+    Args:
+        config: a YAML file, its content as a dict, or a `Config`.
+        output_dir: holds `artifacts`, `metadata.db` and `serving`. By default `output/<name>`.
+    """
+    config = load_config(config)
+    folder = Path(output_dir or Path("output", config.name)).absolute()
+    placement = Placement(
+        located(config, config.data.input_base),
+        str(folder / "serving"),
+        str(folder / "checkpoints"),
+    )
+    arguments = _arguments.with_defaults(config.beam_args)
+    if not _arguments.ships_code(arguments):
+        # Without an image, TFX builds a package of itself for every stock component.
+        arguments = _arguments.with_image(arguments, "unused")
+    return tfx.dsl.Pipeline(
+        pipeline_name=config.name,
+        pipeline_root=str(folder / "artifacts"),
+        metadata_connection_config=tfx.orchestration.metadata.sqlite_metadata_connection_config(
+            str(folder / "metadata.db")
+        ),
+        components=create_components(config, placement),
+        beam_pipeline_args=arguments,
+        enable_cache=True,
+    )
+
+
+def create_components(config: Config, placement: Placement) -> list[Any]:
+    ours = [
+        tfxs.TableExampleGen(
+            input_base=placement.input_base, **section(config.data, without=("input_base",))
+        )
+    ]
+
+    def add(kind: Any, options: Any, **more: Any) -> Any:
+        if options:
+            ours.append(kind(examples=ours[-1].outputs["examples"], **{**section(options), **more}))
+        return ours[-1].outputs["examples"]
+
+    module_file = config.filter and config.filter.module_file
+    add(tfxs.SequenceWindower, config.windows)
+    raw = add(
+        tfxs.FilterMapper, config.filter, module_file=module_file and located(config, module_file)
+    )
+    normalized = add(tfxs.BatchNormalizer, config.normalize)
+    resampled = add(tfxs.Oversampler, config.resample)
+    reports = {component.id: component.outputs["report"] for component in ours}
+
+    statistics, schema = described = _describe(normalized, "")
+    validator = tfx.components.ExampleValidator(
+        statistics=statistics.outputs["statistics"], schema=schema.outputs["schema"]
+    )
+    if config.resample and config.resample.weight_feature:  # Transform drops what a schema lacks.
+        described += _describe(resampled, "Weighted")
+
+    model = config.model
+    preprocessing_fn, run_fn = model.preprocessing_fn or _PREPROCESSING_FN, model.run_fn or _RUN_FN
+    # The cache key has a function's path, not its code.
+    transform = tfx.components.Transform(
+        examples=resampled,
+        schema=described[-1].outputs["schema"],
+        preprocessing_fn=preprocessing_fn,
+        custom_config={**_roles(config), "code": fingerprint(preprocessing_fn)},
+        disable_analyzer_cache=True,
+        disable_statistics=True,
+    )
+    plan = TrainingPlan(
+        settings={
+            **_roles(config),
+            "task": config.task.model_dump(mode="json"),
+            "model": model.model_dump(mode="json"),
+            "gpus": placement.gpus,
+            "checkpoints": placement.checkpoints,
+        },
+        training=placement.training,
+        reports=reports,
+    )
+    trainer = tfx.components.Trainer(
+        examples=transform.outputs["transformed_examples"],
+        transform_graph=transform.outputs["transform_graph"],
+        schema=described[-1].outputs["schema"],
+        hyperparameters=plan.outputs["plan"],
+        run_fn=run_fn,
+        train_args=tfx.proto.TrainArgs(num_steps=model.steps),
+        custom_config={"code": fingerprint(run_fn)},
+    )
+    # The served signature is judged, on raw windows that were never resampled.
+    evaluator = tfx.components.Evaluator(
+        examples=raw, model=trainer.outputs["model"], eval_config=eval_config(config)
+    )
+    destination = tfx.proto.PushDestination(
+        filesystem=tfx.proto.PushDestination.Filesystem(base_directory=placement.serving)
+    )
+    pusher = tfx.components.Pusher(
+        model=trainer.outputs["model"],
+        model_blessing=evaluator.outputs["blessing"],
+        push_destination=destination,
+    )
+    page = RunReport(
+        config, reports=reports, examples=raw, model=trainer.outputs["model"], **evaluator.outputs
+    )
+    return [*ours, *described, validator, transform, plan, trainer, evaluator, pusher, page]
+
+
+def _describe(examples: Any, prefix: str) -> list[Any]:
+    statistics = tfx.components.StatisticsGen(examples=examples).with_id(prefix + "StatisticsGen")
+    schema = tfx.components.SchemaGen(statistics=statistics.outputs["statistics"])
+    return [statistics, schema.with_id(prefix + "SchemaGen")]
+
+
+def _roles(config: Config) -> dict[str, Any]:
+    """Which features are answers, and which only say where a window came from."""
+    windows, resample = config.windows, config.resample
+    hidden = [config.task.answer, *config.model.ignore]
+    if windows.label:
+        hidden.append(windows.label_name)
+    if resample:
+        hidden += filter(None, [resample.label, resample.weight_feature])
+    return {
+        "answer": config.task.answer,
+        "weight": resample and resample.weight_feature,
+        "hidden": hidden,
+        "ignore": list(config.model.ignore),
+        "keys": [name for name in windows.sequence_key if name not in windows.static_features],
+    }

@@ -1,0 +1,210 @@
+"""Runs a compiled file as KFP's API server, driver and launcher would, without a cluster.
+
+Each task's own command runs in a fresh process, in an empty folder that stands for its pod. The
+behaviour follows `backend/src` of kubeflow/pipelines 2.17; comments name the files.
+"""
+
+import graphlib
+import itertools
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import uuid
+from pathlib import Path
+
+import yaml
+from google.protobuf import json_format
+from kfp.pipeline_spec import pipeline_spec_pb2 as protos
+
+
+class Rejected(Exception):
+    """KFP would not start this file."""
+
+
+class TaskFailed(Exception):
+    pass
+
+
+def load(path):
+    """The spec and the Kubernetes settings, once the official protos have accepted them."""
+    spec, *rest = yaml.safe_load_all(Path(path).read_text())
+    json_format.ParseDict(spec, protos.PipelineSpec())
+    json_format.ParseDict(spec["deploymentSpec"], protos.PipelineDeploymentConfig())
+    platform = rest[0] if rest else {}
+    json_format.ParseDict(platform, protos.PlatformSpec())
+    return spec, platform and platform["platforms"]["kubernetes"]["deploymentSpec"]["executors"]
+
+
+def stored(value):
+    """A property after a trip through ML Metadata (converter.go)."""
+    if isinstance(value, list | dict):
+        return {"list" if isinstance(value, list) else "struct": value}
+    if value is None:
+        raise TaskFailed("unknown/unsupported value type")
+    return value if isinstance(value, str) else float(value)
+
+
+class Cluster:
+    """`volumes` gives a folder for each claim. A pod sees one only where its spec mounts it."""
+
+    def __init__(self, folder, volumes=None):
+        self.folder, self.volumes = Path(folder), volumes or {}
+        self.bucket = self.folder / "bucket"
+        self.artifacts, self.parameters = {}, {}
+        self._ids = itertools.count(1)
+
+    def path(self, task, key):
+        return self.bucket / self.artifacts[task, key]["uri"].removeprefix("minio://")
+
+    def run(self, file, **values):
+        spec, self._pods = load(file)
+        self._spec, tasks = spec, spec["root"]["dag"]["tasks"]
+        if spec.get("schemaVersion") != "2.1.0":  # v2_template.go
+            raise Rejected("KFP only supports schema version 2.1.0")
+        self._values = {}
+        for name, declared in (
+            spec["root"].get("inputDefinitions", {}).get("parameters", {}).items()
+        ):
+            if name not in values and "defaultValue" not in declared:
+                raise Rejected(f"parameter {name} has no value")
+            self._values[name] = values.get(name, declared.get("defaultValue"))
+
+        needs = {}
+        for name, task in tasks.items():
+            if not re.fullmatch(r"[a-zA-Z][-a-zA-Z0-9]*", name):  # Argo's rule; argocompiler/dag.go
+                raise Rejected(f"invalid task name {name}")
+            producers = re.findall(r'"producerTask": "(.*?)"', json.dumps(task))
+            needs[name] = {*task.get("dependentTasks", ()), *producers}
+            if not needs[name] <= tasks.keys():
+                raise Rejected(f"unknown producer task in {needs[name]}")
+        for name in graphlib.TopologicalSorter(needs).static_order():
+            self._run_task(name, tasks[name])
+
+    def _run_task(self, name, task):
+        component = self._spec["components"][task["componentRef"]["name"]]
+        executor = self._spec["deploymentSpec"]["executors"][component["executorLabel"]]
+        if "container" not in executor or "triggerPolicy" in task:
+            raise NotImplementedError("this harness runs unconditional containers only")
+        pod = self.folder / "pods" / name
+        pod.mkdir(parents=True)
+        given = self._executor_input(name, task, component, pod)
+        for artifacts in given["inputs"]["artifacts"].values():
+            self._download(artifacts["artifacts"][0]["uri"], pod)
+        Path(given["outputs"]["outputFile"]).parent.mkdir(parents=True)
+
+        container = executor["container"]  # Its `lifecycle` is never read.
+        words = [
+            w.replace("{{$}}", json.dumps(given)) for w in container["command"] + container["args"]
+        ]
+        mounts = (self._pods or {}).get(component["executorLabel"], {}).get("pvcMount", ())
+        links = {Path(mount["mountPath"]): self.volumes[mount["constant"]] for mount in mounts}
+        environment = {k: v for k, v in os.environ.items() if k != "PYTHONPATH"}
+        environment.update(
+            PATH=f"{Path(sys.executable).parent}:{os.environ['PATH']}", TMPDIR=str(pod)
+        )
+        try:
+            for link, volume in links.items():
+                link.symlink_to(volume)
+            done = subprocess.run(words, cwd=pod, env=environment, capture_output=True, text=True)
+        finally:
+            for link in links:
+                link.unlink()
+        if done.returncode:
+            raise TaskFailed(f"{name}: {done.stderr[-3000:]}")
+        self._publish(name, given["outputs"], pod)
+        shutil.rmtree(pod)
+
+    def _executor_input(self, name, task, component, pod):
+        """driver.go and resolve.go."""
+        inputs, values = task.get("inputs", {}), {}
+        for key, source in inputs.get("parameters", {}).items():
+            if "runtimeValue" in source:
+                value = source["runtimeValue"]["constant"]
+            elif made := source.get("taskOutputParameter"):
+                value = self.parameters[made["producerTask"], made["outputParameterKey"]]
+            else:
+                value = self._values[source["componentInputParameter"]]
+            values[key] = float(value) if type(value) is int else value
+        made = {
+            key: source["taskOutputArtifact"] for key, source in inputs.get("artifacts", {}).items()
+        }
+        artifacts = {
+            k: self.artifacts[m["producerTask"], m["outputArtifactKey"]] for k, m in made.items()
+        }
+
+        root, declared = (
+            f"minio://mlpipeline/v2/run/{name}/{uuid.uuid4()}",
+            component.get("outputDefinitions", {}),
+        )
+        logs = {"executor-logs": {"artifactType": {"schemaTitle": "system.Artifact"}}}
+        outputs = {
+            key: {
+                "name": key,
+                "uri": f"{root}/{key}",
+                "type": d["artifactType"],
+                "metadata": d.get("metadata", {}),
+            }
+            for key, d in {**declared.get("artifacts", {}), **logs}.items()
+        }
+        given = {
+            "inputs": {
+                "parameterValues": values,
+                "artifacts": {k: {"artifacts": [a]} for k, a in artifacts.items()},
+            },
+            "outputs": {
+                "artifacts": {key: {"artifacts": [artifact]} for key, artifact in outputs.items()},
+                "parameters": {
+                    k: {"outputFile": f"{pod}/outputs/{k}"} for k in declared.get("parameters", ())
+                },
+                "outputFile": f"{self._local(root, pod)}/output_metadata.json",
+            },
+        }
+        json_format.ParseDict(given, protos.ExecutorInput())
+        return given
+
+    @staticmethod
+    def _local(uri, pod):
+        if not uri.startswith("minio://"):
+            raise TaskFailed(f"failed to generate local path for URI {uri}")
+        return pod / "minio" / uri.removeprefix("minio://")
+
+    def _download(self, uri, pod):
+        """object_store.go lists by prefix, and refuses what falls outside the folder."""
+        prefix = self.bucket / uri.removeprefix("minio://")
+        for file in self.bucket.rglob("*"):
+            if file.is_file() and str(file).startswith(str(prefix)):
+                if not file.is_relative_to(prefix):
+                    raise TaskFailed(f"path traversal detected: {file}")
+                _copy(file, pod / "minio" / file.relative_to(self.bucket))
+
+    def _publish(self, name, outputs, pod):
+        """launcher_v2.go adopts the URIs and metadata that the task reports, then uploads."""
+        file = Path(outputs["outputFile"])
+        reported = json.loads(file.read_text()) if file.exists() else {}
+        json_format.ParseDict(reported, protos.ExecutorOutput())
+        for key in outputs["parameters"]:
+            self.parameters[name, key] = reported["parameterValues"][key]
+        for key, listed in outputs["artifacts"].items():
+            (artifact,), (own,) = (
+                listed["artifacts"],
+                reported.get("artifacts", {}).get(key, {"artifacts": [{}]})["artifacts"],
+            )
+            uri = own.get("uri") or artifact["uri"]
+            local = self._local(uri, pod)
+            for path in filter(Path.is_file, [local, *local.rglob("*")]):
+                _copy(path, self.bucket / path.relative_to(pod / "minio"))
+            metadata = {"display_name": key, **artifact["metadata"], **own.get("metadata", {})}
+            self.artifacts[name, key] = {
+                "name": str(next(self._ids)),
+                "uri": uri,
+                "type": {"instanceSchema": ""},  # metadata/client.go
+                "metadata": {k: stored(value) for k, value in metadata.items()},
+            }
+
+
+def _copy(source, target):
+    target.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(source, target)

@@ -1,0 +1,141 @@
+"""Compiled files, run task by task."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import tensorflow as tf
+import yaml
+from tfx import v1 as tfx
+from tfx.orchestration.kubeflow.v2 import kubeflow_v2_dag_runner as stock
+
+import tfx_sequences as tfxs
+from tests.kubeflow.harness import Cluster, Rejected, TaskFailed
+from tests.support import bag, parse, read_records
+from tfx_sequences.kubeflow import KubeflowDagRunner, KubeflowDagRunnerConfig
+from tfx_sequences.pipeline import load_example
+from tfx_sequences.pipeline._cli import main
+from tfx_sequences.pipeline._config import example_path, section
+
+HERE = Path(__file__).parent
+
+
+@pytest.fixture
+def volume(tmp_path):
+    (tmp_path / "volume").mkdir()
+    return tmp_path / "volume"
+
+
+@pytest.mark.extended
+def test_the_rain_pipeline_pushes_a_model_and_makes_the_local_windows(tmp_path, volume, lab):
+    config = example_path("rain").read_text() + f"kubeflow: {{storage: {tmp_path}/mount}}\n"
+    (tmp_path / "rain.yaml").write_text(config)
+    arguments = ["--backend=kfp", "--image=ours", f"--output={tmp_path}/compiled.yaml"]
+    assert main(["compile", str(tmp_path / "rain.yaml"), *arguments]) == 0
+    cluster = Cluster(tmp_path / "cluster", {"tfx-sequences-data": volume})
+    cluster.run(tmp_path / "compiled.yaml", steps=2000)
+
+    assert len(list(volume.glob("rain/serving/*/saved_model.pb"))) == 1
+    assert (cluster.path("pusher", "pushed_model") / "saved_model.pb").exists()
+    assert (
+        json.loads((cluster.path("training-plan", "plan") / "plan.json").read_text())["model"][
+            "steps"
+        ]
+        == 2000
+    )
+    rain = load_example("rain")
+    local = lab.window(lab.run(tfxs.TableExampleGen, **section(rain.data)), **section(rain.windows))
+    for split in local.splits:
+        files = read_records(cluster.path("sequence-windower", "examples") / f"Split-{split}")
+        assert sorted(record for records in files for record in records) == sorted(
+            local.records(split)
+        )
+
+    assert "Precision against recall" in cluster.path("run-report", "ui_html").read_text()
+    assert cluster.artifacts["evaluator", "ui_metrics"]["metadata"]["average_precision"] >= 0.15
+    assert cluster.artifacts["sequence-windower", "ui_metrics"]["metadata"]["rows_out_eval"] == 8238
+    assert "/pods/" not in json.dumps(list(cluster.artifacts.values()))
+
+
+def stock_pipeline(tmp_path, volume, nodes=6):
+    for span, rows in ((1, 5), (2, 30)):
+        (volume / f"span-{span}").mkdir()
+        (volume / f"span-{span}" / "a.csv").write_text(
+            "v,y\n" + "".join(f"{i},{i % 2}\n" for i in range(rows))
+        )
+    module = str(shutil.copy(HERE.parent / "user_module.py", tmp_path))
+    source = tfx.components.CsvExampleGen(
+        input_base=tfx.dsl.experimental.RuntimeParameter("data", f"{tmp_path}/mount", str),
+        input_config=tfx.proto.Input(
+            splits=[tfx.proto.Input.Split(name="all", pattern="span-{SPAN}/*")]
+        ),
+    )
+    examples = source.outputs["examples"]
+    statistics = tfx.components.StatisticsGen(examples=examples).with_id("my_statistics")
+    schema = tfx.components.SchemaGen(statistics=statistics.outputs["statistics"])
+    transform = tfx.components.Transform(
+        examples=examples, schema=schema.outputs["schema"], module_file=module
+    )
+    trainer = tfx.components.Trainer(
+        examples=transform.outputs["transformed_examples"],
+        transform_graph=transform.outputs["transform_graph"],
+        module_file=module,
+    )
+    destination = tfx.proto.PushDestination.Filesystem(base_directory=f"{tmp_path}/mount/serving")
+    pusher = tfx.components.Pusher(
+        trainer.outputs["model"], push_destination=tfx.proto.PushDestination(filesystem=destination)
+    )
+    components = [source, statistics, schema, transform, trainer, pusher][:nodes]
+    return tfx.dsl.Pipeline("Stock_parts", "minio://mlpipeline/v2", components=components)
+
+
+@pytest.mark.extended
+def test_a_stock_pipeline_with_a_user_module_pushes_a_model(tmp_path, volume):
+    config = KubeflowDagRunnerConfig(
+        image="ours", nodes={"*": {"volumes": {"data": f"{tmp_path}/mount"}}}
+    )
+    KubeflowDagRunner(config, tmp_path).run(stock_pipeline(tmp_path, volume))
+    (tmp_path / "user_module.py").unlink()
+    cluster = Cluster(tmp_path / "cluster", {"data": volume})
+    cluster.run(tmp_path / "pipeline.yaml")
+
+    assert cluster.artifacts["csv-example-gen", "examples"]["metadata"]["custom:span"] == 2
+    files = read_records(cluster.path("csv-example-gen", "examples") / "Split-train")
+    train = bag(parse(record) for records in files for record in records)
+    (model,) = volume.glob("serving/*")
+    assert tf.saved_model.load(str(model)).seen.numpy()[0] == len(train) > 5
+
+
+def test_stock_tfx_output_is_rejected_and_fails_even_when_it_is_let_through(tmp_path, volume):
+    pipeline = stock_pipeline(tmp_path, volume, nodes=2)
+    pipeline.pipeline_info.pipeline_name = "stock"
+    config = stock.KubeflowV2DagRunnerConfig(default_image="ours", use_pipeline_spec_2_1=True)
+    stock.KubeflowV2DagRunner(config, str(tmp_path), "stock.yaml").run(pipeline)
+    file = tmp_path / "stock.yaml"
+    with pytest.raises(Rejected, match="data has no value"):
+        Cluster(tmp_path / "first").run(file)
+    with pytest.raises(Rejected, match="invalid task name my_statistics"):
+        Cluster(tmp_path / "second").run(file, data=str(volume))
+    file.write_text(
+        yaml.safe_dump(yaml.safe_load(file.read_text().replace("my_statistics", "statistics")))
+    )
+    with pytest.raises(TaskFailed, match=r"(?s)^CsvExampleGen.*No module named 'system'"):
+        Cluster(tmp_path / "third").run(file, data=str(volume))
+
+
+def test_parameters_and_properties_arrive_as_they_would_locally(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(HERE)
+    import own_components as own
+
+    first = own.write(flag=True, names=["a", "b"], large=2**60 + 1).with_id("first.one")
+    count = first.outputs["count"]
+    second = own.read(notes=first.outputs["notes"], count=count.future()[0].value, value=count)
+    config = KubeflowDagRunnerConfig(image="ours", modules=[own.__file__])
+    KubeflowDagRunner(config, tmp_path).run(tfx.dsl.Pipeline("own", "", components=[first, second]))
+    assert first.exec_properties["names"] == ["a", "b"]
+
+    cluster = Cluster(tmp_path / "cluster")
+    cluster.run(tmp_path / "pipeline.yaml")
+    seen = json.loads((cluster.path("read", "copy") / "seen.json").read_text())
+    assert seen == [3, {"given": repr([True, ["a", "b"], 2**60 + 1])}, "2", 2]

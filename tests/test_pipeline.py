@@ -1,0 +1,182 @@
+"""Configs, and whole pipelines made from them."""
+
+import json
+
+import numpy as np
+import pytest
+import tensorflow as tf
+import tensorflow_transform as tft
+import yaml
+
+import tfx_sequences as tfxs
+from tests.machines import newest, readings, run_here
+from tests.support import parse, read_records
+from tfx_sequences.pipeline import load_config, load_example
+from tfx_sequences.pipeline._cli import main
+from tfx_sequences.pipeline._model import training
+from tfx_sequences.pipeline._model.served import ServedModel
+from tfx_sequences.records import _splits
+
+FORECAST = {
+    "name": "pumps",
+    "data": {"input_base": "pumps.csv"},
+    "windows": {
+        "sequence_key": "pump", "order_by": "when", "length": 12, "features": ["flow", "load"],
+        "targets": ["flow"], "horizon": 3, "split_at": {"eval": "-83h"},
+    },
+    "normalize": {"features": ["flow", "load"], "scope": "batch", "batch_key": "pump"},
+    "task": {"type": "forecast", "target": "flow"},
+    "model": {"steps": 300, "batch_size": 16, "learning_rate": 0.01},
+}
+
+
+def saved(folder, config):
+    (folder / "pumps.csv").write_text(readings())
+    (folder / "pumps.yaml").write_text(yaml.safe_dump(config))
+    return folder / "pumps.yaml"
+
+
+def eval_windows(folder):
+    """Raw eval windows as dicts, and the pushed model's answers for them."""
+    (model,), uri = folder.glob("serving/*"), newest(folder, "SequenceWindower/examples")
+    (table,) = _splits.read_tables(_splits.find_split(str(uri), "eval"))
+    return table.to_dicts(), ServedModel(str(model)).answer(table)
+
+
+def test_a_forecaster_serves_what_it_was_trained_to_give(tmp_path, monkeypatch, capfd):
+    trained, export = {}, training.export
+
+    def spy(network, head, *more):
+        trained.update(network=network, head=head)
+        export(network, head, *more)
+
+    monkeypatch.setattr(training, "export", spy)
+    config, folder = saved(tmp_path, FORECAST), tmp_path / "out"
+    report = run_here(config, folder)
+    windows, answers = eval_windows(folder)
+    truth = np.array([window["future_flow"] for window in windows])
+    last = np.array([window["flow"][-1:] for window in windows])
+    mae = report["metrics"]["mae"]
+    assert (report["blessed"], report["eval_examples"], len(windows) % 16 != 0) == (
+        True,
+        len(windows),
+        True,
+    )
+    assert mae["value"] == pytest.approx(np.abs(answers["forecast"] - truth).mean(), rel=1e-5)
+    assert mae["baseline"] == pytest.approx(np.abs(last - truth).mean())
+    assert mae["value"] < 1 < mae["baseline"]
+
+    # The training path: BatchNormalizer's and Transform's artifacts, into the trained network.
+    def stored(output):
+        rows = [parse(r) for f in read_records(newest(folder, output) / "Split-eval") for r in f]
+        return sorted(rows, key=lambda row: row["future_flow"])
+
+    normalized, transformed = (
+        stored("BatchNormalizer/examples"),
+        stored("Transform/transformed_examples"),
+    )
+    outputs = trained["network"](np.float32([row["input_numbers"] for row in transformed]))
+    level = {
+        name: np.float32([row[name] for row in normalized])
+        for name in ("flow_center", "flow_scale")
+    }
+    served = {
+        (w["pump"][0].decode(), w["window_end"][0].decode()): f
+        for w, f in zip(windows, answers["forecast"], strict=True)
+    }
+    expected = [served[row["pump"][0], row["window_end"][0]] for row in normalized]
+    np.testing.assert_allclose(
+        trained["head"].decode(outputs, level)["forecast"], expected, rtol=1e-5
+    )
+
+    recent = [line for line in readings(300).splitlines() if "01-13T" in line or "pump" in line]
+    (tmp_path / "recent.csv").write_text("\n".join(recent))
+    capfd.readouterr()
+    model = str(next(folder.glob("serving/*")))
+    assert main(["predict", str(config), str(tmp_path / "recent.csv"), "--model", model]) == 0
+    header, *lines = (line.split(",") for line in capfd.readouterr().out.splitlines())
+    assert header == ["pump", "window_end", "forecast_1", "forecast_2", "forecast_3"]
+    assert [line[:2] for line in lines] == [
+        [pump, "2024-01-13T11:00:00Z"] for pump in ("007", "010", "123")
+    ]
+    wave = 100 + 10 * np.sin(np.arange(300, 303) * np.pi / 12)
+    np.testing.assert_allclose(np.float32(lines[0][2:]), wave, atol=2)
+
+
+def own_preprocessing(inputs):
+    return {"flow": tft.scale_to_0_1(inputs["flow"]), "label": inputs["label"], "w": inputs["w"]}
+
+
+def own_run(fn_args):
+    with tf.io.gfile.GFile(f"{fn_args.model_run_dir}/own.json", "w") as file:
+        json.dump(fn_args.hyperparameters["classes"], file)
+    training.run_fn(fn_args)
+
+
+def test_a_classifier_with_text_classes_weights_and_the_users_own_functions(tmp_path):
+    windows = {**FORECAST["windows"], "targets": [], "horizon": 1, "label": "state", "short": "pad"}
+    functions = {
+        "preprocessing_fn": f"{__name__}.own_preprocessing",
+        "run_fn": f"{__name__}.own_run",
+    }
+    config = {
+        **FORECAST,
+        "windows": {**windows, "split_at": {"eval": "-56h"}, "max_windows": 300},
+        "normalize": {"features": ["flow"]},
+        "resample": {"label": "label", "weight_feature": "w"},
+        "task": {"type": "multiclass"},
+        "model": {**FORECAST["model"], **functions, "mixed_precision": True, "steps": 600},
+    }
+    report = run_here(saved(tmp_path, config), tmp_path / "out")
+    windows, answers = eval_windows(tmp_path / "out")
+    right = answers["class"][:, 0] == [window["label"][0] for window in windows]
+    assert report["metrics"]["accuracy"]["value"] == pytest.approx(right.mean())
+    assert (report["eval_examples"], right.mean() > 0.85) == (171, True)
+    assert answers["classes"][0].tolist() == [b"high", b"low", b"usual"]
+    # The weights have restored the prior already.
+    np.testing.assert_array_equal(answers["corrected_probabilities"], answers["probabilities"])
+    told = json.loads((newest(tmp_path / "out", "Trainer/model_run") / "own.json").read_text())
+    assert told == report["steps"]["Oversampler"]["figures"]["classes"]["train"]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"window": {}}, "no option 'window'. Did you mean 'windows'"),
+        ({"model": {"setps": 1}}, "model: there is no option 'setps'. Did you mean 'steps'"),
+        ({"normalize": {"feature": ["a"]}}, "normalize: there is no option 'feature'"),
+        ({"kubeflow": {"nodes": {"Trainer": {"cpus": 1}}}}, "kubeflow.nodes.Trainer: .*'cpu'"),
+        ({"kubeflow": {"nodes": {"*": {"secrets": {"s": {"mnt": "/a"}}}}}}, "Did you mean 'mount'"),
+        ({"model": {"steps": 0}}, "model.steps=0: should be greater"),
+        ({"thresholds": {"recall": {"min": 1}}}, "no metric 'recall'.*'mae'"),
+        ({"task": {"type": "forecast"}}, "task: a forecast needs a target"),
+        ({"task": {"type": "binary"}}, "needs windows.label"),
+        ({"windows": {"order_by": "t", "length": 1}}, "a train and an eval split"),
+        ({"resample": {"label": "y", "splits": ["eval"]}}, "false metrics"),
+        ({"format_version": 2}, "needs a newer tfx-sequences"),
+    ],
+)
+def test_a_mistake_in_a_config_is_named(change, message):
+    with pytest.raises(tfxs.OptionError, match=message):
+        load_config({**FORECAST, **change})
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("name: a\nname: b", "line 2, column 1: name is set twice"),
+        ("a: [", "line 1"),
+        ("- a", "should hold keys"),
+    ],
+)
+def test_broken_yaml_is_named_with_its_line(tmp_path, text, message):
+    (tmp_path / "c.yaml").write_text(text)
+    with pytest.raises(tfxs.OptionError, match=f"c.yaml: .*{message}"):
+        load_config(tmp_path / "c.yaml")
+
+
+def test_yaml_keeps_names_and_dates_as_users_mean_them(tmp_path):
+    text = yaml.safe_dump(FORECAST).replace("- load", "- on")
+    (tmp_path / "c.yaml").write_text(text)
+    assert load_config(tmp_path / "c.yaml").windows.features == ("flow", "on")
+    assert load_example("rain").windows.split_at == {"eval": "2013-09-01"}

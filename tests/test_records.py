@@ -1,0 +1,136 @@
+"""Our framing, encoding and decoding, against TensorFlow's and protobuf's."""
+
+import gzip
+import struct
+import tempfile
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.support import parse, plain, serialize, write_records
+from tfx_sequences import DataError
+from tfx_sequences.beam import Block
+from tfx_sequences.records import _tfrecord
+
+more = settings(max_examples=settings.default.max_examples * 6)
+records = st.lists(st.binary(max_size=40), max_size=8)
+names = st.text(min_size=1, max_size=20).filter(lambda name: name[0] != "\0") | st.just("n" * 200)
+kinds = [
+    st.integers(-(2**63), 2**63 - 1),
+    st.integers(0, 200),
+    st.floats(width=32),
+    st.text(max_size=150),
+]
+
+
+def ours(path, block_bytes=64, limit=2**28):
+    return [r for block in _tfrecord.read_records(path, block_bytes, limit) for r in block]
+
+
+def theirs(path, compression=""):
+    return list(tf.compat.v1.io.tf_record_iterator(path, compression))
+
+
+@given(records, st.sampled_from(["", ".gz"]), st.integers(1, 100))
+def test_we_read_what_tensorflow_writes_and_it_reads_ours(written, suffix, block_bytes):
+    with tempfile.TemporaryDirectory() as folder:
+        write_records(path := f"{folder}/theirs{suffix}", written)
+        assert ours(path, block_bytes) == written
+        _tfrecord.write_records(path := f"{folder}/ours.gz", written)
+        assert theirs(path, "GZIP") == written
+
+
+@more
+@given(records.filter(len), st.data())
+def test_a_damaged_file_is_refused_whenever_tensorflow_refuses_it(written, data):
+    with tempfile.TemporaryDirectory() as folder:
+        write_records(path := f"{folder}/file", written)
+        with open(path, "r+b") as file:
+            content = bytearray(file.read())
+            at = data.draw(st.integers(0, len(content) - 1))
+            content[at : at + data.draw(st.sampled_from([0, 1, 5, 999]))] = data.draw(
+                st.binary(max_size=2)
+            )
+            file.seek(0)
+            file.truncate(file.write(content))
+        try:
+            expected = theirs(path)
+        except tf.errors.DataLossError:
+            expected = None
+        # TensorFlow also takes a file that ends right after a header, or a record, for whole.
+        if expected is None or sum(len(record) + 16 for record in expected) != len(content):
+            with pytest.raises(DataError, match=path):
+                ours(path)
+        else:
+            assert ours(path) == expected
+
+
+def test_a_plain_file_that_begins_as_gzip_does_is_read(tmp_path):
+    write_records(path := f"{tmp_path}/file", written := [bytes(0x8B1F)])
+    assert ours(path) == written
+
+
+def test_a_huge_length_is_refused_without_being_read(tmp_path):
+    path = tmp_path / "file.gz"
+    path.write_bytes(gzip.compress(_tfrecord._header(2**62) + b"abc"))
+    with pytest.raises(DataError, match="raise max_record_bytes"):
+        ours(str(path))
+    path.write_bytes(gzip.compress(struct.pack("<QI", 2**64 - 1, 0) + b"abc"))
+    with pytest.raises(DataError, match="length of record 1 has a bad checksum"):
+        ours(str(path))
+
+
+@st.composite
+def examples(draw):
+    columns = draw(st.dictionaries(names, st.sampled_from(kinds), max_size=4))
+    optional = {name: st.lists(values, max_size=4) for name, values in columns.items()}
+    return draw(st.lists(st.fixed_dictionaries({}, optional=optional), min_size=1, max_size=5))
+
+
+def present(rows):
+    return [{name: values for name, values in row.items() if values} for row in rows]
+
+
+def exact(rows):
+    return [
+        {
+            k: np.float32(v).tobytes() if isinstance(v[0], float) else plain(v)
+            for k, v in row.items()
+        }
+        for row in rows
+    ]
+
+
+@more
+@given(examples())
+def test_decoding_and_encoding_agree_with_protobuf(rows):
+    serialized = [serialize(row) for row in rows]
+    expected = exact(map(parse, serialized))
+    assert exact(present(Block.from_records(serialized).to_dicts())) == expected
+    assert exact(map(parse, Block.from_dicts(rows).to_records())) == expected
+
+
+def test_unusual_but_valid_encodings_are_read():
+    joined = serialize({"a": 1, "b": 2.0}) + serialize({"a": 3})
+    unpacked = b"\n\x0d\n\x0b\n\x01a\x12\x06\x1a\x04\x08\x04\x08\x05"
+    block = Block.from_records([joined, unpacked, b""])
+    assert present(block.to_dicts()) == [{"a": [3], "b": [2.0]}, {"a": [4, 5]}, {}]
+
+
+@more
+@given(examples(), st.data())
+def test_a_damaged_example_is_refused_or_read_as_protobuf_reads_it(rows, data):
+    record = bytearray(serialize(rows[0]))
+    record[data.draw(st.integers(0, len(record) - 1))] = data.draw(st.integers(0, 255))
+    try:
+        found = Block.from_records([bytes(record)]).to_dicts()
+    except DataError:
+        return
+    stored = tf.train.Example.FromString(bytes(record)).features.feature
+    expected = {
+        k: list(getattr(f, f.WhichOneof("kind") or "int64_list").value) for k, f in stored.items()
+    }
+    assert repr(sorted(found[0].items())) == repr(sorted(expected.items()))

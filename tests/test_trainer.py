@@ -1,0 +1,62 @@
+"""The built-in trainer on two logical devices, killed on the way. Each attempt is a process."""
+
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import tfx_sequences as tfxs
+from tests.machines import readings
+from tfx_sequences.pipeline._model.devices import choose_strategy
+
+ATTEMPT = """
+import logging, os, signal, sys
+import tensorflow as tf
+
+(cpu,) = tf.config.list_physical_devices("CPU")
+tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+
+from tests.machines import run_here
+from tests.test_pipeline import FORECAST
+
+class Watch(logging.Handler):
+    def emit(self, record):
+        print(record.getMessage(), flush=True)
+        if sys.argv[2] in record.getMessage():
+            os.kill(os.getpid(), signal.SIGKILL)
+
+logging.getLogger("tfx_sequences").addHandler(Watch())
+logging.getLogger("tfx_sequences").setLevel(logging.INFO)
+model = {**FORECAST["model"], "checkpoint_steps": 100}
+data = {"input_base": sys.argv[1] + "/a.csv"}
+report = run_here({**FORECAST, "data": data, "model": model}, sys.argv[1])
+print("blessed", report["blessed"])
+"""
+
+
+@pytest.mark.extended
+def test_training_is_mirrored_with_a_scaled_batch_and_resumes_after_a_kill(tmp_path):
+    def attempt(last_words):
+        command = [sys.executable, "-c", ATTEMPT, tmp_path, last_words]
+        return subprocess.run(
+            command, cwd=Path(__file__).parent.parent, capture_output=True, text=True
+        )
+
+    (tmp_path / "a.csv").write_text(readings())
+    first = attempt("step 200 of 300")
+    assert first.returncode == -signal.SIGKILL, first.stderr[-3000:]
+    assert "training on /device:CPU:0, /device:CPU:1." in first.stdout
+    assert "300 steps, with batches of 32." in first.stdout
+
+    second = attempt("never said").stdout
+    assert "resuming at step 200" in second
+    assert "step 100 of" not in second
+    assert "blessed True" in second
+    assert list((tmp_path / "checkpoints").iterdir()) == []
+
+
+def test_a_gpu_that_was_asked_for_must_be_visible():
+    with pytest.raises(tfxs.Error, match=r"64 GPU\(s\) were asked for, but TensorFlow sees"):
+        choose_strategy(64)
