@@ -51,7 +51,9 @@ setup(
             "distributed",
             "hypothesis",
             "imbalanced-learn",
+            "ipython<9",  # InteractiveContext imports names that 9 has dropped.
             "mypy",
+            "nbformat",
             "psutil",
             "pytest",
             "pytest-xdist",

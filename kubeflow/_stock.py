@@ -46,7 +46,7 @@ def compile_with_tfx(
         stack.enter_context(mock.patch.object(compiler_utils, "get_artifact_schema", _schema))
         try:
             return runner.run(pipeline, write_out=False)["pipelineSpec"], adapted
-        except (NotImplementedError, TypeError, ValueError) as error:
+        except (RuntimeError, TypeError, ValueError) as error:
             raise OptionError(f"TFX cannot compile this pipeline: {error}") from error
 
 

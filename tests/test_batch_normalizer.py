@@ -125,7 +125,7 @@ def test_data_that_does_not_fit_is_an_error_that_names_the_cause(lab, rows, opti
 def test_the_keras_layers_survive_saving(tmp_path):
     inputs = keras.Input([3, 2])
     values, center, scale = layers.Normalize(center="last", scale="range", reference=0)(inputs)
-    model = keras.Model(inputs, [values, layers.Denormalize()([values * 2, center, scale])])
+    model = keras.Model(inputs, [values, layers.Denormalize()([values + values, center, scale])])
     model.save(tmp_path / "model.keras")
     model.export(str(tmp_path / "exported"))
     window = np.float32([[[1, 10], [5, 20], [3, 31]]])

@@ -24,7 +24,7 @@ FORMS = {
 
 def listed(dataset):
     def plain(part):
-        return part.to_list() if isinstance(part, tf.RaggedTensor) else part.numpy().tolist()
+        return part.to_list() if isinstance(part, tf.RaggedTensor) else np.asarray(part).tolist()
 
     return [tf.nest.map_structure(plain, element) for element in dataset]
 
@@ -52,7 +52,8 @@ def test_windows_hold_every_component(form):
     source = data.from_records([make(n) for n in (1, 2, 2)])
     windows = data.window(source, 2, key=number)
     assert listed(windows) == listed(source.skip(1).ragged_batch(2))
-    assert {spec.shape[0] for spec in tf.nest.flatten(windows.element_spec)} == {2}
+    dense = [s for s in tf.nest.flatten(windows.element_spec) if isinstance(s, tf.TensorSpec)]
+    assert {spec.shape[0] for spec in dense} == {2}
 
 
 def test_functions_that_cannot_be_vectorised_work_too():

@@ -67,11 +67,18 @@ def test_three_spans_from_csv_example_gen_train_a_stock_trainer(tmp_path):
         config={
             "range_config": tfx.proto.RangeConfig(rolling_range=tfx.proto.RollingRange(num_spans=3))
         },
-        examples=source.outputs["examples"],
+        examples=tfx.dsl.Channel(
+            type=source.outputs["examples"].type, producer_component_id=source.id
+        ),
     ).with_id("spans")
+    resolver.add_upstream_node(source)
     windows = tfxs.SequenceWindower(
         examples=resolver.outputs["examples"],
-        order_by="t", length=4, label="y", label_name="y", split_at={"eval": "-4"},
+        order_by="t",
+        length=4,
+        label="y",
+        label_name="y",
+        split_at={"eval": "-4"},
     )
     scaled = tfxs.BatchNormalizer(examples=windows.outputs["examples"], features=["v"])
     balanced = tfxs.Oversampler(examples=scaled.outputs["examples"], label="y")

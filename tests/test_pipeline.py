@@ -13,7 +13,7 @@ from tests.machines import newest, readings, run_here
 from tests.support import parse, read_records
 from tfx_sequences.pipeline import load_config, load_example
 from tfx_sequences.pipeline._cli import main
-from tfx_sequences.pipeline._model import training
+from tfx_sequences.pipeline._model import serving, training
 from tfx_sequences.pipeline._model.served import ServedModel
 from tfx_sequences.records import _splits
 
@@ -21,8 +21,13 @@ FORECAST = {
     "name": "pumps",
     "data": {"input_base": "pumps.csv"},
     "windows": {
-        "sequence_key": "pump", "order_by": "when", "length": 12, "features": ["flow", "load"],
-        "targets": ["flow"], "horizon": 3, "split_at": {"eval": "-83h"},
+        "sequence_key": "pump",
+        "order_by": "when",
+        "length": 12,
+        "features": ["flow", "load"],
+        "targets": ["flow"],
+        "horizon": 3,
+        "split_at": {"eval": "-83h"},
     },
     "normalize": {"features": ["flow", "load"], "scope": "batch", "batch_key": "pump"},
     "task": {"type": "forecast", "target": "flow"},
@@ -44,13 +49,13 @@ def eval_windows(folder):
 
 
 def test_a_forecaster_serves_what_it_was_trained_to_give(tmp_path, monkeypatch, capfd):
-    trained, export = {}, training.export
+    trained, export = {}, serving.export
 
     def spy(network, head, *more):
         trained.update(network=network, head=head)
         export(network, head, *more)
 
-    monkeypatch.setattr(training, "export", spy)
+    monkeypatch.setattr(serving, "export", spy)
     config, folder = saved(tmp_path, FORECAST), tmp_path / "out"
     report = run_here(config, folder)
     windows, answers = eval_windows(folder)

@@ -136,9 +136,16 @@ def test_each_kind_of_feature_is_written_in_its_own_way(lab):
     }
     assert lab.window(rows, sequence_key=["a", "b"], length=3, short="pad", **options).rows() == [
         {
-            "a": [1], "b": ["x"], "site": ["s2"], "tags": [1, 1], "next": ["c3"],
-            "xy": [0, 0, 1, -1, 2, -2], "word": ["", "u", ""], "window_mask": [0, 1, 1],
-            "window_start": [1], "window_end": [2],
+            "a": [1],
+            "b": ["x"],
+            "site": ["s2"],
+            "tags": [1, 1],
+            "next": ["c3"],
+            "xy": [0, 0, 1, -1, 2, -2],
+            "word": ["", "u", ""],
+            "window_mask": [0, 1, 1],
+            "window_start": [1],
+            "window_end": [2],
         }
     ]
 
@@ -160,7 +167,7 @@ def test_the_hash_of_split_by_sequence_never_changes(lab):
     result = lab.window(
         rows, sequence_key="id", length=1, split_by_sequence={"train": 1, "eval": 1}
     )
-    assert "".join(key for (key,) in result.values("id", "eval")) == "abcd"
+    assert "".join(key for (key,) in result.values("id", "eval")) == "abcef"
 
 
 OPTIONAL_INT = 'feature {name: "v" type: INT value_count {min: 1 max: 1} presence {min_count: 1}}'

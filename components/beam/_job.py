@@ -1,6 +1,7 @@
 """One operation from files to an Examples folder: all of it, or nothing."""
 
 import collections
+import contextlib
 import functools
 import os
 from collections.abc import Iterator, Sequence
@@ -72,7 +73,9 @@ def _run(
     ]
     build_chain(pipeline, operation.name, _tasks(files, operation.sizes.block), stages, scratch)
     try:
-        pipeline.run().wait_until_finish()
+        running = pipeline.run()
+        with getattr(running, "client", contextlib.nullcontext()):  # DaskRunner leaves it open.
+            running.wait_until_finish()
     except Exception:
         if (error := scratch.published("error")) is not None:
             raise error from None

@@ -36,19 +36,24 @@ def window(
     blocks = _blocks.blocks_with(dataset, key or _one_key, size, tf.data.Dataset.ragged_batch)
     rows_spec, keys_spec = blocks.element_spec
 
+    start = _blocks.empty_block(rows_spec), _blocks.empty_block(keys_spec), tf.zeros([], tf.int64)
+
     def step(state: Any, block: Any) -> Any:
-        (earlier, last_key, rows_before), (rows, keys) = state, block
-        keys = _blocks.join(last_key, keys)
+        earlier, last_key, rows_before = tf.nest.pack_sequence_as(start, state, True)
+        rows, keys = _blocks.join((earlier, last_key), block)
         position = positions_in_runs(_changes(keys)[_count(last_key) :], rows_before)
         # With align="start" and no padding, a run's length does not matter.
         ends = tf.where(shape.is_end(position, position + 1))[:, 0] + _count(earlier)
-        rows = _blocks.join(earlier, rows)
         held = tf.range(tf.maximum(_count(rows) - (shape.span - 1), 0), _count(rows))
         state = _blocks.take(rows, held), _blocks.take(keys, [_count(keys) - 1]), position[-1] + 1
-        return state, _blocks.take(rows, shape.history_rows(ends))
+        return _tensors_of(state), _blocks.take(rows, shape.history_rows(ends))
 
-    start = _blocks.empty_block(rows_spec), _blocks.empty_block(keys_spec), tf.zeros([], tf.int64)
-    return blocks.scan(start, step).unbatch()
+    return blocks.scan(_tensors_of(start), step).unbatch()
+
+
+def _tensors_of(state: Any) -> tuple[tf.Tensor, ...]:
+    """`scan` cannot carry a ragged tensor, but can carry its parts."""
+    return tuple(tf.nest.flatten(state, expand_composites=True))
 
 
 def _one_key(*element: Any) -> int:

@@ -11,7 +11,7 @@ from tfx_sequences.records._columns import HIDDEN, Column, Table
 from tfx_sequences.records._decode import strings
 from tfx_sequences.records._encode import encode
 
-_LISTS = HIDDEN + "lists"
+_LISTS = "##feature_lists##"
 _MESSAGE, _FIELDS = "tensorflow.SequenceExample", ["context", "feature_lists"]
 
 
@@ -29,7 +29,7 @@ def decode(records: Sequence[bytes]) -> Table:
         steps = Column.from_lists(array)
         values = Column.from_lists(steps.values)
         totals = values.offsets[steps.offsets]
-        name = f"{_LISTS}/{field.name}"
+        name = f"{HIDDEN}{field.name}"
         columns[name] = Column(values.values, len(records), totals[1:] - totals[:-1])
         columns[name + "/steps"] = Column.of(values.lengths.copy(), len(records), steps.lengths)
     return Table(len(records), columns)

@@ -13,21 +13,28 @@ _FIELD_1, _FIELD_2 = 0x0A, 0x12
 _KINDS = {0: None, 0x0A: "text", 0x12: "float", 0x1A: "int"}
 _BYTE_MASKS = np.array([(1 << 8 * n) - 1 for n in range(9)], np.uint64)
 _ODD = np.uint64(0x9E3779B97F4A7C15)
+_RECORDS_AT_ONCE = 8192  # Few enough to stay in the processor's cache from step to step.
+
+_Feature = tuple[str, str | None]
 
 
 class _UnusualError(Exception):
     """The bytes are not laid out as protobuf libraries write a tf.Example."""
 
 
-def find_features(records: Sequence[bytes]) -> set[tuple[str, str | None]] | None:
+def find_features(records: Sequence[bytes]) -> set[_Feature] | None:
     """Every `(name, kind)` that occurs, or None if a record needs a full parser to judge it."""
+    found: dict[int, _Feature] = {}
     try:
-        return _walk(records)
+        for start in range(0, len(records), _RECORDS_AT_ONCE):
+            _walk(records[start : start + _RECORDS_AT_ONCE], found)
     except (_UnusualError, IndexError, KeyError, UnicodeDecodeError):
         return None
+    return set(found.values())
 
 
-def _walk(records: Sequence[bytes]) -> set[tuple[str, str | None]]:
+def _walk(records: Sequence[bytes], found: dict[int, _Feature]) -> None:
+    """Adds each new feature to `found`, under its identity."""
     sizes = np.fromiter(map(len, records), np.int64, len(records))
     joined = b"".join([*records, bytes(16)])
     data = np.frombuffer(joined, np.uint8)
@@ -36,13 +43,12 @@ def _walk(records: Sequence[bytes]) -> set[tuple[str, str | None]]:
     at, stop = _field(data, ends - sizes[sizes > 0], _FIELD_1)
     _require(stop == ends)
 
-    found: dict[int, tuple[str, str | None]] = {}
     while True:
         if not (unfinished := at < ends).all():
             _require(at <= ends)
             at, ends = at[unfinished], ends[unfinished]
         if not len(at):
-            return set(found.values())
+            return
         entry, at = _field(data, at, _FIELD_1)
         name, name_end = _field(data, entry, _FIELD_1)
         feature, feature_end = _field(data, name_end, _FIELD_2)

@@ -67,12 +67,10 @@ def test_the_example_compiles_with_run_parameters_and_a_gpu_for_the_trainer_alon
 
 def test_resources_and_beam_arguments_reach_their_nodes(tmp_path):
     trainer = {
-
-            "cpu": 4,
-            "memory": "8Gi",
-            "node_selector": {"pool": "gpu"},
-            "volumes": {"more": "/more"}
-        ,
+        "cpu": 4,
+        "memory": "8Gi",
+        "node_selector": {"pool": "gpu"},
+        "volumes": {"more": "/more"},
         "tolerations": [{"key": "gpu", "operator": "Exists"}],
         "secrets": {"s": {"mount": "/secret", "env": {"TOKEN": "token"}}},
     }
@@ -124,14 +122,14 @@ def test_modules_beside_the_config_travel_with_what_they_import(tmp_path):
 
 
 def test_an_exit_handler_a_condition_and_an_importer_compile(tmp_path):
-    count = tfx.dsl.experimental.RuntimeParameter("count", 1, int)
+    count = tfx.dsl.experimental.RuntimeParameter("count", int, 1)
     first = own.write(flag=True, names=[], large=count)
     notes = tfx.dsl.Importer("minio://bucket/notes", own.Notes).with_id("old_notes")
     with tfx.dsl.Cond(first.outputs["notes"].future()[0].custom_property("ok") == 1):
         second = own.read(notes=notes.outputs["result"], count=2, value=first.outputs["count"])
     runner = KubeflowDagRunner(KubeflowDagRunnerConfig(image="ours"), tmp_path)
     runner.set_exit_handler(
-        own.farewell(status=tfx.orchestration.experimental.FinalStatusStr(), count=count)
+        own.farewell(status=tfx.orchestration.experimental.FinalStatusStr(), count=1)
     )
     runner.run(tfx.dsl.Pipeline("own", "", components=[first, notes, second]), {"count": 5})
 

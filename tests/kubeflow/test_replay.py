@@ -66,7 +66,7 @@ def stock_pipeline(tmp_path, volume, nodes=6):
         )
     module = str(shutil.copy(HERE.parent / "user_module.py", tmp_path))
     source = tfx.components.CsvExampleGen(
-        input_base=tfx.dsl.experimental.RuntimeParameter("data", f"{tmp_path}/mount", str),
+        input_base=tfx.dsl.experimental.RuntimeParameter("data", str, f"{tmp_path}/mount"),
         input_config=tfx.proto.Input(
             splits=[tfx.proto.Input.Split(name="all", pattern="span-{SPAN}/*")]
         ),

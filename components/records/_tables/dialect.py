@@ -122,7 +122,10 @@ def _check_header(header: _Row, below: Sequence[_Row]) -> None:
             f"column_names if there is no header, or skip_rows={header.start} if this is it."
         )
     numbers = len(below) > 2 and sum(map(forms.is_value, below[1].cells)) > 1
-    if numbers and below[0].cells != header.cells and _names_values(below[0], below[1:], all):
+    words = (
+        numbers and below[0].cells != header.cells and not any(map(forms.is_value, below[0].cells))
+    )
+    if words and _names_values(below[0], below[1:], any):
         raise DataError(
             f"lines {line} and {below[0].start + 1} both look like a header. Pass "
             f"skip_rows={below[0].start} if it is the second, or column_names with "

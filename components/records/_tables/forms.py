@@ -63,16 +63,10 @@ def observe(cells: Cells, name: str) -> Evidence:
     values = cells.columns[name].values
     if len(values) and values.type != pa.string():
         return {"text": cells.place(name, 0)}
-    found: dict[str, int] = {}
-    rest, places = values, np.arange(len(values))
-    while len(rest) and "text" not in found:
-        form = form_of(rest[0].as_py())
-        if form in found:  # Python's and Arrow's patterns disagree on it.
-            form = "text"
-        found[form] = int(places[0])
-        if form != "text":
-            other = pc.invert(pc.match_substring_regex(rest, f"(?i)^(?:{_FORMS[form]})$"))
-            rest, places = rest.filter(other), places[other.to_numpy(zero_copy_only=False)]
+    found = _forms_in(values)
+    if "text" in found and not (signed := _with_signs(values)).equals(values):
+        again = _forms_in(signed)
+        found = again if again.keys() <= NUMBERS else found
 
     if found.keys() == {"time"}:
         found.update(dates.order_evidence(values))
@@ -83,6 +77,26 @@ def observe(cells: Cells, name: str) -> Evidence:
             found = {"decimal.": 0}
         found.update(_sizes(values, found))
     return {form: cells.place(name, index) for form, index in found.items()}
+
+
+def _forms_in(values: pa.Array) -> dict[str, int]:
+    """Each form, with the first value that has it. Once there is text, the rest is no matter."""
+    found: dict[str, int] = {}
+    rest, places = values, np.arange(len(values))
+    while len(rest) and "text" not in found:
+        form = form_of(rest[0].as_py())
+        if form in found:  # Python's and Arrow's patterns disagree on it.
+            form = "text"
+        found[form] = int(places[0])
+        if form != "text":
+            other = pc.invert(pc.match_substring_regex(rest, f"(?i)^(?:{_FORMS[form]})$"))
+            rest, places = rest.filter(other), places[other.to_numpy(zero_copy_only=False)]
+    return found
+
+
+def _with_signs(values: pa.Array) -> pa.Array:
+    """Ledgers write -5 as `(5)` or `5-`."""
+    return pc.replace_substring_regex(values, r"^(?:\((\d.*)\)|(\d.*)-)$", r"-\1\2")
 
 
 def _sizes(values: pa.Array, found: dict[str, int]) -> dict[str, int]:
@@ -115,8 +129,12 @@ def _sizes(values: pa.Array, found: dict[str, int]) -> dict[str, int]:
 def plain_numbers(values: pa.Array, mark: str) -> pa.Array:
     """Numbers as programs write them: no groups, a decimal point, and no sign but `-`."""
     data = np.frombuffer(values.buffers()[2] or b"", np.uint8)
-    if mark == "." and not ((data < ord("-")) | (data > ord("z"))).any():
+    unusual = ((data < ord("-")) | (data > ord("z"))).any() or pc.any(
+        pc.ends_with(values, "-")
+    ).as_py()
+    if mark == "." and not unusual:
         return values
+    values = _with_signs(values)
     values = pc.replace_substring_regex(
         values, rf"^\+|[{_SPACES}{',' if mark == '.' else '.'}]", ""
     )
