@@ -75,7 +75,8 @@ class Executor(base_beam_executor.BaseBeamExecutor):
         payloads = {artifact.uri: self._payload(artifact) for artifact in chosen}
         if _splits.SEQUENCE_EXAMPLE in payloads.values() and len(set(payloads.values())) > 1:
             raise DataError("some inputs hold SequenceExample and some do not.")
-        files, splits = [], {}
+        files = []
+        splits: dict[str, None] = {}
         for artifact in chosen:
             for split in artifact_utils.decode_split_names(artifact.split_names):
                 splits[split] = None

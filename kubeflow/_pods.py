@@ -21,7 +21,10 @@ def merged(everywhere: Resources, own: Resources) -> Resources:
 
 def limits(resources: Resources, backend: str) -> dict[str, Any]:
     """The numeric fields, which every version of the protos and of KFP understands."""
-    amounts = {"cpu": resources.cpu, "memory": resources.memory and _gigabytes(resources.memory)}
+    amounts: dict[str, Any] = {
+        "cpu": resources.cpu,
+        "memory": resources.memory and _gigabytes(resources.memory),
+    }
     kinds = ("Limit", "Request") if backend == "kfp" else ("Limit",)
     return {name + kind: amount for name, amount in amounts.items() if amount for kind in kinds}
 
@@ -34,7 +37,7 @@ def _gigabytes(quantity: str) -> float:
 def kubernetes_config(resources: Resources) -> dict[str, Any]:
     """A `KubernetesExecutorConfig`, in the fields that KFP has read from the start."""
     secrets = resources.secrets.items()
-    config = {
+    config: dict[str, Any] = {
         "nodeSelector": resources.node_selector and {"labels": resources.node_selector},
         "tolerations": [toleration.model_dump() for toleration in resources.tolerations],
         "pvcMount": [{"constant": c, "mountPath": at} for c, at in resources.volumes.items()],

@@ -49,7 +49,8 @@ def _run(task: Task, given: Mapping[str, Any], scratch: Path) -> None:
     executor = import_utils.import_class_by_path(task.executor)
     # Remote workers must reach the executor's temporary files too.
     beside = remote and os.path.dirname(next(iter(outputs.values()))[0].uri)
-    context = {"tmp_dir": os.path.join(beside or scratch, ".temp"), "unique_id": scratch.name}
+    temporary = os.path.join(beside or scratch, ".temp")
+    context: dict[str, Any] = {"tmp_dir": temporary, "unique_id": scratch.name}
     if issubclass(executor, base_beam_executor.BaseBeamExecutor):
         context["beam_pipeline_args"] = task.beam_args
     executor(executor.Context(**context)).Do(inputs, outputs, properties)

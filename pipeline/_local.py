@@ -28,7 +28,7 @@ def run(config: str, folder: str) -> None:
         logging.getLogger("tfx_sequences").setLevel(logging.INFO)
         tfx.orchestration.LocalDagRunner().run(pipeline)
     except Exception as error:
-        emit("error", message=_message(error, progress and progress.node))
+        emit("error", message=_message(error, progress.node if progress else None))
         raise
     if progress.node:  # `tfx pipeline create` only pretends to run.
         reports = {

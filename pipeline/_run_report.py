@@ -89,7 +89,7 @@ def _answers(model: ServedModel, uri: str, scorer: _scores.Scorer) -> Iterator[t
 def _draw(answers: list[Any], scorer: _scores.Scorer, total: int) -> list[dict[str, Any]]:
     if isinstance(scorer, _scores.Forecast):
         places = np.unique(np.linspace(0, len(answers) - 1, _FORECASTS).astype(int))
-        return [_forecast(*answers[place], scorer.task) for place in places]
+        return [_forecast(scorer.task, *answers[place]) for place in places]
     sums: _scores.Sums = collections.Counter()
     for features, output in answers:
         sums.update(scorer.sums(features, output))
@@ -109,7 +109,7 @@ def _draw(answers: list[Any], scorer: _scores.Scorer, total: int) -> list[dict[s
     ]
 
 
-def _forecast(features: Mapping[str, Any], output: Any, task: Task) -> dict[str, Any]:
+def _forecast(task: Task, features: Mapping[str, Any], output: Any) -> dict[str, Any]:
     history, truth = features[task.target or ""][-200:], features[task.answer][:200]
     series = {"truth": [*history, *truth], "forecast": np.ravel(output)[:200]}
     x = {"truth": range(1 - len(history), len(truth) + 1), "forecast": range(1, len(truth) + 1)}

@@ -137,3 +137,9 @@ def test_the_keras_layers_survive_saving(tmp_path):
         normalized, doubled = answer(window)
         np.testing.assert_array_equal(normalized, (window - 3) / 4)
         np.testing.assert_array_equal(doubled, window * 2 - 3)
+
+
+def test_a_block_without_the_reference_gets_the_type_that_the_others_get(lab):
+    splits = {"train": [{"v": [5], "r": [2]}], "eval": [{"v": [5]}]}
+    result = lab.normalize(splits, reference="r", center="min", scale=None)
+    assert plain([result.values("v"), result.values("v", "eval")]) == [[[3]], [[5]]]

@@ -168,3 +168,10 @@ def test_the_public_transforms_read_artifacts_and_check_their_results(lab):
     pipeline = beam.Pipeline(runner="apache_beam.runners.dask.dask_runner.DaskRunner")
     with pytest.raises(tfxs.OptionError, match="DaskRunner runs only the last branch"):
         _ = pipeline | blocks.ReadExamples(uri) | blocks.Window(order_by="t", length=3)
+
+
+def test_a_long_step_logs_its_progress(lab, monkeypatch, caplog):
+    monkeypatch.setattr(_chain, "_PROGRESS_SECONDS", 0)
+    with caplog.at_level("INFO", "tfx_sequences"):
+        lab.window(ROWS, **WINDOWS)
+    assert "SequenceWindower, step 1 of 7: this worker has finished 2 blocks." in caplog.messages

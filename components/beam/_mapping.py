@@ -10,7 +10,7 @@ import numpy as np
 from tfx_sequences._errors import DataError, prefixed, unknown
 from tfx_sequences._functions import function_in_source, import_function
 from tfx_sequences._options.filter_map import FilterMapOptions, MapOptions
-from tfx_sequences.beam._operation import Barrier, Each, Operation, Stage
+from tfx_sequences.beam._operation import WITH_LAYOUT, Each, Operation, Stage
 from tfx_sequences.beam._tally import Tally
 from tfx_sequences.records import _files, _python
 from tfx_sequences.records._block import Block, table_of
@@ -54,13 +54,7 @@ class FilterMapping(Operation[MapOptions]):
         self._function = function
 
     def _stages(self) -> list[Stage]:
-        return [Each(self._wait), Barrier(self._layout), Each(self._map)]
-
-    def _wait(self, block: Block) -> Iterator[tuple[Block, None]]:
-        yield block, None
-
-    def _layout(self, tally: Tally, summaries: list[None]) -> Layout:
-        return tally.layout
+        return [*WITH_LAYOUT, Each(self._map)]
 
     def _map(self, element: tuple[Block, Layout]) -> Iterator[Block | Tally]:
         block, layout = element

@@ -11,14 +11,15 @@ from tfx_sequences._errors import DataError, check_limit, unknown
 from tfx_sequences._options.normalize import CENTER, SCALE, NormalizeOptions
 from tfx_sequences._options.window import FUTURE, MASK
 from tfx_sequences.beam._moments import Moments, PooledMeasures, moments_by_group
-from tfx_sequences.beam._operation import Barrier, Each, Operation, Stage, grouped
+from tfx_sequences.beam._operation import WITH_LAYOUT, Barrier, Each, Operation, Stage, grouped
 from tfx_sequences.beam._tally import SAMPLES, Tally
 from tfx_sequences.ops import _fitted
 from tfx_sequences.ops._features import check_names, history, normalize_features
 from tfx_sequences.ops._statistics import settle
 from tfx_sequences.records._block import Block, table_of
-from tfx_sequences.records._columns import Table
+from tfx_sequences.records._columns import Column, Table
 from tfx_sequences.records._hashing import hash_rows
+from tfx_sequences.records._layout import Layout
 from tfx_sequences.records._tensors import to_column, to_tensor
 from tfx_sequences.report import _charts
 
@@ -29,9 +30,18 @@ _ByKey = dict[bytes, Moments]
 
 class Normalizing(Operation[NormalizeOptions]):
     def _stages(self) -> list[Stage]:
-        if self.options.scope == "window":
-            return [Each(self._normalize)]
-        return [Each(self._measure), Barrier(self._fit), Each(self._apply)]
+        if self.options.scope == "batch":
+            return [Each(self._measure), Barrier(self._fit), Each(self._apply)]
+        if self.options.scale is None:  # The result's type may depend on a feature a block lacks.
+            return [*WITH_LAYOUT, Each(self._typed), Each(self._normalize)]
+        return [Each(self._normalize)]
+
+    def _typed(self, element: tuple[Block, Layout]) -> Iterator[Block]:
+        block, layout = element
+        table = table_of(block)
+        absent = [name for name in self.options.measured if not len(table[name].values)]
+        typed = {name: Column.missing(table.rows, layout[name].kind) for name in absent}
+        yield Block(block.split, table.with_columns(typed))
 
     def check_splits(self, splits: Sequence[str]) -> None:
         if self.options.scope == "batch" and self.options.fit_split not in splits:

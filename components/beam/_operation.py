@@ -150,6 +150,18 @@ class Operation(abc.ABC, Generic[OptionsT]):
         )
 
 
+def _wait(block: Block) -> Iterator[tuple[Block, None]]:
+    yield block, None
+
+
+def _layout(tally: Tally, summaries: list[None]) -> Layout:
+    return tally.layout
+
+
+# Pairs each block with the layout of the whole data set.
+WITH_LAYOUT: list[Stage] = [Each(_wait), Barrier(_layout)]
+
+
 def grouped(keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     """Each distinct key of a small range, with the places where it stands."""
     if not len(keys):

@@ -65,7 +65,8 @@ def write_examples(records_by_split: Mapping[str, Iterable[Mapping[str, Any]]], 
         staging = _splits.new_scratch_folder(uri)
         tf.io.gfile.makedirs(staging)
         try:
-            layout, written = Layout(), {}
+            layout = Layout()
+            written: dict[str, list[str]] = {}
             for split, records in records_by_split.items():
                 paths = written[split] = []
                 records = iter(records)

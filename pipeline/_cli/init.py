@@ -89,7 +89,8 @@ def _inline(value: Any) -> str:
 
 def _read(path: str, options: TableOptions) -> tuple[Table, dict[str, str]]:
     """The first rows, by TableExampleGen's own stages, and each column's type in file order."""
-    reader, batches, rows = TableReading(options), [], 0
+    reader, rows = TableReading(options), 0
+    batches: list[Any] = []
     for parts in reader.read(find_tables(path, "rows", file_format=options.file_format)[0]):
         batches += reader.observe(parts)
         if (rows := rows + sum(len(cells.lines) for _, cells in parts)) >= _MOST_ROWS:

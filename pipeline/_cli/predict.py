@@ -94,8 +94,8 @@ def _newest_windows(
     if o.features is None:
         others = {*o.sequence_key, *o.order_by, *o.static_features, o.label}
         options["features"] = sorted(columns.features.keys() - others)
-    files, report = run_here(Windowing(WindowOptions.parse(options)), rows, scratch)
-    windows = Table.concat(list(_splits.read_tables(files)))
+    made, report = run_here(Windowing(WindowOptions.parse(options)), rows, scratch)
+    windows = Table.concat(list(_splits.read_tables(made)))
 
     dropped = {k: n for k, n in report["dropped"].items() if k != "windows_beyond_max_windows"}
     if unanswered := report["figures"]["sequences"] - windows.rows:

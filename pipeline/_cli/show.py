@@ -33,7 +33,8 @@ def main(arguments: argparse.Namespace) -> None:
 
 
 def _show_split(split: str, files: list[Any], wanted: int) -> None:
-    layout, first = Layout(), []
+    layout = Layout()
+    first: list[dict[str, Any]] = []
     for table in _splits.read_tables(files):
         layout += Layout.of(table)
         first += table.take(range(min(wanted - len(first), table.rows))).to_dicts()
