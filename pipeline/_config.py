@@ -29,9 +29,18 @@ METRICS = {
 }
 
 
+class InputSplit(Options):
+    name: Name
+    pattern: Name
+
+
+class InputConfig(Options):
+    splits: tuple[InputSplit, ...]
+
+
 class Data(TableOptions):
     input_base: Annotated[Name, BeforeValidator(lambda v: str(v) if isinstance(v, Path) else v)]
-    input_config: dict[str, Any] | None = None
+    input_config: InputConfig | None = None
     range_config: dict[str, Any] | None = None
 
 
@@ -98,7 +107,11 @@ class Config(Options):
         for name in self.thresholds:
             if name not in METRICS[task.type]:
                 raise OptionError("thresholds: " + unknown("metric", name, METRICS[task.type]))
-        named = [split.get("name") for split in (self.data.input_config or {}).get("splits", ())]
+        named = (
+            [split.name for split in self.data.input_config.splits]
+            if self.data.input_config
+            else []
+        )
         if not {"train", "eval"} <= set(windows.output_splits or named):
             raise OptionError(
                 "there must be a train and an eval split. Set windows.split_at, as in "
@@ -112,6 +125,11 @@ class Config(Options):
             )
         if task.target and task.target not in windows.targets and not self.filter:
             raise OptionError(f"task.target {task.target!r} should be one of windows.targets.")
+        history = [task.target] if windows.features is None else windows.features
+        if task.target and task.target not in history and not self.filter:
+            raise OptionError(
+                f"windows.features should hold {task.target!r}, which the baseline repeats."
+            )
         if not task.target and not windows.label and not self.filter:
             raise OptionError("a classifier needs windows.label, or a filter that adds a label.")
         if not task.target and self.normalize and task.label in self.normalize.features:

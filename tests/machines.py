@@ -15,7 +15,7 @@ COMMAND = str(Path(sys.executable).with_name("tfx-sequences"))
 
 def readings(hours=400):
     """Three pumps with a daily cycle. The state says how high the next reading will be."""
-    random, lines = np.random.default_rng(0), ["pump,when,flow,load,state"]
+    random, lines = np.random.default_rng(0), ["pump,when,flow,Load (%),state"]
     for number, pump in enumerate(["007", "010", "123"]):
         wave = np.sin(np.arange(hours + 1) * np.pi / 12 + number)
         for hour in range(hours):

@@ -43,7 +43,7 @@ def test_init_guesses_key_time_step_and_task(cli, tmp_path):
     windows = config.windows
     assert (windows.sequence_key, windows.order_by, windows.max_gap) == (("pump",), ("when",), "1h")
     assert (windows.features, windows.label, config.task.type) == (
-        ("flow", "load"),
+        ("flow", "Load (%)"),
         "state",
         "multiclass",
     )
@@ -62,6 +62,15 @@ def test_init_takes_options_and_keeps_odd_names_as_text(cli, tmp_path):
         5,
         ".",
     )
+
+
+def test_init_finds_a_free_name_for_the_label(cli, tmp_path):
+    (tmp_path / "a.csv").write_text(
+        "t,x,label\n" + "".join(f"{t},{t}.5,{int(t % 9 == 0)}\n" for t in range(99))
+    )
+    cli("init", "a.csv")
+    task = load_config(tmp_path / "a.yaml").task
+    assert (task.type, task.label, task.positive) == ("binary", "label_", "1")
 
 
 def test_show_prints_splits_features_and_examples_or_a_report(cli, lab):

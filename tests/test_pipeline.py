@@ -24,12 +24,12 @@ FORECAST = {
         "sequence_key": "pump",
         "order_by": "when",
         "length": 12,
-        "features": ["flow", "load"],
+        "features": ["flow", "Load (%)"],
         "targets": ["flow"],
         "horizon": 3,
         "split_at": {"eval": "-83h"},
     },
-    "normalize": {"features": ["flow", "load"], "scope": "batch", "batch_key": "pump"},
+    "normalize": {"features": ["flow", "Load (%)"], "scope": "batch", "batch_key": "pump"},
     "task": {"type": "forecast", "target": "flow"},
     "model": {"steps": 300, "batch_size": 16, "learning_rate": 0.01},
 }
@@ -158,6 +158,11 @@ def test_a_classifier_with_text_classes_weights_and_the_users_own_functions(tmp_
         ({"task": {"type": "binary"}}, "needs windows.label"),
         ({"windows": {"order_by": "t", "length": 1}}, "a train and an eval split"),
         ({"resample": {"label": "y", "splits": ["eval"]}}, "false metrics"),
+        (
+            {"data": {"input_base": "a", "input_config": {"splits": ["train"]}}},
+            "input_config.splits",
+        ),
+        ({"windows": {**FORECAST["windows"], "features": ["x"]}}, "should hold 'flow'"),
         ({"format_version": 2}, "needs a newer tfx-sequences"),
     ],
 )
@@ -181,7 +186,7 @@ def test_broken_yaml_is_named_with_its_line(tmp_path, text, message):
 
 
 def test_yaml_keeps_names_and_dates_as_users_mean_them(tmp_path):
-    text = yaml.safe_dump(FORECAST).replace("- load", "- on")
+    text = yaml.safe_dump(FORECAST).replace("- Load (%)", "- on")
     (tmp_path / "c.yaml").write_text(text)
     assert load_config(tmp_path / "c.yaml").windows.features == ("flow", "on")
     assert load_example("rain").windows.split_at == {"eval": "2013-09-01"}

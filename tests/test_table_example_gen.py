@@ -214,6 +214,9 @@ def test_the_report_says_which_cell_made_a_column_text(lab):
         ('T\n\na,b,d\n1,"x\ny",2024-01-01\n \n\n2,z,2024-13-01\n', r"line 8, column 'd'"),
         ("1,2.5\n2,3.5\n", r"line 1 looks like data.*column_names"),
         ("t,v\n,kg\n1,2.5\n2,3.5\n3,1.5\n", r"lines 1 and 2 both look like a header"),
+        ("Report, March\n\nsite,v\nA,1\nB,2\nC,3\n", r"lines 1 and 3 both look like a header"),
+        ('v,w\n21.375,"1,2"\n', r"line 2, column 'v': '21.375'.*decimal="),
+        ("d\n24/03/15\n24/03/16\n", r"line 2, column 'd'.*year first"),
         ("a,a\n1,2\n", r"a.csv: line 1 names two columns 'a'"),
         ("a,b\nü,1\n".encode() + b"\xff,2\n", r"a.csv: line 3 is not utf-8.*encoding"),
         (gzip.compress(CLEAN.encode())[:-9], r"a.csv: the gzip stream is cut off"),
@@ -254,6 +257,22 @@ def test_what_is_ambiguous_or_broken_is_an_error_with_its_place(lab, text, messa
 )
 def test_an_option_settles_it(lab, text, options, expected):
     assert bag(lab.tables(text, **options).values("v", "rows")) == bag([expected])
+
+
+@pytest.mark.parametrize(
+    ("files", "name", "expected"),
+    [
+        ("t,v,\n1,2.5,\n2,ERR,swapped\n3,3.5,\n4,4.5,\n", "unnamed_3", [[], [], [], ["swapped"]]),
+        ("id,state,\na,ok,\nb,bad,check\nc,ok,\n", "id", [["a"], ["b"], ["c"]]),
+        ("t,,v\n1,a,3\n2,b,4\n", "unnamed_2", [["a"], ["b"]]),
+        ("v,address\n21.375,192.168.100.101\n", "v", [[21.375]]),
+        ("v,address\n21.375,192.168.100.101\n", "address", [["192.168.100.101"]]),
+        ({"a.jsonl": '{"v": 21.375, "w": "1,2"}'}, "v", [[21.375]]),
+        ({"a.jsonl": '{"v": [1, 2]}\n{"v": "NA"}'}, "v", [[], [1, 2]]),
+    ],
+)
+def test_an_odd_column_does_not_change_its_neighbours(lab, files, name, expected):
+    assert bag(lab.tables(files).values(name, "rows")) == bag(expected)
 
 
 def test_a_forced_type_that_does_not_fit_names_the_cell(lab):

@@ -67,6 +67,8 @@ class TableReading(Operation[TableOptions]):
         readings = decide((seen for summary in summaries for seen in summary), self.options)
         for name, reading in readings.items():
             tally.highs["type", name] = reading.type
+            if reading.day_first is not None:
+                tally.highs["day_first", name] = reading.day_first
             if place := reading.text_because:
                 tally.highs["text_because", name] = str(place.error("is no number or time."))
         return readings
@@ -93,6 +95,7 @@ class TableReading(Operation[TableOptions]):
             "passed_over": dict(sorted(self.passed_over.items())[:_MOST_LISTED]),
             "rows_by_dialect": tally.under("rows_by_dialect"),
             "types": types,
+            "day_first": tally.highs_under("day_first"),
             "text_because": notes,
             "missing": self._missing(tally),
         }

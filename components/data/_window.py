@@ -38,6 +38,7 @@ def window(
 
     start = _blocks.empty_block(rows_spec), _blocks.empty_block(keys_spec), tf.zeros([], tf.int64)
 
+    @tf.autograph.experimental.do_not_convert  # Converting it takes longer than small jobs do.
     def step(state: Any, block: Any) -> Any:
         earlier, last_key, rows_before = tf.nest.pack_sequence_as(start, state, True)
         rows, keys = _blocks.join((earlier, last_key), block)

@@ -1,6 +1,7 @@
 """`init`: a commented config, with guesses from a table."""
 
 import argparse
+import itertools
 import json
 import os
 import re
@@ -65,6 +66,9 @@ def main(arguments: argparse.Namespace) -> None:
         length=length,
         horizon=1 if label else max(1, length // 4),
         label=label,
+        label_name=next(
+            f"label{'_' * n}" for n in itertools.count() if f"label{'_' * n}" not in types
+        ),
         target=next(iter([c for c in scaled if types[c] == "float"] or scaled), None),
         scaled=scaled,
         metric=metric,

@@ -40,30 +40,36 @@ _logger = logging.getLogger("tfx_sequences")
 
 def main(arguments: argparse.Namespace) -> None:
     workspace = Workspace.of(arguments)
-    trained, path, types = workspace.config, arguments.model, {}
-    if not path:
-        pushed = workspace.last_push()
-        trained, path, types = (
-            Config.parse(pushed["config"]),
-            pushed["model"],
-            pushed["column_types"],
-        )
-    model = ServedModel(str(path))
+    unknown = {
+        "model": arguments.model,
+        "table": {"types": {}, "day_first": {}},
+        "filter_input": {},
+    }
+    pushed = unknown if arguments.model else workspace.last_push()
+    current = workspace.config
+    trained = Config.parse(pushed["config"]) if "config" in pushed else current
+    model = ServedModel(str(pushed["model"]))
 
     with tempfile.TemporaryDirectory() as scratch:
         windows, columns = _newest_windows(
-            arguments.table, workspace.config, trained, types, scratch
+            arguments.table, current, trained, pushed["table"], scratch
         )
     found = windows.select([*trained.windows.sequence_key, END])
     results = {name: column.numpy()[:, None] for name, column in found.columns.items()}
     if trained.filter:
-        windows, keep = _filtered(windows, trained, workspace.config, columns)
+        seen = {name: Feature(found["type"]) for name, found in pushed["filter_input"].items()}
+        windows = _with_blank_answers(windows, trained.windows, columns, seen)
+        windows, keep = _filtered(_conformed(windows, seen), trained, current)
         results["passes_filter"] = keep[:, None].astype(int)
-    kinds = {name: Feature(kind) for name, kind in model.input_kinds.items()}
-    with prefixed("the windows do not fit the model"):
-        Layout.of(windows).require(kinds)
-        windows = Layout(0, kinds).conform(windows)
+    kinds = {name: Feature(model.input_kind(name)) for name in windows.features}
+    windows = _conformed(windows, kinds)
     _print({**results, **model.answer(windows)}, len(trained.windows.sequence_key))
+
+
+def _conformed(windows: Table, features: Mapping[str, Feature]) -> Table:
+    """An integer feature with gaps was float in training, and may have none in a few rows."""
+    with prefixed("the windows differ from those in training"):
+        return Layout(0, {name: f for name, f in features.items() if f.kind}).conform(windows)
 
 
 class _AsInTraining(TableReading):
@@ -81,12 +87,14 @@ class _AsInTraining(TableReading):
 
 
 def _newest_windows(
-    table: str, current: Config, trained: Config, types: Mapping[str, str], scratch: str
+    table: str, current: Config, trained: Config, read: Mapping[str, Any], scratch: str
 ) -> tuple[Table, Layout]:
     where = ("input_base", "input_config", "range_config")
-    reading = TableOptions.parse(section(current.data, without=where))
+    orders = set(read["day_first"].values())
+    learnt = {"day_first": orders.pop()} if len(orders) == 1 else {}
+    reading = TableOptions.parse({**learnt, **section(current.data, without=where)})
     files, _ = find_tables(table, "rows", file_format=reading.file_format)
-    rows, _ = run_here(_AsInTraining(reading, types), files, scratch)
+    rows, _ = run_here(_AsInTraining(reading, read["types"]), files, scratch)
     columns = sum(map(Layout.of, _splits.read_tables(rows)), Layout())
 
     o = trained.windows
@@ -105,22 +113,26 @@ def _newest_windows(
     return windows, columns
 
 
-def _filtered(
-    windows: Table, trained: Config, current: Config, columns: Layout
-) -> tuple[Table, np.ndarray]:
-    """Applies the filter, which may change features. The answers that it expects are zeros."""
-    o, options = trained.windows, section(trained.filter or FilterMapOptions())
-    if options.get("module_file"):
-        options["module_file"] = located(current, options["module_file"])
+def _with_blank_answers(
+    windows: Table, o: WindowOptions, columns: Layout, seen: Mapping[str, Feature]
+) -> Table:
+    """A filter expects the answers, which are not known yet."""
     answers = {FUTURE + name: (name, o.horizon) for name in o.targets}
     answers.update({o.label_name: (o.label, 1)} if o.label else {})
+    blanks = {"int": np.int64(0), "text": np.array(b"", object)}
     for name, (source, rows) in answers.items():
         feature = columns.features.get(source, Feature("int"))
-        blank = {"int": np.int64(0), "text": np.array(b"", object)}.get(
-            feature.kind or "", np.float32(0)
-        )
+        blank = blanks.get(seen.get(name, feature).kind or "", np.float32(0))
         zeros = np.full((windows.rows, rows * (feature.width or 1)), blank)
         windows = windows.with_columns({name: Column.of(zeros)})
+    return windows
+
+
+def _filtered(windows: Table, trained: Config, current: Config) -> tuple[Table, np.ndarray]:
+    """Applies the filter, which may change features, and says what it would keep."""
+    options = section(trained.filter or FilterMapOptions())
+    if options.get("module_file"):
+        options["module_file"] = located(current, options["module_file"])
     checked = FilterMapOptions.parse(options)
     with prefixed(checked.SUBJECT):
         operation = FilterMapping(checked, None, UserFunction.of(checked))

@@ -116,7 +116,7 @@ def _conclude(workspace: Workspace, result: Mapping[str, Any]) -> int:
         say("The model is not blessed, and was not pushed: it falls short of what it needs.")
         return 1
     model = _newest_version(workspace.folder / "serving", result)
-    workspace.remember_push(model, report["steps"]["TableExampleGen"]["figures"]["types"])
+    workspace.remember_push(model, report["steps"])
     say(f"Model: {model}")
     return 0
 

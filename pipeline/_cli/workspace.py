@@ -28,13 +28,16 @@ class Workspace:
         config = load_config(path)
         return cls(path, config, Path(arguments.output_dir or Path("output", config.name)))
 
-    def remember_push(self, model: Path, column_types: dict[str, str]) -> None:
+    def remember_push(self, model: Path, steps: dict[str, Any]) -> None:
         """Notes how the model's windows were made, since the config may change before the next."""
         pushed = {
             "format_version": _FORMAT_VERSION,
             "model": model.name,
             "config": self.config.model_dump(mode="json", exclude_unset=True),
-            "column_types": column_types,
+            "table": {
+                key: steps["TableExampleGen"]["figures"][key] for key in ("types", "day_first")
+            },
+            "filter_input": steps.get("FilterMapper", {}).get("features_in", {}),
         }
         (self.folder / "pushed.json").write_text(json.dumps(pushed, indent=1))
 

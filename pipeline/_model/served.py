@@ -1,5 +1,8 @@
 """Asking an exported model."""
 
+import keyword
+import re
+
 import numpy as np
 import tensorflow as tf
 
@@ -9,19 +12,23 @@ from tfx_sequences.records._decode import DTYPES, strings
 from tfx_sequences.records._encode import encode
 
 
+def argument_name(feature: str) -> str:
+    """A feature's name in the `tensors` signature, where TensorFlow allows only identifiers."""
+    name = re.sub(r"\W", "_", feature.encode("ascii", "backslashreplace").decode())
+    return name if name[:1].isalpha() and not keyword.iskeyword(name) else f"x{name}"
+
+
 class ServedModel:
     def __init__(self, path: str) -> None:
         if not tf.saved_model.contains_saved_model(path):
             raise DataError(f"{path} holds no SavedModel.")
         self._model = tf.saved_model.load(path)
 
-    @property
-    def input_kinds(self) -> dict[str, str]:
-        """The type of each feature that it takes, as far as it tells."""
+    def input_kind(self, feature: str) -> str | None:
+        """The type in which it takes a feature, if it does and tells."""
         tensors = self._model.signatures.get("tensors")
-        kinds = {dtype: kind for kind, dtype in DTYPES.items()}
-        specs = tensors.structured_input_signature[1] if tensors else {}
-        return {name: kinds[spec.dtype] for name, spec in specs.items() if spec.dtype in kinds}
+        spec = tensors and tensors.structured_input_signature[1].get(argument_name(feature))
+        return next((kind for kind, dtype in DTYPES.items() if spec and spec.dtype == dtype), None)
 
     def answer(self, windows: Table) -> dict[str, np.ndarray]:
         signature = self._model.signatures["serving_default"]

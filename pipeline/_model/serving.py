@@ -11,6 +11,7 @@ from tfx_sequences._options.window import MASK
 from tfx_sequences.ops._fitted import FittedStatistics
 from tfx_sequences.pipeline._model.answers import Head
 from tfx_sequences.pipeline._model.preprocessing import is_answer, is_input
+from tfx_sequences.pipeline._model.served import argument_name
 from tfx_sequences.records._decode import DTYPES
 
 
@@ -52,8 +53,10 @@ def export(
     def from_examples(examples: tf.Tensor) -> dict[str, tf.Tensor]:
         return answer(tf.io.parse_example(examples, spec))
 
-    def from_tensors(**features: tf.Tensor) -> dict[str, tf.Tensor]:
-        return answer(features)
+    arguments = {argument_name(name): name for name in spec}
+
+    def from_tensors(**given: tf.Tensor) -> dict[str, tf.Tensor]:
+        return answer({arguments[argument]: tensor for argument, tensor in given.items()})
 
     def trace(function: Any, *specs: Any, **named: Any) -> Any:
         return tf.function(function, autograph=False).get_concrete_function(*specs, **named)
@@ -61,8 +64,12 @@ def export(
     signatures = {
         "serving_default": trace(from_examples, tf.TensorSpec([None], tf.string, "examples"))
     }
-    if all(isinstance(feature, tf.io.FixedLenFeature) for feature in spec.values()):
-        tensors = {name: tf.TensorSpec([None, *f.shape], f.dtype, name) for name, f in spec.items()}
+    dense = all(isinstance(feature, tf.io.FixedLenFeature) for feature in spec.values())
+    if dense and len(arguments) == len(spec):
+        tensors = {
+            argument: tf.TensorSpec([None, *spec[name].shape], spec[name].dtype, argument)
+            for argument, name in arguments.items()
+        }
         signatures["tensors"] = trace(from_tensors, **tensors)
     tf.saved_model.save(module, path, signatures)
 

@@ -60,11 +60,12 @@ class Cells:
 
 def without_missing(column: Column, spellings: Sequence[str] | None) -> Column:
     """Empties the rows whose one value stands for none."""
-    if column.lengths.max(initial=0) > 1 or column.values.type != pa.string():
+    if column.values.type != pa.string():
         return column
     missing = pc.is_in(column.values, pa.array(MISSING if spellings is None else ["", *spellings]))
     if not pc.any(missing).as_py():
         return column
-    present, lengths = ~missing.to_numpy(zero_copy_only=False), column.lengths.copy()
-    lengths[lengths > 0] = present
-    return Column(column.values.filter(pc.invert(missing)), column.rows, lengths)
+    row = np.repeat(np.arange(column.rows), column.lengths)
+    present = ~missing.to_numpy(zero_copy_only=False) | (column.lengths[row] > 1)
+    lengths = np.bincount(row[present], minlength=column.rows)
+    return Column(column.values.filter(pa.array(present)), column.rows, lengths)

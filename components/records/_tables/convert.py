@@ -55,7 +55,7 @@ def _converter(reading: Reading, style: str) -> Callable[[pa.Array], pa.Array]:
         "bool": _booleans,
         "int": lambda values: _integers(plain(values)),
         "float": lambda values: _floats(plain(values)),
-        "time": lambda values: times(parse_dates(values, reading.day_first)),
+        "time": lambda values: times(parse_dates(values, reading.day_first is not False)),
         "epoch_s": lambda values: times(_scaled(plain(values), 9)),
         "epoch_ms": lambda values: times(_scaled(plain(values), 6)),
     }[reading.type]

@@ -52,7 +52,7 @@ def _integers(texts: pa.Array) -> np.ndarray:
 
 
 def order_evidence(texts: pa.Array) -> dict[str, int]:
-    """For `day_first`, `month_first` and `either_order`, the index of a text that shows it."""
+    """For each order of day, month and year that dates show, the index of one."""
     evidence: dict[str, int] = {}
     if not pc.any(pc.match_substring_regex(texts, r"^\d\d?[/.-]")).as_py():
         return evidence
@@ -61,6 +61,9 @@ def order_evidence(texts: pa.Array) -> dict[str, int]:
         first, second = _integers(groups["day"]), _integers(groups["month"])
         either = (first != second) & (np.maximum(first, second) <= 12) & (pattern in _NUMERIC)
         shown = {"day_first": first > 12, "month_first": second > 12, "either_order": either}
+        years = _integers(groups["year"])
+        if years.max(initial=0) <= 31 and len(np.unique(years)) > len(np.unique(first)):
+            shown["year_first"] = first > 12  # In 24/03/15 and 24/03/16 the last is no year.
         for name, chosen in shown.items():
             if chosen.any():
                 evidence.setdefault(name, int(at[chosen.argmax()]))

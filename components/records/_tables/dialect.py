@@ -84,11 +84,13 @@ def _fit(rows: Sequence[_Row], delimiter: str) -> float:
 
 
 def _find_header(rows: Sequence[_Row], width: int) -> int:
-    """The first row that names every column in use; the first column may be an unnamed index."""
+    """The first row that names every column that is much used; the first may be an index."""
     usual = [row.cells for row in rows if len(row.cells) == width]
-    used = [i for i in range(1, width) if any(cells[i] for cells in usual)]
+    filled = {i: sum(bool(cells[i]) for cells in usual) for i in range(1, width)}
+    used = [i for i, n in filled.items() if n >= max(filled.values()) / 2 > 0]
     for at, row in enumerate(rows):
         named = all(row.cells[i : i + 1] not in ([], [""]) for i in used)
+        named |= len(row.cells) == width and _names_values(row, rows[at + 1 :], all)
         if named and not row.cells[0].startswith("# " if len(row.cells) == width else "#"):
             wordy = len(row.cells) != width and _is_header(rows[at + 1 :], width)
             if not wordy:
@@ -121,7 +123,7 @@ def _check_header(header: _Row, below: Sequence[_Row]) -> None:
             f"line {line} looks like data, not like a header: {listed(header.cells, 6)}. Pass "
             f"column_names if there is no header, or skip_rows={header.start} if this is it."
         )
-    numbers = len(below) > 2 and sum(map(forms.is_value, below[1].cells)) > 1
+    numbers = len(below) > 2 and sum(map(forms.is_value, below[1].cells)) > 0
     words = (
         numbers and below[0].cells != header.cells and not any(map(forms.is_value, below[0].cells))
     )

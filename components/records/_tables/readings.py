@@ -19,12 +19,13 @@ class Reading(NamedTuple):
 
     Attributes:
         marks: the decimal mark, for each style of file.
+        day_first: None if no date shows it.
         text_because: the cell that made text of a column that has numbers or times too.
     """
 
     type: str
     marks: Mapping[str, str] = {}
-    day_first: bool = True
+    day_first: bool | None = None
     text_because: Place | None = None
 
 
@@ -34,6 +35,10 @@ def decide(
     """Each column's reading, from any number of `(name, style, evidence)`."""
     seen: dict[str, dict[str, Evidence]] = collections.defaultdict(dict)
     for name, style, evidence in observations:
+        # Such text is more likely a list or an address than a number of another country's.
+        foreign = {"jsonl": ("decimal,", "either,", "grouped,"), ",": ("grouped,",)}.get(style, ())
+        if not (options.decimal and style == ","):
+            evidence = {"text" if form in foreign else form: at for form, at in evidence.items()}
         seen[name][style] = {**evidence, **seen[name].get(style, {})}
     for name in options.column_types:
         if name not in seen:
@@ -86,7 +91,7 @@ def _marks_shown(evidence: Evidence) -> dict[str, Place]:
 
 def _mark(own: Evidence, others: Evidence, style: str, options: TableOptions) -> str:
     shown = _marks_shown(own)
-    if style == "parquet":
+    if style in ("parquet", "jsonl"):
         return "."
     if options.decimal:
         for mark in shown.keys() - {options.decimal}:
@@ -98,11 +103,13 @@ def _mark(own: Evidence, others: Evidence, style: str, options: TableOptions) ->
             f"has a decimal comma, but {point.value!r} ({point.path}, {point.line}) has a point. "
             f'Mend one, or pass column_types={{{point.column!r}: "text"}}.'
         )
-    if len(shown := shown or _marks_shown(others)) == 1:
-        return next(iter(shown))
-    # Where commas divide the cells, a point is a decimal point.
-    unsure = own.get("either,") or (None if style in (",", "jsonl") else own.get("either."))
-    if unsure:
+    elsewhere = {form[-1] for form in others if form.startswith("decimal")}
+    # Where commas divide the cells, a point is a decimal point, unless something says otherwise.
+    if style == "," and "either," not in own and not shown:
+        elsewhere.add(".")
+    if len(settled := shown.keys() or elsewhere) == 1:
+        return next(iter(settled))
+    if unsure := own.get("either,") or own.get("either."):
         raise unsure.error('could be a fraction or thousands. Pass decimal="." or decimal=",".')
     return "."
 
@@ -134,9 +141,14 @@ def _number_type(name: str, styles: Mapping[str, Evidence], marks: Mapping[str, 
     return "float"
 
 
-def _day_first(own: Evidence, others: Evidence, options: TableOptions) -> bool:
+def _day_first(own: Evidence, others: Evidence, options: TableOptions) -> bool | None:
     if options.day_first is not None:
         return options.day_first
+    if "year_first" in own:
+        raise own["year_first"].error(
+            "seems to have the year first, in two digits. Write years with four, "
+            "or pass day_first=True if that is the day."
+        )
     if "day_first" in own and "month_first" in own:
         other = own["day_first"]
         raise own["month_first"].error(
@@ -150,4 +162,4 @@ def _day_first(own: Evidence, others: Evidence, options: TableOptions) -> bool:
         raise own["either_order"].error(
             "could have the day or the month first. Pass day_first=True or day_first=False."
         )
-    return True
+    return None
