@@ -6,10 +6,11 @@ export NO_GCE_CHECK := true
 
 .PHONY: env run test test-extended lint bench lock
 
-env: $(VENV)/installed
+env: $(VENV)/installed$(TFX_LINE)
 
-$(VENV)/installed: setup.py $(wildcard locks/*.txt)
+$(VENV)/installed$(TFX_LINE): setup.py $(wildcard locks/*.txt)
 	@bash scripts/env.sh "$(VENV)" $(TFX_LINE)
+	@touch "$@"
 
 run: env
 	@"$(BIN)/tfx-sequences" run --example rain

@@ -142,7 +142,7 @@ BENCHMARKS = {
     "data.oversample": lambda: stream("oversample", 200_000),
     "data.window": lambda: stream("window", 40_000),
     "windower-scale": lambda: growth("SequenceWindower", two_workers=True),
-    "oversampler-scale": lambda: growth("Oversampler", two_workers=True),
+    "oversampler-scale": lambda: growth("Oversampler"),
     "normalizer-scale": lambda: growth("BatchNormalizer"),
     "tables-scale": lambda: growth("TableExampleGen"),
     "shapes": shapes,

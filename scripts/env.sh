@@ -23,4 +23,3 @@ fi
 # Without bytecode, every process spends about a minute on importing TFX.
 "$uv" pip sync --quiet --compile-bytecode --python "$venv/bin/python" "locks/tfx-$line.txt"
 "$uv" pip install --quiet --no-deps --python "$venv/bin/python" --editable .
-touch "$venv/installed"

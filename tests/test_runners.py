@@ -14,7 +14,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 import tfx_sequences as tfxs
 from tests.support import LOCAL, bag, parse, read_records, serialize, series
 from tfx_sequences import beam as blocks
-from tfx_sequences.beam import _chain, _operation
+from tfx_sequences.beam import _chain, _operation, _scratch
 
 ROWS = [
     {"id": i % 3, "t": i // 3, "v": float(i * i % 17), "y": int(i % 11 == 0)} for i in range(240)
@@ -30,6 +30,7 @@ WINDOWS = {
 
 @pytest.fixture(autouse=True)
 def several_blocks(monkeypatch):
+    monkeypatch.setattr(_scratch, "_LARGE_BYTES", 1500)
     monkeypatch.setattr(_operation, "SIZES", _operation.Sizes(block=2000, group=3000, shard=4000))
 
 

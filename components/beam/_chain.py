@@ -8,6 +8,7 @@ so the runner holds only their names.
 import dataclasses
 import functools
 import logging
+import random
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -16,7 +17,7 @@ import apache_beam as beam
 
 from tfx_sequences._errors import Error
 from tfx_sequences.beam._operation import Barrier, Each, Shuffle, Stage
-from tfx_sequences.beam._scratch import Scratch, pack, unpack
+from tfx_sequences.beam._scratch import Scratch, pack
 from tfx_sequences.beam._tally import Tally
 
 RESULT = "result"
@@ -53,7 +54,7 @@ class _Leg:
         self._done, self._logged = 0, 0.0
 
     def run(self, group: tuple[str, Iterable[bytes]]) -> Iterator[tuple[str, bytes]]:
-        key, values = group[0], map(unpack, group[1])
+        key, values = group[0], map(self.scratch.receive, group[1])
         tally = Tally()
         try:
             elements = values if key == _TALLY else self.open(key, values)
@@ -61,7 +62,7 @@ class _Leg:
             for number, result in enumerate(results):
                 # The origin is the same if this group runs again, and so are keys made from it.
                 target, value = self.close(f"{key}.{number}", result)
-                yield str(target), pack(value)
+                yield str(target), self.scratch.send(value)
                 self._progress()
         except Error as error:
             self.scratch.publish_error(error)
@@ -99,8 +100,10 @@ def _park(scratch: Scratch, origin: str, pair: tuple[Any, Any]) -> tuple[str, An
 def _plan(scratch: Scratch, barrier: Barrier, key: str, values: Iterable[Any]) -> Iterator[Any]:
     tally, waiting = _split_tallies(values)
     if waiting:
-        waiting.sort(key=lambda entry: entry[0])
+        waiting.sort(key=lambda entry: (len(entry[0]), entry[0]))
         plan = scratch.park(barrier.plan(tally, [summary for _, _, summary in waiting]))
+        # Runners deal keys out in turn, and large and small blocks tend to alternate.
+        random.Random(0).shuffle(waiting)
         yield from ((origin, (item, plan)) for origin, item, _ in waiting)
     yield tally
 

@@ -4,13 +4,20 @@ import dataclasses
 import os
 import pickle
 import uuid
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import tensorflow as tf
 
 from tfx_sequences._errors import Error
 from tfx_sequences.records import _files
+
+
+_LARGE_BYTES = 32 << 10
+
+
+class _OnDisk(NamedTuple):
+    path: str
 
 
 def pack(value: Any) -> bytes:
@@ -43,6 +50,21 @@ class Scratch:
 
     def fetch(self, path: str) -> Any:
         return unpack(_files.read(path))
+
+    def send(self, value: Any) -> bytes:
+        """A value for a shuffle. A large one stays on disk, where a file costs next to nothing.
+
+        A local runner would hold four times the data, and pass it all through its own process.
+        """
+        packed = pack(value)
+        if len(packed) < _LARGE_BYTES or "://" in self.folder:
+            return packed
+        _files.write(path := self.new_path("parked"), packed)
+        return pack(_OnDisk(path))
+
+    def receive(self, packed: bytes) -> Any:
+        value = unpack(packed)
+        return self.fetch(value.path) if isinstance(value, _OnDisk) else value
 
     def publish(self, name: str, value: Any) -> None:
         """Leaves a value for the launcher. It appears whole or not at all."""
