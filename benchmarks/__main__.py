@@ -140,7 +140,7 @@ BENCHMARKS = {
         "TableExampleGen", "csv_example_gen", lambda a, b: agreement.same_examples(a, b, "id", "t")
     ),
     "data.oversample": lambda: stream("oversample", 200_000),
-    "data.window": lambda: stream("window", 40_000),
+    "data.window": lambda: stream("window", 400_000),
     "windower-scale": lambda: growth("SequenceWindower", two_workers=True),
     "oversampler-scale": lambda: growth("Oversampler"),
     "normalizer-scale": lambda: growth("BatchNormalizer"),

@@ -56,8 +56,11 @@ def timed(function, runs, before=lambda: None):
 def measure(name, source, output, runs, warm_up=None, beam_args=(), options=None):
     if hasattr(streams, name):
         make = getattr(streams, name)
-        np.save(output, streams.drain(make(source)))
-        return timed(lambda: streams.drain(make(source)), runs)
+        last = {}
+        streams.drain(make(2000))
+        found = timed(lambda: last.update(values=streams.drain(make(source))), runs)
+        np.save(output, last["values"])
+        return found
     if name == "floor":
         return timed(contestants.floor(source, output), runs)
 

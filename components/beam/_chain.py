@@ -1,4 +1,4 @@
-"""Runs stages as one unbranched chain of FlatMap and GroupByKey.
+"""Runs stages as one unbranched chain of ParDo and GroupByKey.
 
 Every Beam runner can run such a chain, Dask's included, which keeps only the last of several
 sinks and recomputes a side input for each reader. At a barrier the items wait in scratch files,
@@ -79,6 +79,14 @@ class _Leg:
             self._logged = now
 
 
+class _RunLeg(beam.DoFn):
+    def __init__(self, leg: _Leg) -> None:
+        self._leg = leg
+
+    def process(self, group: Any) -> Iterator[Any]:
+        return self._leg.run(group)
+
+
 def _each(key: str, values: Iterable[Any]) -> Iterable[Any]:
     return values
 
@@ -147,10 +155,8 @@ def build_chain(
     scratch: Scratch,
 ) -> None:
     """Adds the stages. The last one's results are published as `RESULT`, with the tally."""
-    groups = [(str(number), [pack(task)]) for number, task in enumerate(tasks)]
-    chain = pipeline | "Tasks" >> beam.Create(groups)
+    keyed = [(str(number), pack(task)) for number, task in enumerate(tasks)]
+    chain = pipeline | "Tasks" >> beam.Create(keyed, reshuffle=False)
     for number, leg in enumerate(_legs(name, stages, scratch), start=1):
-        if number > 1:
-            chain = chain | f"Group{number}" >> beam.GroupByKey()
-        step = beam.FlatMap(leg.run).with_input_types(Any).with_output_types(tuple[str, bytes])
-        chain = chain | f"Step{number}" >> step
+        step = beam.ParDo(_RunLeg(leg)).with_output_types(tuple[str, bytes])
+        chain = chain | f"Group{number}" >> beam.GroupByKey() | f"Step{number}" >> step

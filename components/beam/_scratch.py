@@ -12,7 +12,6 @@ import tensorflow as tf
 from tfx_sequences._errors import Error
 from tfx_sequences.records import _files
 
-
 _LARGE_BYTES = 32 << 10
 
 

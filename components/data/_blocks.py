@@ -56,7 +56,9 @@ def blocks_with(
     if is_uniform(spec):
         # A call for each element would cost more than all the rest of a transform.
         try:
-            return dataset.batch(size).map(lambda *b: _vectorised(result, whole(b, spec)))
+            return (
+                dataset.batch(size).map(lambda *b: _vectorised(result, whole(b, spec))).prefetch(1)
+            )
         except Exception:  # The call below repeats any error that is the function's own.
             pass
     pairs = dataset.map(lambda *e: (whole(e, spec), result(whole(e, spec))))
