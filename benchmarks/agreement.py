@@ -10,7 +10,7 @@ from tfx_sequences.records._hashing import hash_rows
 
 
 def _batches(folder):
-    paths = sorted(str(path) for path in Path(folder, "Split-train").iterdir())
+    paths = sorted(str(path) for path in Path(folder).glob("Split-*/*"))
     return tf.data.TFRecordDataset(paths, "GZIP").batch(20_000).as_numpy_iterator()
 
 
