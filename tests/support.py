@@ -47,7 +47,7 @@ def parse(record):
     found = tf.train.Example.FromString(record).features.feature
     lists = {k: getattr(f, f.WhichOneof("kind") or "int64_list").value for k, f in found.items()}
     return {
-        name: [v.decode() if isinstance(v, bytes) else v for v in values]
+        name: [v.decode(errors="replace") if isinstance(v, bytes) else v for v in values]
         for name, values in lists.items()
         if values
     }
@@ -83,7 +83,7 @@ def plain(value):
         return [plain(item) for item in value]
     if isinstance(value, float):
         return "nan" if math.isnan(value) else f"{value + 0:.6g}f"
-    return value.decode() if isinstance(value, bytes) else value
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
 def bag(rows):

@@ -1,12 +1,14 @@
 """Our framing, encoding and decoding, against TensorFlow's and protobuf's."""
 
 import gzip
+import itertools
 import struct
 import tempfile
 
 import numpy as np
 import pytest
 import tensorflow as tf
+from google.protobuf import message
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -120,17 +122,30 @@ def test_unusual_but_valid_encodings_are_read():
     assert present(block.to_dicts()) == [{"a": [3], "b": [2.0]}, {"a": [4, 5]}, {}]
 
 
-@more
-@given(examples(), st.data())
-def test_a_damaged_example_is_refused_or_read_as_protobuf_reads_it(rows, data):
-    record = bytearray(serialize(rows[0]))
-    record[data.draw(st.integers(0, len(record) - 1))] = data.draw(st.integers(0, 255))
-    try:
-        found = Block.from_records([bytes(record)]).to_dicts()
-    except DataError:
-        return
-    stored = tf.train.Example.FromString(bytes(record)).features.feature
-    expected = {
-        k: list(getattr(f, f.WhichOneof("kind") or "int64_list").value) for k, f in stored.items()
-    }
-    assert repr(sorted(found[0].items())) == repr(sorted(expected.items()))
+def test_a_damaged_example_is_refused_or_read_as_the_libraries_read_it():
+    record, refused = serialize({"a": [1, 300]}), 0
+    for at, byte in itertools.product(
+        range(len(record)), [0, 1, 0x0A, 0x12, 0x1A, 0x62, 0x80, 0xFF]
+    ):
+        damaged = record[:at] + bytes([byte]) + record[at + 1 :]
+        try:
+            (found,) = present(Block.from_records([damaged]).to_dicts())
+        except DataError:
+            refused += 1
+            continue
+        try:
+            expected = parse(damaged)
+        except message.DecodeError:  # TensorFlow's parser is the more lenient inside a list.
+            dtype = {0x0A: tf.string, 0x12: tf.float32}.get(damaged[9], tf.int64)
+            parsed = tf.io.parse_single_example(damaged, {"a": tf.io.RaggedFeature(dtype)})
+            expected = present([{"a": parsed["a"].numpy().tolist()}])[0]
+        assert plain(found) == plain(expected), damaged
+    assert refused > 60
+
+
+@pytest.mark.parametrize(
+    "record", [serialize({"\0": 1}), serialize({"a": 1}).replace(b"\x1a", b"\0")]
+)
+def test_a_feature_that_would_go_unseen_is_refused(record):
+    with pytest.raises(DataError):
+        Block.from_records([record]).to_dicts()

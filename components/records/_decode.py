@@ -7,7 +7,7 @@ import tensorflow as tf
 from google.protobuf import message
 
 from tfx_sequences._errors import DataError
-from tfx_sequences.records._columns import Column, Table, two_types
+from tfx_sequences.records._columns import HIDDEN, Column, Table, two_types
 from tfx_sequences.records._wire import find_features
 
 DTYPES = {"int": tf.int64, "float": tf.float32, "text": tf.string}
@@ -17,9 +17,13 @@ def decode(records: Sequence[bytes]) -> Table:
     found = find_features(records)
     if found is None:
         records = [_rewritten(record) for record in records]
-        found = find_features(records) or set()
+        found = find_features(records)
+    if found is None:
+        raise DataError("a record is not a tf.Example: a feature is malformed.")
     kinds: dict[str, str | None] = {}
     for name, kind in sorted(found, key=str):
+        if not name or name.startswith(HIDDEN):
+            raise DataError(f"{name!r} cannot be the name of a feature.")
         if kind and kinds.get(name):
             raise two_types(name, kind, kinds[name])
         kinds[name] = kind or kinds.get(name)

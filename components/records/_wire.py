@@ -53,7 +53,8 @@ def _walk(records: Sequence[bytes], found: dict[int, _Feature]) -> None:
         name, name_end = _field(data, entry, _FIELD_1)
         feature, feature_end = _field(data, name_end, _FIELD_2)
         _require(feature_end == at)
-        kind = data.take(feature) * (feature < feature_end)
+        kind = data.take(feature) * (has_list := feature < feature_end)
+        _require((kind > 0) == has_list)
         identity = _identity(words, name, name_end - name, kind)
         for new in set(pa.array(identity).unique().to_pylist()) - found.keys():
             i = np.argmax(identity == np.uint64(new))
