@@ -32,3 +32,8 @@ def tiny_blocks(monkeypatch):
     from tfx_sequences.beam import _operation
 
     monkeypatch.setattr(_operation, "SIZES", _operation.Sizes(block=200, group=150, shard=400))
+
+
+def pytest_make_parametrize_id(val):
+    """Protobuf orders a map anew in each process, and xdist's workers must agree on test names."""
+    return "bytes" if isinstance(val, bytes) else None
