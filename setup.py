@@ -55,7 +55,7 @@ setup(
             "mypy",
             "nbformat",
             "psutil",
-            "pytest",
+            "pytest>=9",
             "pytest-xdist",
             "ruff",
             "types-PyYAML",

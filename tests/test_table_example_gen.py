@@ -1,5 +1,6 @@
 """A table as people save it gives the same examples as a clean one, or an error that says why."""
 
+import csv
 import datetime
 import gzip
 import io
@@ -7,10 +8,15 @@ import json
 
 import pyarrow as pa
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from pyarrow import parquet
 
 import tfx_sequences as tfxs
 from tests.support import bag, rows_of
+from tfx_sequences._options.table import TableOptions
+from tfx_sequences.records._tables.delimited import read_delimited
+from tfx_sequences.records._tables.pieces import whole_rows
 
 CLEAN = """\
 site,time,temp,count,ok,code
@@ -298,6 +304,28 @@ def test_a_row_longer_than_a_block_is_read_up_to_the_limit(lab, tiny_blocks):
     assert column(lab, *values) == values
     with pytest.raises(tfxs.DataError, match="max_record_bytes"):
         column(lab, *values, max_record_bytes=1000)
+
+
+@given(st.text('a,;"\n é', max_size=60), st.sampled_from(",; "), st.integers(1, 20))
+@settings(max_examples=settings.default.max_examples * 10)
+def test_text_is_cut_only_between_rows(text, delimiter, size):
+    def rows(text):
+        return list(csv.reader(io.StringIO(text), delimiter=delimiter))
+
+    pieces = [piece.decode() for piece in whole_rows(io.StringIO(text), delimiter, size, 100)]
+    assert "".join(pieces) == text
+    assert [row for piece in pieces for row in rows(piece)] == rows(text)
+    single = whole_rows(io.StringIO(text), delimiter, 1, 100)
+    assert len(list(single)) == len(rows(text))
+
+
+def test_a_read_that_fails_half_way_returns_every_time(tmp_path):
+    """Given a Python file, Arrow deadlocks within a few hundred tries."""
+    path = tmp_path / "a.csv"
+    path.write_text("i,v\n" + "1,a\n" * 150 + "\n1,a,b\n" + "1,a\n" * 5000)
+    for _ in range(300):
+        with pytest.raises(tfxs.DataError, match="line 153, column 3"):
+            list(read_delimited(str(path), TableOptions.model_construct(), 200))
 
 
 def test_input_config_gives_splits_and_the_newest_span(lab):

@@ -17,7 +17,8 @@ def read_batches(path: str, block_bytes: int) -> Iterator[tuple[int, dict[str, C
     """Row counts and columns, with Parquet's own types but for times, which become text."""
     with _files.reading(path) as file:
         try:
-            reader = parquet.ParquetFile(file)
+            # Without pre_buffer, no thread of Arrow's calls this Python file.
+            reader = parquet.ParquetFile(file, pre_buffer=False)
             groups = map(reader.metadata.row_group, range(reader.num_row_groups))
             size = sum(group.total_byte_size for group in groups)
             rows = max(1, min(65536, block_bytes * reader.metadata.num_rows // max(size, 1)))

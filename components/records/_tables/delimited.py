@@ -1,7 +1,6 @@
 """CSV and its kin as cells."""
 
 import csv
-import io
 import itertools
 from collections.abc import Iterator
 from typing import Any
@@ -16,26 +15,11 @@ from tfx_sequences._options.table import TableOptions
 from tfx_sequences.records._columns import Column
 from tfx_sequences.records._tables.cells import Cells, without_missing
 from tfx_sequences.records._tables.dialect import Dialect, find_dialect
+from tfx_sequences.records._tables.pieces import LongRowError, whole_rows
 from tfx_sequences.records._tables.text import find_encoding, open_text
 
 _SAMPLE_LINES = 100
 _UNNAMED = "unnamed_"
-
-
-class _Utf8(io.RawIOBase):
-    """Text as the bytes that Arrow reads. Quotes are rare, and it notes whether it saw one."""
-
-    def __init__(self, text: io.TextIOWrapper) -> None:
-        self._text, self._pending, self.has_quotes = text, b"", False
-
-    def readable(self) -> bool:
-        return True
-
-    def read(self, size: int = -1) -> bytes:
-        data = self._pending + self._text.read(max(size - len(self._pending), 0)).encode()
-        self.has_quotes |= b'"' in data
-        self._pending = data[size:]
-        return data[:size]
 
 
 def read_delimited(path: str, options: TableOptions, block_bytes: int) -> Iterator[Cells]:
@@ -70,52 +54,44 @@ class _Reader:
 
     def read(self, block_bytes: int) -> Iterator[Cells]:
         limit = self._options.max_record_bytes
-        while True:
-            with open_text(self._path, self._encoding) as text:
-                try:
-                    yield from self._attempt(text, min(block_bytes, limit))
-                    self._check_shape()
-                    break
-                except pa.ArrowInvalid as error:
-                    if "Empty CSV" in str(error):
-                        break
-                    if "straddl" not in str(error) and "cannot infer" not in str(error):
-                        self._check_shape()
-                        raise DataError(f"it cannot be read as CSV ({error}).") from None
-                    # A row is longer than a block.
-                    self._check_quotes()
-                    check_limit(
-                        "bytes in a row, at least", block_bytes + 1, "max_record_bytes", limit
-                    )
-            block_bytes *= 8
+        with open_text(self._path, self._encoding) as text:
+            for _ in range(self._dialect.lines_before):
+                text.readline()
+            try:
+                for piece in whole_rows(text, self._dialect.delimiter, block_bytes, limit):
+                    for batch in filter(len, self._parse(piece)):
+                        yield self._cells(batch, has_quotes=b'"' in piece)
+            except LongRowError as error:
+                self._check_quotes()
+                check_limit("bytes in a row, at least", error.args[0], "max_record_bytes", limit)
         skipped = {"blank_rows": len(self._odd)}
         yield Cells(self._path, self._dialect.style, np.zeros(0), {}, {}, skipped, self._encoding)
 
-    def _attempt(self, text: io.TextIOWrapper, block_bytes: int) -> Iterator[Cells]:
-        for _ in range(self._dialect.lines_before):
-            text.readline()
-        self._odd, source, seen = [], _Utf8(text), 0
-        batches = arrow_csv.open_csv(
-            source,
-            arrow_csv.ReadOptions(
-                use_threads=False, block_size=block_bytes, column_names=self._names
-            ),
-            arrow_csv.ParseOptions(
-                delimiter=self._dialect.delimiter,
-                newlines_in_values=True,
-                ignore_empty_lines=False,
-                invalid_row_handler=self._on_odd_row,
-            ),
-            arrow_csv.ConvertOptions(column_types=dict.fromkeys(self._names, pa.string())),
-        )
-        for batch in batches:
-            fresh, seen = batch.slice(min(self._rows - seen, len(batch))), seen + len(batch)
-            if len(fresh):
-                yield self._cells(fresh, source.has_quotes)
+    def _parse(self, piece: bytes) -> list[pa.RecordBatch]:
+        before = self._rows + len(self._odd)
 
-    def _on_odd_row(self, row: Any) -> str:
-        self._odd.append(row)
-        return "error" if self._holds_data(row) else "skip"
+        def on_odd_row(row: Any) -> str:
+            self._odd.append(row._replace(number=before + row.number))
+            return "error" if self._holds_data(row) else "skip"
+
+        reading = arrow_csv.ReadOptions(
+            use_threads=False, block_size=min(len(piece) + 1, 2**31 - 1), column_names=self._names
+        )
+        parsing = arrow_csv.ParseOptions(
+            delimiter=self._dialect.delimiter,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=on_odd_row,
+        )
+        as_text = arrow_csv.ConvertOptions(column_types=dict.fromkeys(self._names, pa.string()))
+        copy = pa.BufferOutputStream()  # Arrow's threads can free this without the interpreter.
+        copy.write(piece)
+        try:
+            # In pyarrow 10, read_csv also searches all of Python's objects, at every call.
+            return list(arrow_csv.open_csv(copy.getvalue(), reading, parsing, as_text))
+        except pa.ArrowInvalid as error:
+            self._check_shape()
+            raise DataError(f"it cannot be read as CSV ({error}).") from None
 
     def _holds_data(self, row: Any) -> bool:
         return bool(row.text.strip(' \t\n"\x1a' + self._dialect.delimiter))
@@ -196,6 +172,5 @@ def _equal(arrays: list[pa.Array], values: list[str]) -> np.ndarray:
     same = np.ones(len(arrays[0]), bool)
     for array, value in zip(arrays, values, strict=True):
         if same.any():
-            matches = pc.is_in(array, pa.array([value, "\ufeff" + value]))
-            same &= matches.to_numpy(zero_copy_only=False)
+            same &= pc.equal(array, value).to_numpy(zero_copy_only=False)
     return same
