@@ -4,6 +4,7 @@ import gzip
 import itertools
 import struct
 import tempfile
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -12,10 +13,10 @@ from google.protobuf import message
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support import parse, plain, serialize, write_records
+from tests.support import features, parse, plain, serialize, write_records
 from tfx_sequences import DataError
 from tfx_sequences.beam import Block
-from tfx_sequences.records import _tfrecord
+from tfx_sequences.records import _decode, _encode, _tfrecord
 
 more = settings(max_examples=settings.default.max_examples * 6)
 records = st.lists(st.binary(max_size=40), max_size=8)
@@ -70,6 +71,23 @@ def test_a_damaged_file_is_refused_whenever_tensorflow_refuses_it(written, data)
             assert ours(path) == expected
 
 
+def test_every_flipped_bit_is_found_and_its_record_named(tmp_path):
+    write_records(path := tmp_path / "file", [b"abcd", b"", b"efgh"])
+    content = path.read_bytes()
+    for at, bit in itertools.product(range(len(content)), range(8)):
+        path.write_bytes(content[:at] + bytes([content[at] ^ 1 << bit]) + content[at + 1 :])
+        number = 1 + (at >= 20) + (at >= 36)
+        with pytest.raises(DataError, match=f"record {number} has a bad checksum"):
+            ours(str(path))
+
+
+def test_a_sound_file_is_verified_in_one_step(tmp_path, monkeypatch):
+    """A wrong `_RESTART` would change no result: each record would then be checked singly."""
+    monkeypatch.delattr(_tfrecord, "_check")
+    write_records(path := f"{tmp_path}/file", written := [b"a" * size for size in range(50)])
+    assert ours(path) == written
+
+
 def test_a_plain_file_that_begins_as_gzip_does_is_read(tmp_path):
     write_records(path := f"{tmp_path}/file", written := [bytes(0x8B1F)])
     assert ours(path) == written
@@ -115,6 +133,36 @@ def test_decoding_and_encoding_agree_with_protobuf(rows):
     assert exact(map(parse, Block.from_dicts(rows).to_records())) == expected
 
 
+def in_order(row, names):
+    """A record with its features in the given order, which protobuf would choose by itself."""
+    entries = b"".join(features({name: row[name]}).SerializeToString() for name in names)
+    return _encode._header(0x0A, len(entries)) + entries
+
+
+@more
+@given(examples(), st.data())
+def test_neither_the_order_of_features_nor_the_chunks_change_what_is_decoded(rows, data):
+    records = [in_order(row, data.draw(st.permutations(list(row)))) for row in rows]
+    with mock.patch.object(_decode, "_RECORDS_AT_ONCE", data.draw(st.integers(1, 5))):
+        found = Block.from_records(records).to_dicts()
+    assert exact(present(found)) == exact(map(parse, records))
+
+
+@pytest.mark.parametrize("beside", [{"a": 9, "b": 9}, {"b": 9}])
+def test_of_a_feature_that_is_given_twice_the_last_counts(beside):
+    entries = b"".join(features({"a": value}).SerializeToString() for value in (0.5, 2))
+    records = [_encode._header(0x0A, len(entries)) + entries, in_order(beside, beside)]
+    assert present(Block.from_records(records).to_dicts()) == [{"a": [2]}, parse(records[1])]
+
+
+@pytest.mark.parametrize("at_once", [1, 2])
+def test_a_feature_with_two_types_is_refused_also_if_one_list_is_empty(at_once, monkeypatch):
+    monkeypatch.setattr(_decode, "_RECORDS_AT_ONCE", at_once)
+    empty = b"\n\x09\n\x07\n\x01a\x12\x02\x12\x00"
+    with pytest.raises(DataError, match="'a' has two types, float and int"):
+        Block.from_records([serialize({"a": 1}), empty]).to_dicts()
+
+
 def test_unusual_but_valid_encodings_are_read():
     joined = serialize({"a": 1, "b": 2.0}) + serialize({"a": 3})
     unpacked = b"\n\x0d\n\x0b\n\x01a\x12\x06\x1a\x04\x08\x04\x08\x05"
@@ -122,8 +170,9 @@ def test_unusual_but_valid_encodings_are_read():
     assert present(block.to_dicts()) == [{"a": [3], "b": [2.0]}, {"a": [4, 5]}, {}]
 
 
-def test_a_damaged_example_is_refused_or_read_as_the_libraries_read_it():
-    record, refused = serialize({"a": [1, 300]}), 0
+@pytest.mark.parametrize("values", [[1, 300], [-1], [0.5], ["x"], ["x", "yz"]], ids=str)
+def test_a_damaged_example_is_refused_or_read_as_the_libraries_read_it(values):
+    record, refused = serialize({"a": values}), 0
     for at, byte in itertools.product(
         range(len(record)), [0, 1, 0x0A, 0x12, 0x1A, 0x62, 0x80, 0xFF]
     ):

@@ -11,13 +11,13 @@ from tfx_sequences._errors import DataError, check_limit, unknown
 from tfx_sequences._options.normalize import CENTER, SCALE, NormalizeOptions
 from tfx_sequences._options.window import FUTURE, MASK
 from tfx_sequences.beam._moments import Moments, PooledMeasures, moments_by_group
-from tfx_sequences.beam._operation import WITH_LAYOUT, Barrier, Each, Operation, Stage, grouped
+from tfx_sequences.beam._operation import WITH_LAYOUT, Barrier, Each, Operation, Stage
 from tfx_sequences.beam._tally import SAMPLES, Tally
 from tfx_sequences.ops import _fitted
 from tfx_sequences.ops._features import check_names, history, normalize_features
 from tfx_sequences.ops._statistics import settle
 from tfx_sequences.records._block import Block, table_of
-from tfx_sequences.records._columns import Column, Table
+from tfx_sequences.records._columns import Column, Table, grouped
 from tfx_sequences.records._hashing import hash_rows
 from tfx_sequences.records._layout import Layout
 from tfx_sequences.records._tensors import to_column, to_tensor

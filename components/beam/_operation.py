@@ -8,8 +8,6 @@ import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, ClassVar, Generic, TypeVar
 
-import numpy as np
-
 from tfx_sequences._errors import DataError
 from tfx_sequences._options.base import ComponentOptions
 from tfx_sequences.beam._tally import Tally
@@ -78,6 +76,8 @@ class Operation(abc.ABC, Generic[OptionsT]):
         """The first stage's input, from files of one split."""
         size, limit = self.sizes.block, self.options.max_record_bytes
         blocks = (block for file in files for block in read_blocks(file, size, limit))
+        if not self.KEEPS_RECORDS:
+            blocks = (Block(block.split, table_of(block)) for block in blocks)
         return coalesce(blocks, size)
 
     def stages(self) -> list[Stage]:
@@ -160,12 +160,3 @@ def _layout(tally: Tally, summaries: list[None]) -> Layout:
 
 # Pairs each block with the layout of the whole data set.
 WITH_LAYOUT: list[Stage] = [Each(_wait), Barrier(_layout)]
-
-
-def grouped(keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-    """Each distinct key of a small range, with the places where it stands."""
-    if not len(keys):
-        return
-    order = np.argsort(keys.astype(np.min_scalar_type(keys.max())), kind="stable")
-    for places in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
-        yield int(keys[places[0]]), places

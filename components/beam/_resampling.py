@@ -16,13 +16,13 @@ import tensorflow as tf
 
 from tfx_sequences._errors import DataError, check_limit, prefixed, unknown
 from tfx_sequences._options.resample import ResampleOptions
-from tfx_sequences.beam._operation import Barrier, Each, Operation, Shuffle, Stage, grouped
+from tfx_sequences.beam._operation import Barrier, Each, Operation, Shuffle, Stage
 from tfx_sequences.beam._tally import Tally
 from tfx_sequences.ops._resample import class_targets, copies_by_chance, copies_by_rank
 from tfx_sequences.records import _sequence_examples
 from tfx_sequences.records._block import Block, table_of
 from tfx_sequences.records._classes import classes_of, single_values
-from tfx_sequences.records._columns import Column, places_within
+from tfx_sequences.records._columns import Column, grouped, places_within
 from tfx_sequences.records._hashing import hash_rows, ranks_within, uniform
 from tfx_sequences.report import _charts
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from tfx_sequences.records import _decode, _python, _sequence_examples
+from tfx_sequences.records._buffer import Buffer
 from tfx_sequences.records._columns import Table
 from tfx_sequences.records._encode import encode
 
@@ -19,7 +20,7 @@ class Block:
         self,
         split: str,
         _table: Table | None = None,
-        _records: Sequence[bytes] | None = None,
+        _records: Sequence[bytes] | Buffer | None = None,
         _sequential: bool = False,
     ) -> None:
         self.split = split
@@ -43,6 +44,8 @@ class Block:
 
     def to_records(self) -> Sequence[bytes]:
         """Each example serialised."""
+        if isinstance(self._records, Buffer):
+            self._records = list(self._records)
         return encode(table_of(self)) if self._records is None else self._records
 
     def __len__(self) -> int:

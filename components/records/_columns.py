@@ -1,7 +1,7 @@
 """Examples in columnar form."""
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -122,6 +122,15 @@ def places_within(lengths: np.ndarray) -> np.ndarray:
     return np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
 
 
+def grouped(keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """Each distinct key of a small range, with the places where it stands."""
+    if not len(keys):
+        return
+    order = np.argsort(keys.astype(np.min_scalar_type(keys.max())), kind="stable")
+    for places in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
+        yield int(keys[places[0]]), places
+
+
 @dataclasses.dataclass(frozen=True)
 class Table:
     """Columns of equal length. A column that is not there reads as missing in every row."""
@@ -161,10 +170,11 @@ class Table:
         rows, columns = sum(table.rows for table in tables), {}
         for name in dict.fromkeys(name for table in tables for name in table.columns):
             parts = [table[name] for table in tables]
-            typed = [part for part in parts if len(part.values)]
+            typed = [part for part in parts if not pa.types.is_null(part.values.type)] or parts
             if len({part.values.type for part in typed}) > 1:
                 raise two_types(name, *{part.kind for part in typed})
-            typed = typed or [max(parts, key=lambda part: part.kind or "")]
             values = pa.concat_arrays([part.values for part in typed])
-            columns[name] = Column(values, rows, np.concatenate([part.lengths for part in parts]))
+            width = parts[0].width if len({part.width for part in parts}) == 1 else None
+            lengths = np.concatenate([part.lengths for part in parts]) if width is None else width
+            columns[name] = Column(values, rows, lengths)
         return cls(rows, columns)

@@ -13,9 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfx_sequences.records._columns import Column, Table
-
-_FIELD_1, _FIELD_2 = b"\x0a", b"\x12"
-_LIST_FIELDS = {"text": _FIELD_1, "float": _FIELD_2, "int": b"\x1a"}
+from tfx_sequences.records._wire import FIELD_1, FIELD_2, LIST_FIELDS
 
 
 def encode(table: Table) -> list[bytes]:
@@ -25,26 +23,26 @@ def encode(table: Table) -> list[bytes]:
         values = _values(column)
         parts += [_by_size([values], functools.partial(_entry_header, name, column.kind)), values]
     if not parts or not table.rows:
-        return [_header(_FIELD_1, 0)] * table.rows
-    outer = _by_size(parts, functools.partial(_header, _FIELD_1))
+        return [_header(FIELD_1, 0)] * table.rows
+    outer = _by_size(parts, functools.partial(_header, FIELD_1))
     return _joined(outer, *parts).to_numpy(zero_copy_only=False).tolist()
 
 
-def _header(field: bytes, size: int) -> bytes:
+def _header(tag: int, size: int) -> bytes:
     """What precedes `size` bytes in a field: its tag, and the size as a varint."""
     digits = [size >> shift & 0x7F for shift in range(0, max(size.bit_length(), 1), 7)]
-    return field + bytes([digit | 0x80 for digit in digits[:-1]] + digits[-1:])
+    return bytes([tag, *(digit | 0x80 for digit in digits[:-1]), digits[-1]])
 
 
 def _entry_header(name: str, kind: str | None, size: int) -> bytes:
     """All of a feature but its values, from the inside out."""
     header = b""
     if size:
-        header = b"" if kind == "text" else _header(_FIELD_1, size)
-        header = _header(_LIST_FIELDS[kind or ""], len(header) + size) + header
+        header = b"" if kind == "text" else _header(FIELD_1, size)
+        header = _header(LIST_FIELDS[kind or ""], len(header) + size) + header
     key = name.encode()
-    header = _header(_FIELD_1, len(key)) + key + _header(_FIELD_2, len(header) + size) + header
-    return _header(_FIELD_1, len(header) + size) + header
+    header = _header(FIELD_1, len(key)) + key + _header(FIELD_2, len(header) + size) + header
+    return _header(FIELD_1, len(header) + size) + header
 
 
 def _by_size(parts: list[pa.Array], header: Callable[[int], bytes]) -> pa.Array:
@@ -69,7 +67,7 @@ def _values(column: Column) -> pa.Array:
         offsets = column.offsets if starts is None else starts[column.offsets]
     else:
         texts = _joined(
-            _by_size([column.values], functools.partial(_header, _FIELD_1)), column.values
+            _by_size([column.values], functools.partial(_header, FIELD_1)), column.values
         )
         _, starts, data = texts.buffers()
         offsets = np.frombuffer(starts, np.int64, len(texts) + 1)[column.offsets]

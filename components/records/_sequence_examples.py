@@ -1,6 +1,6 @@
 """As much of SequenceExample as resampling needs: its context, and its values for hashing."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import pyarrow as pa
 import tensorflow as tf
@@ -15,11 +15,12 @@ _LISTS = "##feature_lists##"
 _MESSAGE, _FIELDS = "tensorflow.SequenceExample", ["context", "feature_lists"]
 
 
-def decode(records: Sequence[bytes]) -> Table:
+def decode(records: Iterable[bytes]) -> Table:
     """The context as features, and the feature lists as hidden columns."""
+    records = list(records)
     decoder = sequence_example_coder.SequenceExamplesToRecordBatchDecoder(_LISTS)
     try:
-        batch = decoder.DecodeBatch(list(records))
+        batch = decoder.DecodeBatch(records)
     except RuntimeError as error:
         raise DataError(f"a record is not a SequenceExample ({error}).") from None
     arrays = dict(zip(batch.schema.names, batch.columns, strict=True))

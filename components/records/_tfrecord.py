@@ -14,19 +14,22 @@ from isal import igzip
 
 from tfx_sequences._errors import DataError, check_limit
 from tfx_sequences.records import _files
+from tfx_sequences.records._buffer import SPARE, Buffer, at_every_byte
 
 _LENGTH, _HEADER = struct.Struct("<Q"), struct.Struct("<QI")
 _FRAME_BYTES = _HEADER.size + 4
+_MASK = 0xA282EAD8
+_RESTART = 0x9BE09BAB  # The four bytes whose CRC is 0, as that of no bytes is.
 
 
-def read_records(path: str, block_bytes: int, max_record_bytes: int) -> Iterator[list[bytes]]:
-    """Yields lists of about `block_bytes`, with every checksum verified."""
+def read_records(path: str, block_bytes: int, max_record_bytes: int) -> Iterator[Buffer]:
+    """Yields records about `block_bytes` at a time, with every checksum verified."""
     with _files.reading(path, gzipped=_is_gzipped(path)) as file:
         pending, count = b"", 0
         while chunk := file.read(block_bytes):
-            data = pending + chunk
+            data = b"".join([pending, chunk, SPARE])
             records, used = _split(data, count, max_record_bytes)
-            pending, count = data[used:], count + len(records)
+            pending, count = data[used : -len(SPARE)], count + len(records)
             if records:
                 yield records
         if pending:
@@ -53,40 +56,50 @@ def _is_gzipped(path: str) -> bool:
     return start.startswith(_files.GZIP_MAGIC)
 
 
-def _split(data: bytes, before: int, max_record_bytes: int) -> tuple[list[bytes], int]:
+def _split(data: bytes, before: int, max_record_bytes: int) -> tuple[Buffer, int]:
     """The whole records at the start of `data`, and the bytes that they take."""
-    frames, at, last, length_at = [], 0, len(data) - _HEADER.size, _LENGTH.unpack_from
+    size = len(data) - len(SPARE)
+    found, at, last, length_at = [], 0, size - _HEADER.size, _LENGTH.unpack_from
     while at <= last:  # The lengths are followed first, and believed only once they are verified.
-        frames.append(at)
+        found.append(at)
         at += length_at(data, at)[0] + _FRAME_BYTES
-    if not frames:
-        return [], 0
-    starts = np.array(frames)
-    lengths, claimed = _read(data, "<u8", starts), _read(data, "<u4", starts + _LENGTH.size)
-    distinct, which = np.unique(lengths, return_inverse=True)
-    expected = _checksums([_LENGTH.pack(length) for length in distinct.tolist()])[which]
-    for i in np.flatnonzero((claimed != expected) | (lengths > max_record_bytes))[:1]:
-        number = before + i + 1
-        if claimed[i] != expected[i]:
-            raise DataError(
-                f"the length of record {number:,} has a bad checksum: "
-                "the file is damaged, or is not a TFRecord file."
-            )
-        check_limit(f"bytes in record {number:,}", lengths[i], "max_record_bytes", max_record_bytes)
-
-    if at > len(data):
-        at, starts, lengths = frames[-1], starts[:-1], lengths[:-1]
-    starts += _HEADER.size
-    ends = starts + lengths.astype(np.int64)
-    records = [data[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
-    for i in np.flatnonzero(_checksums(records) != _read(data, "<u4", ends))[:1]:
-        raise DataError(f"record {before + i + 1:,} has a bad checksum.")
-    return records, at
+    frames = np.fromiter(found, np.int64, len(found))
+    lengths = at_every_byte(data, "<u8")[frames]
+    whole = len(frames) - (at > size)
+    starts = frames[:whole] + _HEADER.size
+    records = Buffer(data, starts, starts + lengths[:whole].astype(np.int64))
+    checksums = np.append(frames + _LENGTH.size, records.stops)
+    if found and (lengths.max() > max_record_bytes or not _all_match(data, checksums)):
+        for number, frame in enumerate(found, start=before + 1):
+            _check(data, frame, number, max_record_bytes)
+    return records, at if at <= size else found[-1]
 
 
-def _read(data: bytes, dtype: str, places: np.ndarray) -> np.ndarray:
-    """The number that begins at each of some bytes."""
-    return np.ndarray(len(data) - np.dtype(dtype).itemsize + 1, dtype, data, strides=(1,))[places]
+def _all_match(data: bytes, checksums: np.ndarray) -> bool:
+    """Whether the checksum at each place is that of the bytes since the one before.
+
+    Any bytes, followed by their CRC xor `_RESTART`, have the CRC 0. So with the checksums
+    rewritten in that form, a single call verifies them all.
+    """
+    copy = np.frombuffer(data, np.uint8, checksums.max() + 4).copy()
+    words = at_every_byte(copy, "<u4")
+    rotated = words[checksums] - np.uint32(_MASK)
+    words[checksums] = (rotated << 15 | rotated >> 17) ^ np.uint32(_RESTART)
+    return google_crc32c.value(copy) == 0
+
+
+def _check(data: bytes, frame: int, number: int, max_record_bytes: int) -> None:
+    (length,), start = _LENGTH.unpack_from(data, frame), frame + _HEADER.size
+    if data[frame:start] != _header(length):
+        raise DataError(
+            f"the length of record {number:,} has a bad checksum: "
+            "the file is damaged, or is not a TFRecord file."
+        )
+    check_limit(f"bytes in record {number:,}", length, "max_record_bytes", max_record_bytes)
+    stop = start + length
+    is_whole = stop + 4 <= len(data) - len(SPARE)
+    if is_whole and data[stop : stop + 4] != _checksums([data[start:stop]]).tobytes():
+        raise DataError(f"record {number:,} has a bad checksum.")
 
 
 def _header(length: int) -> bytes:
@@ -100,4 +113,4 @@ def _checksums(records: Sequence[bytes]) -> np.ndarray:
 
 
 def _masked(checksum: Any) -> Any:
-    return ((checksum >> 15) | (checksum << 17)) + 0xA282EAD8
+    return ((checksum >> 15) | (checksum << 17)) + _MASK

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfx_sequences._options.window import WindowOptions
-from tfx_sequences.beam._operation import Barrier, Each, Operation, Shuffle, Stage, grouped
+from tfx_sequences.beam._operation import Barrier, Each, Operation, Shuffle, Stage
 from tfx_sequences.beam._tally import Tally
 from tfx_sequences.beam._windowing import figures
 from tfx_sequences.beam._windowing.edges import Context, Edges, link, window_bytes
@@ -15,7 +15,7 @@ from tfx_sequences.beam._windowing.ranges import Break, check_overlap, find_brea
 from tfx_sequences.beam._windowing.survey import Sample, Survey, shape_of
 from tfx_sequences.beam._windowing.windows import Windows
 from tfx_sequences.records._block import Block, table_of
-from tfx_sequences.records._columns import Column, Table
+from tfx_sequences.records._columns import Column, Table, grouped
 
 
 class _Range(NamedTuple):
