@@ -32,14 +32,17 @@ def oversample(
         spec = blocks.element_spec[1]
         if not isinstance(spec, tf.TensorSpec) or spec.dtype == tf.string:
             raise DataError(f"repeats should return one number, not {spec}.")
-    blocks = blocks.map(lambda block, counts: (block, _checked(counts)))
     if mix > 1:
+        blocks = blocks.map(lambda block, counts: (block, _checked(counts)))
         return stacker.unbatch(_in_turns(blocks, mix, size))
 
     def copies(block: Any, counts: tf.Tensor) -> tf.data.Dataset:
-        ends = tf.cumsum(counts)
-        return _steps(0, ends[-1], size).map(
-            lambda at: _blocks.take(block, tf.searchsorted(ends, at, side="right"))
+        ends = tf.cumsum(_checked(counts))
+        return _in_steps(
+            lambda at: _blocks.take(block, tf.searchsorted(ends, at, side="right")),
+            0,
+            tf.reduce_max(ends),
+            size,
         )
 
     return stacker.unbatch(blocks.flat_map(copies))
@@ -50,14 +53,19 @@ def _checked(counts: tf.Tensor) -> tf.Tensor:
     whole = tf.cast(counts, tf.int64)
     wrong = (whole < 0) | (tf.cast(whole, counts.dtype) != counts)
     message = "oversample: repeats should be a whole number, 0 or more, but is"
-    with tf.control_dependencies([tf.Assert(~tf.reduce_any(wrong), [message, counts[wrong]])]):
+    # The bare op: tf.Assert adds a branch, which takes long to trace and to optimise.
+    example = tf.gather(counts, tf.argmax(wrong))
+    check = tf.raw_ops.Assert(condition=~tf.reduce_any(wrong), data=[message, example])
+    with tf.control_dependencies([check]):
         return tf.identity(whole)
 
 
-def _steps(start: Any, stop: tf.Tensor, size: int) -> tf.data.Dataset:
-    """The numbers from `start` to `stop`, `size` at a time."""
+def _in_steps(
+    function: Callable[[tf.Tensor], Any], start: Any, stop: tf.Tensor, size: int
+) -> tf.data.Dataset:
+    """What `function` gives for the numbers from `start` to `stop`, `size` at a time."""
     starts = tf.data.Dataset.range(start, stop, size)
-    return starts.map(lambda at: tf.range(at, tf.minimum(at + size, stop)))
+    return starts.map(lambda at: function(tf.range(at, tf.minimum(at + size, stop))))
 
 
 def _in_turns(blocks: tf.data.Dataset, mix: int, size: int) -> tf.data.Dataset:
@@ -94,7 +102,7 @@ def _in_turns(blocks: tf.data.Dataset, mix: int, size: int) -> tf.data.Dataset:
             busy = (age >= 0) & (age % mix == 0) & (age < tf.gather(pool[1], element) * mix)
             return _blocks.take(pool[0], element[busy])
 
-        return _steps(since, until, size).map(at)
+        return _in_steps(at, since, until, size)
 
     items = blocks.map(lambda *item: (item, False))
     items = items.concatenate(tf.data.Dataset.from_tensors((nothing, True)))
