@@ -1,36 +1,25 @@
 """Runs the benchmarks that are named, or all, and prints their figures as Markdown rows."""
 
 import argparse
+import functools
 import importlib.metadata
-import json
-import subprocess
-import sys
 
 import numpy as np
 
-from benchmarks import agreement
-from benchmarks.contestants import WINDOWS
+from benchmarks import agreement, jobs, streams
+from benchmarks.contestants import DaskJob, Floor, Job, Stream
 from benchmarks.datasets import CACHE, FLOATS, Rows
+from benchmarks.measure import in_turns
 
 USUAL, TINY = Rows(400_000), Rows(8_000)
+FIVE_MILLION = 5 * 10**6
 OPTIONS = {
-    "SequenceWindower": WINDOWS,
+    "SequenceWindower": jobs.WINDOWS,
     "Oversampler": {"label": "label"},
     "BatchNormalizer": {"features": FLOATS},
     "TableExampleGen": {},
 }
 TWO_WORKERS = ["--direct_running_mode=multi_processing", "--direct_num_workers=2"]
-OURS, THEIRS = CACHE / "ours", CACHE / "theirs"
-
-
-def measure(name, source, output, runs, **more):
-    arguments = json.dumps(
-        {"name": name, "source": source, "output": output, "runs": runs, **more}, default=str
-    )
-    result, command = CACHE / "result.json", [sys.executable, "-m", "benchmarks.measure"]
-    with open(CACHE / "log.txt", "a") as log:
-        subprocess.run([*command, arguments, result], stdout=log, stderr=log, check=True)
-    return json.loads(result.read_text())
 
 
 def source_for(component, rows):
@@ -38,114 +27,116 @@ def source_for(component, rows):
     if component != "BatchNormalizer":
         return rows.folder("csv" if component == "TableExampleGen" else "records")
     if not (folder := CACHE / f"windows-{rows.count}").exists():
-        ours("SequenceWindower", rows)
-        OURS.rename(folder)
+        in_turns(job := ours("SequenceWindower", rows, runs=1))
+        job.output.rename(folder)
     return folder
 
 
-def ours(component, rows, runs=1, beam_args=(), output=OURS, **options):
-    source, warm_up = source_for(component, rows), source_for(component, TINY)
-    options = {"component": component, **OPTIONS[component], **options}
-    return measure(
-        "ours", source, output, runs, warm_up=warm_up, beam_args=beam_args, options=options
-    )
+def ours(component, rows, runs=3, kind=Job, arguments=(), output="ours", **options):
+    function = functools.partial(jobs.ours, component=component, **OPTIONS[component] | options)
+    sources = source_for(component, rows), source_for(component, TINY)
+    return kind(function, *sources, CACHE / output, arguments, runs=runs)
 
 
 def show(*cells):
-    print("| " + " | ".join(cells) + " |", flush=True)
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
 
-def spelt(found):
-    return f"{found['wall']:.2f} s, {found['cpu']:.1f} s CPU, {found['gb']:.2f} GB"
+def times(slow, fast):
+    return f"{slow.wall / fast.wall:.2f}x"
 
 
-def versus(component, peer, check, peer_runs=3):
-    mine = ours(component, USUAL, runs=5)
-    source, warm_up = source_for(component, USUAL), source_for(component, TINY)
-    least = measure("floor", source, OURS, 3)
-    theirs = measure(peer, source, THEIRS, peer_runs, warm_up=warm_up)
-    check(OURS, THEIRS)
-    ratio, above = theirs["wall"] / mine["wall"], mine["wall"] / least["wall"]
-    floor = f"{above:.1f}x the floor of {least['wall']:.2f} s"
-    show(component, spelt(mine), peer, spelt(theirs), f"{ratio:.1f}x", floor)
+def versus(component, peer, check, peer_runs=5):
+    our_job = ours(component, USUAL, runs=5)
+    their_job = Job(peer, our_job.source, our_job.small_source, CACHE / "theirs", runs=peer_runs)
+    mine, theirs = in_turns(our_job, their_job)
+    check(our_job.output, their_job.output)
+    (least,) = in_turns(Floor(our_job, runs=5))
+    floor = f"{times(mine, least)} the floor of {least.wall:.2f} s"
+    show(component, mine, peer.__name__, theirs, times(theirs, mine), floor)
 
 
-def stream(name, rows):
-    paths = [CACHE / "ours.npy", CACHE / "theirs.npy"]
-    mine, theirs = (
-        measure(f"{who}_{name}", rows, path, 3)
-        for who, path in zip(("our", "pasted"), paths, strict=True)
-    )
-    np.testing.assert_array_equal(*map(np.load, paths))
-    show(
-        f"data.{name}",
-        spelt(mine),
-        "recipe",
-        spelt(theirs),
-        f"{theirs['wall'] / mine['wall']:.1f}x",
-    )
+def stream(name, our_transform, recipe, rows):
+    both = [
+        Stream(make, rows, CACHE / f"{make.__name__}.npy", runs=5)
+        for make in (our_transform, recipe)
+    ]
+    mine, theirs = in_turns(*both)
+    np.testing.assert_array_equal(*(np.load(contestant.output) for contestant in both))
+    show(name, mine, "recipe", theirs, times(theirs, mine))
 
 
-def growth(component, two_workers=False):
-    small, large = ours(component, Rows(10**6), runs=3), ours(component, Rows(10**7))
-    show(
-        component,
-        f"1M: {spelt(small)}",
-        f"10M: {spelt(large)}",
-        f"{large['wall'] / small['wall']:.1f}x",
-    )
-    if two_workers:
-        two = ours(component, Rows(10**7), beam_args=TWO_WORKERS, output=THEIRS)
-        np.testing.assert_equal(agreement.digest(OURS), agreement.digest(THEIRS))
-        show(
-            component,
-            f"10M, two workers: {spelt(two)}",
-            f"{large['wall'] / two['wall']:.2f}x as fast",
-        )
+def growth(component):
+    small, large = in_turns(ours(component, Rows(10**6)), ours(component, Rows(10**7)))
+    show(component, f"1M: {small}", f"10M: {large}", times(large, small))
 
 
-def shapes():
-    five = 5 * 10**6
-    for component, cases in {
-        "SequenceWindower": {
-            "one sequence": (Rows(five, sequences=1), {}),
-            "a million sequences": (Rows(five, sequences=10**6), {"short": "pad"}),
-        },
-        "Oversampler": {"99.99% in one class": (Rows(five, sequences=1, positive=1e-4), {})},
-    }.items():
-        usual = ours(component, Rows(five))
-        show(component, f"5M: {spelt(usual)}")
-        for name, (rows, options) in cases.items():
-            found = ours(component, rows, **options)
-            show(component, f"5M, {name}: {spelt(found)}", f"{found['wall'] / usual['wall']:.2f}x")
+def workers():
+    window = functools.partial(ours, "SequenceWindower", Rows(10**7))
+    ways = {
+        "one worker": window(),
+        "two that Beam starts": window(arguments=TWO_WORKERS, output="started"),
+        "two of a Dask cluster": window(kind=DaskJob, output="dask"),
+    }
+    found = in_turns(*ways.values())
+    first, *others = (agreement.digest(job.output) for job in ways.values())
+    np.testing.assert_equal(others, [first] * len(others))
+    for name, figures in zip(ways, found, strict=True):
+        show("SequenceWindower", f"10M, {name}: {figures}", f"{times(found[0], figures)} as fast")
+
+
+def shapes(component, cases):
+    """Each case is a name, and its rows and options."""
+    cases = {"usual": (Rows(FIVE_MILLION), {}), **cases}
+    found = in_turns(*(ours(component, rows, **options) for rows, options in cases.values()))
+    for name, figures in zip(cases, found, strict=True):
+        show(component, f"5M, {name}: {figures}", times(figures, found[0]))
+
+
+def skew():
+    sequences = {
+        "one sequence": (Rows(FIVE_MILLION, sequences=1), {}),
+        "a million sequences": (Rows(FIVE_MILLION, sequences=10**6), {"short": "pad"}),
+    }
+    shapes("SequenceWindower", sequences)
+    shapes("Oversampler", {"99.99% in one class": (Rows(FIVE_MILLION, positive=1e-4), {})})
 
 
 def large_outputs():
-    show(
-        "SequenceWindower", f"1M, shift 1: {spelt(ours('SequenceWindower', Rows(10**6), shift=1))}"
-    )
     fifty = {"0": 50 * 392_000, "1": 50 * 8_000}
-    show("Oversampler", f"400k, 50 copies: {spelt(ours('Oversampler', USUAL, counts=fifty))}")
+    windows, copies = in_turns(
+        ours("SequenceWindower", Rows(10**6), runs=1, shift=1),
+        ours("Oversampler", USUAL, runs=1, counts=fifty),
+    )
+    show("SequenceWindower", f"1M, shift 1: {windows}")
+    show("Oversampler", f"400k, 50 copies: {copies}")
 
 
 def same_windows(a, b):
     agreement.same_examples(a, b, "id", "window_start")
 
 
+def same_rows(a, b):
+    agreement.same_examples(a, b, "id", "t")
+
+
 BENCHMARKS = {
-    "windower": lambda: versus("SequenceWindower", "beam_windows", same_windows),
-    "normalizer": lambda: versus("BatchNormalizer", "beam_normalize", same_windows),
-    "oversampler": lambda: versus("Oversampler", "addons_sampler", agreement.same_balance, 1),
-    "tables": lambda: versus(
-        "TableExampleGen", "csv_example_gen", lambda a, b: agreement.same_examples(a, b, "id", "t")
+    "windower": lambda: versus("SequenceWindower", jobs.beam_windows, same_windows),
+    "normalizer": lambda: versus("BatchNormalizer", jobs.beam_normalize, same_windows),
+    "oversampler": lambda: versus("Oversampler", jobs.addons_sampler, agreement.same_balance, 1),
+    "tables": lambda: versus("TableExampleGen", jobs.csv_example_gen, same_rows, 3),
+    "data.oversample": lambda: stream(
+        "data.oversample", streams.our_oversample, streams.pasted_oversample, 200_000
     ),
-    "data.oversample": lambda: stream("oversample", 200_000),
-    "data.window": lambda: stream("window", 400_000),
-    "windower-scale": lambda: growth("SequenceWindower", two_workers=True),
+    "data.window": lambda: stream(
+        "data.window", streams.our_window, streams.pasted_window, 400_000
+    ),
+    "windower-scale": lambda: growth("SequenceWindower"),
     "oversampler-scale": lambda: growth("Oversampler"),
     "normalizer-scale": lambda: growth("BatchNormalizer"),
     "tables-scale": lambda: growth("TableExampleGen"),
-    "shapes": shapes,
+    "workers": workers,
+    "shapes": skew,
     "large-outputs": large_outputs,
 }
 

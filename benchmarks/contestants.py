@@ -1,137 +1,106 @@
-"""Ours and the peers. Each takes an input folder, an output folder and Beam's arguments."""
+"""The kinds of thing that are timed."""
 
-import json
+import dataclasses
+import shutil
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import apache_beam as beam
+import distributed
 import numpy as np
-import tensorflow as tf
-from apache_beam.options.pipeline_options import PipelineOptions
 from isal import igzip
-from tfx import types
-from tfx import v1 as tfx
-from tfx.types import standard_artifacts
 
-import tfx_sequences as tfxs
-from benchmarks.datasets import FLOATS
-
-LENGTH, SHIFT = 32, 4
-WINDOWS = {"sequence_key": "id", "order_by": "t", "length": LENGTH, "shift": SHIFT}
+from benchmarks import streams
+from benchmarks.datasets import CACHE
+from tfx_sequences.beam._arguments import with_defaults
 
 
-def _examples(folder):
-    artifact = standard_artifacts.Examples()
-    artifact.uri, artifact.split_names = str(folder), '["train"]'
-    return artifact
+@dataclasses.dataclass(kw_only=True)
+class Contestant:
+    runs: int
+
+    def warm_up(self):
+        """Untimed. Imports whatever is imported on first use."""
+
+    def clear(self):
+        """Untimed, before each run."""
+
+    def close(self):
+        """Untimed, after the last."""
 
 
-def _execute(executor, arguments, inputs, outputs, properties):
-    # The image's name spares stock executors the build of a package that nothing would use.
-    context = executor.Context([*arguments, "--sdk_container_image=unused"])
-    executor(context).Do(inputs, outputs, properties)
+@dataclasses.dataclass
+class Job(Contestant):
+    """A Beam job, from files to files."""
+
+    function: Callable
+    source: Path
+    small_source: Path
+    output: Path
+    arguments: Sequence[str] = ()
+
+    def warm_up(self):
+        self.clear()
+        self.function(self.small_source, self.output, with_defaults(self.arguments))
+
+    def clear(self):
+        shutil.rmtree(self.output, ignore_errors=True)
+
+    def run(self):
+        self.function(self.source, self.output, with_defaults(self.arguments))
 
 
-def ours(source, output, arguments, component, **options):
-    inputs = {"input_examples": [_examples(source)]}
-    if component == "TableExampleGen":
-        inputs, splits = {}, {"splits": [{"name": "train", "pattern": "*"}]}
-        options.update(input_base=source, input_config=splits)
-    else:
-        options.update(examples=types.Channel(type=standard_artifacts.Examples))
-    node, report = getattr(tfxs, component)(**options), tfxs.Report()
-    report.uri = f"{output}/report"
-    outputs = {"examples": [_examples(output)], "report": [report]}
-    _execute(node.executor_spec.executor_class, arguments, inputs, outputs, node.exec_properties)
+class DaskJob(Job):
+    """A job on two worker processes that are running already."""
+
+    def warm_up(self):
+        self.cluster = distributed.LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            local_directory=str(CACHE),
+            preload="tfx_sequences.beam",
+        )
+        self.arguments = [
+            "--runner=apache_beam.runners.dask.dask_runner.DaskRunner",
+            f"--dask_client_address={self.cluster.scheduler_address}",
+        ]
+        super().warm_up()
+
+    def close(self):
+        self.cluster.close()
 
 
-def _per_record(source, output, arguments, transform):
-    with beam.Pipeline(options=PipelineOptions(arguments)) as pipeline:
-        _ = transform(
-            pipeline | beam.io.ReadFromTFRecord(f"{source}/Split-train/*")
-        ) | beam.io.WriteToTFRecord(f"{output}/Split-train/data", file_name_suffix=".gz")
+@dataclasses.dataclass
+class Floor(Contestant):
+    """Inflates a job's input and deflates its output, and does nothing else."""
 
+    job: Job
 
-def _keyed_row(record):
-    feature = tf.train.Example.FromString(record).features.feature
-    key, time, label = (feature[name].int64_list.value[0] for name in ("id", "t", "label"))
-    return key, (time, label, *(feature[name].float_list.value[0] for name in FLOATS))
+    def warm_up(self):
+        self.inputs = [p for p in self.job.source.rglob("*") if p.suffix in (".gz", ".csv")]
+        self.outputs = [igzip.decompress(p.read_bytes()) for p in self.job.output.rglob("*.gz")]
 
-
-def _windows_of(group):
-    key, rows = group
-    times, labels, *floats = zip(*sorted(rows), strict=True)
-    for start in range(0, len(times) - LENGTH + 1, SHIFT):
-        example, stop = tf.train.Example(), start + LENGTH
-        feature = example.features.feature
-        feature["id"].int64_list.value.append(key)
-        feature["window_start"].int64_list.value.append(times[start])
-        feature["window_end"].int64_list.value.append(times[stop - 1])
-        feature["label"].int64_list.value.extend(labels[start:stop])
-        for name, values in zip(FLOATS, floats, strict=True):
-            feature[name].float_list.value.extend(values[start:stop])
-        yield example.SerializeToString()
-
-
-def beam_windows(source, output, arguments):
-    def transform(records):
-        return records | beam.Map(_keyed_row) | beam.GroupByKey() | beam.FlatMap(_windows_of)
-
-    _per_record(source, output, arguments, transform)
-
-
-def _normalized(record):
-    example = tf.train.Example.FromString(record)
-    feature = example.features.feature
-    # One array for all features: a NumPy call for each would take twice as long.
-    values = np.array([feature[name].float_list.value[:] for name in FLOATS])
-    centers, scales = values.mean(axis=1), values.std(axis=1)
-    scales[scales == 0] = 1
-    results = ((values - centers[:, None]) / scales[:, None]).tolist()
-    for name, result, center, scale in zip(
-        FLOATS, results, centers.tolist(), scales.tolist(), strict=True
-    ):
-        feature[name].float_list.value[:] = result
-        feature[f"{name}_center"].float_list.value.append(center)
-        feature[f"{name}_scale"].float_list.value.append(scale)
-    return example.SerializeToString()
-
-
-def beam_normalize(source, output, arguments):
-    _per_record(source, output, arguments, lambda records: records | beam.Map(_normalized))
-
-
-def addons_sampler(source, output, arguments):
-    from tfx_addons.sampling import executor, spec
-
-    properties = {
-        spec.SAMPLER_LABEL_KEY: "label",
-        spec.SAMPLER_SPLIT_KEY: json.dumps(["train"]),
-        spec.SAMPLER_COPY_KEY: 1,
-        spec.SAMPLER_SHARDS_KEY: 0,
-        spec.SAMPLER_CLASSES_KEY: "null",
-        spec.SAMPLER_SAMPLE_KEY: spec.SamplingStrategy.OVERSAMPLE,
-    }
-    inputs = {spec.SAMPLER_INPUT_KEY: [_examples(source)]}
-    outputs = {spec.SAMPLER_OUTPUT_KEY: [_examples(output)]}
-    _execute(executor.Executor, arguments, inputs, outputs, properties)
-
-
-def csv_example_gen(source, output, arguments):
-    splits = tfx.proto.Input(splits=[tfx.proto.Input.Split(name="train", pattern="*")])
-    node = tfx.components.CsvExampleGen(input_base=str(source), input_config=splits)
-    outputs = {"examples": [_examples(output)]}
-    _execute(node.executor_spec.executor_class, arguments, {}, outputs, node.exec_properties)
-
-
-def floor(source, produced):
-    """Returns a function that inflates the input and deflates the same output, and no more."""
-    inputs = [path for path in Path(source).rglob("*") if path.suffix in (".gz", ".csv")]
-    outputs = [igzip.decompress(path.read_bytes()) for path in Path(produced).rglob("*.gz")]
-
-    def run():
-        for path in inputs:
+    def run(self):
+        for path in self.inputs:
             (igzip.decompress if path.suffix == ".gz" else len)(path.read_bytes())
-        for data in outputs:
+        for data in self.outputs:
             igzip.compress(data, 1)
 
-    return run
+
+@dataclasses.dataclass
+class Stream(Contestant):
+    """A dataset, from tracing it to its last element."""
+
+    make: Callable
+    rows: int
+    output: Path
+
+    def warm_up(self):
+        streams.drain(self.make(2000))
+
+    def run(self):
+        self.values = streams.drain(self.make(self.rows))
+
+    def close(self):
+        np.save(self.output, self.values)

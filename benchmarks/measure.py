@@ -1,79 +1,101 @@
-"""One contestant in a process of its own: a warm-up on a little data, then timed runs."""
+"""Times contestants. Each has a process of its own, and they take turns.
 
-import json
+Taking turns makes a slow minute of the machine fall on all of them alike.
+"""
+
+import contextlib
+import dataclasses
+import multiprocessing
 import os
-import shutil
 import statistics
-import sys
 import threading
 import time
-from pathlib import Path
+from concurrent.futures import ProcessPoolExecutor
 
-import numpy as np
 import psutil
 
-from benchmarks import contestants, streams
-from tfx_sequences.beam._arguments import with_defaults
+from benchmarks.datasets import CACHE
 
 
-def _memory():
-    """Of this process and its workers."""
-    total = 0
-    for process in [psutil.Process(), *psutil.Process().children(recursive=True)]:
-        try:
-            total += process.memory_info().rss
-        except psutil.NoSuchProcess:
-            continue
-    return total
+@dataclasses.dataclass(frozen=True)
+class Figures:
+    """Medians of wall and CPU seconds, and the peak of memory above the idle processes."""
+
+    wall: float
+    cpu: float
+    gb: float
+
+    def __str__(self):
+        return f"{self.wall:.2f} s, {self.cpu:.1f} s CPU, {self.gb:.2f} GB"
 
 
-def timed(function, runs, before=lambda: None):
-    idle, peaks, done = _memory(), [0], threading.Event()
+def in_turns(*contestants):
+    """A contestant has a number of `runs`, and the methods `warm_up`, `clear`, `run`, `close`."""
+    with contextlib.ExitStack() as stack:
+        processes, found = [], [[] for _ in contestants]
+        for contestant in contestants:
+            process = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _to_log)
+            processes.append(stack.enter_context(process))
+            process.submit(_begin, contestant).result()
+            stack.callback(process.submit, _end)
+        for turn in range(max(contestant.runs for contestant in contestants)):
+            for contestant, process, runs in zip(contestants, processes, found, strict=True):
+                if turn < contestant.runs:
+                    runs.append(process.submit(_run).result())
+    return [
+        Figures(statistics.median(walls), statistics.median(cpus), max(peaks))
+        for walls, cpus, peaks in (zip(*runs, strict=True) for runs in found)
+    ]
+
+
+_here = {}  # In a contestant's process: the contestant, and the memory before it has run.
+
+
+def _to_log():
+    with open(CACHE / "log.txt", "a") as log:
+        os.dup2(log.fileno(), 1)
+        os.dup2(log.fileno(), 2)
+
+
+def _begin(contestant):
+    contestant.warm_up()
+    _here.update(contestant=contestant, idle=_memory())
+
+
+def _end():
+    _here["contestant"].close()
+
+
+def _run():
+    peaks, done = [], threading.Event()
 
     def watch():
         while not done.wait(0.2):
             peaks.append(_memory())
 
-    watcher, walls, cpus = threading.Thread(target=watch), [], []
-    watcher.start()
+    _here["contestant"].clear()
+    threading.Thread(target=watch).start()
+    wall, cpu = time.perf_counter(), _cpu()
     try:
-        for _ in range(runs):
-            before()
-            wall, cpu = time.perf_counter(), sum(os.times()[:4])
-            function()
-            walls.append(time.perf_counter() - wall)
-            cpus.append(sum(os.times()[:4]) - cpu)
+        _here["contestant"].run()
     finally:
         done.set()
-    peak = max(*peaks, _memory())
-    return {
-        "wall": statistics.median(walls),
-        "cpu": statistics.median(cpus),
-        "gb": max(peak - idle, 0) / 1e9,
-    }
+    wall, cpu = time.perf_counter() - wall, _cpu() - cpu
+    return wall, cpu, max(0, max([*peaks, _memory()]) - _here["idle"]) / 1e9
 
 
-def measure(name, source, output, runs, warm_up=None, beam_args=(), options=None):
-    if hasattr(streams, name):
-        make = getattr(streams, name)
-        last = {}
-        streams.drain(make(2000))
-        found = timed(lambda: last.update(values=streams.drain(make(source))), runs)
-        np.save(output, last["values"])
-        return found
-    if name == "floor":
-        return timed(contestants.floor(source, output), runs)
-
-    def clear():
-        shutil.rmtree(output, ignore_errors=True)
-
-    def run(folder, arguments):
-        getattr(contestants, name)(Path(folder), output, with_defaults(arguments), **options or {})
-
-    clear()
-    run(warm_up, [])  # Whatever is imported on first use.
-    return timed(lambda: run(source, beam_args), runs, clear)
+def _memory():
+    return _total(lambda process: process.memory_info().rss)
 
 
-if __name__ == "__main__":
-    Path(sys.argv[2]).write_text(json.dumps(measure(**json.loads(sys.argv[1]))))
+def _cpu():
+    return _total(lambda process: sum(process.cpu_times()[:4]))
+
+
+def _total(read):
+    """Over this process and its workers."""
+    total = 0
+    for process in [psutil.Process(), *psutil.Process().children(recursive=True)]:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            total += read(process)
+    return total

@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from benchmarks.contestants import LENGTH, SHIFT
+from benchmarks.jobs import LENGTH, SHIFT
 from tfx_sequences import data
 
 
