@@ -55,13 +55,15 @@ class Component(base_beam_component.BaseBeamComponent):
     """Checks its options when it is made, and has the outputs `examples` and `report`."""
 
     _OPTIONS_CLASS: ClassVar[type[ComponentOptions]]
+    __signature__: ClassVar[inspect.Signature | None]
 
     def __init_subclass__(cls) -> None:
         """Spells `**options` out, for `help` and for completion in notebooks."""
         super().__init_subclass__()
         if "_OPTIONS_CLASS" not in vars(cls):
+            cls.__signature__ = None  # A user's subclass may take other arguments.
             return
-        own = list(inspect.signature(cls.__init__).parameters.values())[:-1]
+        own = list(inspect.signature(cls.__init__).parameters.values())[1:-1]
         spelt = [
             inspect.Parameter(
                 name,
@@ -72,9 +74,18 @@ class Component(base_beam_component.BaseBeamComponent):
             )
             for name, field in cls._OPTIONS_CLASS.model_fields.items()
         ]
-        cls.__init__.__signature__ = inspect.Signature(own + spelt)  # type: ignore[attr-defined]
+        cls.__signature__ = inspect.Signature(own + spelt)
 
-    def __init__(self, options: Mapping[str, Any], **arguments: Any) -> None:
+    def __init__(
+        self,
+        *,
+        examples: types.BaseChannel,
+        schema: types.BaseChannel | None = None,
+        **options: Any,
+    ) -> None:
+        self._set_up(options, input_examples=examples, schema=schema)
+
+    def _set_up(self, options: Mapping[str, Any], **arguments: Any) -> None:
         with prefixed(self._OPTIONS_CLASS.SUBJECT):
             for key, parameter in self.SPEC_CLASS.INPUTS.items():
                 _check_channel(key.removeprefix("input_"), arguments[key], parameter)

@@ -225,6 +225,6 @@ def test_every_option_is_documented(kind):
     page = kind.__module__.split(".")[1].replace("_", "-")
     docs = Path(__file__).parent.parent / "docs"
     text = (docs / f"{page}.md").read_text() + (docs / "components.md").read_text()
-    options = inspect.signature(kind.__init__).parameters.keys() - {"self"}
+    options = set(inspect.signature(kind).parameters)
     assert "allow_empty" in options
     assert [name for name in options if f"`{name}`" not in text] == []

@@ -3,6 +3,7 @@
 import datetime
 import math
 import re
+from collections.abc import Iterable
 from fractions import Fraction
 from typing import Annotated, Any, Literal
 
@@ -132,6 +133,11 @@ class WindowOptions(StrideOptions, ComponentOptions):
                         f"the name {name!r} is taken twice, by {owners[name]} and by {owner}. "
                         "Leave it out of one, or rename the feature."
                     )
+
+    def features_among(self, present: Iterable[str]) -> tuple[str, ...]:
+        """What is windowed: `features`, or else every feature that has no other role."""
+        others = {*self.sequence_key, *self.order_by, *self.static_features, self.label}
+        return tuple(sorted(set(present) - others)) if self.features is None else self.features
 
     @property
     def statics(self) -> tuple[str, ...]:

@@ -2,7 +2,6 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from tfx import types
 from tfx.dsl.components.base import executor_spec
 
 from tfx_sequences import _component, _executor, _functions
@@ -38,15 +37,6 @@ class FilterMapper(_component.Component):
     SPEC_CLASS = Spec
     EXECUTOR_SPEC = executor_spec.BeamExecutorSpec(Executor)
     _OPTIONS_CLASS = FilterMapOptions
-
-    def __init__(
-        self,
-        *,
-        examples: types.BaseChannel,
-        schema: types.BaseChannel | None = None,
-        **options: Any,
-    ) -> None:
-        super().__init__(options, input_examples=examples, schema=schema)
 
     def _properties(self, given: Mapping[str, Any]) -> dict[str, Any]:
         path, file = given.get("fn"), given.get("module_file")

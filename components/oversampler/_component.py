@@ -1,7 +1,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tfx import types
 from tfx.dsl.components.base import executor_spec
 
 from tfx_sequences import _component, _executor
@@ -36,12 +35,3 @@ class Oversampler(_component.Component):
     SPEC_CLASS = Spec
     EXECUTOR_SPEC = executor_spec.BeamExecutorSpec(Executor)
     _OPTIONS_CLASS = ResampleOptions
-
-    def __init__(
-        self,
-        *,
-        examples: types.BaseChannel,
-        schema: types.BaseChannel | None = None,
-        **options: Any,
-    ) -> None:
-        super().__init__(options, input_examples=examples, schema=schema)

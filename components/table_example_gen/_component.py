@@ -92,7 +92,7 @@ class TableExampleGen(_component.Component):
                     "range_config", range_config, range_config_pb2.RangeConfig
                 ),
             }
-        super().__init__(options, **inputs)
+        self._set_up(options, **inputs)
 
 
 def _as_json(name: str, value: Any, message: Any) -> Any:

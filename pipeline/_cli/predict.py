@@ -99,9 +99,7 @@ def _newest_windows(
 
     o = trained.windows
     options = {**section(o, without=_TRAINING_ONLY), "align": "end", "shift": 1, "max_windows": 1}
-    if o.features is None:
-        others = {*o.sequence_key, *o.order_by, *o.static_features, o.label}
-        options["features"] = sorted(columns.features.keys() - others)
+    options["features"] = o.features_among(columns.features)
     made, report = run_here(Windowing(WindowOptions.parse(options)), rows, scratch)
     windows = Table.concat(list(_splits.read_tables(made)))
 

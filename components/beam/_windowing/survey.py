@@ -111,10 +111,7 @@ class Survey:
 
     @functools.cached_property
     def features(self) -> tuple[str, ...]:
-        o = self.options
-        others = {*o.sequence_key, *o.order_by, *o.static_features, o.label}
-        every = tuple(sorted(self.layout.features.keys() - others))
-        return every if o.features is None else o.features
+        return self.options.features_among(self.layout.features)
 
     @property
     def answers(self) -> list[str]:
