@@ -302,8 +302,35 @@ def test_whatever_is_passed_over_is_listed(lab):
 def test_a_row_longer_than_a_block_is_read_up_to_the_limit(lab, tiny_blocks):
     values = ["a"] * 150 + ["x" * 3000, "b"]
     assert column(lab, *values) == values
-    with pytest.raises(tfxs.DataError, match="max_record_bytes"):
+    with pytest.raises(tfxs.DataError, match=r"line 152: .* raise max_record_bytes"):
         column(lab, *values, max_record_bytes=1000)
+
+
+def read_rows(path, block_bytes, **options):
+    parts = read_delimited(str(path), TableOptions.model_construct(**options), block_bytes)
+    return sum(len(cells.lines) for cells in parts)
+
+
+@pytest.mark.parametrize("cell", ["€" * 40, '"' + "abcdefghijk\n" * 10 + '"'], ids=["wide", "tall"])
+@pytest.mark.parametrize("block_bytes", [1, 30, 90, 1000])
+def test_the_limit_on_a_row_is_in_bytes_wherever_a_block_ends(tmp_path, cell, block_bytes):
+    row = f"1,{cell}\n"
+    (path := tmp_path / "a.csv").write_text(f"i,v\n1,a\n{row}1,b\n", "utf-8")
+    assert read_rows(path, block_bytes, max_record_bytes=len(row.encode())) == 3
+    with pytest.raises(tfxs.DataError, match="line 3: the row has over"):
+        read_rows(path, block_bytes, max_record_bytes=len(row.encode()) - 1)
+
+
+@pytest.mark.parametrize("line", ["plain", "one; two", "a|b|c"])
+@pytest.mark.parametrize("lines", [3, 150])
+def test_the_lines_of_a_quoted_value_do_not_decide_the_delimiter(lab, line, lines):
+    note = "\n".join([line] * lines)
+    assert column(lab, f'"{note}"', "short", f'"{note}"') == [note, "short", note]
+
+
+def test_an_open_quote_after_a_byte_order_mark_swallows_no_rows(lab):
+    with pytest.raises(tfxs.DataError, match="line 3: a quote is opened"):
+        lab.tables('name\na\n\ufeff"b\nc\nd\n')
 
 
 @given(st.text('a,;"\n é', max_size=60), st.sampled_from(",; "), st.integers(1, 20))
@@ -325,7 +352,7 @@ def test_a_read_that_fails_half_way_returns_every_time(tmp_path):
     path.write_text("i,v\n" + "1,a\n" * 150 + "\n1,a,b\n" + "1,a\n" * 5000)
     for _ in range(300):
         with pytest.raises(tfxs.DataError, match="line 153, column 3"):
-            list(read_delimited(str(path), TableOptions.model_construct(), 200))
+            read_rows(path, 200)
 
 
 def test_input_config_gives_splits_and_the_newest_span(lab):

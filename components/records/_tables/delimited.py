@@ -10,12 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from tfx_sequences._errors import DataError, check_limit, quoted
+from tfx_sequences._errors import DataError, quoted
 from tfx_sequences._options.table import TableOptions
 from tfx_sequences.records._columns import Column
 from tfx_sequences.records._tables.cells import Cells, without_missing
 from tfx_sequences.records._tables.dialect import Dialect, find_dialect
-from tfx_sequences.records._tables.pieces import LongRowError, whole_rows
+from tfx_sequences.records._tables.pieces import BOM, LongRowError, whole_rows
 from tfx_sequences.records._tables.text import find_encoding, open_text
 
 _SAMPLE_LINES = 100
@@ -29,7 +29,7 @@ def read_delimited(path: str, options: TableOptions, block_bytes: int) -> Iterat
     with open_text(path, encoding) as text:
         count = (options.skip_rows or 0) + _SAMPLE_LINES
         limited = iter(lambda: text.readline(options.max_record_bytes), "")
-        lines = [line.lstrip("\ufeff") for line in itertools.islice(limited, count)]
+        lines = [line.lstrip(BOM) for line in itertools.islice(limited, count)]
         if any("\0" in line for line in lines):
             raise DataError("this is not a text file. If it is, pass its encoding as encoding.")
         dialect = find_dialect(lines, options)
@@ -48,6 +48,7 @@ class _Reader:
         self._rows = 0  # Rows that Arrow has delivered.
         self._inner_lines = 0  # Line breaks inside their values.
         self._odd: list[Any] = []  # Rows with too few or too many cells.
+        self._rows_are_checked = False
 
     def no_columns(self) -> dict[str, Column]:
         return {name: Column.of(pa.array([], pa.string())) for name in self._dialect.header if name}
@@ -59,11 +60,13 @@ class _Reader:
                 text.readline()
             try:
                 for piece in whole_rows(text, self._dialect.delimiter, block_bytes, limit):
+                    if len(piece) > limit:
+                        self._check_rows()
                     for batch in filter(len, self._parse(piece)):
                         yield self._cells(batch, has_quotes=b'"' in piece)
-            except LongRowError as error:
-                self._check_quotes()
-                check_limit("bytes in a row, at least", error.args[0], "max_record_bytes", limit)
+            except LongRowError:
+                self._check_rows()
+                raise
         skipped = {"blank_rows": len(self._odd)}
         yield Cells(self._path, self._dialect.style, np.zeros(0), {}, {}, skipped, self._encoding)
 
@@ -102,8 +105,8 @@ class _Reader:
             breaks = sum(pc.count_substring(array, "\n").to_numpy() for array in arrays)
             # Arrow takes a quote for one only if no space stands before it.
             arrays = [_unquoted(a) if pc.any(pc.starts_with(a, " ")).as_py() else a for a in arrays]
-        if breaks.any() and not self._inner_lines:
-            self._check_quotes()
+        if breaks.any():
+            self._check_rows()
         arrays = [pc.utf8_trim_whitespace(array) for array in arrays]
 
         rows = self._rows + np.arange(len(batch))
@@ -127,12 +130,24 @@ class _Reader:
 
     def _records(self, strict: bool) -> Iterator[tuple[int, int, list[str] | None]]:
         """Each row's first and last line and its cells, by Python's slower, stricter reader."""
+        limit, before = self._options.max_record_bytes, self._dialect.lines_before
+        start = held = 0
+
+        def lines(text: Any) -> Iterator[str]:
+            nonlocal held
+            for line in itertools.islice(iter(lambda: text.readline(limit + 1), ""), before, None):
+                held += len(line.encode())
+                if held > limit:
+                    raise DataError(
+                        f"{self._path}, line {before + start + 1}: the row has over {limit:,} "
+                        "bytes. Close the quote that it opens, or else raise max_record_bytes."
+                    )
+                yield line.removeprefix(BOM)
+
         with open_text(self._path, self._encoding) as text:
-            before = self._dialect.lines_before
-            lines = itertools.islice(text, before, None)
-            reader = csv.reader(lines, delimiter=self._dialect.delimiter, strict=strict)
+            reader = csv.reader(lines(text), delimiter=self._dialect.delimiter, strict=strict)
             while True:
-                start, cells = reader.line_num, None
+                start, held, cells = reader.line_num, 0, None
                 try:
                     cells = next(reader)
                 except StopIteration:
@@ -141,8 +156,11 @@ class _Reader:
                     pass
                 yield before + start + 1, before + reader.line_num, cells
 
-    def _check_quotes(self) -> None:
-        """A quote that is never closed swallows the rows after it, and Arrow does not mind."""
+    def _check_rows(self) -> None:
+        """Refuses a row above the limit, and a quote that is never closed, as Arrow does not."""
+        if self._rows_are_checked:
+            return
+        self._rows_are_checked = True
         records = self._records(strict=True)
         broken = ((start, stop) for start, stop, cells in records if cells is None)
         if found := next((start for start, stop in broken if stop > start), None):
@@ -153,7 +171,7 @@ class _Reader:
 
     def _check_shape(self) -> None:
         for row in filter(self._holds_data, self._odd):
-            self._check_quotes()
+            self._check_rows()
             line = next(itertools.islice(self._records(strict=False), row.number - 1, None))[0]
             column = min(row.actual_columns, row.expected_columns) + 1
             raise DataError(

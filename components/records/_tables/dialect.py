@@ -44,7 +44,7 @@ def find_dialect(lines: Sequence[str], options: TableOptions) -> Dialect | None:
     if options.column_names:
         return Dialect(delimiter, list(options.column_names), skip, skip)
 
-    width = _usual_width(rows)[0]
+    width = _usual_width(rows)
     at = 0 if options.skip_rows is not None else _find_header(rows, width)
     header = rows[at].cells + [""] * (width - len(rows[at].cells))
     while len(header) > width and not header[-1]:
@@ -69,18 +69,26 @@ def _rows(lines: Sequence[str], skip: int, delimiter: str) -> list[_Row]:
     return rows
 
 
-def _usual_width(rows: Sequence[_Row]) -> tuple[int, int]:
-    """The commonest number of cells, and the rows that have it. Titles lose a draw."""
+def _usual_width(rows: Sequence[_Row]) -> int:
+    """The commonest number of cells. Titles lose a draw."""
     counts = collections.Counter(len(row.cells) for row in reversed(rows))
-    return counts.most_common(1)[0] if rows else (0, 0)
+    return counts.most_common(1)[0][0] if rows else 0
 
 
 def _fit(rows: Sequence[_Row], delimiter: str) -> float:
-    """How many rows a delimiter splits at all. One column is what is left if few are split."""
+    """How many lines are in rows that a delimiter splits. One column is left if those are few.
+
+    Rows would not do: a wrong delimiter makes a row of each line of a quoted value.
+    """
     if delimiter == _NO_DELIMITER:
-        return len(rows) / 2 - 0.25
+        return _lines(rows) / 2 - 0.25
     several = [row for row in rows if len(row.cells) > 1]
-    return (len(several) + _usual_width(several)[1]) / 2
+    width = _usual_width(several)
+    return (_lines(several) + _lines([row for row in several if len(row.cells) == width])) / 2
+
+
+def _lines(rows: Sequence[_Row]) -> int:
+    return sum(row.stop - row.start for row in rows)
 
 
 def _find_header(rows: Sequence[_Row], width: int) -> int:
