@@ -61,7 +61,8 @@ class Component(base_beam_component.BaseBeamComponent):
         """Spells `**options` out, for `help` and for completion in notebooks."""
         super().__init_subclass__()
         if "_OPTIONS_CLASS" not in vars(cls):
-            cls.__signature__ = None  # A user's subclass may take other arguments.
+            if "__init__" in vars(cls):  # A user's subclass, with arguments of its own.
+                cls.__signature__ = None
             return
         own = list(inspect.signature(cls.__init__).parameters.values())[1:-1]
         spelt = [

@@ -124,18 +124,14 @@ def test_paths_go_through_tensorflows_file_systems(run, tmp_path):
     assert (len(result.rows()), result.report["rows_out"]) == (2, {"train": 2})
 
 
-def test_a_feature_with_two_types_is_an_error_however_it_is_sharded(run, lab, tiny_blocks):
-    rows = series([1.0] * 20 + [1], y="a")
+@pytest.mark.parametrize("tiny", [False, True])
+def test_a_feature_with_two_types_is_an_error_however_it_is_sharded(run, lab, request, tiny):
+    if tiny:
+        request.getfixturevalue("tiny_blocks")
+    given = lab.artifact(series([1.0] * 20 + [1], y="a"), shards=21)
     with pytest.raises(tfxs.DataError, match="'v' has two types"):
-        run(lab.artifact(rows, shards=21))
-    assert (
-        len(
-            run(
-                lab.artifact(rows, shards=21), schema='feature {name: "v" type: FLOAT shape {}}'
-            ).rows()
-        )
-        == 21
-    )
+        run(given)
+    assert len(run(given, schema='feature {name: "v" type: FLOAT shape {}}').rows()) == 21
 
 
 def test_other_payloads_are_refused_by_name(run, lab):

@@ -76,9 +76,7 @@ class Operation(abc.ABC, Generic[OptionsT]):
         """The first stage's input, from files of one split."""
         size, limit = self.sizes.block, self.options.max_record_bytes
         blocks = (block for file in files for block in read_blocks(file, size, limit))
-        if not self.KEEPS_RECORDS:
-            blocks = (Block(block.split, table_of(block)) for block in blocks)
-        return coalesce(blocks, size)
+        return coalesce(map(self._conformed, blocks), size)
 
     def stages(self) -> list[Stage]:
         return [Each(self._admit), *self._stages(), Each(self._release)]
@@ -88,11 +86,15 @@ class Operation(abc.ABC, Generic[OptionsT]):
             raise DataError(f"expected blocks, got {type(block).__name__}. Apply ToBlocks first.")
         if not len(block):
             return
-        table = self.schema.conform(table_of(block))
-        tally = Tally(layout=Layout.of(table) + self.schema)
-        yield tally.add("rows_in", block.split, count=table.rows)
+        block = self._conformed(block)
+        tally = Tally(layout=Layout.of(table_of(block)) + self.schema)
+        yield tally.add("rows_in", block.split, count=len(block))
+        yield block
+
+    def _conformed(self, block: Block) -> Block:
+        """With the schema's types, and without its records unless they are needed."""
         records = block._records if self.KEEPS_RECORDS else None
-        yield Block(block.split, table, records, block._sequential)
+        return Block(block.split, self.schema.conform(table_of(block)), records, block._sequential)
 
     def _release(self, block: Block) -> Iterator[Block | Tally]:
         if len(block):

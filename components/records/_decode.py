@@ -54,14 +54,14 @@ def _decode_usual(records: Buffer) -> Table:
 
 
 def _column(name: str, count: int, rows: np.ndarray, features: Buffer) -> Column | None:
-    """A column of `count` rows, some of which have a feature. None if one has several texts."""
+    """A column of `count` rows, some of which have a feature. None if that takes TensorFlow."""
     data = np.frombuffer(features.data, np.uint8)
     rows, starts, stops = _not_empty(rows, features.starts, features.stops)
     if not len(rows):
         return Column.missing(count)
     tags = data.take(starts)
     starts, list_stops = field(data, starts, tags)
-    extremes = {tags.min(), tags.max()}
+    extremes = {tags.min(), tags.max()}  # If these differ, what lies between does not matter.
     require(extremes <= _KINDS.keys() and (list_stops == stops).all())
     kinds = [_KINDS[tag] for tag in extremes]
     if len(kinds) > 1:

@@ -65,14 +65,14 @@ def _split(data: bytes, before: int, max_record_bytes: int) -> tuple[Buffer, int
         at += length_at(data, at)[0] + _FRAME_BYTES
     frames = np.fromiter(found, np.int64, len(found))
     lengths = at_every_byte(data, "<u8")[frames]
-    whole = len(frames) - (at > size)
+    whole = len(frames) - 1 if at > size else len(frames)  # The last may go on in the next block.
     starts = frames[:whole] + _HEADER.size
     records = Buffer(data, starts, starts + lengths[:whole].astype(np.int64))
     checksums = np.append(frames + _LENGTH.size, records.stops)
     if found and (lengths.max() > max_record_bytes or not _all_match(data, checksums)):
         for number, frame in enumerate(found, start=before + 1):
             _check(data, frame, number, max_record_bytes)
-    return records, at if at <= size else found[-1]
+    return records, found[whole] if whole < len(found) else at
 
 
 def _all_match(data: bytes, checksums: np.ndarray) -> bool:
