@@ -5,9 +5,12 @@ sinks and recomputes a side input for each reader. At a barrier the items wait i
 so the runner holds only their names.
 """
 
+import atexit
 import dataclasses
 import functools
+import gc
 import logging
+import os
 import random
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -82,6 +85,12 @@ class _Leg:
 class _RunLeg(beam.DoFn):
     def __init__(self, leg: _Leg) -> None:
         self._leg = leg
+
+    def setup(self) -> None:
+        # A local runner waits for each worker process in turn, and one that has imported
+        # TensorFlow would spend its last two seconds on collecting garbage.
+        if "CONTROL_API_SERVICE_DESCRIPTOR" in os.environ:
+            atexit.register(gc.freeze)
 
     def process(self, group: Any) -> Iterator[Any]:
         return self._leg.run(group)
