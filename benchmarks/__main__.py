@@ -7,9 +7,10 @@ import importlib.metadata
 import numpy as np
 
 from benchmarks import agreement, jobs, streams
-from benchmarks.contestants import DaskJob, Floor, Job, Stream
+from benchmarks.contestants import Floor, Job, Stream
 from benchmarks.datasets import CACHE, FLOATS, Rows
 from benchmarks.measure import in_turns
+from benchmarks.workers import DaskJob, PoolJob
 
 USUAL, TINY = Rows(400_000), Rows(8_000)
 FIVE_MILLION = 5 * 10**6
@@ -67,7 +68,7 @@ def stream(name, our_transform, recipe, rows):
 
 
 def growth(component):
-    small, large = in_turns(ours(component, Rows(10**6)), ours(component, Rows(10**7)))
+    small, large = in_turns(ours(component, Rows(10**6)), ours(component, Rows(10**7), runs=1))
     show(component, f"1M: {small}", f"10M: {large}", times(large, small))
 
 
@@ -75,7 +76,8 @@ def workers():
     window = functools.partial(ours, "SequenceWindower", Rows(10**7))
     ways = {
         "one worker": window(),
-        "two that Beam starts": window(arguments=TWO_WORKERS, output="started"),
+        "two, without their imports": window(kind=PoolJob, output="pool"),
+        "two, with their start and imports": window(arguments=TWO_WORKERS, output="started"),
         "two of a Dask cluster": window(kind=DaskJob, output="dask"),
     }
     found = in_turns(*ways.values())

@@ -5,12 +5,10 @@ import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import distributed
 import numpy as np
 from isal import igzip
 
 from benchmarks import streams
-from benchmarks.datasets import CACHE
 from tfx_sequences.beam._arguments import with_defaults
 
 
@@ -47,28 +45,6 @@ class Job(Contestant):
 
     def run(self):
         self.function(self.source, self.output, with_defaults(self.arguments))
-
-
-class DaskJob(Job):
-    """A job on two worker processes that are running already."""
-
-    def warm_up(self):
-        self.cluster = distributed.LocalCluster(
-            n_workers=2,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address=None,
-            local_directory=str(CACHE),
-            preload="tfx_sequences.beam",
-        )
-        self.arguments = [
-            "--runner=apache_beam.runners.dask.dask_runner.DaskRunner",
-            f"--dask_client_address={self.cluster.scheduler_address}",
-        ]
-        super().warm_up()
-
-    def close(self):
-        self.cluster.close()
 
 
 @dataclasses.dataclass
