@@ -1,6 +1,7 @@
 """Retries, kills, worker processes and a Dask cluster change no result."""
 
 import os
+import random
 import signal
 import subprocess
 import sys
@@ -30,7 +31,6 @@ WINDOWS = {
 
 @pytest.fixture(autouse=True)
 def several_blocks(monkeypatch):
-    monkeypatch.setattr(_scratch, "_LARGE_BYTES", 1500)
     monkeypatch.setattr(_operation, "SIZES", _operation.Sizes(block=2000, group=3000, shard=4000))
 
 
@@ -73,6 +73,16 @@ def test_a_runner_that_loses_or_repeats_work_is_found_out(lab, monkeypatch, copi
     monkeypatch.setattr(_chain._Leg, "run", careless)
     with pytest.raises(tfxs.DataError, match=r"lost or repeated work|two rows"):
         lab.window(ROWS, **WINDOWS)
+
+
+def test_large_shuffled_values_share_one_file_and_pass_the_runner_by(tmp_path):
+    scratch = _scratch.Scratch(str(tmp_path))
+    values = [random.Random(size).randbytes(size) for size in (5000, 10, 20_000, 3000)]
+    with scratch.sender() as send:
+        messages = [send(value) for value in values]
+    assert max(map(len, messages)) < 500
+    assert len(list(tmp_path.iterdir())) == 1
+    assert [scratch.receive(message) for message in reversed(messages)] == values[::-1]
 
 
 KILLED = """

@@ -11,7 +11,6 @@ import functools
 import gc
 import logging
 import os
-import random
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -62,11 +61,12 @@ class _Leg:
         try:
             elements = values if key == _TALLY else self.open(key, values)
             results = (r for element in elements for r in through(self.functions, element, tally))
-            for number, result in enumerate(results):
-                # The origin is the same if this group runs again, and so are keys made from it.
-                target, value = self.close(f"{key}.{number}", result)
-                yield str(target), self.scratch.send(value)
-                self._progress()
+            with self.scratch.sender() as send:
+                for number, result in enumerate(results):
+                    # The origin is the same if this group runs again, and so are keys made from it.
+                    target, value = self.close(f"{key}.{number}", result)
+                    yield str(target), send(value)
+                    self._progress()
         except Error as error:
             self.scratch.publish_error(error)
             raise
@@ -119,8 +119,8 @@ def _plan(scratch: Scratch, barrier: Barrier, key: str, values: Iterable[Any]) -
     if waiting:
         waiting.sort(key=lambda entry: (len(entry[0]), entry[0]))
         plan = scratch.park(barrier.plan(tally, [summary for _, _, summary in waiting]))
-        # Runners deal keys out in turn, and large and small blocks tend to alternate.
-        random.Random(0).shuffle(waiting)
+        # Runners deal keys out in turn, so with the largest first all workers get a like share.
+        waiting.sort(key=lambda entry: -entry[1].size)
         yield from ((origin, (item, plan)) for origin, item, _ in waiting)
     yield tally
 

@@ -1,9 +1,11 @@
 """A folder that all workers can reach, beside the output and gone when it is done."""
 
+import contextlib
 import dataclasses
 import os
 import pickle
 import uuid
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -12,11 +14,15 @@ import tensorflow as tf
 from tfx_sequences._errors import Error
 from tfx_sequences.records import _files
 
-_LARGE_BYTES = 32 << 10
+_LARGE_BYTES = 1 << 10
 
 
-class _OnDisk(NamedTuple):
+class Parked(NamedTuple):
+    """Where a packed value lies. A size of -1 stands for the whole file."""
+
     path: str
+    size: int = -1
+    start: int = 0
 
 
 def pack(value: Any) -> bytes:
@@ -42,36 +48,48 @@ class Scratch:
     def new_path(self, kind: str) -> str:
         return os.path.join(self.folder, f"{kind}-{uuid.uuid4().hex}")
 
-    def park(self, value: Any) -> str:
-        path = self.new_path("parked")
-        _files.write(path, pack(value))
-        return path
+    def park(self, value: Any) -> Parked:
+        path, packed = self.new_path("parked"), pack(value)
+        _files.write(path, packed)
+        return Parked(path, len(packed))
 
-    def fetch(self, path: str) -> Any:
-        return unpack(_files.read(path))
+    def fetch(self, place: Parked) -> Any:
+        with _files.reading(place.path) as file:
+            file.seek(place.start)
+            return unpack(file.read(place.size))
 
-    def send(self, value: Any) -> bytes:
-        """A value for a shuffle. A large one stays on disk, where a file costs next to nothing.
+    @contextlib.contextmanager
+    def sender(self) -> Iterator[Callable[[Any], bytes]]:
+        """Gives a function that packs values for a shuffle. Large ones stay on disk, in one file.
 
         A local runner would hold four times the data, and pass it all through its own process.
+        On a bucket, reading each value would cost a request, so there the runner carries them.
         """
-        packed = pack(value)
-        if len(packed) < _LARGE_BYTES or "://" in self.folder:
-            return packed
-        _files.write(path := self.new_path("parked"), packed)
-        return pack(_OnDisk(path))
+        if "://" in self.folder:
+            yield pack
+            return
+        with open(path := self.new_path("sent"), "wb") as file:
+
+            def send(value: Any) -> bytes:
+                if len(packed := pack(value)) < _LARGE_BYTES:
+                    return packed
+                place = Parked(path, len(packed), file.tell())
+                file.write(packed)
+                return pack(place)
+
+            yield send
 
     def receive(self, packed: bytes) -> Any:
         value = unpack(packed)
-        return self.fetch(value.path) if isinstance(value, _OnDisk) else value
+        return self.fetch(value) if isinstance(value, Parked) else value
 
     def publish(self, name: str, value: Any) -> None:
         """Leaves a value for the launcher. It appears whole or not at all."""
-        tf.io.gfile.rename(self.park(value), os.path.join(self.folder, name), overwrite=True)
+        tf.io.gfile.rename(self.park(value).path, os.path.join(self.folder, name), overwrite=True)
 
     def published(self, name: str) -> Any:
         path = os.path.join(self.folder, name)
-        return self.fetch(path) if tf.io.gfile.exists(path) else None
+        return self.fetch(Parked(path)) if tf.io.gfile.exists(path) else None
 
     def publish_error(self, error: Error) -> None:
         """Runners wrap exceptions, each in its own way. This way the message arrives intact."""
