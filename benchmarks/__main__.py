@@ -20,7 +20,12 @@ OPTIONS = {
     "BatchNormalizer": {"features": FLOATS},
     "TableExampleGen": {},
 }
-TWO_WORKERS = ["--direct_running_mode=multi_processing", "--direct_num_workers=2"]
+OTHER_WORKERS = {
+    "two that Beam starts": {
+        "arguments": ["--direct_running_mode=multi_processing", "--direct_num_workers=2"]
+    },
+    "two of a Dask cluster": {"kind": DaskJob},
+}
 
 
 def source_for(component, rows):
@@ -67,24 +72,16 @@ def stream(name, our_transform, recipe, rows):
     show(name, mine, "recipe", theirs, times(theirs, mine))
 
 
-def growth(component):
-    small, large = in_turns(ours(component, Rows(10**6)), ours(component, Rows(10**7), runs=1))
-    show(component, f"1M: {small}", f"10M: {large}", times(large, small))
-
-
-def workers():
-    window = functools.partial(ours, "SequenceWindower", Rows(10**7))
-    ways = {
-        "one worker": window(),
-        "two, without their imports": window(kind=PoolJob, output="pool"),
-        "two, with their start and imports": window(arguments=TWO_WORKERS, output="started"),
-        "two of a Dask cluster": window(kind=DaskJob, output="dask"),
-    }
-    found = in_turns(*ways.values())
-    first, *others = (agreement.digest(job.output) for job in ways.values())
+def scale(component, **other_ways):
+    """From 1 to 10 million rows, and then from one worker to two."""
+    ways = {"one worker": {}, "two standing workers": {"kind": PoolJob}, **other_ways}
+    large = [ours(component, Rows(10**7), output=name, **how) for name, how in ways.items()]
+    small, one, *twos = in_turns(ours(component, Rows(10**6)), *large)
+    first, *others = (agreement.digest(job.output) for job in large)
     np.testing.assert_equal(others, [first] * len(others))
-    for name, figures in zip(ways, found, strict=True):
-        show("SequenceWindower", f"10M, {name}: {figures}", f"{times(found[0], figures)} as fast")
+    show(component, f"1M: {small}", f"10M: {one}", times(one, small))
+    for name, two in zip(list(ways)[1:], twos, strict=True):
+        show(component, f"10M, {name}: {two}", f"{times(one, two)} as fast")
 
 
 def shapes(component, cases):
@@ -133,11 +130,10 @@ BENCHMARKS = {
     "data.window": lambda: stream(
         "data.window", streams.our_window, streams.pasted_window, 400_000
     ),
-    "windower-scale": lambda: growth("SequenceWindower"),
-    "oversampler-scale": lambda: growth("Oversampler"),
-    "normalizer-scale": lambda: growth("BatchNormalizer"),
-    "tables-scale": lambda: growth("TableExampleGen"),
-    "workers": workers,
+    "windower-scale": lambda: scale("SequenceWindower", **OTHER_WORKERS),
+    "oversampler-scale": lambda: scale("Oversampler"),
+    "normalizer-scale": lambda: scale("BatchNormalizer"),
+    "tables-scale": lambda: scale("TableExampleGen"),
     "shapes": skew,
     "large-outputs": large_outputs,
 }
