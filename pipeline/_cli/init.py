@@ -37,8 +37,9 @@ def main(arguments: argparse.Namespace) -> None:
     try:
         table, types = _read(arguments.data, TableOptions.parse(given))
     except DataError as error:
-        hint = " Here, an option is passed as --option KEY=VALUE." * ("ass " in str(error))
-        raise DataError(f"{error}{hint}") from None
+        if re.search(r"\b[Pp]ass ", str(error)):
+            raise DataError(f"{error} Here, an option is passed as --option KEY=VALUE.") from None
+        raise
     found = guess(table, types)
     label = next(reversed(found.labels), None)
     scaled = [column for column in found.numbers if column not in found.labels]
