@@ -85,7 +85,8 @@ def _run():
 
 
 def _memory():
-    return _total(lambda process: process.memory_info().rss)
+    """Without mapped files: the system may drop a library's pages, and that would hide growth."""
+    return _total(lambda process: (info := process.memory_info()).rss - info.shared)
 
 
 def _cpu():
