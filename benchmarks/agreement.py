@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from tfx_sequences.records._decode import decode
-from tfx_sequences.records._hashing import hash_rows
+from tfx_sequences._src.records.decoding import decode
+from tfx_sequences._src.records.hashing import hash_rows
 
 
 def _batches(folder):

@@ -9,7 +9,7 @@ import numpy as np
 from isal import igzip
 
 from benchmarks import streams
-from tfx_sequences.beam._arguments import with_defaults
+from tfx_sequences._src.engine.beam.beam_flags import with_defaults
 
 
 @dataclasses.dataclass(kw_only=True)

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
+from tfx_sequences._src.records.columns import Column, Table
+from tfx_sequences._src.records.tfrecord import write_records
 from tfx_sequences.beam import Block
-from tfx_sequences.records._columns import Column, Table
-from tfx_sequences.records._tfrecord import write_records
 
 CACHE = Path(__file__).parent.parent / ".cache" / "bench"
 FLOATS = [f"f{i}" for i in range(8)]

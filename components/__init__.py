@@ -3,14 +3,14 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from tfx_sequences._errors import DataError, Error, OptionError
+from tfx_sequences._src.errors import DataError, Error, OptionError
 from tfx_sequences._version import __version__
 
 if TYPE_CHECKING:
+    from tfx_sequences._src.tfx.report_artifact import Report
     from tfx_sequences.batch_normalizer import BatchNormalizer
     from tfx_sequences.filter_mapper import FilterMapper
     from tfx_sequences.oversampler import Oversampler
-    from tfx_sequences.report._artifact import Report
     from tfx_sequences.sequence_windower import SequenceWindower
     from tfx_sequences.table_example_gen import TableExampleGen
 
@@ -32,7 +32,7 @@ _MODULES = {
     "BatchNormalizer": "batch_normalizer",
     "FilterMapper": "filter_mapper",
     "Oversampler": "oversampler",
-    "Report": "report._artifact",
+    "Report": "_src.tfx.report_artifact",
     "SequenceWindower": "sequence_windower",
     "TableExampleGen": "table_example_gen",
 }

@@ -10,8 +10,8 @@ from typing import Any
 import keras
 
 from tfx_sequences import ops
-from tfx_sequences._errors import prefixed
-from tfx_sequences._options.normalize import Formula
+from tfx_sequences._src.errors import prefixed
+from tfx_sequences._src.options.normalize import Formula
 
 __all__ = ["Denormalize", "Normalize"]
 

@@ -12,8 +12,8 @@ from tfx import types
 from tfx.orchestration.kubeflow.v2.container import kubeflow_v2_entrypoint_utils as stock
 from tfx.types import standard_artifacts, value_artifact
 
-from tfx_sequences._errors import Error
-from tfx_sequences.records import _files
+from tfx_sequences._src.errors import Error
+from tfx_sequences._src.records import filesystem
 
 _FOLDERS = {"minio": "minio", "s3": "s3", "gs": "gcs"}
 _JSON_KEYS = "tfx_json_properties"
@@ -78,10 +78,10 @@ class Translator:
         parsed = stock.parse_raw_artifact_dict(lists, self._names)
         for artifact in (artifact for artifacts in parsed.values() for artifact in artifacts):
             if not isinstance(artifact, value_artifact.ValueArtifact):
-                _files.make_folder(artifact.uri)  # A bucket has no empty folders.
+                filesystem.make_folder(artifact.uri)  # A bucket has no empty folders.
             elif are_outputs:
-                _files.make_folder(os.path.dirname(artifact.uri))
-                _files.write(artifact.uri, b"")
+                filesystem.make_folder(os.path.dirname(artifact.uri))
+                filesystem.write(artifact.uri, b"")
             else:
                 artifact.read()
         return parsed

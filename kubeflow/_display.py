@@ -7,11 +7,11 @@ from typing import Any
 
 from tfx.types import standard_artifacts
 
+from tfx_sequences._src.records import filesystem
+from tfx_sequences._src.report import document
+from tfx_sequences._src.tfx.report_artifact import Report
 from tfx_sequences.kubeflow._artifacts import Storage
 from tfx_sequences.kubeflow._task import UI_HTML, UI_METRICS
-from tfx_sequences.records import _files
-from tfx_sequences.report import _document
-from tfx_sequences.report._artifact import Report
 
 
 def display(outputs: Mapping[str, Any], described: Mapping[str, Any], storage: Storage) -> Any:
@@ -19,9 +19,9 @@ def display(outputs: Mapping[str, Any], described: Mapping[str, Any], storage: S
     metrics: dict[str, Any] = {}
     for artifact in (artifacts[0] for artifacts in outputs.values()):
         if isinstance(artifact, Report):
-            page = _files.read(os.path.join(artifact.uri, _document.HTML_NAME))
-            _files.write(storage.path(described[UI_HTML]["artifacts"][0]["uri"]), page)
-            metrics.update(_figures(_document.read_report(artifact.uri)))
+            page = filesystem.read(os.path.join(artifact.uri, document.HTML_NAME))
+            filesystem.write(storage.path(described[UI_HTML]["artifacts"][0]["uri"]), page)
+            metrics.update(_figures(document.read_report(artifact.uri)))
         elif isinstance(artifact, standard_artifacts.ModelEvaluation):
             from tfx_sequences.pipeline._evaluation import read_metrics  # TFMA is slow to import.
 

@@ -1,6 +1,6 @@
 from importlib import util
 
-from tfx_sequences._errors import Error
+from tfx_sequences._src.errors import Error
 
 
 def require_kfp() -> None:

@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from tfx_sequences._errors import OptionError
+from tfx_sequences._src.errors import OptionError
 
 # Linux takes at most 128 KiB for one argument, and KFP puts the whole container spec into one.
 _MOST_BYTES = 80_000

@@ -15,15 +15,15 @@ from tfx.dsl.components.base import base_driver, executor_spec
 from tfx.orchestration import tfx_runner
 from tfx.utils import name_utils
 
-from tfx_sequences._errors import OptionError, prefixed, unknown
-from tfx_sequences._options.base import Count, Name, Options
-from tfx_sequences.beam import _arguments
+from tfx_sequences._src.engine.beam import beam_flags
+from tfx_sequences._src.errors import OptionError, prefixed, unknown
+from tfx_sequences._src.options.base import Count, Name, Options
+from tfx_sequences._src.records import filesystem
+from tfx_sequences._src.tfx.report_artifact import Report
 from tfx_sequences.kubeflow import _graph, _modules, _pods
 from tfx_sequences.kubeflow._extra import require_kfp
 from tfx_sequences.kubeflow._task import UI_HTML, UI_METRICS, Task
 from tfx_sequences.pipeline._resources import Resources
-from tfx_sequences.records import _files
-from tfx_sequences.report._artifact import Report
 
 _COMMAND = ["python", "-m", "tfx_sequences.kubeflow.entrypoint"]
 _SUBJECT = "KubeflowDagRunner"
@@ -115,8 +115,8 @@ class KubeflowDagRunner(tfx_runner.TfxRunner):
             require_kfp()
             documents = self._compile(pipeline, parameter_values or {})
         if write_out:
-            _files.make_folder(os.path.dirname(self._path) or ".")
-            _files.write(self._path, yaml.safe_dump_all(documents))
+            filesystem.make_folder(os.path.dirname(self._path) or ".")
+            filesystem.write(self._path, yaml.safe_dump_all(documents))
         return documents
 
     def _compile(self, pipeline: Any, values: Mapping[str, Any]) -> list[dict[str, Any]]:
@@ -175,8 +175,8 @@ class KubeflowDagRunner(tfx_runner.TfxRunner):
             )
         beam_args = []
         if isinstance(node.executor_spec, executor_spec.BeamExecutorSpec):
-            given = _arguments.with_defaults(node.executor_spec.beam_pipeline_args)
-            beam_args = _arguments.with_image(given, self._settings.image)
+            given = beam_flags.with_defaults(node.executor_spec.beam_pipeline_args)
+            beam_args = beam_flags.with_image(given, self._settings.image)
         parameters = component.get("inputDefinitions", {}).get("parameters", {})
         task = Task(
             executor=executor,

@@ -15,7 +15,7 @@ from tfx.components.util import udf_utils
 from tfx.orchestration.kubeflow.v2 import compiler_utils, kubeflow_v2_dag_runner
 from tfx.utils import json_utils
 
-from tfx_sequences._errors import OptionError
+from tfx_sequences._src.errors import OptionError
 from tfx_sequences.kubeflow import _modules
 
 

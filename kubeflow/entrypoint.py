@@ -19,13 +19,13 @@ from tfx.dsl.components.base import base_beam_executor
 from tfx.orchestration.portable import outputs_utils
 from tfx.utils import import_utils, json_utils
 
-from tfx_sequences._errors import Error
-from tfx_sequences.beam import _arguments
+from tfx_sequences._src.engine.beam import beam_flags
+from tfx_sequences._src.errors import Error
+from tfx_sequences._src.records import filesystem
 from tfx_sequences.kubeflow import _modules
 from tfx_sequences.kubeflow._artifacts import Storage, Translator
 from tfx_sequences.kubeflow._display import display
 from tfx_sequences.kubeflow._task import Task
-from tfx_sequences.records import _files
 
 __all__: list[str] = []
 
@@ -33,8 +33,8 @@ __all__: list[str] = []
 def _run(task: Task, given: Mapping[str, Any], scratch: Path) -> None:
     _modules.install(task.modules, scratch / "modules")
     output_file, described = given["outputs"]["outputFile"], given["outputs"].get("artifacts", {})
-    in_pod = _arguments.argument(task.beam_args, "environment_type") == "LOOPBACK"
-    remote = _arguments.has_remote_workers(task.beam_args) and not in_pod
+    in_pod = beam_flags.argument(task.beam_args, "environment_type") == "LOOPBACK"
+    remote = beam_flags.has_remote_workers(task.beam_args) and not in_pod
     storage = Storage(output_file, task.staged, remote)
     translator = Translator(storage)
     inputs = translator.to_tfx(given.get("inputs", {}).get("artifacts", {}), task.inputs, False)
@@ -62,8 +62,8 @@ def _run(task: Task, given: Mapping[str, Any], scratch: Path) -> None:
         },
         "artifacts": {**translator.to_backend(outputs), **display(outputs, described, storage)},
     }
-    _files.make_folder(os.path.dirname(output_file))
-    _files.write(output_file, json.dumps(result))
+    filesystem.make_folder(os.path.dirname(output_file))
+    filesystem.write(output_file, json.dumps(result))
 
 
 def _properties(task: Task, values: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,13 +9,13 @@ from typing import Annotated, Any, Literal
 import yaml
 from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 
-from tfx_sequences._errors import OptionError, prefixed, unknown
-from tfx_sequences._options.base import Integer, Name, Names, Number, Options, Positive
-from tfx_sequences._options.filter_map import FilterMapOptions
-from tfx_sequences._options.normalize import NormalizeOptions
-from tfx_sequences._options.resample import ResampleOptions, class_name
-from tfx_sequences._options.table import TableOptions
-from tfx_sequences._options.window import FUTURE, WindowOptions
+from tfx_sequences._src.errors import OptionError, prefixed, unknown
+from tfx_sequences._src.options.base import Integer, Name, Names, Number, Options, Positive
+from tfx_sequences._src.options.filter_map import FilterMapOptions
+from tfx_sequences._src.options.normalize import NormalizeOptions
+from tfx_sequences._src.options.resample import ResampleOptions, class_name
+from tfx_sequences._src.options.table import TableOptions
+from tfx_sequences._src.options.window import FUTURE, WindowOptions
 from tfx_sequences.pipeline._resources import Cluster
 
 FORMAT_VERSION = 1

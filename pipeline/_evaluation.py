@@ -9,7 +9,7 @@ import apache_beam as beam
 import tensorflow_model_analysis as tfma
 from tensorflow_model_analysis.metrics import metric_types
 
-from tfx_sequences._errors import DataError
+from tfx_sequences._src.errors import DataError
 from tfx_sequences.pipeline._config import METRICS, Bounds, Config, Task
 from tfx_sequences.pipeline._scores import BASELINE, IMPROVEMENT, Sums, scorer
 

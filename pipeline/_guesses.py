@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from tfx_sequences._errors import DataError
-from tfx_sequences._options.window import SECONDS
-from tfx_sequences.records._columns import Table
-from tfx_sequences.records._hashing import hash_rows
-from tfx_sequences.records._times import format_times, parse_times
+from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.options.window import SECONDS
+from tfx_sequences._src.records.columns import Table
+from tfx_sequences._src.records.hashing import hash_rows
+from tfx_sequences._src.records.times import format_times, parse_times
 
 _TIME_NAME = re.compile(r"(?i)time|date|epoch|stamp|step|cycle|(^|_)(t|ts|at|day|index)$")
 _KEY_NAME = re.compile(r"(?i)(^|[_ ])(id|key|no|unit|device|sensor|station|site|machine)$")

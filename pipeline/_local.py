@@ -10,11 +10,11 @@ from ml_metadata.proto import metadata_store_pb2
 from tfx import v1 as tfx
 from tfx.orchestration import metadata
 
-from tfx_sequences._errors import Error
+from tfx_sequences._src.errors import Error
+from tfx_sequences._src.report import document
 from tfx_sequences.pipeline._events import emit
 from tfx_sequences.pipeline._pipeline import create_pipeline
 from tfx_sequences.pipeline._steps import STEPS
-from tfx_sequences.report import _document
 
 
 def run(config: str, folder: str) -> None:
@@ -38,7 +38,7 @@ def run(config: str, folder: str) -> None:
         emit(
             "result",
             summaries={
-                k: _document.summary(_document.read_report(uri)) for k, uri in reports.items()
+                k: document.summary(document.read_report(uri)) for k, uri in reports.items()
             },
             report=progress.outputs["RunReport"]["report"].uri,
             model=pushed.uri,

@@ -9,8 +9,8 @@ from typing import Any
 from tfx import v1 as tfx
 
 import tfx_sequences as tfxs
-from tfx_sequences._functions import fingerprint
-from tfx_sequences.beam import _arguments
+from tfx_sequences._src.engine.beam import beam_flags
+from tfx_sequences._src.user_functions import fingerprint
 from tfx_sequences.pipeline._config import Config, load_config, located, section
 from tfx_sequences.pipeline._evaluation import eval_config
 from tfx_sequences.pipeline._plan import TrainingPlan
@@ -53,10 +53,10 @@ def create_pipeline(
         str(folder / "serving"),
         str(folder / "checkpoints"),
     )
-    arguments = _arguments.with_defaults(config.beam_args)
-    if not _arguments.ships_code(arguments):
+    arguments = beam_flags.with_defaults(config.beam_args)
+    if not beam_flags.ships_code(arguments):
         # Without an image, TFX builds a package of itself for every stock component.
-        arguments = _arguments.with_image(arguments, "unused")
+        arguments = beam_flags.with_image(arguments, "unused")
     return tfx.dsl.Pipeline(
         pipeline_name=config.name,
         pipeline_root=str(folder / "artifacts"),

@@ -10,12 +10,12 @@ from tfx.dsl.components.base import base_component, base_executor, executor_spec
 from tfx.types import standard_artifacts
 from tfx.types.component_spec import ChannelParameter
 
-from tfx_sequences._errors import prefixed
+from tfx_sequences._src.errors import prefixed
+from tfx_sequences._src.ops import fitted_statistics
+from tfx_sequences._src.records import filesystem
 from tfx_sequences._version import __version__
-from tfx_sequences.ops import _fitted
 from tfx_sequences.pipeline import _steps
 from tfx_sequences.pipeline._config import Model
-from tfx_sequences.records import _files
 
 RUN_PARAMETERS = ("steps", "batch_size", "learning_rate")
 
@@ -41,14 +41,16 @@ class Executor(base_executor.BaseExecutor):
                 normalizer["features_in"],
             )
             if normalizer["options"]["scope"] == "batch":
-                path = os.path.join(input_dict["BatchNormalizer"][0].uri, _fitted.FILE_NAME)
-                plan["statistics"] = json.loads(_files.read(path))
+                path = os.path.join(
+                    input_dict["BatchNormalizer"][0].uri, fitted_statistics.FILE_NAME
+                )
+                plan["statistics"] = json.loads(filesystem.read(path))
         resampler = reports.get("Oversampler")
         if resampler and resampler["options"]["label"] == plan["answer"]:
             plan["classes"] = resampler["figures"]["classes"].get("train")
 
-        _files.make_folder(uri := output_dict["plan"][0].uri)
-        _files.write(os.path.join(uri, "plan.json"), json.dumps(plan))
+        filesystem.make_folder(uri := output_dict["plan"][0].uri)
+        filesystem.write(os.path.join(uri, "plan.json"), json.dumps(plan))
 
 
 class TrainingPlan(base_component.BaseComponent):

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from tfx_sequences._options.base import Count, Name, Number, Options
+from tfx_sequences._src.options.base import Count, Name, Number, Options
 
 MountPath = Annotated[str, Field(pattern="^/")]
 

@@ -14,16 +14,16 @@ from tfx.types import standard_artifacts
 from tfx.types.component_spec import ChannelParameter
 from tfx.utils import path_utils
 
-from tfx_sequences._errors import text
-from tfx_sequences._options.window import END
+from tfx_sequences._src.errors import text
+from tfx_sequences._src.options.window import END
+from tfx_sequences._src.records import examples_folder
+from tfx_sequences._src.report import charts, document
+from tfx_sequences._src.tfx.report_artifact import Report
 from tfx_sequences._version import __version__
 from tfx_sequences.pipeline import _scores, _steps
 from tfx_sequences.pipeline._config import METRICS, Config, Task
 from tfx_sequences.pipeline._evaluation import EXAMPLE_COUNT, read_metrics
 from tfx_sequences.pipeline._model.served import ServedModel
-from tfx_sequences.records import _splits
-from tfx_sequences.report import _charts, _document
-from tfx_sequences.report._artifact import Report
 
 _MOST_DRAWN = 50_000
 _FORECASTS = 4
@@ -62,7 +62,7 @@ class Executor(base_executor.BaseExecutor):
             }
         model = ServedModel(path_utils.serving_model_path(input_dict["model"][0].uri))
         answers = list(_answers(model, input_dict["examples"][0].uri, scorer))
-        report = _document.new_report(
+        report = document.new_report(
             "RunReport",
             name=settings["name"],
             blessed=model_utils.is_model_blessed(input_dict["blessing"][0]),
@@ -71,14 +71,14 @@ class Executor(base_executor.BaseExecutor):
             charts=_draw(answers, scorer, int(found[EXAMPLE_COUNT])),
             steps=_steps.read_reports(input_dict),
         )
-        _document.write_report(output_dict["report"][0].uri, report, {})
+        document.write_report(output_dict["report"][0].uri, report, {})
 
 
 def _answers(model: ServedModel, uri: str, scorer: _scores.Scorer) -> Iterator[tuple[Any, Any]]:
     """The first eval windows, each with the model's output."""
     task, count = scorer.task, 0
     names = [END, task.answer, *([task.target] if task.target else [])]
-    for table in _splits.read_tables(_splits.find_split(uri, "eval")):
+    for table in examples_folder.read_tables(examples_folder.find_split(uri, "eval")):
         outputs = model.answer(table)
         output = outputs.get(scorer.OUTPUT, next(iter(outputs.values())))
         yield from zip(table.select(names).to_dicts(), output, strict=True)
@@ -99,13 +99,13 @@ def _draw(answers: list[Any], scorer: _scores.Scorer, total: int) -> list[dict[s
             c: {"eval": sums[c, True] + sums[c, False], "right": sums[c, True]}
             for c, _ in sorted(sums)
         }
-        return [_charts.bars("Windows by class" + part, classes)]
+        return [charts.bars("Windows by class" + part, classes)]
     _, recall, precision = _scores.Binary.curve(sums)
     drawn = np.unique(np.searchsorted(recall, np.linspace(0.005, 1, 200)).clip(max=len(recall) - 1))
     series = {"model": precision[drawn], "chance": [precision[-1]] * 2}
     x = {"model": recall[drawn], "chance": [0, 1]}
     return [
-        _charts.lines("Precision against recall" + part, series, x=x, axes=("recall", "precision"))
+        charts.lines("Precision against recall" + part, series, x=x, axes=("recall", "precision"))
     ]
 
 
@@ -114,7 +114,7 @@ def _forecast(task: Task, features: Mapping[str, Any], output: Any) -> dict[str,
     series = {"truth": [*history, *truth], "forecast": np.ravel(output)[:200]}
     x = {"truth": range(1 - len(history), len(truth) + 1), "forecast": range(1, len(truth) + 1)}
     title = f"{task.target} after {', '.join(map(text, features[END]))}"
-    return _charts.lines(title, series, x=x, axes=("rows ahead", ""))
+    return charts.lines(title, series, x=x, axes=("rows ahead", ""))
 
 
 class RunReport(base_component.BaseComponent):

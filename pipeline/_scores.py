@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tfx_sequences._errors import DataError
-from tfx_sequences._options.resample import class_name
+from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.options.resample import class_name
 from tfx_sequences.pipeline._config import Task
 
 BASELINE, IMPROVEMENT = "_baseline", "improvement"

@@ -5,8 +5,8 @@ from typing import Any
 
 from tfx.types.component_spec import ChannelParameter, ExecutionParameter
 
-from tfx_sequences.report._artifact import Report
-from tfx_sequences.report._document import read_report
+from tfx_sequences._src.report.document import read_report
+from tfx_sequences._src.tfx.report_artifact import Report
 
 STEPS = ("TableExampleGen", "SequenceWindower", "FilterMapper", "BatchNormalizer", "Oversampler")
 REPORT_INPUTS = {step: ChannelParameter(type=Report, optional=True) for step in STEPS}

@@ -29,9 +29,9 @@ def lab(tmp_path):
 @pytest.fixture
 def tiny_blocks(monkeypatch):
     """Makes every few rows a block, a range and a shard of their own."""
-    from tfx_sequences.beam import _operation
+    from tfx_sequences._src.engine import memory
 
-    monkeypatch.setattr(_operation, "SIZES", _operation.Sizes(block=200, group=150, shard=400))
+    monkeypatch.setattr(memory, "SIZES", memory.Sizes(block=200, group=150, shard=400))
 
 
 def pytest_make_parametrize_id(val):

@@ -12,9 +12,11 @@ from tfx import types
 from tfx.types import artifact_utils, standard_artifacts
 
 import tfx_sequences as tfxs
-from tfx_sequences.beam import _chain, _operation, _scratch
-from tfx_sequences.beam._arguments import LOCAL_RUNNER
-from tfx_sequences.beam._tally import Tally
+from tfx_sequences._src.engine import scratch
+from tfx_sequences._src.engine.beam import chain
+from tfx_sequences._src.engine.beam.beam_flags import LOCAL_RUNNER
+from tfx_sequences._src.engine.operation import Each, Shuffle
+from tfx_sequences._src.engine.tally import Tally
 
 NAN = float("nan")
 LOCAL = [f"--runner={LOCAL_RUNNER}"]
@@ -209,11 +211,11 @@ def run_stages(operation, blocks):
     """Runs an operation's stages in plain Python, for searches too wide to start Beam for."""
     tally, elements = Tally(), blocks
     for stage in operation.stages():
-        if isinstance(stage, _operation.Each):
-            elements = [r for e in elements for r in _chain.through([stage.function], e, tally)]
+        if isinstance(stage, Each):
+            elements = [r for e in elements for r in chain.through([stage.function], e, tally)]
             continue
-        elements = _scratch.unpack(_scratch.pack(elements))
-        if isinstance(stage, _operation.Shuffle):
+        elements = scratch.unpack(scratch.pack(elements))
+        if isinstance(stage, Shuffle):
             groups = collections.defaultdict(list)
             for key, value in elements:
                 groups[str(key)].append(value)

@@ -102,11 +102,9 @@ def test_weights_undo_the_resampling(lab):
 
 
 def test_neither_copies_nor_classes_come_in_runs(lab, monkeypatch):
-    from tfx_sequences.beam import _operation
+    from tfx_sequences._src.engine import memory
 
-    monkeypatch.setattr(
-        _operation, "SIZES", _operation.Sizes(block=5000, group=12_000, shard=12_000)
-    )
+    monkeypatch.setattr(memory, "SIZES", memory.Sizes(block=5000, group=12_000, shard=12_000))
     result = lab.oversample(classes({0: 2000, 1: 2}), label="y")
     assert len(result.files()) > 8
     for records in result.files():

@@ -11,11 +11,11 @@ import yaml
 import tfx_sequences as tfxs
 from tests.machines import newest, readings, run_here
 from tests.support import parse, read_records
+from tfx_sequences._src.records import examples_folder
 from tfx_sequences.pipeline import load_config, load_example
 from tfx_sequences.pipeline._cli import main
 from tfx_sequences.pipeline._model import serving, training
 from tfx_sequences.pipeline._model.served import ServedModel
-from tfx_sequences.records import _splits
 
 FORECAST = {
     "name": "pumps",
@@ -44,7 +44,7 @@ def saved(folder, config):
 def eval_windows(folder):
     """Raw eval windows as dicts, and the pushed model's answers for them."""
     (model,), uri = folder.glob("serving/*"), newest(folder, "SequenceWindower/examples")
-    (table,) = _splits.read_tables(_splits.find_split(str(uri), "eval"))
+    (table,) = examples_folder.read_tables(examples_folder.find_split(str(uri), "eval"))
     return table.to_dicts(), ServedModel(str(model)).answer(table)
 
 

@@ -12,21 +12,22 @@ from hypothesis import strategies as st
 from tests import reference
 from tests.support import NAN, Lab, bag, run_stages, serialize
 from tfx_sequences import data, ops
-from tfx_sequences._options.normalize import NormalizeOptions
-from tfx_sequences._options.resample import ResampleOptions
-from tfx_sequences._options.window import WindowOptions
-from tfx_sequences.beam import Block, _operation
-from tfx_sequences.beam._normalizing import Normalizing
-from tfx_sequences.beam._resampling import Resampling
-from tfx_sequences.beam._windowing.operation import Windowing
-from tfx_sequences.data import _blocks
+from tfx_sequences._src.data import batching
+from tfx_sequences._src.engine import memory
+from tfx_sequences._src.operations.normalizing import Normalizing
+from tfx_sequences._src.operations.resampling import Resampling
+from tfx_sequences._src.operations.windowing.operation import Windowing
+from tfx_sequences._src.options.normalize import NormalizeOptions
+from tfx_sequences._src.options.resample import ResampleOptions
+from tfx_sequences._src.options.window import WindowOptions
+from tfx_sequences.beam import Block
 
 # Starting Beam or tracing a dataset takes a good part of a second.
 fewer = settings(max_examples=settings.default.max_examples // 5)
 
 one_of = st.sampled_from
 sizes = st.builds(
-    _operation.Sizes,
+    memory.Sizes,
     block=one_of([100, 400, 1 << 20]),
     group=one_of([100, 200, 500, 1 << 20]),
     shard=one_of([300, 1 << 20]),
@@ -100,7 +101,7 @@ def test_windows_equal_the_reference(rows, options, size, seed):
         rows, options
     )
 
-    _, whole = staged(Windowing(WindowOptions.parse(options)), rows, _operation.Sizes(), 0)
+    _, whole = staged(Windowing(WindowOptions.parse(options)), rows, memory.Sizes(), 0)
     assert (report["figures"], report["dropped"]) == (whole["figures"], whole["dropped"])
     sequences = [
         sorted((r for r in rows if r["id"] == k), key=lambda r: r["t"])
@@ -116,7 +117,7 @@ def test_windows_equal_the_reference(rows, options, size, seed):
 @fewer
 @given(readings(), window_options(), sizes, st.integers(1, 3))
 def test_windows_on_beam_equal_the_reference(rows, options, size, shards):
-    with tempfile.TemporaryDirectory() as folder, mock.patch.object(_operation, "SIZES", size):
+    with tempfile.TemporaryDirectory() as folder, mock.patch.object(memory, "SIZES", size):
         lab = Lab(folder)
         result = lab.window(lab.artifact(rows[::-1], shards=shards), **options)
         found = {split: bag(result.rows(split)) for split in result.splits if result.rows(split)}
@@ -133,7 +134,7 @@ def test_windows_in_tf_data_equal_the_components(lengths, length, shift, dilatio
     keys = [key for key, rows in enumerate(lengths) for _ in range(rows)]
     pairs = [(key, t) for t, key in enumerate(keys)]
     shape = {"length": length, "shift": shift, "dilation": dilation}
-    with mock.patch.object(_blocks, "_MOST_ELEMENTS", block):
+    with mock.patch.object(batching, "_MOST_ELEMENTS", block):
         windows = data.window(data.from_records(pairs), key=lambda key, _: key, **shape)
     expected = reference.stream_windows(pairs, **shape)
     assert [values.tolist() for _, values in windows.as_numpy_iterator()] == expected
@@ -142,7 +143,7 @@ def test_windows_in_tf_data_equal_the_components(lengths, length, shift, dilatio
         sequence_key="id", order_by="t", features="t", allow_empty=True, **shape
     )
     rows = [{"id": key, "t": t} for key, t in pairs]
-    found, _ = staged(Windowing(options), rows, _operation.Sizes(group=100), 0)
+    found, _ = staged(Windowing(options), rows, memory.Sizes(group=100), 0)
     assert sorted(window["t"] for window in found["train"]) == expected
 
 
@@ -151,7 +152,7 @@ def test_windows_in_tf_data_equal_the_components(lengths, length, shift, dilatio
 def test_mixed_copies_come_in_the_order_of_interleave(counts, mix, block):
     dataset = data.from_records(list(enumerate(counts)))
     expected = dataset.interleave(lambda i, n: tf.data.Dataset.from_tensors(i).repeat(n), mix, 1)
-    with mock.patch.object(_blocks, "_MOST_ELEMENTS", block):
+    with mock.patch.object(batching, "_MOST_ELEMENTS", block):
         found = data.oversample(dataset, lambda i, n: n, mix=mix)
     assert [i for i, _ in found.as_numpy_iterator()] == list(expected.as_numpy_iterator())
 
@@ -183,7 +184,7 @@ def test_class_counts_are_exact_and_copies_even(counts, balance, size, seed):
     for label in expected:
         of_class = [copies[row["i"]] for row in rows if row["y"] == label]
         assert max(of_class) - min(of_class) <= 1
-    assert bag(found) == bag(staged(Resampling(options), rows, _operation.Sizes(), 0)[0]["train"])
+    assert bag(found) == bag(staged(Resampling(options), rows, memory.Sizes(), 0)[0]["train"])
 
 
 @given(
@@ -196,7 +197,7 @@ def test_fractional_repeats_do_not_depend_on_sharding(pairs, size, seed):
     options = ResampleOptions(repeats="n", allow_empty=True)
     found = staged(Resampling(options), rows, size, seed)[0]["train"]
     assert sum(int(n) for _, n in pairs) <= len(found) <= sum(np.ceil(n) for _, n in pairs)
-    assert bag(found) == bag(staged(Resampling(options), rows, _operation.Sizes(), 0)[0]["train"])
+    assert bag(found) == bag(staged(Resampling(options), rows, memory.Sizes(), 0)[0]["train"])
 
 
 @fewer
@@ -204,7 +205,7 @@ def test_fractional_repeats_do_not_depend_on_sharding(pairs, size, seed):
 def test_rebalance_and_oversampler_choose_the_same_examples(counts, balance, size):
     rows = labelled(counts)
     streamed = data.rebalance(data.from_records(rows[::-1]), lambda row: row["y"], **balance)
-    with tempfile.TemporaryDirectory() as folder, mock.patch.object(_operation, "SIZES", size):
+    with tempfile.TemporaryDirectory() as folder, mock.patch.object(memory, "SIZES", size):
         lab = Lab(folder)
         stored = lab.oversample(lab.artifact(rows, shards=2), label="y", **balance).values("i")
     assert sorted([row["i"]] for row in streamed.as_numpy_iterator()) == stored
@@ -229,7 +230,7 @@ def assert_close(found, expected):
 def test_normalised_windows_equal_the_reference(windows, formula, seed):
     rows = [{"i": i, "v": window, "future_v": [2.0]} for i, window in enumerate(windows)]
     operation = Normalizing(NormalizeOptions(features=["v"], **formula))
-    found = staged(operation, rows, _operation.Sizes(), seed)[0]["train"]
+    found = staged(operation, rows, memory.Sizes(), seed)[0]["train"]
     assert len(found) == len(windows)
     for row in found:
         window = windows[row["i"][0]]
@@ -253,11 +254,11 @@ def test_batch_statistics_equal_the_reference_in_any_order(pairs, center, scale,
     options = NormalizeOptions(
         features=["v"], center=center, scale=scale, scope="batch", batch_key="k"
     )
-    found = staged(Normalizing(options), rows, _operation.Sizes(), seed)[0]["train"]
+    found = staged(Normalizing(options), rows, memory.Sizes(), seed)[0]["train"]
     for row in found:
         pooled = [v for key, window in pairs if [key] == row["k"] for v in window]
         assert_close(row["v_center"] + row["v_scale"], reference.statistics(pooled, center, scale))
-    again = staged(Normalizing(options), rows, _operation.Sizes(), seed + 1)[0]["train"]
+    again = staged(Normalizing(options), rows, memory.Sizes(), seed + 1)[0]["train"]
     assert sorted(repr(sorted(r.items())) for r in found) == sorted(
         repr(sorted(r.items())) for r in again
     )

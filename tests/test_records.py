@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 
 from tests.support import features, parse, plain, serialize, write_records
 from tfx_sequences import DataError
+from tfx_sequences._src.records import decoding, encoding, tfrecord
 from tfx_sequences.beam import Block
-from tfx_sequences.records import _decode, _encode, _tfrecord
 
 more = settings(max_examples=settings.default.max_examples * 6)
 records = st.lists(st.binary(max_size=40), max_size=8)
@@ -30,7 +30,7 @@ kinds = [
 
 
 def ours(path, block_bytes=64, limit=2**28):
-    return [r for block in _tfrecord.read_records(path, block_bytes, limit) for r in block]
+    return [r for block in tfrecord.read_records(path, block_bytes, limit) for r in block]
 
 
 def theirs(path, compression=""):
@@ -42,7 +42,7 @@ def test_we_read_what_tensorflow_writes_and_it_reads_ours(written, suffix, block
     with tempfile.TemporaryDirectory() as folder:
         write_records(path := f"{folder}/theirs{suffix}", written)
         assert ours(path, block_bytes) == written
-        _tfrecord.write_records(path := f"{folder}/ours.gz", written)
+        tfrecord.write_records(path := f"{folder}/ours.gz", written)
         assert theirs(path, "GZIP") == written
 
 
@@ -83,7 +83,7 @@ def test_every_flipped_bit_is_found_and_its_record_named(tmp_path):
 
 def test_a_sound_file_is_verified_in_one_step(tmp_path, monkeypatch):
     """A wrong `_RESTART` would change no result: each record would then be checked singly."""
-    monkeypatch.delattr(_tfrecord, "_check")
+    monkeypatch.delattr(tfrecord, "_check")
     write_records(path := f"{tmp_path}/file", written := [b"a" * size for size in range(50)])
     assert ours(path) == written
 
@@ -95,7 +95,7 @@ def test_a_plain_file_that_begins_as_gzip_does_is_read(tmp_path):
 
 def test_a_huge_length_is_refused_without_being_read(tmp_path):
     path = tmp_path / "file.gz"
-    path.write_bytes(gzip.compress(_tfrecord._header(2**62) + b"abc"))
+    path.write_bytes(gzip.compress(tfrecord._header(2**62) + b"abc"))
     with pytest.raises(DataError, match="raise max_record_bytes"):
         ours(str(path))
     path.write_bytes(gzip.compress(struct.pack("<QI", 2**64 - 1, 0) + b"abc"))
@@ -136,14 +136,14 @@ def test_decoding_and_encoding_agree_with_protobuf(rows):
 def in_order(row, names):
     """A record with its features in the given order, which protobuf would choose by itself."""
     entries = b"".join(features({name: row[name]}).SerializeToString() for name in names)
-    return _encode._header(0x0A, len(entries)) + entries
+    return encoding._header(0x0A, len(entries)) + entries
 
 
 @more
 @given(examples(), st.data())
 def test_neither_the_order_of_features_nor_the_chunks_change_what_is_decoded(rows, data):
     records = [in_order(row, data.draw(st.permutations(list(row)))) for row in rows]
-    with mock.patch.object(_decode, "_RECORDS_AT_ONCE", data.draw(st.integers(1, 5))):
+    with mock.patch.object(decoding, "_RECORDS_AT_ONCE", data.draw(st.integers(1, 5))):
         found = Block.from_records(records).to_dicts()
     assert exact(present(found)) == exact(map(parse, records))
 
@@ -151,13 +151,13 @@ def test_neither_the_order_of_features_nor_the_chunks_change_what_is_decoded(row
 @pytest.mark.parametrize("beside", [{"a": 9, "b": 9}, {"b": 9}])
 def test_of_a_feature_that_is_given_twice_the_last_counts(beside):
     entries = b"".join(features({"a": value}).SerializeToString() for value in (0.5, 2))
-    records = [_encode._header(0x0A, len(entries)) + entries, in_order(beside, beside)]
+    records = [encoding._header(0x0A, len(entries)) + entries, in_order(beside, beside)]
     assert present(Block.from_records(records).to_dicts()) == [{"a": [2]}, parse(records[1])]
 
 
 @pytest.mark.parametrize("at_once", [1, 2])
 def test_a_feature_with_two_types_is_refused_also_if_one_list_is_empty(at_once, monkeypatch):
-    monkeypatch.setattr(_decode, "_RECORDS_AT_ONCE", at_once)
+    monkeypatch.setattr(decoding, "_RECORDS_AT_ONCE", at_once)
     empty = b"\n\x09\n\x07\n\x01a\x12\x02\x12\x00"
     with pytest.raises(DataError, match="'a' has two types, float and int"):
         Block.from_records([serialize({"a": 1}), empty]).to_dicts()

@@ -15,7 +15,9 @@ from apache_beam.options.pipeline_options import PipelineOptions
 import tfx_sequences as tfxs
 from tests.support import LOCAL, bag, parse, read_records, serialize, series
 from tfx_sequences import beam as blocks
-from tfx_sequences.beam import _chain, _operation, _scratch
+from tfx_sequences._src.engine import memory
+from tfx_sequences._src.engine.beam import chain
+from tfx_sequences._src.engine.scratch import Scratch
 
 ROWS = [
     {"id": i % 3, "t": i // 3, "v": float(i * i % 17), "y": int(i % 11 == 0)} for i in range(240)
@@ -31,7 +33,7 @@ WINDOWS = {
 
 @pytest.fixture(autouse=True)
 def several_blocks(monkeypatch):
-    monkeypatch.setattr(_operation, "SIZES", _operation.Sizes(block=2000, group=3000, shard=4000))
+    monkeypatch.setattr(memory, "SIZES", memory.Sizes(block=2000, group=3000, shard=4000))
 
 
 def not_flat(batch):
@@ -51,32 +53,32 @@ def everything(lab, **how):
 
 
 def test_a_bundle_that_runs_twice_duplicates_nothing(lab, monkeypatch):
-    expected, run = everything(lab), _chain._Leg.run
+    expected, run = everything(lab), chain._Leg.run
 
     def twice(leg, group):
         group = group[0], list(group[1])
         list(run(leg, group))  # Its files are written, but the runner never hears of them.
         return run(leg, group)
 
-    monkeypatch.setattr(_chain._Leg, "run", twice)
+    monkeypatch.setattr(chain._Leg, "run", twice)
     assert everything(lab) == expected
 
 
 @pytest.mark.parametrize("copies", [0, 2])
 def test_a_runner_that_loses_or_repeats_work_is_found_out(lab, monkeypatch, copies):
-    run = _chain._Leg.run
+    run = chain._Leg.run
 
     def careless(leg, group):
         for key, value in run(leg, group):
             yield from [(key, value)] * (copies if key == "1" else 1)
 
-    monkeypatch.setattr(_chain._Leg, "run", careless)
+    monkeypatch.setattr(chain._Leg, "run", careless)
     with pytest.raises(tfxs.DataError, match=r"lost or repeated work|two rows"):
         lab.window(ROWS, **WINDOWS)
 
 
 def test_large_shuffled_values_share_one_file_and_pass_the_runner_by(tmp_path):
-    scratch = _scratch.Scratch(str(tmp_path))
+    scratch = Scratch(str(tmp_path))
     values = [random.Random(size).randbytes(size) for size in (5000, 10, 20_000, 3000)]
     with scratch.sender() as send:
         messages = [send(value) for value in values]
@@ -88,14 +90,14 @@ def test_large_shuffled_values_share_one_file_and_pass_the_runner_by(tmp_path):
 KILLED = """
 import os, signal, sys
 from tests.support import Lab, series
-from tfx_sequences.records import _files
+from tfx_sequences._src.records import filesystem
 
-def write(path, data, whole=_files.write):
+def write(path, data, whole=filesystem.write):
     whole(path, data[: len(data) // 2] if "shard" in path else data)
     if "shard" in path:
         os.kill(os.getpid(), signal.SIGKILL)
 
-_files.write = write
+filesystem.write = write
 Lab(sys.argv[1]).window(series([1, 2, 3]), length=2, into=sys.argv[2])
 """
 
@@ -182,7 +184,7 @@ def test_the_public_transforms_read_artifacts_and_check_their_results(lab):
 
 
 def test_a_long_step_logs_its_progress(lab, monkeypatch, caplog):
-    monkeypatch.setattr(_chain, "_PROGRESS_SECONDS", 0)
+    monkeypatch.setattr(chain, "_PROGRESS_SECONDS", 0)
     with caplog.at_level("INFO", "tfx_sequences"):
         lab.window(ROWS, **WINDOWS)
     assert "SequenceWindower, step 1 of 7: this worker has finished 2 blocks." in caplog.messages

@@ -14,9 +14,9 @@ from pyarrow import parquet
 
 import tfx_sequences as tfxs
 from tests.support import bag, rows_of
-from tfx_sequences._options.table import TableOptions
-from tfx_sequences.records._tables.delimited import read_delimited
-from tfx_sequences.records._tables.pieces import whole_rows
+from tfx_sequences._src.options.table import TableOptions
+from tfx_sequences._src.tables.delimited import read_delimited
+from tfx_sequences._src.tables.pieces import whole_rows
 
 CLEAN = """\
 site,time,temp,count,ok,code

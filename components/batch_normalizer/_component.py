@@ -3,17 +3,17 @@ from typing import Any
 
 from tfx.dsl.components.base import executor_spec
 
-from tfx_sequences import _component, _executor
-from tfx_sequences._options.normalize import NormalizeOptions
-from tfx_sequences.beam._normalizing import Normalizing
-from tfx_sequences.records._layout import Layout
+from tfx_sequences._src.operations.normalizing import Normalizing
+from tfx_sequences._src.options.normalize import NormalizeOptions
+from tfx_sequences._src.records.layout import Layout
+from tfx_sequences._src.tfx import component, executor
 
 
-class Spec(_component.Spec):
-    PARAMETERS = _component.parameters(NormalizeOptions)
+class Spec(component.Spec):
+    PARAMETERS = component.parameters(NormalizeOptions)
 
 
-class Executor(_executor.Executor):
+class Executor(executor.Executor):
     OPTIONS = NormalizeOptions
 
     def operation(
@@ -22,7 +22,7 @@ class Executor(_executor.Executor):
         return Normalizing(options, schema)
 
 
-class BatchNormalizer(_component.Component):
+class BatchNormalizer(component.Component):
     """Replaces each of `features` by `(x - center) / scale`, with each window's own statistics.
 
     Statistics come from the history alone, and `future_<name>` gets the same ones. `<name>_center`

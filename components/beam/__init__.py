@@ -3,9 +3,9 @@
 Elements are `Block`s of many examples each.
 """
 
-from tfx_sequences.beam._io import ReadExamples, ToBlocks, ToDicts, WriteExamples
-from tfx_sequences.beam._transforms import FilterMap, Normalize, Oversample, Reported, Window
-from tfx_sequences.records._block import Block
+from tfx_sequences._src.beam.io import ReadExamples, ToBlocks, ToDicts, WriteExamples
+from tfx_sequences._src.beam.transforms import FilterMap, Normalize, Oversample, Reported, Window
+from tfx_sequences._src.records.block import Block
 
 __all__ = [
     "Block",

@@ -4,17 +4,18 @@ from typing import Any
 
 from tfx.dsl.components.base import executor_spec
 
-from tfx_sequences import _component, _executor, _functions
-from tfx_sequences._options.filter_map import FilterMapOptions
-from tfx_sequences.beam._mapping import FilterMapping, UserFunction
-from tfx_sequences.records._layout import Layout
+from tfx_sequences._src import user_functions
+from tfx_sequences._src.operations.filtering import FilterMapping, UserFunction
+from tfx_sequences._src.options.filter_map import FilterMapOptions
+from tfx_sequences._src.records.layout import Layout
+from tfx_sequences._src.tfx import component, executor
 
 
-class Spec(_component.Spec):
-    PARAMETERS = _component.parameters(FilterMapOptions, "module_source", "function_fingerprint")
+class Spec(component.Spec):
+    PARAMETERS = component.parameters(FilterMapOptions, "module_source", "function_fingerprint")
 
 
-class Executor(_executor.Executor):
+class Executor(executor.Executor):
     OPTIONS = FilterMapOptions
 
     def operation(
@@ -25,7 +26,7 @@ class Executor(_executor.Executor):
         return FilterMapping(options, schema, function)
 
 
-class FilterMapper(_component.Component):
+class FilterMapper(component.Component):
     """Changes and drops examples in one step.
 
     `fn` is a function's import path; or `module_file` holds a `filter_map_fn`. The function takes
@@ -42,7 +43,7 @@ class FilterMapper(_component.Component):
         path, file = given.get("fn"), given.get("module_file")
         if isinstance(path, str):
             properties = super()._properties(given)
-            return {**properties, "function_fingerprint": _functions.fingerprint(path)}
+            return {**properties, "function_fingerprint": user_functions.fingerprint(path)}
         if not isinstance(file, str | os.PathLike):
             return super()._properties(given)
         # The text itself travels, so no pod or worker needs the file. As hex, no orchestrator

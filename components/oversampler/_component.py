@@ -3,20 +3,20 @@ from typing import Any
 
 from tfx.dsl.components.base import executor_spec
 
-from tfx_sequences import _component, _executor
-from tfx_sequences._options.resample import ResampleOptions
-from tfx_sequences.beam._resampling import Resampling
-from tfx_sequences.records._layout import Layout
-from tfx_sequences.records._splits import SEQUENCE_EXAMPLE
+from tfx_sequences._src.operations.resampling import Resampling
+from tfx_sequences._src.options.resample import ResampleOptions
+from tfx_sequences._src.records.examples_folder import SEQUENCE_EXAMPLE
+from tfx_sequences._src.records.layout import Layout
+from tfx_sequences._src.tfx import component, executor
 
 
-class Spec(_component.Spec):
-    PARAMETERS = _component.parameters(ResampleOptions)
+class Spec(component.Spec):
+    PARAMETERS = component.parameters(ResampleOptions)
 
 
-class Executor(_executor.Executor):
+class Executor(executor.Executor):
     OPTIONS = ResampleOptions
-    PAYLOADS = (*_executor.Executor.PAYLOADS, SEQUENCE_EXAMPLE)
+    PAYLOADS = (*executor.Executor.PAYLOADS, SEQUENCE_EXAMPLE)
 
     def operation(
         self, options: Any, schema: Layout | None, properties: Mapping[str, Any]
@@ -24,7 +24,7 @@ class Executor(_executor.Executor):
         return Resampling(options, schema)
 
 
-class Oversampler(_component.Component):
+class Oversampler(component.Component):
     """Repeats or drops examples, to exact class counts by `label`, or by a `repeats` feature.
 
     Only `splits` are resampled, by default `train`. The output is shuffled, and depends on the

@@ -3,17 +3,17 @@ from typing import Any
 
 from tfx.dsl.components.base import executor_spec
 
-from tfx_sequences import _component, _executor
-from tfx_sequences._options.window import WindowOptions
-from tfx_sequences.beam._windowing.operation import Windowing
-from tfx_sequences.records._layout import Layout
+from tfx_sequences._src.operations.windowing.operation import Windowing
+from tfx_sequences._src.options.window import WindowOptions
+from tfx_sequences._src.records.layout import Layout
+from tfx_sequences._src.tfx import component, executor
 
 
-class Spec(_component.Spec):
-    PARAMETERS = _component.parameters(WindowOptions)
+class Spec(component.Spec):
+    PARAMETERS = component.parameters(WindowOptions)
 
 
-class Executor(_executor.Executor):
+class Executor(executor.Executor):
     OPTIONS = WindowOptions
 
     def operation(
@@ -22,7 +22,7 @@ class Executor(_executor.Executor):
         return Windowing(options, schema)
 
 
-class SequenceWindower(_component.Component):
+class SequenceWindower(component.Component):
     """Turns rows into windows that never mix sequences, cross a gap or leak the future.
 
     Rows are grouped by `sequence_key` and sorted by `order_by`. Each window holds `length` rows of

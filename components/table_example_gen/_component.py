@@ -10,23 +10,23 @@ from tfx.proto import example_gen_pb2, range_config_pb2
 from tfx.proto.orchestration import driver_output_pb2
 from tfx.utils import proto_utils
 
-from tfx_sequences import _component, _executor
-from tfx_sequences._errors import OptionError, prefixed
-from tfx_sequences._options.base import SplitNames
-from tfx_sequences._options.table import TableOptions
-from tfx_sequences.beam._tables import TableReading
-from tfx_sequences.records._layout import Layout
-from tfx_sequences.table_example_gen._inputs import find_inputs, fingerprint
+from tfx_sequences._src.errors import OptionError, prefixed
+from tfx_sequences._src.operations.reading import TableReading
+from tfx_sequences._src.options.base import SplitNames
+from tfx_sequences._src.options.table import TableOptions
+from tfx_sequences._src.records.layout import Layout
+from tfx_sequences._src.tfx import component, executor
+from tfx_sequences._src.tfx.table_inputs import find_inputs, fingerprint
 
 _FINGERPRINT = "input_fingerprint"
 
 
-class Spec(_component.Spec):
+class Spec(component.Spec):
     INPUTS: ClassVar[dict[str, Any]] = {}
-    PARAMETERS = _component.parameters(TableOptions, "input_base", "input_config", "range_config")
+    PARAMETERS = component.parameters(TableOptions, "input_base", "input_config", "range_config")
 
 
-class Executor(_executor.Executor):
+class Executor(executor.Executor):
     OPTIONS = TableOptions
 
     def operation(
@@ -35,8 +35,8 @@ class Executor(_executor.Executor):
         return TableReading(options)
 
     def source(
-        self, operation: Any, inputs: _executor.Artifacts, properties: Mapping[str, Any]
-    ) -> _executor.Source:
+        self, operation: Any, inputs: executor.Artifacts, properties: Mapping[str, Any]
+    ) -> executor.Source:
         source, operation.passed_over = find_inputs(properties, operation.options.file_format)
         return source
 
@@ -46,7 +46,7 @@ class Driver(base_driver.BaseDriver, portable_driver.BaseDriver):
 
     def resolve_exec_properties(self, exec_properties: Any, *_: Any, **__: Any) -> dict[str, Any]:
         with prefixed(TableOptions.SUBJECT):
-            options = _component.read_options(TableOptions, exec_properties)
+            options = component.read_options(TableOptions, exec_properties)
             source, _passed_over = find_inputs(exec_properties, options.file_format)
         return {**exec_properties, _FINGERPRINT: fingerprint(source)}
 
@@ -57,7 +57,7 @@ class Driver(base_driver.BaseDriver, portable_driver.BaseDriver):
         return output
 
 
-class TableExampleGen(_component.Component):
+class TableExampleGen(component.Component):
     """Reads CSV, TSV, JSON Lines and Parquet, as people save them, into one split, `rows`.
 
     Each column gets one type over all files. Times become ISO 8601 UTC text, integers and ids are

@@ -7,7 +7,7 @@ from typing import Any
 
 from tfx import v1 as tfx
 
-from tfx_sequences._errors import OptionError
+from tfx_sequences._src.errors import OptionError
 from tfx_sequences.kubeflow import _modules, _pods
 from tfx_sequences.kubeflow._runner import EVERY_NODE, KubeflowDagRunner, KubeflowDagRunnerConfig
 from tfx_sequences.pipeline._cli.terminal import say

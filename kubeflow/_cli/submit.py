@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from tfx_sequences._errors import Error, OptionError, unknown
+from tfx_sequences._src.errors import Error, OptionError, unknown
 from tfx_sequences.kubeflow._extra import require_kfp
 from tfx_sequences.pipeline._cli.terminal import pairs, say
 

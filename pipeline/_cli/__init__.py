@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from tfx_sequences._errors import Error
+from tfx_sequences._src.errors import Error
 from tfx_sequences._version import __version__
 
 

@@ -12,16 +12,16 @@ from typing import Any
 import jinja2
 import yaml
 
-from tfx_sequences._errors import DataError, OptionError
-from tfx_sequences._options.table import TableOptions
-from tfx_sequences.beam._tables import TableReading
-from tfx_sequences.beam._tally import Tally
+from tfx_sequences._src.engine.tally import Tally
+from tfx_sequences._src.errors import DataError, OptionError
+from tfx_sequences._src.operations.reading import TableReading
+from tfx_sequences._src.options.table import TableOptions
+from tfx_sequences._src.records.block import Block, table_of
+from tfx_sequences._src.records.columns import Table
+from tfx_sequences._src.tables.discovery import find_tables
 from tfx_sequences.pipeline._cli.terminal import pairs, say
 from tfx_sequences.pipeline._config import load_config, parse_yaml
 from tfx_sequences.pipeline._guesses import guess
-from tfx_sequences.records._block import Block, table_of
-from tfx_sequences.records._columns import Table
-from tfx_sequences.records._tables.discovery import find_tables
 
 _MOST_ROWS = 2_000_000
 

@@ -10,24 +10,24 @@ from typing import Any
 
 import numpy as np
 
-from tfx_sequences._errors import DataError, prefixed, text
-from tfx_sequences._options.filter_map import FilterMapOptions
-from tfx_sequences._options.table import TableOptions
-from tfx_sequences._options.window import END, FUTURE, WindowOptions
-from tfx_sequences.beam._mapping import FilterMapping, UserFunction
-from tfx_sequences.beam._tables import TableReading
-from tfx_sequences.beam._tally import Tally
-from tfx_sequences.beam._windowing.operation import Windowing
+from tfx_sequences._src.engine.tally import Tally
+from tfx_sequences._src.errors import DataError, prefixed, text
+from tfx_sequences._src.operations.filtering import FilterMapping, UserFunction
+from tfx_sequences._src.operations.reading import TableReading
+from tfx_sequences._src.operations.windowing.operation import Windowing
+from tfx_sequences._src.options.filter_map import FilterMapOptions
+from tfx_sequences._src.options.table import TableOptions
+from tfx_sequences._src.options.window import END, FUTURE, WindowOptions
+from tfx_sequences._src.records import examples_folder
+from tfx_sequences._src.records.columns import Column, Table
+from tfx_sequences._src.records.layout import Feature, Layout
+from tfx_sequences._src.report.document import describe_drops
+from tfx_sequences._src.tables.discovery import find_tables
 from tfx_sequences.pipeline._cli.tables import run_here
 from tfx_sequences.pipeline._cli.terminal import say
 from tfx_sequences.pipeline._cli.workspace import Workspace
 from tfx_sequences.pipeline._config import Config, located, section
 from tfx_sequences.pipeline._model.served import ServedModel
-from tfx_sequences.records import _splits
-from tfx_sequences.records._columns import Column, Table
-from tfx_sequences.records._layout import Feature, Layout
-from tfx_sequences.records._tables.discovery import find_tables
-from tfx_sequences.report._document import describe_drops
 
 # Options about answers and splits, which rows without a future have no use for.
 _TRAINING_ONLY = (
@@ -95,13 +95,13 @@ def _newest_windows(
     reading = TableOptions.parse({**learnt, **section(current.data, without=where)})
     files, _ = find_tables(table, "rows", file_format=reading.file_format)
     rows, _ = run_here(_AsInTraining(reading, read["types"]), files, scratch)
-    columns = sum(map(Layout.of, _splits.read_tables(rows)), Layout())
+    columns = sum(map(Layout.of, examples_folder.read_tables(rows)), Layout())
 
     o = trained.windows
     options = {**section(o, without=_TRAINING_ONLY), "align": "end", "shift": 1, "max_windows": 1}
     options["features"] = o.features_among(columns.features)
     made, report = run_here(Windowing(WindowOptions.parse(options)), rows, scratch)
-    windows = Table.concat(list(_splits.read_tables(made)))
+    windows = Table.concat(list(examples_folder.read_tables(made)))
 
     dropped = {k: n for k, n in report["dropped"].items() if k != "windows_beyond_max_windows"}
     if unanswered := report["figures"]["sequences"] - windows.rows:

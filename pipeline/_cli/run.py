@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, TextIO
 
-from tfx_sequences._errors import Error
+from tfx_sequences._src.errors import Error
 from tfx_sequences.pipeline._cli.terminal import say, say_table
 from tfx_sequences.pipeline._cli.workspace import Workspace
 from tfx_sequences.pipeline._events import MARK

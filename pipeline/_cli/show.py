@@ -4,28 +4,28 @@ import argparse
 import os
 from typing import Any
 
-from tfx_sequences._errors import DataError, quoted
+from tfx_sequences._src.errors import DataError, quoted
+from tfx_sequences._src.records import examples_folder, filesystem
+from tfx_sequences._src.records.layout import Feature, Layout
+from tfx_sequences._src.report import document
 from tfx_sequences.pipeline._cli.terminal import say, say_table
-from tfx_sequences.records import _files, _splits
-from tfx_sequences.records._layout import Feature, Layout
-from tfx_sequences.report import _document
 
 _VALUES_SHOWN = 6
 
 
 def main(arguments: argparse.Namespace) -> None:
     path = arguments.path.rstrip("/")
-    runs = _splits.find_splits(path)
+    runs = examples_folder.find_splits(path)
     if runs and all(name.isdigit() for name in runs):  # TFX's folders, one for each run.
         path = os.path.join(path, max(runs, key=int))
         say(f"The newest is {path}")
-    if _files.exists(os.path.join(path, _document.JSON_NAME)):
-        report = _document.read_report(path)
+    if filesystem.exists(os.path.join(path, document.JSON_NAME)):
+        report = document.read_report(path)
         steps = report.get("steps") or {report["component"]: report}
-        say_table((name, _document.summary(step)) for name, step in steps.items())
-        say(f"The page is {os.path.join(path, _document.HTML_NAME)}")
+        say_table((name, document.summary(step)) for name, step in steps.items())
+        say(f"The page is {os.path.join(path, document.HTML_NAME)}")
         return
-    splits = _splits.find_splits(path)
+    splits = examples_folder.find_splits(path)
     if not splits:
         raise DataError(f"{path} has no folders such as Split-train, and no report.json.")
     for split, files in splits.items():
@@ -35,7 +35,7 @@ def main(arguments: argparse.Namespace) -> None:
 def _show_split(split: str, files: list[Any], wanted: int) -> None:
     layout = Layout()
     first: list[dict[str, Any]] = []
-    for table in _splits.read_tables(files):
+    for table in examples_folder.read_tables(files):
         layout += Layout.of(table)
         first += table.take(range(min(wanted - len(first), table.rows))).to_dicts()
     say(f"{split}: {layout.rows:,} examples in {len(files):,} file{'s' * (len(files) != 1)}")

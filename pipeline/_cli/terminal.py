@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from tfx_sequences._errors import OptionError
+from tfx_sequences._src.errors import OptionError
 
 
 def printable(text: str) -> str:

@@ -11,12 +11,12 @@ import numpy as np
 import tensorflow as tf
 
 from tfx_sequences import ops
-from tfx_sequences._errors import DataError, unknown
-from tfx_sequences._options.normalize import CENTER, SCALE
-from tfx_sequences._options.resample import class_name
+from tfx_sequences._src.errors import DataError, unknown
+from tfx_sequences._src.options.normalize import CENTER, SCALE
+from tfx_sequences._src.options.resample import class_name
+from tfx_sequences._src.records.classes import classes_of
+from tfx_sequences._src.records.tensors import to_column
 from tfx_sequences.pipeline._config import Task
-from tfx_sequences.records._classes import classes_of
-from tfx_sequences.records._tensors import to_column
 
 _MOST_CLASSES = 10_000
 

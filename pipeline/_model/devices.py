@@ -4,7 +4,7 @@ import logging
 
 import tensorflow as tf
 
-from tfx_sequences._errors import Error
+from tfx_sequences._src.errors import Error
 
 _logger = logging.getLogger("tfx_sequences")
 

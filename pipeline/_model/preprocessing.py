@@ -6,8 +6,8 @@ from typing import Any
 import tensorflow as tf
 import tensorflow_transform as tft
 
-from tfx_sequences._errors import DataError, unknown
-from tfx_sequences._options.window import END, FUTURE, START
+from tfx_sequences._src.errors import DataError, unknown
+from tfx_sequences._src.options.window import END, FUTURE, START
 
 _VOCABULARY = 64
 _MOST_DEVIATIONS = 10.0

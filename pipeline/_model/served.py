@@ -6,10 +6,10 @@ import re
 import numpy as np
 import tensorflow as tf
 
-from tfx_sequences._errors import DataError
-from tfx_sequences.records._columns import Table
-from tfx_sequences.records._decode import DTYPES, strings
-from tfx_sequences.records._encode import encode
+from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.records.columns import Table
+from tfx_sequences._src.records.decoding import DTYPES, strings
+from tfx_sequences._src.records.encoding import encode
 
 
 def argument_name(feature: str) -> str:

@@ -6,13 +6,13 @@ from typing import Any
 import tensorflow as tf
 
 from tfx_sequences import ops
-from tfx_sequences._options.normalize import CENTER, SCALE, NormalizeOptions
-from tfx_sequences._options.window import MASK
-from tfx_sequences.ops._fitted import FittedStatistics
+from tfx_sequences._src.ops.fitted_statistics import FittedStatistics
+from tfx_sequences._src.options.normalize import CENTER, SCALE, NormalizeOptions
+from tfx_sequences._src.options.window import MASK
+from tfx_sequences._src.records.decoding import DTYPES
 from tfx_sequences.pipeline._model.answers import Head
 from tfx_sequences.pipeline._model.preprocessing import is_answer, is_input
 from tfx_sequences.pipeline._model.served import argument_name
-from tfx_sequences.records._decode import DTYPES
 
 
 def model_inputs(transformed: Mapping[str, tf.Tensor], names: Sequence[str]) -> tf.Tensor:

@@ -11,7 +11,7 @@ import keras  # Not tf.keras, which Transform may have pointed at Keras 2.
 import tensorflow as tf
 import tensorflow_transform as tft
 
-from tfx_sequences._errors import DataError, prefixed
+from tfx_sequences._src.errors import DataError, prefixed
 from tfx_sequences.pipeline._config import Model, Task
 from tfx_sequences.pipeline._model import answers
 from tfx_sequences.pipeline._model.devices import choose_strategy

@@ -1,0 +1,110 @@
+"""Ways into blocks and out of them, for people's own Beam pipelines."""
+
+import collections
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import apache_beam as beam
+import tensorflow as tf
+
+from tfx_sequences._src.beam.transforms import refuse_dask
+from tfx_sequences._src.engine import job, memory
+from tfx_sequences._src.engine.scratch import Scratch
+from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.options.base import MAX_RECORD_BYTES, ComponentOptions
+from tfx_sequences._src.records import examples_folder
+from tfx_sequences._src.records.block import Block
+
+_BATCH = 4096
+
+
+class ToBlocks(beam.PTransform):
+    """Gathers dicts, `tf.train.Example`s or serialised examples into blocks of one split."""
+
+    def __init__(self, split: str = "train") -> None:
+        super().__init__()
+        self._split = split
+
+    def expand(self, examples: beam.PCollection) -> beam.PCollection:
+        return examples | beam.BatchElements(_BATCH, _BATCH) | beam.Map(_to_block, self._split)
+
+
+def _to_block(examples: Any, split: str) -> Any:
+    if isinstance(examples[0], Mapping):
+        return Block.from_dicts(examples, split)
+    records = (e if isinstance(e, bytes) else e.SerializeToString() for e in examples)
+    return Block.from_records(records, split)
+
+
+class ToDicts(beam.PTransform):
+    """Takes blocks apart into `(split, example)`, each example a dict of lists."""
+
+    def expand(self, blocks: beam.PCollection) -> beam.PCollection:
+        return blocks | beam.FlatMap(_to_dicts)
+
+
+def _to_dicts(block: Any) -> Iterator[Any]:
+    return ((block.split, example) for example in block.to_dicts())
+
+
+class ReadExamples(beam.PTransform):
+    """Reads the splits of an Examples folder, or just `splits`, as blocks."""
+
+    def __init__(
+        self,
+        uri: Any,
+        splits: Sequence[str] | None = None,
+        *,
+        max_record_bytes: int = MAX_RECORD_BYTES,
+    ) -> None:
+        super().__init__()
+        self._uri = os.fspath(uri)
+        self._splits = [splits] if isinstance(splits, str) else splits
+        self._limit = ComponentOptions.parse(
+            {"max_record_bytes": max_record_bytes}
+        ).max_record_bytes
+
+    def expand(self, pipeline: Any) -> beam.PCollection:
+        splits = self._splits or examples_folder.find_splits(self._uri)
+        files = [file for split in splits for file in examples_folder.find_split(self._uri, split)]
+        if not files:
+            raise DataError(f"{self._uri} has no files in folders such as Split-train.")
+        read = beam.FlatMap(examples_folder.read_blocks, memory.SIZES.block, self._limit)
+        return pipeline | beam.Create(files) | read
+
+
+class WriteExamples(beam.PTransform):
+    """Writes blocks as gzipped TFRecords in `<uri>/Split-<name>`, replacing such folders.
+
+    Its one output is a dict of the rows in each split.
+    """
+
+    def __init__(self, uri: Any) -> None:
+        super().__init__()
+        self._uri = os.fspath(uri)
+
+    def expand(self, blocks: beam.PCollection) -> beam.PCollection:
+        refuse_dask(blocks.pipeline)
+        scratch = Scratch(examples_folder.new_scratch_folder(self._uri))
+        return (
+            blocks
+            | beam.FlatMap(_write, scratch)
+            | beam.combiners.ToList()
+            | beam.Map(_commit, scratch, self._uri)
+        )
+
+
+def _write(block: Any, scratch: Scratch) -> Iterator[Any]:
+    tf.io.gfile.makedirs(scratch.folder)
+    return job.write_shard(scratch, block)
+
+
+def _commit(shards: Any, scratch: Scratch, uri: str) -> Any:
+    rows: collections.Counter[str] = collections.Counter()
+    for shard in shards:
+        rows[shard.split] += shard.rows
+    if tf.io.gfile.exists(scratch.folder):  # Else there was nothing, or this bundle has run before.
+        job.commit(shards, rows, uri)
+        tf.io.gfile.rmtree(scratch.folder)
+    return dict(rows)

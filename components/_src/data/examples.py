@@ -1,0 +1,81 @@
+"""An Examples folder as a dataset of dicts, and back."""
+
+import itertools
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from tfx_sequences._src.errors import prefixed
+from tfx_sequences._src.options.base import MAX_RECORD_BYTES, ComponentOptions, SplitNames
+from tfx_sequences._src.records import examples_folder, tfrecord
+from tfx_sequences._src.records.block import Block, table_of
+from tfx_sequences._src.records.decoding import DTYPES
+from tfx_sequences._src.records.layout import Layout
+from tfx_sequences._src.records.tensors import dense_width, to_tensors
+
+_EXAMPLES_PER_FILE = 50_000
+
+
+def read_examples(
+    uri: Any, split: str, *, max_record_bytes: int = MAX_RECORD_BYTES
+) -> tf.data.Dataset:
+    """One split of an Examples artifact, each example a dict of vectors.
+
+    The files are read through at once, to check them and to learn types and widths. A feature
+    that has the same width everywhere has it as its static shape.
+
+    Args:
+        uri: the artifact's folder.
+        split: such as `"train"`.
+        max_record_bytes: a longer record is refused.
+    """
+    limit = ComponentOptions.parse({"max_record_bytes": max_record_bytes}).max_record_bytes
+    files = examples_folder.find_split(os.fspath(uri), split)
+
+    layout = sum(map(Layout.of, examples_folder.read_tables(files, limit)), Layout())
+    if not layout.rows:
+        return tf.data.Dataset.range(0).map(lambda _: {})
+    signature = {}
+    for name, feature in layout.features.items():
+        width, dtype = dense_width(layout, name), DTYPES[feature.kind or "float"]
+        signature[name] = (tf.TensorSpec if width else tf.RaggedTensorSpec)([None, width], dtype)
+    blocks = tf.data.Dataset.from_generator(
+        lambda: (to_tensors(table, layout) for table in examples_folder.read_tables(files, limit)),
+        output_signature=signature,
+    )
+    examples = blocks.unbatch()
+    if not all(isinstance(spec, tf.TensorSpec) for spec in signature.values()):
+        examples = examples.map(dict)  # A row of a ragged block is an ordinary vector.
+    return examples.apply(tf.data.experimental.assert_cardinality(layout.rows))
+
+
+def write_examples(records_by_split: Mapping[str, Iterable[Mapping[str, Any]]], uri: Any) -> None:
+    """Writes an Examples folder of gzipped TFRecords, replacing those splits if they exist.
+
+    Args:
+        records_by_split: for each split, a dataset or any other iterable of dicts. Their values
+            are numbers, text, or lists or tensors of those; None is a missing value.
+        uri: the artifact's folder.
+    """
+    with prefixed("write_examples"):
+        SplitNames.parse({"splits": list(records_by_split)})
+        uri = os.fspath(uri)
+        staging = examples_folder.new_scratch_folder(uri)
+        tf.io.gfile.makedirs(staging)
+        try:
+            layout = Layout()
+            written: dict[str, list[str]] = {}
+            for split, records in records_by_split.items():
+                paths = written[split] = []
+                records = iter(records)
+                while chunk := list(itertools.islice(records, _EXAMPLES_PER_FILE)):
+                    block = Block.from_dicts(chunk)
+                    layout += Layout.of(table_of(block))
+                    paths.append(os.path.join(staging, f"{split}-{len(paths)}"))
+                    tfrecord.write_records(paths[-1], block.to_records())
+            for split, paths in written.items():
+                examples_folder.replace_split(uri, split, paths)
+        finally:
+            tf.io.gfile.rmtree(staging)

@@ -1,0 +1,54 @@
+"""Transforms that drop elements, or values inside them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from tfx_sequences._src.data import batching
+from tfx_sequences._src.errors import DataError
+
+
+def filter_map(dataset: tf.data.Dataset, fn: Callable[..., Any]) -> tf.data.Dataset:
+    """Maps and filters in one step: `fn` returns `(element, keep)`."""
+    pairs = dataset.map(fn)
+    spec = pairs.element_spec
+    if not (type(spec) is tuple and len(spec) == 2 and getattr(spec[1], "dtype", 0) == tf.bool):
+        raise DataError(f"filter_map: fn should return (element, keep), not {spec}.")
+    return pairs.filter(lambda _, keep: tf.reshape(keep, [])).map(lambda element, _: element)
+
+
+def py_filter_map(
+    dataset: tf.data.Dataset, fn: Callable[..., Any], output_signature: Any
+) -> tf.data.Dataset:
+    """Maps with plain Python on NumPy values, and drops the elements for which `fn` gives None.
+
+    Args:
+        dataset: any elements. Scalar text arrives as `bytes`.
+        fn: returns values in the structure of `output_signature`, or None.
+        output_signature: `tf.TensorSpec`s or `tf.RaggedTensorSpec`s.
+    """
+
+    def results() -> Any:
+        for element in dataset.as_numpy_iterator():
+            if (result := batching.call(fn, element)) is not None:
+                yield result
+
+    return tf.data.Dataset.from_generator(results, output_signature=output_signature)
+
+
+def filter_values(dataset: tf.data.Dataset, predicate: Callable[..., Any]) -> tf.data.Dataset:
+    """Keeps the values inside each element for which `predicate(element)` is true.
+
+    The predicate returns one mask, which is applied to every component, or a mask for each. A
+    mask with more than one axis gives ragged results.
+    """
+    spec = dataset.element_spec
+
+    def masked(*arguments: Any) -> Any:
+        element, mask = batching.whole(arguments, spec), predicate(*arguments)
+        if tf.nest.is_nested(mask):
+            return tf.nest.map_structure(tf.ragged.boolean_mask, element, mask)
+        return tf.nest.map_structure(lambda part: tf.ragged.boolean_mask(part, mask), element)
+
+    return dataset.map(masked)

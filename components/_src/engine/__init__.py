@@ -1,0 +1,1 @@
+"""Stages and tallies, and the drivers that run them."""

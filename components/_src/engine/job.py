@@ -1,0 +1,125 @@
+"""One operation from files to an Examples folder: all of it, or nothing."""
+
+import collections
+import contextlib
+import functools
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import apache_beam as beam
+import tensorflow as tf
+
+from tfx_sequences._src.engine.beam.chain import RESULT, build_chain
+from tfx_sequences._src.engine.operation import Each, Operation
+from tfx_sequences._src.engine.scratch import Scratch
+from tfx_sequences._src.engine.tally import Tally
+from tfx_sequences._src.errors import DataError, prefixed
+from tfx_sequences._src.records import examples_folder, tfrecord
+from tfx_sequences._src.records.block import Block
+
+
+class Shard(NamedTuple):
+    split: str
+    path: str
+    rows: int
+
+
+class Outcome(NamedTuple):
+    report: dict[str, Any]
+    attachments: dict[str, Any]
+
+
+def run_job(
+    pipeline: beam.Pipeline,
+    operation: Operation,
+    files: Sequence[Any],
+    splits: Sequence[str],
+    uri: str,
+) -> Outcome:
+    """Reads `files`, each with a `path` and a `split`, and writes the splits under `uri`."""
+    with prefixed(operation.name):
+        operation.check_splits(splits)
+        scratch = _fresh_scratch(uri)
+        try:
+            tally, shards = _run(pipeline, operation, files, scratch) if files else (Tally(), [])
+            if (read := tally.counts["files",]) != len(files):
+                raise DataError(f"the Beam runner read {read} files instead of {len(files)}.")
+            report = operation.report(tally, splits)
+            commit(shards, report["rows_out"], uri)
+        finally:
+            tf.io.gfile.rmtree(scratch.folder)
+    return Outcome(report, operation.attachments(tally))
+
+
+def _fresh_scratch(uri: str) -> Scratch:
+    """Also clears away what a killed attempt has left."""
+    tf.io.gfile.makedirs(uri)
+    for name in tf.io.gfile.listdir(uri):
+        if name.startswith(examples_folder.SCRATCH):
+            tf.io.gfile.rmtree(os.path.join(uri, name))
+    scratch = Scratch(examples_folder.new_scratch_folder(uri))
+    tf.io.gfile.makedirs(scratch.folder)
+    return scratch
+
+
+def _run(
+    pipeline: beam.Pipeline, operation: Operation, files: Sequence[Any], scratch: Scratch
+) -> tuple[Tally, list[Shard]]:
+    stages = [
+        Each(functools.partial(_read, operation)),
+        *operation.stages(),
+        Each(functools.partial(write_shard, scratch)),
+    ]
+    build_chain(pipeline, operation.name, _tasks(files, operation.sizes.block), stages, scratch)
+    try:
+        running = pipeline.run()
+        with getattr(running, "client", contextlib.nullcontext()):  # DaskRunner leaves it open.
+            running.wait_until_finish()
+    except Exception:
+        if (error := scratch.published("error")) is not None:
+            raise error from None
+        raise
+    if (result := scratch.published(RESULT)) is None:
+        raise scratch.published("error") or DataError(
+            "the Beam runner stopped without a result. "
+            f"Can every worker write to {os.path.dirname(scratch.folder)}?"
+        )
+    return result
+
+
+def _tasks(files: Sequence[Any], block_bytes: int) -> list[list[Any]]:
+    """Groups small files of one split. Large ones are a task each."""
+    tasks: list[list[Any]] = []
+    room = 0
+    for file in sorted(files, key=lambda file: (file.split, file.path)):
+        size = tf.io.gfile.stat(file.path).length
+        if size > room or not tasks or tasks[-1][0].split != file.split:
+            tasks.append([])
+            room = block_bytes // 4
+        tasks[-1].append(file)
+        room -= size
+    return tasks
+
+
+def _read(operation: Operation, files: Sequence[Any]) -> Iterator[Any]:
+    yield from operation.read(files)
+    yield Tally().add("files", count=len(files))
+
+
+def write_shard(scratch: Scratch, block: Block) -> Iterator[Shard]:
+    path, records = scratch.new_path("shard"), block.to_records()
+    tfrecord.write_records(path, records)
+    yield Shard(block.split, path, len(records))
+
+
+def commit(shards: Sequence[Shard], expected: dict[str, int], uri: str) -> None:
+    """Moves finished shards into their splits' folders, if they hold the rows expected."""
+    by_split = collections.defaultdict(list)
+    for shard in shards:
+        by_split[shard.split].append(shard)
+    for split, rows in expected.items():
+        if (written := sum(shard.rows for shard in by_split[split])) != rows:
+            raise DataError(f"split {split!r} has {written:,} rows written instead of {rows:,}.")
+    for split in expected:
+        examples_folder.replace_split(uri, split, [shard.path for shard in by_split[split]])

@@ -1,0 +1,153 @@
+"""An operation is a straight line of stages, described without reference to how they are run.
+
+Any stage may also yield a `Tally`. Later stages do not see it; it is carried to the end.
+"""
+
+import abc
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, ClassVar, Generic, TypeVar
+
+from tfx_sequences._src.engine import memory
+from tfx_sequences._src.engine.tally import Tally
+from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.options.base import ComponentOptions
+from tfx_sequences._src.records.block import Block, coalesce, table_of
+from tfx_sequences._src.records.examples_folder import read_blocks
+from tfx_sequences._src.records.layout import Layout
+from tfx_sequences._src.report import document
+
+OptionsT = TypeVar("OptionsT", bound=ComponentOptions)
+
+
+@dataclasses.dataclass(frozen=True)
+class Each:
+    """Turns each element into any number of others."""
+
+    function: Callable[[Any], Iterable[Any]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Shuffle:
+    """Turns `(key, value)` pairs into `(key, values)`."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Barrier:
+    """Waits for all `(item, summary)` pairs, and turns each into `(item, plan)`.
+
+    The plan is made once, from the tally so far and all summaries, which must be small.
+    What it adds to that tally is kept.
+    """
+
+    plan: Callable[[Tally, list[Any]], Any]
+
+
+Stage = Each | Shuffle | Barrier
+
+
+class Operation(abc.ABC, Generic[OptionsT]):
+    """Blocks in, blocks out, and a report."""
+
+    KEEPS_RECORDS: ClassVar[bool] = False
+
+    def __init__(self, options: OptionsT, schema: Layout | None = None) -> None:
+        self.name = options.SUBJECT
+        self.options = options
+        self.schema = schema or Layout()
+        self.sizes = memory.SIZES
+
+    @abc.abstractmethod
+    def _stages(self) -> list[Stage]:
+        """The work. Its last stage counts each input row that reaches it as `rows_handled`."""
+
+    def read(self, files: Sequence[Any]) -> Iterator[Any]:
+        """The first stage's input, from files of one split."""
+        size, limit = self.sizes.block, self.options.max_record_bytes
+        blocks = (block for file in files for block in read_blocks(file, size, limit))
+        return coalesce(map(self._conformed, blocks), size)
+
+    def stages(self) -> list[Stage]:
+        return [Each(self._admit), *self._stages(), Each(self._release)]
+
+    def _admit(self, block: Block) -> Iterator[Block | Tally]:
+        if not isinstance(block, Block):
+            raise DataError(f"expected blocks, got {type(block).__name__}. Apply ToBlocks first.")
+        if not len(block):
+            return
+        block = self._conformed(block)
+        tally = Tally(layout=Layout.of(table_of(block)) + self.schema)
+        yield tally.add("rows_in", block.split, count=len(block))
+        yield block
+
+    def _conformed(self, block: Block) -> Block:
+        """With the schema's types, and without its records unless they are needed."""
+        records = block._records if self.KEEPS_RECORDS else None
+        return Block(block.split, self.schema.conform(table_of(block)), records, block._sequential)
+
+    def _release(self, block: Block) -> Iterator[Block | Tally]:
+        if len(block):
+            yield Tally().add("rows_out", block.split, count=len(block))
+            yield block
+
+    def check_splits(self, splits: Sequence[str]) -> None:
+        """Refuses options that name a split which the input lacks."""
+
+    def output_splits(self, splits: Sequence[str]) -> list[str]:
+        return list(splits)
+
+    def figures(self, tally: Tally) -> dict[str, Any]:
+        """The report's figures that are this operation's own."""
+        return {}
+
+    def charts(self, tally: Tally) -> list[dict[str, Any]]:
+        return []
+
+    def attachments(self, tally: Tally) -> dict[str, Any]:
+        """JSON files to store beside the report, by name."""
+        return {}
+
+    def why_empty(self, split: str, tally: Tally) -> str:
+        """Why a split that had rows has none now."""
+        return document.describe_drops(tally.under("dropped"))
+
+    def report(self, tally: Tally, splits: Sequence[str]) -> dict[str, Any]:
+        """Checks the final tally, and describes it."""
+        rows_in = {split: tally.counts["rows_in", split] for split in splits}
+        if (handled := tally.counts["rows_handled",]) != sum(rows_in.values()):
+            raise DataError(
+                f"{sum(rows_in.values()):,} rows were read, but {handled:,} reached the last "
+                "step. The Beam runner lost or repeated work."
+            )
+        self.check_splits(splits)
+        figures = self.figures(tally)
+        rows_out = {split: tally.counts["rows_out", split] for split in self.output_splits(splits)}
+        if not self.options.allow_empty:
+            for split in [split for split, rows in rows_out.items() if not rows]:
+                fed = rows_in[split] if list(rows_in) == list(rows_out) else any(rows_in.values())
+                why = self.why_empty(split, tally) if fed else "its input has no rows"
+                raise DataError(
+                    f"split {split!r} comes out empty: {why}. Pass allow_empty=True to accept that."
+                )
+        return document.new_report(
+            self.name,
+            options=self.options.model_dump(mode="json"),
+            rows_in=rows_in,
+            rows_out=rows_out,
+            dropped=tally.under("dropped"),
+            features_in=tally.layout.describe(),
+            figures=figures,
+            charts=self.charts(tally),
+        )
+
+
+def _wait(block: Block) -> Iterator[tuple[Block, None]]:
+    yield block, None
+
+
+def _layout(tally: Tally, summaries: list[None]) -> Layout:
+    return tally.layout
+
+
+# Pairs each block with the layout of the whole data set.
+WITH_LAYOUT: list[Stage] = [Each(_wait), Barrier(_layout)]

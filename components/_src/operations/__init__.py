@@ -1,0 +1,1 @@
+"""Each component's work, as stages over blocks. None imports Beam or TFX."""

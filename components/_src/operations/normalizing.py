@@ -1,0 +1,179 @@
+"""BatchNormalizer's work. By window it is one pass; by batch, statistics are fitted first."""
+
+import collections
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tfx_sequences._src.engine.operation import WITH_LAYOUT, Barrier, Each, Operation, Stage
+from tfx_sequences._src.engine.tally import SAMPLES, Tally
+from tfx_sequences._src.errors import DataError, check_limit, unknown
+from tfx_sequences._src.operations.moments import Moments, PooledMeasures, moments_by_group
+from tfx_sequences._src.ops import fitted_statistics
+from tfx_sequences._src.ops.features import check_names, history, normalize_features
+from tfx_sequences._src.ops.statistics import settle
+from tfx_sequences._src.options.normalize import CENTER, SCALE, NormalizeOptions
+from tfx_sequences._src.options.window import FUTURE, MASK
+from tfx_sequences._src.records.block import Block, table_of
+from tfx_sequences._src.records.columns import Column, Table, grouped
+from tfx_sequences._src.records.hashing import hash_rows
+from tfx_sequences._src.records.layout import Layout
+from tfx_sequences._src.records.tensors import to_column, to_tensor
+from tfx_sequences._src.report import charts
+
+_DRAWN_FEATURES = 3
+
+_ByKey = dict[bytes, Moments]
+
+
+class Normalizing(Operation[NormalizeOptions]):
+    def _stages(self) -> list[Stage]:
+        if self.options.scope == "batch":
+            return [Each(self._measure), Barrier(self._fit), Each(self._apply)]
+        if self.options.scale is None:  # The result's type may depend on a feature a block lacks.
+            return [*WITH_LAYOUT, Each(self._typed), Each(self._normalize)]
+        return [Each(self._normalize)]
+
+    def _typed(self, element: tuple[Block, Layout]) -> Iterator[Block]:
+        block, layout = element
+        table = table_of(block)
+        absent = [name for name in self.options.measured if not len(table[name].values)]
+        typed = {name: Column.missing(table.rows, layout[name].kind) for name in absent}
+        yield Block(block.split, table.with_columns(typed))
+
+    def check_splits(self, splits: Sequence[str]) -> None:
+        if self.options.scope == "batch" and self.options.fit_split not in splits:
+            raise DataError("fit_split: " + unknown("split", self.options.fit_split, splits))
+
+    def _batches(self, table: Table) -> Iterator[tuple[Table, dict[str, Any]]]:
+        """The table's rows as tensors, in parts of like length where padding would be wasteful."""
+        o = self.options
+        optional = [MASK, *(FUTURE + name for name in o.features)]
+        names = [
+            *o.features,
+            *o.measured,
+            *o.batch_key,
+            *(n for n in optional if n in table.columns),
+        ]
+        longest = np.maximum.reduce([table[name].lengths for name in names])
+        parts = [table]
+        if longest.max() * table.rows > 4 * longest.sum() + 2**16:
+            parts = [table.take(rows) for _, rows in grouped(np.frexp(longest)[1])]
+        for part in parts:
+            columns = part.select(names).columns
+            yield part, {n: to_tensor(c, c.kind, bool(c.width)) for n, c in columns.items()}
+
+    def _normalize(self, block: Block, fitted: Any = None) -> Iterator[Block | Tally]:
+        o, tally = self.options, Tally().add("rows_handled", count=len(block))
+        for table, batch in self._batches(table_of(block)):
+            statistics = None
+            if fitted:
+                statistics, rows = fitted.lookup(batch)
+                if o.batch_key:
+                    unseen = (np.broadcast_to(rows.numpy(), table.rows) == 0).sum()
+                    tally.add("unseen_keys", block.split, count=unseen)
+            result = normalize_features(
+                batch, o.features, reference=o.reference, statistics=statistics, **o.formula
+            )
+            changed = {
+                name: to_column(name, tensor, table.rows)
+                for name, tensor in result.items()
+                if tensor is not batch.get(name)
+            }
+            normalized = table.with_columns(changed)
+            tally.absorb(self._observe(table, normalized))
+            yield Block(block.split, normalized)
+        yield tally
+
+    def _observe(self, before: Table, after: Table) -> Tally:
+        tally = Tally()
+        for name in self.options.features:
+            if before[name].kind == "float":
+                tally.add("not_finite", name, count=(~np.isfinite(before[name].numpy())).sum())
+        for name in self.options.features[:_DRAWN_FEATURES]:
+            priority = hash_rows(after.select([name + CENTER, name + SCALE]))
+            rows = np.argsort(priority)[:SAMPLES]
+            drawn = [table[name].take(rows).to_lists().to_pylist() for table in (before, after)]
+            tally.samples["windows", name] = [
+                (int(rank), *(np.array(window[-200:], float).tobytes() for window in pair))
+                for rank, *pair in zip(priority[rows], *drawn, strict=True)
+            ]
+        return tally
+
+    def _measure(self, block: Block) -> Iterator[Any]:
+        o = self.options
+        found: list[tuple[str, _ByKey]] = []
+        for table, batch in self._batches(table_of(block)) if block.split == o.fit_split else ():
+            keys = [b""] * table.rows
+            if o.batch_key:
+                keys = fitted_statistics.key_texts(batch, o.batch_key).numpy()
+            encoded = pa.array(keys, pa.large_binary()).dictionary_encode()
+            distinct, codes = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+            check_limit("batch keys", len(distinct), "max_batch_keys", o.max_batch_keys)
+            for name in o.measured:
+                values, real = history(batch, name)
+                valid = np.isfinite(values.numpy()) & (True if real is None else real.numpy())
+                group = np.repeat(codes.astype(np.int64), valid.sum(axis=1))
+                moments = moments_by_group(values.numpy()[valid], group, len(distinct))
+                found.append((name, dict(zip(distinct, moments, strict=True))))
+        yield block, found
+
+    def _fit(self, tally: Tally, summaries: list[list[tuple[str, _ByKey]]]) -> dict[str, Any]:
+        o = self.options
+        self._check_layout(tally)
+        if not tally.counts["rows_in", o.fit_split]:
+            raise DataError(f"fit_split {o.fit_split!r} has no examples to take statistics from.")
+        totals: dict[str, _ByKey] = {name: collections.defaultdict(Moments) for name in o.measured}
+        for name, by_key in (pair for summary in summaries for pair in summary):
+            for key, moments in by_key.items():
+                totals[name][key] += moments
+            check_limit("batch keys", len(totals[name]), "max_batch_keys", o.max_batch_keys)
+
+        keys = sorted(totals[o.measured[0]]) if o.batch_key else []
+        features = {}
+        for name, by_key in totals.items():
+            groups = [sum(by_key.values(), Moments()), *(by_key[key] for key in keys)]
+            statistics = settle(PooledMeasures(groups, tally.layout[name].kind == "int"), o)
+            features[name] = {k: v.numpy()[:, 0].tolist() for k, v in statistics._asdict().items()}
+        stored = {
+            "format_version": fitted_statistics.FORMAT_VERSION,
+            "batch_key": list(o.batch_key),
+            "keys": [key.decode(errors="surrogateescape") for key in keys],
+            "features": features,
+        }
+        tally.highs["attachment", fitted_statistics.FILE_NAME] = stored
+        return stored
+
+    def _apply(self, element: tuple[Block, dict[str, Any]]) -> Iterator[Block | Tally]:
+        block, stored = element
+        return self._normalize(block, fitted_statistics.FittedStatistics(stored))
+
+    def _check_layout(self, tally: Tally) -> None:
+        if tally.layout.rows:
+            o = self.options
+            check_names(list(tally.layout.features), o.features, o.reference)
+            tally.layout.require(o.batch_key)
+
+    def figures(self, tally: Tally) -> dict[str, Any]:
+        self._check_layout(tally)
+        stored = self.attachments(tally).get(fitted_statistics.FILE_NAME, {})
+        return {
+            "not_finite": tally.under("not_finite"),
+            "batch_keys": len(stored.get("keys", ())),
+            "unseen_keys": tally.under("unseen_keys"),
+        }
+
+    def attachments(self, tally: Tally) -> dict[str, Any]:
+        return tally.highs_under("attachment")
+
+    def charts(self, tally: Tally) -> list[dict[str, Any]]:
+        return [
+            charts.lines(
+                f"{name}: sample windows {when}",
+                {f"window {i + 1}": np.frombuffer(s[part]) for i, s in enumerate(samples)},
+            )
+            for (_, name), samples in sorted(tally.samples.items())
+            for part, when in ((1, "before"), (2, "after"))
+        ]

@@ -1,0 +1,110 @@
+"""TableExampleGen's work: read all files as text, decide the types, convert."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tfx_sequences._src.engine.operation import Barrier, Each, Operation, Stage
+from tfx_sequences._src.engine.tally import Tally
+from tfx_sequences._src.options.table import TableOptions
+from tfx_sequences._src.records.block import Block
+from tfx_sequences._src.records.columns import Column, Table
+from tfx_sequences._src.records.layout import Layout
+from tfx_sequences._src.report import charts
+from tfx_sequences._src.tables import forms
+from tfx_sequences._src.tables.cells import Cells
+from tfx_sequences._src.tables.convert import convert
+from tfx_sequences._src.tables.delimited import read_delimited
+from tfx_sequences._src.tables.discovery import TableFile
+from tfx_sequences._src.tables.readings import Reading, decide
+from tfx_sequences._src.tables.structured import read_json_lines, read_parquet
+
+_READERS = {"csv": read_delimited, "jsonl": read_json_lines, "parquet": read_parquet}
+_MOST_LISTED = 1000
+
+_Parts = list[tuple[TableFile, Cells]]
+
+_logger = logging.getLogger("tfx_sequences")
+
+
+class TableReading(Operation[TableOptions]):
+    def __init__(self, options: TableOptions) -> None:
+        super().__init__(options)
+        self.passed_over: Mapping[str, str] = {}  # Files that are not read, and why.
+
+    def read(self, files: Sequence[TableFile]) -> Iterator[_Parts]:
+        size, parts, held = self.sizes.block // 2, [], 0
+        for file in files:
+            for cells in _READERS[file.format](file.path, self.options, size):
+                parts.append((file, cells))
+                held += sum(column.values.nbytes for column in cells.columns.values())
+                if held >= size:
+                    yield parts
+                    parts, held = [], 0
+        if parts:
+            yield parts
+
+    def _admit(self, parts: Any) -> Iterator[Any]:
+        tally = Tally()
+        for file, cells in parts:
+            tally.add("rows_in", file.split, count=len(cells.lines))
+            for reason, count in cells.skipped.items():
+                tally.add("dropped", reason, count=count)
+            found = cells.style if cells.encoding is None else f"{cells.style!r}, {cells.encoding}"
+            tally.add("rows_by_dialect", found, count=len(cells.lines))
+        yield tally
+        yield parts
+
+    def _stages(self) -> list[Stage]:
+        return [Each(self.observe), Barrier(self.decide), Each(self.convert)]
+
+    def observe(self, parts: _Parts) -> Iterator[Any]:
+        yield parts, [(n, c.style, forms.observe(c, n)) for _, c in parts for n in c.columns]
+
+    def decide(self, tally: Tally, summaries: list[list[Any]]) -> dict[str, Reading]:
+        readings = decide((seen for summary in summaries for seen in summary), self.options)
+        for name, reading in readings.items():
+            tally.highs["type", name] = reading.type
+            if reading.day_first is not None:
+                tally.highs["day_first", name] = reading.day_first
+            if place := reading.text_because:
+                tally.highs["text_because", name] = str(place.error("is no number or time."))
+        return readings
+
+    def convert(self, element: tuple[_Parts, dict[str, Reading]]) -> Iterator[Block | Tally]:
+        parts, readings = element
+        tables = []
+        for file, cells in parts:
+            table = convert(cells, readings)
+            if name := self.options.file_name_feature:
+                names = Column.of(np.array([file.name], object)).take(np.zeros(table.rows, int))
+                table = table.with_columns({name: names})
+            tables.append(table)
+        table = Table.concat(tables)
+        yield Tally(written=Layout.of(table)).add("rows_handled", count=table.rows)
+        yield Block(parts[0][0].split, table)
+
+    def figures(self, tally: Tally) -> dict[str, Any]:
+        types, notes = tally.highs_under("type"), tally.highs_under("text_because")
+        for note in notes.values():
+            _logger.warning("%s: a column is read as text. %s", self.name, note)
+        return {
+            "files": tally.counts["files",],
+            "passed_over": dict(sorted(self.passed_over.items())[:_MOST_LISTED]),
+            "rows_by_dialect": tally.under("rows_by_dialect"),
+            "types": types,
+            "day_first": tally.highs_under("day_first"),
+            "text_because": notes,
+            "missing": self._missing(tally),
+        }
+
+    def charts(self, tally: Tally) -> list[dict[str, Any]]:
+        missing = {name: {"missing": count} for name, count in self._missing(tally).items()}
+        return [charts.bars("Missing values", missing)]
+
+    @staticmethod
+    def _missing(tally: Tally) -> dict[str, int]:
+        rows, features = tally.written.rows, sorted(tally.written.features.items())
+        return {name: rows - f.present for name, f in features if f.present < rows}

@@ -1,0 +1,295 @@
+"""Oversampler's work.
+
+Examples are shuffled into buckets by a hash of their values, and ranked in their class by that
+hash. A rank thus depends on the values and the seed alone, and decides the number of copies.
+Copies are made after the shuffle, a shard at a time.
+"""
+
+import collections
+import math
+import zlib
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tfx_sequences._src.engine.operation import Barrier, Each, Operation, Shuffle, Stage
+from tfx_sequences._src.engine.tally import Tally
+from tfx_sequences._src.errors import DataError, check_limit, prefixed, unknown
+from tfx_sequences._src.ops.resample import class_targets, copies_by_chance, copies_by_rank
+from tfx_sequences._src.options.resample import ResampleOptions
+from tfx_sequences._src.records import sequence_examples
+from tfx_sequences._src.records.block import Block, table_of
+from tfx_sequences._src.records.classes import classes_of, single_values
+from tfx_sequences._src.records.columns import Column, grouped, places_within
+from tfx_sequences._src.records.hashing import hash_rows, ranks_within, uniform
+from tfx_sequences._src.report import charts
+
+_CELL_BITS = 12  # Classes are counted in this many slices of the hash; buckets are runs of those.
+_CELLS = 1 << _CELL_BITS
+_SPREAD_ABOVE = 4  # Times the mean number of copies that one bucket makes of one example.
+
+
+class _Rows(NamedTuple):
+    """A block, and what resampling reads of it. `amount` is a class's index, or the repeats."""
+
+    block: Block
+    hashes: np.ndarray
+    amount: np.ndarray
+    classes: list[str]
+
+
+class _Census(NamedTuple):
+    split: str
+    rows: int
+    size: int
+    cells: dict[str, tuple[np.ndarray, np.ndarray]]  # For each class: cells, and rows in each.
+    repeats: float
+    wrong_repeats: list[float]
+
+
+class _Quota(NamedTuple):
+    """Counts by class. The arrays have a last entry for examples without one."""
+
+    classes: list[str]
+    before: np.ndarray
+    after: np.ndarray
+    first_rank: np.ndarray  # In each bucket.
+
+
+class _Plan(NamedTuple):
+    """For one split."""
+
+    buckets: int
+    mean_copies: float
+    output_bytes: int
+    quota: _Quota
+
+
+class _Piece(NamedTuple):
+    """Examples on their way to a bucket.
+
+    An example with very many copies is also sent to other buckets than its `home`, and each makes
+    a share of them. `extra` is that share; at home it is negative, for all that went elsewhere.
+    """
+
+    records: np.ndarray
+    hashes: np.ndarray
+    amount: np.ndarray
+    home: np.ndarray
+    extra: np.ndarray
+
+
+class Resampling(Operation[ResampleOptions]):
+    KEEPS_RECORDS = True
+
+    def _stages(self) -> list[Stage]:
+        return [
+            Each(self._count),
+            Barrier(self._plan),
+            Each(self._scatter),
+            Shuffle(),
+            Each(self._emit),
+        ]
+
+    def check_splits(self, splits: Sequence[str]) -> None:
+        for split in self.options.splits:
+            if split not in splits:
+                raise DataError(unknown("split", split, splits))
+
+    def _count(self, block: Block) -> Iterator[Any]:
+        o, table, split = self.options, table_of(block), block.split
+        block = Block(split, None, block.to_records(), block._sequential)
+        if split not in o.splits:
+            yield block, None
+            return
+        hashes, size = hash_rows(table, o.seed), sum(map(len, block.to_records()))
+        if o.repeats:
+            column, missing = _numbers(o.repeats, table[o.repeats])
+            repeats = np.where(missing, np.nan, column)
+            wrong = repeats[~(repeats >= 0) | (repeats > o.max_copies)][:1].tolist()
+            yield (
+                _Rows(block, hashes, repeats, []),
+                _Census(split, table.rows, size, {}, repeats.sum(), wrong),
+            )
+            return
+        classes, codes = classes_of(o.label or "", table[o.label or ""])
+        check_limit("classes", len(classes), "max_classes", o.max_classes)
+        cells = _cells(hashes)
+        counts = {
+            classes[code - 1]: np.unique(cells[rows], return_counts=True)
+            for code, rows in grouped(codes + 1)
+            if code
+        }
+        yield _Rows(block, hashes, codes, classes), _Census(split, table.rows, size, counts, 0, [])
+
+    def _plan(self, tally: Tally, censuses: list[_Census | None]) -> dict[str, _Plan]:
+        o = self.options
+        tally.layout.require([o.label, o.repeats])
+        by_split = collections.defaultdict(list)
+        for census in filter(None, censuses):
+            by_split[census.split].append(census)
+            for value in census.wrong_repeats:
+                if 0 <= value < np.inf:
+                    check_limit(
+                        "copies of one example", math.ceil(value), "max_copies", o.max_copies
+                    )
+                found = "no value" if np.isnan(value) else f"the value {value:g}"
+                raise DataError(
+                    f"an example has {found} for {o.repeats!r}. It should be 0 or more."
+                )
+        plans = {}
+        for split, parts in by_split.items():
+            with prefixed(f"split {split!r}"):
+                plans[split] = self._plan_split(parts)
+        size = sum(plan.output_bytes for plan in plans.values())
+        check_limit("bytes of output, roughly", size, "max_output_bytes", o.max_output_bytes)
+        return plans
+
+    def _plan_split(self, parts: list[_Census]) -> _Plan:
+        o, rows, size = self.options, sum(p.rows for p in parts), sum(p.size for p in parts)
+        names = sorted({name for part in parts for name in part.cells})
+        check_limit("classes", len(names), "max_classes", o.max_classes)
+        if o.label and not names:
+            raise DataError(f"no example has a value for {o.label!r}.")
+        classes = {name: code for code, name in enumerate(names)}
+        buckets = min(_CELLS, size // self.sizes.group + 1)
+        counts = np.zeros((len(names) + 1, buckets), np.int64)
+        for part in parts:
+            for name, (cells, found) in part.cells.items():
+                np.add.at(counts[classes[name]], cells * buckets // _CELLS, found)
+
+        before = dict(zip(names, counts.sum(axis=1).tolist(), strict=False))
+        after = class_targets(before, o)
+        for name in names:
+            most = -(-after[name] // before[name])
+            check_limit(
+                f"copies of one example of class {name!r}", most, "max_copies", o.max_copies
+            )
+        total = rows + sum(after.values()) - sum(before.values())
+        mean_copies = (sum(part.repeats for part in parts) if o.repeats else total) / rows
+        quota = _Quota(
+            names,
+            np.array([*before.values(), 1]),
+            np.array([*after.values(), 1]),
+            np.cumsum(counts, axis=1) - counts,
+        )
+        return _Plan(buckets, mean_copies, int(size * mean_copies), quota)
+
+    def _scatter(self, element: tuple[_Rows | Block, dict[str, _Plan]]) -> Iterator[Any]:
+        rows, plans = element
+        if isinstance(rows, Block):
+            block = self._weighted(rows, np.ones(len(rows)))
+            yield f"{block.split}/unchanged/{zlib.crc32(block.to_records()[0])}", block
+            return
+
+        plan, amount = plans[rows.block.split], rows.amount
+        quota = plan.quota
+        if self.options.repeats:
+            least, weights = amount.astype(np.int64), 1 / np.where(amount > 0, amount, 1)
+        else:
+            codes = {name: code for code, name in enumerate(quota.classes)}
+            amount = np.array([*(codes[name] for name in rows.classes), len(codes)])[amount]
+            least = (quota.after // quota.before)[amount]
+            weights = (quota.before / np.maximum(quota.after, 1))[amount]
+        records = np.empty(len(amount), object)
+        records[:] = self._weighted(rows.block, weights).to_records()
+
+        ways = np.ceil(least / (_SPREAD_ABOVE * max(plan.mean_copies, 1)))
+        ways = ways.clip(1, plan.buckets).astype(np.int64)
+        row, way = np.repeat(np.arange(len(ways)), ways), places_within(ways)
+        home = _cells(rows.hashes) * plan.buckets // _CELLS
+        bucket = (home[row] + way * plan.buckets // ways[row]) % plan.buckets
+        extra = (least[row] + way) // ways[row] - least[row] * (way == 0)
+        for number, at in grouped(bucket):
+            sent = row[at]
+            piece = _Piece(records[sent], rows.hashes[sent], amount[sent], way[at] == 0, extra[at])
+            local = quota._replace(first_rank=quota.first_rank[:, number])
+            yield f"{rows.block.split}/{number}", (piece, local, rows.block._sequential)
+
+    def _weighted(self, block: Block, weights: np.ndarray) -> Block:
+        if not (name := self.options.weight_feature):
+            return block
+        table = table_of(block)
+        existing, missing = _numbers(name, table[name])
+        weights = (weights * np.where(missing, 1, existing)).astype(np.float32)
+        table = table.with_columns({name: Column.of(weights)})
+        if block._sequential:
+            records = sequence_examples.with_context(block.to_records(), table)
+            return Block(block.split, None, records, True)
+        return Block(block.split, None, Block(block.split, table).to_records())
+
+    def _emit(self, group: tuple[str, list[Any]]) -> Iterator[Block | Tally]:
+        key, values = group
+        if isinstance(values[0], Block):
+            yield Tally().add("rows_handled", count=sum(map(len, values)))
+            yield from values
+            return
+
+        split, (_, quota, sequential) = key.rpartition("/")[0], values[0]
+        columns = [np.concatenate(parts) for parts in zip(*(v[0] for v in values), strict=True)]
+        order = np.argsort(_Piece(*columns).hashes, kind="stable")
+        rows = _Piece(*(column[order] for column in columns))
+        copies = rows.extra.copy()
+        copies[rows.home] += self._copies(rows.hashes[rows.home], rows.amount[rows.home], quota)
+        yield self._tally(split, rows, copies, quota)
+
+        # Each shard gets an even share of every example's copies.
+        size = int(np.fromiter(map(len, rows.records), np.int64, len(copies)) @ copies)
+        shards = (size + 16 * int(copies.sum())) // self.sizes.shard + 1
+        random = np.random.default_rng([self.options.seed % 2**64, zlib.crc32(key.encode())])
+        phase = random.integers(shards, size=len(copies))
+        for shard in range(shards):
+            share = ((shard + 1) * copies + phase) // shards - (shard * copies + phase) // shards
+            chosen = random.permutation(np.repeat(np.arange(len(copies)), share))
+            yield Block(split, None, rows.records[chosen].tolist(), sequential)
+
+    def _copies(self, hashes: np.ndarray, amount: np.ndarray, quota: _Quota) -> np.ndarray:
+        if self.options.repeats:
+            draws = uniform(hashes, ranks_within(hashes))
+            return copies_by_chance(tf.constant(amount), tf.constant(draws)).numpy()
+        rank = quota.first_rank[amount] + ranks_within(amount)
+        counts = (tf.constant(count[amount]) for count in (quota.before, quota.after))
+        return copies_by_rank(tf.constant(rank), *counts).numpy()
+
+    def _tally(self, split: str, rows: _Piece, copies: np.ndarray, quota: _Quota) -> Tally:
+        tally = Tally().add("rows_handled", count=rows.home.sum())
+        reason = "examples_with_no_repeats" if self.options.repeats else "examples_undersampled"
+        tally.add("dropped", reason, count=(rows.home & (copies == 0)).sum())
+        if self.options.label:
+            before = np.bincount(rows.amount[rows.home], minlength=len(quota.before))
+            after = np.bincount(rows.amount, copies, minlength=len(quota.before))
+            for code, name in enumerate(quota.classes):
+                tally.add("classes", split, name, "before", count=before[code])
+                tally.add("classes", split, name, "after", count=after[code])
+            tally.add("unlabelled", count=before[-1])
+        return tally
+
+    def figures(self, tally: Tally) -> dict[str, Any]:
+        classes = {
+            split: {name: {"before": 0, "after": 0, **counts} for name, counts in found.items()}
+            for split, found in tally.under("classes").items()
+        }
+        for split, found in classes.items():
+            planned = class_targets({name: c["before"] for name, c in found.items()}, self.options)
+            if planned != {name: counts["after"] for name, counts in found.items()}:
+                raise DataError(f"split {split!r} has wrong counts: the Beam runner lost work.")
+        return {"classes": classes, "unlabelled": tally.counts["unlabelled",]}
+
+    def charts(self, tally: Tally) -> list[dict[str, Any]]:
+        return [
+            charts.bars(f"Classes in {split}", classes)
+            for split, classes in self.figures(tally)["classes"].items()
+        ]
+
+
+def _cells(hashes: np.ndarray) -> np.ndarray:
+    return (hashes >> np.uint64(64 - _CELL_BITS)).astype(np.int64)
+
+
+def _numbers(name: str, column: Column) -> tuple[np.ndarray, np.ndarray]:
+    if column.kind == "text":
+        raise DataError(f"feature {name!r} should be a number, but is text.")
+    filled, missing = single_values(name, column)
+    return filled.numpy().astype(np.float64), missing

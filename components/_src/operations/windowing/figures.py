@@ -1,0 +1,116 @@
+"""What the report says about runs, gaps and steps."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfx_sequences._src.engine.tally import Tally
+from tfx_sequences._src.operations.windowing.edges import Context
+from tfx_sequences._src.operations.windowing.order import KEY, SPLIT, TIME, describe
+from tfx_sequences._src.operations.windowing.ranges import Break
+from tfx_sequences._src.operations.windowing.windows import Windows
+from tfx_sequences._src.ops.window import is_gap
+from tfx_sequences._src.report import charts
+
+_TIMELINE_CELLS = 200
+
+
+def count_runs(windows: Windows, context: Context, tally: Tally) -> None:
+    """A run is counted by the range that holds its first row."""
+    survey, shape, breaks = windows.survey, windows.shape, windows.breaks
+    starts = np.flatnonzero(breaks)
+    lengths = windows.run_length[starts]
+    short = lengths < shape.shortest_run
+    tally.add("sequences", count=(breaks >= Break.SPLIT).sum())
+    tally.add("gaps", count=(breaks == Break.GAP).sum())
+    tally.add("runs", count=len(starts))
+    tally.add("short_runs", count=short.sum())
+    tally.add("padded_runs", count=(~short & (lengths < shape.span)).sum())
+    tally.add("dropped", "rows_in_short_runs", count=lengths[short].sum())
+    left_over = shape.left_over(tf.constant(lengths)).numpy()
+    tally.add("dropped", "rows_left_over_by_shift", count=left_over.sum())
+
+    splits = windows.table[SPLIT].numpy()[starts + windows.first]
+    for split in np.unique(splits):
+        name = None if survey.options.output_splits else survey.splits[split]
+        tally.highs["longest_run", name] = int(lengths[splits == split].max())
+    tally.highs["clock",] = (
+        survey.clock.show(survey.clock.oldest),
+        survey.clock.show(survey.clock.newest),
+    )
+    for name, moment in survey.boundaries.items():
+        tally.highs["boundary", name] = (survey.clock.show(moment), _fraction(windows, moment))
+    _count_steps(windows, context, tally)
+    _draw(windows, tally)
+
+
+def _count_steps(windows: Windows, context: Context, tally: Tally) -> None:
+    if context.smallest_step is None:
+        return
+    clock, times = windows.survey.clock, windows.table[TIME].numpy()[windows.first :]
+    earlier = np.append(context.first_step[0] if context.first_step else times[0], times[:-1])
+    within = windows.breaks < Break.SPLIT
+    earlier, later = earlier[within], times[within]
+    usual = context.smallest_step
+    if clock.kind == "float":  # The smallest step is the one that rounding has shrunk most.
+        usual += float(np.spacing(np.float32(max(abs(clock.oldest), abs(clock.newest)))))
+    irregular = is_gap(tf.constant(earlier), tf.constant(later), usual).numpy()
+    tally.add("irregular_steps", count=irregular.sum())
+    tally.lows["smallest_step",] = clock.show_step(context.smallest_step)
+    tally.highs["largest_step",] = clock.show_step((later - earlier).max(initial=0).item())
+
+
+def _fraction(windows: Windows, times: Any) -> Any:
+    clock = windows.survey.clock
+    return (times - float(clock.oldest)) / (float(clock.newest - clock.oldest) or 1)
+
+
+def _draw(windows: Windows, tally: Tally) -> None:
+    table, first = windows.table, windows.first
+    keys, times = table[KEY].numpy()[first:], table[TIME].numpy()[first:]
+    for key in windows.survey.drawn:
+        start, stop = np.searchsorted(keys, key), np.searchsorted(keys, key, side="right")
+        if start == stop:
+            continue
+        name = describe(table, first + start, windows.options.sequence_key) or "all rows"
+        cells = (_fraction(windows, times[start:stop]) * _TIMELINE_CELLS).astype(np.int64)
+        cells = cells.clip(0, _TIMELINE_CELLS - 1)
+        breaks = windows.breaks[start:stop]
+        # A cell is covered from a row to the next of its run, however sparse the rows are.
+        for begin, end in zip(*_run_cells(cells, breaks), strict=True):
+            tally.add("timeline", name, "runs", (int(begin), int(end)))
+        for cell in np.unique(cells[breaks == Break.GAP]):
+            tally.add("timeline", name, "gaps", int(cell))
+
+
+def _run_cells(cells: np.ndarray, breaks: np.ndarray) -> np.ndarray:
+    starts = np.flatnonzero(np.append(True, breaks[1:] != Break.NONE))
+    ends = np.append(starts[1:], len(cells)) - 1
+    return np.unique(np.stack([cells[starts], cells[ends]]), axis=1)
+
+
+def figures(tally: Tally, rows_needed: int) -> dict[str, Any]:
+    counted = ("sequences", "runs", "gaps", "short_runs", "padded_runs", "irregular_steps")
+    return {
+        **{name: tally.counts[name,] for name in counted},
+        "smallest_step": tally.lows.get(("smallest_step",)),
+        "largest_step": tally.highs.get(("largest_step",)),
+        "rows_needed": rows_needed,
+        "longest_run": max(tally.highs_under("longest_run").values(), default=0),
+        "boundaries": {name: at for name, (at, _) in tally.highs_under("boundary").items()},
+        "missing": tally.under("missing"),
+    }
+
+
+def timeline(tally: Tally) -> dict[str, Any]:
+    rows = {
+        name: {
+            "runs": [[a / _TIMELINE_CELLS, (b + 1) / _TIMELINE_CELLS] for a, b in drawn["runs"]],
+            "gaps": [cell / _TIMELINE_CELLS for cell in drawn.get("gaps", ())],
+        }
+        for name, drawn in tally.under("timeline").items()
+    }
+    boundaries = {name: at for name, (_, at) in tally.highs_under("boundary").items()}
+    title = f"Timeline of {len(rows)} of {tally.counts['sequences',]:,} sequences"
+    return charts.timeline(title, rows, boundaries, tally.highs.get(("clock",), ("", "")))

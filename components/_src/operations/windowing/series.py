@@ -1,0 +1,38 @@
+"""One feature along a range: where it is missing, and its values for any rows."""
+
+import numpy as np
+
+from tfx_sequences._src.records.columns import Column
+from tfx_sequences._src.records.layout import Feature
+
+
+def missing_values(column: Column, feature: Feature) -> np.ndarray:
+    """`[rows, k]`: no value at all, NaN, or empty text."""
+    missing = column.filled(feature.width or 1, feature.kind or "float").is_missing()
+    return missing.reshape(column.rows, -1) | (column.lengths == 0)[:, None]
+
+
+class Series:
+    """A feature with `k` values in every row, and a last, blank row that padding is taken from."""
+
+    def __init__(self, column: Column, feature: Feature, as_float: bool) -> None:
+        self.k = feature.width or 1
+        self.missing = missing_values(column, feature)
+        kind = "float" if as_float else feature.kind or "float"
+        values = column.values.cast("float32", safe=False) if as_float else column.values
+        padded = Column(values, column.rows + 1, np.append(column.lengths, 0))
+        self._column = padded.filled(self.k, kind)
+
+    def fill_forward(self, run_starts: np.ndarray) -> None:
+        """Replaces each missing value by the run's previous one, where there is one."""
+        if not self.missing.any():
+            return
+        rows = np.arange(len(self.missing))[:, None]
+        previous = np.maximum.accumulate(np.where(self.missing, -1, rows), axis=0)
+        source = np.where(previous >= run_starts[:, None], previous, rows)
+        places = np.append(source, [[len(rows)] * self.k], axis=0) * self.k + np.arange(self.k)
+        self._column = Column(self._column.values.take(places.ravel()), len(places), self.k)
+
+    def gather(self, rows: np.ndarray) -> Column:
+        """For `[windows, n]` row numbers, a column with `n * k` values a window."""
+        return Column(self._column.take(rows.ravel()).values, len(rows), rows.shape[1] * self.k)

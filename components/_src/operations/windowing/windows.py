@@ -1,0 +1,201 @@
+"""Choosing and assembling the windows that end in one range."""
+
+import functools
+from collections.abc import Iterator
+
+import numpy as np
+import tensorflow as tf
+
+from tfx_sequences._src.engine.tally import Tally
+from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.operations.windowing.edges import Context
+from tfx_sequences._src.operations.windowing.order import (
+    SPLIT,
+    TIME,
+    describe,
+    sequence_name,
+    split_by_key,
+)
+from tfx_sequences._src.operations.windowing.ranges import Break
+from tfx_sequences._src.operations.windowing.series import Series
+from tfx_sequences._src.operations.windowing.survey import Survey
+from tfx_sequences._src.ops.window import positions_in_runs, reduce_label
+from tfx_sequences._src.options.window import END, FUTURE, MASK, START
+from tfx_sequences._src.records.columns import Column, Table
+
+_ROW_NUMBERS_AT_ONCE = 1 << 22
+
+
+class Windows:
+    """A sorted range, with the rows before it that its first windows reach back to.
+
+    Attributes:
+        table: those earlier rows, then the range's own.
+        first: the first of its own rows. `breaks`, `position` and `run_length` start there.
+    """
+
+    def __init__(self, table: Table, breaks: np.ndarray, context: Context, survey: Survey) -> None:
+        self.survey, self.options, self.shape = survey, survey.options, survey.shape
+        self.table = Table.concat([context.earlier, table]) if context.earlier else table
+        self.first = self.table.rows - table.rows
+        self.breaks = np.append(np.int8(context.first_break), breaks[1:])
+
+        starts_run = self.breaks != Break.NONE
+        ends_run = np.append(starts_run[1:], False)
+        before, after = (
+            tf.constant(n, tf.int64) for n in (context.rows_before, context.rows_after)
+        )
+        self.position = positions_in_runs(starts_run, before).numpy()
+        remaining = positions_in_runs(ends_run[::-1], after).numpy()[::-1]
+        self.run_length = self.position + remaining + 1
+        own_starts = np.maximum(np.arange(self.first, self.table.rows) - self.position, 0)
+        self._run_start = np.append(np.zeros(self.first, np.int64), own_starts)
+
+    def sequence_of(self, ends: np.ndarray) -> np.ndarray:
+        """Counts from 0 at the range's first row."""
+        return np.cumsum(np.append(False, self.breaks[1:] >= Break.SPLIT))[ends - self.first]
+
+    def choose(self, tally: Tally) -> tuple[np.ndarray, np.ndarray]:
+        """The ends of the windows to keep, and the index of each one's split."""
+        is_end = self.shape.is_end(tf.constant(self.position), tf.constant(self.run_length))
+        ends = np.flatnonzero(is_end.numpy()) + self.first
+        splits, whole = self._splits(ends)
+        tally.add("dropped", "windows_across_split_boundary", count=(~whole).sum())
+        ends, splits = ends[whole], splits[whole]
+        step = max(1, _ROW_NUMBERS_AT_ONCE // (self.shape.length + self.shape.horizon))
+        keep = np.ones(len(ends), bool)
+        for at in range(0, len(ends), step):
+            keep[at : at + step] = self._complete(ends[at : at + step], tally)
+        return ends[keep], splits[keep]
+
+    def assemble(self, ends: np.ndarray) -> Table:
+        o, table, last = self.options, self.table, ends - self.shape.ahead
+        rows, real = self._history_rows(ends)
+        columns = dict(table.select([*o.sequence_key, *o.statics]).take(last).columns)
+        for name in self.survey.statics:
+            columns[name] = self._history[name].gather(last[:, None])
+        for name in self.survey.features:
+            columns[name] = self._history[name].gather(rows)
+        for name in o.targets:
+            columns[FUTURE + name] = self._answers[name].gather(self._future_rows(ends))
+        if o.label:
+            columns[o.label_name] = self._label(self._answers[o.label], self._label_rows(ends))
+        columns[START] = table[o.order_by[0]].take(rows.min(axis=1))
+        columns[END] = table[o.order_by[0]].take(last)
+        if self.shape.pad:
+            columns[MASK] = Column.of(real.astype(np.int64), len(ends))
+        return Table(len(ends), columns)
+
+    @functools.cached_property
+    def _history(self) -> dict[str, Series]:
+        policy = self.options.missing
+        names = (*self.survey.features, *self.survey.statics)
+        history = {name: self._series(name, policy in ("keep", "ffill")) for name in names}
+        if policy == "ffill":
+            for series in history.values():
+                series.fill_forward(self._run_start)
+        return history
+
+    @functools.cached_property
+    def _answers(self) -> dict[str, Series]:
+        keeps = self.options.missing_targets == "keep"
+        return {name: self._series(name, keeps) for name in self.survey.answers}
+
+    def _series(self, name: str, keeps_missing: bool) -> Series:
+        as_float = self.survey.as_float(name, keeps_missing)
+        return Series(self.table[name], self.survey.layout[name], as_float)
+
+    def _history_rows(self, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Row numbers, and which are real. Padding has the number of a series' blank row."""
+        rows = self.shape.history_rows(tf.constant(ends)).numpy()
+        real = rows >= self._run_start[ends, None]
+        return np.where(real, rows, self.table.rows) if self.shape.pad else rows, real
+
+    def _future_rows(self, ends: np.ndarray) -> np.ndarray:
+        return self.shape.future_rows(tf.constant(ends)).numpy()
+
+    def _label_rows(self, ends: np.ndarray) -> np.ndarray:
+        if self.options.label_reduce == "last":
+            return ends[:, None]
+        return self._future_rows(ends) if self.shape.horizon else self._history_rows(ends)[0]
+
+    def _label(self, series: Series, rows: np.ndarray) -> Column:
+        column, how = series.gather(rows), self.options.label_reduce
+        if how == "last":
+            return column
+        values = column.numpy().reshape(*rows.shape, series.k)
+        real = (rows < self.table.rows)[..., None]
+        label = reduce_label(tf.constant(values), tf.constant(real), how).numpy()
+        name = self.options.label or ""
+        if self.options.missing_targets == "keep" and self._label_can_be_nan(name):
+            unknown = (np.isnan(values) & real).any(axis=1)
+            label = np.where(unknown, np.nan, label).astype(np.float32)
+        return Column.of(label, len(rows))
+
+    def _label_can_be_nan(self, name: str) -> bool:
+        feature = self.survey.layout[name]
+        if feature.kind == "int" or self.options.label_reduce == "any":
+            return feature.has_nan or self.survey.layout.may_be_missing(name)
+        return True
+
+    def _splits(self, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each window's split, and whether all of its answers lie in that split."""
+        o, whole = self.options, np.ones(len(ends), bool)
+        if o.split_by_sequence:
+            _, firsts, sequence = np.unique(self.sequence_of(ends), True, True)
+            keys = self.table.select(o.sequence_key).take(ends[firsts])
+            return split_by_key(keys, o.split_by_sequence)[sequence], whole
+        if not o.split_at:
+            return self.table[SPLIT].numpy()[ends], whole
+
+        first_answer = ends - max(self.shape.horizon - 1, 0)
+        if o.label and not o.horizon and o.label_reduce != "last":
+            reach = np.minimum(ends - self._run_start[ends], self.shape.span - 1)
+            first_answer = ends - reach // o.dilation * o.dilation
+        times, boundaries = self.table[TIME].numpy(), self.survey.boundaries
+        period = np.searchsorted(np.array(list(boundaries.values())), times, side="right")
+        index = np.array([0, *(1 + list(o.split_at).index(name) for name in boundaries)])
+        return index[period[ends]], period[first_answer] == period[ends]
+
+    def _complete(self, ends: np.ndarray, tally: Tally) -> np.ndarray:
+        """Which windows lack no value that the options insist on."""
+        keep = np.ones(len(ends), bool)
+        for option, reason, uses in (
+            ("missing_targets", "windows_missing_target", self._answer_uses),
+            ("missing", "windows_missing_history", self._history_uses),
+        ):
+            if (policy := getattr(self.options, option)) not in ("drop", "error"):
+                continue
+            lacking: dict[str, np.ndarray] = {}
+            for name, series, rows in uses(ends):
+                hit = np.append(series.missing.any(axis=1), False)[rows] & keep[:, None]
+                if policy == "error" and hit.any():
+                    raise self._missing_error(option, name, rows[hit][0])
+                lacking[name] = lacking.get(name, False) | hit.any(axis=1)
+            before = keep.sum()
+            for name, windows in lacking.items():
+                tally.add("missing", name, count=windows.sum())
+                keep &= ~windows
+            tally.add("dropped", reason, count=before - keep.sum())
+        return keep
+
+    def _answer_uses(self, ends: np.ndarray) -> Iterator[tuple[str, Series, np.ndarray]]:
+        for name, series in self._answers.items():
+            if series.missing.any() and name in self.options.targets:
+                yield name, series, self._future_rows(ends)
+            if series.missing.any() and name == self.options.label:
+                yield name, series, self._label_rows(ends)
+
+    def _history_uses(self, ends: np.ndarray) -> Iterator[tuple[str, Series, np.ndarray]]:
+        gappy = {name: series for name, series in self._history.items() if series.missing.any()}
+        if gappy:
+            rows = self._history_rows(ends)[0]
+            for name, series in gappy.items():
+                yield name, series, rows if name in self.survey.features else rows[:, -1:]
+
+    def _missing_error(self, option: str, name: str, row: int) -> DataError:
+        return DataError(
+            f"{sequence_name(self.table, row, self.options)} has no value for {name!r} at "
+            f"{describe(self.table, row, self.options.order_by)}. "
+            f'Pass {option}="drop" or {option}="keep" to go on.'
+        )

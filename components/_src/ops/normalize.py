@@ -1,0 +1,101 @@
+"""Normalising a tensor of windows, and the way back."""
+
+import math
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from tfx_sequences._src.errors import DataError, OptionError, prefixed
+from tfx_sequences._src.ops.select import keep_or
+from tfx_sequences._src.ops.statistics import Statistics, measure
+from tfx_sequences._src.options.normalize import Formula
+
+
+class Normalized(NamedTuple):
+    """Normalised values, and the float32 centre and scale that `denormalize` needs."""
+
+    values: tf.Tensor
+    center: tf.Tensor
+    scale: tf.Tensor
+
+
+def normalize(
+    values: Any, *, reference: int | None = None, mask: Any = None, **options: Any
+) -> Normalized:
+    """Computes `(values - center) / scale`, with statistics taken along the time axis.
+
+    Statistics ignore NaN, infinities and masked rows, and are summed in float64. Flat values
+    have a spread of 1; no values at all have centre 0 and scale 1.
+
+    Args:
+        values: `[batch, time]` or `[batch, time, channel]` numbers.
+        reference: a channel whose statistics are used for all channels.
+        mask: `[batch, time]`, nonzero for real rows. Other rows come out as NaN, or as 0 if
+            the result is integer.
+        **options: BatchNormalizer's `center`, `scale`, `op`, `scope`, `min_scale` and
+            `fill_missing`, with its defaults.
+
+    Returns:
+        The values, as float32, or as int64 where that is exact; and their centre and scale,
+        whose time axis has length 1.
+    """
+    with prefixed("normalize"):
+        formula = Formula.parse(options)
+        values = as_windows(values)
+        real = None if mask is None else over_channels(tf.cast(mask, tf.bool), values)
+        source = values if reference is None else _channel(values, reference)
+        return apply(values, real, measure(source, real, formula), formula)
+
+
+def denormalize(values: Any, center: Any, scale: Any) -> tf.Tensor:
+    """The inverse of `normalize`: `values * scale + center`, as float32."""
+    values, center, scale = (tf.cast(x, tf.float64) for x in (values, center, scale))
+    return tf.cast(values * scale + center, tf.float32)
+
+
+def apply(
+    values: tf.Tensor, real: tf.Tensor | None, statistics: Statistics, formula: Formula
+) -> Normalized:
+    """Normalises a history with statistics that are already known."""
+    result = shift_and_scale(values, statistics, formula)
+    if real is not None:
+        result = keep_or(real, result, 0 if result.dtype.is_integer else math.nan)
+    if formula.fill_missing is not None and result.dtype.is_floating:
+        result = keep_or(~tf.math.is_nan(result), result, formula.fill_missing)
+    zeros = tf.reduce_sum(tf.zeros_like(values[:, :1], tf.float32), axis=1, keepdims=True)
+    return Normalized(result, *(tf.cast(part, tf.float32) + zeros for part in statistics))
+
+
+def shift_and_scale(values: tf.Tensor, statistics: Statistics, formula: Formula) -> tf.Tensor:
+    center, scale = statistics
+    if values.dtype.is_integer and center.dtype.is_integer and formula.scale is None:
+        return values - center
+    shifted = tf.cast(values, tf.float64) - tf.cast(center, tf.float64)
+    return tf.cast(shifted / tf.cast(scale, tf.float64), tf.float32)
+
+
+def as_windows(values: Any) -> tf.Tensor:
+    """`values` as a tensor of int64 or floats, with a batch and a time axis."""
+    values = tf.convert_to_tensor(values)
+    if not (values.dtype.is_integer or values.dtype.is_floating):
+        raise DataError(f"only numbers can be normalised, not {values.dtype.name}.")
+    if values.shape.rank not in (2, 3):
+        raise DataError(
+            f"expected [batch, time] or [batch, time, channel], got shape {values.shape}. "
+            "Batch the windows first."
+        )
+    if values.dtype.is_integer:
+        return tf.cast(values, tf.int64)
+    return values if values.dtype == tf.float64 else tf.cast(values, tf.float32)
+
+
+def over_channels(by_row: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
+    """Lets a `[batch, time]` tensor broadcast against `values`."""
+    return by_row[..., None] if by_row.shape.rank < values.shape.rank else by_row
+
+
+def _channel(values: tf.Tensor, index: int) -> tf.Tensor:
+    channels = values.shape[2] if values.shape.rank == 3 else 0
+    if not isinstance(index, int) or (channels is not None and not -channels <= index < channels):
+        raise OptionError(f"reference={index!r} is not a channel of shape {values.shape}.")
+    return values[:, :, index, None]

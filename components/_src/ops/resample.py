@@ -1,0 +1,46 @@
+"""What a resample is: how large each class becomes, and which examples are copied."""
+
+import math
+from collections.abc import Mapping
+from fractions import Fraction
+
+import tensorflow as tf
+
+from tfx_sequences._src.errors import DataError, unknown
+from tfx_sequences._src.options.resample import Balance
+
+
+def class_targets(before: Mapping[str, int], balance: Balance) -> dict[str, int]:
+    """Each class's count after resampling."""
+    if balance.counts is not None:
+        for name in balance.counts:
+            if name not in before:
+                raise DataError("counts: " + unknown("class", name, before))
+        return {**before, **balance.counts}
+    ratio = Fraction(str(balance.ratio))  # As typed: in binary, 0.285 x 100 falls short of a half.
+    if balance.undersample:
+        most = _nearest(min(before.values(), default=0) / ratio)
+        return {name: min(count, most) for name, count in before.items()}
+    least = _nearest(max(before.values(), default=0) * ratio)
+    return {name: max(count, least) for name, count in before.items()}
+
+
+def _nearest(value: Fraction) -> int:
+    return math.floor(value + Fraction(1, 2))
+
+
+def copies_by_rank(rank: tf.Tensor, before: tf.Tensor, after: tf.Tensor) -> tf.Tensor:
+    """The copies of the example with each `rank`, in a class that goes from `before` to `after`.
+
+    The remainder goes to evenly spaced ranks. The total is thus exact, copies differ by at most
+    one, and a group of identical examples, whose ranks are adjacent, gets its fair share.
+    """
+    remainder = after % before
+    reached = rank * remainder + before // 2
+    return after // before + (reached + remainder) // before - reached // before
+
+
+def copies_by_chance(repeats: tf.Tensor, draws: tf.Tensor) -> tf.Tensor:
+    """The whole part of `repeats`, and one more where a uniform draw falls below the rest."""
+    whole = tf.floor(repeats)
+    return tf.cast(whole, tf.int64) + tf.cast(draws < repeats - whole, tf.int64)

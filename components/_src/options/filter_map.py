@@ -1,0 +1,32 @@
+"""FilterMapper's options."""
+
+import os
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, model_validator
+
+from tfx_sequences._src.errors import OptionError
+from tfx_sequences._src.options.base import ComponentOptions, Name
+
+
+def _path(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+class MapOptions(ComponentOptions):
+    """How a function is called, wherever it comes from."""
+
+    SUBJECT = "FilterMapper"
+
+    per_example: bool = False
+
+
+class FilterMapOptions(MapOptions):
+    fn: Name | None = None
+    module_file: Annotated[Name | None, BeforeValidator(_path)] = None
+
+    @model_validator(mode="after")
+    def _one_function(self) -> "FilterMapOptions":
+        if (self.fn is None) == (self.module_file is None):
+            raise OptionError("pass either fn or module_file.")
+        return self

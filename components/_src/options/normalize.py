@@ -1,0 +1,68 @@
+"""BatchNormalizer's options."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, model_validator
+
+from tfx_sequences._src.errors import OptionError
+from tfx_sequences._src.options.base import (
+    ComponentOptions,
+    Name,
+    Names,
+    Number,
+    Options,
+    Positive,
+    SplitName,
+)
+
+CENTER, SCALE = "_center", "_scale"
+
+
+class Formula(Options):
+    """How values are normalised, wherever they come from."""
+
+    center: Literal["mean", "median", "min", "max", "first", "last"] | None = "mean"
+    scale: Literal["std", "range", "iqr", "mad", "mean_abs", "max_abs"] | None = "std"
+    op: Literal["subtract", "add"] = "subtract"
+    scope: Literal["window", "batch"] = "window"
+    min_scale: Annotated[Number, Field(ge=0)] = 0.0
+    fill_missing: Number | None = None
+
+    @model_validator(mode="after")
+    def _effective(self) -> "Formula":
+        self._only_with(self.center, "a center", "op")
+        self._only_with(self.scale, "a scale", "min_scale")
+        return self
+
+    @property
+    def formula(self) -> dict[str, Any]:
+        """The keyword arguments for `ops.normalize`."""
+        return {name: getattr(self, name) for name in Formula.model_fields}
+
+
+class NormalizeOptions(Formula, ComponentOptions):
+    SUBJECT = "BatchNormalizer"
+
+    features: Names
+    reference: Name | None = None
+    fit_split: SplitName = "train"
+    batch_key: Names = ()
+    max_batch_keys: Positive = 100_000
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "NormalizeOptions":
+        if not self.features:
+            raise OptionError("features should name at least one feature.")
+        self._only_with(self.scope == "batch", 'scope="batch"', "fit_split", "batch_key")
+        for name, value in (("center", self.center), ("scale", self.scale)):
+            if self.scope == "batch" and value in ("first", "last", "median", "iqr", "mad"):
+                raise OptionError(
+                    f'{name}={value!r} is not available with scope="batch", which has no order '
+                    'and no quantiles. Choose another, or scope="window".'
+                )
+        return self
+
+    @property
+    def measured(self) -> tuple[str, ...]:
+        """The features that statistics are taken from."""
+        return (self.reference,) if self.reference else self.features

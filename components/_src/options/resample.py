@@ -1,0 +1,69 @@
+"""Oversampler's options."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from tfx_sequences._src.errors import OptionError, text
+from tfx_sequences._src.options.base import (
+    ComponentOptions,
+    Count,
+    Integer,
+    Name,
+    Names,
+    Number,
+    Options,
+    Positive,
+)
+
+
+def class_name(value: Any) -> str:
+    """The one spelling of a class, whether it came as text, an integer or a whole float."""
+    value = value.item() if hasattr(value, "item") else value
+    if isinstance(value, bool) or (isinstance(value, float) and value.is_integer()):
+        value = int(value)
+    return text(value)
+
+
+def _by_class_name(counts: Any) -> Any:
+    return {class_name(k): v for k, v in counts.items()} if isinstance(counts, Mapping) else counts
+
+
+class Balance(Options):
+    """The class counts to aim for."""
+
+    ratio: Annotated[Number, Field(gt=0, le=1)] = 1.0
+    undersample: bool = False
+    counts: Annotated[dict[str, Count] | None, BeforeValidator(_by_class_name)] = None
+    seed: Integer = 0
+
+    @model_validator(mode="after")
+    def _one_aim(self) -> "Balance":
+        if self.counts == {}:
+            raise OptionError("counts should name at least one class.")
+        self._only_with(self.counts is None, "no counts", "ratio", "undersample")
+        return self
+
+
+class ResampleOptions(Balance, ComponentOptions):
+    SUBJECT = "Oversampler"
+
+    repeats: Name | None = None
+    label: Name | None = None
+    weight_feature: Name | None = None
+    splits: Names = ("train",)
+    max_classes: Positive = 10_000
+    max_copies: Positive = 1_000_000
+    max_output_bytes: Positive = 10**12
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "ResampleOptions":
+        if (self.repeats is None) == (self.label is None):
+            raise OptionError("pass either label or repeats.")
+        if not self.splits:
+            raise OptionError("splits should name at least one split.")
+        if self.weight_feature == (self.label or self.repeats):
+            raise OptionError(f"weight_feature={self.weight_feature!r} needs a name of its own.")
+        self._only_with(self.label, "label", "ratio", "undersample", "counts")
+        return self

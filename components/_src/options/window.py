@@ -1,0 +1,151 @@
+"""SequenceWindower's options."""
+
+import datetime
+import math
+import re
+from collections.abc import Iterable
+from fractions import Fraction
+from typing import Annotated, Any, Literal
+
+from pydantic import PlainValidator, model_validator
+
+from tfx_sequences._src.errors import OptionError
+from tfx_sequences._src.options.base import (
+    ComponentOptions,
+    Count,
+    Name,
+    Names,
+    Options,
+    Positive,
+    SplitName,
+)
+
+START, END, MASK = "window_start", "window_end", "window_mask"
+FUTURE = "future_"
+
+SECONDS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1, "ms": Fraction(1, 1000)}
+
+
+def nanoseconds(duration: Any) -> int | None:
+    """The length of a duration such as `"15m"`, or None if it is not one."""
+    match = re.fullmatch(r"(\d+(?:\.\d+)?)(ms|[smhdw])", str(duration))
+    return int(Fraction(match[1]) * Fraction(str(SECONDS[match[2]])) * 10**9) if match else None
+
+
+def number(value: Any) -> int | float | None:
+    """`value` as a finite number, or None if it is not one."""
+    for convert in (int, float):
+        try:
+            result = convert(str(value))
+        except ValueError:
+            continue
+        return result if math.isfinite(result) else None
+    return None
+
+
+def _gap(value: Any) -> Any:
+    size = nanoseconds(value) or number(value)
+    if size is None or size <= 0:
+        raise ValueError('should be a positive number, or a duration such as "90s", "1h" or "2d"')
+    return value if nanoseconds(value) else size
+
+
+def _boundary(value: Any) -> Any:
+    if isinstance(value, datetime.date):
+        return value.isoformat()
+    if not isinstance(value, str) and number(value) is not None:
+        return number(value)
+    if isinstance(value, str) and (
+        number(value) is not None
+        or re.match(r"\d{4}-\d\d-\d\d", value)
+        or (value.startswith("-") and nanoseconds(value[1:]))
+    ):
+        return value
+    raise ValueError('should be a number, an ISO 8601 time, or a distance such as "-14d"')
+
+
+class StrideOptions(Options):
+    """What `data.window` accepts."""
+
+    length: Positive
+    shift: Positive = 1
+    dilation: Positive = 1
+
+
+class WindowOptions(StrideOptions, ComponentOptions):
+    SUBJECT = "SequenceWindower"
+
+    order_by: Names
+    sequence_key: Names = ()
+    align: Literal["start", "end"] = "start"
+    max_gap: Annotated[Any, PlainValidator(lambda v: v if v is None else _gap(v))] = None
+    max_windows: Positive | None = None
+    features: Names | None = None
+    static_features: Names = ()
+    targets: Names = ()
+    horizon: Count = 0
+    lead: Count = 0
+    label: Name | None = None
+    label_reduce: Literal["last", "any", "min", "max", "sum", "mean"] = "last"
+    label_name: Name = "label"
+    short: Literal["drop", "pad"] = "drop"
+    ties: Literal["error", "dedupe", "keep"] = "error"
+    missing: Literal["keep", "ffill", "drop", "error"] = "keep"
+    missing_targets: Literal["drop", "keep", "error"] = "drop"
+    split_at: dict[SplitName, Annotated[Any, PlainValidator(_boundary)]] | None = None
+    split_by_sequence: dict[SplitName, Positive] | None = None
+    max_window_values: Positive = 10_000_000
+    max_output_bytes: Positive = 10**12
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "WindowOptions":
+        answers = self.targets or self.label
+        if not self.order_by:
+            raise OptionError("order_by should name at least one feature.")
+        if self.split_at == {} or self.split_by_sequence == {}:
+            raise OptionError("split_at and split_by_sequence should name at least one split.")
+        if self.split_at and self.split_by_sequence:
+            raise OptionError("pass split_at or split_by_sequence, not both.")
+        if "train" in (self.split_at or {}):
+            raise OptionError("split_at cannot name 'train', which lies before the first boundary.")
+        self._only_with(answers, "targets or label", "horizon", "missing_targets")
+        self._only_with(self.horizon, "a horizon", "targets", "lead")
+        self._only_with(self.label, "label", "label_reduce", "label_name")
+        self._only_with(self.sequence_key, "sequence_key", "split_by_sequence")
+        self.check_names(self.features or ())
+        return self
+
+    def check_names(self, features: tuple[str, ...]) -> None:
+        """Refuses windows in which two things would be written under one name."""
+        written = {
+            "sequence_key": self.sequence_key,
+            "static_features": self.statics,
+            "features": features,
+            "targets": [FUTURE + name for name in self.targets],
+            "label_name": [self.label_name] if self.label else [],
+            "the window itself": [START, END, MASK],
+        }
+        owners: dict[str, str] = {}
+        for owner, names in written.items():
+            for name in names:
+                if owners.setdefault(name, owner) != owner:
+                    raise OptionError(
+                        f"the name {name!r} is taken twice, by {owners[name]} and by {owner}. "
+                        "Leave it out of one, or rename the feature."
+                    )
+
+    def features_among(self, present: Iterable[str]) -> tuple[str, ...]:
+        """What is windowed: `features`, or else every feature that has no other role."""
+        others = {*self.sequence_key, *self.order_by, *self.static_features, self.label}
+        return tuple(sorted(set(present) - others)) if self.features is None else self.features
+
+    @property
+    def statics(self) -> tuple[str, ...]:
+        return tuple(name for name in self.static_features if name not in self.sequence_key)
+
+    @property
+    def output_splits(self) -> list[str] | None:
+        """The splits that are made anew, or None if the input's are kept."""
+        if self.split_at:
+            return ["train", *self.split_at]
+        return list(self.split_by_sequence) if self.split_by_sequence else None

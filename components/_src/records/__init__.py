@@ -1,0 +1,1 @@
+"""Examples as columnar blocks, and as TFRecord files."""

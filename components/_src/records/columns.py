@@ -1,0 +1,180 @@
+"""Examples in columnar form."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tfx_sequences._src.errors import DataError
+
+# Working columns start with this, which keeps them apart from features.
+HIDDEN = "\0"
+
+TYPES = {"int": pa.int64(), "float": pa.float32(), "text": pa.large_binary()}
+_KINDS = {arrow_type: kind for kind, arrow_type in TYPES.items()}
+
+
+def two_types(name: str, *kinds: str | None) -> DataError:
+    return DataError(
+        f"feature {name!r} has two types, {' and '.join(sorted(map(str, kinds)))}. "
+        "Write it with one; if only its files differ, a schema that says float also works."
+    )
+
+
+class Column:
+    """One feature of many rows: all values in a flat array, and how many each row has.
+
+    A row without values is missing the feature. `width` is the common length, if there is one.
+    """
+
+    def __init__(self, values: pa.Array, rows: int, lengths: np.ndarray | int) -> None:
+        if not isinstance(lengths, int) and rows and lengths.min() == lengths.max():
+            lengths = int(lengths[0])
+        self.values = values
+        self.rows = rows
+        self.width = lengths if isinstance(lengths, int) else None
+        self.lengths = np.broadcast_to(np.asarray(lengths, np.int64), rows)
+
+    @classmethod
+    def of(cls, values: Any, rows: int | None = None, lengths: Any = None) -> "Column":
+        """Wraps a NumPy or Arrow array, which without `lengths` is divided evenly among rows."""
+        rows = len(values) if rows is None else rows
+        if isinstance(values, np.ndarray):
+            values = pa.array(values.ravel(), TYPES["text"] if values.dtype == object else None)
+        return cls(values, rows, len(values) // max(rows, 1) if lengths is None else lengths)
+
+    @classmethod
+    def missing(cls, rows: int, kind: str | None = None) -> "Column":
+        return cls(pa.array([], TYPES[kind] if kind else pa.null()), rows, 0)
+
+    @classmethod
+    def from_lists(cls, lists: pa.Array) -> "Column":
+        if pa.types.is_null(lists.type):
+            return cls.missing(len(lists))
+        lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
+        return cls(lists.flatten(), len(lists), lengths)
+
+    @property
+    def kind(self) -> str | None:
+        """`"int"`, `"float"` or `"text"`; None if nothing tells."""
+        return _KINDS.get(self.values.type)
+
+    @property
+    def offsets(self) -> np.ndarray:
+        return np.concatenate([[0], np.cumsum(self.lengths)])
+
+    def numpy(self) -> np.ndarray:
+        """All values, flat. Text comes as `bytes` objects."""
+        return self.values.to_numpy(zero_copy_only=False)
+
+    def to_lists(self) -> pa.Array:
+        return pa.LargeListArray.from_arrays(self.offsets, self.values)
+
+    def is_missing(self) -> np.ndarray:
+        """Which values stand for none: NaN and empty text."""
+        if self.kind == "text":
+            return pc.binary_length(self.values).to_numpy() == 0
+        return np.isnan(self.numpy()) if self.kind == "float" else np.zeros(len(self.values), bool)
+
+    def take(self, rows: np.ndarray) -> "Column":
+        if self.width and pa.types.is_primitive(self.values.type):  # NumPy is the faster here.
+            taken = self.numpy().reshape(self.rows, self.width).take(rows, axis=0)
+            return Column(pa.array(taken.ravel()), len(rows), self.width)
+        if self.width == 1:
+            return Column(self.values.take(rows), len(rows), 1)
+        lengths = self.lengths[rows]
+        places = np.repeat(self.offsets[rows], lengths) + places_within(lengths)
+        return Column(self.values.take(places), len(rows), self.width or lengths)
+
+    def filled(self, width: int, kind: str) -> "Column":
+        """This column with NaN, 0 or empty text in the rows that have no values."""
+        if self.width == width:
+            return self
+        present = np.repeat(self.lengths > 0, width)
+        places = pa.array(np.cumsum(present) - 1, mask=~present)
+        blank = {"int": 0, "float": np.nan, "text": b""}[kind]
+        values = self.values if len(self.values) else pa.array([], TYPES[kind])
+        return Column(values.take(places).fill_null(blank), self.rows, width)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        lengths = np.array(self.lengths) if self.width is None else self.width
+        return Column, (self.values, self.rows, lengths)
+
+
+def first_failure(convert: Callable[[pa.Array], Any], values: pa.Array, errors: Any) -> int:
+    """The index of the first value that `convert`, which fails on `values`, cannot take."""
+    low, high = 0, len(values)
+    while high - low > 1:
+        middle = (low + high) // 2
+        try:
+            convert(values.take(np.arange(low, middle)))
+            low = middle
+        except errors:
+            high = middle
+    return low
+
+
+def places_within(lengths: np.ndarray) -> np.ndarray:
+    """0, 1, ... for each of `lengths` in turn."""
+    return np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+
+
+def grouped(keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """Each distinct key of a small range, with the places where it stands."""
+    if not len(keys):
+        return
+    order = np.argsort(keys.astype(np.min_scalar_type(keys.max())), kind="stable")
+    for places in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
+        yield int(keys[places[0]]), places
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    """Columns of equal length. A column that is not there reads as missing in every row."""
+
+    rows: int
+    columns: Mapping[str, Column]
+
+    def __getitem__(self, name: str) -> Column:
+        return self.columns.get(name) or Column.missing(self.rows)
+
+    @property
+    def features(self) -> dict[str, Column]:
+        return {name: c for name, c in self.columns.items() if not name.startswith(HIDDEN)}
+
+    @property
+    def nbytes(self) -> int:
+        return sum(column.values.nbytes for column in self.columns.values())
+
+    def with_columns(self, columns: Mapping[str, Column]) -> "Table":
+        return Table(self.rows, {**self.columns, **columns})
+
+    def select(self, names: Sequence[str]) -> "Table":
+        return Table(self.rows, {name: self[name] for name in names})
+
+    def take(self, rows: Any) -> "Table":
+        rows = np.asarray(rows, np.int64)
+        return Table(len(rows), {name: c.take(rows) for name, c in self.columns.items()})
+
+    def to_dicts(self) -> list[dict[str, list[Any]]]:
+        lists = {name: column.to_lists().to_pylist() for name, column in self.features.items()}
+        return [{name: rows[i] for name, rows in lists.items()} for i in range(self.rows)]
+
+    @classmethod
+    def concat(cls, tables: Sequence["Table"]) -> "Table":
+        if len(tables) == 1:
+            return tables[0]
+        rows, columns = sum(table.rows for table in tables), {}
+        for name in dict.fromkeys(name for table in tables for name in table.columns):
+            parts = [table[name] for table in tables]
+            typed = [part for part in parts if not pa.types.is_null(part.values.type)] or parts
+            if len({part.values.type for part in typed}) > 1:
+                raise two_types(name, *{part.kind for part in typed})
+            values = pa.concat_arrays([part.values for part in typed])
+            width = parts[0].width if len({part.width for part in parts}) == 1 else None
+            lengths = np.concatenate([part.lengths for part in parts]) if width is None else width
+            columns[name] = Column(values, rows, lengths)
+        return cls(rows, columns)

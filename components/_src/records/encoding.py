@@ -1,0 +1,92 @@
+"""Tables as serialised tf.Examples.
+
+An example is a row of byte strings side by side: for each feature a header, which depends only on
+the size of its values, and the values. Arrow joins them for all rows at once. tfx_bsl's encoder
+builds a proto for each row, which takes several times as long and orders features at random.
+"""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tfx_sequences._src.records.columns import Column, Table
+from tfx_sequences._src.records.wire import FIELD_1, FIELD_2, LIST_FIELDS
+
+
+def encode(table: Table) -> list[bytes]:
+    """A missing value is written as a feature without a list, as ExampleGen writes it."""
+    parts = []
+    for name, column in sorted(table.features.items()):
+        values = _values(column)
+        parts += [_by_size([values], functools.partial(_entry_header, name, column.kind)), values]
+    if not parts or not table.rows:
+        return [_header(FIELD_1, 0)] * table.rows
+    outer = _by_size(parts, functools.partial(_header, FIELD_1))
+    return _joined(outer, *parts).to_numpy(zero_copy_only=False).tolist()
+
+
+def _header(tag: int, size: int) -> bytes:
+    """What precedes `size` bytes in a field: its tag, and the size as a varint."""
+    digits = [size >> shift & 0x7F for shift in range(0, max(size.bit_length(), 1), 7)]
+    return bytes([tag, *(digit | 0x80 for digit in digits[:-1]), digits[-1]])
+
+
+def _entry_header(name: str, kind: str | None, size: int) -> bytes:
+    """All of a feature but its values, from the inside out."""
+    header = b""
+    if size:
+        header = b"" if kind == "text" else _header(FIELD_1, size)
+        header = _header(LIST_FIELDS[kind or ""], len(header) + size) + header
+    key = name.encode()
+    header = _header(FIELD_1, len(key)) + key + _header(FIELD_2, len(header) + size) + header
+    return _header(FIELD_1, len(header) + size) + header
+
+
+def _by_size(parts: list[pa.Array], header: Callable[[int], bytes]) -> pa.Array:
+    """For each row, the header for the size of its parts."""
+    sizes = pa.array(sum(pc.binary_length(part).to_numpy() for part in parts)).dictionary_encode()
+    headers = [header(size) for size in sizes.dictionary.to_pylist()]
+    return pa.array(headers, pa.large_binary()).take(sizes.indices)
+
+
+def _joined(*parts: pa.Array) -> pa.Array:
+    return pc.binary_join_element_wise(*parts, pa.scalar(b"", pa.large_binary()))
+
+
+def _values(column: Column) -> pa.Array:
+    """Each row's values as they stand inside its list."""
+    if not len(column.values):
+        data, offsets = b"", column.offsets
+    elif column.kind == "float":
+        data, offsets = column.numpy(), column.offsets * 4
+    elif column.kind == "int":
+        data, starts = _varints(column.numpy().view(np.uint64))
+        offsets = column.offsets if starts is None else starts[column.offsets]
+    else:
+        texts = _joined(
+            _by_size([column.values], functools.partial(_header, FIELD_1)), column.values
+        )
+        _, starts, data = texts.buffers()
+        offsets = np.frombuffer(starts, np.int64, len(texts) + 1)[column.offsets]
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.large_binary(), column.rows, buffers)
+
+
+def _varints(values: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    """Seven bits to a byte; and where each value starts, unless each takes one byte."""
+    longest = -(-int(values.max()).bit_length() // 7)
+    if longest <= 1:
+        return values.astype(np.uint8), None
+    digits, used = np.empty((len(values), longest), np.uint8), np.ones((len(values), longest), bool)
+    sizes = np.ones(len(values), np.uint8)
+    for place in range(longest):
+        digits[:, place] = values.astype(np.uint8) & 0x7F
+        if place + 1 < longest:
+            values = values >> np.uint64(7)
+            more = used[:, place + 1] = values > 0
+            digits[:, place] |= more.view(np.uint8) << 7
+            sizes += more
+    return digits[used], np.append(0, np.cumsum(sizes, dtype=np.int64))

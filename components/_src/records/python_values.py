@@ -1,0 +1,55 @@
+"""Plain Python values as tables."""
+
+import numbers
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tfx_sequences._src.errors import DataError, quoted
+from tfx_sequences._src.records.columns import Column, Table, two_types
+
+
+def to_table(examples: Sequence[Mapping[str, Any]]) -> Table:
+    """Each value is a number, text, None, or a list or array of numbers or of text."""
+    for example in examples:
+        if not isinstance(example, Mapping) or not all(isinstance(key, str) for key in example):
+            raise DataError(f"an example should be a dict by feature name, not {example!r:.80}.")
+    names = dict.fromkeys(name for example in examples for name in example)
+    columns = {name: _column(name, [_flat(e.get(name)) for e in examples]) for name in names}
+    return Table(len(examples), columns)
+
+
+def _flat(value: Any) -> list[Any]:
+    if hasattr(value, "__array__"):
+        return np.asarray(value).ravel().tolist()
+    if isinstance(value, list | tuple):
+        nested = value and isinstance(value[0], list | tuple | np.ndarray)
+        return [item for part in value for item in _flat(part)] if nested else list(value)
+    return [] if value is None else [value]
+
+
+def _kind(name: str, values: list[Any]) -> str:
+    types = set(map(type, values))
+    for kind, allowed in (
+        ("int", (numbers.Integral, np.bool_)),
+        ("float", (numbers.Real, np.bool_)),
+        ("text", (str, bytes)),
+    ):
+        if all(issubclass(found, allowed) for found in types):
+            return kind
+    raise DataError(f"feature {name!r} should hold numbers or text, not {quoted(repr(values))}.")
+
+
+def _column(name: str, rows: list[list[Any]]) -> Column:
+    kinds = {_kind(name, row) for row in rows if row}
+    if len(kinds) > 1:
+        raise two_types(name, *kinds)
+    if not kinds:
+        return Column.missing(len(rows))
+    dtype = {"int": np.int64, "float": np.float32, "text": object}[kinds.pop()]
+    try:
+        values = np.array([value for row in rows for value in row], dtype)
+    except OverflowError:
+        raise DataError(f"feature {name!r} has an integer beyond int64.") from None
+    return Column.of(values, len(rows), np.array([len(row) for row in rows]))

@@ -1,0 +1,116 @@
+"""TFRecord files, read and written many records at a time.
+
+A record is framed as: its length (8 bytes), a checksum of the length (4), its bytes, and a
+checksum of those (4). TensorFlow's reader yields records singly and believes any length.
+"""
+
+import struct
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import google_crc32c
+import numpy as np
+from isal import igzip
+
+from tfx_sequences._src.errors import DataError, check_limit
+from tfx_sequences._src.records import filesystem
+from tfx_sequences._src.records.buffer import SPARE, Buffer, at_every_byte
+
+_LENGTH, _HEADER = struct.Struct("<Q"), struct.Struct("<QI")
+_FRAME_BYTES = _HEADER.size + 4
+_MASK = 0xA282EAD8
+_RESTART = 0x9BE09BAB  # The four bytes whose CRC is 0, as that of no bytes is.
+
+
+def read_records(path: str, block_bytes: int, max_record_bytes: int) -> Iterator[Buffer]:
+    """Yields records about `block_bytes` at a time, with every checksum verified."""
+    with filesystem.reading(path, gzipped=_is_gzipped(path)) as file:
+        pending, count = b"", 0
+        while chunk := file.read(block_bytes):
+            data = b"".join([pending, chunk, SPARE])
+            records, used = _split(data, count, max_record_bytes)
+            pending, count = data[used : -len(SPARE)], count + len(records)
+            if records:
+                yield records
+        if pending:
+            raise DataError(f"the file is cut off inside record {count + 1:,}.")
+
+
+def write_records(path: str, records: Sequence[bytes]) -> None:
+    """Writes a gzipped file."""
+    headers = {length: _header(length) for length in set(map(len, records))}
+    parts: list[Any] = [None] * (3 * len(records))
+    parts[0::3] = map(headers.__getitem__, map(len, records))
+    parts[1::3] = records
+    parts[2::3] = _checksums(records).view("V4").tolist()
+    filesystem.write(path, igzip.compress(b"".join(parts), compresslevel=1, mtime=0))
+
+
+def _is_gzipped(path: str) -> bool:
+    with filesystem.reading(path) as file:
+        start = file.read(_HEADER.size)
+    if len(start) == _HEADER.size and start == _header(_HEADER.unpack(start)[0]):
+        return False  # Even if the length happens to begin as gzip does.
+    if not start and path.endswith(".gz"):
+        raise DataError("the file is cut off: it has no bytes, not even a gzip header.")
+    return start.startswith(filesystem.GZIP_MAGIC)
+
+
+def _split(data: bytes, before: int, max_record_bytes: int) -> tuple[Buffer, int]:
+    """The whole records at the start of `data`, and the bytes that they take."""
+    size = len(data) - len(SPARE)
+    found, at, last, length_at = [], 0, size - _HEADER.size, _LENGTH.unpack_from
+    while at <= last:  # The lengths are followed first, and believed only once they are verified.
+        found.append(at)
+        at += length_at(data, at)[0] + _FRAME_BYTES
+    frames = np.fromiter(found, np.int64, len(found))
+    lengths = at_every_byte(data, "<u8")[frames]
+    whole = len(frames) - 1 if at > size else len(frames)  # The last may go on in the next block.
+    starts = frames[:whole] + _HEADER.size
+    records = Buffer(data, starts, starts + lengths[:whole].astype(np.int64))
+    checksums = np.append(frames + _LENGTH.size, records.stops)
+    if found and (lengths.max() > max_record_bytes or not _all_match(data, checksums)):
+        for number, frame in enumerate(found, start=before + 1):
+            _check(data, frame, number, max_record_bytes)
+    return records, found[whole] if whole < len(found) else at
+
+
+def _all_match(data: bytes, checksums: np.ndarray) -> bool:
+    """Whether the checksum at each place is that of the bytes since the one before.
+
+    Any bytes, followed by their CRC xor `_RESTART`, have the CRC 0. So with the checksums
+    rewritten in that form, a single call verifies them all.
+    """
+    copy = np.frombuffer(data, np.uint8, checksums.max() + 4).copy()
+    words = at_every_byte(copy, "<u4")
+    rotated = words[checksums] - np.uint32(_MASK)
+    words[checksums] = (rotated << 15 | rotated >> 17) ^ np.uint32(_RESTART)
+    return google_crc32c.value(copy) == 0
+
+
+def _check(data: bytes, frame: int, number: int, max_record_bytes: int) -> None:
+    (length,), start = _LENGTH.unpack_from(data, frame), frame + _HEADER.size
+    if data[frame:start] != _header(length):
+        raise DataError(
+            f"the length of record {number:,} has a bad checksum: "
+            "the file is damaged, or is not a TFRecord file."
+        )
+    check_limit(f"bytes in record {number:,}", length, "max_record_bytes", max_record_bytes)
+    stop = start + length
+    is_whole = stop + 4 <= len(data) - len(SPARE)
+    if is_whole and data[stop : stop + 4] != _checksums([data[start:stop]]).tobytes():
+        raise DataError(f"record {number:,} has a bad checksum.")
+
+
+def _header(length: int) -> bytes:
+    checksum = _masked(google_crc32c.value(_LENGTH.pack(length)))
+    return _HEADER.pack(length, checksum & 0xFFFFFFFF)
+
+
+def _checksums(records: Sequence[bytes]) -> np.ndarray:
+    checksums = np.fromiter(map(google_crc32c.value, records), np.uint64, len(records))
+    return _masked(checksums).astype("<u4")
+
+
+def _masked(checksum: Any) -> Any:
+    return ((checksum >> 15) | (checksum << 17)) + _MASK

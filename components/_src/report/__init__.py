@@ -1,0 +1,1 @@
+"""What a component did, as JSON and as a page."""

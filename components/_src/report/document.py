@@ -1,0 +1,51 @@
+"""`report.json`: making, storing and summarising it."""
+
+import json
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.records import filesystem
+from tfx_sequences._src.report.page import render
+from tfx_sequences._version import __version__
+
+FORMAT_VERSION = 1
+JSON_NAME, HTML_NAME = "report.json", "report.html"
+
+
+def new_report(component: str, **parts: Any) -> dict[str, Any]:
+    return {
+        "format_version": FORMAT_VERSION,
+        "package_version": __version__,
+        "component": component,
+        **parts,
+    }
+
+
+def write_report(uri: str, report: Mapping[str, Any], attachments: Mapping[str, Any]) -> None:
+    filesystem.make_folder(uri)
+    for name, content in {**attachments, JSON_NAME: report}.items():
+        filesystem.write(os.path.join(uri, name), json.dumps(content, indent=1, allow_nan=False))
+    filesystem.write(os.path.join(uri, HTML_NAME), render(report))
+
+
+def read_report(uri: str) -> dict[str, Any]:
+    report = json.loads(filesystem.read(os.path.join(uri, JSON_NAME)))
+    if report["format_version"] > FORMAT_VERSION:
+        raise DataError(f"the report in {uri} is from a newer tfx-sequences. Upgrade to read it.")
+    return report
+
+
+def describe_drops(dropped: Mapping[str, int]) -> str:
+    reasons = [f"{count:,} {reason.replace('_', ' ')}" for reason, count in dropped.items()]
+    return f"dropped {', '.join(reasons) or 'nothing'}"
+
+
+def describe_rows(rows: Mapping[str, int]) -> str:
+    return ", ".join(f"{split} {count:,}" for split, count in rows.items())
+
+
+def summary(report: Mapping[str, Any]) -> str:
+    rows_in, dropped = sum(report["rows_in"].values()), describe_drops(report["dropped"])
+    return f"{rows_in:,} in; out: {describe_rows(report['rows_out'])}; {dropped}"

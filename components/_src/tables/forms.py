@@ -1,0 +1,141 @@
+"""The forms that a cell's text can have, and what the cells of a column show."""
+
+import functools
+import re
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tfx_sequences._src.tables import dates
+from tfx_sequences._src.tables.cells import Cells, Place
+
+_SIGN = "[-+\N{MINUS SIGN}]?"
+_SPACES = " '\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
+_LEAD = _SIGN + r"[1-9]\d{0,2}"
+_POWER = r"e[-+]?\d+"
+
+TRUE, FALSE = ("true", "yes", "y", "t", "on"), ("false", "no", "n", "f", "off")
+
+# A cell has the first form that fits. Where a later one covers an earlier, seeing the later
+# settles what the earlier leaves open.
+_FORMS = {
+    "integer": _SIGN + r"(0|[1-9]\d{0,17})",
+    "long": _SIGN + r"[1-9]\d{18}",
+    "digits": _SIGN + r"\d+",
+    "spaced": _LEAD + rf"([{_SPACES}]\d{{3}})+",
+    "either.": _LEAD + r"\.\d{3}",
+    "either,": _LEAD + r",\d{3}",
+    "power": _SIGN + rf"(\d+{_POWER}|inf|infinity|nan)",
+    "decimal.": _SIGN + rf"(\d+\.\d*|\.\d+)({_POWER})?|{_LEAD}([,{_SPACES}]\d{{2,3}})+\.\d+",
+    "decimal,": _SIGN + rf"\d*,\d+({_POWER})?|{_LEAD}([.{_SPACES}]\d{{3}})+,\d+",
+    "grouped.": _LEAD + r"(,\d{2,3})+,\d{3}",
+    "grouped,": _LEAD + r"(\.\d{3}){2,}",
+    "true": "true",
+    "false": "false",
+    "yes": "|".join(TRUE),
+    "no": "|".join(FALSE),
+    "time": re.sub(r"\?P<\w+>", "?:", "|".join(dates.PATTERNS)),
+}
+NUMBERS = {name for name in _FORMS if name[-1] in ".,"} | {"integer", "long", "spaced", "power"}
+BOOLEANS = {"true", "false", "yes", "no"}
+
+Evidence = dict[str, Place]
+
+
+@functools.cache
+def _compiled() -> dict[str, re.Pattern[str]]:
+    flags = re.IGNORECASE | re.ASCII
+    return {k: re.compile(v.replace(r"\x{202f}", r"\u202f"), flags) for k, v in _FORMS.items()}
+
+
+def form_of(text: str) -> str:
+    return next((name for name, form in _compiled().items() if form.fullmatch(text)), "text")
+
+
+def is_value(text: str) -> bool:
+    """Whether a cell is a number or a time, which a column's name rarely is."""
+    return form_of(text) in (*NUMBERS, "digits", "time")
+
+
+def observe(cells: Cells, name: str) -> Evidence:
+    """A cell for each form that a column has, and for each trait that its type depends on."""
+    values = cells.columns[name].values
+    if len(values) and values.type != pa.string():
+        return {"text": cells.place(name, 0)}
+    found = _forms_in(values)
+    if "text" in found and not (signed := _with_signs(values)).equals(values):
+        again = _forms_in(signed)
+        found = again if again.keys() <= NUMBERS else found
+
+    if found.keys() == {"time"}:
+        found.update(dates.order_evidence(values))
+    elif found and cells.typed.get(name) == "text":
+        found = {"text": 0}
+    elif found and found.keys() <= NUMBERS:
+        if cells.typed.get(name) == "float":
+            found = {"decimal.": 0}
+        found.update(_sizes(values, found))
+    return {form: cells.place(name, index) for form, index in found.items()}
+
+
+def _forms_in(values: pa.Array) -> dict[str, int]:
+    """Each form, with the first value that has it. Once there is text, the rest is no matter."""
+    found: dict[str, int] = {}
+    rest, places = values, np.arange(len(values))
+    while len(rest) and "text" not in found:
+        form = form_of(rest[0].as_py())
+        if form in found:  # Python's and Arrow's patterns disagree on it.
+            form = "text"
+        found[form] = int(places[0])
+        if form != "text":
+            other = pc.invert(pc.match_substring_regex(rest, f"(?i)^(?:{_FORMS[form]})$"))
+            rest, places = rest.filter(other), places[other.to_numpy(zero_copy_only=False)]
+    return found
+
+
+def _with_signs(values: pa.Array) -> pa.Array:
+    """Ledgers write -5 as `(5)` or `5-`."""
+    return pc.replace_substring_regex(values, r"^(?:\((\d.*)\)|(\d.*)-)$", r"-\1\2")
+
+
+def _sizes(values: pa.Array, found: dict[str, int]) -> dict[str, int]:
+    """Traits of numbers that decide whether float32 would round an id or a time."""
+    marks = {form[-1] for form in found if form.startswith(("decimal", "grouped"))}
+    plain = plain_numbers(values, min(marks, default="."))
+    try:
+        numbers = np.abs(plain.cast(pa.float64()).to_numpy())
+    except pa.ArrowInvalid:  # Both marks in one column, which is reported when types are decided.
+        return {}
+    traits = {
+        "fraction": (numbers != np.floor(numbers)) | ~(numbers < 2.0**63),
+        "no_epoch_s": ~((numbers >= 5e8) & (numbers < 4.2e9)),
+        "no_epoch_ms": ~((numbers >= 5e11) & (numbers < 4.2e12)),
+    }
+    if (large := np.isfinite(numbers) & (numbers > 2**24)).any():
+        with np.errstate(over="ignore"):
+            traits["rounded"] = large & (
+                (numbers.astype(np.float32) != numbers) | (numbers > 2**53)
+            )
+        whole = pc.match_substring_regex(plain, r"^-?\d+$").to_numpy(zero_copy_only=False)
+        if found.keys() != {"decimal."}:  # Else they are a Parquet file's floats.
+            traits["rounded_integer"] = traits["rounded"] & whole
+            for at in np.flatnonzero(whole & (numbers >= 2.0**63)):
+                if not -(2**63) <= int(plain[at].as_py()) < 2**63:
+                    return {"digits": int(at)}
+    return {trait: int(chosen.argmax()) for trait, chosen in traits.items() if chosen.any()}
+
+
+def plain_numbers(values: pa.Array, mark: str) -> pa.Array:
+    """Numbers as programs write them: no groups, a decimal point, and no sign but `-`."""
+    data = np.frombuffer(values.buffers()[2] or b"", np.uint8)
+    unusual = ((data < ord("-")) | (data > ord("z"))).any() or pc.any(
+        pc.ends_with(values, "-")
+    ).as_py()
+    if mark == "." and not unusual:
+        return values
+    values = _with_signs(values)
+    values = pc.replace_substring_regex(
+        values, rf"^\+|[{_SPACES}{',' if mark == '.' else '.'}]", ""
+    )
+    return pc.replace_substring(pc.replace_substring(values, ",", "."), "\N{MINUS SIGN}", "-")

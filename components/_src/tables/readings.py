@@ -1,0 +1,165 @@
+"""One type for each column, from the forms that all files show."""
+
+import collections
+import re
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from tfx_sequences._src.errors import DataError, unknown
+from tfx_sequences._src.options.table import TableOptions
+from tfx_sequences._src.tables.cells import Place
+from tfx_sequences._src.tables.forms import BOOLEANS, NUMBERS, Evidence
+
+_TIME_NAME = re.compile(r"(?i)time|date|epoch|stamp|(^|_)(t|ts|at)$")
+_NOT_VALUES = {"text", "digits"}
+
+
+class Reading(NamedTuple):
+    """How to read a column.
+
+    Attributes:
+        marks: the decimal mark, for each style of file.
+        day_first: None if no date shows it.
+        text_because: the cell that made text of a column that has numbers or times too.
+    """
+
+    type: str
+    marks: Mapping[str, str] = {}
+    day_first: bool | None = None
+    text_because: Place | None = None
+
+
+def decide(
+    observations: Iterable[tuple[str, str, Evidence]], options: TableOptions
+) -> dict[str, Reading]:
+    """Each column's reading, from any number of `(name, style, evidence)`."""
+    seen: dict[str, dict[str, Evidence]] = collections.defaultdict(dict)
+    for name, style, evidence in observations:
+        # Such text is more likely a list or an address than a number of another country's.
+        foreign = {"jsonl": ("decimal,", "either,", "grouped,"), ",": ("grouped,",)}.get(style, ())
+        if not (options.decimal and style == ","):
+            evidence = {"text" if form in foreign else form: at for form, at in evidence.items()}
+        seen[name][style] = {**evidence, **seen[name].get(style, {})}
+    for name in options.column_types:
+        if name not in seen:
+            raise DataError("column_types: " + unknown("column", name, seen))
+    if options.file_name_feature in seen:
+        raise DataError(f"file_name_feature={options.file_name_feature!r} is a column's name.")
+
+    merged = {name: _merge(styles.values()) for name, styles in seen.items()}
+    families = {name: options.column_types.get(name) or _family(merged[name]) for name in seen}
+    numeric = [name for name in seen if families[name] not in ("text", "bool", "time")]
+    dated = _merge(merged[name] for name in seen if families[name] == "time")
+    readings = {}
+    for name, family in families.items():
+        evidence = merged[name]
+        if name in numeric:
+            marks = {
+                style: _mark(own, _merge(seen[n].get(style, {}) for n in numeric), style, options)
+                for style, own in seen[name].items()
+            }
+            found = _number_type(name, seen[name], marks) if family == "number" else family
+            readings[name] = Reading(found, marks)
+        elif family == "time":
+            readings[name] = Reading(family, day_first=_day_first(evidence, dated, options))
+        else:
+            mixed = evidence.keys() & {*NUMBERS, "time"} and name not in options.column_types
+            readings[name] = Reading(family, text_because=evidence.get("text") if mixed else None)
+    return readings
+
+
+def _merge(many: Iterable[Evidence]) -> Evidence:
+    return dict(collections.ChainMap(*many))
+
+
+def _family(evidence: Evidence) -> str:
+    families = {
+        "number": evidence.keys() & NUMBERS,
+        "bool": evidence.keys() & BOOLEANS,
+        "time": evidence.keys() & {"time"},
+        "text": evidence.keys() & _NOT_VALUES,
+    }
+    found = [family for family, forms in families.items() if forms]
+    if found == ["bool"] and families["bool"] in ({"yes"}, {"no"}):
+        return "text"  # "F" alone is as likely a unit or a sex.
+    return "text" if len(found) > 1 else found[0] if found else "number"
+
+
+def _marks_shown(evidence: Evidence) -> dict[str, Place]:
+    return {f[-1]: place for f, place in evidence.items() if f.startswith(("decimal", "grouped"))}
+
+
+def _mark(own: Evidence, others: Evidence, style: str, options: TableOptions) -> str:
+    shown = _marks_shown(own)
+    if style in ("parquet", "jsonl"):
+        return "."
+    if options.decimal:
+        for mark in shown.keys() - {options.decimal}:
+            raise shown[mark].error(f"is not a number with decimal={options.decimal!r}.")
+        return options.decimal
+    if len(shown) > 1:
+        point = shown["."]
+        raise shown[","].error(
+            f"has a decimal comma, but {point.value!r} ({point.path}, {point.line}) has a point. "
+            f'Mend one, or pass column_types={{{point.column!r}: "text"}}.'
+        )
+    elsewhere = {form[-1] for form in others if form.startswith("decimal")}
+    # Where commas divide the cells, a point is a decimal point, unless something says otherwise.
+    if style == "," and "either," not in own and not shown:
+        elsewhere.add(".")
+    if len(settled := shown.keys() or elsewhere) == 1:
+        return next(iter(settled))
+    if unsure := own.get("either,") or own.get("either."):
+        raise unsure.error('could be a fraction or thousands. Pass decimal="." or decimal=",".')
+    return "."
+
+
+def _number_type(name: str, styles: Mapping[str, Evidence], marks: Mapping[str, str]) -> str:
+    evidence = _merge(styles.values())
+    fractional = {"power", "decimal.", "decimal,"} & evidence.keys() or any(
+        f"either{marks[style]}" in own for style, own in styles.items()
+    )
+    if not fractional:
+        return "int" if evidence else "float"
+    if "rounded" not in evidence:
+        return "float"
+    if "fraction" not in evidence:
+        return "int"
+    epoch = next((unit for unit in ("epoch_s", "epoch_ms") if f"no_{unit}" not in evidence), None)
+    if epoch and _TIME_NAME.search(name):
+        return epoch
+    if epoch:
+        raise evidence["rounded"].error(
+            f"looks like a time, which float32 would round. Pass column_types={{{name!r}: "
+            f'"{epoch}"}} if it is one, or "float" if rounding is fine.'
+        )
+    if "rounded_integer" in evidence:
+        raise evidence["rounded_integer"].error(
+            f"would be rounded, since {evidence['fraction'].value!r} makes the column float32. "
+            f'Pass column_types={{{name!r}: "float"}} if that is fine, or "text".'
+        )
+    return "float"
+
+
+def _day_first(own: Evidence, others: Evidence, options: TableOptions) -> bool | None:
+    if options.day_first is not None:
+        return options.day_first
+    if "year_first" in own:
+        raise own["year_first"].error(
+            "seems to have the year first, in two digits. Write years with four, "
+            "or pass day_first=True if that is the day."
+        )
+    if "day_first" in own and "month_first" in own:
+        other = own["day_first"]
+        raise own["month_first"].error(
+            f"has the month first, but {other.value!r} ({other.path}, {other.line}) has the day "
+            f'first. Mend one, or pass column_types={{{other.column!r}: "text"}}.'
+        )
+    for evidence in (own, others if "either_order" in own else {}):
+        if ("day_first" in evidence) != ("month_first" in evidence):
+            return "day_first" in evidence
+    if "either_order" in own:
+        raise own["either_order"].error(
+            "could have the day or the month first. Pass day_first=True or day_first=False."
+        )
+    return None

@@ -1,0 +1,1 @@
+"""What all components share. Of the code under `_src`, only this imports TFX."""

@@ -1,0 +1,125 @@
+"""What the five components share: their spec, and how options reach the executor."""
+
+import inspect
+import json
+import typing
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import pydantic_core
+from tfx import types
+from tfx.dsl.components.base import base_beam_component
+from tfx.orchestration.data_types import RuntimeParameter
+from tfx.types import standard_artifacts
+from tfx.types.component_spec import ChannelParameter, ExecutionParameter
+
+from tfx_sequences._src.errors import OptionError, prefixed
+from tfx_sequences._src.options.base import ComponentOptions, Options
+from tfx_sequences._src.tfx.report_artifact import Report
+from tfx_sequences._version import __version__
+
+# Fixed options travel as one JSON text, which every orchestrator passes on unchanged. A
+# RuntimeParameter must be a property of its own, and has its option's name behind this prefix.
+_OPTIONS, _RUNTIME = "options", "option_"
+
+
+class Spec(types.ComponentSpec):
+    PARAMETERS: ClassVar[dict[str, Any]] = {}
+    INPUTS: ClassVar[dict[str, Any]] = {
+        "input_examples": ChannelParameter(type=standard_artifacts.Examples),
+        "schema": ChannelParameter(type=standard_artifacts.Schema, optional=True),
+    }
+    OUTPUTS: ClassVar[dict[str, Any]] = {
+        "examples": ChannelParameter(type=standard_artifacts.Examples),
+        "report": ChannelParameter(type=Report),
+    }
+
+
+def parameters(options: type[Options], *more: str) -> dict[str, ExecutionParameter]:
+    runtime = [_RUNTIME + name for name in options.model_fields]
+    names = [_OPTIONS, "package_version", *runtime, *more]
+    return {name: ExecutionParameter(type=typing.Any, optional=True) for name in names}
+
+
+def read_options(options: Any, properties: Mapping[str, Any]) -> Any:
+    """The options that an executor was given."""
+    runtime = {
+        key.removeprefix(_RUNTIME): value
+        for key, value in properties.items()
+        if key.startswith(_RUNTIME) and value is not None
+    }
+    return options.parse({**json.loads(properties[_OPTIONS]), **runtime})
+
+
+class Component(base_beam_component.BaseBeamComponent):
+    """Checks its options when it is made, and has the outputs `examples` and `report`."""
+
+    _OPTIONS_CLASS: ClassVar[type[ComponentOptions]]
+    __signature__: ClassVar[inspect.Signature | None]
+
+    def __init_subclass__(cls) -> None:
+        """Spells `**options` out, for `help` and for completion in notebooks."""
+        super().__init_subclass__()
+        if "_OPTIONS_CLASS" not in vars(cls):
+            if "__init__" in vars(cls):  # A user's subclass, with arguments of its own.
+                cls.__signature__ = None
+            return
+        own = list(inspect.signature(cls.__init__).parameters.values())[1:-1]
+        spelt = [
+            inspect.Parameter(
+                name,
+                inspect.Parameter.KEYWORD_ONLY,
+                default=inspect.Parameter.empty
+                if field.is_required()
+                else field.get_default(call_default_factory=True),
+            )
+            for name, field in cls._OPTIONS_CLASS.model_fields.items()
+        ]
+        cls.__signature__ = inspect.Signature(own + spelt)
+
+    def __init__(
+        self,
+        *,
+        examples: types.BaseChannel,
+        schema: types.BaseChannel | None = None,
+        **options: Any,
+    ) -> None:
+        self._set_up(options, input_examples=examples, schema=schema)
+
+    def _set_up(self, options: Mapping[str, Any], **arguments: Any) -> None:
+        with prefixed(self._OPTIONS_CLASS.SUBJECT):
+            for key, parameter in self.SPEC_CLASS.INPUTS.items():
+                _check_channel(key.removeprefix("input_"), arguments[key], parameter)
+            properties = self._properties(options)
+        spec = self.SPEC_CLASS(
+            **arguments,
+            **properties,
+            package_version=__version__,  # The cache key has the executor's name, not its code.
+            examples=types.Channel(type=standard_artifacts.Examples),
+            report=types.Channel(type=Report),
+        )
+        super().__init__(spec=spec)
+
+    def _properties(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        runtime = {k: v for k, v in given.items() if isinstance(v, RuntimeParameter)}
+        fixed = {k: v for k, v in given.items() if k not in runtime}
+        defaults = {k: parameter.default for k, parameter in runtime.items()}
+        if None in defaults.values():
+            pending = [k for k in runtime if k in self._OPTIONS_CLASS.model_fields]
+            self._OPTIONS_CLASS.check_without({**fixed, **defaults}, pending)
+            plain = pydantic_core.to_jsonable_python(fixed)
+        else:
+            checked = self._OPTIONS_CLASS.parse({**fixed, **defaults})
+            plain = checked.model_dump(mode="json", include=set(fixed))
+        return {_OPTIONS: json.dumps(plain), **{_RUNTIME + k: v for k, v in runtime.items()}}
+
+
+def _check_channel(name: str, channel: Any, parameter: ChannelParameter) -> None:
+    if channel is None and parameter.optional:
+        return
+    if not isinstance(channel, types.BaseChannel) or channel.type_name != parameter.type.TYPE_NAME:
+        found = getattr(channel, "type_name", type(channel).__name__)
+        raise OptionError(
+            f"{name} should be a channel of {parameter.type.TYPE_NAME}, such as "
+            f"component.outputs[{name!r}], not {found}."
+        )

@@ -1,0 +1,150 @@
+"""What the five executors share: artifacts in, a Beam job, artifacts out."""
+
+import abc
+import copy
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple
+
+from tensorflow_metadata.proto.v0 import schema_pb2
+from tfx import types
+from tfx.components.util import examples_utils
+from tfx.dsl.components.base import base_beam_executor
+from tfx.proto import example_gen_pb2
+from tfx.types import artifact_utils
+from tfx.utils import io_utils
+
+from tfx_sequences._src.engine.beam import beam_flags
+from tfx_sequences._src.engine.job import run_job
+from tfx_sequences._src.engine.operation import Operation
+from tfx_sequences._src.errors import DataError, prefixed
+from tfx_sequences._src.options.base import ComponentOptions
+from tfx_sequences._src.records import examples_folder, filesystem
+from tfx_sequences._src.records.layout import Layout
+from tfx_sequences._src.report import document
+from tfx_sequences._src.tfx.component import read_options
+
+Artifacts = Mapping[str, Sequence[types.Artifact]]
+
+_logger = logging.getLogger("tfx_sequences")
+
+
+class Source(NamedTuple):
+    """The data that an executor reads."""
+
+    files: Sequence[Any]
+    splits: Sequence[str]
+    span: int
+    version: int
+    payload: str = examples_folder.EXAMPLE
+
+
+class Executor(base_beam_executor.BaseBeamExecutor):
+    OPTIONS: ClassVar[type[ComponentOptions]]
+    PAYLOADS: ClassVar[tuple[str, ...]] = (examples_folder.EXAMPLE, examples_folder.PARQUET)
+
+    def __init__(self, context: Any = None) -> None:
+        arguments = beam_flags.with_defaults(getattr(context, "beam_pipeline_args", None) or [])
+        if beam_flags.ships_code(arguments):
+            super().__init__(context)
+            return
+        # Given any arguments, TFX builds a package of itself, which this runner would not use.
+        context = copy.copy(context)
+        if context is not None:
+            context.beam_pipeline_args = None
+        super().__init__(context)
+        self._beam_pipeline_args = arguments
+
+    @abc.abstractmethod
+    def operation(
+        self, options: Any, schema: Layout | None, properties: Mapping[str, Any]
+    ) -> Operation:
+        """The work to do."""
+
+    def source(self, operation: Any, inputs: Artifacts, properties: Mapping[str, Any]) -> Source:
+        """Of each span the newest version, read as one data set."""
+        given = inputs.get("input_examples") or []
+        if not given:
+            raise DataError("there is no input artifact.")
+        newest: dict[int, int] = {}
+        for span, version in map(_span_and_version, given):
+            newest[span] = max(version, newest.get(span, version))
+        chosen = {a.uri: a for a in given if _span_and_version(a) in newest.items()}.values()
+
+        payloads = {artifact.uri: self._payload(artifact) for artifact in chosen}
+        if (
+            examples_folder.SEQUENCE_EXAMPLE in payloads.values()
+            and len(set(payloads.values())) > 1
+        ):
+            raise DataError("some inputs hold SequenceExample and some do not.")
+        files = []
+        splits: dict[str, None] = {}
+        for artifact in chosen:
+            for split in artifact_utils.decode_split_names(artifact.split_names):
+                splits[split] = None
+                paths = _split_files(artifact, split)
+                files += [
+                    examples_folder.DataFile(path, split, payloads[artifact.uri]) for path in paths
+                ]
+        if not splits:
+            raise DataError("the input artifact names no splits.")
+        sequential = examples_folder.SEQUENCE_EXAMPLE in payloads.values()
+        payload = examples_folder.SEQUENCE_EXAMPLE if sequential else examples_folder.EXAMPLE
+        return Source(files, list(splits), *max(newest.items()), payload)
+
+    def _payload(self, artifact: types.Artifact) -> str:
+        payload = artifact.get_string_custom_property("payload_format") or examples_folder.EXAMPLE
+        if payload not in self.PAYLOADS:
+            name = "SequenceExample" if payload == examples_folder.SEQUENCE_EXAMPLE else payload
+            raise DataError(f"{artifact.uri} holds {name}, but tf.Example is needed.")
+        return payload
+
+    def Do(self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: Any) -> None:
+        examples, report = (output_dict[key][0] for key in ("examples", "report"))
+        with prefixed(self.OPTIONS.SUBJECT):
+            options = read_options(self.OPTIONS, exec_properties)
+            operation = self.operation(options, _schema(input_dict), exec_properties)
+            source = self.source(operation, input_dict, exec_properties)
+            pipeline = self._make_beam_pipeline()
+            outcome = run_job(pipeline, operation, source.files, source.splits, examples.uri)
+
+        examples.split_names = artifact_utils.encode_split_names(list(outcome.report["rows_out"]))
+        examples_utils.set_payload_format(
+            examples, example_gen_pb2.PayloadFormat.Value(source.payload)
+        )
+        examples_utils.set_file_format(examples, "tfrecords_gzip")
+        # ExampleGen writes these as custom properties; resolvers read one kind or the other.
+        examples.span, examples.version = source.span, source.version
+        examples.set_int_custom_property("span", source.span)
+        examples.set_int_custom_property("version", source.version)
+        document.write_report(report.uri, outcome.report, outcome.attachments)
+        _logger.info("%s: %s.", operation.name, document.summary(outcome.report))
+
+
+def _span_and_version(artifact: types.Artifact) -> tuple[int, int]:
+    def read(name: str) -> int:
+        return int(artifact.get_custom_property(name) or getattr(artifact, name))
+
+    return read("span"), read("version")
+
+
+def _split_files(artifact: types.Artifact, split: str) -> list[str]:
+    if artifact.has_custom_property(examples_utils.CUSTOM_SPLIT_PATTERN_PROPERTY_NAME):
+        (pattern,) = examples_utils.get_split_file_patterns([artifact], split)
+        return filesystem.matching(artifact.uri, pattern.removeprefix(artifact.uri).lstrip("/"))
+    # The layout on disk decides: an imported artifact's metadata often says nothing of it.
+    for folder in (
+        examples_folder.split_folder(artifact.uri, split),
+        os.path.join(artifact.uri, split),
+    ):
+        if filesystem.exists(folder):
+            return filesystem.files_under(folder)
+    raise DataError(f"{artifact.uri} has no folder for its split {split!r}.")
+
+
+def _schema(inputs: Artifacts) -> Layout | None:
+    if not inputs.get("schema"):
+        return None
+    path = io_utils.get_only_uri_in_dir(artifact_utils.get_single_uri(list(inputs["schema"])))
+    return Layout.from_schema(io_utils.parse_pbtxt_file(path, schema_pb2.Schema()))

@@ -1,0 +1,31 @@
+"""The artifact type of reports, and how a notebook shows it."""
+
+import html
+import os
+
+from tfx import types
+from tfx.orchestration.experimental.interactive import visualizations
+
+from tfx_sequences._src.records import filesystem
+from tfx_sequences._src.report.document import HTML_NAME
+
+
+class Report(types.Artifact):
+    """A folder with `report.json` and `report.html`."""
+
+    TYPE_NAME = "tfx_sequences.Report"  # On Kubeflow, TFX imports a type by this name.
+
+
+class _ReportVisualization(visualizations.ArtifactVisualization):
+    ARTIFACT_TYPE = Report
+
+    def display(self, artifact: types.Artifact) -> None:
+        from IPython import display
+
+        page = filesystem.read(os.path.join(artifact.uri, HTML_NAME)).decode()
+        # A frame keeps the page's styles and the notebook's apart.
+        frame = f'<iframe sandbox srcdoc="{html.escape(page)}" width="100%" height="640"></iframe>'
+        display.display(display.HTML(f"<div>{frame}</div>"))
+
+
+visualizations.get_registry().register(_ReportVisualization)

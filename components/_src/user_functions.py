@@ -1,0 +1,58 @@
+"""Finds users' functions, and notices when they are edited."""
+
+import hashlib
+import importlib
+import inspect
+import sys
+import types
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from tfx_sequences._src.errors import OptionError, unknown
+
+
+def import_function(path: str) -> Callable[..., Any]:
+    """The function at an import path such as `"package.module.function"`."""
+    module_name, _, name = path.rpartition(".")
+    if not module_name:
+        raise OptionError(f"{path!r} is not an import path such as 'my_module.my_function'.")
+    try:
+        module = importlib.import_module(module_name)
+    except Exception as error:
+        raise OptionError(f"cannot import {path!r}: {type(error).__name__}: {error}") from error
+    return _member(module, name)
+
+
+def function_in_source(source: str, name: str) -> Callable[..., Any]:
+    """The function `name` of a module that is given as text."""
+    module_name = f"module_file_{hashlib.sha256(source.encode()).hexdigest()[:16]}"
+    if module_name not in sys.modules:
+        module = sys.modules[module_name] = types.ModuleType(module_name)
+        try:
+            exec(compile(source, "<module_file>", "exec"), vars(module))
+        except Exception as error:
+            del sys.modules[module_name]
+            raise OptionError(f"module_file fails: {type(error).__name__}: {error}") from error
+    return _member(sys.modules[module_name], name)
+
+
+def fingerprint(path: str) -> str:
+    """A hash of the files that name and define the function at an import path."""
+    function = import_function(path)
+    modules = [sys.modules[path.rpartition(".")[0]], inspect.getmodule(inspect.unwrap(function))]
+    digest = hashlib.sha256()
+    for module in modules:
+        if file := getattr(module, "__file__", None):
+            digest.update(Path(file).read_bytes())
+        elif code := getattr(function, "__code__", None):  # Defined in a notebook.
+            digest.update(code.co_code + repr((code.co_consts, code.co_names)).encode())
+    return digest.hexdigest()
+
+
+def _member(module: types.ModuleType, name: str) -> Callable[..., Any]:
+    function = getattr(module, name, None)
+    if not callable(function):
+        functions = [key for key, value in vars(module).items() if inspect.isfunction(value)]
+        raise OptionError(unknown("function", name, functions))
+    return function

@@ -1,1 +1,0 @@
-"""Internal: tables and TFRecord files as columnar blocks, and back."""

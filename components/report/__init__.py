@@ -1,1 +1,0 @@
-"""Internal: what a component did, as JSON and as a page."""
