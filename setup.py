@@ -26,7 +26,7 @@ setup(
         for marker in sorted(Path(folder).rglob("__init__.py"))
     ],
     package_data={"": ["py.typed", "*.html", "*.jinja", "*.yaml"]},
-    entry_points={"console_scripts": ["tfx-sequences = tfx_sequences.pipeline._cli:main"]},
+    entry_points={"console_scripts": ["tfx-sequences = tfx_sequences.pipeline._src.cli:main"]},
     install_requires=[
         "apache-beam>=2.59,<3",
         "dill",  # TFX 1.16 imports it without declaring it.

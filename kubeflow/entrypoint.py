@@ -22,16 +22,16 @@ from tfx.utils import import_utils, json_utils
 from tfx_sequences._src.engine.beam import beam_flags
 from tfx_sequences._src.errors import Error
 from tfx_sequences._src.records import filesystem
-from tfx_sequences.kubeflow import _modules
-from tfx_sequences.kubeflow._artifacts import Storage, Translator
-from tfx_sequences.kubeflow._display import display
-from tfx_sequences.kubeflow._task import Task
+from tfx_sequences.kubeflow._src import user_modules
+from tfx_sequences.kubeflow._src.artifacts import Storage, Translator
+from tfx_sequences.kubeflow._src.display import display
+from tfx_sequences.kubeflow._src.task import Task
 
 __all__: list[str] = []
 
 
 def _run(task: Task, given: Mapping[str, Any], scratch: Path) -> None:
-    _modules.install(task.modules, scratch / "modules")
+    user_modules.install(task.modules, scratch / "modules")
     output_file, described = given["outputs"]["outputFile"], given["outputs"].get("artifacts", {})
     in_pod = beam_flags.argument(task.beam_args, "environment_type") == "LOOPBACK"
     remote = beam_flags.has_remote_workers(task.beam_args) and not in_pod

@@ -8,7 +8,7 @@ import pytest
 from tests.machines import ask_elsewhere, command, newest, readings
 from tests.support import series
 from tfx_sequences.pipeline import load_config
-from tfx_sequences.pipeline._cli import main
+from tfx_sequences.pipeline._src.cli import main
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def cli(tmp_path, monkeypatch, capfd):
 
 def test_help_imports_nothing_heavy():
     code = (
-        "import atexit, sys; from tfx_sequences.pipeline._cli import main;"
+        "import atexit, sys; from tfx_sequences.pipeline._src.cli import main;"
         "atexit.register(lambda: print({'tensorflow', 'pydantic', 'numpy'} & set(sys.modules)));"
         "main(['--help'])"
     )

@@ -13,9 +13,9 @@ from tests.machines import newest, readings, run_here
 from tests.support import parse, read_records
 from tfx_sequences._src.records import examples_folder
 from tfx_sequences.pipeline import load_config, load_example
-from tfx_sequences.pipeline._cli import main
-from tfx_sequences.pipeline._model import serving, training
-from tfx_sequences.pipeline._model.served import ServedModel
+from tfx_sequences.pipeline._src.cli import main
+from tfx_sequences.pipeline._src.model import exporting, training
+from tfx_sequences.pipeline._src.model.loaded_model import ServedModel
 
 FORECAST = {
     "name": "pumps",
@@ -49,13 +49,13 @@ def eval_windows(folder):
 
 
 def test_a_forecaster_serves_what_it_was_trained_to_give(tmp_path, monkeypatch, capfd):
-    trained, export = {}, serving.export
+    trained, export = {}, exporting.export
 
     def spy(network, head, *more):
         trained.update(network=network, head=head)
         export(network, head, *more)
 
-    monkeypatch.setattr(serving, "export", spy)
+    monkeypatch.setattr(exporting, "export", spy)
     config, folder = saved(tmp_path, FORECAST), tmp_path / "out"
     report = run_here(config, folder)
     windows, answers = eval_windows(folder)

@@ -9,7 +9,7 @@ import pytest
 
 import tfx_sequences as tfxs
 from tests.machines import readings
-from tfx_sequences.pipeline._model.devices import choose_strategy
+from tfx_sequences.pipeline._src.model.devices import choose_strategy
 
 ATTEMPT = """
 import logging, os, signal, sys

@@ -11,10 +11,11 @@ import tfx_sequences as tfxs
 from tests.kubeflow import own_components as own
 from tests.kubeflow.harness import load
 from tests.test_pipeline import FORECAST
-from tfx_sequences.kubeflow import KubeflowDagRunner, KubeflowDagRunnerConfig, _modules
-from tfx_sequences.kubeflow._artifacts import Storage
+from tfx_sequences.kubeflow import KubeflowDagRunner, KubeflowDagRunnerConfig
+from tfx_sequences.kubeflow._src import user_modules
+from tfx_sequences.kubeflow._src.artifacts import Storage
 from tfx_sequences.pipeline import load_example
-from tfx_sequences.pipeline._cli import main
+from tfx_sequences.pipeline._src.cli import main
 
 ROOT = Path(__file__).parent.parent.parent
 
@@ -118,7 +119,7 @@ def test_modules_beside_the_config_travel_with_what_they_import(tmp_path):
     sources = {
         name: (tmp_path / name).read_text() for name in ("travelling.py", "travel_helpers.py")
     }
-    assert task_of(containers["exec-filter-mapper"])["modules"] == _modules.pack(sources)
+    assert task_of(containers["exec-filter-mapper"])["modules"] == user_modules.pack(sources)
 
 
 def test_an_exit_handler_a_condition_and_an_importer_compile(tmp_path):

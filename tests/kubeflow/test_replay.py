@@ -15,8 +15,8 @@ from tests.kubeflow.harness import Cluster, Rejected, TaskFailed
 from tests.support import bag, parse, read_records
 from tfx_sequences.kubeflow import KubeflowDagRunner, KubeflowDagRunnerConfig
 from tfx_sequences.pipeline import load_example
-from tfx_sequences.pipeline._cli import main
-from tfx_sequences.pipeline._config import example_path, section
+from tfx_sequences.pipeline._src.cli import main
+from tfx_sequences.pipeline._src.config import example_path, section
 
 HERE = Path(__file__).parent
 

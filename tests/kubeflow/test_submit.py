@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from tests.kubeflow.harness import load
-from tfx_sequences.pipeline._cli import main
+from tfx_sequences.pipeline._src.cli import main
 
 
 class Api(http.server.BaseHTTPRequestHandler):

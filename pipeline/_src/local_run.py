@@ -12,9 +12,9 @@ from tfx.orchestration import metadata
 
 from tfx_sequences._src.errors import Error
 from tfx_sequences._src.report import document
-from tfx_sequences.pipeline._events import emit
-from tfx_sequences.pipeline._pipeline import create_pipeline
-from tfx_sequences.pipeline._steps import STEPS
+from tfx_sequences.pipeline._src.events import emit
+from tfx_sequences.pipeline._src.graph import create_pipeline
+from tfx_sequences.pipeline._src.step_reports import STEPS
 
 
 def run(config: str, folder: str) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.options.resample import class_name
-from tfx_sequences.pipeline._config import Task
+from tfx_sequences.pipeline._src.config import Task
 
 BASELINE, IMPROVEMENT = "_baseline", "improvement"
 _BINS_PER_LOGIT = 512

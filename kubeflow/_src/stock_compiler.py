@@ -16,7 +16,7 @@ from tfx.orchestration.kubeflow.v2 import compiler_utils, kubeflow_v2_dag_runner
 from tfx.utils import json_utils
 
 from tfx_sequences._src.errors import OptionError
-from tfx_sequences.kubeflow import _modules
+from tfx_sequences.kubeflow._src import user_modules
 
 
 @dataclasses.dataclass
@@ -63,7 +63,7 @@ def _adapting(node: Any) -> Iterator[Adapted]:
         if isinstance(dependency, udf_utils.UserModuleFilePipDependency):
             file = node.exec_properties[dependency.module_file_key]
             if isinstance(file, str) and "://" not in file:
-                adapted.sources.update(_modules.collect(Path(file).absolute()))
+                adapted.sources.update(user_modules.collect(Path(file).absolute()))
                 changes.update({dependency.module_file_key: None})
                 changes.update({dependency.module_path_key: Path(file).stem})
         elif isinstance(dependency, str):

@@ -11,13 +11,13 @@ from tfx import v1 as tfx
 import tfx_sequences as tfxs
 from tfx_sequences._src.engine.beam import beam_flags
 from tfx_sequences._src.user_functions import fingerprint
-from tfx_sequences.pipeline._config import Config, load_config, located, section
-from tfx_sequences.pipeline._evaluation import eval_config
-from tfx_sequences.pipeline._plan import TrainingPlan
-from tfx_sequences.pipeline._run_report import RunReport
+from tfx_sequences.pipeline._src.config import Config, load_config, located, section
+from tfx_sequences.pipeline._src.evaluation import eval_config
+from tfx_sequences.pipeline._src.plan import TrainingPlan
+from tfx_sequences.pipeline._src.run_report import RunReport
 
-_PREPROCESSING_FN = "tfx_sequences.pipeline._model.preprocessing.preprocessing_fn"
-_RUN_FN = "tfx_sequences.pipeline._model.training.run_fn"
+_PREPROCESSING_FN = "tfx_sequences.pipeline._src.model.preprocessing.preprocessing_fn"
+_RUN_FN = "tfx_sequences.pipeline._src.model.training.run_fn"
 
 
 @dataclasses.dataclass(frozen=True)

@@ -12,10 +12,10 @@ import tensorflow as tf
 import tensorflow_transform as tft
 
 from tfx_sequences._src.errors import DataError, prefixed
-from tfx_sequences.pipeline._config import Model, Task
-from tfx_sequences.pipeline._model import answers
-from tfx_sequences.pipeline._model.devices import choose_strategy
-from tfx_sequences.pipeline._model.serving import export, model_inputs
+from tfx_sequences.pipeline._src.config import Model, Task
+from tfx_sequences.pipeline._src.model import answers
+from tfx_sequences.pipeline._src.model.devices import choose_strategy
+from tfx_sequences.pipeline._src.model.exporting import export, model_inputs
 
 _SHUFFLE_BUFFER = 20_000
 

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from tfx_sequences.pipeline._resources import Resources
+from tfx_sequences.pipeline._src.resources import Resources
 
 DEFAULT_GPUS = {"kfp": "nvidia.com/gpu", "vertex": "NVIDIA_TESLA_T4"}
 

@@ -9,8 +9,8 @@ from typing import Any
 import yaml
 
 from tfx_sequences._src.errors import Error, OptionError, unknown
-from tfx_sequences.kubeflow._extra import require_kfp
-from tfx_sequences.pipeline._cli.terminal import pairs, say
+from tfx_sequences.kubeflow._src.extra import require_kfp
+from tfx_sequences.pipeline._src.cli.terminal import pairs, say
 
 _TYPES = {"NUMBER_INTEGER": int, "NUMBER_DOUBLE": float}
 _ENDED = ("SUCCEEDED", "FAILED", "CANCELED", "SKIPPED")

@@ -23,11 +23,11 @@ from tfx_sequences._src.records.columns import Column, Table
 from tfx_sequences._src.records.layout import Feature, Layout
 from tfx_sequences._src.report.document import describe_drops
 from tfx_sequences._src.tables.discovery import find_tables
-from tfx_sequences.pipeline._cli.tables import run_here
-from tfx_sequences.pipeline._cli.terminal import say
-from tfx_sequences.pipeline._cli.workspace import Workspace
-from tfx_sequences.pipeline._config import Config, located, section
-from tfx_sequences.pipeline._model.served import ServedModel
+from tfx_sequences.pipeline._src.cli.tables import run_here
+from tfx_sequences.pipeline._src.cli.terminal import say
+from tfx_sequences.pipeline._src.cli.workspace import Workspace
+from tfx_sequences.pipeline._src.config import Config, located, section
+from tfx_sequences.pipeline._src.model.loaded_model import ServedModel
 
 # Options about answers and splits, which rows without a future have no use for.
 _TRAINING_ONLY = (

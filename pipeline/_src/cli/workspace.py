@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tfx_sequences._src.errors import DataError
-from tfx_sequences.pipeline._config import Config, example_path, load_config
+from tfx_sequences.pipeline._src.config import Config, example_path, load_config
 
 _FORMAT_VERSION = 1
 

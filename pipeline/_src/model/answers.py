@@ -16,7 +16,7 @@ from tfx_sequences._src.options.normalize import CENTER, SCALE
 from tfx_sequences._src.options.resample import class_name
 from tfx_sequences._src.records.classes import classes_of
 from tfx_sequences._src.records.tensors import to_column
-from tfx_sequences.pipeline._config import Task
+from tfx_sequences.pipeline._src.config import Task
 
 _MOST_CLASSES = 10_000
 

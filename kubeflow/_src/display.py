@@ -10,8 +10,8 @@ from tfx.types import standard_artifacts
 from tfx_sequences._src.records import filesystem
 from tfx_sequences._src.report import document
 from tfx_sequences._src.tfx.report_artifact import Report
-from tfx_sequences.kubeflow._artifacts import Storage
-from tfx_sequences.kubeflow._task import UI_HTML, UI_METRICS
+from tfx_sequences.kubeflow._src.artifacts import Storage
+from tfx_sequences.kubeflow._src.task import UI_HTML, UI_METRICS
 
 
 def display(outputs: Mapping[str, Any], described: Mapping[str, Any], storage: Storage) -> Any:
@@ -23,7 +23,9 @@ def display(outputs: Mapping[str, Any], described: Mapping[str, Any], storage: S
             filesystem.write(storage.path(described[UI_HTML]["artifacts"][0]["uri"]), page)
             metrics.update(_figures(document.read_report(artifact.uri)))
         elif isinstance(artifact, standard_artifacts.ModelEvaluation):
-            from tfx_sequences.pipeline._evaluation import read_metrics  # TFMA is slow to import.
+            from tfx_sequences.pipeline._src.evaluation import (
+                read_metrics,  # TFMA is slow to import.
+            )
 
             metrics.update(read_metrics(artifact.uri))
     finite = {k: v for k, v in metrics.items() if v is not None and math.isfinite(v)}

@@ -8,7 +8,7 @@ from tfx_sequences._src.errors import DataError, quoted
 from tfx_sequences._src.records import examples_folder, filesystem
 from tfx_sequences._src.records.layout import Feature, Layout
 from tfx_sequences._src.report import document
-from tfx_sequences.pipeline._cli.terminal import say, say_table
+from tfx_sequences.pipeline._src.cli.terminal import say, say_table
 
 _VALUES_SHOWN = 6
 

@@ -19,9 +19,9 @@ from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.records.block import Block, table_of
 from tfx_sequences._src.records.columns import Table
 from tfx_sequences._src.tables.discovery import find_tables
-from tfx_sequences.pipeline._cli.terminal import pairs, say
-from tfx_sequences.pipeline._config import load_config, parse_yaml
-from tfx_sequences.pipeline._guesses import guess
+from tfx_sequences.pipeline._src.cli.terminal import pairs, say
+from tfx_sequences.pipeline._src.config import load_config, parse_yaml
+from tfx_sequences.pipeline._src.guesses import guess
 
 _MOST_ROWS = 2_000_000
 

@@ -20,10 +20,10 @@ from tfx_sequences._src.errors import OptionError, prefixed, unknown
 from tfx_sequences._src.options.base import Count, Name, Options
 from tfx_sequences._src.records import filesystem
 from tfx_sequences._src.tfx.report_artifact import Report
-from tfx_sequences.kubeflow import _graph, _modules, _pods
-from tfx_sequences.kubeflow._extra import require_kfp
-from tfx_sequences.kubeflow._task import UI_HTML, UI_METRICS, Task
-from tfx_sequences.pipeline._resources import Resources
+from tfx_sequences.kubeflow._src import graph, pod_settings, user_modules
+from tfx_sequences.kubeflow._src.extra import require_kfp
+from tfx_sequences.kubeflow._src.task import UI_HTML, UI_METRICS, Task
+from tfx_sequences.pipeline._src.resources import Resources
 
 _COMMAND = ["python", "-m", "tfx_sequences.kubeflow.entrypoint"]
 _SUBJECT = "KubeflowDagRunner"
@@ -41,10 +41,10 @@ class _Settings(Options):
     @model_validator(mode="after")
     def _fits_backend(self) -> "_Settings":
         if self.gpu_type and ("/" in self.gpu_type) != (self.backend == "kfp"):
-            example = _pods.DEFAULT_GPUS[self.backend]
+            example = pod_settings.DEFAULT_GPUS[self.backend]
             raise OptionError(f"gpu_type for {self.backend} is a name such as {example!r}.")
         for node, resources in self.nodes.items():
-            if self.backend == "vertex" and _pods.kubernetes_config(resources):
+            if self.backend == "vertex" and pod_settings.kubernetes_config(resources):
                 raise OptionError(
                     f"nodes.{node}: Vertex has no selectors, tolerations, volumes or secrets."
                 )
@@ -79,7 +79,7 @@ class KubeflowDagRunnerConfig:
             self._settings = _Settings.parse({**given, "nodes": nodes or {}, "modules": modules})
             self._sources: dict[str, str] = {}
             for file in self._settings.modules:
-                self._sources.update(_modules.collect(file.absolute()))
+                self._sources.update(user_modules.collect(file.absolute()))
 
 
 class KubeflowDagRunner(tfx_runner.TfxRunner):
@@ -120,16 +120,16 @@ class KubeflowDagRunner(tfx_runner.TfxRunner):
         return documents
 
     def _compile(self, pipeline: Any, values: Mapping[str, Any]) -> list[dict[str, Any]]:
-        from tfx_sequences.kubeflow._stock import compile_with_tfx
+        from tfx_sequences.kubeflow._src.stock_compiler import compile_with_tfx
 
         nodes = [*pipeline.components, *filter(None, [self._exit_handler])]
         self._check(nodes)
         spec, adapted = compile_with_tfx(pipeline, self._exit_handler, nodes, self._settings.image)
-        _graph.mend_parameters(spec, _defaults(nodes, values))
+        graph.mend_parameters(spec, _defaults(nodes, values))
         if re.match(r"(gs|s3|minio)://", str(pipeline.pipeline_info.pipeline_root)):
             spec["defaultPipelineRoot"] = pipeline.pipeline_info.pipeline_root
 
-        tasks, pods = dict(_graph.tasks(spec)), {}
+        tasks, pods = dict(graph.tasks(spec)), {}
         for node in nodes:
             component = spec["components"].get(node.id, {})
             executor = spec["deploymentSpec"]["executors"].get(component.get("executorLabel"), {})
@@ -142,7 +142,7 @@ class KubeflowDagRunner(tfx_runner.TfxRunner):
                 tasks[node.id]["cachingOptions"] = {"enableCache": False}
             pods[node.id] = self._provide(node, tasks[node.id], executor["container"])
 
-        labels = _graph.rename(spec)
+        labels = graph.rename(spec)
         if not (executors := {labels[node]: pod for node, pod in pods.items() if pod}):
             return [spec]
         return [spec, {"platforms": {"kubernetes": {"deploymentSpec": {"executors": executors}}}}]
@@ -189,7 +189,7 @@ class KubeflowDagRunner(tfx_runner.TfxRunner):
             encoded=adapted.encoded,
             example_gen=issubclass(node.driver_class, driver.Driver),
             beam_args=beam_args,
-            modules=_modules.pack({**self._sources, **adapted.sources}),
+            modules=user_modules.pack({**self._sources, **adapted.sources}),
         )
         container.pop("lifecycle", None)
         container.update(
@@ -204,24 +204,24 @@ class KubeflowDagRunner(tfx_runner.TfxRunner):
         ):
             if made & sources:
                 shown = {"artifactType": {"schemaTitle": title, "schemaVersion": "0.0.1"}}
-                _graph.section(component, "outputDefinitions", "artifacts")[key] = shown
+                graph.section(component, "outputDefinitions", "artifacts")[key] = shown
 
     def _provide(self, node: Any, task: dict[str, Any], container: Any) -> dict[str, Any]:
         settings = self._settings
-        resources = _pods.merged(
+        resources = pod_settings.merged(
             *(settings.nodes.get(k, Resources()) for k in (EVERY_NODE, node.id))
         )
         # TFX leaves out the platform_config of a file-based ExampleGen.
         limits = json_format.MessageToDict(node.platform_config) if node.platform_config else {}
-        limits.update(_pods.limits(resources, settings.backend))
+        limits.update(pod_settings.limits(resources, settings.backend))
         if settings.gpus and isinstance(node, tfx.components.Trainer):
-            kind = settings.gpu_type or _pods.DEFAULT_GPUS[settings.backend]
+            kind = settings.gpu_type or pod_settings.DEFAULT_GPUS[settings.backend]
             limits["accelerator"] = {"type": kind, "count": str(settings.gpus)}
         if limits:
             container["resources"] = limits
         if resources.retries:
             task["retryPolicy"] = {"maxRetryCount": resources.retries}
-        return _pods.kubernetes_config(resources)
+        return pod_settings.kubernetes_config(resources)
 
 
 def _defaults(nodes: Sequence[Any], values: Mapping[str, Any]) -> dict[str, Any]:

@@ -10,9 +10,9 @@ from tfx_sequences._src.ops.fitted_statistics import FittedStatistics
 from tfx_sequences._src.options.normalize import CENTER, SCALE, NormalizeOptions
 from tfx_sequences._src.options.window import MASK
 from tfx_sequences._src.records.decoding import DTYPES
-from tfx_sequences.pipeline._model.answers import Head
-from tfx_sequences.pipeline._model.preprocessing import is_answer, is_input
-from tfx_sequences.pipeline._model.served import argument_name
+from tfx_sequences.pipeline._src.model.answers import Head
+from tfx_sequences.pipeline._src.model.loaded_model import argument_name
+from tfx_sequences.pipeline._src.model.preprocessing import is_answer, is_input
 
 
 def model_inputs(transformed: Mapping[str, tf.Tensor], names: Sequence[str]) -> tf.Tensor:

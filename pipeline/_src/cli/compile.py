@@ -8,14 +8,18 @@ from typing import Any
 from tfx import v1 as tfx
 
 from tfx_sequences._src.errors import OptionError
-from tfx_sequences.kubeflow import _modules, _pods
-from tfx_sequences.kubeflow._runner import EVERY_NODE, KubeflowDagRunner, KubeflowDagRunnerConfig
-from tfx_sequences.pipeline._cli.terminal import say
-from tfx_sequences.pipeline._cli.workspace import config_path
-from tfx_sequences.pipeline._config import Config, load_config
-from tfx_sequences.pipeline._pipeline import Placement, create_components
-from tfx_sequences.pipeline._plan import RUN_PARAMETERS
-from tfx_sequences.pipeline._resources import Resources
+from tfx_sequences.kubeflow._src import pod_settings, user_modules
+from tfx_sequences.kubeflow._src.runner import (
+    EVERY_NODE,
+    KubeflowDagRunner,
+    KubeflowDagRunnerConfig,
+)
+from tfx_sequences.pipeline._src.cli.terminal import say
+from tfx_sequences.pipeline._src.cli.workspace import config_path
+from tfx_sequences.pipeline._src.config import Config, load_config
+from tfx_sequences.pipeline._src.graph import Placement, create_components
+from tfx_sequences.pipeline._src.plan import RUN_PARAMETERS
+from tfx_sequences.pipeline._src.resources import Resources
 
 _VOLUME = "/data"
 
@@ -30,7 +34,7 @@ def main(arguments: argparse.Namespace) -> None:
     if backend == "kfp" and cluster.claim and storage and storage.startswith("/"):
         nodes[EVERY_NODE] = Resources(volumes={cluster.claim: storage})
     for node, own in cluster.nodes.items():
-        nodes[node] = _pods.merged(nodes.get(node, Resources()), own)
+        nodes[node] = pod_settings.merged(nodes.get(node, Resources()), own)
     settings = KubeflowDagRunnerConfig(
         image=arguments.image,
         backend=backend,
@@ -84,5 +88,5 @@ def _sources_beside(config: Config) -> dict[str, str]:
     for name in (path.rpartition(".")[0] for path in paths if path):
         file, root = Path(sys.modules[name].__file__ or ""), config._folder or Path.cwd()
         if file in (root / f"{name.replace('.', '/')}{end}" for end in (".py", "/__init__.py")):
-            sources.update(_modules.collect(file, root))
+            sources.update(user_modules.collect(file, root))
     return sources

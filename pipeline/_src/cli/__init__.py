@@ -12,7 +12,7 @@ from tfx_sequences._version import __version__
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
-    from tfx_sequences.pipeline._cli.terminal import printable, quiet_libraries
+    from tfx_sequences.pipeline._src.cli.terminal import printable, quiet_libraries
 
     try:
         with quiet_libraries():
@@ -34,9 +34,9 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def command(name: str, text: str, package: str = __name__) -> argparse.ArgumentParser:
+    def command(name: str, text: str) -> argparse.ArgumentParser:
         added = commands.add_parser(name, help=text, description=text[0].upper() + text[1:] + ".")
-        added.set_defaults(module=f"{package}.{name}")
+        added.set_defaults(module=f"{__name__}.{name}")
         return added
 
     def config(of: argparse.ArgumentParser) -> None:
@@ -72,15 +72,14 @@ def _parser() -> argparse.ArgumentParser:
     predict.add_argument("--model", metavar="DIR", help="a SavedModel (the last one pushed)")
     output_dir(predict)
 
-    cluster = "tfx_sequences.kubeflow._cli"
-    compile_ = command("compile", "compile a pipeline for Kubeflow Pipelines or Vertex AI", cluster)
+    compile_ = command("compile", "compile a pipeline for Kubeflow Pipelines or Vertex AI")
     config(compile_)
     compile_.add_argument("--backend", choices=["kfp", "vertex"], required=True)
     compile_.add_argument("--image", required=True, help="an image with this package in it")
     compile_.add_argument("--gpus", type=int, default=0, metavar="N", help="for the Trainer (0)")
     compile_.add_argument("--output", required=True, metavar="FILE", help="the YAML file to write")
 
-    submit = command("submit", "upload a compiled pipeline to Kubeflow and start it", cluster)
+    submit = command("submit", "upload a compiled pipeline to Kubeflow and start it")
     submit.add_argument("file", metavar="FILE", help="what `compile --backend kfp` wrote")
     submit.add_argument("--host", required=True, metavar="URL", help="the Pipelines API")
     submit.add_argument("--namespace", help="your profile, on a cluster with several users")

@@ -13,13 +13,13 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from tfx_sequences._src.errors import Error
-from tfx_sequences.pipeline._cli.terminal import say, say_table
-from tfx_sequences.pipeline._cli.workspace import Workspace
-from tfx_sequences.pipeline._events import MARK
+from tfx_sequences.pipeline._src.cli.terminal import say, say_table
+from tfx_sequences.pipeline._src.cli.workspace import Workspace
+from tfx_sequences.pipeline._src.events import MARK
 
 _RUNNER = """\
 # What `tfx run create` runs. `tfx-sequences run` writes it anew each time.
-from tfx_sequences.pipeline._local import run
+from tfx_sequences.pipeline._src.local_run import run
 
 run({config!r}, {folder!r})
 """

@@ -20,19 +20,19 @@ from tfx_sequences._src.records import examples_folder
 from tfx_sequences._src.report import charts, document
 from tfx_sequences._src.tfx.report_artifact import Report
 from tfx_sequences._version import __version__
-from tfx_sequences.pipeline import _scores, _steps
-from tfx_sequences.pipeline._config import METRICS, Config, Task
-from tfx_sequences.pipeline._evaluation import EXAMPLE_COUNT, read_metrics
-from tfx_sequences.pipeline._model.served import ServedModel
+from tfx_sequences.pipeline._src import scores, step_reports
+from tfx_sequences.pipeline._src.config import METRICS, Config, Task
+from tfx_sequences.pipeline._src.evaluation import EXAMPLE_COUNT, read_metrics
+from tfx_sequences.pipeline._src.model.loaded_model import ServedModel
 
 _MOST_DRAWN = 50_000
 _FORECASTS = 4
 
 
 class Spec(types.ComponentSpec):
-    PARAMETERS = _steps.parameters("settings", "package_version")
+    PARAMETERS = step_reports.parameters("settings", "package_version")
     INPUTS: ClassVar = {
-        **_steps.REPORT_INPUTS,
+        **step_reports.REPORT_INPUTS,
         "examples": ChannelParameter(type=standard_artifacts.Examples),
         "model": ChannelParameter(type=standard_artifacts.Model),
         "evaluation": ChannelParameter(type=standard_artifacts.ModelEvaluation),
@@ -44,7 +44,7 @@ class Spec(types.ComponentSpec):
 class Executor(base_executor.BaseExecutor):
     def Do(self, input_dict: Any, output_dict: Any, exec_properties: Any) -> None:
         settings = json.loads(exec_properties["settings"])
-        scorer = _scores.scorer(Task.parse(settings["task"]))
+        scorer = scores.scorer(Task.parse(settings["task"]))
         found = read_metrics(input_dict["evaluation"][0].uri)
         metrics = {}
         for place, name in enumerate(METRICS[scorer.task.type]):
@@ -56,7 +56,7 @@ class Executor(base_executor.BaseExecutor):
             ]
             metrics[name] = {
                 "value": found[name] if math.isfinite(found[name]) else None,
-                "baseline": found[name + _scores.BASELINE],
+                "baseline": found[name + scores.BASELINE],
                 "baseline_is": scorer.BASELINE_IS,
                 "needs": " and ".join(["better than the baseline"] * (place == 0) + needs),
             }
@@ -69,12 +69,12 @@ class Executor(base_executor.BaseExecutor):
             eval_examples=int(found[EXAMPLE_COUNT]),
             metrics=metrics,
             charts=_draw(answers, scorer, int(found[EXAMPLE_COUNT])),
-            steps=_steps.read_reports(input_dict),
+            steps=step_reports.read_reports(input_dict),
         )
         document.write_report(output_dict["report"][0].uri, report, {})
 
 
-def _answers(model: ServedModel, uri: str, scorer: _scores.Scorer) -> Iterator[tuple[Any, Any]]:
+def _answers(model: ServedModel, uri: str, scorer: scores.Scorer) -> Iterator[tuple[Any, Any]]:
     """The first eval windows, each with the model's output."""
     task, count = scorer.task, 0
     names = [END, task.answer, *([task.target] if task.target else [])]
@@ -86,21 +86,21 @@ def _answers(model: ServedModel, uri: str, scorer: _scores.Scorer) -> Iterator[t
             return
 
 
-def _draw(answers: list[Any], scorer: _scores.Scorer, total: int) -> list[dict[str, Any]]:
-    if isinstance(scorer, _scores.Forecast):
+def _draw(answers: list[Any], scorer: scores.Scorer, total: int) -> list[dict[str, Any]]:
+    if isinstance(scorer, scores.Forecast):
         places = np.unique(np.linspace(0, len(answers) - 1, _FORECASTS).astype(int))
         return [_forecast(scorer.task, *answers[place]) for place in places]
-    sums: _scores.Sums = collections.Counter()
+    sums: scores.Sums = collections.Counter()
     for features, output in answers:
         sums.update(scorer.sums(features, output))
     part = f" ({len(answers):,} of {total:,} windows)" * (len(answers) < total)
-    if isinstance(scorer, _scores.Multiclass):
+    if isinstance(scorer, scores.Multiclass):
         classes = {
             c: {"eval": sums[c, True] + sums[c, False], "right": sums[c, True]}
             for c, _ in sorted(sums)
         }
         return [charts.bars("Windows by class" + part, classes)]
-    _, recall, precision = _scores.Binary.curve(sums)
+    _, recall, precision = scores.Binary.curve(sums)
     drawn = np.unique(np.searchsorted(recall, np.linspace(0.005, 1, 200)).clip(max=len(recall) - 1))
     series = {"model": precision[drawn], "chance": [precision[-1]] * 2}
     x = {"model": recall[drawn], "chance": [0, 1]}

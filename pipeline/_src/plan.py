@@ -14,21 +14,24 @@ from tfx_sequences._src.errors import prefixed
 from tfx_sequences._src.ops import fitted_statistics
 from tfx_sequences._src.records import filesystem
 from tfx_sequences._version import __version__
-from tfx_sequences.pipeline import _steps
-from tfx_sequences.pipeline._config import Model
+from tfx_sequences.pipeline._src import step_reports
+from tfx_sequences.pipeline._src.config import Model
 
 RUN_PARAMETERS = ("steps", "batch_size", "learning_rate")
 
 
 class Spec(types.ComponentSpec):
-    PARAMETERS = _steps.parameters("settings", "package_version", *RUN_PARAMETERS)
-    INPUTS = _steps.REPORT_INPUTS
+    PARAMETERS = step_reports.parameters("settings", "package_version", *RUN_PARAMETERS)
+    INPUTS = step_reports.REPORT_INPUTS
     OUTPUTS: ClassVar = {"plan": ChannelParameter(type=standard_artifacts.HyperParameters)}
 
 
 class Executor(base_executor.BaseExecutor):
     def Do(self, input_dict: Any, output_dict: Any, exec_properties: Any) -> None:
-        plan, reports = json.loads(exec_properties["settings"]), _steps.read_reports(input_dict)
+        plan, reports = (
+            json.loads(exec_properties["settings"]),
+            step_reports.read_reports(input_dict),
+        )
         given = {
             k: exec_properties[k] for k in RUN_PARAMETERS if exec_properties.get(k) is not None
         }

@@ -16,10 +16,10 @@ from tfx_sequences._src.options.normalize import NormalizeOptions
 from tfx_sequences._src.options.resample import ResampleOptions, class_name
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.options.window import FUTURE, WindowOptions
-from tfx_sequences.pipeline._resources import Cluster
+from tfx_sequences.pipeline._src.resources import Cluster
 
 FORMAT_VERSION = 1
-EXAMPLES = Path(__file__).parent / "examples"
+EXAMPLES = Path(__file__).parent.parent / "examples"
 
 # The first of each is the one in which a model must beat its baseline.
 METRICS = {

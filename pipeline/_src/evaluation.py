@@ -10,8 +10,8 @@ import tensorflow_model_analysis as tfma
 from tensorflow_model_analysis.metrics import metric_types
 
 from tfx_sequences._src.errors import DataError
-from tfx_sequences.pipeline._config import METRICS, Bounds, Config, Task
-from tfx_sequences.pipeline._scores import BASELINE, IMPROVEMENT, Sums, scorer
+from tfx_sequences.pipeline._src.config import METRICS, Bounds, Config, Task
+from tfx_sequences.pipeline._src.scores import BASELINE, IMPROVEMENT, Sums, scorer
 
 EXAMPLE_COUNT = "example_count"
 

@@ -1,1 +1,0 @@
-"""The subcommands `compile` and `submit`."""

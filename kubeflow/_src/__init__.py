@@ -1,0 +1,1 @@
+"""The work behind `tfx_sequences.kubeflow`. Nothing in here is public."""
