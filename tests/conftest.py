@@ -27,6 +27,13 @@ def lab(tmp_path):
 
 
 @pytest.fixture
+def beam_lab(tmp_path):
+    from tests.support import LOCAL, Lab
+
+    return Lab(tmp_path, LOCAL)
+
+
+@pytest.fixture
 def tiny_blocks(monkeypatch):
     """Makes every few rows a block, a range and a shard of their own."""
     from tfx_sequences._src.engine import memory

@@ -1,6 +1,5 @@
 """Runs real executors on real files. Files are written and read by TensorFlow, not by our code."""
 
-import collections
 import dataclasses
 import itertools
 import json
@@ -12,11 +11,8 @@ from tfx import types
 from tfx.types import artifact_utils, standard_artifacts
 
 import tfx_sequences as tfxs
-from tfx_sequences._src.engine import scratch
-from tfx_sequences._src.engine.beam import chain
 from tfx_sequences._src.engine.beam.beam_flags import LOCAL_RUNNER
-from tfx_sequences._src.engine.operation import Each, Shuffle
-from tfx_sequences._src.engine.tally import Tally
+from tfx_sequences._src.engine.in_process import InProcessDriver
 
 NAN = float("nan")
 LOCAL = [f"--runner={LOCAL_RUNNER}"]
@@ -129,8 +125,8 @@ def repr_if_nan(values):
 
 
 class Lab:
-    def __init__(self, root):
-        self.root = root
+    def __init__(self, root, beam=None):
+        self.root, self.beam = root, beam
         self._numbers = itertools.count()
 
     def folder(self, name):
@@ -161,8 +157,12 @@ class Lab:
         Path(artifact.uri, "schema.pbtxt").write_text(text)
         return artifact
 
-    def run(self, kind, data=None, *, schema=None, beam=LOCAL, into=None, **options):
-        """`data` is rows, rows by split, a result, an artifact or a list of artifacts."""
+    def run(self, kind, data=None, *, schema=None, beam=None, into=None, **options):
+        """`data` is rows, rows by split, a result, an artifact or a list of artifacts.
+
+        The executor runs on Beam if it has Beam arguments, from here or from the lab.
+        """
+        beam = beam or self.beam
         inputs = {}
         if kind is not tfxs.TableExampleGen:
             data = data.examples if isinstance(data, Result) else data
@@ -179,7 +179,8 @@ class Lab:
         result.report_artifact.uri = self.folder("report")
         executor = component.executor_spec.executor_class
         outputs = {"examples": [result.examples], "report": [result.report_artifact]}
-        executor(executor.Context(list(beam))).Do(inputs, outputs, component.exec_properties)
+        executor = executor(executor.Context(list(beam))) if beam else _in_process(executor)
+        executor.Do(inputs, outputs, component.exec_properties)
         return result
 
     def window(self, data, **options):
@@ -207,23 +208,9 @@ def _holds_artifacts(data):
     return isinstance(data, list) and data and isinstance(data[0], types.Artifact)
 
 
-def run_stages(operation, blocks):
-    """Runs an operation's stages in plain Python, for searches too wide to start Beam for."""
-    tally, elements = Tally(), blocks
-    for stage in operation.stages():
-        if isinstance(stage, Each):
-            elements = [r for e in elements for r in chain.through([stage.function], e, tally)]
-            continue
-        elements = scratch.unpack(scratch.pack(elements))
-        if isinstance(stage, Shuffle):
-            groups = collections.defaultdict(list)
-            for key, value in elements:
-                groups[str(key)].append(value)
-            elements = list(groups.items())
-        elif elements:
-            plan = stage.plan(tally, [summary for _, summary in elements])
-            elements = [(item, plan) for item, _ in elements]
-    rows = collections.defaultdict(list)
-    for block in elements:
-        rows[block.split] += map(parse, block.to_records())
-    return rows, operation.report(tally, list(dict.fromkeys(block.split for block in blocks)))
+def _in_process(executor):
+    class InProcess(executor):
+        def driver(self):
+            return InProcessDriver()
+
+    return InProcess()

@@ -13,7 +13,7 @@ from tfx import types
 from tfx.types import standard_artifacts
 
 import tfx_sequences as tfxs
-from tests.support import Lab, bag, serialize, series, write_records
+from tests.support import LOCAL, Lab, bag, serialize, series, write_records
 
 HOSTILE = "<script>alert(1)</script>"
 ROWS = series([1.0, 3.0], y=HOSTILE)
@@ -31,6 +31,11 @@ OPTIONS = {
     tfxs.FilterMapper: {"fn": f"{__name__}.unchanged"},
 }
 ALL = [*OPTIONS, tfxs.TableExampleGen]
+
+
+@pytest.fixture
+def lab(beam_lab):
+    return beam_lab
 
 
 @pytest.fixture(params=OPTIONS, ids=lambda kind: kind.__name__)
@@ -119,7 +124,7 @@ def test_every_stored_form_gives_the_same_examples(run, lab):
 
 
 def test_paths_go_through_tensorflows_file_systems(run, tmp_path):
-    remote = Lab(f"ram://{tmp_path.name}")
+    remote = Lab(f"ram://{tmp_path.name}", LOCAL)
     result = remote.run(run.kind, ROWS, **OPTIONS[run.kind])
     assert (len(result.rows()), result.report["rows_out"]) == (2, {"train": 2})
 

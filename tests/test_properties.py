@@ -10,10 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests import reference
-from tests.support import NAN, Lab, bag, run_stages, serialize
+from tests.support import LOCAL, NAN, Lab, bag, parse, serialize
 from tfx_sequences import data, ops
 from tfx_sequences._src.data import batching
 from tfx_sequences._src.engine import memory
+from tfx_sequences._src.engine.in_process import run_operation
 from tfx_sequences._src.operations.normalizing import Normalizing
 from tfx_sequences._src.operations.resampling import Resampling
 from tfx_sequences._src.operations.windowing.operation import Windowing
@@ -45,7 +46,11 @@ def dealt(rows, seed):
 
 def staged(operation, rows, size, seed):
     operation.sizes = size
-    return run_stages(operation, dealt(rows, seed))
+    blocks, report = run_operation(operation, dealt(rows, seed), ["train"])
+    found = collections.defaultdict(list)
+    for block in blocks:
+        found[block.split] += map(parse, block.to_records())
+    return found, report
 
 
 @st.composite
@@ -118,7 +123,7 @@ def test_windows_equal_the_reference(rows, options, size, seed):
 @given(readings(), window_options(), sizes, st.integers(1, 3))
 def test_windows_on_beam_equal_the_reference(rows, options, size, shards):
     with tempfile.TemporaryDirectory() as folder, mock.patch.object(memory, "SIZES", size):
-        lab = Lab(folder)
+        lab = Lab(folder, LOCAL)
         result = lab.window(lab.artifact(rows[::-1], shards=shards), **options)
         found = {split: bag(result.rows(split)) for split in result.splits if result.rows(split)}
     assert found == expected_windows(rows, options)
@@ -206,7 +211,7 @@ def test_rebalance_and_oversampler_choose_the_same_examples(counts, balance, siz
     rows = labelled(counts)
     streamed = data.rebalance(data.from_records(rows[::-1]), lambda row: row["y"], **balance)
     with tempfile.TemporaryDirectory() as folder, mock.patch.object(memory, "SIZES", size):
-        lab = Lab(folder)
+        lab = Lab(folder, LOCAL)
         stored = lab.oversample(lab.artifact(rows, shards=2), label="y", **balance).values("i")
     assert sorted([row["i"]] for row in streamed.as_numpy_iterator()) == stored
 

@@ -31,6 +31,11 @@ WINDOWS = {
 }
 
 
+@pytest.fixture
+def lab(beam_lab):
+    return beam_lab
+
+
 @pytest.fixture(autouse=True)
 def several_blocks(monkeypatch):
     monkeypatch.setattr(memory, "SIZES", memory.Sizes(block=2000, group=3000, shard=4000))
@@ -53,26 +58,26 @@ def everything(lab, **how):
 
 
 def test_a_bundle_that_runs_twice_duplicates_nothing(lab, monkeypatch):
-    expected, run = everything(lab), chain._Leg.run
+    expected, run = everything(lab), chain._Link.run
 
-    def twice(leg, group):
+    def twice(link, group):
         group = group[0], list(group[1])
-        list(run(leg, group))  # Its files are written, but the runner never hears of them.
-        return run(leg, group)
+        list(run(link, group))  # Its files are written, but the runner never hears of them.
+        return run(link, group)
 
-    monkeypatch.setattr(chain._Leg, "run", twice)
+    monkeypatch.setattr(chain._Link, "run", twice)
     assert everything(lab) == expected
 
 
 @pytest.mark.parametrize("copies", [0, 2])
 def test_a_runner_that_loses_or_repeats_work_is_found_out(lab, monkeypatch, copies):
-    run = chain._Leg.run
+    run = chain._Link.run
 
-    def careless(leg, group):
-        for key, value in run(leg, group):
+    def careless(link, group):
+        for key, value in run(link, group):
             yield from [(key, value)] * (copies if key == "1" else 1)
 
-    monkeypatch.setattr(chain._Leg, "run", careless)
+    monkeypatch.setattr(chain._Link, "run", careless)
     with pytest.raises(tfxs.DataError, match=r"lost or repeated work|two rows"):
         lab.window(ROWS, **WINDOWS)
 

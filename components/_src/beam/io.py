@@ -8,8 +8,8 @@ from typing import Any
 import apache_beam as beam
 import tensorflow as tf
 
-from tfx_sequences._src.beam.transforms import refuse_dask
 from tfx_sequences._src.engine import job, memory
+from tfx_sequences._src.engine.beam.side_inputs import refuse_dask
 from tfx_sequences._src.engine.scratch import Scratch
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.options.base import MAX_RECORD_BYTES, ComponentOptions

@@ -1,18 +1,17 @@
 """One operation from files to an Examples folder: all of it, or nothing."""
 
 import collections
-import contextlib
 import functools
 import os
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-import apache_beam as beam
 import tensorflow as tf
 
-from tfx_sequences._src.engine.beam.chain import RESULT, build_chain
-from tfx_sequences._src.engine.operation import Each, Operation
+from tfx_sequences._src.engine.driver import Driver, Finished
+from tfx_sequences._src.engine.operation import Operation
 from tfx_sequences._src.engine.scratch import Scratch
+from tfx_sequences._src.engine.stages import Each
 from tfx_sequences._src.engine.tally import Tally
 from tfx_sequences._src.errors import DataError, prefixed
 from tfx_sequences._src.records import examples_folder, tfrecord
@@ -31,7 +30,7 @@ class Outcome(NamedTuple):
 
 
 def run_job(
-    pipeline: beam.Pipeline,
+    driver: Driver,
     operation: Operation,
     files: Sequence[Any],
     splits: Sequence[str],
@@ -42,7 +41,7 @@ def run_job(
         operation.check_splits(splits)
         scratch = _fresh_scratch(uri)
         try:
-            tally, shards = _run(pipeline, operation, files, scratch) if files else (Tally(), [])
+            shards, tally = _run(driver, operation, files, scratch)
             if (read := tally.counts["files",]) != len(files):
                 raise DataError(f"the Beam runner read {read} files instead of {len(files)}.")
             report = operation.report(tally, splits)
@@ -63,43 +62,29 @@ def _fresh_scratch(uri: str) -> Scratch:
     return scratch
 
 
-def _run(
-    pipeline: beam.Pipeline, operation: Operation, files: Sequence[Any], scratch: Scratch
-) -> tuple[Tally, list[Shard]]:
+def _run(driver: Driver, operation: Operation, files: Sequence[Any], scratch: Scratch) -> Finished:
+    if not files:
+        return Finished([], Tally())
     stages = [
         Each(functools.partial(_read, operation)),
         *operation.stages(),
         Each(functools.partial(write_shard, scratch)),
     ]
-    build_chain(pipeline, operation.name, _tasks(files, operation.sizes.block), stages, scratch)
-    try:
-        running = pipeline.run()
-        with getattr(running, "client", contextlib.nullcontext()):  # DaskRunner leaves it open.
-            running.wait_until_finish()
-    except Exception:
-        if (error := scratch.published("error")) is not None:
-            raise error from None
-        raise
-    if (result := scratch.published(RESULT)) is None:
-        raise scratch.published("error") or DataError(
-            "the Beam runner stopped without a result. "
-            f"Can every worker write to {os.path.dirname(scratch.folder)}?"
-        )
-    return result
+    return driver.run(operation.name, _file_groups(files, operation.sizes.block), stages, scratch)
 
 
-def _tasks(files: Sequence[Any], block_bytes: int) -> list[list[Any]]:
-    """Groups small files of one split. Large ones are a task each."""
-    tasks: list[list[Any]] = []
+def _file_groups(files: Sequence[Any], block_bytes: int) -> list[list[Any]]:
+    """Groups small files of one split. Each large one is a group of its own."""
+    groups: list[list[Any]] = []
     room = 0
     for file in sorted(files, key=lambda file: (file.split, file.path)):
         size = tf.io.gfile.stat(file.path).length
-        if size > room or not tasks or tasks[-1][0].split != file.split:
-            tasks.append([])
+        if size > room or not groups or groups[-1][0].split != file.split:
+            groups.append([])
             room = block_bytes // 4
-        tasks[-1].append(file)
+        groups[-1].append(file)
         room -= size
-    return tasks
+    return groups
 
 
 def _read(operation: Operation, files: Sequence[Any]) -> Iterator[Any]:

@@ -1,14 +1,11 @@
-"""An operation is a straight line of stages, described without reference to how they are run.
-
-Any stage may also yield a `Tally`. Later stages do not see it; it is carried to the end.
-"""
+"""What every operation has: a straight line of stages, checks of the counts, and a report."""
 
 import abc
-import dataclasses
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, Generic, TypeVar
 
 from tfx_sequences._src.engine import memory
+from tfx_sequences._src.engine.stages import Barrier, Each, Stage
 from tfx_sequences._src.engine.tally import Tally
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.options.base import ComponentOptions
@@ -18,32 +15,6 @@ from tfx_sequences._src.records.layout import Layout
 from tfx_sequences._src.report import document
 
 OptionsT = TypeVar("OptionsT", bound=ComponentOptions)
-
-
-@dataclasses.dataclass(frozen=True)
-class Each:
-    """Turns each element into any number of others."""
-
-    function: Callable[[Any], Iterable[Any]]
-
-
-@dataclasses.dataclass(frozen=True)
-class Shuffle:
-    """Turns `(key, value)` pairs into `(key, values)`."""
-
-
-@dataclasses.dataclass(frozen=True)
-class Barrier:
-    """Waits for all `(item, summary)` pairs, and turns each into `(item, plan)`.
-
-    The plan is made once, from the tally so far and all summaries, which must be small.
-    What it adds to that tally is kept.
-    """
-
-    plan: Callable[[Tally, list[Any]], Any]
-
-
-Stage = Each | Shuffle | Barrier
 
 
 class Operation(abc.ABC, Generic[OptionsT]):

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tfx_sequences._src.engine.operation import WITH_LAYOUT, Each, Operation, Stage
+from tfx_sequences._src.engine.operation import WITH_LAYOUT, Operation
+from tfx_sequences._src.engine.stages import Each, Stage
 from tfx_sequences._src.engine.tally import Tally
 from tfx_sequences._src.errors import DataError, prefixed, unknown
 from tfx_sequences._src.options.filter_map import FilterMapOptions, MapOptions

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tfx_sequences._src.engine.operation import WITH_LAYOUT, Barrier, Each, Operation, Stage
+from tfx_sequences._src.engine.operation import WITH_LAYOUT, Operation
+from tfx_sequences._src.engine.stages import Barrier, Each, Stage
 from tfx_sequences._src.engine.tally import SAMPLES, Tally
 from tfx_sequences._src.errors import DataError, check_limit, unknown
 from tfx_sequences._src.operations.moments import Moments, PooledMeasures, moments_by_group

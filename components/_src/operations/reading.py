@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tfx_sequences._src.engine.operation import Barrier, Each, Operation, Stage
+from tfx_sequences._src.engine.operation import Operation
+from tfx_sequences._src.engine.stages import Barrier, Each, Stage
 from tfx_sequences._src.engine.tally import Tally
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.records.block import Block
@@ -24,7 +25,7 @@ from tfx_sequences._src.tables.structured import read_json_lines, read_parquet
 _READERS = {"csv": read_delimited, "jsonl": read_json_lines, "parquet": read_parquet}
 _MOST_LISTED = 1000
 
-_Parts = list[tuple[TableFile, Cells]]
+FileParts = list[tuple[TableFile, Cells]]
 
 _logger = logging.getLogger("tfx_sequences")
 
@@ -34,7 +35,7 @@ class TableReading(Operation[TableOptions]):
         super().__init__(options)
         self.passed_over: Mapping[str, str] = {}  # Files that are not read, and why.
 
-    def read(self, files: Sequence[TableFile]) -> Iterator[_Parts]:
+    def read(self, files: Sequence[TableFile]) -> Iterator[FileParts]:
         size, parts, held = self.sizes.block // 2, [], 0
         for file in files:
             for cells in _READERS[file.format](file.path, self.options, size):
@@ -58,9 +59,9 @@ class TableReading(Operation[TableOptions]):
         yield parts
 
     def _stages(self) -> list[Stage]:
-        return [Each(self.observe), Barrier(self.decide), Each(self.convert)]
+        return [Each(self._observe), Barrier(self.decide), Each(self._convert)]
 
-    def observe(self, parts: _Parts) -> Iterator[Any]:
+    def _observe(self, parts: FileParts) -> Iterator[Any]:
         yield parts, [(n, c.style, forms.observe(c, n)) for _, c in parts for n in c.columns]
 
     def decide(self, tally: Tally, summaries: list[list[Any]]) -> dict[str, Reading]:
@@ -73,7 +74,7 @@ class TableReading(Operation[TableOptions]):
                 tally.highs["text_because", name] = str(place.error("is no number or time."))
         return readings
 
-    def convert(self, element: tuple[_Parts, dict[str, Reading]]) -> Iterator[Block | Tally]:
+    def _convert(self, element: tuple[FileParts, dict[str, Reading]]) -> Iterator[Block | Tally]:
         parts, readings = element
         tables = []
         for file, cells in parts:
@@ -87,7 +88,7 @@ class TableReading(Operation[TableOptions]):
         yield Block(parts[0][0].split, table)
 
     def figures(self, tally: Tally) -> dict[str, Any]:
-        types, notes = tally.highs_under("type"), tally.highs_under("text_because")
+        types, notes = column_types(tally), tally.highs_under("text_because")
         for note in notes.values():
             _logger.warning("%s: a column is read as text. %s", self.name, note)
         return {
@@ -108,3 +109,8 @@ class TableReading(Operation[TableOptions]):
     def _missing(tally: Tally) -> dict[str, int]:
         rows, features = tally.written.rows, sorted(tally.written.features.items())
         return {name: rows - f.present for name, f in features if f.present < rows}
+
+
+def column_types(tally: Tally) -> dict[str, str]:
+    """The type that was decided for each column."""
+    return tally.highs_under("type")

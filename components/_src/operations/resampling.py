@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tfx_sequences._src.engine.operation import Barrier, Each, Operation, Shuffle, Stage
+from tfx_sequences._src.engine.operation import Operation
+from tfx_sequences._src.engine.stages import Barrier, Each, Shuffle, Stage
 from tfx_sequences._src.engine.tally import Tally
 from tfx_sequences._src.errors import DataError, check_limit, prefixed, unknown
 from tfx_sequences._src.ops.resample import class_targets, copies_by_chance, copies_by_rank

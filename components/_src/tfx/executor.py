@@ -16,6 +16,8 @@ from tfx.types import artifact_utils
 from tfx.utils import io_utils
 
 from tfx_sequences._src.engine.beam import beam_flags
+from tfx_sequences._src.engine.beam.chain import ChainDriver
+from tfx_sequences._src.engine.driver import Driver
 from tfx_sequences._src.engine.job import run_job
 from tfx_sequences._src.engine.operation import Operation
 from tfx_sequences._src.errors import DataError, prefixed
@@ -62,6 +64,10 @@ class Executor(base_beam_executor.BaseBeamExecutor):
     ) -> Operation:
         """The work to do."""
 
+    def driver(self) -> Driver:
+        # TFX has no public way to the pipeline that its Beam arguments describe.
+        return ChainDriver(self._make_beam_pipeline())
+
     def source(self, operation: Any, inputs: Artifacts, properties: Mapping[str, Any]) -> Source:
         """Of each span the newest version, read as one data set."""
         given = inputs.get("input_examples") or []
@@ -106,8 +112,7 @@ class Executor(base_beam_executor.BaseBeamExecutor):
             options = read_options(self.OPTIONS, exec_properties)
             operation = self.operation(options, _schema(input_dict), exec_properties)
             source = self.source(operation, input_dict, exec_properties)
-            pipeline = self._make_beam_pipeline()
-            outcome = run_job(pipeline, operation, source.files, source.splits, examples.uri)
+            outcome = run_job(self.driver(), operation, source.files, source.splits, examples.uri)
 
         examples.split_names = artifact_utils.encode_split_names(list(outcome.report["rows_out"]))
         examples_utils.set_payload_format(

@@ -6,17 +6,18 @@ import json
 import os
 import re
 import shlex
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import yaml
 
-from tfx_sequences._src.engine.tally import Tally
+from tfx_sequences._src.engine.in_process import run_stages
 from tfx_sequences._src.errors import DataError, OptionError
-from tfx_sequences._src.operations.reading import TableReading
+from tfx_sequences._src.operations.reading import FileParts, TableReading, column_types
 from tfx_sequences._src.options.table import TableOptions
-from tfx_sequences._src.records.block import Block, table_of
+from tfx_sequences._src.records.block import table_of
 from tfx_sequences._src.records.columns import Table
 from tfx_sequences._src.tables.discovery import find_tables
 from tfx_sequences.pipeline._src.cli.terminal import pairs, say
@@ -93,18 +94,20 @@ def _inline(value: Any) -> str:
 
 
 def _read(path: str, options: TableOptions) -> tuple[Table, dict[str, str]]:
-    """The first rows, by TableExampleGen's own stages, and each column's type in file order."""
-    reader, rows = TableReading(options), 0
-    batches: list[Any] = []
-    for parts in reader.read(find_tables(path, "rows", file_format=options.file_format)[0]):
-        batches += reader.observe(parts)
-        if (rows := rows + sum(len(cells.lines) for _, cells in parts)) >= _MOST_ROWS:
-            break
-    if not rows:
+    """The first rows, as TableExampleGen reads them, and each column's type in file order."""
+    reading = TableReading(options)
+    files, _ = find_tables(path, "rows", file_format=options.file_format)
+    blocks, tally = run_stages(_first_rows(reading.read(files)), reading.stages())
+    if not blocks:
         raise DataError(f"{path} has no rows.")
-    readings = reader.decide(Tally(), [summary for _, summary in batches])
-    results = (result for parts, _ in batches for result in reader.convert((parts, readings)))
-    table = Table.concat([table_of(block) for block in results if isinstance(block, Block)])
-    return table, {
-        name: readings[name].type if name in readings else "text" for name in table.columns
-    }
+    table, types = Table.concat([table_of(block) for block in blocks]), column_types(tally)
+    return table, {name: types.get(name, "text") for name in table.columns}
+
+
+def _first_rows(batches: Iterable[FileParts]) -> Iterator[FileParts]:
+    rows = 0
+    for parts in batches:
+        yield parts
+        rows += sum(len(cells.lines) for _, cells in parts)
+        if rows >= _MOST_ROWS:
+            return

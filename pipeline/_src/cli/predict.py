@@ -4,12 +4,12 @@ import argparse
 import csv
 import io
 import logging
-import tempfile
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from tfx_sequences._src.engine.in_process import run_operation
 from tfx_sequences._src.engine.tally import Tally
 from tfx_sequences._src.errors import DataError, prefixed, text
 from tfx_sequences._src.operations.filtering import FilterMapping, UserFunction
@@ -18,12 +18,11 @@ from tfx_sequences._src.operations.windowing.operation import Windowing
 from tfx_sequences._src.options.filter_map import FilterMapOptions
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.options.window import END, FUTURE, WindowOptions
-from tfx_sequences._src.records import examples_folder
+from tfx_sequences._src.records.block import table_of
 from tfx_sequences._src.records.columns import Column, Table
 from tfx_sequences._src.records.layout import Feature, Layout
 from tfx_sequences._src.report.document import describe_drops
 from tfx_sequences._src.tables.discovery import find_tables
-from tfx_sequences.pipeline._src.cli.tables import run_here
 from tfx_sequences.pipeline._src.cli.terminal import say
 from tfx_sequences.pipeline._src.cli.workspace import Workspace
 from tfx_sequences.pipeline._src.config import Config, located, section
@@ -50,10 +49,7 @@ def main(arguments: argparse.Namespace) -> None:
     trained = Config.parse(pushed["config"]) if "config" in pushed else current
     model = ServedModel(str(pushed["model"]))
 
-    with tempfile.TemporaryDirectory() as scratch:
-        windows, columns = _newest_windows(
-            arguments.table, current, trained, pushed["table"], scratch
-        )
+    windows, columns = _newest_windows(arguments.table, current, trained, pushed["table"])
     found = windows.select([*trained.windows.sequence_key, END])
     results = {name: column.numpy()[:, None] for name, column in found.columns.items()}
     if trained.filter:
@@ -87,21 +83,22 @@ class _AsInTraining(TableReading):
 
 
 def _newest_windows(
-    table: str, current: Config, trained: Config, read: Mapping[str, Any], scratch: str
+    table: str, current: Config, trained: Config, read: Mapping[str, Any]
 ) -> tuple[Table, Layout]:
     where = ("input_base", "input_config", "range_config")
     orders = set(read["day_first"].values())
     learnt = {"day_first": orders.pop()} if len(orders) == 1 else {}
     reading = TableOptions.parse({**learnt, **section(current.data, without=where)})
     files, _ = find_tables(table, "rows", file_format=reading.file_format)
-    rows, _ = run_here(_AsInTraining(reading, read["types"]), files, scratch)
-    columns = sum(map(Layout.of, examples_folder.read_tables(rows)), Layout())
+    reader = _AsInTraining(reading, read["types"])
+    rows = run_operation(reader, reader.read(files), ["rows"]).blocks
+    columns = sum((Layout.of(table_of(block)) for block in rows), Layout())
 
     o = trained.windows
     options = {**section(o, without=_TRAINING_ONLY), "align": "end", "shift": 1, "max_windows": 1}
     options["features"] = o.features_among(columns.features)
-    made, report = run_here(Windowing(WindowOptions.parse(options)), rows, scratch)
-    windows = Table.concat(list(examples_folder.read_tables(made)))
+    made, report = run_operation(Windowing(WindowOptions.parse(options)), rows, ["rows"])
+    windows = Table.concat([table_of(block) for block in made])
 
     dropped = {k: n for k, n in report["dropped"].items() if k != "windows_beyond_max_windows"}
     if unanswered := report["figures"]["sequences"] - windows.rows:

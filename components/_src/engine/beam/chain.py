@@ -6,6 +6,7 @@ so the runner holds only their names.
 """
 
 import atexit
+import contextlib
 import dataclasses
 import functools
 import gc
@@ -17,12 +18,13 @@ from typing import Any
 
 import apache_beam as beam
 
-from tfx_sequences._src.engine.operation import Barrier, Each, Shuffle, Stage
+from tfx_sequences._src.engine.driver import Finished
 from tfx_sequences._src.engine.scratch import Scratch, pack
+from tfx_sequences._src.engine.stages import Barrier, Each, Shuffle, Stage, through
 from tfx_sequences._src.engine.tally import Tally
-from tfx_sequences._src.errors import Error
+from tfx_sequences._src.errors import DataError, Error
 
-RESULT = "result"
+_RESULT = "result"
 
 _TALLY, _ALL = "tally", "all"
 _PROGRESS_SECONDS = 15
@@ -30,20 +32,16 @@ _PROGRESS_SECONDS = 15
 _logger = logging.getLogger("tfx_sequences")
 
 
-def through(functions: Sequence[Callable[..., Any]], element: Any, tally: Tally) -> Iterator[Any]:
-    """Passes an element through functions in turn, and takes out the tallies that they yield."""
-    if isinstance(element, Tally):
-        tally.absorb(element)
-    elif not functions:
-        yield element
-    else:
-        for result in functions[0](element):
-            yield from through(functions[1:], result, tally)
-
-
 @dataclasses.dataclass
-class _Leg:
-    """The work between two shuffles: a group of packed values in, keyed packed values out."""
+class _Link:
+    """One link of the chain: the work between two shuffles.
+
+    Attributes:
+        open: makes elements of a group's key and values.
+        functions: those of the `Each` stages that the elements then pass through.
+        close: makes a key and a value of each result, given a name for where that came from.
+        gathers: whether all results go to one key, and the tally with them.
+    """
 
     name: str
     scratch: Scratch
@@ -82,9 +80,9 @@ class _Leg:
             self._logged = now
 
 
-class _RunLeg(beam.DoFn):
-    def __init__(self, leg: _Leg) -> None:
-        self._leg = leg
+class _RunLink(beam.DoFn):
+    def __init__(self, link: _Link) -> None:
+        self._link = link
 
     def setup(self) -> None:
         # A local runner waits for each worker process in turn, and one that has imported
@@ -93,7 +91,7 @@ class _RunLeg(beam.DoFn):
             atexit.register(gc.freeze)
 
     def process(self, group: Any) -> Iterator[Any]:
-        return self._leg.run(group)
+        return self._link.run(group)
 
 
 def _each(key: str, values: Iterable[Any]) -> Iterable[Any]:
@@ -134,38 +132,57 @@ def _collect(origin: str, result: Any) -> tuple[str, Any]:
 
 
 def _finish(scratch: Scratch, key: str, values: Iterable[Any]) -> Iterable[Any]:
-    scratch.publish(RESULT, _split_tallies(values))
+    tally, results = _split_tallies(values)
+    scratch.publish(_RESULT, Finished(results, tally))
     return []
 
 
-def _legs(name: str, stages: Sequence[Stage], scratch: Scratch) -> list[_Leg]:
-    legs = [_Leg(name, scratch, _each)]
+def _links(name: str, stages: Sequence[Stage], scratch: Scratch) -> list[_Link]:
+    links = [_Link(name, scratch, _each)]
     for stage in stages:
         if isinstance(stage, Each):
-            legs[-1].functions.append(stage.function)
+            links[-1].functions.append(stage.function)
         elif isinstance(stage, Shuffle):
-            legs.append(_Leg(name, scratch, _together))
+            links.append(_Link(name, scratch, _together))
         else:
-            legs[-1].close, legs[-1].gathers = functools.partial(_park, scratch), True
-            legs.append(_Leg(name, scratch, functools.partial(_plan, scratch, stage)))
-            legs.append(_Leg(name, scratch, functools.partial(_resume, scratch)))
-    legs[-1].close, legs[-1].gathers = _collect, True
-    legs.append(_Leg(name, scratch, functools.partial(_finish, scratch)))
-    for number, leg in enumerate(legs, start=1):
-        leg.name = f"{name}, step {number} of {len(legs)}"
-    return legs
+            links[-1].close, links[-1].gathers = functools.partial(_park, scratch), True
+            links.append(_Link(name, scratch, functools.partial(_plan, scratch, stage)))
+            links.append(_Link(name, scratch, functools.partial(_resume, scratch)))
+    links[-1].close, links[-1].gathers = _collect, True
+    links.append(_Link(name, scratch, functools.partial(_finish, scratch)))
+    for number, link in enumerate(links, start=1):
+        link.name = f"{name}, step {number} of {len(links)}"
+    return links
 
 
-def build_chain(
-    pipeline: beam.Pipeline,
-    name: str,
-    tasks: Sequence[Any],
-    stages: Sequence[Stage],
-    scratch: Scratch,
-) -> None:
-    """Adds the stages. The last one's results are published as `RESULT`, with the tally."""
-    keyed = [(str(number), pack(task)) for number, task in enumerate(tasks)]
-    chain = pipeline | "Tasks" >> beam.Create(keyed, reshuffle=False)
-    for number, leg in enumerate(_legs(name, stages, scratch), start=1):
-        step = beam.ParDo(_RunLeg(leg)).with_output_types(tuple[str, bytes])
-        chain = chain | f"Group{number}" >> beam.GroupByKey() | f"Step{number}" >> step
+class ChainDriver:
+    """Runs stages on a Beam pipeline that is still empty, and waits for it."""
+
+    def __init__(self, pipeline: beam.Pipeline) -> None:
+        self._pipeline = pipeline
+
+    def run(
+        self, name: str, elements: Sequence[Any], stages: Sequence[Stage], scratch: Scratch
+    ) -> Finished:
+        self._build(elements, _links(name, stages, scratch))
+        try:
+            running = self._pipeline.run()
+            with getattr(running, "client", contextlib.nullcontext()):  # DaskRunner leaves it open.
+                running.wait_until_finish()
+        except Exception:
+            if (error := scratch.published("error")) is not None:
+                raise error from None
+            raise
+        if (finished := scratch.published(_RESULT)) is None:
+            raise scratch.published("error") or DataError(
+                "the Beam runner stopped without a result. "
+                f"Can every worker write to {os.path.dirname(scratch.folder)}?"
+            )
+        return finished
+
+    def _build(self, elements: Sequence[Any], links: Sequence[_Link]) -> None:
+        keyed = [(str(number), pack(element)) for number, element in enumerate(elements)]
+        chain = self._pipeline | "Start" >> beam.Create(keyed, reshuffle=False)
+        for number, link in enumerate(links, start=1):
+            step = beam.ParDo(_RunLink(link)).with_output_types(tuple[str, bytes])
+            chain = chain | f"Group{number}" >> beam.GroupByKey() | f"Step{number}" >> step

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfx_sequences._src.engine.operation import Barrier, Each, Operation, Shuffle, Stage
+from tfx_sequences._src.engine.operation import Operation
+from tfx_sequences._src.engine.stages import Barrier, Each, Shuffle, Stage
 from tfx_sequences._src.engine.tally import Tally
 from tfx_sequences._src.operations.windowing import figures
 from tfx_sequences._src.operations.windowing.edges import Context, Edges, link, window_bytes
