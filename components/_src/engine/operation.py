@@ -47,7 +47,7 @@ class Operation(abc.ABC, Generic[OptionsT]):
         if not len(block):
             return
         block = self._conformed(block)
-        tally = Tally(layout=Layout.of(table_of(block)) + self.schema)
+        tally = Tally(input_layout=Layout.of(table_of(block)) + self.schema)
         yield tally.add("rows_in", block.split, count=len(block))
         yield block
 
@@ -80,7 +80,7 @@ class Operation(abc.ABC, Generic[OptionsT]):
 
     def why_empty(self, split: str, tally: Tally) -> str:
         """Why a split that had rows has none now."""
-        return document.describe_drops(tally.under("dropped"))
+        return document.describe_drops(tally.counts_under("dropped"))
 
     def report(self, tally: Tally, splits: Sequence[str]) -> dict[str, Any]:
         """Checks the final tally, and describes it."""
@@ -105,8 +105,8 @@ class Operation(abc.ABC, Generic[OptionsT]):
             options=self.options.model_dump(mode="json"),
             rows_in=rows_in,
             rows_out=rows_out,
-            dropped=tally.under("dropped"),
-            features_in=tally.layout.describe(),
+            dropped=tally.counts_under("dropped"),
+            features_in=tally.input_layout.describe(),
             figures=figures,
             charts=self.charts(tally),
         )
@@ -117,7 +117,7 @@ def _wait(block: Block) -> Iterator[tuple[Block, None]]:
 
 
 def _layout(tally: Tally, summaries: list[None]) -> Layout:
-    return tally.layout
+    return tally.input_layout
 
 
 # Pairs each block with the layout of the whole data set.

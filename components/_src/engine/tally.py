@@ -2,7 +2,7 @@
 
 import collections
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tfx_sequences._src.records.layout import Layout
@@ -16,21 +16,25 @@ SAMPLES = 3
 class Tally:
     """Figures that give the same total in any order and grouping.
 
+    Each is filed under a path, such as `("dropped", "duplicate_rows")`.
+
     Attributes:
         counts: are added.
-        lows: keep the least.
-        highs: keep the greatest.
+        minima: keep the least.
+        maxima: keep the greatest.
         samples: keep the few least.
-        layout: describes the input.
-        written: describes the output, where a user's function decides that.
+        facts: are decided once, so every worker that notes one notes the same.
+        input_layout: the features that came in.
+        output_layout: those that went out, where the data or a user's function decides them.
     """
 
     counts: collections.Counter[Path] = dataclasses.field(default_factory=collections.Counter)
-    lows: dict[Path, Any] = dataclasses.field(default_factory=dict)
-    highs: dict[Path, Any] = dataclasses.field(default_factory=dict)
+    minima: dict[Path, Any] = dataclasses.field(default_factory=dict)
+    maxima: dict[Path, Any] = dataclasses.field(default_factory=dict)
     samples: dict[Path, list[Any]] = dataclasses.field(default_factory=dict)
-    layout: Layout = dataclasses.field(default_factory=Layout)
-    written: Layout = dataclasses.field(default_factory=Layout)
+    facts: dict[Path, Any] = dataclasses.field(default_factory=dict)
+    input_layout: Layout = dataclasses.field(default_factory=Layout)
+    output_layout: Layout = dataclasses.field(default_factory=Layout)
 
     def add(self, *path: Any, count: Any = 1) -> "Tally":
         if count:
@@ -39,14 +43,15 @@ class Tally:
 
     def absorb(self, other: "Tally") -> None:
         self.counts.update(other.counts)
-        for path, value in other.lows.items():
-            self.lows[path] = min(value, self.lows.get(path, value))
-        for path, value in other.highs.items():
-            self.highs[path] = max(value, self.highs[path]) if path in self.highs else value
+        for path, value in other.minima.items():
+            self.minima[path] = min(value, self.minima.get(path, value))
+        for path, value in other.maxima.items():
+            self.maxima[path] = max(value, self.maxima.get(path, value))
         for path, values in other.samples.items():
             self.samples[path] = sorted(self.samples.get(path, []) + values)[:SAMPLES]
-        self.layout += other.layout
-        self.written += other.written
+        self.facts.update(other.facts)
+        self.input_layout += other.input_layout
+        self.output_layout += other.output_layout
 
     @classmethod
     def total(cls, tallies: Iterable["Tally"]) -> "Tally":
@@ -55,7 +60,7 @@ class Tally:
             result.absorb(tally)
         return result
 
-    def under(self, *prefix: Any) -> dict[Any, Any]:
+    def counts_under(self, *prefix: Any) -> dict[Any, Any]:
         """The counts whose paths start with `prefix`, as nested dicts in sorted order."""
         tree: dict[Any, Any] = {}
         for path in sorted(path for path in self.counts if path[: len(prefix)] == prefix):
@@ -65,7 +70,14 @@ class Tally:
             branch[path[-1]] = self.counts[path]
         return tree
 
-    def highs_under(self, what: str) -> dict[Any, Any]:
-        """The highs whose paths are `(what, name)`, by name."""
-        found = {path[1]: value for path, value in self.highs.items() if path[0] == what}
-        return dict(sorted(found.items(), key=str))
+    def maxima_under(self, what: str) -> dict[Any, Any]:
+        return _by_name(self.maxima, what)
+
+    def facts_under(self, what: str) -> dict[Any, Any]:
+        return _by_name(self.facts, what)
+
+
+def _by_name(figures: Mapping[Path, Any], what: str) -> dict[Any, Any]:
+    """The figures whose paths are `(what, name)`, in the order of their names."""
+    found = {path[1]: value for path, value in figures.items() if path[0] == what}
+    return dict(sorted(found.items(), key=str))

@@ -61,7 +61,7 @@ class FilterMapping(Operation[MapOptions]):
         block, layout = element
         mapped, keep = self.apply(table_of(block), layout)
         kept = mapped if keep.all() else mapped.take(np.flatnonzero(keep))
-        tally = Tally(written=Layout.of(kept)).add("rows_handled", count=len(block))
+        tally = Tally(output_layout=Layout.of(kept)).add("rows_handled", count=len(block))
         yield tally.add("dropped", "examples_filtered_out", count=len(block) - kept.rows)
         yield Block(block.split, kept)
 
@@ -80,7 +80,7 @@ class FilterMapping(Operation[MapOptions]):
             return _from_batch(result, table.rows)
 
     def figures(self, tally: Tally) -> dict[str, Any]:
-        before, after = tally.layout.features.keys(), tally.written.features.keys()
+        before, after = tally.input_layout.features.keys(), tally.output_layout.features.keys()
         return {
             "features_added": sorted(after - before),
             "features_removed": sorted(before - after),

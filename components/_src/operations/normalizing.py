@@ -136,7 +136,7 @@ class Normalizing(Operation[NormalizeOptions]):
         features = {}
         for name, by_key in totals.items():
             groups = [sum(by_key.values(), Moments()), *(by_key[key] for key in keys)]
-            statistics = settle(PooledMeasures(groups, tally.layout[name].kind == "int"), o)
+            statistics = settle(PooledMeasures(groups, tally.input_layout[name].kind == "int"), o)
             features[name] = {k: v.numpy()[:, 0].tolist() for k, v in statistics._asdict().items()}
         stored = {
             "format_version": fitted_statistics.FORMAT_VERSION,
@@ -144,7 +144,7 @@ class Normalizing(Operation[NormalizeOptions]):
             "keys": [key.decode(errors="surrogateescape") for key in keys],
             "features": features,
         }
-        tally.highs["attachment", fitted_statistics.FILE_NAME] = stored
+        tally.facts["attachment", fitted_statistics.FILE_NAME] = stored
         return stored
 
     def _apply(self, element: tuple[Block, dict[str, Any]]) -> Iterator[Block | Tally]:
@@ -152,22 +152,22 @@ class Normalizing(Operation[NormalizeOptions]):
         return self._normalize(block, fitted_statistics.FittedStatistics(stored))
 
     def _check_layout(self, tally: Tally) -> None:
-        if tally.layout.rows:
+        if tally.input_layout.rows:
             o = self.options
-            check_names(list(tally.layout.features), o.features, o.reference)
-            tally.layout.require(o.batch_key)
+            check_names(list(tally.input_layout.features), o.features, o.reference)
+            tally.input_layout.require(o.batch_key)
 
     def figures(self, tally: Tally) -> dict[str, Any]:
         self._check_layout(tally)
         stored = self.attachments(tally).get(fitted_statistics.FILE_NAME, {})
         return {
-            "not_finite": tally.under("not_finite"),
+            "not_finite": tally.counts_under("not_finite"),
             "batch_keys": len(stored.get("keys", ())),
-            "unseen_keys": tally.under("unseen_keys"),
+            "unseen_keys": tally.counts_under("unseen_keys"),
         }
 
     def attachments(self, tally: Tally) -> dict[str, Any]:
-        return tally.highs_under("attachment")
+        return tally.facts_under("attachment")
 
     def charts(self, tally: Tally) -> list[dict[str, Any]]:
         return [

@@ -67,11 +67,11 @@ class TableReading(Operation[TableOptions]):
     def decide(self, tally: Tally, summaries: list[list[Any]]) -> dict[str, Reading]:
         readings = decide((seen for summary in summaries for seen in summary), self.options)
         for name, reading in readings.items():
-            tally.highs["type", name] = reading.type
+            tally.facts["type", name] = reading.type
             if reading.day_first is not None:
-                tally.highs["day_first", name] = reading.day_first
+                tally.facts["day_first", name] = reading.day_first
             if place := reading.text_because:
-                tally.highs["text_because", name] = str(place.error("is no number or time."))
+                tally.facts["text_because", name] = str(place.error("is no number or time."))
         return readings
 
     def _convert(self, element: tuple[FileParts, dict[str, Reading]]) -> Iterator[Block | Tally]:
@@ -84,19 +84,19 @@ class TableReading(Operation[TableOptions]):
                 table = table.with_columns({name: names})
             tables.append(table)
         table = Table.concat(tables)
-        yield Tally(written=Layout.of(table)).add("rows_handled", count=table.rows)
+        yield Tally(output_layout=Layout.of(table)).add("rows_handled", count=table.rows)
         yield Block(parts[0][0].split, table)
 
     def figures(self, tally: Tally) -> dict[str, Any]:
-        types, notes = column_types(tally), tally.highs_under("text_because")
+        types, notes = column_types(tally), tally.facts_under("text_because")
         for note in notes.values():
             _logger.warning("%s: a column is read as text. %s", self.name, note)
         return {
             "files": tally.counts["files",],
             "passed_over": dict(sorted(self.passed_over.items())[:_MOST_LISTED]),
-            "rows_by_dialect": tally.under("rows_by_dialect"),
+            "rows_by_dialect": tally.counts_under("rows_by_dialect"),
             "types": types,
-            "day_first": tally.highs_under("day_first"),
+            "day_first": tally.facts_under("day_first"),
             "text_because": notes,
             "missing": self._missing(tally),
         }
@@ -107,10 +107,10 @@ class TableReading(Operation[TableOptions]):
 
     @staticmethod
     def _missing(tally: Tally) -> dict[str, int]:
-        rows, features = tally.written.rows, sorted(tally.written.features.items())
+        rows, features = tally.output_layout.rows, sorted(tally.output_layout.features.items())
         return {name: rows - f.present for name, f in features if f.present < rows}
 
 
 def column_types(tally: Tally) -> dict[str, str]:
     """The type that was decided for each column."""
-    return tally.highs_under("type")
+    return tally.facts_under("type")

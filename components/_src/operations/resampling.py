@@ -127,7 +127,7 @@ class Resampling(Operation[ResampleOptions]):
 
     def _plan(self, tally: Tally, censuses: list[_Census | None]) -> dict[str, _Plan]:
         o = self.options
-        tally.layout.require([o.label, o.repeats])
+        tally.input_layout.require([o.label, o.repeats])
         by_split = collections.defaultdict(list)
         for census in filter(None, censuses):
             by_split[census.split].append(census)
@@ -270,7 +270,7 @@ class Resampling(Operation[ResampleOptions]):
     def figures(self, tally: Tally) -> dict[str, Any]:
         classes = {
             split: {name: {"before": 0, "after": 0, **counts} for name, counts in found.items()}
-            for split, found in tally.under("classes").items()
+            for split, found in tally.counts_under("classes").items()
         }
         for split, found in classes.items():
             planned = class_targets({name: c["before"] for name, c in found.items()}, self.options)

@@ -91,6 +91,6 @@ def _unpacked(group: Any) -> Any:
 
 
 def _report(tally: Any, operation: Operation) -> Any:
-    splits = list(tally.under("rows_in")) or ["train"]
+    splits = list(tally.counts_under("rows_in")) or ["train"]
     with prefixed(operation.name):
         return {**operation.report(tally, splits), "attachments": operation.attachments(tally)}

@@ -34,13 +34,13 @@ def count_runs(windows: Windows, context: Context, tally: Tally) -> None:
     splits = windows.table[SPLIT].numpy()[starts + windows.first]
     for split in np.unique(splits):
         name = None if survey.options.output_splits else survey.splits[split]
-        tally.highs["longest_run", name] = int(lengths[splits == split].max())
-    tally.highs["clock",] = (
+        tally.maxima["longest_run", name] = int(lengths[splits == split].max())
+    tally.facts["clock",] = (
         survey.clock.show(survey.clock.oldest),
         survey.clock.show(survey.clock.newest),
     )
     for name, moment in survey.boundaries.items():
-        tally.highs["boundary", name] = (survey.clock.show(moment), _fraction(windows, moment))
+        tally.facts["boundary", name] = (survey.clock.show(moment), _fraction(windows, moment))
     _count_steps(windows, context, tally)
     _draw(windows, tally)
 
@@ -57,8 +57,8 @@ def _count_steps(windows: Windows, context: Context, tally: Tally) -> None:
         usual += float(np.spacing(np.float32(max(abs(clock.oldest), abs(clock.newest)))))
     irregular = is_gap(tf.constant(earlier), tf.constant(later), usual).numpy()
     tally.add("irregular_steps", count=irregular.sum())
-    tally.lows["smallest_step",] = clock.show_step(context.smallest_step)
-    tally.highs["largest_step",] = clock.show_step((later - earlier).max(initial=0).item())
+    tally.minima["smallest_step",] = clock.show_step(context.smallest_step)
+    tally.maxima["largest_step",] = clock.show_step((later - earlier).max(initial=0).item())
 
 
 def _fraction(windows: Windows, times: Any) -> Any:
@@ -94,12 +94,12 @@ def figures(tally: Tally, rows_needed: int) -> dict[str, Any]:
     counted = ("sequences", "runs", "gaps", "short_runs", "padded_runs", "irregular_steps")
     return {
         **{name: tally.counts[name,] for name in counted},
-        "smallest_step": tally.lows.get(("smallest_step",)),
-        "largest_step": tally.highs.get(("largest_step",)),
+        "smallest_step": tally.minima.get(("smallest_step",)),
+        "largest_step": tally.maxima.get(("largest_step",)),
         "rows_needed": rows_needed,
-        "longest_run": max(tally.highs_under("longest_run").values(), default=0),
-        "boundaries": {name: at for name, (at, _) in tally.highs_under("boundary").items()},
-        "missing": tally.under("missing"),
+        "longest_run": max(tally.maxima_under("longest_run").values(), default=0),
+        "boundaries": {name: at for name, (at, _) in tally.facts_under("boundary").items()},
+        "missing": tally.counts_under("missing"),
     }
 
 
@@ -109,8 +109,8 @@ def timeline(tally: Tally) -> dict[str, Any]:
             "runs": [[a / _TIMELINE_CELLS, (b + 1) / _TIMELINE_CELLS] for a, b in drawn["runs"]],
             "gaps": [cell / _TIMELINE_CELLS for cell in drawn.get("gaps", ())],
         }
-        for name, drawn in tally.under("timeline").items()
+        for name, drawn in tally.counts_under("timeline").items()
     }
-    boundaries = {name: at for name, (_, at) in tally.highs_under("boundary").items()}
+    boundaries = {name: at for name, (_, at) in tally.facts_under("boundary").items()}
     title = f"Timeline of {len(rows)} of {tally.counts['sequences',]:,} sequences"
-    return charts.timeline(title, rows, boundaries, tally.highs.get(("clock",), ("", "")))
+    return charts.timeline(title, rows, boundaries, tally.facts.get(("clock",), ("", "")))

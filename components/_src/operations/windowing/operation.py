@@ -138,7 +138,7 @@ class Windowing(Operation[WindowOptions]):
 
     def why_empty(self, split: str, tally: Tally) -> str:
         o, found = self.options, self.figures(tally)
-        longest = tally.highs.get(("longest_run", None if o.output_splits else split), 0)
+        longest = tally.maxima.get(("longest_run", None if o.output_splits else split), 0)
         if longest < found["rows_needed"]:
             gaps = f" ({found['gaps']:,} steps exceed max_gap)" if found["gaps"] else ""
             return (
@@ -148,7 +148,7 @@ class Windowing(Operation[WindowOptions]):
         if found["missing"]:
             reasons.append(f"values are missing in {', '.join(map(repr, found['missing']))}")
         if o.split_at:
-            oldest, newest = tally.highs["clock",]
+            oldest, newest = tally.facts["clock",]
             starts = ", ".join(f"{name} at {at}" for name, at in found["boundaries"].items())
             reasons.append(f"the rows run from {oldest} to {newest}, and split_at starts {starts}")
         if o.split_by_sequence:

@@ -92,9 +92,9 @@ class Survey:
         oldest, newest = min(s.oldest for s in samples), max(s.newest for s in samples)
         survey = cls(
             options,
-            tally.layout,
-            list(tally.under("rows_in")),
-            Clock(name, tally.layout[name].kind, oldest, newest),
+            tally.input_layout,
+            list(tally.counts_under("rows_in")),
+            Clock(name, tally.input_layout[name].kind, oldest, newest),
             Cuts.of(samples, range_bytes),
             np.unique(np.concatenate([s.least_keys for s in samples]))[:DRAWN_SEQUENCES],
         )
