@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tfx_sequences._src.errors import DataError
-from tfx_sequences._src.options.window import SECONDS
+from tfx_sequences._src.options.times import SECONDS
 from tfx_sequences._src.records.columns import Table
 from tfx_sequences._src.records.hashing import hash_rows
 from tfx_sequences._src.records.times import format_times, parse_times

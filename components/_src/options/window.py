@@ -1,13 +1,9 @@
 """SequenceWindower's options."""
 
-import datetime
-import math
-import re
 from collections.abc import Iterable
-from fractions import Fraction
-from typing import Annotated, Any, Literal
+from typing import Literal
 
-from pydantic import PlainValidator, model_validator
+from pydantic import model_validator
 
 from tfx_sequences._src.errors import OptionError
 from tfx_sequences._src.options.base import (
@@ -19,49 +15,10 @@ from tfx_sequences._src.options.base import (
     Positive,
     SplitName,
 )
+from tfx_sequences._src.options.times import Boundary, Gap
 
 START, END, MASK = "window_start", "window_end", "window_mask"
 FUTURE = "future_"
-
-SECONDS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1, "ms": Fraction(1, 1000)}
-
-
-def nanoseconds(duration: Any) -> int | None:
-    """The length of a duration such as `"15m"`, or None if it is not one."""
-    match = re.fullmatch(r"(\d+(?:\.\d+)?)(ms|[smhdw])", str(duration))
-    return int(Fraction(match[1]) * Fraction(str(SECONDS[match[2]])) * 10**9) if match else None
-
-
-def number(value: Any) -> int | float | None:
-    """`value` as a finite number, or None if it is not one."""
-    for convert in (int, float):
-        try:
-            result = convert(str(value))
-        except ValueError:
-            continue
-        return result if math.isfinite(result) else None
-    return None
-
-
-def _gap(value: Any) -> Any:
-    size = nanoseconds(value) or number(value)
-    if size is None or size <= 0:
-        raise ValueError('should be a positive number, or a duration such as "90s", "1h" or "2d"')
-    return value if nanoseconds(value) else size
-
-
-def _boundary(value: Any) -> Any:
-    if isinstance(value, datetime.date):
-        return value.isoformat()
-    if not isinstance(value, str) and number(value) is not None:
-        return number(value)
-    if isinstance(value, str) and (
-        number(value) is not None
-        or re.match(r"\d{4}-\d\d-\d\d", value)
-        or (value.startswith("-") and nanoseconds(value[1:]))
-    ):
-        return value
-    raise ValueError('should be a number, an ISO 8601 time, or a distance such as "-14d"')
 
 
 class StrideOptions(Options):
@@ -78,7 +35,7 @@ class WindowOptions(StrideOptions, ComponentOptions):
     order_by: Names
     sequence_key: Names = ()
     align: Literal["start", "end"] = "start"
-    max_gap: Annotated[Any, PlainValidator(lambda v: v if v is None else _gap(v))] = None
+    max_gap: Gap = None
     max_windows: Positive | None = None
     features: Names | None = None
     static_features: Names = ()
@@ -92,7 +49,7 @@ class WindowOptions(StrideOptions, ComponentOptions):
     ties: Literal["error", "dedupe", "keep"] = "error"
     missing: Literal["keep", "ffill", "drop", "error"] = "keep"
     missing_targets: Literal["drop", "keep", "error"] = "drop"
-    split_at: dict[SplitName, Annotated[Any, PlainValidator(_boundary)]] | None = None
+    split_at: dict[SplitName, Boundary] | None = None
     split_by_sequence: dict[SplitName, Positive] | None = None
     max_window_values: Positive = 10_000_000
     max_output_bytes: Positive = 10**12

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from tfx_sequences._src.errors import check_limit
-from tfx_sequences._src.operations.windowing.order import SPLIT, TIME
-from tfx_sequences._src.operations.windowing.ranges import Break, find_breaks, overlap
+from tfx_sequences._src.operations.windowing.plan import WindowPlan
 from tfx_sequences._src.operations.windowing.series import missing_values
-from tfx_sequences._src.operations.windowing.survey import Survey
 from tfx_sequences._src.records.columns import Table
+from tfx_sequences._src.sequences.order import SPLIT, TIME
+from tfx_sequences._src.sequences.runs import Break, find_breaks, overlap
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,53 +39,53 @@ class Edges:
     output_bytes: int
 
     @classmethod
-    def of(cls, index: int, table: Table, breaks: np.ndarray, survey: Survey) -> "Edges":
+    def of(cls, index: int, table: Table, breaks: np.ndarray, plan: WindowPlan) -> "Edges":
         runs, keys = np.flatnonzero(breaks), np.flatnonzero(breaks == Break.KEY)
         lengths = np.diff(runs, append=table.rows)
         sequences = np.flatnonzero(breaks >= Break.SPLIT)
         splits = table[SPLIT].numpy()[sequences]
         steps = np.diff(table[TIME].numpy())[breaks[1:] < Break.SPLIT]
 
-        shape = survey.shape
+        shape = plan.shape
         windows = int((np.maximum(lengths - shape.shortest_run, -1) // shape.shift + 1).sum())
-        windows = min(windows, len(sequences) * (survey.options.max_windows or windows))
+        windows = min(windows, len(sequences) * (plan.options.max_windows or windows))
         return cls(
             index=index,
             rows=table.rows,
             head=table.take([0]),
-            tail=_needed_later(table, runs[-1], survey),
+            tail=_needed_later(table, runs[-1], plan),
             first_run=int(lengths[0]),
             last_run=int(lengths[-1]),
             one_key=len(keys) == 1,
             first_splits=splits[sequences < np.append(keys, table.rows)[1]].tolist(),
             last_splits=splits[sequences >= keys[-1]].tolist(),
             smallest_step=steps[steps > 0].min().item() if (steps > 0).any() else None,
-            output_bytes=windows * window_bytes(table, survey),
+            output_bytes=windows * window_bytes(table, plan),
         )
 
 
-def window_bytes(table: Table, survey: Survey) -> int:
+def window_bytes(table: Table, plan: WindowPlan) -> int:
     """Roughly what one window takes in memory."""
-    o = survey.options
-    repeated = o.length * table.select(survey.features).nbytes
+    o = plan.options
+    repeated = o.length * table.select(plan.features).nbytes
     repeated += o.horizon * table.select(o.targets).nbytes
-    return max((repeated + table.nbytes) // table.rows, 4 * survey.window_values, o.length) + 64
+    return max((repeated + table.nbytes) // table.rows, 4 * plan.window_values, o.length) + 64
 
 
-def _needed_later(table: Table, run_start: int, survey: Survey) -> Table:
+def _needed_later(table: Table, run_start: int, plan: WindowPlan) -> Table:
     """A run's last rows; before them, the rows that `missing="ffill"` would fill those from."""
-    start = max(run_start, table.rows - max(survey.shape.span - 1, 1))
+    start = max(run_start, table.rows - max(plan.shape.span - 1, 1))
     sources: set[int] = set()
-    if survey.options.missing == "ffill" and start > run_start:
-        for name in (*survey.features, *survey.statics):
-            known = ~missing_values(table[name], survey.layout[name])[run_start:start]
+    if plan.options.missing == "ffill" and start > run_start:
+        for name in (*plan.features, *plan.statics):
+            known = ~missing_values(table[name], plan.layout[name])[run_start:start]
             sources.update((start - 1 - known[::-1].argmax(axis=0))[known.any(axis=0)].tolist())
     return table.take([*sorted(sources), *range(start, table.rows)])
 
 
 @dataclasses.dataclass
-class Context:
-    """What a range is told.
+class Neighbors:
+    """What a range is told of the ranges before and after it.
 
     Attributes:
         first_break: what lies before its first row.
@@ -102,43 +102,43 @@ class Context:
     smallest_step: Any = None
 
 
-def link(all_edges: Sequence[Edges], survey: Survey) -> dict[int, Context]:
-    """Each range's context, by index."""
-    limit, size = survey.options.max_output_bytes, sum(e.output_bytes for e in all_edges)
+def link(all_edges: Sequence[Edges], plan: WindowPlan) -> dict[int, Neighbors]:
+    """Each range's neighbours, by index."""
+    limit, size = plan.options.max_output_bytes, sum(e.output_bytes for e in all_edges)
     check_limit("bytes of windows, roughly", size, "max_output_bytes", limit)
 
     ranges = sorted(all_edges, key=lambda edges: edges.index)
-    contexts = [Context()]
+    by_range = [Neighbors()]
     steps = [edges.smallest_step for edges in ranges]
     tail, run_rows, splits = ranges[0].tail, ranges[0].last_run, ranges[0].last_splits
     for edges in ranges[1:]:
         seam = Table.concat([tail.take([tail.rows - 1]), edges.head])
-        context = Context(int(find_breaks(seam, survey)[1]))
-        contexts.append(context)
-        if context.first_break < Break.SPLIT:
-            before, after = context.first_step = tuple(seam[TIME].values.to_pylist())
+        neighbors = Neighbors(int(find_breaks(seam, plan.sequences, plan.max_gap)[1]))
+        by_range.append(neighbors)
+        if neighbors.first_break < Break.SPLIT:
+            before, after = neighbors.first_step = tuple(seam[TIME].values.to_pylist())
             steps.append(after - before)
-        if context.first_break == Break.NONE:
-            context.earlier, context.rows_before = tail, run_rows
+        if neighbors.first_break == Break.NONE:
+            neighbors.earlier, neighbors.rows_before = tail, run_rows
 
-        if context.earlier and edges.last_run == edges.rows:
-            tail = _needed_later(Table.concat([tail, edges.tail]), 0, survey)
+        if neighbors.earlier and edges.last_run == edges.rows:
+            tail = _needed_later(Table.concat([tail, edges.tail]), 0, plan)
             run_rows += edges.rows
         else:
             tail, run_rows = edges.tail, edges.last_run
 
-        if context.first_break == Break.KEY:
+        if neighbors.first_break == Break.KEY:
             splits = []
         for split in edges.first_splits:
             if split in splits and split != splits[-1]:
-                raise overlap(edges.head, 0, [split, splits[-1]], survey)
+                raise overlap(edges.head, 0, [split, splits[-1]], plan.sequences)
             splits = [*splits, split]
         splits = splits if edges.one_key else edges.last_splits
 
     for i in reversed(range(1, len(ranges))):
-        if contexts[i].first_break == Break.NONE:
+        if by_range[i].first_break == Break.NONE:
             through = ranges[i].first_run == ranges[i].rows
-            contexts[i - 1].rows_after = ranges[i].first_run + through * contexts[i].rows_after
-    for context in contexts:
-        context.smallest_step = min(filter(None, steps), default=None)
-    return {edges.index: context for edges, context in zip(ranges, contexts, strict=True)}
+            by_range[i - 1].rows_after = ranges[i].first_run + through * by_range[i].rows_after
+    for neighbors in by_range:
+        neighbors.smallest_step = min(filter(None, steps), default=None)
+    return {edges.index: neighbors for edges, neighbors in zip(ranges, by_range, strict=True)}

@@ -6,19 +6,19 @@ import numpy as np
 import tensorflow as tf
 
 from tfx_sequences._src.engine.tally import Tally
-from tfx_sequences._src.operations.windowing.edges import Context
-from tfx_sequences._src.operations.windowing.order import KEY, SPLIT, TIME, describe
-from tfx_sequences._src.operations.windowing.ranges import Break
+from tfx_sequences._src.operations.windowing.edges import Neighbors
 from tfx_sequences._src.operations.windowing.windows import Windows
 from tfx_sequences._src.ops.window import is_gap
 from tfx_sequences._src.report import charts
+from tfx_sequences._src.sequences.order import KEY, SPLIT, TIME, describe
+from tfx_sequences._src.sequences.runs import Break
 
 _TIMELINE_CELLS = 200
 
 
-def count_runs(windows: Windows, context: Context, tally: Tally) -> None:
+def count_runs(windows: Windows, neighbors: Neighbors, tally: Tally) -> None:
     """A run is counted by the range that holds its first row."""
-    survey, shape, breaks = windows.survey, windows.shape, windows.breaks
+    plan, shape, breaks = windows.plan, windows.shape, windows.breaks
     starts = np.flatnonzero(breaks)
     lengths = windows.run_length[starts]
     short = lengths < shape.shortest_run
@@ -33,43 +33,43 @@ def count_runs(windows: Windows, context: Context, tally: Tally) -> None:
 
     splits = windows.table[SPLIT].numpy()[starts + windows.first]
     for split in np.unique(splits):
-        name = None if survey.options.output_splits else survey.splits[split]
+        name = None if plan.options.output_splits else plan.sequences.splits[split]
         tally.maxima["longest_run", name] = int(lengths[splits == split].max())
     tally.facts["clock",] = (
-        survey.clock.show(survey.clock.oldest),
-        survey.clock.show(survey.clock.newest),
+        plan.clock.show(plan.clock.oldest),
+        plan.clock.show(plan.clock.newest),
     )
-    for name, moment in survey.boundaries.items():
-        tally.facts["boundary", name] = (survey.clock.show(moment), _fraction(windows, moment))
-    _count_steps(windows, context, tally)
+    for name, moment in plan.boundaries.items():
+        tally.facts["boundary", name] = (plan.clock.show(moment), _fraction(windows, moment))
+    _count_steps(windows, neighbors, tally)
     _draw(windows, tally)
 
 
-def _count_steps(windows: Windows, context: Context, tally: Tally) -> None:
-    if context.smallest_step is None:
+def _count_steps(windows: Windows, neighbors: Neighbors, tally: Tally) -> None:
+    if neighbors.smallest_step is None:
         return
-    clock, times = windows.survey.clock, windows.table[TIME].numpy()[windows.first :]
-    earlier = np.append(context.first_step[0] if context.first_step else times[0], times[:-1])
+    clock, times = windows.plan.clock, windows.table[TIME].numpy()[windows.first :]
+    earlier = np.append(neighbors.first_step[0] if neighbors.first_step else times[0], times[:-1])
     within = windows.breaks < Break.SPLIT
     earlier, later = earlier[within], times[within]
-    usual = context.smallest_step
+    usual = neighbors.smallest_step
     if clock.kind == "float":  # The smallest step is the one that rounding has shrunk most.
         usual += float(np.spacing(np.float32(max(abs(clock.oldest), abs(clock.newest)))))
     irregular = is_gap(tf.constant(earlier), tf.constant(later), usual).numpy()
     tally.add("irregular_steps", count=irregular.sum())
-    tally.minima["smallest_step",] = clock.show_step(context.smallest_step)
+    tally.minima["smallest_step",] = clock.show_step(neighbors.smallest_step)
     tally.maxima["largest_step",] = clock.show_step((later - earlier).max(initial=0).item())
 
 
 def _fraction(windows: Windows, times: Any) -> Any:
-    clock = windows.survey.clock
+    clock = windows.plan.clock
     return (times - float(clock.oldest)) / (float(clock.newest - clock.oldest) or 1)
 
 
 def _draw(windows: Windows, tally: Tally) -> None:
     table, first = windows.table, windows.first
     keys, times = table[KEY].numpy()[first:], table[TIME].numpy()[first:]
-    for key in windows.survey.drawn:
+    for key in windows.plan.sequences.drawn:
         start, stop = np.searchsorted(keys, key), np.searchsorted(keys, key, side="right")
         if start == stop:
             continue

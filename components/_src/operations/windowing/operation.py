@@ -9,19 +9,36 @@ from tfx_sequences._src.engine.operation import Operation
 from tfx_sequences._src.engine.stages import Barrier, Each, Shuffle, Stage
 from tfx_sequences._src.engine.tally import Tally
 from tfx_sequences._src.operations.windowing import figures
-from tfx_sequences._src.operations.windowing.edges import Context, Edges, link, window_bytes
-from tfx_sequences._src.operations.windowing.order import SPLIT, with_order_columns
-from tfx_sequences._src.operations.windowing.ranges import (
-    Break,
-    check_overlap,
-    find_breaks,
-    sort_range,
-)
-from tfx_sequences._src.operations.windowing.survey import Sample, Survey, shape_of
+from tfx_sequences._src.operations.windowing.edges import Edges, Neighbors, link, window_bytes
+from tfx_sequences._src.operations.windowing.plan import WindowPlan, shape_of
 from tfx_sequences._src.operations.windowing.windows import Windows
 from tfx_sequences._src.options.window import WindowOptions
 from tfx_sequences._src.records.block import Block, table_of
-from tfx_sequences._src.records.columns import Column, Table, grouped
+from tfx_sequences._src.records.columns import Table, grouped
+from tfx_sequences._src.sequences.order import Ordering
+from tfx_sequences._src.sequences.overview import Sample, Sequences
+from tfx_sequences._src.sequences.ranges import Cuts, sort_range
+from tfx_sequences._src.sequences.runs import (
+    Break,
+    check_overlap,
+    find_breaks,
+)
+
+
+class _Piece(NamedTuple):
+    """Rows of one block on their way to one range."""
+
+    table: Table
+    plan: WindowPlan
+
+
+class _WindowCount(NamedTuple):
+    """A range's windows of its first sequence, and how that sequence lies."""
+
+    number: int
+    in_first_sequence: int
+    began_earlier: bool
+    fills_range: bool
 
 
 class _Range(NamedTuple):
@@ -30,12 +47,12 @@ class _Range(NamedTuple):
     number: int
     table: Table
     breaks: np.ndarray
-    survey: Survey
-    context: Context = Context()
+    plan: WindowPlan
+    neighbors: Neighbors = Neighbors()
     later_windows: int = 0
 
     def windows(self) -> Windows:
-        return Windows(self.table, self.breaks, self.context, self.survey)
+        return Windows(self.table, self.breaks, self.neighbors, self.plan)
 
 
 class Windowing(Operation[WindowOptions]):
@@ -43,7 +60,7 @@ class Windowing(Operation[WindowOptions]):
         newest: list[Stage] = [Each(self._count), Barrier(self._count_later), Each(self._limit)]
         return [
             Each(self._sample),
-            Barrier(self._survey),
+            Barrier(self._plan),
             Each(self._scatter),
             Shuffle(),
             Each(self._sort),
@@ -53,55 +70,63 @@ class Windowing(Operation[WindowOptions]):
             Each(self._emit),
         ]
 
-    def _sample(self, block: Block) -> Iterator[Any]:
-        o, table = self.options, table_of(block)
-        table = with_order_columns(table, o)
+    @property
+    def _ordering(self) -> Ordering:
+        return Ordering(self.options.sequence_key, self.options.order_by, self.options.ties)
+
+    def _sample(self, block: Block) -> Iterator[tuple[Block, Sample]]:
+        o, table = self.options, self._ordering.with_order_columns(table_of(block))
         if o.features is not None:
             used = {*o.sequence_key, *o.order_by, *o.features, *o.statics, *o.targets, o.label}
             table = table.select([n for n in table.columns if n in used or n not in table.features])
-        yield (block.split, table), Sample.of(table, self.sizes.group)
+        yield Block(block.split, table), Sample.of(table, self.sizes.group)
 
-    def _survey(self, tally: Tally, samples: list[Sample]) -> Survey:
-        return Survey.of(self.options, tally, samples, self.sizes.group)
+    def _plan(self, tally: Tally, samples: list[Sample]) -> tuple[Cuts, WindowPlan]:
+        sequences = Sequences.of(self._ordering, tally, samples)
+        plan = WindowPlan(self.options, tally.input_layout, sequences)
+        return Cuts.of(samples, self.sizes.group), plan
 
-    def _scatter(self, element: tuple[tuple[str, Table], Survey]) -> Iterator[Any]:
-        (split, table), survey = element
-        code = 0 if self.options.output_splits else survey.splits.index(split)
-        table = table.with_columns({SPLIT: Column.of(np.full(table.rows, code, np.int16))})
-        for number, rows in grouped(survey.cuts.range_of(table)):
-            yield number, (table.take(rows), survey.without_cuts())
+    def _scatter(
+        self, element: tuple[Block, tuple[Cuts, WindowPlan]]
+    ) -> Iterator[tuple[int, _Piece]]:
+        block, (cuts, plan) = element
+        pooled = self.options.output_splits is not None
+        split = 0 if pooled else plan.sequences.splits.index(block.split)
+        for number, table in cuts.pieces(table_of(block), split):
+            yield number, _Piece(table, plan)
 
-    def _sort(self, group: tuple[Any, list[tuple[Table, Survey]]]) -> Iterator[Any]:
-        number, pieces, survey = int(group[0]), [piece for piece, _ in group[1]], group[1][0][1]
-        table = sort_range(pieces, survey)
-        duplicates = sum(piece.rows for piece in pieces) - table.rows
+    def _sort(self, group: tuple[str, list[_Piece]]) -> Iterator[Any]:
+        key, pieces = group
+        number, plan = int(key), pieces[0].plan
+        table = sort_range([piece.table for piece in pieces], plan.sequences)
+        duplicates = sum(piece.table.rows for piece in pieces) - table.rows
         yield Tally().add("dropped", "duplicate_rows", count=duplicates)
         yield Tally().add("rows_handled", count=duplicates)
-        breaks = find_breaks(table, survey)
-        check_overlap(table, breaks, survey)
-        yield (
-            _Range(number, table, breaks, survey),
-            (Edges.of(number, table, breaks, survey), survey),
-        )
+        breaks = find_breaks(table, plan.sequences, plan.max_gap)
+        check_overlap(table, breaks, plan.sequences)
+        yield _Range(number, table, breaks, plan), (Edges.of(number, table, breaks, plan), plan)
 
-    def _link(self, tally: Tally, summaries: list[tuple[Edges, Survey]]) -> dict[int, Context]:
+    def _link(
+        self, tally: Tally, summaries: list[tuple[Edges, WindowPlan]]
+    ) -> dict[int, Neighbors]:
         return link([edges for edges, _ in summaries], summaries[0][1])
 
-    def _attach(self, element: tuple[_Range, dict[int, Context]]) -> Iterator[_Range]:
-        rows, contexts = element
-        yield rows._replace(context=contexts[rows.number])
+    def _attach(self, element: tuple[_Range, dict[int, Neighbors]]) -> Iterator[_Range]:
+        rows, by_range = element
+        yield rows._replace(neighbors=by_range[rows.number])
 
     def _count(self, rows: _Range) -> Iterator[Any]:
         windows = rows.windows()
         in_first = int((windows.sequence_of(windows.choose(Tally())[0]) == 0).sum())
         starts = windows.breaks >= Break.SPLIT
-        yield rows, (rows.number, in_first, not starts[0], not starts[1:].any())
+        yield rows, _WindowCount(rows.number, in_first, not starts[0], not starts[1:].any())
 
-    def _count_later(self, tally: Tally, counts: list[tuple[int, int, bool, bool]]) -> Any:
+    def _count_later(self, tally: Tally, counts: list[_WindowCount]) -> dict[int, int]:
         later, following = {}, 0
-        for number, in_first, goes_on, one_sequence in sorted(counts, reverse=True):
-            later[number] = following
-            following = goes_on * (in_first + one_sequence * following)
+        for count in sorted(counts, reverse=True):
+            later[count.number] = following
+            from_here = count.in_first_sequence + (following if count.fills_range else 0)
+            following = from_here if count.began_earlier else 0
         return later
 
     def _limit(self, element: tuple[_Range, dict[int, int]]) -> Iterator[_Range]:
@@ -110,7 +135,7 @@ class Windowing(Operation[WindowOptions]):
 
     def _emit(self, rows: _Range) -> Iterator[Block | Tally]:
         windows, tally = rows.windows(), Tally().add("rows_handled", count=rows.table.rows)
-        figures.count_runs(windows, rows.context, tally)
+        figures.count_runs(windows, rows.neighbors, tally)
         ends, splits = windows.choose(tally)
         if self.options.max_windows:
             sequence = windows.sequence_of(ends)
@@ -121,8 +146,8 @@ class Windowing(Operation[WindowOptions]):
             ends, splits = ends[keep], splits[keep]
         yield tally
 
-        names = self.output_splits(rows.survey.splits)
-        step = max(1, self.sizes.shard // window_bytes(rows.table, rows.survey))
+        names = self.output_splits(rows.plan.sequences.splits)
+        step = max(1, self.sizes.shard // window_bytes(rows.table, rows.plan))
         for split, places in grouped(splits):
             for part in np.array_split(places, -(-len(places) // step)):
                 yield Block(names[split], windows.assemble(ends[part]))

@@ -8,20 +8,15 @@ import tensorflow as tf
 
 from tfx_sequences._src.engine.tally import Tally
 from tfx_sequences._src.errors import DataError
-from tfx_sequences._src.operations.windowing.edges import Context
-from tfx_sequences._src.operations.windowing.order import (
-    SPLIT,
-    TIME,
-    describe,
-    sequence_name,
-    split_by_key,
-)
-from tfx_sequences._src.operations.windowing.ranges import Break
+from tfx_sequences._src.operations.windowing.edges import Neighbors
+from tfx_sequences._src.operations.windowing.plan import WindowPlan
 from tfx_sequences._src.operations.windowing.series import Series
-from tfx_sequences._src.operations.windowing.survey import Survey
 from tfx_sequences._src.ops.window import positions_in_runs, reduce_label
 from tfx_sequences._src.options.window import END, FUTURE, MASK, START
 from tfx_sequences._src.records.columns import Column, Table
+from tfx_sequences._src.sequences.key_splits import split_by_key
+from tfx_sequences._src.sequences.order import SPLIT, TIME, describe
+from tfx_sequences._src.sequences.runs import Break
 
 _ROW_NUMBERS_AT_ONCE = 1 << 22
 
@@ -34,16 +29,18 @@ class Windows:
         first: the first of its own rows. `breaks`, `position` and `run_length` start there.
     """
 
-    def __init__(self, table: Table, breaks: np.ndarray, context: Context, survey: Survey) -> None:
-        self.survey, self.options, self.shape = survey, survey.options, survey.shape
-        self.table = Table.concat([context.earlier, table]) if context.earlier else table
+    def __init__(
+        self, table: Table, breaks: np.ndarray, neighbors: Neighbors, plan: WindowPlan
+    ) -> None:
+        self.plan, self.options, self.shape = plan, plan.options, plan.shape
+        self.table = Table.concat([neighbors.earlier, table]) if neighbors.earlier else table
         self.first = self.table.rows - table.rows
-        self.breaks = np.append(np.int8(context.first_break), breaks[1:])
+        self.breaks = np.append(np.int8(neighbors.first_break), breaks[1:])
 
         starts_run = self.breaks != Break.NONE
         ends_run = np.append(starts_run[1:], False)
         before, after = (
-            tf.constant(n, tf.int64) for n in (context.rows_before, context.rows_after)
+            tf.constant(n, tf.int64) for n in (neighbors.rows_before, neighbors.rows_after)
         )
         self.position = positions_in_runs(starts_run, before).numpy()
         remaining = positions_in_runs(ends_run[::-1], after).numpy()[::-1]
@@ -72,9 +69,9 @@ class Windows:
         o, table, last = self.options, self.table, ends - self.shape.ahead
         rows, real = self._history_rows(ends)
         columns = dict(table.select([*o.sequence_key, *o.statics]).take(last).columns)
-        for name in self.survey.statics:
+        for name in self.plan.statics:
             columns[name] = self._history[name].gather(last[:, None])
-        for name in self.survey.features:
+        for name in self.plan.features:
             columns[name] = self._history[name].gather(rows)
         for name in o.targets:
             columns[FUTURE + name] = self._answers[name].gather(self._future_rows(ends))
@@ -89,7 +86,7 @@ class Windows:
     @functools.cached_property
     def _history(self) -> dict[str, Series]:
         policy = self.options.missing
-        names = (*self.survey.features, *self.survey.statics)
+        names = (*self.plan.features, *self.plan.statics)
         history = {name: self._series(name, policy in ("keep", "ffill")) for name in names}
         if policy == "ffill":
             for series in history.values():
@@ -99,11 +96,11 @@ class Windows:
     @functools.cached_property
     def _answers(self) -> dict[str, Series]:
         keeps = self.options.missing_targets == "keep"
-        return {name: self._series(name, keeps) for name in self.survey.answers}
+        return {name: self._series(name, keeps) for name in self.plan.answers}
 
     def _series(self, name: str, keeps_missing: bool) -> Series:
-        as_float = self.survey.as_float(name, keeps_missing)
-        return Series(self.table[name], self.survey.layout[name], as_float)
+        as_float = self.plan.as_float(name, keeps_missing)
+        return Series(self.table[name], self.plan.layout[name], as_float)
 
     def _history_rows(self, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Row numbers, and which are real. Padding has the number of a series' blank row."""
@@ -133,9 +130,9 @@ class Windows:
         return Column.of(label, len(rows))
 
     def _label_can_be_nan(self, name: str) -> bool:
-        feature = self.survey.layout[name]
+        feature = self.plan.layout[name]
         if feature.kind == "int" or self.options.label_reduce == "any":
-            return feature.has_nan or self.survey.layout.may_be_missing(name)
+            return feature.has_nan or self.plan.layout.may_be_missing(name)
         return True
 
     def _splits(self, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -152,7 +149,7 @@ class Windows:
         if o.label and not o.horizon and o.label_reduce != "last":
             reach = np.minimum(ends - self._run_start[ends], self.shape.span - 1)
             first_answer = ends - reach // o.dilation * o.dilation
-        times, boundaries = self.table[TIME].numpy(), self.survey.boundaries
+        times, boundaries = self.table[TIME].numpy(), self.plan.boundaries
         period = np.searchsorted(np.array(list(boundaries.values())), times, side="right")
         index = np.array([0, *(1 + list(o.split_at).index(name) for name in boundaries)])
         return index[period[ends]], period[first_answer] == period[ends]
@@ -191,11 +188,12 @@ class Windows:
         if gappy:
             rows = self._history_rows(ends)[0]
             for name, series in gappy.items():
-                yield name, series, rows if name in self.survey.features else rows[:, -1:]
+                yield name, series, rows if name in self.plan.features else rows[:, -1:]
 
     def _missing_error(self, option: str, name: str, row: int) -> DataError:
+        sequence = self.plan.sequences.ordering.sequence_name(self.table, row)
         return DataError(
-            f"{sequence_name(self.table, row, self.options)} has no value for {name!r} at "
+            f"{sequence} has no value for {name!r} at "
             f"{describe(self.table, row, self.options.order_by)}. "
             f'Pass {option}="drop" or {option}="keep" to go on.'
         )

@@ -2,108 +2,30 @@
 
 import dataclasses
 import functools
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-
-from tfx_sequences._src.engine.tally import Tally
 from tfx_sequences._src.errors import DataError, check_limit
-from tfx_sequences._src.operations.windowing.order import KEY, TIME, Clock
 from tfx_sequences._src.ops.window import WindowShape
 from tfx_sequences._src.options.window import WindowOptions
-from tfx_sequences._src.records.columns import Table
-from tfx_sequences._src.records.hashing import uniform
 from tfx_sequences._src.records.layout import Layout
-
-DRAWN_SEQUENCES = 20
-_SAMPLES_PER_RANGE = 64
-
-
-class Sample(NamedTuple):
-    """A few rows of a block, each standing for `weight` bytes, and the block's extremes."""
-
-    keys: np.ndarray
-    times: np.ndarray
-    weight: np.ndarray
-    least_keys: np.ndarray
-    oldest: Any
-    newest: Any
-
-    @classmethod
-    def of(cls, table: Table, range_bytes: int) -> "Sample":
-        keys, times = table[KEY].numpy(), table[TIME].numpy()
-        row_bytes = table.nbytes / table.rows
-        chance = min(1.0, _SAMPLES_PER_RANGE * row_bytes / range_bytes)
-        chosen = uniform(keys, times.view(np.int64)) < chance
-        return cls(
-            keys[chosen],
-            times[chosen],
-            np.full(chosen.sum(), row_bytes / chance),
-            np.sort(table[KEY].values.unique().to_numpy())[:DRAWN_SEQUENCES].copy(),
-            times.min().item(),
-            times.max().item(),
-        )
-
-
-class Cuts(NamedTuple):
-    """The key and time at which each range but the first begins."""
-
-    keys: np.ndarray
-    times: np.ndarray
-
-    @classmethod
-    def of(cls, samples: list[Sample], range_bytes: int) -> "Cuts":
-        keys, times, weight = (np.concatenate([s[part] for s in samples]) for part in range(3))
-        order = np.lexsort((times, keys))
-        starts = order[np.flatnonzero(np.diff(np.cumsum(weight[order]) // range_bytes)) + 1]
-        return cls(keys[starts], times[starts])
-
-    def range_of(self, table: Table) -> np.ndarray:
-        keys, times = table[KEY].numpy(), table[TIME].numpy()
-        index = np.searchsorted(self.keys, keys)
-        cut = np.flatnonzero(index < np.searchsorted(self.keys, keys, side="right"))
-        for key in np.unique(keys[cut]):
-            rows = cut[keys[cut] == key]
-            index[rows] += np.searchsorted(self.times[self.keys == key], times[rows], side="right")
-        return index
+from tfx_sequences._src.sequences.clock import Clock
+from tfx_sequences._src.sequences.overview import Sequences
 
 
 @dataclasses.dataclass(frozen=True)
-class Survey:
-    """The options, as they apply to this data.
-
-    Attributes:
-        splits: the input's splits, which the `SPLIT` column indexes.
-        drawn: the key hashes of the sequences that the report draws.
-    """
+class WindowPlan:
+    """The options as they apply to this data. Making one checks that they fit it."""
 
     options: WindowOptions
     layout: Layout
-    splits: list[str]
-    clock: Clock
-    cuts: Cuts
-    drawn: np.ndarray
+    sequences: Sequences
 
-    @classmethod
-    def of(
-        cls, options: WindowOptions, tally: Tally, samples: list[Sample], range_bytes: int
-    ) -> "Survey":
-        name = options.order_by[0]
-        oldest, newest = min(s.oldest for s in samples), max(s.newest for s in samples)
-        survey = cls(
-            options,
-            tally.input_layout,
-            list(tally.counts_under("rows_in")),
-            Clock(name, tally.input_layout[name].kind, oldest, newest),
-            Cuts.of(samples, range_bytes),
-            np.unique(np.concatenate([s.least_keys for s in samples]))[:DRAWN_SEQUENCES],
-        )
-        survey._check()
-        return survey
+    def __post_init__(self) -> None:
+        self._check()
 
-    def without_cuts(self) -> "Survey":
-        """A copy that is small enough to travel with every piece of a block."""
-        return dataclasses.replace(self, cuts=Cuts(self.cuts.keys[:0], self.cuts.times[:0]))
+    @property
+    def clock(self) -> Clock:
+        return self.sequences.clock
 
     @functools.cached_property
     def shape(self) -> WindowShape:

@@ -1,0 +1,111 @@
+"""Sequence keys and order values, as columns that sort and subtract."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tfx_sequences._src.errors import DataError, prefixed, quoted, unknown
+from tfx_sequences._src.records.classes import single_values
+from tfx_sequences._src.records.columns import HIDDEN, Column, Table
+from tfx_sequences._src.records.hashing import hash_rows
+from tfx_sequences._src.records.times import ISO_8601, parse_times
+
+KEY = HIDDEN + "key"  # A hash of the sequence's key.
+TIME = HIDDEN + "time"  # The first order value as a number: nanoseconds, if it is text.
+SPLIT = HIDDEN + "split"  # The index of the input's split.
+VALUES = HIDDEN + "values"  # A hash of the whole row, which tells ties apart.
+_TIE_BREAKER = HIDDEN + "then/"
+
+
+@dataclasses.dataclass(frozen=True)
+class Ordering:
+    """Which features say where a row belongs, and what becomes of two rows in one place."""
+
+    sequence_key: tuple[str, ...]
+    order_by: tuple[str, ...]
+    ties: Literal["error", "dedupe", "keep"]
+
+    def with_order_columns(self, table: Table) -> Table:
+        """Adds a hash of the key, the first order value as a number, and the tie-breakers."""
+        self._require_places(table)
+        added = {KEY: Column.of(hash_rows(table.select(self.sequence_key)))}
+        for place, name in enumerate(self.order_by):
+            column = table[name]
+            with prefixed(f"order_by {name!r}"):
+                if column.kind == "float":
+                    _check_precision(column.numpy())
+                if place == 0:
+                    added[TIME] = Column.of(_as_numbers(column))
+                else:
+                    added.update(_tie_breakers(f"{_TIE_BREAKER}{place:04d}", column))
+        if self.ties != "error":
+            added[VALUES] = Column.of(hash_rows(table))
+        return table.with_columns(added)
+
+    def sequence_name(self, table: Table, row: int) -> str:
+        """A row's sequence, for messages."""
+        key = describe(table, row, self.sequence_key)
+        return f"sequence {key}" if key else "the sequence"
+
+    def _require_places(self, table: Table) -> None:
+        names = (*self.sequence_key, *self.order_by)
+        for name in names:
+            if name not in table.columns:
+                raise DataError(unknown("feature", name, table.features))
+            _, missing = single_values(name, table[name])
+            if missing.any():
+                where = describe(table, int(missing.argmax()), [n for n in names if n != name])
+                row = f"a row with {where}" if where else "a row"
+                raise DataError(
+                    f"{row} has no value for {name!r}, so it has no place in a sequence. "
+                    "Fill it in, or drop such rows with FilterMapper."
+                )
+
+
+def differs_from_previous(table: Table, names: Sequence[str]) -> np.ndarray:
+    """Which rows differ from the row before in any of these columns. The first does."""
+    changed = np.zeros(table.rows, bool)
+    changed[0] = True
+    for name in names:
+        values = table[name].values
+        changed[1:] |= pc.not_equal(values[1:], values[:-1]).to_numpy(zero_copy_only=False)
+    return changed
+
+
+def order_columns(table: Table) -> list[str]:
+    return [TIME, *sorted(name for name in table.columns if name.startswith(_TIE_BREAKER))]
+
+
+def _check_precision(values: np.ndarray) -> None:
+    if len(large := values[np.abs(values) >= 2**24]):
+        raise DataError(
+            f"the float {large[0]:.0f} is too large for float32 to tell neighbouring times apart. "
+            "Store the time as int64 or as ISO 8601 text."
+        )
+
+
+def _as_numbers(column: Column) -> np.ndarray:
+    if column.kind == "text":
+        return parse_times(column.values)
+    return column.numpy().astype(np.float64 if column.kind == "float" else np.int64, copy=False)
+
+
+def _tie_breakers(name: str, column: Column) -> dict[str, Column]:
+    """Text that is a time compares as one; other text, such as an event's id, as bytes."""
+    if column.kind != "text":
+        return {name: column}
+    is_time = pc.match_substring_regex(column.values, ISO_8601)
+    times = np.zeros(column.rows, np.int64)
+    times[is_time.to_numpy(zero_copy_only=False)] = parse_times(column.values.filter(is_time))
+    rest = pc.if_else(is_time, pa.scalar(b"", column.values.type), column.values)
+    return {f"{name}/0": Column.of(rest), f"{name}/1": Column.of(times)}
+
+
+def describe(table: Table, row: int, names: Sequence[str]) -> str:
+    """Some values of a row, as in `origin='EWR'`."""
+    values = table.select(names).take([row]).to_dicts()[0]
+    return ", ".join(f"{name}={quoted(value[0])}" for name, value in values.items() if value)

@@ -1,0 +1,68 @@
+"""What is learnt of all sequences together, from a sample of each block."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfx_sequences._src.engine.tally import Tally
+from tfx_sequences._src.records.columns import Table
+from tfx_sequences._src.records.hashing import uniform
+from tfx_sequences._src.sequences.clock import Clock
+from tfx_sequences._src.sequences.order import KEY, TIME, Ordering
+
+_DRAWN_SEQUENCES = 20
+_SAMPLES_PER_RANGE = 64
+
+
+class Sample(NamedTuple):
+    """A few rows of a block, each standing for `weight` bytes, and the block's extremes."""
+
+    keys: np.ndarray
+    times: np.ndarray
+    weight: np.ndarray
+    least_keys: np.ndarray
+    oldest: Any
+    newest: Any
+
+    @classmethod
+    def of(cls, table: Table, range_bytes: int) -> "Sample":
+        keys, times = table[KEY].numpy(), table[TIME].numpy()
+        row_bytes = table.nbytes / table.rows
+        chance = min(1.0, _SAMPLES_PER_RANGE * row_bytes / range_bytes)
+        chosen = uniform(keys, times.view(np.int64)) < chance
+        return cls(
+            keys[chosen],
+            times[chosen],
+            np.full(chosen.sum(), row_bytes / chance),
+            np.sort(table[KEY].values.unique().to_numpy())[:_DRAWN_SEQUENCES].copy(),
+            times.min().item(),
+            times.max().item(),
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Sequences:
+    """All sequences of a data set, described briefly enough to travel with every piece of it.
+
+    Attributes:
+        splits: the input's splits, which the `SPLIT` column indexes.
+        drawn: the key hashes of the sequences that a report draws.
+    """
+
+    ordering: Ordering
+    splits: list[str]
+    clock: Clock
+    drawn: np.ndarray
+
+    @classmethod
+    def of(cls, ordering: Ordering, tally: Tally, samples: Sequence[Sample]) -> "Sequences":
+        time = ordering.order_by[0]
+        oldest, newest = min(s.oldest for s in samples), max(s.newest for s in samples)
+        return cls(
+            ordering,
+            list(tally.counts_under("rows_in")),
+            Clock(time, tally.input_layout[time].kind, oldest, newest),
+            np.unique(np.concatenate([s.least_keys for s in samples]))[:_DRAWN_SEQUENCES],
+        )

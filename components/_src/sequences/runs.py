@@ -1,0 +1,55 @@
+"""Where runs and sequences begin, among sorted rows."""
+
+import enum
+from collections.abc import Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.ops.window import is_gap
+from tfx_sequences._src.records.columns import Table
+from tfx_sequences._src.sequences.order import KEY, SPLIT, TIME, differs_from_previous
+from tfx_sequences._src.sequences.overview import Sequences
+
+
+class Break(enum.IntEnum):
+    """What lies between a row and the one before it. Each kind also ends a run."""
+
+    NONE = 0
+    GAP = 1
+    SPLIT = 2  # The same key in another of the input's splits, which is a sequence of its own.
+    KEY = 3
+
+
+def find_breaks(table: Table, sequences: Sequences, max_gap: float | None) -> np.ndarray:
+    """The `Break` before each sorted row. The first row's is `KEY`."""
+    breaks = np.zeros(table.rows, np.int8)
+    if max_gap is not None:
+        times = tf.constant(table[TIME].numpy())
+        breaks[1:] = is_gap(times[:-1], times[1:], max_gap).numpy()
+    breaks[differs_from_previous(table, [SPLIT])] = Break.SPLIT
+    breaks[differs_from_previous(table, [KEY, *sequences.ordering.sequence_key])] = Break.KEY
+    return breaks
+
+
+def check_overlap(table: Table, breaks: np.ndarray, sequences: Sequences) -> None:
+    """Refuses a key whose rows return to a split that they have left."""
+    starts = np.flatnonzero(breaks >= Break.SPLIT)
+    splits = table[SPLIT].numpy()[starts]
+    visits = np.cumsum(breaks[starts] == Break.KEY) * len(sequences.splits) + splits
+    again = np.ones(len(starts), bool)
+    again[np.unique(visits, return_index=True)[1]] = False
+    if again.any():
+        i = int(again.argmax())
+        raise overlap(table, starts[i], splits[[i - 1, i]], sequences)
+
+
+def overlap(table: Table, row: int, splits: Sequence[int], sequences: Sequences) -> DataError:
+    first, second = sorted(sequences.splits[split] for split in splits)
+    return DataError(
+        f"{sequences.ordering.sequence_name(table, row)} has rows in both {first!r} and {second!r} "
+        "whose times overlap. The input was split row by row, as ExampleGen does by default, so "
+        "windows would skip rows and leak between splits. Pass split_at or split_by_sequence to "
+        "split anew, or set partition_feature_name in ExampleGen's split_config."
+    )
