@@ -4,7 +4,7 @@ BIN := $(abspath $(VENV))/bin
 
 export NO_GCE_CHECK := true
 
-.PHONY: env run test test-extended lint bench lock
+.PHONY: env run test test-extended lint docs bench lock
 
 env: $(VENV)/installed$(TFX_LINE)
 
@@ -28,6 +28,9 @@ lint: env
 	@rm -rf .cache/typed && mkdir -p .cache/typed && cp -R components .cache/typed/tfx_sequences
 	@cp -R pipeline kubeflow .cache/typed/tfx_sequences/
 	"$(BIN)/mypy" .cache/typed/tfx_sequences
+
+docs: env
+	"$(BIN)/python" scripts/copy_meanings.py
 
 bench: env
 	@bash scripts/bench.sh "$(VENV)" $(ARGS)

@@ -7,6 +7,10 @@ from tfx_sequences._src.errors import DataError, Error, OptionError
 from tfx_sequences._version import __version__
 
 if TYPE_CHECKING:
+    from tfx_sequences import beam as beam
+    from tfx_sequences import data as data
+    from tfx_sequences import layers as layers
+    from tfx_sequences import ops as ops
     from tfx_sequences._src.tfx.report_artifact import Report
     from tfx_sequences.batch_normalizer import BatchNormalizer
     from tfx_sequences.filter_mapper import FilterMapper
@@ -38,12 +42,16 @@ _MODULES = {
 }
 
 
-def __getattr__(name: str) -> Any:
+def _load(name: str) -> Any:
     if name in _MODULES:
         return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
     if name in ("beam", "data", "layers", "ops"):
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+if not TYPE_CHECKING:  # Or a type checker would accept any name, however it is spelt.
+    __getattr__ = _load
 
 
 def __dir__() -> list[str]:

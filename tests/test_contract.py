@@ -2,7 +2,6 @@
 
 import gzip
 import hashlib
-import inspect
 import logging
 from pathlib import Path
 
@@ -219,13 +218,3 @@ def test_a_wrong_option_is_refused_by_the_constructor(kind, options, message):
     )
     with pytest.raises(tfxs.Error, match=f"^{kind.__name__}: .*{message}"):
         kind(**{**given, **OPTIONS.get(kind, {}), **options})
-
-
-@pytest.mark.parametrize("kind", ALL)
-def test_every_option_is_documented(kind):
-    page = kind.__module__.split(".")[1].replace("_", "-")
-    docs = Path(__file__).parent.parent / "docs"
-    text = (docs / f"{page}.md").read_text() + (docs / "components.md").read_text()
-    options = set(inspect.signature(kind).parameters)
-    assert "allow_empty" in options
-    assert [name for name in options if f"`{name}`" not in text] == []

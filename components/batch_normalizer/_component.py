@@ -1,10 +1,14 @@
-from collections.abc import Mapping
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
 
 from tfx.dsl.components.base import executor_spec
+from tfx.types import BaseChannel
 
 from tfx_sequences._src.operations.normalizing import Normalizing
 from tfx_sequences._src.options.normalize import NormalizeOptions
+from tfx_sequences._src.options.signatures import RuntimeParameter, explains_wrong_calls
 from tfx_sequences._src.records.layout import Layout
 from tfx_sequences._src.tfx import component, executor
 
@@ -25,11 +29,57 @@ class Executor(executor.Executor):
 class BatchNormalizer(component.Component):
     """Replaces each of `features` by `(x - center) / scale`, with each window's own statistics.
 
-    Statistics come from the history alone, and `future_<name>` gets the same ones. `<name>_center`
-    and `<name>_scale` are added, so that `x = out * scale + center`. With `scope="batch"` they are
-    fitted on a whole split instead. docs/batch-normalizer.md has every option.
+    Statistics come from the history alone, and `future_<name>` gets the same ones. They ignore
+    NaN, infinities and padding; flat values have a spread of 1. `<name>_center` and `<name>_scale`
+    are added, so that `x = out * scale + center`.
+
+    Args:
+        examples: A channel of Examples.
+        schema: A channel of a Schema, which keeps types and widths the same from span to span.
+        features: The features to normalise: lists of numbers. All of a list's values count
+            together.
+        reference: Take the statistics from this feature, and apply them to all.
+        center: `mean`, `median`, `min`, `max`, `first`, `last` or None.
+        scale: `std` (ddof 0), `range`, `iqr`, `mad` (unscaled), `mean_abs`, `max_abs` or None. Of
+            the raw values; quantiles as NumPy's default.
+        op: `"add"` adds the centre instead of subtracting it.
+        scope: `"window"`: each window has its own statistics. `"batch"`: a whole split shares them,
+            or for tensors the batch at hand.
+        min_scale: A floor on the scale, for windows that are nearly flat.
+        fill_missing: Replaces NaN in the history after normalising.
+        fit_split: With `scope="batch"`, the split to take the statistics from.
+        batch_key: With `scope="batch"`, examples that share these features share statistics.
+        max_batch_keys: More distinct keys are refused.
+        allow_empty: Accept a split that comes out empty. Otherwise that is an error that says why.
+        max_record_bytes: A longer record or table row is refused, without being read whole.
     """
 
     SPEC_CLASS = Spec
     EXECUTOR_SPEC = executor_spec.BeamExecutorSpec(Executor)
     _OPTIONS_CLASS = NormalizeOptions
+
+    @explains_wrong_calls("BatchNormalizer")
+    def __init__(
+        self,
+        *,
+        examples: BaseChannel,
+        schema: BaseChannel | None = None,
+        features: str | Sequence[str] | RuntimeParameter,
+        reference: str | RuntimeParameter | None = None,
+        center: Literal["mean", "median", "min", "max", "first", "last"]
+        | RuntimeParameter
+        | None = "mean",
+        scale: Literal["std", "range", "iqr", "mad", "mean_abs", "max_abs"]
+        | RuntimeParameter
+        | None = "std",
+        op: Literal["subtract", "add"] | RuntimeParameter = "subtract",
+        scope: Literal["window", "batch"] | RuntimeParameter = "window",
+        min_scale: float | RuntimeParameter = 0.0,
+        fill_missing: float | RuntimeParameter | None = None,
+        fit_split: str | RuntimeParameter = "train",
+        batch_key: str | Sequence[str] | RuntimeParameter | None = (),
+        max_batch_keys: int | RuntimeParameter = 100_000,
+        allow_empty: bool | RuntimeParameter = False,
+        max_record_bytes: int | RuntimeParameter = 268_435_456,
+    ) -> None:
+        self._set_up(locals(), input_examples=examples, schema=schema)

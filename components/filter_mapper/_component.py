@@ -1,12 +1,16 @@
+from __future__ import annotations
+
 import os
 from collections.abc import Mapping
 from typing import Any
 
 from tfx.dsl.components.base import executor_spec
+from tfx.types import BaseChannel
 
 from tfx_sequences._src import user_functions
 from tfx_sequences._src.operations.filtering import FilterMapping, UserFunction
 from tfx_sequences._src.options.filter_map import FilterMapOptions
+from tfx_sequences._src.options.signatures import RuntimeParameter, explains_wrong_calls
 from tfx_sequences._src.records.layout import Layout
 from tfx_sequences._src.tfx import component, executor
 
@@ -29,15 +33,38 @@ class Executor(executor.Executor):
 class FilterMapper(component.Component):
     """Changes and drops examples in one step.
 
-    `fn` is a function's import path; or `module_file` holds a `filter_map_fn`. The function takes
-    a dict of `[batch, n]` tensors and returns `(features, keep)`. With `per_example=True` it takes
-    a dict of lists, and returns a dict or None. What it returns replaces the example. Editing the
-    function's file invalidates the cache. docs/filter-mapper.md has the details.
+    The function takes a dict of `[batch, n]` tensors and returns `(features, keep)`. With
+    `per_example=True` it takes a dict of lists, and returns a dict or None. What it returns
+    replaces the example. Editing the function's file invalidates the cache.
+
+    Args:
+        examples: A channel of Examples.
+        schema: A channel of a Schema, which keeps types and widths the same from span to span.
+        fn: A function's import path. Beam's workers must be able to import it.
+        module_file: In place of `fn`, a file with a function `filter_map_fn`. Its text travels with
+            the pipeline, so workers need only what it imports.
+        per_example: Call the function for each example, in plain Python. This is much slower.
+        allow_empty: Accept a split that comes out empty. Otherwise that is an error that says why.
+        max_record_bytes: A longer record or table row is refused, without being read whole.
     """
 
     SPEC_CLASS = Spec
     EXECUTOR_SPEC = executor_spec.BeamExecutorSpec(Executor)
     _OPTIONS_CLASS = FilterMapOptions
+
+    @explains_wrong_calls("FilterMapper")
+    def __init__(
+        self,
+        *,
+        examples: BaseChannel,
+        schema: BaseChannel | None = None,
+        fn: str | RuntimeParameter | None = None,
+        module_file: str | os.PathLike[str] | RuntimeParameter | None = None,
+        per_example: bool | RuntimeParameter = False,
+        allow_empty: bool | RuntimeParameter = False,
+        max_record_bytes: int | RuntimeParameter = 268_435_456,
+    ) -> None:
+        self._set_up(locals(), input_examples=examples, schema=schema)
 
     def _properties(self, given: Mapping[str, Any]) -> dict[str, Any]:
         path, file = given.get("fn"), given.get("module_file")

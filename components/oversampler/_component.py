@@ -1,10 +1,14 @@
-from collections.abc import Mapping
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tfx.dsl.components.base import executor_spec
+from tfx.types import BaseChannel
 
 from tfx_sequences._src.operations.resampling import Resampling
 from tfx_sequences._src.options.resample import ResampleOptions
+from tfx_sequences._src.options.signatures import RuntimeParameter, explains_wrong_calls
 from tfx_sequences._src.records.examples_folder import SEQUENCE_EXAMPLE
 from tfx_sequences._src.records.layout import Layout
 from tfx_sequences._src.tfx import component, executor
@@ -27,11 +31,55 @@ class Executor(executor.Executor):
 class Oversampler(component.Component):
     """Repeats or drops examples, to exact class counts by `label`, or by a `repeats` feature.
 
-    Only `splits` are resampled, by default `train`. The output is shuffled, and depends on the
-    examples and `seed` alone. Records stay byte for byte as they were, unless `weight_feature`
-    adds a weight that undoes the resampling. docs/oversampler.md has every option.
+    The output is shuffled, and depends on the examples and `seed` alone. Within a class, numbers
+    of copies differ by at most one. Without `weight_feature`, records stay byte for byte the same.
+
+    Args:
+        examples: A channel of Examples.
+        schema: A channel of a Schema, which keeps types and widths the same from span to span.
+        label: The class feature: integers, text or whole floats. Examples without one pass through
+            once.
+        ratio: In (0, 1]. Every class is raised to at least `ratio` times the largest, rounded to
+            nearest, halves up.
+        undersample: Instead cut every class to at most the smallest divided by `ratio`, rounded
+            likewise.
+        counts: Instead `{class: final count}`, up or down. Other classes are unchanged.
+        repeats: In place of `label`, a feature with each example's number of copies. 0 drops it,
+            and a fraction is a seeded chance of one more. Negative or missing is an error.
+        weight_feature: Adds a weight that undoes the resampling: the class's count before over
+            after, or 1 / `repeats`. An existing feature is multiplied by it. In other splits it is
+            1.
+        splits: Each is resampled alone. The others pass through.
+        seed: Decides which examples get the odd copies, and their order.
+        max_classes: More classes are refused.
+        max_copies: More copies of one example are refused.
+        max_output_bytes: A larger output, before compression, is refused before any is written.
+        allow_empty: Accept a split that comes out empty. Otherwise that is an error that says why.
+        max_record_bytes: A longer record or table row is refused, without being read whole.
     """
 
     SPEC_CLASS = Spec
     EXECUTOR_SPEC = executor_spec.BeamExecutorSpec(Executor)
     _OPTIONS_CLASS = ResampleOptions
+
+    @explains_wrong_calls("Oversampler")
+    def __init__(
+        self,
+        *,
+        examples: BaseChannel,
+        schema: BaseChannel | None = None,
+        label: str | RuntimeParameter | None = None,
+        ratio: float | RuntimeParameter = 1.0,
+        undersample: bool | RuntimeParameter = False,
+        counts: Mapping[Any, int] | None = None,
+        repeats: str | RuntimeParameter | None = None,
+        weight_feature: str | RuntimeParameter | None = None,
+        splits: str | Sequence[str] | RuntimeParameter = ("train",),
+        seed: int | RuntimeParameter = 0,
+        max_classes: int | RuntimeParameter = 10_000,
+        max_copies: int | RuntimeParameter = 1_000_000,
+        max_output_bytes: int | RuntimeParameter = 10**12,
+        allow_empty: bool | RuntimeParameter = False,
+        max_record_bytes: int | RuntimeParameter = 268_435_456,
+    ) -> None:
+        self._set_up(locals(), input_examples=examples, schema=schema)

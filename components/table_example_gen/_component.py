@@ -1,10 +1,12 @@
+from __future__ import annotations
+
 import os
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Literal
 
 from google.protobuf import json_format
 from tfx.dsl.components.base import base_driver, executor_spec
-from tfx.orchestration.data_types import RuntimeParameter
+from tfx.orchestration import data_types
 from tfx.orchestration.portable import base_driver as portable_driver
 from tfx.proto import example_gen_pb2, range_config_pb2
 from tfx.proto.orchestration import driver_output_pb2
@@ -13,6 +15,7 @@ from tfx.utils import proto_utils
 from tfx_sequences._src.errors import OptionError, prefixed
 from tfx_sequences._src.operations.reading import TableReading
 from tfx_sequences._src.options.base import SplitNames
+from tfx_sequences._src.options.signatures import RuntimeParameter, explains_wrong_calls
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.records.layout import Layout
 from tfx_sequences._src.tfx import component, executor
@@ -62,12 +65,29 @@ class TableExampleGen(component.Component):
 
     Each column gets one type over all files. Times become ISO 8601 UTC text, integers and ids are
     never rounded, and what is ambiguous is an error that names the option to settle it.
-    docs/table-example-gen.md has every option.
 
     Args:
-        input_base: a file, or a folder that is searched to any depth.
-        input_config: an `Input` proto or its dict: splits by file pattern, with `{SPAN}` and kin.
-        range_config: a `RangeConfig` proto or its dict, to read another span than the newest.
+        input_base: A file, or a folder that is searched to any depth. `package://NAME/PATH` is a
+            file of an installed package.
+        input_config: ExampleGen's `Input` proto, or its dict: splits by file pattern, with
+            `{SPAN}`, `{VERSION}` and dates.
+        range_config: A `RangeConfig`, or its dict, to read another span than the newest.
+        column_types: By column: `int`, `float`, `bool`, `text`, `time`, or `epoch_s` and `epoch_ms`
+            for numbers that are to become times. Other columns' types are detected.
+        column_names: For files without a header.
+        file_name_feature: Adds each file's path below `input_base`, or below the pattern's fixed
+            folders: a key for one file per sequence.
+        file_format: `csv`, `jsonl` or `parquet`, whatever the extension says.
+        encoding: Any that Python knows. By default it is detected.
+        delimiter: One character. By default it is detected.
+        skip_rows: The lines above the header. By default they are detected.
+        decimal: `"."` or `","`, where the numbers do not show it. JSON and Parquet always have a
+            point.
+        day_first: How to read `03/04/2024`, where no other date shows it.
+        missing_values: Replaces the usual spellings of a missing value, such as `NA`. An empty cell
+            always is one.
+        allow_empty: Accept a split that comes out empty. Otherwise that is an error that says why.
+        max_record_bytes: A longer record or table row is refused, without being read whole.
     """
 
     SPEC_CLASS = Spec
@@ -75,28 +95,49 @@ class TableExampleGen(component.Component):
     DRIVER_CLASS = Driver
     _OPTIONS_CLASS = TableOptions
 
+    @explains_wrong_calls("TableExampleGen")
     def __init__(
-        self, *, input_base: Any, input_config: Any = None, range_config: Any = None, **options: Any
+        self,
+        *,
+        input_base: str | os.PathLike[str] | RuntimeParameter,
+        input_config: example_gen_pb2.Input | Mapping[str, Any] | RuntimeParameter | None = None,
+        range_config: range_config_pb2.RangeConfig
+        | Mapping[str, Any]
+        | RuntimeParameter
+        | None = None,
+        column_types: Mapping[
+            str, Literal["int", "float", "bool", "time", "text", "epoch_s", "epoch_ms"]
+        ] = {},
+        column_names: str | Sequence[str] | RuntimeParameter | None = (),
+        file_name_feature: str | RuntimeParameter | None = None,
+        file_format: Literal["csv", "jsonl", "parquet"] | RuntimeParameter | None = None,
+        encoding: str | RuntimeParameter | None = None,
+        delimiter: str | RuntimeParameter | None = None,
+        skip_rows: int | RuntimeParameter | None = None,
+        decimal: Literal[".", ","] | RuntimeParameter | None = None,
+        day_first: bool | RuntimeParameter | None = None,
+        missing_values: Sequence[str] | None = None,
+        allow_empty: bool | RuntimeParameter = False,
+        max_record_bytes: int | RuntimeParameter = 268_435_456,
     ) -> None:
         with prefixed(TableOptions.SUBJECT):
-            if not (input_base and isinstance(input_base, str | os.PathLike | RuntimeParameter)):
+            base = os.fspath(input_base) if isinstance(input_base, os.PathLike) else input_base
+            if not (base and isinstance(base, str | data_types.RuntimeParameter)):
                 raise OptionError(f"input_base={input_base!r}: should be a path.")
             if range_config is not None and input_config is None:
                 raise OptionError("range_config has an effect only with input_config.")
             inputs = {
-                "input_base": os.fspath(input_base)
-                if isinstance(input_base, os.PathLike)
-                else input_base,
+                "input_base": base,
                 "input_config": _as_json("input_config", input_config, example_gen_pb2.Input),
                 "range_config": _as_json(
                     "range_config", range_config, range_config_pb2.RangeConfig
                 ),
             }
-        self._set_up(options, **inputs)
+        self._set_up(locals(), **inputs)
 
 
 def _as_json(name: str, value: Any, message: Any) -> Any:
-    if value is None or isinstance(value, RuntimeParameter):
+    if value is None or isinstance(value, data_types.RuntimeParameter):
         return value
     try:
         proto = value if isinstance(value, message) else json_format.ParseDict(value, message())

@@ -1,5 +1,7 @@
 """Ways into blocks and out of them, for people's own Beam pipelines."""
 
+from __future__ import annotations
+
 import collections
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -20,7 +22,11 @@ _BATCH = 4096
 
 
 class ToBlocks(beam.PTransform):
-    """Gathers dicts, `tf.train.Example`s or serialised examples into blocks of one split."""
+    """Gathers dicts, `tf.train.Example`s or serialised examples into blocks of one split.
+
+    Args:
+        split: The split's name. For several splits, flatten the blocks of each.
+    """
 
     def __init__(self, split: str = "train") -> None:
         super().__init__()
@@ -49,12 +55,18 @@ def _to_dicts(block: Any) -> Iterator[Any]:
 
 
 class ReadExamples(beam.PTransform):
-    """Reads the splits of an Examples folder, or just `splits`, as blocks."""
+    """Reads the splits of an Examples folder, or just `splits`, as blocks.
+
+    Args:
+        uri: The artifact's folder.
+        splits: The splits to read. By default all.
+        max_record_bytes: A longer record or table row is refused, without being read whole.
+    """
 
     def __init__(
         self,
-        uri: Any,
-        splits: Sequence[str] | None = None,
+        uri: str | os.PathLike[str],
+        splits: str | Sequence[str] | None = None,
         *,
         max_record_bytes: int = MAX_RECORD_BYTES,
     ) -> None:
@@ -78,9 +90,12 @@ class WriteExamples(beam.PTransform):
     """Writes blocks as gzipped TFRecords in `<uri>/Split-<name>`, replacing such folders.
 
     Its one output is a dict of the rows in each split.
+
+    Args:
+        uri: The artifact's folder.
     """
 
-    def __init__(self, uri: Any) -> None:
+    def __init__(self, uri: str | os.PathLike[str]) -> None:
         super().__init__()
         self._uri = os.fspath(uri)
 

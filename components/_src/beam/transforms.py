@@ -1,13 +1,17 @@
 """The components' work as PTransforms over blocks."""
 
+from __future__ import annotations
+
 import copy
-from collections.abc import Callable
-from typing import Any, NamedTuple
+import datetime
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
 
 import apache_beam as beam
+from tensorflow_metadata.proto.v0 import schema_pb2
 
 from tfx_sequences._src.engine.beam.side_inputs import apply_operation
-from tfx_sequences._src.engine.operation import Operation
+from tfx_sequences._src.engine.operation import Operation, OptionsT
 from tfx_sequences._src.errors import OptionError, prefixed
 from tfx_sequences._src.operations.filtering import FilterMapping
 from tfx_sequences._src.operations.normalizing import Normalizing
@@ -16,6 +20,10 @@ from tfx_sequences._src.operations.windowing.operation import Windowing
 from tfx_sequences._src.options.filter_map import MapOptions
 from tfx_sequences._src.options.normalize import NormalizeOptions
 from tfx_sequences._src.options.resample import ResampleOptions
+from tfx_sequences._src.options.signatures import (
+    explains_wrong_calls,
+    options_among,
+)
 from tfx_sequences._src.options.window import WindowOptions
 from tfx_sequences._src.records.layout import Layout
 
@@ -28,17 +36,12 @@ class Reported(NamedTuple):
 
 
 class _OperationTransform(beam.PTransform):
-    """Checks its options when it is made."""
-
-    def __init__(self, kind: Any, options: Any, values: dict[str, Any], *more: Any) -> None:
+    def __init__(self, operation: Operation) -> None:
         super().__init__()
-        schema = values.pop("schema", None)
-        with prefixed(options.SUBJECT):
-            layout = None if schema is None else Layout.from_schema(schema)
-            self._operation: Operation = kind(options.parse(values), layout, *more)
+        self._operation = operation
         self._reports = False
 
-    def with_report(self) -> "_OperationTransform":
+    def with_report(self) -> _OperationTransform:
         """Makes the transform return `Reported(blocks, report)`."""
         reporting = copy.copy(self)
         reporting._reports = True
@@ -50,30 +53,212 @@ class _OperationTransform(beam.PTransform):
 
 
 class Window(_OperationTransform):
-    """Turns rows into windows. Takes SequenceWindower's options; `schema` is a Schema proto."""
+    """Turns blocks of rows into blocks of windows, as SequenceWindower does.
 
-    def __init__(self, **options: Any) -> None:
-        super().__init__(Windowing, WindowOptions, options)
+    Args:
+        length: History rows in a window.
+        order_by: The feature that holds the time; or a list, whose later features break ties.
+        sequence_key: The features that tell sequences apart. Without one, all rows are one
+            sequence.
+        shift: Rows from one window to the next.
+        dilation: Rows from one history row to the next.
+        align: `"start"`: a run's first window holds its first row. `"end"`: its last window holds
+            its last row.
+        max_gap: A larger step ends a run. A number in `order_by`'s unit; for text times a duration
+            in `ms`, `s`, `m`, `h`, `d` or `w`, such as `"15m"`.
+        max_windows: Keep each sequence's newest n of the windows that remain. With `align="end"`
+            and no horizon, 1 gives the input for a forecast.
+        features: Written as flat lists, oldest first. k values a row give `length * k`. By default
+            all but the keys, `order_by`, `static_features` and `label`.
+        static_features: Written once, from the last history row. Keys always are.
+        targets: Their values in the horizon are written as `future_<name>`.
+        horizon: Consecutive rows after the history that the answers come from. It needs `targets`
+            or `label`.
+        lead: Rows skipped between the history and the horizon.
+        label: A feature that is reduced over the horizon, or without one over the history.
+        label_reduce: `last`, `any` (int64, 0 or 1), `min`, `max`, `sum` or `mean`. Text takes only
+            `last`.
+        label_name: The name that the label is written under.
+        short: For a run that is too short. `"pad"`: if it has one history row and the whole
+            horizon, it gives one window padded on the left with NaN, 0 or empty text. Every window
+            then has `window_mask`, 1 for real rows.
+        ties: For rows with equal key and order. `"dedupe"` merges rows that are equal in every
+            feature; others remain an error. `"keep"` keeps all, ordered by a hash of their values.
+        missing: For a missing value in the history: `"keep"` it, `"ffill"` it from the run's
+            previous value, `"drop"` the window, or stop with an `"error"`.
+        missing_targets: The same for targets and labels: `"drop"`, `"keep"` or `"error"`. Answers
+            are never filled in.
+        split_at: The time at which each new split starts, such as `{"eval": "2024-09-01"}`, or
+            `{"eval": "-14d"}` to count back from the newest row. `train` lies before the first.
+        split_by_sequence: Instead deals out whole sequences by weight, such as `{"train": 4,
+            "eval": 1}`.
+        max_window_values: A larger window is refused.
+        max_output_bytes: A larger output, as estimated before compression, is refused before any is
+            written.
+        schema: A Schema proto, which keeps types and widths the same from run to run.
+        allow_empty: Accept a split that comes out empty. Otherwise that is an error that says why.
+        max_record_bytes: A longer record or table row is refused, without being read whole.
+    """
+
+    @explains_wrong_calls("SequenceWindower")
+    def __init__(
+        self,
+        *,
+        length: int,
+        order_by: str | Sequence[str],
+        sequence_key: str | Sequence[str] | None = (),
+        shift: int = 1,
+        dilation: int = 1,
+        align: Literal["start", "end"] = "start",
+        max_gap: float | str | None = None,
+        max_windows: int | None = None,
+        features: str | Sequence[str] | None = None,
+        static_features: str | Sequence[str] | None = (),
+        targets: str | Sequence[str] | None = (),
+        horizon: int = 0,
+        lead: int = 0,
+        label: str | None = None,
+        label_reduce: Literal["last", "any", "min", "max", "sum", "mean"] = "last",
+        label_name: str = "label",
+        short: Literal["drop", "pad"] = "drop",
+        ties: Literal["error", "dedupe", "keep"] = "error",
+        missing: Literal["keep", "ffill", "drop", "error"] = "keep",
+        missing_targets: Literal["drop", "keep", "error"] = "drop",
+        split_at: Mapping[str, float | str | datetime.date] | None = None,
+        split_by_sequence: Mapping[str, int] | None = None,
+        max_window_values: int = 10_000_000,
+        max_output_bytes: int = 10**12,
+        schema: schema_pb2.Schema | None = None,
+        allow_empty: bool = False,
+        max_record_bytes: int = 268_435_456,
+    ) -> None:
+        super().__init__(Windowing(_checked(WindowOptions, locals()), _layout(schema)))
 
 
 class Normalize(_OperationTransform):
-    """Normalises windows. Takes BatchNormalizer's options; `schema` is a Schema proto."""
+    """Normalises blocks of windows, as BatchNormalizer does.
 
-    def __init__(self, **options: Any) -> None:
-        super().__init__(Normalizing, NormalizeOptions, options)
+    Args:
+        features: The features to normalise: lists of numbers. All of a list's values count
+            together.
+        reference: Take the statistics from this feature, and apply them to all.
+        center: `mean`, `median`, `min`, `max`, `first`, `last` or None.
+        scale: `std` (ddof 0), `range`, `iqr`, `mad` (unscaled), `mean_abs`, `max_abs` or None. Of
+            the raw values; quantiles as NumPy's default.
+        op: `"add"` adds the centre instead of subtracting it.
+        scope: `"window"`: each window has its own statistics. `"batch"`: a whole split shares them,
+            or for tensors the batch at hand.
+        min_scale: A floor on the scale, for windows that are nearly flat.
+        fill_missing: Replaces NaN in the history after normalising.
+        fit_split: With `scope="batch"`, the split to take the statistics from.
+        batch_key: With `scope="batch"`, examples that share these features share statistics.
+        max_batch_keys: More distinct keys are refused.
+        schema: A Schema proto, which keeps types and widths the same from run to run.
+        allow_empty: Accept a split that comes out empty. Otherwise that is an error that says why.
+        max_record_bytes: A longer record or table row is refused, without being read whole.
+    """
+
+    @explains_wrong_calls("BatchNormalizer")
+    def __init__(
+        self,
+        *,
+        features: str | Sequence[str],
+        reference: str | None = None,
+        center: Literal["mean", "median", "min", "max", "first", "last"] | None = "mean",
+        scale: Literal["std", "range", "iqr", "mad", "mean_abs", "max_abs"] | None = "std",
+        op: Literal["subtract", "add"] = "subtract",
+        scope: Literal["window", "batch"] = "window",
+        min_scale: float = 0.0,
+        fill_missing: float | None = None,
+        fit_split: str = "train",
+        batch_key: str | Sequence[str] | None = (),
+        max_batch_keys: int = 100_000,
+        schema: schema_pb2.Schema | None = None,
+        allow_empty: bool = False,
+        max_record_bytes: int = 268_435_456,
+    ) -> None:
+        super().__init__(Normalizing(_checked(NormalizeOptions, locals()), _layout(schema)))
 
 
 class Oversample(_OperationTransform):
-    """Repeats or drops examples. Takes Oversampler's options; `schema` is a Schema proto."""
+    """Repeats or drops examples, as Oversampler does.
 
-    def __init__(self, **options: Any) -> None:
-        super().__init__(Resampling, ResampleOptions, options)
+    Args:
+        label: The class feature: integers, text or whole floats. Examples without one pass through
+            once.
+        ratio: In (0, 1]. Every class is raised to at least `ratio` times the largest, rounded to
+            nearest, halves up.
+        undersample: Instead cut every class to at most the smallest divided by `ratio`, rounded
+            likewise.
+        counts: Instead `{class: final count}`, up or down. Other classes are unchanged.
+        repeats: In place of `label`, a feature with each example's number of copies. 0 drops it,
+            and a fraction is a seeded chance of one more. Negative or missing is an error.
+        weight_feature: Adds a weight that undoes the resampling: the class's count before over
+            after, or 1 / `repeats`. An existing feature is multiplied by it. In other splits it is
+            1.
+        splits: Each is resampled alone. The others pass through.
+        seed: Decides which examples get the odd copies, and their order.
+        max_classes: More classes are refused.
+        max_copies: More copies of one example are refused.
+        max_output_bytes: A larger output, before compression, is refused before any is written.
+        schema: A Schema proto, which keeps types and widths the same from run to run.
+        allow_empty: Accept a split that comes out empty. Otherwise that is an error that says why.
+        max_record_bytes: A longer record or table row is refused, without being read whole.
+    """
+
+    @explains_wrong_calls("Oversampler")
+    def __init__(
+        self,
+        *,
+        label: str | None = None,
+        ratio: float = 1.0,
+        undersample: bool = False,
+        counts: Mapping[Any, int] | None = None,
+        repeats: str | None = None,
+        weight_feature: str | None = None,
+        splits: str | Sequence[str] = ("train",),
+        seed: int = 0,
+        max_classes: int = 10_000,
+        max_copies: int = 1_000_000,
+        max_output_bytes: int = 10**12,
+        schema: schema_pb2.Schema | None = None,
+        allow_empty: bool = False,
+        max_record_bytes: int = 268_435_456,
+    ) -> None:
+        super().__init__(Resampling(_checked(ResampleOptions, locals()), _layout(schema)))
 
 
 class FilterMap(_OperationTransform):
-    """Changes and drops examples, as FilterMapper does, with `fn` given as the function itself."""
+    """Changes and drops examples, as FilterMapper does.
 
-    def __init__(self, fn: Callable[..., Any], **options: Any) -> None:
+    Args:
+        fn: Takes a dict of `[batch, n]` tensors and returns `(features, keep)`. With `per_example`
+            it takes a dict of lists, and returns a dict or None.
+        per_example: Call the function for each example, in plain Python. This is much slower.
+        schema: A Schema proto, which keeps types and widths the same from run to run.
+        allow_empty: Accept a split that comes out empty. Otherwise that is an error that says why.
+        max_record_bytes: A longer record or table row is refused, without being read whole.
+    """
+
+    @explains_wrong_calls("FilterMapper")
+    def __init__(
+        self,
+        fn: Callable[..., Any],
+        *,
+        per_example: bool = False,
+        schema: schema_pb2.Schema | None = None,
+        allow_empty: bool = False,
+        max_record_bytes: int = 268_435_456,
+    ) -> None:
         if not callable(fn):
             raise OptionError(f"FilterMap: fn should be a function, not {fn!r}.")
-        super().__init__(FilterMapping, MapOptions, options, fn)
+        super().__init__(FilterMapping(_checked(MapOptions, locals()), _layout(schema), fn))
+
+
+def _checked(model: type[OptionsT], arguments: Mapping[str, Any]) -> OptionsT:
+    with prefixed(model.SUBJECT):
+        return model.parse(options_among(model, arguments))
+
+
+def _layout(schema: schema_pb2.Schema | None) -> Layout | None:
+    return None if schema is None else Layout.from_schema(schema)

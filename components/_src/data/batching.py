@@ -46,7 +46,7 @@ def blocks_with(
     """`(block, results)`: elements stacked, beside what `function` gives for each.
 
     Args:
-        stack: batches pairs of an element and a result, for elements that are not uniform.
+        stack: Batches pairs of an element and a result, for elements that are not uniform.
     """
     spec = dataset.element_spec
 

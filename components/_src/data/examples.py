@@ -1,5 +1,7 @@
 """An Examples folder as a dataset of dicts, and back."""
 
+from __future__ import annotations
+
 import itertools
 import os
 from collections.abc import Iterable, Mapping
@@ -19,7 +21,7 @@ _EXAMPLES_PER_FILE = 50_000
 
 
 def read_examples(
-    uri: Any, split: str, *, max_record_bytes: int = MAX_RECORD_BYTES
+    uri: str | os.PathLike[str], split: str, *, max_record_bytes: int = MAX_RECORD_BYTES
 ) -> tf.data.Dataset:
     """One split of an Examples artifact, each example a dict of vectors.
 
@@ -27,9 +29,9 @@ def read_examples(
     that has the same width everywhere has it as its static shape.
 
     Args:
-        uri: the artifact's folder.
-        split: such as `"train"`.
-        max_record_bytes: a longer record is refused.
+        uri: The artifact's folder.
+        split: Such as `"train"`.
+        max_record_bytes: A longer record or table row is refused, without being read whole.
     """
     limit = ComponentOptions.parse({"max_record_bytes": max_record_bytes}).max_record_bytes
     files = examples_folder.find_split(os.fspath(uri), split)
@@ -51,13 +53,15 @@ def read_examples(
     return examples.apply(tf.data.experimental.assert_cardinality(layout.rows))
 
 
-def write_examples(records_by_split: Mapping[str, Iterable[Mapping[str, Any]]], uri: Any) -> None:
+def write_examples(
+    records_by_split: Mapping[str, Iterable[Mapping[str, Any]]], uri: str | os.PathLike[str]
+) -> None:
     """Writes an Examples folder of gzipped TFRecords, replacing those splits if they exist.
 
     Args:
-        records_by_split: for each split, a dataset or any other iterable of dicts. Their values
+        records_by_split: For each split, a dataset or any other iterable of dicts. Their values
             are numbers, text, or lists or tensors of those; None is a missing value.
-        uri: the artifact's folder.
+        uri: The artifact's folder.
     """
     with prefixed("write_examples"):
         SplitNames.parse({"splits": list(records_by_split)})

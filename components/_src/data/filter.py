@@ -10,7 +10,12 @@ from tfx_sequences._src.errors import DataError
 
 
 def filter_map(dataset: tf.data.Dataset, fn: Callable[..., Any]) -> tf.data.Dataset:
-    """Maps and filters in one step: `fn` returns `(element, keep)`."""
+    """Maps and filters in one step.
+
+    Args:
+        dataset: Any elements.
+        fn: Returns `(element, keep)`, where `keep` is one bool.
+    """
     pairs = dataset.map(fn)
     spec = pairs.element_spec
     if not (type(spec) is tuple and len(spec) == 2 and getattr(spec[1], "dtype", 0) == tf.bool):
@@ -24,8 +29,8 @@ def py_filter_map(
     """Maps with plain Python on NumPy values, and drops the elements for which `fn` gives None.
 
     Args:
-        dataset: any elements. Scalar text arrives as `bytes`.
-        fn: returns values in the structure of `output_signature`, or None.
+        dataset: Any elements. Scalar text arrives as `bytes`.
+        fn: Returns values in the structure of `output_signature`, or None.
         output_signature: `tf.TensorSpec`s or `tf.RaggedTensorSpec`s.
     """
 
@@ -40,8 +45,10 @@ def py_filter_map(
 def filter_values(dataset: tf.data.Dataset, predicate: Callable[..., Any]) -> tf.data.Dataset:
     """Keeps the values inside each element for which `predicate(element)` is true.
 
-    The predicate returns one mask, which is applied to every component, or a mask for each. A
-    mask with more than one axis gives ragged results.
+    Args:
+        dataset: Any elements.
+        predicate: Returns one mask, which is applied to every component, or a mask for each. A
+            mask with more than one axis gives ragged results.
     """
     spec = dataset.element_spec
 

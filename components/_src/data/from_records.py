@@ -12,6 +12,9 @@ def from_records(records: Iterable[Any]) -> tf.data.Dataset:
 
     Lists and arrays become tensors. A member whose length varies between records is ragged.
     Python integers become int64 and floats float32; NumPy values keep their type.
+
+    Args:
+        records: All with the same members.
     """
     records = list(records)
     if not records:

@@ -18,9 +18,9 @@ def oversample(
     """Gives each element `repeats(element)` times. Copies are made as they are read.
 
     Args:
-        dataset: any elements.
-        repeats: returns a whole number, 0 or more.
-        mix: take turns among this many elements, in the order of `interleave(..., mix, 1)`.
+        dataset: Any elements.
+        repeats: Returns a whole number, 0 or more.
+        mix: Take turns among this many elements, in the order of `interleave(..., mix, 1)`.
     """
     with prefixed("oversample"):
         mix = _Mix.parse({"mix": mix}).mix

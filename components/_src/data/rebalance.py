@@ -29,8 +29,14 @@ def rebalance(
     repeated. For data that does not fit, use Oversampler.
 
     Args:
-        dataset: a finite dataset.
-        label: returns an element's class: an integer, text or a whole float.
+        dataset: A finite dataset.
+        label: Returns an element's class: an integer, text or a whole float.
+        ratio: In (0, 1]. Every class is raised to at least `ratio` times the largest, rounded to
+            nearest, halves up.
+        undersample: Instead cut every class to at most the smallest divided by `ratio`, rounded
+            likewise.
+        counts: Instead `{class: final count}`, up or down. Other classes are unchanged.
+        seed: Decides which examples get the odd copies, and their order.
     """
     with prefixed("rebalance"):
         given = {"ratio": ratio, "undersample": undersample, "counts": counts, "seed": seed}

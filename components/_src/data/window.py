@@ -23,11 +23,11 @@ def window(
     that differ in shape give ragged windows.
 
     Args:
-        dataset: rows, already in order.
-        length: rows in a window.
-        key: returns a tensor, or a tuple or dict of them, that names an element's sequence.
-        shift: rows from one window to the next.
-        dilation: rows from one row of a window to the next.
+        dataset: Rows, already in order.
+        length: History rows in a window.
+        key: Returns a tensor, or a tuple or dict of them, that names an element's sequence.
+        shift: Rows from one window to the next.
+        dilation: Rows from one history row to the next.
     """
     with prefixed("window"):
         options = StrideOptions.parse({"length": length, "shift": shift, "dilation": dilation})

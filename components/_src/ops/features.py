@@ -1,7 +1,9 @@
 """Normalising a dict of features, with the names that SequenceWindower gives them."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import tensorflow as tf
 
@@ -10,16 +12,23 @@ from tfx_sequences._src.ops.normalize import apply, as_windows, over_channels, s
 from tfx_sequences._src.ops.select import keep_or
 from tfx_sequences._src.ops.statistics import Statistics, measure
 from tfx_sequences._src.options.normalize import CENTER, SCALE, Formula
+from tfx_sequences._src.options.signatures import explains_wrong_calls
 from tfx_sequences._src.options.window import FUTURE, MASK
 
 
+@explains_wrong_calls("normalize_features")
 def normalize_features(
     batch: Mapping[str, Any],
-    features: Sequence[str],
+    features: str | Sequence[str],
     *,
     reference: str | None = None,
     statistics: Mapping[str, tuple[Any, Any]] | None = None,
-    **options: Any,
+    center: Literal["mean", "median", "min", "max", "first", "last"] | None = "mean",
+    scale: Literal["std", "range", "iqr", "mad", "mean_abs", "max_abs"] | None = "std",
+    op: Literal["subtract", "add"] = "subtract",
+    scope: Literal["window", "batch"] = "window",
+    min_scale: float = 0.0,
+    fill_missing: float | None = None,
 ) -> dict[str, Any]:
     """Does to a batch what BatchNormalizer does to an artifact.
 
@@ -27,14 +36,29 @@ def normalize_features(
     and `<name>_scale`. Rows that `window_mask` marks as padding count for nothing.
 
     Args:
-        batch: dense or ragged `[batch, n]` tensors by name.
-        features: the names to normalise.
-        reference: a feature whose statistics are used for all.
-        statistics: a known `(center, scale)` for each feature, or for `reference`, to use
-            instead of measuring.
-        **options: as for `normalize`.
+        batch: Dense or ragged `[batch, n]` tensors by name.
+        features: The features to normalise: lists of numbers. All of a list's values count
+            together.
+        reference: Take the statistics from this feature, and apply them to all.
+        statistics: A known `(center, scale)` for each feature, or for `reference`, to use instead
+            of measuring.
+        center: `mean`, `median`, `min`, `max`, `first`, `last` or None.
+        scale: `std` (ddof 0), `range`, `iqr`, `mad` (unscaled), `mean_abs`, `max_abs` or None. Of
+            the raw values; quantiles as NumPy's default.
+        op: `"add"` adds the centre instead of subtracting it.
+        scope: `"window"`: each window has its own statistics. `"batch"`: a whole split shares them,
+            or for tensors the batch at hand.
+        min_scale: A floor on the scale, for windows that are nearly flat.
+        fill_missing: Replaces NaN in the history after normalising.
     """
-    formula = Formula.parse(options)
+    formula = Formula.of(
+        center=center,
+        scale=scale,
+        op=op,
+        scope=scope,
+        min_scale=min_scale,
+        fill_missing=fill_missing,
+    )
     features = [features] if isinstance(features, str) else features
     check_names(list(batch), features, reference)
     known = {

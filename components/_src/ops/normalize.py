@@ -1,7 +1,9 @@
 """Normalising a tensor of windows, and the way back."""
 
+from __future__ import annotations
+
 import math
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import tensorflow as tf
 
@@ -9,6 +11,7 @@ from tfx_sequences._src.errors import DataError, OptionError, prefixed
 from tfx_sequences._src.ops.select import keep_or
 from tfx_sequences._src.ops.statistics import Statistics, measure
 from tfx_sequences._src.options.normalize import Formula
+from tfx_sequences._src.options.signatures import explains_wrong_calls
 
 
 class Normalized(NamedTuple):
@@ -19,8 +22,18 @@ class Normalized(NamedTuple):
     scale: tf.Tensor
 
 
+@explains_wrong_calls("normalize")
 def normalize(
-    values: Any, *, reference: int | None = None, mask: Any = None, **options: Any
+    values: Any,
+    *,
+    reference: int | None = None,
+    mask: Any = None,
+    center: Literal["mean", "median", "min", "max", "first", "last"] | None = "mean",
+    scale: Literal["std", "range", "iqr", "mad", "mean_abs", "max_abs"] | None = "std",
+    op: Literal["subtract", "add"] = "subtract",
+    scope: Literal["window", "batch"] = "window",
+    min_scale: float = 0.0,
+    fill_missing: float | None = None,
 ) -> Normalized:
     """Computes `(values - center) / scale`, with statistics taken along the time axis.
 
@@ -29,18 +42,31 @@ def normalize(
 
     Args:
         values: `[batch, time]` or `[batch, time, channel]` numbers.
-        reference: a channel whose statistics are used for all channels.
-        mask: `[batch, time]`, nonzero for real rows. Other rows come out as NaN, or as 0 if
-            the result is integer.
-        **options: BatchNormalizer's `center`, `scale`, `op`, `scope`, `min_scale` and
-            `fill_missing`, with its defaults.
+        reference: A channel whose statistics are used for all channels.
+        mask: `[batch, time]`, nonzero for real rows. Other rows come out as NaN, or as 0 if the
+            result is integer.
+        center: `mean`, `median`, `min`, `max`, `first`, `last` or None.
+        scale: `std` (ddof 0), `range`, `iqr`, `mad` (unscaled), `mean_abs`, `max_abs` or None. Of
+            the raw values; quantiles as NumPy's default.
+        op: `"add"` adds the centre instead of subtracting it.
+        scope: `"window"`: each window has its own statistics. `"batch"`: a whole split shares them,
+            or for tensors the batch at hand.
+        min_scale: A floor on the scale, for windows that are nearly flat.
+        fill_missing: Replaces NaN in the history after normalising.
 
     Returns:
         The values, as float32, or as int64 where that is exact; and their centre and scale,
         whose time axis has length 1.
     """
     with prefixed("normalize"):
-        formula = Formula.parse(options)
+        formula = Formula.of(
+            center=center,
+            scale=scale,
+            op=op,
+            scope=scope,
+            min_scale=min_scale,
+            fill_missing=fill_missing,
+        )
         values = as_windows(values)
         real = None if mask is None else over_channels(tf.cast(mask, tf.bool), values)
         source = values if reference is None else _channel(values, reference)
@@ -48,7 +74,13 @@ def normalize(
 
 
 def denormalize(values: Any, center: Any, scale: Any) -> tf.Tensor:
-    """The inverse of `normalize`: `values * scale + center`, as float32."""
+    """The inverse of `normalize`: `values * scale + center`, as float32.
+
+    Args:
+        values: Normalised values, or a model's predictions of them.
+        center: As `normalize` gave it.
+        scale: Likewise.
+    """
     values, center, scale = (tf.cast(x, tf.float64) for x in (values, center, scale))
     return tf.cast(values * scale + center, tf.float32)
 

@@ -34,6 +34,10 @@ class Formula(Options):
         self._only_with(self.scale, "a scale", "min_scale")
         return self
 
+    @classmethod
+    def of(cls, **options: Any) -> "Formula":
+        return cls.parse(options)
+
     @property
     def formula(self) -> dict[str, Any]:
         """The keyword arguments for `ops.normalize`."""

@@ -1,6 +1,5 @@
 """What the five components share: their spec, and how options reach the executor."""
 
-import inspect
 import json
 import typing
 from collections.abc import Mapping
@@ -15,6 +14,7 @@ from tfx.types.component_spec import ChannelParameter, ExecutionParameter
 
 from tfx_sequences._src.errors import OptionError, prefixed
 from tfx_sequences._src.options.base import ComponentOptions, Options
+from tfx_sequences._src.options.signatures import options_among
 from tfx_sequences._src.tfx.report_artifact import Report
 from tfx_sequences._version import __version__
 
@@ -55,42 +55,13 @@ class Component(base_beam_component.BaseBeamComponent):
     """Checks its options when it is made, and has the outputs `examples` and `report`."""
 
     _OPTIONS_CLASS: ClassVar[type[ComponentOptions]]
-    __signature__: ClassVar[inspect.Signature | None]
 
-    def __init_subclass__(cls) -> None:
-        """Spells `**options` out, for `help` and for completion in notebooks."""
-        super().__init_subclass__()
-        if "_OPTIONS_CLASS" not in vars(cls):
-            if "__init__" in vars(cls):  # A user's subclass, with arguments of its own.
-                cls.__signature__ = None
-            return
-        own = list(inspect.signature(cls.__init__).parameters.values())[1:-1]
-        spelt = [
-            inspect.Parameter(
-                name,
-                inspect.Parameter.KEYWORD_ONLY,
-                default=inspect.Parameter.empty
-                if field.is_required()
-                else field.get_default(call_default_factory=True),
-            )
-            for name, field in cls._OPTIONS_CLASS.model_fields.items()
-        ]
-        cls.__signature__ = inspect.Signature(own + spelt)
-
-    def __init__(
-        self,
-        *,
-        examples: types.BaseChannel,
-        schema: types.BaseChannel | None = None,
-        **options: Any,
-    ) -> None:
-        self._set_up(options, input_examples=examples, schema=schema)
-
-    def _set_up(self, options: Mapping[str, Any], **arguments: Any) -> None:
+    def _set_up(self, given: Mapping[str, Any], **arguments: Any) -> None:
+        """Takes the options from a constructor's `locals()`, and the spec's other `arguments`."""
         with prefixed(self._OPTIONS_CLASS.SUBJECT):
             for key, parameter in self.SPEC_CLASS.INPUTS.items():
                 _check_channel(key.removeprefix("input_"), arguments[key], parameter)
-            properties = self._properties(options)
+            properties = self._properties(options_among(self._OPTIONS_CLASS, given))
         spec = self.SPEC_CLASS(
             **arguments,
             **properties,
@@ -110,7 +81,7 @@ class Component(base_beam_component.BaseBeamComponent):
             plain = pydantic_core.to_jsonable_python(fixed)
         else:
             checked = self._OPTIONS_CLASS.parse({**fixed, **defaults})
-            plain = checked.model_dump(mode="json", include=set(fixed))
+            plain = checked.model_dump(mode="json", include=set(fixed), exclude_defaults=True)
         return {_OPTIONS: json.dumps(plain), **{_RUNTIME + k: v for k, v in runtime.items()}}
 
 

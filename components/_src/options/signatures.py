@@ -1,0 +1,54 @@
+"""Between a public signature, which spells every option out, and the model that checks them."""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, Protocol, TypeVar, cast
+
+from tfx_sequences._src.errors import OptionError, unknown
+from tfx_sequences._src.options.base import Options
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class RuntimeParameter(Protocol):
+    """TFX's `RuntimeParameter`, for annotations.
+
+    To a type checker TFX's own class is `Any`, and a union with it would let every value pass.
+    """
+
+    name: str
+    ptype: Any
+    default: Any
+
+
+def explains_wrong_calls(subject: str) -> Callable[[Function], Function]:
+    """Makes an unknown or a missing keyword an `OptionError`, with a hint at what was meant."""
+
+    def decorate(function: Function) -> Function:
+        parameters = inspect.signature(function).parameters
+        known = [name for name in parameters if name != "self"]
+        required = [
+            name
+            for name, p in parameters.items()
+            if p.kind is p.KEYWORD_ONLY and p.default is p.empty
+        ]
+
+        @functools.wraps(function)
+        def checked(*arguments: Any, **keywords: Any) -> Any:
+            for name in keywords:
+                if name not in known:
+                    raise OptionError(f"{subject}: {unknown('option', name, known)}")
+            for name in required:
+                if name not in keywords:
+                    raise OptionError(f"{subject}: {name} is required.")
+            return function(*arguments, **keywords)
+
+        return cast(Function, checked)
+
+    return decorate
+
+
+def options_among(model: type[Options], arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Of a constructor's `locals()`, those that are the model's options."""
+    return {name: arguments[name] for name in model.model_fields}
