@@ -21,13 +21,14 @@ test: env
 test-extended: env
 	"$(BIN)/python" -m pytest -n 2 --dist loadfile -m extended
 
-# mypy cannot follow package_dir, so it is shown the three folders as they are installed.
+# mypy and the import check cannot follow package_dir, so they are shown the three folders as they are installed.
 lint: env
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
 	@rm -rf .cache/typed && mkdir -p .cache/typed && cp -R components .cache/typed/tfx_sequences
 	@cp -R pipeline kubeflow .cache/typed/tfx_sequences/
 	"$(BIN)/mypy" .cache/typed/tfx_sequences
+	PYTHONPATH=.cache/typed "$(BIN)/lint-imports" --no-cache --no-logo
 
 docs: env
 	"$(BIN)/python" scripts/copy_meanings.py
