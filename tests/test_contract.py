@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import html
 import logging
 from pathlib import Path
 
@@ -51,7 +52,7 @@ def run_any(request, lab):
     def run(rows, **options):
         if request.param is not tfxs.TableExampleGen:
             return lab.run(request.param, rows, **OPTIONS[request.param], **options)
-        text = f"t,v,{HOSTILE}\n" + "".join(f"{r['t']},{r['v']},\n" for r in rows)
+        text = "t,v\n" + "".join(f"{r['t']},{r['v']}\n" for r in rows)
         return lab.tables(
             text, input_config={"splits": [{"name": "train", "pattern": "*"}]}, **options
         )
@@ -68,7 +69,7 @@ def test_the_output_is_described_as_stock_components_expect(run_any):
     assert sorted(files) == ["Split-train", "Split-train/data_tfrecord-00000-of-00001.gz"]
 
 
-def test_the_report_has_its_documented_keys_and_keeps_text_as_text(run_any, caplog):
+def test_the_report_has_its_documented_keys(run_any, caplog):
     with caplog.at_level(logging.INFO, "tfx_sequences"):
         result = run_any(ROWS)
     report = result.report
@@ -78,9 +79,28 @@ def test_the_report_has_its_documented_keys_and_keeps_text_as_text(run_any, capl
     assert f"{run_any.name}: 2 in; out: train 2; dropped nothing." in caplog.messages
     documented = (Path(__file__).parent.parent / "docs" / "reports.md").read_text()
     assert [key for key in [*report, *report["figures"]] if f"`{key}`" not in documented] == []
-    assert "<script" not in result.html
-    assert "http" not in result.html
-    assert run_any.name in ("BatchNormalizer", "FilterMapper") or "&lt;script&gt;" in result.html
+
+
+def adds_a_feature(batch):
+    return {**batch, HOSTILE: batch["v"]}, True
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        lambda lab: lab.tables(f"t,{HOSTILE}\n1,\n"),
+        lambda lab: lab.window(ROWS, length=1, sequence_key="y"),
+        lambda lab: lab.normalize([{HOSTILE: [1.0, 2.0]}], features=[HOSTILE]),
+        lambda lab: lab.filter_map(ROWS, adds_a_feature),
+        lambda lab: lab.oversample(ROWS, label="y"),
+    ],
+    ids=["TableExampleGen", "SequenceWindower", "BatchNormalizer", "FilterMapper", "Oversampler"],
+)
+def test_the_page_shows_users_text_as_text_and_fetches_nothing(run, lab):
+    page = run(lab).html
+    assert html.escape(HOSTILE) in page
+    assert "<script" not in page
+    assert "http" not in page
 
 
 def test_empty_input_is_an_error_unless_it_is_allowed(run_any):
