@@ -31,7 +31,7 @@ def test_help_imports_nothing_heavy():
         "atexit.register(lambda: print({'tensorflow', 'pydantic', 'numpy'} & set(sys.modules)));"
         "main(['--help'])"
     )
-    shown = subprocess.check_output([sys.executable, "-c", code], text=True)
+    shown = subprocess.check_output([sys.executable, "-c", code], text=True, timeout=60)
     assert "predict" in shown
     assert shown.endswith("set()\n")
 

@@ -136,4 +136,7 @@ def test_repeats_that_are_no_count_fail_when_they_are_met(repeats):
 
 def test_data_and_ops_import_neither_tfx_nor_beam():
     code = "import sys, tfx_sequences.data; print({'tfx', 'apache_beam'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+    assert (
+        subprocess.check_output([sys.executable, "-c", code], text=True, timeout=300).strip()
+        == "set()"
+    )

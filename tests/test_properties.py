@@ -4,8 +4,10 @@ import collections
 import tempfile
 from unittest import mock
 
+import apache_beam as beam
 import numpy as np
 import tensorflow as tf
+from apache_beam.testing.util import assert_that
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -14,6 +16,7 @@ from tests.support import LOCAL, NAN, Lab, bag, parse, serialize
 from tfx_sequences import data, ops
 from tfx_sequences._src.data import batching
 from tfx_sequences._src.engine import memory
+from tfx_sequences._src.engine.beam.beam_flags import LOCAL_RUNNER
 from tfx_sequences._src.engine.in_process import run_operation
 from tfx_sequences._src.operations.normalizing import Normalizing
 from tfx_sequences._src.operations.resampling import Resampling
@@ -21,9 +24,9 @@ from tfx_sequences._src.operations.windowing.operation import Windowing
 from tfx_sequences._src.options.normalize import NormalizeOptions
 from tfx_sequences._src.options.resample import ResampleOptions
 from tfx_sequences._src.options.window import WindowOptions
-from tfx_sequences.beam import Block
+from tfx_sequences.beam import Block, Window
 
-# Starting Beam or tracing a dataset takes a good part of a second.
+# Tracing a dataset takes a good part of a second.
 fewer = settings(max_examples=settings.default.max_examples // 5)
 
 one_of = st.sampled_from
@@ -119,7 +122,7 @@ def test_windows_equal_the_reference(rows, options, size, seed):
     assert report["figures"]["longest_run"] == max(map(len, runs))
 
 
-@fewer
+@settings(max_examples=settings.default.max_examples * 2)
 @given(readings(), window_options(), sizes, st.integers(1, 3))
 def test_windows_on_beam_equal_the_reference(rows, options, size, shards):
     with tempfile.TemporaryDirectory() as folder, mock.patch.object(memory, "SIZES", size):
@@ -127,6 +130,25 @@ def test_windows_on_beam_equal_the_reference(rows, options, size, shards):
         result = lab.window(lab.artifact(rows[::-1], shards=shards), **options)
         found = {split: bag(result.rows(split)) for split in result.splits if result.rows(split)}
     assert found == expected_windows(rows, options)
+
+
+@settings(max_examples=settings.default.max_examples // 2)
+@given(readings(), window_options(), sizes, seeds)
+def test_windows_from_the_public_transform_equal_the_reference(rows, options, size, seed):
+    expected = expected_windows(rows, options)
+
+    def check(records):
+        splits = {split for split, _ in records}
+        assert {s: bag(parse(r) for of, r in records if of == s) for s in splits} == expected
+
+    with mock.patch.object(memory, "SIZES", size), beam.Pipeline(LOCAL_RUNNER) as pipeline:
+        records = (
+            pipeline
+            | beam.Create(dealt(rows, seed))
+            | Window(**options)
+            | beam.FlatMap(lambda block: [(block.split, r) for r in block.to_records()])
+        )
+        assert_that(records, check)
 
 
 @fewer

@@ -110,7 +110,10 @@ Lab(sys.argv[1]).window(series([1, 2, 3]), length=2, into=sys.argv[2])
 def test_after_a_kill_in_mid_write_no_partial_file_counts_as_data(lab, tmp_path):
     output = tmp_path / "output"
     command = [sys.executable, "-c", KILLED, tmp_path / "killed", output]
-    assert subprocess.run(command, cwd=Path(__file__).parent.parent).returncode == -signal.SIGKILL
+    assert (
+        subprocess.run(command, cwd=Path(__file__).parent.parent, timeout=300).returncode
+        == -signal.SIGKILL
+    )
     assert (len(list(output.glob(".scratch-*/shard-*"))), list(output.glob("Split-*"))) == (1, [])
     assert lab.window(series([1, 2, 3]), length=2, into=str(output)).values("v") == [[1, 2], [2, 3]]
     assert [path.name for path in output.iterdir()] == ["Split-train"]
