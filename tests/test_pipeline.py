@@ -15,7 +15,7 @@ from tfx_sequences._src.records import examples_folder
 from tfx_sequences.pipeline import load_config, load_example
 from tfx_sequences.pipeline._src.cli import main
 from tfx_sequences.pipeline._src.model import exporting, training
-from tfx_sequences.pipeline._src.model.loaded_model import ServedModel
+from tfx_sequences.pipeline._src.model.loaded_model import LoadedModel
 
 FORECAST = {
     "name": "pumps",
@@ -42,10 +42,10 @@ def saved(folder, config):
 
 
 def eval_windows(folder):
-    """Raw eval windows as dicts, and the pushed model's answers for them."""
+    """Raw eval windows as dicts, and the pushed model's predictions for them."""
     (model,), uri = folder.glob("serving/*"), newest(folder, "SequenceWindower/examples")
     (table,) = examples_folder.read_tables(examples_folder.find_split(str(uri), "eval"))
-    return table.to_dicts(), ServedModel(str(model)).answer(table)
+    return table.to_dicts(), LoadedModel(str(model)).predict(table)
 
 
 def test_a_forecaster_serves_what_it_was_trained_to_give(tmp_path, monkeypatch, capfd):
@@ -58,7 +58,7 @@ def test_a_forecaster_serves_what_it_was_trained_to_give(tmp_path, monkeypatch, 
     monkeypatch.setattr(exporting, "export", spy)
     config, folder = saved(tmp_path, FORECAST), tmp_path / "out"
     report = run_here(config, folder)
-    windows, answers = eval_windows(folder)
+    windows, predictions = eval_windows(folder)
     truth = np.array([window["future_flow"] for window in windows])
     last = np.array([window["flow"][-1:] for window in windows])
     mae = report["metrics"]["mae"]
@@ -67,7 +67,7 @@ def test_a_forecaster_serves_what_it_was_trained_to_give(tmp_path, monkeypatch, 
         len(windows),
         True,
     )
-    assert mae["value"] == pytest.approx(np.abs(answers["forecast"] - truth).mean(), rel=1e-5)
+    assert mae["value"] == pytest.approx(np.abs(predictions["forecast"] - truth).mean(), rel=1e-5)
     assert mae["baseline"] == pytest.approx(np.abs(last - truth).mean())
     assert mae["value"] < 1 < mae["baseline"]
 
@@ -87,7 +87,7 @@ def test_a_forecaster_serves_what_it_was_trained_to_give(tmp_path, monkeypatch, 
     }
     served = {
         (w["pump"][0].decode(), w["window_end"][0].decode()): f
-        for w, f in zip(windows, answers["forecast"], strict=True)
+        for w, f in zip(windows, predictions["forecast"], strict=True)
     }
     expected = [served[row["pump"][0], row["window_end"][0]] for row in normalized]
     np.testing.assert_allclose(
@@ -108,13 +108,23 @@ def test_a_forecaster_serves_what_it_was_trained_to_give(tmp_path, monkeypatch, 
     np.testing.assert_allclose(np.float32(lines[0][2:]), wave, atol=2)
 
 
-def own_preprocessing(inputs):
+ROLES = {
+    "answer": "label",
+    "weight": "w",
+    "hidden": ["label", "label", "label", "w"],
+    "ignore": [],
+    "keys": ["pump"],
+}
+
+
+def own_preprocessing(inputs, custom_config):
+    assert custom_config == {**ROLES, "code": custom_config["code"]}
     return {"flow": tft.scale_to_0_1(inputs["flow"]), "label": inputs["label"], "w": inputs["w"]}
 
 
 def own_run(fn_args):
     with tf.io.gfile.GFile(f"{fn_args.model_run_dir}/own.json", "w") as file:
-        json.dump(fn_args.hyperparameters["classes"], file)
+        json.dump(fn_args.hyperparameters, file)
     training.run_fn(fn_args)
 
 
@@ -133,15 +143,32 @@ def test_a_classifier_with_text_classes_weights_and_the_users_own_functions(tmp_
         "model": {**FORECAST["model"], **functions, "mixed_precision": True, "steps": 600},
     }
     report = run_here(saved(tmp_path, config), tmp_path / "out")
-    windows, answers = eval_windows(tmp_path / "out")
-    right = answers["class"][:, 0] == [window["label"][0] for window in windows]
+    windows, predictions = eval_windows(tmp_path / "out")
+    right = predictions["class"][:, 0] == [window["label"][0] for window in windows]
     assert report["metrics"]["accuracy"]["value"] == pytest.approx(right.mean())
     assert (report["eval_examples"], right.mean() > 0.85) == (171, True)
-    assert answers["classes"][0].tolist() == [b"high", b"low", b"usual"]
+    assert predictions["classes"][0].tolist() == [b"high", b"low", b"usual"]
     # The weights have restored the prior already.
-    np.testing.assert_array_equal(answers["corrected_probabilities"], answers["probabilities"])
+    np.testing.assert_array_equal(
+        predictions["corrected_probabilities"], predictions["probabilities"]
+    )
     told = json.loads((newest(tmp_path / "out", "Trainer/model_run") / "own.json").read_text())
-    assert told == report["steps"]["Oversampler"]["figures"]["classes"]["train"]
+    assert told == {
+        **ROLES,
+        "task": {"type": "multiclass", "label": "label", "positive": "1", "target": None},
+        "model": {
+            **config["model"],
+            "hidden_units": [64],
+            "seed": 0,
+            "checkpoint_steps": 500,
+            "ignore": [],
+        },
+        "gpus": 0,
+        "checkpoints": str(tmp_path / "out" / "checkpoints"),
+        "normalize": report["steps"]["BatchNormalizer"]["options"],
+        "raw_features": report["steps"]["BatchNormalizer"]["features_in"],
+        "classes": report["steps"]["Oversampler"]["figures"]["classes"]["train"],
+    }
 
 
 @pytest.mark.parametrize(
@@ -163,6 +190,11 @@ def test_a_classifier_with_text_classes_weights_and_the_users_own_functions(tmp_
             "input_config.splits",
         ),
         ({"windows": {**FORECAST["windows"], "features": ["x"]}}, "should hold 'flow'"),
+        ({"task": {"type": "forecast", "target": "x"}}, "should be one of windows.targets"),
+        (
+            {"task": {"type": "binary", "label": "flow"}, "filter": {"fn": "a.b"}},
+            "should not hold the label, 'flow'",
+        ),
         ({"format_version": 2}, "needs a newer tfx-sequences"),
     ],
 )

@@ -41,7 +41,7 @@ def test_training_is_mirrored_with_a_scaled_batch_and_resumes_after_a_kill(tmp_p
     def attempt(last_words):
         command = [sys.executable, "-c", ATTEMPT, tmp_path, last_words]
         return subprocess.run(
-            command, cwd=Path(__file__).parent.parent, capture_output=True, text=True
+            command, cwd=Path(__file__).parent.parent, capture_output=True, text=True, timeout=600
         )
 
     (tmp_path / "a.csv").write_text(readings())

@@ -6,27 +6,22 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import yaml
 from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 
 from tfx_sequences._src.errors import OptionError, prefixed, unknown
-from tfx_sequences._src.options.base import Integer, Name, Names, Number, Options, Positive
+from tfx_sequences._src.options.base import Name, Number, Options
 from tfx_sequences._src.options.filter_map import FilterMapOptions
 from tfx_sequences._src.options.normalize import NormalizeOptions
-from tfx_sequences._src.options.resample import ResampleOptions, class_name
+from tfx_sequences._src.options.resample import ResampleOptions
 from tfx_sequences._src.options.table import TableOptions
-from tfx_sequences._src.options.window import FUTURE, WindowOptions
+from tfx_sequences._src.options.window import WindowOptions
+from tfx_sequences.pipeline._src.model.options import ModelOptions
 from tfx_sequences.pipeline._src.resources import Cluster
+from tfx_sequences.pipeline._src.tasks.options import TaskOptions
+from tfx_sequences.pipeline._src.yaml_text import parse_yaml
 
 FORMAT_VERSION = 1
 EXAMPLES = Path(__file__).parent.parent / "examples"
-
-# The first of each is the one in which a model must beat its baseline.
-METRICS = {
-    "binary": ("average_precision", "recall", "precision"),
-    "multiclass": ("balanced_accuracy", "accuracy"),
-    "forecast": ("mae", "rmse"),
-}
 
 
 class InputSplit(Options):
@@ -44,40 +39,6 @@ class Data(TableOptions):
     range_config: dict[str, Any] | None = None
 
 
-class Task(Options):
-    type: Literal["binary", "multiclass", "forecast"]
-    label: Name = "label"
-    positive: Annotated[str, BeforeValidator(class_name)] = "1"
-    target: Name | None = None
-
-    @model_validator(mode="after")
-    def _consistent(self) -> "Task":
-        if self.type == "forecast" and not self.target:
-            raise OptionError("a forecast needs a target.")
-        self._only_with(self.type == "forecast", "type: forecast", "target")
-        self._only_with(self.type != "forecast", "a classifier", "label")
-        self._only_with(self.type == "binary", "type: binary", "positive")
-        return self
-
-    @property
-    def answer(self) -> str:
-        """The feature that the model learns to give."""
-        return FUTURE + self.target if self.target else self.label
-
-
-class Model(Options):
-    hidden_units: tuple[Positive, ...] = (64,)
-    steps: Positive = 2000
-    batch_size: Positive = 128
-    learning_rate: Annotated[Number, Field(gt=0)] = 0.003
-    seed: Annotated[Integer, Field(ge=0, lt=2**31)] = 0
-    mixed_precision: bool = False
-    checkpoint_steps: Positive = 500
-    ignore: Names = ()
-    preprocessing_fn: Name | None = None
-    run_fn: Name | None = None
-
-
 class Bounds(Options):
     min: Number | None = None
     max: Number | None = None
@@ -93,8 +54,8 @@ class Config(Options):
     filter: FilterMapOptions | None = None
     normalize: NormalizeOptions | None = None
     resample: ResampleOptions | None = None
-    task: Task
-    model: Model = Model()
+    task: TaskOptions
+    model: ModelOptions = ModelOptions()
     thresholds: dict[str, Bounds] = Field(default_factory=dict)
     beam_args: tuple[str, ...] = ()
     kubeflow: Cluster = Cluster()
@@ -105,8 +66,8 @@ class Config(Options):
     def _consistent(self) -> "Config":
         windows, task = self.windows, self.task
         for name in self.thresholds:
-            if name not in METRICS[task.type]:
-                raise OptionError("thresholds: " + unknown("metric", name, METRICS[task.type]))
+            if name not in task.metrics:
+                raise OptionError("thresholds: " + unknown("metric", name, task.metrics))
         named = (
             [split.name for split in self.data.input_config.splits]
             if self.data.input_config
@@ -123,50 +84,16 @@ class Config(Options):
             raise OptionError(
                 "windows.missing_targets: the model cannot learn from a missing answer."
             )
-        if task.target and task.target not in windows.targets and not self.filter:
-            raise OptionError(f"task.target {task.target!r} should be one of windows.targets.")
-        history = [task.target] if windows.features is None else windows.features
-        if task.target and task.target not in history and not self.filter:
-            raise OptionError(
-                f"windows.features should hold {task.target!r}, which the baseline repeats."
-            )
-        if not task.target and not windows.label and not self.filter:
-            raise OptionError("a classifier needs windows.label, or a filter that adds a label.")
-        if not task.target and self.normalize and task.label in self.normalize.features:
-            raise OptionError(f"normalize.features should not hold the label, {task.label!r}.")
+        if not self.filter:  # A filter may add what the windows lack.
+            task.check_windows(windows)
+        if self.normalize:
+            task.check_normalize(self.normalize)
         return self
 
 
 def section(options: Options, *, without: tuple[str, ...] = ()) -> dict[str, Any]:
     """A section as a component's keyword arguments."""
     return options.model_dump(mode="json", exclude_unset=True, exclude=set(without))
-
-
-class _Loader(yaml.SafeLoader):
-    """Refuses a repeated key, and keeps a column named `on`, `no` or `off` a name."""
-
-    def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key.value, str) and key.value in seen:
-                raise yaml.MarkedYAMLError(None, None, f"{key.value} is set twice", key.start_mark)
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
-
-    def _bool(self, node: Any) -> Any:
-        return {"true": True, "false": False}.get(node.value.lower(), node.value)
-
-
-_Loader.add_constructor("tag:yaml.org,2002:bool", _Loader._bool)
-
-
-def parse_yaml(text: str | bytes) -> Any:
-    try:
-        return yaml.load(text, _Loader)
-    except (yaml.YAMLError, ValueError) as error:
-        mark = getattr(error, "problem_mark", None)
-        where = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
-        raise OptionError(f"{where}{getattr(error, 'problem', error)}.") from None
 
 
 def load_config(source: str | os.PathLike[str] | Mapping[str, Any] | Config) -> Config:

@@ -10,9 +10,14 @@ import tensorflow_model_analysis as tfma
 from tensorflow_model_analysis.metrics import metric_types
 
 from tfx_sequences._src.errors import DataError
-from tfx_sequences.pipeline._src.config import METRICS, Bounds, Config, Task
-from tfx_sequences.pipeline._src.scores import BASELINE, IMPROVEMENT, Sums, scorer
+from tfx_sequences.pipeline._src.config import Bounds, Config
+from tfx_sequences.pipeline._src.tasks.base import PredictedWindow, Sums, Task
+from tfx_sequences.pipeline._src.tasks.options import TaskOptions
+from tfx_sequences.pipeline._src.tasks.registry import load_task
 
+# What is reported beside a task's metrics. A blessing needs an improvement above 0.
+BASELINE_SUFFIX = "_baseline"
+IMPROVEMENT = "improvement"
 EXAMPLE_COUNT = "example_count"
 
 
@@ -53,28 +58,30 @@ def _key(name: str) -> Any:
 
 
 def _computations(task: Mapping[str, Any], name: str, **_: Any) -> list[Any]:
-    checked = Task.parse(task)
-    names = [metric + suffix for metric in METRICS[checked.type] for suffix in ("", BASELINE)]
+    options = TaskOptions.parse(task)
+    names = [metric + suffix for metric in options.metrics for suffix in ("", BASELINE_SUFFIX)]
     keys = [_key(name) for name in (*names, IMPROVEMENT, EXAMPLE_COUNT)]
-    wanted = [checked.answer, *([checked.target] if checked.target else [])]
-    preprocessors = [metric_types.CombinedFeaturePreprocessor(feature_keys=wanted)]
-    return [metric_types.MetricComputation(keys, preprocessors, _Combiner(checked))]
+    loaded = load_task(options)
+    preprocessors = [metric_types.CombinedFeaturePreprocessor(feature_keys=loaded.scored_features)]
+    return [metric_types.MetricComputation(keys, preprocessors, _Combiner(loaded))]
 
 
 class _Combiner(beam.CombineFn):
+    """Adds up a task's sums over all eval windows, and turns them into its scores."""
+
     def __init__(self, task: Task) -> None:
-        self._scorer = scorer(task)
+        self._task = task
 
     def create_accumulator(self) -> Any:
         return collections.Counter()
 
     def add_input(self, sums: Sums, example: Any) -> Any:
-        output, name = example.prediction, self._scorer.OUTPUT
-        if isinstance(output, Mapping):
-            if name not in output:
+        prediction, name = example.prediction, self._task.PREDICTION
+        if isinstance(prediction, Mapping):
+            if name not in prediction:
                 raise DataError(f"the model's serving_default should have the output {name!r}.")
-            output = output[name]
-        sums.update(self._scorer.sums(example.features, output))
+            prediction = prediction[name]
+        sums.update(self._task.sums(PredictedWindow(example.features, prediction)))
         sums[EXAMPLE_COUNT] += 1
         return sums
 
@@ -87,7 +94,13 @@ class _Combiner(beam.CombineFn):
     def extract_output(self, sums: Sums) -> Any:
         sums = sums.copy()
         count = sums.pop(EXAMPLE_COUNT, 0)
-        values = {**(self._scorer.metrics(sums) if count else {}), EXAMPLE_COUNT: count}
+        values: dict[str, float] = {EXAMPLE_COUNT: count}
+        if count:
+            scores = self._task.scores(sums)
+            values[IMPROVEMENT] = self._task.improvement(scores)
+            for name, score in scores.items():
+                values[name] = score.model
+                values[name + BASELINE_SUFFIX] = score.baseline
         return {_key(name): float(value) for name, value in values.items()}
 
 

@@ -10,11 +10,13 @@ from tfx import v1 as tfx
 
 import tfx_sequences as tfxs
 from tfx_sequences._src.engine.beam import beam_flags
+from tfx_sequences._src.recipe.roles import Roles
 from tfx_sequences._src.user_functions import fingerprint
 from tfx_sequences.pipeline._src.config import Config, load_config, located, section
 from tfx_sequences.pipeline._src.evaluation import eval_config
-from tfx_sequences.pipeline._src.plan import TrainingPlan
-from tfx_sequences.pipeline._src.run_report import RunReport
+from tfx_sequences.pipeline._src.nodes.run_report import RunReport
+from tfx_sequences.pipeline._src.nodes.training_plan import TrainingPlan
+from tfx_sequences.pipeline._src.plan import Plan
 
 _PREPROCESSING_FN = "tfx_sequences.pipeline._src.model.preprocessing.preprocessing_fn"
 _RUN_FN = "tfx_sequences.pipeline._src.model.training.run_fn"
@@ -97,25 +99,25 @@ def create_components(config: Config, placement: Placement) -> list[Any]:
     if config.resample and config.resample.weight_feature:  # Transform drops what a schema lacks.
         described += _describe(resampled, "Weighted")
 
-    model = config.model
+    model, roles = config.model, _roles(config)
     preprocessing_fn, run_fn = model.preprocessing_fn or _PREPROCESSING_FN, model.run_fn or _RUN_FN
     # The cache key has a function's path, not its code.
     transform = tfx.components.Transform(
         examples=resampled,
         schema=described[-1].outputs["schema"],
         preprocessing_fn=preprocessing_fn,
-        custom_config={**_roles(config), "code": fingerprint(preprocessing_fn)},
+        custom_config={**roles.to_dict(), "code": fingerprint(preprocessing_fn)},
         disable_analyzer_cache=True,
         disable_statistics=True,
     )
     plan = TrainingPlan(
-        settings={
-            **_roles(config),
-            "task": config.task.model_dump(mode="json"),
-            "model": model.model_dump(mode="json"),
-            "gpus": placement.gpus,
-            "checkpoints": placement.checkpoints,
-        },
+        Plan(
+            roles=roles,
+            task=config.task,
+            model=model,
+            gpus=placement.gpus,
+            checkpoints=placement.checkpoints,
+        ),
         training=placement.training,
         reports=reports,
     )
@@ -152,18 +154,17 @@ def _describe(examples: Any, prefix: str) -> list[Any]:
     return [statistics, schema.with_id(prefix + "SchemaGen")]
 
 
-def _roles(config: Config) -> dict[str, Any]:
-    """Which features are answers, and which only say where a window came from."""
+def _roles(config: Config) -> Roles:
     windows, resample = config.windows, config.resample
     hidden = [config.task.answer, *config.model.ignore]
     if windows.label:
         hidden.append(windows.label_name)
     if resample:
         hidden += filter(None, [resample.label, resample.weight_feature])
-    return {
-        "answer": config.task.answer,
-        "weight": resample and resample.weight_feature,
-        "hidden": hidden,
-        "ignore": list(config.model.ignore),
-        "keys": [name for name in windows.sequence_key if name not in windows.static_features],
-    }
+    return Roles(
+        answer=config.task.answer,
+        weight=resample.weight_feature if resample else None,
+        hidden=tuple(hidden),
+        ignore=config.model.ignore,
+        keys=tuple(name for name in windows.sequence_key if name not in windows.static_features),
+    )

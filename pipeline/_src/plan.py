@@ -1,75 +1,77 @@
-"""Tells the stock Trainer, as its hyperparameters, what was done to the data before it."""
+"""The training plan: all that is decided before the Trainer starts."""
 
 import json
-import os
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any
 
-from tfx import types
-from tfx.dsl.components.base import base_component, base_executor, executor_spec
-from tfx.types import standard_artifacts
-from tfx.types.component_spec import ChannelParameter
+from pydantic import Field
 
-from tfx_sequences._src.errors import prefixed
-from tfx_sequences._src.ops import fitted_statistics
-from tfx_sequences._src.records import filesystem
-from tfx_sequences._version import __version__
-from tfx_sequences.pipeline._src import step_reports
-from tfx_sequences.pipeline._src.config import Model
+from tfx_sequences._src.options.base import Count, Options
+from tfx_sequences._src.options.normalize import NormalizeOptions
+from tfx_sequences._src.recipe.roles import Roles
+from tfx_sequences.pipeline._src.model.options import ModelOptions
+from tfx_sequences.pipeline._src.tasks.options import TaskOptions
 
+# The options of the `model` section that each run on a cluster may set anew.
 RUN_PARAMETERS = ("steps", "batch_size", "learning_rate")
 
 
-class Spec(types.ComponentSpec):
-    PARAMETERS = step_reports.parameters("settings", "package_version", *RUN_PARAMETERS)
-    INPUTS = step_reports.REPORT_INPUTS
-    OUTPUTS: ClassVar = {"plan": ChannelParameter(type=standard_artifacts.HyperParameters)}
+class RawFeature(Options):
+    """A feature before it was normalised, as BatchNormalizer's report describes it.
+
+    Attributes:
+        width: its values in each window, unless that varies.
+        missing: how many windows lack it.
+    """
+
+    type: str | None
+    width: Count | None
+    missing: Count
 
 
-class Executor(base_executor.BaseExecutor):
-    def Do(self, input_dict: Any, output_dict: Any, exec_properties: Any) -> None:
-        plan, reports = (
-            json.loads(exec_properties["settings"]),
-            step_reports.read_reports(input_dict),
-        )
-        given = {
-            k: exec_properties[k] for k in RUN_PARAMETERS if exec_properties.get(k) is not None
-        }
-        with prefixed("model"):
-            plan["model"] = Model.parse({**plan["model"], **given}).model_dump(mode="json")
+class ClassCount(Options):
+    """A class's training windows, before and after resampling."""
 
-        if normalizer := reports.get("BatchNormalizer"):
-            plan["normalize"], plan["raw_features"] = (
-                normalizer["options"],
-                normalizer["features_in"],
-            )
-            if normalizer["options"]["scope"] == "batch":
-                path = os.path.join(
-                    input_dict["BatchNormalizer"][0].uri, fitted_statistics.FILE_NAME
-                )
-                plan["statistics"] = json.loads(filesystem.read(path))
-        resampler = reports.get("Oversampler")
-        if resampler and resampler["options"]["label"] == plan["answer"]:
-            plan["classes"] = resampler["figures"]["classes"].get("train")
-
-        filesystem.make_folder(uri := output_dict["plan"][0].uri)
-        filesystem.write(os.path.join(uri, "plan.json"), json.dumps(plan))
+    before: Count
+    after: Count
 
 
-class TrainingPlan(base_component.BaseComponent):
-    SPEC_CLASS = Spec
-    EXECUTOR_SPEC = executor_spec.ExecutorClassSpec(Executor)
+class Plan(Options):
+    """What to train, and what was done to the data on its way to the Trainer.
 
-    def __init__(
-        self, settings: Mapping[str, Any], training: Mapping[str, Any], reports: Mapping[str, Any]
-    ) -> None:
-        plan = types.Channel(type=standard_artifacts.HyperParameters)
-        super().__init__(
-            Spec(
-                settings=json.dumps(settings),
-                package_version=__version__,
-                plan=plan,
-                **training,
-                **reports,
-            )
-        )
+    A user's `run_fn` gets this as the dict `fn_args.hyperparameters`, so its JSON is public.
+
+    Attributes:
+        gpus: how many the Trainer must find.
+        checkpoints: a folder that outlives an attempt at training, if there is one.
+        normalize: BatchNormalizer's options, if it ran.
+        raw_features: what BatchNormalizer was given, if it ran.
+        statistics: its `statistics.json`, if it fitted any.
+        classes: the counts by class, if Oversampler resampled by the answer.
+    """
+
+    roles: Roles
+    task: TaskOptions
+    model: ModelOptions
+    gpus: Count
+    checkpoints: str | None
+    normalize: NormalizeOptions | None = None
+    raw_features: dict[str, RawFeature] = Field(default_factory=dict)
+    statistics: dict[str, Any] | None = None
+    classes: dict[str, ClassCount] | None = None
+
+    def to_json(self) -> str:
+        """One object, with the roles' fields beside the others, and none that was never set."""
+        others = self.model_dump(include=self.model_fields_set - {"roles"})
+        return json.dumps({**self.roles.to_dict(), **others})
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> "Plan":
+        """Reads what `to_json` wrote, once that is parsed."""
+        others = {name: value for name, value in values.items() if name in cls.model_fields}
+        return cls.parse({"roles": Roles.from_dict(values), **others})
+
+    def updated(self, **fields: Any) -> "Plan":
+        """A checked copy in which these fields are set."""
+        kept = {name: getattr(self, name) for name in self.model_fields_set}
+        return self.parse({**kept, **fields})

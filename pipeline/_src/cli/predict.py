@@ -26,7 +26,7 @@ from tfx_sequences._src.tables.discovery import find_tables
 from tfx_sequences.pipeline._src.cli.terminal import say
 from tfx_sequences.pipeline._src.cli.workspace import Workspace
 from tfx_sequences.pipeline._src.config import Config, located, section
-from tfx_sequences.pipeline._src.model.loaded_model import ServedModel
+from tfx_sequences.pipeline._src.model.loaded_model import LoadedModel
 
 # Options about answers and splits, which rows without a future have no use for.
 _TRAINING_ONLY = (
@@ -47,7 +47,7 @@ def main(arguments: argparse.Namespace) -> None:
     pushed = unknown if arguments.model else workspace.last_push()
     current = workspace.config
     trained = Config.parse(pushed["config"]) if "config" in pushed else current
-    model = ServedModel(str(pushed["model"]))
+    model = LoadedModel(str(pushed["model"]))
 
     windows, columns = _newest_windows(arguments.table, current, trained, pushed["table"])
     found = windows.select([*trained.windows.sequence_key, END])
@@ -59,7 +59,7 @@ def main(arguments: argparse.Namespace) -> None:
         results["passes_filter"] = keep[:, None].astype(int)
     kinds = {name: Feature(model.input_kind(name)) for name in windows.features}
     windows = _conformed(windows, kinds)
-    _print({**results, **model.answer(windows)}, len(trained.windows.sequence_key))
+    _print({**results, **model.predict(windows)}, len(trained.windows.sequence_key))
 
 
 def _conformed(windows: Table, features: Mapping[str, Feature]) -> Table:

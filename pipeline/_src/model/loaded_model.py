@@ -18,7 +18,7 @@ def argument_name(feature: str) -> str:
     return name if name[:1].isalpha() and not keyword.iskeyword(name) else f"x{name}"
 
 
-class ServedModel:
+class LoadedModel:
     def __init__(self, path: str) -> None:
         if not tf.saved_model.contains_saved_model(path):
             raise DataError(f"{path} holds no SavedModel.")
@@ -30,7 +30,8 @@ class ServedModel:
         spec = tensors and tensors.structured_input_signature[1].get(argument_name(feature))
         return next((kind for kind, dtype in DTYPES.items() if spec and spec.dtype == dtype), None)
 
-    def answer(self, windows: Table) -> dict[str, np.ndarray]:
+    def predict(self, windows: Table) -> dict[str, np.ndarray]:
+        """Each of the model's outputs by name, with a row for each raw window."""
         signature = self._model.signatures["serving_default"]
         (argument,) = signature.structured_input_signature[1]
         try:

@@ -7,30 +7,20 @@ import tensorflow as tf
 import tensorflow_transform as tft
 
 from tfx_sequences._src.errors import DataError, unknown
-from tfx_sequences._src.options.window import END, FUTURE, START
+from tfx_sequences._src.recipe.roles import Role, Roles
 
 _VOCABULARY = 64
 _MOST_DEVIATIONS = 10.0
 
 
-def is_answer(name: str, roles: Mapping[str, Any]) -> bool:
-    """Whether a feature is unknown when the model is asked, or is kept from it on purpose."""
-    return name in roles["hidden"] or name.startswith(FUTURE)
-
-
-def is_input(name: str, roles: Mapping[str, Any]) -> bool:
-    return not is_answer(name, roles) and name not in (START, END, *roles["keys"])
-
-
 def preprocessing_fn(inputs: Mapping[str, Any], custom_config: Mapping[str, Any]) -> dict[str, Any]:
     """Standardises numbers, with 0 for a missing one, and one-hot encodes the commonest texts."""
-    roles = custom_config
-    for name in (roles["answer"], *roles["ignore"]):
+    roles = Roles.from_dict(custom_config)
+    for name in (roles.answer, *roles.ignore):
         if name not in inputs:
             raise DataError(unknown("feature", name, inputs))
-    passed = [name for name in (roles["answer"], roles["weight"]) if name]
-    names = sorted(name for name in inputs if is_input(name, roles))
-    for name in (*names, *passed):
+    names = sorted(name for name in inputs if roles.of(name) is Role.INPUT)
+    for name in (*names, *roles.needed_by_loss):
         if not isinstance(inputs[name], tf.Tensor):
             raise DataError(
                 f"feature {name!r} is missing in some windows, or varies in length, which the "
@@ -39,7 +29,7 @@ def preprocessing_fn(inputs: Mapping[str, Any], custom_config: Mapping[str, Any]
     if not names:
         raise DataError("no feature is left for the model to learn from.")
 
-    outputs = {name: inputs[name] for name in passed}
+    outputs = {name: inputs[name] for name in roles.needed_by_loss}
     texts = [name for name in names if inputs[name].dtype == tf.string]
     if numbers := [tf.cast(inputs[name], tf.float32) for name in names if name not in texts]:
         # One analyser for all: each costs a stage in Beam.

@@ -1,0 +1,1 @@
+"""What is known of the features that the components write."""

@@ -1,0 +1,1 @@
+"""The two small components that only the configured pipeline has."""

@@ -1,0 +1,85 @@
+"""Completes the plan from the steps' reports, and gives it to the Trainer as hyperparameters."""
+
+import json
+import os
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from tfx import types
+from tfx.dsl.components.base import base_component, base_executor, executor_spec
+from tfx.types import standard_artifacts
+from tfx.types.component_spec import ChannelParameter
+
+from tfx_sequences._src.errors import prefixed
+from tfx_sequences._src.ops import fitted_statistics
+from tfx_sequences._src.records import filesystem
+from tfx_sequences._version import __version__
+from tfx_sequences.pipeline._src import step_reports
+from tfx_sequences.pipeline._src.model.options import ModelOptions
+from tfx_sequences.pipeline._src.plan import RUN_PARAMETERS, Plan
+
+
+class Spec(types.ComponentSpec):
+    PARAMETERS = step_reports.parameters("settings", "package_version", *RUN_PARAMETERS)
+    INPUTS = step_reports.REPORT_INPUTS
+    OUTPUTS: ClassVar = {"plan": ChannelParameter(type=standard_artifacts.HyperParameters)}
+
+
+class Executor(base_executor.BaseExecutor):
+    def Do(self, input_dict: Any, output_dict: Any, exec_properties: Any) -> None:
+        plan = Plan.from_dict(json.loads(exec_properties["settings"]))
+        plan = _with_run_parameters(plan, exec_properties)
+        reports = step_reports.read_reports(input_dict)
+        if report := reports.get("BatchNormalizer"):
+            plan = _with_normalizing(plan, report, input_dict["BatchNormalizer"][0].uri)
+        if report := reports.get("Oversampler"):
+            plan = _with_resampling(plan, report)
+
+        folder = output_dict["plan"][0].uri
+        filesystem.make_folder(folder)
+        filesystem.write(os.path.join(folder, "plan.json"), plan.to_json())
+
+
+def _with_run_parameters(plan: Plan, parameters: Mapping[str, Any]) -> Plan:
+    given = {name: parameters[name] for name in RUN_PARAMETERS if parameters.get(name) is not None}
+    with prefixed("model"):
+        model = ModelOptions.parse({**plan.model.model_dump(), **given})
+    return plan.updated(model=model)
+
+
+def _with_normalizing(plan: Plan, report: Mapping[str, Any], report_folder: str) -> Plan:
+    plan = plan.updated(normalize=report["options"], raw_features=report["features_in"])
+    if report["options"]["scope"] != "batch":
+        return plan
+    statistics = filesystem.read(os.path.join(report_folder, fitted_statistics.FILE_NAME))
+    return plan.updated(statistics=json.loads(statistics))
+
+
+def _with_resampling(plan: Plan, report: Mapping[str, Any]) -> Plan:
+    if report["options"]["label"] != plan.roles.answer:
+        return plan
+    return plan.updated(classes=report["figures"]["classes"].get("train"))
+
+
+class TrainingPlan(base_component.BaseComponent):
+    """Writes the `Plan` as `plan.json`.
+
+    Args:
+        plan: as much of it as the config decides.
+        training: values, or RuntimeParameters, for any of `RUN_PARAMETERS`.
+        reports: each step's `report` channel.
+    """
+
+    SPEC_CLASS = Spec
+    EXECUTOR_SPEC = executor_spec.ExecutorClassSpec(Executor)
+
+    def __init__(self, plan: Plan, training: Mapping[str, Any], reports: Mapping[str, Any]) -> None:
+        super().__init__(
+            Spec(
+                settings=plan.to_json(),
+                package_version=__version__,
+                plan=types.Channel(type=standard_artifacts.HyperParameters),
+                **training,
+                **reports,
+            )
+        )
