@@ -11,6 +11,7 @@ from tfx import v1 as tfx
 from tfx_sequences.pipeline import create_pipeline
 
 COMMAND = str(Path(sys.executable).with_name("tfx-sequences"))
+TIME_LIMIT = 800  # Seconds, for any one process. pytest gives a whole test 900.
 
 
 def readings(hours=400):
@@ -27,7 +28,9 @@ def readings(hours=400):
 
 
 def command(*arguments, cwd, status=0):
-    done = subprocess.run([COMMAND, *map(str, arguments)], cwd=cwd, capture_output=True, text=True)
+    done = subprocess.run(
+        [COMMAND, *map(str, arguments)], cwd=cwd, capture_output=True, text=True, timeout=TIME_LIMIT
+    )
     assert done.returncode == status, done.stdout + done.stderr
     return done
 
@@ -63,4 +66,5 @@ print(json.dumps({"inputs": sorted(specs), **outputs}, default=bytes.decode))
 def ask_elsewhere(model, examples):
     """The model's answers for an eval split, from a process that cannot import this package."""
     files = sorted(Path(examples, "Split-eval").iterdir())
-    return json.loads(subprocess.check_output([sys.executable, "-c", _ASK, model, *files]))
+    asking = [sys.executable, "-c", _ASK, model, *files]
+    return json.loads(subprocess.check_output(asking, timeout=TIME_LIMIT))

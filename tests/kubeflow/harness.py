@@ -19,6 +19,8 @@ import yaml
 from google.protobuf import json_format
 from kfp.pipeline_spec import pipeline_spec_pb2 as protos
 
+from tests.machines import TIME_LIMIT
+
 
 class Rejected(Exception):
     """KFP would not start this file."""
@@ -108,7 +110,9 @@ class Cluster:
         try:
             for link, volume in links.items():
                 link.symlink_to(volume)
-            done = subprocess.run(words, cwd=pod, env=environment, capture_output=True, text=True)
+            done = subprocess.run(
+                words, cwd=pod, env=environment, capture_output=True, text=True, timeout=TIME_LIMIT
+            )
         finally:
             for link in links:
                 link.unlink()
