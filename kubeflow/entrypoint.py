@@ -25,34 +25,34 @@ from tfx_sequences._src.records import filesystem
 from tfx_sequences.kubeflow._src import user_modules
 from tfx_sequences.kubeflow._src.artifacts import Storage, Translator
 from tfx_sequences.kubeflow._src.display import display
-from tfx_sequences.kubeflow._src.task import Task
+from tfx_sequences.kubeflow._src.task import NodeDescription
 
 __all__: list[str] = []
 
 
-def _run(task: Task, given: Mapping[str, Any], scratch: Path) -> None:
-    user_modules.install(task.modules, scratch / "modules")
+def _run(node: NodeDescription, given: Mapping[str, Any], scratch: Path) -> None:
+    user_modules.install(node.modules, scratch / "modules")
     output_file, described = given["outputs"]["outputFile"], given["outputs"].get("artifacts", {})
-    in_pod = beam_flags.argument(task.beam_args, "environment_type") == "LOOPBACK"
-    remote = beam_flags.has_remote_workers(task.beam_args) and not in_pod
-    storage = Storage(output_file, task.staged, remote)
+    in_pod = beam_flags.argument(node.beam_args, "environment_type") == "LOOPBACK"
+    remote = beam_flags.has_remote_workers(node.beam_args) and not in_pod
+    storage = Storage(output_file, node.staged, remote)
     translator = Translator(storage)
-    inputs = translator.to_tfx(given.get("inputs", {}).get("artifacts", {}), task.inputs, False)
-    outputs = translator.to_tfx(described, task.outputs, True)
-    properties = _properties(task, given.get("inputs", {}).get("parameterValues", {}))
+    inputs = translator.to_tfx(given.get("inputs", {}).get("artifacts", {}), node.inputs, False)
+    outputs = translator.to_tfx(described, node.outputs, True)
+    properties = _properties(node, given.get("inputs", {}).get("parameterValues", {}))
 
-    if task.example_gen:
+    if node.example_gen:
         kind = driver.FileBasedDriver if "input_base" in properties else driver.QueryBasedDriver
         properties = kind(None).resolve_exec_properties(properties, None, None)
         driver.update_output_artifact(properties, outputs["examples"][0].mlmd_artifact)
 
-    executor = import_utils.import_class_by_path(task.executor)
+    executor = import_utils.import_class_by_path(node.executor)
     # Remote workers must reach the executor's temporary files too.
     beside = remote and os.path.dirname(next(iter(outputs.values()))[0].uri)
     temporary = os.path.join(beside or scratch, ".temp")
     context: dict[str, Any] = {"tmp_dir": temporary, "unique_id": scratch.name}
     if issubclass(executor, base_beam_executor.BaseBeamExecutor):
-        context["beam_pipeline_args"] = task.beam_args
+        context["beam_pipeline_args"] = node.beam_args
     executor(executor.Context(**context)).Do(inputs, outputs, properties)
     outputs_utils.tag_output_artifacts_with_version(outputs)
 
@@ -66,13 +66,13 @@ def _run(task: Task, given: Mapping[str, Any], scratch: Path) -> None:
     filesystem.write(output_file, json.dumps(result))
 
 
-def _properties(task: Task, values: Mapping[str, Any]) -> dict[str, Any]:
+def _properties(node: NodeDescription, values: Mapping[str, Any]) -> dict[str, Any]:
     """Parameters as the executor would get them from a local runner."""
     properties = {}
     for name, value in values.items():
-        if name in task.encoded:
+        if name in node.encoded:
             value = json_utils.loads(value)
-        elif name in task.integers:
+        elif name in node.integers:
             value = int(value)
         elif isinstance(value, dict):  # An exit handler's final status.
             value = json.dumps(value)
@@ -82,7 +82,7 @@ def _properties(task: Task, values: Mapping[str, Any]) -> dict[str, Any]:
 
 def _main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--task", type=json.loads, required=True, help="from the compiler")
+    parser.add_argument("--task", type=json.loads, required=True, help="the NodeDescription")
     parser.add_argument("--input", type=json.loads, required=True, help="the ExecutorInput")
     arguments = parser.parse_args()
     del sys.argv[1:]  # TFX hands them to absl's flag parser.
@@ -92,7 +92,7 @@ def _main() -> None:
     status = 0
     with tempfile.TemporaryDirectory() as scratch:
         try:
-            _run(Task(**arguments.task), arguments.input, Path(scratch))
+            _run(NodeDescription(**arguments.task), arguments.input, Path(scratch))
         except Error as error:
             print(f"error: {error}", file=sys.stderr)
             status = 1

@@ -1,97 +1,140 @@
-"""Has TFX's own compiler make a first spec, of a pipeline that is adapted for the while."""
+"""Has TFX's own builder make a first spec, from adapted copies of a pipeline's nodes."""
 
-import contextlib
+import copy
 import dataclasses
 import re
-from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import yaml
-from google.protobuf import message
-from tfx import types
+from google.protobuf import json_format, message
+from tfx import types, version
 from tfx.components.util import udf_utils
-from tfx.orchestration.kubeflow.v2 import compiler_utils, kubeflow_v2_dag_runner
+from tfx.dsl.components.base import base_component
+from tfx.orchestration import data_types
+from tfx.orchestration.kubeflow.utils import TFX_DAG_NAME
+from tfx.orchestration.kubeflow.v2 import pipeline_builder
 from tfx.utils import json_utils
 
 from tfx_sequences._src.errors import OptionError
-from tfx_sequences.kubeflow._src import user_modules
+from tfx_sequences.kubeflow._src import graph, tfx_internals, user_modules
+
+_SCHEMA_VERSION = "2.1.0"
+_PROPERTY_TYPES = {"INT": "int", "FLOAT": "double", "STRING": "string"}
 
 
 @dataclasses.dataclass
-class Adapted:
-    """What was changed in a node: the parameters now JSON text, and the modules taken out."""
+class AdaptedNode:
+    """A copy of a node, changed so that a compiled file can hold it.
 
+    Attributes:
+        encoded: the parameters that are now JSON text.
+        sources: the text of the modules that its parameters named, by file name.
+    """
+
+    node: Any
     encoded: list[str] = dataclasses.field(default_factory=list)
     sources: dict[str, str] = dataclasses.field(default_factory=dict)
 
 
+@dataclasses.dataclass
+class _AdaptedPipeline:
+    """What `PipelineBuilder` reads of a pipeline.
+
+    A second `Pipeline` would link the nodes again, and give each its Beam arguments twice.
+    """
+
+    pipeline_info: data_types.PipelineInfo
+    components: list[Any]
+    dsl_context_registry: Any
+    beam_pipeline_args: list[Any]
+    enable_cache: bool
+
+    def finalize(self) -> None:
+        self.dsl_context_registry.finalize()
+
+
 def compile_with_tfx(
-    pipeline: Any, exit_handler: Any, nodes: Sequence[Any], image: str
-) -> tuple[dict[str, Any], dict[str, Adapted]]:
-    """The spec, and each node's adaptation. The pipeline is left as it was."""
-    config = kubeflow_v2_dag_runner.KubeflowV2DagRunnerConfig(
-        default_image=image, use_pipeline_spec_2_1=True
+    pipeline: Any, exit_handler: Any, image: str
+) -> tuple[graph.Spec, dict[str, AdaptedNode]]:
+    """The spec, and the adapted nodes by id. The pipeline is left as it was."""
+    nodes = [*pipeline.components, *filter(None, [exit_handler])]
+    adapted = {node.id: _adapt(node) for node in nodes}
+    if len(adapted) < len(nodes) or (exit_handler and TFX_DAG_NAME in adapted):
+        raise OptionError(
+            f"with an exit handler, no other node may be called {exit_handler.id!r}, and none "
+            f"{TFX_DAG_NAME!r}. Rename it by with_id()."
+        )
+    try:
+        builder = pipeline_builder.PipelineBuilder(
+            _adapt_pipeline(pipeline, adapted),
+            default_image=image,
+            exit_handler=adapted[exit_handler.id].node if exit_handler else None,
+            use_pipeline_spec_2_1=True,
+        )
+        with tfx_internals.custom_artifact_schemas(_schema):
+            spec = builder.build()
+    except (RuntimeError, TypeError, ValueError) as error:
+        raise OptionError(f"TFX cannot compile this pipeline: {error}") from error
+    spec.sdk_version = f"tfx-{version.__version__}"
+    spec.schema_version = _SCHEMA_VERSION
+    return json_format.MessageToDict(spec), adapted
+
+
+def _adapt_pipeline(pipeline: Any, adapted: dict[str, AdaptedNode]) -> _AdaptedPipeline:
+    registry = copy.copy(pipeline.dsl_context_registry)  # It knows each node's conditions.
+    for node in pipeline.components:
+        registry.replace_node(node, adapted[node.id].node)
+    name = re.sub(r"[^a-z0-9]+", "-", pipeline.pipeline_info.pipeline_name.lower()).strip("-")
+    return _AdaptedPipeline(
+        pipeline_info=data_types.PipelineInfo(name, pipeline_root=""),
+        components=[adapted[node.id].node for node in pipeline.components],
+        dsl_context_registry=registry,
+        beam_pipeline_args=pipeline.beam_pipeline_args,
+        enable_cache=pipeline.enable_cache,
     )
-    runner = kubeflow_v2_dag_runner.KubeflowV2DagRunner(config)
-    if exit_handler:
-        runner.set_exit_handler(exit_handler)
-    info = pipeline.pipeline_info
-    name = re.sub(r"[^a-z0-9]+", "-", info.pipeline_name.lower()).strip("-")
-    with contextlib.ExitStack() as stack:
-        adapted = {node.id: stack.enter_context(_adapting(node)) for node in nodes}
-        stack.enter_context(mock.patch.object(info, "pipeline_name", name))
-        stack.enter_context(mock.patch.object(info, "pipeline_root", ""))
-        stack.enter_context(mock.patch.object(compiler_utils, "get_artifact_schema", _schema))
-        try:
-            return runner.run(pipeline, write_out=False)["pipelineSpec"], adapted
-        except (RuntimeError, TypeError, ValueError) as error:
-            raise OptionError(f"TFX cannot compile this pipeline: {error}") from error
 
 
-@contextlib.contextmanager
-def _adapting(node: Any) -> Iterator[Adapted]:
-    adapted, changes = Adapted(), {}
-    if hasattr(node, "spec"):
-        for name, value in node.exec_properties.items():
-            large = isinstance(value, int) and abs(value) > 2**53
-            if large or isinstance(value, bool | list | dict | message.Message):
-                changes[name] = json_utils.dumps(value)
-                adapted.encoded.append(name)
-    for dependency in getattr(node, "_pip_dependencies", ()):
+def _adapt(node: Any) -> AdaptedNode:
+    adapted = AdaptedNode(copy.copy(node))
+    if isinstance(node, base_component.BaseComponent):
+        adapted.node.spec = copy.copy(node.spec)
+        adapted.node.spec.exec_properties = dict(node.exec_properties)
+        _encode_parameters(adapted)
+        _take_out_modules(adapted)
+    return adapted
+
+
+def _encode_parameters(adapted: AdaptedNode) -> None:
+    """Only text, and numbers that fit a float, reach a pod unchanged."""
+    parameters = adapted.node.exec_properties
+    for name, value in parameters.items():
+        large = isinstance(value, int) and abs(value) > 2**53
+        if large or isinstance(value, bool | list | dict | message.Message):
+            parameters[name] = json_utils.dumps(value)
+            adapted.encoded.append(name)
+
+
+def _take_out_modules(adapted: AdaptedNode) -> None:
+    """Names each local module by its import path, since its text travels in the compiled file."""
+    parameters = adapted.node.exec_properties
+    for dependency in tfx_internals.pip_dependencies(adapted.node):
         if isinstance(dependency, udf_utils.UserModuleFilePipDependency):
-            file = node.exec_properties[dependency.module_file_key]
+            file = parameters[dependency.module_file_key]
             if isinstance(file, str) and "://" not in file:
                 adapted.sources.update(user_modules.collect(Path(file).absolute()))
-                changes.update({dependency.module_file_key: None})
-                changes.update({dependency.module_path_key: Path(file).stem})
+                parameters[dependency.module_file_key] = None
+                parameters[dependency.module_path_key] = Path(file).stem
         elif isinstance(dependency, str):
             raise OptionError(
-                f"{node.id} has been compiled or run before, and now points at {dependency}. "
-                "Build the pipeline anew."
+                f"{adapted.node.id} has been compiled or run before, and now points at "
+                f"{dependency}. Build the pipeline anew."
             )
-    with (
-        mock.patch.dict(node.exec_properties, changes),
-        mock.patch.object(node, "_pip_dependencies", [], create=True),
-    ):
-        yield adapted
 
 
-_stock_schema = compiler_utils.get_artifact_schema
-
-
-def _schema(artifact_type: type[types.Artifact]) -> Any:
-    """TFX refuses a type of the user's if it has properties, or a name without a namespace."""
-    if f"tfx.{artifact_type.__qualname__}" in compiler_utils.TITLE_TO_CLASS_PATH:
-        return _stock_schema(artifact_type)
-    kinds: Mapping[str, str] = {"INT": "int", "FLOAT": "double"}
+def _schema(artifact_type: type[types.Artifact]) -> str:
     properties = {
-        name: {
-            "type": kinds.get(
-                declared.type.name, "string" if declared.type.name == "STRING" else "object"
-            )
-        }
+        name: {"type": _PROPERTY_TYPES.get(declared.type.name, "object")}
         for name, declared in (artifact_type.PROPERTIES or {}).items()
     }
     title = f"custom.{artifact_type.__name__}"

@@ -7,7 +7,7 @@ UI_HTML, UI_METRICS = "ui_html", "ui_metrics"
 
 
 @dataclasses.dataclass
-class Task:
+class NodeDescription:
     """Travels as one argument of the container.
 
     Attributes:

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 from tfx import v1 as tfx
+from tfx.orchestration.kubeflow.v2 import compiler_utils
 
 import tfx_sequences as tfxs
 from tests.kubeflow import own_components as own
@@ -37,7 +38,7 @@ def compiled(folder, *arguments, **config):
     )
 
 
-def task_of(container):
+def description_of(container):
     return json.loads(container["args"][1])
 
 
@@ -104,11 +105,11 @@ def test_resources_and_beam_arguments_reach_their_nodes(tmp_path):
         "transform",
         "evaluator",
     ):
-        assert task_of(containers[f"exec-{node}"])["beam_args"] == [
+        assert description_of(containers[f"exec-{node}"])["beam_args"] == [
             *dataflow,
             "--sdk_container_image=ours:1",
         ]
-    assert task_of(containers["exec-trainer"])["beam_args"] == []
+    assert description_of(containers["exec-trainer"])["beam_args"] == []
 
 
 def test_modules_beside_the_config_travel_with_what_they_import(tmp_path):
@@ -119,7 +120,7 @@ def test_modules_beside_the_config_travel_with_what_they_import(tmp_path):
     sources = {
         name: (tmp_path / name).read_text() for name in ("travelling.py", "travel_helpers.py")
     }
-    assert task_of(containers["exec-filter-mapper"])["modules"] == user_modules.pack(sources)
+    assert description_of(containers["exec-filter-mapper"])["modules"] == user_modules.pack(sources)
 
 
 def test_an_exit_handler_a_condition_and_an_importer_compile(tmp_path):
@@ -142,6 +143,42 @@ def test_an_exit_handler_a_condition_and_an_importer_compile(tmp_path):
     assert spec["root"]["inputDefinitions"]["parameters"]["count"]["defaultValue"] == 5
     assert inner["read"]["dependentTasks"] == ["old-notes", "write"]
     assert "metadata['ok']" in inner["read"]["triggerPolicy"]["condition"]
+
+
+def test_compiling_leaves_the_pipeline_as_it_was(tmp_path):
+    source = tfxs.TableExampleGen(input_base="x")
+    notes = own.write(flag=True, names=["a"], large=1)
+    with tfx.dsl.Cond(notes.outputs["notes"].future()[0].custom_property("ok") == 1):
+        trainer = tfx.components.Trainer(
+            examples=source.outputs["examples"], module_file=str(ROOT / "tests" / "user_module.py")
+        )
+    nodes = [source, notes, trainer]
+    pipeline = tfx.dsl.Pipeline("My_Own", "gs://b/root", components=nodes)
+    handler = own.farewell(status=tfx.orchestration.experimental.FinalStatusStr(), count=2**60)
+    runner = KubeflowDagRunner(KubeflowDagRunnerConfig(image="ours"))
+    runner.set_exit_handler(handler)
+
+    def state():
+        return (
+            [dict(vars(part)) for part in (pipeline, pipeline.pipeline_info, handler, *nodes)],
+            [dict(node.exec_properties) for node in (handler, *nodes)],
+            list(pipeline.dsl_context_registry.all_nodes),
+            compiler_utils.get_artifact_schema,
+        )
+
+    before = state()
+    documents = runner.run(pipeline, write_out=False)
+    assert state() == before
+    assert runner.run(pipeline, write_out=False) == documents
+
+
+@pytest.mark.parametrize("name", ["tfx-dag", "farewell"])
+def test_a_node_may_not_take_a_name_that_the_exit_handler_needs(name):
+    node = own.write(flag=True, names=[], large=1).with_id(name)
+    runner = KubeflowDagRunner(KubeflowDagRunnerConfig(image="ours"))
+    runner.set_exit_handler(own.farewell(status="", count=1))
+    with pytest.raises(tfxs.OptionError, match=f"'{name}'.*with_id"):
+        runner.run(tfx.dsl.Pipeline("own", "", components=[node]), write_out=False)
 
 
 def resolver():

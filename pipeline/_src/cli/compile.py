@@ -9,14 +9,11 @@ from tfx import v1 as tfx
 
 from tfx_sequences._src.errors import OptionError
 from tfx_sequences.kubeflow._src import pod_settings, user_modules
-from tfx_sequences.kubeflow._src.runner import (
-    EVERY_NODE,
-    KubeflowDagRunner,
-    KubeflowDagRunnerConfig,
-)
+from tfx_sequences.kubeflow._src.compiler import Compiler, write_documents
+from tfx_sequences.kubeflow._src.settings import EVERY_NODE, Settings
 from tfx_sequences.pipeline._src.cli.terminal import say
 from tfx_sequences.pipeline._src.cli.workspace import config_path
-from tfx_sequences.pipeline._src.config import Config, load_config
+from tfx_sequences.pipeline._src.config import Config, load_config, located
 from tfx_sequences.pipeline._src.graph import Placement, create_components
 from tfx_sequences.pipeline._src.plan import RUN_PARAMETERS
 from tfx_sequences.pipeline._src.resources import Resources
@@ -35,12 +32,14 @@ def main(arguments: argparse.Namespace) -> None:
         nodes[EVERY_NODE] = Resources(volumes={cluster.claim: storage})
     for node, own in cluster.nodes.items():
         nodes[node] = pod_settings.merged(nodes.get(node, Resources()), own)
-    settings = KubeflowDagRunnerConfig(
-        image=arguments.image,
-        backend=backend,
-        gpus=arguments.gpus,
-        gpu_type=cluster.gpu_type,
-        nodes=nodes,
+    settings = Settings.parse(
+        {
+            "image": arguments.image,
+            "backend": backend,
+            "gpus": arguments.gpus,
+            "gpu_type": cluster.gpu_type,
+            "nodes": nodes,
+        }
     )
 
     data = _data_location(config, folder)
@@ -62,8 +61,8 @@ def main(arguments: argparse.Namespace) -> None:
         ),
         enable_cache=True,
     )
-    settings._sources.update(_sources_beside(config))
-    KubeflowDagRunner(settings, output_filename=arguments.output).run(pipeline)
+    documents = Compiler(settings, _sources_beside(config)).compile(pipeline)
+    write_documents(arguments.output, documents)
     say(f"Wrote {arguments.output}. It reads {data}, unless the run parameter `data` is set.")
 
 
@@ -84,9 +83,10 @@ def _data_location(config: Config, folder: str | None) -> str:
 def _sources_beside(config: Config) -> dict[str, str]:
     """The modules next to the config that its functions come from."""
     sources: dict[str, str] = {}
+    root = Path(located(config, "."))
     paths = [config.filter and config.filter.fn, config.model.preprocessing_fn, config.model.run_fn]
     for name in (path.rpartition(".")[0] for path in paths if path):
-        file, root = Path(sys.modules[name].__file__ or ""), config._folder or Path.cwd()
+        file = Path(sys.modules[name].__file__ or "")
         if file in (root / f"{name.replace('.', '/')}{end}" for end in (".py", "/__init__.py")):
             sources.update(user_modules.collect(file, root))
     return sources
