@@ -9,15 +9,20 @@ from collections.abc import Sequence
 from tfx_sequences._src.errors import Error
 from tfx_sequences._version import __version__
 
+# Their message says all that there is to say.
+_MISTAKES = (Error, PermissionError, FileExistsError, NotADirectoryError)
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
-    from tfx_sequences.pipeline._src.cli.terminal import printable, quiet_libraries
+    from tfx_sequences.pipeline._src.cli.held_stderr import hold_stderr
+    from tfx_sequences.pipeline._src.cli.terminal import printable
 
+    os.environ.setdefault("NO_GCE_CHECK", "true")
     try:
-        with quiet_libraries():
+        with hold_stderr(expected=(*_MISTAKES, KeyboardInterrupt, BrokenPipeError)):
             return importlib.import_module(arguments.module).main(arguments) or 0
-    except (Error, PermissionError, FileExistsError, NotADirectoryError) as error:
+    except _MISTAKES as error:
         print(f"error: {printable(str(error))}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:

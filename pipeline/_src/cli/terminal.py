@@ -1,11 +1,7 @@
-"""Keeps the terminal for what the user should read."""
+"""Text to and from the terminal."""
 
-import contextlib
-import logging
-import os
 import re
-import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tfx_sequences._src.errors import OptionError
@@ -32,21 +28,3 @@ def pairs(flag: str, given: Sequence[str]) -> dict[str, str]:
         if "=" not in pair:
             raise OptionError(f"{flag} should be KEY=VALUE, not {pair!r}.")
     return dict(pair.split("=", 1) for pair in given)
-
-
-@contextlib.contextmanager
-def quiet_libraries() -> Iterator[None]:
-    """Silences stderr, where TensorFlow writes from C++, but for this package's warnings."""
-    os.environ.setdefault("NO_GCE_CHECK", "true")
-    sys.stderr.flush()
-    with os.fdopen(os.dup(2), "w") as terminal, open(os.devnull, "w") as nothing:
-        handler, logger = logging.StreamHandler(terminal), logging.getLogger("tfx_sequences")
-        handler.setLevel(logging.WARNING)
-        logger.addHandler(handler)
-        os.dup2(nothing.fileno(), 2)
-        try:
-            yield
-        finally:
-            sys.stderr.flush()
-            os.dup2(terminal.fileno(), 2)
-            logger.removeHandler(handler)
