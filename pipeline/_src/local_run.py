@@ -3,95 +3,104 @@
 import logging
 import re
 import time
+from collections.abc import Mapping
 from typing import Any
 
 from absl import logging as absl_logging
-from ml_metadata.proto import metadata_store_pb2
 from tfx import v1 as tfx
-from tfx.orchestration import metadata
 
 from tfx_sequences._src.errors import Error
 from tfx_sequences._src.report import document
-from tfx_sequences.pipeline._src.events import emit
+from tfx_sequences.pipeline._src import events
 from tfx_sequences.pipeline._src.graph import create_pipeline
 from tfx_sequences.pipeline._src.step_reports import STEPS
+from tfx_sequences.pipeline._src.stepwise import StepOutcome, split_into_steps
+
+_QUIET_SECONDS = 15  # A step that ends sooner shows its warnings, but not its progress.
+
+# Beam and TensorFlow quote an error of ours at the end of their own text.
+_OUR_ERROR = re.compile(
+    rf"^\s*(?:\w+Error: )*(?:{re.escape(Error.__module__)}\.)?(?:Data|Option)Error: ", re.MULTILINE
+)
+_BEAM_STEP = re.compile(r" \[while running '.*'\]$")
 
 
 def run(config: str, folder: str) -> None:
     absl_logging.set_verbosity(absl_logging.INFO)
-    progress = None
+    notes = _Notes()
+    logger = logging.getLogger("tfx_sequences")
+    logger.addHandler(notes)
+    logger.setLevel(logging.INFO)
+    runner = None
     try:
         pipeline = create_pipeline(config, output_dir=folder)
-        progress = _Progress(pipeline)
-        logging.getLogger("absl").addFilter(progress.watch)
-        logging.getLogger("tfx_sequences").addFilter(progress.pass_on)
-        logging.getLogger("tfx_sequences").setLevel(logging.INFO)
-        tfx.orchestration.LocalDagRunner().run(pipeline)
+        runner = _ReportingRunner(pipeline.metadata_connection_config, notes)
+        runner.run(pipeline)  # Under `tfx pipeline create`, this only registers the pipeline.
     except Exception as error:
-        emit("error", message=_message(error, progress.node if progress else None))
+        events.emit(events.RunFailed(describe(error, runner.node if runner else None)))
         raise
-    if progress.node:  # `tfx pipeline create` only pretends to run.
-        reports = {
-            step: progress.outputs[step]["report"].uri for step in STEPS if step in progress.outputs
-        }
-        pushed = progress.outputs["Pusher"]["pushed_model"]
-        emit(
-            "result",
-            summaries={
-                k: document.summary(document.read_report(uri)) for k, uri in reports.items()
-            },
-            report=progress.outputs["RunReport"]["report"].uri,
-            model=pushed.uri,
-            version=pushed.custom_properties["pushed_version"].string_value,
-        )
 
 
-def _message(error: BaseException, node: str | None) -> str:
-    """Our own message, also from under the errors that Beam and TensorFlow wrap around it."""
+def describe(error: BaseException, node: str | None) -> str:
+    """Our own message if one lies under the error, and otherwise all that the error says."""
     cause: BaseException | None = error
     while cause is not None and not isinstance(cause, Error):
         cause = cause.__cause__ or cause.__context__
-    lines = str(cause or error).strip().splitlines() or [""]
-    wrapped = "in user code" in lines[0] or cause is None
-    message = f"{type(error).__name__}: {lines[-1].strip()}" if wrapped else "\n".join(lines)
-    message = re.sub(r"^(\w+Error: )*(Data|Option)Error: | \[while running .*", "", message)
+    text = str(cause or error).strip()
+    *wrapping, ours = _OUR_ERROR.split(text)
+    if cause is not None or wrapping:
+        message = _BEAM_STEP.sub("", ours)
+    else:
+        message = f"{type(error).__name__}: {text}"
     return message if not node or message.startswith(node) else f"{node}: {message}"
 
 
-class _Progress:
-    """Follows the runner through its log, and looks each finished step up in ML Metadata."""
+class _Notes(logging.Handler):
+    """Passes this package's warnings on, and the progress of a step that takes long."""
 
-    def __init__(self, pipeline: Any) -> None:
+    def __init__(self) -> None:
+        super().__init__()
+        self.step_started = time.monotonic()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        takes_long = time.monotonic() - self.step_started > _QUIET_SECONDS
+        if record.levelno >= logging.WARNING or takes_long:
+            events.emit(events.Note(record.getMessage()))
+
+
+class _ReportingRunner(tfx.orchestration.LocalDagRunner):
+    """Sends an event before and after each step. `node` is the one that is running, if any."""
+
+    def __init__(self, connection_config: Any, notes: _Notes) -> None:
+        super().__init__()
         self.node: str | None = None
-        self.outputs: dict[str, dict[str, Any]] = {}
-        self._pipeline = pipeline
-        self._started = 0.0
+        self._connection_config = connection_config
+        self._notes = notes
 
-    def watch(self, record: logging.LogRecord) -> bool:
-        if match := re.fullmatch(r"Component %s is (running|finished)\.", str(record.msg)):
-            self.node = record.getMessage().split()[1]
-            step = f"[{len(self.outputs) + 1:>2}/{len(self._pipeline.components)}] {self.node}"
-            if match[1] == "running":
-                self._started = time.monotonic()
-                emit("start", step=step)
-            else:
-                cached, self.outputs[self.node] = self._last_execution()
-                emit("finish", step=step, cached=cached, seconds=time.monotonic() - self._started)
-        return True
+    def run_with_ir(self, pipeline: Any, run_options: Any = None) -> None:
+        steps = split_into_steps(pipeline)
+        outcomes = {}
+        for number, step in enumerate(steps, start=1):
+            self.node = step.node
+            started = self._notes.step_started = time.monotonic()
+            events.emit(events.StepStarted(step.node, number, len(steps)))
+            outcome = outcomes[step.node] = step.run(self._connection_config)
+            seconds = time.monotonic() - started
+            events.emit(events.StepFinished(step.node, number, len(steps), outcome.cached, seconds))
+        self.node = None
+        events.emit(_result(outcomes))
 
-    def pass_on(self, record: logging.LogRecord) -> bool:
-        if record.levelno >= logging.WARNING or time.monotonic() - self._started > 15:
-            emit("note", message=record.getMessage())
-        return True
 
-    def _last_execution(self) -> tuple[bool, dict[str, Any]]:
-        with metadata.Metadata(self._pipeline.metadata_connection_config) as connection:
-            store, name = connection.store, self._pipeline.pipeline_info.pipeline_name
-            context = store.get_context_by_type_and_name("node", f"{name}.{self.node}")
-            execution = max(store.get_executions_by_context(context.id), key=lambda e: e.id)
-            outputs = {
-                event.path.steps[0].key: store.get_artifacts_by_id([event.artifact_id])[0]
-                for event in store.get_events_by_execution_ids([execution.id])
-                if event.type == metadata_store_pb2.Event.OUTPUT
-            }
-        return execution.last_known_state == metadata_store_pb2.Execution.CACHED, outputs
+def _result(outcomes: Mapping[str, StepOutcome]) -> events.RunFinished:
+    summaries = {
+        node: document.summary(document.read_report(outcomes[node].outputs["report"].uri))
+        for node in STEPS
+        if node in outcomes
+    }
+    pushed = outcomes["Pusher"].outputs["pushed_model"]
+    return events.RunFinished(
+        summaries=summaries,
+        report=outcomes["RunReport"].outputs["report"].uri,
+        model=pushed.uri,
+        version=pushed.custom_properties["pushed_version"].string_value,
+    )

@@ -7,15 +7,16 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TextIO
 
 from tfx_sequences._src.errors import Error
+from tfx_sequences.pipeline._src import events
 from tfx_sequences.pipeline._src.cli.terminal import say, say_table
 from tfx_sequences.pipeline._src.cli.workspace import Workspace
-from tfx_sequences.pipeline._src.events import MARK
 
 _RUNNER = """\
 # What `tfx run create` runs. `tfx-sequences run` writes it anew each time.
@@ -37,62 +38,73 @@ def main(arguments: argparse.Namespace) -> int:
     # TFX's command line calls `pip`, which an environment that is not activated has out of reach.
     programs = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
     environment = {**os.environ, "LOCAL_HOME": str(home), "PATH": programs}
+    # After a crash, the log then holds all that was printed, and where each thread stood.
+    environment.update(PYTHONUNBUFFERED="1", PYTHONFAULTHANDLER="1")
     if not arguments.example:  # Beam's worker processes must find the user's modules too.
         environment["PYTHONPATH"] = os.pathsep.join(paths)
 
     log_path = workspace.folder / "run.log"
     say(f"Running {name}; the log is {log_path}")
-    result = None
     with log_path.open("w") as log:
-        for command in (
-            ["pipeline", "create", f"--pipeline-path={runner}"],
-            ["run", "create", f"--pipeline-name={name}"],
-        ):
-            for event in _tfx(command, environment, log):
-                result = _show(event) or result
+        _tfx(["pipeline", "create", f"--pipeline-path={runner}"], environment, log)
+        result = _tfx(["run", "create", f"--pipeline-name={name}"], environment, log)
     if result is None:
         raise Error(f"the run ended without a result. See {log_path}.")
     return _conclude(workspace, result)
 
 
-def _tfx(command: list[str], environment: Mapping[str, str], log: TextIO) -> Iterator[Any]:
-    """Runs TFX's command line. Yields the events in its output, and logs the rest."""
-    with subprocess.Popen(
-        [sys.executable, "-m", "tfx.tools.cli.cli_main", *command, "--engine=local"],
-        env=environment,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        errors="replace",
-    ) as process:
-        failure = None
-        for line in process.stdout or ():
-            _, mark, event = line.partition(MARK)
-            if not mark:
-                print(line, end="", file=log, flush=True)
-            elif (parsed := json.loads(event))["event"] == "error":
-                failure = parsed["message"]
-            else:
-                yield parsed
-    if failure or process.returncode:
-        raise Error(f"{failure or 'TFX stopped.'}\nThe details are in {log.name}.")
+def _tfx(
+    command: list[str], environment: Mapping[str, str], log: TextIO
+) -> events.RunFinished | None:
+    """Runs TFX's command line. Shows its events, and sends all its output to the log."""
+    result = None
+    failure = "TFX stopped."
+    with (
+        tempfile.NamedTemporaryFile(prefix="tfx-sequences-events-") as channel,
+        subprocess.Popen(
+            [sys.executable, "-m", "tfx.tools.cli.cli_main", *command, "--engine=local"],
+            env={**environment, events.FILE_VARIABLE: channel.name},
+            stdout=log,
+            stderr=subprocess.STDOUT,
+        ) as process,
+    ):
+        for event in events.follow(channel.name, process):
+            _show(event)
+            match event:
+                case events.StepStarted():
+                    failure = f"{event.node}: its process ended in the middle of the step."
+                case events.StepFinished():
+                    failure = f"TFX stopped after {event.node}."
+                case events.RunFailed():
+                    failure = event.message
+                case events.RunFinished():
+                    result = event
+    if process.returncode and result is None:
+        raise Error(f"{failure}\nThe details are in {log.name}.")
+    if process.returncode:
+        say(f"Every step succeeded, but TFX then crashed. The details are in {log.name}.")
+    return result
 
 
-def _show(event: Mapping[str, Any]) -> Any:
-    if event["event"] == "start" and sys.stdout.isatty():
-        print(f"{event['step']} ...", end="\r", flush=True)
-    elif event["event"] == "note":
-        say(f"{' ' * 8}{event['message']}".ljust(32))
-    elif event["event"] == "finish":
-        took = "cached" if event["cached"] else f"{event['seconds']:.1f} s"
-        say(f"{event['step']:<30} {took:>8}")
-    return event if event["event"] == "result" else None
+def _show(event: events.Event) -> None:
+    match event:
+        case events.StepStarted() if sys.stdout.isatty():
+            print(f"{_title(event)} ...", end="\r", flush=True)
+        case events.Note():
+            say(f"{' ' * 8}{event.message}".ljust(32))
+        case events.StepFinished():
+            took = "cached" if event.cached else f"{event.seconds:.1f} s"
+            say(f"{_title(event):<30} {took:>8}")
 
 
-def _conclude(workspace: Workspace, result: Mapping[str, Any]) -> int:
-    report = json.loads(Path(result["report"], "report.json").read_text())
+def _title(step: events.StepStarted | events.StepFinished) -> str:
+    return f"[{step.number:>2}/{step.total}] {step.node}"
+
+
+def _conclude(workspace: Workspace, result: events.RunFinished) -> int:
+    report = json.loads(Path(result.report, "report.json").read_text())
     say()
-    say_table(result["summaries"].items())
+    say_table(result.summaries.items())
     say()
     say_table(
         [
@@ -110,7 +122,7 @@ def _conclude(workspace: Workspace, result: Mapping[str, Any]) -> int:
     )
     say()
     for name in ("report.html", "report.json"):
-        shutil.copyfile(Path(result["report"], name), workspace.folder / name)
+        shutil.copyfile(Path(result.report, name), workspace.folder / name)
     say(f"Report: {workspace.folder / 'report.html'}")
     if not report["blessed"]:
         say("The model is not blessed, and was not pushed: it falls short of what it needs.")
@@ -125,17 +137,17 @@ def _number(value: float | None) -> str:
     return "NaN" if value is None else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
 
 
-def _newest_version(serving: Path, result: Mapping[str, Any]) -> Path:
+def _newest_version(serving: Path, result: events.RunFinished) -> Path:
     """A cached Pusher pushes nothing, though its model may since be gone or overtaken."""
     versions = [int(path.name) for path in serving.glob("*") if path.name.isdigit()]
-    pushed = int(result["version"])
+    pushed = int(result.version)
     if pushed == max(versions, default=None):
         return serving / str(pushed)
     newest = serving / str(max(versions, default=0))
-    if _fingerprint(newest) == _fingerprint(Path(result["model"])):
+    if _fingerprint(newest) == _fingerprint(Path(result.model)):
         return newest
     fresh = serving / str(max([int(time.time()), *(version + 1 for version in versions)]))
-    shutil.copytree(result["model"], staged := serving / ".staged", dirs_exist_ok=True)
+    shutil.copytree(result.model, staged := serving / ".staged", dirs_exist_ok=True)
     return staged.rename(fresh)
 
 
