@@ -25,7 +25,7 @@ from tfx_sequences._src.records import filesystem
 from tfx_sequences.kubeflow._src import user_modules
 from tfx_sequences.kubeflow._src.artifacts import Storage, Translator
 from tfx_sequences.kubeflow._src.display import display
-from tfx_sequences.kubeflow._src.task import NodeDescription
+from tfx_sequences.kubeflow._src.node_description import NodeDescription
 
 __all__: list[str] = []
 

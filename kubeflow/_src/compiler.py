@@ -18,8 +18,8 @@ from tfx_sequences._src.records import filesystem
 from tfx_sequences._src.tfx.report_artifact import Report
 from tfx_sequences.kubeflow._src import graph, pod_settings, user_modules
 from tfx_sequences.kubeflow._src.extra import require_kfp
+from tfx_sequences.kubeflow._src.node_description import UI_HTML, UI_METRICS, NodeDescription
 from tfx_sequences.kubeflow._src.settings import EVERY_NODE, Settings
-from tfx_sequences.kubeflow._src.task import UI_HTML, UI_METRICS, NodeDescription
 from tfx_sequences.pipeline._src.resources import Resources
 
 _COMMAND = ["python", "-m", "tfx_sequences.kubeflow.entrypoint"]

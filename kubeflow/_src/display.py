@@ -11,7 +11,7 @@ from tfx_sequences._src.records import filesystem
 from tfx_sequences._src.report import document
 from tfx_sequences._src.tfx.report_artifact import Report
 from tfx_sequences.kubeflow._src.artifacts import Storage
-from tfx_sequences.kubeflow._src.task import UI_HTML, UI_METRICS
+from tfx_sequences.kubeflow._src.node_description import UI_HTML, UI_METRICS
 
 
 def display(outputs: Mapping[str, Any], described: Mapping[str, Any], storage: Storage) -> Any:

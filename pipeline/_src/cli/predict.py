@@ -1,4 +1,4 @@
-"""`predict`: the pushed model's answer for each sequence's newest window, as CSV."""
+"""`predict`: the pushed model's prediction for each sequence's newest window, as CSV."""
 
 import argparse
 import csv
