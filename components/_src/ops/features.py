@@ -11,11 +11,13 @@ from tfx_sequences._src.errors import DataError, prefixed, unknown
 from tfx_sequences._src.ops.normalize import apply, as_windows, over_channels, shift_and_scale
 from tfx_sequences._src.ops.select import keep_or
 from tfx_sequences._src.ops.statistics import Statistics, measure
+from tfx_sequences._src.ops.tracing import without_autograph
 from tfx_sequences._src.options.normalize import CENTER, SCALE, Formula
 from tfx_sequences._src.options.signatures import explains_wrong_calls
 from tfx_sequences._src.options.window import FUTURE, MASK
 
 
+@without_autograph
 @explains_wrong_calls("normalize_features")
 def normalize_features(
     batch: Mapping[str, Any],

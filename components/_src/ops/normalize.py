@@ -10,6 +10,7 @@ import tensorflow as tf
 from tfx_sequences._src.errors import DataError, OptionError, prefixed
 from tfx_sequences._src.ops.select import keep_or
 from tfx_sequences._src.ops.statistics import Statistics, measure
+from tfx_sequences._src.ops.tracing import without_autograph
 from tfx_sequences._src.options.normalize import Formula
 from tfx_sequences._src.options.signatures import explains_wrong_calls
 
@@ -22,6 +23,7 @@ class Normalized(NamedTuple):
     scale: tf.Tensor
 
 
+@without_autograph
 @explains_wrong_calls("normalize")
 def normalize(
     values: Any,
