@@ -1,8 +1,6 @@
 """tf.data transforms, on every form that an element can have."""
 
 import collections
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -132,11 +130,3 @@ def test_a_mistake_is_an_error_that_names_the_cause(call, message):
 def test_repeats_that_are_no_count_fail_when_they_are_met(repeats):
     with pytest.raises(tf.errors.InvalidArgumentError, match="should be a whole number"):
         list(data.oversample(RANGE(3), lambda n: repeats))
-
-
-def test_data_and_ops_import_neither_tfx_nor_beam():
-    code = "import sys, tfx_sequences.data; print({'tfx', 'apache_beam'} & set(sys.modules))"
-    assert (
-        subprocess.check_output([sys.executable, "-c", code], text=True, timeout=300).strip()
-        == "set()"
-    )

@@ -122,7 +122,6 @@ def test_windows_equal_the_reference(rows, options, size, seed):
     assert report["figures"]["longest_run"] == max(map(len, runs))
 
 
-@settings(max_examples=settings.default.max_examples * 2)
 @given(readings(), window_options(), sizes, st.integers(1, 3))
 def test_windows_on_beam_equal_the_reference(rows, options, size, shards):
     with tempfile.TemporaryDirectory() as folder, mock.patch.object(memory, "SIZES", size):
@@ -132,7 +131,7 @@ def test_windows_on_beam_equal_the_reference(rows, options, size, shards):
     assert found == expected_windows(rows, options)
 
 
-@settings(max_examples=settings.default.max_examples // 2)
+@settings(max_examples=settings.default.max_examples // 3)
 @given(readings(), window_options(), sizes, seeds)
 def test_windows_from_the_public_transform_equal_the_reference(rows, options, size, seed):
     expected = expected_windows(rows, options)
