@@ -101,8 +101,8 @@ def _newest_windows(
     windows = Table.concat([table_of(block) for block in made])
 
     dropped = {k: n for k, n in report["dropped"].items() if k != "windows_beyond_max_windows"}
-    if unanswered := report["figures"]["sequences"] - windows.rows:
-        _logger.warning("No answer for %d sequence(s): %s.", unanswered, describe_drops(dropped))
+    if left_out := report["figures"]["sequences"] - windows.rows:
+        _logger.warning("No prediction for %d sequence(s): %s.", left_out, describe_drops(dropped))
     elif dropped:
         _logger.warning("Check window_end, which may be old: %s.", describe_drops(dropped))
     return windows, columns
