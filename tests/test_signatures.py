@@ -107,6 +107,7 @@ def test_copied_meanings_are_up_to_date():
     [
         (lambda: beam.Window(order_by="t", lenght=3), "no option 'lenght'. Did you mean 'length'"),
         (lambda: beam.Window(order_by="t"), "SequenceWindower: length is required."),
+        (lambda: beam.Window(), "length is required.\norder_by is required."),
         (lambda: beam.FilterMap(len, per_row=True), "no option 'per_row'"),
         (lambda: ops.normalize([[1]], centre="last"), "Did you mean 'center'"),
         (lambda: data.normalize(tf.data.Dataset.range(1), scale="sd"), "normalize: scale='sd'"),
@@ -115,6 +116,11 @@ def test_copied_meanings_are_up_to_date():
 def test_a_wrong_call_is_an_option_error(call, message):
     with pytest.raises(tfxs.OptionError, match=message):
         call()
+
+
+def test_an_option_without_its_name_is_not_called_missing():
+    with pytest.raises(TypeError, match="positional"):
+        beam.Window(3, order_by="t")
 
 
 def test_the_ops_can_be_traced_by_autograph(caplog):

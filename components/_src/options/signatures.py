@@ -33,15 +33,17 @@ def explains_wrong_calls(subject: str) -> Callable[[Function], Function]:
             for name, p in parameters.items()
             if p.kind is p.KEYWORD_ONLY and p.default is p.empty
         ]
+        positional = sum(p.kind is p.POSITIONAL_OR_KEYWORD for p in parameters.values())
 
         @functools.wraps(function)
         def checked(*arguments: Any, **keywords: Any) -> Any:
             for name in keywords:
                 if name not in known:
                     raise OptionError(f"{subject}: {unknown('option', name, known)}")
-            for name in required:
-                if name not in keywords:
-                    raise OptionError(f"{subject}: {name} is required.")
+            missing = [name for name in required if name not in keywords]
+            # Python's own error says that an option was given without its name.
+            if missing and len(arguments) <= positional:
+                raise OptionError(f"{subject}: " + "\n".join(f"{n} is required." for n in missing))
             return function(*arguments, **keywords)
 
         return cast(Function, checked)
