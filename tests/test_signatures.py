@@ -108,6 +108,7 @@ def test_copied_meanings_are_up_to_date():
         (lambda: beam.Window(order_by="t", lenght=3), "no option 'lenght'. Did you mean 'length'"),
         (lambda: beam.Window(order_by="t"), "SequenceWindower: length is required."),
         (lambda: beam.Window(), "length is required.\norder_by is required."),
+        (lambda: beam.FilterMap(len, schema="schema.pbtxt"), "a Schema proto, not str"),
         (lambda: beam.FilterMap(len, per_row=True), "no option 'per_row'"),
         (lambda: ops.normalize([[1]], centre="last"), "Did you mean 'center'"),
         (lambda: data.normalize(tf.data.Dataset.range(1), scale="sd"), "normalize: scale='sd'"),

@@ -261,4 +261,11 @@ def _checked(model: type[OptionsT], arguments: Mapping[str, Any]) -> OptionsT:
 
 
 def _layout(schema: schema_pb2.Schema | None) -> Layout | None:
-    return None if schema is None else Layout.from_schema(schema)
+    if schema is None:
+        return None
+    if not isinstance(schema, schema_pb2.Schema):
+        raise OptionError(
+            f"schema should be a Schema proto, not {type(schema).__name__}. "
+            "tfdv.load_schema_text reads one from a file."
+        )
+    return Layout.from_schema(schema)
