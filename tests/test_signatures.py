@@ -12,8 +12,12 @@ import zipfile
 from pathlib import Path
 
 import docstring_parser
+import numpy as np
 import pytest
 import tensorflow as tf
+from tfx import types
+from tfx.orchestration.data_types import RuntimeParameter
+from tfx.types import standard_artifacts
 
 import tfx_sequences as tfxs
 from scripts import copy_meanings
@@ -23,6 +27,7 @@ from tfx_sequences._src.options.normalize import Formula, NormalizeOptions
 from tfx_sequences._src.options.resample import Balance, ResampleOptions
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.options.window import StrideOptions, WindowOptions
+from tfx_sequences._src.tfx.component import read_options
 
 ROOT = Path(__file__).parent.parent
 
@@ -122,6 +127,17 @@ def test_a_wrong_call_is_an_option_error(call, message):
 def test_an_option_without_its_name_is_not_called_missing():
     with pytest.raises(TypeError, match="positional"):
         beam.Window(3, order_by="t")
+
+
+def test_numpy_values_can_stand_beside_a_runtime_parameter():
+    windower = tfxs.SequenceWindower(
+        examples=types.Channel(type=standard_artifacts.Examples),
+        length=RuntimeParameter("length", int),
+        order_by=np.array(["t", "id"]),
+        shift=np.int64(2),
+    )
+    options = read_options(WindowOptions, {**windower.exec_properties, "option_length": 3})
+    assert (options.length, options.order_by, options.shift) == (3, ("t", "id"), 2)
 
 
 def test_the_ops_can_be_traced_by_autograph(caplog):

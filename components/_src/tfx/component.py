@@ -5,6 +5,7 @@ import typing
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
+import numpy as np
 import pydantic_core
 from tfx import types
 from tfx.dsl.components.base import base_beam_component
@@ -78,11 +79,17 @@ class Component(base_beam_component.BaseBeamComponent):
         if None in defaults.values():
             pending = [k for k in runtime if k in self._OPTIONS_CLASS.model_fields]
             self._OPTIONS_CLASS.check_without({**fixed, **defaults}, pending)
-            plain = pydantic_core.to_jsonable_python(fixed)
+            plain = pydantic_core.to_jsonable_python(fixed, fallback=_from_numpy)
         else:
             checked = self._OPTIONS_CLASS.parse({**fixed, **defaults})
             plain = checked.model_dump(mode="json", include=set(fixed), exclude_defaults=True)
         return {_OPTIONS: json.dumps(plain), **{_RUNTIME + k: v for k, v in runtime.items()}}
+
+
+def _from_numpy(value: object) -> Any:
+    if not isinstance(value, np.generic | np.ndarray):
+        raise OptionError(f"{value!r} should be given as a plain number, text, list or dict.")
+    return value.tolist()
 
 
 def _check_channel(name: str, channel: Any, parameter: ChannelParameter) -> None:
