@@ -1,5 +1,7 @@
 """Transforms that drop elements, or values inside them."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any
 
