@@ -125,8 +125,10 @@ def _with_table(page: str, component: Definition, names: list[str]) -> str:
     meanings, defaults = _meanings(component), dict(_defaults(component))
     rows = "".join(f"| `{name}` | {defaults[name]} | {meanings[name]} |\n" for name in names)
     header = "| Option | Default | Meaning |\n|---|---|---|\n"
-    before, _, rest = page.partition(header)
-    return before + header + rows + rest[rest.index("\n\n") + 1 :]
+    if header not in page:
+        raise ValueError(f"{component.name}'s page needs this header for its options:\n{header}")
+    table = re.escape(header) + r"(\|.*\n)*"
+    return re.sub(table, lambda _: header + rows, page, count=1)
 
 
 if __name__ == "__main__":

@@ -107,6 +107,13 @@ def test_copied_meanings_are_up_to_date():
     assert stale == [], "Edit the component's docstring, and run `make docs`."
 
 
+@pytest.mark.parametrize("after", ["", "\nA paragraph.\n\nAnother.\n"])
+def test_a_new_pages_empty_table_is_filled_and_its_text_kept(after):
+    header = "| Option | Default | Meaning |\n|---|---|---|\n"
+    page = copy_meanings._with_table(header + after, copy_meanings.WINDOWER, ["shift"])
+    assert page == header + "| `shift` | `1` | Rows from one window to the next. |\n" + after
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
