@@ -6,6 +6,8 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 import hypothesis
 import pytest
 
+from tests.s3 import s3  # noqa: F401
+
 # `HYPOTHESIS_PROFILE=long make test` searches further, from a fresh seed.
 _shared = {
     "deadline": None,
