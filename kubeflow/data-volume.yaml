@@ -1,12 +1,13 @@
-# The volume for input tables, checkpoints and pushed models, and a pod to copy files through.
-# Apply it in the namespace where runs start.
+# A volume for input tables, checkpoints and pushed models, and a pod to copy files through.
+# Apply it in the namespace where runs start. It passes the `restricted` pod security standard.
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:
   name: tfx-sequences-data
 spec:
-  # Every node mounts it. On a cluster of one machine, ReadWriteOnce does as well.
-  accessModes: [ReadWriteMany]
+  # Every storage class has this mode. All pods of a run must then be on one machine; with a class
+  # that has ReadWriteMany they need not be.
+  accessModes: [ReadWriteOnce]
   resources:
     requests:
       storage: 20Gi
@@ -16,17 +17,19 @@ kind: Pod
 metadata:
   name: tfx-sequences-data
 spec:
-  initContainers:
-    # The image runs as user 1000, who must be able to write here.
-    - name: own
-      image: busybox:1.37
-      command: [chown, "1000:1000", /data]
-      volumeMounts: [{name: data, mountPath: /data}]
+  securityContext:
+    runAsNonRoot: true
+    runAsUser: 1000
+    runAsGroup: 1000
+    fsGroup: 1000  # Kubernetes lets this group write to the volume.
+    seccompProfile: {type: RuntimeDefault}
   containers:
     - name: shell
       image: busybox:1.37
       command: [sleep, infinity]
-      securityContext: {runAsUser: 1000, runAsGroup: 1000}
+      securityContext:
+        allowPrivilegeEscalation: false
+        capabilities: {drop: [ALL]}
       volumeMounts: [{name: data, mountPath: /data}]
   volumes:
     - name: data
