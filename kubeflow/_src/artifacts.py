@@ -14,6 +14,7 @@ from tfx.types import standard_artifacts, value_artifact
 
 from tfx_sequences._src.errors import Error
 from tfx_sequences._src.records import filesystem
+from tfx_sequences.kubeflow._src import placeholders
 
 _FOLDERS = {"minio": "minio", "s3": "s3", "gs": "gcs"}
 _JSON_KEYS = "tfx_json_properties"
@@ -61,7 +62,7 @@ class Translator:
         """The artifacts that TFX knows of. The backend adds others, such as `executor-logs`."""
         lists = {}
         for key in classes.keys() & described.keys():
-            # KFP downloads by prefix, so `model` would fetch `model_run` too, and fail on it.
+            # KFP lists by prefix, and some versions take `model_run` for a part of `model`.
             nested = are_outputs and any(k != key and k.startswith(key) for k in described)
             artifacts = [
                 {
@@ -77,6 +78,8 @@ class Translator:
             )
         parsed = stock.parse_raw_artifact_dict(lists, self._names)
         for artifact in (artifact for artifacts in parsed.values() for artifact in artifacts):
+            if are_outputs and not isinstance(artifact, standard_artifacts.ModelRun):
+                filesystem.remove(artifact.uri)  # What an attempt that crashed has left.
             if not isinstance(artifact, value_artifact.ValueArtifact):
                 filesystem.make_folder(artifact.uri)  # A bucket has no empty folders.
             elif are_outputs:
@@ -99,10 +102,14 @@ class Translator:
 
     def _encoded(self, metadata: Mapping[str, Any]) -> dict[str, Any]:
         """KFP keeps text and numbers. It wraps lists and dicts, and turns bools into numbers."""
-        others = [k for k, v in metadata.items() if isinstance(v, bool | list | dict | None)]
+        others = [
+            key
+            for key, value in metadata.items()
+            if isinstance(value, bool | list | dict | None) or placeholders.would_change(value)
+        ]
         return {
             **{k: self._storage.uri(v) if isinstance(v, str) else v for k, v in metadata.items()},
-            **{key: json.dumps(metadata[key]) for key in others},
+            **{key: placeholders.escaped(json.dumps(metadata[key])) for key in others},
             **({_JSON_KEYS: json.dumps(others)} if others else {}),
         }
 

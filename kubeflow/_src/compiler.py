@@ -1,5 +1,7 @@
 """Rewrites TFX's spec, so that each pod starts our entry point with what it needs to know."""
 
+import collections
+import json
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -13,24 +15,30 @@ from tfx.dsl.components.base import base_driver, executor_spec
 from tfx.utils import name_utils
 
 from tfx_sequences._src.engine.beam import beam_flags
-from tfx_sequences._src.errors import OptionError, unknown
-from tfx_sequences._src.records import filesystem
+from tfx_sequences._src.errors import OptionError, listed, unknown
+from tfx_sequences._src.records import filesystem, object_store
 from tfx_sequences._src.tfx.report_artifact import Report
-from tfx_sequences.kubeflow._src import graph, pod_settings, user_modules
+from tfx_sequences.kubeflow._src import graph, placeholders, pod_settings, user_modules
+from tfx_sequences.kubeflow._src.container_tasks import ContainerTask, add_carrier, add_fingerprint
 from tfx_sequences.kubeflow._src.extra import require_kfp
 from tfx_sequences.kubeflow._src.node_description import UI_HTML, UI_METRICS, NodeDescription
 from tfx_sequences.kubeflow._src.settings import EVERY_NODE, Settings
+from tfx_sequences.kubeflow._src.user_modules import Sources
 from tfx_sequences.pipeline._src.resources import Resources
 
-_COMMAND = ["python", "-m", "tfx_sequences.kubeflow.entrypoint"]
+# Argo copies a task's arguments into the workflow's status about six times, and Kubernetes stores
+# no object above 1 MiB. And Linux takes at most 128 KiB as one argument of a program.
+_MOST_MODULE_BYTES = 100_000
+_MOST_TASK_BYTES = 120_000
 
 
 class Compiler:
-    """`sources` holds the text of the modules that every node carries, by file name."""
+    """`sources` holds the modules to carry to each node, by its id or for `EVERY_NODE`."""
 
-    def __init__(self, settings: Settings, sources: Mapping[str, str]) -> None:
+    def __init__(self, settings: Settings, sources: Mapping[str, Sources]) -> None:
         self._settings = settings
         self._sources = sources
+        self._staged = settings.backend == "kfp"
 
     def compile(
         self, pipeline: Any, exit_handler: Any = None, defaults: Mapping[str, Any] | None = None
@@ -43,24 +51,16 @@ class Compiler:
         self._check(nodes)
         spec, adapted = compile_with_tfx(pipeline, exit_handler, self._settings.image)
         graph.mend_parameters(spec, _defaults(nodes, defaults or {}))
+        tasks = [task for node in nodes for task in self._tasks_of(spec, node, adapted[node.id])]
+        tasks += self._carriers(spec, tasks)
+
+        uses_store = self._uses_store(spec, tasks)
+        pods = {task.name: self._complete(task, uses_store) for task in tasks}
+        _check_size(tasks)
         if re.match(r"(gs|s3|minio)://", str(pipeline.pipeline_info.pipeline_root)):
             spec["defaultPipelineRoot"] = pipeline.pipeline_info.pipeline_root
-
-        tasks, pods = dict(graph.tasks(spec)), {}
-        for node in nodes:
-            component = spec["components"].get(node.id, {})
-            executor = spec["deploymentSpec"]["executors"].get(component.get("executorLabel"), {})
-            if "container" not in executor:
-                continue
-            if isinstance(node.executor_spec, executor_spec.ExecutorClassSpec):
-                self._bridge(node, component, executor["container"], adapted[node.id])
-            if node.driver_class is not base_driver.BaseDriver:
-                # Its driver would notice new data, but the cache is asked before the pod starts.
-                tasks[node.id]["cachingOptions"] = {"enableCache": False}
-            pods[node.id] = self._provide(node, tasks[node.id], executor["container"])
-
         labels = graph.rename(spec)
-        if not (executors := {labels[node]: pod for node, pod in pods.items() if pod}):
+        if not (executors := {labels[name]: pod for name, pod in pods.items() if pod}):
             return [spec]
         return [spec, {"platforms": {"kubernetes": {"deploymentSpec": {"executors": executors}}}}]
 
@@ -83,7 +83,27 @@ class Compiler:
                     "minio://, s3:// or gs://."
                 )
 
-    def _bridge(self, node: Any, component: dict[str, Any], container: Any, adapted: Any) -> None:
+    def _tasks_of(self, spec: graph.Spec, node: Any, adapted: Any) -> list[ContainerTask]:
+        """The node's own task if it has one, and any that it needs beside it."""
+        task = ContainerTask.find(spec, node.id)
+        if task is None:
+            return []
+        self._give_machine(node, task)
+        if isinstance(node.executor_spec, executor_spec.ExecutorClassSpec):
+            task.description = self._describe(node, task, adapted)
+            _add_ui_outputs(node, task)
+        if node.driver_class is base_driver.BaseDriver:
+            return [task]
+        reads_files = node.exec_properties.get("input_base") is not None
+        always_runs = "triggerPolicy" not in task.wiring
+        cached = task.wiring.get("cachingOptions", {}).get("enableCache")
+        if task.description and reads_files and always_runs and cached:
+            return [add_fingerprint(spec, task, task.description), task]
+        # Its driver would notice new data, but the cache is asked before the pod starts.
+        task.wiring["cachingOptions"] = {"enableCache": False}
+        return [task]
+
+    def _describe(self, node: Any, task: ContainerTask, adapted: Any) -> NodeDescription:
         executor = name_utils.get_full_name(node.executor_spec.executor_class)
         if executor.startswith("__main__."):
             raise OptionError(
@@ -94,10 +114,11 @@ class Compiler:
         if isinstance(node.executor_spec, executor_spec.BeamExecutorSpec):
             given = beam_flags.with_defaults(node.executor_spec.beam_pipeline_args)
             beam_args = beam_flags.with_image(given, self._settings.image)
-        parameters = component.get("inputDefinitions", {}).get("parameters", {})
-        description = NodeDescription(
+        parameters = task.component.get("inputDefinitions", {}).get("parameters", {})
+        sources = [self._sources.get(EVERY_NODE), self._sources.get(node.id), adapted.sources]
+        return NodeDescription(
+            self._staged,
             executor=executor,
-            staged=self._settings.backend == "kfp",
             inputs={key: name_utils.get_full_name(c.type) for key, c in node.inputs.items()},
             outputs={key: name_utils.get_full_name(c.type) for key, c in node.outputs.items()},
             integers=sorted(
@@ -106,39 +127,85 @@ class Compiler:
             encoded=adapted.encoded,
             example_gen=issubclass(node.driver_class, driver.Driver),
             beam_args=beam_args,
-            modules=user_modules.pack({**self._sources, **adapted.sources}),
-        )
-        container.pop("lifecycle", None)
-        container.update(
-            command=list(_COMMAND), args=["--task", description.to_json(), "--input", "{{$}}"]
+            modules=list(dict.fromkeys(user_modules.pack(found) for found in sources if found)),
         )
 
-        made = {channel.type for channel in node.outputs.values()}
-        evaluation = tfx.types.standard_artifacts.ModelEvaluation
-        for key, title, sources in (
-            (UI_HTML, "system.HTML", {Report}),
-            (UI_METRICS, "system.Metrics", {Report, evaluation}),
-        ):
-            if made & sources:
-                shown = {"artifactType": {"schemaTitle": title, "schemaVersion": "0.0.1"}}
-                graph.section(component, "outputDefinitions", "artifacts")[key] = shown
-
-    def _provide(self, node: Any, task: dict[str, Any], container: Any) -> dict[str, Any]:
+    def _give_machine(self, node: Any, task: ContainerTask) -> None:
         settings = self._settings
-        resources = pod_settings.merged(
-            *(settings.nodes.get(k, Resources()) for k in (EVERY_NODE, node.id))
-        )
         # TFX leaves out the platform_config of a file-based ExampleGen.
         limits = json_format.MessageToDict(node.platform_config) if node.platform_config else {}
-        limits.update(pod_settings.limits(resources, settings.backend))
         if settings.gpus and isinstance(node, tfx.components.Trainer):
             kind = settings.gpu_type or pod_settings.DEFAULT_GPUS[settings.backend]
             limits["accelerator"] = {"type": kind, "count": str(settings.gpus)}
         if limits:
-            container["resources"] = limits
+            task.container["resources"] = limits
+
+    def _carriers(self, spec: graph.Spec, tasks: Sequence[ContainerTask]) -> list[ContainerTask]:
+        """A task for each bundle that several nodes need. An exit handler can take no artifact."""
+        users = collections.defaultdict(list)
+        for task in tasks:
+            if task.description and "strategy" not in task.wiring.get("triggerPolicy", {}):
+                for bundle in task.description.modules:
+                    users[bundle].append(task)
+        shared = [bundle for bundle in users if len(users[bundle]) > 1]
+        return [
+            add_carrier(spec, f"modules {number}", bundle, users[bundle], self._staged)
+            for number, bundle in enumerate(shared, start=1)
+        ]
+
+    def _uses_store(self, spec: graph.Spec, tasks: Sequence[ContainerTask]) -> bool:
+        """Whether any parameter, or any default of one, names a place in the cluster's store."""
+        inputs = [spec["root"].get("inputDefinitions"), *(t.wiring.get("inputs") for t in tasks)]
+        return self._staged and "minio://" in json.dumps(inputs)
+
+    def _complete(self, task: ContainerTask, uses_store: bool) -> dict[str, Any]:
+        """Writes the task's command and limits into the spec, and returns its pod's settings."""
+        settings = self._settings
+        resources = pod_settings.merged(
+            *(settings.nodes.get(name, Resources()) for name in (EVERY_NODE, task.node))
+        )
+        if limits := pod_settings.limits(resources, settings.backend):
+            graph.section(task.container, "resources").update(limits)
         if resources.retries:
-            task["retryPolicy"] = {"maxRetryCount": resources.retries}
+            task.wiring["retryPolicy"] = pod_settings.retry_policy(resources, settings.backend)
+        # KFP keeps one definition for all tasks whose containers are equal, so none may be.
+        variables = {"TFX_SEQUENCES_NODE": task.name}
+        if task.description:
+            task.description.restarts = (resources.retries or 0) if self._staged else 0
+            task.container.pop("lifecycle", None)
+            task.container.update(task.description.command_line())
+        if task.description and uses_store:
+            variables[object_store.MINIO_ENDPOINT] = settings.object_store.endpoint
+            resources = pod_settings.with_store_keys(resources, settings.object_store)
+        task.container.setdefault("env", []).extend(
+            {"name": name, "value": value} for name, value in variables.items()
+        )
         return pod_settings.kubernetes_config(resources)
+
+
+def _add_ui_outputs(node: Any, task: ContainerTask) -> None:
+    made = {channel.type for channel in node.outputs.values()}
+    if Report in made:
+        task.add_output(UI_HTML, "system.HTML")
+    if made & {Report, tfx.types.standard_artifacts.ModelEvaluation}:
+        task.add_output(UI_METRICS, "system.Metrics")
+
+
+def _check_size(tasks: Sequence[ContainerTask]) -> None:
+    advice = "Install code in the image, and name its functions by import path."
+    bundles = [b for task in tasks if task.description for b in task.description.modules]
+    if (size := sum(map(len, bundles))) > _MOST_MODULE_BYTES:
+        names = sorted({name for bundle in bundles for name in user_modules.unpack(bundle)})
+        raise OptionError(
+            f"the modules {listed(names)} take {size:,} bytes compressed, and a cluster has room "
+            f"for {_MOST_MODULE_BYTES:,}. {advice}"
+        )
+    for task in tasks:
+        if (size := len(json.dumps([task.wiring, task.container]))) > _MOST_TASK_BYTES:
+            raise OptionError(
+                f"{task.name}'s options and code take {size:,} bytes, and a pod's command has room "
+                f"for {_MOST_TASK_BYTES:,}. {advice}"
+            )
 
 
 def _defaults(nodes: Sequence[Any], values: Mapping[str, Any]) -> dict[str, Any]:
@@ -150,7 +217,10 @@ def _defaults(nodes: Sequence[Any], values: Mapping[str, Any]) -> dict[str, Any]
     }
     for name in values.keys() - own.keys():
         raise OptionError(unknown("run parameter", name, own))
-    return {**own, **values}
+    defaults = {**own, **values}
+    for name, value in defaults.items():
+        placeholders.check_run_parameter(name, value)
+    return defaults
 
 
 def write_documents(path: str, documents: Sequence[Mapping[str, Any]]) -> None:

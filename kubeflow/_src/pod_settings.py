@@ -3,9 +3,12 @@
 import re
 from typing import Any
 
-from tfx_sequences.pipeline._src.resources import Resources
+from tfx_sequences._src.records.object_store import MINIO_ACCESS_KEY, MINIO_SECRET_KEY
+from tfx_sequences.pipeline._src.resources import ObjectStore, Resources, Secret
 
 DEFAULT_GPUS = {"kfp": "nvidia.com/gpu", "vertex": "NVIDIA_TESLA_T4"}
+_AN_HOUR = 3600
+_A_YEAR = 365 * 24 * _AN_HOUR
 
 
 def merged(everywhere: Resources, own: Resources) -> Resources:
@@ -27,6 +30,24 @@ def limits(resources: Resources, backend: str) -> dict[str, Any]:
     }
     kinds = ("Limit", "Request") if backend == "kfp" else ("Limit",)
     return {name + kind: amount for name, amount in amounts.items() if amount for kind in kinds}
+
+
+def retry_policy(resources: Resources, backend: str) -> dict[str, Any]:
+    """On Vertex `backoffMaxDuration` caps a pause. To Argo it is a deadline for all attempts."""
+    return {
+        "maxRetryCount": resources.retries,
+        "backoffDuration": "10s",
+        "backoffFactor": 2,
+        "backoffMaxDuration": f"{_A_YEAR if backend == 'kfp' else _AN_HOUR}s",
+    }
+
+
+def with_store_keys(resources: Resources, store: ObjectStore) -> Resources:
+    """Adds the variables through which `minio://` is reached."""
+    own = resources.secrets.get(store.secret, Secret())
+    keys = {MINIO_ACCESS_KEY: store.access_key, MINIO_SECRET_KEY: store.secret_key}
+    secret = Secret(mount=own.mount, env={**keys, **own.env})
+    return merged(resources, Resources(secrets={store.secret: secret}))
 
 
 def _gigabytes(quantity: str) -> float:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from tfx import v1 as tfx
 from tfx.orchestration import tfx_runner
@@ -10,7 +10,7 @@ from tfx.orchestration import tfx_runner
 from tfx_sequences._src.errors import prefixed
 from tfx_sequences.kubeflow._src import user_modules
 from tfx_sequences.kubeflow._src.compiler import Compiler, write_documents
-from tfx_sequences.kubeflow._src.settings import Settings
+from tfx_sequences.kubeflow._src.settings import EVERY_NODE, Settings
 
 _SUBJECT = "KubeflowDagRunner"
 
@@ -19,28 +19,39 @@ class KubeflowDagRunnerConfig:
     """What to compile for.
 
     Args:
-        image: a container image that has this package, and whatever else the pipeline imports.
+        image: A container image that has this package, and whatever else the pipeline imports.
         backend: `"kfp"` for Kubeflow Pipelines, or `"vertex"`.
-        gpus: for each Trainer, and for no other node.
-        gpu_type: by default `"nvidia.com/gpu"`, or for Vertex `"NVIDIA_TESLA_T4"`.
-        nodes: by node id, or `"*"` for all, a dict of `cpu`, `memory`, `retries`, `node_selector`,
+        gpus: For each Trainer, and for no other node.
+        gpu_type: By default `"nvidia.com/gpu"`, or for Vertex `"NVIDIA_TESLA_T4"`.
+        nodes: By node id, or `"*"` for all, a dict of `cpu`, `memory`, `retries`, `node_selector`,
             `tolerations`, `volumes` and `secrets`.
         modules: Python files to carry to every node. A `module_file` is carried anyway.
+        object_store: Where `minio://` leads, if not to a stock KFP's store: a dict of `endpoint`,
+            `secret`, and that secret's entries `access_key` and `secret_key`.
     """
 
     def __init__(
         self,
         *,
         image: str,
-        backend: str = "kfp",
+        backend: Literal["kfp", "vertex"] = "kfp",
         gpus: int = 0,
         gpu_type: str | None = None,
         nodes: Mapping[str, Any] | None = None,
         modules: Sequence[str | os.PathLike[str]] = (),
+        object_store: Mapping[str, str] | None = None,
     ) -> None:
-        given = {"image": image, "backend": backend, "gpus": gpus, "gpu_type": gpu_type}
+        given = {
+            "image": image,
+            "backend": backend,
+            "gpus": gpus,
+            "gpu_type": gpu_type,
+            "nodes": nodes or {},
+            "modules": modules,
+            "object_store": object_store or {},
+        }
         with prefixed(_SUBJECT):
-            self._settings = Settings.parse({**given, "nodes": nodes or {}, "modules": modules})
+            self._settings = Settings.parse(given)
             self._sources: dict[str, str] = {}
             for file in self._settings.modules:
                 self._sources.update(user_modules.collect(file.absolute()))
@@ -56,7 +67,7 @@ class KubeflowDagRunner(tfx_runner.TfxRunner):
         output_filename: str = "pipeline.yaml",
     ) -> None:
         super().__init__()
-        self._compiler = Compiler(config._settings, config._sources)
+        self._compiler = Compiler(config._settings, {EVERY_NODE: config._sources})
         self._path = os.path.join(output_dir or "", output_filename)
         self._exit_handler = None
 

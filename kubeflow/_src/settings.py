@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from tfx_sequences._src.errors import OptionError
 from tfx_sequences._src.options.base import Count, Name, Options
 from tfx_sequences.kubeflow._src import pod_settings
-from tfx_sequences.pipeline._src.resources import Resources
+from tfx_sequences.pipeline._src.resources import ObjectStore, Resources
 
 EVERY_NODE = "*"
 
@@ -22,6 +22,7 @@ class Settings(Options):
     gpu_type: Name | None = None
     nodes: dict[Name, Resources] = Field(default_factory=dict)
     modules: tuple[Path, ...] = ()
+    object_store: ObjectStore = ObjectStore()
 
     @model_validator(mode="after")
     def _fits_backend(self) -> "Settings":

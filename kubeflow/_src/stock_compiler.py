@@ -17,7 +17,7 @@ from tfx.orchestration.kubeflow.v2 import pipeline_builder
 from tfx.utils import json_utils
 
 from tfx_sequences._src.errors import OptionError
-from tfx_sequences.kubeflow._src import graph, tfx_internals, user_modules
+from tfx_sequences.kubeflow._src import graph, placeholders, tfx_internals, user_modules
 
 _SCHEMA_VERSION = "2.1.0"
 _PROPERTY_TYPES = {"INT": "int", "FLOAT": "double", "STRING": "string"}
@@ -106,12 +106,13 @@ def _adapt(node: Any) -> AdaptedNode:
 
 
 def _encode_parameters(adapted: AdaptedNode) -> None:
-    """Only text, and numbers that fit a float, reach a pod unchanged."""
+    """Only plain text, and numbers that fit a float, reach a pod unchanged."""
     parameters = adapted.node.exec_properties
     for name, value in parameters.items():
         large = isinstance(value, int) and abs(value) > 2**53
-        if large or isinstance(value, bool | list | dict | message.Message):
-            parameters[name] = json_utils.dumps(value)
+        composite = isinstance(value, bool | list | dict | message.Message)
+        if large or composite or placeholders.would_change(value):
+            parameters[name] = placeholders.escaped(json_utils.dumps(value))
             adapted.encoded.append(name)
 
 

@@ -6,13 +6,12 @@ import json
 import os
 import sys
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from tfx_sequences._src.errors import OptionError
 
-# Linux takes at most 128 KiB for one argument, and KFP puts the whole container spec into one.
-_MOST_BYTES = 80_000
+Sources = Mapping[str, str]  # The text of modules, by file name.
 
 
 def collect(file: Path, root: Path | None = None) -> dict[str, str]:
@@ -46,25 +45,24 @@ def _files(root: Path, modules: Iterable[list[str]]) -> list[Path]:
     return [f for p in paths for f in (p.with_suffix(".py"), p / "__init__.py") if f.is_file()]
 
 
-def pack(sources: Mapping[str, str]) -> str:
-    if not sources:
-        return ""
-    packed = base64.b64encode(zlib.compress(json.dumps(sources, sort_keys=True).encode(), 9))
-    if len(packed) > _MOST_BYTES:
-        raise OptionError(
-            f"the modules {', '.join(sources)} are too large for a compiled file. Install them in "
-            "the image, and name the functions by import path."
-        )
-    return packed.decode()
+def pack(sources: Sources) -> str:
+    """A *bundle*: modules as one compressed text."""
+    text = json.dumps(sources, sort_keys=True)
+    return base64.b64encode(zlib.compress(text.encode(), 9)).decode()
 
 
-def install(packed: str, folder: Path) -> None:
+def unpack(bundle: str) -> Sources:
+    return json.loads(zlib.decompress(base64.b64decode(bundle)))
+
+
+def install(bundles: Sequence[str], folder: Path) -> None:
     """Makes the modules importable, here and in Beam's worker processes."""
-    if not packed:
+    if not bundles:
         return
-    for name, source in json.loads(zlib.decompress(base64.b64decode(packed))).items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(source, encoding="utf-8")
+    for bundle in bundles:
+        for name, source in unpack(bundle).items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_text(source, encoding="utf-8")
     sys.path.insert(0, str(folder))
     paths = filter(None, [str(folder), os.environ.get("PYTHONPATH")])
     os.environ["PYTHONPATH"] = os.pathsep.join(paths)

@@ -46,12 +46,26 @@ class Resources(Options):
     retries: Count | None = None
 
 
+class ObjectStore(Options):
+    """Where `minio://` leads. The defaults are those of a stock KFP 2.17.
+
+    Attributes:
+        secret: the Kubernetes secret whose entries `access_key` and `secret_key` hold the keys.
+    """
+
+    endpoint: Annotated[str, Field(pattern="^https?://.")] = "http://seaweedfs.kubeflow:9000"
+    secret: Name = "mlpipeline-minio-artifact"
+    access_key: Name = "accesskey"
+    secret_key: Name = "secretkey"
+
+
 class Cluster(Options):
     """The `kubeflow` section of a config."""
 
     data: Name | None = None
     storage: Name | None = None
     claim: Name | None = "tfx-sequences-data"
+    object_store: ObjectStore = ObjectStore()
     gpu_type: Name | None = None
     beam_args: tuple[str, ...] | None = None
     nodes: dict[Name, Resources] = Field(default_factory=dict)

@@ -19,8 +19,6 @@ import yaml
 from google.protobuf import json_format
 from kfp.pipeline_spec import pipeline_spec_pb2 as protos
 
-from tests.machines import TIME_LIMIT
-
 
 class Rejected(Exception):
     """KFP would not start this file."""
@@ -50,13 +48,20 @@ def stored(value):
 
 
 class Cluster:
-    """`volumes` gives a folder for each claim. A pod sees one only where its spec mounts it."""
+    """A pod sees a volume or a secret only where its spec asks for it.
 
-    def __init__(self, folder, volumes=None):
-        self.folder, self.volumes = Path(folder), volumes or {}
+    Attributes:
+        volumes: a folder for each claim.
+        secrets: the entries of each secret.
+        ran: the tasks of the last run that did not come from the cache.
+        logs: what each task printed when it last ran.
+    """
+
+    def __init__(self, folder, volumes=None, secrets=None):
+        self.folder, self.volumes, self.secrets = Path(folder), volumes or {}, secrets or {}
         self.bucket = self.folder / "bucket"
-        self.artifacts, self.parameters = {}, {}
-        self._ids = itertools.count(1)
+        self.artifacts, self.parameters, self.ran, self.logs = {}, {}, [], {}
+        self._ids, self._cache = itertools.count(1), {}
 
     def path(self, task, key):
         return self.bucket / self.artifacts[task, key]["uri"].removeprefix("minio://")
@@ -66,7 +71,7 @@ class Cluster:
         self._spec, tasks = spec, spec["root"]["dag"]["tasks"]
         if spec.get("schemaVersion") != "2.1.0":  # v2_template.go
             raise Rejected("KFP only supports schema version 2.1.0")
-        self._values = {}
+        self._values, self.ran = {}, []
         for name, declared in (
             spec["root"].get("inputDefinitions", {}).get("parameters", {}).items()
         ):
@@ -86,40 +91,68 @@ class Cluster:
             self._run_task(name, tasks[name])
 
     def _run_task(self, name, task):
-        component = self._spec["components"][task["componentRef"]["name"]]
-        executor = self._spec["deploymentSpec"]["executors"][component["executorLabel"]]
-        if "container" not in executor or "triggerPolicy" in task:
+        label = self._spec["components"][task["componentRef"]["name"]]["executorLabel"]
+        executors = self._spec["deploymentSpec"]["executors"]
+        if "container" not in executors[label] or "triggerPolicy" in task:
             raise NotImplementedError("this harness runs unconditional containers only")
+        container = executors[label]["container"]  # Its `lifecycle` is never read.
+        # Of all components with an equal container, argo.go keeps one.
+        components = self._spec["components"].values()
+        component = next(c for c in components if executors[c["executorLabel"]] == executors[label])
         pod = self.folder / "pods" / name
-        pod.mkdir(parents=True)
         given = self._executor_input(name, task, component, pod)
+
+        # cache.go: input artifacts count by their id, so what follows an uncached task runs too.
+        key = json.dumps([given["inputs"], component.get("outputDefinitions"), container])
+        if key not in self._cache or not task.get("cachingOptions", {}).get("enableCache"):
+            self.ran.append(name)
+            self._run_pod(name, container, (self._pods or {}).get(label, {}), given, pod)
+            self._cache[key] = [
+                {k: value for k, value in made.items() if k[0] == name}
+                for made in (self.artifacts, self.parameters)
+            ]
+        self.artifacts.update(self._cache[key][0])
+        self.parameters.update(self._cache[key][1])
+
+    def _run_pod(self, name, container, settings, given, pod):
         for artifacts in given["inputs"]["artifacts"].values():
             self._download(artifacts["artifacts"][0]["uri"], pod)
         Path(given["outputs"]["outputFile"]).parent.mkdir(parents=True)
-
-        container = executor["container"]  # Its `lifecycle` is never read.
-        words = [
-            w.replace("{{$}}", json.dumps(given)) for w in container["command"] + container["args"]
-        ]
-        mounts = (self._pods or {}).get(component["executorLabel"], {}).get("pvcMount", ())
-        links = {Path(mount["mountPath"]): self.volumes[mount["constant"]] for mount in mounts}
-        environment = {k: v for k, v in os.environ.items() if k != "PYTHONPATH"}
-        environment.update(
-            PATH=f"{Path(sys.executable).parent}:{os.environ['PATH']}", TMPDIR=str(pod)
-        )
+        environment = self._environment(container, settings, pod)
+        words = [_filled(w, given, environment) for w in container["command"] + container["args"]]
+        links = {
+            Path(m["mountPath"]): self.volumes[m["constant"]] for m in settings.get("pvcMount", ())
+        }
         try:
             for link, volume in links.items():
                 link.symlink_to(volume)
             done = subprocess.run(
-                words, cwd=pod, env=environment, capture_output=True, text=True, timeout=TIME_LIMIT
+                words, cwd=pod, env=environment, capture_output=True, text=True, timeout=600
             )
         finally:
             for link in links:
                 link.unlink()
-        if done.returncode:
-            raise TaskFailed(f"{name}: {done.stderr[-3000:]}")
-        self._publish(name, given["outputs"], pod)
-        shutil.rmtree(pod)
+        self.logs[name] = done.stdout + done.stderr
+        try:
+            if done.returncode:
+                raise TaskFailed(f"{name}: {done.stderr[-3000:]}")
+            self._publish(name, given["outputs"], pod)
+        finally:
+            shutil.rmtree(pod)
+
+    def _environment(self, container, settings, pod):
+        ours = ("PYTHONPATH", "TFX_SEQUENCES_")
+        return {
+            **{name: value for name, value in os.environ.items() if not name.startswith(ours)},
+            "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+            "TMPDIR": str(pod),
+            **{variable["name"]: variable["value"] for variable in container.get("env", ())},
+            **{
+                entry["envVar"]: self.secrets[secret["secretName"]][entry["secretKey"]]
+                for secret in settings.get("secretAsEnv", ())
+                for entry in secret["keyToEnv"]
+            },
+        }
 
     def _executor_input(self, name, task, component, pod):
         """driver.go and resolve.go."""
@@ -176,7 +209,7 @@ class Cluster:
         return pod / "minio" / uri.removeprefix("minio://")
 
     def _download(self, uri, pod):
-        """object_store.go lists by prefix, and refuses what falls outside the folder."""
+        """object_store.go lists by prefix. Some versions refuse what falls outside the folder."""
         prefix = self.bucket / uri.removeprefix("minio://")
         for file in self.bucket.rglob("*"):
             if file.is_file() and str(file).startswith(str(prefix)):
@@ -207,6 +240,16 @@ class Cluster:
                 "type": {"instanceSchema": ""},  # metadata/client.go
                 "metadata": {k: stored(value) for k, value in metadata.items()},
             }
+
+
+def _filled(word, given, environment):
+    """An argument after Kubernetes and then launcher_v2.go have replaced its placeholders."""
+    word = word.replace("{{$}}", json.dumps(given))
+    word = re.sub(r"\$\((\w+)\)", lambda found: environment.get(found[1], found[0]), word)
+    word = word.replace("$$", "$")
+    for name, value in given["inputs"]["parameterValues"].items():
+        word = word.replace(f"{{{{$.inputs.parameters['{name}']}}}}", str(value))
+    return word
 
 
 def _copy(source, target):

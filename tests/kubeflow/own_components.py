@@ -1,6 +1,8 @@
 """Components of a user's, with every kind of parameter and property that KFP mangles."""
 
 import json
+import os
+import signal
 from pathlib import Path
 
 from tfx import types
@@ -22,9 +24,10 @@ def write(
     flag: Parameter[bool],
     names: Parameter[list[str]],
     large: Parameter[int],
+    note: Parameter[str] = "",
 ) -> tfx.dsl.components.OutputDict(count=int):
     notes.pages = 3
-    notes.set_json_value_custom_property("seen", {"given": repr([flag, names, large])})
+    notes.set_json_value_custom_property("seen", {"given": repr([flag, names, large, note])})
     return {"count": len(names)}
 
 
@@ -39,3 +42,12 @@ def read(
 @component
 def farewell(status: Parameter[str], count: Parameter[int]):
     print(status, count)
+
+
+@component
+def crash_once(notes: OutputArtifact[Notes], marker: Parameter[str]):
+    if not Path(marker).exists():
+        Path(marker).touch()
+        Path(notes.uri, "half").touch()
+        os.kill(os.getpid(), signal.SIGKILL)
+    Path(notes.uri, "whole").touch()

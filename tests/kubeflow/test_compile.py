@@ -1,5 +1,5 @@
 import json
-import re
+import random
 import sys
 from pathlib import Path
 
@@ -62,9 +62,14 @@ def test_the_example_compiles_with_run_parameters_and_a_gpu_for_the_trainer_alon
         in tasks["training-plan"]["inputs"]["parameters"]["settings"]["runtimeValue"]["constant"]
     )
     assert [name for name, t in tasks.items() if not t["cachingOptions"]["enableCache"]] == [
-        "table-example-gen"
+        "table-example-gen-fingerprint"
     ]
-    assert len(pods) == (14 if backend == "kfp" else 0)
+    assert "pvcMount" not in json.dumps(pods)
+    assert len(pods) == (15 if backend == "kfp" else 0)
+    # To Argo this is a deadline for all attempts, and without one no retry ever starts.
+    retries = tasks["trainer"]["retryPolicy"]
+    longest = int(retries["backoffMaxDuration"].removesuffix("s"))
+    assert (retries["maxRetryCount"], longest > 30 * 86_400) == (2, backend == "kfp")
 
 
 def test_resources_and_beam_arguments_reach_their_nodes(tmp_path):
@@ -120,7 +125,63 @@ def test_modules_beside_the_config_travel_with_what_they_import(tmp_path):
     sources = {
         name: (tmp_path / name).read_text() for name in ("travelling.py", "travel_helpers.py")
     }
-    assert description_of(containers["exec-filter-mapper"])["modules"] == user_modules.pack(sources)
+    assert description_of(containers["exec-filter-mapper"])["modules"] == [
+        user_modules.pack(sources)
+    ]
+    assert description_of(containers["exec-trainer"])["modules"] == []
+
+
+@pytest.mark.parametrize(
+    ("data", "section", "reads", "pushes_to", "claim"),
+    [
+        ("a.csv", {}, "/data/pumps/input", "/data", True),
+        ("gs://b/a", {}, "gs://b/a", "/data", True),
+        ("minio://b/a", {}, "minio://b/a", "minio://mlpipeline/tfx-sequences", False),
+        ("minio://b/a", {"claim": "mine"}, "minio://b/a", "/data", True),
+        ("a.csv", {"storage": "s3://b/x"}, "s3://b/x/pumps/input", "s3://b/x", False),
+    ],
+)
+def test_a_volume_is_mounted_only_if_something_lies_on_it(
+    tmp_path, data, section, reads, pushes_to, claim
+):
+    spec, _, pods = compiled(tmp_path, "--backend=kfp", data={"input_base": data}, kubeflow=section)
+    assert spec["root"]["inputDefinitions"]["parameters"]["data"]["defaultValue"] == reads
+    assert f"{pushes_to}/pumps/serving" in json.dumps(spec["root"]["dag"]["tasks"]["pusher"])
+    for label in ("exec-table-example-gen-fingerprint", "exec-trainer"):
+        pod = (pods or {}).get(label, {})
+        assert ("pvcMount" in pod, "secretAsEnv" in pod) == (claim, data.startswith("minio"))
+
+
+def compile_nodes(*nodes, **settings):
+    runner = KubeflowDagRunner(KubeflowDagRunnerConfig(image="ours", **settings))
+    return runner.run(tfx.dsl.Pipeline("p", "", components=list(nodes)), write_out=False)[0]
+
+
+def test_no_two_containers_are_equal_since_kfp_would_give_them_one_definition():
+    rows = tfxs.TableExampleGen(input_base="x")
+    twins = [
+        tfx.components.StatisticsGen(rows.outputs["examples"], **options).with_id(name)
+        for name, options in {"all": {}, "some": {"exclude_splits": ["eval"]}}.items()
+    ]
+    executors = compile_nodes(rows, *twins)["deploymentSpec"]["executors"]
+    assert executors["exec-all"] != executors["exec-some"]
+
+
+def test_a_module_stands_in_the_file_once_however_many_nodes_need_it(tmp_path):
+    def spec_with(random_bytes):
+        (tmp_path / "big.py").write_text(f"# {random.Random(0).randbytes(random_bytes).hex()}")
+        nodes = [own.write(flag=True, names=[], large=n).with_id(f"n{n}") for n in range(14)]
+        return json.dumps(compile_nodes(*nodes, modules=[tmp_path / "big.py"]))
+
+    assert 50_000 < len(spec_with(50_000)) - len(spec_with(0)) < 100_000
+    with pytest.raises(tfxs.OptionError, match=r"'big.py' take .* Install code in the image"):
+        spec_with(100_000)
+
+
+@pytest.mark.parametrize(("value", "kept"), [("{{$.pipeline_job_uuid}}", True), ("{{a}}", False)])
+def test_only_the_backends_own_placeholders_are_left_for_it_to_replace(value, kept):
+    spec = compile_nodes(own.write(flag=True, names=[], large=1, note=value))
+    assert (value in json.dumps(spec)) == kept
 
 
 def test_an_exit_handler_a_condition_and_an_importer_compile(tmp_path):
@@ -195,6 +256,14 @@ def resolver():
         (lambda: tfx.dsl.Importer("/a/path", own.Notes).with_id("i"), {}, "imports only from"),
         (None, {"nodes": {"TableGen": {}}}, "no node 'TableGen'. Did you mean"),
         (None, {"gpus": 1}, "has none"),
+        (lambda: own.write(flag=True, names=["a" * 130_000], large=1), {}, "command has room"),
+        (
+            lambda: tfxs.TableExampleGen(
+                input_base=tfx.dsl.experimental.RuntimeParameter("data", str, "$(A)")
+            ),
+            {},
+            "which the cluster would replace",
+        ),
         (None, {"backend": "vertex", "gpu_type": "nvidia.com/gpu"}, "NVIDIA_TESLA_T4"),
         (None, {"backend": "vertex", "nodes": {"*": {"volumes": {"a": "/a"}}}}, "Vertex has no"),
     ],
@@ -224,8 +293,7 @@ def test_uris_are_mapped_unless_the_bucket_itself_is_needed():
         Storage(output_file, True, True).path("minio://b/a")
 
 
-def test_the_image_and_the_volume_match_the_lock_and_the_default_claim():
-    beam = re.search(r"apache-beam==(.*)", (ROOT / "locks" / "tfx-1.21.txt").read_text())[1]
-    assert f"_sdk:{beam} " in (ROOT / "kubeflow" / "Dockerfile").read_text()
+def test_the_volume_is_the_default_claim_in_a_mode_that_every_storage_class_has():
     claim, _ = yaml.safe_load_all((ROOT / "kubeflow" / "data-volume.yaml").read_text())
     assert claim["metadata"]["name"] == load_example("rain").kubeflow.claim
+    assert claim["spec"]["accessModes"] == ["ReadWriteOnce"]

@@ -12,13 +12,16 @@ from tfx.orchestration.kubeflow.v2 import kubeflow_v2_dag_runner as stock
 
 import tfx_sequences as tfxs
 from tests.kubeflow.harness import Cluster, Rejected, TaskFailed
+from tests.s3 import BUCKET
 from tests.support import bag, parse, read_records
+from tfx_sequences._src.records import object_store
 from tfx_sequences.kubeflow import KubeflowDagRunner, KubeflowDagRunnerConfig
 from tfx_sequences.pipeline import load_example
 from tfx_sequences.pipeline._src.cli import main
 from tfx_sequences.pipeline._src.config import example_path, section
 
 HERE = Path(__file__).parent
+SECRETS = {"mlpipeline-minio-artifact": {"accesskey": "access", "secretkey": "secret"}}
 
 
 @pytest.fixture
@@ -27,16 +30,31 @@ def volume(tmp_path):
     return tmp_path / "volume"
 
 
+@pytest.fixture
+def store(s3):
+    """The `object_store` setting for the S3 server."""
+    return {"endpoint": s3.meta.endpoint_url}
+
+
 @pytest.mark.extended
-def test_the_rain_pipeline_pushes_a_model_and_makes_the_local_windows(tmp_path, volume, lab):
-    config = example_path("rain").read_text() + f"kubeflow: {{storage: {tmp_path}/mount}}\n"
+def test_rain_needs_no_volume_makes_the_local_windows_and_is_then_cached(tmp_path, store, lab):
+    config = example_path("rain").read_text() + f"kubeflow: {{object_store: {json.dumps(store)}}}\n"
     (tmp_path / "rain.yaml").write_text(config)
     arguments = ["--backend=kfp", "--image=ours", f"--output={tmp_path}/compiled.yaml"]
     assert main(["compile", str(tmp_path / "rain.yaml"), *arguments]) == 0
-    cluster = Cluster(tmp_path / "cluster", {"tfx-sequences-data": volume})
+    cluster = Cluster(tmp_path / "cluster", secrets=SECRETS)
     cluster.run(tmp_path / "compiled.yaml", steps=2000)
+    assert len(cluster.ran) == 15
+    cluster.run(tmp_path / "compiled.yaml", steps=2000)
+    assert cluster.ran == ["table-example-gen-fingerprint"]
 
-    assert len(list(volume.glob("rain/serving/*/saved_model.pb"))) == 1
+    stored = object_store.list_objects("minio://mlpipeline/tfx-sequences/rain")
+    assert {found.name.split("/")[0] for found in stored} == {"serving"}
+    destination = cluster.artifacts["pusher", "pushed_model"]["metadata"][
+        "custom:pushed_destination"
+    ]
+    object_store.download(destination, str(tmp_path / "model"))
+    assert "tensors" in tf.saved_model.load(str(tmp_path / "model")).signatures
     assert (cluster.path("pusher", "pushed_model") / "saved_model.pb").exists()
     assert (
         json.loads((cluster.path("training-plan", "plan") / "plan.json").read_text())["model"][
@@ -124,11 +142,37 @@ def test_stock_tfx_output_is_rejected_and_fails_even_when_it_is_let_through(tmp_
         Cluster(tmp_path / "third").run(file, data=str(volume))
 
 
-def test_parameters_and_properties_arrive_as_they_would_locally(tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(HERE)
-    import own_components as own
+@pytest.mark.extended
+def test_data_in_the_store_is_read_again_only_when_it_changes(tmp_path, s3, store):
+    def run(rows=None):
+        if rows:
+            s3.put_object(Bucket=BUCKET, Key="in/a.csv", Body=rows)
+        cluster.run(tmp_path / "pipeline.yaml")
+        (records,) = read_records(cluster.path("table-example-gen", "examples") / "Split-rows")
+        return "table-example-gen" in cluster.ran, [parse(record) for record in records]
 
-    first = own.write(flag=True, names=["a", "b"], large=2**60 + 1).with_id("first.one")
+    reader = tfxs.TableExampleGen(input_base=f"minio://{BUCKET}/in")
+    config = KubeflowDagRunnerConfig(image="ours", object_store=store)
+    pipeline = tfx.dsl.Pipeline("p", "", components=[reader], enable_cache=True)
+    KubeflowDagRunner(config, tmp_path).run(pipeline)
+    cluster = Cluster(tmp_path / "cluster", secrets=SECRETS)
+    assert run(b"v\n1\n") == (True, [{"v": [1]}])
+    assert run() == (False, [{"v": [1]}])
+    assert run(b"v\n2\n") == (True, [{"v": [2]}])
+
+
+@pytest.fixture
+def own(monkeypatch):
+    monkeypatch.syspath_prepend(HERE)
+    import own_components
+
+    return own_components
+
+
+@pytest.mark.extended
+def test_parameters_and_properties_arrive_as_they_would_locally(tmp_path, own):
+    note = "{{$.inputs.parameters['names']}} $(PATH) $$ {{$}}"
+    first = own.write(flag=True, names=["a", "b"], large=2**60 + 1, note=note).with_id("first.one")
     count = first.outputs["count"]
     second = own.read(notes=first.outputs["notes"], count=count.future()[0].value, value=count)
     config = KubeflowDagRunnerConfig(image="ours", modules=[own.__file__])
@@ -138,4 +182,17 @@ def test_parameters_and_properties_arrive_as_they_would_locally(tmp_path, monkey
     cluster = Cluster(tmp_path / "cluster")
     cluster.run(tmp_path / "pipeline.yaml")
     seen = json.loads((cluster.path("read", "copy") / "seen.json").read_text())
-    assert seen == [3, {"given": repr([True, ["a", "b"], 2**60 + 1])}, "2", 2]
+    assert seen == [3, {"given": repr([True, ["a", "b"], 2**60 + 1, note])}, "2", 2]
+
+
+@pytest.mark.extended
+def test_a_crash_is_retried_inside_the_pod_and_leaves_nothing_behind(tmp_path, own):
+    node = own.crash_once(marker=str(tmp_path / "marker"))
+    config = KubeflowDagRunnerConfig(
+        image="ours", modules=[own.__file__], nodes={"*": {"retries": 1}}
+    )
+    KubeflowDagRunner(config, tmp_path).run(tfx.dsl.Pipeline("own", "", components=[node]))
+    cluster = Cluster(tmp_path / "cluster")
+    cluster.run(tmp_path / "pipeline.yaml")
+    assert "Attempt 1 of 2 was ended by signal 9." in cluster.logs["crash-once"]
+    assert [path.name for path in cluster.path("crash-once", "notes").iterdir()] == ["whole"]

@@ -90,3 +90,17 @@ def make_folder(path: str) -> None:
 
 def exists(path: str) -> bool:
     return tf.io.gfile.exists(path)
+
+
+def remove(path: str) -> None:
+    """Deletes a file or a folder, if there is one."""
+    if tf.io.gfile.isdir(path):
+        tf.io.gfile.rmtree(path)
+    elif tf.io.gfile.exists(path):
+        tf.io.gfile.remove(path)
+
+
+def version(path: str) -> str:
+    """A file's size and time. TensorFlow rounds a local file's time to seconds."""
+    stat = tf.io.gfile.stat(path)
+    return f"{stat.length} {stat.mtime_nsec if '://' in path else os.stat(path).st_mtime_ns}"

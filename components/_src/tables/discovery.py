@@ -31,9 +31,7 @@ def find_tables(
 ) -> tuple[list[TableFile], dict[str, str]]:
     """The tables that `pattern` matches, and the files passed over, each with the reason."""
     base = resolve(base)
-    if not filesystem.exists(base):
-        raise DataError(f"there is no file or folder {base!r}.")
-    paths = filesystem.files_under(base) if pattern == "*" else filesystem.matching(base, pattern)
+    paths = matching_files(base, pattern)
     if paths == [base]:
         name = os.path.basename(base)
         found = file_format or {**_FORMATS, **_FORMATS_IF_ALONE}.get(_extension(name), "csv")
@@ -57,6 +55,13 @@ def find_tables(
     read, shown = {table.path for table in tables}, set(visible)
     passed = {names[p]: "not a table" if p in shown else "hidden" for p in paths if p not in read}
     return tables, passed
+
+
+def matching_files(base: str, pattern: str) -> list[str]:
+    """Every file that `pattern` matches, table or not. With `*`, `base` may itself be a file."""
+    if not filesystem.exists(base):
+        raise DataError(f"there is no file or folder {base!r}.")
+    return filesystem.files_under(base) if pattern == "*" else filesystem.matching(base, pattern)
 
 
 def resolve(location: str) -> str:

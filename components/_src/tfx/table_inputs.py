@@ -1,52 +1,56 @@
 """Which files TableExampleGen reads, and whether they have changed."""
 
 import hashlib
-import os
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
-import tensorflow as tf
 from tfx.components.example_gen import utils
 from tfx.proto import example_gen_pb2, range_config_pb2
 from tfx.utils import proto_utils
 
 from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.records import filesystem
 from tfx_sequences._src.tables.discovery import find_tables
 from tfx_sequences._src.tfx.executor import Source
+
+
+class Selection(NamedTuple):
+    """Each split's pattern below `input_base`, with the span and the version filled in."""
+
+    patterns: dict[str, str]
+    span: int = 0
+    version: int = 0
+
+
+def select(properties: Mapping[str, Any]) -> Selection:
+    """The newest span, or the one asked for. Stock ExampleGens have these properties too."""
+    if not properties.get("input_config"):
+        return Selection({"rows": "*"})
+    base = properties["input_base"]
+    config = proto_utils.json_to_proto(properties["input_config"], example_gen_pb2.Input())
+    splits, chosen = list(config.splits), properties.get("range_config")
+    chosen = chosen and proto_utils.json_to_proto(chosen, range_config_pb2.RangeConfig())
+    try:
+        # This also writes the span and version into the patterns.
+        _, span, version = utils.calculate_splits_fingerprint_span_and_version(base, splits, chosen)
+    except ValueError as error:
+        raise DataError(f"under {base}: {error}") from None
+    return Selection({split.name: split.pattern for split in splits}, span or 0, version or 0)
 
 
 def find_inputs(
     properties: Mapping[str, Any], file_format: str | None
 ) -> tuple[Source, dict[str, str]]:
-    """The files of the newest span, or of the one asked for; and those passed over."""
-    base = properties["input_base"]
-    splits = [example_gen_pb2.Input.Split(name="rows", pattern="*")]
-    span = version = None
-    if properties.get("input_config"):
-        config = proto_utils.json_to_proto(properties["input_config"], example_gen_pb2.Input())
-        splits, chosen = list(config.splits), properties.get("range_config")
-        chosen = chosen and proto_utils.json_to_proto(chosen, range_config_pb2.RangeConfig())
-        try:
-            # This also writes the span and version into the patterns.
-            _, span, version = utils.calculate_splits_fingerprint_span_and_version(
-                base, splits, chosen
-            )
-        except ValueError as error:
-            raise DataError(f"under {base}: {error}") from None
-
-    files, passed_over = [], {}
-    for split in splits:
-        tables, others = find_tables(base, split.name, split.pattern, file_format)
+    """The tables that are selected, and the files passed over."""
+    selection, files, passed_over = select(properties), [], {}
+    for split, pattern in selection.patterns.items():
+        tables, others = find_tables(properties["input_base"], split, pattern, file_format)
         files += tables
         passed_over.update(others)
-    return Source(files, [split.name for split in splits], span or 0, version or 0), passed_over
+    return Source(files, list(selection.patterns), selection.span, selection.version), passed_over
 
 
 def fingerprint(source: Source) -> str:
     """Changes with any file's name, size or time. TFX's own misses edits within a second."""
-    digest = hashlib.sha256()
-    for file in source.files:
-        stat = tf.io.gfile.stat(file.path)
-        changed = stat.mtime_nsec if "://" in file.path else os.stat(file.path).st_mtime_ns
-        digest.update(repr((file, stat.length, changed)).encode())
-    return digest.hexdigest()
+    versions = [(file, filesystem.version(file.path)) for file in source.files]
+    return hashlib.sha256(repr(versions).encode()).hexdigest()

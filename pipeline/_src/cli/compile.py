@@ -8,6 +8,7 @@ from typing import Any
 from tfx import v1 as tfx
 
 from tfx_sequences._src.errors import OptionError
+from tfx_sequences._src.records import object_store
 from tfx_sequences.kubeflow._src import pod_settings, user_modules
 from tfx_sequences.kubeflow._src.compiler import Compiler, write_documents
 from tfx_sequences.kubeflow._src.settings import EVERY_NODE, Settings
@@ -19,12 +20,13 @@ from tfx_sequences.pipeline._src.plan import RUN_PARAMETERS
 from tfx_sequences.pipeline._src.resources import Resources
 
 _VOLUME = "/data"
+_STOCK_BUCKET = "minio://mlpipeline/tfx-sequences"
 
 
 def main(arguments: argparse.Namespace) -> None:
     config, backend = load_config(config_path(arguments)), arguments.backend
     cluster = config.kubeflow
-    storage = cluster.storage or (_VOLUME if backend == "kfp" and cluster.claim else None)
+    storage = _storage(config, backend)
     folder = storage and f"{storage.rstrip('/')}/{config.name}"
 
     nodes = {"Trainer": Resources(retries=2), EVERY_NODE: Resources()}
@@ -39,6 +41,7 @@ def main(arguments: argparse.Namespace) -> None:
             "gpus": arguments.gpus,
             "gpu_type": cluster.gpu_type,
             "nodes": nodes,
+            "object_store": cluster.object_store,
         }
     )
 
@@ -64,10 +67,21 @@ def main(arguments: argparse.Namespace) -> None:
     documents = Compiler(settings, _sources_beside(config)).compile(pipeline)
     write_documents(arguments.output, documents)
     say(f"Wrote {arguments.output}. It reads {data}, unless the run parameter `data` is set.")
+    say(f"A blessed model goes to {placement.serving if folder else 'the artifact pushed_model'}.")
 
 
 def _parameter(name: str, default: Any) -> Any:
     return tfx.dsl.experimental.RuntimeParameter(name, ptype=type(default), default=default)
+
+
+def _storage(config: Config, backend: str) -> str | None:
+    """What holds models and checkpoints. Data that needs no volume should not bring one in."""
+    cluster = config.kubeflow
+    if cluster.storage or backend != "kfp" or not cluster.claim:
+        return cluster.storage
+    data = cluster.data or config.data.input_base
+    needs_no_volume = data.startswith("package://") or object_store.is_remote(data)
+    return _STOCK_BUCKET if needs_no_volume and "claim" not in cluster.model_fields_set else _VOLUME
 
 
 def _data_location(config: Config, folder: str | None) -> str:
@@ -75,18 +89,23 @@ def _data_location(config: Config, folder: str | None) -> str:
         return config.kubeflow.data or config.data.input_base
     if not folder:
         raise OptionError(
-            "the pods cannot see this machine's files. Set kubeflow.data to the data's gs:// URI."
+            "the pods cannot see this machine's files. Set kubeflow.data to the data's URI."
         )
     return f"{folder}/input"
 
 
-def _sources_beside(config: Config) -> dict[str, str]:
-    """The modules next to the config that its functions come from."""
-    sources: dict[str, str] = {}
+def _sources_beside(config: Config) -> dict[str, user_modules.Sources]:
+    """For each node, the modules next to the config that its function comes from."""
+    functions = {
+        "FilterMapper": config.filter.fn if config.filter else None,
+        "Transform": config.model.preprocessing_fn,
+        "Trainer": config.model.run_fn,
+    }
+    modules = {node: path.rpartition(".")[0] for node, path in functions.items() if path}
+    sources: dict[str, user_modules.Sources] = {}
     root = Path(located(config, "."))
-    paths = [config.filter and config.filter.fn, config.model.preprocessing_fn, config.model.run_fn]
-    for name in (path.rpartition(".")[0] for path in paths if path):
+    for node, name in modules.items():
         file = Path(sys.modules[name].__file__ or "")
         if file in (root / f"{name.replace('.', '/')}{end}" for end in (".py", "/__init__.py")):
-            sources.update(user_modules.collect(file, root))
+            sources[node] = user_modules.collect(file, root)
     return sources

@@ -1,0 +1,61 @@
+"""The files that an ExampleGen reads: on a volume, in the image, or in an object store."""
+
+import hashlib
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.records import filesystem, object_store
+from tfx_sequences._src.tables.discovery import matching_files, resolve
+from tfx_sequences._src.tfx.table_inputs import select
+
+
+class InputData:
+    """What `input_base`, `input_config` and `range_config` select.
+
+    TFX finds spans by looking at folders, and cannot look at an object store. So each object
+    first gets an empty file in `scratch`, and only those that are then selected are downloaded.
+
+    Attributes:
+        location: `input_base`, as it was given.
+        base: where this pod finds it.
+    """
+
+    def __init__(self, properties: Mapping[str, Any], scratch: Path) -> None:
+        self.location: str = properties["input_base"]
+        self.base = resolve(self.location)
+        self._objects: dict[str, object_store.StoredObject] = {}
+        if object_store.is_remote(self.location):
+            self.base = str(scratch / "input" / os.path.basename(self.location.rstrip("/")))
+            self._outline()
+        try:
+            patterns = select({**properties, "input_base": self.base}).patterns.values()
+            self._files = sorted({f for p in patterns for f in matching_files(self.base, p)})
+        except DataError as error:
+            raise self.in_own_words(error) from None
+
+    def fingerprint(self) -> str:
+        """Changes whenever a selected file is added, removed or written."""
+        versions = [(path.removeprefix(self.base), self._version(path)) for path in self._files]
+        return hashlib.sha256(repr(versions).encode()).hexdigest()
+
+    def download(self) -> None:
+        if self._objects:
+            names = [self._objects[path].name for path in self._files]
+            object_store.download(self.location, self.base, names)
+
+    def in_own_words(self, error: DataError) -> DataError:
+        """An error about a copy, which names the object instead."""
+        return DataError(str(error).replace(self.base, self.location.rstrip("/")))
+
+    def _outline(self) -> None:
+        for found in object_store.list_objects(self.location):
+            path = object_store.local_path(self.base, found.name)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.touch()
+            self._objects[str(path)] = found
+
+    def _version(self, path: str) -> str:
+        return self._objects[path].version if self._objects else filesystem.version(path)

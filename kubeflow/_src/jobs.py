@@ -1,0 +1,128 @@
+"""The work inside a pod, given the backend's description of its inputs and outputs."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tfx.components.example_gen import driver
+from tfx.dsl.components.base import base_beam_executor
+from tfx.orchestration.portable import outputs_utils
+from tfx.utils import import_utils, json_utils
+
+from tfx_sequences._src.engine.beam import beam_flags
+from tfx_sequences._src.errors import DataError, Error
+from tfx_sequences._src.records import filesystem, object_store
+from tfx_sequences.kubeflow._src import user_modules
+from tfx_sequences.kubeflow._src.artifacts import Storage, Translator
+from tfx_sequences.kubeflow._src.display import display
+from tfx_sequences.kubeflow._src.input_data import InputData
+from tfx_sequences.kubeflow._src.node_description import FINGERPRINT, MODULES, NodeDescription
+from tfx_sequences.kubeflow._src.pushing import StagedPush
+
+Artifacts = Mapping[str, list[Any]]
+
+# KFP reports ML Metadata's states. TFX documents Vertex's, so exit handlers are written for those.
+_FINAL_STATES = {"COMPLETE": "SUCCEEDED", "CACHED": "SUCCEEDED", "CANCELED": "CANCELLED"}
+
+
+class Job:
+    """`given` is the backend's ExecutorInput."""
+
+    def __init__(self, node: NodeDescription, given: Mapping[str, Any], scratch: Path) -> None:
+        self._node, self._scratch = node, scratch
+        self._inputs, self._outputs = given.get("inputs", {}), given["outputs"]
+        in_pod = beam_flags.argument(node.beam_args, "environment_type") == "LOOPBACK"
+        self._remote_workers = beam_flags.has_remote_workers(node.beam_args) and not in_pod
+        self._storage = Storage(self._outputs["outputFile"], node.staged, self._remote_workers)
+
+    def run(self) -> None:
+        jobs = {"execute": self._execute, "fingerprint": self._fingerprint, "carry": self._carry}
+        executor_output = jobs[self._node.job]()
+        filesystem.make_folder(os.path.dirname(self._outputs["outputFile"]))
+        filesystem.write(self._outputs["outputFile"], json.dumps(executor_output))
+
+    def _fingerprint(self) -> dict[str, Any]:
+        data = InputData(self._properties(), self._scratch)
+        return {"parameterValues": {FINGERPRINT: data.fingerprint()}}
+
+    def _carry(self) -> dict[str, Any]:
+        (bundle,), path = self._node.modules, self._path_of(self._outputs, MODULES)
+        filesystem.make_folder(os.path.dirname(path))
+        filesystem.write(path, bundle)
+        return {}
+
+    def _execute(self) -> dict[str, Any]:
+        self._install_modules()
+        node, translator = self._node, Translator(self._storage)
+        described = self._outputs.get("artifacts", {})
+        inputs = translator.to_tfx(self._inputs.get("artifacts", {}), node.inputs, False)
+        outputs = translator.to_tfx(described, node.outputs, True)
+        properties = self._properties()
+        if object_store.is_remote(str(properties.get("input_base"))):
+            self._read_from_store(inputs, outputs, properties)
+        elif "pushed_model" in outputs and properties.get("push_destination"):
+            push = StagedPush(properties["push_destination"], self._scratch)
+            self._call(inputs, outputs, {**properties, "push_destination": push.destination})
+            push.finish(outputs["pushed_model"][0])
+        else:
+            self._call(inputs, outputs, properties)
+        outputs_utils.tag_output_artifacts_with_version(outputs)
+        shown = display(outputs, described, self._storage)
+        return {
+            "parameterValues": {
+                k: outputs[k][0].read() for k in self._outputs.get("parameters", ())
+            },
+            "artifacts": {**translator.to_backend(outputs), **shown},
+        }
+
+    def _read_from_store(self, inputs: Artifacts, outputs: Artifacts, properties: Any) -> None:
+        if self._remote_workers:
+            raise Error(
+                f"Beam workers outside this pod cannot reach {properties['input_base']}. "
+                "Put the data under gs://, or use a local Beam runner."
+            )
+        data = InputData(properties, self._scratch)
+        data.download()
+        try:
+            self._call(inputs, outputs, {**properties, "input_base": data.base})
+        except DataError as error:
+            raise data.in_own_words(error) from None
+
+    def _call(self, inputs: Artifacts, outputs: Artifacts, properties: Any) -> None:
+        if self._node.example_gen:
+            kind = driver.FileBasedDriver if "input_base" in properties else driver.QueryBasedDriver
+            properties = kind(None).resolve_exec_properties(properties, None, None)
+            driver.update_output_artifact(properties, outputs["examples"][0].mlmd_artifact)
+        executor = import_utils.import_class_by_path(self._node.executor)
+        # Remote workers must reach the executor's temporary files too.
+        beside = self._remote_workers and os.path.dirname(next(iter(outputs.values()))[0].uri)
+        temporary = os.path.join(beside or self._scratch, ".temp")
+        context: dict[str, Any] = {"tmp_dir": temporary, "unique_id": self._scratch.name}
+        if issubclass(executor, base_beam_executor.BaseBeamExecutor):
+            context["beam_pipeline_args"] = self._node.beam_args
+        executor(executor.Context(**context)).Do(inputs, outputs, properties)
+
+    def _install_modules(self) -> None:
+        paths = [self._path_of(self._inputs, key) for key in self._node.module_inputs]
+        bundles = [*(filesystem.read(path).decode() for path in paths), *self._node.modules]
+        user_modules.install(bundles, self._scratch / "modules")
+
+    def _path_of(self, side: Mapping[str, Any], key: str) -> str:
+        return self._storage.path(side["artifacts"][key]["artifacts"][0]["uri"])
+
+    def _properties(self) -> dict[str, Any]:
+        """Parameters as the executor would get them from a local runner."""
+        properties = {}
+        for name, value in self._inputs.get("parameterValues", {}).items():
+            if name in self._node.encoded:
+                value = json_utils.loads(value)
+            elif name in self._node.integers:
+                value = int(value)
+            elif isinstance(value, dict):  # An exit handler's final status.
+                state = value.get("state")
+                value = json.dumps({**value, "state": _FINAL_STATES.get(str(state), state)})
+            properties[name] = value
+        properties.pop(FINGERPRINT, None)  # It is there for the cache's key alone.
+        return properties

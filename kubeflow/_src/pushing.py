@@ -1,0 +1,39 @@
+"""Lets the stock Pusher push to an object store, which TFX cannot write to."""
+
+import os
+from pathlib import Path
+
+from tfx import types
+from tfx.proto import pusher_pb2
+from tfx.utils import proto_utils
+
+from tfx_sequences._src.records import object_store
+
+_GRAPH = "saved_model.pb"
+
+
+class StagedPush:
+    """The Pusher pushes to a folder in `scratch`, and `finish` uploads what it put there.
+
+    Attributes:
+        destination: the `push_destination` to give it.
+    """
+
+    def __init__(self, destination: str, scratch: Path) -> None:
+        parsed = proto_utils.json_to_proto(destination, pusher_pb2.PushDestination())
+        self._uri, self._folder = parsed.filesystem.base_directory, scratch / "pushed"
+        if object_store.is_remote(self._uri):
+            parsed.filesystem.base_directory = str(self._folder)
+        self.destination: str = proto_utils.proto_to_json(parsed)
+
+    def finish(self, pushed_model: types.Artifact) -> None:
+        for version in self._folder.glob("*"):
+            uri = os.path.join(self._uri, version.name)
+            # A model server loads a version as soon as it sees the graph, so that goes last.
+            graph = self._folder.with_name(_GRAPH)
+            if (version / _GRAPH).exists():
+                (version / _GRAPH).rename(graph)
+            object_store.upload(str(version), uri)
+            if graph.exists():
+                object_store.upload(str(graph), os.path.join(uri, _GRAPH))
+            pushed_model.set_string_custom_property("pushed_destination", uri)
