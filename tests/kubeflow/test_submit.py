@@ -1,73 +1,265 @@
-"""`submit`, with the real client, against a stand-in for the Pipelines API on loopback."""
+"""`submit`, against a stand-in for the Pipelines API on loopback. kfp's client is the witness."""
 
+import contextlib
+import dataclasses
+import datetime
 import http.server
+import ipaddress
 import json
+import ssl
 import threading
+import urllib.parse
 
 import pytest
+import yaml
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
 
-from tests.kubeflow.harness import load
-from tfx_sequences.pipeline._src.cli import main
+from tfx_sequences.kubeflow._src import client
+from tfx_sequences.pipeline._src.cli import main, submit
+
+
+@dataclasses.dataclass
+class Request:
+    path: str
+    query: dict
+    headers: dict
+    body: dict | None
 
 
 class Api(http.server.BaseHTTPRequestHandler):
+    """`server.faults[path]` lists functions, each of which answers one request for that path."""
+
+    timeout = 60
+
     def do_GET(self):
-        name = self.path.split("?")[0].removeprefix("/apis/v2beta1/")
-        run = {"run_id": "r1", "state": self.server.state}
-        self.reply({"healthz": {"multi_user": False}, "experiments": {}, "runs/r1": run}[name])
+        url = urllib.parse.urlsplit(self.path)
+        path = f"{self.command} {url.path.removeprefix('/apis/v2beta1/')}"
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"] or 0)) or "null")
+        query = dict(urllib.parse.parse_qsl(url.query))
+        self.server.requests.append(Request(path, query, self.headers, body))
+        if faults := self.server.faults.get(path):
+            return faults.pop(0)(self)
+        answers = {
+            "GET healthz": {"multi_user": False},
+            "GET experiments": {},
+            "POST experiments": {"experiment_id": "e1"},
+            "POST runs": {"run_id": "r1"},
+            "GET runs/r1": {"run_id": "r1", "state": self.server.state},
+        }
+        return self.reply(json.dumps(answers[path]))
 
-    def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.posted[self.path.rpartition("/")[2]] = body, self.headers["Authorization"]
-        self.reply({"experiment_id": "e1", "run_id": "r1"}, self.server.status)
+    do_POST = do_GET
 
-    def reply(self, content, status=200):
+    def reply(self, text="", status=200, headers=None):
         self.send_response(status)
-        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(text)))
+        for name, value in (headers or {"Content-Type": "application/json"}).items():
+            self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(json.dumps(content).encode())
+        self.wfile.write(text.encode())
+
+    def log_message(self, *_):
+        pass
 
 
-@pytest.fixture(scope="module")
-def file(tmp_path_factory):
-    path = tmp_path_factory.mktemp("compiled") / "rain.yaml"
-    assert (
-        main(["compile", "--example=rain", "--backend=kfp", "--image=ours", f"--output={path}"])
-        == 0
-    )
-    return path
+def answer(*how):
+    return lambda handler: handler.reply(*how)
+
+
+def hang_up(handler):
+    pass
+
+
+@contextlib.contextmanager
+def serving(file, tls=None):
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Api) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        server.requests, server.faults, server.state = [], {}, "SUCCEEDED"
+        server.url = f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
+        server.sent = lambda path: [r for r in server.requests if r.path == path]
+        server.submit = lambda *more, file=file: main(
+            ["submit", str(file), f"--host={server.url}", *more]
+        )
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+
+
+@pytest.fixture(autouse=True)
+def surroundings(monkeypatch):
+    monkeypatch.delenv("KFP_TOKEN", raising=False)
+    monkeypatch.delenv("KFP_COOKIES", raising=False)
+    monkeypatch.setattr(submit, "_POLL_SECONDS", 0.01)
+
+
+@pytest.fixture
+def file(tmp_path):
+    """A pipeline with a task that is cached, one that is not, and one under a condition."""
+    cached = {"cachingOptions": {"enableCache": True}}
+    pipeline = {
+        "defaultPipelineRoot": "minio://b/own",
+        "components": {"condition": {"dag": {"tasks": {"inner": dict(cached)}}}, "leaf": {}},
+        "root": {
+            "inputDefinitions": {"parameters": {"steps": {"parameterType": "NUMBER_INTEGER"}}},
+            "dag": {"tasks": {"cached": dict(cached), "fresh": {"cachingOptions": {}}}},
+        },
+    }
+    (tmp_path / "small.yaml").write_text(yaml.safe_dump(pipeline))
+    return tmp_path / "small.yaml"
 
 
 @pytest.fixture
 def api(file):
-    with http.server.HTTPServer(("127.0.0.1", 0), Api) as server:
-        server.posted, server.state, server.status = {}, "SUCCEEDED", 200
-        host = f"--host=http://127.0.0.1:{server.server_port}"
-        server.submit = lambda *more: main(["submit", str(file), host, *more])
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+    with serving(file) as server:
         yield server
-        server.shutdown()
 
 
-def test_the_spec_and_typed_parameters_are_sent(api, file, monkeypatch):
+def test_the_requests_are_those_of_kfps_own_client(api, tmp_path, monkeypatch):
+    import kfp
+    from google.protobuf import json_format
+    from kfp.pipeline_spec import pipeline_spec_pb2
+
+    rain = tmp_path / "rain.yaml"
+    compiling = ["compile", "--example=rain", "--backend=kfp", "--image=ours", "--gpus=1"]
+    assert main([*compiling, f"--output={rain}"]) == 0
     monkeypatch.setenv("KFP_TOKEN", "secret")
-    assert (
-        api.submit("--param=steps=5", "--param=data=/data/a=b", "--pipeline-root=minio://b/r") == 0
+    monkeypatch.setenv("KFP_COOKIES", "session=a; other=b")
+    flags = ["--param=steps=5", "--param=data=/data/a=b", "--pipeline-root=minio://b/r"]
+    flags += ["--namespace=team", "--experiment=Tries", "--service-account=runner"]
+    assert api.submit(*flags, file=rain) == 0
+    ours, api.requests = api.requests, []
+
+    monkeypatch.setattr(kfp.Client, "_LOCAL_KFP_CONTEXT", str(tmp_path / "none.json"))
+    witness = kfp.Client(
+        api.url, namespace="team", existing_token="secret", cookies="session=a; other=b"
     )
-    run, authorization = api.posted["runs"]
-    assert run["runtime_config"] == {
-        "parameters": {"steps": 5, "data": "/data/a=b"},
-        "pipeline_root": "minio://b/r",
-    }
-    assert (run["experiment_id"], authorization) == ("e1", "Bearer secret")
-    spec, pods = load(file)
-    assert run["pipeline_spec"]["pipeline_spec"]["deploymentSpec"] == spec["deploymentSpec"]
-    assert (
-        run["pipeline_spec"]["platform_spec"]["platforms"]["kubernetes"]["deploymentSpec"][
-            "executors"
-        ]
-        == pods
+    witness.create_run_from_pipeline_package(
+        str(rain),
+        {"steps": 5, "data": "/data/a=b"},
+        run_name=ours[-1].body["display_name"],
+        experiment_name="Tries",
+        namespace="team",
+        pipeline_root="minio://b/r",
+        service_account="runner",
     )
+
+    def meaning(request):
+        body = dict(request.body or {})
+        if specs := body.pop("pipeline_spec", None):
+            body["specs"] = [
+                json_format.ParseDict(specs["pipeline_spec"], pipeline_spec_pb2.PipelineSpec()),
+                json_format.ParseDict(specs["platform_spec"], pipeline_spec_pb2.PlatformSpec()),
+            ]
+        headers = [request.headers[name] for name in ("Authorization", "Cookie")]
+        return request.path, request.query, headers, body
+
+    assert [r.path for r in ours] == ["GET experiments", "POST experiments", "POST runs"]
+    assert list(map(meaning, ours)) == list(map(meaning, api.requests))
+
+
+def test_the_files_root_and_caching_hold_unless_flags_replace_them(api, file):
+    api.faults["GET experiments"] = [answer('{"experiments": [{"experiment_id": "old"}]}')]
+    assert api.submit() == api.submit("--no-cache", "--pipeline-root=s3://b/given") == 0
+    plain, flagged = (request.body for request in api.sent("POST runs"))
+    assert (plain["experiment_id"], flagged["experiment_id"]) == ("old", "e1")
+    assert plain["pipeline_spec"] == yaml.safe_load(file.read_text())
+    assert plain["runtime_config"]["pipeline_root"] == "minio://b/own"
+    assert flagged["runtime_config"]["pipeline_root"] == "s3://b/given"
+    assert json.dumps(flagged["pipeline_spec"]).count('"enableCache": false') == 3
+
+
+def test_no_credentials_or_proxy_are_taken_from_the_surroundings(api, file, tmp_path, monkeypatch):
+    (tmp_path / ".netrc").write_text("machine 127.0.0.1 login someone password secret")
+    (tmp_path / ".config/kfp").mkdir(parents=True)
+    context = {"namespace": "other", "client_authentication_cookie": "a=b"}
+    (tmp_path / ".config/kfp/context.json").write_text(json.dumps(context))
+    monkeypatch.setenv("HOME", str(tmp_path))
+    with serving(file) as other:
+        for name in ("http_proxy", "KF_PIPELINES_ENDPOINT"):
+            monkeypatch.setenv(name, other.url)
+        monkeypatch.setenv("no_proxy", "")
+        assert (api.submit(), api.submit("--host=")) == (0, 2)
+    assert (len(api.requests), other.requests) == (3, [])
+    for request in api.requests:
+        assert request.headers["Authorization"] is request.headers["Cookie"] is None
+        assert "namespace" not in request.query
+
+
+@pytest.mark.parametrize(
+    ("fault", "phrases"),
+    [
+        (answer("expired", 401), ["answered 401", "KFP_TOKEN", "KFP_COOKIES", "expired"]),
+        (answer("RBAC: access denied", 403), ["answered 403", "--namespace", "access denied"]),
+        (answer("", 302, {"Location": "/dex/auth?state=1"}), ["to /dex/auth.", "KFP_COOKIES"]),
+        (answer("<html>", 200, {"Content-Type": "text/html"}), ["/pipeline", "KFP_COOKIES"]),
+        (answer("cannot have an empty namespace in multi-user mode", 400), ["--namespace"]),
+        (hang_up, ["no Pipelines API answers"]),
+    ],
+)
+def test_a_refusal_says_what_to_do(api, capfd, fault, phrases):
+    api.faults["GET experiments"] = [fault]
+    assert (api.submit(), len(api.requests)) == (2, 1)
+    (message,) = capfd.readouterr().err.splitlines()
+    assert [phrase for phrase in phrases if phrase not in message] == []
+
+
+def test_a_start_that_is_never_answered_ends_and_is_not_repeated(api, capfd, monkeypatch):
+    monkeypatch.setattr(client.Client, "experiment_id", lambda *_: "e1")
+    monkeypatch.setattr(client, "_REQUEST_SECONDS", 0.2)
+    over = threading.Event()
+    api.faults["POST runs"] = [lambda _: over.wait(60)]
+    status = api.submit()
+    over.set()
+    assert (status, len(api.requests) <= 1) == (2, True)
+    assert "timed out). The run may have started" in capfd.readouterr().err
+
+
+def test_a_mistake_is_named_before_anything_is_sent(api, file, capfd, monkeypatch):
+    for flag, message in {
+        "--param=step=5": "Did you mean 'steps'",
+        "--param=steps=many": "should be int",
+        f"--token-file={file}.gone": "cannot be read",
+        f"--token-file={file}": "should hold one line",
+        f"--ca-bundle={file}.gone": "cannot be read",
+        f"--ca-bundle={file}": "should hold PEM certificates",
+    }.items():
+        assert api.submit(flag) == 2
+        assert message in capfd.readouterr().err
+    monkeypatch.setenv("KFP_COOKIES", "top\nsecret")
+    assert api.submit() == 2
+    assert capfd.readouterr().err == "error: KFP_COOKIES should hold one line of ASCII text.\n"
+    assert api.requests == []
+
+
+def self_signed(path):
+    """Writes a certificate for 127.0.0.1 to `path`, and returns a server's context for it."""
+    key = ec.generate_private_key(ec.SECP256R1())
+    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, path.stem)])
+    now, day = datetime.datetime.now(datetime.timezone.utc), datetime.timedelta(days=1)
+    address = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+    certificate = builder.add_extension(address, critical=False).sign(key, hashes.SHA256())
+    pem, key_file = serialization.Encoding.PEM, path.with_suffix(".key")
+    path.write_bytes(certificate.public_bytes(pem))
+    key_file.write_bytes(
+        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    )
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(path, key_file)
+    return context
+
+
+def test_a_clusters_own_ca_is_trusted_only_if_it_is_given(file, tmp_path, capfd):
+    self_signed(tmp_path / "other.pem")
+    with serving(file, self_signed(tmp_path / "ca.pem")) as api:
+        assert api.submit() == api.submit(f"--ca-bundle={tmp_path}/other.pem") == 2
+        assert (capfd.readouterr().err.count("with --ca-bundle"), api.requests) == (2, [])
+        assert api.submit(f"--ca-bundle={tmp_path}/ca.pem", "--wait") == 0
 
 
 @pytest.mark.parametrize(("state", "status"), [("SUCCEEDED", 0), ("FAILED", 1), ("CANCELED", 1)])
@@ -77,14 +269,25 @@ def test_waiting_gives_the_runs_result(api, capfd, state, status):
     assert f"ended as {state}" in capfd.readouterr().out
 
 
-def test_a_mistake_or_a_refusal_is_one_message(api, capfd):
-    assert api.submit("--param=step=5") == api.submit("--param=steps=many") == 2
-    assert api.posted == {}
-    api.status = 403
-    assert api.submit() == 2
-    errors = capfd.readouterr().err
-    assert [
-        "Did you mean 'steps'" in errors,
-        "should be int" in errors,
-        "answered 403" in errors,
-    ] == [True] * 3
+def test_waiting_outlasts_failed_polls_and_a_rotated_token(api, tmp_path, capfd):
+    token = tmp_path / "token"
+    token.write_text("first\n")
+
+    def rotate(handler):
+        token.write_text("second\n")
+        handler.reply("expired", 401)
+
+    api.faults["GET runs/r1"] = [answer("", 503), hang_up, answer('{"state": "RUNNING"}'), rotate]
+    assert api.submit("--wait", "--timeout=60", f"--token-file={token}") == 0
+    tokens = [request.headers["Authorization"] for request in api.sent("GET runs/r1")]
+    assert tokens == ["Bearer first"] * 4 + ["Bearer second"]
+    assert capfd.readouterr().out.count("A poll failed; trying for 600 seconds more.") == 2
+
+
+def test_waiting_ends_if_polls_keep_failing(api, capfd, monkeypatch):
+    api.faults["GET runs/r1"] = [answer("", 503)] * 10_000
+    assert api.submit("--wait", "--timeout=1") == 1
+    assert "The time is up" in capfd.readouterr().out
+    monkeypatch.setattr(submit, "_PATIENCE_SECONDS", 0.05)
+    assert api.submit("--wait", "--timeout=60") == 2
+    assert "stopped waiting for run r1, which may go on" in capfd.readouterr().err

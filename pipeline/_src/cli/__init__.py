@@ -89,7 +89,13 @@ def _parser() -> argparse.ArgumentParser:
     submit.add_argument("--host", required=True, metavar="URL", help="the Pipelines API")
     submit.add_argument("--namespace", help="your profile, on a cluster with several users")
     submit.add_argument("--experiment", default="Default", metavar="NAME")
-    submit.add_argument("--pipeline-root", metavar="URI", help="for artifacts (the cluster's own)")
+    submit.add_argument("--pipeline-root", metavar="URI", help="for artifacts (the file's)")
+    submit.add_argument("--service-account", metavar="NAME", help="that the run's pods run as")
+    submit.add_argument("--no-cache", action="store_true", help="run every step anew")
+    submit.add_argument(
+        "--token-file", metavar="FILE", help="a bearer token; or set KFP_TOKEN or KFP_COOKIES"
+    )
+    submit.add_argument("--ca-bundle", metavar="FILE", help="PEM certificates to trust for --host")
     submit.add_argument(
         "--param", action="append", default=[], metavar="KEY=VALUE", help="a run parameter"
     )
