@@ -1,47 +1,154 @@
-"""Training that goes on where an interrupted attempt left off."""
+"""What lets a training go on where an interrupted one left off."""
 
+import abc
+import dataclasses
 import hashlib
+import io
 import json
 import logging
 import os
-from collections.abc import Mapping
+import tempfile
+import uuid
+import zipfile
+from pathlib import Path
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
-from tfx_sequences.pipeline._src.model.options import ModelOptions
+from tfx_sequences._src.records import filesystem, object_store
+from tfx_sequences._version import __version__
 from tfx_sequences.pipeline._src.plan import Plan
 
 _logger = logging.getLogger("tfx_sequences")
 
-
-def checkpoint_folder(fn_args: Any, plan: Plan) -> str:
-    """The same for a second attempt at the same training, and for no other."""
-    work = [fn_args.train_files, fn_args.transform_graph_path, fn_args.hyperparameters]
-    name = hashlib.sha256(json.dumps(work, sort_keys=True).encode()).hexdigest()[:16]
-    return os.path.join(plan.checkpoints or fn_args.model_run_dir, name)
+_FILE_NAME = "checkpoint.npz"
 
 
-def fit_with_checkpoints(
-    network: keras.Model, batches: tf.data.Dataset, options: ModelOptions, folder: str
-) -> None:
-    """Trains from the newest checkpoint in `folder`, if there is one."""
-    done = tf.Variable(0, dtype=tf.int64)
-    state = [variable.value for variable in (*network.variables, *network.optimizer.variables)]
-    checkpoint = tf.train.Checkpoint(state=state, done=done)
-    manager = tf.train.CheckpointManager(checkpoint, folder, max_to_keep=2)
-    if manager.restore_or_initialize():
-        _logger.info("Trainer: resuming at step %d.", int(done))
+def work_name(plan: Plan, data_digest: str, batch_size: int, custom_config: Any) -> str:
+    """The same for any run that trains the same model on the same data, and for no other.
 
-    def save(step: int, logs: Mapping[str, Any]) -> None:
-        done.assign_add(1)
-        if int(done) % options.checkpoint_steps == 0 or int(done) == options.steps:
-            manager.save()
-            _logger.info(
-                "Trainer: step %d of %d, loss %.4g.", int(done), options.steps, logs["loss"]
+    Args:
+        batch_size: over all devices.
+        custom_config: the Trainer's, which holds a fingerprint of the `run_fn`.
+    """
+    settings = json.loads(plan.updated(checkpoints=None).to_json())
+    work = [settings, data_digest, batch_size, custom_config, __version__, keras.__version__]
+    return hashlib.sha256(json.dumps(work, sort_keys=True).encode()).hexdigest()[:16]
+
+
+@dataclasses.dataclass(frozen=True)
+class Checkpoint:
+    """A copy of a network's variables, and its optimizer's, after a number of steps."""
+
+    step: int
+    values: list[np.ndarray]
+
+    @classmethod
+    def of(cls, network: keras.Model, step: int) -> "Checkpoint":
+        return cls(step, [variable.numpy() for variable in _variables(network)])
+
+    def restore(self, network: keras.Model) -> None:
+        for variable, value in zip(_variables(network), self.values, strict=True):
+            variable.assign(value)
+
+    def to_bytes(self) -> bytes:
+        file = io.BytesIO()
+        np.savez(file, self.step, *self.values)
+        return file.getvalue()
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> "Checkpoint":
+        step, *values = np.load(io.BytesIO(content), allow_pickle=False).values()
+        return cls(int(step), values)
+
+
+def _variables(network: keras.Model) -> list[keras.Variable]:
+    return [*network.variables, *network.optimizer.variables]
+
+
+class CheckpointFolder(abc.ABC):
+    """Holds one training's newest checkpoint, as one file that is replaced whole or not at all.
+
+    Runs that do the same work at the same time share the folder, so at any moment another may
+    replace the file, or finish and remove the folder.
+    """
+
+    def __init__(self, uri: str) -> None:
+        self._uri = uri
+        self._file = os.path.join(uri, _FILE_NAME)
+
+    @staticmethod
+    def at(uri: str) -> "CheckpointFolder":
+        return _InObjectStore(uri) if object_store.is_remote(uri) else _OnFileSystem(uri)
+
+    def read(self) -> Checkpoint | None:
+        content = self._read_bytes()
+        if content is None:
+            return None
+        try:
+            return Checkpoint.from_bytes(content)
+        except (zipfile.BadZipFile, EOFError, ValueError):
+            _logger.warning("Trainer: %s is damaged, so training starts anew.", self._file)
+            return None
+
+    @abc.abstractmethod
+    def _read_bytes(self) -> bytes | None:
+        """The file's content, if there is a file."""
+
+    @abc.abstractmethod
+    def write(self, checkpoint: Checkpoint) -> None:
+        """Replaces the folder's checkpoint."""
+
+    @abc.abstractmethod
+    def remove(self) -> None:
+        """Removes the folder, if it is still there."""
+
+
+class _OnFileSystem(CheckpointFolder):
+    def _read_bytes(self) -> bytes | None:
+        try:
+            with tf.io.gfile.GFile(self._file, "rb") as file:
+                # Without a size, it takes that of whichever file has the name by then.
+                return b"".join(iter(lambda: file.read(2**24), b""))
+        except tf.errors.NotFoundError:
+            return None
+
+    def write(self, checkpoint: Checkpoint) -> None:
+        unfinished = os.path.join(self._uri, f"{uuid.uuid4().hex}.unfinished")
+        try:
+            filesystem.make_folder(self._uri)
+            filesystem.write(unfinished, checkpoint.to_bytes())
+            tf.io.gfile.rename(unfinished, self._file, overwrite=True)
+        except tf.errors.NotFoundError:
+            _logger.warning(
+                "Trainer: %s is gone, so step %d has no checkpoint.", self._uri, checkpoint.step
             )
 
-    if remaining := options.steps - int(done):
-        callback = keras.callbacks.LambdaCallback(on_train_batch_end=save)
-        network.fit(batches, steps_per_epoch=remaining, callbacks=[callback], verbose=0)
+    def remove(self) -> None:
+        try:
+            tf.io.gfile.rmtree(self._uri)
+        except tf.errors.OpError as error:  # Another run is removing it too, or writing to it.
+            _logger.info("Trainer: %s was not removed (%s).", self._uri, error.message)
+
+
+class _InObjectStore(CheckpointFolder):
+    """An object appears only once all of it is uploaded."""
+
+    def _read_bytes(self) -> bytes | None:
+        with tempfile.TemporaryDirectory() as folder:
+            try:
+                object_store.download(self._uri, folder)
+            except object_store.StoreError:  # Another run may have removed it once it was listed.
+                object_store.download(self._uri, folder)
+            copy = Path(folder, _FILE_NAME)
+            return copy.read_bytes() if copy.exists() else None
+
+    def write(self, checkpoint: Checkpoint) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, _FILE_NAME).write_bytes(checkpoint.to_bytes())
+            object_store.upload(folder, self._uri)
+
+    def remove(self) -> None:
+        object_store.remove(self._uri)

@@ -19,6 +19,7 @@ def choose_strategy(gpus_asked: int) -> tf.distribute.Strategy:
         )
     devices = [device.name for device in gpus or tf.config.list_logical_devices("CPU")]
     _logger.info("Trainer: training on %s.", ", ".join(devices))
-    if len(devices) == 1:
+    if not gpus and len(devices) == 1:
         return tf.distribute.get_strategy()
+    # Also for a single GPU, since the default strategy does not prefetch batches to the device.
     return tf.distribute.MirroredStrategy(devices)

@@ -1,6 +1,7 @@
 """The built-in `run_fn`."""
 
 import logging
+import os
 from typing import Any
 
 import keras  # Not tf.keras, which Transform may have pointed at Keras 2.
@@ -8,8 +9,8 @@ import tensorflow as tf
 import tensorflow_transform as tft
 
 from tfx_sequences._src.errors import prefixed
-from tfx_sequences.pipeline._src.model import exporting
-from tfx_sequences.pipeline._src.model.checkpoints import checkpoint_folder, fit_with_checkpoints
+from tfx_sequences.pipeline._src.model import exporting, loop
+from tfx_sequences.pipeline._src.model.checkpoints import CheckpointFolder, work_name
 from tfx_sequences.pipeline._src.model.devices import choose_strategy
 from tfx_sequences.pipeline._src.model.networks import dense
 from tfx_sequences.pipeline._src.model.options import ModelOptions
@@ -26,28 +27,34 @@ def run_fn(fn_args: Any) -> None:
     options = plan.model
     strategy = choose_strategy(plan.gpus)
     transform = tft.TFTransformOutput(fn_args.transform_graph_path)
+    tf.random.set_seed(None)  # One that was set earlier in this process would alter the shuffling.
     with prefixed("Trainer"):
         spec = transform.transformed_feature_spec()
         data = TrainingData(fn_args.train_files, spec, plan.roles, options.seed)
-        head = load_task(plan.task).head(data.answers(), plan)
+        first_pass = data.first_pass()
+        head = load_task(plan.task).head(first_pass.answers(), plan)
+        summary = first_pass.finish()
 
     batch_size = options.batch_size * strategy.num_replicas_in_sync
-    batches = data.batches(head, batch_size)
-    width = batches.element_spec[0].shape[1]
     _logger.info("Trainer: %d steps, with batches of %d.", options.steps, batch_size)
 
+    def batches_after(steps: int) -> tf.data.Dataset:
+        return data.batches(head, batch_size, summary.windows_to_skip(steps * batch_size))
+
+    name = work_name(plan, summary.digest, batch_size, fn_args.custom_config)
+    checkpoints = CheckpointFolder.at(os.path.join(plan.checkpoints or fn_args.model_run_dir, name))
     keras.utils.set_random_seed(options.seed)
     with strategy.scope():
-        network = dense.build(width, head.units, options)
+        network = dense.build(data.width, head.units, options)
         _compile(network, head, options)
-    checkpoints = checkpoint_folder(fn_args, plan)
-    fit_with_checkpoints(network, batches, options, checkpoints)
+    loop.train(network, batches_after, options, checkpoints)
 
     # Served in float32 on one device, however it was trained.
-    served = dense.build(width, head.units, options.model_copy(update={"mixed_precision": False}))
+    in_float32 = options.model_copy(update={"mixed_precision": False})
+    served = dense.build(data.width, head.units, in_float32)
     served.set_weights(network.get_weights())
     exporting.export(served, head, transform, plan, fn_args.serving_model_dir)
-    tf.io.gfile.rmtree(checkpoints)
+    checkpoints.remove()
 
 
 def _compile(network: keras.Model, head: Head, options: ModelOptions) -> None:

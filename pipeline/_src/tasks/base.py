@@ -3,7 +3,7 @@
 import abc
 import collections
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import keras
@@ -75,7 +75,7 @@ class Task(abc.ABC):
         return [self.options.answer]
 
     @abc.abstractmethod
-    def head(self, answers: tf.data.Dataset, plan: Plan) -> Head:
+    def head(self, answers: Iterable[tf.Tensor], plan: Plan) -> Head:
         """A head that suits the training answers, which come in `[batch, n]` batches."""
 
     @abc.abstractmethod

@@ -1,6 +1,6 @@
 """The binary task: is a window of the positive class, or of any other?"""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,7 +53,7 @@ class Binary(Classifier):
     PREDICTION = "probability"
     BASELINE = "chance"
 
-    def head(self, answers: tf.data.Dataset, plan: Plan) -> Head:
+    def head(self, answers: Iterable[tf.Tensor], plan: Plan) -> Head:
         return BinaryHead(find_classes(self.options.label, answers), self.options.positive, plan)
 
     def sums(self, window: PredictedWindow) -> Mapping[Any, float]:

@@ -3,7 +3,7 @@
 import abc
 import collections
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import keras
@@ -20,7 +20,7 @@ from tfx_sequences.pipeline._src.tasks.base import Chart, Head, PredictedWindow,
 _MOST_CLASSES = 10_000
 
 
-def find_classes(label: str, answers: tf.data.Dataset) -> dict[str, Any]:
+def find_classes(label: str, answers: Iterable[tf.Tensor]) -> dict[str, Any]:
     """The label's value for each class, by the class's name, in the order of the values."""
     values: dict[str, Any] = {}
     for batch in answers:

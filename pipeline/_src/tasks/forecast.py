@@ -1,6 +1,6 @@
 """The forecast task: which values will a target take over the horizon?"""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import keras
@@ -15,7 +15,6 @@ from tfx_sequences._src.report import charts
 from tfx_sequences.pipeline._src.plan import Plan
 from tfx_sequences.pipeline._src.tasks.base import Chart, Head, PredictedWindow, Score, Sums, Task
 
-_BATCHES_MEASURED = 50
 _FORECASTS_DRAWN = 4
 _MOST_ROWS_DRAWN = 200
 
@@ -23,17 +22,24 @@ _MOST_ROWS_DRAWN = 200
 class ForecastHead(Head):
     """Learns standardised answers, so that one learning rate suits any unit."""
 
-    def __init__(self, target: str, answers: tf.data.Dataset, plan: Plan) -> None:
-        batches = list(answers.take(_BATCHES_MEASURED).as_numpy_iterator())
-        sample = np.concatenate(batches).astype(np.float64)
-        if not np.isfinite(sample).all():
-            raise DataError(
-                f"some training windows have no finite {plan.roles.answer!r}. Drop them."
-            )
-        self.units = sample.shape[1]
+    def __init__(self, target: str, answers: Iterable[tf.Tensor], plan: Plan) -> None:
+        # All the answers count: in whatever order a later run reads them, they must be encoded
+        # as they were for the checkpoint that it resumes.
+        counts, means, variances = [], [], []
+        for batch in answers:
+            values = batch.numpy().astype(np.float64)
+            if not np.isfinite(values).all():
+                raise DataError(
+                    f"some training windows have no finite {plan.roles.answer!r}. Drop them."
+                )
+            self.units = values.shape[1]
+            counts.append(len(values))
+            means.append(values.mean())
+            variances.append(values.var())
         self.loss = keras.losses.MeanAbsoluteError()
-        self._mean = float(sample.mean())
-        self._std = float(sample.std()) or 1.0
+        self._mean = float(np.average(means, weights=counts))
+        around_mean = np.add(variances, np.subtract(means, self._mean) ** 2)
+        self._std = float(np.average(around_mean, weights=counts)) ** 0.5 or 1.0
         self._target = target
         self._is_normalized = plan.normalize is not None and target in plan.normalize.features
 
@@ -62,7 +68,7 @@ class Forecast(Task):
     def scored_features(self) -> list[str]:
         return [self.options.answer, self._target]
 
-    def head(self, answers: tf.data.Dataset, plan: Plan) -> Head:
+    def head(self, answers: Iterable[tf.Tensor], plan: Plan) -> Head:
         return ForecastHead(self._target, answers, plan)
 
     def sums(self, window: PredictedWindow) -> Mapping[Any, float]:

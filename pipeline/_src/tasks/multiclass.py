@@ -1,6 +1,6 @@
 """The multi-class task: of which class is a window?"""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,7 +48,7 @@ class Multiclass(Classifier):
     PREDICTION = "class"
     BASELINE = "always the commonest class"
 
-    def head(self, answers: tf.data.Dataset, plan: Plan) -> Head:
+    def head(self, answers: Iterable[tf.Tensor], plan: Plan) -> Head:
         return MulticlassHead(find_classes(self.options.label, answers), plan)
 
     def sums(self, window: PredictedWindow) -> Mapping[Any, float]:
