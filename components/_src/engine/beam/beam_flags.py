@@ -34,9 +34,30 @@ def with_defaults(arguments: Sequence[str]) -> list[str]:
 
 
 def with_image(arguments: Sequence[str], image: str) -> list[str]:
-    """Gives the workers an image, unless one is named."""
-    named = argument(arguments, "sdk_container_image") is not None
-    return [*arguments, *([] if named else [f"--sdk_container_image={image}"])]
+    """Gives the workers an image, unless one is named.
+
+    Dataflow reads `--sdk_container_image`, and so does TFX, to learn that it need not package
+    itself. Flink, Spark and the other portable runners read only `--environment_config`.
+    """
+    named = argument(arguments, "sdk_container_image") or argument(
+        arguments, "worker_harness_container_image"
+    )
+    added = [] if named else [f"--sdk_container_image={image}"]
+    if _is_portable(arguments) and _lacks_docker_image(arguments):
+        added.append(f"--environment_config={named or image}")
+    return [*arguments, *added]
+
+
+def _is_portable(arguments: Sequence[str]) -> bool:
+    return ships_code(arguments) and "dataflow" not in _runner(arguments)
+
+
+def _lacks_docker_image(arguments: Sequence[str]) -> bool:
+    """In environments other than Docker, `--environment_config` is a command or an address."""
+    in_docker = argument(arguments, "environment_type") in (None, "DOCKER", "beam:env:docker:v1")
+    configured = argument(arguments, "environment_config") is not None
+    in_an_option = any("docker_container_image=" in word for word in arguments)
+    return in_docker and not configured and not in_an_option
 
 
 def has_remote_workers(arguments: Sequence[str]) -> bool:
