@@ -1,14 +1,16 @@
 VENV ?= .venv
 TFX_LINE ?=
+TARGET ?= cpu
+IMAGE ?= tfx-sequences:$(TARGET)
 BIN := $(abspath $(VENV))/bin
 
 export NO_GCE_CHECK := true
 
-.PHONY: env run test test-extended lint docs bench lock
+.PHONY: env run test test-extended lint docs bench image lock
 
 env: $(VENV)/installed$(TFX_LINE)
 
-$(VENV)/installed$(TFX_LINE): setup.py $(wildcard locks/*.txt)
+$(VENV)/installed$(TFX_LINE): setup.py $(wildcard locks/tfx-*.txt)
 	@bash scripts/env.sh "$(VENV)" $(TFX_LINE)
 	@touch "$@"
 
@@ -35,6 +37,9 @@ docs: env
 
 bench: env
 	@bash scripts/bench.sh "$(VENV)" $(ARGS)
+
+image:
+	@bash scripts/image.sh "$(TARGET)" "$(IMAGE)" $(ARGS)
 
 lock:
 	bash scripts/lock.sh

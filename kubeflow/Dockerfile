@@ -1,35 +1,70 @@
-# From the root of the checkout:
-#   docker build -f kubeflow/Dockerfile --target cpu -t IMAGE .
-# Use --target gpu for a Trainer with GPUs. That image runs the other nodes too.
-
-# Keep this version equal to apache-beam's in locks/tfx-1.21.txt.
-FROM apache/beam_python3.11_sdk:2.78.0 AS beam
+# From the root of the checkout, `make image TARGET=cpu IMAGE=NAME`, or:
+#   docker build -f kubeflow/Dockerfile --target cpu -t NAME .
+# Use the target gpu for a Trainer with GPUs. That image runs the other nodes too.
 
 # TFX 1.21 needs the glibc of Debian 13.
-FROM python:3.11-slim-trixie AS base
-ENV PYTHONUNBUFFERED=1 UV_NO_CACHE=1 UV_SYSTEM_PYTHON=1 UV_COMPILE_BYTECODE=1
+ARG PYTHON_IMAGE=python:3.11-slim-trixie
+# Keep this version equal to apache-beam's in locks/image.txt.
+ARG BEAM_IMAGE=apache/beam_python3.11_sdk:2.78.0
+
+FROM ${BEAM_IMAGE} AS beam
+
+
+# pyfarmhash, which TFX needs, has no wheel. The compiler stays behind in this stage.
+FROM ${PYTHON_IMAGE} AS wheels
+RUN apt-get update && apt-get install --yes --no-install-recommends g++
+RUN pip install --no-cache-dir uv
+COPY locks/image.txt /locks/
+RUN pip wheel --no-cache-dir --no-deps --constraint /locks/image.txt --wheel-dir /wheels pyfarmhash
+
+
+FROM ${PYTHON_IMAGE} AS dependencies
+COPY --from=wheels /usr/local/bin/uv /usr/local/bin/
+COPY --from=wheels /wheels /wheels
+COPY locks/image.txt /locks/
+# Without bytecode, every pod spends about a minute on importing TFX.
+RUN uv pip sync --system --no-cache --compile-bytecode --find-links /wheels /locks/image.txt
+
+# A cluster may run the image under any UID, so anyone can write to the home folder.
+RUN useradd --create-home --uid 1000 tfx && chmod 1777 /home/tfx
+ENV HOME=/home/tfx USER=tfx PYTHONUNBUFFERED=1 UV_NO_CACHE=1 UV_SYSTEM_PYTHON=1
+WORKDIR /home/tfx
+
+# Dataflow, Flink and Spark start their workers through boot. Kubeflow gives its own command.
+COPY --from=beam /opt/apache/beam /opt/apache/beam
+# Otherwise boot makes a virtual environment in /opt, which only root can do.
+ENV RUN_PYTHON_SDK_IN_DEFAULT_ENVIRONMENT=1
+ENTRYPOINT ["/opt/apache/beam/boot"]
+
+
+# CUDA comes as wheels; the driver comes from the node.
+FROM dependencies AS cuda
+COPY locks/cuda.txt /locks/
+RUN uv pip install --no-deps --requirements /locks/cuda.txt
+# TensorFlow's own search path lacks cuSOLVER's folder, and one missing library hides every GPU.
+RUN ls -d /usr/local/lib/python3.11/site-packages/nvidia/*/lib >/etc/ld.so.conf.d/cuda-wheels.conf \
+    && ldconfig
+ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility \
+    LD_LIBRARY_PATH=/usr/local/nvidia/lib64
+COPY scripts/check_cuda.py /usr/local/share/
+RUN HOME=$(mktemp -d) python /usr/local/share/check_cuda.py
+
+
+# The project's own files, which are the last layer of both targets.
+FROM dependencies AS code
 WORKDIR /src
-COPY locks/tfx-1.21.txt lock.txt
 COPY setup.py pyproject.toml README.md LICENSE ./
 COPY components components
 COPY pipeline pipeline
 COPY kubeflow kubeflow
-RUN pip install --no-cache-dir uv \
-    && uv pip install --constraints lock.txt ".[examples,kubeflow]" \
-    && useradd --create-home --uid 1000 tfx
+RUN pip install --no-cache-dir --no-index --no-deps --no-build-isolation --root /code .
 
-# Dataflow, Flink and Spark start their workers through this. Kubeflow gives its own command.
-COPY --from=beam /opt/apache/beam /opt/apache/beam
-ENTRYPOINT ["/opt/apache/beam/boot"]
 
-FROM base AS gpu
-# CUDA comes as wheels; the driver comes from the node.
-RUN uv pip install --constraints lock.txt "tensorflow[and-cuda]"
-ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility \
-    LD_LIBRARY_PATH=/usr/local/nvidia/lib64
+FROM cuda AS gpu
 USER 1000
-WORKDIR /home/tfx
+COPY --from=code /code/usr/local /usr/local
 
-FROM base AS cpu
+
+FROM dependencies AS cpu
 USER 1000
-WORKDIR /home/tfx
+COPY --from=code /code/usr/local /usr/local

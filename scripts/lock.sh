@@ -5,10 +5,25 @@ cd "$(dirname "$0")/.."
 . scripts/tools.sh
 
 uv=$(find_uv)
+
+# lock LINE FILE ARGUMENT...
+lock() {
+  local python file=$2
+  python=$(find_python "$uv" "$(python_version "$1")")
+  shift 2
+  "$uv" pip compile --quiet --python "$python" --python-platform x86_64-manylinux_2_39 \
+    --no-header --no-annotate --output-file "$file" "$@"
+}
+
 for line in 1.16 1.21; do
-  python=$(find_python "$uv" "$(python_version "$line")")
-  echo "tfx==$line.*" | "$uv" pip compile --quiet setup.py --constraints - \
-    --extra examples --extra kubeflow --extra dev \
-    --python "$python" --python-platform x86_64-manylinux_2_39 \
-    --no-header --no-annotate --output-file "locks/tfx-$line.txt" "$@"
+  echo "tfx==$line.*" | lock "$line" "locks/tfx-$line.txt" setup.py --constraints - \
+    --extra examples --extra kubeflow --extra dev "$@"
 done
+
+# The image has the versions that the tests ran on, without the tools for development.
+lock 1.21 locks/image.txt setup.py --constraints locks/tfx-1.21.txt --extra examples --extra kubeflow "$@"
+
+# What its GPU target adds. The oldest wheels that TensorFlow accepts are those it was built with.
+echo "tensorflow[and-cuda]" | lock 1.21 locks/cuda.txt - --constraints locks/image.txt --resolution lowest "$@"
+wheels=$(grep '^nvidia-' locks/cuda.txt)
+echo "$wheels" >locks/cuda.txt
