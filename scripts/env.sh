@@ -7,6 +7,12 @@ cd "$(dirname "$0")/.."
 venv=$1
 line=${2:-$(host_line)}
 version=$(python_version "$line")
+
+# pyfarmhash, which TFX needs, has no wheel. An environment that holds it needs no compiler.
+if [ "$(cat "$venv/tfx-line" 2>/dev/null)" != "$line" ] ||
+  ! compgen -G "$venv/lib/python*/site-packages/pyfarmhash-*" >/dev/null; then
+  need_compiler
+fi
 uv=$(find_uv)
 
 if [ "$(cat "$venv/tfx-line" 2>/dev/null)" != "$line" ] || ! "$venv/bin/python" -c ''; then

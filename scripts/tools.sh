@@ -23,6 +23,16 @@ python_version() {
   esac
 }
 
+need_compiler() {
+  local compiler=${CXX:-c++}
+  $compiler --version >/dev/null 2>&1 ||
+    fail "TFX needs pyfarmhash, which has to be compiled, but the C++ compiler '$compiler' does not run.
+Install one, or name yours in CXX:
+  Debian, Ubuntu: apt-get install g++ python3-dev
+  Fedora:         dnf install gcc-c++ python3-devel
+  macOS:          xcode-select --install"
+}
+
 # conda_install PREFIX PACKAGE...
 conda_install() {
   local tool prefix=$1
