@@ -103,10 +103,7 @@ def test_a_config_makes_the_steps_that_it_did(project):
 def test_a_keras_model_with_our_layers_answers_as_it_did():
     released = read_json(PRINTED / "keras.json")
     model = keras.models.load_model(STORED / "layers.keras")
-    assert [type(model.get_layer(name)) for name in ("normalize", "denormalize")] == [
-        layers.Normalize,
-        layers.Denormalize,
-    ]
+    assert (type(model.layers[1]), type(model.layers[-1])) == (layers.Normalize, layers.Denormalize)
     assert_holds(model.get_layer("normalize").get_config(), released["options"])
     np.testing.assert_allclose(model(np.float32(released["input"])), released["output"], rtol=1e-5)
 
