@@ -3,10 +3,11 @@ TFX_LINE ?=
 TARGET ?= cpu
 IMAGE ?= tfx-sequences:$(TARGET)
 BIN := $(abspath $(VENV))/bin
+PYTEST := "$(BIN)/python" -m pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 export NO_GCE_CHECK := true
 
-.PHONY: env run test test-extended lint docs bench image lock
+.PHONY: env run test test-extended test-kubeflow lint docs bench image lock
 
 env: $(VENV)/installed$(TFX_LINE)
 
@@ -18,12 +19,15 @@ run: env
 	@"$(BIN)/tfx-sequences" run --example rain
 
 test: env
-	"$(BIN)/python" -m pytest -n 2 --dist loadfile -m "not extended"
+	$(PYTEST) -m "not extended"
 
 test-extended: env
-	"$(BIN)/python" -m pytest -n 2 --dist loadfile -m extended
+	$(PYTEST) -m extended
 
-# mypy and the import check cannot follow package_dir, so they are shown the three folders as they are installed.
+test-kubeflow: env
+	$(PYTEST) tests/kubeflow
+
+# mypy and the import check cannot follow package_dir, so they are shown the folders as installed.
 lint: env
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .

@@ -46,3 +46,9 @@ def tiny_blocks(monkeypatch):
 def pytest_make_parametrize_id(val):
     """Protobuf orders a map anew in each process, and xdist's workers must agree on test names."""
     return "bytes" if isinstance(val, bytes) else None
+
+
+def pytest_collection_modifyitems(items):
+    """The slowest files go first, so that no worker is left to finish one alone."""
+    slow = ("test_replay", "test_rain", "test_runners", "test_properties", "test_pipeline")
+    items.sort(key=lambda item: slow.index(item.path.stem) if item.path.stem in slow else len(slow))

@@ -26,7 +26,7 @@ from tfx_sequences._src.options.resample import ResampleOptions
 from tfx_sequences._src.options.window import WindowOptions
 from tfx_sequences.beam import Block, Window
 
-# Tracing a dataset takes a good part of a second.
+# Tracing a dataset, or starting Beam with side inputs, takes a good part of a second.
 fewer = settings(max_examples=settings.default.max_examples // 5)
 
 one_of = st.sampled_from
@@ -131,7 +131,7 @@ def test_windows_on_beam_equal_the_reference(rows, options, size, shards):
     assert found == expected_windows(rows, options)
 
 
-@settings(max_examples=settings.default.max_examples // 3)
+@fewer
 @given(readings(), window_options(), sizes, seeds)
 def test_windows_from_the_public_transform_equal_the_reference(rows, options, size, seed):
     expected = expected_windows(rows, options)
