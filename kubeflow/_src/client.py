@@ -1,26 +1,29 @@
-"""The four calls that `submit` makes to the REST API of Kubeflow Pipelines.
+"""Calls to kfp's client, each with a time limit, and with errors that say what to do."""
 
-kfp's own client is not used. It sets no time limit, follows a redirect to a login page, reports a
-refusal as a failed health check, and by itself takes credentials from the home folder, from the
-environment and, for some hosts, from Google's metadata server.
-"""
-
-import dataclasses
-import json
+import concurrent.futures
+import logging
+import os
 import ssl
-from collections.abc import Mapping
+import threading
+import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import requests
+import kfp.client
+import kfp_server_api
+import urllib3
 
 from tfx_sequences._src.errors import Error, OptionError
 
-_REQUEST_SECONDS = 60
-_EQUALS = 1  # The operation's number in a filter.
+_CALL_SECONDS = 60
 _HOW_TO_LOG_IN = (
     "Put a valid bearer token in KFP_TOKEN, or your browser's session cookies in KFP_COOKIES. "
     "Inside the cluster, pass a service account's token with --token-file."
+)
+_PAGE_ADVICE = (
+    "answered with a page or a redirect, not as the Pipelines API. Behind Kubeflow's dashboard, "
+    f"--host ends in /pipeline. If it leads to a login page: {_HOW_TO_LOG_IN}"
 )
 
 
@@ -28,36 +31,69 @@ class NoAnswerError(Error):
     """A request got no answer, so the server may or may not have acted on it."""
 
 
-@dataclasses.dataclass(frozen=True, repr=False)
-class Credentials:
-    """Who is calling.
+class Client(kfp.client.Client):
+    """Credentials or a namespace that are not given are found by kfp, in its usual places."""
 
-    Attributes:
-        token_file: replaces `token`. It is read for each request, as Kubernetes rotates it.
-        cookies: the value of a `Cookie` header.
-    """
+    def __init__(
+        self, host: str, namespace: str | None, token_file: str | None, ca_bundle: str | None
+    ) -> None:
+        if not host:  # kfp would go looking for a cluster by itself.
+            raise OptionError("--host should be the URL of the Pipelines API.")
+        if ca_bundle:
+            _check_ca_bundle(ca_bundle)
+        self.host = host
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "This client only works with")
+            super().__init__(
+                host,
+                existing_token=None if token_file else _secret_variable("KFP_TOKEN"),
+                credentials=_TokenFile(token_file) if token_file else None,
+                cookies=_secret_variable("KFP_COOKIES"),
+                ssl_ca_cert=ca_bundle,
+                **({"namespace": namespace} if namespace else {}),
+            )
 
-    token: str | None = None
-    token_file: str | None = None
-    cookies: str | None = None
+    def get_kfp_healthz(self, sleep_duration: int = 5) -> Any:
+        """kfp's constructor calls this, which would log a refusal and retry for 25 seconds."""
+        logging.root.addFilter(_raise_logged_refusal)
+        try:
+            return self.call(super().get_kfp_healthz, sleep_duration)
+        finally:
+            logging.root.removeFilter(_raise_logged_refusal)
 
-    def headers(self) -> dict[str, str]:
-        headers = {}
-        if self.token_file:
-            headers["Authorization"] = f"Bearer {_read_token(self.token_file)}"
-        elif self.token:
-            headers["Authorization"] = f"Bearer {_header_value('KFP_TOKEN', self.token)}"
-        if self.cookies:
-            headers["Cookie"] = _header_value("KFP_COOKIES", self.cookies)
-        return headers
+    def call(self, method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        """Calls one of kfp's methods, and turns its failure into advice."""
+        try:
+            answer = _with_time_limit(lambda: method(*arguments, **options))
+        except kfp_server_api.ApiException as error:
+            raise Error(f"{self.host} {_refusal(error)}") from None
+        except (TimeoutError, concurrent.futures.TimeoutError):
+            raise NoAnswerError(f"no Pipelines API answers at {self.host} (timed out).") from None
+        except urllib3.exceptions.HTTPError as error:
+            raise _connection_error(self.host, error) from None
+        # kfp follows redirects, and reads a web page as an experiment or a run without an ID.
+        if hasattr(answer, "experiment_id") and not any(answer.to_dict().values()):
+            raise Error(f"{self.host} {_PAGE_ADVICE}")
+        return answer
 
 
-def _read_token(file: str) -> str:
-    try:
-        text = Path(file).read_text(errors="replace")
-    except OSError as error:
-        raise OptionError(f"--token-file {file} cannot be read ({error.strerror}).") from None
-    return _header_value(f"--token-file {file}", text)
+class _TokenFile(kfp.client.TokenCredentialsBase):
+    """Read for each request, as Kubernetes rotates it. kfp's own class accepts any text."""
+
+    def __init__(self, file: str) -> None:
+        self._file = file
+
+    def refresh_api_key_hook(self, config: Any) -> None:
+        source = f"--token-file {self._file}"
+        try:
+            text = Path(self._file).read_text(errors="replace")
+        except OSError as error:
+            raise OptionError(f"{source} cannot be read ({error.strerror}).") from None
+        config.api_key["authorization"] = _header_value(source, text)
+
+
+def _secret_variable(name: str) -> str | None:
+    return _header_value(name, os.environ[name]) if os.environ.get(name) else None
 
 
 def _header_value(source: str, secret: str) -> str:
@@ -66,121 +102,6 @@ def _header_value(source: str, secret: str) -> str:
     if not (secret and secret.isascii() and secret.isprintable()):
         raise OptionError(f"{source} should hold one line of ASCII text.")
     return secret
-
-
-@dataclasses.dataclass(frozen=True)
-class NewRun:
-    """What to start.
-
-    Attributes:
-        spec: the pipeline, as the API takes it.
-        pipeline_root: for artifacts, or None for the cluster's own.
-        service_account: that the pods run as, or None for the cluster's own.
-    """
-
-    name: str
-    spec: Mapping[str, Any]
-    parameters: Mapping[str, Any]
-    pipeline_root: str | None
-    service_account: str | None
-
-
-class Client:
-    """Talks to `host` and to nothing else, with no credentials but those it is given."""
-
-    def __init__(self, host: str, credentials: Credentials, ca_bundle: str | None) -> None:
-        if not host:
-            raise OptionError("--host should be the URL of the Pipelines API.")
-        self._host = (host if "://" in host else f"https://{host}").rstrip("/")
-        self._credentials = credentials
-        self._session = requests.Session()
-        self._session.trust_env = False  # Or it would use ~/.netrc and proxies.
-        if ca_bundle:
-            _check_ca_bundle(ca_bundle)
-            self._session.verify = ca_bundle
-
-    def experiment_id(self, name: str, namespace: str | None) -> str:
-        """Creates the experiment, unless there is one of that name."""
-        named = {"operation": _EQUALS, "key": "display_name", "stringValue": name}
-        query = {"filter": json.dumps({"predicates": [named]}), "namespace": namespace}
-        if found := self._request("GET", "experiments", params=query).get("experiments"):
-            return found[0]["experiment_id"]
-        experiment = _without_none(display_name=name, namespace=namespace)
-        return self._request("POST", "experiments", json=experiment)["experiment_id"]
-
-    def start(self, run: NewRun, experiment_id: str) -> str:
-        """Returns the run's ID."""
-        config = _without_none(parameters=run.parameters, pipeline_root=run.pipeline_root)
-        body = _without_none(
-            experiment_id=experiment_id,
-            display_name=run.name,
-            pipeline_spec=run.spec,
-            runtime_config=config,
-            service_account=run.service_account,
-        )
-        try:
-            return self._request("POST", "runs", json=body)["run_id"]
-        except NoAnswerError as error:
-            raise Error(f"{error} The run may have started: look before you try again.") from None
-
-    def state(self, run_id: str) -> str | None:
-        return self._request("GET", f"runs/{run_id}").get("state")
-
-    def page(self, run_id: str) -> str:
-        """The run's address in the UI."""
-        return f"{self._host}/#/runs/details/{run_id}"
-
-    def _request(self, method: str, path: str, **content: Any) -> dict[str, Any]:
-        try:
-            response = self._session.request(
-                method,
-                f"{self._host}/apis/v2beta1/{path}",
-                headers=self._credentials.headers(),
-                timeout=_REQUEST_SECONDS,
-                allow_redirects=False,
-                **content,
-            )
-        except requests.exceptions.SSLError as error:
-            raise Error(
-                f"no trusted TLS connection can be made to {self._host}. If the cluster has a CA "
-                f"of its own, pass its certificate with --ca-bundle. ({_first_cause(error)})"
-            ) from None
-        except requests.RequestException as error:
-            reason = _first_cause(error)
-            raise NoAnswerError(f"no Pipelines API answers at {self._host} ({reason}).") from None
-        if not 200 <= response.status_code < 300:
-            raise Error(f"{self._host} {_refusal(response)}")
-        try:
-            return response.json()
-        except requests.JSONDecodeError:
-            raise Error(
-                f"{self._host} answered with a page, not as the Pipelines API. Behind Kubeflow's "
-                f"dashboard, --host ends in /pipeline. If it is a login page: {_HOW_TO_LOG_IN}"
-            ) from None
-
-
-def _refusal(response: requests.Response) -> str:
-    """What the server answered, and what to do about it."""
-    answered = f"answered {response.status_code} {response.reason}"
-    if response.is_redirect:
-        target = response.headers["Location"].partition("?")[0]
-        return (
-            f"{answered}, and points to {target}. If the API has moved there, change --host. "
-            f"If it is a login page: {_HOW_TO_LOG_IN}"
-        )
-    is_page = "html" in response.headers.get("Content-Type", "")
-    details = "" if is_page else response.text.strip()[:500]
-    advice = ""
-    if response.status_code == requests.codes.unauthorized:
-        advice = f"You are not logged in. {_HOW_TO_LOG_IN}"
-    elif response.status_code == requests.codes.forbidden:
-        advice = (
-            "Check that --namespace is a profile in which you may start runs, and that you may "
-            f"use any --service-account. If you are not logged in: {_HOW_TO_LOG_IN}"
-        )
-    elif "empty namespace" in details:
-        advice = "Pass your profile as --namespace."
-    return " ".join(filter(None, [f"{answered}.", advice, details]))
 
 
 def _check_ca_bundle(file: str) -> None:
@@ -192,15 +113,57 @@ def _check_ca_bundle(file: str) -> None:
         raise OptionError(f"--ca-bundle {file} cannot be read ({error.strerror}).") from None
 
 
-def _first_cause(error: OSError) -> OSError:
-    """The system's own short error, such as "Connection refused", under the libraries' wrappers."""
-    cause: BaseException | None = error
-    while cause:
-        if isinstance(cause, OSError):
-            error = cause
-        cause = cause.__cause__ or cause.__context__
-    return error
+def _with_time_limit(function: Callable[[], Any]) -> Any:
+    """kfp sets none. Unlike an executor's, a daemon thread that hangs lets the program exit."""
+    outcome: concurrent.futures.Future[Any] = concurrent.futures.Future()
+
+    def work() -> None:
+        try:
+            outcome.set_result(function())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    return outcome.result(_CALL_SECONDS)
 
 
-def _without_none(**fields: Any) -> dict[str, Any]:
-    return {name: value for name, value in fields.items() if value is not None}
+def _raise_logged_refusal(record: logging.LogRecord) -> bool:
+    """Server errors are left to be retried, but not logged: their headers may hold a cookie."""
+    error = record.exc_info[1] if record.exc_info else None
+    if not isinstance(error, kfp_server_api.ApiException):
+        return True
+    if error.status < 500:
+        raise error
+    return False
+
+
+def _refusal(error: kfp_server_api.ApiException) -> str:
+    """What the server answered, and what to do about it."""
+    is_page = "html" in error.headers.get("Content-Type", "")
+    details = "" if is_page else error.body.strip()[:500]
+    advice = ""
+    if error.status == 401:
+        advice = f"You are not logged in. {_HOW_TO_LOG_IN}"
+    elif error.status == 403:
+        advice = (
+            "Check that --namespace is a profile in which you may start runs, and that you may "
+            f"use any --service-account. If you are not logged in: {_HOW_TO_LOG_IN}"
+        )
+    elif "empty namespace" in details:
+        advice = "Pass your profile as --namespace."
+    elif is_page and error.status < 500:
+        advice = f"It {_PAGE_ADVICE}"
+    return " ".join(filter(None, [f"answered {error.status} {error.reason}.", advice, details]))
+
+
+def _connection_error(host: str, error: Exception) -> Error:
+    if isinstance(error, urllib3.exceptions.MaxRetryError):
+        if "/apis/" not in str(error.url).partition("?")[0]:  # A redirect led elsewhere.
+            return Error(f"{host} {_PAGE_ADVICE}")
+        error = error.reason or error
+    if isinstance(error, urllib3.exceptions.SSLError):
+        return Error(
+            f"no trusted TLS connection can be made to {host}. If the cluster has a CA of its "
+            f"own, pass its certificate with --ca-bundle. ({error})"
+        )
+    return NoAnswerError(f"no Pipelines API answers at {host} ({error.__cause__ or error}).")

@@ -1,4 +1,4 @@
-"""`submit`, against a stand-in for the Pipelines API on loopback. kfp's client is the witness."""
+"""`submit`, against a stand-in for the Pipelines API on loopback."""
 
 import contextlib
 import dataclasses
@@ -6,10 +6,12 @@ import datetime
 import http.server
 import ipaddress
 import json
+import os
 import ssl
 import threading
 import urllib.parse
 
+import kfp
 import pytest
 import yaml
 from cryptography import x509
@@ -29,7 +31,10 @@ class Request:
 
 
 class Api(http.server.BaseHTTPRequestHandler):
-    """`server.faults[path]` lists functions, each of which answers one request for that path."""
+    """`server.faults[path]` lists functions, each of which answers one request for that path.
+
+    `server.gate`, if it is set, answers all others.
+    """
 
     timeout = 60
 
@@ -41,6 +46,8 @@ class Api(http.server.BaseHTTPRequestHandler):
         self.server.requests.append(Request(path, query, self.headers, body))
         if faults := self.server.faults.get(path):
             return faults.pop(0)(self)
+        if self.server.gate:
+            return self.server.gate(self)
         answers = {
             "GET healthz": {"multi_user": False},
             "GET experiments": {},
@@ -78,6 +85,7 @@ def serving(file, tls=None):
         if tls:
             server.socket = tls.wrap_socket(server.socket, server_side=True)
         server.requests, server.faults, server.state = [], {}, "SUCCEEDED"
+        server.gate = None
         server.url = f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
         server.sent = lambda path: [r for r in server.requests if r.path == path]
         server.submit = lambda *more, file=file: main(
@@ -91,10 +99,17 @@ def serving(file, tls=None):
 
 
 @pytest.fixture(autouse=True)
-def surroundings(monkeypatch):
-    monkeypatch.delenv("KFP_TOKEN", raising=False)
-    monkeypatch.delenv("KFP_COOKIES", raising=False)
+def context_file(monkeypatch, tmp_path):
+    """Keeps the machine's own settings from kfp, which works out its paths when it is imported."""
+    for name in [name for name in os.environ if name.startswith(("KFP_", "KF_PIPELINES_"))]:
+        monkeypatch.delenv(name)
+    path = tmp_path / ".config/kfp/context.json"
+    path.parent.mkdir(parents=True)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setattr(kfp.Client, "_LOCAL_KFP_CONTEXT", str(path))
+    monkeypatch.setattr(kfp.Client, "_NAMESPACE_PATH", str(tmp_path / "pod_namespace"))
     monkeypatch.setattr(submit, "_POLL_SECONDS", 0.01)
+    return path
 
 
 @pytest.fixture
@@ -119,47 +134,22 @@ def api(file):
         yield server
 
 
-def test_the_requests_are_those_of_kfps_own_client(api, tmp_path, monkeypatch):
-    import kfp
-    from google.protobuf import json_format
-    from kfp.pipeline_spec import pipeline_spec_pb2
-
+def test_flags_and_variables_reach_the_server(api, tmp_path, monkeypatch):
     rain = tmp_path / "rain.yaml"
     compiling = ["compile", "--example=rain", "--backend=kfp", "--image=ours", "--gpus=1"]
     assert main([*compiling, f"--output={rain}"]) == 0
     monkeypatch.setenv("KFP_TOKEN", "secret")
     monkeypatch.setenv("KFP_COOKIES", "session=a; other=b")
-    flags = ["--param=steps=5", "--param=data=/data/a=b", "--pipeline-root=minio://b/r"]
+    flags = ["--param=steps=5", "--param=data=/data/a=b"]
     flags += ["--namespace=team", "--experiment=Tries", "--service-account=runner"]
     assert api.submit(*flags, file=rain) == 0
-    ours, api.requests = api.requests, []
-
-    monkeypatch.setattr(kfp.Client, "_LOCAL_KFP_CONTEXT", str(tmp_path / "none.json"))
-    witness = kfp.Client(
-        api.url, namespace="team", existing_token="secret", cookies="session=a; other=b"
-    )
-    witness.create_run_from_pipeline_package(
-        str(rain),
-        {"steps": 5, "data": "/data/a=b"},
-        run_name=ours[-1].body["display_name"],
-        experiment_name="Tries",
-        namespace="team",
-        pipeline_root="minio://b/r",
-        service_account="runner",
-    )
-
-    def meaning(request):
-        body = dict(request.body or {})
-        if specs := body.pop("pipeline_spec", None):
-            body["specs"] = [
-                json_format.ParseDict(specs["pipeline_spec"], pipeline_spec_pb2.PipelineSpec()),
-                json_format.ParseDict(specs["platform_spec"], pipeline_spec_pb2.PlatformSpec()),
-            ]
-        headers = [request.headers[name] for name in ("Authorization", "Cookie")]
-        return request.path, request.query, headers, body
-
-    assert [r.path for r in ours] == ["GET experiments", "POST experiments", "POST runs"]
-    assert list(map(meaning, ours)) == list(map(meaning, api.requests))
+    _, experiment, run = api.requests
+    assert experiment.body == {"display_name": "Tries", "namespace": "team"}
+    assert run.body["runtime_config"]["parameters"] == {"steps": 5, "data": "/data/a=b"}
+    assert run.body["service_account"] == "runner"
+    assert set(run.body["pipeline_spec"]) == {"pipeline_spec", "platform_spec"}
+    assert run.headers["Authorization"] == "Bearer secret"
+    assert run.headers["Cookie"] == "session=a; other=b"
 
 
 def test_the_files_root_and_caching_hold_unless_flags_replace_them(api, file):
@@ -170,57 +160,87 @@ def test_the_files_root_and_caching_hold_unless_flags_replace_them(api, file):
     assert plain["pipeline_spec"] == yaml.safe_load(file.read_text())
     assert plain["runtime_config"]["pipeline_root"] == "minio://b/own"
     assert flagged["runtime_config"]["pipeline_root"] == "s3://b/given"
-    assert json.dumps(flagged["pipeline_spec"]).count('"enableCache": false') == 3
+    assert json.dumps(flagged["pipeline_spec"]).count('"cachingOptions": {}') == 3
 
 
-def test_no_credentials_or_proxy_are_taken_from_the_surroundings(api, file, tmp_path, monkeypatch):
-    (tmp_path / ".netrc").write_text("machine 127.0.0.1 login someone password secret")
-    (tmp_path / ".config/kfp").mkdir(parents=True)
-    context = {"namespace": "other", "client_authentication_cookie": "a=b"}
-    (tmp_path / ".config/kfp/context.json").write_text(json.dumps(context))
-    monkeypatch.setenv("HOME", str(tmp_path))
-    with serving(file) as other:
-        for name in ("http_proxy", "KF_PIPELINES_ENDPOINT"):
-            monkeypatch.setenv(name, other.url)
-        monkeypatch.setenv("no_proxy", "")
-        assert (api.submit(), api.submit("--host=")) == (0, 2)
-    assert (len(api.requests), other.requests) == (3, [])
-    for request in api.requests:
-        assert request.headers["Authorization"] is request.headers["Cookie"] is None
-        assert "namespace" not in request.query
+def test_the_namespace_and_cookies_of_kfps_context_are_used(api, context_file):
+    context_file.write_text('{"namespace": "mine", "client_authentication_cookie": "a=b"}')
+    assert api.submit() == api.submit("--namespace=given") == 0
+    assert [r.body["namespace"] for r in api.sent("POST experiments")] == ["mine", "given"]
+    assert {request.headers["Cookie"] for request in api.requests} == {"a=b"}
 
 
+def test_a_pods_own_namespace_is_used_on_a_cluster_with_several_users(api, tmp_path):
+    (tmp_path / "pod_namespace").write_text("pods")
+    api.faults["GET healthz"] = [answer('{"multi_user": true}')]
+    assert api.submit() == 0
+    assert api.sent("POST experiments")[0].body["namespace"] == "pods"
+
+
+def test_the_token_for_an_identity_aware_proxy_is_used(api, monkeypatch):
+    monkeypatch.setenv("KF_PIPELINES_IAP_OAUTH2_CLIENT_ID", "iap")
+    monkeypatch.setattr("kfp.client.auth.get_auth_token", lambda name, *_: (f"for-{name}", False))
+    assert api.submit() == 0
+    assert {request.headers["Authorization"] for request in api.requests} == {"Bearer for-iap"}
+
+
+page = answer("<html>", 200, {"Content-Type": "text/html"})
+redirect = answer("", 302, {"Location": "/dex/auth?state=private"})
+
+
+def login(handler):
+    (page if handler.path.startswith("/dex") else redirect)(handler)
+
+
+@pytest.mark.parametrize("flags", [[], ["--namespace=team"]], ids=["health check", "none"])
 @pytest.mark.parametrize(
-    ("fault", "phrases"),
+    ("gate", "phrases"),
     [
-        (answer("expired", 401), ["answered 401", "KFP_TOKEN", "KFP_COOKIES", "expired"]),
+        (answer("expired", 401, {"Set-Cookie": "private"}), ["401", "KFP_TOKEN", "expired"]),
         (answer("RBAC: access denied", 403), ["answered 403", "--namespace", "access denied"]),
-        (answer("", 302, {"Location": "/dex/auth?state=1"}), ["to /dex/auth.", "KFP_COOKIES"]),
-        (answer("<html>", 200, {"Content-Type": "text/html"}), ["/pipeline", "KFP_COOKIES"]),
+        (login, ["a redirect", "KFP_COOKIES"]),
+        (redirect, ["a redirect", "KFP_COOKIES"]),
+        (page, ["/pipeline", "KFP_COOKIES"]),
         (answer("cannot have an empty namespace in multi-user mode", 400), ["--namespace"]),
         (hang_up, ["no Pipelines API answers"]),
     ],
 )
-def test_a_refusal_says_what_to_do(api, capfd, fault, phrases):
-    api.faults["GET experiments"] = [fault]
-    assert (api.submit(), len(api.requests)) == (2, 1)
-    (message,) = capfd.readouterr().err.splitlines()
-    assert [phrase for phrase in phrases if phrase not in message] == []
+def test_a_refusal_says_what_to_do(api, capfd, caplog, monkeypatch, gate, phrases, flags):
+    monkeypatch.setenv("KFP_TOKEN", "private")
+    api.gate = gate
+    assert (api.submit(*flags), api.sent("POST runs")) == (2, [])
+    out, err = capfd.readouterr()
+    assert [phrase for phrase in phrases if phrase not in err.splitlines()[-1]] == []
+    assert "private" not in out + err + caplog.text
+    assert len(api.sent("GET healthz")) <= 1 or gate is hang_up  # urllib3 reconnects at once.
 
 
-def test_a_start_that_is_never_answered_ends_and_is_not_repeated(api, capfd, monkeypatch):
-    monkeypatch.setattr(client.Client, "experiment_id", lambda *_: "e1")
-    monkeypatch.setattr(client, "_REQUEST_SECONDS", 0.2)
+@pytest.fixture
+def silence(monkeypatch):
+    """A fault that gives no answer while the test lasts."""
+    monkeypatch.setattr(client, "_CALL_SECONDS", 2)
     over = threading.Event()
-    api.faults["POST runs"] = [lambda _: over.wait(60)]
-    status = api.submit()
+    yield lambda handler: over.wait(60) and handler.reply("{}")
     over.set()
-    assert (status, len(api.requests) <= 1) == (2, True)
+
+
+def test_a_start_that_is_never_answered_ends_and_is_not_repeated(api, capfd, silence):
+    api.faults["POST runs"] = [silence]
+    assert (api.submit(), len(api.sent("POST runs"))) == (2, 1)
     assert "timed out). The run may have started" in capfd.readouterr().err
 
 
+def test_waiting_outlasts_a_poll_that_is_never_answered(api, capfd, silence):
+    api.faults["GET runs/r1"] = [silence]
+    assert api.submit("--wait", "--timeout=60") == 0
+    assert "timed out" in capfd.readouterr().out
+
+
 def test_a_mistake_is_named_before_anything_is_sent(api, file, capfd, monkeypatch):
+    monkeypatch.setenv("KF_PIPELINES_ENDPOINT", api.url)  # Where kfp would go without a host.
     for flag, message in {
+        "--host=": "--host should be",
+        "--param=steps=$(HOME)": "the cluster would replace",
         "--param=step=5": "Did you mean 'steps'",
         "--param=steps=many": "should be int",
         f"--token-file={file}.gone": "cannot be read",
@@ -277,7 +297,7 @@ def test_waiting_outlasts_failed_polls_and_a_rotated_token(api, tmp_path, capfd)
         token.write_text("second\n")
         handler.reply("expired", 401)
 
-    api.faults["GET runs/r1"] = [answer("", 503), hang_up, answer('{"state": "RUNNING"}'), rotate]
+    api.faults["GET runs/r1"] = [answer("", 503), page, answer('{"state": "RUNNING"}'), rotate]
     assert api.submit("--wait", "--timeout=60", f"--token-file={token}") == 0
     tokens = [request.headers["Authorization"] for request in api.sent("GET runs/r1")]
     assert tokens == ["Bearer first"] * 4 + ["Bearer second"]

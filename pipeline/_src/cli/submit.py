@@ -3,15 +3,21 @@
 import argparse
 import datetime
 import os
+import tempfile
 import time
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import yaml
+from google.protobuf import json_format
 
 from tfx_sequences._src.errors import Error, OptionError, unknown
-from tfx_sequences.kubeflow._src.client import Client, Credentials, NewRun
+from tfx_sequences.kubeflow._src.extra import require_kfp
+from tfx_sequences.kubeflow._src.placeholders import check_run_parameter
 from tfx_sequences.pipeline._src.cli.terminal import pairs, say
+
+if TYPE_CHECKING:
+    from tfx_sequences.kubeflow._src.client import Client
 
 _TYPES = {"NUMBER_INTEGER": int, "NUMBER_DOUBLE": float}
 _ENDED = ("SUCCEEDED", "FAILED", "CANCELED", "SKIPPED")
@@ -23,36 +29,59 @@ _PATIENCE_SECONDS = 600  # How long polls may fail on end.
 def main(arguments: argparse.Namespace) -> int:
     if arguments.timeout is not None and not arguments.wait:
         raise OptionError("--timeout has an effect only with --wait.")
-    credentials = Credentials(
-        token=os.environ.get("KFP_TOKEN"),
-        token_file=arguments.token_file,
-        cookies=os.environ.get("KFP_COOKIES"),
-    )
-    client = Client(arguments.host, credentials, arguments.ca_bundle)
-    run = _new_run(arguments)
-    run_id = client.start(run, client.experiment_id(arguments.experiment, arguments.namespace))
-    say(f"Run details: {client.page(run_id)}")
+    documents = _read(Path(arguments.file))
+    parameters = _parameters(documents[0], pairs("--param", arguments.param))
+    if arguments.no_cache:
+        _disable_cache(documents[0])
+    client = _connect(arguments)
+    run_id = _start(client, arguments, documents, parameters)
     say(f"Started run {run_id}.")
     return _wait(client, run_id, arguments.timeout or _A_DAY) if arguments.wait else 0
 
 
-def _new_run(arguments: argparse.Namespace) -> NewRun:
-    file = Path(arguments.file)
-    pipeline, platform = _read(file)
-    if arguments.no_cache:
-        _disable_cache(pipeline)
-    return NewRun(
-        name=f"{file.name} {datetime.datetime.now():%Y-%m-%d %H-%M-%S}",
-        spec={"pipeline_spec": pipeline, "platform_spec": platform} if platform else pipeline,
-        parameters=_parameters(pipeline, pairs("--param", arguments.param)),
-        # Of all KFP, only the UI's form reads the file's root.
-        pipeline_root=arguments.pipeline_root or pipeline.get("defaultPipelineRoot"),
-        service_account=arguments.service_account,
+def _connect(arguments: argparse.Namespace) -> "Client":
+    require_kfp()
+    from tfx_sequences.kubeflow._src.client import Client
+
+    return Client(arguments.host, arguments.namespace, arguments.token_file, arguments.ca_bundle)
+
+
+def _start(
+    client: "Client",
+    arguments: argparse.Namespace,
+    documents: list[dict[str, Any]],
+    parameters: dict[str, Any],
+) -> str:
+    """Returns the run's ID. The experiment comes first, so that a login page gets no pipeline."""
+    from tfx_sequences.kubeflow._src.client import NoAnswerError
+
+    name = os.environ.get("KF_PIPELINES_OVERRIDE_EXPERIMENT_NAME", arguments.experiment)
+    experiment = client.call(
+        client.create_experiment, name or "Default", namespace=arguments.namespace
     )
+    with tempfile.TemporaryDirectory() as folder:
+        package = Path(folder, "pipeline.yaml")
+        package.write_text(yaml.safe_dump_all(documents))
+        try:
+            run = client.call(
+                client.run_pipeline,
+                experiment.experiment_id,
+                f"{Path(arguments.file).name} {datetime.datetime.now():%Y-%m-%d %H-%M-%S}",
+                str(package),
+                parameters,
+                # Of all KFP, only the UI's form reads the file's root.
+                pipeline_root=arguments.pipeline_root or documents[0].get("defaultPipelineRoot"),
+                service_account=arguments.service_account,
+            )
+        except json_format.ParseError as error:
+            raise OptionError(f"kfp cannot read {arguments.file}: {error}") from None
+        except NoAnswerError as error:
+            raise Error(f"{error} The run may have started: look before you try again.") from None
+    return run.run_id
 
 
-def _read(file: Path) -> tuple[dict[str, Any], dict[str, Any] | None]:
-    """The pipeline's spec, and the platform's if the file has one."""
+def _read(file: Path) -> list[dict[str, Any]]:
+    """The pipeline's spec, and then the platform's if the file has one."""
     try:
         documents = list(yaml.safe_load_all(file.read_bytes()))
     except OSError as error:
@@ -61,11 +90,11 @@ def _read(file: Path) -> tuple[dict[str, Any], dict[str, Any] | None]:
         documents = []
     if not documents or not isinstance(documents[0], dict) or "root" not in documents[0]:
         raise OptionError(f"{file} is not a compiled pipeline. Run `compile` first.")
-    return documents[0], documents[1] if len(documents) > 1 else None
+    return documents
 
 
 def _disable_cache(pipeline: dict[str, Any]) -> None:
-    """Tasks under a condition or an exit handler are in a component's graph, not in the root's."""
+    """kfp's `enable_caching` misses the tasks under a condition or an exit handler."""
     for component in (pipeline["root"], *pipeline.get("components", {}).values()):
         for task in component.get("dag", {}).get("tasks", {}).values():
             task["cachingOptions"] = {"enableCache": False}
@@ -77,6 +106,7 @@ def _parameters(pipeline: dict[str, Any], given: dict[str, str]) -> dict[str, An
     for name, text in given.items():
         if name not in declared:
             raise OptionError(unknown("run parameter", name, declared))
+        check_run_parameter(name, text)
         kind: Any = _TYPES.get(declared[name]["parameterType"], str)
         try:
             values[name] = kind(text)
@@ -85,7 +115,8 @@ def _parameters(pipeline: dict[str, Any], given: dict[str, str]) -> dict[str, An
     return values
 
 
-def _wait(client: Client, run_id: str, seconds: int) -> int:
+def _wait(client: "Client", run_id: str, seconds: int) -> int:
+    """kfp's own wait never notices that a run was cancelled."""
     deadline = time.monotonic() + seconds
     while (state := _poll(client, run_id, deadline)) not in _ENDED:
         if time.monotonic() > deadline:
@@ -96,12 +127,12 @@ def _wait(client: Client, run_id: str, seconds: int) -> int:
     return int(state != "SUCCEEDED")
 
 
-def _poll(client: Client, run_id: str, deadline: float) -> str | None:
+def _poll(client: "Client", run_id: str, deadline: float) -> str | None:
     """The run's state, or None if the deadline passes first. A failure is tried again."""
     failing_since = None
     while True:
         try:
-            return client.state(run_id)
+            return client.call(client.get_run, run_id).state
         except Error as error:
             now = time.monotonic()
             if failing_since is None:
