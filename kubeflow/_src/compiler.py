@@ -51,6 +51,7 @@ class Compiler:
         self._check(nodes)
         spec, adapted = compile_with_tfx(pipeline, exit_handler, self._settings.image)
         graph.mend_parameters(spec, _defaults(nodes, defaults or {}))
+        graph.mend_conditions(spec)
         tasks = [task for node in nodes for task in self._tasks_of(spec, node, adapted[node.id])]
         tasks += self._carriers(spec, tasks)
 

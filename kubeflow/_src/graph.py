@@ -45,6 +45,18 @@ def mend_parameters(spec: Spec, defaults: Mapping[str, Any]) -> None:
                 definition.update(parameterType="TASK_FINAL_STATUS", isOptional=True)
 
 
+def mend_conditions(spec: Spec) -> None:
+    """TFX calls an artifact `_<producer>.<output>` even if the task has it under another name."""
+    for _, task in tasks(spec):
+        policy, inputs = task.get("triggerPolicy", {}), task.get("inputs", {}).get("artifacts", {})
+        for name, given in inputs.items() if "condition" in policy else ():
+            source = given["taskOutputArtifact"]
+            implicit = f"_{source['producerTask']}.{source['outputArtifactKey']}"
+            policy["condition"] = policy["condition"].replace(
+                f"inputs.artifacts['{implicit}']", f"inputs.artifacts['{name}']"
+            )
+
+
 def rename(spec: Spec) -> dict[str, str]:
     """Gives every task a name that Argo takes, and returns the executors' new labels by node."""
     names: dict[str, str] = {}

@@ -1,5 +1,6 @@
 import json
 import random
+import re
 import sys
 from pathlib import Path
 
@@ -240,6 +241,18 @@ def test_a_node_may_not_take_a_name_that_the_exit_handler_needs(name):
     runner.set_exit_handler(own.farewell(status="", count=1))
     with pytest.raises(tfxs.OptionError, match=f"'{name}'.*with_id"):
         runner.run(tfx.dsl.Pipeline("own", "", components=[node]), write_out=False)
+
+
+def test_a_condition_names_only_artifacts_that_its_task_has():
+    first = own.write(flag=True, names=[], large=1)
+    notes, count = first.outputs["notes"], first.outputs["count"]
+    with tfx.dsl.Cond(notes.future()[0].property("pages") == 3):
+        reading = own.read(notes=notes, count=2, value=count)
+        unrelated = own.write(flag=True, names=[], large=1).with_id("again")
+    tasks = compile_nodes(first, reading, unrelated)["root"]["dag"]["tasks"]
+    for task in (tasks["read"], tasks["again"]):
+        (named,) = re.findall(r"inputs.artifacts\['(.*?)'\]", task["triggerPolicy"]["condition"])
+        assert task["inputs"]["artifacts"][named]["taskOutputArtifact"]["producerTask"] == "write"
 
 
 def resolver():

@@ -50,9 +50,7 @@ def test_rain_needs_no_volume_makes_the_local_windows_and_is_then_cached(tmp_pat
 
     stored = object_store.list_objects("minio://mlpipeline/tfx-sequences/rain")
     assert {found.name.split("/")[0] for found in stored} == {"serving"}
-    destination = cluster.artifacts["pusher", "pushed_model"]["metadata"][
-        "custom:pushed_destination"
-    ]
+    destination = cluster.artifacts["pusher", "pushed_model"]["metadata"]["pushed_destination"]
     object_store.download(destination, str(tmp_path / "model"))
     assert "tensors" in tf.saved_model.load(str(tmp_path / "model")).signatures
     assert (cluster.path("pusher", "pushed_model") / "saved_model.pb").exists()
