@@ -19,16 +19,21 @@ from tfx_sequences._src.errors import OptionError, listed, unknown
 from tfx_sequences._src.records import filesystem, object_store
 from tfx_sequences._src.tfx.report_artifact import Report
 from tfx_sequences.kubeflow._src import graph, placeholders, pod_settings, user_modules
-from tfx_sequences.kubeflow._src.container_tasks import ContainerTask, add_carrier, add_fingerprint
+from tfx_sequences.kubeflow._src.container_tasks import (
+    ContainerTask,
+    add_carrier,
+    add_closing,
+    add_fingerprint,
+)
 from tfx_sequences.kubeflow._src.extra import require_kfp
 from tfx_sequences.kubeflow._src.node_description import UI_HTML, UI_METRICS, NodeDescription
 from tfx_sequences.kubeflow._src.settings import EVERY_NODE, Settings
 from tfx_sequences.kubeflow._src.user_modules import Sources
 from tfx_sequences.pipeline._src.resources import Resources
 
-# Argo copies a task's arguments into the workflow's status about six times, and Kubernetes stores
+# Argo copies a task's arguments into the workflow's status six times or more, and Kubernetes stores
 # no object above 1 MiB. And Linux takes at most 128 KiB as one argument of a program.
-_MOST_MODULE_BYTES = 100_000
+_MOST_MODULE_BYTES = 80_000
 _MOST_TASK_BYTES = 120_000
 
 
@@ -54,6 +59,9 @@ class Compiler:
         graph.mend_conditions(spec)
         tasks = [task for node in nodes for task in self._tasks_of(spec, node, adapted[node.id])]
         tasks += self._carriers(spec, tasks)
+        if exit_handler and self._staged:
+            guarded = [task for task in tasks if task.node != exit_handler.id]
+            tasks += [add_closing(spec, guarded[0])] if guarded else []
 
         uses_store = self._uses_store(spec, tasks)
         pods = {task.name: self._complete(task, uses_store) for task in tasks}

@@ -39,7 +39,9 @@ class ContainerTask:
         siblings = next(d["dag"]["tasks"] for d in graph.dags(spec) if node in d["dag"]["tasks"])
         return cls(node, node, siblings, siblings[node], component, executor["container"])
 
-    def add_sibling(self, spec: Spec, name: str, description: NodeDescription) -> "ContainerTask":
+    def add_sibling(
+        self, spec: Spec, name: str, description: NodeDescription | None
+    ) -> "ContainerTask":
         """A new task with the same image, and as yet no inputs or outputs."""
         wiring = self.siblings[name] = {"cachingOptions": {"enableCache": False}}
         component = spec["components"][name] = {"executorLabel": name}
@@ -101,4 +103,16 @@ def add_carrier(
             user.take_artifact(task, MODULES, key)
             user.description.modules.remove(bundle)
             user.description.module_inputs.append(key)
+    return task
+
+
+def add_closing(spec: Spec, member: ContainerTask) -> ContainerTask:
+    """Ends the graph that `member` is in with a pod that does nothing.
+
+    KFP works out a graph's state only when a pod ends. If the last task came from the cache, an
+    exit handler would be told that the graph is still running.
+    """
+    others = sorted(member.siblings)
+    task = member.add_sibling(spec, "all tasks done", None)
+    task.wiring["dependentTasks"], task.container["command"] = others, ["true"]
     return task

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from tfx_sequences._src.errors import OptionError
 from tfx_sequences._src.records.object_store import MINIO_ACCESS_KEY, MINIO_SECRET_KEY
 from tfx_sequences.pipeline._src.resources import ObjectStore, Resources, Secret
 
@@ -58,6 +59,12 @@ def _gigabytes(quantity: str) -> float:
 def kubernetes_config(resources: Resources) -> dict[str, Any]:
     """A `KubernetesExecutorConfig`, in the fields that KFP has read from the start."""
     secrets = resources.secrets.items()
+    for name, secret in secrets:
+        if secret.mount and name in resources.volumes:
+            raise OptionError(
+                f"a claim and a mounted secret are both called {name!r}, and KFP would give a pod "
+                "two volumes of that name. Rename one, or pass the secret by env."
+            )
     config: dict[str, Any] = {
         "nodeSelector": resources.node_selector and {"labels": resources.node_selector},
         "tolerations": [toleration.model_dump() for toleration in resources.tolerations],

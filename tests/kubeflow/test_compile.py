@@ -174,9 +174,9 @@ def test_a_module_stands_in_the_file_once_however_many_nodes_need_it(tmp_path):
         nodes = [own.write(flag=True, names=[], large=n).with_id(f"n{n}") for n in range(14)]
         return json.dumps(compile_nodes(*nodes, modules=[tmp_path / "big.py"]))
 
-    assert 50_000 < len(spec_with(50_000)) - len(spec_with(0)) < 100_000
+    assert 40_000 < len(spec_with(40_000)) - len(spec_with(0)) < 80_000
     with pytest.raises(tfxs.OptionError, match=r"'big.py' take .* Install code in the image"):
-        spec_with(100_000)
+        spec_with(60_000)
 
 
 @pytest.mark.parametrize(("value", "kept"), [("{{$.pipeline_job_uuid}}", True), ("{{a}}", False)])
@@ -204,6 +204,7 @@ def test_an_exit_handler_a_condition_and_an_importer_compile(tmp_path):
     }
     assert spec["root"]["inputDefinitions"]["parameters"]["count"]["defaultValue"] == 5
     assert inner["read"]["dependentTasks"] == ["old-notes", "write"]
+    assert inner["all-tasks-done"]["dependentTasks"] == ["old-notes", "read", "write"]
     assert "metadata['ok']" in inner["read"]["triggerPolicy"]["condition"]
 
 
@@ -269,6 +270,11 @@ def resolver():
         (lambda: tfx.dsl.Importer("/a/path", own.Notes).with_id("i"), {}, "imports only from"),
         (None, {"nodes": {"TableGen": {}}}, "no node 'TableGen'. Did you mean"),
         (None, {"gpus": 1}, "has none"),
+        (
+            None,
+            {"nodes": {"*": {"volumes": {"a": "/a"}, "secrets": {"a": {"mount": "/b"}}}}},
+            "both called",
+        ),
         (lambda: own.write(flag=True, names=["a" * 130_000], large=1), {}, "command has room"),
         (
             lambda: tfxs.TableExampleGen(

@@ -123,6 +123,7 @@ def test_a_stock_pipeline_with_a_user_module_pushes_a_model(tmp_path, volume):
     assert tf.saved_model.load(str(model)).seen.numpy()[0] == len(train) > 5
 
 
+@pytest.mark.extended
 def test_stock_tfx_output_is_rejected_and_fails_even_when_it_is_let_through(tmp_path, volume):
     pipeline = stock_pipeline(tmp_path, volume, nodes=2)
     pipeline.pipeline_info.pipeline_name = "stock"
