@@ -38,10 +38,12 @@ setup(
         "pip",  # TFX's command line calls it, whatever the engine.
         "pyarrow>=10",
         "pydantic>=2.7,<3",
+        "python-calamine>=0.3",
         "pyyaml>=6",
         "tensorflow>=2.16,<2.22",
         "tensorflow-transform>=1.16,<1.22",
         "tfx>=1.16,<1.22",
+        "tzdata",  # For zoneinfo, where the system has no zones.
         "typing-extensions>=4.1",
     ],
     extras_require={
@@ -60,6 +62,8 @@ setup(
             "moto[s3]",
             "mypy",
             "nbformat",
+            "openpyxl",
+            "pandas",
             "psutil",
             "pytest>=9",
             "pytest-xdist",

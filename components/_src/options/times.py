@@ -3,10 +3,11 @@
 import datetime
 import math
 import re
+import zoneinfo
 from fractions import Fraction
 from typing import Annotated, Any
 
-from pydantic import PlainValidator
+from pydantic import AfterValidator, PlainValidator
 
 SECONDS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1, "ms": Fraction(1, 1000)}
 
@@ -51,5 +52,14 @@ def _boundary(value: Any) -> Any:
     raise ValueError('should be a number, an ISO 8601 time, or a distance such as "-14d"')
 
 
+def _zone(name: str) -> str:
+    try:
+        zoneinfo.ZoneInfo(name)
+    except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
+        raise ValueError('should be an IANA name, such as "Europe/Berlin"') from None
+    return name
+
+
+Zone = Annotated[str, AfterValidator(_zone)]
 Gap = Annotated[Any, PlainValidator(_gap)]
 Boundary = Annotated[Any, PlainValidator(_boundary)]
