@@ -17,12 +17,10 @@ from tfx_sequences._src.report import charts
 from tfx_sequences._src.tables import forms
 from tfx_sequences._src.tables.cells import Cells
 from tfx_sequences._src.tables.convert import convert
-from tfx_sequences._src.tables.delimited import read_delimited
 from tfx_sequences._src.tables.discovery import TableFile
 from tfx_sequences._src.tables.readings import Reading, decide
-from tfx_sequences._src.tables.structured import read_json_lines, read_parquet
+from tfx_sequences._src.tables.sources import read_cells
 
-_READERS = {"csv": read_delimited, "jsonl": read_json_lines, "parquet": read_parquet}
 _MOST_LISTED = 1000
 
 FileParts = list[tuple[TableFile, Cells]]
@@ -38,7 +36,7 @@ class TableReading(Operation[TableOptions]):
     def read(self, files: Sequence[TableFile]) -> Iterator[FileParts]:
         size, parts, held = self.sizes.block // 2, [], 0
         for file in files:
-            for cells in _READERS[file.format](file.path, self.options, size):
+            for cells in read_cells(file, self.options, size):
                 parts.append((file, cells))
                 held += sum(column.values.nbytes for column in cells.columns.values())
                 if held >= size:
