@@ -1,7 +1,7 @@
 """What every operation has: a straight line of stages, checks of the counts, and a report."""
 
 import abc
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Generic, TypeVar
 
 from tfx_sequences._src.engine import memory
@@ -27,6 +27,8 @@ class Operation(abc.ABC, Generic[OptionsT]):
         self.options = options
         self.schema = schema or Layout()
         self.sizes = memory.SIZES
+        # For each feature in which reading a table may have made one value of two, such a cell.
+        self.merged_values: Mapping[str, str] = {}
 
     @abc.abstractmethod
     def _stages(self) -> list[Stage]:
