@@ -72,20 +72,36 @@ class TableExampleGen(component.Component):
         input_config: ExampleGen's `Input` proto, or its dict: splits by file pattern, with
             `{SPAN}`, `{VERSION}` and dates.
         range_config: A `RangeConfig`, or its dict, to read another span than the newest.
+        file_pattern: A glob below `input_base`, such as `"*.log"` or `"**/part-*"`. Files that
+            match are read whatever their extension.
+        columns: Read only these, so that one unreadable column blocks nothing. By default, all.
         column_types: By column: `int`, `float`, `bool`, `text`, `time`, or `epoch_s` and `epoch_ms`
             for numbers that are to become times. Other columns' types are detected.
         column_names: For files without a header.
         file_name_feature: Adds each file's path below `input_base`, or below the pattern's fixed
             folders: a key for one file per sequence.
-        file_format: `csv`, `jsonl` or `parquet`, whatever the extension says.
+        file_format: `csv`, `jsonl`, `parquet` or `workbook`, whatever the extension says.
+        sheet: The name of a workbook's sheet. By default, the only one that has cells.
         encoding: Any that Python knows. By default it is detected.
-        delimiter: One character. By default it is detected.
+        delimiter: One character, or `"whitespace"` for any run of blanks. By default it is
+            detected.
+        comment: Lines that begin with this text are skipped and counted, wherever they are.
         skip_rows: The lines above the header. By default they are detected.
         decimal: `"."` or `","`, where the numbers do not show it. JSON and Parquet always have a
             point.
         day_first: How to read `03/04/2024`, where no other date shows it.
-        missing_values: Replaces the usual spellings of a missing value, such as `NA`. An empty cell
-            always is one.
+        missing_values: Replaces the usual spellings of a missing value, such as `NA`. A number such
+            as `-999` also matches `-999.0`. An empty cell always is one.
+        time_columns: One time from several columns, which it replaces: `{"time": ["year", "month",
+            "day", "hour"]}` or `{"time": ["Date", "Clock"]}`.
+        time_formats: By column: a `strptime` format, such as `"%d.%m.%y %H.%M"`.
+        timezone: An IANA name such as `"Europe/Berlin"`, for times without an offset. By default
+            they are in UTC.
+        ambiguous_times: For a time that `timezone` repeats or skips: `"error"`, `"earlier"`,
+            `"later"`, or `"drop"` its row.
+        unpivot: Makes rows of all columns but those in `keep`: `{"keep": ["date"], "names_to":
+            "series", "values_to": "value"}`. `position_to` also numbers those columns from 0, for
+            tables with one series to a row.
         allow_empty: Accept a split that comes out empty. Otherwise that is an error that says why.
         max_record_bytes: A longer record or table row is refused, without being read whole.
     """
@@ -105,18 +121,29 @@ class TableExampleGen(component.Component):
         | Mapping[str, Any]
         | RuntimeParameter
         | None = None,
+        file_pattern: str | RuntimeParameter | None = None,
+        columns: str | Sequence[str] | RuntimeParameter | None = (),
         column_types: Mapping[
             str, Literal["int", "float", "bool", "time", "text", "epoch_s", "epoch_ms"]
         ] = {},
         column_names: str | Sequence[str] | RuntimeParameter | None = (),
         file_name_feature: str | RuntimeParameter | None = None,
-        file_format: Literal["csv", "jsonl", "parquet"] | RuntimeParameter | None = None,
+        file_format: Literal["csv", "jsonl", "parquet", "workbook"]
+        | RuntimeParameter
+        | None = None,
+        sheet: str | RuntimeParameter | None = None,
         encoding: str | RuntimeParameter | None = None,
         delimiter: str | RuntimeParameter | None = None,
+        comment: str | RuntimeParameter | None = None,
         skip_rows: int | RuntimeParameter | None = None,
         decimal: Literal[".", ","] | RuntimeParameter | None = None,
         day_first: bool | RuntimeParameter | None = None,
-        missing_values: Sequence[str] | None = None,
+        missing_values: Sequence[str | float] | None = None,
+        time_columns: Mapping[str, Sequence[str]] = {},
+        time_formats: Mapping[str, str] = {},
+        timezone: str | RuntimeParameter | None = None,
+        ambiguous_times: Literal["error", "earlier", "later", "drop"] | RuntimeParameter = "error",
+        unpivot: Mapping[str, str | Sequence[str] | None] | None = None,
         allow_empty: bool | RuntimeParameter = False,
         max_record_bytes: int | RuntimeParameter = 268_435_456,
     ) -> None:

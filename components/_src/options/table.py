@@ -1,11 +1,15 @@
 """TableExampleGen's options."""
 
 import codecs
-from typing import Annotated, Literal
+import numbers
+import re
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from tfx_sequences._src.options.base import ComponentOptions, Count, Name, Names
+from tfx_sequences._src.errors import OptionError
+from tfx_sequences._src.options.base import ComponentOptions, Count, Name, Names, Options
+from tfx_sequences._src.options.times import Zone
 
 ColumnType = Literal["int", "float", "bool", "time", "text", "epoch_s", "epoch_ms"]
 
@@ -17,16 +21,73 @@ def _codec(name: str) -> str:
         raise ValueError("should name an encoding that Python knows") from None
 
 
+def _delimiter(delimiter: str) -> str:
+    if not re.fullmatch(r"[\t !#-~]|whitespace", delimiter):
+        raise ValueError('should be one ASCII character other than a quote, or "whitespace"')
+    return delimiter
+
+
+def _below_base(pattern: str) -> str:
+    if pattern.startswith("/") or ".." in pattern.split("/"):
+        raise ValueError('should be a pattern below input_base, such as "*.log"')
+    return pattern
+
+
+def _spelt(value: Any) -> Any:
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    return str(value) if is_number else value
+
+
+TextOrNumber = Annotated[str, BeforeValidator(_spelt)]
+
+
+class Unpivot(Options):
+    """How a wide table's columns become rows."""
+
+    keep: Names = ()
+    names_to: Name = "series"
+    values_to: Name = "value"
+    position_to: Name | None = None
+
+    @property
+    def new_columns(self) -> list[str]:
+        return [name for name in (self.names_to, self.values_to, self.position_to) if name]
+
+    @model_validator(mode="after")
+    def _names_differ(self) -> "Unpivot":
+        names = [*self.keep, *self.new_columns]
+        if repeated := next((name for name in names if names.count(name) > 1), None):
+            raise OptionError(
+                f"{repeated!r} would name two columns. keep, names_to, values_to and position_to "
+                "should all differ."
+            )
+        return self
+
+
 class TableOptions(ComponentOptions):
     SUBJECT = "TableExampleGen"
 
+    file_pattern: Annotated[Name, AfterValidator(_below_base)] | None = None
+    columns: Names = ()
     column_types: dict[str, ColumnType] = Field(default_factory=dict)
     column_names: Names = ()
     file_name_feature: Name | None = None
-    file_format: Literal["csv", "jsonl", "parquet"] | None = None
+    file_format: Literal["csv", "jsonl", "parquet", "workbook"] | None = None
+    sheet: TextOrNumber | None = None
     encoding: Annotated[str, AfterValidator(_codec)] | None = None
-    delimiter: Annotated[str, Field(pattern=r"^[\t !#-~]$")] | None = None
+    delimiter: Annotated[str, AfterValidator(_delimiter)] | None = None
+    comment: Name | None = None
     skip_rows: Count | None = None
     decimal: Literal[".", ","] | None = None
     day_first: bool | None = None
-    missing_values: tuple[str, ...] | None = None
+    missing_values: tuple[TextOrNumber, ...] | None = None
+    time_columns: dict[Name, Annotated[Names, Field(min_length=1)]] = Field(default_factory=dict)
+    time_formats: dict[str, Name] = Field(default_factory=dict)
+    timezone: Zone | None = None
+    ambiguous_times: Literal["error", "earlier", "later", "drop"] = "error"
+    unpivot: Unpivot | None = None
+
+    @model_validator(mode="after")
+    def _all_have_an_effect(self) -> "TableOptions":
+        self._only_with(self.timezone, "timezone", "ambiguous_times")
+        return self
