@@ -2,9 +2,10 @@
 
 import abc
 import copy
+import json
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from tensorflow_metadata.proto.v0 import schema_pb2
@@ -29,6 +30,9 @@ from tfx_sequences._src.tfx.component import read_options
 
 Artifacts = Mapping[str, Sequence[types.Artifact]]
 
+# A custom property, and TableExampleGen's figure: see `Operation.merged_values`.
+_MERGED_VALUES = "merged_values"
+
 _logger = logging.getLogger("tfx_sequences")
 
 
@@ -40,6 +44,7 @@ class Source(NamedTuple):
     span: int
     version: int
     payload: str = examples_folder.EXAMPLE
+    merged_values: Mapping[str, str] = {}
 
 
 class Executor(base_beam_executor.BaseBeamExecutor):
@@ -97,7 +102,7 @@ class Executor(base_beam_executor.BaseBeamExecutor):
             raise DataError("the input artifact names no splits.")
         sequential = examples_folder.SEQUENCE_EXAMPLE in payloads.values()
         payload = examples_folder.SEQUENCE_EXAMPLE if sequential else examples_folder.EXAMPLE
-        return Source(files, list(splits), *max(newest.items()), payload)
+        return Source(files, list(splits), *max(newest.items()), payload, _merged_values(chosen))
 
     def _payload(self, artifact: types.Artifact) -> str:
         payload = artifact.get_string_custom_property("payload_format") or examples_folder.EXAMPLE
@@ -112,6 +117,7 @@ class Executor(base_beam_executor.BaseBeamExecutor):
             options = read_options(self.OPTIONS, exec_properties)
             operation = self.operation(options, _schema(input_dict), exec_properties)
             source = self.source(operation, input_dict, exec_properties)
+            operation.merged_values = source.merged_values
             outcome = run_job(self.driver(), operation, source.files, source.splits, examples.uri)
 
         examples.split_names = artifact_utils.encode_split_names(list(outcome.report["rows_out"]))
@@ -123,8 +129,18 @@ class Executor(base_beam_executor.BaseBeamExecutor):
         examples.span, examples.version = source.span, source.version
         examples.set_int_custom_property("span", source.span)
         examples.set_int_custom_property("version", source.version)
+        merged = {**source.merged_values, **outcome.report["figures"].get(_MERGED_VALUES, {})}
+        if merged:
+            examples.set_string_custom_property(_MERGED_VALUES, json.dumps(merged))
         document.write_report(report.uri, outcome.report, outcome.attachments)
         _logger.info("%s: %s.", operation.name, document.summary(outcome.report))
+
+
+def _merged_values(artifacts: Iterable[types.Artifact]) -> dict[str, str]:
+    merged: dict[str, str] = {}
+    for artifact in sorted(artifacts, key=lambda artifact: artifact.uri):
+        merged.update(json.loads(artifact.get_string_custom_property(_MERGED_VALUES) or "{}"))
+    return merged
 
 
 def _span_and_version(artifact: types.Artifact) -> tuple[int, int]:
