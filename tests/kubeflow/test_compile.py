@@ -136,6 +136,7 @@ def test_modules_beside_the_config_travel_with_what_they_import(tmp_path):
     ("data", "section", "reads", "pushes_to", "claim"),
     [
         ("a.csv", {}, "/data/pumps/input", "/data", True),
+        ("package://p/a.csv", {}, "package://p/a.csv", "/data", True),
         ("gs://b/a", {}, "gs://b/a", "/data", True),
         ("minio://b/a", {}, "minio://b/a", "minio://mlpipeline/tfx-sequences", False),
         ("minio://b/a", {"claim": "mine"}, "minio://b/a", "/data", True),

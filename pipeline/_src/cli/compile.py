@@ -26,7 +26,7 @@ _STOCK_BUCKET = "minio://mlpipeline/tfx-sequences"
 def main(arguments: argparse.Namespace) -> None:
     config, backend = load_config(config_path(arguments)), arguments.backend
     cluster = config.kubeflow
-    storage = _storage(config, backend)
+    storage = _storage(config, backend, is_example=bool(arguments.example))
     folder = storage and f"{storage.rstrip('/')}/{config.name}"
 
     nodes = {"Trainer": Resources(retries=2), EVERY_NODE: Resources()}
@@ -74,14 +74,17 @@ def _parameter(name: str, default: Any) -> Any:
     return tfx.dsl.experimental.RuntimeParameter(name, ptype=type(default), default=default)
 
 
-def _storage(config: Config, backend: str) -> str | None:
+def _storage(config: Config, backend: str, is_example: bool) -> str | None:
     """What holds models and checkpoints. Data that needs no volume should not bring one in."""
     cluster = config.kubeflow
     if cluster.storage or backend != "kfp" or not cluster.claim:
         return cluster.storage
     data = cluster.data or config.data.input_base
-    needs_no_volume = data.startswith("package://") or object_store.is_remote(data)
-    return _STOCK_BUCKET if needs_no_volume and "claim" not in cluster.model_fields_set else _VOLUME
+    given = cluster.model_fields_set
+    # A config that does not mention the store has its models on the volume, where servers look.
+    packaged = data.startswith("package://") and (is_example or "object_store" in given)
+    needs_no_volume = packaged or object_store.is_remote(data)
+    return _STOCK_BUCKET if needs_no_volume and "claim" not in given else _VOLUME
 
 
 def _data_location(config: Config, folder: str | None) -> str:
