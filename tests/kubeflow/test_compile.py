@@ -154,6 +154,40 @@ def test_a_volume_is_mounted_only_if_something_lies_on_it(
         assert ("pvcMount" in pod, "secretAsEnv" in pod) == (claim, data.startswith("minio"))
 
 
+@pytest.mark.parametrize(
+    ("backend", "storage"),
+    [
+        *(("kfp", wrong) for wrong in ("models", "minio:/b/x", "minio://", "S3://b/x", "/")),
+        ("vertex", "minio://b/x"),
+    ],
+)
+def test_storage_that_no_pod_could_keep_a_model_in_is_refused(tmp_path, capsys, backend, storage):
+    config, output = tmp_path / "config.yaml", tmp_path / "out.yaml"
+    config.write_text(yaml.safe_dump({**FORECAST, "kubeflow": {"storage": storage}}))
+    arguments = [f"--backend={backend}", "--image=ours", f"--output={output}"]
+    assert main(["compile", str(config), *arguments]) == 2
+    assert f"kubeflow.storage={storage!r}" in capsys.readouterr().err
+    assert not output.exists()
+
+
+@pytest.mark.parametrize(
+    ("backend", "section", "unmounted"),
+    [
+        ("kfp", {"storage": "/mnt/"}, []),
+        ("kfp", {"storage": "minio://b/x", "data": "/data/x"}, ["TableExampleGen"]),
+        (
+            "kfp",
+            {"storage": "/mnt/x", "claim": None, "nodes": {"Trainer": {"volumes": {"a": "/mnt"}}}},
+            ["TableExampleGen", "Pusher"],
+        ),
+        ("vertex", {"storage": "/data", "data": "/gcs/b/x"}, ["Trainer", "Pusher"]),
+    ],
+)
+def test_a_path_on_no_volume_is_pointed_out(tmp_path, capsys, backend, section, unmounted):
+    compiled(tmp_path, f"--backend={backend}", kubeflow=section)
+    assert re.findall(r"Warning: (\w+) has no volume", capsys.readouterr().out) == unmounted
+
+
 def compile_nodes(*nodes, **settings):
     runner = KubeflowDagRunner(KubeflowDagRunnerConfig(image="ours", **settings))
     return runner.run(tfx.dsl.Pipeline("p", "", components=list(nodes)), write_out=False)[0]

@@ -1,13 +1,14 @@
 """`compile`: a config as a file for Kubeflow Pipelines or Vertex AI."""
 
 import argparse
+import re
 import sys
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from tfx import v1 as tfx
 
-from tfx_sequences._src.errors import OptionError
+from tfx_sequences._src.errors import OptionError, quoted
 from tfx_sequences._src.records import object_store
 from tfx_sequences.kubeflow._src import pod_settings, user_modules
 from tfx_sequences.kubeflow._src.compiler import Compiler, write_documents
@@ -27,6 +28,8 @@ def main(arguments: argparse.Namespace) -> None:
     config, backend = load_config(config_path(arguments)), arguments.backend
     cluster = config.kubeflow
     storage = _storage(config, backend, is_example=bool(arguments.example))
+    if storage:
+        _check_storage(storage, backend)
     folder = storage and f"{storage.rstrip('/')}/{config.name}"
 
     nodes = {"Trainer": Resources(retries=2), EVERY_NODE: Resources()}
@@ -68,6 +71,36 @@ def main(arguments: argparse.Namespace) -> None:
     write_documents(arguments.output, documents)
     say(f"Wrote {arguments.output}. It reads {data}, unless the run parameter `data` is set.")
     say(f"A blessed model goes to {placement.serving if folder else 'the artifact pushed_model'}.")
+    paths = {"TableExampleGen": data, "Trainer": placement.checkpoints, "Pusher": placement.serving}
+    for node, path in paths.items():
+        if path and path.startswith("/") and not _is_mounted(path, node, settings):
+            say(
+                f"Warning: {node} has no volume for {path}. It sees only the image's files there, "
+                "and what it writes there is lost. Check kubeflow.storage, claim and nodes."
+            )
+
+
+def _is_mounted(path: str, node: str, settings: Settings) -> bool:
+    if settings.backend == "vertex":
+        return path.startswith("/gcs/")  # Vertex mounts buckets there.
+    resources = pod_settings.merged(
+        settings.nodes[EVERY_NODE], settings.nodes.get(node, Resources())
+    )
+    return any(PurePosixPath(path).is_relative_to(mount) for mount in resources.volumes.values())
+
+
+def _check_storage(storage: str, backend: str) -> None:
+    """Anything else would be a folder inside each pod, and vanish with the model in it."""
+    if not re.match(r"(/|[a-z][a-z0-9]*:///?)[^/]", storage):
+        raise OptionError(
+            f"kubeflow.storage={quoted(storage)} should be an absolute folder, such as "
+            f"{_VOLUME}, or a bucket's URI, such as {_STOCK_BUCKET} or gs://bucket/folder."
+        )
+    if backend == "vertex" and storage.startswith("minio://"):
+        raise OptionError(
+            f"kubeflow.storage={quoted(storage)} is in KFP's own store, which Vertex cannot "
+            "reach. Set it to a gs:// folder."
+        )
 
 
 def _parameter(name: str, default: Any) -> Any:
