@@ -65,6 +65,13 @@ def kubernetes_config(resources: Resources) -> dict[str, Any]:
                 f"a claim and a mounted secret are both called {name!r}, and KFP would give a pod "
                 "two volumes of that name. Rename one, or pass the secret by env."
             )
+    mounts = [*resources.volumes.values(), *(s.mount for _, s in secrets if s.mount)]
+    for path in mounts:
+        if mounts.count(path) > 1:
+            raise OptionError(
+                f"two volumes or secrets are mounted at {path!r}, and Kubernetes would refuse the "
+                "pod. Give one another path in nodes. A config's kubeflow.claim is mounted too."
+            )
     config: dict[str, Any] = {
         "nodeSelector": resources.node_selector and {"labels": resources.node_selector},
         "tolerations": [toleration.model_dump() for toleration in resources.tolerations],

@@ -310,6 +310,11 @@ def resolver():
             {"nodes": {"*": {"volumes": {"a": "/a"}, "secrets": {"a": {"mount": "/b"}}}}},
             "both called",
         ),
+        (
+            None,
+            {"nodes": {"*": {"volumes": {"a": "/a"}}, "TableExampleGen": {"volumes": {"b": "/a"}}}},
+            "mounted at '/a'",
+        ),
         (lambda: own.write(flag=True, names=["a" * 130_000], large=1), {}, "command has room"),
         (
             lambda: tfxs.TableExampleGen(
