@@ -132,6 +132,15 @@ def test_modules_beside_the_config_travel_with_what_they_import(tmp_path):
     assert description_of(containers["exec-trainer"])["modules"] == []
 
 
+def test_what_a_filters_module_file_imports_from_beside_the_config_travels(tmp_path):
+    helper = "def keep(batch): return batch, True"
+    (tmp_path / "own.py").write_text("from own_helpers import keep as filter_map_fn")
+    (tmp_path / "own_helpers.py").write_text(helper)
+    _, containers, _ = compiled(tmp_path, "--backend=kfp", filter={"module_file": "own.py"})
+    (bundle,) = description_of(containers["exec-filter-mapper"])["modules"]
+    assert user_modules.unpack(bundle) == {"own_helpers.py": helper}
+
+
 @pytest.mark.parametrize(
     ("data", "section", "reads", "pushes_to", "claim"),
     [

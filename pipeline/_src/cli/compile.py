@@ -144,4 +144,10 @@ def _sources_beside(config: Config) -> dict[str, user_modules.Sources]:
         file = Path(sys.modules[name].__file__ or "")
         if file in (root / f"{name.replace('.', '/')}{end}" for end in (".py", "/__init__.py")):
             sources[node] = user_modules.collect(file, root)
+    if config.filter and config.filter.module_file:
+        file = Path(located(config, config.filter.module_file))
+        if file.is_relative_to(root):
+            imported = user_modules.collect(file, root)
+            del imported[file.relative_to(root).as_posix()]  # FilterMapper holds its text already.
+            sources["FilterMapper"] = imported
     return sources
