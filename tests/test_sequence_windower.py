@@ -183,7 +183,7 @@ def test_a_schema_fixes_a_type_that_this_span_would_not_show(lab, schema):
     ("rows", "options", "message"),
     [
         (at(1.7e9, 1.8e9), {}, "Store the time as int64 or as ISO 8601 text"),
-        (at(1, 1), {}, r'the sequence has two rows at t=1\. Pass ties="dedupe" or ties="keep"'),
+        (at(1, 1), {}, r"the sequence has two rows at t=1\. If they belong to two series"),
         (at(1, 1), {"ties": "dedupe"}, "two different rows at t=1"),
         (at(1, None), {}, "no value for 't'"),
         (

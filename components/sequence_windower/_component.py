@@ -46,7 +46,10 @@ class SequenceWindower(component.Component):
         align: `"start"`: a run's first window holds its first row. `"end"`: its last window holds
             its last row.
         max_gap: A larger step ends a run. A number in `order_by`'s unit; for text times a duration
-            in `ms`, `s`, `m`, `h`, `d` or `w`, such as `"15m"`.
+            in `ms`, `s`, `m`, `h`, `d`, `w`, `bd` (business days), `mo`, `q` or `y`, such as
+            `"15m"`.
+        timezone: An IANA name, such as `"Europe/Berlin"`. Days, weeks and longer steps then follow
+            its calendar, and boundaries without an offset are on its clock. By default UTC.
         max_windows: Keep each sequence's newest n of the windows that remain. With `align="end"`
             and no horizon, 1 gives the input for a forecast.
         features: Written as flat lists, oldest first. k values a row give `length * k`. By default
@@ -73,6 +76,8 @@ class SequenceWindower(component.Component):
             `{"eval": "-14d"}` to count back from the newest row. `train` lies before the first.
         split_by_sequence: Instead deals out whole sequences by weight, such as `{"train": 4,
             "eval": 1}`.
+        split_each_sequence: Boundaries such as `"-14d"` count back from each sequence's own newest
+            row.
         max_window_values: A larger window is refused.
         max_output_bytes: A larger output, as estimated before compression, is refused before any is
             written.
@@ -97,6 +102,7 @@ class SequenceWindower(component.Component):
         dilation: int | RuntimeParameter = 1,
         align: Literal["start", "end"] | RuntimeParameter = "start",
         max_gap: float | str | RuntimeParameter | None = None,
+        timezone: str | RuntimeParameter | None = None,
         max_windows: int | RuntimeParameter | None = None,
         features: str | Sequence[str] | RuntimeParameter | None = None,
         static_features: str | Sequence[str] | RuntimeParameter | None = (),
@@ -113,6 +119,7 @@ class SequenceWindower(component.Component):
         missing_targets: Literal["drop", "keep", "error"] | RuntimeParameter = "drop",
         split_at: Mapping[str, float | str | datetime.date] | None = None,
         split_by_sequence: Mapping[str, int] | None = None,
+        split_each_sequence: bool | RuntimeParameter = False,
         max_window_values: int | RuntimeParameter = 10_000_000,
         max_output_bytes: int | RuntimeParameter = 10**12,
         allow_empty: bool | RuntimeParameter = False,

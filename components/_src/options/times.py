@@ -5,17 +5,34 @@ import math
 import re
 import zoneinfo
 from fractions import Fraction
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import AfterValidator, PlainValidator
 
 SECONDS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1, "ms": Fraction(1, 1000)}
 
 
-def nanoseconds(duration: Any) -> int | None:
-    """The length of a duration such as `"15m"`, or None if it is not one."""
-    match = re.fullmatch(r"(\d+(?:\.\d+)?)(ms|[smhdw])", str(duration))
-    return int(Fraction(match[1]) * Fraction(str(SECONDS[match[2]])) * 10**9) if match else None
+class Duration(NamedTuple):
+    """Such as `"15m"`. Months, quarters, years and business days come in whole numbers."""
+
+    amount: Fraction
+    unit: str
+
+    @property
+    def nanoseconds(self) -> int | None:
+        """None for a unit that only a calendar can measure."""
+        if self.unit not in SECONDS:
+            return None
+        return int(self.amount * Fraction(str(SECONDS[self.unit])) * 10**9)
+
+
+def duration(value: Any) -> Duration | None:
+    """`value` as a duration above zero, or None if it is not one."""
+    match = re.fullmatch(r"(\d+(?:\.\d+)?)(ms|[smhdw])|(\d{1,6})(mo|bd|[qy])", str(value))
+    if not match:
+        return None
+    found = Duration(Fraction(match[1] or match[3]), match[2] or match[4])
+    return found if found.amount and found.nanoseconds != 0 else None
 
 
 def number(value: Any) -> int | float | None:
@@ -29,13 +46,17 @@ def number(value: Any) -> int | float | None:
     return None
 
 
-def _gap(value: Any) -> Any:
-    if value is None:
-        return None
-    size = nanoseconds(value) or number(value)
-    if size is None or size <= 0:
-        raise ValueError('should be a positive number, or a duration such as "90s", "1h" or "2d"')
-    return value if nanoseconds(value) else size
+def _distance(value: Any) -> Any:
+    if duration(value):
+        return value
+    if (size := number(value)) is None or size <= 0:
+        raise ValueError('should be a positive number, or a duration such as "90s", "1h" or "1mo"')
+    return size
+
+
+def is_relative(boundary: Any) -> bool:
+    """Whether a boundary counts back from the newest row, as `"-14d"` and `"-100"` do."""
+    return isinstance(boundary, str) and boundary.startswith("-")
 
 
 def _boundary(value: Any) -> Any:
@@ -46,7 +67,7 @@ def _boundary(value: Any) -> Any:
     if isinstance(value, str) and (
         number(value) is not None
         or re.match(r"\d{4}-\d\d-\d\d", value)
-        or (value.startswith("-") and nanoseconds(value[1:]))
+        or (is_relative(value) and duration(value[1:]))
     ):
         return value
     raise ValueError('should be a number, an ISO 8601 time, or a distance such as "-14d"')
@@ -61,5 +82,6 @@ def _zone(name: str) -> str:
 
 
 Zone = Annotated[str, AfterValidator(_zone)]
-Gap = Annotated[Any, PlainValidator(_gap)]
+Distance = Annotated[Any, PlainValidator(_distance)]
+Gap = Annotated[Any, PlainValidator(lambda value: None if value is None else _distance(value))]
 Boundary = Annotated[Any, PlainValidator(_boundary)]

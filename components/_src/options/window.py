@@ -15,7 +15,7 @@ from tfx_sequences._src.options.base import (
     Positive,
     SplitName,
 )
-from tfx_sequences._src.options.times import Boundary, Gap
+from tfx_sequences._src.options.times import Boundary, Gap, Zone, is_relative
 
 START, END, MASK = "window_start", "window_end", "window_mask"
 FUTURE = "future_"
@@ -36,6 +36,7 @@ class WindowOptions(StrideOptions, ComponentOptions):
     sequence_key: Names = ()
     align: Literal["start", "end"] = "start"
     max_gap: Gap = None
+    timezone: Zone | None = None
     max_windows: Positive | None = None
     features: Names | None = None
     static_features: Names = ()
@@ -51,6 +52,7 @@ class WindowOptions(StrideOptions, ComponentOptions):
     missing_targets: Literal["drop", "keep", "error"] = "drop"
     split_at: dict[SplitName, Boundary] | None = None
     split_by_sequence: dict[SplitName, Positive] | None = None
+    split_each_sequence: bool = False
     max_window_values: Positive = 10_000_000
     max_output_bytes: Positive = 10**12
 
@@ -69,6 +71,8 @@ class WindowOptions(StrideOptions, ComponentOptions):
         self._only_with(self.horizon, "a horizon", "targets", "lead")
         self._only_with(self.label, "label", "label_reduce", "label_name")
         self._only_with(self.sequence_key, "sequence_key", "split_by_sequence")
+        relative = any(map(is_relative, (self.split_at or {}).values()))
+        self._only_with(relative, 'a split_at such as "-14d"', "split_each_sequence")
         self.check_names(self.features or ())
         return self
 

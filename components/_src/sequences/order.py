@@ -1,7 +1,7 @@
 """Sequence keys and order values, as columns that sort and subtract."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 import numpy as np
@@ -19,19 +19,27 @@ TIME = HIDDEN + "time"  # The first order value as a number: nanoseconds, if it 
 SPLIT = HIDDEN + "split"  # The index of the input's split.
 VALUES = HIDDEN + "values"  # A hash of the whole row, which tells ties apart.
 _TIE_BREAKER = HIDDEN + "then/"
+_ONE_DIGIT_HOUR = r"^(\d:\d\d.*)$"
+_TWELVE_HOURS = r"(?i)^\d\d?([:.]\d\d){0,2}[^a-z0-9]*[ap]\.?m\b"
 
 
 @dataclasses.dataclass(frozen=True)
 class Ordering:
-    """Which features say where a row belongs, and what becomes of two rows in one place."""
+    """Which features say where a row belongs, and what becomes of two rows in one place.
+
+    Attributes:
+        merged_values: for features in which reading a table may have made one value of two, a cell.
+    """
 
     sequence_key: tuple[str, ...]
     order_by: tuple[str, ...]
     ties: Literal["error", "dedupe", "keep"]
+    merged_values: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     def with_order_columns(self, table: Table) -> Table:
         """Adds a hash of the key, the first order value as a number, and the tie-breakers."""
         self._require_places(table)
+        self._require_exact_keys(table)
         added = {KEY: Column.of(hash_rows(table.select(self.sequence_key)))}
         for place, name in enumerate(self.order_by):
             column = table[name]
@@ -50,6 +58,15 @@ class Ordering:
         """A row's sequence, for messages."""
         key = describe(table, row, self.sequence_key)
         return f"sequence {key}" if key else "the sequence"
+
+    def _require_exact_keys(self, table: Table) -> None:
+        for name in self.sequence_key:
+            if name in self.merged_values and table[name].kind != "text":
+                raise DataError(
+                    f"the key {name!r} was read as numbers, which may have made one sequence of "
+                    f"two: {self.merged_values[name].rstrip('.')}. "
+                    f'Read the table with column_types={{{name!r}: "text"}}.'
+                )
 
     def _require_places(self, table: Table) -> None:
         names = (*self.sequence_key, *self.order_by)
@@ -84,7 +101,7 @@ def _check_precision(values: np.ndarray) -> None:
     if len(large := values[np.abs(values) >= 2**24]):
         raise DataError(
             f"the float {large[0]:.0f} is too large for float32 to tell neighbouring times apart. "
-            "Store the time as int64 or as ISO 8601 text."
+            "Store the time as int64 or as ISO 8601 text; for a table, see column_types."
         )
 
 
@@ -95,13 +112,19 @@ def _as_numbers(column: Column) -> np.ndarray:
 
 
 def _tie_breakers(name: str, column: Column) -> dict[str, Column]:
-    """Text that is a time compares as one; other text, such as an event's id, as bytes."""
+    """A time, or a time of day, compares as one; other text, such as an event's id, as bytes."""
     if column.kind != "text":
         return {name: column}
+    if pc.any(halves := pc.match_substring_regex(column.values, _TWELVE_HOURS)).as_py():
+        raise DataError(
+            f"{quoted(column.values.filter(halves)[0].as_py())} is a time of day, which does not "
+            "sort as text. Join it to its date with TableExampleGen's time_columns."
+        )
     is_time = pc.match_substring_regex(column.values, ISO_8601)
     times = np.zeros(column.rows, np.int64)
     times[is_time.to_numpy(zero_copy_only=False)] = parse_times(column.values.filter(is_time))
     rest = pc.if_else(is_time, pa.scalar(b"", column.values.type), column.values)
+    rest = pc.replace_substring_regex(rest, _ONE_DIGIT_HOUR, r"0\1")
     return {f"{name}/0": Column.of(rest), f"{name}/1": Column.of(times)}
 
 

@@ -57,12 +57,14 @@ class Sequences:
     drawn: np.ndarray
 
     @classmethod
-    def of(cls, ordering: Ordering, tally: Tally, samples: Sequence[Sample]) -> "Sequences":
+    def of(
+        cls, ordering: Ordering, tally: Tally, samples: Sequence[Sample], zone: str | None
+    ) -> "Sequences":
         time = ordering.order_by[0]
         oldest, newest = min(s.oldest for s in samples), max(s.newest for s in samples)
         return cls(
             ordering,
             list(tally.counts_under("rows_in")),
-            Clock(time, tally.input_layout[time].kind, oldest, newest),
+            Clock(time, tally.input_layout[time].kind, oldest, newest, zone),
             np.unique(np.concatenate([s.least_keys for s in samples]))[:_DRAWN_SEQUENCES],
         )

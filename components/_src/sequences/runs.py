@@ -4,11 +4,10 @@ import enum
 from collections.abc import Sequence
 
 import numpy as np
-import tensorflow as tf
 
 from tfx_sequences._src.errors import DataError
-from tfx_sequences._src.ops.window import is_gap
 from tfx_sequences._src.records.columns import Table
+from tfx_sequences._src.sequences.durations import Step
 from tfx_sequences._src.sequences.order import KEY, SPLIT, TIME, differs_from_previous
 from tfx_sequences._src.sequences.overview import Sequences
 
@@ -22,12 +21,12 @@ class Break(enum.IntEnum):
     KEY = 3
 
 
-def find_breaks(table: Table, sequences: Sequences, max_gap: float | None) -> np.ndarray:
+def find_breaks(table: Table, sequences: Sequences, max_gap: Step | None) -> np.ndarray:
     """The `Break` before each sorted row. The first row's is `KEY`."""
     breaks = np.zeros(table.rows, np.int8)
     if max_gap is not None:
-        times = tf.constant(table[TIME].numpy())
-        breaks[1:] = is_gap(times[:-1], times[1:], max_gap).numpy()
+        times = table[TIME].numpy()
+        breaks[1:] = max_gap.exceeded(times[:-1], times[1:])
     breaks[differs_from_previous(table, [SPLIT])] = Break.SPLIT
     breaks[differs_from_previous(table, [KEY, *sequences.ordering.sequence_key])] = Break.KEY
     return breaks
@@ -49,7 +48,8 @@ def overlap(table: Table, row: int, splits: Sequence[int], sequences: Sequences)
     first, second = sorted(sequences.splits[split] for split in splits)
     return DataError(
         f"{sequences.ordering.sequence_name(table, row)} has rows in both {first!r} and {second!r} "
-        "whose times overlap. The input was split row by row, as ExampleGen does by default, so "
-        "windows would skip rows and leak between splits. Pass split_at or split_by_sequence to "
-        "split anew, or set partition_feature_name in ExampleGen's split_config."
+        "whose times overlap. If these are two series, add what tells them apart to sequence_key. "
+        "Else the input was split row by row, as ExampleGen does by default, so windows would skip "
+        "rows and leak between splits. Pass split_at or split_by_sequence to split anew, or set "
+        "partition_feature_name in ExampleGen's split_config."
     )

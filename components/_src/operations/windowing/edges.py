@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tfx_sequences._src.errors import check_limit
+from tfx_sequences._src.errors import DataError, check_limit
 from tfx_sequences._src.operations.windowing.plan import WindowPlan
 from tfx_sequences._src.operations.windowing.series import missing_values
 from tfx_sequences._src.records.columns import Table
@@ -23,6 +23,7 @@ class Edges:
         tail: as much of its last run as later windows need.
         first_run, last_run: the rows in these.
         first_splits, last_splits: the splits that its first and last key pass through.
+        first_sequence_end: the time of its first sequence's last row in it.
         output_bytes: roughly what its windows take.
     """
 
@@ -33,6 +34,8 @@ class Edges:
     first_run: int
     last_run: int
     one_key: bool
+    one_sequence: bool
+    first_sequence_end: Any
     first_splits: list[int]
     last_splits: list[int]
     smallest_step: Any
@@ -57,6 +60,8 @@ class Edges:
             first_run=int(lengths[0]),
             last_run=int(lengths[-1]),
             one_key=len(keys) == 1,
+            one_sequence=len(sequences) == 1,
+            first_sequence_end=table[TIME].numpy()[np.append(sequences, table.rows)[1] - 1].item(),
             first_splits=splits[sequences < np.append(keys, table.rows)[1]].tolist(),
             last_splits=splits[sequences >= keys[-1]].tolist(),
             smallest_step=steps[steps > 0].min().item() if (steps > 0).any() else None,
@@ -92,6 +97,7 @@ class Neighbors:
         first_step: the time since the row before, if that is of the same sequence.
         earlier: the end of the run that it goes on with, if it does.
         rows_before, rows_after: the rows that its first and last run have in other ranges.
+        last_sequence_end: the newest time of its last sequence, if that goes on after it.
     """
 
     first_break: int = Break.KEY
@@ -99,6 +105,7 @@ class Neighbors:
     earlier: Table | None = None
     rows_before: int = 0
     rows_after: int = 0
+    last_sequence_end: Any = None
     smallest_step: Any = None
 
 
@@ -136,9 +143,26 @@ def link(all_edges: Sequence[Edges], plan: WindowPlan) -> dict[int, Neighbors]:
         splits = splits if edges.one_key else edges.last_splits
 
     for i in reversed(range(1, len(ranges))):
+        if by_range[i].first_break < Break.SPLIT:
+            goes_on = ranges[i].one_sequence and by_range[i].last_sequence_end is not None
+            end = by_range[i].last_sequence_end if goes_on else ranges[i].first_sequence_end
+            by_range[i - 1].last_sequence_end = end
         if by_range[i].first_break == Break.NONE:
             through = ranges[i].first_run == ranges[i].rows
             by_range[i - 1].rows_after = ranges[i].first_run + through * by_range[i].rows_after
+    smallest_step = min(filter(None, steps), default=None)
+    _check_ties(smallest_step, plan)
     for neighbors in by_range:
-        neighbors.smallest_step = min(filter(None, steps), default=None)
+        neighbors.smallest_step = smallest_step
     return {edges.index: neighbors for edges, neighbors in zip(ranges, by_range, strict=True)}
+
+
+def _check_ties(smallest_step: Any, plan: WindowPlan) -> None:
+    """Where float times lie as close as float32 allows, rounding has probably made the ties."""
+    clock, ties = plan.clock, plan.options.ties
+    if clock.kind != "float" or ties == "error" or smallest_step is None:
+        return
+    if smallest_step <= clock.resolution < 1:
+        raise DataError(
+            f'ties="{ties}" would mix up rows whose times differed: {clock.too_coarse()}'
+        )

@@ -1,5 +1,6 @@
 """What the report says about runs, gaps and steps."""
 
+import collections
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,8 @@ import tensorflow as tf
 from tfx_sequences._src.engine.tally import Tally
 from tfx_sequences._src.operations.windowing.edges import Neighbors
 from tfx_sequences._src.operations.windowing.windows import Windows
-from tfx_sequences._src.ops.window import is_gap
 from tfx_sequences._src.report import charts
+from tfx_sequences._src.sequences.durations import CalendarStep, FixedStep, FloatStep, Step
 from tfx_sequences._src.sequences.order import KEY, SPLIT, TIME, describe
 from tfx_sequences._src.sequences.runs import Break
 
@@ -45,6 +46,27 @@ def count_runs(windows: Windows, neighbors: Neighbors, tally: Tally) -> None:
     _draw(windows, tally)
 
 
+def count_sequences(windows: Windows, ends: np.ndarray, split: str, tally: Tally) -> None:
+    """Counts the sequences that these windows of one split come from.
+
+    A range's first and last sequence may have windows in other ranges too, so those are named.
+    """
+    sequences, firsts = np.unique(windows.sequence_of(ends), return_index=True)
+    at_edge = (sequences == 0) | (
+        sequences == windows.sequence_of(np.array(windows.table.rows - 1))
+    )
+    tally.add("sequences_by_split", split, count=(~at_edge).sum())
+    for row in ends[firsts[at_edge]]:
+        identity = [windows.table[name].values[row].as_py() for name in (KEY, SPLIT)]
+        tally.facts["edge_sequence", (split, *identity)] = split
+
+
+def sequences_by_split(tally: Tally) -> dict[str, int]:
+    counts = collections.Counter(tally.counts_under("sequences_by_split"))
+    counts.update(tally.facts_under("edge_sequence").values())
+    return dict(sorted(counts.items()))
+
+
 def _count_steps(windows: Windows, neighbors: Neighbors, tally: Tally) -> None:
     if neighbors.smallest_step is None:
         return
@@ -52,10 +74,12 @@ def _count_steps(windows: Windows, neighbors: Neighbors, tally: Tally) -> None:
     earlier = np.append(neighbors.first_step[0] if neighbors.first_step else times[0], times[:-1])
     within = windows.breaks < Break.SPLIT
     earlier, later = earlier[within], times[within]
-    usual = neighbors.smallest_step
+    usual: Step = FixedStep(neighbors.smallest_step)
     if clock.kind == "float":  # The smallest step is the one that rounding has shrunk most.
-        usual += float(np.spacing(np.float32(max(abs(clock.oldest), abs(clock.newest)))))
-    irregular = is_gap(tf.constant(earlier), tf.constant(later), usual).numpy()
+        usual = FloatStep(neighbors.smallest_step + clock.resolution)
+    elif isinstance(windows.plan.max_gap, CalendarStep):  # Such steps differ in length anyway.
+        usual = windows.plan.max_gap
+    irregular = usual.exceeded(earlier, later)
     tally.add("irregular_steps", count=irregular.sum())
     tally.minima["smallest_step",] = clock.show_step(neighbors.smallest_step)
     tally.maxima["largest_step",] = clock.show_step((later - earlier).max(initial=0).item())
@@ -99,6 +123,7 @@ def figures(tally: Tally, rows_needed: int) -> dict[str, Any]:
         "rows_needed": rows_needed,
         "longest_run": max(tally.maxima_under("longest_run").values(), default=0),
         "boundaries": {name: at for name, (at, _) in tally.facts_under("boundary").items()},
+        "sequences_by_split": sequences_by_split(tally),
         "missing": tally.counts_under("missing"),
     }
 

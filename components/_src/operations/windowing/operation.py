@@ -1,5 +1,6 @@
 """The stages of windowing."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -23,6 +24,12 @@ from tfx_sequences._src.sequences.runs import (
     check_overlap,
     find_breaks,
 )
+
+_FEW_SEQUENCES = (
+    "%s: split %r has windows of only %d sequences, and another of %d. If sequences end at "
+    'different times, pass a split_at such as "-14d" with split_each_sequence=True.'
+)
+_logger = logging.getLogger("tfx_sequences")
 
 
 class _Piece(NamedTuple):
@@ -72,7 +79,8 @@ class Windowing(Operation[WindowOptions]):
 
     @property
     def _ordering(self) -> Ordering:
-        return Ordering(self.options.sequence_key, self.options.order_by, self.options.ties)
+        o = self.options
+        return Ordering(o.sequence_key, o.order_by, o.ties, self.merged_values)
 
     def _sample(self, block: Block) -> Iterator[tuple[Block, Sample]]:
         o, table = self.options, self._ordering.with_order_columns(table_of(block))
@@ -82,7 +90,7 @@ class Windowing(Operation[WindowOptions]):
         yield Block(block.split, table), Sample.of(table, self.sizes.group)
 
     def _plan(self, tally: Tally, samples: list[Sample]) -> tuple[Cuts, WindowPlan]:
-        sequences = Sequences.of(self._ordering, tally, samples)
+        sequences = Sequences.of(self._ordering, tally, samples, self.options.timezone)
         plan = WindowPlan(self.options, tally.input_layout, sequences)
         return Cuts.of(samples, self.sizes.group), plan
 
@@ -144,9 +152,11 @@ class Windowing(Operation[WindowOptions]):
             keep = newer + (sequence == last) * rows.later_windows < self.options.max_windows
             tally.add("dropped", "windows_beyond_max_windows", count=(~keep).sum())
             ends, splits = ends[keep], splits[keep]
+        names = self.output_splits(rows.plan.sequences.splits)
+        for split, places in grouped(splits):
+            figures.count_sequences(windows, ends[places], names[split], tally)
         yield tally
 
-        names = self.output_splits(rows.plan.sequences.splits)
         step = max(1, self.sizes.shard // window_bytes(rows.table, rows.plan))
         for split, places in grouped(splits):
             for part in np.array_split(places, -(-len(places) // step)):
@@ -157,6 +167,14 @@ class Windowing(Operation[WindowOptions]):
 
     def figures(self, tally: Tally) -> dict[str, Any]:
         return figures.figures(tally, shape_of(self.options).shortest_run)
+
+    def report(self, tally: Tally, splits: Sequence[str]) -> dict[str, Any]:
+        report = super().report(tally, splits)
+        held = report["figures"]["sequences_by_split"]
+        for split, count in held.items() if self.options.split_at else ():
+            if count < (most := max(held.values())) / 2:
+                _logger.warning(_FEW_SEQUENCES, self.name, split, count, most)
+        return report
 
     def charts(self, tally: Tally) -> list[dict[str, Any]]:
         return [figures.timeline(tally)]
@@ -172,7 +190,7 @@ class Windowing(Operation[WindowOptions]):
         reasons = [super().why_empty(split, tally)]
         if found["missing"]:
             reasons.append(f"values are missing in {', '.join(map(repr, found['missing']))}")
-        if o.split_at:
+        if found["boundaries"]:
             oldest, newest = tally.facts["clock",]
             starts = ", ".join(f"{name} at {at}" for name, at in found["boundaries"].items())
             reasons.append(f"the rows run from {oldest} to {newest}, and split_at starts {starts}")

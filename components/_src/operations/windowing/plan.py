@@ -4,11 +4,14 @@ import dataclasses
 import functools
 from typing import Any
 
+import numpy as np
+
 from tfx_sequences._src.errors import DataError, check_limit
 from tfx_sequences._src.ops.window import WindowShape
 from tfx_sequences._src.options.window import WindowOptions
 from tfx_sequences._src.records.layout import Layout
 from tfx_sequences._src.sequences.clock import Clock
+from tfx_sequences._src.sequences.durations import Step
 from tfx_sequences._src.sequences.overview import Sequences
 
 
@@ -45,15 +48,22 @@ class WindowPlan:
         return [name for name in self.options.statics if self.layout[name].width]
 
     @functools.cached_property
-    def max_gap(self) -> Any:
+    def max_gap(self) -> Step | None:
         given = self.options.max_gap
-        return None if given is None else self.clock.distance("max_gap", given)
+        return None if given is None else self.clock.step("max_gap", given)
 
     @functools.cached_property
     def boundaries(self) -> dict[str, Any]:
-        """Where each new split begins, in order of time."""
-        moments = {k: self.clock.moment(v) for k, v in (self.options.split_at or {}).items()}
-        return dict(sorted(moments.items(), key=lambda item: item[1]))
+        """Where each new split begins, in order of time, if that is the same for all sequences."""
+        starts = self.split_starts(np.array([self.clock.newest]))
+        moments = {name: start.item() for name, start in starts.items()}
+        in_order = dict(sorted(moments.items(), key=lambda item: item[1]))
+        return {} if self.options.split_each_sequence else in_order
+
+    def split_starts(self, newest: np.ndarray) -> dict[str, np.ndarray]:
+        """Where each split of `split_at` begins, for each newest time that it may count from."""
+        given = self.options.split_at or {}
+        return {name: self.clock.moments(boundary, newest) for name, boundary in given.items()}
 
     @property
     def window_values(self) -> int:

@@ -35,6 +35,7 @@ class Windows:
         self.plan, self.options, self.shape = plan, plan.options, plan.shape
         self.table = Table.concat([neighbors.earlier, table]) if neighbors.earlier else table
         self.first = self.table.rows - table.rows
+        self._last_sequence_end = neighbors.last_sequence_end
         self.breaks = np.append(np.int8(neighbors.first_break), breaks[1:])
 
         starts_run = self.breaks != Break.NONE
@@ -149,10 +150,27 @@ class Windows:
         if o.label and not o.horizon and o.label_reduce != "last":
             reach = np.minimum(ends - self._run_start[ends], self.shape.span - 1)
             first_answer = ends - reach // o.dilation * o.dilation
-        times, boundaries = self.table[TIME].numpy(), self.plan.boundaries
-        period = np.searchsorted(np.array(list(boundaries.values())), times, side="right")
-        index = np.array([0, *(1 + list(o.split_at).index(name) for name in boundaries)])
-        return index[period[ends]], period[first_answer] == period[ends]
+        split = self._split_of_rows()
+        return split[ends], split[first_answer] == split[ends]
+
+    def _split_of_rows(self) -> np.ndarray:
+        """For each row, the index of the split that began last before it. `train` is 0."""
+        times = self.table[TIME].numpy()
+        each = self.options.split_each_sequence
+        newest = self._sequence_ends() if each else np.array([self.plan.clock.newest])
+        split, since = np.zeros(len(times), np.int64), times
+        for index, start in enumerate(self.plan.split_starts(newest).values(), start=1):
+            inside = (start <= times) & ((split == 0) | (start >= since))
+            split, since = np.where(inside, index, split), np.where(inside, start, since)
+        return split
+
+    def _sequence_ends(self) -> np.ndarray:
+        """For each row, the newest time of its sequence."""
+        starts = np.flatnonzero(self.breaks[1:] >= Break.SPLIT) + 1 + self.first
+        ends = self.table[TIME].numpy()[np.append(starts, self.table.rows) - 1]
+        if self._last_sequence_end is not None:
+            ends[-1] = self._last_sequence_end
+        return np.repeat(ends, np.diff(starts, prepend=0, append=self.table.rows))
 
     def _complete(self, ends: np.ndarray, tally: Tally) -> np.ndarray:
         """Which windows lack no value that the options insist on."""
