@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from tfx_sequences.batch_normalizer import BatchNormalizer
     from tfx_sequences.filter_mapper import FilterMapper
     from tfx_sequences.oversampler import Oversampler
+    from tfx_sequences.regridder import Regridder
     from tfx_sequences.sequence_windower import SequenceWindower
     from tfx_sequences.table_example_gen import TableExampleGen
 
@@ -25,6 +26,7 @@ __all__ = [
     "FilterMapper",
     "OptionError",
     "Oversampler",
+    "Regridder",
     "Report",
     "SequenceWindower",
     "TableExampleGen",
@@ -36,6 +38,7 @@ _MODULES = {
     "BatchNormalizer": "batch_normalizer",
     "FilterMapper": "filter_mapper",
     "Oversampler": "oversampler",
+    "Regridder": "regridder",
     "Report": "_src.tfx.report_artifact",
     "SequenceWindower": "sequence_windower",
     "TableExampleGen": "table_example_gen",

@@ -41,7 +41,8 @@ NORMALIZER = Definition("batch_normalizer/_component.py", "BatchNormalizer")
 OVERSAMPLER = Definition("oversampler/_component.py", "Oversampler")
 MAPPER = Definition("filter_mapper/_component.py", "FilterMapper")
 READER = Definition("table_example_gen/_component.py", "TableExampleGen")
-COMPONENTS = (WINDOWER, NORMALIZER, OVERSAMPLER, MAPPER, READER)
+REGRIDDER = Definition("regridder/_component.py", "Regridder")
+COMPONENTS = (WINDOWER, REGRIDDER, NORMALIZER, OVERSAMPLER, MAPPER, READER)
 
 # What every component takes is explained by SequenceWindower.
 SHARED = ("examples", "schema", "allow_empty", "max_record_bytes")
@@ -58,6 +59,7 @@ COPIES = (
     Copy(NORMALIZER, Definition("layers.py", "Normalize"), ("reference",)),
     Copy(OVERSAMPLER, Definition("_src/beam/transforms.py", "Oversample"), ("schema",)),
     Copy(OVERSAMPLER, Definition("_src/data/rebalance.py", "rebalance"), ("label",)),
+    Copy(REGRIDDER, Definition("_src/beam/transforms.py", "Regrid"), ("schema",)),
     Copy(MAPPER, Definition("_src/beam/transforms.py", "FilterMap"), ("fn", "schema")),
 )
 

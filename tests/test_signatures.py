@@ -24,6 +24,7 @@ from scripts import copy_meanings
 from tfx_sequences import beam, data, layers, ops
 from tfx_sequences._src.options.filter_map import FilterMapOptions, MapOptions
 from tfx_sequences._src.options.normalize import Formula, NormalizeOptions
+from tfx_sequences._src.options.regrid import RegridOptions
 from tfx_sequences._src.options.resample import Balance, ResampleOptions
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.options.window import StrideOptions, WindowOptions
@@ -38,6 +39,8 @@ MODELS = {
     tfxs.Oversampler: (ResampleOptions, "examples schema"),
     tfxs.FilterMapper: (FilterMapOptions, "examples schema"),
     tfxs.TableExampleGen: (TableOptions, "input_base input_config range_config"),
+    tfxs.Regridder: (RegridOptions, "examples schema"),
+    beam.Regrid: (RegridOptions, "schema"),
     beam.Window: (WindowOptions, "schema"),
     beam.Normalize: (NormalizeOptions, "schema"),
     beam.Oversample: (ResampleOptions, "schema"),

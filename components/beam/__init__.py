@@ -4,7 +4,14 @@ Elements are `Block`s of many examples each.
 """
 
 from tfx_sequences._src.beam.io import ReadExamples, ToBlocks, ToDicts, WriteExamples
-from tfx_sequences._src.beam.transforms import FilterMap, Normalize, Oversample, Reported, Window
+from tfx_sequences._src.beam.transforms import (
+    FilterMap,
+    Normalize,
+    Oversample,
+    Regrid,
+    Reported,
+    Window,
+)
 from tfx_sequences._src.records.block import Block
 
 __all__ = [
@@ -13,6 +20,7 @@ __all__ = [
     "Normalize",
     "Oversample",
     "ReadExamples",
+    "Regrid",
     "Reported",
     "ToBlocks",
     "ToDicts",

@@ -12,8 +12,10 @@ from tfx_sequences._src.errors import OptionError, prefixed, unknown
 from tfx_sequences._src.options.base import Name, Number, Options
 from tfx_sequences._src.options.filter_map import FilterMapOptions
 from tfx_sequences._src.options.normalize import NormalizeOptions
+from tfx_sequences._src.options.regrid import RegridOptions
 from tfx_sequences._src.options.resample import ResampleOptions
 from tfx_sequences._src.options.table import TableOptions
+from tfx_sequences._src.options.times import duration
 from tfx_sequences._src.options.window import WindowOptions
 from tfx_sequences.pipeline._src.model.options import ModelOptions
 from tfx_sequences.pipeline._src.resources import Cluster
@@ -50,6 +52,7 @@ class Config(Options):
     format_version: Literal[1] = 1
     name: Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9-]{0,62}$")]
     data: Data
+    regrid: RegridOptions | None = None
     windows: WindowOptions
     filter: FilterMapOptions | None = None
     normalize: NormalizeOptions | None = None
@@ -78,6 +81,8 @@ class Config(Options):
                 "there must be a train and an eval split. Set windows.split_at, as in "
                 "{eval: 2024-09-01}, or windows.split_by_sequence."
             )
+        if self.regrid:
+            _check_regrid(self.regrid, windows)
         if self.resample and "eval" in self.resample.splits:
             raise OptionError("resample.splits: a resampled eval split gives false metrics.")
         if windows.missing_targets == "keep" and not (self.model.run_fn or self.filter):
@@ -89,6 +94,20 @@ class Config(Options):
         if self.normalize:
             task.check_normalize(self.normalize)
         return self
+
+
+def _check_regrid(regrid: RegridOptions, windows: WindowOptions) -> None:
+    for name in windows.sequence_key:
+        if name not in regrid.sequence_key:
+            raise OptionError(
+                f"regrid.sequence_key should hold {name!r}, as windows.sequence_key does, or "
+                "each step would combine the rows of several sequences."
+            )
+    unit = getattr(duration(regrid.step), "unit", None)
+    if unit in ("d", "w", "bd", "mo", "q", "y") and regrid.timezone != windows.timezone:
+        raise OptionError(
+            "regrid and windows should have the same timezone, to agree on the steps."
+        )
 
 
 def section(options: Options, *, without: tuple[str, ...] = ()) -> dict[str, Any]:

@@ -84,6 +84,7 @@ def create_components(config: Config, placement: Placement) -> list[Any]:
         return ours[-1].outputs["examples"]
 
     module_file = config.filter and config.filter.module_file
+    add(tfxs.Regridder, config.regrid)
     add(tfxs.SequenceWindower, config.windows)
     raw = add(
         tfxs.FilterMapper, config.filter, module_file=module_file and located(config, module_file)

@@ -8,7 +8,14 @@ from tfx.types.component_spec import ChannelParameter, ExecutionParameter
 from tfx_sequences._src.report.document import read_report
 from tfx_sequences._src.tfx.report_artifact import Report
 
-STEPS = ("TableExampleGen", "SequenceWindower", "FilterMapper", "BatchNormalizer", "Oversampler")
+STEPS = (
+    "TableExampleGen",
+    "Regridder",
+    "SequenceWindower",
+    "FilterMapper",
+    "BatchNormalizer",
+    "Oversampler",
+)
 REPORT_INPUTS = {step: ChannelParameter(type=Report, optional=True) for step in STEPS}
 
 

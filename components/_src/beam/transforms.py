@@ -15,10 +15,12 @@ from tfx_sequences._src.engine.operation import Operation, OptionsT
 from tfx_sequences._src.errors import OptionError, prefixed
 from tfx_sequences._src.operations.filtering import FilterMapping
 from tfx_sequences._src.operations.normalizing import Normalizing
+from tfx_sequences._src.operations.regridding.operation import Regridding
 from tfx_sequences._src.operations.resampling import Resampling
 from tfx_sequences._src.operations.windowing.operation import Windowing
 from tfx_sequences._src.options.filter_map import MapOptions
 from tfx_sequences._src.options.normalize import NormalizeOptions
+from tfx_sequences._src.options.regrid import RegridOptions
 from tfx_sequences._src.options.resample import ResampleOptions
 from tfx_sequences._src.options.signatures import (
     explains_wrong_calls,
@@ -52,6 +54,50 @@ class _OperationTransform(beam.PTransform):
         return Reported(output, report) if self._reports else output
 
 
+class Regrid(_OperationTransform):
+    """Turns blocks of rows at any times into a row for each step, as Regridder does.
+
+    Args:
+        order_by: The feature that holds the time. It becomes each step's first time.
+        step: A row at time t stands for [t, t + step). A number in `order_by`'s unit; for text
+            times a duration, such as `"15m"`, `"1d"`, `"1bd"` or `"1mo"`.
+        sequence_key: The features that tell sequences apart. Without one, all rows are one
+            sequence.
+        timezone: An IANA name, such as `"Europe/Berlin"`. Days, weeks and longer steps then begin
+            at its midnights. By default UTC.
+        aggregate: `mean`, `sum`, `min`, `max`, `first`, `last` or `count`; text takes `last` in
+            place of the first four. Or a dict with one for each feature, which also selects the
+            features. Missing values are ignored.
+        max_fill: A stretch of up to this many empty steps gets rows, with 0 for `sum` and `count`
+            and no value for the rest. Longer ones stay gaps.
+        count_feature: Adds the number of input rows in each step, under this name.
+        max_output_bytes: A larger output, as estimated before compression, is refused before any is
+            written.
+        schema: A Schema proto, which keeps types and widths the same from run to run.
+        allow_empty: Accept a split that comes out empty. Otherwise that is an error that says why.
+        max_record_bytes: A longer record or table row is refused, without being read whole.
+    """
+
+    @explains_wrong_calls("Regridder")
+    def __init__(
+        self,
+        *,
+        order_by: str | Sequence[str],
+        step: float | str,
+        sequence_key: str | Sequence[str] | None = (),
+        timezone: str | None = None,
+        aggregate: Literal["mean", "sum", "min", "max", "first", "last", "count"]
+        | Mapping[str, Literal["mean", "sum", "min", "max", "first", "last", "count"]] = "mean",
+        max_fill: int = 0,
+        count_feature: str | None = None,
+        max_output_bytes: int = 10**12,
+        schema: schema_pb2.Schema | None = None,
+        allow_empty: bool = False,
+        max_record_bytes: int = 268_435_456,
+    ) -> None:
+        super().__init__(Regridding(_checked(RegridOptions, locals()), _layout(schema)))
+
+
 class Window(_OperationTransform):
     """Turns blocks of rows into blocks of windows, as SequenceWindower does.
 
@@ -65,7 +111,10 @@ class Window(_OperationTransform):
         align: `"start"`: a run's first window holds its first row. `"end"`: its last window holds
             its last row.
         max_gap: A larger step ends a run. A number in `order_by`'s unit; for text times a duration
-            in `ms`, `s`, `m`, `h`, `d` or `w`, such as `"15m"`.
+            in `ms`, `s`, `m`, `h`, `d`, `w`, `bd` (business days), `mo`, `q` or `y`, such as
+            `"15m"`.
+        timezone: An IANA name, such as `"Europe/Berlin"`. Days, weeks and longer steps then follow
+            its calendar, and boundaries without an offset are on its clock. By default UTC.
         max_windows: Keep each sequence's newest n of the windows that remain. With `align="end"`
             and no horizon, 1 gives the input for a forecast.
         features: Written as flat lists, oldest first. k values a row give `length * k`. By default
@@ -92,6 +141,8 @@ class Window(_OperationTransform):
             `{"eval": "-14d"}` to count back from the newest row. `train` lies before the first.
         split_by_sequence: Instead deals out whole sequences by weight, such as `{"train": 4,
             "eval": 1}`.
+        split_each_sequence: Boundaries such as `"-14d"` count back from each sequence's own newest
+            row.
         max_window_values: A larger window is refused.
         max_output_bytes: A larger output, as estimated before compression, is refused before any is
             written.
@@ -111,6 +162,7 @@ class Window(_OperationTransform):
         dilation: int = 1,
         align: Literal["start", "end"] = "start",
         max_gap: float | str | None = None,
+        timezone: str | None = None,
         max_windows: int | None = None,
         features: str | Sequence[str] | None = None,
         static_features: str | Sequence[str] | None = (),
@@ -126,6 +178,7 @@ class Window(_OperationTransform):
         missing_targets: Literal["drop", "keep", "error"] = "drop",
         split_at: Mapping[str, float | str | datetime.date] | None = None,
         split_by_sequence: Mapping[str, int] | None = None,
+        split_each_sequence: bool = False,
         max_window_values: int = 10_000_000,
         max_output_bytes: int = 10**12,
         schema: schema_pb2.Schema | None = None,

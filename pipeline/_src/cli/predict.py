@@ -14,11 +14,13 @@ from tfx_sequences._src.engine.tally import Tally
 from tfx_sequences._src.errors import DataError, prefixed, text
 from tfx_sequences._src.operations.filtering import FilterMapping, UserFunction
 from tfx_sequences._src.operations.reading import TableReading
+from tfx_sequences._src.operations.regridding.operation import Regridding
 from tfx_sequences._src.operations.windowing.operation import Windowing
 from tfx_sequences._src.options.filter_map import FilterMapOptions
+from tfx_sequences._src.options.regrid import RegridOptions
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.options.window import END, FUTURE, WindowOptions
-from tfx_sequences._src.records.block import table_of
+from tfx_sequences._src.records.block import Block, table_of
 from tfx_sequences._src.records.columns import Column, Table
 from tfx_sequences._src.records.layout import Feature, Layout
 from tfx_sequences._src.report.document import describe_drops
@@ -31,7 +33,7 @@ from tfx_sequences.pipeline._src.model.loaded_model import LoadedModel
 # Options about answers and splits, which rows without a future have no use for.
 _TRAINING_ONLY = (
     *("targets", "horizon", "lead", "missing_targets", "label", "label_reduce", "label_name"),
-    *("split_at", "split_by_sequence", "allow_empty"),
+    *("split_at", "split_by_sequence", "split_each_sequence", "allow_empty"),
 )
 
 _logger = logging.getLogger("tfx_sequences")
@@ -92,7 +94,9 @@ def _newest_windows(
     files, _ = find_tables(table, "rows", file_format=reading.file_format)
     reader = _AsInTraining(reading, read["types"])
     rows = run_operation(reader, reader.read(files), ["rows"]).blocks
-    columns = sum((Layout.of(table_of(block)) for block in rows), Layout())
+    if trained.regrid:
+        rows = _regridded(rows, trained.regrid)
+    columns = _layout(rows)
 
     o = trained.windows
     options = {**section(o, without=_TRAINING_ONLY), "align": "end", "shift": 1, "max_windows": 1}
@@ -106,6 +110,18 @@ def _newest_windows(
     elif dropped:
         _logger.warning("Check window_end, which may be old: %s.", describe_drops(dropped))
     return windows, columns
+
+
+def _layout(blocks: list[Block]) -> Layout:
+    return sum((Layout.of(table_of(block)) for block in blocks), Layout())
+
+
+def _regridded(rows: list[Block], options: RegridOptions) -> list[Block]:
+    """The rows may lack the columns that hold answers."""
+    if isinstance(options.aggregate, dict):
+        present = options.aggregates(dict.fromkeys(_layout(rows).features))
+        options = options.model_copy(update={"aggregate": present})
+    return run_operation(Regridding(options), rows, ["rows"]).blocks
 
 
 def _with_blank_answers(

@@ -1,0 +1,71 @@
+"""A range's finished steps as rows, with rows for the empty steps between them."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from tfx_sequences._src.operations.regridding.summaries import spread
+from tfx_sequences._src.records.columns import Column, Table
+from tfx_sequences._src.sequences.order import KEY, SPLIT, TIME, differs_from_previous
+
+
+class Holes(NamedTuple):
+    """What lies before each of some sorted steps.
+
+    Attributes:
+        starts_sequence: whether it is the first of its key in its split.
+        empty: the empty steps since the one before, in the same sequence.
+    """
+
+    starts_sequence: np.ndarray
+    empty: np.ndarray
+
+    @classmethod
+    def of(cls, steps: Table, sequence_key: tuple[str, ...]) -> "Holes":
+        starts = differs_from_previous(steps, [KEY, *sequence_key, SPLIT])
+        index = steps[TIME].numpy()
+        # Unsigned, since two int64 can lie further apart than an int64 can say.
+        empty = np.diff(index, prepend=index[0]).view(np.uint64) - np.uint64(1)
+        return cls(starts, np.where(starts, np.uint64(0), empty))
+
+    def filled(self, max_fill: int) -> np.ndarray:
+        """How many rows to add before each step."""
+        return np.where(self.empty <= max_fill, self.empty, np.uint64(0)).astype(np.int64)
+
+
+@dataclasses.dataclass(frozen=True)
+class Filling:
+    """Steps, each with the number of rows to add before it.
+
+    Attributes:
+        kept: the columns that an added row takes from the step after it.
+        zeros: the columns in which it has 0. In all others it has no value.
+    """
+
+    steps: Table
+    added: np.ndarray
+    kept: tuple[str, ...]
+    zeros: tuple[str, ...]
+
+    def parts(self, most_rows: int) -> Iterator[Table]:
+        """All rows in order, a few at a time, since there may be far more than steps."""
+        places = np.cumsum(self.added + 1) - 1
+        for start in range(0, places[-1] + 1, most_rows):
+            wanted = np.arange(start, min(start + most_rows, places[-1] + 1))
+            following = np.searchsorted(places, wanted)
+            yield self._rows(following, places[following] - wanted)
+
+    def _rows(self, following: np.ndarray, steps_back: np.ndarray) -> Table:
+        real = steps_back == 0
+        columns = {TIME: Column.of(self.steps[TIME].numpy()[following] - steps_back)}
+        for name, column in self.steps.columns.items():
+            if name in self.kept:
+                columns[name] = column.take(following)
+            elif name in self.zeros:
+                values = column.numpy()[following]
+                columns[name] = Column.of(np.where(real, values, np.zeros_like(values)))
+            elif name != TIME:
+                columns[name] = spread(column, following[real], real)
+        return Table(len(following), columns)

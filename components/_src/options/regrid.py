@@ -1,0 +1,71 @@
+"""Regridder's options."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import AfterValidator, BeforeValidator, model_validator
+
+from tfx_sequences._src.errors import OptionError, listed
+from tfx_sequences._src.options.base import ComponentOptions, Count, Name, Names, Positive
+from tfx_sequences._src.options.times import Distance, Zone
+
+Aggregate = Literal["mean", "sum", "min", "max", "first", "last", "count"]
+NEEDS_NUMBERS = ("mean", "sum", "min", "max")
+
+
+def _just_one(names: tuple[str, ...]) -> tuple[str, ...]:
+    if len(names) != 1:
+        raise ValueError(
+            "should name one feature; join several with TableExampleGen's time_columns"
+        )
+    return names
+
+
+def _known(value: Any) -> Any:
+    """Pydantic would report a wrong word once for each form that the option may have."""
+    for word in value.values() if isinstance(value, Mapping) else [value]:
+        if word not in get_args(Aggregate):
+            raise ValueError(f"should be one of {listed(get_args(Aggregate))}, or a dict of those")
+    return value
+
+
+class RegridOptions(ComponentOptions):
+    SUBJECT = "Regridder"
+
+    order_by: Annotated[Names, AfterValidator(_just_one)]
+    step: Distance
+    sequence_key: Names = ()
+    timezone: Zone | None = None
+    aggregate: Annotated[Aggregate | dict[Name, Aggregate], BeforeValidator(_known)] = "mean"
+    max_fill: Count = 0
+    count_feature: Name | None = None
+    max_output_bytes: Positive = 10**12
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "RegridOptions":
+        named = [*self.sequence_key, self.time, *filter(None, [self.count_feature])]
+        named += self.aggregate if isinstance(self.aggregate, dict) else []
+        for name in named:
+            if named.count(name) > 1:
+                raise OptionError(
+                    f"{name!r} can be only one of a key, the time, an aggregated feature and "
+                    "count_feature."
+                )
+        if self.aggregate == {} and not self.count_feature:
+            raise OptionError("aggregate should name a feature, unless there is a count_feature.")
+        return self
+
+    @property
+    def time(self) -> str:
+        return self.order_by[0]
+
+    def aggregates(self, kinds: Mapping[str, str | None]) -> dict[str, Aggregate]:
+        """What becomes of each of these features, given its type. Some may be left out."""
+        if isinstance(self.aggregate, dict):
+            return {name: how for name, how in self.aggregate.items() if name in kinds}
+        of_text = "last" if self.aggregate in NEEDS_NUMBERS else self.aggregate
+        return {
+            name: of_text if kind == "text" else self.aggregate
+            for name, kind in sorted(kinds.items())
+            if name not in (*self.sequence_key, self.time)
+        }

@@ -1,0 +1,80 @@
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+from tfx.dsl.components.base import executor_spec
+from tfx.types import BaseChannel
+
+from tfx_sequences._src.operations.regridding.operation import Regridding
+from tfx_sequences._src.options.regrid import RegridOptions
+from tfx_sequences._src.options.signatures import RuntimeParameter, explains_wrong_calls
+from tfx_sequences._src.records.layout import Layout
+from tfx_sequences._src.tfx import component, executor
+
+
+class Spec(component.Spec):
+    PARAMETERS = component.parameters(RegridOptions)
+
+
+class Executor(executor.Executor):
+    OPTIONS = RegridOptions
+
+    def operation(
+        self, options: Any, schema: Layout | None, properties: Mapping[str, Any]
+    ) -> Regridding:
+        return Regridding(options, schema)
+
+
+class Regridder(component.Component):
+    """Turns readings and events at any times into one row for each step.
+
+    Steps are counted from 1970, weeks from a Monday, and numbers from 0. No value is invented: a
+    step without rows stays a gap, or with `max_fill` gets a row of zeros and missing values.
+
+    Args:
+        examples: A channel of Examples.
+        schema: A channel of a Schema, which keeps types and widths the same from span to span.
+        order_by: The feature that holds the time. It becomes each step's first time.
+        step: A row at time t stands for [t, t + step). A number in `order_by`'s unit; for text
+            times a duration, such as `"15m"`, `"1d"`, `"1bd"` or `"1mo"`.
+        sequence_key: The features that tell sequences apart. Without one, all rows are one
+            sequence.
+        timezone: An IANA name, such as `"Europe/Berlin"`. Days, weeks and longer steps then begin
+            at its midnights. By default UTC.
+        aggregate: `mean`, `sum`, `min`, `max`, `first`, `last` or `count`; text takes `last` in
+            place of the first four. Or a dict with one for each feature, which also selects the
+            features. Missing values are ignored.
+        max_fill: A stretch of up to this many empty steps gets rows, with 0 for `sum` and `count`
+            and no value for the rest. Longer ones stay gaps.
+        count_feature: Adds the number of input rows in each step, under this name.
+        max_output_bytes: A larger output, as estimated before compression, is refused before any is
+            written.
+        allow_empty: Accept a split that comes out empty. Otherwise that is an error that says why.
+        max_record_bytes: A longer record or table row is refused, without being read whole.
+    """
+
+    SPEC_CLASS = Spec
+    EXECUTOR_SPEC = executor_spec.BeamExecutorSpec(Executor)
+    _OPTIONS_CLASS = RegridOptions
+
+    @explains_wrong_calls("Regridder")
+    def __init__(
+        self,
+        *,
+        examples: BaseChannel,
+        schema: BaseChannel | None = None,
+        order_by: str | Sequence[str] | RuntimeParameter,
+        step: float | str | RuntimeParameter,
+        sequence_key: str | Sequence[str] | RuntimeParameter | None = (),
+        timezone: str | RuntimeParameter | None = None,
+        aggregate: Literal["mean", "sum", "min", "max", "first", "last", "count"]
+        | Mapping[str, Literal["mean", "sum", "min", "max", "first", "last", "count"]]
+        | RuntimeParameter = "mean",
+        max_fill: int | RuntimeParameter = 0,
+        count_feature: str | RuntimeParameter | None = None,
+        max_output_bytes: int | RuntimeParameter = 10**12,
+        allow_empty: bool | RuntimeParameter = False,
+        max_record_bytes: int | RuntimeParameter = 268_435_456,
+    ) -> None:
+        self._set_up(locals(), input_examples=examples, schema=schema)
