@@ -14,12 +14,13 @@ from tfx_sequences._src.records.block import Block
 from tfx_sequences._src.records.columns import Column, Table
 from tfx_sequences._src.records.layout import Layout
 from tfx_sequences._src.report import charts
-from tfx_sequences._src.tables import forms
+from tfx_sequences._src.tables import forms, merged
 from tfx_sequences._src.tables.cells import Cells
 from tfx_sequences._src.tables.convert import convert
 from tfx_sequences._src.tables.discovery import TableFile
-from tfx_sequences._src.tables.readings import Reading, decide
+from tfx_sequences._src.tables.readings import Reading, decide, declared_types
 from tfx_sequences._src.tables.sources import read_cells
+from tfx_sequences._src.tables.text import ASSUMED_ENCODING
 
 _MOST_LISTED = 1000
 
@@ -53,6 +54,8 @@ class TableReading(Operation[TableOptions]):
                 tally.add("dropped", reason, count=count)
             found = cells.style if cells.encoding is None else f"{cells.style!r}, {cells.encoding}"
             tally.add("rows_by_dialect", found, count=len(cells.lines))
+            if cells.encoding == ASSUMED_ENCODING and not self.options.encoding:
+                tally.absorb(Tally(minima={("assumed_encoding",): cells.path}))
         yield tally
         yield parts
 
@@ -60,7 +63,12 @@ class TableReading(Operation[TableOptions]):
         return [Each(self._observe), Barrier(self.decide), Each(self._convert)]
 
     def _observe(self, parts: FileParts) -> Iterator[Any]:
-        yield parts, [(n, c.style, forms.observe(c, n)) for _, c in parts for n in c.columns]
+        declared, seen = declared_types(self.options), []
+        for _, cells in parts:
+            for name in cells.columns:
+                observe = forms.observe_times if declared.get(name) == "time" else forms.observe
+                seen.append((name, cells.style, observe(cells, name)))
+        yield parts, seen
 
     def decide(self, tally: Tally, summaries: list[list[Any]]) -> dict[str, Reading]:
         readings = decide((seen for summary in summaries for seen in summary), self.options)
@@ -74,21 +82,28 @@ class TableReading(Operation[TableOptions]):
 
     def _convert(self, element: tuple[FileParts, dict[str, Reading]]) -> Iterator[Block | Tally]:
         parts, readings = element
-        tables = []
+        declared, tally, tables = declared_types(self.options), Tally(), []
         for file, cells in parts:
-            table = convert(cells, readings)
+            table = convert(cells, readings, self.options)
+            tally.add("rows_handled", count=len(cells.lines))
+            tally.add("dropped", "ambiguous_times", count=len(cells.lines) - table.rows)
+            for column in cells.columns.keys() - declared.keys():
+                tally.absorb(merged.spellings(cells, column, readings[column]))
             if name := self.options.file_name_feature:
                 names = Column.of(np.array([file.name], object)).take(np.zeros(table.rows, int))
                 table = table.with_columns({name: names})
             tables.append(table)
         table = Table.concat(tables)
-        yield Tally(output_layout=Layout.of(table)).add("rows_handled", count=table.rows)
+        tally.output_layout = Layout.of(table)
+        yield tally
         yield Block(parts[0][0].split, table)
 
     def figures(self, tally: Tally) -> dict[str, Any]:
         types, notes = column_types(tally), tally.facts_under("text_because")
         for note in notes.values():
             _logger.warning("%s: a column is read as text. %s", self.name, note)
+        if assumed := _assumed_encoding(tally):
+            _logger.warning("%s: %s", self.name, assumed)
         return {
             "files": tally.counts["files",],
             "passed_over": dict(sorted(self.passed_over.items())[:_MOST_LISTED]),
@@ -96,6 +111,8 @@ class TableReading(Operation[TableOptions]):
             "types": types,
             "day_first": tally.facts_under("day_first"),
             "text_because": notes,
+            "assumed_encoding": assumed,
+            "merged_values": merged_values(tally),
             "missing": self._missing(tally),
         }
 
@@ -112,3 +129,17 @@ class TableReading(Operation[TableOptions]):
 def column_types(tally: Tally) -> dict[str, str]:
     """The type that was decided for each column."""
     return tally.facts_under("type")
+
+
+def merged_values(tally: Tally) -> dict[str, str]:
+    """For each column whose detected type may have made one value of two, such a cell."""
+    return merged.notes(tally)
+
+
+def _assumed_encoding(tally: Tally) -> str | None:
+    if path := tally.minima.get(("assumed_encoding",)):
+        return (
+            f"{path} is not UTF-8, so Windows-1252 was assumed, as for any such file. If its "
+            'letters come out wrong, pass encoding, such as encoding="cp1251" for Cyrillic.'
+        )
+    return None

@@ -1,13 +1,19 @@
 """ISO 8601 times as nanoseconds since 1970, and back."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfx_sequences._src.errors import DataError, quoted
+from tfx_sequences._src.records import intervals
 from tfx_sequences._src.records.columns import first_failure
+from tfx_sequences._src.records.zones import DAY, SECOND
 
 ISO_8601 = r"^\d{4}-\d\d-\d\d([T ]\d\d(:\d\d(:\d\d(\.\d{1,9})?)?)?(Z|[+-]\d\d(:?\d\d)?)?)?$"
+# The world's clocks lie between -12:00 and +14:00.
+POSSIBLE_OFFSET = r"(Z|([+-](0\d|1[01])|\+1[23])(:?[0-5]\d)?|(-12|\+14)(:?00)?)"
 _ZONED = r"[T ].*[Z+-]"
 _YEARS = (b"1678", b"2262")  # What int64 nanoseconds can hold.
 
@@ -16,27 +22,75 @@ class BadTimeError(DataError):
     """Text is not a time."""
 
 
+class _Overflow(NamedTuple):
+    """A time that Arrow refuses, how to write an earlier one, and how much earlier that is."""
+
+    pattern: str
+    replacement: str
+    nanoseconds: int
+
+
+_OVERFLOWS = (
+    _Overflow(r"([T ])24((?::00){0,2}(?:\.0+)?(?:[Z+-].*)?)$", r"\100\2", DAY),
+    _Overflow(r"([T ]\d\d:\d\d):60", r"\1:59", SECOND),
+)
+
+
 def parse_times(texts: pa.Array) -> np.ndarray:
     """Honours offsets; a time without one is in UTC."""
-    try:
-        return _parse(texts)
-    except pa.ArrowInvalid:
-        value = quoted(texts[first_failure(_parse, texts, pa.ArrowInvalid)].as_py())
-    raise BadTimeError(f"{value} is not an ISO 8601 time between the years 1678 and 2261.")
-
-
-def _parse(texts: pa.Array) -> np.ndarray:
     encoded = texts.dictionary_encode()
-    distinct = encoded.dictionary.cast(pa.large_string())
-    extremes = pc.min_max(distinct.cast(pa.large_binary())).as_py()
-    if len(distinct) and not _YEARS[0] <= extremes["min"] <= extremes["max"] < _YEARS[1]:
+    distinct = encoded.dictionary
+    evidence = intervals.interval_evidence(distinct)
+    if intervals.SURE in evidence or intervals.are_intervals(evidence):
+        value = distinct[evidence.get(intervals.SURE, min(evidence.values()))].as_py()
+        raise BadTimeError(
+            f"{quoted(value)} is an interval, not a time with an offset. Keep only its start, "
+            "as TableExampleGen does."
+        )
+    try:
+        return parse_iso(distinct)[encoded.indices.to_numpy()]
+    except pa.ArrowInvalid:
+        value = distinct[first_failure(parse_iso, distinct, pa.ArrowInvalid)].as_py()
+    raise BadTimeError(
+        f"{quoted(value)} is not an ISO 8601 time between the years 1678 and 2261. If it has an "
+        "offset, that should lie between -12:00 and +14:00."
+    )
+
+
+def parse_iso(texts: pa.Array) -> np.ndarray:
+    """Raises `ArrowInvalid`. `24:00` and a leap second run over into the next day or minute."""
+    texts = texts.cast(pa.large_string())
+    try:
+        return _cast(texts)
+    except pa.ArrowInvalid:
+        carried = np.zeros(len(texts), np.int64)
+    for overflow in _OVERFLOWS:
+        carried += _matches(texts, overflow.pattern) * overflow.nanoseconds
+        texts = pc.replace_substring_regex(texts, overflow.pattern, overflow.replacement)
+    return _cast(texts) + carried
+
+
+def have_offsets(texts: pa.Array) -> np.ndarray:
+    """Which ISO 8601 times have an offset or a `Z`."""
+    return _matches(texts, _ZONED)
+
+
+def _matches(texts: pa.Array, pattern: str) -> np.ndarray:
+    return pc.match_substring_regex(texts, pattern).to_numpy(zero_copy_only=False)
+
+
+def _cast(texts: pa.Array) -> np.ndarray:
+    extremes = pc.min_max(texts.cast(pa.large_binary())).as_py()
+    if len(texts) and not _YEARS[0] <= extremes["min"] <= extremes["max"] < _YEARS[1]:
         raise pa.ArrowInvalid("out of range")
-    zoned = pc.match_substring_regex(distinct, _ZONED).to_numpy(zero_copy_only=False)
-    times = np.empty(len(distinct), np.int64)
+    zoned = have_offsets(texts)
+    times = np.empty(len(texts), np.int64)
     for chosen, zone in ((zoned, "UTC"), (~zoned, None)):
-        parsed = distinct.filter(pa.array(chosen)).cast(pa.timestamp("ns", zone))
-        times[chosen] = parsed.cast(pa.int64()).to_numpy()
-    return times[encoded.indices.to_numpy()]
+        some = texts.filter(pa.array(chosen))
+        if zone and not _matches(some, POSSIBLE_OFFSET + "$").all():
+            raise pa.ArrowInvalid("no such offset")
+        times[chosen] = some.cast(pa.timestamp("ns", zone)).cast(pa.int64()).to_numpy()
+    return times
 
 
 def format_times(times: np.ndarray) -> pa.Array:

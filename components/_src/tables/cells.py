@@ -1,6 +1,8 @@
 """A part of a table as text, with the line that each row came from."""
 
 import dataclasses
+import decimal
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -17,6 +19,8 @@ MISSING = (
     *("NA", "na", "NaN", "nan", "NAN", "-NaN", "-nan", "#VALUE!", "#DIV/0!", "#NUM!", "#REF!"),
     *(spell(word) for word in _ANY_CASE for spell in (str.lower, str.upper, str.title)),
 )
+# Not codes such as 007, and no comma that may group thousands.
+_NUMBER = r"^[-+]?((0|[1-9]\d*)(\.\d*|,\d\d?|,\d{4,})?|\.\d+)([eE][-+]?\d{1,3})?$"
 
 
 class Place(NamedTuple):
@@ -29,7 +33,14 @@ class Place(NamedTuple):
 
     def error(self, problem: str) -> DataError:
         where = f"{self.path}, {self.line}, column {self.column!r}"
-        return DataError(f"{where}: {quoted(self.value)} {problem}")
+        hint = comment_hint(self.value) if isinstance(self.value, str) else ""
+        return DataError(f"{where}: {quoted(self.value)} {problem}{hint}")
+
+
+def comment_hint(line: str) -> str:
+    """Advice to add to an error about text that may be a comment."""
+    mark = re.match(r"\s*(#|//|%)", line)
+    return f' If its line is a comment, pass comment="{mark[1]}".' if mark else ""
 
 
 @dataclasses.dataclass
@@ -63,9 +74,23 @@ def without_missing(column: Column, spellings: Sequence[str] | None) -> Column:
     if column.values.type != pa.string():
         return column
     missing = pc.is_in(column.values, pa.array(MISSING if spellings is None else ["", *spellings]))
+    if numbers := {_number(spelt) for spelt in spellings or () if re.match(_NUMBER, spelt)}:
+        missing = pc.or_(missing, pc.is_in(column.values, _spellings_of(numbers, column.values)))
     if not pc.any(missing).as_py():
         return column
     row = np.repeat(np.arange(column.rows), column.lengths)
     present = ~missing.to_numpy(zero_copy_only=False) | (column.lengths[row] > 1)
     lengths = np.bincount(row[present], minlength=column.rows)
     return Column(column.values.filter(pa.array(present)), column.rows, lengths)
+
+
+def _number(text: str) -> decimal.Decimal:
+    return decimal.Decimal(text.replace(",", "."))
+
+
+def _spellings_of(numbers: set[decimal.Decimal], values: pa.Array) -> pa.Array:
+    """The ways in which `values` write any of `numbers`, such as -999.0 for -999."""
+    texts = values.filter(pc.match_substring_regex(values, _NUMBER))
+    floats = pc.replace_substring(pc.utf8_ltrim(texts, "+"), ",", ".").cast(pa.float64())
+    near = texts.filter(pa.array(np.isin(floats.to_numpy(), [float(n) for n in numbers])))
+    return pa.array([t for t in near.unique().to_pylist() if _number(t) in numbers], pa.string())

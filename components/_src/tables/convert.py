@@ -6,41 +6,53 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.records.columns import TYPES, Column, Table, first_failure
 from tfx_sequences._src.records.layout import is_whole
-from tfx_sequences._src.records.times import BadTimeError, format_times
+from tfx_sequences._src.records.times import format_times
 from tfx_sequences._src.tables.cells import Cells
-from tfx_sequences._src.tables.dates import parse_dates
 from tfx_sequences._src.tables.forms import FALSE, TRUE, plain_numbers
+from tfx_sequences._src.tables.moments import read_moments
 from tfx_sequences._src.tables.readings import Reading
 
 _EXPECTED = {
     "int": "an integer within int64",
     "float": "a number within float32",
     "bool": "true or false",
-    "time": "a date between the years 1678 and 2261",
     "epoch_s": "a number of seconds since 1970",
     "epoch_ms": "a number of milliseconds since 1970",
 }
 
 
-def convert(cells: Cells, readings: Mapping[str, Reading]) -> Table:
+def convert(cells: Cells, readings: Mapping[str, Reading], options: TableOptions) -> Table:
+    """All rows, but those that `ambiguous_times` drops."""
     rows = len(cells.lines)
     columns = {name: Column.missing(rows) for name in readings}
+    keep = np.ones(rows, bool)
     for name, column in cells.columns.items():
         if not len(column.values):
             continue
-        reading = readings[name]
-        converter = _converter(reading, cells.style)
-        try:
-            columns[name] = Column(converter(column.values), rows, column.lengths)
-        except (pa.ArrowInvalid, BadTimeError):
-            index = first_failure(converter, column.values, (pa.ArrowInvalid, BadTimeError))
-            raise cells.place(name, index).error(
-                f"is not {_EXPECTED[reading.type]}. Mend it, list it in missing_values, "
-                f'or pass column_types={{{name!r}: "text"}}.'
-            ) from None
-    return Table(rows, columns)
+        if readings[name].type == "time":
+            moments = read_moments(cells, name, readings[name], options)
+            values = moments.texts.cast(TYPES["text"])
+            keep[np.repeat(np.arange(rows), column.lengths)[moments.to_drop]] = False
+        else:
+            values = _converted(cells, name, readings[name])
+        columns[name] = Column(values, rows, column.lengths)
+    table = Table(rows, columns)
+    return table if keep.all() else table.take(np.flatnonzero(keep))
+
+
+def _converted(cells: Cells, name: str, reading: Reading) -> pa.Array:
+    converter, values = _converter(reading, cells.style), cells.columns[name].values
+    try:
+        return converter(values)
+    except pa.ArrowInvalid:
+        place = cells.place(name, first_failure(converter, values, pa.ArrowInvalid))
+    raise place.error(
+        f"is not {_EXPECTED[reading.type]}. Mend it, list it in missing_values, "
+        f'or pass column_types={{{name!r}: "text"}}.'
+    )
 
 
 def _converter(reading: Reading, style: str) -> Callable[[pa.Array], pa.Array]:
@@ -55,7 +67,6 @@ def _converter(reading: Reading, style: str) -> Callable[[pa.Array], pa.Array]:
         "bool": _booleans,
         "int": lambda values: _integers(plain(values)),
         "float": lambda values: _floats(plain(values)),
-        "time": lambda values: times(parse_dates(values, reading.day_first is not False)),
         "epoch_s": lambda values: times(_scaled(plain(values), 9)),
         "epoch_ms": lambda values: times(_scaled(plain(values), 6)),
     }[reading.type]
@@ -94,7 +105,7 @@ def _floats(values: pa.Array) -> pa.Array:
 
 def _scaled(values: pa.Array, digits: int) -> np.ndarray:
     """Decimal numbers times 10^digits, without passing through a float."""
-    parts = pc.extract_regex(values, r"^(?P<whole>\d+)\.?(?P<fraction>\d*)$")
+    parts = pc.extract_regex(values, r"^(?P<whole>-?\d+)\.?(?P<fraction>\d*)$")
     _require(parts.is_valid().to_numpy(zero_copy_only=False))
     whole, fraction = parts.flatten()
     fraction = pc.utf8_slice_codeunits(pc.utf8_rpad(fraction, digits, "0"), 0, digits)

@@ -4,23 +4,33 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfx_sequences._src.records.times import ISO_8601, BadTimeError, parse_times
+from tfx_sequences._src.records.times import ISO_8601
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_TWO_DIGITS = pa.array([f"{number:02d}" for number in range(100)])
 _MONTH = rf"(?P<month>{'|'.join(_MONTHS)})[a-z]{{0,6}}\.?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},? )?"
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?"
 _FRACTION = r"(?:[.,](?P<fraction>\d{1,9}))?"
-_ZONE = r" ?(?:z|utc|gmt)?(?:(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?(?: utc)?"
-_TIME = (
-    rf"(?:(?:t|,? +| at )(?P<hour>\d\d?)(?::(?P<minute>\d\d)(?::(?P<second>\d\d){_FRACTION})?)?"
-    rf"(?:[ \x{{202f}}]?(?P<half>[ap])\.?m\.?)?{_ZONE})?"
+_ZONE = (
+    r" ?(?P<utc>z|utc|gmt)?(?:(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?"
+    r"(?P<then_utc> utc)?"
 )
+_CLOCK = (
+    rf"(?P<hour>\d\d?)(?::(?P<minute>\d\d)(?::(?P<second>\d\d){_FRACTION})?"
+    r"|\.(?P<dotted_minute>\d\d)\.(?P<dotted_second>\d\d))?"
+)
+# The end of an interval, where it cannot be an offset.
+_UNTIL = "(?: - | ?\N{EN DASH} ?)" + r"\d\d?:\d\d(?::\d\d)?|-\d\d?:\d\d:\d\d"
+_TIME = rf"(?:(?:t|,? +| at ){_CLOCK}(?:[ \x{{202f}}]?(?P<half>[ap])\.?m\.?)?(?:{_ZONE}|{_UNTIL}))?"
 
 # In these the two numbers before the year may stand in either order.
 _NUMERIC = (
     r"(?P<day>\d\d?)[/-](?P<month>\d\d?)[/-](?P<year>\d{4})" + _TIME,
     r"(?P<day>\d\d?)/(?P<month>\d\d?)/(?P<year>\d\d)" + _TIME,
+    # Narrower, since codes such as 20-45-77 look alike.
+    r"(?P<day>0[1-9]|[12]\d|3[01])-(?P<month>0?[1-9]|1[0-2])-(?P<year>\d\d)" + _TIME,
+    r"(?P<day>0[1-9]|1[0-2])-(?P<month>1[3-9]|2\d|3[01])-(?P<year>\d\d)" + _TIME,
 )
 _DOTTED = (
     r"(?P<day>\d\d?)\. ?(?P<month>\d\d?)\. ?(?P<year>\d{4})" + _TIME,
@@ -36,7 +46,23 @@ _PLAIN = (
     + _ZONE,
 )
 PATTERNS = (*_PLAIN, *_NUMERIC, *_DOTTED)
-_ONLY_IF_ASKED = r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)"
+
+# These could as well be numbers or names, so they are times only in a column declared one.
+_YEAR = r"(?P<year>\d{4})"
+_RECENT_YEAR = r"(?P<year>(?:1[89]|20)\d\d)"  # Lest 210315 be a month of 2103.
+_IF_DECLARED = (
+    rf"{_YEAR}(?P<month>\d\d)(?P<day>\d\d)(?:\.0)?" + _TIME,
+    rf"{_RECENT_YEAR}(?P<month>\d\d)(?:(?P<day>\d\d)[ _-]?(?P<hour>\d\d)"
+    r"(?P<minute>\d\d)?(?P<second>\d\d)?)?(?:\.0)?",
+    rf"{_YEAR}(?:\.0)?",
+    rf"{_YEAR}(?:[-/]|[- ]?m)(?P<month>\d\d?)",
+    rf"(?P<month>\d\d?)[-/.]{_YEAR}",
+    rf"{_YEAR}[-/ ]?{_MONTH}",
+    rf"{_MONTH},?[-/ ]?{_YEAR}",
+    rf"{_YEAR}[-/ ]?q(?P<quarter>[1-4])",
+    rf"q(?P<quarter>[1-4])[-/ ]?{_YEAR}",
+    rf"(?P<quarter>[1-4])q[-/ ]?{_YEAR}",
+)
 
 
 def _parts(texts: pa.Array, pattern: str) -> tuple[np.ndarray, dict[str, pa.Array]]:
@@ -45,6 +71,10 @@ def _parts(texts: pa.Array, pattern: str) -> tuple[np.ndarray, dict[str, pa.Arra
     matched = found.filter(found.is_valid())
     groups = {field.name: part for field, part in zip(found.type, matched.flatten(), strict=True)}
     return np.flatnonzero(found.is_valid().to_numpy(zero_copy_only=False)), groups
+
+
+def _without(texts: pa.Array, at: np.ndarray) -> pa.Array:
+    return texts.take(np.delete(np.arange(len(texts)), at)) if len(at) else texts
 
 
 def _integers(texts: pa.Array) -> np.ndarray:
@@ -56,8 +86,10 @@ def order_evidence(texts: pa.Array) -> dict[str, int]:
     evidence: dict[str, int] = {}
     if not pc.any(pc.match_substring_regex(texts, r"^\d\d?[/.-]")).as_py():
         return evidence
+    rest, places = pc.utf8_lower(texts), np.arange(len(texts))
     for pattern in (*_NUMERIC, *_DOTTED):
-        at, groups = _parts(pc.utf8_lower(texts), pattern)
+        at, groups = _parts(rest, pattern)
+        at, places, rest = places[at], np.delete(places, at), _without(rest, at)
         first, second = _integers(groups["day"]), _integers(groups["month"])
         either = (first != second) & (np.maximum(first, second) <= 12) & (pattern in _NUMERIC)
         shown = {"day_first": first > 12, "month_first": second > 12, "either_order": either}
@@ -70,48 +102,80 @@ def order_evidence(texts: pa.Array) -> dict[str, int]:
     return evidence
 
 
-def parse_dates(texts: pa.Array, day_first: bool) -> np.ndarray:
-    """Nanoseconds since 1970. Raises `BadTimeError` for what is no date, or no day of the year."""
-    encoded = texts.dictionary_encode()
-    distinct, indices = encoded.dictionary, encoded.indices.to_numpy()
-    if pc.all(pc.match_substring_regex(distinct, ISO_8601)).as_py():
-        return parse_times(texts)
-    times, valid = np.zeros(len(distinct), np.int64), np.zeros(len(distinct), bool)
-    for pattern in (*PATTERNS, _ONLY_IF_ASKED):
-        at, groups = _parts(pc.utf8_lower(distinct), pattern)
+def as_iso(texts: pa.Array, day_first: bool) -> pa.Array:
+    """Respells times in ISO 8601, without checking the calendar. Raises `ArrowInvalid`."""
+    if pc.all(pc.match_substring_regex(texts, ISO_8601)).as_py():
+        return texts
+    rest, places = pc.utf8_lower(texts), np.arange(len(texts))
+    spelt, spelt_places = [], []
+    for pattern in (*PATTERNS, *_IF_DECLARED):
+        at, groups = _parts(rest, pattern)
         if pattern in (*_NUMERIC, *_DOTTED) and not day_first:
             groups["day"], groups["month"] = groups["month"], groups["day"]
         if len(at):
-            times[at], valid[at] = _moments(groups)
-    if not valid.all():
-        raise BadTimeError("a text is not a date.")
-    return times[indices]
+            spelt.append(_Groups(groups).iso())
+            spelt_places.append(places[at])
+            rest, places = _without(rest, at), np.delete(places, at)
+        if not len(rest):
+            return pa.concat_arrays(spelt).take(np.argsort(np.concatenate(spelt_places)))
+    raise pa.ArrowInvalid("a text is not a date")
 
 
-def _moments(groups: dict[str, pa.Array]) -> tuple[np.ndarray, np.ndarray]:
-    blank = pa.array([""] * len(groups["year"]))
+class _Groups:
+    """What one pattern found in some texts."""
 
-    def number(name: str) -> np.ndarray:
-        return _integers(groups.get(name, blank))
+    def __init__(self, groups: dict[str, pa.Array]) -> None:
+        self._groups = groups
+        self._blank = pa.repeat("", len(groups["year"]))
 
-    def is_(name: str, value: str) -> np.ndarray:
-        return pc.equal(groups.get(name, blank), value).to_numpy(zero_copy_only=False)
+    def iso(self) -> pa.Array:
+        day = pc.if_else(self._has("day"), self._digits("day"), "01")
+        date = _joined(self._year(), "-", self._month(), "-", day)
+        minute = self._digits("minute", "dotted_minute")
+        second = self._digits("second", "dotted_second")
+        fraction = pc.utf8_rpad(self._text("fraction"), 1, "0")
+        clock = _joined("T", self._hour(), ":", minute, ":", second, ".", fraction, self._offset())
+        return _joined(date, pc.if_else(self._has("hour"), clock, ""))
 
-    named = pc.index_in(groups["month"], pa.array(_MONTHS))
-    month = number("month") if named.null_count else named.to_numpy().astype(np.int64) + 1
-    year, day, hour, minute, second = map(number, ("year", "day", "hour", "minute", "second"))
-    short = pc.utf8_length(groups["year"]).to_numpy() == 2
-    year = year + short * np.where(year < 69, 2000, 1900)  # As POSIX reads two digits.
-    twelve_hours = is_("half", "a") | is_("half", "p")
-    valid = np.where(
-        twelve_hours, hour <= 12, (hour < 24) | (hour * 3600 + minute + second == 86400)
-    )
-    hour = np.where(twelve_hours, hour % 12 + 12 * is_("half", "p"), hour)
+    def _text(self, *names: str) -> pa.Array:
+        found = [self._groups.get(name, self._blank) for name in names]
+        return found[0] if len(found) == 1 else _joined(*found)
 
-    months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
-    days = months.astype("datetime64[D]") + (day - 1)
-    valid &= (year >= 1678) & (year < 2262) & (month >= 1) & (month <= 12)
-    valid &= (days.astype("datetime64[M]") == months) & (minute < 60) & (second < 60)
-    offset = (number("hours") * 60 + number("minutes")) * np.where(is_("sign", "-"), -1, 1)
-    seconds = ((days.astype(np.int64) * 24 + hour) * 60 + minute - offset) * 60 + second
-    return seconds * 10**9 + _integers(pc.utf8_rpad(groups.get("fraction", blank), 9, "0")), valid
+    def _has(self, *names: str) -> pa.Array:
+        return pc.not_equal(self._text(*names), "")
+
+    def _digits(self, *names: str) -> pa.Array:
+        return pc.utf8_lpad(self._text(*names), 2, "0")
+
+    def _year(self) -> pa.Array:
+        year = self._text("year")
+        century = pc.if_else(pc.less(year, "69"), "20", "19")  # As POSIX reads two digits.
+        return pc.if_else(pc.equal(pc.binary_length(year), 2), _joined(century, year), year)
+
+    def _month(self) -> pa.Array | str:
+        if "quarter" in self._groups:
+            return _TWO_DIGITS.take(_integers(self._text("quarter")) * 3 - 2)
+        if "month" not in self._groups:
+            return "01"
+        named = pc.index_in(self._text("month"), pa.array(_MONTHS))
+        return self._digits("month") if named.null_count else _TWO_DIGITS.take(pc.add(named, 1))
+
+    def _hour(self) -> pa.Array:
+        twelve_hours = self._has("half").to_numpy(zero_copy_only=False)
+        if not twelve_hours.any():
+            return self._digits("hour")
+        hour = _integers(self._text("hour"))
+        if (twelve_hours & (hour > 12)).any():
+            raise pa.ArrowInvalid("a clock of twelve hours shows more")
+        afternoon = pc.equal(self._text("half"), "p").to_numpy(zero_copy_only=False)
+        return _TWO_DIGITS.take(np.where(twelve_hours, hour % 12 + 12 * afternoon, hour))
+
+    def _offset(self) -> pa.Array:
+        offset = _joined(self._text("sign"), self._digits("hours"), ":", self._digits("minutes"))
+        return pc.if_else(
+            self._has("sign"), offset, pc.if_else(self._has("utc", "then_utc"), "Z", "")
+        )
+
+
+def _joined(*texts: pa.Array | str) -> pa.Array:
+    return pc.binary_join_element_wise(*texts, "")

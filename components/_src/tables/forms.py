@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tfx_sequences._src.records.intervals import interval_evidence
 from tfx_sequences._src.tables import dates
 from tfx_sequences._src.tables.cells import Cells, Place
 
@@ -69,7 +70,7 @@ def observe(cells: Cells, name: str) -> Evidence:
         found = again if again.keys() <= NUMBERS else found
 
     if found.keys() == {"time"}:
-        found.update(dates.order_evidence(values))
+        found.update(_time_traits(values))
     elif found and cells.typed.get(name) == "text":
         found = {"text": 0}
     elif found and found.keys() <= NUMBERS:
@@ -77,6 +78,17 @@ def observe(cells: Cells, name: str) -> Evidence:
             found = {"decimal.": 0}
         found.update(_sizes(values, found))
     return {form: cells.place(name, index) for form, index in found.items()}
+
+
+def observe_times(cells: Cells, name: str) -> Evidence:
+    """The same for a column that is declared to hold times, whatever their forms."""
+    values = cells.columns[name].values
+    found = _time_traits(values) if values.type == pa.string() else {}
+    return {trait: cells.place(name, index) for trait, index in found.items()}
+
+
+def _time_traits(values: pa.Array) -> dict[str, int]:
+    return {**dates.order_evidence(values), **interval_evidence(values)}
 
 
 def _forms_in(values: pa.Array) -> dict[str, int]:

@@ -2,11 +2,12 @@
 
 import collections
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from tfx_sequences._src.errors import DataError, unknown
+from tfx_sequences._src.errors import DataError, listed, unknown
 from tfx_sequences._src.options.table import TableOptions
+from tfx_sequences._src.records.intervals import are_intervals
 from tfx_sequences._src.tables.cells import Place
 from tfx_sequences._src.tables.forms import BOOLEANS, NUMBERS, Evidence
 
@@ -21,12 +22,23 @@ class Reading(NamedTuple):
         marks: the decimal mark, for each style of file.
         day_first: None if no date shows it.
         text_because: the cell that made text of a column that has numbers or times too.
+        intervals: whether `08:00-09:00` is an interval, rather than a clock and an offset.
+        time_format: for `strptime`.
     """
 
     type: str
     marks: Mapping[str, str] = {}
     day_first: bool | None = None
     text_because: Place | None = None
+    intervals: bool = False
+    time_format: str | None = None
+
+
+def declared_types(options: TableOptions) -> dict[str, str]:
+    """`column_types`, and the columns that other options make times."""
+    parts = {part for parts in options.time_columns.values() for part in parts}
+    times = [*options.time_columns, *(name for name in options.time_formats if name not in parts)]
+    return {**dict.fromkeys(times, "time"), **options.column_types}
 
 
 def decide(
@@ -40,14 +52,13 @@ def decide(
         if not (options.decimal and style == ","):
             evidence = {"text" if form in foreign else form: at for form, at in evidence.items()}
         seen[name][style] = {**evidence, **seen[name].get(style, {})}
-    for name in options.column_types:
-        if name not in seen:
-            raise DataError("column_types: " + unknown("column", name, seen))
+    declared = declared_types(options)
+    _check_names(seen, options)
     if options.file_name_feature in seen:
         raise DataError(f"file_name_feature={options.file_name_feature!r} is a column's name.")
 
     merged = {name: _merge(styles.values()) for name, styles in seen.items()}
-    families = {name: options.column_types.get(name) or _family(merged[name]) for name in seen}
+    families = {name: declared.get(name) or _family(merged[name]) for name in seen}
     numeric = [name for name in seen if families[name] not in ("text", "bool", "time")]
     dated = _merge(merged[name] for name in seen if families[name] == "time")
     readings = {}
@@ -61,11 +72,28 @@ def decide(
             found = _number_type(name, seen[name], marks) if family == "number" else family
             readings[name] = Reading(found, marks)
         elif family == "time":
-            readings[name] = Reading(family, day_first=_day_first(evidence, dated, options))
+            readings[name] = _time_reading(name, evidence, dated, options)
         else:
-            mixed = evidence.keys() & {*NUMBERS, "time"} and name not in options.column_types
+            mixed = evidence.keys() & {*NUMBERS, "time"} and name not in declared
             readings[name] = Reading(family, text_because=evidence.get("text") if mixed else None)
     return readings
+
+
+def _check_names(columns: Collection[str], options: TableOptions) -> None:
+    for name, parts in options.time_columns.items():
+        if columns and name not in columns:
+            raise DataError(f"time_columns: no row has all of {listed(parts)}.")
+    for name in declared_types(options):
+        if name not in columns and name not in options.time_columns:
+            option = "column_types" if name in options.column_types else "time_formats"
+            raise DataError(f"{option}: " + unknown("column", name, columns))
+
+
+def _time_reading(name: str, own: Evidence, others: Evidence, options: TableOptions) -> Reading:
+    # A format under the name of a part is that part's, and has been applied.
+    if name in options.time_formats and name not in options.time_columns.get(name, ()):
+        return Reading("time", time_format=options.time_formats[name])
+    return Reading("time", day_first=_day_first(own, others, options), intervals=are_intervals(own))
 
 
 def _merge(many: Iterable[Evidence]) -> Evidence:
@@ -146,8 +174,8 @@ def _day_first(own: Evidence, others: Evidence, options: TableOptions) -> bool |
         return options.day_first
     if "year_first" in own:
         raise own["year_first"].error(
-            "seems to have the year first, in two digits. Write years with four, "
-            "or pass day_first=True if that is the day."
+            "seems to have the year first, in two digits. Pass its format in time_formats, "
+            'such as "%y-%m-%d", or day_first=True if that is the day.'
         )
     if "day_first" in own and "month_first" in own:
         other = own["day_first"]

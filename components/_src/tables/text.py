@@ -10,6 +10,8 @@ from typing import Any
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.records import filesystem
 
+ASSUMED_ENCODING = "cp1252"
+
 
 def _bytes(path: str) -> Any:
     with filesystem.reading(path) as file:
@@ -32,7 +34,7 @@ def find_encoding(path: str) -> str:
             decoder.decode(b"", final=True)
         except UnicodeDecodeError as error:
             if plain and error.object[: error.start].isascii():
-                return "cp1252"
+                return ASSUMED_ENCODING
     return "utf-8"
 
 

@@ -1,0 +1,144 @@
+"""One column of times from several that hold their parts."""
+
+import dataclasses
+import functools
+import re
+from collections.abc import Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tfx_sequences._src.errors import DataError, listed, unknown
+from tfx_sequences._src.options.table import TableOptions
+from tfx_sequences._src.records import intervals
+from tfx_sequences._src.records.columns import Column, first_failure
+from tfx_sequences._src.tables.cells import Cells
+from tfx_sequences._src.tables.moments import by_format, no_time
+
+_UNITS = ("year", "month", "day", "hour", "minute", "second")
+_QUARTER = re.compile(r"(?i)q|qtr|quarter")
+_OTHER_UNIT = re.compile(r"(?i).*(week|doy|of.?year|julian|yday).*")
+
+
+def with_time_columns(cells: Cells, options: TableOptions) -> Cells:
+    """Joins the parts as text, which is read like any column declared `time`.
+
+    A row that lacks a part has no time.
+    """
+    if not options.time_columns or not cells.columns:
+        return cells
+    replaced = {part for parts in options.time_columns.values() for part in parts}
+    columns = {name: column for name, column in cells.columns.items() if name not in replaced}
+    for name, parts in options.time_columns.items():
+        if name in columns:
+            raise DataError(
+                f"time_columns: there already is a column {name!r}. Give the new one another name."
+            )
+        absent = [part for part in parts if part not in cells.columns]
+        if not absent:
+            columns[name] = _joined_column(cells, name, options)
+        elif cells.style != "jsonl":  # There, other lines may have it.
+            raise DataError("time_columns: " + unknown("column", absent[0], cells.columns))
+    typed = {name: kind for name, kind in cells.typed.items() if name not in replaced}
+    return dataclasses.replace(cells, columns=columns, typed=typed)
+
+
+def _joined_column(cells: Cells, name: str, options: TableOptions) -> Column:
+    names = options.time_columns[name]
+    parts = [_part(cells, part, options.time_formats.get(part)) for part in names]
+    complete = functools.reduce(pc.and_, [part.is_valid() for part in parts])
+    parts = [part.filter(complete) for part in parts]
+    if name in options.time_formats and name not in names:
+        texts = pc.binary_join_element_wise(*parts, " ")
+    elif len(parts) == 1:
+        texts = parts[0]
+    else:
+        texts = _time(name, names, parts)
+    return Column(texts, len(cells.lines), complete.cast(pa.int64()).to_numpy())
+
+
+def _part(cells: Cells, name: str, time_format: str | None) -> pa.Array:
+    """A text or a null for each row."""
+    column = cells.columns[name]
+    if (column.lengths > 1).any() or column.values.type not in (pa.string(), pa.null()):
+        raise DataError(f"time_columns: column {name!r} should have one number or text in a row.")
+    texts = pc.replace_substring_regex(column.values.cast(pa.string()), r"^(\d+)\.0$", r"\1")
+    if time_format and len(texts):
+        try:
+            texts = by_format(texts, time_format)
+        except pa.ArrowInvalid:
+            at = first_failure(lambda some: by_format(some, time_format), texts, pa.ArrowInvalid)
+            raise no_time(cells.place(name, at), time_format) from None
+    return texts.take(pa.array(column.offsets[:-1], mask=column.lengths == 0))
+
+
+def _time(name: str, names: Sequence[str], parts: Sequence[pa.Array]) -> pa.Array:
+    """From a year and smaller units in turn, or from a date and what follows its day."""
+    is_year = pc.match_substring_regex(parts[0], r"^(\d\d|\d{4})$")
+    _check_units(name, names, from_year=bool(pc.any(is_year).as_py()))
+    if not pc.any(is_year).as_py():
+        return _with_clock(_day(parts[0]), parts[1:])
+    date = _date(names, parts[:3])
+    from_year = _with_clock(date, parts[3:]) if parts[3:] else date
+    # Left as they are, the other rows fail with their place.
+    return pc.if_else(is_year, from_year, pc.binary_join_element_wise(*parts, " | "))
+
+
+def _check_units(name: str, names: Sequence[str], from_year: bool) -> None:
+    """The parts are taken by their order, which their names should not contradict."""
+    expected = _UNITS if from_year else _UNITS[2:]
+    fits = len(names) <= len(expected)
+    for at, (part, unit) in enumerate(zip(names, expected, strict=False)):
+        named = part.lower().removesuffix("s")
+        fits &= named == unit or named not in _UNITS or (at == 0 and not from_year)
+        fits &= not (at > 0 and _OTHER_UNIT.fullmatch(part))
+    if not fits:
+        raise DataError(
+            f"time_columns: {listed(names)} should be a date and a clock, or the first of "
+            f"{', '.join(_UNITS)}, in that order. For other parts, pass the format that they have "
+            f'with blanks between them, as in time_formats={{{name!r}: "%Y %j"}}.'
+        )
+
+
+def _date(names: Sequence[str], parts: Sequence[pa.Array]) -> pa.Array:
+    year = pc.replace_substring_regex(parts[0], r"^(69|[7-9]\d)$", r"19\1")
+    year = pc.replace_substring_regex(year, r"^(\d\d)$", r"20\1")
+    if _QUARTER.fullmatch(names[1]):
+        parts = [year, pc.replace_substring_regex(parts[1], r"^(\d)$", r"Q\1"), *parts[2:]]
+    return pc.binary_join_element_wise(year, *map(_two_digits, parts[1:]), "-")
+
+
+def _day(dates: pa.Array) -> pa.Array:
+    """Spreadsheets and Parquet give a date its midnight."""
+    return pc.replace_substring_regex(dates, r"[T ]0?0:00(:00(\.0+)?)?Z?$", "")
+
+
+def _with_clock(dates: pa.Array, parts: Sequence[pa.Array]) -> pa.Array:
+    if len(parts) > 1:
+        clocks = pc.binary_join_element_wise(*map(_two_digits, parts), ":")
+    else:
+        clocks = _clock(parts[0])
+    return pc.binary_join_element_wise(dates, clocks, " ")
+
+
+def _clock(texts: pa.Array) -> pa.Array:
+    for pattern, replacement in (
+        (r"^(?:1899-12-3[01]|1900-01-01)[T ]", ""),  # The day that a clock gets where it needs one.
+        (r"^(\d\d)(\d\d)$", r"\1:\2"),
+        (r"^(\d\d)(\d\d)(\d\d)$", r"\1:\2:\3"),
+    ):
+        texts = pc.replace_substring_regex(texts, pattern, replacement)
+    # In a column of its own, 08:00-09:00 is an interval. Blanks around the dash say so.
+    spaced = pc.binary_join_element_wise("", texts, " ")
+    if intervals.BACKWARDS in (evidence := intervals.interval_evidence(spaced)):
+        raise DataError(
+            f"time_columns: the interval {texts[evidence[intervals.BACKWARDS]].as_py()!r} ends "
+            "before it starts. If that is an offset, pass the format of the joined columns in "
+            'time_formats, such as "%Y-%m-%d %H:%M%z".'
+        )
+    texts = pc.replace_substring_regex(texts, r"^(\d\d?)-(\d\d?)$", r"\1:00-\2:00")
+    return pc.replace_substring_regex(texts, r"^(\d\d?:\d\d)-(\d\d?:\d\d)$", r"\1 - \2")
+
+
+def _two_digits(texts: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(texts, r"^(\d(?:\.\d+)?)$", r"0\1")

@@ -1,0 +1,243 @@
+"""Times, numbers and lines, in the ways that people write them."""
+
+import pyarrow as pa
+import pytest
+
+import tfx_sequences as tfxs
+from tfx_sequences._src.records.times import format_times, parse_times
+
+BERLIN = {"timezone": "Europe/Berlin"}
+DECLARED = {"column_types": {"t": "time"}}
+
+
+def numbered(header, *lines):
+    return f"i,{header}\n" + "".join(f"{i},{line}\n" for i, line in enumerate(lines))
+
+
+def read(lab, text, name="t", **options):
+    rows = sorted(lab.tables(text, **options).rows("rows"), key=lambda row: row["i"])
+    return [row.get(name, [None])[0] for row in rows]
+
+
+def utc(*times):
+    """Completes each of `times` with the rest of a year's first moment."""
+    return [time and time + "0000-01-01T00:00:00Z"[len(time) :] for time in times]
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "expected"),
+    [
+        (
+            ["2015-01", "Feb 2015", "2015M03", "4/2015"],
+            DECLARED,
+            ["2015", "2015-02", "2015-03", "2015-04"],
+        ),
+        (
+            ["2020Q1", "Q2 2020", "2020-Q4", "2021"],
+            DECLARED,
+            ["2020", "2020-04", "2020-10", "2021"],
+        ),
+        (
+            ["20210102", "202102", "2021010108"],
+            DECLARED,
+            ["2021-01-02", "2021-02", "2021-01-01T08"],
+        ),
+        (["2024-02-29T24:00", "2024-02-29 23:00"], {}, ["2024-03", "2024-02-29T23"]),
+        (["2016-12-31T23:59:60Z"], {}, ["2017"]),
+        (["31.12.2016 23:59:60", "30.12.2016 24:00"], {}, ["2017", "2016-12-31"]),
+        (["25/03/2004 18.00.00"], {}, ["2004-03-25T18"]),
+        (["25-03-24", "01-04-24 8:00"], {}, ["2024-03-25", "2024-04-01T08"]),
+        (["03-25-99", "04-01-99"], {}, ["1999-03-25", "1999-04"]),
+        (
+            ["2024-03-25 08:00-08:15", "2024-03-25 08:45-09:00"],
+            {},
+            ["2024-03-25T08", "2024-03-25T08:45"],
+        ),
+        (
+            ["2024-03-25 08:00-09:00", "2024-03-25 09:00-10:00"],
+            {},
+            ["2024-03-25T08", "2024-03-25T09"],
+        ),
+        (
+            ["25.03.2024 23:45-00:00", "25.03.2024 13:00-13:15"],
+            {},
+            ["2024-03-25T23:45", "2024-03-25T13"],
+        ),
+        (["2024-03-25 08:00 - 09:00"], {}, ["2024-03-25T08"]),
+        (
+            ["2024-11-03 00:00-04:00", "2024-11-03 01:00-05:00"],
+            {},
+            ["2024-11-03T04", "2024-11-03T06"],
+        ),
+        (
+            ["2024-03-25 07:00-08:00", "2024-03-25 08:00-08:00"],
+            {},
+            ["2024-03-25T15", "2024-03-25T16"],
+        ),
+        (["24|085 7.5"], {"time_formats": {"t": "%y|%j %H.%M"}}, ["2024-03-25T07:05"]),
+        (["03/04/05"], {"time_formats": {"t": "%y/%m/%d"}, **BERLIN}, ["2003-04-04T22"]),
+        (
+            ["1.7.2021 12 +0100"],
+            {"time_formats": {"t": "%d.%m.%Y %H %z"}, **BERLIN},
+            ["2021-07-01T11"],
+        ),
+        (["2021-03-28 01:00", "2021-03-28 03:00"], BERLIN, ["2021-03-28", "2021-03-28T01"]),
+        (["2021-07-01T12:00Z", "1 Jul 2021 12:00 GMT"], BERLIN, ["2021-07-01T12"] * 2),
+        (["2018-11-04"], {"timezone": "America/Sao_Paulo"}, ["2018-11-04T03"]),
+        (["2021-10-31 02:30"], {**BERLIN, "ambiguous_times": "earlier"}, ["2021-10-31T00:30"]),
+        (["2021-10-31 02:30"], {**BERLIN, "ambiguous_times": "later"}, ["2021-10-31T01:30"]),
+    ],
+)
+def test_times_are_read(lab, tiny_blocks, cells, options, expected):
+    assert read(lab, numbered("t", *cells), **options) == utc(*expected)
+
+
+@pytest.mark.parametrize("cells", [["2015-01"], ["2020Q1"], [20210101], [2021], ["20-45-77"]])
+def test_periods_and_codes_are_no_times_unless_declared(lab, cells):
+    assert read(lab, numbered("t", *cells)) == cells
+
+
+@pytest.mark.parametrize(
+    ("cell", "options", "message"),
+    [
+        ("2024-03-25 08:00+99:99", {}, "is not a date"),
+        ("2024-03-25T08:00:00+15:00", {}, "is not a date"),
+        ("25.03.2024 08:00:00 -1300", {}, "is not a date"),
+        ("2024-03-25 24:01", {}, "is not a date"),
+        ("2015-13", DECLARED, "is not a date.*time_formats"),
+        ("210301", DECLARED, "is not a date.*time_formats"),
+        ("30.02.2024", {"time_formats": {"t": "%d.%m.%Y"}}, "is not a time of the form"),
+        ("now", {"time_formats": {"t": "%d.%m.%Y"}}, "is not a time of the form"),
+        ("2024 +2300", {"time_formats": {"t": "%Y %z"}}, "is not a time of the form"),
+        ("2021-10-31 02:30", BERLIN, "comes twice in Europe/Berlin.*ambiguous_times"),
+        ("2021-03-28 02:30", BERLIN, "is skipped in Europe/Berlin.*ambiguous_times"),
+    ],
+)
+def test_a_wrong_time_is_an_error_with_its_place(lab, cell, options, message):
+    with pytest.raises(tfxs.DataError, match=f"line 2, column 't': .* {message}"):
+        lab.tables(numbered("t", cell), **options)
+
+
+def test_rows_at_ambiguous_times_are_dropped_and_counted(lab):
+    text = numbered("t", "2021-10-31 02:30", "2021-10-31 03:00", "2021-03-28 02:00", "")
+    result = lab.tables(text, ambiguous_times="drop", **BERLIN)
+    assert sorted(result.values("i", "rows")) == [[1], [3]]
+    assert result.report["dropped"] == {"ambiguous_times": 2}
+
+
+def test_stored_times_may_run_over_but_have_no_impossible_offsets():
+    texts = pa.array([b"2016-12-31T24:00:00+01:00", b"2016-12-31 23:59:60"], pa.large_binary())
+    assert format_times(parse_times(texts)).to_pylist() == utc("2016-12-31T23", "2017")
+    for clocks in (["08:00-08:15"], ["08:00-09:00", "09:00-10:00"], ["08:00:00+23:00"]):
+        with pytest.raises(tfxs.DataError, match="offset"):
+            parse_times(pa.array([f"2024-03-25 {clock}" for clock in clocks], pa.large_binary()))
+
+
+@pytest.mark.parametrize(
+    ("header", "lines", "formats", "expected"),
+    [
+        (
+            "year,month,day,hour",
+            ["2024,2,29,8", "2024,2,29,24", "2024,2,,1"],
+            {},
+            ["2024-02-29T08", "2024-03", None],
+        ),
+        ("YY,MM,DD,hh,mm,ss", ["96,1,2,3,4,5"], {}, ["1996-01-02T03:04:05"]),
+        ("year,month", ["2024.0,3.0", "2024,April"], {}, ["2024-03", "2024-04"]),
+        ("year,quarter", ["2024,2", "2024,Q3"], {}, ["2024-04", "2024-07"]),
+        (
+            "Date,t",
+            ["25/03/2004,8:00", "01/04/2004,18.00.00"],
+            {},
+            ["2004-03-25T08", "2004-04-01T18"],
+        ),
+        ("Date,Slot", ["2024-03-25,08:00-09:00"], {}, ["2024-03-25T08"]),
+        (
+            "Date,Hour",
+            ["20240325,24", "2024-03-25 00:00:00,0830"],
+            {},
+            ["2024-03-26", "2024-03-25T08:30"],
+        ),
+        (
+            "Date,Clock",
+            ["03/04/24,15"],
+            {"Date": "%d/%m/%y", "Clock": "%H%M"},
+            ["2024-04-03T00:15"],
+        ),
+        ("year,doy", ["2024,60"], {"t": "%Y %j"}, ["2024-02-29"]),
+    ],
+)
+def test_a_time_replaces_its_parts(lab, header, lines, formats, expected):
+    options = {"time_columns": {"t": header.split(",")}, "time_formats": formats}
+    rows = lab.tables(numbered(header, *lines), **options).rows("rows")
+    assert {name for row in rows for name in row} == {"i", "t"}
+    assert [row.get("t", [None])[0] for row in sorted(rows, key=lambda r: r["i"])] == utc(*expected)
+
+
+@pytest.mark.parametrize(
+    ("header", "line", "parts", "message"),
+    [
+        ("year,day,month", "2024,3,4", "year day month", "in that order"),
+        ("year,week", "2024,3", "year week", "time_formats"),
+        ("Date,Clock", "2024-01-01,8:00", "Date Clok", "Did you mean 'Clock'"),
+        ("Date,Clock,t", "2024-01-01,8:00,1", "Date Clock", "already is a column 't'"),
+        ("Date,Clock", "2024-01-01,25:00", "Date Clock", "line 2, column 't'"),
+        ("Date,Clock", "2024-01-01,08:00-05:00", "Date Clock", "ends before it starts"),
+    ],
+)
+def test_parts_that_make_no_time_are_refused(lab, header, line, parts, message):
+    with pytest.raises(tfxs.DataError, match=message):
+        lab.tables(numbered(header, line), time_columns={"t": parts.split()})
+
+
+@pytest.mark.parametrize(
+    ("cells", "named"),
+    [
+        (["1.1", *["2.5"] * 40, "1.10"], "'1.10'"),
+        (["1", "1.0"], "'1.0'"),
+        (["N", "F", "Y"], "'F'"),
+        (["12e3", "12000"], "'12e3'"),
+        (["+1", "1"], "'+1'"),
+        (["1 200", "1200"], "'1 200'"),
+        (["01.5", "1.5"], "'01.5'"),
+        (["86400.000", "86400.001"], "'86400.001'"),
+        (["1", "-20", "0", "1700000001"], None),
+        (["0.00", "0.05", "0.10", "100000.01"], None),
+        (["0.0", "1e-05", "0.25", "0.30000000000000004", "10.0"], None),
+        (["900", "1 200"], None),
+        (["true", "false"], None),
+    ],
+)
+def test_cells_that_may_have_become_one_value_are_noted(lab, tiny_blocks, cells, named):
+    notes = lab.tables(numbered("k", *cells)).report["figures"]["merged_values"]
+    assert {name: note.split(" (")[0] for name, note in notes.items()} == (
+        {"k": named} if named else {}
+    )
+
+
+def test_a_declared_type_is_not_noted(lab):
+    result = lab.tables(numbered("k", "1.1", "1.10"), column_types={"k": "float"})
+    assert result.report["figures"]["merged_values"] == {}
+
+
+@pytest.mark.parametrize("missing", [-999, -999.0, "-999"])
+def test_a_missing_number_is_missing_in_any_spelling(lab, missing):
+    text = numbered("t", "-999", "-999.0", "-9.99e2", "-999.5", "999")
+    assert read(lab, text, missing_values=[missing]) == [None, None, None, -999.5, 999]
+
+
+def test_an_assumed_encoding_is_said(lab, caplog):
+    text = "v\nЖизнь\n".encode("cp1251")
+    note = lab.tables(text).report["figures"]["assumed_encoding"]
+    assert "Windows-1252 was assumed" in note
+    assert "pass encoding" in note
+    assert note in caplog.text
+    assert lab.tables(text, encoding="cp1252").report["figures"]["assumed_encoding"] is None
+
+
+def test_the_advice_on_large_amounts_can_be_followed(lab):
+    text = numbered("t", "25000001", "25001001.25")
+    with pytest.raises(tfxs.DataError, match=r"""column_types=\{'t': "float"\}"""):
+        lab.tables(text)
+    assert read(lab, text, column_types={"t": "float"}) == [25000000.0, 25001002.0]
+    assert read(lab, text, column_types={"t": "text"}) == ["25000001", "25001001.25"]
