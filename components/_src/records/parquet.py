@@ -1,6 +1,7 @@
 """Parquet files as tables."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,23 +11,22 @@ from pyarrow import parquet
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.records import filesystem
 from tfx_sequences._src.records.columns import TYPES, Column, Table
-from tfx_sequences._src.records.times import format_times
+from tfx_sequences._src.records.pandas_index import PandasIndex
+from tfx_sequences._src.records.parquet_times import in_one_unit
 
 
-def read_batches(path: str, block_bytes: int) -> Iterator[tuple[int, dict[str, Column]]]:
-    """Row counts and columns, with Parquet's own types but for times, which become text."""
+def read_batches(
+    path: str, block_bytes: int, only: Collection[str] = (), named: Collection[str] = ()
+) -> Iterator[tuple[int, dict[str, Column]]]:
+    """Row counts and columns, with Parquet's own types but for times, which `in_one_unit` gives.
+
+    Args:
+        only: If there are any, other columns are not read, and come without values.
+        named: Columns that the user knows by their stored names, even if they are pandas' own.
+    """
     with filesystem.reading(path) as file:
         try:
-            # Without pre_buffer, no thread of Arrow's calls this Python file.
-            reader = parquet.ParquetFile(file, pre_buffer=False)
-            groups = map(reader.metadata.row_group, range(reader.num_row_groups))
-            size = sum(group.total_byte_size for group in groups)
-            rows = max(1, min(65536, block_bytes * reader.metadata.num_rows // max(size, 1)))
-            for batch in reader.iter_batches(rows, use_threads=False):
-                columns: dict[str, Column] = {}
-                for name, array in zip(batch.schema.names, batch.columns, strict=True):
-                    columns.update(_flattened(name, array))
-                yield batch.num_rows, columns
+            yield from _Reader(file, only, named).batches(block_bytes)
         except (pa.ArrowException, OSError) as error:
             raise DataError(f"the file is damaged, or is not Parquet ({error}).") from None
 
@@ -37,11 +37,82 @@ def read_tables(path: str, block_bytes: int) -> Iterator[Table]:
         yield Table(rows, {name: _stored(name, column) for name, column in columns.items()})
 
 
-def _flattened(name: str, array: pa.Array) -> Iterator[tuple[str, Column]]:
+class _Reader:
+    def __init__(self, file: Any, only: Collection[str], named: Collection[str]) -> None:
+        # Without pre_buffer, no thread of Arrow's calls this Python file.
+        self._file, self._parquet = file, parquet.ParquetFile(file, pre_buffer=False)
+        schema, self._only = self._parquet.schema_arrow, only
+        self._index = PandasIndex(schema, self._parquet.metadata.num_rows, {*only, *named})
+        self._names: list[str] = []
+        self._fields: list[str] = []  # The stored columns that hold what is wanted.
+        for field in schema:
+            if (name := self._index.name_of(field.name)) is not None:
+                names = list(_leaf_names(name, field.type))
+                self._names += names
+                if any(map(self._is_wanted, names)) and field.name not in self._fields:
+                    self._fields.append(field.name)
+
+    def batches(self, block_bytes: int) -> Iterator[tuple[int, dict[str, Column]]]:
+        metadata, done = self._parquet.metadata, 0
+        size = sum(metadata.row_group(i).total_byte_size for i in range(metadata.num_row_groups))
+        rows = max(1, min(65536, block_bytes * metadata.num_rows // max(size, 1)))
+        coarse_batches = self._int96_in_milliseconds(rows)
+        for batch in self._parquet.iter_batches(rows, columns=self._fields, use_threads=False):
+            coarse = next(coarse_batches, {})
+            columns = {n: Column.missing(len(batch)) for n in self._names if not self._is_wanted(n)}
+            for name, column in self._columns(batch).items():
+                columns[name] = in_one_unit(name, column, coarse.get(name))
+            yield len(batch), {**self._index.ranges(done, len(batch)), **columns}
+            done += len(batch)
+
+    def _int96_in_milliseconds(self, rows: int) -> Iterator[dict[str, Column]]:
+        """Arrow reads INT96 as nanoseconds, which wrap around without a word. These do not."""
+        paths = [column.path for column in self._parquet.schema if column.physical_type == "INT96"]
+        if fields := [f for f in self._fields if any(f"{p}.".startswith(f"{f}.") for p in paths)]:
+            again = parquet.ParquetFile(
+                self._file, pre_buffer=False, coerce_int96_timestamp_unit="ms"
+            )
+            yield from map(
+                self._columns, again.iter_batches(rows, columns=fields, use_threads=False)
+            )
+
+    def _is_wanted(self, name: str) -> bool:
+        return not self._only or name in self._only
+
+    def _columns(self, batch: pa.RecordBatch) -> dict[str, Column]:
+        columns: dict[str, Column] = {}
+        for stored, array in zip(batch.schema.names, batch.columns, strict=True):
+            for name, leaf in _leaves(self._index.name_of(stored) or stored, array):
+                if name in columns:
+                    raise DataError(
+                        f"two columns are named {name!r}. Rename one, or leave both out of columns."
+                    )
+                if self._is_wanted(name):
+                    columns[name] = _column(name, leaf)
+        return columns
+
+
+def _leaf_names(name: str, stored: pa.DataType) -> Iterator[str]:
+    if isinstance(stored, pa.BaseExtensionType):
+        stored = stored.storage_type
+    if pa.types.is_struct(stored):
+        for field in stored:
+            yield from _leaf_names(f"{name}.{field.name}", field.type)
+    else:
+        yield name
+
+
+def _leaves(name: str, array: pa.Array) -> Iterator[tuple[str, pa.Array]]:
+    if isinstance(array, pa.ExtensionArray):
+        array = array.storage
     if pa.types.is_struct(array.type):
         for field, child in zip(array.type, array.flatten(), strict=True):
-            yield from _flattened(f"{name}.{field.name}", child)
-        return
+            yield from _leaves(f"{name}.{field.name}", child)
+    else:
+        yield name, array
+
+
+def _column(name: str, array: pa.Array) -> Column:
     offsets = np.arange(len(array) + 1)
     while hasattr(array, "value_lengths") or pa.types.is_fixed_size_list(array.type):
         if pa.types.is_map(array.type):
@@ -51,7 +122,13 @@ def _flattened(name: str, array: pa.Array) -> Iterator[tuple[str, Column]]:
     if pa.types.is_dictionary(array.type):
         array = array.dictionary_decode()
     if pa.types.is_nested(array.type):
-        raise DataError(f"column {name!r} is {array.type}, which a tf.Example cannot hold.")
+        raise DataError(
+            f"column {name!r} is {array.type}, which a tf.Example cannot hold. "
+            "Leave it out of columns."
+        )
+    if pa.types.is_float16(array.type):  # Older Arrows cannot compute with it.
+        nulls = array.is_null().to_numpy(zero_copy_only=False)
+        array = pa.array(array.to_numpy(zero_copy_only=False).astype(np.float32), mask=nulls)
 
     valid = array.is_valid().to_numpy(zero_copy_only=False)
     lengths = np.diff(np.concatenate([[0], np.cumsum(valid)])[offsets])
@@ -59,11 +136,7 @@ def _flattened(name: str, array: pa.Array) -> Iterator[tuple[str, Column]]:
         if not pa.types.is_floating(array.type):
             raise DataError(f"column {name!r} has a null inside a list, which only floats can.")
         array, lengths = array.fill_null(np.nan), np.diff(offsets)
-    array = array.drop_null()
-    if pa.types.is_timestamp(array.type) or pa.types.is_date(array.type):
-        moments = array.cast(pa.timestamp("ns", getattr(array.type, "tz", None)))
-        array = format_times(moments.cast(pa.int64()).to_numpy())
-    yield name, Column(array, len(lengths), lengths)
+    return Column(array.drop_null(), len(lengths), lengths)
 
 
 def _stored(name: str, column: Column) -> Column:

@@ -1,0 +1,53 @@
+"""The index that pandas saves beside a Parquet file's columns."""
+
+import re
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tfx_sequences._src.records.columns import Column
+
+_UNNAMED = re.compile(r"__index_level_(\d+)__|__null_dask_index__")
+
+
+class PandasIndex:
+    """Gives an index the columns that `reset_index` would, unless it only numbers the rows.
+
+    A column in `named` is left as it is stored.
+    """
+
+    def __init__(self, schema: pa.Schema, rows: int, named: Collection[str]) -> None:
+        metadata: dict[str, Any] = schema.pandas_metadata or {}
+        levels, stored = metadata.get("index_columns", []), set(schema.names)
+        own_names = {c.get("field_name"): c.get("name") for c in metadata.get("columns", [])}
+        unnamed = [(f, match) for f in schema if (match := _UNNAMED.fullmatch(f.name))]
+        several = max(len(levels), len(unnamed)) > 1
+
+        self._names: dict[str, str | None] = {}
+        for field, match in unnamed:
+            if field.name in named:
+                continue
+            is_copy = own_names.get(field.name) in stored - {field.name}
+            if is_copy or (pa.types.is_integer(field.type) and not several):
+                self._names[field.name] = None
+            else:
+                choices = [f"level_{match[1]}"] if several else ["index", "level_0"]
+                self._names[field.name] = next((n for n in choices if n not in stored), field.name)
+
+        self._ranges: dict[str, range] = {}
+        for level in levels:
+            if isinstance(level, dict) and level.get("name") not in {None, *stored}:
+                numbers = range(level["start"], level["stop"], level["step"])
+                if len(numbers) == rows:  # Else the file is a part of the frame that is described.
+                    self._ranges[str(level["name"])] = numbers
+
+    def name_of(self, stored: str) -> str | None:
+        """What a stored column is called, or None if it is passed over."""
+        return self._names.get(stored, stored)
+
+    def ranges(self, start: int, rows: int) -> dict[str, Column]:
+        """Some rows of a named `RangeIndex`, of which only the ends are stored."""
+        places = np.arange(start, start + rows)
+        return {name: Column.of(r.start + r.step * places) for name, r in self._ranges.items()}
