@@ -2,9 +2,12 @@
 
 import contextlib
 import gzip
+import heapq
 import io
 import os
+import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
@@ -70,17 +73,65 @@ def write(path: str, data: bytes | str) -> None:
 
 
 def files_under(path: str) -> list[str]:
-    """`path` itself if it is a file, else all files below it."""
+    """`path` itself if it is a file, else all files below it. Each folder is entered once."""
+    if "://" not in path:
+        return sorted(_local_files(path))
     if not tf.io.gfile.isdir(path):
         return [path] if tf.io.gfile.exists(path) else []
     walk = tf.io.gfile.walk(path)
     return sorted(os.path.join(folder, name) for folder, _, names in walk for name in names)
 
 
+def _local_files(top: str) -> Iterator[str]:
+    """Of several ways to a folder, takes the one that is not hidden and has the fewest links."""
+    if not os.path.isdir(top):
+        yield from [top] if os.path.exists(top) else []
+        return
+    entered = {str(above) for above in Path(top).resolve().parents}  # A link to these is a loop.
+    waiting = [(False, 0, top)]
+    while waiting:
+        hidden, links, folder = heapq.heappop(waiting)
+        if (real := os.path.realpath(folder)) in entered:
+            continue
+        entered.add(real)
+        try:
+            entries = list(os.scandir(folder))
+        except PermissionError as error:
+            if hidden or os.path.basename(folder) == "lost+found":
+                continue
+            raise DataError(f"{folder}: it cannot be read ({error.strerror}).") from None
+        for entry in entries:
+            if os.path.isdir(entry):
+                is_hidden = hidden or entry.name.startswith((".", "_"))
+                heapq.heappush(waiting, (is_hidden, links + entry.is_symlink(), entry.path))
+            else:
+                yield entry.path
+
+
+def real_path(path: str) -> str:
+    """Where links lead."""
+    return path if "://" in path else os.path.realpath(path)
+
+
+def printable(path: str) -> str:
+    """A path with escapes for the bytes that are not UTF-8."""
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def check_name(path: str) -> None:
+    """TensorFlow and TFX's metadata take only paths in UTF-8."""
+    if printable(path) != path:
+        raise DataError(f"{printable(path)}: the name is not UTF-8 text. Rename it.")
+
+
 def matching(base: str, pattern: str) -> list[str]:
     """The files that `pattern` matches below `base`, and those in the folders that it matches."""
-    escaped = "".join("\\" + c if c in "*?[]\\" else c for c in base)
-    matches = tf.io.gfile.glob(os.path.join(escaped, pattern))
+    escaped = re.sub(r"[*?\[\]\\]", r"\\\g<0>", base)
+    try:
+        matches = tf.io.gfile.glob(os.path.join(escaped, pattern))
+    except UnicodeDecodeError as error:
+        check_name(os.fsdecode(error.object))
+        raise
     return sorted({file for match in matches for file in files_under(match)})
 
 
@@ -104,3 +155,26 @@ def version(path: str) -> str:
     """A file's size and time. TensorFlow rounds a local file's time to seconds."""
     stat = tf.io.gfile.stat(path)
     return f"{stat.length} {stat.mtime_nsec if '://' in path else os.stat(path).st_mtime_ns}"
+
+
+@contextlib.contextmanager
+def unchanged(path: str) -> Iterator[None]:
+    """Refuses a file that is written, replaced or removed meanwhile, whatever else that caused."""
+    before = _state(path)
+    changed = DataError(f"{path}: it changed while it was read. Run again once it is complete.")
+    try:
+        yield
+    except Exception:
+        if _state(path) == before:
+            raise
+        raise changed from None
+    if _state(path) != before:
+        raise changed
+
+
+def _state(path: str) -> str | None:
+    """More than `version`, since a copy over a local file may keep its size and time."""
+    try:
+        return version(path) if "://" in path else f"{version(path)} {os.stat(path).st_ctime_ns}"
+    except (FileNotFoundError, tf.errors.NotFoundError):
+        return None
