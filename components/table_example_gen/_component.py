@@ -18,6 +18,7 @@ from tfx_sequences._src.options.base import SplitNames
 from tfx_sequences._src.options.signatures import RuntimeParameter, explains_wrong_calls
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.records.layout import Layout
+from tfx_sequences._src.tables.sources import check_columns
 from tfx_sequences._src.tfx import component, executor
 from tfx_sequences._src.tfx.table_inputs import find_inputs, fingerprint
 
@@ -40,7 +41,8 @@ class Executor(executor.Executor):
     def source(
         self, operation: Any, inputs: executor.Artifacts, properties: Mapping[str, Any]
     ) -> executor.Source:
-        source, operation.passed_over = find_inputs(properties, operation.options.file_format)
+        source, operation.passed_over = find_inputs(properties, operation.options)
+        check_columns(source.files, operation.options)
         return source
 
 
@@ -50,7 +52,7 @@ class Driver(base_driver.BaseDriver, portable_driver.BaseDriver):
     def resolve_exec_properties(self, exec_properties: Any, *_: Any, **__: Any) -> dict[str, Any]:
         with prefixed(TableOptions.SUBJECT):
             options = component.read_options(TableOptions, exec_properties)
-            source, _passed_over = find_inputs(exec_properties, options.file_format)
+            source, _passed_over = find_inputs(exec_properties, options)
         return {**exec_properties, _FINGERPRINT: fingerprint(source)}
 
     def run(self, execution_info: Any) -> driver_output_pb2.DriverOutput:
@@ -61,7 +63,7 @@ class Driver(base_driver.BaseDriver, portable_driver.BaseDriver):
 
 
 class TableExampleGen(component.Component):
-    """Reads CSV, TSV, JSON Lines and Parquet, as people save them, into one split, `rows`.
+    """Reads CSV, JSON Lines, Parquet and workbooks, as people save them, into one split, `rows`.
 
     Each column gets one type over all files. Times become ISO 8601 UTC text, integers and ids are
     never rounded, and what is ambiguous is an error that names the option to settle it.

@@ -87,6 +87,14 @@ class TableOptions(ComponentOptions):
     ambiguous_times: Literal["error", "earlier", "later", "drop"] = "error"
     unpivot: Unpivot | None = None
 
+    @property
+    def columns_to_read(self) -> frozenset[str]:
+        """`columns`, and those that other options need. Empty if all are read."""
+        if not self.columns:
+            return frozenset()
+        parts = [name for names in self.time_columns.values() for name in names]
+        return frozenset((*self.columns, *parts, *(self.unpivot.keep if self.unpivot else ())))
+
     @model_validator(mode="after")
     def _all_have_an_effect(self) -> "TableOptions":
         self._only_with(self.timezone, "timezone", "ambiguous_times")

@@ -1,20 +1,19 @@
 """Which files under a folder are tables."""
 
+import fnmatch
 import os
 import re
+from collections.abc import Mapping, Sequence
 from importlib import metadata
 from typing import NamedTuple
 
 from tfx_sequences._src.errors import DataError, listed
 from tfx_sequences._src.records import filesystem
+from tfx_sequences._src.tables import formats
+from tfx_sequences._src.tables.logged_tables import refuse_logged_tables
+from tfx_sequences._src.tables.partitions import Partitions, partitions_of
 
-_FORMATS = {
-    **dict.fromkeys((".csv", ".tsv", ".tab", ".psv"), "csv"),
-    **dict.fromkeys((".jsonl", ".ndjson"), "jsonl"),
-    **dict.fromkeys((".parquet", ".pq"), "parquet"),
-}
-# Beside real tables these are usually notes; alone, they are the data.
-_FORMATS_IF_ALONE = {".txt": "csv", ".dat": "csv", ".json": "jsonl"}
+_HIDDEN = re.compile(r"(^|/)(\.|~\$|_[^/=]*/)")
 
 
 class TableFile(NamedTuple):
@@ -24,41 +23,53 @@ class TableFile(NamedTuple):
     split: str
     name: str
     format: str
+    partitions: Partitions = ()
 
 
 def find_tables(
-    base: str, split: str, pattern: str = "*", file_format: str | None = None
+    base: str,
+    split: str,
+    pattern: str = "*",
+    file_format: str | None = None,
+    file_pattern: str | None = None,
 ) -> tuple[list[TableFile], dict[str, str]]:
     """The tables that `pattern` matches, and the files passed over, each with the reason."""
     base = resolve(base)
     paths = matching_files(base, pattern)
     if paths == [base]:
-        name = os.path.basename(base)
-        found = file_format or {**_FORMATS, **_FORMATS_IF_ALONE}.get(_extension(name), "csv")
-        return [TableFile(base, split, name, found)], {}
+        found = file_format or formats.format_of(base)
+        return [TableFile(base, split, os.path.basename(base), found)], {}
 
-    fixed = os.path.join(base, os.path.dirname(re.split(r"[*?\[]", pattern)[0]), "")
+    if file_pattern and pattern == "*":  # Its folders may be links, which the search left out.
+        paths = sorted({*paths, *filesystem.files_under(_fixed_folder(base, file_pattern))})
+    fixed = _fixed_folder(base, pattern)
     names = {path: os.path.relpath(path, fixed) for path in paths}
-    visible = [path for path in paths if not re.search(r"(^|/)(\.|~\$|_[^/]*/)", names[path])]
-    tables: list[TableFile] = []
-    for formats in (_FORMATS, _FORMATS_IF_ALONE, {"": file_format} if file_format else {}):
-        known = [path for path in visible if _extension(path) in formats or "" in formats]
-        tables = tables or [
-            TableFile(path, split, names[path], file_format or formats[_extension(path)])
-            for path in known
-        ]
-    if not tables:
+    reasons = {path: "hidden" if _HIDDEN.search(names[path]) else "not a table" for path in paths}
+    visible = [path for path in paths if reasons[path] != "hidden"]
+    if file_pattern:
+        chosen = _chosen_by(file_pattern, base, names)
+        reasons.update(dict.fromkeys(visible, "not in file_pattern"))
+    elif not (chosen := formats.tables_among(visible, file_format)):
         raise DataError(
-            f"{os.path.join(base, pattern)} matches no CSV, TSV, JSON Lines or Parquet file. "
-            f"It matches: {listed(names.values(), 10)}. For other extensions, pass file_format."
+            f"{os.path.join(base, pattern)} matches no CSV, TSV, JSON Lines or Parquet file, and "
+            f"no workbook. It matches: {_listed(names)}. For other extensions, pass file_pattern."
         )
-    read, shown = {table.path for table in tables}, set(visible)
-    passed = {names[p]: "not a table" if p in shown else "hidden" for p in paths if p not in read}
-    return tables, passed
+    refuse_logged_tables(chosen, paths)
+    reasons.update(dict.fromkeys(chosen, "read under another name"))
+    tables = []
+    for path in _each_once(chosen, base):
+        filesystem.check_name(path)
+        if "://" not in path and not os.path.exists(path):
+            raise DataError(f"{path}: the link leads to no file. Mend or remove it.")
+        found = file_format or formats.format_of(path)
+        tables.append(TableFile(path, split, names[path], found, partitions_of(path, base)))
+        del reasons[path]
+    return tables, {filesystem.printable(names[path]): why for path, why in reasons.items()}
 
 
 def matching_files(base: str, pattern: str) -> list[str]:
     """Every file that `pattern` matches, table or not. With `*`, `base` may itself be a file."""
+    filesystem.check_name(base)
     if not filesystem.exists(base):
         raise DataError(f"there is no file or folder {base!r}.")
     return filesystem.files_under(base) if pattern == "*" else filesystem.matching(base, pattern)
@@ -76,5 +87,50 @@ def resolve(location: str) -> str:
         raise DataError(f"{location} needs the package {name!r}: pip install {name}") from None
 
 
-def _extension(path: str) -> str:
-    return os.path.splitext(path.lower().removesuffix(".gz"))[1]
+def _fixed_folder(base: str, pattern: str) -> str:
+    return os.path.join(base, os.path.dirname(re.split(r"[*?\[]", pattern)[0]), "")
+
+
+def _listed(names: Mapping[str, str]) -> str:
+    return listed(map(filesystem.printable, names.values()), 10)
+
+
+def _chosen_by(file_pattern: str, base: str, names: Mapping[str, str]) -> list[str]:
+    """The pattern may begin at `base`, or at the fixed folders of a split's own pattern."""
+    parts = os.path.normpath(file_pattern).split("/")
+    chosen = [
+        path
+        for path, name in names.items()
+        if any(_matches(way.split("/"), parts) for way in {name, os.path.relpath(path, base)})
+    ]
+    if not chosen:
+        raise DataError(
+            f"file_pattern={file_pattern!r} matches no file below {base}. There are: "
+            f'{_listed(names)}. "*" stays within a folder, and "**/" stands for any folders.'
+        )
+    return chosen
+
+
+def _matches(names: Sequence[str], parts: Sequence[str]) -> bool:
+    """Whether the steps of a path fit those of a glob. No wildcard begins a hidden name."""
+    if not names or not parts:
+        return not names and not parts
+    step = names[0] + ("/" if names[1:] else "")
+    hidden = _HIDDEN.match(step) or formats.is_marker(step)
+    if parts[0] == "**":
+        rest = parts[1:] or ["*"]
+        return _matches(names, rest) or (not hidden and _matches(names[1:], parts))
+    if hidden and parts[0][0] in "*?[":
+        return False
+    fits = names[0] == parts[0] or fnmatch.fnmatchcase(names[0], parts[0])
+    return fits and _matches(names[1:], parts[1:])
+
+
+def _each_once(paths: Sequence[str], base: str) -> list[str]:
+    """Of several names for a file, keeps its own rather than a link's."""
+    real_base, kept = filesystem.real_path(base), dict[str, str]()
+    for path in paths:
+        real = filesystem.real_path(path)
+        if real not in kept or real == os.path.join(real_base, os.path.relpath(path, base)):
+            kept[real] = path
+    return sorted(kept.values())

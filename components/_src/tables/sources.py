@@ -1,15 +1,68 @@
-"""A file of any format as cells."""
+"""A file of any format as cells, with the columns and in the shape that the options ask for."""
 
-from collections.abc import Iterator
+import dataclasses
+from collections.abc import Collection, Iterator, Sequence
 
+from tfx_sequences._src.errors import DataError, unknown
 from tfx_sequences._src.options.table import TableOptions
+from tfx_sequences._src.records import filesystem
 from tfx_sequences._src.tables.cells import Cells
 from tfx_sequences._src.tables.delimited import read_delimited
 from tfx_sequences._src.tables.discovery import TableFile
+from tfx_sequences._src.tables.partitions import with_partitions
 from tfx_sequences._src.tables.structured import read_json_lines, read_parquet
+from tfx_sequences._src.tables.time_columns import with_time_columns
+from tfx_sequences._src.tables.unpivot import unpivoted
+from tfx_sequences._src.tables.workbooks import read_workbook
 
-_READERS = {"csv": read_delimited, "jsonl": read_json_lines, "parquet": read_parquet}
+_READERS = {
+    "csv": read_delimited,
+    "jsonl": read_json_lines,
+    "parquet": read_parquet,
+    "workbook": read_workbook,
+}
+_PEEK_BYTES = 2**18
 
 
 def read_cells(file: TableFile, options: TableOptions, block_bytes: int) -> Iterator[Cells]:
-    return _READERS[file.format](file.path, options, block_bytes)
+    wanted = options.columns_to_read
+    parts: Iterator[Cells] = (
+        with_time_columns(_only(cells, wanted), options)
+        for cells in _all_columns(file, options, block_bytes)
+    )
+    if options.unpivot:
+        also_kept = [*dict(file.partitions), *options.time_columns]
+        parts = unpivoted(parts, options.unpivot, also_kept, block_bytes)
+    with filesystem.unchanged(file.path):
+        yield from parts
+
+
+def check_columns(files: Sequence[TableFile], options: TableOptions) -> None:
+    """Refuses a name in `columns` that no file has. It reads only until it has met them all."""
+    made = [*options.time_columns, *(options.unpivot.new_columns if options.unpivot else ())]
+    absent = set(options.columns) - {*made, options.file_name_feature}
+    seen: set[str] = set()
+    for file in files:
+        if absent <= seen:
+            return
+        for cells in _all_columns(file, options, _PEEK_BYTES):
+            seen.update(cells.columns)
+            if absent <= seen:
+                return
+            if len(cells.lines) and file.format != "jsonl":  # Only there do rows differ in names.
+                break
+    if seen and (absent := absent - seen):
+        raise DataError("columns: " + unknown("column", min(absent), seen))
+
+
+def _all_columns(file: TableFile, options: TableOptions, block_bytes: int) -> Iterator[Cells]:
+    """Columns that are not wanted are there by name, but may lack their values."""
+    for cells in _READERS[file.format](file.path, options, block_bytes):
+        yield with_partitions(cells, file.partitions, options.missing_values)
+
+
+def _only(cells: Cells, names: Collection[str]) -> Cells:
+    if not names:
+        return cells
+    columns = {name: column for name, column in cells.columns.items() if name in names}
+    return dataclasses.replace(cells, columns=columns)

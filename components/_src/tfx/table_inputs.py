@@ -1,7 +1,11 @@
 """Which files TableExampleGen reads, and whether they have changed."""
 
+import contextlib
 import hashlib
-from collections.abc import Mapping
+import os
+import re
+import tempfile
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from tfx.components.example_gen import utils
@@ -9,8 +13,9 @@ from tfx.proto import example_gen_pb2, range_config_pb2
 from tfx.utils import proto_utils
 
 from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.records import filesystem
-from tfx_sequences._src.tables.discovery import find_tables
+from tfx_sequences._src.tables.discovery import find_tables, resolve
 from tfx_sequences._src.tfx.executor import Source
 
 
@@ -30,21 +35,42 @@ def select(properties: Mapping[str, Any]) -> Selection:
     config = proto_utils.json_to_proto(properties["input_config"], example_gen_pb2.Input())
     splits, chosen = list(config.splits), properties.get("range_config")
     chosen = chosen and proto_utils.json_to_proto(chosen, range_config_pb2.RangeConfig())
-    try:
-        # This also writes the span and version into the patterns.
-        _, span, version = utils.calculate_splits_fingerprint_span_and_version(base, splits, chosen)
-    except ValueError as error:
-        raise DataError(f"under {base}: {error}") from None
+    filesystem.check_name(base)
+    with _under_a_plain_name(resolve(base)) as folder:
+        try:
+            # This also writes the span and version into the patterns.
+            _, span, version = utils.calculate_splits_fingerprint_span_and_version(
+                folder, splits, chosen
+            )
+        except ValueError as error:
+            if isinstance(error, UnicodeDecodeError):
+                filesystem.check_name(os.fsdecode(error.object).replace(folder, base))
+            raise DataError(f"under {base}: {str(error).replace(folder, base)}") from None
     return Selection({split.name: split.pattern for split in splits}, span or 0, version or 0)
 
 
+@contextlib.contextmanager
+def _under_a_plain_name(folder: str) -> Iterator[str]:
+    """TFX takes the folder's name as a glob and as a regular expression, without escaping it."""
+    if "://" in folder or not re.search(r"[][*?{}^$|\\]", folder):
+        yield folder
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        link = os.path.join(scratch, "input")
+        os.symlink(os.path.abspath(folder), link)
+        yield link
+
+
 def find_inputs(
-    properties: Mapping[str, Any], file_format: str | None
+    properties: Mapping[str, Any], options: TableOptions
 ) -> tuple[Source, dict[str, str]]:
     """The tables that are selected, and the files passed over."""
     selection, files, passed_over = select(properties), [], {}
+    file_format = options.file_format or ("workbook" if options.sheet else None)
     for split, pattern in selection.patterns.items():
-        tables, others = find_tables(properties["input_base"], split, pattern, file_format)
+        tables, others = find_tables(
+            properties["input_base"], split, pattern, file_format, options.file_pattern
+        )
         files += tables
         passed_over.update(others)
     return Source(files, list(selection.patterns), selection.span, selection.version), passed_over
