@@ -180,7 +180,7 @@ SEQUENCE_EXAMPLE = serialize(ROWS[0]) + b"\x12\x05\n\x03\n\x01x"
         (lambda data: flip(data, 20), "record 1 has a bad checksum"),
         (lambda data: flip(data, 5), "length of record 1 has a bad checksum"),
         (b"plain text", "not a tf.Example"),
-        (SEQUENCE_EXAMPLE, "not a tf.Example"),
+        (SEQUENCE_EXAMPLE, "it is a SequenceExample"),
     ],
 )
 def test_a_damaged_file_fails_with_its_name_and_leaves_no_output(run, lab, damage, message):

@@ -4,6 +4,7 @@ import gzip
 import itertools
 import struct
 import tempfile
+import zlib
 from unittest import mock
 
 import numpy as np
@@ -44,6 +45,26 @@ def test_we_read_what_tensorflow_writes_and_it_reads_ours(written, suffix, block
         assert ours(path, block_bytes) == written
         tfrecord.write_records(path := f"{folder}/ours.gz", written)
         assert theirs(path, "GZIP") == written
+
+
+@given(records, st.integers(1, 100))
+def test_we_read_tensorflows_zlib_files(written, block_bytes):
+    with tempfile.TemporaryDirectory() as folder:
+        with tf.io.TFRecordWriter(path := f"{folder}/file", "ZLIB") as writer:
+            for record in written:
+                writer.write(record)
+        assert ours(path, block_bytes) == written
+
+
+def test_zlib_streams_may_be_joined_but_not_cut_or_damaged(tmp_path):
+    write_records(path := tmp_path / "file", [bytes(1000)])
+    stream = zlib.compress(path.read_bytes())
+    path.write_bytes(stream * 2)
+    assert ours(str(path)) == [bytes(1000)] * 2
+    for damaged in (stream[:-1], stream[:10], stream[:-4] + bytes(4), stream + b"more"):
+        path.write_bytes(damaged)
+        with pytest.raises(DataError, match=r"ZLIB stream is (cut off|damaged)"):
+            ours(str(path))
 
 
 @more
@@ -168,6 +189,44 @@ def test_unusual_but_valid_encodings_are_read():
     unpacked = b"\n\x0d\n\x0b\n\x01a\x12\x06\x1a\x04\x08\x04\x08\x05"
     block = Block.from_records([joined, unpacked, b""])
     assert present(block.to_dicts()) == [{"a": [3], "b": [2.0]}, {"a": [4, 5]}, {}]
+
+
+def nested(tag, content):
+    return bytes([tag, len(content)]) + content
+
+
+def by_hand(feature, in_features=b"", in_example=b""):
+    entry = nested(0x0A, nested(0x0A, b"a") + nested(0x12, feature))
+    return nested(0x0A, entry + in_features) + in_example
+
+
+SEVEN = nested(0x1A, nested(0x0A, b"\x07"))
+
+
+@pytest.mark.parametrize("unknown", [b"\x78\x01", nested(0x7A, b"note"), b"\x7d1234"])
+def test_unknown_fields_are_passed_over(unknown):
+    records = [
+        by_hand(SEVEN, in_example=unknown),
+        unknown + by_hand(SEVEN),
+        by_hand(SEVEN, in_features=unknown),
+        by_hand(SEVEN + unknown),
+        by_hand(nested(0x1A, SEVEN[2:] + unknown)),
+    ]
+    for record in records:
+        assert Block.from_records([record]).to_dicts() == [parse(record)] == [{"a": [7]}]
+
+
+@pytest.mark.parametrize(
+    ("record", "message"),
+    [
+        (by_hand(nested(0x22, b"\x08\x07")), "'a' has values of an unknown type"),
+        (b"\x78\x01", "not a tf.Example: it begins"),
+        (by_hand(SEVEN, in_example=b"\x12\x00"), "it is a SequenceExample"),
+    ],
+)
+def test_unknown_fields_that_are_the_data_are_refused(record, message):
+    with pytest.raises(DataError, match=message):
+        Block.from_records([record]).to_dicts()
 
 
 @pytest.mark.parametrize("values", [[1, 300], [-1], [0.5], ["x"], ["x", "yz"]], ids=str)

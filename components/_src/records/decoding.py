@@ -1,5 +1,6 @@
 """Serialised tf.Examples as tables."""
 
+import contextlib
 from collections.abc import Sequence
 
 import numpy as np
@@ -140,6 +141,26 @@ def strings(records: Sequence[bytes]) -> tf.Tensor:
     return tf.constant(array, tf.string)
 
 
+def _check_nothing_is_lost(record: bytes, known: tf.train.Example) -> None:
+    """Fields that protobuf does not know are passed over, unless they seem to be the data."""
+    with contextlib.suppress(message.DecodeError, UnicodeDecodeError):
+        if tf.train.SequenceExample.FromString(record).HasField("feature_lists"):
+            raise DataError("a record is not a tf.Example: it is a SequenceExample.")
+    whole = tf.train.Example.FromString(record).features
+    for name, feature in known.features.feature.items():
+        has_values = any(values.value for _, values in feature.ListFields())
+        if not has_values and feature.ByteSize() != whole.feature[name].ByteSize():
+            raise DataError(
+                f"a record is not a tf.Example: {name!r} has values of an unknown type."
+            )
+    # Some versions of protobuf set a whole feature aside if it has a field beside name and value.
+    whole.ClearField("feature")
+    if tf.train.BytesList.FromString(whole.SerializeToString()).value:
+        raise DataError("a record is not a tf.Example: a feature is malformed.")
+    if not known.features.feature:
+        raise DataError(f"a record is not a tf.Example: it begins {record[:20]!r}.")
+
+
 def _rewritten(record: bytes) -> bytes:
     """A record in the usual layout: protobuf allows others, such as two examples joined."""
     try:
@@ -147,11 +168,10 @@ def _rewritten(record: bytes) -> bytes:
     except (message.DecodeError, UnicodeDecodeError):
         raise DataError(f"a record is not a tf.Example: it begins {record[:20]!r}.") from None
     size = example.ByteSize()
-    example.DiscardUnknownFields()
+    for part in (example, *example.features.feature.values()):  # Protobuf 3 skips a map's values.
+        part.DiscardUnknownFields()
     if example.ByteSize() != size:
-        raise DataError(
-            "a record is not a tf.Example: it has other fields, as a SequenceExample has."
-        )
+        _check_nothing_is_lost(record, example)
     # A new message, since some versions of protobuf keep both of two features with one name.
     features = tf.train.Features(feature=dict(example.features.feature))
     return tf.train.Example(features=features).SerializeToString()

@@ -4,9 +4,11 @@ A record is framed as: its length (8 bytes), a checksum of the length (4), its b
 checksum of those (4). TensorFlow's reader yields records singly and believes any length.
 """
 
+import functools
 import struct
+import zlib
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import google_crc32c
 import numpy as np
@@ -24,9 +26,11 @@ _RESTART = 0x9BE09BAB  # The four bytes whose CRC is 0, as that of no bytes is.
 
 def read_records(path: str, block_bytes: int, max_record_bytes: int) -> Iterator[Buffer]:
     """Yields records about `block_bytes` at a time, with every checksum verified."""
-    with filesystem.reading(path, gzipped=_is_gzipped(path)) as file:
+    compression = _compression(path)
+    with filesystem.reading(path, gzipped=compression == "gzip") as file:
+        chunks: Iterator[bytes] = iter(functools.partial(file.read, block_bytes), b"")
         pending, count = b"", 0
-        while chunk := file.read(block_bytes):
+        for chunk in _inflated(chunks, block_bytes) if compression == "zlib" else chunks:
             data = b"".join([pending, chunk, SPARE])
             records, used = _split(data, count, max_record_bytes)
             pending, count = data[used : -len(SPARE)], count + len(records)
@@ -46,14 +50,33 @@ def write_records(path: str, records: Sequence[bytes]) -> None:
     filesystem.write(path, igzip.compress(b"".join(parts), compresslevel=1, mtime=0))
 
 
-def _is_gzipped(path: str) -> bool:
+def _compression(path: str) -> Literal["gzip", "zlib"] | None:
     with filesystem.reading(path) as file:
         start = file.read(_HEADER.size)
     if len(start) == _HEADER.size and start == _header(_HEADER.unpack(start)[0]):
-        return False  # Even if the length happens to begin as gzip does.
+        return None  # Even if the length happens to begin as a compressed stream does.
     if not start and path.endswith(".gz"):
         raise DataError("the file is cut off: it has no bytes, not even a gzip header.")
-    return start.startswith(filesystem.GZIP_MAGIC)
+    if start.startswith(filesystem.GZIP_MAGIC):
+        return "gzip"
+    # A ZLIB stream names its method, and its first two bytes are a multiple of 31 (RFC 1950).
+    header = int.from_bytes(start[:2], "big")
+    return "zlib" if header & 0x8F00 == 0x0800 and header % 31 == 0 else None
+
+
+def _inflated(chunks: Iterator[bytes], block_bytes: int) -> Iterator[bytes]:
+    """What ZLIB streams hold, at most `block_bytes` at a time however well they are compressed."""
+    stream = zlib.decompressobj()
+    try:
+        for chunk in chunks:
+            while chunk:
+                stream = zlib.decompressobj() if stream.eof else stream
+                yield stream.decompress(chunk, block_bytes)
+                chunk = stream.unused_data if stream.eof else stream.unconsumed_tail
+    except zlib.error as error:
+        raise DataError(f"the ZLIB stream is damaged ({error}).") from None
+    if not stream.eof:
+        raise DataError("the ZLIB stream is cut off.")
 
 
 def _split(data: bytes, before: int, max_record_bytes: int) -> tuple[Buffer, int]:
