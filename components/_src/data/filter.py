@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from tfx_sequences._src.data import batching
 from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.records.narrowing import narrowed
 
 
 def filter_map(dataset: tf.data.Dataset, fn: Callable[..., Any]) -> tf.data.Dataset:
@@ -39,9 +41,24 @@ def py_filter_map(
     def results() -> Any:
         for element in dataset.as_numpy_iterator():
             if (result := batching.call(fn, element)) is not None:
+                _check_integers(result, output_signature)
                 yield result
 
     return tf.data.Dataset.from_generator(results, output_signature=output_signature)
+
+
+def _check_integers(value: Any, spec: Any) -> None:
+    """TensorFlow would wrap NumPy's integers into the type that the signature names."""
+    if isinstance(spec, Mapping) and isinstance(value, Mapping):
+        for key in spec.keys() & value.keys():
+            _check_integers(value[key], spec[key])
+    elif isinstance(spec, tuple) and isinstance(value, tuple | list):
+        for member, member_spec in zip(value, spec, strict=False):
+            _check_integers(member, member_spec)
+    elif isinstance(spec, tf.TensorSpec) and spec.dtype.is_integer:
+        for leaf in tf.nest.flatten(value):
+            if isinstance(leaf, np.ndarray | np.generic) and leaf.dtype.kind in "iu":
+                narrowed("py_filter_map: the result", np.ravel(leaf), spec.dtype.as_numpy_dtype)
 
 
 def filter_values(dataset: tf.data.Dataset, predicate: Callable[..., Any]) -> tf.data.Dataset:

@@ -75,12 +75,13 @@ def normalize_features(
         values, real = history(batch, name)
         found = known.get(reference or name) or measure(values, real, formula)
         found = Statistics(*(over_channels(part, values) for part in found))
-        normalized = apply(values, real, found, formula)
+        with prefixed(f"feature {name!r}"):
+            normalized = apply(values, real, found, formula)
         result[name] = _shaped_as(batch[name], normalized.values)
         result[name + CENTER], result[name + SCALE] = normalized.center, normalized.scale
         if (future := batch.get(FUTURE + name)) is not None:
             with prefixed(f"feature {FUTURE + name!r}"):
-                moved = shift_and_scale(_dense(future), found, formula)
+                moved = shift_and_scale(*_unmasked(future), found, formula)
             result[FUTURE + name] = _shaped_as(future, moved)
     return result
 
@@ -113,6 +114,15 @@ def history(batch: Mapping[str, Any], name: str) -> tuple[tf.Tensor, tf.Tensor |
         windowed = real & (rows > 0) & (lengths % tf.maximum(rows, 1) == 0)
         row = keep_or(windowed, place * rows // tf.maximum(lengths, 1), 0)
         real &= ~windowed | (tf.gather(_dense(batch[MASK]), row, batch_dims=1) != 0)
+    return values, over_channels(real, values)
+
+
+def _unmasked(feature: Any) -> tuple[tf.Tensor, tf.Tensor | None]:
+    """As `history`, for a feature that `window_mask` does not apply to."""
+    values = _dense(feature)
+    if not isinstance(feature, tf.RaggedTensor):
+        return values, None
+    real = tf.range(tf.shape(values, tf.int64)[1]) < _lengths(feature)
     return values, over_channels(real, values)
 
 

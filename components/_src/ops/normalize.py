@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 import tensorflow as tf
 
 from tfx_sequences._src.errors import DataError, OptionError, prefixed
+from tfx_sequences._src.ops.checks import checked
 from tfx_sequences._src.ops.select import keep_or
 from tfx_sequences._src.ops.statistics import Statistics, measure
 from tfx_sequences._src.ops.tracing import without_autograph
@@ -91,7 +92,7 @@ def apply(
     values: tf.Tensor, real: tf.Tensor | None, statistics: Statistics, formula: Formula
 ) -> Normalized:
     """Normalises a history with statistics that are already known."""
-    result = shift_and_scale(values, statistics, formula)
+    result = shift_and_scale(values, real, statistics, formula)
     if real is not None:
         result = keep_or(real, result, 0 if result.dtype.is_integer else math.nan)
     if formula.fill_missing is not None and result.dtype.is_floating:
@@ -100,12 +101,24 @@ def apply(
     return Normalized(result, *(tf.cast(part, tf.float32) + zeros for part in statistics))
 
 
-def shift_and_scale(values: tf.Tensor, statistics: Statistics, formula: Formula) -> tf.Tensor:
+def shift_and_scale(
+    values: tf.Tensor, real: tf.Tensor | None, statistics: Statistics, formula: Formula
+) -> tf.Tensor:
     center, scale = statistics
     if values.dtype.is_integer and center.dtype.is_integer and formula.scale is None:
-        return values - center
+        return _difference(values, real, center)
     shifted = tf.cast(values, tf.float64) - tf.cast(center, tf.float64)
     return tf.cast(shifted / tf.cast(scale, tf.float64), tf.float32)
+
+
+def _difference(values: tf.Tensor, real: tf.Tensor | None, center: tf.Tensor) -> tf.Tensor:
+    result = values - center
+    wrapped = (result > values) != (center < 0)
+    message = (
+        "{} is beyond int64 once it is centred. "
+        'Pass a scale, or center="mean", for a result in floats.'
+    )
+    return checked(result, wrapped if real is None else wrapped & real, values, message)
 
 
 def as_windows(values: Any) -> tf.Tensor:
@@ -119,7 +132,10 @@ def as_windows(values: Any) -> tf.Tensor:
             "Batch the windows first."
         )
     if values.dtype.is_integer:
-        return tf.cast(values, tf.int64)
+        signed = tf.cast(values, tf.int64)
+        if values.dtype != tf.uint64:
+            return signed
+        return checked(signed, signed < 0, values, "{} is beyond int64. Cast it to a float first.")
     return values if values.dtype == tf.float64 else tf.cast(values, tf.float32)
 
 

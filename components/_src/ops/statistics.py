@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from tfx_sequences._src.ops.checks import checked
 from tfx_sequences._src.ops.select import keep_or
 from tfx_sequences._src.options.normalize import Formula
 
@@ -138,4 +139,11 @@ def settle(measures: Measures, formula: Formula) -> Statistics:
         if formula.scale in ("std", "range", "iqr", "mad"):
             useless |= flat
         scale = tf.maximum(keep_or(~useless, scale, 1), formula.min_scale)
-    return Statistics(-center if formula.op == "add" else center, scale)
+    return Statistics(_negated(center) if formula.op == "add" else center, scale)
+
+
+def _negated(center: tf.Tensor) -> tf.Tensor:
+    if not center.dtype.is_integer:
+        return -center
+    message = 'op="add" cannot take {} as a centre: its negative is beyond int64.'
+    return checked(-center, center == center.dtype.min, center, message)

@@ -5,6 +5,7 @@ import math
 
 import tensorflow as tf
 
+from tfx_sequences._src.ops.checks import checked
 from tfx_sequences._src.ops.select import keep_or
 
 
@@ -85,9 +86,16 @@ def reduce_label(values: tf.Tensor, real: tf.Tensor, how: str) -> tf.Tensor:
     if how in ("min", "max"):
         values = tf.where(real, values, values[:, -1:])
         return (tf.reduce_min if how == "min" else tf.reduce_max)(values, axis=1)
-    if how == "sum" and values.dtype.is_integer:
-        return tf.reduce_sum(keep_or(real, values, 0), axis=1)
     total = tf.reduce_sum(keep_or(real, tf.cast(values, tf.float64), 0), axis=1)
     if how == "mean":
-        total /= tf.reduce_sum(tf.cast(real, tf.float64), axis=1)
-    return tf.cast(total, tf.float32)
+        return tf.cast(total / tf.reduce_sum(tf.cast(real, tf.float64), axis=1), tf.float32)
+    if values.dtype.is_integer:
+        label = tf.reduce_sum(keep_or(real, values, 0), axis=1)
+        beyond = tf.abs(total - tf.cast(label, tf.float64)) > 2.0**63  # Wrapping is off by 2^64.
+    else:
+        label = tf.cast(total, tf.float32)
+        beyond = tf.math.is_inf(label) & tf.math.is_finite(total)
+    message = (
+        f'the label sums to {{}}, which is beyond {label.dtype.name}. Pass label_reduce="mean".'
+    )
+    return checked(label, beyond, total, message)

@@ -8,6 +8,7 @@ import numpy as np
 
 from tfx_sequences._src.errors import DataError, quoted
 from tfx_sequences._src.records.columns import Column, Table, two_types
+from tfx_sequences._src.records.narrowing import narrowed
 
 
 def to_table(examples: Sequence[Mapping[str, Any]]) -> Table:
@@ -47,9 +48,17 @@ def _column(name: str, rows: list[list[Any]]) -> Column:
         raise two_types(name, *kinds)
     if not kinds:
         return Column.missing(len(rows))
-    dtype = {"int": np.int64, "float": np.float32, "text": object}[kinds.pop()]
-    try:
-        values = np.array([value for row in rows for value in row], dtype)
-    except OverflowError:
-        raise DataError(f"feature {name!r} has an integer beyond int64.") from None
+    values = _array(f"feature {name!r}", kinds.pop(), [value for row in rows for value in row])
     return Column.of(values, len(rows), np.array([len(row) for row in rows]))
+
+
+def _array(subject: str, kind: str, values: list[Any]) -> np.ndarray:
+    if kind == "text":
+        return np.array(values, object)
+    try:
+        if kind == "float":
+            return narrowed(subject, np.array(values, np.float64), np.float32)
+        # NumPy refuses a Python integer that is too large, but wraps one of its own.
+        return np.fromiter(map(int, values), np.int64, len(values))
+    except OverflowError:
+        raise DataError(f"{subject} has an integer beyond int64: {max(values, key=abs)}.") from None

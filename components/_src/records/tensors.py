@@ -3,12 +3,14 @@
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import tensorflow as tf
 
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.records.columns import Column, Table
 from tfx_sequences._src.records.decoding import DTYPES
 from tfx_sequences._src.records.layout import Layout
+from tfx_sequences._src.records.narrowing import narrowed
 
 
 def to_tensor(column: Column, kind: str | None, dense: bool) -> Any:
@@ -49,9 +51,14 @@ def to_column(name: str, tensor: Any, rows: int) -> Column:
         shape = values.shape
     if shape[:1] != (rows,):
         raise DataError(f"{name!r} has shape {shape}, but there are {rows} examples in the batch.")
-    stored = {"b": np.int64, "i": np.int64, "u": np.int64, "f": np.float32}
     if values.dtype.kind not in "biufOSU":
         raise DataError(f"{name!r} is {values.dtype}, which a tf.Example cannot hold.")
-    return Column.of(
-        values.astype(stored.get(values.dtype.kind, object), copy=False), rows, lengths
-    )
+    if values.dtype.kind in "biuf":
+        stored = np.float32 if values.dtype.kind == "f" else np.int64
+        return Column.of(narrowed(repr(name), values, stored), rows, lengths)
+    try:
+        return Column.of(values.astype(object, copy=False), rows, lengths)
+    except pa.ArrowTypeError:
+        raise DataError(
+            f"{name!r} holds Python objects that are not text, such as integers beyond int64."
+        ) from None
