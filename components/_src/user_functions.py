@@ -4,12 +4,16 @@ import hashlib
 import importlib
 import inspect
 import sys
+import threading
 import types
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from tfx_sequences._src.errors import OptionError, unknown
+
+# A module is in `sys.modules` while it still runs, and other threads must wait until it is whole.
+_loading = threading.RLock()
 
 
 def import_function(path: str) -> Callable[..., Any]:
@@ -27,14 +31,21 @@ def import_function(path: str) -> Callable[..., Any]:
 def function_in_source(source: str, name: str) -> Callable[..., Any]:
     """The function `name` of a module that is given as text."""
     module_name = f"module_file_{hashlib.sha256(source.encode()).hexdigest()[:16]}"
-    if module_name not in sys.modules:
-        module = sys.modules[module_name] = types.ModuleType(module_name)
-        try:
-            exec(compile(source, "<module_file>", "exec"), vars(module))
-        except Exception as error:
-            del sys.modules[module_name]
-            raise OptionError(f"module_file fails: {type(error).__name__}: {error}") from error
-    return _member(sys.modules[module_name], name)
+    with _loading:
+        if module_name not in sys.modules:
+            _load(module_name, source)
+        return _member(sys.modules[module_name], name)
+
+
+def _load(module_name: str, source: str) -> None:
+    module = sys.modules[module_name] = types.ModuleType(module_name)
+    try:
+        exec(compile(source, "<module_file>", "exec"), vars(module))
+    except BaseException as error:
+        del sys.modules[module_name]
+        if not isinstance(error, Exception):
+            raise
+        raise OptionError(f"module_file fails: {type(error).__name__}: {error}") from error
 
 
 def fingerprint(path: str) -> str:
