@@ -1,19 +1,26 @@
 """Text to and from the terminal."""
 
 import re
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tfx_sequences._src.errors import OptionError
 
+# Python holds each byte of a file name that is not UTF-8 as a surrogate, from U+DC80 on.
+_STRAY_BYTE = re.compile(r"[\udc80-\udcff]")
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
 
 def printable(text: str) -> str:
-    """Users' values may hold control characters, which a terminal would obey."""
-    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
+    """Users' values may hold control characters, which a terminal would obey, or stray bytes."""
+    text = _STRAY_BYTE.sub(lambda match: f"\\x{ord(match[0]) & 0xFF:02x}", text)
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
 
 
 def say(text: str = "") -> None:
-    print(printable(text), flush=True)
+    encoding = sys.stdout.encoding or "utf-8"
+    print(printable(text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
 
 def say_table(rows: Iterable[Sequence[Any]]) -> None:
