@@ -15,7 +15,7 @@ from tfx_sequences._src.engine.beam.side_inputs import refuse_dask
 from tfx_sequences._src.engine.scratch import Scratch
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.options.base import MAX_RECORD_BYTES, ComponentOptions
-from tfx_sequences._src.records import examples_folder
+from tfx_sequences._src.records import examples_folder, filesystem
 from tfx_sequences._src.records.block import Block
 
 _BATCH = 4096
@@ -78,7 +78,7 @@ class ReadExamples(beam.PTransform):
         ).max_record_bytes
 
     def expand(self, pipeline: Any) -> beam.PCollection:
-        splits = self._splits or examples_folder.find_splits(self._uri)
+        splits = self._splits or examples_folder.split_folders(self._uri)
         files = [file for split in splits for file in examples_folder.find_split(self._uri, split)]
         if not files:
             raise DataError(f"{self._uri} has no files in folders such as Split-train.")
@@ -119,7 +119,6 @@ def _commit(shards: Any, scratch: Scratch, uri: str) -> Any:
     rows: collections.Counter[str] = collections.Counter()
     for shard in shards:
         rows[shard.split] += shard.rows
-    if tf.io.gfile.exists(scratch.folder):  # Else there was nothing, or this bundle has run before.
-        job.commit(shards, rows, uri)
-        tf.io.gfile.rmtree(scratch.folder)
+    job.commit(shards, rows, uri)
+    filesystem.remove(scratch.folder)
     return dict(rows)

@@ -53,11 +53,11 @@ def run_job(
 
 def _fresh_scratch(uri: str) -> Scratch:
     """Also clears away what a killed attempt has left."""
+    scratch = Scratch(examples_folder.new_scratch_folder(uri))
     tf.io.gfile.makedirs(uri)
     for name in tf.io.gfile.listdir(uri):
         if name.startswith(examples_folder.SCRATCH):
             tf.io.gfile.rmtree(os.path.join(uri, name))
-    scratch = Scratch(examples_folder.new_scratch_folder(uri))
     tf.io.gfile.makedirs(scratch.folder)
     return scratch
 
@@ -101,7 +101,7 @@ def write_shard(scratch: Scratch, block: Block) -> Iterator[Shard]:
 def commit(shards: Sequence[Shard], expected: dict[str, int], uri: str) -> None:
     """Moves finished shards into their splits' folders, if they hold the rows expected."""
     by_split = collections.defaultdict(list)
-    for shard in shards:
+    for shard in sorted(shards):  # A retry may get them in another order, and must name them alike.
         by_split[shard.split].append(shard)
     for split, rows in expected.items():
         if (written := sum(shard.rows for shard in by_split[split])) != rows:

@@ -1,5 +1,6 @@
 """The folder of an Examples artifact: where each split's files are, and how to read them."""
 
+import contextlib
 import os
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,9 +8,9 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfx_sequences._src.errors import DataError, prefixed, unknown
+from tfx_sequences._src.errors import DataError, prefixed, text, unknown
 from tfx_sequences._src.options.base import MAX_RECORD_BYTES
-from tfx_sequences._src.records import filesystem, parquet, tfrecord
+from tfx_sequences._src.records import filesystem, parquet, shards, tfrecord
 from tfx_sequences._src.records.block import Block, table_of
 from tfx_sequences._src.records.columns import Table
 
@@ -32,46 +33,76 @@ def split_folder(uri: str, split: str) -> str:
     return os.path.join(uri, _PREFIX + split)
 
 
+@contextlib.contextmanager
+def utf8_names(uri: str) -> Iterator[None]:
+    """Explains why TensorFlow fails on a folder's name, or on one that it finds inside."""
+    try:
+        uri.encode()
+        yield
+    except (UnicodeEncodeError, UnicodeDecodeError) as error:
+        folder, name = (text(os.fsencode(part)) for part in (uri, error.object))
+        place = folder if name == folder else f"{folder}: {name}"
+        raise DataError(
+            f"{place}: the name is not UTF-8, as TensorFlow needs. Rename it."
+        ) from None
+
+
 def new_scratch_folder(uri: str) -> str:
     """Where files wait until they are whole. No reader takes it for a split."""
-    return os.path.join(uri, SCRATCH + uuid.uuid4().hex)
+    with utf8_names(uri):
+        return os.path.join(uri, SCRATCH + uuid.uuid4().hex)
 
 
 def replace_split(uri: str, split: str, files: Sequence[str]) -> None:
-    """Makes finished files the whole of a split."""
+    """Makes finished files the whole of a split. If it is interrupted, the same call finishes it.
+
+    Until then, readers refuse the split: its shards' names say how many there should be.
+    """
     folder = split_folder(uri, split)
-    if tf.io.gfile.exists(folder):
-        tf.io.gfile.rmtree(folder)
+    targets = {
+        path: os.path.join(folder, shards.shard_name(number, len(files)))
+        for number, path in enumerate(files)
+    }
+    waiting = [path for path in files if tf.io.gfile.exists(path)]
+    for path in targets.keys() - waiting:
+        if not tf.io.gfile.exists(targets[path]):
+            raise DataError(f"{path} was deleted before it could join split {split!r}. Run again.")
+    if len(waiting) == len(files):  # Nothing has moved yet, so all that is there is old.
+        filesystem.remove(folder)
     tf.io.gfile.makedirs(folder)
-    name = os.path.join(folder, "data_tfrecord-")
-    for index, path in enumerate(files):
-        tf.io.gfile.rename(path, f"{name}{index:05d}-of-{len(files):05d}.gz")
+    for path in waiting:
+        tf.io.gfile.rename(path, targets[path], overwrite=True)
     if not files:  # Stock components refuse a split without files.
-        tfrecord.write_records(f"{name}00000-of-00001.gz", [])
+        tfrecord.write_records(os.path.join(folder, shards.shard_name(0, 1)), [])
+
+
+def split_folders(uri: str) -> dict[str, str]:
+    """Each split's folder, for a folder that comes without its artifact's metadata."""
+    with utf8_names(uri):
+        if not tf.io.gfile.isdir(uri):
+            raise DataError(f"there is no folder {uri!r}.")
+        names = sorted(name.rstrip("/") for name in tf.io.gfile.listdir(uri))
+        names = [n for n in names if n[0] != "." and tf.io.gfile.isdir(os.path.join(uri, n))]
+    # Artifacts from before TFX 0.29 have no prefix.
+    names = [name for name in names if name.startswith(_PREFIX)] or names
+    return {name.removeprefix(_PREFIX): os.path.join(uri, name) for name in names}
 
 
 def find_splits(uri: str) -> dict[str, list[DataFile]]:
-    """Each split's files, for a folder that comes without its artifact's metadata."""
-    if not tf.io.gfile.isdir(uri):
-        raise DataError(f"there is no folder {uri!r}.")
-    names = sorted(name.rstrip("/") for name in tf.io.gfile.listdir(uri))
-    folders = [n for n in names if n[0] != "." and tf.io.gfile.isdir(os.path.join(uri, n))]
-    # Artifacts from before TFX 0.29 have no prefix.
-    folders = [name for name in folders if name.startswith(_PREFIX)] or folders
-    return {
-        (split := folder.removeprefix(_PREFIX)): [
-            DataFile(path, split, PARQUET if path.endswith(".parquet") else EXAMPLE)
-            for path in filesystem.files_under(os.path.join(uri, folder))
-        ]
-        for folder in folders
-    }
+    return {split: _files(folder, split) for split, folder in split_folders(uri).items()}
 
 
 def find_split(uri: str, split: str) -> list[DataFile]:
-    splits = find_splits(uri)
-    if split not in splits:
-        raise DataError(f"{uri}: {unknown('split', split, splits)}")
-    return splits[split]
+    folders = split_folders(uri)
+    if split not in folders:
+        raise DataError(f"{uri}: {unknown('split', split, folders)}")
+    return _files(folders[split], split)
+
+
+def _files(folder: str, split: str) -> list[DataFile]:
+    with utf8_names(folder):
+        paths = shards.whole_folder(folder)
+    return [DataFile(p, split, PARQUET if p.endswith(".parquet") else EXAMPLE) for p in paths]
 
 
 def read_blocks(file: DataFile, block_bytes: int, max_record_bytes: int) -> Iterator[Block]:

@@ -4,7 +4,6 @@ import abc
 import copy
 import json
 import logging
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
@@ -23,9 +22,10 @@ from tfx_sequences._src.engine.job import run_job
 from tfx_sequences._src.engine.operation import Operation
 from tfx_sequences._src.errors import DataError, prefixed
 from tfx_sequences._src.options.base import ComponentOptions
-from tfx_sequences._src.records import examples_folder, filesystem
+from tfx_sequences._src.records import examples_folder
 from tfx_sequences._src.records.layout import Layout
 from tfx_sequences._src.report import document
+from tfx_sequences._src.tfx import input_artifacts
 from tfx_sequences._src.tfx.component import read_options
 
 Artifacts = Mapping[str, Sequence[types.Artifact]]
@@ -78,10 +78,7 @@ class Executor(base_beam_executor.BaseBeamExecutor):
         given = inputs.get("input_examples") or []
         if not given:
             raise DataError("there is no input artifact.")
-        newest: dict[int, int] = {}
-        for span, version in map(_span_and_version, given):
-            newest[span] = max(version, newest.get(span, version))
-        chosen = {a.uri: a for a in given if _span_and_version(a) in newest.items()}.values()
+        chosen = input_artifacts.newest(given)
 
         payloads = {artifact.uri: self._payload(artifact) for artifact in chosen}
         if (
@@ -94,7 +91,7 @@ class Executor(base_beam_executor.BaseBeamExecutor):
         for artifact in chosen:
             for split in artifact_utils.decode_split_names(artifact.split_names):
                 splits[split] = None
-                paths = _split_files(artifact, split)
+                paths = input_artifacts.split_files(artifact, split)
                 files += [
                     examples_folder.DataFile(path, split, payloads[artifact.uri]) for path in paths
                 ]
@@ -102,7 +99,8 @@ class Executor(base_beam_executor.BaseBeamExecutor):
             raise DataError("the input artifact names no splits.")
         sequential = examples_folder.SEQUENCE_EXAMPLE in payloads.values()
         payload = examples_folder.SEQUENCE_EXAMPLE if sequential else examples_folder.EXAMPLE
-        return Source(files, list(splits), *max(newest.items()), payload, _merged_values(chosen))
+        span, version = max(map(input_artifacts.span_and_version, chosen))
+        return Source(files, list(splits), span, version, payload, _merged_values(chosen))
 
     def _payload(self, artifact: types.Artifact) -> str:
         payload = artifact.get_string_custom_property("payload_format") or examples_folder.EXAMPLE
@@ -141,27 +139,6 @@ def _merged_values(artifacts: Iterable[types.Artifact]) -> dict[str, str]:
     for artifact in sorted(artifacts, key=lambda artifact: artifact.uri):
         merged.update(json.loads(artifact.get_string_custom_property(_MERGED_VALUES) or "{}"))
     return merged
-
-
-def _span_and_version(artifact: types.Artifact) -> tuple[int, int]:
-    def read(name: str) -> int:
-        return int(artifact.get_custom_property(name) or getattr(artifact, name))
-
-    return read("span"), read("version")
-
-
-def _split_files(artifact: types.Artifact, split: str) -> list[str]:
-    if artifact.has_custom_property(examples_utils.CUSTOM_SPLIT_PATTERN_PROPERTY_NAME):
-        (pattern,) = examples_utils.get_split_file_patterns([artifact], split)
-        return filesystem.matching(artifact.uri, pattern.removeprefix(artifact.uri).lstrip("/"))
-    # The layout on disk decides: an imported artifact's metadata often says nothing of it.
-    for folder in (
-        examples_folder.split_folder(artifact.uri, split),
-        os.path.join(artifact.uri, split),
-    ):
-        if filesystem.exists(folder):
-            return filesystem.files_under(folder)
-    raise DataError(f"{artifact.uri} has no folder for its split {split!r}.")
 
 
 def _schema(inputs: Artifacts) -> Layout | None:

@@ -15,7 +15,7 @@ _VALUES_SHOWN = 6
 
 def main(arguments: argparse.Namespace) -> None:
     path = arguments.path.rstrip("/")
-    runs = examples_folder.find_splits(path)
+    runs = examples_folder.split_folders(path)
     if runs and all(name.isdigit() for name in runs):  # TFX's folders, one for each run.
         path = os.path.join(path, max(runs, key=int))
         say(f"The newest is {path}")

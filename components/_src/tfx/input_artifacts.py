@@ -1,0 +1,98 @@
+"""Which of the Examples artifacts that a component is given it reads, and which of their files."""
+
+import fnmatch
+import logging
+import os
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tfx import types
+from tfx.components.util import examples_utils
+
+from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.records import examples_folder, filesystem, shards
+
+# TFX's runners write to <node>/<output>/<execution>, and add /<index> if that holds several.
+_OUTPUT_URI = re.compile(
+    r"(?P<output>(?P<node>.*)/(?!\d+/)(?P<key>[^/]+))/(?P<execution>\d+)(/\d+)?/?"
+)
+
+_logger = logging.getLogger("tfx_sequences")
+
+
+class _Origin(NamedTuple):
+    """The output of a node that an artifact came from, and a number that grows from run to run."""
+
+    output: str
+    execution: int
+
+
+def span_and_version(artifact: types.Artifact) -> tuple[int, int]:
+    def read(name: str) -> int:
+        return int(artifact.get_custom_property(name) or getattr(artifact, name))
+
+    return read("span"), read("version")
+
+
+def newest(given: Sequence[types.Artifact]) -> list[types.Artifact]:
+    """Of each span the newest version, and of that what each node wrote last."""
+    versions = dict(sorted(map(span_and_version, given)))
+    current = {a.uri: a for a in given if span_and_version(a) in versions.items()}
+    origins = {uri: _origin(artifact) for uri, artifact in current.items()}
+    last = {
+        (span_and_version(current[uri]), origin.output): origin.execution
+        for uri, origin in sorted(origins.items(), key=lambda item: item[1].execution)
+    }
+    chosen = []
+    for uri, artifact in current.items():
+        if origins[uri].execution == last[span_and_version(artifact), origins[uri].output]:
+            chosen.append(artifact)
+        else:
+            _logger.warning(
+                "%s is not read: its node has since written span %d, version %d again.",
+                uri,
+                *span_and_version(artifact),
+            )
+    return chosen
+
+
+def _origin(artifact: types.Artifact) -> _Origin:
+    """Most runners tell an executor an input's node only through the path that they chose."""
+    if artifact.is_external:  # Imported folders such as data/2023 and data/2024 are no reruns.
+        return _Origin(artifact.uri, 0)
+    producer = artifact.producer_component
+    place = _OUTPUT_URI.fullmatch(artifact.uri)
+    if place and (
+        place["key"].endswith("examples") or filesystem.exists(f"{place['node']}/.system")
+    ):
+        return _Origin(f"{producer} {place['output']}", int(place["execution"]))
+    if producer:
+        return _Origin(f"{artifact.pipeline_name} {producer}", artifact.id)
+    return _Origin(artifact.uri, 0)
+
+
+def split_files(artifact: types.Artifact, split: str) -> list[str]:
+    """A split's files, unless some are gone."""
+    uri = artifact.uri
+    with examples_folder.utf8_names(uri):
+        if artifact.has_custom_property(examples_utils.CUSTOM_SPLIT_PATTERN_PROPERTY_NAME):
+            (pattern,) = examples_utils.get_split_file_patterns([artifact], split)
+            return _matching(uri, pattern.removeprefix(uri).lstrip("/"))
+        # The layout on disk decides: an imported artifact's metadata often says nothing of it.
+        for folder in (examples_folder.split_folder(uri, split), os.path.join(uri, split)):
+            if filesystem.exists(folder):
+                return shards.whole_folder(folder)
+    raise DataError(f"{uri} has no folder for its split {split!r}. {shards.RECOVERY}")
+
+
+def _matching(uri: str, pattern: str) -> list[str]:
+    """A pattern may pick some shards on purpose, so only those that it would match are missed."""
+
+    def is_wanted(path: str) -> bool:
+        name, glob = path.removeprefix(uri).lstrip("/"), pattern.replace("[^", "[!").rstrip("/")
+        return fnmatch.fnmatchcase(name, glob) or fnmatch.fnmatchcase(name, f"{glob}/*")
+
+    paths = filesystem.matching(uri, pattern)
+    shards.check_shards(os.path.join(uri, pattern), paths, is_wanted)
+    return paths
