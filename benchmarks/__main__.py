@@ -16,6 +16,7 @@ USUAL, TINY = Rows(400_000), Rows(8_000)
 FIVE_MILLION = 5 * 10**6
 OPTIONS = {
     "SequenceWindower": jobs.WINDOWS,
+    "Regridder": {"sequence_key": "id", "order_by": "t", "step": 10},
     "Oversampler": {"label": "label"},
     "BatchNormalizer": {"features": FLOATS},
     "TableExampleGen": {},
@@ -101,6 +102,15 @@ def skew():
     shapes("Oversampler", {"99.99% in one class": (Rows(FIVE_MILLION, positive=1e-4), {})})
 
 
+def regridder():
+    """Beside SequenceWindower on the same rows, with about as many examples coming out."""
+    for rows in (1, 4, 32):
+        mine, windowing = in_turns(
+            ours("Regridder", USUAL, step=rows), ours("SequenceWindower", USUAL, shift=rows)
+        )
+        show(rows, mine, windowing, times(windowing, mine))
+
+
 def large_outputs():
     fifty = {"0": 50 * 392_000, "1": 50 * 8_000}
     windows, copies = in_turns(
@@ -121,6 +131,7 @@ def same_rows(a, b):
 
 BENCHMARKS = {
     "windower": lambda: versus("SequenceWindower", jobs.beam_windows, same_windows),
+    "regridder": regridder,
     "normalizer": lambda: versus("BatchNormalizer", jobs.beam_normalize, same_windows),
     "oversampler": lambda: versus("Oversampler", jobs.addons_sampler, agreement.same_balance, 1),
     "tables": lambda: versus("TableExampleGen", jobs.csv_example_gen, same_rows, 3),
@@ -131,6 +142,7 @@ BENCHMARKS = {
         "data.window", streams.our_window, streams.pasted_window, 400_000
     ),
     "windower-scale": lambda: scale("SequenceWindower", **OTHER_WORKERS),
+    "regridder-scale": lambda: scale("Regridder"),
     "oversampler-scale": lambda: scale("Oversampler"),
     "normalizer-scale": lambda: scale("BatchNormalizer"),
     "tables-scale": lambda: scale("TableExampleGen"),
