@@ -173,6 +173,18 @@ def test_clocks_that_break_ties_are_in_order_or_refused(lab):
         window(["11:00 AM", "12:00 PM", "1:00 PM", "2:00 PM"])
 
 
+@pytest.mark.parametrize("keys", [("1.1", "1.10"), ("16777216.5", "16777216.25")])
+def test_keys_that_reading_has_merged_are_refused_and_the_advice_parts_them(lab, keys):
+    text = "id,t,v\n" + "".join(f"{keys[t // 3]},{t},0\n" for t in range(6))
+    options = {"order_by": "t", "sequence_key": "id"}
+    with pytest.raises(tfxs.DataError, match=r'column_types=\{.id.: "text"\}'):
+        lab.window(lab.tables(text), length=3, **options)
+    with pytest.raises(tfxs.DataError, match=r'column_types=\{.id.: "text"\}'):
+        lab.run(tfxs.Regridder, lab.tables(text), step=9, **options)
+    parted = lab.window(lab.tables(text, column_types={"id": "text"}), length=3, **options)
+    assert parted.values("id", "rows") == sorted([key] for key in keys)
+
+
 def test_the_advice_on_a_tie_does_not_join_two_series(lab):
     with pytest.raises(tfxs.DataError, match=r"two rows at t=1\. If they belong to two series"):
         lab.window([{"t": 1, "shop": "a"}, {"t": 1, "shop": "b"}], length=1)

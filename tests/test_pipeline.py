@@ -35,6 +35,9 @@ FORECAST = {
 }
 
 
+REGRID = {"sequence_key": "pump", "order_by": "when", "step": "1h"}
+
+
 def saved(folder, config):
     (folder / "pumps.csv").write_text(readings())
     (folder / "pumps.yaml").write_text(yaml.safe_dump(config))
@@ -56,7 +59,7 @@ def test_a_forecaster_serves_what_it_was_trained_to_give(tmp_path, monkeypatch, 
         export(network, head, *more)
 
     monkeypatch.setattr(exporting, "export", spy)
-    config, folder = saved(tmp_path, FORECAST), tmp_path / "out"
+    config, folder = saved(tmp_path, {**FORECAST, "regrid": REGRID}), tmp_path / "out"
     report = run_here(config, folder)
     windows, predictions = eval_windows(folder)
     truth = np.array([window["future_flow"] for window in windows])
@@ -95,7 +98,8 @@ def test_a_forecaster_serves_what_it_was_trained_to_give(tmp_path, monkeypatch, 
     )
 
     recent = [line for line in readings(300).splitlines() if "01-13T" in line or "pump" in line]
-    (tmp_path / "recent.csv").write_text("\n".join(recent))
+    # The readings come late in their hour, and are put on the grid as in training.
+    (tmp_path / "recent.csv").write_text("\n".join(recent).replace(":00,", ":20,"))
     capfd.readouterr()
     model = str(next(folder.glob("serving/*")))
     assert main(["predict", str(config), str(tmp_path / "recent.csv"), "--model", model]) == 0
