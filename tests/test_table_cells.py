@@ -1,10 +1,15 @@
 """Times, numbers and lines, in the ways that people write them."""
 
+import gzip
+import tracemalloc
+
 import pyarrow as pa
 import pytest
 
 import tfx_sequences as tfxs
+from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.records.times import format_times, parse_times
+from tfx_sequences._src.tables.delimited import read_delimited
 
 BERLIN = {"timezone": "Europe/Berlin"}
 DECLARED = {"column_types": {"t": "time"}}
@@ -241,3 +246,69 @@ def test_the_advice_on_large_amounts_can_be_followed(lab):
         lab.tables(text)
     assert read(lab, text, column_types={"t": "float"}) == [25000000.0, 25001002.0]
     assert read(lab, text, column_types={"t": "text"}) == ["25000001", "25001001.25"]
+
+
+PADDED = '  i   t      v  \n  0   a    1.5\n\n  1 \t "b  c"  12.5   \n 2   d  NA  '
+
+
+@pytest.mark.parametrize("options", [{}, {"delimiter": "whitespace"}])
+@pytest.mark.parametrize("title", ["", "Readings of the year 2024\n\n"])
+def test_padded_columns_are_read(lab, tiny_blocks, title, options):
+    assert read(lab, title + PADDED, **options) == ["a", "b  c", "d"]
+    assert read(lab, title + PADDED, "v", **options) == [1.5, 12.5, None]
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "expected"),
+    [
+        ("full name", ["Ann Lee", "Bo Wu"], ["Ann Lee", "Bo Wu"]),
+        ("address", ["12 High St", "3 Low Rd"], ["12 High St", "3 Low Rd"]),
+        (
+            "local time",
+            ["2024-01-01 08:00", "2024-01-01 09:00"],
+            utc("2024-01-01T08", "2024-01-01T09"),
+        ),
+    ],
+)
+def test_blanks_in_a_single_column_divide_nothing(lab, name, cells, expected):
+    assert sorted(lab.tables("\n".join([name, *cells])).values(name, "rows")) == [
+        [e] for e in expected
+    ]
+
+
+def test_comments_are_skipped_and_counted_wherever_they_are(lab, tiny_blocks):
+    text = "# preamble\n" * 150 + 'i,t\n0,a\n#1,b\n\n# an "open, quote,"\n2,"c\n# d"\n3,#e\n# end'
+    assert read(lab, text, comment="#") == ["a", "c\n# d", "#e"]
+    assert lab.tables(text, comment="#").report["dropped"] == {
+        "comment_lines": 153,
+        "blank_rows": 1,
+    }
+    with pytest.raises(tfxs.DataError, match="line 4, column 3"):
+        lab.tables("i,t\n# note\n0,a\n1,b,c\n2,d\n", comment="#")
+
+
+def test_a_comment_among_the_rows_leads_to_the_option(lab):
+    with pytest.raises(tfxs.DataError, match=r'line 3.*pass comment="#"'):
+        lab.tables("i,t\n0,a\n# recalibrated\n1,b\n")
+    figures = lab.tables("i,t\n0,a\n# moved, again\n1,b\n").report["figures"]
+    assert 'pass comment="#"' in figures["text_because"]["i"]
+
+
+@pytest.mark.parametrize("title", ["", "People,,\n"])
+def test_a_header_with_a_gap_is_no_title(lab, title):
+    result = lab.tables(title + "name,,city\nAnn,,Oslo\nBo,x,Rome\nCy,y,Bern\n")
+    assert sorted(result.values("city", "rows")) == [["Bern"], ["Oslo"], ["Rome"]]
+
+
+@pytest.mark.parametrize("rows", [1, 200])
+def test_an_endless_line_is_refused_without_being_held(tmp_path, rows):
+    path = tmp_path / "a.csv.gz"
+    path.write_bytes(gzip.compress(b"a,b\n" + b"1,2\n" * rows + b"x" * 60_000_000, 1))
+    tracemalloc.start()
+    try:
+        with pytest.raises(tfxs.DataError, match=f"line {rows + 2}: .*max_record_bytes"):
+            list(read_delimited(str(path), TableOptions(max_record_bytes=10_000_000), 1000))
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 18_000_000

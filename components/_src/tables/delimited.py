@@ -1,9 +1,11 @@
 """CSV and its kin as cells."""
 
+import contextlib
 import csv
+import io
 import itertools
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,12 +15,15 @@ from pyarrow import csv as arrow_csv
 from tfx_sequences._src.errors import DataError, quoted
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.records.columns import Column
-from tfx_sequences._src.tables.cells import Cells, without_missing
+from tfx_sequences._src.tables.cells import Cells, comment_hint, without_missing
 from tfx_sequences._src.tables.dialect import Dialect, find_dialect
+from tfx_sequences._src.tables.lines import WHITESPACE, Lines, long_row
 from tfx_sequences._src.tables.pieces import BOM, LongRowError, whole_rows
 from tfx_sequences._src.tables.text import find_encoding, open_text
 
 _SAMPLE_LINES = 100
+_MOST_EMPTY_LINES = 100_000
+_SAMPLE_CHARACTERS = 1 << 24
 _UNNAMED = "unnamed_"
 
 
@@ -27,18 +32,50 @@ def read_delimited(path: str, options: TableOptions, block_bytes: int) -> Iterat
     # Python's reader looks only at the first lines, and at quotes; the limit is applied below.
     csv.field_size_limit(2**31 - 1)
     with open_text(path, encoding) as text:
-        count = (options.skip_rows or 0) + _SAMPLE_LINES
-        limited = iter(lambda: text.readline(options.max_record_bytes), "")
-        lines = [line.lstrip(BOM) for line in itertools.islice(limited, count)]
-        if any("\0" in line for line in lines):
-            raise DataError("this is not a text file. If it is, pass its encoding as encoding.")
-        dialect = find_dialect(lines, options)
+        sample = _sample(path, text, options)
+        dialect = find_dialect(sample.lines, options)
+    above = len(sample.lines) if dialect is None else dialect.titles
+    comments = sum(at < above for at in sample.comments)
     if dialect is None:
+        if comments:
+            yield Cells(path, ",", np.zeros(0), {}, {}, {"comment_lines": comments}, encoding)
         return
     reader = _Reader(path, encoding, dialect, options)
-    skipped = {"title_lines": dialect.titles}
+    skipped = {"title_lines": dialect.titles - comments, "comment_lines": comments}
     yield Cells(path, dialect.style, np.zeros(0), reader.no_columns(), {}, skipped, encoding)
     yield from reader.read(block_bytes)
+
+
+class _Sample(NamedTuple):
+    """A file's first lines, and the indices of those that are empty because they were comments."""
+
+    lines: list[str]
+    comments: list[int]
+
+
+def _sample(path: str, text: io.TextIOBase, options: TableOptions) -> _Sample:
+    source = Lines(text, options.delimiter or ",", options.comment, options.max_record_bytes)
+    sample, filled, size, skip = _Sample([], []), 0, 0, options.skip_rows or 0
+    # A row or two of any length show the header. Comments and skipped lines show nothing.
+    while filled < _SAMPLE_LINES and (size < _SAMPLE_CHARACTERS or filled < 3):
+        try:
+            line = source.readline()
+        except LongRowError:
+            raise long_row(path, len(sample.lines) + 1, options.max_record_bytes) from None
+        if not line:
+            break
+        if "\0" in line:
+            raise DataError("this is not a text file. If it is, pass its encoding as encoding.")
+        if source.comments > len(sample.comments):
+            sample.comments.append(len(sample.lines))
+        elif len(sample.lines) >= skip and line.strip():
+            filled, size = filled + 1, size + len(line)
+        sample.lines.append(line.lstrip(BOM))
+        if len(sample.lines) > skip + _MOST_EMPTY_LINES:
+            if filled:
+                break
+            raise DataError(f"its first {_MOST_EMPTY_LINES:,} lines hold no row. Pass skip_rows.")
+    return sample
 
 
 class _Reader:
@@ -49,15 +86,14 @@ class _Reader:
         self._inner_lines = 0  # Line breaks inside their values.
         self._odd: list[Any] = []  # Rows with too few or too many cells.
         self._rows_are_checked = False
+        self._blank_rows = 0  # Comments too, which Arrow gets as empty lines.
 
     def no_columns(self) -> dict[str, Column]:
         return {name: Column.of(pa.array([], pa.string())) for name in self._dialect.header if name}
 
     def read(self, block_bytes: int) -> Iterator[Cells]:
         limit = self._options.max_record_bytes
-        with open_text(self._path, self._encoding) as text:
-            for _ in range(self._dialect.lines_before):
-                text.readline()
+        with self._data_lines() as text:
             try:
                 for piece in whole_rows(text, self._dialect.delimiter, block_bytes, limit):
                     if len(piece) > limit:
@@ -67,8 +103,17 @@ class _Reader:
             except LongRowError:
                 self._check_rows()
                 raise
-        skipped = {"blank_rows": len(self._odd)}
+        blank_rows = self._blank_rows + len(self._odd) - text.comments
+        skipped = {"blank_rows": blank_rows, "comment_lines": text.comments}
         yield Cells(self._path, self._dialect.style, np.zeros(0), {}, {}, skipped, self._encoding)
+
+    @contextlib.contextmanager
+    def _data_lines(self) -> Iterator[Lines]:
+        delimiter = WHITESPACE if self._dialect.padded else self._dialect.delimiter
+        with open_text(self._path, self._encoding) as text:
+            for _ in range(self._dialect.lines_before):
+                text.readline()
+            yield Lines(text, delimiter, self._options.comment, self._options.max_record_bytes)
 
     def _parse(self, piece: bytes) -> list[pa.RecordBatch]:
         before = self._rows + len(self._odd)
@@ -125,7 +170,8 @@ class _Reader:
         }
         # A column with neither a name nor a value is a delimiter at the end of each line.
         named = {n: c for n, c in columns.items() if n in self._dialect.header or len(c.values)}
-        skipped = {"blank_rows": int(blank.sum()), "repeated_headers": int(header.sum())}
+        self._blank_rows += int(blank.sum())
+        skipped = {"repeated_headers": int(header.sum())}
         return Cells(self._path, self._dialect.style, lines, named, {}, skipped, self._encoding)
 
     def _records(self, strict: bool) -> Iterator[tuple[int, int, list[str] | None]]:
@@ -133,18 +179,15 @@ class _Reader:
         limit, before = self._options.max_record_bytes, self._dialect.lines_before
         start = held = 0
 
-        def lines(text: Any) -> Iterator[str]:
+        def lines(text: Lines) -> Iterator[str]:
             nonlocal held
-            for line in itertools.islice(iter(lambda: text.readline(limit + 1), ""), before, None):
+            for line in iter(text.readline, ""):
                 held += len(line.encode())
                 if held > limit:
-                    raise DataError(
-                        f"{self._path}, line {before + start + 1}: the row has over {limit:,} "
-                        "bytes. Close the quote that it opens, or else raise max_record_bytes."
-                    )
+                    raise LongRowError
                 yield line.removeprefix(BOM)
 
-        with open_text(self._path, self._encoding) as text:
+        with self._data_lines() as text:
             reader = csv.reader(lines(text), delimiter=self._dialect.delimiter, strict=strict)
             while True:
                 start, held, cells = reader.line_num, 0, None
@@ -152,6 +195,8 @@ class _Reader:
                     cells = next(reader)
                 except StopIteration:
                     return
+                except LongRowError:
+                    raise long_row(self._path, before + start + 1, limit) from None
                 except csv.Error:
                     pass
                 yield before + start + 1, before + reader.line_num, cells
@@ -178,6 +223,7 @@ class _Reader:
                 f"{self._path}, line {line}, column {column}: the row has {row.actual_columns} "
                 f"cells instead of {row.expected_columns}: {quoted(row.text)}. Mend or remove it; "
                 "if the file is misread, pass delimiter, skip_rows or column_names."
+                + comment_hint(row.text)
             )
 
 

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from tfx_sequences._src.errors import DataError, listed
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.tables import forms
-from tfx_sequences._src.tables.cells import MISSING
+from tfx_sequences._src.tables.cells import MISSING, comment_hint
+from tfx_sequences._src.tables.lines import WHITESPACE, without_padding
 
 # Where two fit equally well, the earlier is the less likely to stand inside values.
 _DELIMITERS = ("\t", ";", "|", ",")
@@ -16,12 +17,16 @@ _NO_DELIMITER = "\x1f"
 
 
 class Dialect(NamedTuple):
-    """`titles` are the lines above the header; the data begins after `lines_before`."""
+    """`titles` are the lines above the header; the data begins after `lines_before`.
+
+    In a `padded` file, any run of blanks stands for the delimiter.
+    """
 
     delimiter: str
     header: list[str]
     titles: int
     lines_before: int
+    padded: bool = False
 
     @property
     def style(self) -> str:
@@ -37,12 +42,13 @@ class _Row(NamedTuple):
 def find_dialect(lines: Sequence[str], options: TableOptions) -> Dialect | None:
     """None if there is nothing but blank lines."""
     skip = options.skip_rows or 0
-    tried = {d: _rows(lines, skip, d) for d in options.delimiter or (*_DELIMITERS, _NO_DELIMITER)}
-    delimiter = max(tried, key=lambda d: _fit(tried[d], d))
-    if not (rows := tried[delimiter]):
+    delimiter = options.delimiter or _find_delimiter(lines, skip, options)
+    if not (rows := _rows(lines, skip, delimiter)):
         return None
+    if padded := delimiter == WHITESPACE:
+        delimiter = " "
     if options.column_names:
-        return Dialect(delimiter, list(options.column_names), skip, skip)
+        return Dialect(delimiter, list(options.column_names), skip, skip, padded)
 
     width = _usual_width(rows)
     at = 0 if options.skip_rows is not None else _find_header(rows, width)
@@ -56,10 +62,36 @@ def find_dialect(lines: Sequence[str], options: TableOptions) -> Dialect | None:
             f"line {rows[at].start + 1} names two columns {listed(repeated)}. Rename one, "
             f"or pass column_names with skip_rows={rows[at].stop}."
         )
-    return Dialect(delimiter, header, rows[at].start, rows[at].stop)
+    return Dialect(delimiter, header, rows[at].start, rows[at].stop, padded)
+
+
+def _find_delimiter(lines: Sequence[str], skip: int, options: TableOptions) -> str:
+    best = max((*_DELIMITERS, _NO_DELIMITER), key=lambda d: _fit(_rows(lines, skip, d), d))
+    if best == _NO_DELIMITER and len(options.column_names) != 1:
+        return WHITESPACE if _is_padded(_rows(lines, skip, WHITESPACE)) else best
+    return best
+
+
+def _is_padded(rows: Sequence[_Row]) -> bool:
+    """Whether blanks divide columns, rather than the words of one column's names or times."""
+    rows = [row for row in rows if not comment_hint(row.cells[0])]
+    width = _usual_width(rows)
+    usual = [row.cells for row in rows if len(row.cells) == width]
+    if width < 2 or len(usual) < 2 or len(usual) * 2 < len(rows):
+        return False
+    if len(rows[0].cells) == 1 and len(usual) == len(rows) - 1:  # One name above all the rows.
+        return False
+    if all(forms.form_of(" ".join(cells)) == "time" for cells in usual[1:]):
+        return False
+    columns = [
+        [cell for cell in column if cell not in MISSING] for column in zip(*usual[1:], strict=True)
+    ]
+    return any(column and all(map(forms.is_value, column)) for column in columns)
 
 
 def _rows(lines: Sequence[str], skip: int, delimiter: str) -> list[_Row]:
+    if delimiter == WHITESPACE:
+        lines, delimiter = [without_padding(line) for line in lines], " "
     reader = csv.reader(lines[skip:], delimiter=delimiter, skipinitialspace=delimiter != " ")
     rows, start = [], skip
     for cells in reader:
@@ -102,8 +134,21 @@ def _find_header(rows: Sequence[_Row], width: int) -> int:
         if named and not row.cells[0].startswith("# " if len(row.cells) == width else "#"):
             wordy = len(row.cells) != width and _is_header(rows[at + 1 :], width)
             if not wordy:
-                return at
+                return _header_with_gaps(rows, at, width)
     return 0
+
+
+def _header_with_gaps(rows: Sequence[_Row], at: int, width: int) -> int:
+    """Above rows of text, `name,,city` is the header, though the row `at` has no such gap."""
+    if _names_values(rows[at], rows[at + 1 :], any):
+        return at
+    while at and rows[at - 1].stop == rows[at].start:
+        cells = rows[at - 1].cells
+        names = [cell for cell in cells if cell]
+        if len(cells) != width or len(names) < max(2, width / 2) or cells[0].startswith("#"):
+            break
+        at -= 1
+    return at
 
 
 def _is_header(rows: Sequence[_Row], width: int) -> bool:

@@ -4,8 +4,8 @@ Arrow's streaming reader would read a Python file from a thread of its own. Drop
 file's end, as after any error, it holds the interpreter's lock and waits for that thread for ever.
 """
 
-import io
 from collections.abc import Iterator
+from typing import Protocol
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,18 +19,25 @@ class LongRowError(DataError):
     """Its message cannot name the line."""
 
 
-def whole_rows(text: io.TextIOBase, delimiter: str, size: int, limit: int) -> Iterator[bytes]:
+class Text(Protocol):
+    def read(self, size: int, /) -> str: ...
+
+    def readline(self) -> str: ...
+
+
+def whole_rows(text: Text, delimiter: str, size: int, limit: int) -> Iterator[bytes]:
     """UTF-8: `size` characters, and then the rest of the last row, if that is within `limit`."""
     while start := text.read(size):
-        rest = "" if start.endswith("\n") else text.readline(limit + 1)
+        rest = "" if start.endswith("\n") else text.readline()
         piece, room = bytearray(_encoded(start + rest)), limit - len(rest)
-        quoted = _ends_inside_quotes(piece, delimiter)
-        while quoted and room >= 0 and (line := text.readline(room + 1)):
+        quoted = ends_inside_quotes(piece, delimiter)
+        while quoted and room >= 0 and (line := text.readline()):
             piece += _encoded(line)
             room -= len(line)
             if '"' in line.replace('""', ""):  # The line goes on as if it had opened the quote.
-                quoted = _ends_inside_quotes(b'"' + _encoded(line), delimiter)
+                quoted = ends_inside_quotes(b'"' + _encoded(line), delimiter)
         if room < 0:
+            piece.clear()
             raise LongRowError("a row is longer than max_record_bytes.")
         if piece:
             yield bytes(piece)
@@ -43,7 +50,7 @@ def _encoded(lines: str) -> bytes:
     return lines.encode()
 
 
-def _ends_inside_quotes(rows: bytes | bytearray, delimiter: str) -> bool:
+def ends_inside_quotes(rows: bytes | bytearray, delimiter: str) -> bool:
     """A quote opens a value only as its first character, so counting quotes would not tell."""
     if b'"' not in rows:
         return False

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfx_sequences._src.errors import DataError, listed, unknown
+from tfx_sequences._src.errors import DataError, listed, prefixed, unknown
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.records import intervals
 from tfx_sequences._src.records.columns import Column, first_failure
@@ -27,6 +27,11 @@ def with_time_columns(cells: Cells, options: TableOptions) -> Cells:
     """
     if not options.time_columns or not cells.columns:
         return cells
+    with prefixed(cells.path):
+        return _with_parts_replaced(cells, options)
+
+
+def _with_parts_replaced(cells: Cells, options: TableOptions) -> Cells:
     replaced = {part for parts in options.time_columns.values() for part in parts}
     columns = {name: column for name, column in cells.columns.items() if name not in replaced}
     for name, parts in options.time_columns.items():

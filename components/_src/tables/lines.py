@@ -1,0 +1,91 @@
+"""A delimited file's lines, within the limit on a row, and without comments or padding."""
+
+import io
+import re
+
+from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.tables.pieces import BOM, LongRowError, ends_inside_quotes
+
+WHITESPACE = "whitespace"
+
+_STEP = 1 << 20
+_QUOTED_OR_BLANKS = re.compile(r'(?<![^ \t\n])("(?:[^"\n]|"")*")|[ \t]+')
+_BLANKS = re.compile(r"[ \t]{2,}|\t")
+
+
+def read_line(text: io.TextIOBase, limit: int) -> str:
+    """The rest of a line. Of one that is too long, no more than `limit` bytes are ever held."""
+    parts, size = [], 0
+    while part := text.readline(_STEP):
+        parts.append(part.encode())
+        if (size := size + len(parts[-1])) > limit:
+            parts.clear()
+            raise LongRowError("a row is longer than max_record_bytes.")
+        if part.endswith("\n"):
+            break
+    return b"".join(parts).decode()
+
+
+def long_row(path: str, line: int, limit: int) -> DataError:
+    return DataError(
+        f"{path}, line {line}: the row has over {limit:,} bytes. Close the quote that it opens, "
+        "or else raise max_record_bytes."
+    )
+
+
+def without_padding(lines: str) -> str:
+    """One blank between cells, and none at the ends of lines."""
+    if '"' in lines:
+        lines = _QUOTED_OR_BLANKS.sub(lambda match: match[1] or " ", lines)
+    else:
+        lines = _BLANKS.sub(" ", lines)
+    return lines.replace(" \n", "\n").replace("\n ", "\n").strip(" ")
+
+
+class Lines:
+    """Reads whole lines. A comment becomes an empty line, so that the others keep their numbers.
+
+    Attributes:
+        comments: how many have been read.
+    """
+
+    def __init__(
+        self, text: io.TextIOBase, delimiter: str, comment: str | None, limit: int
+    ) -> None:
+        self._text, self._limit = text, limit
+        self._padded = delimiter == WHITESPACE
+        self._delimiter = " " if self._padded else delimiter
+        indent = "[ \t]*" if self._padded else ""
+        self._comment = comment and re.compile(rf"(?m)^({BOM}?{indent}{re.escape(comment)}.*\n?)")
+        self._inside_quotes = False
+        self.comments = 0
+
+    def read(self, size: int, /) -> str:
+        """`size` characters, and the rest of their last line."""
+        lines = self._text.read(size)
+        if lines and not lines.endswith("\n"):
+            lines += read_line(self._text, self._limit)
+        return self._tidied(lines)
+
+    def readline(self) -> str:
+        return self._tidied(read_line(self._text, self._limit))
+
+    def _tidied(self, lines: str) -> str:
+        if not lines:
+            return lines
+        if self._comment:
+            lines = self._without_comments(self._comment.split(lines))
+        if self._padded:
+            lines = without_padding(lines) or "\n"
+        return lines
+
+    def _without_comments(self, parts: list[str]) -> str:
+        """Every second part begins like a comment. Inside a quoted value, it is none."""
+        for at, part in enumerate(parts):
+            if at % 2 and not self._inside_quotes:
+                parts[at] = "\n"
+                self.comments += 1
+            elif '"' in part:
+                rows = '"' + part if self._inside_quotes else part.removeprefix(BOM)
+                self._inside_quotes = ends_inside_quotes(rows.encode(), self._delimiter)
+        return "".join(parts)
