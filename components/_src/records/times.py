@@ -97,5 +97,6 @@ def format_times(times: np.ndarray) -> pa.Array:
     """UTC text such as `2013-01-01T06:00:00Z`. A fraction of a second has no trailing zeros."""
     encoded = pa.array(times, pa.int64()).dictionary_encode()
     texts = encoded.dictionary.cast(pa.timestamp("ns")).cast(pa.string())
-    texts = pc.replace_substring_regex(texts, r"^(.*) (.*?)\.?0*$", r"\1T\2Z")
+    texts = pc.ascii_rtrim(pc.ascii_rtrim(texts, "0"), ".")
+    texts = pc.binary_join_element_wise(pc.replace_substring(texts, " ", "T"), "Z", "")
     return texts.take(encoded.indices)

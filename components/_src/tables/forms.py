@@ -65,8 +65,8 @@ def observe(cells: Cells, name: str) -> Evidence:
     if len(values) and values.type != pa.string():
         return {"text": cells.place(name, 0)}
     found = _forms_in(values)
-    if "text" in found and not (signed := _with_signs(values)).equals(values):
-        again = _forms_in(signed)
+    if "text" in found and values[found["text"]].as_py().endswith((")", "-")):
+        again = _forms_in(_with_signs(values))
         found = again if again.keys() <= NUMBERS else found
 
     if found.keys() == {"time"}:
