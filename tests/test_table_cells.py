@@ -1,10 +1,13 @@
 """Times, numbers and lines, in the ways that people write them."""
 
+import datetime
 import gzip
+import io
 import tracemalloc
 
 import pyarrow as pa
 import pytest
+from pyarrow import parquet
 
 import tfx_sequences as tfxs
 from tfx_sequences._src.options.table import TableOptions
@@ -128,6 +131,15 @@ def test_rows_at_ambiguous_times_are_dropped_and_counted(lab):
     result = lab.tables(text, ambiguous_times="drop", **BERLIN)
     assert sorted(result.values("i", "rows")) == [[1], [3]]
     assert result.report["dropped"] == {"ambiguous_times": 2}
+
+
+def test_parquet_times_without_a_zone_are_in_the_given_one(lab):
+    noon, file = datetime.datetime.fromisoformat("2021-07-01T12:00"), io.BytesIO()
+    zoned = pa.array([noon], pa.timestamp("us", "UTC"))
+    parquet.write_table(pa.table({"local": [noon], "zoned": zoned, "day": [noon.date()]}), file)
+    assert lab.tables({"a.parquet": file.getvalue()}, **BERLIN).rows("rows") == [
+        {"local": utc("2021-07-01T10"), "zoned": utc("2021-07-01T12"), "day": utc("2021-06-30T22")}
+    ]
 
 
 def test_stored_times_may_run_over_but_have_no_impossible_offsets():

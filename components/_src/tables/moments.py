@@ -14,6 +14,7 @@ from tfx_sequences._src.records import intervals, times, zones
 from tfx_sequences._src.records.columns import first_failure
 from tfx_sequences._src.tables.cells import Cells, Place
 from tfx_sequences._src.tables.dates import as_iso
+from tfx_sequences._src.tables.parquet_zones import as_stored
 from tfx_sequences._src.tables.readings import Reading
 
 
@@ -27,6 +28,8 @@ class Moments(NamedTuple):
 def read_moments(cells: Cells, name: str, reading: Reading, options: TableOptions) -> Moments:
     encoded = cells.columns[name].values.dictionary_encode()
     distinct, indices = encoded.dictionary, encoded.indices.to_numpy()
+    if options.timezone and cells.style == "parquet":
+        distinct = as_stored(distinct, cells.path, name)
 
     def place(at: int) -> Place:
         return cells.place(name, int((indices == at).argmax()))
