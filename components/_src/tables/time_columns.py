@@ -55,7 +55,7 @@ def _joined_column(cells: Cells, name: str, options: TableOptions) -> Column:
     parts = [part.filter(complete) for part in parts]
     if name in options.time_formats and name not in names:
         texts = pc.binary_join_element_wise(*parts, " ")
-    elif len(parts) == 1:
+    elif len(parts) == 1 or not len(parts[0]):
         texts = parts[0]
     else:
         texts = _time(name, names, parts)
