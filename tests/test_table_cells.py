@@ -239,8 +239,8 @@ def test_a_declared_type_is_not_noted(lab):
 
 @pytest.mark.parametrize("missing", [-999, -999.0, "-999"])
 def test_a_missing_number_is_missing_in_any_spelling(lab, missing):
-    text = numbered("t", "-999", "-999.0", "-9.99e2", "-999.5", "999")
-    assert read(lab, text, missing_values=[missing]) == [None, None, None, -999.5, 999]
+    text = numbered("t", "-999", "-999.0", "-9.99e2", "(999)", "\u2212999", "-999.5", "999")
+    assert read(lab, text, missing_values=[missing]) == [*[None] * 5, -999.5, 999]
 
 
 def test_an_assumed_encoding_is_said(lab, caplog):

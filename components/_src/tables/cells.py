@@ -90,7 +90,16 @@ def _number(text: str) -> decimal.Decimal:
 
 def _spellings_of(numbers: set[decimal.Decimal], values: pa.Array) -> pa.Array:
     """The ways in which `values` write any of `numbers`, such as -999.0 for -999."""
-    texts = values.filter(pc.match_substring_regex(values, _NUMBER))
-    floats = pc.replace_substring(pc.utf8_ltrim(texts, "+"), ",", ".").cast(pa.float64())
-    near = texts.filter(pa.array(np.isin(floats.to_numpy(), [float(n) for n in numbers])))
-    return pa.array([t for t in near.unique().to_pylist() if _number(t) in numbers], pa.string())
+    written = values.unique()
+    signed = with_signs(pc.replace_substring(written, "\N{MINUS SIGN}", "-"))
+    is_number = pc.match_substring_regex(signed, _NUMBER)
+    written, signed = written.filter(is_number), signed.filter(is_number)
+    floats = pc.replace_substring(pc.utf8_ltrim(signed, "+"), ",", ".").cast(pa.float64())
+    near = np.flatnonzero(np.isin(floats.to_numpy(), [float(number) for number in numbers]))
+    equal = [at for at in near if _number(signed[at].as_py()) in numbers]
+    return written.take(np.array(equal, np.int64))
+
+
+def with_signs(values: pa.Array) -> pa.Array:
+    """Ledgers write -5 as `(5)` or `5-`."""
+    return pc.replace_substring_regex(values, r"^(?:\((\d.*)\)|(\d.*)-)$", r"-\1\2")

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from tfx_sequences._src.records.intervals import interval_evidence
 from tfx_sequences._src.tables import dates
-from tfx_sequences._src.tables.cells import Cells, Place
+from tfx_sequences._src.tables.cells import Cells, Place, with_signs
 
 _SIGN = "[-+\N{MINUS SIGN}]?"
 _SPACES = " '\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
@@ -66,7 +66,7 @@ def observe(cells: Cells, name: str) -> Evidence:
         return {"text": cells.place(name, 0)}
     found = _forms_in(values)
     if "text" in found and values[found["text"]].as_py().endswith((")", "-")):
-        again = _forms_in(_with_signs(values))
+        again = _forms_in(with_signs(values))
         found = again if again.keys() <= NUMBERS else found
 
     if found.keys() == {"time"}:
@@ -106,11 +106,6 @@ def _forms_in(values: pa.Array) -> dict[str, int]:
     return found
 
 
-def _with_signs(values: pa.Array) -> pa.Array:
-    """Ledgers write -5 as `(5)` or `5-`."""
-    return pc.replace_substring_regex(values, r"^(?:\((\d.*)\)|(\d.*)-)$", r"-\1\2")
-
-
 def _sizes(values: pa.Array, found: dict[str, int]) -> dict[str, int]:
     """Traits of numbers that decide whether float32 would round an id or a time."""
     marks = {form[-1] for form in found if form.startswith(("decimal", "grouped"))}
@@ -146,7 +141,7 @@ def plain_numbers(values: pa.Array, mark: str) -> pa.Array:
     ).as_py()
     if mark == "." and not unusual:
         return values
-    values = _with_signs(values)
+    values = with_signs(values)
     values = pc.replace_substring_regex(
         values, rf"^\+|[{_SPACES}{',' if mark == '.' else '.'}]", ""
     )
