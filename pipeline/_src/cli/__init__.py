@@ -52,15 +52,32 @@ def _parser() -> argparse.ArgumentParser:
     def output_dir(of: argparse.ArgumentParser) -> None:
         of.add_argument("--output-dir", metavar="DIR", help="the run's folder (output/<name>)")
 
-    init = command("init", "look at a table and write a commented config")
+    init = command("init", "write a commented config for a table, and check it on the rows")
     init.add_argument("data", metavar="DATA", help="a table, or a folder of them")
     init.add_argument("--output", metavar="FILE", help="where to write it (<name>.yaml)")
+    init.add_argument(
+        "--key",
+        action="append",
+        default=[],
+        metavar="COLUMNS",
+        help="what tells sequences apart: columns, `file` for the files' names, or `none`",
+    )
+    init.add_argument(
+        "--time",
+        action="append",
+        default=[],
+        metavar="COLUMNS",
+        help="the column that orders the rows, or its parts, such as Date,Clock",
+    )
+    answer = init.add_mutually_exclusive_group()
+    answer.add_argument("--target", metavar="COLUMN", help="the numbers to forecast")
+    answer.add_argument("--label", metavar="COLUMN", help="the classes to predict")
     init.add_argument(
         "--option",
         action="append",
         default=[],
         metavar="KEY=VALUE",
-        help="an option of TableExampleGen, such as day_first=true",
+        help="an option of TableExampleGen, such as day_first=true; lists and dicts as YAML",
     )
 
     run = command("run", "run a pipeline on this machine; exits 1 if the model is not blessed")

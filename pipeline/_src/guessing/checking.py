@@ -1,0 +1,81 @@
+"""Runs the real operations on the rows that were read."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from tfx_sequences._src.engine.driver import Finished
+from tfx_sequences._src.engine.in_process import run_stages
+from tfx_sequences._src.engine.operation import Operation
+from tfx_sequences._src.errors import prefixed
+from tfx_sequences._src.operations.regridding.operation import Regridding
+from tfx_sequences._src.operations.windowing.operation import Windowing
+from tfx_sequences._src.options.regrid import RegridOptions
+from tfx_sequences._src.options.window import WindowOptions
+from tfx_sequences._src.records.block import Block, table_of
+from tfx_sequences._src.records.columns import Table
+from tfx_sequences._src.report.document import describe_drops
+from tfx_sequences.pipeline._src.guessing.rows import Rows
+
+
+@dataclasses.dataclass(frozen=True)
+class Findings:
+    """What SequenceWindower makes of the rows.
+
+    Attributes:
+        windows, classes: how many of them each split has. A forecast has no classes.
+        judged: the number of sequences that have windows in the eval split.
+        dropped: what is left out and why, as a phrase.
+    """
+
+    sequences: int
+    judged: int
+    gaps: int
+    windows: dict[str, int]
+    classes: dict[str, int]
+    dropped: str
+
+    @property
+    def problem(self) -> str | None:
+        """Why no model could be trained and judged on these windows."""
+        for split, count in self.windows.items():
+            if not count:
+                return f"the {split} split gets no window (left out: {self.dropped})"
+            if self.classes.get(split) == 1:
+                return f"all windows of the {split} split are of one class"
+        return None
+
+
+def regridded(rows: Rows, options: Mapping[str, Any]) -> Table:
+    blocks, _ = _run(Regridding(RegridOptions.parse(options)), rows.table, rows)
+    return Table.concat([table_of(block) for block in blocks])
+
+
+def count_windows(table: Table, rows: Rows, options: WindowOptions) -> Findings:
+    """Without the features, which take the time and change no count."""
+    windowing = Windowing(options.model_copy(update={"features": ()}))
+    blocks, tally = _run(windowing, table, rows)
+    figures = windowing.figures(tally)
+    classes: dict[str, set[Any]] = {}
+    for block in blocks if options.label else ():
+        found = table_of(block)[options.label_name].values.unique().to_pylist()
+        classes.setdefault(block.split, set()).update(found)
+    return Findings(
+        sequences=figures["sequences"],
+        judged=figures["sequences_by_split"].get("eval", 0),
+        gaps=figures["gaps"],
+        windows={split: tally.counts["rows_out", split] for split in ("train", "eval")},
+        classes={split: len(found) for split, found in classes.items()},
+        dropped=describe_drops(tally.counts_under("dropped")),
+    )
+
+
+def check_features(table: Table, rows: Rows, options: WindowOptions) -> None:
+    """Makes one whole window of each sequence, so that what the features would raise is raised."""
+    _run(Windowing(options.model_copy(update={"max_windows": 1})), table, rows)
+
+
+def _run(operation: Operation[Any], table: Table, rows: Rows) -> Finished:
+    operation.merged_values = rows.merged
+    with prefixed(operation.name):
+        return run_stages([Block("rows", table)], operation.stages())

@@ -1,0 +1,37 @@
+"""What the user has settled on the command line."""
+
+import dataclasses
+import shlex
+from collections.abc import Container, Sequence
+
+
+@dataclasses.dataclass(frozen=True)
+class Flags:
+    """`key` and `time` are as typed: each entry is a name, or several with commas between."""
+
+    key: Sequence[str] = ()
+    time: Sequence[str] = ()
+    target: str | None = None
+    label: str | None = None
+
+    @property
+    def answer(self) -> str | None:
+        return self.target or self.label
+
+
+def column_list(typed: Sequence[str], columns: Container[str]) -> list[str]:
+    """The names in a flag's values. A column whose name holds a comma stays whole."""
+    names: list[str] = []
+    for text in typed:
+        names += [text] if text in columns else [name.strip() for name in text.split(",")]
+    return list(dict.fromkeys(names))
+
+
+def flag(name: str, value: str) -> str:
+    """A flag as advice, ready to be pasted into a shell."""
+    return f"{name}{'=' if value.startswith('-') else ' '}{shlex.quote(value)}"
+
+
+def key_flags(key: Sequence[str]) -> str:
+    """Advice names the whole key: `--key` replaces the guess, and a part would merge series."""
+    return " ".join(flag("--key", name) for name in key or ["none"])

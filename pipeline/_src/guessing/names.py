@@ -1,0 +1,63 @@
+"""What a column's name suggests. A name only ever chooses among what the rows allow."""
+
+import re
+from collections.abc import Container
+
+
+def words(name: str) -> list[str]:
+    """`deviceID`, `device_id` and `Device ID` all give `["device", "id"]`."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    return re.findall(r"[^\W\d_]+|\d+", spaced.lower())
+
+
+class Vocabulary:
+    """Words that give a name a meaning."""
+
+    def __init__(self, text: str) -> None:
+        self._words = frozenset(text.split())
+
+    def is_in(self, name: str) -> bool:
+        return not self._words.isdisjoint(words(name))
+
+    def ends(self, name: str) -> bool:
+        return not self._words.isdisjoint(words(name)[-1:])
+
+    def covers(self, name: str) -> bool:
+        """Whether the name has no other words, numbers aside."""
+        return all(word in self._words or word.isdigit() for word in words(name))
+
+
+TIME = Vocabulary(
+    "time date datetime epoch stamp timestamp unixtime unix step timestep cycle cycles t ts at ds "
+    "dt day week month quarter year yearmonth yyyymm yyyymmdd period second seconds sec millis "
+    "elapsed frame tick when datum zeit fecha"
+)
+CALENDAR = Vocabulary(
+    "year yr month mnth mon quarter qtr week weekday dow dayofweek day date dt ds hour hr minute "
+    "season weekend holiday workingday"
+)
+KEY = Vocabulary(
+    "id key unit device sensor station site machine series store shop item sku product user "
+    "customer patient subject symbol ticker country city region state county entity location "
+    "meter host server engine vehicle turbine account serial name"
+)
+ROW_NUMBER = Vocabulary("unnamed column index idx no nr n row rownames rowid number id instant x")
+BATCH = Vocabulary("part chunk shard batch bucket span version split page")
+LABEL = Vocabulary(
+    "label class target y state status fault failure failed anomaly event alarm outcome activity "
+    "occupancy fraud churn"
+)
+TARGET = Vocabulary("target y value sales demand revenue close cnt count ot")
+PLACE = Vocabulary("north south east west central northeast northwest southeast southwest")
+MEASUREMENT = Vocabulary(
+    "temp temperature tmin tmax humidity hum rh pressure wind rain precipitation dew speed flow "
+    "load voltage volt current power energy vibration rpm torque cpu memory mem disk open high low "
+    "close volume price sales revenue cost profit demand lat lon latitude longitude min max mean "
+    "acc accel gyro x y z co no pm o sensor feature feat f channel ch axis signal setting value"
+)
+
+
+def free_name(wanted: str, taken: Container[str]) -> str:
+    while wanted in taken:
+        wanted += "_"
+    return wanted
