@@ -240,11 +240,14 @@ def test_a_folder_whose_name_looks_like_a_pattern_is_read_and_written(beam_lab, 
 def test_a_name_that_is_not_utf8_is_named(lab, reader, place):
     given = lab.artifact(series([1.0]))
     os.renames(f"{given.uri}/Split-train/part-0.gz", f"{given.uri}/{place}")
-    with pytest.raises(tfxs.DataError, match=r"caf\\xe9: the name is not UTF-8"):
+    with pytest.raises(tfxs.DataError, match=r"caf\\xe9(/a)?: the name is not UTF-8"):
         READERS[reader](lab, given)
 
 
 def test_a_folder_whose_own_name_is_not_utf8_is_named(tmp_path):
+    (tmp_path / "Split-caf\udce9").mkdir()
+    with pytest.raises(tfxs.DataError, match=r"Split-caf\\xe9: the name is not UTF-8"):
+        tfxs.data.read_examples(tmp_path, "train")
     with pytest.raises(tfxs.DataError, match=r"caf\\xe9: the name is not UTF-8"):
         tfxs.data.write_examples({"train": []}, tmp_path / "caf\udce9")
     with pytest.raises(tfxs.DataError, match=r"caf\\xe9: the name is not UTF-8"):

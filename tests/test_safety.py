@@ -35,6 +35,12 @@ def test_notes_of_merged_values_reach_the_operation_and_the_output(lab, monkeypa
     assert not lab.normalize(given[2]).examples.has_custom_property("merged_values")
 
 
+def test_a_key_that_the_reader_merged_is_refused_two_components_later(lab):
+    scaled = lab.normalize(lab.tables("k,t,v\n1.1,1,5\n1.10,2,6\n"))
+    with pytest.raises(tfxs.DataError, match=r"1\.10.*column_types"):
+        lab.window(scaled, sequence_key="k", length=1)
+
+
 def label_sum(lab, values):
     result = lab.window(series(values), length=len(values), label="v", label_reduce="sum")
     return result.values("label")

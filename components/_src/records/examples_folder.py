@@ -1,6 +1,5 @@
 """The folder of an Examples artifact: where each split's files are, and how to read them."""
 
-import contextlib
 import os
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,7 +7,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfx_sequences._src.errors import DataError, prefixed, text, unknown
+from tfx_sequences._src.errors import DataError, prefixed, unknown
 from tfx_sequences._src.options.base import MAX_RECORD_BYTES
 from tfx_sequences._src.records import filesystem, parquet, shards, tfrecord
 from tfx_sequences._src.records.block import Block, table_of
@@ -33,24 +32,10 @@ def split_folder(uri: str, split: str) -> str:
     return os.path.join(uri, _PREFIX + split)
 
 
-@contextlib.contextmanager
-def utf8_names(uri: str) -> Iterator[None]:
-    """Explains why TensorFlow fails on a folder's name, or on one that it finds inside."""
-    try:
-        uri.encode()
-        yield
-    except (UnicodeEncodeError, UnicodeDecodeError) as error:
-        folder, name = (text(os.fsencode(part)) for part in (uri, error.object))
-        place = folder if name == folder else f"{folder}: {name}"
-        raise DataError(
-            f"{place}: the name is not UTF-8, as TensorFlow needs. Rename it."
-        ) from None
-
-
 def new_scratch_folder(uri: str) -> str:
     """Where files wait until they are whole. No reader takes it for a split."""
-    with utf8_names(uri):
-        return os.path.join(uri, SCRATCH + uuid.uuid4().hex)
+    filesystem.check_name(uri)
+    return os.path.join(uri, SCRATCH + uuid.uuid4().hex)
 
 
 def replace_split(uri: str, split: str, files: Sequence[str]) -> None:
@@ -78,11 +63,15 @@ def replace_split(uri: str, split: str, files: Sequence[str]) -> None:
 
 def split_folders(uri: str) -> dict[str, str]:
     """Each split's folder, for a folder that comes without its artifact's metadata."""
-    with utf8_names(uri):
-        if not tf.io.gfile.isdir(uri):
-            raise DataError(f"there is no folder {uri!r}.")
+    filesystem.check_name(uri)
+    if not tf.io.gfile.isdir(uri):
+        raise DataError(f"there is no folder {uri!r}.")
+    try:
         names = sorted(name.rstrip("/") for name in tf.io.gfile.listdir(uri))
-        names = [n for n in names if n[0] != "." and tf.io.gfile.isdir(os.path.join(uri, n))]
+    except UnicodeDecodeError as error:
+        filesystem.check_name(os.path.join(uri, os.fsdecode(error.object)))
+        raise
+    names = [n for n in names if n[0] != "." and tf.io.gfile.isdir(os.path.join(uri, n))]
     # Artifacts from before TFX 0.29 have no prefix.
     names = [name for name in names if name.startswith(_PREFIX)] or names
     return {name.removeprefix(_PREFIX): os.path.join(uri, name) for name in names}
@@ -100,8 +89,7 @@ def find_split(uri: str, split: str) -> list[DataFile]:
 
 
 def _files(folder: str, split: str) -> list[DataFile]:
-    with utf8_names(folder):
-        paths = shards.whole_folder(folder)
+    paths = shards.whole_folder(folder)
     return [DataFile(p, split, PARQUET if p.endswith(".parquet") else EXAMPLE) for p in paths]
 
 

@@ -31,6 +31,8 @@ def check_shards(place: str, paths: Sequence[str], is_wanted: Callable[[str], bo
     """Refuses a split without files, or without a shard that its other files' names promise."""
     if not paths:
         raise DataError(f"{place} has no files, though even an empty split has one. {RECOVERY}")
+    for path in paths:
+        filesystem.check_name(path)
     for absent in filter(is_wanted, _absent(paths)):
         raise DataError(f"the shard {absent} is missing. {RECOVERY}")
 

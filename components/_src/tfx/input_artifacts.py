@@ -75,14 +75,13 @@ def _origin(artifact: types.Artifact) -> _Origin:
 def split_files(artifact: types.Artifact, split: str) -> list[str]:
     """A split's files, unless some are gone."""
     uri = artifact.uri
-    with examples_folder.utf8_names(uri):
-        if artifact.has_custom_property(examples_utils.CUSTOM_SPLIT_PATTERN_PROPERTY_NAME):
-            (pattern,) = examples_utils.get_split_file_patterns([artifact], split)
-            return _matching(uri, pattern.removeprefix(uri).lstrip("/"))
-        # The layout on disk decides: an imported artifact's metadata often says nothing of it.
-        for folder in (examples_folder.split_folder(uri, split), os.path.join(uri, split)):
-            if filesystem.exists(folder):
-                return shards.whole_folder(folder)
+    if artifact.has_custom_property(examples_utils.CUSTOM_SPLIT_PATTERN_PROPERTY_NAME):
+        (pattern,) = examples_utils.get_split_file_patterns([artifact], split)
+        return _matching(uri, pattern.removeprefix(uri).lstrip("/"))
+    # The layout on disk decides: an imported artifact's metadata often says nothing of it.
+    for folder in (examples_folder.split_folder(uri, split), os.path.join(uri, split)):
+        if filesystem.exists(folder):
+            return shards.whole_folder(folder)
     raise DataError(f"{uri} has no folder for its split {split!r}. {shards.RECOVERY}")
 
 
