@@ -68,6 +68,8 @@ PARQUET, WORKBOOK = as_parquet({"v": [1]}), as_workbook(data=[["v"], [1]])
         ({"a": ONE, "README": "About"}, {"file_format": "csv"}, [1]),
         ({"a.txt": ONE, "readme.txt": "About"}, {}, [1]),
         ({"notes.txt": ONE}, {}, [1]),
+        ({"light": "PAR1,v\n5,1\n"}, {}, [1]),
+        ({"text.xls": ONE}, {}, [1]),
         ({"part-0": PARQUET, "_SUCCESS": "", "_metadata": PARQUET, "s.json": "{}"}, {}, [1]),
         ({"part-0": PARQUET, "_SUCCESS": ""}, {"file_format": "parquet"}, [1]),
         ({"part-0.gz": gzip.compress(b'{"v": 1}', mtime=0), "_SUCCESS": ""}, {}, [1]),
@@ -155,7 +157,7 @@ def test_a_table_with_a_log_is_refused_by_name(tmp_path, log, kind, below):
 
 @pytest.mark.parametrize(
     "keys",
-    [["a/b", "c d=%", "Köln", "NA", None], ["01", "1"], ["1.1", "1.10"], ["N", "F"], [1, -2]],
+    [["c d", "Köln", "NA", None], ["01", "1"], ["1.1", "1.10"], ["N", "F"], [1, -2]],
 )
 def test_partition_folders_give_back_what_arrow_wrote(lab, tmp_path, keys):
     table = pa.table({"shop": keys, "year": [2024] * len(keys), "v": range(len(keys))})
@@ -165,6 +167,11 @@ def test_partition_folders_give_back_what_arrow_wrote(lab, tmp_path, keys):
     )
     expected = [{k: [v] for k, v in row.items() if v is not None} for row in table.to_pylist()]
     assert bag(read(lab, base).rows("rows")) == bag(expected)
+
+
+def test_a_folders_escapes_are_decoded(lab):
+    files = {"a%20b=c%2Fd%3D%25+/a.csv": ONE, "a%20b=%E9/a.csv": ONE, "a%20b=%E8/a.csv": ONE}
+    assert values(lab.tables(files), "a b") == [r"\xe8", r"\xe9", "c/d=%+"]
 
 
 def test_partitions_are_columns_like_any_other(lab):
@@ -266,6 +273,10 @@ def test_parquet_values_do_not_depend_on_how_they_are_stored(lab, arrays, expect
             {"index": [f"2024-01-0{day}T00:00:00Z" for day in (1, 2, 3)]},
         ),
         (
+            pd.period_range("2024-01", periods=3, freq="M", name="month"),
+            {"month": [f"2024-0{month}-01T00:00:00Z" for month in (1, 2, 3)]},
+        ),
+        (
             pd.MultiIndex.from_arrays([[1, 1, 2], ["a", "b", "c"]], names=[None, "k"]),
             {"level_0": [1, 1, 2], "k": ["a", "b", "c"]},
         ),
@@ -353,6 +364,13 @@ def test_unpivoted_json_has_rows_for_the_values_that_are_there(lab):
     files = {"a.jsonl": '{"t": 1, "a": 5}\n{"t": 2, "b": 6}\n'}
     expected = rows_of("t series value", ([1], ["a"], [5]), ([2], ["b"], [6]))
     assert bag(lab.tables(files, unpivot={"keep": "t"}).rows("rows")) == bag(expected)
+
+
+def test_an_index_in_csv_is_no_series(lab):
+    assert set(values(lab.tables(WIDE.to_csv(), unpivot={"keep": "t"}), "series")) == {
+        "1.1",
+        "1.10",
+    }
 
 
 def test_dates_in_the_header_become_times(lab):

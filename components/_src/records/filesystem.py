@@ -96,6 +96,8 @@ def _local_files(top: str) -> Iterator[str]:
         entered.add(real)
         try:
             entries = list(os.scandir(folder))
+        except FileNotFoundError:  # It was removed meanwhile.
+            continue
         except PermissionError as error:
             if hidden or os.path.basename(folder) == "lost+found":
                 continue

@@ -11,7 +11,7 @@ from pyarrow import parquet
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.records import filesystem
 from tfx_sequences._src.records.columns import TYPES, Column, Table
-from tfx_sequences._src.records.pandas_index import PandasIndex
+from tfx_sequences._src.records.pandas_metadata import PandasIndex, period_starts, period_types
 from tfx_sequences._src.records.parquet_times import in_one_unit
 
 
@@ -43,6 +43,7 @@ class _Reader:
         self._file, self._parquet = file, parquet.ParquetFile(file, pre_buffer=False)
         schema, self._only = self._parquet.schema_arrow, only
         self._index = PandasIndex(schema, self._parquet.metadata.num_rows, {*only, *named})
+        self._periods = period_types(schema)
         self._names: list[str] = []
         self._fields: list[str] = []  # The stored columns that hold what is wanted.
         for field in schema:
@@ -82,7 +83,9 @@ class _Reader:
     def _columns(self, batch: pa.RecordBatch) -> dict[str, Column]:
         columns: dict[str, Column] = {}
         for stored, array in zip(batch.schema.names, batch.columns, strict=True):
-            for name, leaf in _leaves(self._index.name_of(stored) or stored, array):
+            period = self._periods.get(stored)
+            values = period_starts(array, period) if period else array
+            for name, leaf in _leaves(self._index.name_of(stored) or stored, values):
                 if name in columns:
                     raise DataError(
                         f"two columns are named {name!r}. Rename one, or leave both out of columns."

@@ -13,11 +13,10 @@ _TABLES = {
 }
 # Beside real tables these are usually notes, or what the tables were saved from.
 _TEXTS = {".txt": "csv", ".dat": "csv", ".json": "jsonl"}
-_WORKBOOKS = dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "workbook")
-_FORMATS = {**_TABLES, **_TEXTS, **_WORKBOOKS}
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 _FIRST_BYTES = {
-    b"PAR1": "parquet",
+    b"PAR1\x15": "parquet",
     b"PK\x03\x04": "workbook",
     b"\xd0\xcf\x11\xe0": "workbook",
     b'{"': "jsonl",
@@ -29,14 +28,14 @@ _NOTES = re.compile(
 
 
 def format_of(path: str) -> str:
-    """What the extension says, or else the first bytes."""
-    if known := _FORMATS.get(_extension(path)):
+    """What the extension says, or else the first bytes. Some programs save text as `.xls`."""
+    if known := {**_TABLES, **_TEXTS}.get(_extension(path)):
         return known
     with filesystem.reading(path) as file:
-        start = file.read(4)
+        start = file.read(5)
     if start.startswith(filesystem.GZIP_MAGIC):
         with filesystem.reading(path, gzipped=True) as file:
-            start = file.read(4)
+            start = file.read(5)
     return next((name for magic, name in _FIRST_BYTES.items() if start.startswith(magic)), "csv")
 
 

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.records import filesystem
 
-_LOG_FOLDERS = ("_delta_log", ".hoodie", "metadata")
 _LOG_FILES = {
     "a Delta": re.compile(r"(.*/)_delta_log/"),
     "a Hudi": re.compile(r"(.*/)\.hoodie/"),
@@ -30,8 +29,10 @@ def refuse_logged_tables(tables: Sequence[str], listed: Sequence[str]) -> None:
 def _beside_partitions(tables: Sequence[str]) -> Iterator[str]:
     folders = {re.sub(r"(/[^/]+=[^/]*)+$", "", os.path.dirname(path)) for path in tables}
     for root in sorted(folders | {folder.removesuffix("/data") for folder in folders}):
-        for name in _LOG_FOLDERS:
-            yield from filesystem.files_under(os.path.join(root, name))
+        logs = (os.path.join(root, name) for name in ("_delta_log", ".hoodie"))
+        yield from (f"{log}/" for log in logs if filesystem.exists(log))
+        if filesystem.exists(metadata := os.path.join(root, "metadata")):
+            yield from filesystem.matching(metadata, "*.metadata.json*")
 
 
 def _absolute(path: str) -> str:

@@ -11,6 +11,7 @@ from tfx_sequences._src.options.table import Unpivot
 from tfx_sequences._src.records.columns import Column
 from tfx_sequences._src.tables.cells import Cells
 
+_INDEX = "unnamed_1"  # A first column without a name labels the rows, as pandas and R save it.
 _BYTES_PER_ROW = 32  # A guess, to keep the long table's parts near the size of a block.
 
 
@@ -18,7 +19,7 @@ def unpivoted(
     parts: Iterable[Cells], unpivot: Unpivot, also_kept: Collection[str], block_bytes: int
 ) -> Iterator[Cells]:
     """The parts of one file, with a row for each cell outside the columns that are kept."""
-    keep = {*unpivot.keep, *also_kept}
+    keep = {*unpivot.keep, *also_kept, _INDEX}
     positions: dict[str, int] = {}
     seen: set[str] = set()
     for cells in parts:

@@ -1,15 +1,36 @@
-"""The index that pandas saves beside a Parquet file's columns."""
+"""What pandas saves in a Parquet file in a way of its own: the index, and periods."""
 
 import re
 from collections.abc import Collection
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
+from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.records.columns import Column
 
 _UNNAMED = re.compile(r"__index_level_(\d+)__|__null_dask_index__")
+
+
+def period_types(schema: pa.Schema) -> dict[str, str]:
+    """Such as `period[M]`, by stored column."""
+    columns = (schema.pandas_metadata or {}).get("columns", [])
+    types = {column.get("field_name"): str(column.get("numpy_type")) for column in columns}
+    return {name: found for name, found in types.items() if found.startswith("period[")}
+
+
+def period_starts(numbers: pa.Array, period_type: str) -> pa.Array:
+    """Periods are stored as their numbers since 1970."""
+    if isinstance(numbers, pa.ExtensionArray):
+        numbers = numbers.storage
+    ordinals = numbers.fill_null(pd.NaT.value).to_numpy()
+    try:
+        periods = pd.arrays.PeriodArray(ordinals, dtype=pd.api.types.pandas_dtype(period_type))
+        return pa.array(periods.to_timestamp().to_numpy(), from_pandas=True)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"a column of {period_type} cannot be read as times ({error}).") from None
 
 
 class PandasIndex:
