@@ -177,6 +177,9 @@ def unchanged(path: str) -> Iterator[None]:
 def _state(path: str) -> str | None:
     """More than `version`, since a copy over a local file may keep its size and time."""
     try:
-        return version(path) if "://" in path else f"{version(path)} {os.stat(path).st_ctime_ns}"
+        if "://" in path:
+            return version(path)
+        stat = os.stat(path)
+        return f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
     except (FileNotFoundError, tf.errors.NotFoundError):
         return None

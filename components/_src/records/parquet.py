@@ -58,7 +58,8 @@ class _Reader:
         size = sum(metadata.row_group(i).total_byte_size for i in range(metadata.num_row_groups))
         rows = max(1, min(65536, block_bytes * metadata.num_rows // max(size, 1)))
         coarse_batches = self._int96_in_milliseconds(rows)
-        for batch in self._parquet.iter_batches(rows, columns=self._fields, use_threads=False):
+        fields = self._fields if self._only else None
+        for batch in self._parquet.iter_batches(rows, columns=fields, use_threads=False):
             coarse = next(coarse_batches, {})
             columns = {n: Column.missing(len(batch)) for n in self._names if not self._is_wanted(n)}
             for name, column in self._columns(batch).items():
@@ -83,9 +84,11 @@ class _Reader:
     def _columns(self, batch: pa.RecordBatch) -> dict[str, Column]:
         columns: dict[str, Column] = {}
         for stored, array in zip(batch.schema.names, batch.columns, strict=True):
+            if (own_name := self._index.name_of(stored)) is None:
+                continue
             period = self._periods.get(stored)
             values = period_starts(array, period) if period else array
-            for name, leaf in _leaves(self._index.name_of(stored) or stored, values):
+            for name, leaf in _leaves(own_name, values):
                 if name in columns:
                     raise DataError(
                         f"two columns are named {name!r}. Rename one, or leave both out of columns."

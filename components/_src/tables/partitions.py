@@ -1,7 +1,6 @@
 """Folders named `name=value` as columns."""
 
 import dataclasses
-import os
 import re
 from collections.abc import Sequence
 from urllib.parse import unquote
@@ -21,7 +20,7 @@ _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]*")
 def partitions_of(path: str, base: str) -> Partitions:
     """What the folders between `base` and a file say."""
     found: dict[str, str] = {}
-    for folder in os.path.relpath(path, base).split("/")[:-1]:
+    for folder in path.removeprefix(base).split("/")[:-1]:
         name, equals, value = (unquote(p, errors="backslashreplace") for p in folder.partition("="))
         value = "" if value == _HIVE_NULL else value
         if name and equals and found.setdefault(name, value) != value:

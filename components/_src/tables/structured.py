@@ -86,6 +86,8 @@ def _fields(row: tuple[Any, ...], only: Collection[str], prefix: str = "") -> It
             yield from _fields(value, only, name + ".")
         elif value is None or (only and name not in only):
             yield name, []
+        elif isinstance(value, str):  # The usual case, numbers included, and faster without a call.
+            yield name, [value.strip()]
         else:
             yield name, _texts(name, value)
 
