@@ -319,8 +319,13 @@ def test_an_endless_line_is_refused_without_being_held(tmp_path, rows):
     tracemalloc.start()
     try:
         with pytest.raises(tfxs.DataError, match=f"line {rows + 2}: .*max_record_bytes"):
-            list(read_delimited(str(path), TableOptions(max_record_bytes=10_000_000), 1000))
+            list(read_delimited(str(path), TableOptions(max_record_bytes=40_000_000), 1000))
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
     assert peak < 18_000_000
+
+
+def test_a_line_of_megabytes_is_read_whole(lab):
+    cells = ["é" * 2_500_000, "b"]
+    assert read(lab, numbered("t", *cells)) == cells

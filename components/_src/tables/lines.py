@@ -2,6 +2,7 @@
 
 import io
 import re
+import tempfile
 
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.tables.pieces import BOM, LongRowError, ends_inside_quotes
@@ -14,16 +15,18 @@ _BLANKS = re.compile(r"[ \t]{2,}|\t")
 
 
 def read_line(text: io.TextIOBase, limit: int) -> str:
-    """The rest of a line. Of one that is too long, no more than `limit` bytes are ever held."""
-    parts, size = [], 0
-    while part := text.readline(_STEP):
-        parts.append(part.encode())
-        if (size := size + len(parts[-1])) > limit:
-            parts.clear()
-            raise LongRowError("a row is longer than max_record_bytes.")
-        if part.endswith("\n"):
-            break
-    return b"".join(parts).decode()
+    """The rest of a line. A long one waits on disk until it proves to be within `limit` bytes."""
+    part = text.readline(_STEP)
+    if len(part) < _STEP and len(part.encode()) <= limit:
+        return part
+    with tempfile.TemporaryFile() as line:
+        while part:
+            line.write(part.encode())
+            if line.tell() > limit:
+                raise LongRowError("a row is longer than max_record_bytes.")
+            part = "" if part.endswith("\n") else text.readline(_STEP)
+        line.seek(0)
+        return line.read().decode()
 
 
 def long_row(path: str, line: int, limit: int) -> DataError:
