@@ -14,6 +14,7 @@ import tensorflow as tf
 from tensorflow_transform.tf_metadata import dataset_metadata, metadata_io
 from tfx.components.trainer.fn_args_utils import FnArgs
 
+import tfx_sequences as tfxs
 from tfx_sequences._src.recipe.roles import Roles
 from tfx_sequences._src.records import filesystem
 from tfx_sequences.pipeline._src.model import exporting, loop, training
@@ -116,6 +117,12 @@ def test_the_datas_digest_follows_its_values_and_not_its_bytes(tmp_path):
     }
     for name, rows in changes.items():
         assert summary(name, [*rows, *rest]).digest != usual.digest, name
+
+
+def test_a_shard_that_is_gone_stops_the_training(tmp_path):
+    (tmp_path / "transformed-00001-of-00003.gz").touch()
+    with pytest.raises(tfxs.DataError, match=r"00000-of-00003\.gz is missing"):
+        TrainingData([f"{tmp_path}/*"], SPEC, PLAN.roles, 0)
 
 
 def test_the_works_name_follows_all_but_where_checkpoints_are_kept():

@@ -56,7 +56,7 @@ def _stand_by(held: IO[bytes]) -> subprocess.Popen[bytes]:
 def _redirected(held: IO[bytes]) -> Iterator[None]:
     """Redirects the file descriptor itself, since TensorFlow writes to it from C++."""
     sys.stderr.flush()
-    with os.fdopen(os.dup(_STDERR), "w") as terminal:
+    with os.fdopen(os.dup(_STDERR), "w", errors="backslashreplace") as terminal:
         handler = logging.StreamHandler(terminal)
         handler.setLevel(logging.WARNING)
         logger = logging.getLogger("tfx_sequences")

@@ -7,8 +7,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.errors import DataError, listed
 from tfx_sequences._src.recipe.roles import Roles
+from tfx_sequences._src.records import shards
 from tfx_sequences.pipeline._src.tasks.base import Head
 
 _ANSWERS_PER_BATCH = 4096
@@ -85,6 +86,7 @@ class TrainingData:
         self._input_names = input_names(spec, roles)
         self._spec, self._roles = spec, roles
         paths = sorted(path for pattern in patterns for path in tf.io.gfile.glob(pattern))
+        shards.check_shards(listed(patterns), paths, lambda absent: True)
         files = tf.data.Dataset.from_tensor_slices(paths).shuffle(len(paths), seed)
         self._records = files.interleave(_read_ahead, cycle_length=_FILES_AT_ONCE)
         self._endless_records = self._records.shuffle(_SHUFFLE_BUFFER, seed).repeat()
