@@ -26,6 +26,7 @@ def unchanged(batch):
 # With these options, each gives one example for each row.
 OPTIONS = {
     tfxs.SequenceWindower: {"order_by": "t", "length": 1, "sequence_key": "y"},
+    tfxs.Regridder: {"order_by": "t", "step": 1, "sequence_key": "y"},
     tfxs.BatchNormalizer: {"features": ["v"]},
     tfxs.Oversampler: {"label": "y"},
     tfxs.FilterMapper: {"fn": f"{__name__}.unchanged"},
@@ -90,11 +91,19 @@ def adds_a_feature(batch):
     [
         lambda lab: lab.tables(f"t,{HOSTILE}\n1,\n"),
         lambda lab: lab.window(ROWS, length=1, sequence_key="y"),
+        lambda lab: lab.run(tfxs.Regridder, [{"t": 1, HOSTILE: 1}], order_by="t", step=1),
         lambda lab: lab.normalize([{HOSTILE: [1.0, 2.0]}], features=[HOSTILE]),
         lambda lab: lab.filter_map(ROWS, adds_a_feature),
         lambda lab: lab.oversample(ROWS, label="y"),
     ],
-    ids=["TableExampleGen", "SequenceWindower", "BatchNormalizer", "FilterMapper", "Oversampler"],
+    ids=[
+        "TableExampleGen",
+        "SequenceWindower",
+        "Regridder",
+        "BatchNormalizer",
+        "FilterMapper",
+        "Oversampler",
+    ],
 )
 def test_the_page_shows_users_text_as_text_and_fetches_nothing(run, lab):
     page = run(lab).html
