@@ -107,6 +107,7 @@ Lab(sys.argv[1]).window(series([1, 2, 3]), length=2, into=sys.argv[2])
 """
 
 
+@pytest.mark.extended
 def test_after_a_kill_in_mid_write_no_partial_file_counts_as_data(lab, tmp_path):
     output = tmp_path / "output"
     command = [sys.executable, "-c", KILLED, tmp_path / "killed", output]
@@ -119,6 +120,7 @@ def test_after_a_kill_in_mid_write_no_partial_file_counts_as_data(lab, tmp_path)
     assert [path.name for path in output.iterdir()] == ["Split-train"]
 
 
+@pytest.mark.extended
 def test_two_worker_processes_give_the_same_windows_and_the_same_errors(lab):
     two = [*LOCAL, "--direct_running_mode=multi_processing", "--direct_num_workers=2"]
     given = lab.artifact(ROWS, shards=4)
@@ -139,6 +141,7 @@ def kills_a_worker_once(example):
     return example
 
 
+@pytest.mark.extended
 def test_a_dask_cluster_gives_the_same_results_also_when_a_worker_is_killed(lab, tmp_path):
     settings = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": str(tmp_path)}
     with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster:
