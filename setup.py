@@ -35,6 +35,7 @@ setup(
         "jinja2>=3.1",
         "keras>=3",
         "numpy>=1.23",
+        "pandas>=1.5",
         "pip",  # TFX's command line calls it, whatever the engine.
         "pyarrow>=10",
         "pydantic>=2.7,<3",
@@ -63,7 +64,6 @@ setup(
             "mypy",
             "nbformat",
             "openpyxl",
-            "pandas",
             "psutil",
             "pytest>=9",
             "pytest-xdist",
