@@ -329,3 +329,32 @@ def test_an_endless_line_is_refused_without_being_held(tmp_path, rows):
 def test_a_line_of_megabytes_is_read_whole(lab):
     cells = ["é" * 2_500_000, "b"]
     assert read(lab, numbered("t", *cells)) == cells
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"a.csv": "t,state,v\n1,,5\n,x,6\n3,y,7\n"},
+        {"a.jsonl": '{"t": 1, "v": 5}\n{"state": "x", "v": 6}\n{"t": 3, "state": "y", "v": 7}\n'},
+    ],
+)
+def test_empty_cells_are_filled_or_their_rows_dropped_and_counted(lab, tiny_blocks, files):
+    result = lab.tables(files, fill_missing={"state": "none"}, drop_if_missing="t")
+    assert sorted((row["t"], row["state"], row["v"]) for row in result.rows("rows")) == [
+        ([1], ["none"], [5]),
+        ([3], ["y"], [7]),
+    ]
+    assert result.report["dropped"] == {"rows_missing_a_value": 1}
+
+
+def test_a_misspelt_column_drops_no_rows(lab):
+    with pytest.raises(tfxs.DataError, match="drop_if_missing: there is no column 'tme'"):
+        lab.tables("time,v\n1,2\n", drop_if_missing="tme")
+
+
+def test_row_names_as_r_writes_them_are_a_column_without_a_name(lab):
+    rows = lab.tables('"day","v"\n"1","2024-01-05",1\n"2","2024-01-06",7\n').rows("rows")
+    assert sorted((row["unnamed_1"], row["day"], row["v"]) for row in rows) == [
+        ([1], ["2024-01-05T00:00:00Z"], [1]),
+        ([2], ["2024-01-06T00:00:00Z"], [7]),
+    ]

@@ -94,6 +94,10 @@ class TableExampleGen(component.Component):
         day_first: How to read `03/04/2024`, where no other date shows it.
         missing_values: Replaces the usual spellings of a missing value, such as `NA`. A number such
             as `-999` also matches `-999.0`. An empty cell always is one.
+        fill_missing: By column, the text to put in its cells that have no value, such as
+            `{"province": "none"}` for a part of a key.
+        drop_if_missing: Rows without a value in one of these columns, such as the time, are dropped
+            and counted.
         time_columns: One time from several columns, which it replaces: `{"time": ["year", "month",
             "day", "hour"]}` or `{"time": ["Date", "Clock"]}`.
         time_formats: By column: a `strptime` format, such as `"%d.%m.%y %H.%M"`.
@@ -141,6 +145,8 @@ class TableExampleGen(component.Component):
         decimal: Literal[".", ","] | RuntimeParameter | None = None,
         day_first: bool | RuntimeParameter | None = None,
         missing_values: Sequence[str | float] | None = None,
+        fill_missing: Mapping[str, str | float] = {},
+        drop_if_missing: str | Sequence[str] | RuntimeParameter | None = (),
         time_columns: Mapping[str, Sequence[str]] = {},
         time_formats: Mapping[str, str] = {},
         timezone: str | RuntimeParameter | None = None,

@@ -81,11 +81,20 @@ class TableOptions(ComponentOptions):
     decimal: Literal[".", ","] | None = None
     day_first: bool | None = None
     missing_values: tuple[TextOrNumber, ...] | None = None
+    fill_missing: dict[Name, Annotated[TextOrNumber, Field(min_length=1)]] = Field(
+        default_factory=dict
+    )
+    drop_if_missing: Names = ()
     time_columns: dict[Name, Annotated[Names, Field(min_length=1)]] = Field(default_factory=dict)
     time_formats: dict[str, Name] = Field(default_factory=dict)
     timezone: Zone | None = None
     ambiguous_times: Literal["error", "earlier", "later", "drop"] = "error"
     unpivot: Unpivot | None = None
+
+    @property
+    def format_to_find(self) -> str | None:
+        """The format of the files to read, if any option says it."""
+        return self.file_format or ("workbook" if self.sheet else None)
 
     @property
     def columns_to_read(self) -> frozenset[str]:

@@ -51,6 +51,8 @@ def find_dialect(lines: Sequence[str], options: TableOptions) -> Dialect | None:
         return Dialect(delimiter, list(options.column_names), skip, skip, padded)
 
     width = _usual_width(rows)
+    if _has_row_names(rows, width):
+        return Dialect(delimiter, ["", *rows[0].cells], rows[0].start, rows[0].stop, padded)
     at = 0 if options.skip_rows is not None else _find_header(rows, width)
     header = rows[at].cells + [""] * (width - len(rows[at].cells))
     while len(header) > width and not header[-1]:
@@ -58,9 +60,11 @@ def find_dialect(lines: Sequence[str], options: TableOptions) -> Dialect | None:
     if options.skip_rows is None:
         _check_header(rows[at], rows[at + 1 :])
     if repeated := [name for name, n in collections.Counter(header).items() if name and n > 1]:
+        is_data = any(map(forms.is_value, repeated))
+        unless = f" If that line is data, it is skip_rows={rows[at].start}." if is_data else ""
         raise DataError(
             f"line {rows[at].start + 1} names two columns {listed(repeated)}. Rename one, "
-            f"or pass column_names with skip_rows={rows[at].stop}."
+            f"or pass column_names with skip_rows={rows[at].stop}.{unless}"
         )
     return Dialect(delimiter, header, rows[at].start, rows[at].stop, padded)
 
@@ -121,6 +125,15 @@ def _fit(rows: Sequence[_Row], delimiter: str) -> float:
 
 def _lines(rows: Sequence[_Row]) -> int:
     return sum(row.stop - row.start for row in rows)
+
+
+def _has_row_names(rows: Sequence[_Row], width: int) -> bool:
+    """Whether each row begins with a number that has no place in the header, as R writes them."""
+    header, below = rows[0].cells, [row.cells for row in rows[1:]]
+    if len(header) != width - 1 or len(header) < 2 or any(map(forms.is_value, header)):
+        return False
+    numbers = {cells[0] for cells in below if len(cells) == width and cells[0].isdigit()}
+    return len(numbers) == len(below) and any(cells[-1] for cells in below)
 
 
 def _find_header(rows: Sequence[_Row], width: int) -> int:

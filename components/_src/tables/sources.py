@@ -9,6 +9,7 @@ from tfx_sequences._src.records import filesystem
 from tfx_sequences._src.tables.cells import Cells
 from tfx_sequences._src.tables.delimited import read_delimited
 from tfx_sequences._src.tables.discovery import TableFile
+from tfx_sequences._src.tables.empty_cells import with_empty_cells_settled
 from tfx_sequences._src.tables.partitions import with_partitions
 from tfx_sequences._src.tables.structured import read_json_lines, read_parquet
 from tfx_sequences._src.tables.time_columns import with_time_columns
@@ -34,7 +35,7 @@ def read_cells(file: TableFile, options: TableOptions, block_bytes: int) -> Iter
         also_kept = [*dict(file.partitions), *options.time_columns]
         parts = unpivoted(parts, options.unpivot, also_kept, block_bytes)
     with filesystem.unchanged(file.path):
-        yield from parts
+        yield from (with_empty_cells_settled(cells, options) for cells in parts)
 
 
 def check_columns(files: Sequence[TableFile], options: TableOptions) -> None:

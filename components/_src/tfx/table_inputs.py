@@ -66,10 +66,9 @@ def find_inputs(
 ) -> tuple[Source, dict[str, str]]:
     """The tables that are selected, and the files passed over."""
     selection, files, passed_over = select(properties), [], {}
-    file_format = options.file_format or ("workbook" if options.sheet else None)
     for split, pattern in selection.patterns.items():
         tables, others = find_tables(
-            properties["input_base"], split, pattern, file_format, options.file_pattern
+            properties["input_base"], split, pattern, options.format_to_find, options.file_pattern
         )
         files += tables
         passed_over.update(others)

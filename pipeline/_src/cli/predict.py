@@ -91,7 +91,7 @@ def _newest_windows(
     orders = set(read["day_first"].values())
     learnt = {"day_first": orders.pop()} if len(orders) == 1 else {}
     reading = TableOptions.parse({**learnt, **section(current.data, without=where)})
-    files, _ = find_tables(table, "rows", "*", reading.file_format, reading.file_pattern)
+    files, _ = find_tables(table, "rows", "*", reading.format_to_find, reading.file_pattern)
     reader = _AsInTraining(reading, read["types"])
     rows = run_operation(reader, reader.read(files), ["rows"]).blocks
     if trained.regrid:
