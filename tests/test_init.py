@@ -81,6 +81,11 @@ def refusal(cli):  # noqa: F811
     return run
 
 
+def advised(message, before):
+    """The flags that follow some words in a message."""
+    return shlex.split(re.search(rf"{before} (--.*?)(?: \(| to combine|[.;] |\.$)", message)[1])
+
+
 def test_it_prints_what_it_found(init):
     pump = frame(HOURS.delete(50))
     table = pd.concat([pump.assign(pump="a"), pump.assign(pump="b"), pump[:3].assign(pump="a")])
@@ -245,7 +250,7 @@ def test_a_year_and_a_month(init):
 def test_two_different_rows_at_one_time_are_averaged_with_a_word(init):
     table = pd.concat([frame(), frame(level=10)[5:6]])
     found = init(save(table))
-    assert "regrid takes their mean" in found.shown
+    assert "the mean of 'value'" in found.shown
     expected = table.groupby("when").value.mean()
     np.testing.assert_allclose(found.histories(1).ravel(), expected, rtol=1e-6)
 
@@ -363,7 +368,7 @@ def test_a_label_that_eval_lacks_is_not_guessed(init, refusal):
     [
         (pd.DataFrame({"a": wave(50), "b": np.arange(50) % 7 * 3 % 5}), [], "--time COLUMN"),
         (frame(HOURS.strftime("%H|%j|%Y")), [], "time_formats"),
-        (frame([None, *HOURS[1:]]), [], "empty in 1 of 120 rows"),
+        (frame([None] * 20 + [*HOURS[20:]]), [], "drop_if_missing"),
         (frame(), ["--key", "valu"], "Did you mean 'value'"),
         (frame(note="x"), ["--target", "note"], "--label note"),
         (frame(), ["--label", "value"], "--target value"),
@@ -373,3 +378,104 @@ def test_a_label_that_eval_lacks_is_not_guessed(init, refusal):
 )
 def test_what_it_cannot_tell_names_a_flag(refusal, table, flags, advice):
     assert advice in refusal(save(table), *flags)
+
+
+def wells(years):
+    parts = [
+        pd.DataFrame({"well": name, "drilled": day, **years, "gas": wave(40, level)})
+        for level, (name, day) in enumerate(zip("abc", DAYS, strict=False))
+    ]
+    return pd.concat(parts).sample(frac=1, random_state=0)
+
+
+def test_a_date_that_stands_still_in_each_sequence_is_not_the_time(init, refusal):
+    found = init(save(wells({"Reporting Year": range(1980, 2020)})), "--key", "well")
+    assert (found.config.windows.order_by, found.config.regrid) == (("Reporting Year",), None)
+    assert len(found.histories(10, "gas")) == 3 * 31
+    assert "--time COLUMN" in refusal(save(wells({})), "--key", "well")
+
+
+@pytest.mark.parametrize("flags", [[], ["--key", "none"]])
+def test_most_rows_are_combined_only_when_asked(init, refusal, flags):
+    table = pd.concat([frame(level=level) for level in (0, 10, 20)])
+    table = table.assign(date=table.when.dt.date, hour=table.when.dt.hour).drop(columns="when")
+    found = init("t.csv", *advised(refusal(save(table), *flags), "one series, pass"))
+    np.testing.assert_allclose(found.histories(1).ravel(), wave(120, 10), rtol=1e-6)
+
+
+def test_a_sparse_text_completes_the_key_of_rows_that_are_series(init, refusal):
+    table = pd.DataFrame([wave(40, 10 * n) for n in range(30)], columns=DAYS[:40].astype(str))
+    table.insert(0, "Long", np.arange(30) + 0.5)
+    table.insert(0, "country", ["c1", *(f"c{n}" for n in range(1, 30))])
+    table.insert(0, "province", ["isle", *[None] * 29])
+    found = init(save(table))
+    assert (set(found.key), found.config.regrid) == ({"country", "province"}, None)
+    assert len(found.histories(10)) == 30 * 31
+    assert "'province'" in refusal("t.csv", "--key", "country")
+
+
+def test_files_that_name_their_values_after_their_series(init):
+    for name, level in (("east", 0), ("west", 100)):
+        save(frame(level=level).rename(columns={"value": f"{name}_MW"}), f"d/{name}.csv")
+    windows = init("d").histories(10)
+    assert len(windows) == 2 * 111
+    assert np.ptp(windows, axis=1).max() < 3
+
+
+def test_a_target_that_whole_sequences_lack_is_asked_for(init, refusal):
+    parts = [frame(site="a", rain=np.nan), frame(site="b", rain=wave(120)).drop(columns="value")]
+    message = refusal(save(pd.concat(parts)))
+    found = init("t.csv", *advised(message, "without them, pass"))
+    assert "'value' has no value in 1 of 2 sequences" in found.shown
+
+
+def test_a_stray_word_among_numbers_is_named(init, refusal):
+    table = frame(rain=["'-", *wave(119)], wind=["NA", *wave(119)])
+    message = refusal(save(table))
+    found = init("t.csv", *advised(message, "no value, pass"))
+    assert found.config.windows.features == ("value", "rain", "wind")
+    found = init("t.csv", *advised(message, "leave it out, pass"))
+    assert found.config.windows.features == ("value", "wind")
+
+
+def test_a_far_off_marker_is_named(init, refusal):
+    marked = np.where(np.arange(120) % 50 == 7, -200, wave(120))
+    message = refusal(save(frame(value=marked)))
+    assert np.nanmin(init("t.csv", *advised(message, "column, pass")).histories(1)) > 0
+    assert init("t.csv", *advised(message, "true value, pass")).histories(1).min() == -200
+    assert "In 'wind', -200 recurs" in init(save(frame(wind=marked))).shown
+    assert "recurs" not in init(save(frame(value=marked.clip(0) * 100))).shown
+
+
+def test_amounts_are_summed_and_levels_averaged(init):
+    random = np.random.default_rng(0)
+    times = HOURS[0] + pd.to_timedelta(random.integers(30, 560, 400).cumsum(), "s")
+    counts = random.integers(1, 9, 400)
+    table = frame(times, count=counts, total=counts.cumsum(), sales_price=wave(400))
+    found = init(save(table))
+    expected = table.resample("10min", on="when")["count"].sum()
+    np.testing.assert_array_equal(found.histories(1, "count").ravel(), expected)
+    assert "the mean of 'value', 'total', 'sales_price', and the sum of 'count'" in found.shown
+
+
+@pytest.mark.parametrize("stray", [None, "11:34", "Total"])
+def test_a_few_rows_without_a_time_are_dropped_with_a_word(init, stray):
+    found = init(save(frame([stray, *HOURS[1:].astype(str)], wind=[*wave(119), "NA"])))
+    assert "empty in 1 of 120 rows, which drop_if_missing drops" in found.shown
+    assert (len(found.histories(10)), found.config.windows.features) == (110, ("value", "wind"))
+
+
+@pytest.mark.parametrize("last", [{",,": list("aab") * 40}, {"note": ["a", "b", *[None] * 3] * 24}])
+def test_debris_in_the_last_column_is_no_label(init, last):
+    table = pd.DataFrame({"when": HOURS, "flow": wave(120), **last})
+    assert init(save(table)).config.task.type == "forecast"
+
+
+def test_comments_are_skipped_and_a_copy_of_the_time_is_no_target(init):
+    table = pd.DataFrame({"timepoint": range(120), "age": np.arange(120) / 12, "gas": wave(120)})
+    lines = table.to_csv(index=False).splitlines(keepends=True)
+    Path("t.csv").write_text("".join([*lines[:50], "# Moved uphill.\n", *lines[50:]]))
+    found = init("t.csv")
+    assert "begin with '#' are skipped" in found.shown
+    assert (found.config.windows.order_by, found.config.task.target) == (("timepoint",), "gas")
+    assert len(found.histories(10, "gas")) == 111

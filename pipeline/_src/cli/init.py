@@ -30,7 +30,7 @@ def main(arguments: argparse.Namespace) -> None:
     if "://" not in location:
         location = os.path.relpath(location, output.absolute().parent)
 
-    flags = Flags(arguments.key, arguments.time, arguments.target, arguments.label)
+    flags = Flags(arguments.key, arguments.time, arguments.target, arguments.label, given)
     try:
         rows = first_reading(arguments.data, given)
         checked = guess(rows, flags, lambda proposal: config_text(proposal, name, location))

@@ -1,8 +1,10 @@
 """What the user has settled on the command line."""
 
 import dataclasses
+import json
 import shlex
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
+from typing import Any
 
 
 @dataclasses.dataclass(frozen=True)
@@ -13,6 +15,7 @@ class Flags:
     time: Sequence[str] = ()
     target: str | None = None
     label: str | None = None
+    options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     @property
     def answer(self) -> str | None:
@@ -30,6 +33,11 @@ def column_list(typed: Sequence[str], columns: Container[str]) -> list[str]:
 def flag(name: str, value: str) -> str:
     """A flag as advice, ready to be pasted into a shell."""
     return f"{name}{'=' if value.startswith('-') else ' '}{shlex.quote(value)}"
+
+
+def option_flag(name: str, value: Any) -> str:
+    """A reader option as advice."""
+    return flag("--option", f"{name}={json.dumps(value, ensure_ascii=False)}")
 
 
 def key_flags(key: Sequence[str]) -> str:

@@ -7,12 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfx_sequences._src.errors import DataError, listed
+from tfx_sequences._src.errors import DataError, listed, text
 from tfx_sequences._src.records.hashing import hash_rows
 from tfx_sequences.pipeline._src.guessing import names
-from tfx_sequences.pipeline._src.guessing.flags import Flags, column_list, flag, key_flags
+from tfx_sequences.pipeline._src.guessing.flags import (
+    Flags,
+    column_list,
+    flag,
+    key_flags,
+    option_flag,
+)
 from tfx_sequences.pipeline._src.guessing.rows import TIME_TYPES, Rows
 from tfx_sequences.pipeline._src.guessing.timeline import Timeline
+from tfx_sequences.pipeline._src.guessing.times import time_flags
 
 _FEW_TIES = 0.05
 _EVEN = 0.7  # Business days have four usual steps in five, and holidays besides.
@@ -47,12 +54,24 @@ def find_key(rows: Rows, time: str, flags: Flags, numbering: Sequence[str]) -> K
     rows = rows.reread(column_types={n: "text" for n in inexact if n not in rows.declared})
     for name in key:
         if not rows.is_complete(name):
-            raise DataError(
-                f"the key {name!r} has no value in {rows.table.rows - rows.present(name):,} rows. "
-                "If a word such as NA is a key there, pass --option 'missing_values=[]'. "
-                "Otherwise fill them in, or pass another column as --key."
-            )
+            rows, note = _filled(rows, name, is_part=len(key) > 1)
+            notes.append(note)
     return Keyed(rows, key, notes)
+
+
+def _filled(rows: Rows, name: str, is_part: bool) -> tuple[Rows, str]:
+    """Gives a value to the empty cells of a part of a key, such as a country's province."""
+    fact = f"{name!r} has no value in {rows.table.rows - rows.present(name):,} rows"
+    if_word = "If a word such as NA is a key there, pass --option 'missing_values=[]'."
+    filler = names.free_name("none", set(map(text, rows.table[name].values.unique().to_pylist())))
+    if not (is_part and rows.types[name] == "text"):
+        raise DataError(
+            f"the key {fact}. {if_word} If those rows are one series, pass "
+            f"{option_flag('fill_missing', {name: filler})}. To drop them, pass "
+            f"{option_flag('drop_if_missing', [name])}."
+        )
+    note = f"The key {fact}, where fill_missing puts {filler!r}. {if_word}"
+    return rows.reread(fill_missing={name: filler}), note
 
 
 def _given_key(rows: Rows, typed: Sequence[str]) -> tuple[Rows, list[str]]:
@@ -82,15 +101,25 @@ class _Search:
         _, firsts = np.unique(hash_rows(rows.table.select(content)), return_index=True)
         self.table = rows.table.take(np.sort(firsts))
         self.folders = list(dict.fromkeys(n for file in rows.files for n, _ in file.partitions))
-        self.candidates = sorted(
+        readings = (rows.options.get("unpivot") or {}).get("values_to")
+        possible = sorted(
             (
                 name
                 for name in rows.of_type("text", "int", "bool", "float")
-                if name not in (*barred, *self.folders, rows.file_column)
+                if name not in (*barred, *self.folders, rows.file_column, readings)
                 and self._could_be_key(name)
             ),
             key=self._rank,
         )
+        self.candidates = [name for name in possible if rows.present(name) >= rows.table.rows / 2]
+        # Text may be sparse, as provinces are beside countries.
+        self.exact_candidates = [
+            name
+            for name in possible
+            if rows.types[name] == "text"
+            or (name in self.candidates and rows.types[name] != "float")
+        ]
+        self.few_ties = 0 if rows.has_steps_in_headers(time) else _FEW_TIES
         self._timelines: dict[frozenset[str], Timeline] = {}
 
     def key(self) -> list[str]:
@@ -115,7 +144,7 @@ class _Search:
 
     def _could_be_key(self, name: str) -> bool:
         rows = self.rows
-        if not _repeats(rows, name) or rows.present(name) < rows.table.rows / 2:
+        if not _repeats(rows, name):
             return False
         if rows.distinct[name] == 1 and rows.is_complete(name):
             return not rows.is_whole and self._is_named(name)  # Later rows may have other values.
@@ -151,17 +180,18 @@ class _Search:
 
     def _against_ties(self, key: list[str]) -> list[str]:
         """The fewest further columns under which rows seldom share a time."""
-        if self._timeline(key).tie_share <= _FEW_TIES:
+        if self._timeline(key).tie_share <= self.few_ties:
             return []
-        for size, most in ((1, 12), (2, 6), (3, 5), (4, 5)):
-            tried = [list(more) for more in itertools.combinations(self.candidates[:most], size)]
-            if fitting := [more for more in tried if self._fits(key, more)]:
-                return max(fitting, key=lambda more: self._merit(key, more))
+        for columns in (self.exact_candidates, self.candidates):  # Floats are the last resort.
+            for size, most in ((1, 12), (2, 6), (3, 5), (4, 5)):
+                tried = [list(more) for more in itertools.combinations(columns[:most], size)]
+                if fitting := [more for more in tried if self._fits(key, more)]:
+                    return max(fitting, key=lambda more: self._merit(key, more))
         return []
 
     def _fits(self, key: list[str], more: list[str]) -> bool:
         timeline = self._timeline(key + more)
-        if timeline.tie_share > _FEW_TIES or len(timeline.starts) > len(timeline.times) / 2:
+        if timeline.tie_share > self.few_ties or len(timeline.starts) > len(timeline.times) / 2:
             return False
         # A reading also tells rows apart, but leaves no even steps.
         is_even = timeline.evenness >= _EVEN
@@ -233,7 +263,8 @@ class _Search:
 
     def _check_ties(self, key: list[str]) -> None:
         timeline = self._timeline(key)
-        if timeline.tie_share <= _FEW_TIES:
+        # Rows that are each a series are never combined, so no advice here may offer that.
+        if timeline.tie_share <= _FEW_TIES or self.rows.has_steps_in_headers(self.time):
             return
         others = [name for name in self.candidates if name not in key and self._is_plausible(name)]
         if helpful := [n for n in others if self._timeline([*key, n]).ties < timeline.ties]:
@@ -245,7 +276,8 @@ class _Search:
                 f"{timeline.ties:,} rows share a value of {self.time!r} with a different row, and "
                 "no column tells them apart. If columns name the series, pass each as --key; if "
                 f"one holds the rest of the time, pass {flag('--time', self.time + ',COLUMN')}. "
-                f"Only if they are readings of one series, pass {key_flags(key)} to average them."
+                f"Only if they are readings of one series, pass {key_flags(key)} "
+                f"{time_flags(self.rows, self.time)} to combine them."
             )
 
     def _doubt(self, key: list[str], columns: list[str]) -> DataError:

@@ -1,15 +1,17 @@
 """The role of each column: the time, the key, and what is left out."""
 
-import json
+from collections.abc import Collection
 from typing import NamedTuple
 
-from tfx_sequences._src.errors import OptionError, listed
+from tfx_sequences._src.errors import DataError, OptionError, listed
 from tfx_sequences.pipeline._src.guessing import names, shape
-from tfx_sequences.pipeline._src.guessing.flags import Flags, flag
+from tfx_sequences.pipeline._src.guessing.flags import Flags, option_flag
 from tfx_sequences.pipeline._src.guessing.keys import find_key
+from tfx_sequences.pipeline._src.guessing.missing import check_stray_words
 from tfx_sequences.pipeline._src.guessing.rows import Rows
 from tfx_sequences.pipeline._src.guessing.task import guess_label, varying_numbers
-from tfx_sequences.pipeline._src.guessing.times import NoTimeError, Timed, find_time
+from tfx_sequences.pipeline._src.guessing.timeline import Timeline
+from tfx_sequences.pipeline._src.guessing.times import NoTimeError, Timed, find_time, time_parts
 
 
 class Layout(NamedTuple):
@@ -28,8 +30,50 @@ class Layout(NamedTuple):
 
 
 def find_layout(first: Rows, flags: Flags) -> Layout:
-    rows, time = _timed(first, flags)
-    notes = []
+    layout = _placed(first, flags, _timed(first, flags))
+    is_time_given = (
+        flags.time or "time_columns" in first.options or "unpivot" in layout.rows.options
+    )
+    if not is_time_given and (constant := _constant_with_time(layout)):
+        layout = _with_another_time(first, flags, layout, constant)
+    rows, key = layout.rows, layout.key
+    unused = [name for name in rows.types if name not in (*key, layout.time, flags.label)]
+    layout = layout._replace(notes=layout.notes + check_stray_words(rows, unused, flags))
+    if flags.answer or "unpivot" in rows.options:
+        return layout
+    if rows.file_column in key:
+        return _with_one_value_column(layout)
+    return layout if key or flags.key else _lengthened(layout)
+
+
+def _constant_with_time(layout: Layout) -> list[str]:
+    """If the time stands still in most sequences, all the columns that do."""
+    rows, time = layout.rows, layout.time
+    timeline = Timeline.of(rows.table, layout.key, time)
+    if not timeline.is_mostly_constant(rows.table, time):
+        return []
+    constant = [name for name in rows.types if timeline.is_mostly_constant(rows.table, name)]
+    return [*constant, *time_parts(rows, time)]
+
+
+def _with_another_time(first: Rows, flags: Flags, tried: Layout, barred: Collection[str]) -> Layout:
+    fact = f"{tried.time!r} does not change within most sequences"
+    try:
+        timed = find_time(first, flags, barred)
+    except NoTimeError:
+        raise DataError(
+            f"{fact} (the key is {listed(tried.key)}). Pass the column that orders their rows as "
+            "--time COLUMN."
+        ) from None
+    note = f"{fact}, so {timed.time!r} is taken for the time. To change that, add --time COLUMN."
+    return _placed(first, flags, timed._replace(notes=[note, *timed.notes]))
+
+
+def _placed(first: Rows, flags: Flags, timed: Timed) -> Layout:
+    """Finds the key that goes with a time, and the columns to leave out."""
+    rows, time, notes = timed.rows, timed.time, list(timed.notes)
+    if "comment" in rows.options and "comment" not in flags.options:
+        notes.append(f"Lines that begin with {rows.options['comment']!r} are skipped as comments.")
     if unpivot := rows.options.get("unpivot") if "unpivot" not in first.options else None:
         notes.append(f"Each row is read as a series, with its steps in {time!r}.")
     if parts := rows.options.get("time_columns", {}).get(time):
@@ -49,9 +93,7 @@ def find_layout(first: Rows, flags: Flags) -> Layout:
     if unpivot:  # The other columns describe a series, and the headers are its times.
         left_out += [*unpivot["keep"], unpivot["names_to"]]
     left_out = [name for name in left_out if name != flags.answer]
-    layout = Layout(rows, key, time, left_out, notes + key_notes)
-    is_settled = key or flags.key or flags.answer or "unpivot" in rows.options
-    return layout if is_settled else _lengthened(layout)
+    return Layout(rows, key, time, left_out, notes + key_notes)
 
 
 def _timed(rows: Rows, flags: Flags) -> Timed:
@@ -72,6 +114,22 @@ def _timed(rows: Rows, flags: Flags) -> Timed:
     return found
 
 
+def _with_one_value_column(layout: Layout) -> Layout:
+    """Unpivots files that each name their one numeric column after their series."""
+    rows = layout.rows
+    columns = [name for name in rows.of_type("int", "float") if name not in layout.taken]
+    if not shape.have_a_file_each(rows, columns):
+        return layout
+    rows, series = shape.with_column_for_each_series(rows, columns)
+    note = (
+        f"Each of {listed(columns, 5)} is in one file only, so they are read as one column, and "
+        "all are forecast. To forecast just one, add --target COLUMN."
+    )
+    return layout._replace(
+        rows=rows, left_out=[*layout.left_out, series], notes=[*layout.notes, note]
+    )
+
+
 def _lengthened(layout: Layout) -> Layout:
     """Unpivots a table that has a column for each series."""
     rows = layout.rows
@@ -79,10 +137,10 @@ def _lengthened(layout: Layout) -> Layout:
     if len(columns) < 2 or guess_label(rows, layout.taken):
         return layout
     if not shape.are_series(rows, columns):
-        keep = json.dumps([name for name in rows.types if name not in columns], ensure_ascii=False)
+        keep = [name for name in rows.types if name not in columns]
         note = (
             "The numeric columns are taken for measurements of one thing. If each is a series to "
-            f"forecast, add {flag('--option', f'unpivot={{keep: {keep}}}')}."
+            f"forecast, add {option_flag('unpivot', {'keep': keep})}."
         )
         return layout._replace(notes=[*layout.notes, note])
     rows, series = shape.with_column_for_each_series(rows, columns)

@@ -30,7 +30,7 @@ class Vocabulary:
 TIME = Vocabulary(
     "time date datetime epoch stamp timestamp unixtime unix step timestep cycle cycles t ts at ds "
     "dt day week month quarter year yearmonth yyyymm yyyymmdd period second seconds sec millis "
-    "elapsed frame tick when datum zeit fecha"
+    "elapsed frame tick timepoint when datum zeit fecha"
 )
 CALENDAR = Vocabulary(
     "year yr month mnth mon quarter qtr week weekday dow dayofweek day date dt ds hour hr minute "
@@ -48,6 +48,8 @@ LABEL = Vocabulary(
     "occupancy fraud churn"
 )
 TARGET = Vocabulary("target y value sales demand revenue close cnt count ot")
+AMOUNT = Vocabulary("count counts cnt quantity qty sales sold amount total revenue orders")
+LEVEL = Vocabulary("price rate ratio per percent percentage pct share mean avg average cumulative")
 PLACE = Vocabulary("north south east west central northeast northwest southeast southwest")
 MEASUREMENT = Vocabulary(
     "temp temperature tmin tmax humidity hum rh pressure wind rain precipitation dew speed flow "

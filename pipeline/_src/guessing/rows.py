@@ -23,6 +23,7 @@ from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.records.block import table_of
 from tfx_sequences._src.records.columns import Table
 from tfx_sequences._src.records.times import parse_times
+from tfx_sequences._src.tables.cells import MISSING
 from tfx_sequences._src.tables.discovery import TableFile, find_tables
 from tfx_sequences.pipeline._src.guessing.names import free_name
 
@@ -96,6 +97,17 @@ class Rows:
             return parse_times(column.values)
         return column.numpy().astype(np.float64 if column.kind == "float" else np.int64)
 
+    def numbers_by_row(self, name: str) -> np.ndarray:
+        """Like `numbers`, with NaN for each row that has none."""
+        values = np.full(self.table.rows, np.nan)
+        values[self.table[name].lengths > 0] = self.numbers(name)
+        return values
+
+    def has_steps_in_headers(self, time: str) -> bool:
+        """Whether each row of the files is a series, whose headers were unpivoted into `time`."""
+        unpivot = TableOptions.parse(self.options).unpivot
+        return unpivot is not None and time in (unpivot.names_to, unpivot.position_to)
+
     def all_match(self, name: str, pattern: str) -> bool:
         """Whether each value, as text, fits a regular expression."""
         values = self.table[name].values.unique()
@@ -120,6 +132,19 @@ def read(path: str, options: Mapping[str, Any]) -> Rows:
             options = {**options, "column_types": {**declared, **answer}}
 
 
+def usual_spellings_in(rows: Rows) -> list[str]:
+    """Those of the usual spellings of a missing value, such as `NA`, that the rows use."""
+    reshaping = ("time_columns", "unpivot", "drop_if_missing", "fill_missing")
+    plain = {name: value for name, value in rows.options.items() if name not in reshaping}
+    reading = TableReading(TableOptions.parse({**plain, "missing_values": []}))
+    found: set[str] = set()
+    for parts in _first_rows(reading.read(rows.files)):
+        arrays = (column.values for _, cells in parts for column in cells.columns.values())
+        for values in (array for array in arrays if array.type == pa.string()):
+            found.update(values.filter(pc.is_in(values, pa.array(MISSING))).unique().to_pylist())
+    return sorted(found)
+
+
 def _type_asked_for(message: str) -> dict[str, str]:
     for kind, question in (("float", _ROUNDING), ("text", _DOTTED_CLOCK)):
         if asked := question.search(message):
@@ -130,7 +155,7 @@ def _type_asked_for(message: str) -> dict[str, str]:
 def _read(path: str, given: Mapping[str, Any]) -> Rows:
     options = TableOptions.parse(given)
     files, _ = find_tables(
-        path, "rows", file_format=options.file_format, file_pattern=options.file_pattern
+        path, "rows", file_format=options.format_to_find, file_pattern=options.file_pattern
     )
     reading = TableReading(options)
     batches = reading.read(files)

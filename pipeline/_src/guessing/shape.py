@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.records.hashing import hash_rows
 from tfx_sequences._src.tables.forms import form_of
 from tfx_sequences.pipeline._src.guessing import names
 from tfx_sequences.pipeline._src.guessing.rows import Rows, read
@@ -15,9 +16,21 @@ from tfx_sequences.pipeline._src.guessing.times import COMPACT_DATE, PERIOD, YEA
 _FEWEST_STEPS = 5
 # The reader's question about a first line that has numbers or dates in it.
 _DOUBTED_HEADER = re.compile(r"skip_rows=(\d+) if this is it")
+# Its question about a line that begins with a mark and a blank, as a value such as #12 does not.
+_COMMENT = re.compile(r"""['"](#|//|%)\1*['" ].* pass comment="\1"\.""")
 
 
 def first_reading(path: str, options: Mapping[str, Any]) -> Rows:
+    """Reads, and skips comments if the reader stumbles over a plain one."""
+    try:
+        return _with_dated_header(path, options)
+    except DataError as error:
+        if "comment" not in options and (asked := _COMMENT.search(str(error))):
+            return _with_dated_header(path, {**options, "comment": asked[1]})
+        raise
+
+
+def _with_dated_header(path: str, options: Mapping[str, Any]) -> Rows:
     """Reads, and accepts a header that looks like data if it is a series of dates or years."""
     try:
         return read(path, options)
@@ -114,6 +127,15 @@ def are_series(rows: Rows, columns: Sequence[str]) -> bool:
     # Names that say nothing, such as cities or tickers: one quantity has one sign and like sizes.
     levels = np.array([np.median(rows.numbers(name)) for name in columns])
     return bool(levels.min() > 0 and levels.max() <= 30 * levels.min())
+
+
+def have_a_file_each(rows: Rows, columns: Sequence[str]) -> bool:
+    """Whether each of the columns has its values in one file, and no two in the same."""
+    if not rows.file_column or len(columns) < 2:
+        return False
+    files = hash_rows(rows.table.select([rows.file_column]))
+    homes = [np.unique(files[rows.table[name].lengths > 0]) for name in columns]
+    return all(len(home) == 1 for home in homes) and len(np.unique(homes)) == len(columns)
 
 
 def with_column_for_each_series(rows: Rows, columns: Sequence[str]) -> tuple[Rows, str]:

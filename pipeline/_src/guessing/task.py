@@ -59,7 +59,9 @@ def guess_label(rows: Rows, taken: Sequence[str]) -> str | None:
     if named or not numbers:
         return next(reversed(named or few), None)
     last = [name for name in rows.types if name not in taken][-1]
-    return last if last in few and not any(map(names.TARGET.is_in, numbers)) else None
+    is_debris = rows.present(last) < rows.table.rows / 2 or not any(map(str.isalpha, last))
+    has_target = any(map(names.TARGET.is_in, numbers))
+    return last if last in few and not is_debris and not has_target else None
 
 
 def tasks_to_try(rows: Rows, timeline: Timeline, taken: Sequence[str], flags: Flags) -> list[Task]:
@@ -85,7 +87,9 @@ def tasks_to_try(rows: Rows, timeline: Timeline, taken: Sequence[str], flags: Fl
         tasks.append(Task(features or [label], normalized, is_scaled, label=label, classes=classes))
     targets = [name for name in levels or features if name != label]
     if not flags.label and (flags.target or targets):
-        target = flags.target or min(targets, key=lambda name: _rank_as_target(rows, name))
+        target = flags.target or min(
+            targets, key=lambda name: _rank_as_target(rows, timeline, name)
+        )
         normalized = list(dict.fromkeys([*levels, target]))
         tasks.append(Task(features, normalized, _levels_differ(rows, timeline, target), target))
     if not (features or flags.answer) and timeline.evenness < 0.7:
@@ -99,8 +103,47 @@ def tasks_to_try(rows: Rows, timeline: Timeline, taken: Sequence[str], flags: Fl
     return tasks
 
 
-def _rank_as_target(rows: Rows, name: str) -> tuple[bool, ...]:
+def check_answered(rows: Rows, timeline: Timeline, task: Task, flags: Flags) -> list[str]:
+    """Stops if a guessed target leaves out sequences that have other values; else gives a note."""
+
+    def sequences_with(name: str) -> np.ndarray:
+        return np.logical_or.reduceat(rows.table[name].lengths[timeline.order] > 0, timeline.starts)
+
+    if task.counts_rows:
+        return []
+    lacking = ~sequences_with(task.answer)
+    if not lacking.any():
+        return []
+    fact = f"{task.answer!r} has no value in {lacking.sum():,} of {len(lacking):,} sequences"
+    if (
+        task.label
+        or flags.target
+        or not any(sequences_with(n)[lacking].any() for n in task.features)
+    ):
+        return [f"{fact}, which give no windows."]
+    renaming = (
+        " If the files have the same columns in the same order, but under different names, pass "
+        "--option 'column_names=[NAME, ...]' --option skip_rows=1."
+    )
+    raise DataError(
+        f"{fact}, which would give no windows.{renaming if len(rows.files) > 1 else ''} To do "
+        f"without them, pass {flag('--target', task.answer)}; or pass another column as --target."
+    )
+
+
+def _follows_the_time(rows: Rows, timeline: Timeline, name: str) -> bool:
+    """Whether a column is the time in other units, such as a year with a fraction."""
+    values = rows.numbers_by_row(name)[timeline.order]
+    known = np.isfinite(values)
+    values, times = values[known], timeline.times[known].astype(np.float64)
+    if len(values) < 3 or not np.ptp(values) or not np.ptp(times):
+        return False
+    return bool(np.corrcoef(times, values)[0, 1] > 0.99999)
+
+
+def _rank_as_target(rows: Rows, timeline: Timeline, name: str) -> tuple[bool, ...]:
     return (
+        _follows_the_time(rows, timeline, name),
         rows.present(name) < 0.8 * rows.table.rows,
         names.CALENDAR.covers(name) or names.TIME.ends(name),
         not names.TARGET.is_in(name),
@@ -122,9 +165,7 @@ def _classes(rows: Rows, label: str) -> list[Any]:
 
 
 def _levels_differ(rows: Rows, timeline: Timeline, name: str) -> bool:
-    sizes = np.zeros(rows.table.rows)
-    sizes[rows.table[name].lengths > 0] = np.nan_to_num(abs(rows.numbers(name)), posinf=0)
-    sizes = sizes[timeline.order]
+    sizes = np.nan_to_num(abs(rows.numbers_by_row(name)), posinf=0)[timeline.order]
     totals = np.add.reduceat(sizes, timeline.starts)
     counts = np.add.reduceat((sizes > 0).astype(int), timeline.starts)
     levels = totals[counts > 0] / counts[counts > 0]

@@ -80,6 +80,13 @@ class Timeline:
         """The share of usual steps, where a tie counts as an unusual one."""
         return self.usual_steps / max(int(self.continues.sum()), 1)
 
+    def is_mostly_constant(self, table: Table, name: str) -> bool:
+        """Whether most sequences of several rows have one value throughout in a column."""
+        values = hash_rows(table.select([name]))[self.order]
+        changes = np.append(False, self.continues & (values[1:] != values[:-1]))
+        varies = np.logical_or.reduceat(changes, self.starts)[self.ends > self.starts]
+        return bool(varies.sum() < len(varies) / 2)
+
     def run_lengths(self, longest_step: float) -> np.ndarray:
         """The number of distinct times in each stretch without a longer step."""
         begins = np.append(True, ~self.continues | (np.diff(self.times) > longest_step))

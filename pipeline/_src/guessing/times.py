@@ -1,14 +1,20 @@
 """Which column holds the time, and how it must be read."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow.compute as pc
 
-from tfx_sequences._src.errors import DataError, listed, quoted
+from tfx_sequences._src.errors import DataError, listed, quoted, text
+from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.records.zones import DAY, to_wall_clock
+from tfx_sequences._src.tables.cells import MISSING
+from tfx_sequences._src.tables.forms import form_of
 from tfx_sequences.pipeline._src.guessing import names
-from tfx_sequences.pipeline._src.guessing.flags import Flags, column_list
+from tfx_sequences.pipeline._src.guessing.flags import Flags, column_list, flag, option_flag
+from tfx_sequences.pipeline._src.guessing.missing import NUMBER
 from tfx_sequences.pipeline._src.guessing.rows import TIME_TYPES, Rows, read
 
 YEAR, _MONTH, _DAY = r"(1[7-9]|2[01])\d\d", r"(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])"
@@ -24,6 +30,8 @@ _COMPACT = {
     COMPACT_DATE + _HOUR + r"[0-5]\d": "%Y%m%d%H%M",
     COMPACT_DATE + _HOUR + r"[0-5]\d[0-5]\d": "%Y%m%d%H%M%S",
 }
+_FEW_ROWS = 0.05
+_MOST_STRAYS = 3
 _CLOCK_NAME = names.Vocabulary("hour hr time clock hhmm")
 _EPOCHS = {"epoch_s": (5e8, 4.2e9), "epoch_ms": (5e11, 4.2e12)}
 _DATE_PARTS = (("year", "yr", "yyyy", "yy"), ("month", "mon", "mo", "mm"), ("day", "dy", "dd"))
@@ -35,30 +43,54 @@ class Timed(NamedTuple):
 
     rows: Rows
     time: str
+    notes: Sequence[str] = ()
 
 
 class NoTimeError(DataError):
     """No column seems to hold a time."""
 
 
-def find_time(rows: Rows, flags: Flags) -> Timed:
-    if flags.time:
-        given = column_list(flags.time, rows.types)
+def find_time(rows: Rows, flags: Flags, barred: Collection[str] = ()) -> Timed:
+    """`barred` are columns that must not be guessed."""
+    joined = list(rows.options.get("time_columns", ()))
+    given = column_list(flags.time, rows.types)
+    if joined and given in ([], time_parts(rows, joined[0])):
+        found = Timed(rows, joined[0])
+    elif given:
         rows.require("--time", given)
         found = _joined(rows, given) if len(given) > 1 else _as_time(rows, given[0])
-    elif joined := list(rows.options.get("time_columns", ())):
-        found = Timed(rows, joined[0])
     elif position := (rows.options.get("unpivot") or {}).get("position_to"):
         found = Timed(rows, position)
     else:
-        taken = {flags.answer, rows.file_column, *column_list(flags.key, rows.types)}
+        taken = {flags.answer, rows.file_column, *barred, *column_list(flags.key, rows.types)}
         found = _guess(rows, [name for name in rows.types if name not in taken])
-    if lacking := found.rows.table.rows - found.rows.present(found.time):
+    return _without_timeless_rows(found)
+
+
+def time_parts(rows: Rows, time: str) -> list[str]:
+    """The files' columns that hold a time."""
+    return list(TableOptions.parse(rows.options).time_columns.get(time, [time]))
+
+
+def time_flags(rows: Rows, time: str) -> str:
+    return " ".join(flag("--time", name) for name in time_parts(rows, time))
+
+
+def _without_timeless_rows(found: Timed) -> Timed:
+    rows, time, notes = found
+    lacking = rows.table.rows - rows.present(time)
+    if not lacking:
+        return found
+    columns = [*TableOptions.parse(rows.options).drop_if_missing, time]
+    fact = f"{time!r} is empty in {lacking:,} of {rows.table.rows:,} rows"
+    if lacking > _FEW_ROWS * rows.table.rows:
         raise DataError(
-            f"{found.time!r} is empty in {lacking:,} of {found.rows.table.rows:,} rows, which "
-            "therefore have no place in a sequence. Remove them, or pass another column as --time."
+            f"{fact}, which therefore have no place in a sequence. If another column holds the "
+            f"time, pass it as --time. To drop them, pass "
+            f"{option_flag('drop_if_missing', columns)}."
         )
-    return found
+    note = f"{fact}, which drop_if_missing drops. If another column holds the time, add --time."
+    return Timed(rows.reread(drop_if_missing=columns), time, [*notes, note])
 
 
 def _guess(rows: Rows, columns: list[str]) -> Timed:
@@ -166,6 +198,10 @@ def _as_time(rows: Rows, name: str) -> Timed:
         try:
             return Timed(rows.reread(column_types={name: "time"}), name)
         except DataError as error:
+            if strays := _strays_among_times(rows, name):
+                spellings = [*strays, *rows.options.get("missing_values", MISSING)]
+                rows = rows.reread(column_types={name: "time"}, missing_values=spellings)
+                return Timed(rows, name, [f"In {name!r}, {listed(strays)} is read as no time."])
             raise NoTimeError(
                 f"{name!r} cannot be read as a time, with values such as "
                 f"{quoted(rows.table[name].values[0].as_py())}. Pass its format, as in "
@@ -182,6 +218,19 @@ def _as_time(rows: Rows, name: str) -> Timed:
     if kind == "float" and _is_too_fine(rows, name):
         return Timed(rows.reread(column_types={name: _epoch_unit(rows, name) or "epoch_s"}), name)
     return Timed(rows, name)
+
+
+def _strays_among_times(rows: Rows, name: str) -> list[str]:
+    """A few texts in a column of dates, such as `Total`, if no other column would lose them."""
+    counts = pc.value_counts(rows.table[name].values).to_pylist()
+    strays = {
+        text(c["values"]): c["counts"] for c in counts if form_of(text(c["values"])) != "time"
+    }
+    if len(strays) > _MOST_STRAYS or sum(strays.values()) > _FEW_ROWS * rows.table.rows:
+        return []
+    others = [rows.table[other].values.unique() for other in rows.of_type("text") if other != name]
+    elsewhere = {text(value) for values in others for value in values.to_pylist()}
+    return [] if any(s in elsewhere or re.fullmatch(NUMBER, s) for s in strays) else list(strays)
 
 
 def _epoch_unit(rows: Rows, name: str) -> str | None:
@@ -206,7 +255,7 @@ def _advances(rows: Rows, name: str) -> bool:
     """Whether values mostly go one way, or recur, as times do and durations do not."""
     steps = np.diff(rows.numbers(name))
     one_way = max((steps >= 0).mean(), (steps <= 0).mean()) >= 0.8
-    return bool(one_way) or len(names.words(name)) == 1
+    return bool(one_way) or len(names.words(name)) == 1 or rows.all_match(name, YEAR)
 
 
 def _is_epoch(rows: Rows, name: str) -> bool:
