@@ -12,10 +12,10 @@ import tensorflow as tf
 from sklearn import metrics
 
 import tfx_sequences as tfxs
-from tfx_sequences._src.recipe.roles import Role, Roles
 from tfx_sequences.pipeline._src.model.options import ModelOptions
 from tfx_sequences.pipeline._src.model.signatures import trace_signatures
 from tfx_sequences.pipeline._src.plan import Plan
+from tfx_sequences.pipeline._src.roles import Role, Roles
 from tfx_sequences.pipeline._src.tasks.base import PredictedWindow
 from tfx_sequences.pipeline._src.tasks.options import TaskOptions
 from tfx_sequences.pipeline._src.tasks.registry import TASKS, TaskType, load_task

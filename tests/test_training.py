@@ -15,13 +15,13 @@ from tensorflow_transform.tf_metadata import dataset_metadata, metadata_io
 from tfx.components.trainer.fn_args_utils import FnArgs
 
 import tfx_sequences as tfxs
-from tfx_sequences._src.recipe.roles import Roles
 from tfx_sequences._src.records import filesystem
 from tfx_sequences.pipeline._src.model import exporting, loop, training
 from tfx_sequences.pipeline._src.model.checkpoints import Checkpoint, CheckpointFolder, work_name
 from tfx_sequences.pipeline._src.model.options import ModelOptions
 from tfx_sequences.pipeline._src.model.training_data import DataSummary, TrainingData
 from tfx_sequences.pipeline._src.plan import Plan
+from tfx_sequences.pipeline._src.roles import Roles
 from tfx_sequences.pipeline._src.tasks.forecast import ForecastHead
 
 SPEC = {

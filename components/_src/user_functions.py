@@ -48,6 +48,14 @@ def _load(module_name: str, source: str) -> None:
         raise OptionError(f"module_file fails: {type(error).__name__}: {error}") from error
 
 
+def module_source(path: str) -> str | None:
+    """The text of the module that an import path names, unless it has none, as in a notebook."""
+    try:
+        return inspect.getsource(importlib.import_module(path.rpartition(".")[0]))
+    except (OSError, TypeError):
+        return None
+
+
 def fingerprint(path: str) -> str:
     """A hash of the files that name and define the function at an import path."""
     function = import_function(path)

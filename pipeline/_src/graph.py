@@ -10,13 +10,13 @@ from tfx import v1 as tfx
 
 import tfx_sequences as tfxs
 from tfx_sequences._src.engine.beam import beam_flags
-from tfx_sequences._src.recipe.roles import Roles
 from tfx_sequences._src.user_functions import fingerprint
 from tfx_sequences.pipeline._src.config import Config, load_config, located, section
 from tfx_sequences.pipeline._src.evaluation import eval_config
 from tfx_sequences.pipeline._src.nodes.run_report import RunReport
 from tfx_sequences.pipeline._src.nodes.training_plan import TrainingPlan
 from tfx_sequences.pipeline._src.plan import Plan
+from tfx_sequences.pipeline._src.roles import Roles
 
 _PREPROCESSING_FN = "tfx_sequences.pipeline._src.model.preprocessing.preprocessing_fn"
 _RUN_FN = "tfx_sequences.pipeline._src.model.training.run_fn"

@@ -8,8 +8,8 @@ from pydantic import Field
 
 from tfx_sequences._src.options.base import Count, Options
 from tfx_sequences._src.options.normalize import NormalizeOptions
-from tfx_sequences._src.recipe.roles import Roles
 from tfx_sequences.pipeline._src.model.options import ModelOptions
+from tfx_sequences.pipeline._src.roles import Roles
 from tfx_sequences.pipeline._src.tasks.options import TaskOptions
 
 # The options of the `model` section that each run on a cluster may set anew.

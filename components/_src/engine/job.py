@@ -45,6 +45,7 @@ def run_job(
             if (read := tally.counts["files",]) != len(files):
                 raise DataError(f"the Beam runner read {read} files instead of {len(files)}.")
             report = operation.report(tally, splits)
+            operation.recipe(tally).write(uri)
             commit(shards, report["rows_out"], uri)
         finally:
             tf.io.gfile.rmtree(scratch.folder)

@@ -9,6 +9,8 @@ from tfx_sequences._src.engine.stages import Barrier, Each, Stage
 from tfx_sequences._src.engine.tally import Tally
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.options.base import ComponentOptions
+from tfx_sequences._src.recipe.roles import Part
+from tfx_sequences._src.recipe.stored import Code, Step, StoredRecipe
 from tfx_sequences._src.records.block import Block, coalesce, table_of
 from tfx_sequences._src.records.examples_folder import read_blocks
 from tfx_sequences._src.records.layout import Layout
@@ -29,6 +31,7 @@ class Operation(abc.ABC, Generic[OptionsT]):
         self.sizes = memory.SIZES
         # For each feature in which reading a table may have made one value of two, such a cell.
         self.merged_values: Mapping[str, str] = {}
+        self.input_recipe = StoredRecipe()
 
     @abc.abstractmethod
     def _stages(self) -> list[Stage]:
@@ -60,7 +63,10 @@ class Operation(abc.ABC, Generic[OptionsT]):
 
     def _release(self, block: Block) -> Iterator[Block | Tally]:
         if len(block):
-            yield Tally().add("rows_out", block.split, count=len(block))
+            tally = Tally(
+                output_layout=Layout() if self.KEEPS_RECORDS else Layout.of(table_of(block))
+            )
+            yield tally.add("rows_out", block.split, count=len(block))
             yield block
 
     def check_splits(self, splits: Sequence[str]) -> None:
@@ -79,6 +85,35 @@ class Operation(abc.ABC, Generic[OptionsT]):
     def attachments(self, tally: Tally) -> dict[str, Any]:
         """JSON files to store beside the report, by name."""
         return {}
+
+    def parts(self, tally: Tally) -> dict[str, Part]:
+        """The features whose part this operation decides. The others keep theirs."""
+        return {}
+
+    def learnt(self, tally: Tally) -> dict[str, Any]:
+        """What it has taken from the data, for the recipe."""
+        return {}
+
+    def code(self) -> Code | None:
+        """The user's code that it runs, if any."""
+        return None
+
+    def output_layout(self, tally: Tally) -> Layout:
+        """Records that are passed on as they came are not decoded again to be described."""
+        return tally.input_layout if self.KEEPS_RECORDS else tally.output_layout
+
+    def recipe(self, tally: Tally) -> StoredRecipe:
+        """The input's recipe, with this step added."""
+        before = self.input_recipe
+        step = Step(
+            component=self.name,
+            options=self.options.model_dump(mode="json", exclude_defaults=True),
+            inputs=before.describe(tally.input_layout, {}),
+            learnt=self.learnt(tally),
+            code=self.code(),
+        )
+        features = before.describe(self.output_layout(tally), self.parts(tally))
+        return StoredRecipe(steps=(*before.steps, step), features=features)
 
     def why_empty(self, split: str, tally: Tally) -> str:
         """Why a split that had rows has none now."""

@@ -25,7 +25,7 @@ class Tally:
         samples: keep the few least.
         facts: are decided once, so every worker that notes one notes the same.
         input_layout: the features that came in.
-        output_layout: those that went out, where the data or a user's function decides them.
+        output_layout: those that went out.
     """
 
     counts: collections.Counter[Path] = dataclasses.field(default_factory=collections.Counter)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,14 +12,22 @@ from tfx_sequences._src.engine.stages import Each, Stage
 from tfx_sequences._src.engine.tally import Tally
 from tfx_sequences._src.errors import DataError, prefixed, unknown
 from tfx_sequences._src.options.filter_map import FilterMapOptions, MapOptions
+from tfx_sequences._src.recipe.roles import Part, part_by_name
+from tfx_sequences._src.recipe.stored import Code
 from tfx_sequences._src.records import filesystem, python_values
 from tfx_sequences._src.records.block import Block, table_of
-from tfx_sequences._src.records.columns import Table
+from tfx_sequences._src.records.columns import Column, Table
 from tfx_sequences._src.records.layout import Layout
 from tfx_sequences._src.records.tensors import to_column, to_tensors
-from tfx_sequences._src.user_functions import function_in_source, import_function
+from tfx_sequences._src.user_functions import (
+    fingerprint,
+    function_in_source,
+    import_function,
+    module_source,
+)
 
 MODULE_FUNCTION = "filter_map_fn"
+_MOST_CALLS_AGAIN = 2000  # In each block, of a function of single examples.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,6 +51,11 @@ class UserFunction:
             return import_function(self.path)
         return function_in_source(self.source or "", MODULE_FUNCTION)
 
+    def code(self) -> Code:
+        if not self.path:
+            return Code(source=self.source)
+        return Code(source=module_source(self.path), fingerprint=fingerprint(self.path))
+
     def __call__(self, features: Any) -> Any:
         return self.load()(features)
 
@@ -59,9 +72,14 @@ class FilterMapping(Operation[MapOptions]):
 
     def _map(self, element: tuple[Block, Layout]) -> Iterator[Block | Tally]:
         block, layout = element
-        mapped, keep = self.apply(table_of(block), layout)
+        table = table_of(block)
+        mapped, keep = self.apply(table, layout)
         kept = mapped if keep.all() else mapped.take(np.flatnonzero(keep))
-        tally = Tally(output_layout=Layout.of(kept)).add("rows_handled", count=len(block))
+        tally = Tally().add("rows_handled", count=len(block))
+        for name in _differing(table, mapped, keep, mapped.features):
+            tally.facts["changed", name] = True
+        for name in self._made_from_answers(table, mapped, keep, layout):
+            tally.facts["from_answers", name] = True
         yield tally.add("dropped", "examples_filtered_out", count=len(block) - kept.rows)
         yield Block(block.split, kept)
 
@@ -79,12 +97,70 @@ class FilterMapping(Operation[MapOptions]):
         with prefixed("the function's result"):
             return _from_batch(result, table.rows)
 
+    def _made_from_answers(
+        self, table: Table, mapped: Table, keep: np.ndarray, layout: Layout
+    ) -> list[str]:
+        """The added features that change when the examples trade their answers."""
+        answers = [name for name in self.input_recipe.with_role("answer") if name in table.columns]
+        added = [name for name in mapped.features if name not in layout.features]
+        if not answers or not added:
+            return []
+        if self.options.per_example and table.rows > _MOST_CALLS_AGAIN:
+            some = np.linspace(0, table.rows - 1, _MOST_CALLS_AGAIN).astype(np.int64)
+            table, mapped, keep = table.take(some), mapped.take(some), keep[some]
+        traded = table.select(answers).take(np.random.default_rng(0).permutation(table.rows))
+        try:
+            again, keep_again = self.apply(table.with_columns(traded.columns), layout)
+        except DataError:  # It insists on the true answers, so anything may come of them.
+            return added
+        return _differing(mapped, again, keep & keep_again, added)
+
+    def parts(self, tally: Tally) -> dict[str, Part]:
+        before, windows = self.input_recipe.features, self.input_recipe.window_options
+        if windows is None:
+            return {}
+        parts = {}
+        for name, feature in sorted(tally.output_layout.features.items()):
+            if name in before:
+                rows = {"history": windows.length, "known": windows.horizon}.get(before[name].role)
+                if rows and (feature.width or 0) % rows:
+                    parts[name] = Part("static")
+            elif part_by_name(name).role == "answer":
+                parts[name] = part_by_name(name)
+            elif ("from_answers", name) in tally.facts:
+                parts[name] = Part("answer")
+            elif feature.width == windows.length > 1:
+                parts[name] = Part("history")
+        return parts
+
+    def learnt(self, tally: Tally) -> dict[str, Any]:
+        return {"changed": list(tally.facts_under("changed"))}
+
+    def code(self) -> Code | None:
+        return self._function.code() if isinstance(self._function, UserFunction) else None
+
     def figures(self, tally: Tally) -> dict[str, Any]:
         before, after = tally.input_layout.features.keys(), tally.output_layout.features.keys()
         return {
             "features_added": sorted(after - before),
             "features_removed": sorted(before - after),
         }
+
+
+def _differing(first: Table, second: Table, rows: np.ndarray, names: Iterable[str]) -> list[str]:
+    """The features that differ between two tables, in the chosen rows."""
+    names, places = list(names), np.flatnonzero(rows)
+    if not rows.all():
+        first, second = first.select(names).take(places), second.select(names).take(places)
+    return [name for name in names if not _equal(first[name], second[name])]
+
+
+def _equal(first: Column, second: Column) -> bool:
+    if not np.array_equal(first.lengths, second.lengths):
+        return False
+    if first.kind == second.kind == "float":
+        return np.array_equal(first.numpy(), second.numpy(), equal_nan=True)
+    return not len(first.values) or first.values.equals(second.values)
 
 
 def _call(function: Callable[..., Any], features: dict[str, Any], layout: Layout) -> Any:

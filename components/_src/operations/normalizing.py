@@ -17,6 +17,7 @@ from tfx_sequences._src.ops.features import check_names, history, normalize_feat
 from tfx_sequences._src.ops.statistics import settle
 from tfx_sequences._src.options.normalize import CENTER, SCALE, NormalizeOptions
 from tfx_sequences._src.options.window import FUTURE, MASK
+from tfx_sequences._src.recipe.roles import Part
 from tfx_sequences._src.records.block import Block, table_of
 from tfx_sequences._src.records.columns import Column, Table, grouped
 from tfx_sequences._src.records.hashing import hash_rows
@@ -168,6 +169,14 @@ class Normalizing(Operation[NormalizeOptions]):
 
     def attachments(self, tally: Tally) -> dict[str, Any]:
         return tally.facts_under("attachment")
+
+    def parts(self, tally: Tally) -> dict[str, Part]:
+        added = [name + suffix for name in self.options.features for suffix in (CENTER, SCALE)]
+        return dict.fromkeys(added, Part("statistic"))
+
+    def learnt(self, tally: Tally) -> dict[str, Any]:
+        stored = self.attachments(tally).get(fitted_statistics.FILE_NAME)
+        return {"statistics": stored} if stored else {}
 
     def charts(self, tally: Tally) -> list[dict[str, Any]]:
         return [

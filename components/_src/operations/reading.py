@@ -12,7 +12,6 @@ from tfx_sequences._src.engine.tally import Tally
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.records.block import Block
 from tfx_sequences._src.records.columns import Column, Table
-from tfx_sequences._src.records.layout import Layout
 from tfx_sequences._src.report import charts
 from tfx_sequences._src.tables import forms, merged
 from tfx_sequences._src.tables.cells import Cells
@@ -93,10 +92,11 @@ class TableReading(Operation[TableOptions]):
                 names = Column.of(np.array([file.name], object)).take(np.zeros(table.rows, int))
                 table = table.with_columns({name: names})
             tables.append(table)
-        table = Table.concat(tables)
-        tally.output_layout = Layout.of(table)
         yield tally
-        yield Block(parts[0][0].split, table)
+        yield Block(parts[0][0].split, Table.concat(tables))
+
+    def learnt(self, tally: Tally) -> dict[str, Any]:
+        return {"types": column_types(tally), "day_first": tally.facts_under("day_first")}
 
     def figures(self, tally: Tally) -> dict[str, Any]:
         types, notes = column_types(tally), tally.facts_under("text_because")

@@ -20,11 +20,13 @@ from tfx_sequences._src.engine.tally import Tally
 from tfx_sequences._src.errors import DataError, check_limit, prefixed, unknown
 from tfx_sequences._src.ops.resample import class_targets, copies_by_chance, copies_by_rank
 from tfx_sequences._src.options.resample import ResampleOptions
+from tfx_sequences._src.recipe.roles import Part
 from tfx_sequences._src.records import sequence_examples
 from tfx_sequences._src.records.block import Block, table_of
 from tfx_sequences._src.records.classes import classes_of, single_values
 from tfx_sequences._src.records.columns import Column, grouped, places_within
 from tfx_sequences._src.records.hashing import hash_rows, ranks_within, uniform
+from tfx_sequences._src.records.layout import Feature, Layout
 from tfx_sequences._src.report import charts
 
 _CELL_BITS = 12  # Classes are counted in this many slices of the hash; buckets are runs of those.
@@ -277,6 +279,28 @@ class Resampling(Operation[ResampleOptions]):
             if planned != {name: counts["after"] for name, counts in found.items()}:
                 raise DataError(f"split {split!r} has wrong counts: the Beam runner lost work.")
         return {"classes": classes, "unlabelled": tally.counts["unlabelled",]}
+
+    def parts(self, tally: Tally) -> dict[str, Part]:
+        o, parts = self.options, {}
+        # Where there are answers already, the classes may be those of an input, such as a region.
+        if o.label and not self.input_recipe.with_role("answer"):
+            parts[o.label] = Part("answer")
+        if o.repeats and o.repeats not in self.input_recipe.with_role("answer"):
+            parts[o.repeats] = Part("ignored")
+        if o.weight_feature:
+            parts[o.weight_feature] = Part("weight")
+        return parts
+
+    def learnt(self, tally: Tally) -> dict[str, Any]:
+        return {"classes": self.figures(tally)["classes"]}
+
+    def output_layout(self, tally: Tally) -> Layout:
+        layout, weight = tally.input_layout, self.options.weight_feature
+        if not weight or not layout.rows:
+            return layout
+        return Layout(
+            layout.rows, {**layout.features, weight: Feature("float", (1, 1), layout.rows)}
+        )
 
     def charts(self, tally: Tally) -> list[dict[str, Any]]:
         return [

@@ -1,1 +1,1 @@
-"""What is known of the features that the components write."""
+"""How examples were made, and what each of their features is to a model."""

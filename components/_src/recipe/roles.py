@@ -1,70 +1,49 @@
-"""What each feature of a window is to a model."""
+"""What each feature is to a model."""
 
-import enum
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
 
-from pydantic import Field
+from tfx_sequences._src.options.window import END, FUTURE, MASK, START, WindowOptions
 
-from tfx_sequences._src.options.base import Options
-from tfx_sequences._src.options.window import END, FUTURE, START
-
-
-class Role(enum.Enum):
-    INPUT = "input"  # What a model learns from.
-    KEY = "key"  # Names the window's sequence.
-    TIME = "time"  # Says where in its sequence the window lies.
-    ANSWER = "answer"  # The truth: a label, or future values.
-    WEIGHT = "weight"  # How much the window counts in training.
-    HIDDEN = "hidden"  # Kept from the model for another reason.
-
-    @property
-    def is_sent_to_model(self) -> bool:
-        """Whether whoever asks for a prediction can be expected to send such a feature."""
-        return self in (Role.INPUT, Role.KEY, Role.TIME)
+Role = Literal[
+    "key",  # Names the sequence.
+    "time",  # Says where in its sequence an example lies.
+    "history",  # An input with values for each history row.
+    "known",  # An input with values for each row of the horizon.
+    "static",  # Any other input.
+    "answer",  # The truth: a label, or a target's future.
+    "weight",  # How much an example counts in training.
+    "statistic",  # A centre or a scale that normalising added.
+    "ignored",
+]
+INPUT_ROLES: tuple[Role, ...] = ("history", "known", "static")
 
 
-class Roles(Options):
-    """The features that are not plain inputs. Users' functions get these fields as a dict.
+class Part(NamedTuple):
+    """The part that a feature plays.
 
     Attributes:
-        answer: what the model learns to predict.
-        weight: each window's weight in training, if there is one.
-        hidden: all that must be kept from the model: labels, the weight, and `ignore`.
-        ignore: what the user keeps from the model.
-        sequence_keys: those that only name a sequence, and are no static features.
+        future_of: the feature whose values over the horizon it holds, if it holds any.
     """
 
-    answer: str
-    weight: str | None = None
-    hidden: tuple[str, ...] = ()
-    ignore: tuple[str, ...] = ()
-    # A field named `keys` would make Python take this for a mapping.
-    sequence_keys: tuple[str, ...] = Field(default=(), alias="keys")
+    role: Role
+    future_of: str | None = None
 
-    def of(self, feature: str) -> Role:
-        if feature == self.answer or feature.startswith(FUTURE):
-            return Role.ANSWER
-        if feature == self.weight:
-            return Role.WEIGHT
-        if feature in self.hidden or feature in self.ignore:
-            return Role.HIDDEN
-        if feature in (START, END):
-            return Role.TIME
-        if feature in self.sequence_keys:
-            return Role.KEY
-        return Role.INPUT
 
-    @property
-    def needed_by_loss(self) -> list[str]:
-        """The answer and any weight, which must reach the Trainer unchanged."""
-        return [self.answer, self.weight] if self.weight else [self.answer]
+def part_by_name(name: str) -> Part:
+    """For features that no step has given a part, such as windows that were made elsewhere."""
+    if name.startswith(FUTURE):
+        return Part("answer", name.removeprefix(FUTURE))
+    return Part("time" if name in (START, END) else "static")
 
-    def to_dict(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", by_alias=True)
 
-    @classmethod
-    def from_dict(cls, values: Mapping[str, Any]) -> "Roles":
-        """Reads what `to_dict` gave, from a dict that may hold other things too."""
-        names = [field.alias or name for name, field in cls.model_fields.items()]
-        return cls.parse({name: values[name] for name in names})
+def parts_of_windows(options: WindowOptions, columns: Iterable[str]) -> dict[str, Part]:
+    """All that SequenceWindower writes, given the features of its rows."""
+    parts = dict.fromkeys(options.sequence_key, Part("key"))
+    parts.update(dict.fromkeys([START, END], Part("time")))
+    parts.update(dict.fromkeys([*options.features_among(columns), MASK], Part("history")))
+    parts.update(dict.fromkeys(options.static_features, Part("static")))
+    parts.update({FUTURE + name: Part("answer", name) for name in options.targets})
+    if options.label:
+        parts[options.label_name] = Part("answer")
+    return parts

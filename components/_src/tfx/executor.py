@@ -22,11 +22,13 @@ from tfx_sequences._src.engine.job import run_job
 from tfx_sequences._src.engine.operation import Operation
 from tfx_sequences._src.errors import DataError, prefixed
 from tfx_sequences._src.options.base import ComponentOptions
+from tfx_sequences._src.recipe.stored import StoredRecipe
 from tfx_sequences._src.records import examples_folder
 from tfx_sequences._src.records.layout import Layout
 from tfx_sequences._src.report import document
 from tfx_sequences._src.tfx import input_artifacts
 from tfx_sequences._src.tfx.component import read_options
+from tfx_sequences._src.tfx.input_recipes import recipe_of
 
 Artifacts = Mapping[str, Sequence[types.Artifact]]
 
@@ -45,6 +47,7 @@ class Source(NamedTuple):
     version: int
     payload: str = examples_folder.EXAMPLE
     merged_values: Mapping[str, str] = {}
+    recipe: StoredRecipe = StoredRecipe()
 
 
 class Executor(base_beam_executor.BaseBeamExecutor):
@@ -100,7 +103,8 @@ class Executor(base_beam_executor.BaseBeamExecutor):
         sequential = examples_folder.SEQUENCE_EXAMPLE in payloads.values()
         payload = examples_folder.SEQUENCE_EXAMPLE if sequential else examples_folder.EXAMPLE
         span, version = max(map(input_artifacts.span_and_version, chosen))
-        return Source(files, list(splits), span, version, payload, _merged_values(chosen))
+        merged, recipe = _merged_values(chosen), recipe_of(chosen)
+        return Source(files, list(splits), span, version, payload, merged, recipe)
 
     def _payload(self, artifact: types.Artifact) -> str:
         payload = artifact.get_string_custom_property("payload_format") or examples_folder.EXAMPLE
@@ -116,6 +120,7 @@ class Executor(base_beam_executor.BaseBeamExecutor):
             operation = self.operation(options, _schema(input_dict), exec_properties)
             source = self.source(operation, input_dict, exec_properties)
             operation.merged_values = source.merged_values
+            operation.input_recipe = source.recipe
             outcome = run_job(self.driver(), operation, source.files, source.splits, examples.uri)
 
         examples.split_names = artifact_utils.encode_split_names(list(outcome.report["rows_out"]))

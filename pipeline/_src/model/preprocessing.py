@@ -7,7 +7,7 @@ import tensorflow as tf
 import tensorflow_transform as tft
 
 from tfx_sequences._src.errors import DataError, unknown
-from tfx_sequences._src.recipe.roles import Role, Roles
+from tfx_sequences.pipeline._src.roles import Role, Roles
 
 _VOCABULARY = 64
 _MOST_DEVIATIONS = 10.0

@@ -7,10 +7,10 @@ import tensorflow as tf
 
 from tfx_sequences._src.options.normalize import CENTER, SCALE
 from tfx_sequences._src.options.window import MASK
-from tfx_sequences._src.recipe.roles import Role
 from tfx_sequences._src.records.decoding import DTYPES
 from tfx_sequences.pipeline._src.model.loaded_model import argument_name
 from tfx_sequences.pipeline._src.plan import Plan, RawFeature
+from tfx_sequences.pipeline._src.roles import Role
 
 Predict = Callable[[Mapping[str, Any]], dict[str, tf.Tensor]]
 

@@ -8,8 +8,8 @@ from typing import Any
 import tensorflow as tf
 
 from tfx_sequences._src.errors import DataError, listed
-from tfx_sequences._src.recipe.roles import Roles
 from tfx_sequences._src.records import shards
+from tfx_sequences.pipeline._src.roles import Roles
 from tfx_sequences.pipeline._src.tasks.base import Head
 
 _ANSWERS_PER_BATCH = 4096

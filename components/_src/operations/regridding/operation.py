@@ -14,6 +14,7 @@ from tfx_sequences._src.operations.regridding import summaries
 from tfx_sequences._src.operations.regridding.filling import Filling, Holes
 from tfx_sequences._src.operations.regridding.summaries import ROWS, Aggregates
 from tfx_sequences._src.options.regrid import RegridOptions
+from tfx_sequences._src.recipe.roles import Part
 from tfx_sequences._src.records.block import Block, table_of
 from tfx_sequences._src.records.columns import HIDDEN, TYPES, Column, Table, grouped
 from tfx_sequences._src.records.layout import Layout
@@ -199,6 +200,10 @@ class Regridding(Operation[RegridOptions]):
         tally.add("steps_with_rows", count=steps.rows)
         tally.add("filled_steps", count=added.sum())
         return tally.add("gaps", count=((holes.empty > 0) & (added == 0)).sum())
+
+    def parts(self, tally: Tally) -> dict[str, Part]:
+        keys = dict.fromkeys(self.options.sequence_key, Part("key"))
+        return {**keys, self.options.time: Part("time")}
 
     def figures(self, tally: Tally) -> dict[str, Any]:
         o, layout = self.options, tally.input_layout

@@ -14,6 +14,7 @@ from tfx_sequences._src.operations.windowing.edges import Edges, Neighbors, link
 from tfx_sequences._src.operations.windowing.plan import WindowPlan, shape_of
 from tfx_sequences._src.operations.windowing.windows import Windows
 from tfx_sequences._src.options.window import WindowOptions
+from tfx_sequences._src.recipe.roles import Part, parts_of_windows
 from tfx_sequences._src.records.block import Block, table_of
 from tfx_sequences._src.records.columns import Table, grouped
 from tfx_sequences._src.sequences.order import Ordering
@@ -175,6 +176,9 @@ class Windowing(Operation[WindowOptions]):
             if count < (most := max(held.values())) / 2:
                 _logger.warning(_FEW_SEQUENCES, self.name, split, count, most)
         return report
+
+    def parts(self, tally: Tally) -> dict[str, Part]:
+        return parts_of_windows(self.options, tally.input_layout.features)
 
     def charts(self, tally: Tally) -> list[dict[str, Any]]:
         return [figures.timeline(tally)]

@@ -1,0 +1,105 @@
+"""One recipe for several spans, unless they were made in different ways."""
+
+import collections
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from tfx_sequences._src.errors import DataError, listed
+from tfx_sequences._src.recipe.stored import Feature, Step, StoredRecipe
+
+# These say which examples there are and where they go, but not what an example means.
+_MAY_DIFFER = frozenset(
+    [
+        *("split_at", "split_each_sequence", "ties", "shuffle", "seed", "counts", "module_file"),
+        *("allow_empty", "max_record_bytes", "max_output_bytes", "max_window_values"),
+        *("max_batch_keys", "max_classes", "max_copies"),
+    ]
+)
+_READER = "TableExampleGen"  # A table may be saved differently each day, and hold the same.
+_REMAKE = "Make those spans again in one way, or leave the older ones out."
+
+
+def agreed(recipes: Mapping[str, StoredRecipe]) -> StoredRecipe:
+    """The last of some recipes, with the class counts of all. Their keys name them in errors."""
+    # A span without examples knows no features, so it is never taken as the last.
+    *others, (last_name, last) = sorted(recipes.items(), key=lambda item: bool(item[1].features))
+    for name, recipe in others:
+        for difference in differences(recipe, last):
+            raise DataError(f"{name} and {last_name} were made differently: {difference}")
+    steps = list(last.steps)
+    for _, recipe in others:
+        for place, step in enumerate(reversed(_compared(recipe)), start=1):
+            steps[-place] = _with_counts_of(steps[-place], step)
+    features = dict(last.features)
+    for _, recipe in others:
+        for name in features.keys() & recipe.features.keys():
+            features[name] = _covering(features[name], recipe.features[name])
+    return last.model_copy(update={"steps": tuple(steps), "features": features})
+
+
+def differences(first: StoredRecipe, second: StoredRecipe) -> Iterator[str]:
+    """How the steps differ, each way with what to do about it."""
+    steps = _compared(first), _compared(second)
+    names = [[step.component for step in some] for some in steps]
+    if names[0] != names[1]:
+        yield f"one went through {listed(names[0])}, the other {listed(names[1])}. {_REMAKE}"
+        return
+    for one, other in zip(*steps, strict=True):
+        for option in sorted({*one.options, *other.options} - _MAY_DIFFER):
+            if one.options.get(option, ...) != other.options.get(option, ...):
+                values = f"{_shown(one, option)} in one, and {_shown(other, option)} in the other"
+                yield f"{one.component}'s {option} is {values}. {_REMAKE}"
+        if one.code != other.code:
+            yield f"{one.component}'s code was edited between them. {_REMAKE}"
+        if one.learnt.get("statistics") != other.learnt.get("statistics"):
+            yield (
+                f"{one.component} fitted other statistics on each. Give every span the same ones, "
+                "through its statistics channel."
+            )
+
+
+def check_same_features(recipes: Mapping[str, StoredRecipe]) -> None:
+    """A model reads all spans with one parser. A span without examples has no features."""
+    filled = [(name, recipe.features) for name, recipe in recipes.items() if recipe.features]
+    for name, features in filled[:-1]:
+        last_name, last = filled[-1]
+        for feature in sorted({*features, *last}):
+            one, other = _form(features.get(feature)), _form(last.get(feature))
+            if one != other:
+                raise DataError(
+                    f"feature {feature!r} is {one} in {name}, but {other} in {last_name}. "
+                    "Give the components a schema, which keeps types the same from span to span."
+                )
+
+
+def _form(feature: Feature | None) -> str:
+    if feature is None:
+        return "absent"
+    return f"{feature.type or 'float'}[{feature.width or 'any number'}]"
+
+
+def _compared(recipe: StoredRecipe) -> list[Step]:
+    return [step for step in recipe.steps if step.component != _READER]
+
+
+def _shown(step: Step, option: str) -> str:
+    return repr(step.options[option]) if option in step.options else "its default"
+
+
+def _covering(feature: Feature, other: Feature) -> Feature:
+    either = {
+        "optional": feature.optional or other.optional,
+        "has_nan": feature.has_nan or other.has_nan,
+    }
+    return feature.model_copy(update=either)
+
+
+def _with_counts_of(step: Step, other: Step) -> Step:
+    if "classes" not in step.learnt:
+        return step
+    totals: dict[str, dict[str, Any]] = {}
+    for by_split in (step.learnt["classes"], other.learnt["classes"]):
+        for split, classes in by_split.items():
+            for name, counts in classes.items():
+                totals.setdefault(split, {}).setdefault(name, collections.Counter()).update(counts)
+    return step.model_copy(update={"learnt": {**step.learnt, "classes": totals}})

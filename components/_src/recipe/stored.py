@@ -1,0 +1,151 @@
+"""`recipe.json`, as it lies in an Examples folder and in an exported model."""
+
+import json
+import os
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from pydantic import Field
+
+from tfx_sequences._src.errors import DataError, OptionError, prefixed
+from tfx_sequences._src.options.base import Options
+from tfx_sequences._src.options.window import WindowOptions
+from tfx_sequences._src.recipe.roles import Part, Role, part_by_name
+from tfx_sequences._src.records import filesystem
+from tfx_sequences._src.records.layout import Layout
+
+FILE_NAME = "recipe.json"
+FORMAT_VERSION = 1
+MODEL_FOLDER = "assets.extra"  # Where a SavedModel may keep files that its graph does not use.
+
+
+class Feature(Options):
+    """One feature of the examples.
+
+    Attributes:
+        type: `"int"`, `"float"` or `"text"`; None if it never has a value.
+        width: its values in each example that has any; None if that varies.
+        optional: whether an example may lack it.
+        has_nan: whether any of its values is NaN.
+        future_of: the feature whose values over the horizon it holds, if it holds any.
+    """
+
+    role: Role
+    type: str | None
+    width: int | None
+    optional: bool = False
+    has_nan: bool = False
+    future_of: str | None = None
+
+    @property
+    def part(self) -> Part:
+        return Part(self.role, self.future_of)
+
+    @property
+    def is_dense(self) -> bool:
+        return self.width is not None and not self.optional
+
+    def playing(self, part: Part) -> "Feature":
+        return self.model_copy(update=part._asdict())
+
+
+class Code(Options):
+    """A user's function.
+
+    Attributes:
+        source: the text of the module that holds it, if that has one.
+        fingerprint: for a function at an import path, a hash of the files that name and define it.
+    """
+
+    source: str | None = None
+    fingerprint: str | None = None
+
+
+class Step(Options):
+    """What one component did.
+
+    Attributes:
+        options: those that differ from their defaults.
+        inputs: the features that it was given.
+        learnt: what it took from the data, and a repeat on other rows must not take anew.
+    """
+
+    component: str
+    options: dict[str, Any]
+    inputs: dict[str, Feature]
+    learnt: dict[str, Any] = Field(default_factory=dict)
+    code: Code | None = None
+
+
+class StoredRecipe(Options):
+    """The steps so far, and the features that came out of the last.
+
+    Attributes:
+        model_inputs: in an exported model, the features of a raw window that it reads.
+        model_answers: there, the features that it predicts, in the order of its output.
+        classes: there, the classes of a text label, in the order of their numbers.
+    """
+
+    format_version: Literal[1] = 1
+    steps: tuple[Step, ...] = ()
+    features: dict[str, Feature] = Field(default_factory=dict)
+    model_inputs: tuple[str, ...] = ()
+    model_answers: tuple[str, ...] = ()
+    classes: tuple[str, ...] = ()
+
+    def last(self, component: str) -> Step | None:
+        return next((s for s in reversed(self.steps) if s.component == component), None)
+
+    @property
+    def window_options(self) -> WindowOptions | None:
+        step = self.last(WindowOptions.SUBJECT)
+        return WindowOptions.parse(step.options) if step else None
+
+    def with_role(self, role: Role) -> list[str]:
+        return [name for name, feature in self.features.items() if feature.role == role]
+
+    def describe(self, layout: Layout, parts: Mapping[str, Part]) -> dict[str, Feature]:
+        """The features of `layout`, with these parts, or else with those that they have here.
+
+        Those that have a part come in its order, which is the order of a model's channels.
+        """
+        known = {**{name: feature.part for name, feature in self.features.items()}, **parts}
+        kept = [name for name in self.features if name not in parts]
+        order = dict.fromkeys([*kept, *parts, *sorted(layout.features)])
+        features = {}
+        for name in (name for name in order if name in layout.features):
+            found, part = layout.features[name], known.get(name) or part_by_name(name)
+            features[name] = Feature(
+                role=part.role,
+                future_of=part.future_of,
+                type=found.kind,
+                width=None if found.varies else found.width,
+                optional=found.required is False or found.present < layout.rows,
+                has_nan=found.has_nan,
+            )
+        return features
+
+    def write(self, folder: str) -> None:
+        values = {"format_version": FORMAT_VERSION, **self.model_dump(exclude_defaults=True)}
+        filesystem.make_folder(folder)
+        filesystem.write(os.path.join(folder, FILE_NAME), json.dumps(values, indent=1))
+
+
+def read_recipe(folder: str) -> StoredRecipe | None:
+    """The recipe of an Examples folder or of an exported model, if it has one."""
+    paths = (os.path.join(folder, inner, FILE_NAME) for inner in ("", MODEL_FOLDER))
+    path = next(filter(filesystem.exists, paths), None)
+    if path is None:
+        return None
+    with prefixed(path):
+        try:
+            values = json.loads(filesystem.read(path))
+        except (ValueError, RecursionError):
+            raise DataError("it is damaged. Write the examples or the model anew.") from None
+        version = values.get("format_version") if isinstance(values, dict) else None
+        if isinstance(version, int) and version > FORMAT_VERSION:
+            raise DataError("it is from a newer tfx-sequences. Upgrade to read it.")
+        try:
+            return StoredRecipe.parse(values)
+        except OptionError as error:
+            raise DataError(f"it is no recipe: {error}") from None
