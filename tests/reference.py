@@ -76,7 +76,9 @@ def window(run, history, future, o, gappy):
     keeps_targets = o.get("missing_targets") == "keep"
     if None in used and not keeps_targets:
         return None
-    if o["missing"] == "drop" and any(run[i][name] is None for name in "xn" for i in real):
+    inputs = [run[i][name] for name in o["features"] for i in real]
+    inputs += [run[i][name] for name in o.get("known_future", []) for i in future]
+    if o["missing"] == "drop" and None in inputs:
         return None
 
     def typed(name, values, keeps):
@@ -92,7 +94,10 @@ def window(run, history, future, o, gappy):
         "window_start": [run[real[0]]["t"]],
         "window_end": [run[real[-1]]["t"]],
     }
-    for name in "xn":
+    for name in o.get("known_future", []):
+        values = [value(name, i) for i in future]
+        example[f"known_{name}"] = typed(name, values, o["missing"] != "drop")
+    for name in o["features"]:
         values = [value(name, i) if i >= 0 else None for i in history]
         example[name] = typed(name, values, o["missing"] != "drop")
     for name in o.get("targets", []):

@@ -90,9 +90,13 @@ def window_options(draw):
         o["targets"] = draw(one_of([["x"], ["n"], ["x", "n"]]))
     if "label" in o or "targets" in o:
         o["missing_targets"] = draw(one_of(["drop", "keep"]))
+    answers = [o.get("label"), *o.get("targets", [])]
+    if o["horizon"] and draw(st.booleans()):
+        o["known_future"] = [name for name in "xn" if name not in answers]
+    o["features"] = draw(one_of([["x", "n"], ["x", "n"], ["x"], ["n"]]))
     splits = [{"split_at": {"eval": 12}}, {"split_at": {"test": 20, "eval": 9}}]
     o.update(draw(one_of([{}, *splits, {"split_by_sequence": {"train": 2, "eval": 1}}])))
-    return {**o, "sequence_key": "id", "order_by": "t", "features": ["x", "n"], "allow_empty": True}
+    return {**o, "sequence_key": "id", "order_by": "t", "allow_empty": True}
 
 
 def expected_windows(rows, options):

@@ -9,7 +9,7 @@ from tfx.types import BaseChannel
 
 from tfx_sequences._src.operations.windowing.operation import Windowing
 from tfx_sequences._src.options.signatures import RuntimeParameter, explains_wrong_calls
-from tfx_sequences._src.options.window import WindowOptions
+from tfx_sequences._src.options.window import CalendarPart, WindowOptions
 from tfx_sequences._src.records.layout import Layout
 from tfx_sequences._src.tfx import component, executor
 
@@ -55,6 +55,11 @@ class SequenceWindower(component.Component):
         features: Written as flat lists, oldest first. k values a row give `length * k`. By default
             all but the keys, `order_by`, `static_features` and `label`.
         static_features: Written once, from the last history row. Keys always are.
+        known_future: Features that are known ahead, such as prices. Their values in the horizon are
+            written as `known_<name>`: an input, never an answer. They need not be in `features`.
+        calendar: Any of `hour`, `day_of_week` (Monday is 0), `day_of_month`, `day_of_year` and
+            `month`, in `timezone`. Written as `calendar_<name>`, and over the horizon as
+            `known_calendar_<name>`.
         targets: Their values in the horizon are written as `future_<name>`.
         horizon: Consecutive rows after the history that the answers come from. It needs `targets`
             or `label`.
@@ -68,7 +73,7 @@ class SequenceWindower(component.Component):
             then has `window_mask`, 1 for real rows.
         ties: For rows with equal key and order. `"dedupe"` merges rows that are equal in every
             feature; others remain an error. `"keep"` keeps all, ordered by a hash of their values.
-        missing: For a missing value in the history: `"keep"` it, `"ffill"` it from the run's
+        missing: For a missing value in the inputs: `"keep"` it, `"ffill"` it from the run's
             previous value, `"drop"` the window, or stop with an `"error"`.
         missing_targets: The same for targets and labels: `"drop"`, `"keep"` or `"error"`. Answers
             are never filled in.
@@ -106,6 +111,8 @@ class SequenceWindower(component.Component):
         max_windows: int | RuntimeParameter | None = None,
         features: str | Sequence[str] | RuntimeParameter | None = None,
         static_features: str | Sequence[str] | RuntimeParameter | None = (),
+        known_future: str | Sequence[str] | RuntimeParameter | None = (),
+        calendar: CalendarPart | Sequence[CalendarPart] | RuntimeParameter | None = (),
         targets: str | Sequence[str] | RuntimeParameter | None = (),
         horizon: int | RuntimeParameter = 0,
         lead: int | RuntimeParameter = 0,

@@ -26,7 +26,7 @@ from tfx_sequences._src.options.signatures import (
     explains_wrong_calls,
     options_among,
 )
-from tfx_sequences._src.options.window import WindowOptions
+from tfx_sequences._src.options.window import CalendarPart, WindowOptions
 from tfx_sequences._src.records.layout import Layout
 
 
@@ -120,6 +120,11 @@ class Window(_OperationTransform):
         features: Written as flat lists, oldest first. k values a row give `length * k`. By default
             all but the keys, `order_by`, `static_features` and `label`.
         static_features: Written once, from the last history row. Keys always are.
+        known_future: Features that are known ahead, such as prices. Their values in the horizon are
+            written as `known_<name>`: an input, never an answer. They need not be in `features`.
+        calendar: Any of `hour`, `day_of_week` (Monday is 0), `day_of_month`, `day_of_year` and
+            `month`, in `timezone`. Written as `calendar_<name>`, and over the horizon as
+            `known_calendar_<name>`.
         targets: Their values in the horizon are written as `future_<name>`.
         horizon: Consecutive rows after the history that the answers come from. It needs `targets`
             or `label`.
@@ -133,7 +138,7 @@ class Window(_OperationTransform):
             then has `window_mask`, 1 for real rows.
         ties: For rows with equal key and order. `"dedupe"` merges rows that are equal in every
             feature; others remain an error. `"keep"` keeps all, ordered by a hash of their values.
-        missing: For a missing value in the history: `"keep"` it, `"ffill"` it from the run's
+        missing: For a missing value in the inputs: `"keep"` it, `"ffill"` it from the run's
             previous value, `"drop"` the window, or stop with an `"error"`.
         missing_targets: The same for targets and labels: `"drop"`, `"keep"` or `"error"`. Answers
             are never filled in.
@@ -166,6 +171,8 @@ class Window(_OperationTransform):
         max_windows: int | None = None,
         features: str | Sequence[str] | None = None,
         static_features: str | Sequence[str] | None = (),
+        known_future: str | Sequence[str] | None = (),
+        calendar: CalendarPart | Sequence[CalendarPart] | None = (),
         targets: str | Sequence[str] | None = (),
         horizon: int = 0,
         lead: int = 0,

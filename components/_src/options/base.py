@@ -36,12 +36,14 @@ def _split_name(name: str) -> str:
     return name
 
 
+ONE_OR_MANY, DISTINCT = BeforeValidator(_one_or_many), AfterValidator(_distinct)
+
 Integer = Annotated[int, BeforeValidator(_not_bool)]
 Positive = Annotated[Integer, Field(ge=1, lt=2**62)]
 Count = Annotated[Integer, Field(ge=0, lt=2**62)]
 Number = Annotated[float, BeforeValidator(_not_bool), Field(allow_inf_nan=False)]
 Name = Annotated[str, Field(min_length=1)]
-Names = Annotated[tuple[Name, ...], BeforeValidator(_one_or_many), AfterValidator(_distinct)]
+Names = Annotated[tuple[Name, ...], ONE_OR_MANY, DISTINCT]
 SplitName = Annotated[str, AfterValidator(_split_name)]
 
 
@@ -114,4 +116,4 @@ class ComponentOptions(Options):
 
 
 class SplitNames(Options):
-    splits: Annotated[tuple[SplitName, ...], AfterValidator(_distinct), Field(min_length=1)]
+    splits: Annotated[tuple[SplitName, ...], DISTINCT, Field(min_length=1)]

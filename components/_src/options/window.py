@@ -1,12 +1,14 @@
 """SequenceWindower's options."""
 
 from collections.abc import Iterable
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import model_validator
 
 from tfx_sequences._src.errors import OptionError
 from tfx_sequences._src.options.base import (
+    DISTINCT,
+    ONE_OR_MANY,
     ComponentOptions,
     Count,
     Name,
@@ -18,7 +20,9 @@ from tfx_sequences._src.options.base import (
 from tfx_sequences._src.options.times import Boundary, Gap, Zone, is_relative
 
 START, END, MASK = "window_start", "window_end", "window_mask"
-FUTURE = "future_"
+FUTURE, KNOWN, CALENDAR = "future_", "known_", "calendar_"
+
+CalendarPart = Literal["hour", "day_of_week", "day_of_month", "day_of_year", "month"]
 
 
 class StrideOptions(Options):
@@ -40,6 +44,8 @@ class WindowOptions(StrideOptions, ComponentOptions):
     max_windows: Positive | None = None
     features: Names | None = None
     static_features: Names = ()
+    known_future: Names = ()
+    calendar: Annotated[tuple[CalendarPart, ...], ONE_OR_MANY, DISTINCT] = ()
     targets: Names = ()
     horizon: Count = 0
     lead: Count = 0
@@ -68,7 +74,13 @@ class WindowOptions(StrideOptions, ComponentOptions):
         if "train" in (self.split_at or {}):
             raise OptionError("split_at cannot name 'train', which lies before the first boundary.")
         self._only_with(answers, "targets or label", "horizon", "missing_targets")
-        self._only_with(self.horizon, "a horizon", "targets", "lead")
+        self._only_with(self.horizon, "a horizon", "targets", "lead", "known_future")
+        for name in self.known_future:
+            if name in (*self.targets, self.label):
+                raise OptionError(
+                    f"{name!r} is in known_future and is also an answer, so the model would be "
+                    "shown what it must predict. Leave it out of known_future."
+                )
         self._only_with(self.label, "label", "label_reduce", "label_name")
         self._only_with(self.sequence_key, "sequence_key", "split_by_sequence")
         relative = any(map(is_relative, (self.split_at or {}).values()))
@@ -82,6 +94,8 @@ class WindowOptions(StrideOptions, ComponentOptions):
             "sequence_key": self.sequence_key,
             "static_features": self.statics,
             "features": features,
+            "known_future": [KNOWN + name for name in self.known_future],
+            "calendar": [*self.calendar_features, *self.known_calendar_features],
             "targets": [FUTURE + name for name in self.targets],
             "label_name": [self.label_name] if self.label else [],
             "the window itself": [START, END, MASK],
@@ -103,6 +117,16 @@ class WindowOptions(StrideOptions, ComponentOptions):
     @property
     def statics(self) -> tuple[str, ...]:
         return tuple(name for name in self.static_features if name not in self.sequence_key)
+
+    @property
+    def calendar_features(self) -> tuple[str, ...]:
+        """The names that the calendar is written under, over the history."""
+        return tuple(CALENDAR + part for part in self.calendar)
+
+    @property
+    def known_calendar_features(self) -> tuple[str, ...]:
+        """The same over the horizon, if there is one."""
+        return tuple(KNOWN + name for name in self.calendar_features) if self.horizon else ()
 
     @property
     def output_splits(self) -> list[str] | None:

@@ -73,7 +73,7 @@ def window_bytes(table: Table, plan: WindowPlan) -> int:
     """Roughly what one window takes in memory."""
     o = plan.options
     repeated = o.length * table.select(plan.features).nbytes
-    repeated += o.horizon * table.select(o.targets).nbytes
+    repeated += o.horizon * table.select([*o.targets, *o.known_future]).nbytes
     return max((repeated + table.nbytes) // table.rows, 4 * plan.window_values, o.length) + 64
 
 
@@ -82,7 +82,7 @@ def _needed_later(table: Table, run_start: int, plan: WindowPlan) -> Table:
     start = max(run_start, table.rows - max(plan.shape.span - 1, 1))
     sources: set[int] = set()
     if plan.options.missing == "ffill" and start > run_start:
-        for name in (*plan.features, *plan.statics):
+        for name in plan.inputs:
             known = ~missing_values(table[name], plan.layout[name])[run_start:start]
             sources.update((start - 1 - known[::-1].argmax(axis=0))[known.any(axis=0)].tolist())
     return table.take([*sorted(sources), *range(start, table.rows)])

@@ -86,7 +86,8 @@ class Windowing(Operation[WindowOptions]):
     def _sample(self, block: Block) -> Iterator[tuple[Block, Sample]]:
         o, table = self.options, self._ordering.with_order_columns(table_of(block))
         if o.features is not None:
-            used = {*o.sequence_key, *o.order_by, *o.features, *o.statics, *o.targets, o.label}
+            inputs = {*o.features, *o.statics, *o.known_future}
+            used = {*o.sequence_key, *o.order_by, *inputs, *o.targets, o.label}
             table = table.select([n for n in table.columns if n in used or n not in table.features])
         yield Block(block.split, table), Sample.of(table, self.sizes.group)
 

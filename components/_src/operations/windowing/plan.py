@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tfx_sequences._src.errors import DataError, check_limit
+from tfx_sequences._src.errors import DataError, OptionError, check_limit
 from tfx_sequences._src.ops.window import WindowShape
 from tfx_sequences._src.options.window import WindowOptions
 from tfx_sequences._src.records.layout import Layout
@@ -47,6 +47,11 @@ class WindowPlan:
         """The static features that have a width, and so can be filled in like the history."""
         return [name for name in self.options.statics if self.layout[name].width]
 
+    @property
+    def inputs(self) -> list[str]:
+        """The features that `missing` applies to."""
+        return list(dict.fromkeys([*self.features, *self.statics, *self.options.known_future]))
+
     @functools.cached_property
     def max_gap(self) -> Step | None:
         given = self.options.max_gap
@@ -69,8 +74,8 @@ class WindowPlan:
     def window_values(self) -> int:
         o, layout = self.options, self.layout
         history = sum(layout[name].width or 0 for name in self.features)
-        future = sum(layout[name].width or 0 for name in o.targets)
-        return o.length * history + o.horizon * future
+        future = sum(layout[name].width or 0 for name in (*o.targets, *o.known_future))
+        return o.length * (history + len(o.calendar)) + o.horizon * (future + len(o.calendar))
 
     def as_float(self, name: str, keeps_missing: bool) -> bool:
         """Whether an integer feature needs NaN, and is therefore written as float."""
@@ -87,9 +92,9 @@ class WindowPlan:
 
     def _check(self) -> None:
         o = self.options
-        self.layout.require([*self.features, *o.static_features, *self.answers])
+        self.layout.require([*self.features, *o.static_features, *o.known_future, *self.answers])
         o.check_names(self.features)
-        for name in (*self.features, *self.answers):
+        for name in (*self.features, *o.known_future, *self.answers):
             if self.layout[name].width is None:
                 fewest, most = self.layout[name].widths
                 raise DataError(
@@ -98,6 +103,11 @@ class WindowPlan:
                 )
         if o.label and o.label_reduce != "last" and self.layout[o.label].kind == "text":
             raise DataError(f'label {o.label!r} is text, which only label_reduce="last" can take.')
+        if o.calendar and self.clock.kind != "text":
+            raise OptionError(
+                f"calendar needs times that are text, and {self.clock.name!r} is "
+                f"{self.clock.kind}. To read numbers as times, use TableExampleGen's column_types."
+            )
         values = max(self.window_values, o.length, o.horizon)
         check_limit("values in a window", values, "max_window_values", o.max_window_values)
         # Worked out now, so that a mistake in them shows before the shuffle.

@@ -12,8 +12,10 @@ from tfx_sequences._src.operations.windowing.edges import Neighbors
 from tfx_sequences._src.operations.windowing.plan import WindowPlan
 from tfx_sequences._src.operations.windowing.series import Series
 from tfx_sequences._src.ops.window import positions_in_runs, reduce_label
-from tfx_sequences._src.options.window import END, FUTURE, MASK, START
+from tfx_sequences._src.options.window import CALENDAR, END, FUTURE, KNOWN, MASK, START
 from tfx_sequences._src.records.columns import Column, Table
+from tfx_sequences._src.records.layout import Feature
+from tfx_sequences._src.sequences.calendar_parts import calendar_part
 from tfx_sequences._src.sequences.key_splits import split_by_key
 from tfx_sequences._src.sequences.order import SPLIT, TIME, describe
 from tfx_sequences._src.sequences.runs import Break
@@ -69,13 +71,20 @@ class Windows:
     def assemble(self, ends: np.ndarray) -> Table:
         o, table, last = self.options, self.table, ends - self.shape.ahead
         rows, real = self._history_rows(ends)
+        future = self._future_rows(ends)
         columns = dict(table.select([*o.sequence_key, *o.statics]).take(last).columns)
         for name in self.plan.statics:
-            columns[name] = self._history[name].gather(last[:, None])
+            columns[name] = self._inputs[name].gather(last[:, None])
         for name in self.plan.features:
-            columns[name] = self._history[name].gather(rows)
+            columns[name] = self._inputs[name].gather(rows)
+        for name in o.known_future:
+            columns[KNOWN + name] = self._inputs[name].gather(future)
+        for name, series in self._calendar.items():
+            columns[name] = series.gather(rows)
+            if o.horizon:
+                columns[KNOWN + name] = series.gather(future)
         for name in o.targets:
-            columns[FUTURE + name] = self._answers[name].gather(self._future_rows(ends))
+            columns[FUTURE + name] = self._answers[name].gather(future)
         if o.label:
             columns[o.label_name] = self._label(self._answers[o.label], self._label_rows(ends))
         columns[START] = table[o.order_by[0]].take(rows.min(axis=1))
@@ -85,14 +94,21 @@ class Windows:
         return Table(len(ends), columns)
 
     @functools.cached_property
-    def _history(self) -> dict[str, Series]:
-        policy = self.options.missing
-        names = (*self.plan.features, *self.plan.statics)
-        history = {name: self._series(name, policy in ("keep", "ffill")) for name in names}
+    def _inputs(self) -> dict[str, Series]:
+        policy, names = self.options.missing, self.plan.inputs
+        inputs = {name: self._series(name, policy in ("keep", "ffill")) for name in names}
         if policy == "ffill":
-            for series in history.values():
+            for series in inputs.values():
                 series.fill_forward(self._run_start)
-        return history
+        return inputs
+
+    @functools.cached_property
+    def _calendar(self) -> dict[str, Series]:
+        times, calendar = self.table[TIME].numpy(), {}
+        for part in self.options.calendar:
+            column = Column.of(calendar_part(part, times, self.options.timezone))
+            calendar[CALENDAR + part] = Series(column, Feature("int"), as_float=False)
+        return calendar
 
     @functools.cached_property
     def _answers(self) -> dict[str, Series]:
@@ -177,7 +193,7 @@ class Windows:
         keep = np.ones(len(ends), bool)
         for option, reason, uses in (
             ("missing_targets", "windows_missing_target", self._answer_uses),
-            ("missing", "windows_missing_history", self._history_uses),
+            ("missing", "windows_missing_history", self._input_uses),
         ):
             if (policy := getattr(self.options, option)) not in ("drop", "error"):
                 continue
@@ -201,12 +217,17 @@ class Windows:
             if series.missing.any() and name == self.options.label:
                 yield name, series, self._label_rows(ends)
 
-    def _history_uses(self, ends: np.ndarray) -> Iterator[tuple[str, Series, np.ndarray]]:
-        gappy = {name: series for name, series in self._history.items() if series.missing.any()}
+    def _input_uses(self, ends: np.ndarray) -> Iterator[tuple[str, Series, np.ndarray]]:
+        gappy = {name: series for name, series in self._inputs.items() if series.missing.any()}
         if gappy:
             rows = self._history_rows(ends)[0]
             for name, series in gappy.items():
-                yield name, series, rows if name in self.plan.features else rows[:, -1:]
+                if name in self.plan.features:
+                    yield name, series, rows
+                if name in self.plan.statics:
+                    yield name, series, rows[:, -1:]
+                if name in self.options.known_future:
+                    yield name, series, self._future_rows(ends)
 
     def _missing_error(self, option: str, name: str, row: int) -> DataError:
         sequence = self.plan.sequences.ordering.sequence_name(self.table, row)
