@@ -6,18 +6,26 @@ SavedModel holds only standard ops, and loads without this package.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
 import keras
 from typing_extensions import Unpack
 
 from tfx_sequences import ops
-from tfx_sequences._src.errors import prefixed
+from tfx_sequences._src.errors import OptionError, prefixed
+from tfx_sequences._src.ops.fitted_statistics import by_channel
+from tfx_sequences._src.ops.normalize import apply_by_channel
 from tfx_sequences._src.options.normalize import Formula
 from tfx_sequences._src.options.signatures import options_among
 
 __all__ = ["Denormalize", "Normalize"]
+
+_DEPENDS_ON_BATCH = (
+    'Normalize: with scope="batch", a result at inference depends on the other examples in its '
+    'batch. Pass fitted ones as statistics, or use scope="window".'
+)
 
 
 class _LayerArguments(TypedDict, total=False):
@@ -44,6 +52,9 @@ class Normalize(_RealUnits):
 
     Args:
         reference: A channel whose statistics are used for all channels.
+        statistics: To use instead of measuring: a BatchNormalizer's `statistics.json`, loaded; or
+            `(center, scale)`, with a number or one a channel. They are saved with the layer.
+        features: The channels' names in `statistics.json`, if it holds several.
         center: `mean`, `median`, `min`, `max`, `first`, `last` or None.
         scale: `std` (ddof 0), `range`, `iqr`, `mad` (unscaled), `mean_abs`, `max_abs` or None. Of
             the raw values; quantiles as NumPy's default.
@@ -51,7 +62,7 @@ class Normalize(_RealUnits):
         scope: `"window"`: each window has its own statistics. `"batch"`: a whole split shares them,
             or for tensors the batch at hand.
         min_scale: A floor on the scale, for windows that are nearly flat.
-        fill_missing: Replaces NaN in the history after normalising.
+        fill_missing: Replaces NaN in the history and in known values after normalising.
         **layer: What every Keras layer takes, such as `name`.
     """
 
@@ -59,6 +70,8 @@ class Normalize(_RealUnits):
         self,
         *,
         reference: int | None = None,
+        statistics: Mapping[str, Any] | Sequence[Any] | None = None,
+        features: str | Sequence[str] | None = None,
         center: Literal["mean", "median", "min", "max", "first", "last"] | None = "mean",
         scale: Literal["std", "range", "iqr", "mad", "mean_abs", "max_abs"] | None = "std",
         op: Literal["subtract", "add"] = "subtract",
@@ -70,14 +83,31 @@ class Normalize(_RealUnits):
         super().__init__(**layer)
         with prefixed("Normalize"):
             self._formula = Formula.parse(options_among(Formula, locals()))
-        self._reference = reference
+            if statistics is not None:
+                statistics = by_channel(statistics, features, reference)
+            elif features is not None:
+                raise OptionError("features has an effect only with statistics.")
+        self._reference, self._statistics = reference, statistics
 
-    def call(self, values: Any, real: Any = None) -> tuple[Any, ...]:
+    def call(self, values: Any, real: Any = None, training: bool | None = None) -> tuple[Any, ...]:
+        if self._statistics is not None:
+            return tuple(apply_by_channel(values, real, self._statistics, self._formula))
+        if self._formula.scope == "batch" and not training:
+            warnings.warn(_DEPENDS_ON_BATCH, stacklevel=2)
         options = self._formula.formula
         return tuple(ops.normalize(values, reference=self._reference, mask=real, **options))
 
+    def compute_output_spec(self, *arguments: Any, **keywords: Any) -> Any:
+        """Building a model is not inference, and gives no warning."""
+        if len(arguments) < 3:
+            keywords = {**keywords, "training": True}
+        return super().compute_output_spec(*arguments, **keywords)
+
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), **self._formula.formula, "reference": self._reference}
+        config = {**super().get_config(), **self._formula.formula, "reference": self._reference}
+        if self._statistics is not None:
+            config["statistics"] = [list(part) for part in self._statistics]
+        return config
 
 
 @keras.saving.register_keras_serializable("tfx_sequences")

@@ -29,9 +29,9 @@ class Executor(executor.Executor):
 class BatchNormalizer(component.Component):
     """Replaces each of `features` by `(x - center) / scale`, with each window's own statistics.
 
-    Statistics come from the history alone, and `future_<name>` gets the same ones. They ignore
-    NaN, infinities and padding; flat values have a spread of 1. `<name>_center` and `<name>_scale`
-    are added, so that `x = out * scale + center`.
+    Statistics come from the history alone, and `future_<name>` and `known_<name>` get the same
+    ones. They ignore NaN, infinities and padding; flat values have a spread of 1. `<name>_center`
+    and `<name>_scale` are added, so that `x = out * scale + center`.
 
     Args:
         examples: A channel of Examples.
@@ -39,6 +39,8 @@ class BatchNormalizer(component.Component):
         features: The features to normalise: lists of numbers. All of a list's values count
             together.
         reference: Take the statistics from this feature, and apply them to all.
+        known_future: Those of `features` whose `known_<name>` holds their future, and gets their
+            statistics. Only for windows without a recipe that says so.
         center: `mean`, `median`, `min`, `max`, `first`, `last` or None.
         scale: `std` (ddof 0), `range`, `iqr`, `mad` (unscaled), `mean_abs`, `max_abs` or None. Of
             the raw values; quantiles as NumPy's default.
@@ -46,7 +48,7 @@ class BatchNormalizer(component.Component):
         scope: `"window"`: each window has its own statistics. `"batch"`: a whole split shares them,
             or for tensors the batch at hand.
         min_scale: A floor on the scale, for windows that are nearly flat.
-        fill_missing: Replaces NaN in the history after normalising.
+        fill_missing: Replaces NaN in the history and in known values after normalising.
         fit_split: With `scope="batch"`, the split to take the statistics from.
         batch_key: With `scope="batch"`, examples that share these features share statistics.
         max_batch_keys: More distinct keys are refused.
@@ -66,6 +68,7 @@ class BatchNormalizer(component.Component):
         schema: BaseChannel | None = None,
         features: str | Sequence[str] | RuntimeParameter,
         reference: str | RuntimeParameter | None = None,
+        known_future: str | Sequence[str] | RuntimeParameter | None = (),
         center: Literal["mean", "median", "min", "max", "first", "last"]
         | RuntimeParameter
         | None = "mean",

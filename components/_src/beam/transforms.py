@@ -202,6 +202,9 @@ class Normalize(_OperationTransform):
         features: The features to normalise: lists of numbers. All of a list's values count
             together.
         reference: Take the statistics from this feature, and apply them to all.
+        known_future: Those of `features` whose `known_<name>` holds their future, and gets their
+            statistics. Only for windows without a recipe that says so.
+        statistics: With `scope="batch"`, a `statistics.json`, loaded, to apply instead of fitting.
         center: `mean`, `median`, `min`, `max`, `first`, `last` or None.
         scale: `std` (ddof 0), `range`, `iqr`, `mad` (unscaled), `mean_abs`, `max_abs` or None. Of
             the raw values; quantiles as NumPy's default.
@@ -209,7 +212,7 @@ class Normalize(_OperationTransform):
         scope: `"window"`: each window has its own statistics. `"batch"`: a whole split shares them,
             or for tensors the batch at hand.
         min_scale: A floor on the scale, for windows that are nearly flat.
-        fill_missing: Replaces NaN in the history after normalising.
+        fill_missing: Replaces NaN in the history and in known values after normalising.
         fit_split: With `scope="batch"`, the split to take the statistics from.
         batch_key: With `scope="batch"`, examples that share these features share statistics.
         max_batch_keys: More distinct keys are refused.
@@ -224,6 +227,8 @@ class Normalize(_OperationTransform):
         *,
         features: str | Sequence[str],
         reference: str | None = None,
+        known_future: str | Sequence[str] | None = (),
+        statistics: Mapping[str, Any] | None = None,
         center: Literal["mean", "median", "min", "max", "first", "last"] | None = "mean",
         scale: Literal["std", "range", "iqr", "mad", "mean_abs", "max_abs"] | None = "std",
         op: Literal["subtract", "add"] = "subtract",
@@ -237,7 +242,9 @@ class Normalize(_OperationTransform):
         allow_empty: bool = False,
         max_record_bytes: int = 268_435_456,
     ) -> None:
-        super().__init__(Normalizing(_checked(NormalizeOptions, locals()), _layout(schema)))
+        options = _checked(NormalizeOptions, locals())
+        with prefixed(options.SUBJECT):
+            super().__init__(Normalizing(options, _layout(schema), statistics))
 
 
 class Oversample(_OperationTransform):

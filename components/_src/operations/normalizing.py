@@ -1,7 +1,8 @@
 """BatchNormalizer's work. By window it is one pass; by batch, statistics are fitted first."""
 
 import collections
-from collections.abc import Iterator, Sequence
+import logging
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,20 @@ import pyarrow as pa
 from tfx_sequences._src.engine.operation import WITH_LAYOUT, Operation
 from tfx_sequences._src.engine.stages import Barrier, Each, Stage
 from tfx_sequences._src.engine.tally import SAMPLES, Tally
-from tfx_sequences._src.errors import DataError, check_limit, unknown
+from tfx_sequences._src.errors import DataError, OptionError, check_limit, unknown
 from tfx_sequences._src.operations.moments import Moments, PooledMeasures, moments_by_group
 from tfx_sequences._src.ops import fitted_statistics
-from tfx_sequences._src.ops.features import check_names, history, normalize_features
+from tfx_sequences._src.ops.features import (
+    check_known,
+    check_names,
+    history,
+    left_alone,
+    normalize_with,
+)
 from tfx_sequences._src.ops.statistics import settle
-from tfx_sequences._src.options.normalize import CENTER, SCALE, NormalizeOptions
-from tfx_sequences._src.options.window import FUTURE, MASK
+from tfx_sequences._src.options.normalize import CENTER, KNOWN, SCALE, Companions, NormalizeOptions
+from tfx_sequences._src.options.window import MASK
+from tfx_sequences._src.recipe.companions import companions_of, declared
 from tfx_sequences._src.recipe.roles import Part
 from tfx_sequences._src.records.block import Block, table_of
 from tfx_sequences._src.records.columns import Column, Table, grouped
@@ -29,9 +37,48 @@ _DRAWN_FEATURES = 3
 
 _ByKey = dict[bytes, Moments]
 
+_logger = logging.getLogger("tfx_sequences")
+
+
+def check_takes_statistics(scope: str) -> None:
+    if scope != "batch":
+        raise OptionError(
+            'statistics has an effect only with scope="batch". With scope="window", each window '
+            "has its own."
+        )
+
 
 class Normalizing(Operation[NormalizeOptions]):
+    def __init__(
+        self,
+        options: NormalizeOptions,
+        schema: Layout | None = None,
+        statistics: Mapping[str, Any] | None = None,
+    ) -> None:
+        super().__init__(options, schema)
+        self._given: Mapping[str, Any] | None = None
+        if statistics is not None:
+            self.use_statistics(statistics)
+
+    def use_statistics(self, stored: Mapping[str, Any]) -> None:
+        """Makes the operation apply an earlier `statistics.json`, and fit nothing."""
+        o = self.options
+        check_takes_statistics(o.scope)
+        fitted_statistics.check_stored(stored, o.measured)
+        if list(stored["batch_key"]) != list(o.batch_key):
+            raise DataError(
+                f"the statistics were fitted with batch_key={stored['batch_key']}, not "
+                f"{list(o.batch_key)}. Pass the same, or leave statistics out to fit anew."
+            )
+        self._given = stored
+
+    @property
+    def _companions(self) -> dict[str, Companions]:
+        return companions_of(self.input_recipe.features, self.options)
+
     def _stages(self) -> list[Stage]:
+        if self._given:
+            return [Each(self._apply_given)]
         if self.options.scope == "batch":
             return [Each(self._measure), Barrier(self._fit), Each(self._apply)]
         if self.options.scale is None:  # The result's type may depend on a feature a block lacks.
@@ -46,13 +93,14 @@ class Normalizing(Operation[NormalizeOptions]):
         yield Block(block.split, table.with_columns(typed))
 
     def check_splits(self, splits: Sequence[str]) -> None:
-        if self.options.scope == "batch" and self.options.fit_split not in splits:
+        fits = self.options.scope == "batch" and not self._given
+        if fits and self.options.fit_split not in splits:
             raise DataError("fit_split: " + unknown("split", self.options.fit_split, splits))
 
     def _batches(self, table: Table) -> Iterator[tuple[Table, dict[str, Any]]]:
         """The table's rows as tensors, in parts of like length where padding would be wasteful."""
         o = self.options
-        optional = [MASK, *(FUTURE + name for name in o.features)]
+        optional = [MASK, *(name for found in self._companions.values() for name in found.names)]
         names = [
             *o.features,
             *o.measured,
@@ -76,9 +124,7 @@ class Normalizing(Operation[NormalizeOptions]):
                 if o.batch_key:
                     unseen = (np.broadcast_to(rows.numpy(), table.rows) == 0).sum()
                     tally.add("unseen_keys", block.split, count=unseen)
-            result = normalize_features(
-                batch, o.features, reference=o.reference, statistics=statistics, **o.formula
-            )
+            result = normalize_with(batch, o, self._companions, statistics)
             changed = {
                 name: to_column(name, tensor, table.rows)
                 for name, tensor in result.items()
@@ -152,14 +198,21 @@ class Normalizing(Operation[NormalizeOptions]):
         block, stored = element
         return self._normalize(block, fitted_statistics.FittedStatistics(stored))
 
+    def _apply_given(self, block: Block) -> Iterator[Block | Tally]:
+        return self._apply((block, dict(self._given or {})))
+
     def _check_layout(self, tally: Tally) -> None:
         if tally.input_layout.rows:
-            o = self.options
-            check_names(list(tally.input_layout.features), o.features, o.reference)
+            o, present = self.options, list(tally.input_layout.features)
+            check_names(present, self._companions, o.reference)
+            check_known(present, o.known_future)
             tally.input_layout.require(o.batch_key)
 
     def figures(self, tally: Tally) -> dict[str, Any]:
         self._check_layout(tally)
+        undeclared = set(tally.input_layout.features).difference(declared(self.input_recipe))
+        for message in left_alone(undeclared, self._companions):
+            _logger.warning("%s: %s", self.name, message)
         stored = self.attachments(tally).get(fitted_statistics.FILE_NAME, {})
         return {
             "not_finite": tally.counts_under("not_finite"),
@@ -168,11 +221,19 @@ class Normalizing(Operation[NormalizeOptions]):
         }
 
     def attachments(self, tally: Tally) -> dict[str, Any]:
+        if self._given:
+            return {fitted_statistics.FILE_NAME: self._given}
         return tally.facts_under("attachment")
 
     def parts(self, tally: Tally) -> dict[str, Part]:
         added = [name + suffix for name in self.options.features for suffix in (CENTER, SCALE)]
-        return dict.fromkeys(added, Part("statistic"))
+        before = self.input_recipe.with_role("known")
+        known = {
+            KNOWN + name: Part("known", name)
+            for name in self.options.known_future
+            if KNOWN + name not in before
+        }
+        return {**known, **dict.fromkeys(added, Part("statistic"))}
 
     def learnt(self, tally: Tally) -> dict[str, Any]:
         stored = self.attachments(tally).get(fitted_statistics.FILE_NAME)

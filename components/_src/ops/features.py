@@ -2,19 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 import tensorflow as tf
 
 from tfx_sequences._src.errors import DataError, prefixed, unknown
-from tfx_sequences._src.ops.normalize import apply, as_windows, over_channels, shift_and_scale
+from tfx_sequences._src.ops.fitted_statistics import FittedStatistics, check_stored, is_stored
+from tfx_sequences._src.ops.normalize import (
+    apply,
+    as_windows,
+    filled,
+    over_channels,
+    shift_and_scale,
+)
 from tfx_sequences._src.ops.select import keep_or
 from tfx_sequences._src.ops.statistics import Statistics, measure
 from tfx_sequences._src.ops.tracing import without_autograph
-from tfx_sequences._src.options.normalize import CENTER, SCALE, Formula
+from tfx_sequences._src.options.normalize import (
+    CENTER,
+    KNOWN,
+    SCALE,
+    Companions,
+    Formula,
+    NormalizeOptions,
+)
 from tfx_sequences._src.options.signatures import explains_wrong_calls
-from tfx_sequences._src.options.window import FUTURE, MASK
+from tfx_sequences._src.options.window import MASK
 
 
 @without_autograph
@@ -24,7 +39,8 @@ def normalize_features(
     features: str | Sequence[str],
     *,
     reference: str | None = None,
-    statistics: Mapping[str, tuple[Any, Any]] | None = None,
+    known_future: str | Sequence[str] | None = (),
+    statistics: Mapping[str, Any] | None = None,
     center: Literal["mean", "median", "min", "max", "first", "last"] | None = "mean",
     scale: Literal["std", "range", "iqr", "mad", "mean_abs", "max_abs"] | None = "std",
     op: Literal["subtract", "add"] = "subtract",
@@ -42,8 +58,10 @@ def normalize_features(
         features: The features to normalise: lists of numbers. All of a list's values count
             together.
         reference: Take the statistics from this feature, and apply them to all.
-        statistics: A known `(center, scale)` for each feature, or for `reference`, to use instead
-            of measuring.
+        known_future: Those of `features` whose `known_<name>` holds their future, and gets their
+            statistics. Only for windows without a recipe that says so.
+        statistics: To use instead of measuring: a BatchNormalizer's `statistics.json`, loaded; or a
+            `(center, scale)` for each feature, or for `reference`.
         center: `mean`, `median`, `min`, `max`, `first`, `last` or None.
         scale: `std` (ddof 0), `range`, `iqr`, `mad` (unscaled), `mean_abs`, `max_abs` or None. Of
             the raw values; quantiles as NumPy's default.
@@ -51,7 +69,7 @@ def normalize_features(
         scope: `"window"`: each window has its own statistics. `"batch"`: a whole split shares them,
             or for tensors the batch at hand.
         min_scale: A floor on the scale, for windows that are nearly flat.
-        fill_missing: Replaces NaN in the history after normalising.
+        fill_missing: Replaces NaN in the history and in known values after normalising.
     """
     formula = Formula.of(
         center=center,
@@ -61,43 +79,100 @@ def normalize_features(
         min_scale=min_scale,
         fill_missing=fill_missing,
     )
-    features = [features] if isinstance(features, str) else features
-    check_names(list(batch), features, reference)
-    known = {
-        name: Statistics(*map(tf.convert_to_tensor, pair))
-        for name, pair in (statistics or {}).items()
-    }
-    if reference and reference not in known:
-        known[reference] = measure(*history(batch, reference), formula)
+    features, known_future = _names(features), _names(known_future)
+    companions = Companions.by_name(features, known_future)
+    check_known(list(batch), known_future)
+    for message in left_alone(list(batch), companions):
+        warnings.warn(f"normalize_features: {message}", stacklevel=2)
+    return _normalized(batch, formula, reference, companions, statistics)
+
+
+@without_autograph
+def normalize_with(
+    batch: Mapping[str, Any],
+    options: NormalizeOptions,
+    companions: Mapping[str, Companions],
+    statistics: Mapping[str, Any] | None = None,
+) -> dict[str, Any]:
+    """As `normalize_features`, with companions given. Those that the batch lacks are skipped."""
+    of_each = {name: companions.get(name, Companions()) for name in options.features}
+    return _normalized(batch, options, options.reference, of_each, statistics)
+
+
+def _normalized(
+    batch: Mapping[str, Any],
+    formula: Formula,
+    reference: str | None,
+    companions: Mapping[str, Companions],
+    statistics: Mapping[str, Any] | None,
+) -> dict[str, Any]:
+    check_names(list(batch), companions, reference)
+    given = _given(batch, statistics or {}, [reference] if reference else list(companions))
+    if reference and reference not in given:
+        given[reference] = measure(*history(batch, reference), formula)
 
     result = dict(batch)
-    for name in features:
+    for name, futures in companions.items():
         values, real = history(batch, name)
-        found = known.get(reference or name) or measure(values, real, formula)
+        found = given.get(reference or name) or measure(values, real, formula)
         found = Statistics(*(over_channels(part, values) for part in found))
         with prefixed(f"feature {name!r}"):
             normalized = apply(values, real, found, formula)
         result[name] = _shaped_as(batch[name], normalized.values)
         result[name + CENTER], result[name + SCALE] = normalized.center, normalized.scale
-        if (future := batch.get(FUTURE + name)) is not None:
-            with prefixed(f"feature {FUTURE + name!r}"):
-                moved = shift_and_scale(*_unmasked(future), found, formula)
-            result[FUTURE + name] = _shaped_as(future, moved)
+        for future in (future for future in futures.names if batch.get(future) is not None):
+            with prefixed(f"feature {future!r}"):
+                moved = shift_and_scale(*_unmasked(batch[future]), found, formula)
+            moved = filled(moved, formula) if future == futures.known else moved
+            result[future] = _shaped_as(batch[future], moved)
     return result
 
 
-def check_names(present: Sequence[str], features: Sequence[str], reference: str | None) -> None:
-    for name in [*features, *([reference] if reference else [])]:
+def _given(
+    batch: Mapping[str, Any], statistics: Mapping[str, Any], measured: Sequence[str]
+) -> dict[str, Statistics]:
+    if is_stored(statistics):
+        check_stored(statistics, measured)
+        statistics, _ = FittedStatistics(statistics).lookup(batch)
+    return {name: Statistics(*map(tf.convert_to_tensor, pair)) for name, pair in statistics.items()}
+
+
+def _names(names: str | Sequence[str] | None) -> list[str]:
+    return [names] if isinstance(names, str) else [] if names is None else list(names)
+
+
+def check_names(
+    present: Sequence[str], companions: Mapping[str, Companions], reference: str | None
+) -> None:
+    """`companions` has an entry for each feature that is to be normalised."""
+    for name in [*companions, *([reference] if reference else [])]:
         if name not in present:
             raise DataError(unknown("feature", name, present))
-    for name in features:
-        if FUTURE + name in features:
-            raise DataError(
-                f"{FUTURE + name!r} is normalised with {name!r}. Leave it out of features."
-            )
+    for name, futures in companions.items():
+        for future in futures.names:
+            if future in companions:
+                raise DataError(
+                    f"{future!r} is normalised with {name!r}. Leave it out of features."
+                )
         for added in (name + CENTER, name + SCALE):
             if added in present:
                 raise DataError(f"the name {added!r} is taken. Was {name!r} normalised before?")
+
+
+def check_known(present: Sequence[str], known_future: Sequence[str]) -> None:
+    for name in known_future:
+        if KNOWN + name not in present:
+            raise DataError("known_future: " + unknown("feature", KNOWN + name, present))
+
+
+def left_alone(present: Collection[str], companions: Mapping[str, Companions]) -> Iterator[str]:
+    """A warning for each of `present` that is named as a companion is, but stays in real units."""
+    for name, futures in companions.items():
+        if not futures.known and KNOWN + name in present and KNOWN + name not in companions:
+            yield (
+                f"{KNOWN + name!r} is left as it is, while {name!r} is normalised. If it holds "
+                f"that feature's future, pass known_future={[name]}."
+            )
 
 
 def history(batch: Mapping[str, Any], name: str) -> tuple[tf.Tensor, tf.Tensor | None]:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 import tensorflow as tf
 
 from tfx_sequences._src.errors import DataError, OptionError, prefixed
 from tfx_sequences._src.ops.checks import checked
+from tfx_sequences._src.ops.fitted_statistics import constant
 from tfx_sequences._src.ops.select import keep_or
 from tfx_sequences._src.ops.statistics import Statistics, measure
 from tfx_sequences._src.ops.tracing import without_autograph
@@ -55,7 +57,7 @@ def normalize(
         scope: `"window"`: each window has its own statistics. `"batch"`: a whole split shares them,
             or for tensors the batch at hand.
         min_scale: A floor on the scale, for windows that are nearly flat.
-        fill_missing: Replaces NaN in the history after normalising.
+        fill_missing: Replaces NaN in the history and in known values after normalising.
 
     Returns:
         The values, as float32, or as int64 where that is exact; and their centre and scale,
@@ -95,10 +97,32 @@ def apply(
     result = shift_and_scale(values, real, statistics, formula)
     if real is not None:
         result = keep_or(real, result, 0 if result.dtype.is_integer else math.nan)
-    if formula.fill_missing is not None and result.dtype.is_floating:
-        result = keep_or(~tf.math.is_nan(result), result, formula.fill_missing)
+    result = filled(result, formula)
     zeros = tf.reduce_sum(tf.zeros_like(values[:, :1], tf.float32), axis=1, keepdims=True)
     return Normalized(result, *(tf.cast(part, tf.float32) + zeros for part in statistics))
+
+
+def apply_by_channel(
+    values: Any, mask: Any, statistics: Sequence[Sequence[float]], formula: Formula
+) -> Normalized:
+    """As `normalize`, with the centres and scales that `fitted_statistics.by_channel` gives."""
+    values = as_windows(values)
+    real = None if mask is None else over_channels(tf.cast(mask, tf.bool), values)
+    channels = values.shape[2] if values.shape.rank == 3 else 1
+    for part in statistics:
+        if channels is not None and len(part) not in (1, channels):
+            raise DataError(
+                f"there are statistics for {len(part)} channels, but shape {values.shape} has "
+                f"{channels}."
+            )
+    return apply(values, real, Statistics(*map(constant, statistics)), formula)
+
+
+def filled(normalized: tf.Tensor, formula: Formula) -> tf.Tensor:
+    """An input, with `fill_missing` in place of NaN."""
+    if formula.fill_missing is None or not normalized.dtype.is_floating:
+        return normalized
+    return keep_or(~tf.math.is_nan(normalized), normalized, formula.fill_missing)
 
 
 def shift_and_scale(

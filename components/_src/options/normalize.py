@@ -1,6 +1,7 @@
 """BatchNormalizer's options."""
 
-from typing import Annotated, Any, Literal
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field, model_validator
 
@@ -14,8 +15,39 @@ from tfx_sequences._src.options.base import (
     Positive,
     SplitName,
 )
+from tfx_sequences._src.options.window import FUTURE
 
 CENTER, SCALE = "_center", "_scale"
+KNOWN = "known_"
+
+
+class Companions(NamedTuple):
+    """The features that hold another's values over the horizon, and so get its statistics.
+
+    Attributes:
+        answer: what is to be predicted. It is never filled in.
+        known: what is known ahead, and is an input.
+    """
+
+    answer: str | None = None
+    known: str | None = None
+
+    @classmethod
+    def by_name(
+        cls, features: Sequence[str], known_future: Sequence[str]
+    ) -> dict[str, "Companions"]:
+        """Those of each of `features`, where no recipe names them."""
+        for name in known_future:
+            if name not in features:
+                raise OptionError(f"known_future names {name!r}, which is not among features.")
+        return {
+            name: cls(FUTURE + name, KNOWN + name if name in known_future else None)
+            for name in features
+        }
+
+    @property
+    def names(self) -> list[str]:
+        return [name for name in self if name]
 
 
 class Formula(Options):
@@ -49,6 +81,7 @@ class NormalizeOptions(Formula, ComponentOptions):
 
     features: Names
     reference: Name | None = None
+    known_future: Names = ()
     fit_split: SplitName = "train"
     batch_key: Names = ()
     max_batch_keys: Positive = 100_000
@@ -57,6 +90,7 @@ class NormalizeOptions(Formula, ComponentOptions):
     def _consistent(self) -> "NormalizeOptions":
         if not self.features:
             raise OptionError("features should name at least one feature.")
+        Companions.by_name(self.features, self.known_future)
         self._only_with(self.scope == "batch", 'scope="batch"', "fit_split", "batch_key")
         for name, value in (("center", self.center), ("scale", self.scale)):
             if self.scope == "batch" and value in ("first", "last", "median", "iqr", "mad"):
