@@ -1,20 +1,34 @@
 from __future__ import annotations
 
+import logging
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from tfx.dsl.components.base import executor_spec
 from tfx.types import BaseChannel
+from tfx.types.component_spec import ChannelParameter
 
-from tfx_sequences._src.operations.normalizing import Normalizing
+from tfx_sequences._src.errors import prefixed
+from tfx_sequences._src.operations.normalizing import Normalizing, check_takes_statistics
 from tfx_sequences._src.options.normalize import NormalizeOptions
 from tfx_sequences._src.options.signatures import RuntimeParameter, explains_wrong_calls
 from tfx_sequences._src.records.layout import Layout
 from tfx_sequences._src.tfx import component, executor
+from tfx_sequences._src.tfx.report_artifact import Report
+from tfx_sequences.batch_normalizer._earlier import read_statistics
+
+# A property that is 1 if the channel is connected. Its being empty may leave no other trace.
+_TAKES_STATISTICS = "takes_statistics"
+
+_logger = logging.getLogger("tfx_sequences")
 
 
 class Spec(component.Spec):
-    PARAMETERS = component.parameters(NormalizeOptions)
+    PARAMETERS = component.parameters(NormalizeOptions, _TAKES_STATISTICS)
+    INPUTS: ClassVar[dict[str, Any]] = {
+        **component.Spec.INPUTS,
+        "statistics": ChannelParameter(type=Report, optional=True),
+    }
 
 
 class Executor(executor.Executor):
@@ -24,6 +38,21 @@ class Executor(executor.Executor):
         self, options: Any, schema: Layout | None, properties: Mapping[str, Any]
     ) -> Normalizing:
         return Normalizing(options, schema)
+
+    def source(
+        self, operation: Any, inputs: executor.Artifacts, properties: Mapping[str, Any]
+    ) -> executor.Source:
+        if properties.get(_TAKES_STATISTICS):
+            check_takes_statistics(operation.options.scope)
+            if uris := [report.uri for report in inputs.get("statistics") or ()]:
+                operation.use_statistics(read_statistics(uris, operation.options))
+            else:
+                _logger.warning(
+                    "%s: the statistics channel is empty, so they are fitted on split %r.",
+                    operation.name,
+                    operation.options.fit_split,
+                )
+        return super().source(operation, inputs, properties)
 
 
 class BatchNormalizer(component.Component):
@@ -36,6 +65,8 @@ class BatchNormalizer(component.Component):
     Args:
         examples: A channel of Examples.
         schema: A channel of a Schema, which keeps types and widths the same from span to span.
+        statistics: With `scope="batch"`, the `report` channel of an earlier BatchNormalizer, whose
+            statistics are applied instead of fitting.
         features: The features to normalise: lists of numbers. All of a list's values count
             together.
         reference: Take the statistics from this feature, and apply them to all.
@@ -66,6 +97,7 @@ class BatchNormalizer(component.Component):
         *,
         examples: BaseChannel,
         schema: BaseChannel | None = None,
+        statistics: BaseChannel | None = None,
         features: str | Sequence[str] | RuntimeParameter,
         reference: str | RuntimeParameter | None = None,
         known_future: str | Sequence[str] | RuntimeParameter | None = (),
@@ -85,4 +117,10 @@ class BatchNormalizer(component.Component):
         allow_empty: bool | RuntimeParameter = False,
         max_record_bytes: int | RuntimeParameter = 268_435_456,
     ) -> None:
-        self._set_up(locals(), input_examples=examples, schema=schema)
+        connected = {} if statistics is None else {_TAKES_STATISTICS: 1}
+        self._set_up(
+            locals(), input_examples=examples, schema=schema, statistics=statistics, **connected
+        )
+        if connected and isinstance(scope, str):
+            with prefixed(NormalizeOptions.SUBJECT):
+                check_takes_statistics(scope)
