@@ -59,6 +59,8 @@ class Filling:
 
     def _rows(self, following: np.ndarray, steps_back: np.ndarray) -> Table:
         real = steps_back == 0
+        if real.all():
+            return self.steps if len(following) == self.steps.rows else self.steps.take(following)
         columns = {TIME: Column.of(self.steps[TIME].numpy()[following] - steps_back)}
         for name, column in self.steps.columns.items():
             if name in self.kept:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tfx_sequences._src.records.hashing import scramble
 from tfx_sequences._src.engine.operation import Operation
 from tfx_sequences._src.engine.stages import Barrier, Each, Shuffle, Stage
 from tfx_sequences._src.engine.tally import Tally
@@ -27,6 +28,7 @@ from tfx_sequences._src.sequences.overview import Sample
 from tfx_sequences._src.sequences.ranges import Cuts, sorted_by
 
 _EXACT_TIME = HIDDEN + "exact time"
+_ROWS_WORTH_A_SUMMARY = 3
 
 
 class _Plan(NamedTuple):
@@ -97,11 +99,20 @@ class Regridding(Operation[RegridOptions]):
             tally.add("values", name, count=summaries.present(table[name]).sum())
         yield tally
 
-        table = sorted_by(table, self._place)
-        working = summaries.of_single_rows(table, table[_EXACT_TIME].numpy(), aggregates)
-        table = table.select(self._place).with_columns(working)
-        table = summaries.combined(table, differs_from_previous(table, self._place), aggregates)
+        # A summary takes about three times a row's bytes, so it pays only for several rows.
+        places = Column.of(table[KEY].numpy() ^ scramble(table[TIME].numpy().view(np.uint64)))
+        if len(places.values.unique()) * _ROWS_WORTH_A_SUMMARY <= table.rows:
+            table = self._as_summaries(sorted_by(table, self._place), aggregates)
+            table = summaries.combined(table, differs_from_previous(table, self._place), aggregates)
         yield Block(block.split, table), Sample.of(table, self.sizes.group)
+
+    def _as_summaries(self, table: Table, aggregates: Aggregates) -> Table:
+        """Makes each row a summary of itself, unless it is a summary already."""
+        if _EXACT_TIME not in table.columns:
+            return table
+        working = summaries.of_single_rows(table, table[_EXACT_TIME].numpy(), aggregates)
+        kept = [name for name in (*self._place, SPLIT) if name in table.columns]
+        return table.select(kept).with_columns(working)
 
     def _plan(self, tally: Tally, samples: list[Sample]) -> tuple[Cuts, _Plan]:
         o, layout = self.options, tally.input_layout
@@ -125,7 +136,8 @@ class Regridding(Operation[RegridOptions]):
     def _finish(self, group: tuple[str, list[tuple[Table, _Plan]]]) -> Iterator[Any]:
         o, (key, pieces) = self.options, group
         plan = pieces[0][1]
-        table = sorted_by(Table.concat([piece for piece, _ in pieces]), [*self._place, SPLIT])
+        table = Table.concat([self._as_summaries(piece, plan.aggregates) for piece, _ in pieces])
+        table = sorted_by(table, [*self._place, SPLIT])
         starts = differs_from_previous(table, self._place)
         if (shared := ~starts & differs_from_previous(table, [SPLIT])).any():
             raise self._shared_step(table, int(shared.argmax()), plan)
