@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from tfx_sequences import data as data
     from tfx_sequences import layers as layers
     from tfx_sequences import ops as ops
+    from tfx_sequences._src.recipe.recipe import Recipe
     from tfx_sequences._src.tfx.report_artifact import Report
     from tfx_sequences.batch_normalizer import BatchNormalizer
     from tfx_sequences.filter_mapper import FilterMapper
@@ -26,6 +27,7 @@ __all__ = [
     "FilterMapper",
     "OptionError",
     "Oversampler",
+    "Recipe",
     "Regridder",
     "Report",
     "SequenceWindower",
@@ -38,6 +40,7 @@ _MODULES = {
     "BatchNormalizer": "batch_normalizer",
     "FilterMapper": "filter_mapper",
     "Oversampler": "oversampler",
+    "Recipe": "_src.recipe.recipe",
     "Regridder": "regridder",
     "Report": "_src.tfx.report_artifact",
     "SequenceWindower": "sequence_windower",

@@ -14,7 +14,7 @@ from tests.support import parse, read_records
 from tfx_sequences._src.records import examples_folder
 from tfx_sequences.pipeline import load_config, load_example
 from tfx_sequences.pipeline._src.cli import main
-from tfx_sequences.pipeline._src.model import exporting, training
+from tfx_sequences.pipeline._src.model import training
 from tfx_sequences.pipeline._src.model.loaded_model import LoadedModel
 
 FORECAST = {
@@ -52,13 +52,13 @@ def eval_windows(folder):
 
 
 def test_a_forecaster_serves_what_it_was_trained_to_give(tmp_path, monkeypatch, capfd):
-    trained, export = {}, exporting.export
+    trained, export = {}, tfxs.Recipe.export
 
-    def spy(network, head, *more):
-        trained.update(network=network, head=head)
-        export(network, head, *more)
+    def spy(recipe, network, path, outputs, also_read):
+        trained.update(recipe=recipe, network=network, decode=outputs)
+        export(recipe, network, path, outputs=outputs, also_read=also_read)
 
-    monkeypatch.setattr(exporting, "export", spy)
+    monkeypatch.setattr(tfxs.Recipe, "export", spy)
     config, folder = saved(tmp_path, {**FORECAST, "regrid": REGRID}), tmp_path / "out"
     report = run_here(config, folder)
     windows, predictions = eval_windows(folder)
@@ -74,16 +74,11 @@ def test_a_forecaster_serves_what_it_was_trained_to_give(tmp_path, monkeypatch, 
     assert mae["baseline"] == pytest.approx(np.abs(last - truth).mean())
     assert mae["value"] < 1 < mae["baseline"]
 
-    # The training path: BatchNormalizer's and Transform's artifacts, into the trained network.
-    def stored(output):
-        rows = [parse(r) for f in read_records(newest(folder, output) / "Split-eval") for r in f]
-        return sorted(rows, key=lambda row: row["future_flow"])
-
-    normalized, transformed = (
-        stored("BatchNormalizer/examples"),
-        stored("Transform/transformed_examples"),
-    )
-    outputs = trained["network"](np.float32([row["input_numbers"] for row in transformed]))
+    # The training path: BatchNormalizer's artifact, through Transform, into the trained network.
+    split = newest(folder, "BatchNormalizer/examples") / "Split-eval"
+    normalized = [parse(record) for file in read_records(split) for record in file]
+    ((inputs, _),) = trained["recipe"].dataset(split / "*", 10_000, shuffle=False)
+    outputs = trained["network"](inputs)
     level = {
         name: np.float32([row[name] for row in normalized])
         for name in ("flow_center", "flow_scale")
@@ -93,9 +88,7 @@ def test_a_forecaster_serves_what_it_was_trained_to_give(tmp_path, monkeypatch, 
         for w, f in zip(windows, predictions["forecast"], strict=True)
     }
     expected = [served[row["pump"][0], row["window_end"][0]] for row in normalized]
-    np.testing.assert_allclose(
-        trained["head"].decode(outputs, level)["forecast"], expected, rtol=1e-5
-    )
+    np.testing.assert_allclose(trained["decode"](outputs, level)["forecast"], expected, rtol=1e-5)
 
     recent = [line for line in readings(300).splitlines() if "01-13T" in line or "pump" in line]
     # The readings come late in their hour, and are put on the grid as in training.
@@ -118,6 +111,7 @@ ROLES = {
     "hidden": ["label", "label", "label", "w"],
     "ignore": [],
     "keys": ["pump"],
+    "future_inputs": "all",
 }
 
 
@@ -172,6 +166,9 @@ def test_a_classifier_with_text_classes_weights_and_the_users_own_functions(tmp_
         "normalize": report["steps"]["BatchNormalizer"]["options"],
         "raw_features": report["steps"]["BatchNormalizer"]["features_in"],
         "classes": report["steps"]["Oversampler"]["figures"]["classes"]["train"],
+        "recipe": json.loads(
+            (newest(tmp_path / "out", "Oversampler/examples") / "recipe.json").read_text()
+        ),
     }
 
 

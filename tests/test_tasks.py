@@ -12,10 +12,10 @@ import tensorflow as tf
 from sklearn import metrics
 
 import tfx_sequences as tfxs
+from tfx_sequences._src.recipe.signatures import trace_signatures
 from tfx_sequences.pipeline._src.model.options import ModelOptions
-from tfx_sequences.pipeline._src.model.signatures import trace_signatures
 from tfx_sequences.pipeline._src.plan import Plan
-from tfx_sequences.pipeline._src.roles import Role, Roles
+from tfx_sequences.pipeline._src.roles import Roles, Use
 from tfx_sequences.pipeline._src.tasks.base import PredictedWindow
 from tfx_sequences.pipeline._src.tasks.options import TaskOptions
 from tfx_sequences.pipeline._src.tasks.registry import TASKS, TaskType, load_task
@@ -123,15 +123,15 @@ def test_a_config_can_name_exactly_the_registered_tasks():
 def test_each_feature_has_one_role():
     roles = Roles(answer="y", weight="w", hidden=("y", "w", "other_label", "id"), keys=("k", "id"))
     expected = {
-        "y": Role.ANSWER,
-        "future_v": Role.ANSWER,
-        "w": Role.WEIGHT,
-        "other_label": Role.HIDDEN,
-        "id": Role.HIDDEN,
-        "k": Role.KEY,
-        "window_end": Role.TIME,
-        "window_mask": Role.INPUT,
-        "v": Role.INPUT,
+        "y": Use.ANSWER,
+        "future_v": Use.HIDDEN,
+        "w": Use.WEIGHT,
+        "other_label": Use.HIDDEN,
+        "id": Use.HIDDEN,
+        "k": Use.PLACE,
+        "window_end": Use.PLACE,
+        "window_mask": Use.INPUT,
+        "v": Use.INPUT,
     }
     assert {name: roles.of(name) for name in expected} == expected
 
@@ -139,7 +139,7 @@ def test_each_feature_has_one_role():
 def test_a_plan_holds_only_what_was_set_and_survives_json():
     plan = plan_for(type="binary")
     assert set(json.loads(plan.to_json())) == {
-        *("answer", "weight", "hidden", "ignore", "keys"),
+        *("answer", "weight", "hidden", "ignore", "keys", "future_inputs"),
         *("task", "model", "gpus", "checkpoints"),
     }
     statistics = {"keys": [b"\xff".decode(errors="surrogateescape")], "center": [2**62, 0.1]}

@@ -1,4 +1,4 @@
-"""The built-in `run_fn` and its parts, on small files that stand for Transform's."""
+"""The built-in `run_fn` and its parts, on small files."""
 
 import dataclasses
 import json
@@ -11,15 +11,17 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from tensorflow_transform.tf_metadata import dataset_metadata, metadata_io
 from tfx.components.trainer.fn_args_utils import FnArgs
 
 import tfx_sequences as tfxs
+from tfx_sequences._src.recipe.stored import Feature, StoredRecipe
 from tfx_sequences._src.records import filesystem
-from tfx_sequences.pipeline._src.model import exporting, loop, training
+from tfx_sequences.pipeline import load_config
+from tfx_sequences.pipeline._src.graph import _roles
+from tfx_sequences.pipeline._src.model import loop, training
 from tfx_sequences.pipeline._src.model.checkpoints import Checkpoint, CheckpointFolder, work_name
 from tfx_sequences.pipeline._src.model.options import ModelOptions
-from tfx_sequences.pipeline._src.model.training_data import DataSummary, TrainingData
+from tfx_sequences.pipeline._src.model.training_data import DataSummary, TrainingData, as_configured
 from tfx_sequences.pipeline._src.plan import Plan
 from tfx_sequences.pipeline._src.roles import Roles
 from tfx_sequences.pipeline._src.tasks.forecast import ForecastHead
@@ -47,7 +49,13 @@ def write(folder, rows, shards=2, names=tuple(SPEC)):
         example.features.feature[name].float_list.value.extend(values)
         return example.SerializeToString()
 
-    folder.mkdir(parents=True)
+    features = {
+        name: Feature(role=role, type="float", width=SPEC[name].shape[0])
+        for name, role in zip(SPEC, ("static", "answer", "weight"), strict=True)
+    }
+    StoredRecipe(features=features).write(str(folder))
+    folder = folder / "Split-train"
+    folder.mkdir()
     for shard in range(shards):
         with tf.io.TFRecordWriter(str(folder / f"{shard}.gz"), "GZIP") as file:
             for row in rows[shard::shards]:
@@ -67,23 +75,22 @@ def log(caplog):
 
 def test_a_new_run_resumes_and_ends_as_if_never_interrupted(tmp_path, monkeypatch, log):
     exported = []
-    monkeypatch.setattr(exporting, "export", lambda network, *_: exported.append(network))
+    monkeypatch.setattr(
+        tfxs.Recipe, "export", lambda _, network, *__, **___: exported.append(network)
+    )
 
     def run(name):
         log.clear()
-        metadata = dataset_metadata.DatasetMetadata.from_feature_spec(SPEC)
-        metadata_io.write_metadata(metadata, str(tmp_path / name / "transformed_metadata"))
         plan = PLAN.updated(checkpoints=str(tmp_path / "checkpoints"))
         arguments = FnArgs(
-            train_files=write(tmp_path / name / "train", ROWS),
-            transform_graph_path=str(tmp_path / name),
+            train_files=write(tmp_path / name, ROWS),
             hyperparameters=json.loads(plan.to_json()),
         )
         training.run_fn(arguments)
         return re.findall(r"Trainer: (resuming at step \d+|step \d+ of 25)", log.text)
 
     def write_until_killed(path, content, write=filesystem.write):
-        if Checkpoint.from_bytes(content).step == 20:
+        if path.endswith(".unfinished") and Checkpoint.from_bytes(content).step == 20:
             write(path, content[: len(content) // 2])
             raise Killed
         write(path, content)
@@ -102,8 +109,8 @@ def test_a_new_run_resumes_and_ends_as_if_never_interrupted(tmp_path, monkeypatc
 
 def test_the_datas_digest_follows_its_values_and_not_its_bytes(tmp_path):
     def summary(name, rows, **layout):
-        data = TrainingData(write(tmp_path / name, rows, **layout), SPEC, PLAN.roles, seed=0)
-        return data.first_pass().finish()
+        files = write(tmp_path / name, rows, **layout)
+        return TrainingData(tfxs.Recipe.load(tmp_path / name), files, seed=0).first_pass().finish()
 
     first, second, *rest = ROWS
     usual = summary("usual", ROWS)
@@ -119,10 +126,37 @@ def test_the_datas_digest_follows_its_values_and_not_its_bytes(tmp_path):
         assert summary(name, [*rows, *rest]).digest != usual.digest, name
 
 
-def test_a_shard_that_is_gone_stops_the_training(tmp_path):
-    (tmp_path / "transformed-00001-of-00003.gz").touch()
-    with pytest.raises(tfxs.DataError, match=r"00000-of-00003\.gz is missing"):
-        TrainingData([f"{tmp_path}/*"], SPEC, PLAN.roles, 0)
+def test_the_first_steps_draw_from_every_sequence(lab):
+    rows = [{"k": k, "t": t, "v": float(k)} for k in range(40) for t in range(1500)]
+    windows = lab.window(rows, sequence_key="k", length=24, targets="v", horizon=1)
+    assert windows.report["rows_out"] == {"train": 59_040}
+    uri = windows.examples.uri
+    data = TrainingData(tfxs.Recipe.load(uri), [f"{uri}/Split-train/*"], seed=0)
+    head = ForecastHead("v", data.first_pass().answers(), PLAN)
+    batches = data.batches(head, 128, skip=0).take(60)
+    assert len({key for inputs, _ in batches for key in inputs["history"].numpy().ravel()}) == 40
+
+
+@pytest.mark.parametrize(
+    ("more", "inputs"),
+    [
+        ({}, ["future_price", "v"]),
+        ({"filter": {"fn": "a.b"}, "features": ["future_price", "v"]}, ["future_price", "v"]),
+    ],
+)
+def test_a_feature_named_like_an_answer_is_an_input(lab, more, inputs):
+    options = {"order_by": "t", "length": 2, "targets": ["v", "future_price"], "horizon": 1}
+    options.update(features=more.get("features"), split_at={"eval": 5})
+    config = {
+        "name": "a",
+        "data": {"input_base": "a"},
+        "windows": options,
+        "filter": more.get("filter"),
+    }
+    roles = _roles(load_config({**config, "task": {"type": "forecast", "target": "v"}}))
+    windows = lab.window([{"t": t, "v": 1.0, "future_price": 2.0} for t in range(9)], **options)
+    recipe = as_configured(tfxs.Recipe.load(windows.examples.uri), roles)
+    assert (recipe.channels["history"], recipe.channels["answers"]) == (inputs, ["future_v"])
 
 
 def test_the_works_name_follows_all_but_where_checkpoints_are_kept():

@@ -10,6 +10,7 @@ from tfx import v1 as tfx
 
 import tfx_sequences as tfxs
 from tfx_sequences._src.engine.beam import beam_flags
+from tfx_sequences._src.options.window import FUTURE
 from tfx_sequences._src.user_functions import fingerprint
 from tfx_sequences.pipeline._src.config import Config, load_config, located, section
 from tfx_sequences.pipeline._src.evaluation import eval_config
@@ -108,6 +109,7 @@ def create_components(config: Config, placement: Placement) -> list[Any]:
         schema=described[-1].outputs["schema"],
         preprocessing_fn=preprocessing_fn,
         custom_config={**roles.to_dict(), "code": fingerprint(preprocessing_fn)},
+        materialize=bool(model.run_fn),  # The built-in one applies the graph as it reads.
         disable_analyzer_cache=True,
         disable_statistics=True,
     )
@@ -123,7 +125,7 @@ def create_components(config: Config, placement: Placement) -> list[Any]:
         reports=reports,
     )
     trainer = tfx.components.Trainer(
-        examples=transform.outputs["transformed_examples"],
+        examples=transform.outputs["transformed_examples"] if model.run_fn else resampled,
         transform_graph=transform.outputs["transform_graph"],
         schema=described[-1].outputs["schema"],
         hyperparameters=plan.outputs["plan"],
@@ -158,11 +160,17 @@ def _describe(examples: Any, prefix: str) -> list[Any]:
 def _roles(config: Config) -> Roles:
     windows, resample = config.windows, config.resample
     hidden = [config.task.answer, *config.model.ignore]
+    futures = [FUTURE + name for name in windows.targets]
+    hidden += [name for name in futures if name not in hidden]
     if windows.label:
         hidden.append(windows.label_name)
     if resample:
         hidden += filter(None, [resample.label, resample.weight_feature])
+    declared = (*(windows.features or ()), *windows.static_features)
     return Roles(
+        future_inputs=tuple(n for n in declared if n.startswith(FUTURE))
+        if config.filter
+        else "all",
         answer=config.task.answer,
         weight=resample.weight_feature if resample else None,
         hidden=tuple(hidden),

@@ -48,6 +48,7 @@ class Plan(Options):
         raw_features: what BatchNormalizer was given, if it ran.
         statistics: its `statistics.json`, if it fitted any.
         classes: the counts by class, if Oversampler resampled by the answer.
+        recipe: the examples' `recipe.json`, for a user's `run_fn`, whose files are Transform's.
     """
 
     roles: Roles
@@ -59,6 +60,7 @@ class Plan(Options):
     raw_features: dict[str, RawFeature] = Field(default_factory=dict)
     statistics: dict[str, Any] | None = None
     classes: dict[str, ClassCount] | None = None
+    recipe: dict[str, Any] | None = None
 
     def to_json(self) -> str:
         """One object, with the roles' fields beside the others, and none that was never set."""

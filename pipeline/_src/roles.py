@@ -1,8 +1,8 @@
-"""What each feature of a window is to a model."""
+"""What the config says of each feature, before there is any data or recipe to ask."""
 
 import enum
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -10,18 +10,12 @@ from tfx_sequences._src.options.base import Options
 from tfx_sequences._src.options.window import END, FUTURE, START
 
 
-class Role(enum.Enum):
-    INPUT = "input"  # What a model learns from.
-    KEY = "key"  # Names the window's sequence.
-    TIME = "time"  # Says where in its sequence the window lies.
-    ANSWER = "answer"  # The truth: a label, or future values.
-    WEIGHT = "weight"  # How much the window counts in training.
-    HIDDEN = "hidden"  # Kept from the model for another reason.
-
-    @property
-    def is_sent_to_model(self) -> bool:
-        """Whether whoever asks for a prediction can be expected to send such a feature."""
-        return self in (Role.INPUT, Role.KEY, Role.TIME)
+class Use(enum.Enum):
+    INPUT = "input"  # What the model learns from.
+    PLACE = "place"  # A key or a time, which says where a window lies.
+    ANSWER = "answer"
+    WEIGHT = "weight"
+    HIDDEN = "hidden"
 
 
 class Roles(Options):
@@ -33,6 +27,8 @@ class Roles(Options):
         hidden: all that must be kept from the model: labels, the weight, and `ignore`.
         ignore: what the user keeps from the model.
         sequence_keys: those that only name a sequence, and are no static features.
+        future_inputs: the features named `future_*` that are no answers. Without a filter, which
+            may add answers under such names, that is `"all"` but the hidden ones.
     """
 
     answer: str
@@ -41,19 +37,22 @@ class Roles(Options):
     ignore: tuple[str, ...] = ()
     # A field named `keys` would make Python take this for a mapping.
     sequence_keys: tuple[str, ...] = Field(default=(), alias="keys")
+    future_inputs: Literal["all"] | tuple[str, ...] = ()
 
-    def of(self, feature: str) -> Role:
-        if feature == self.answer or feature.startswith(FUTURE):
-            return Role.ANSWER
+    def of(self, feature: str) -> Use:
+        if feature == self.answer:
+            return Use.ANSWER
         if feature == self.weight:
-            return Role.WEIGHT
-        if feature in self.hidden or feature in self.ignore:
-            return Role.HIDDEN
-        if feature in (START, END):
-            return Role.TIME
-        if feature in self.sequence_keys:
-            return Role.KEY
-        return Role.INPUT
+            return Use.WEIGHT
+        if feature in self.hidden or feature in self.ignore or self.hides_by_name(feature):
+            return Use.HIDDEN
+        if feature in (START, END, *self.sequence_keys):
+            return Use.PLACE
+        return Use.INPUT
+
+    def hides_by_name(self, feature: str) -> bool:
+        is_input = self.future_inputs == "all" or feature in self.future_inputs
+        return feature.startswith(FUTURE) and not is_input
 
     @property
     def needed_by_loss(self) -> list[str]:
@@ -67,4 +66,4 @@ class Roles(Options):
     def from_dict(cls, values: Mapping[str, Any]) -> "Roles":
         """Reads what `to_dict` gave, from a dict that may hold other things too."""
         names = [field.alias or name for name, field in cls.model_fields.items()]
-        return cls.parse({name: values[name] for name in names})
+        return cls.parse({name: values[name] for name in names if name in values})

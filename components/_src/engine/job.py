@@ -14,6 +14,7 @@ from tfx_sequences._src.engine.scratch import Scratch
 from tfx_sequences._src.engine.stages import Each
 from tfx_sequences._src.engine.tally import Tally
 from tfx_sequences._src.errors import DataError, prefixed
+from tfx_sequences._src.recipe import stored
 from tfx_sequences._src.records import examples_folder, tfrecord
 from tfx_sequences._src.records.block import Block
 
@@ -45,11 +46,12 @@ def run_job(
             if (read := tally.counts["files",]) != len(files):
                 raise DataError(f"the Beam runner read {read} files instead of {len(files)}.")
             report = operation.report(tally, splits)
-            operation.recipe(tally).write(uri)
+            recipe = operation.recipe(tally)
+            recipe.write(uri)
             commit(shards, report["rows_out"], uri)
         finally:
             tf.io.gfile.rmtree(scratch.folder)
-    return Outcome(report, operation.attachments(tally))
+    return Outcome(report, {**operation.attachments(tally), stored.FILE_NAME: recipe.to_dict()})
 
 
 def _fresh_scratch(uri: str) -> Scratch:

@@ -25,6 +25,21 @@ def class_targets(before: Mapping[str, int], balance: Balance) -> dict[str, int]
     return {name: max(count, least) for name, count in before.items()}
 
 
+def prior_correction(
+    counts: Mapping[str, Mapping[str, int]], column_of: Mapping[str, int], columns: int
+) -> list[float]:
+    """What to add to each column of logits to undo a resampling. Classes may share a column.
+
+    Args:
+        counts: each class's examples `before` and `after`.
+    """
+    before, after = [0] * columns, [0] * columns
+    for name in counts.keys() & column_of.keys():
+        before[column_of[name]] += counts[name]["before"]
+        after[column_of[name]] += counts[name]["after"]
+    return [math.log(b / a) if a else 0.0 for b, a in zip(before, after, strict=True)]
+
+
 def _nearest(value: Fraction) -> int:
     return math.floor(value + Fraction(1, 2))
 

@@ -3,7 +3,15 @@
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from tfx_sequences._src.options.window import END, FUTURE, MASK, START, WindowOptions
+from tfx_sequences._src.options.window import (
+    CALENDAR,
+    END,
+    FUTURE,
+    KNOWN,
+    MASK,
+    START,
+    WindowOptions,
+)
 
 Role = Literal[
     "key",  # Names the sequence.
@@ -41,7 +49,10 @@ def parts_of_windows(options: WindowOptions, columns: Iterable[str]) -> dict[str
     """All that SequenceWindower writes, given the features of its rows."""
     parts = dict.fromkeys(options.sequence_key, Part("key"))
     parts.update(dict.fromkeys([START, END], Part("time")))
-    parts.update(dict.fromkeys([*options.features_among(columns), MASK], Part("history")))
+    calendar = [CALENDAR + name for name in options.calendar]
+    history = [*options.features_among(columns), *calendar, MASK]
+    parts.update(dict.fromkeys(history, Part("history")))
+    parts.update({KNOWN + name: Part("known", name) for name in (*options.known_future, *calendar)})
     parts.update(dict.fromkeys(options.static_features, Part("static")))
     parts.update({FUTURE + name: Part("answer", name) for name in options.targets})
     if options.label:

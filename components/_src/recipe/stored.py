@@ -125,14 +125,16 @@ class StoredRecipe(Options):
             )
         return features
 
+    def to_dict(self) -> dict[str, Any]:
+        return {"format_version": FORMAT_VERSION, **self.model_dump(exclude_defaults=True)}
+
     def write(self, folder: str) -> None:
-        values = {"format_version": FORMAT_VERSION, **self.model_dump(exclude_defaults=True)}
         filesystem.make_folder(folder)
-        filesystem.write(os.path.join(folder, FILE_NAME), json.dumps(values, indent=1))
+        filesystem.write(os.path.join(folder, FILE_NAME), json.dumps(self.to_dict(), indent=1))
 
 
 def read_recipe(folder: str) -> StoredRecipe | None:
-    """The recipe of an Examples folder or of an exported model, if it has one."""
+    """The recipe of an Examples folder, its report or an exported model, if it has one."""
     paths = (os.path.join(folder, inner, FILE_NAME) for inner in ("", MODEL_FOLDER))
     path = next(filter(filesystem.exists, paths), None)
     if path is None:

@@ -85,7 +85,7 @@ class _GraphLoop:
     def __init__(self, network: keras.Model, batches: tf.data.Dataset) -> None:
         self._network = network
         self._strategy = network.distribute_strategy
-        self._batch_size = batches.element_spec[0].shape[0]
+        self._batch_size = batches.element_spec[1].shape[0]
         prefetch = tf.distribute.InputOptions(
             experimental_fetch_to_device=True,
             experimental_per_replica_buffer_size=_BATCHES_ON_DEVICE,

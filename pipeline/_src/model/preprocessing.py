@@ -7,7 +7,7 @@ import tensorflow as tf
 import tensorflow_transform as tft
 
 from tfx_sequences._src.errors import DataError, unknown
-from tfx_sequences.pipeline._src.roles import Role, Roles
+from tfx_sequences.pipeline._src.roles import Roles, Use
 
 _VOCABULARY = 64
 _MOST_DEVIATIONS = 10.0
@@ -19,7 +19,7 @@ def preprocessing_fn(inputs: Mapping[str, Any], custom_config: Mapping[str, Any]
     for name in (roles.answer, *roles.ignore):
         if name not in inputs:
             raise DataError(unknown("feature", name, inputs))
-    names = sorted(name for name in inputs if roles.of(name) is Role.INPUT)
+    names = sorted(name for name in inputs if roles.of(name) is Use.INPUT)
     for name in (*names, *roles.needed_by_loss):
         if not isinstance(inputs[name], tf.Tensor):
             raise DataError(

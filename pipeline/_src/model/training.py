@@ -6,16 +6,17 @@ from typing import Any
 
 import keras  # Not tf.keras, which Transform may have pointed at Keras 2.
 import tensorflow as tf
-import tensorflow_transform as tft
 
+from tfx_sequences import Recipe
 from tfx_sequences._src.errors import prefixed
-from tfx_sequences.pipeline._src.model import exporting, loop
+from tfx_sequences.pipeline._src.model import loop
 from tfx_sequences.pipeline._src.model.checkpoints import CheckpointFolder, work_name
 from tfx_sequences.pipeline._src.model.devices import choose_strategy
 from tfx_sequences.pipeline._src.model.networks import dense
 from tfx_sequences.pipeline._src.model.options import ModelOptions
-from tfx_sequences.pipeline._src.model.training_data import TrainingData
+from tfx_sequences.pipeline._src.model.training_data import TrainingData, as_configured
 from tfx_sequences.pipeline._src.plan import Plan
+from tfx_sequences.pipeline._src.roles import Use
 from tfx_sequences.pipeline._src.tasks.base import Head
 from tfx_sequences.pipeline._src.tasks.registry import load_task
 
@@ -26,11 +27,10 @@ def run_fn(fn_args: Any) -> None:
     plan = Plan.from_dict(fn_args.hyperparameters)
     options = plan.model
     strategy = choose_strategy(plan.gpus)
-    transform = tft.TFTransformOutput(fn_args.transform_graph_path)
     tf.random.set_seed(None)  # One that was set earlier in this process would alter the shuffling.
     with prefixed("Trainer"):
-        spec = transform.transformed_feature_spec()
-        data = TrainingData(fn_args.train_files, spec, plan.roles, options.seed)
+        recipe = as_configured(Recipe.from_fn_args(fn_args), plan.roles)
+        data = TrainingData(recipe, fn_args.train_files, options.seed)
         first_pass = data.first_pass()
         head = load_task(plan.task).head(first_pass.answers(), plan)
         summary = first_pass.finish()
@@ -45,15 +45,18 @@ def run_fn(fn_args: Any) -> None:
     checkpoints = CheckpointFolder.at(os.path.join(plan.checkpoints or fn_args.model_run_dir, name))
     keras.utils.set_random_seed(options.seed)
     with strategy.scope():
-        network = dense.build(data.width, head.units, options)
+        network = dense.build(recipe.keras_inputs(), head.units, options)
         _compile(network, head, options)
     loop.train(network, batches_after, options, checkpoints)
 
     # Served in float32 on one device, however it was trained.
     in_float32 = options.model_copy(update={"mixed_precision": False})
-    served = dense.build(data.width, head.units, in_float32)
+    served = dense.build(recipe.keras_inputs(), head.units, in_float32)
     served.set_weights(network.get_weights())
-    exporting.export(served, head, transform, plan, fn_args.serving_model_dir)
+    # A user's own preprocessing_fn may read keys and times too.
+    places = [name for name in recipe.features_before_transform if plan.roles.of(name) is Use.PLACE]
+    also_read = places if options.preprocessing_fn else []
+    recipe.export(served, fn_args.serving_model_dir, outputs=head.decode, also_read=also_read)
     checkpoints.remove()
 
 

@@ -1,41 +1,56 @@
-"""Transform's outputs, as a network and its loss take them."""
+"""The training windows, as a network and its loss take them."""
 
 import dataclasses
-import math
-from collections.abc import Iterator, Mapping, Sequence
+import logging
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
 
-from tfx_sequences._src.errors import DataError, listed
-from tfx_sequences._src.records import shards
-from tfx_sequences.pipeline._src.roles import Roles
+from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.recipe.recipe import Recipe
+from tfx_sequences._src.recipe.roles import INPUT_ROLES, Role
+from tfx_sequences.pipeline._src.roles import Roles, Use
 from tfx_sequences.pipeline._src.tasks.base import Head
 
-_ANSWERS_PER_BATCH = 4096
-_SHUFFLE_BUFFER = 20_000
-_FILES_AT_ONCE = 16
-_RECORDS_PER_BLOCK = 256
+_ANSWERS_PER_BATCH = 1024
 _MOST_RECORDS_SKIPPED = 2_000_000
 _NOISY_BITS = 8  # Of a float32's 24.
 
+_MADE_FROM_ANSWERS = (
+    "Trainer: the filter makes the input %r from the answers, which are not known when predicting. "
+    "List it in model.ignore; or if it is known ahead, use windows.known_future."
+)
+_HIDDEN_BY_NAME = (
+    "Trainer: %r is kept from the model, as a filter's answer of that name would be. "
+    "To make it an input, list it in windows.features."
+)
 
-def input_names(spec: Mapping[str, Any], roles: Roles) -> list[str]:
-    """Which of Transform's outputs go into the network: all that the loss does not need."""
-    for name in roles.needed_by_loss:
-        if name not in spec:
-            raise DataError(f"preprocessing_fn should pass {name!r} through unchanged.")
-    names = sorted(spec.keys() - roles.needed_by_loss)
-    for name in names:
-        if not isinstance(spec[name], tf.io.FixedLenFeature) or spec[name].dtype == tf.string:
+_logger = logging.getLogger("tfx_sequences")
+
+
+def as_configured(recipe: Recipe, roles: Roles) -> Recipe:
+    """The recipe with the config's answer, and with all else that Transform gives as an input."""
+    ours = recipe.features_before_transform
+    changed: dict[str, Role] = {}
+    for name, feature in ours.items():
+        use = roles.of(name)
+        if use is Use.INPUT and feature.role not in INPUT_ROLES:
+            changed[name] = "static"
+        elif use is Use.HIDDEN:
+            changed[name] = "ignored"
+        if use is Use.INPUT and feature.role == "answer":
+            _logger.warning(_MADE_FROM_ANSWERS, name)
+        if roles.hides_by_name(name) and feature.role in INPUT_ROLES:
+            _logger.warning(_HIDDEN_BY_NAME, name)
+    for name, feature in recipe.features.items():
+        if feature.role in ("answer", "weight") or name in roles.needed_by_loss:
+            continue
+        if feature.type == "text" or not feature.is_dense:
             raise DataError(f"preprocessing_fn should give dense numbers, which {name!r} is not.")
-    return names
-
-
-def network_inputs(transformed: Mapping[str, tf.Tensor], names: Sequence[str]) -> tf.Tensor:
-    """Those outputs side by side, in training and in serving alike."""
-    parts = [tf.cast(transformed[name], tf.float32) for name in names]
-    return tf.concat([tf.reshape(p, [-1, p.shape[1:].num_elements()]) for p in parts], axis=1)
+        changed[name] = feature.role if feature.role in INPUT_ROLES else "static"
+    changed[roles.answer] = "answer"
+    return recipe.with_roles(changed)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,8 +83,6 @@ class FirstPass:
             self._windows += len(hashes)
             self._hash_sum += int(tf.reduce_sum(hashes))
             yield answers
-        if not self._windows:
-            raise DataError("there are no training windows.")
 
     def finish(self) -> DataSummary:
         for _ in self.answers():
@@ -78,63 +91,40 @@ class FirstPass:
 
 
 class TrainingData:
-    """The transformed training windows in the files that match `patterns`."""
+    """The training windows in the files that match `patterns`."""
 
-    def __init__(
-        self, patterns: Sequence[str], spec: Mapping[str, Any], roles: Roles, seed: int
-    ) -> None:
-        self._input_names = input_names(spec, roles)
-        self._spec, self._roles = spec, roles
-        paths = sorted(path for pattern in patterns for path in tf.io.gfile.glob(pattern))
-        shards.check_shards(listed(patterns), paths, lambda absent: True)
-        files = tf.data.Dataset.from_tensor_slices(paths).shuffle(len(paths), seed)
-        self._records = files.interleave(_read_ahead, cycle_length=_FILES_AT_ONCE)
-        self._endless_records = self._records.shuffle(_SHUFFLE_BUFFER, seed).repeat()
-
-    @property
-    def width(self) -> int:
-        """How many numbers the network gets for each window."""
-        return sum(math.prod(self._spec[name].shape) for name in self._input_names)
+    def __init__(self, recipe: Recipe, patterns: Sequence[str], seed: int) -> None:
+        self._recipe, self._patterns, self._seed = recipe, patterns, seed
 
     def first_pass(self) -> FirstPass:
-        def parse(records: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            batch = tf.io.parse_example(records, self._spec)
-            inputs = _without_noise(network_inputs(batch, self._input_names))
-            exact = [batch[name] for name in sorted(self._roles.needed_by_loss)]
-            return self._answers_in(batch), _row_hashes([inputs, *exact])
+        def hashed(inputs: Any, answers: tf.Tensor, *weights: tf.Tensor) -> tuple[Any, Any]:
+            answers = self._as_stored(answers)
+            rounded = [_without_noise(tensor) for tensor in tf.nest.flatten(inputs)]
+            return answers, _row_hashes([*rounded, answers, *weights])
 
-        batches = self._records.batch(_ANSWERS_PER_BATCH)
-        return FirstPass(batches.map(parse, tf.data.AUTOTUNE, deterministic=True))
+        batches = self._recipe.dataset(self._patterns, _ANSWERS_PER_BATCH, shuffle=False)
+        return FirstPass(batches.map(tf.autograph.experimental.do_not_convert(hashed)))
 
     def batches(self, head: Head, batch_size: int, skip: int) -> tf.data.Dataset:
         """Endless shuffled batches of inputs, encoded answers, and weights if there are any.
 
         Args:
-            skip: how many windows to leave out first. They are read, but not parsed.
+            skip: how many windows to leave out first.
         """
 
-        def parse(records: tf.Tensor) -> tuple[tf.Tensor, ...]:
-            batch = tf.io.parse_example(records, self._spec)
-            inputs = network_inputs(batch, self._input_names)
-            answers = head.encode(self._answers_in(batch))
-            if self._roles.weight:
-                return inputs, answers, tf.reshape(batch[self._roles.weight], [-1])
-            return inputs, answers
+        def encoded(inputs: Any, answers: tf.Tensor, *weights: tf.Tensor) -> tuple[Any, ...]:
+            return inputs, head.encode(self._as_stored(answers)), *weights
 
-        batches = self._endless_records.skip(skip).batch(batch_size, drop_remainder=True)
-        return batches.map(parse, tf.data.AUTOTUNE, deterministic=True).prefetch(tf.data.AUTOTUNE)
+        batches = self._recipe.dataset(
+            self._patterns, batch_size, seed=self._seed, endless=True, skip=skip
+        )
+        return batches.map(tf.autograph.experimental.do_not_convert(encoded)).prefetch(2)
 
-    def _answers_in(self, batch: Mapping[str, tf.Tensor]) -> tf.Tensor:
-        answers = batch[self._roles.answer]
-        return answers if answers.shape.rank == 2 else answers[:, None]
-
-
-def _read_ahead(path: tf.Tensor) -> tf.data.Dataset:
-    """A file's records, which a thread of its own reads and unzips.
-
-    It hands them over in blocks. A parallel `interleave` does so one by one, which costs more.
-    """
-    return tf.data.TFRecordDataset(path, "GZIP").batch(_RECORDS_PER_BLOCK).prefetch(1).unbatch()
+    def _as_stored(self, answers: tf.Tensor) -> tf.Tensor:
+        """`[batch, n]`, and text for a text label."""
+        if classes := self._recipe.classes:
+            return tf.gather([name.encode(errors="surrogateescape") for name in classes], answers)
+        return tf.reshape(answers, [answers.shape[0] or -1, answers.shape[1:].num_elements()])
 
 
 def _without_noise(inputs: tf.Tensor) -> tf.Tensor:

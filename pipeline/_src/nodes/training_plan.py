@@ -12,6 +12,7 @@ from tfx.types.component_spec import ChannelParameter
 
 from tfx_sequences._src.errors import prefixed
 from tfx_sequences._src.ops import fitted_statistics
+from tfx_sequences._src.recipe.stored import read_recipe
 from tfx_sequences._src.records import filesystem
 from tfx_sequences._version import __version__
 from tfx_sequences.pipeline._src import step_reports
@@ -34,6 +35,8 @@ class Executor(base_executor.BaseExecutor):
             plan = _with_normalizing(plan, report, input_dict["BatchNormalizer"][0].uri)
         if report := reports.get("Oversampler"):
             plan = _with_resampling(plan, report)
+        if plan.model.run_fn and (recipe := read_recipe(input_dict[list(reports)[-1]][0].uri)):
+            plan = plan.updated(recipe=recipe.to_dict())
 
         folder = output_dict["plan"][0].uri
         filesystem.make_folder(folder)

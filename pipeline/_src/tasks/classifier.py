@@ -2,7 +2,6 @@
 
 import abc
 import collections
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -11,10 +10,11 @@ import numpy as np
 import tensorflow as tf
 
 from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.ops.resample import prior_correction
 from tfx_sequences._src.options.resample import class_name
 from tfx_sequences._src.records.classes import classes_of
 from tfx_sequences._src.records.tensors import to_column
-from tfx_sequences.pipeline._src.plan import ClassCount, Plan
+from tfx_sequences.pipeline._src.plan import Plan
 from tfx_sequences.pipeline._src.tasks.base import Chart, Head, PredictedWindow, Sums, Task
 
 _MOST_CLASSES = 10_000
@@ -50,17 +50,8 @@ class ClassifierHead(Head):
         if plan.classes and plan.roles.weight:  # The weights have undone the resampling.
             self._correction = [0.0] * self.units
         elif plan.classes:
-            self._correction = self._log_prior_ratios(plan.classes, unit_of)
-
-    def _log_prior_ratios(
-        self, counts: Mapping[str, ClassCount], unit_of: Mapping[str, int]
-    ) -> list[float]:
-        """What to add to each logit to undo the resampling."""
-        before, after = [0] * self.units, [0] * self.units
-        for name, unit in unit_of.items():
-            before[unit] += counts[name].before
-            after[unit] += counts[name].after
-        return [math.log(before[unit] / after[unit]) for unit in range(self.units)]
+            counts = {name: count.model_dump() for name, count in plan.classes.items()}
+            self._correction = prior_correction(counts, unit_of, self.units)
 
     def encode(self, answers: tf.Tensor) -> tf.Tensor:
         place = tf.argmax(answers == tf.constant(self._values, answers.dtype), axis=1)

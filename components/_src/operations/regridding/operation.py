@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfx_sequences._src.records.hashing import scramble
 from tfx_sequences._src.engine.operation import Operation
 from tfx_sequences._src.engine.stages import Barrier, Each, Shuffle, Stage
 from tfx_sequences._src.engine.tally import Tally
@@ -18,6 +17,7 @@ from tfx_sequences._src.options.regrid import RegridOptions
 from tfx_sequences._src.recipe.roles import Part
 from tfx_sequences._src.records.block import Block, table_of
 from tfx_sequences._src.records.columns import HIDDEN, TYPES, Column, Table, grouped
+from tfx_sequences._src.records.hashing import scramble
 from tfx_sequences._src.records.layout import Layout
 from tfx_sequences._src.records.times import format_times
 from tfx_sequences._src.report import charts

@@ -1,0 +1,121 @@
+"""Batches that are drawn from all windows, however those lie in their files."""
+
+import abc
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from tfx_sequences._src.errors import DataError, listed
+from tfx_sequences._src.records import shards
+
+MOST_BYTES_HELD = 512 << 20
+_BUFFER_BYTES = 64 << 20
+_MOST_IN_BUFFER = 50_000
+_FILES_AT_ONCE = 64
+_READ_AHEAD_BYTES = 256 << 10  # For each of those files.
+_VALUES_AT_ONCE = 1 << 20
+
+# From a batch of records to tensors, each with a row for every record.
+Prepare = Callable[[tf.Tensor], Any]
+
+
+def find_files(patterns: Sequence[str]) -> list[str]:
+    """The files that match, unless some are gone."""
+    paths = sorted({path for pattern in patterns for path in tf.io.gfile.glob(pattern)})
+    shards.check_shards(listed(patterns), paths, lambda absent: True)
+    return paths
+
+
+@dataclasses.dataclass(frozen=True)
+class Order:
+    """How windows are drawn.
+
+    Attributes:
+        seed: None keeps the order of the files.
+        endless: go on from epoch to epoch, in full batches.
+        skip: windows to leave out first.
+    """
+
+    batch_size: int
+    seed: int | None
+    endless: bool
+    skip: int
+
+    def batched(self, windows: tf.data.Dataset) -> tf.data.Dataset:
+        windows = windows.repeat() if self.endless else windows
+        return windows.skip(self.skip).batch(self.batch_size, drop_remainder=self.endless)
+
+
+class Source(abc.ABC):
+    @abc.abstractmethod
+    def batches(self, order: Order) -> tf.data.Dataset:
+        """Prepared batches. Unless they are endless, their number is known."""
+
+
+def open_source(paths: Sequence[str], prepare: Prepare, values_per_window: int) -> Source:
+    """Reads the files once: into memory if their windows fit, or else only to count them."""
+    records = tf.data.TFRecordDataset(paths, "GZIP")
+    blocks = records.batch(max(1, min(_VALUES_AT_ONCE // max(values_per_window, 1), 4096)))
+    parts, size = [], 0
+    for part in blocks.map(prepare, tf.data.AUTOTUNE, deterministic=True).prefetch(1):
+        parts.append(part)
+        size += sum(t.shape.num_elements() * t.dtype.size for t in tf.nest.flatten(part))
+        if size > MOST_BYTES_HELD:
+            parts.clear()
+            return _Streamed(paths, prepare, blocks)
+    if not parts:
+        raise DataError(f"there are no windows in {listed(paths, 3)}.")
+    return _Held(tf.nest.map_structure(lambda *tensors: tf.concat(tensors, axis=0), *parts))
+
+
+class _Held(Source):
+    """Each epoch is a permutation of all windows, and nothing is unzipped or parsed again."""
+
+    def __init__(self, tensors: Any) -> None:
+        self._tensors = tensors
+        self._count = len(tf.nest.flatten(tensors)[0])
+
+    def batches(self, order: Order) -> tf.data.Dataset:
+        rows = tf.data.Dataset.range(self._count)
+        if order.seed is not None:
+            rows = rows.shuffle(self._count, order.seed)
+
+        @tf.autograph.experimental.do_not_convert
+        def take(chosen: tf.Tensor) -> Any:
+            return tf.nest.map_structure(lambda tensor: tf.gather(tensor, chosen), self._tensors)
+
+        return order.batched(rows).map(take)
+
+
+class _Streamed(Source):
+    """Many files are read in turns. SequenceWindower has mixed the windows within each."""
+
+    def __init__(self, paths: Sequence[str], prepare: Prepare, blocks: tf.data.Dataset) -> None:
+        self._paths, self._prepare = list(paths), prepare
+        self._count = size = 0
+        for lengths in blocks.map(tf.strings.length).as_numpy_iterator():
+            self._count += len(lengths)
+            size += int(lengths.sum(dtype="int64"))
+        self._record_bytes = size // self._count + 1
+
+    def batches(self, order: Order) -> tf.data.Dataset:
+        if order.seed is None:
+            records = tf.data.TFRecordDataset(self._paths, "GZIP")
+        else:
+            files = tf.data.Dataset.from_tensor_slices(self._paths)
+            files = files.shuffle(len(self._paths), order.seed)
+            buffer = max(1, min(_BUFFER_BYTES // self._record_bytes, _MOST_IN_BUFFER))
+            records = files.interleave(self._read_ahead, _FILES_AT_ONCE).shuffle(buffer, order.seed)
+        records = records.apply(tf.data.experimental.assert_cardinality(self._count))
+        return order.batched(records).map(self._prepare, tf.data.AUTOTUNE, deterministic=True)
+
+    @tf.autograph.experimental.do_not_convert
+    def _read_ahead(self, path: tf.Tensor) -> tf.data.Dataset:
+        """A file's records, which a thread of its own reads and unzips.
+
+        It hands them over in blocks. A parallel `interleave` does so one by one, which costs more.
+        """
+        block = max(1, _READ_AHEAD_BYTES // self._record_bytes)
+        return tf.data.TFRecordDataset(path, "GZIP").batch(block).prefetch(1).unbatch()

@@ -1,0 +1,43 @@
+"""The signatures of an exported model."""
+
+import keyword
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import tensorflow as tf
+
+Predict = Callable[[Mapping[str, Any]], Mapping[str, tf.Tensor]]
+
+
+def argument_name(feature: str) -> str:
+    """A feature's name in the `tensors` signature, where TensorFlow allows only identifiers."""
+    name = re.sub(r"\W", "_", feature.encode("ascii", "backslashreplace").decode())
+    return name if name[:1].isalpha() and not keyword.iskeyword(name) else f"x{name}"
+
+
+def trace_signatures(predict: Predict, spec: Mapping[str, Any]) -> dict[str, Any]:
+    """`serving_default`, for serialised examples, and `tensors` if the features allow it."""
+    feature_of = {argument_name(name): name for name in spec}
+
+    def from_examples(examples: tf.Tensor) -> Mapping[str, tf.Tensor]:
+        return predict(tf.io.parse_example(examples, spec))
+
+    def from_tensors(**given: tf.Tensor) -> Mapping[str, tf.Tensor]:
+        return predict({feature_of[argument]: tensor for argument, tensor in given.items()})
+
+    examples = tf.TensorSpec([None], tf.string, "examples")
+    signatures = {"serving_default": _trace(from_examples, examples)}
+    all_dense = all(isinstance(form, tf.io.FixedLenFeature) for form in spec.values())
+    names_differ = len(feature_of) == len(spec)
+    if all_dense and names_differ:
+        tensors = {
+            argument: tf.TensorSpec([None, *spec[name].shape], spec[name].dtype, argument)
+            for argument, name in feature_of.items()
+        }
+        signatures["tensors"] = _trace(from_tensors, **tensors)
+    return signatures
+
+
+def _trace(function: Any, /, *specs: tf.TensorSpec, **named_specs: tf.TensorSpec) -> Any:
+    return tf.function(function, autograph=False).get_concrete_function(*specs, **named_specs)
