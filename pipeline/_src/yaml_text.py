@@ -1,5 +1,7 @@
 """Reading YAML as people who write configs mean it."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import yaml
@@ -87,8 +89,19 @@ def _error(problem: str, place: Any) -> yaml.YAMLError:
 
 
 def parse_yaml(text: str | bytes) -> Any:
-    try:
+    with _explained():
         return yaml.load(text, _Loader)
+
+
+def parse_yaml_documents(text: str | bytes) -> list[Any]:
+    with _explained():
+        return list(yaml.load_all(text, _Loader))
+
+
+@contextlib.contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
     except (yaml.YAMLError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""

@@ -7,6 +7,7 @@ import http.server
 import ipaddress
 import json
 import os
+import signal
 import ssl
 import threading
 import urllib.parse
@@ -53,6 +54,7 @@ class Api(http.server.BaseHTTPRequestHandler):
             "GET experiments": {},
             "POST experiments": {"experiment_id": "e1"},
             "POST runs": {"run_id": "r1"},
+            "POST runs/r1:terminate": {},
             "GET runs/r1": {"run_id": "r1", "state": self.server.state},
         }
         return self.reply(json.dumps(answers[path]))
@@ -311,3 +313,41 @@ def test_waiting_ends_if_polls_keep_failing(api, capfd, monkeypatch):
     monkeypatch.setattr(submit, "_PATIENCE_SECONDS", 0.05)
     assert api.submit("--wait", "--timeout=60") == 2
     assert "stopped waiting for run r1, which may go on" in capfd.readouterr().err
+
+
+def send(number):
+    """Answers a poll with a signal to the command, which runs in the main thread."""
+
+    def fault(handler):
+        signal.pthread_kill(threading.main_thread().ident, number)
+
+    return fault
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_while_waiting_ends_the_run(api, capfd, number):
+    api.state, api.faults["GET runs/r1"] = "RUNNING", [send(number)]
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # `&` in a shell ignores it.
+    assert api.submit("--wait", "--timeout=20") == 128 + number
+    signal.signal(signal.SIGINT, before)
+    assert len(api.sent("POST runs/r1:terminate")) == 1
+    assert "Asked Kubeflow to end run r1." in capfd.readouterr().out
+
+
+def test_a_run_that_cannot_be_ended_is_said_to_go_on(api, capfd):
+    api.state, api.faults["GET runs/r1"] = "RUNNING", [send(signal.SIGTERM)]
+    api.faults["POST runs/r1:terminate"] = [answer("no", 403)]
+    assert api.submit("--wait", "--timeout=20") == 2
+    assert "run r1 could not be ended, and may go on" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [("[" * 5000 + "]" * 5000, "nested more than 64 deep"), ("&a [*a]", "stands inside the value")],
+    ids=["deep", "endless"],
+)
+def test_a_file_of_endless_yaml_is_refused_before_any_request(api, file, capfd, value, message):
+    file.write_text(f"{file.read_text()}---\nmore: {value}\n")
+    assert api.submit() == 2
+    assert message in capfd.readouterr().err
+    assert api.requests == []

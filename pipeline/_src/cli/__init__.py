@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from tfx_sequences._src.errors import Error
+from tfx_sequences._src.interrupts import exit_status
 from tfx_sequences._version import __version__
 
 # Their message says all that there is to say.
@@ -25,8 +26,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except _MISTAKES as error:
         print(f"error: {printable(str(error))}", file=sys.stderr)
         return 2
-    except KeyboardInterrupt:
-        return 130
+    except KeyboardInterrupt as interrupt:
+        return exit_status(interrupt)
     except BrokenPipeError:  # Such as `| head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
@@ -116,6 +117,8 @@ def _parser() -> argparse.ArgumentParser:
     submit.add_argument(
         "--param", action="append", default=[], metavar="KEY=VALUE", help="a run parameter"
     )
-    submit.add_argument("--wait", action="store_true", help="exit 1 unless the run succeeds")
+    submit.add_argument(
+        "--wait", action="store_true", help="exit 1 unless the run succeeds; Ctrl-C ends the run"
+    )
     submit.add_argument("--timeout", type=int, metavar="SECONDS", help="for --wait (a day)")
     return parser

@@ -12,9 +12,11 @@ import yaml
 from google.protobuf import json_format
 
 from tfx_sequences._src.errors import Error, OptionError, unknown
+from tfx_sequences._src.interrupts import interruptible
 from tfx_sequences.kubeflow._src.extra import require_kfp
 from tfx_sequences.kubeflow._src.placeholders import check_run_parameter
 from tfx_sequences.pipeline._src.cli.terminal import pairs, say
+from tfx_sequences.pipeline._src.yaml_text import parse_yaml_documents
 
 if TYPE_CHECKING:
     from tfx_sequences.kubeflow._src.client import Client
@@ -24,6 +26,7 @@ _ENDED = ("SUCCEEDED", "FAILED", "CANCELED", "SKIPPED")
 _A_DAY = 86_400
 _POLL_SECONDS = 5
 _PATIENCE_SECONDS = 600  # How long polls may fail on end.
+_MAY_HAVE_STARTED = "The run may have started: look before you try again."
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -34,9 +37,14 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.no_cache:
         _disable_cache(documents[0])
     client = _connect(arguments)
-    run_id = _start(client, arguments, documents, parameters)
-    say(f"Started run {run_id}.")
-    return _wait(client, run_id, arguments.timeout or _A_DAY) if arguments.wait else 0
+    with interruptible():
+        run_id = _start(client, arguments, documents, parameters)
+        try:
+            say(f"Started run {run_id}.")
+            return _wait(client, run_id, arguments.timeout or _A_DAY) if arguments.wait else 0
+        except KeyboardInterrupt:
+            _terminate(client, run_id)
+            raise
 
 
 def _connect(arguments: argparse.Namespace) -> "Client":
@@ -76,18 +84,23 @@ def _start(
         except json_format.ParseError as error:
             raise OptionError(f"kfp cannot read {arguments.file}: {error}") from None
         except NoAnswerError as error:
-            raise Error(f"{error} The run may have started: look before you try again.") from None
+            raise Error(f"{error} {_MAY_HAVE_STARTED}") from None
+        except KeyboardInterrupt:
+            say(_MAY_HAVE_STARTED)
+            raise
     return run.run_id
 
 
 def _read(file: Path) -> list[dict[str, Any]]:
     """The pipeline's spec, and then the platform's if the file has one."""
     try:
-        documents = list(yaml.safe_load_all(file.read_bytes()))
+        documents = parse_yaml_documents(file.read_bytes())
     except OSError as error:
         raise OptionError(f"{file} cannot be read ({error.strerror}).") from None
-    except yaml.YAMLError:
-        documents = []
+    except OptionError as error:
+        raise OptionError(
+            f"{file} is not a compiled pipeline: {error} Run `compile` first."
+        ) from None
     if not documents or not isinstance(documents[0], dict) or "root" not in documents[0]:
         raise OptionError(f"{file} is not a compiled pipeline. Run `compile` first.")
     return documents
@@ -125,6 +138,14 @@ def _wait(client: "Client", run_id: str, seconds: int) -> int:
         time.sleep(_POLL_SECONDS)
     say(f"The run ended as {state}.")
     return int(state != "SUCCEEDED")
+
+
+def _terminate(client: "Client", run_id: str) -> None:
+    try:
+        client.call(client.terminate_run, run_id)
+    except Error as error:
+        raise Error(f"run {run_id} could not be ended, and may go on: {error}") from None
+    say(f"Asked Kubeflow to end run {run_id}.")
 
 
 def _poll(client: "Client", run_id: str, deadline: float) -> str | None:
