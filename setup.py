@@ -37,6 +37,7 @@ setup(
         "numpy>=1.23",
         "pandas>=1.5",
         "pip",  # TFX's command line calls it, whatever the engine.
+        "psutil>=5.9",
         "pyarrow>=10",
         "pydantic>=2.7,<3",
         "python-calamine>=0.3",
@@ -64,7 +65,6 @@ setup(
             "mypy",
             "nbformat",
             "openpyxl",
-            "psutil",
             "pytest>=9",
             "pytest-xdist",
             "ruff",

@@ -3,7 +3,6 @@
 import dataclasses
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from tfx import v1 as tfx
@@ -16,6 +15,7 @@ from tfx_sequences.pipeline._src.config import Config, load_config, located, sec
 from tfx_sequences.pipeline._src.evaluation import eval_config
 from tfx_sequences.pipeline._src.nodes.run_report import RunReport
 from tfx_sequences.pipeline._src.nodes.training_plan import TrainingPlan
+from tfx_sequences.pipeline._src.output_folder import output_folder, plain_path
 from tfx_sequences.pipeline._src.plan import Plan
 from tfx_sequences.pipeline._src.roles import Roles
 
@@ -47,10 +47,12 @@ def create_pipeline(
 
     Args:
         config: a YAML file, its content as a dict, or a `Config`.
-        output_dir: holds `artifacts`, `metadata.db` and `serving`. By default `output/<name>`.
+        output_dir: a local folder for `artifacts`, `metadata.db` and `serving`. By default
+            `output/<name>`.
     """
     config = load_config(config)
-    folder = Path(output_dir or Path("output", config.name)).absolute()
+    folder = output_folder("output_dir", output_dir, config.name)
+    folder = plain_path(folder, "output_dir").absolute()
     placement = Placement(
         located(config, config.data.input_base),
         str(folder / "serving"),

@@ -1,6 +1,7 @@
 """Runs a config on TFX's local runner, inside the process that TFX's command line starts."""
 
 import logging
+import os
 import re
 import time
 from collections.abc import Mapping
@@ -9,7 +10,9 @@ from typing import Any
 from absl import logging as absl_logging
 from tfx import v1 as tfx
 
+from tfx_sequences._src.engine.beam.cancelling import cancelling_on_interrupt
 from tfx_sequences._src.errors import Error
+from tfx_sequences._src.interrupts import exit_status
 from tfx_sequences._src.report import document
 from tfx_sequences.pipeline._src import events
 from tfx_sequences.pipeline._src.graph import create_pipeline
@@ -35,7 +38,10 @@ def run(config: str, folder: str) -> None:
     try:
         pipeline = create_pipeline(config, output_dir=folder)
         runner = _ReportingRunner(pipeline.metadata_connection_config, notes)
-        runner.run(pipeline)  # Under `tfx pipeline create`, this only registers the pipeline.
+        with cancelling_on_interrupt():
+            runner.run(pipeline)  # Under `tfx pipeline create`, this only registers the pipeline.
+    except KeyboardInterrupt as interrupt:
+        os._exit(exit_status(interrupt))  # An ordinary exit would wait for Beam's threads.
     except Exception as error:
         events.emit(events.RunFailed(describe(error, runner.node if runner else None)))
         raise

@@ -13,6 +13,7 @@ from tfx_sequences.pipeline._src.guessing.flags import Flags
 from tfx_sequences.pipeline._src.guessing.guess import Checked, guess
 from tfx_sequences.pipeline._src.guessing.shape import first_reading
 from tfx_sequences.pipeline._src.guessing.writing import config_text
+from tfx_sequences.pipeline._src.output_folder import local_path
 from tfx_sequences.pipeline._src.yaml_text import parse_yaml
 
 # Their values are text, even where YAML would see a comment, an alias or a number.
@@ -23,7 +24,7 @@ def main(arguments: argparse.Namespace) -> None:
     given = {key: _value(key, text) for key, text in pairs("--option", arguments.option).items()}
     stem = Path(os.path.abspath(arguments.data)).name.split(".")[0]
     name = re.sub(r"[^a-z0-9]+", "-", stem.lower())[:60].strip("-") or "pipeline"
-    output = Path(arguments.output or f"{name}.yaml")
+    output = local_path("--output", arguments.output or f"{name}.yaml")
     if output.exists():
         raise OptionError(f"{output} exists already. Pass another --output, or remove it.")
     location = arguments.data

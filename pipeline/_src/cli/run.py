@@ -1,22 +1,25 @@
 """`run`: a pipeline through TFX's own command line, with one line shown for each step."""
 
 import argparse
+import contextlib
 import json
 import os
 import shutil
-import subprocess
 import sys
 import sysconfig
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TextIO
 
 from tfx_sequences._src.errors import Error
+from tfx_sequences._src.interrupts import interruptible
 from tfx_sequences.pipeline._src import events
+from tfx_sequences.pipeline._src.cli.process_group import guarded
 from tfx_sequences.pipeline._src.cli.terminal import say, say_table
 from tfx_sequences.pipeline._src.cli.workspace import Workspace
+from tfx_sequences.pipeline._src.output_folder import locked
 
 _RUNNER = """\
 # What `tfx run create` runs. `tfx-sequences run` writes it anew each time.
@@ -28,8 +31,12 @@ run({config!r}, {folder!r})
 
 def main(arguments: argparse.Namespace) -> int:
     workspace = Workspace.of(arguments)
+    with interruptible(), locked(workspace.folder) as lock:
+        return _run(workspace, lock, is_example=bool(arguments.example))
+
+
+def _run(workspace: Workspace, lock: int, is_example: bool) -> int:
     folder, name = workspace.folder.absolute(), workspace.config.name
-    folder.mkdir(parents=True, exist_ok=True)
     runner = folder / "runner.py"
     runner.write_text(_RUNNER.format(config=str(workspace.path.absolute()), folder=str(folder)))
     home = folder / "tfx-cli"
@@ -40,50 +47,54 @@ def main(arguments: argparse.Namespace) -> int:
     environment = {**os.environ, "LOCAL_HOME": str(home), "PATH": programs}
     # After a crash, the log then holds all that was printed, and where each thread stood.
     environment.update(PYTHONUNBUFFERED="1", PYTHONFAULTHANDLER="1")
-    if not arguments.example:  # Beam's worker processes must find the user's modules too.
+    if not is_example:  # Beam's worker processes must find the user's modules too.
         environment["PYTHONPATH"] = os.pathsep.join(paths)
 
     log_path = workspace.folder / "run.log"
     say(f"Running {name}; the log is {log_path}")
     with log_path.open("w") as log:
-        _tfx(["pipeline", "create", f"--pipeline-path={runner}"], environment, log)
-        result = _tfx(["run", "create", f"--pipeline-name={name}"], environment, log)
+        _tfx(["pipeline", "create", f"--pipeline-path={runner}"], environment, log, lock)
+        result = _tfx(["run", "create", f"--pipeline-name={name}"], environment, log, lock)
     if result is None:
         raise Error(f"the run ended without a result. See {log_path}.")
     return _conclude(workspace, result)
 
 
 def _tfx(
-    command: list[str], environment: Mapping[str, str], log: TextIO
+    command: list[str], environment: Mapping[str, str], log: TextIO, lock: int
 ) -> events.RunFinished | None:
     """Runs TFX's command line. Shows its events, and sends all its output to the log."""
     result = None
     failure = "TFX stopped."
-    with (
-        tempfile.NamedTemporaryFile(prefix="tfx-sequences-events-") as channel,
-        subprocess.Popen(
-            [sys.executable, "-m", "tfx.tools.cli.cli_main", *command, "--engine=local"],
-            env={**environment, events.FILE_VARIABLE: channel.name},
-            stdout=log,
-            stderr=subprocess.STDOUT,
-        ) as process,
-    ):
-        for event in events.follow(channel.name, process):
-            _show(event)
-            match event:
-                case events.StepStarted():
-                    failure = f"{event.node}: its process ended in the middle of the step."
-                case events.StepFinished():
-                    failure = f"TFX stopped after {event.node}."
-                case events.RunFailed():
-                    failure = event.message
-                case events.RunFinished():
-                    result = event
+    command = [sys.executable, "-m", "tfx.tools.cli.cli_main", *command, "--engine=local"]
+    with tempfile.NamedTemporaryFile(prefix="tfx-sequences-events-") as channel:
+        environment = {**environment, events.FILE_VARIABLE: channel.name}
+        with guarded(command, environment, log, lock) as process, _saying_if_stopped(log):
+            for event in events.follow(channel.name, process):
+                _show(event)
+                match event:
+                    case events.StepStarted():
+                        failure = f"{event.node}: its process ended in the middle of the step."
+                    case events.StepFinished():
+                        failure = f"TFX stopped after {event.node}."
+                    case events.RunFailed():
+                        failure = event.message
+                    case events.RunFinished():
+                        result = event
     if process.returncode and result is None:
         raise Error(f"{failure}\nThe details are in {log.name}.")
     if process.returncode:
         say(f"Every step succeeded, but TFX then crashed. The details are in {log.name}.")
     return result
+
+
+@contextlib.contextmanager
+def _saying_if_stopped(log: TextIO) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        say(f"Stopping the run. Finished steps stay in the cache; the log is {log.name}")
+        raise
 
 
 def _show(event: events.Event) -> None:

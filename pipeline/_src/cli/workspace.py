@@ -2,52 +2,19 @@
 
 import argparse
 import dataclasses
-import hashlib
 import json
-import logging
-import os
-import re
 from pathlib import Path
 from typing import Any
 
-from tfx_sequences._src.errors import DataError, OptionError
-from tfx_sequences.pipeline._src.cli.terminal import printable
+from tfx_sequences._src.errors import DataError
 from tfx_sequences.pipeline._src.config import Config, example_path, load_config
+from tfx_sequences.pipeline._src.output_folder import output_folder, plain_path
 
 _FORMAT_VERSION = 1
-# What makes a path a pattern to TensorFlow and Beam, and bytes that are not UTF-8.
-_MISREAD = re.compile(r"[*?[\\\ud800-\udfff]")
-
-_logger = logging.getLogger("tfx_sequences")
 
 
 def config_path(arguments: argparse.Namespace) -> Path:
     return example_path(arguments.example) if arguments.example else Path(arguments.config)
-
-
-def plain_path(folder: Path) -> Path:
-    """`folder`, or a link to it if stock components would misread its path, as in `data[1]`.
-
-    The link is the same in every run, since TFX's cache remembers artifacts by their paths.
-    """
-    target = folder.absolute()
-    if not (found := _MISREAD.search(str(target))):
-        return folder
-    problem = printable(f"TFX cannot work in {target}, because of the {found[0]} in that path")
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")).absolute()
-    link = cache / "tfx-sequences" / hashlib.sha256(bytes(target)).hexdigest()[:16]
-    refusal = OptionError(f"{problem}. Pass an --output-dir whose whole path has none.")
-    if _MISREAD.search(str(link)):
-        raise refusal
-    try:
-        link.parent.mkdir(parents=True, exist_ok=True)
-        if not link.is_symlink():
-            link.symlink_to(target)
-    except OSError:
-        raise refusal from None
-    target.mkdir(parents=True, exist_ok=True)
-    _logger.warning("%s, so it goes there through the link %s.", problem, link)
-    return link
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,7 +27,7 @@ class Workspace:
     def of(cls, arguments: argparse.Namespace) -> "Workspace":
         path = config_path(arguments)
         config = load_config(path)
-        folder = Path(arguments.output_dir or Path("output", config.name))
+        folder = output_folder("--output-dir", arguments.output_dir, config.name)
         is_needed = not getattr(arguments, "model", None)
         return cls(path, config, plain_path(folder) if is_needed else folder)
 

@@ -18,6 +18,7 @@ from typing import Any
 
 import apache_beam as beam
 
+from tfx_sequences._src.engine.beam.cancelling import cancelling_on_interrupt
 from tfx_sequences._src.engine.driver import Finished
 from tfx_sequences._src.engine.scratch import Scratch, pack
 from tfx_sequences._src.engine.stages import Barrier, Each, Shuffle, Stage, through
@@ -167,7 +168,8 @@ class ChainDriver:
         self._build(elements, _links(name, stages, scratch))
         try:
             running = self._pipeline.run()
-            with getattr(running, "client", contextlib.nullcontext()):  # DaskRunner leaves it open.
+            client = getattr(running, "client", contextlib.nullcontext())  # Dask's is left open.
+            with client, cancelling_on_interrupt():
                 running.wait_until_finish()
         except Exception:
             if (error := scratch.published("error")) is not None:

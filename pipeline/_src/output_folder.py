@@ -1,0 +1,79 @@
+"""The folder that a local run writes to."""
+
+import contextlib
+import fcntl
+import hashlib
+import logging
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from tfx_sequences._src.errors import Error, OptionError
+
+# What makes a path a pattern to TensorFlow and Beam, and bytes that are not UTF-8.
+_MISREAD = re.compile(r"[*?[\\\ud800-\udfff]")
+_URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")  # A `Path` keeps only one of the two slashes.
+
+_logger = logging.getLogger("tfx_sequences")
+
+
+def local_path(option: str, path: str | os.PathLike[str]) -> Path:
+    """Refuses a URI, of which `Path` would make a local folder such as `gs:`."""
+    if _URI.match(os.fspath(path)):
+        raise OptionError(f"{option} should be a path on this machine, not {os.fspath(path)!r}.")
+    return Path(path)
+
+
+def output_folder(option: str, given: str | os.PathLike[str] | None, name: str) -> Path:
+    """The folder for the pipeline `name`. It holds an SQLite file, so it cannot be in a bucket."""
+    try:
+        return local_path(option, given or Path("output", name))
+    except OptionError as error:
+        raise OptionError(f"{error} For artifacts in a bucket, compile for Kubeflow.") from None
+
+
+def plain_path(folder: Path, option: str = "--output-dir") -> Path:
+    """`folder`, or a link to it if stock components would misread its path, as in `data[1]`.
+
+    The link is the same in every run, since TFX's cache remembers artifacts by their paths.
+    """
+    target = folder.absolute()
+    if not (found := _MISREAD.search(str(target))):
+        return folder
+    problem = f"TFX cannot work in {str(target)!r}, because of the {found[0]!r} in that path"
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")).absolute()
+    link = cache / "tfx-sequences" / hashlib.sha256(bytes(target)).hexdigest()[:16]
+    refusal = OptionError(f"{problem}. Pass an {option} whose whole path has none.")
+    if _MISREAD.search(str(link)):
+        raise refusal
+    try:
+        link.parent.mkdir(parents=True, exist_ok=True)
+        if not link.is_symlink():
+            link.symlink_to(target)
+    except OSError:
+        raise refusal from None
+    target.mkdir(parents=True, exist_ok=True)
+    _logger.warning("%s, so it goes there through the link %s.", problem, link)
+    return link
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[int]:
+    """Keeps other runs out of `folder`, and gives the file descriptor that does so.
+
+    The system lifts the lock once no process has that descriptor, however they ended.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "run.lock").open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise Error(
+                f"another run is using {folder}. Wait until it ends, or pass another --output-dir."
+            ) from None
+        except OSError as error:
+            _logger.warning(
+                "%s cannot be locked (%s). Start no other run there.", folder, error.strerror
+            )
+        yield lock.fileno()
