@@ -114,6 +114,11 @@ def test_ties_are_merged_or_kept_in_an_order_fixed_by_their_values(lab):
     assert sorted(forwards[0]) == [0, 1, 2, 3]
 
 
+def test_equal_rows_are_merged_whatever_their_neighbours_lack(lab):
+    spans = [lab.artifact(series([1.0, None]), span=1), lab.artifact(series([1.0]), span=2)]
+    assert lab.window(spans, length=1, ties="dedupe").report["dropped"] == {"duplicate_rows": 1}
+
+
 def test_each_kind_of_feature_is_written_in_its_own_way(lab):
     rows = [
         {

@@ -18,7 +18,9 @@ def hash_rows(table: Table, seed: int = 0) -> np.ndarray:
         if column.width == 1:
             total += hashes
         else:
-            hashes = scramble(hashes + places_within(column.lengths).view(np.uint64))
+            placed = scramble(hashes + places_within(column.lengths).view(np.uint64))
+            # A row's one value must hash as it does where every row has one.
+            hashes = np.where(np.repeat(column.lengths == 1, column.lengths), hashes, placed)
             running = np.concatenate([np.zeros(1, np.uint64), np.cumsum(hashes)])
             total += np.diff(running[column.offsets])
     return scramble(total + _salt(str(seed)))
