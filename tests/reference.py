@@ -25,6 +25,8 @@ def cut(run, length, shift=1, dilation=1, lead=0, horizon=0, align="start", shor
     span = (length - 1) * dilation + 1 + lead + horizon
     spare = len(run) - span
     starts = range(spare % shift if align == "end" else 0, spare + 1, shift)
+    if align == "clock":
+        starts = range(spare + 1)
     if spare < 0 and short == "pad" and len(run) > lead + horizon:
         starts = [spare]
     for start in starts:
@@ -57,6 +59,8 @@ def windows(rows, o):
 
 def window(run, history, future, o, gappy):
     real = [i for i in history if i >= 0]
+    if o["align"] == "clock" and run[real[-1]]["t"] % (o["shift"] * o["max_gap"]):
+        return None
     reduced = o.get("label_reduce", "last") != "last"
     label_rows = (future or real)[0 if reduced else -1 :] if o.get("label") else []
     answers = future or label_rows or real[-1:]

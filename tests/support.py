@@ -170,6 +170,9 @@ class Lab:
                 data = self.artifact(data)
             inputs["input_examples"] = data if isinstance(data, list) else [data]
             options["examples"] = types.Channel(type=standard_artifacts.Examples)
+        if options.get("history") is not None:  # A list of artifacts.
+            inputs["history"] = options["history"]
+            options["history"] = types.Channel(type=standard_artifacts.Examples)
         if schema:
             inputs["schema"] = [self.schema(schema)]
             options["schema"] = types.Channel(type=standard_artifacts.Schema)

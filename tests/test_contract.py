@@ -216,7 +216,11 @@ def test_a_record_above_the_limit_is_refused(run):
         (tfxs.SequenceWindower, {"lenght": 3}, "no option 'lenght'. Did you mean 'length'"),
         (tfxs.SequenceWindower, {"length": 0}, "length=0: should be greater"),
         (tfxs.SequenceWindower, {"length": True}, "length=True: should be a number"),
-        (tfxs.SequenceWindower, {"align": "middle"}, "align='middle': should be 'start' or 'end'"),
+        (
+            tfxs.SequenceWindower,
+            {"align": "middle"},
+            "align='middle': should be 'start', 'end' or 'clock'",
+        ),
         (tfxs.SequenceWindower, {"max_gap": "soon"}, "max_gap='soon': should be a positive"),
         (
             tfxs.SequenceWindower,

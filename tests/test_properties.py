@@ -82,6 +82,9 @@ def window_options(draw):
         "max_gap": draw(one_of([None, 1, 2])),
         "max_windows": draw(one_of([None, None, 1, 3])),
     }
+    if o["max_gap"] and draw(st.integers(0, 2)) == 0:
+        o["align"] = "clock"
+    o["shuffle"] = draw(st.booleans())
     o["lead"] = draw(st.integers(0, 2)) if o["horizon"] else 0
     if draw(st.booleans()):
         o["label"] = draw(one_of("xn"))

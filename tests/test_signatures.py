@@ -34,8 +34,8 @@ ROOT = Path(__file__).parent.parent
 
 # Each with its model, and the arguments that are not the model's.
 MODELS = {
-    tfxs.SequenceWindower: (WindowOptions, "examples schema"),
     tfxs.BatchNormalizer: (NormalizeOptions, "examples schema statistics"),
+    tfxs.SequenceWindower: (WindowOptions, "examples history schema"),
     tfxs.Oversampler: (ResampleOptions, "examples schema"),
     tfxs.FilterMapper: (FilterMapOptions, "examples schema"),
     tfxs.TableExampleGen: (TableOptions, "input_base input_config range_config"),

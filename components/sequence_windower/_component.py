@@ -2,10 +2,11 @@ from __future__ import annotations
 
 import datetime
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from tfx.dsl.components.base import executor_spec
-from tfx.types import BaseChannel
+from tfx.types import BaseChannel, standard_artifacts
+from tfx.types.component_spec import ChannelParameter
 
 from tfx_sequences._src.operations.windowing.operation import Windowing
 from tfx_sequences._src.options.signatures import RuntimeParameter, explains_wrong_calls
@@ -13,9 +14,16 @@ from tfx_sequences._src.options.window import CalendarPart, WindowOptions
 from tfx_sequences._src.records.layout import Layout
 from tfx_sequences._src.tfx import component, executor
 
+# An executor cannot tell a channel that is still empty from one that was never given.
+_HAS_HISTORY = "has_history"
+
 
 class Spec(component.Spec):
-    PARAMETERS = component.parameters(WindowOptions)
+    PARAMETERS = component.parameters(WindowOptions, _HAS_HISTORY)
+    INPUTS: ClassVar[dict[str, Any]] = {
+        **component.Spec.INPUTS,
+        "history": ChannelParameter(type=standard_artifacts.Examples, optional=True),
+    }
 
 
 class Executor(executor.Executor):
@@ -24,7 +32,7 @@ class Executor(executor.Executor):
     def operation(
         self, options: Any, schema: Layout | None, properties: Mapping[str, Any]
     ) -> Windowing:
-        return Windowing(options, schema)
+        return Windowing(options, schema, has_history=bool(properties.get(_HAS_HISTORY)))
 
 
 class SequenceWindower(component.Component):
@@ -36,6 +44,8 @@ class SequenceWindower(component.Component):
 
     Args:
         examples: A channel of Examples.
+        history: A channel of earlier spans. Only windows that use a row of `examples` are then
+            written, so that each day's run adds to the others.
         schema: A channel of a Schema, which keeps types and widths the same from span to span.
         length: History rows in a window.
         order_by: The feature that holds the time; or a list, whose later features break ties.
@@ -44,7 +54,8 @@ class SequenceWindower(component.Component):
         shift: Rows from one window to the next.
         dilation: Rows from one history row to the next.
         align: `"start"`: a run's first window holds its first row. `"end"`: its last window holds
-            its last row.
+            its last row. `"clock"`: a window's last history row lies at a multiple of `shift` x
+            `max_gap`, counted as Regridder does.
         max_gap: A larger step ends a run. A number in `order_by`'s unit; for text times a duration
             in `ms`, `s`, `m`, `h`, `d`, `w`, `bd` (business days), `mo`, `q` or `y`, such as
             `"15m"`.
@@ -72,7 +83,8 @@ class SequenceWindower(component.Component):
             horizon, it gives one window padded on the left with NaN, 0 or empty text. Every window
             then has `window_mask`, 1 for real rows.
         ties: For rows with equal key and order. `"dedupe"` merges rows that are equal in every
-            feature; others remain an error. `"keep"` keeps all, ordered by a hash of their values.
+            feature; others remain an error. `"latest"` also lets a row of a newer span or version
+            replace the others. `"keep"` keeps all, ordered by a hash of their values.
         missing: For a missing value in the inputs: `"keep"` it, `"ffill"` it from the run's
             previous value, `"drop"` the window, or stop with an `"error"`.
         missing_targets: The same for targets and labels: `"drop"`, `"keep"` or `"error"`. Answers
@@ -83,6 +95,8 @@ class SequenceWindower(component.Component):
             "eval": 1}`.
         split_each_sequence: Boundaries such as `"-14d"` count back from each sequence's own newest
             row.
+        shuffle: Mixes the windows across all shards, which sends them through a second shuffle.
+            Within a shard they always are mixed.
         max_window_values: A larger window is refused.
         max_output_bytes: A larger output, as estimated before compression, is refused before any is
             written.
@@ -99,13 +113,14 @@ class SequenceWindower(component.Component):
         self,
         *,
         examples: BaseChannel,
+        history: BaseChannel | None = None,
         schema: BaseChannel | None = None,
         length: int | RuntimeParameter,
         order_by: str | Sequence[str] | RuntimeParameter,
         sequence_key: str | Sequence[str] | RuntimeParameter | None = (),
         shift: int | RuntimeParameter = 1,
         dilation: int | RuntimeParameter = 1,
-        align: Literal["start", "end"] | RuntimeParameter = "start",
+        align: Literal["start", "end", "clock"] | RuntimeParameter = "start",
         max_gap: float | str | RuntimeParameter | None = None,
         timezone: str | RuntimeParameter | None = None,
         max_windows: int | RuntimeParameter | None = None,
@@ -121,15 +136,24 @@ class SequenceWindower(component.Component):
         | RuntimeParameter = "last",
         label_name: str | RuntimeParameter = "label",
         short: Literal["drop", "pad"] | RuntimeParameter = "drop",
-        ties: Literal["error", "dedupe", "keep"] | RuntimeParameter = "error",
+        ties: Literal["error", "dedupe", "latest", "keep"] | RuntimeParameter = "error",
         missing: Literal["keep", "ffill", "drop", "error"] | RuntimeParameter = "keep",
         missing_targets: Literal["drop", "keep", "error"] | RuntimeParameter = "drop",
-        split_at: Mapping[str, float | str | datetime.date] | None = None,
+        split_at: Mapping[str, float | str | datetime.date | RuntimeParameter] | None = None,
         split_by_sequence: Mapping[str, int] | None = None,
         split_each_sequence: bool | RuntimeParameter = False,
+        shuffle: bool | RuntimeParameter = False,
         max_window_values: int | RuntimeParameter = 10_000_000,
         max_output_bytes: int | RuntimeParameter = 10**12,
         allow_empty: bool | RuntimeParameter = False,
         max_record_bytes: int | RuntimeParameter = 268_435_456,
     ) -> None:
-        self._set_up(locals(), input_examples=examples, schema=schema)
+        self._has_history = history is not None
+        with_history = {_HAS_HISTORY: 1} if self._has_history else {}
+        self._set_up(
+            locals(), input_examples=examples, history=history, schema=schema, **with_history
+        )
+
+    def _check(self, options: WindowOptions) -> None:
+        if self._has_history:
+            options.check_for_history()

@@ -365,3 +365,20 @@ def test_the_volume_is_the_default_claim_in_a_mode_that_every_storage_class_has(
     claim, _ = yaml.safe_load_all((ROOT / "kubeflow" / "data-volume.yaml").read_text())
     assert claim["metadata"]["name"] == load_example("rain").kubeflow.claim
     assert claim["spec"]["accessModes"] == ["ReadWriteOnce"]
+
+
+def test_a_boundary_and_a_history_reach_the_windower(tmp_path):
+    today, earlier = (tfxs.TableExampleGen(input_base=name).with_id(name) for name in ("a", "b"))
+    windows = tfxs.SequenceWindower(
+        examples=today.outputs["examples"],
+        history=earlier.outputs["examples"],
+        order_by="t",
+        length=2,
+        split_at={"eval": tfx.dsl.experimental.RuntimeParameter("eval_from", str)},
+    )
+    runner = KubeflowDagRunner(KubeflowDagRunnerConfig(image="ours"), tmp_path)
+    runner.run(tfx.dsl.Pipeline("daily", "", components=[today, earlier, windows]))
+    spec, _ = load(tmp_path / "pipeline.yaml")
+    inputs = spec["root"]["dag"]["tasks"]["sequence-windower"]["inputs"]
+    assert {"componentInputParameter": "eval_from"} in inputs["parameters"].values()
+    assert inputs["artifacts"]["history"]["taskOutputArtifact"]["producerTask"] == "b"

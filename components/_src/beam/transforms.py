@@ -109,7 +109,8 @@ class Window(_OperationTransform):
         shift: Rows from one window to the next.
         dilation: Rows from one history row to the next.
         align: `"start"`: a run's first window holds its first row. `"end"`: its last window holds
-            its last row.
+            its last row. `"clock"`: a window's last history row lies at a multiple of `shift` x
+            `max_gap`, counted as Regridder does.
         max_gap: A larger step ends a run. A number in `order_by`'s unit; for text times a duration
             in `ms`, `s`, `m`, `h`, `d`, `w`, `bd` (business days), `mo`, `q` or `y`, such as
             `"15m"`.
@@ -137,7 +138,8 @@ class Window(_OperationTransform):
             horizon, it gives one window padded on the left with NaN, 0 or empty text. Every window
             then has `window_mask`, 1 for real rows.
         ties: For rows with equal key and order. `"dedupe"` merges rows that are equal in every
-            feature; others remain an error. `"keep"` keeps all, ordered by a hash of their values.
+            feature; others remain an error. `"latest"` also lets a row of a newer span or version
+            replace the others. `"keep"` keeps all, ordered by a hash of their values.
         missing: For a missing value in the inputs: `"keep"` it, `"ffill"` it from the run's
             previous value, `"drop"` the window, or stop with an `"error"`.
         missing_targets: The same for targets and labels: `"drop"`, `"keep"` or `"error"`. Answers
@@ -148,6 +150,8 @@ class Window(_OperationTransform):
             "eval": 1}`.
         split_each_sequence: Boundaries such as `"-14d"` count back from each sequence's own newest
             row.
+        shuffle: Mixes the windows across all shards, which sends them through a second shuffle.
+            Within a shard they always are mixed.
         max_window_values: A larger window is refused.
         max_output_bytes: A larger output, as estimated before compression, is refused before any is
             written.
@@ -165,7 +169,7 @@ class Window(_OperationTransform):
         sequence_key: str | Sequence[str] | None = (),
         shift: int = 1,
         dilation: int = 1,
-        align: Literal["start", "end"] = "start",
+        align: Literal["start", "end", "clock"] = "start",
         max_gap: float | str | None = None,
         timezone: str | None = None,
         max_windows: int | None = None,
@@ -180,12 +184,13 @@ class Window(_OperationTransform):
         label_reduce: Literal["last", "any", "min", "max", "sum", "mean"] = "last",
         label_name: str = "label",
         short: Literal["drop", "pad"] = "drop",
-        ties: Literal["error", "dedupe", "keep"] = "error",
+        ties: Literal["error", "dedupe", "latest", "keep"] = "error",
         missing: Literal["keep", "ffill", "drop", "error"] = "keep",
         missing_targets: Literal["drop", "keep", "error"] = "drop",
         split_at: Mapping[str, float | str | datetime.date] | None = None,
         split_by_sequence: Mapping[str, int] | None = None,
         split_each_sequence: bool = False,
+        shuffle: bool = False,
         max_window_values: int = 10_000_000,
         max_output_bytes: int = 10**12,
         schema: schema_pb2.Schema | None = None,

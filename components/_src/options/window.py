@@ -38,7 +38,7 @@ class WindowOptions(StrideOptions, ComponentOptions):
 
     order_by: Names
     sequence_key: Names = ()
-    align: Literal["start", "end"] = "start"
+    align: Literal["start", "end", "clock"] = "start"
     max_gap: Gap = None
     timezone: Zone | None = None
     max_windows: Positive | None = None
@@ -53,12 +53,13 @@ class WindowOptions(StrideOptions, ComponentOptions):
     label_reduce: Literal["last", "any", "min", "max", "sum", "mean"] = "last"
     label_name: Name = "label"
     short: Literal["drop", "pad"] = "drop"
-    ties: Literal["error", "dedupe", "keep"] = "error"
+    ties: Literal["error", "dedupe", "latest", "keep"] = "error"
     missing: Literal["keep", "ffill", "drop", "error"] = "keep"
     missing_targets: Literal["drop", "keep", "error"] = "drop"
     split_at: dict[SplitName, Boundary] | None = None
     split_by_sequence: dict[SplitName, Positive] | None = None
     split_each_sequence: bool = False
+    shuffle: bool = False
     max_window_values: Positive = 10_000_000
     max_output_bytes: Positive = 10**12
 
@@ -73,6 +74,8 @@ class WindowOptions(StrideOptions, ComponentOptions):
             raise OptionError("pass split_at or split_by_sequence, not both.")
         if "train" in (self.split_at or {}):
             raise OptionError("split_at cannot name 'train', which lies before the first boundary.")
+        if self.align == "clock" and self.max_gap is None:
+            raise OptionError('align="clock" needs max_gap, the step that the clock counts in.')
         self._only_with(answers, "targets or label", "horizon", "missing_targets")
         self._only_with(self.horizon, "a horizon", "targets", "lead", "known_future")
         for name in self.known_future:
@@ -83,10 +86,36 @@ class WindowOptions(StrideOptions, ComponentOptions):
                 )
         self._only_with(self.label, "label", "label_reduce", "label_name")
         self._only_with(self.sequence_key, "sequence_key", "split_by_sequence")
-        relative = any(map(is_relative, (self.split_at or {}).values()))
-        self._only_with(relative, 'a split_at such as "-14d"', "split_each_sequence")
+        self._only_with(self._counts_back, 'a split_at such as "-14d"', "split_each_sequence")
         self.check_names(self.features or ())
         return self
+
+    @property
+    def _counts_back(self) -> bool:
+        return any(map(is_relative, (self.split_at or {}).values()))
+
+    def check_for_history(self) -> None:
+        """Refuses options under which a window depends on rows far away, or yet to come."""
+        if self.shift > 1 and self.align != "clock":
+            raise OptionError(
+                f'with history, shift={self.shift} needs align="clock" and max_gap. Otherwise '
+                "windows are counted from one end of the rows given, which moves from span to span."
+            )
+        if self.short == "pad":
+            raise OptionError(
+                'with history, short="pad" would write a window for a run that a later span goes '
+                'on with. Pass short="drop", or pass all spans as examples.'
+            )
+        if self.max_windows:
+            raise OptionError(
+                "with history, max_windows cannot know which windows will be the newest. Leave it "
+                "out, or pass all spans as examples."
+            )
+        if self._counts_back:
+            raise OptionError(
+                f"with history, split_at={self.split_at!r} would count back from another row in "
+                "each span. Pass fixed times, or a RuntimeParameter for each."
+            )
 
     def check_names(self, features: tuple[str, ...]) -> None:
         """Refuses windows in which two things would be written under one name."""

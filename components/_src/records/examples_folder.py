@@ -22,10 +22,23 @@ SCRATCH = ".scratch-"
 _PREFIX = "Split-"
 
 
+class Delivery(NamedTuple):
+    """Where a file stands among those that are read together.
+
+    Attributes:
+        age: 0 for the newest span and version, 1 for the one before it, and so on.
+        is_history: whether it came through the `history` channel.
+    """
+
+    age: int = 0
+    is_history: bool = False
+
+
 class DataFile(NamedTuple):
     path: str
     split: str
     payload: str = EXAMPLE
+    delivery: Delivery = Delivery()
 
 
 def split_folder(uri: str, split: str) -> str:

@@ -33,7 +33,7 @@ class Ordering:
 
     sequence_key: tuple[str, ...]
     order_by: tuple[str, ...]
-    ties: Literal["error", "dedupe", "keep"]
+    ties: Literal["error", "dedupe", "latest", "keep"]
     merged_values: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     def with_order_columns(self, table: Table) -> Table:
@@ -51,7 +51,7 @@ class Ordering:
                 else:
                     added.update(_tie_breakers(f"{_TIE_BREAKER}{place:04d}", column))
         if self.ties != "error":
-            added[VALUES] = Column.of(hash_rows(table))
+            added[VALUES] = Column.of(hash_rows(Table(table.rows, table.features)))
         return table.with_columns(added)
 
     def sequence_name(self, table: Table, row: int) -> str:

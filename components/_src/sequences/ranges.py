@@ -1,4 +1,4 @@
-"""Cutting rows into ranges of equal size, and sorting one."""
+"""Cutting rows into ranges of equal size, and sorting them."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -7,20 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.records.columns import Column, Table, grouped
-from tfx_sequences._src.records.hashing import hash_rows
 from tfx_sequences._src.sequences.order import (
     KEY,
     SPLIT,
     TIME,
-    VALUES,
-    describe,
-    differs_from_previous,
-    order_columns,
 )
-from tfx_sequences._src.sequences.overview import Sample, Sequences
-from tfx_sequences._src.sequences.runs import overlap
+from tfx_sequences._src.sequences.overview import Sample
 
 
 class Cuts(NamedTuple):
@@ -58,42 +51,3 @@ def sorted_by(table: Table, names: Sequence[str]) -> Table:
     keys = pa.RecordBatch.from_pydict({str(i): table[n].values for i, n in enumerate(names)})
     order = pc.sort_indices(keys, sort_keys=[(name, "ascending") for name in keys.schema.names])
     return table.take(order.to_numpy())
-
-
-def sort_range(pieces: Sequence[Table], sequences: Sequences) -> Table:
-    """The rows in order, with ties settled. Rows with equal times are always in one range."""
-    table, ordering = Table.concat(pieces), sequences.ordering
-    place = [KEY, *ordering.sequence_key, *order_columns(table)]
-    table = sorted_by(table, place + ([VALUES] if VALUES in table.columns else []))
-
-    tied = ~differs_from_previous(table, place)
-    if (across := tied & differs_from_previous(table, [SPLIT])).any():
-        row = int(across.argmax())
-        raise overlap(table, row, table[SPLIT].numpy()[[row - 1, row]], sequences)
-    if ordering.ties == "keep" or not tied.any():
-        return table
-    wrong = tied if ordering.ties == "error" else tied & differs_from_previous(table, [VALUES])
-    if wrong.any():
-        raise _tie_error(table, int(wrong.argmax()), sequences)
-    return table.take(np.flatnonzero(~tied))
-
-
-def _tie_error(table: Table, row: int, sequences: Sequences) -> DataError:
-    """Keeping both rows is the last advice, since it would join two series that lack a key."""
-    ordering, clock = sequences.ordering, sequences.clock
-    pair = table.take([row - 1, row])
-    hashes = hash_rows(pair.select(list(pair.features)))
-    rows = "different rows" if ordering.ties == "dedupe" else "rows"
-    fault = (
-        f"{ordering.sequence_name(table, row)} has two {rows} at "
-        f"{describe(table, row, ordering.order_by)}."
-    )
-    if clock.kind == "float":
-        fault += f" Their times may have differed: {clock.too_coarse()}"
-    if hashes[0] == hashes[1]:
-        return DataError(f'{fault} They are equal in every feature; ties="dedupe" keeps one.')
-    return DataError(
-        f"{fault} If they belong to two series, add what tells those apart to sequence_key. "
-        "If they are two events of one, add a tie-breaker to order_by, or combine them with "
-        'Regridder; ties="keep" keeps both, in an arbitrary order.'
-    )

@@ -21,7 +21,8 @@ from tfx_sequences._version import __version__
 
 # Fixed options travel as one JSON text, which every orchestrator passes on unchanged. A
 # RuntimeParameter must be a property of its own, and has its option's name behind this prefix.
-_OPTIONS, _RUNTIME = "options", "option_"
+# As a value in a dict it has that name, `_ENTRY`, and its place there.
+_OPTIONS, _RUNTIME, _ENTRY = "options", "option_", "_entry_"
 
 
 class Spec(types.ComponentSpec):
@@ -44,12 +45,15 @@ def parameters(options: type[Options], *more: str) -> dict[str, ExecutionParamet
 
 def read_options(options: Any, properties: Mapping[str, Any]) -> Any:
     """The options that an executor was given."""
-    runtime = {
-        key.removeprefix(_RUNTIME): value
-        for key, value in properties.items()
-        if key.startswith(_RUNTIME) and value is not None
-    }
-    return options.parse({**json.loads(properties[_OPTIONS]), **runtime})
+    values = json.loads(properties[_OPTIONS])
+    for key, value in properties.items():
+        if key.startswith(_RUNTIME) and value is not None:
+            option, is_entry, place = key.removeprefix(_RUNTIME).partition(_ENTRY)
+            if is_entry:
+                values[option][list(values[option])[int(place)]] = value
+            else:
+                values[option] = value
+    return options.parse(values)
 
 
 class Component(base_beam_component.BaseBeamComponent):
@@ -63,6 +67,8 @@ class Component(base_beam_component.BaseBeamComponent):
             for key, parameter in self.SPEC_CLASS.INPUTS.items():
                 _check_channel(key.removeprefix("input_"), arguments[key], parameter)
             properties = self._properties(options_among(self._OPTIONS_CLASS, given))
+        # A spec declares its parameters in advance, which it cannot do for the entries of a dict.
+        entries = {name: properties.pop(name) for name in list(properties) if _ENTRY in name}
         spec = self.SPEC_CLASS(
             **arguments,
             **properties,
@@ -70,20 +76,42 @@ class Component(base_beam_component.BaseBeamComponent):
             examples=types.Channel(type=standard_artifacts.Examples),
             report=types.Channel(type=Report),
         )
+        spec.exec_properties.update(entries)
         super().__init__(spec=spec)
+
+    def _check(self, options: Any) -> None:
+        """Refuses options that do not go with the component's channels."""
 
     def _properties(self, given: Mapping[str, Any]) -> dict[str, Any]:
         runtime = {k: v for k, v in given.items() if isinstance(v, RuntimeParameter)}
         fixed = {k: v for k, v in given.items() if k not in runtime}
         defaults = {k: parameter.default for k, parameter in runtime.items()}
-        if None in defaults.values():
-            pending = [k for k in runtime if k in self._OPTIONS_CLASS.model_fields]
+        pending = [k for k in runtime if k in self._OPTIONS_CLASS.model_fields]
+        unknown = None in defaults.values()
+        for option, entries in fixed.items():
+            if inside := _parameters_inside(entries):
+                fixed[option] = {**entries, **{key: p.default for key, p in inside.items()}}
+                runtime.update({_entry_name(option, list(entries), k): inside[k] for k in inside})
+                pending.append(option)
+                unknown |= any(parameter.default is None for parameter in inside.values())
+        if unknown:
             self._OPTIONS_CLASS.check_without({**fixed, **defaults}, pending)
             plain = pydantic_core.to_jsonable_python(fixed, fallback=_from_numpy)
         else:
             checked = self._OPTIONS_CLASS.parse({**fixed, **defaults})
+            self._check(checked)
             plain = checked.model_dump(mode="json", include=set(fixed), exclude_defaults=True)
         return {_OPTIONS: json.dumps(plain), **{_RUNTIME + k: v for k, v in runtime.items()}}
+
+
+def _parameters_inside(value: object) -> dict[Any, RuntimeParameter]:
+    entries = value.items() if isinstance(value, Mapping) else ()
+    return {key: entry for key, entry in entries if isinstance(entry, RuntimeParameter)}
+
+
+def _entry_name(option: str, keys: list[Any], key: Any) -> str:
+    """Orchestrators restrict names, so an entry goes by its place in the dict."""
+    return f"{option}{_ENTRY}{keys.index(key)}"
 
 
 def _from_numpy(value: object) -> Any:

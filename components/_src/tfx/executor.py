@@ -81,7 +81,10 @@ class Executor(base_beam_executor.BaseBeamExecutor):
         given = inputs.get("input_examples") or []
         if not given:
             raise DataError("there is no input artifact.")
-        chosen = input_artifacts.newest(given)
+        current = input_artifacts.newest(given)
+        history = input_artifacts.other_spans(inputs.get("history") or [], current)
+        chosen = [*current, *history]
+        deliveries = input_artifacts.deliveries(current, history)
 
         payloads = {artifact.uri: self._payload(artifact) for artifact in chosen}
         if (
@@ -95,14 +98,13 @@ class Executor(base_beam_executor.BaseBeamExecutor):
             for split in artifact_utils.decode_split_names(artifact.split_names):
                 splits[split] = None
                 paths = input_artifacts.split_files(artifact, split)
-                files += [
-                    examples_folder.DataFile(path, split, payloads[artifact.uri]) for path in paths
-                ]
+                kind, delivery = payloads[artifact.uri], deliveries[artifact.uri]
+                files += [examples_folder.DataFile(path, split, kind, delivery) for path in paths]
         if not splits:
             raise DataError("the input artifact names no splits.")
         sequential = examples_folder.SEQUENCE_EXAMPLE in payloads.values()
         payload = examples_folder.SEQUENCE_EXAMPLE if sequential else examples_folder.EXAMPLE
-        span, version = max(map(input_artifacts.span_and_version, chosen))
+        span, version = max(map(input_artifacts.span_and_version, current))
         merged, recipe = _merged_values(chosen), recipe_of(chosen)
         return Source(files, list(splits), span, version, payload, merged, recipe)
 

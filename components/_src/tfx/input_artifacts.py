@@ -57,6 +57,50 @@ def newest(given: Sequence[types.Artifact]) -> list[types.Artifact]:
     return chosen
 
 
+def other_spans(
+    history: Sequence[types.Artifact], current: Sequence[types.Artifact]
+) -> list[types.Artifact]:
+    """What is read of a history. A resolver also hands over the span that is being worked on."""
+    versions = dict(map(span_and_version, current))
+    uris = {artifact.uri for artifact in current}
+    outputs = {(span_and_version(artifact), _origin(artifact).output) for artifact in current}
+    later = max((span_and_version(artifact)[0] for artifact in history), default=0)
+    others = []
+    for artifact in history:
+        span, version = span_and_version(artifact)
+        if artifact.uri in uris or ((span, version), _origin(artifact).output) in outputs:
+            continue
+        wanted = versions.get(span, version)
+        if version == wanted:
+            others.append(artifact)
+        elif version > wanted:
+            raise DataError(
+                f"examples is version {wanted} of span {span}, but history holds its version "
+                f"{version}. Pass the newest version as examples."
+            )
+        elif later > max(versions):
+            raise DataError(
+                f"version {wanted} of span {span} replaces version {version}, which the windows of "
+                f"later spans such as {later} may hold. Run span {span} and each later one again, "
+                "with only the spans before it as history. Or deliver the corrected rows in a new "
+                'span, with ties="latest".'
+            )
+    return newest(others)
+
+
+def deliveries(
+    current: Sequence[types.Artifact], history: Sequence[types.Artifact]
+) -> dict[str, examples_folder.Delivery]:
+    """Each artifact's place among them all, by its URI."""
+    newest_first = sorted(set(map(span_and_version, [*current, *history])), reverse=True)
+    ages = {delivered: age for age, delivered in enumerate(newest_first)}
+    return {
+        artifact.uri: examples_folder.Delivery(ages[span_and_version(artifact)], is_history)
+        for is_history, artifacts in ((False, current), (True, history))
+        for artifact in artifacts
+    }
+
+
 def _origin(artifact: types.Artifact) -> _Origin:
     """Most runners tell an executor an input's node only through the path that they chose."""
     if artifact.is_external:  # Imported folders such as data/2023 and data/2024 are no reruns.

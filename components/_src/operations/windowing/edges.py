@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tfx_sequences._src.errors import DataError, check_limit
+from tfx_sequences._src.operations.windowing.arrivals import landmarks
 from tfx_sequences._src.operations.windowing.plan import WindowPlan
 from tfx_sequences._src.operations.windowing.series import missing_values
 from tfx_sequences._src.records.columns import Table
@@ -49,8 +50,8 @@ class Edges:
         splits = table[SPLIT].numpy()[sequences]
         steps = np.diff(table[TIME].numpy())[breaks[1:] < Break.SPLIT]
 
-        shape = plan.shape
-        windows = int((np.maximum(lengths - shape.shortest_run, -1) // shape.shift + 1).sum())
+        spare = np.maximum(lengths - plan.shape.shortest_run, -1)
+        windows = int((spare // plan.options.shift + 1).sum())
         windows = min(windows, len(sequences) * (plan.options.max_windows or windows))
         return cls(
             index=index,
@@ -74,17 +75,20 @@ def window_bytes(table: Table, plan: WindowPlan) -> int:
     o = plan.options
     repeated = o.length * table.select(plan.features).nbytes
     repeated += o.horizon * table.select([*o.targets, *o.known_future]).nbytes
+    repeated += (o.length + o.horizon) * len(o.calendar) * table[TIME].values.nbytes
     return max((repeated + table.nbytes) // table.rows, 4 * plan.window_values, o.length) + 64
 
 
 def _needed_later(table: Table, run_start: int, plan: WindowPlan) -> Table:
-    """A run's last rows; before them, the rows that `missing="ffill"` would fill those from."""
+    """A run's last rows; before them, those that `missing="ffill"` and a history look back to."""
     start = max(run_start, table.rows - max(plan.shape.span - 1, 1))
     sources: set[int] = set()
     if plan.options.missing == "ffill" and start > run_start:
         for name in plan.inputs:
             known = ~missing_values(table[name], plan.layout[name])[run_start:start]
             sources.update((start - 1 - known[::-1].argmax(axis=0))[known.any(axis=0)].tolist())
+    if plan.has_history and start > run_start:
+        sources |= landmarks(table, run_start, start)
     return table.take([*sorted(sources), *range(start, table.rows)])
 
 

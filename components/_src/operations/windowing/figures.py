@@ -128,6 +128,11 @@ def figures(tally: Tally, rows_needed: int) -> dict[str, Any]:
     }
 
 
+def history_figures(tally: Tally) -> dict[str, int]:
+    names = ("rows", "windows_left_to_earlier_runs", "corrected_rows", "insertions")
+    return {name: tally.counts["history", name] for name in (*names, "rows_short_of_history")}
+
+
 def timeline(tally: Tally) -> dict[str, Any]:
     rows = {
         name: {

@@ -1,5 +1,6 @@
 """The stages of windowing."""
 
+import itertools
 import logging
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -9,27 +10,48 @@ import numpy as np
 from tfx_sequences._src.engine.operation import Operation
 from tfx_sequences._src.engine.stages import Barrier, Each, Shuffle, Stage
 from tfx_sequences._src.engine.tally import Tally
+from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.operations.windowing import figures
 from tfx_sequences._src.operations.windowing.edges import Edges, Neighbors, link, window_bytes
+from tfx_sequences._src.operations.windowing.mixing import Chosen, writing_stages
 from tfx_sequences._src.operations.windowing.plan import WindowPlan, shape_of
 from tfx_sequences._src.operations.windowing.windows import Windows
 from tfx_sequences._src.options.window import WindowOptions
 from tfx_sequences._src.recipe.roles import Part, parts_of_windows
 from tfx_sequences._src.records.block import Block, table_of
 from tfx_sequences._src.records.columns import Table, grouped
-from tfx_sequences._src.sequences.order import Ordering
+from tfx_sequences._src.records.examples_folder import DataFile
+from tfx_sequences._src.records.layout import Layout
+from tfx_sequences._src.sequences.deliveries import ARRIVAL, Arrival, with_delivery
+from tfx_sequences._src.sequences.order import TIME, Ordering
 from tfx_sequences._src.sequences.overview import Sample, Sequences
-from tfx_sequences._src.sequences.ranges import Cuts, sort_range
+from tfx_sequences._src.sequences.ranges import Cuts
 from tfx_sequences._src.sequences.runs import (
     Break,
     check_overlap,
     find_breaks,
 )
+from tfx_sequences._src.sequences.ties import sort_range
 
 _FEW_SEQUENCES = (
     "%s: split %r has windows of only %d sequences, and another of %d. If sequences end at "
     'different times, pass a split_at such as "-14d" with split_each_sequence=True.'
 )
+# For each of the history's figures that calls for a warning when it is not 0.
+_HISTORY_WARNINGS = {
+    "corrected_rows": (
+        "%s: %d row(s) correct the history. Their windows are written again, and earlier outputs "
+        "still hold the old ones."
+    ),
+    "insertions": (
+        "%s: in %d place(s) late rows fill no gap, but lie inside a run. Their windows are "
+        "written, and earlier outputs still hold windows that skip them."
+    ),
+    "rows_short_of_history": (
+        "%s: the windows of %d new row(s) would reach back before the history given, so they are "
+        "missing or not filled. If there are older spans, pass more of them as history."
+    ),
+}
 _logger = logging.getLogger("tfx_sequences")
 
 
@@ -64,6 +86,25 @@ class _Range(NamedTuple):
 
 
 class Windowing(Operation[WindowOptions]):
+    """With `has_history`, it leaves out the windows that the history's files alone would give."""
+
+    def __init__(
+        self, options: WindowOptions, schema: Layout | None = None, has_history: bool = False
+    ) -> None:
+        super().__init__(options, schema)
+        self._has_history = has_history
+        if has_history:
+            options.check_for_history()
+
+    def read(self, files: Sequence[DataFile]) -> Iterator[Block]:
+        if not (self._has_history or self.options.ties == "latest"):
+            yield from super().read(files)
+            return
+        for delivery, some in itertools.groupby(files, lambda file: file.delivery):
+            for block in super().read(list(some)):
+                table = with_delivery(table_of(block), delivery, self._has_history)
+                yield Block(block.split, table)
+
     def _stages(self) -> list[Stage]:
         newest: list[Stage] = [Each(self._count), Barrier(self._count_later), Each(self._limit)]
         return [
@@ -75,7 +116,8 @@ class Windowing(Operation[WindowOptions]):
             Barrier(self._link),
             Each(self._attach),
             *(newest if self.options.max_windows else []),
-            Each(self._emit),
+            Each(self._choose),
+            *writing_stages(self.options.shuffle),
         ]
 
     @property
@@ -83,17 +125,23 @@ class Windowing(Operation[WindowOptions]):
         o = self.options
         return Ordering(o.sequence_key, o.order_by, o.ties, self.merged_values)
 
-    def _sample(self, block: Block) -> Iterator[tuple[Block, Sample]]:
+    def _sample(self, block: Block) -> Iterator[tuple[Block, Sample] | Tally]:
         o, table = self.options, self._ordering.with_order_columns(table_of(block))
         if o.features is not None:
             inputs = {*o.features, *o.statics, *o.known_future}
             used = {*o.sequence_key, *o.order_by, *inputs, *o.targets, o.label}
             table = table.select([n for n in table.columns if n in used or n not in table.features])
+        if self._has_history:
+            earlier = table[TIME].numpy()[table[ARRIVAL].numpy() == Arrival.EARLIER]
+            if len(earlier):
+                tally = Tally(minima={("history_start",): earlier.min().item()})
+                yield tally.add("history", "rows", count=len(earlier))
         yield Block(block.split, table), Sample.of(table, self.sizes.group)
 
     def _plan(self, tally: Tally, samples: list[Sample]) -> tuple[Cuts, WindowPlan]:
         sequences = Sequences.of(self._ordering, tally, samples, self.options.timezone)
-        plan = WindowPlan(self.options, tally.input_layout, sequences)
+        start = tally.minima.get(("history_start",))
+        plan = WindowPlan(self.options, tally.input_layout, sequences, self._has_history, start)
         return Cuts.of(samples, self.sizes.group), plan
 
     def _scatter(
@@ -108,10 +156,10 @@ class Windowing(Operation[WindowOptions]):
     def _sort(self, group: tuple[str, list[_Piece]]) -> Iterator[Any]:
         key, pieces = group
         number, plan = int(key), pieces[0].plan
-        table = sort_range([piece.table for piece in pieces], plan.sequences)
-        duplicates = sum(piece.table.rows for piece in pieces) - table.rows
+        table, duplicates, superseded = sort_range([p.table for p in pieces], plan.sequences)
+        yield Tally().add("dropped", "superseded_rows", count=superseded)
         yield Tally().add("dropped", "duplicate_rows", count=duplicates)
-        yield Tally().add("rows_handled", count=duplicates)
+        yield Tally().add("rows_handled", count=duplicates + superseded)
         breaks = find_breaks(table, plan.sequences, plan.max_gap)
         check_overlap(table, breaks, plan.sequences)
         yield _Range(number, table, breaks, plan), (Edges.of(number, table, breaks, plan), plan)
@@ -143,7 +191,7 @@ class Windowing(Operation[WindowOptions]):
         rows, later = element
         yield rows._replace(later_windows=later[rows.number])
 
-    def _emit(self, rows: _Range) -> Iterator[Block | Tally]:
+    def _choose(self, rows: _Range) -> Iterator[Chosen | Tally]:
         windows, tally = rows.windows(), Tally().add("rows_handled", count=rows.table.rows)
         figures.count_runs(windows, rows.neighbors, tally)
         ends, splits = windows.choose(tally)
@@ -155,23 +203,31 @@ class Windowing(Operation[WindowOptions]):
             tally.add("dropped", "windows_beyond_max_windows", count=(~keep).sum())
             ends, splits = ends[keep], splits[keep]
         names = self.output_splits(rows.plan.sequences.splits)
-        for split, places in grouped(splits):
-            figures.count_sequences(windows, ends[places], names[split], tally)
-        yield tally
-
-        step = max(1, self.sizes.shard // window_bytes(rows.table, rows.plan))
-        for split, places in grouped(splits):
-            for part in np.array_split(places, -(-len(places) // step)):
-                yield Block(names[split], windows.assemble(ends[part]))
+        by_split = {names[split]: ends[places] for split, places in grouped(splits)}
+        for split, some in by_split.items():
+            figures.count_sequences(windows, some, split, tally)
+        yield tally.add("windows_chosen", count=len(ends))
+        per_shard = max(1, self.sizes.shard // window_bytes(rows.table, rows.plan))
+        yield Chosen(windows, by_split, per_shard)
 
     def output_splits(self, splits: Sequence[str]) -> list[str]:
         return self.options.output_splits or list(splits)
 
     def figures(self, tally: Tally) -> dict[str, Any]:
-        return figures.figures(tally, shape_of(self.options).shortest_run)
+        found = figures.figures(tally, shape_of(self.options).shortest_run)
+        return {**found, "history": figures.history_figures(tally)} if self._has_history else found
 
     def report(self, tally: Tally, splits: Sequence[str]) -> dict[str, Any]:
+        made = sum(tally.counts_under("rows_out").values())
+        if (chosen := tally.counts["windows_chosen",]) != made:
+            raise DataError(
+                f"{chosen:,} windows were chosen, but {made:,} reached the last step. "
+                "The Beam runner lost or repeated work."
+            )
         report = super().report(tally, splits)
+        for name, warning in _HISTORY_WARNINGS.items():
+            if count := tally.counts["history", name]:
+                _logger.warning(warning, self.name, count)
         held = report["figures"]["sequences_by_split"]
         for split, count in held.items() if self.options.split_at else ():
             if count < (most := max(held.values())) / 2:
@@ -193,6 +249,10 @@ class Windowing(Operation[WindowOptions]):
                 f"a window needs {found['rows_needed']} rows, the longest run has {longest}{gaps}"
             )
         reasons = [super().why_empty(split, tally)]
+        if tally.counts["dropped", "windows_off_the_clock"]:
+            reasons.append('align="clock" needs rows at multiples of max_gap, as Regridder gives')
+        if left := tally.counts["history", "windows_left_to_earlier_runs"]:
+            reasons.append(f"{left:,} windows use only the history, and are left to earlier runs")
         if found["missing"]:
             reasons.append(f"values are missing in {', '.join(map(repr, found['missing']))}")
         if found["boundaries"]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from tfx_sequences._src.errors import DataError, OptionError, check_limit
 from tfx_sequences._src.ops.window import WindowShape
+from tfx_sequences._src.options.times import number
 from tfx_sequences._src.options.window import WindowOptions
 from tfx_sequences._src.records.layout import Layout
 from tfx_sequences._src.sequences.clock import Clock
@@ -17,11 +18,18 @@ from tfx_sequences._src.sequences.overview import Sequences
 
 @dataclasses.dataclass(frozen=True)
 class WindowPlan:
-    """The options as they apply to this data. Making one checks that they fit it."""
+    """The options as they apply to this data. Making one checks that they fit it.
+
+    Attributes:
+        has_history: whether the component has that channel, be it empty.
+        history_start: the oldest time in it, if it has rows.
+    """
 
     options: WindowOptions
     layout: Layout
     sequences: Sequences
+    has_history: bool = False
+    history_start: Any = None
 
     def __post_init__(self) -> None:
         self._check()
@@ -77,6 +85,12 @@ class WindowPlan:
         future = sum(layout[name].width or 0 for name in (*o.targets, *o.known_future))
         return o.length * (history + len(o.calendar)) + o.horizon * (future + len(o.calendar))
 
+    def on_the_clock(self, times: np.ndarray) -> np.ndarray:
+        """Which times are multiples of `shift` x `max_gap`, on Regridder's grid."""
+        assert self.max_gap is not None
+        index = self.max_gap.index_of(times)
+        return (index % self.options.shift == 0) & (self.max_gap.start_of(index) == times)
+
     def as_float(self, name: str, keeps_missing: bool) -> bool:
         """Whether an integer feature needs NaN, and is therefore written as float."""
         feature = self.layout[name]
@@ -108,11 +122,42 @@ class WindowPlan:
                 f"calendar needs times that are text, and {self.clock.name!r} is "
                 f"{self.clock.kind}. To read numbers as times, use TableExampleGen's column_types."
             )
+        if o.align == "clock" and self.clock.kind == "int" and (number(o.max_gap) or 0) % 1:
+            raise OptionError(
+                f'max_gap is {o.max_gap!r}, but {self.clock.name!r} is int: align="clock" needs '
+                "a whole number."
+            )
+        if self.has_history:
+            self._check_lasting_types()
         values = max(self.window_values, o.length, o.horizon)
         check_limit("values in a window", values, "max_window_values", o.max_window_values)
         # Worked out now, so that a mistake in them shows before the shuffle.
         _ = self.max_gap, self.boundaries
 
+    def _check_lasting_types(self) -> None:
+        """Refuses a type that depends on which values these spans happen to lack."""
+        o, layout = self.options, self.layout
+        kept = self.inputs if o.missing in ("keep", "ffill") else []
+        kept += self.answers if o.missing_targets == "keep" else []
+        for name in (*self.inputs, *self.answers):
+            if layout[name].kind is None:
+                raise DataError(
+                    f"feature {name!r} has no value in these spans, so its type is unknown. "
+                    "Pass a schema, or leave the feature out."
+                )
+        for name in kept:
+            feature = layout[name]
+            is_any = name == o.label and o.label_reduce == "any" and o.missing_targets == "keep"
+            lacks_values = feature.has_nan or feature.present < layout.rows
+            if (feature.kind == "int" or is_any) and lacks_values and feature.required is not False:
+                raise DataError(
+                    f"feature {name!r} has missing values, so it would be written as float here "
+                    "and as int64 in spans that have none. With history, pass a schema in which it "
+                    'is optional, or pass missing="drop" (for an answer, missing_targets="drop").'
+                )
+
 
 def shape_of(o: WindowOptions) -> WindowShape:
-    return WindowShape(o.length, o.shift, o.dilation, o.lead, o.horizon, o.align, o.short == "pad")
+    """On the clock, any row could end a window, and its time decides."""
+    shift, align = (1, "start") if o.align == "clock" else (o.shift, o.align)
+    return WindowShape(o.length, shift, o.dilation, o.lead, o.horizon, align, o.short == "pad")

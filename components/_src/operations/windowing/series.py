@@ -13,11 +13,18 @@ def missing_values(column: Column, feature: Feature) -> np.ndarray:
 
 
 class Series:
-    """A feature with `k` values in every row, and a last, blank row that padding is taken from."""
+    """A feature with `k` values in every row, and a last, blank row that padding is taken from.
+
+    Attributes:
+        missing: `[rows, k]`, before any filling.
+        filled_from: for each row, the oldest row that it has a value of.
+        unfilled: the rows in which a value is still missing.
+    """
 
     def __init__(self, column: Column, feature: Feature, as_float: bool) -> None:
         self.k = feature.width or 1
         self.missing = missing_values(column, feature)
+        self.filled_from, self.unfilled = np.arange(column.rows), self.missing.any(axis=1)
         kind = "float" if as_float else feature.kind or "float"
         values = column.values.cast("float32", safe=False) if as_float else column.values
         padded = Column(values, column.rows + 1, np.append(column.lengths, 0))
@@ -30,6 +37,8 @@ class Series:
         rows = np.arange(len(self.missing))[:, None]
         previous = np.maximum.accumulate(np.where(self.missing, -1, rows), axis=0)
         source = np.where(previous >= run_starts[:, None], previous, rows)
+        self.filled_from = source.min(axis=1)
+        self.unfilled = (previous < run_starts[:, None]).any(axis=1)
         places = np.append(source, [[len(rows)] * self.k], axis=0) * self.k + np.arange(self.k)
         self._column = Column(self._column.values.take(places.ravel()), len(places), self.k)
 

@@ -1,13 +1,14 @@
 """Choosing and assembling the windows that end in one range."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import tensorflow as tf
 
 from tfx_sequences._src.engine.tally import Tally
 from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.operations.windowing.arrivals import Arrivals
 from tfx_sequences._src.operations.windowing.edges import Neighbors
 from tfx_sequences._src.operations.windowing.plan import WindowPlan
 from tfx_sequences._src.operations.windowing.series import Series
@@ -59,14 +60,49 @@ class Windows:
         """The ends of the windows to keep, and the index of each one's split."""
         is_end = self.shape.is_end(tf.constant(self.position), tf.constant(self.run_length))
         ends = np.flatnonzero(is_end.numpy()) + self.first
+        if self.options.align == "clock":
+            on_time = self.plan.on_the_clock(self.table[TIME].numpy()[ends - self.shape.ahead])
+            tally.add("dropped", "windows_off_the_clock", count=(~on_time).sum())
+            ends = ends[on_time]
+        if self.plan.has_history:
+            ends = self._brought_by_examples(ends, tally)
         splits, whole = self._splits(ends)
         tally.add("dropped", "windows_across_split_boundary", count=(~whole).sum())
         ends, splits = ends[whole], splits[whole]
-        step = max(1, _ROW_NUMBERS_AT_ONCE // (self.shape.length + self.shape.horizon))
-        keep = np.ones(len(ends), bool)
-        for at in range(0, len(ends), step):
-            keep[at : at + step] = self._complete(ends[at : at + step], tally)
+        keep = self._in_parts(lambda some: self._complete(some, tally), ends)
         return ends[keep], splits[keep]
+
+    def _in_parts(self, test: Callable[[np.ndarray], np.ndarray], ends: np.ndarray) -> np.ndarray:
+        """Which windows pass a test that looks at each of their rows, in bounded memory."""
+        step = max(1, _ROW_NUMBERS_AT_ONCE // (self.shape.length + self.shape.horizon))
+        passed = np.ones(len(ends), bool)
+        for at in range(0, len(ends), step):
+            passed[at : at + step] = test(ends[at : at + step])
+        return passed
+
+    def _brought_by_examples(self, ends: np.ndarray, tally: Tally) -> np.ndarray:
+        """The ends of the windows that no earlier run has written as they are now."""
+        arrivals = Arrivals(self.table, self.first, self._run_start, self.plan)
+        arrivals.count(self._inputs.values(), tally)
+        brought = arrivals.hold_new_row(ends)
+        last_change = np.maximum(arrivals.last_new, arrivals.last_corrected)[ends]
+        maybe = ~brought & (last_change >= self._run_start[ends])
+        brought[maybe] = self._in_parts(lambda some: self._corrected(some, arrivals), ends[maybe])
+        tally.add("history", "windows_left_to_earlier_runs", count=(~brought).sum())
+        return ends[brought]
+
+    def _corrected(self, ends: np.ndarray, arrivals: Arrivals) -> np.ndarray:
+        """Which of these windows, all written before, have a value from a corrected row."""
+        used = np.hstack([self._history_rows(ends)[0], self._future_rows(ends)])
+        corrected = arrivals.are_corrected(used).any(axis=1)
+        filled = list(self._input_uses(ends)) if self.options.missing == "ffill" else []
+        for _, series, rows in filled:
+            corrected |= (arrivals.last_corrected[rows] >= series.filled_from[rows]).any(axis=1)
+        for name, series, rows in filled:
+            changed = (arrivals.last_new[rows] >= series.filled_from[rows]) & ~corrected[:, None]
+            if changed.any():
+                raise self._refilled_error(name, rows[changed][0])
+        return corrected
 
     def assemble(self, ends: np.ndarray) -> Table:
         o, table, last = self.options, self.table, ends - self.shape.ahead
@@ -228,6 +264,15 @@ class Windows:
                     yield name, series, rows[:, -1:]
                 if name in self.options.known_future:
                     yield name, series, self._future_rows(ends)
+
+    def _refilled_error(self, name: str, row: int) -> DataError:
+        sequence = self.plan.sequences.ordering.sequence_name(self.table, row)
+        return DataError(
+            f'{sequence} has late rows, across which missing="ffill" now fills {name!r} at '
+            f"{describe(self.table, row, self.options.order_by)}, in windows that an earlier run "
+            "has written. Start afresh, with all spans as examples. "
+            'With missing="keep" or missing="drop", late rows never change such windows.'
+        )
 
     def _missing_error(self, option: str, name: str, row: int) -> DataError:
         sequence = self.plan.sequences.ordering.sequence_name(self.table, row)

@@ -1,0 +1,88 @@
+"""Writing windows in a mixed order, within each shard or across all of them.
+
+Each window has a *draw* in [0, 1), made from its key and its place. Shards are in order of draw.
+"""
+
+import collections
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from tfx_sequences._src.engine.stages import Barrier, Each, Shuffle, Stage
+from tfx_sequences._src.engine.tally import Tally
+from tfx_sequences._src.operations.windowing.windows import Windows
+from tfx_sequences._src.records.block import Block, table_of
+from tfx_sequences._src.records.columns import HIDDEN, Column, Table, grouped
+from tfx_sequences._src.records.hashing import scramble, uniform
+from tfx_sequences._src.sequences.order import KEY, TIME
+
+_DRAW = HIDDEN + "draw"
+_SEED = 2  # Any would do. With this one, the example in the docs of 0.1.0 prints as it did.
+
+
+class Chosen(NamedTuple):
+    """The windows that a range will write: their ends by split, and how many fill a shard."""
+
+    windows: Windows
+    ends: dict[str, np.ndarray]
+    per_shard: int
+
+
+class _Batch(NamedTuple):
+    """No more than a shard of windows, in order of their draws."""
+
+    split: str
+    table: Table
+    draws: np.ndarray
+
+
+def writing_stages(shuffle: bool) -> list[Stage]:
+    """From each range's `Chosen` to blocks of windows."""
+    if not shuffle:
+        return [Each(_assemble)]
+    return [Each(_measure), Barrier(_count_shards), Each(_deal), Shuffle(), Each(_join)]
+
+
+def _batches(chosen: Chosen) -> Iterator[_Batch]:
+    """Only the ends are permuted, so mixing copies no window."""
+    windows = chosen.windows
+    keys, times = windows.table[KEY].numpy(), windows.table[TIME].numpy().view(np.uint64)
+    for split, ends in chosen.ends.items():
+        places = windows.position[ends - windows.first]  # These tell tied rows apart.
+        draws = uniform(keys[ends] + scramble(times[ends]), places + _SEED)
+        for part in np.array_split(np.argsort(draws), -(-len(ends) // chosen.per_shard)):
+            yield _Batch(split, windows.assemble(ends[part]), draws[part])
+
+
+def _assemble(chosen: Chosen) -> Iterator[Block]:
+    for batch in _batches(chosen):
+        yield Block(batch.split, batch.table)
+
+
+def _measure(chosen: Chosen) -> Iterator[tuple[Chosen, dict[str, float]]]:
+    yield chosen, {split: len(ends) / chosen.per_shard for split, ends in chosen.ends.items()}
+
+
+def _count_shards(tally: Tally, by_range: list[dict[str, float]]) -> dict[str, int]:
+    shards: dict[str, float] = collections.defaultdict(float)
+    for filled in by_range:
+        for split, share in filled.items():
+            shards[split] += share
+    return {split: int(total) + 1 for split, total in shards.items()}
+
+
+def _deal(element: tuple[Chosen, dict[str, int]]) -> Iterator[tuple[str, Block]]:
+    """Each shard takes an equal stretch of the draws."""
+    chosen, shards = element
+    for split, table, draws in _batches(chosen):
+        table = table.with_columns({_DRAW: Column.of(draws)})
+        for shard, rows in grouped((draws * shards[split]).astype(np.int64)):
+            yield f"{split}/{shard}", Block(split, table.take(rows))
+
+
+def _join(group: tuple[str, list[Block]]) -> Iterator[Block]:
+    _, pieces = group
+    table = Table.concat([table_of(piece) for piece in pieces])
+    order = np.argsort(table[_DRAW].numpy())
+    yield Block(pieces[0].split, Table(table.rows, table.features).take(order))

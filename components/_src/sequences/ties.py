@@ -1,0 +1,94 @@
+"""Sorting a range, and settling what becomes of rows in one place."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.records.columns import Column, Table
+from tfx_sequences._src.records.hashing import hash_rows
+from tfx_sequences._src.sequences.deliveries import AGE, ARRIVAL, Arrival
+from tfx_sequences._src.sequences.order import (
+    KEY,
+    SPLIT,
+    VALUES,
+    describe,
+    differs_from_previous,
+    order_columns,
+)
+from tfx_sequences._src.sequences.overview import Sequences
+from tfx_sequences._src.sequences.ranges import sorted_by
+from tfx_sequences._src.sequences.runs import overlap
+
+
+class Settled(NamedTuple):
+    """Rows in order, and how many gave way: to an equal row, and to a newer one that differs."""
+
+    table: Table
+    duplicates: int = 0
+    superseded: int = 0
+
+
+def sort_range(pieces: Sequence[Table], sequences: Sequences) -> Settled:
+    """Rows with equal times are always in one range, so it sees every row of a tie."""
+    table, ties = Table.concat(pieces), sequences.ordering.ties
+    place = [KEY, *sequences.ordering.sequence_key, *order_columns(table)]
+    age = [AGE] if ties == "latest" and AGE in table.columns else []
+    # Of equal rows the history's comes first, so that a row which is sent again is not new.
+    table = sorted_by(table, place + age + [n for n in (VALUES, ARRIVAL) if n in table.columns])
+
+    tied = ~differs_from_previous(table, place)
+    if not tied.any():
+        return Settled(table)
+    rivals = tied & ~differs_from_previous(table, age)
+    if (across := rivals & differs_from_previous(table, [SPLIT])).any():
+        row = int(across.argmax())
+        raise overlap(table, row, table[SPLIT].numpy()[[row - 1, row]], sequences)
+    if ties == "keep":
+        return Settled(table)
+    wrong = rivals if ties == "error" else rivals & differs_from_previous(table, [VALUES])
+    if wrong.any():
+        raise _tie_error(table, int(wrong.argmax()), sequences)
+    return _first_of_each_place(table, tied)
+
+
+def _first_of_each_place(table: Table, tied: np.ndarray) -> Settled:
+    winners, place = np.flatnonzero(~tied), np.cumsum(~tied) - 1
+    values, splits, winner = table[VALUES].numpy(), table[SPLIT].numpy(), winners[place]
+    differs = (values != values[winner]) | (splits != splits[winner])
+    kept = table.take(winners)
+    if ARRIVAL in table.columns:
+        arrival = table[ARRIVAL].numpy()
+        earlier = np.flatnonzero(arrival == Arrival.EARLIER)
+        # In each place, the history's first row is the one that earlier runs have used.
+        known, firsts = np.unique(place[earlier], return_index=True)
+        arrival = arrival[winners]
+        arrival[known] = np.where(differs[earlier[firsts]], Arrival.CORRECTED, Arrival.EARLIER)
+        kept = kept.with_columns({ARRIVAL: Column.of(arrival)})
+    return Settled(kept, int((tied & ~differs).sum()), int(differs.sum()))
+
+
+def _tie_error(table: Table, row: int, sequences: Sequences) -> DataError:
+    """Keeping both rows is the last advice, since it would join two series that lack a key."""
+    ordering, clock = sequences.ordering, sequences.clock
+    pair = table.take([row - 1, row])
+    whole_rows = [VALUES] if VALUES in pair.columns else list(pair.features)
+    hashes = hash_rows(pair.select(whole_rows))
+    rows = "rows" if ordering.ties == "error" else "different rows"
+    where = " in one span and version" if ordering.ties == "latest" else ""
+    fault = (
+        f"{ordering.sequence_name(table, row)} has two {rows} at "
+        f"{describe(table, row, ordering.order_by)}{where}."
+    )
+    if clock.kind == "float":
+        fault += f" Their times may have differed: {clock.too_coarse()}"
+    if hashes[0] == hashes[1]:
+        return DataError(f'{fault} They are equal in every feature; ties="dedupe" keeps one.')
+    if len(set(pair[AGE].values.to_pylist())) > 1:
+        fault += ' If the one in the newer span corrects the other, pass ties="latest".'
+    return DataError(
+        f"{fault} If they belong to two series, add what tells those apart to sequence_key. "
+        "If they are two events of one, add a tie-breaker to order_by, or combine them with "
+        'Regridder; ties="keep" keeps both, in an arbitrary order.'
+    )
