@@ -7,17 +7,22 @@ behaviour follows `backend/src` of kubeflow/pipelines 2.17; comments name the fi
 import graphlib
 import itertools
 import json
+import multiprocessing
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
+import tempfile
 import uuid
 from pathlib import Path
 
 import yaml
 from google.protobuf import json_format
 from kfp.pipeline_spec import pipeline_spec_pb2 as protos
+
+TIME_LIMIT = 600
 
 
 class Rejected(Exception):
@@ -53,12 +58,14 @@ class Cluster:
     Attributes:
         volumes: a folder for each claim.
         secrets: the entries of each secret.
+        warm: fork each task from a process that has imported TFX, which saves 15 s a task.
         ran: the tasks of the last run that did not come from the cache.
         logs: what each task printed when it last ran.
     """
 
-    def __init__(self, folder, volumes=None, secrets=None):
+    def __init__(self, folder, volumes=None, secrets=None, warm=False):
         self.folder, self.volumes, self.secrets = Path(folder), volumes or {}, secrets or {}
+        self.warm = warm
         self.bucket = self.folder / "bucket"
         self.artifacts, self.parameters, self.ran, self.logs = {}, {}, [], {}
         self._ids, self._cache = itertools.count(1), {}
@@ -126,9 +133,7 @@ class Cluster:
         try:
             for link, volume in links.items():
                 link.symlink_to(volume)
-            done = subprocess.run(
-                words, cwd=pod, env=environment, capture_output=True, text=True, timeout=600
-            )
+            done = (_forked if self.warm else _started)(words, pod, environment)
         finally:
             for link in links:
                 link.unlink()
@@ -240,6 +245,37 @@ class Cluster:
                 "type": {"instanceSchema": ""},  # metadata/client.go
                 "metadata": {k: stored(value) for k, value in metadata.items()},
             }
+
+
+def _started(words, pod, environment):
+    return subprocess.run(
+        words, cwd=pod, env=environment, capture_output=True, text=True, timeout=TIME_LIMIT
+    )
+
+
+def _forked(words, pod, environment):
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["tfx.v1"])
+    log = pod.with_suffix(".log")
+    process = context.Process(target=_run_module, args=(words, pod, environment, log))
+    process.start()
+    process.join(TIME_LIMIT)
+    process.kill()
+    process.join()
+    return subprocess.CompletedProcess(words, process.exitcode, "", log.read_text())
+
+
+def _run_module(words, pod, environment, log):
+    _, flag, *sys.argv = words
+    assert flag == "-m"
+    os.chdir(pod)
+    os.environ.clear()
+    os.environ.update(environment)
+    tempfile.tempdir = None
+    with log.open("w") as file:
+        for stream in (1, 2):
+            os.dup2(file.fileno(), stream)
+    runpy.run_module(sys.argv[0], run_name="__main__")
 
 
 def _filled(word, given, environment):

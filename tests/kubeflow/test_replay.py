@@ -42,7 +42,7 @@ def test_rain_needs_no_volume_makes_the_local_windows_and_is_then_cached(tmp_pat
     (tmp_path / "rain.yaml").write_text(config)
     arguments = ["--backend=kfp", "--image=ours", f"--output={tmp_path}/compiled.yaml"]
     assert main(["compile", str(tmp_path / "rain.yaml"), *arguments]) == 0
-    cluster = Cluster(tmp_path / "cluster", secrets=SECRETS)
+    cluster = Cluster(tmp_path / "cluster", secrets=SECRETS, warm=True)
     cluster.run(tmp_path / "compiled.yaml", steps=2000)
     assert len(cluster.ran) == 15
     cluster.run(tmp_path / "compiled.yaml", steps=2000)
@@ -113,7 +113,7 @@ def test_a_stock_pipeline_with_a_user_module_pushes_a_model(tmp_path, volume):
     )
     KubeflowDagRunner(config, tmp_path).run(stock_pipeline(tmp_path, volume))
     (tmp_path / "user_module.py").unlink()
-    cluster = Cluster(tmp_path / "cluster", {"data": volume})
+    cluster = Cluster(tmp_path / "cluster", {"data": volume}, warm=True)
     cluster.run(tmp_path / "pipeline.yaml")
 
     assert cluster.artifacts["csv-example-gen", "examples"]["metadata"]["custom:span"] == 2
@@ -154,7 +154,7 @@ def test_data_in_the_store_is_read_again_only_when_it_changes(tmp_path, s3, stor
     config = KubeflowDagRunnerConfig(image="ours", object_store=store)
     pipeline = tfx.dsl.Pipeline("p", "", components=[reader], enable_cache=True)
     KubeflowDagRunner(config, tmp_path).run(pipeline)
-    cluster = Cluster(tmp_path / "cluster", secrets=SECRETS)
+    cluster = Cluster(tmp_path / "cluster", secrets=SECRETS, warm=True)
     assert run(b"v\n1\n") == (True, [{"v": [1]}])
     assert run() == (False, [{"v": [1]}])
     assert run(b"v\n2\n") == (True, [{"v": [2]}])
