@@ -6,7 +6,7 @@ import importlib.metadata
 
 import numpy as np
 
-from benchmarks import agreement, jobs, streams
+from benchmarks import agreement, jobs, predicting, streams
 from benchmarks.contestants import Floor, Job, Stream
 from benchmarks.datasets import CACHE, FLOATS, Rows
 from benchmarks.measure import in_turns
@@ -121,6 +121,15 @@ def large_outputs():
     show("Oversampler", f"400k, 50 copies: {copies}")
 
 
+def predictor():
+    """A warm Predictor on one sequence's DataFrame, beside the model's own call on its window."""
+    ms = 1000 / predicting.CALLS
+    for name, options in predicting.CASES.items():
+        mine, model = predicting.measure(CACHE / "predictor", options)
+        both = (f"{one.wall * ms:.1f} ms, {one.cpu * ms:.1f} ms CPU" for one in (mine, model))
+        show(name, *both, times(mine, model))
+
+
 def same_windows(a, b):
     agreement.same_examples(a, b, "id", "window_start")
 
@@ -141,6 +150,7 @@ BENCHMARKS = {
     "data.window": lambda: stream(
         "data.window", streams.our_window, streams.pasted_window, 400_000
     ),
+    "predictor": predictor,
     "windower-scale": lambda: scale("SequenceWindower", **OTHER_WORKERS),
     "regridder-scale": lambda: scale("Regridder"),
     "oversampler-scale": lambda: scale("Oversampler"),

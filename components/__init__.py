@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from tfx_sequences import layers as layers
     from tfx_sequences import ops as ops
     from tfx_sequences._src.recipe.recipe import Recipe
+    from tfx_sequences._src.serving.predictor import Predictor
     from tfx_sequences._src.tfx.report_artifact import Report
     from tfx_sequences.batch_normalizer import BatchNormalizer
     from tfx_sequences.filter_mapper import FilterMapper
@@ -27,6 +28,7 @@ __all__ = [
     "FilterMapper",
     "OptionError",
     "Oversampler",
+    "Predictor",
     "Recipe",
     "Regridder",
     "Report",
@@ -41,6 +43,7 @@ _MODULES = {
     "FilterMapper": "filter_mapper",
     "Oversampler": "oversampler",
     "Recipe": "_src.recipe.recipe",
+    "Predictor": "_src.serving.predictor",
     "Regridder": "regridder",
     "Report": "_src.tfx.report_artifact",
     "SequenceWindower": "sequence_windower",

@@ -12,10 +12,10 @@ import tfx_sequences as tfxs
 from tests.machines import newest, readings, run_here
 from tests.support import parse, read_records
 from tfx_sequences._src.records import examples_folder
+from tfx_sequences._src.serving.loaded_model import LoadedModel
 from tfx_sequences.pipeline import load_config, load_example
 from tfx_sequences.pipeline._src.cli import main
 from tfx_sequences.pipeline._src.model import training
-from tfx_sequences.pipeline._src.model.loaded_model import LoadedModel
 
 FORECAST = {
     "name": "pumps",

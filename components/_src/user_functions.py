@@ -1,5 +1,6 @@
 """Finds users' functions, and notices when they are edited."""
 
+import contextlib
 import hashlib
 import importlib
 import inspect
@@ -11,6 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from tfx_sequences._src.errors import OptionError, unknown
+
+_FROM_SOURCE = "module_file_"
 
 # A module is in `sys.modules` while it still runs, and other threads must wait until it is whole.
 _loading = threading.RLock()
@@ -30,7 +33,7 @@ def import_function(path: str) -> Callable[..., Any]:
 
 def function_in_source(source: str, name: str) -> Callable[..., Any]:
     """The function `name` of a module that is given as text."""
-    module_name = f"module_file_{hashlib.sha256(source.encode()).hexdigest()[:16]}"
+    module_name = _FROM_SOURCE + hashlib.sha256(source.encode()).hexdigest()[:16]
     with _loading:
         if module_name not in sys.modules:
             _load(module_name, source)
@@ -67,6 +70,21 @@ def fingerprint(path: str) -> str:
         elif code := getattr(function, "__code__", None):  # Defined in a notebook.
             digest.update(code.co_code + repr((code.co_consts, code.co_names)).encode())
     return digest.hexdigest()
+
+
+def function_as_it_was(path: str, source: str | None, was: str | None) -> Callable[..., Any]:
+    """The function at an import path if its fingerprint still is `was`, or else from `source`."""
+    with contextlib.suppress(OptionError):
+        if was is None or fingerprint(path) == was:
+            return import_function(path)
+    if source is not None:
+        function = function_in_source(source, path.rpartition(".")[2])
+        if inspect.unwrap(function).__module__.startswith(_FROM_SOURCE):  # Else it is imported.
+            return function
+    raise OptionError(
+        f"{path!r} has changed or is gone since training, and the recipe does not hold the module "
+        "that defines it. Restore that module, or train again."
+    )
 
 
 def _member(module: types.ModuleType, name: str) -> Callable[..., Any]:

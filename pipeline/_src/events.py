@@ -53,12 +53,14 @@ class RunFinished:
         summaries: a line about each step that has a report, by node.
         report, model: the folders of the run's report, and of Pusher's copy of the model.
         version: the name that Pusher gave the model, or "" if it pushed none.
+        examples: the folder of the last step's examples, which holds the run's recipe.
     """
 
     summaries: dict[str, str]
     report: str
     model: str
     version: str
+    examples: str = ""
 
 
 Event = StepStarted | StepFinished | Note | RunFailed | RunFinished

@@ -109,4 +109,5 @@ def _result(outcomes: Mapping[str, StepOutcome]) -> events.RunFinished:
         report=outcomes["RunReport"].outputs["report"].uri,
         model=pushed.uri,
         version=pushed.custom_properties["pushed_version"].string_value,
+        examples=outcomes[list(summaries)[-1]].outputs["examples"].uri,
     )

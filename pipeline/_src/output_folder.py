@@ -10,9 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tfx_sequences._src.errors import Error, OptionError
+from tfx_sequences._src.paths import MISREAD
 
-# What makes a path a pattern to TensorFlow and Beam, and bytes that are not UTF-8.
-_MISREAD = re.compile(r"[*?[\\\ud800-\udfff]")
 _URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")  # A `Path` keeps only one of the two slashes.
 
 _logger = logging.getLogger("tfx_sequences")
@@ -39,13 +38,13 @@ def plain_path(folder: Path, option: str = "--output-dir") -> Path:
     The link is the same in every run, since TFX's cache remembers artifacts by their paths.
     """
     target = folder.absolute()
-    if not (found := _MISREAD.search(str(target))):
+    if not (found := MISREAD.search(str(target))):
         return folder
     problem = f"TFX cannot work in {str(target)!r}, because of the {found[0]!r} in that path"
     cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")).absolute()
     link = cache / "tfx-sequences" / hashlib.sha256(bytes(target)).hexdigest()[:16]
     refusal = OptionError(f"{problem}. Pass an {option} whose whole path has none.")
-    if _MISREAD.search(str(link)):
+    if MISREAD.search(str(link)):
         raise refusal
     try:
         link.parent.mkdir(parents=True, exist_ok=True)

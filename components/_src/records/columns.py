@@ -1,6 +1,7 @@
 """Examples in columnar form."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -24,6 +25,12 @@ def two_types(name: str, *kinds: str | None) -> DataError:
     )
 
 
+@functools.lru_cache(maxsize=256)
+def _repeated(value: int, count: int) -> np.ndarray:
+    """A read-only view of one number. For a few rows, making it is most of a column's cost."""
+    return np.broadcast_to(np.int64(value), count)
+
+
 class Column:
     """One feature of many rows: all values in a flat array, and how many each row has.
 
@@ -36,7 +43,11 @@ class Column:
         self.values = values
         self.rows = rows
         self.width = lengths if isinstance(lengths, int) else None
-        self.lengths = np.broadcast_to(np.asarray(lengths, np.int64), rows)
+        self.lengths = (
+            _repeated(lengths, rows)
+            if isinstance(lengths, int)
+            else np.broadcast_to(np.asarray(lengths, np.int64), rows)
+        )
 
     @classmethod
     def of(cls, values: Any, rows: int | None = None, lengths: Any = None) -> "Column":
@@ -94,8 +105,13 @@ class Column:
         if self.width == width:
             return self
         present = np.repeat(self.lengths > 0, width)
-        places = pa.array(np.cumsum(present) - 1, mask=~present)
         blank = {"int": 0, "float": np.nan, "text": b""}[kind]
+        if self.kind == kind != "text":  # NumPy is the faster here.
+            given = self.numpy()
+            numbers = np.full(len(present), blank, given.dtype)
+            numbers[present] = given
+            return Column(pa.array(numbers), self.rows, width)
+        places = pa.array(np.cumsum(present) - 1, mask=~present)
         values = self.values if len(self.values) else pa.array([], TYPES[kind])
         return Column(values.take(places).fill_null(blank), self.rows, width)
 

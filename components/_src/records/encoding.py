@@ -7,6 +7,7 @@ builds a proto for each row, which takes several times as long and orders featur
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -47,7 +48,10 @@ def _entry_header(name: str, kind: str | None, size: int) -> bytes:
 
 def _by_size(parts: list[pa.Array], header: Callable[[int], bytes]) -> pa.Array:
     """For each row, the header for the size of its parts."""
-    sizes = pa.array(sum(pc.binary_length(part).to_numpy() for part in parts)).dictionary_encode()
+    totals: Any = sum(pc.binary_length(part).to_numpy() for part in parts)
+    if len(totals) == 1:  # A single window to predict from.
+        return pa.array([header(int(totals[0]))], pa.large_binary())
+    sizes = pa.array(totals).dictionary_encode()
     headers = [header(size) for size in sizes.dictionary.to_pylist()]
     return pa.array(headers, pa.large_binary()).take(sizes.indices)
 

@@ -98,6 +98,11 @@ class _Reader:
         return columns
 
 
+def leaf_columns(name: str, array: pa.Array) -> Iterator[tuple[str, Column]]:
+    """An Arrow array as a column with its own type; a struct as a column for each field."""
+    return ((leaf_name, _column(leaf_name, leaf)) for leaf_name, leaf in _leaves(name, array))
+
+
 def _leaf_names(name: str, stored: pa.DataType) -> Iterator[str]:
     if isinstance(stored, pa.BaseExtensionType):
         stored = stored.storage_type
@@ -136,6 +141,8 @@ def _column(name: str, array: pa.Array) -> Column:
         nulls = array.is_null().to_numpy(zero_copy_only=False)
         array = pa.array(array.to_numpy(zero_copy_only=False).astype(np.float32), mask=nulls)
 
+    if not array.null_count:
+        return Column(array, len(offsets) - 1, np.diff(offsets))
     valid = array.is_valid().to_numpy(zero_copy_only=False)
     lengths = np.diff(np.concatenate([[0], np.cumsum(valid)])[offsets])
     if ((lengths > 0) & (lengths != np.diff(offsets))).any():

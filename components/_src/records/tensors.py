@@ -16,6 +16,8 @@ from tfx_sequences._src.records.narrowing import narrowed
 def to_tensor(column: Column, kind: str | None, dense: bool) -> Any:
     """`[rows, width]` if `dense`, else ragged. A feature of no known type counts as float."""
     dtype = DTYPES[kind or "float"]
+    if dense and len(column.values):
+        return tf.constant(column.numpy().reshape(column.rows, column.width), dtype)
     values = tf.constant(column.numpy(), dtype) if len(column.values) else tf.zeros([0], dtype)
     if dense:
         return tf.reshape(values, [column.rows, column.width])

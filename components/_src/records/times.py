@@ -86,6 +86,8 @@ def _cast(texts: pa.Array) -> np.ndarray:
     zoned = have_offsets(texts)
     times = np.empty(len(texts), np.int64)
     for chosen, zone in ((zoned, "UTC"), (~zoned, None)):
+        if not chosen.any():
+            continue
         some = texts.filter(pa.array(chosen))
         if zone and not _matches(some, POSSIBLE_OFFSET + "$").all():
             raise pa.ArrowInvalid("no such offset")

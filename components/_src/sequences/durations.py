@@ -32,6 +32,10 @@ class Step(abc.ABC):
         """The least times that lie no more than a step before these."""
 
     @abc.abstractmethod
+    def after(self, times: np.ndarray, steps: int = 1) -> np.ndarray:
+        """The times that lie so many steps after these."""
+
+    @abc.abstractmethod
     def index_of(self, times: np.ndarray) -> np.ndarray:
         """The number of the grid's step that each time lies in."""
 
@@ -57,6 +61,10 @@ class FixedStep(Step):
     def before(self, times: np.ndarray) -> np.ndarray:
         return np.maximum(times, _LEAST + self._whole) - self._whole
 
+    def after(self, times: np.ndarray, steps: int = 1) -> np.ndarray:
+        distance = min(steps * self._whole, _MOST)
+        return np.minimum(times, _MOST - distance) + distance
+
     def index_of(self, times: np.ndarray) -> np.ndarray:
         return (times - self.origin) // self._whole
 
@@ -75,6 +83,9 @@ class FloatStep(Step):
 
     def before(self, times: np.ndarray) -> np.ndarray:
         return as_stored(times - self.size)
+
+    def after(self, times: np.ndarray, steps: int = 1) -> np.ndarray:
+        return as_stored(times + steps * self.size)
 
     def index_of(self, times: np.ndarray) -> np.ndarray:
         index = np.floor(times / self.size).astype(np.int64)
@@ -112,6 +123,9 @@ class CalendarStep(Step):
 
     def before(self, times: np.ndarray) -> np.ndarray:
         return zones.first_moments(self._wall_clock(times, -self.count), self.zone)
+
+    def after(self, times: np.ndarray, steps: int = 1) -> np.ndarray:
+        return zones.first_moments(self._wall_clock(times, steps * self.count), self.zone)
 
     def index_of(self, times: np.ndarray) -> np.ndarray:
         return self._units(zones.to_wall_clock(times, self.zone) // DAY) // self.count

@@ -13,12 +13,15 @@ import pyarrow.compute as pc
 from tfx_sequences._src.errors import DataError, quoted
 from tfx_sequences._src.records.columns import Column
 
+FRAME = "frame"  # The style of a table that is in memory.
+
 _ANY_CASE = ("n/a", "n.a.", "#n/a", "#na", "<na>", "null", "(null)", "none", "nil", "missing")
 MISSING = (
     *("", "-", "--", "\N{EN DASH}", "\N{EM DASH}", "?", ".", r"\N", "NaT"),
     *("NA", "na", "NaN", "nan", "NAN", "-NaN", "-nan", "#VALUE!", "#DIV/0!", "#NUM!", "#REF!"),
     *(spell(word) for word in _ANY_CASE for spell in (str.lower, str.upper, str.title)),
 )
+_MISSING = pa.array(MISSING)
 # Not codes such as 007, and no comma that may group thousands.
 _NUMBER = r"^[-+]?((0|[1-9]\d*)(\.\d*|,\d\d?|,\d{4,})?|\.\d+)([eE][-+]?\d{1,3})?$"
 
@@ -49,7 +52,7 @@ class Cells:
 
     Attributes:
         style: the delimiter, or the format's name. Files of one style spell numbers alike.
-        typed: what the file itself says of a column: `"float"` or `"text"`.
+        typed: what the file itself says of a column: `"float"`, `"text"` or `"time"`.
         skipped: the rows before and among these that hold no data, by reason.
     """
 
@@ -65,7 +68,7 @@ class Cells:
         """Where value number `index` of a column stands."""
         column = self.columns[name]
         line = self.lines[np.searchsorted(column.offsets, index, side="right") - 1]
-        unit = "row" if self.style == "parquet" else "line"
+        unit = "row" if self.style in ("parquet", FRAME) else "line"
         return Place(self.path, f"{unit} {line}", name, column.values[index].as_py())
 
 
@@ -73,7 +76,7 @@ def without_missing(column: Column, spellings: Sequence[str] | None) -> Column:
     """Empties the rows whose one value stands for none."""
     if column.values.type != pa.string():
         return column
-    missing = pc.is_in(column.values, pa.array(MISSING if spellings is None else ["", *spellings]))
+    missing = pc.is_in(column.values, _MISSING if spellings is None else pa.array(["", *spellings]))
     if numbers := {_number(spelt) for spelt in spellings or () if re.match(_NUMBER, spelt)}:
         missing = pc.or_(missing, pc.is_in(column.values, _spellings_of(numbers, column.values)))
     if not pc.any(missing).as_py():

@@ -14,7 +14,11 @@ def as_stored(texts: pa.Array, path: str, column: str) -> pa.Array:
     with filesystem.reading(path) as file:
         schema = parquet.ParquetFile(file, pre_buffer=False).schema_arrow
     types = dict(leaf for field in schema for leaf in _leaves(field.name, field.type))
-    stored = types.get(column, pa.null())
+    return as_typed(texts, types.get(column, pa.null()))
+
+
+def as_typed(texts: pa.Array, stored: pa.DataType) -> pa.Array:
+    """The same, given the Arrow type that the times had."""
     if pa.types.is_date(stored):
         return pc.replace_substring(texts, "T00:00:00Z", "")
     if pa.types.is_timestamp(stored) and stored.tz is None:

@@ -1,7 +1,7 @@
 """A file of any format as cells, with the columns and in the shape that the options ask for."""
 
 import dataclasses
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from tfx_sequences._src.errors import DataError, unknown
 from tfx_sequences._src.options.table import TableOptions
@@ -26,16 +26,25 @@ _PEEK_BYTES = 2**18
 
 
 def read_cells(file: TableFile, options: TableOptions, block_bytes: int) -> Iterator[Cells]:
-    wanted = options.columns_to_read
-    parts: Iterator[Cells] = (
-        with_time_columns(_only(cells, wanted), options)
-        for cells in _all_columns(file, options, block_bytes)
-    )
-    if options.unpivot:
-        also_kept = [*dict(file.partitions), *options.time_columns]
-        parts = unpivoted(parts, options.unpivot, also_kept, block_bytes)
+    return (with_empty_cells_settled(c, options) for c in read_shaped(file, options, block_bytes))
+
+
+def read_shaped(file: TableFile, options: TableOptions, block_bytes: int) -> Iterator[Cells]:
+    """With their empty cells as they are."""
+    parts = _all_columns(file, options, block_bytes)
     with filesystem.unchanged(file.path):
-        yield from (with_empty_cells_settled(cells, options) for cells in parts)
+        yield from shaped(parts, options, block_bytes, dict(file.partitions))
+
+
+def shaped(
+    parts: Iterable[Cells], options: TableOptions, block_bytes: int, kept: Collection[str] = ()
+) -> Iterator[Cells]:
+    """Applies `columns`, `time_columns` and `unpivot`, which leaves the columns in `kept` alone."""
+    wanted = options.columns_to_read
+    joined = (with_time_columns(_only(cells, wanted), options) for cells in parts)
+    if not options.unpivot:
+        return joined
+    return unpivoted(joined, options.unpivot, [*kept, *options.time_columns], block_bytes)
 
 
 def check_columns(files: Sequence[TableFile], options: TableOptions) -> None:

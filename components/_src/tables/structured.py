@@ -125,13 +125,13 @@ def read_parquet(path: str, options: TableOptions, block_bytes: int) -> Iterator
                 cells.typed[name] = "float"
             elif "string" in str(stored) or "binary" in str(stored):
                 cells.typed[name] = "text"
-            text = Column(_as_text(column.values), rows, column.lengths)
+            text = Column(as_text(column.values), rows, column.lengths)
             cells.columns[name] = without_missing(text, options.missing_values)
         done += rows
         yield cells
 
 
-def _as_text(values: pa.Array) -> pa.Array:
+def as_text(values: pa.Array) -> pa.Array:
     try:
         texts = values.cast(pa.string())
     except pa.ArrowInvalid:  # Bytes that are no text.

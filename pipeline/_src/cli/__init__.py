@@ -45,8 +45,8 @@ def _parser() -> argparse.ArgumentParser:
         added.set_defaults(module=f"{__name__}.{name}")
         return added
 
-    def config(of: argparse.ArgumentParser) -> None:
-        choice = of.add_mutually_exclusive_group(required=True)
+    def config(of: argparse.ArgumentParser, required: bool = True) -> None:
+        choice = of.add_mutually_exclusive_group(required=required)
         choice.add_argument("config", nargs="?", metavar="CONFIG", help="a pipeline's YAML file")
         choice.add_argument("--example", metavar="NAME", help="rain or temperature")
 
@@ -90,9 +90,17 @@ def _parser() -> argparse.ArgumentParser:
     show.add_argument("--examples", type=int, default=3, metavar="N", help="for each split (3)")
 
     predict = command("predict", "apply the pushed model to each sequence's newest rows, as CSV")
-    config(predict)
+    config(predict, required=False)
     predict.add_argument("table", metavar="TABLE", help="recent rows, with the training columns")
-    predict.add_argument("--model", metavar="DIR", help="a SavedModel (the last one pushed)")
+    predict.add_argument(
+        "--model",
+        metavar="DIR",
+        help="a SavedModel (the last one pushed); with its recipe, it needs no CONFIG",
+    )
+    predict.add_argument("--long", action="store_true", help="a row for each key, time and target")
+    predict.add_argument("--all", action="store_true", help="every window, not only the newest")
+    predict.add_argument("--max-age", metavar="AGE", help="name sequences that are older, as in 2h")
+    predict.add_argument("--now", metavar="TIME", help="for --max-age (the present)")
     output_dir(predict)
 
     compile_ = command("compile", "compile a pipeline for Kubeflow Pipelines or Vertex AI")

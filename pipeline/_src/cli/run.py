@@ -139,7 +139,7 @@ def _conclude(workspace: Workspace, result: events.RunFinished) -> int:
         say("The model is not blessed, and was not pushed: it falls short of what it needs.")
         return 1
     model = _newest_version(workspace.folder / "serving", result)
-    workspace.remember_push(model, report["steps"])
+    workspace.remember_push(model, report["steps"], result.examples)
     say(f"Model: {model}")
     return 0
 

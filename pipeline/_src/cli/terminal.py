@@ -1,5 +1,7 @@
 """Text to and from the terminal."""
 
+import csv
+import io
 import re
 import sys
 from collections.abc import Iterable, Sequence
@@ -10,6 +12,10 @@ from tfx_sequences._src.errors import OptionError
 # Python holds each byte of a file name that is not UTF-8 as a surrogate, from U+DC80 on.
 _STRAY_BYTE = re.compile(r"[\udc80-\udcff]")
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_BETWEEN_TABS = re.compile(r"[^\t]+")
+# What a spreadsheet would run. Quotes may come first, so that adding one can be undone.
+_FORMULA = re.compile(r"'*\s*[=+@-]|'*\t")
+_SIGNED_NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)")
 
 
 def printable(text: str) -> str:
@@ -19,8 +25,26 @@ def printable(text: str) -> str:
 
 
 def say(text: str = "") -> None:
+    _print(printable(text))
+
+
+def _print(text: str) -> None:
     encoding = sys.stdout.encoding or "utf-8"
-    print(printable(text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
+    print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+
+
+def say_csv(header: Iterable[str], rows: Iterable[Iterable[Any]]) -> None:
+    """Text stays text: a tab is a tab, and what would be a formula gets a `'` before it."""
+    lines = io.StringIO()
+    csv.writer(lines, lineterminator="\n").writerows(map(_cell, row) for row in [header, *rows])
+    _print(lines.getvalue().removesuffix("\n"))
+
+
+def _cell(value: Any) -> str:
+    if not isinstance(value, str):
+        return str(value)
+    is_formula = _FORMULA.match(value) and not _SIGNED_NUMBER.fullmatch(value)
+    return "'" * bool(is_formula) + _BETWEEN_TABS.sub(lambda part: printable(part[0]), value)
 
 
 def say_table(rows: Iterable[Sequence[Any]]) -> None:

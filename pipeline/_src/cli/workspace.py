@@ -31,8 +31,9 @@ class Workspace:
         is_needed = not getattr(arguments, "model", None)
         return cls(path, config, plain_path(folder) if is_needed else folder)
 
-    def remember_push(self, model: Path, steps: dict[str, Any]) -> None:
+    def remember_push(self, model: Path, steps: dict[str, Any], examples: str) -> None:
         """Notes how the model's windows were made, since the config may change before the next."""
+        recipe = Path(examples, "recipe.json")  # read_recipe would load TensorFlow.
         pushed = {
             "format_version": _FORMAT_VERSION,
             "model": model.name,
@@ -41,6 +42,8 @@ class Workspace:
                 key: steps["TableExampleGen"]["figures"][key] for key in ("types", "day_first")
             },
             "filter_input": steps.get("FilterMapper", {}).get("features_in", {}),
+            # A model from a user's own run_fn may not carry it.
+            "recipe": json.loads(recipe.read_text()) if recipe.is_file() else None,
         }
         (self.folder / "pushed.json").write_text(json.dumps(pushed, indent=1))
 

@@ -16,12 +16,12 @@ from tfx_sequences._src.options.base import Options
 from tfx_sequences._src.options.window import END
 from tfx_sequences._src.records import examples_folder
 from tfx_sequences._src.report import document
+from tfx_sequences._src.serving.loaded_model import LoadedModel
 from tfx_sequences._src.tfx.report_artifact import Report
 from tfx_sequences._version import __version__
 from tfx_sequences.pipeline._src import step_reports
 from tfx_sequences.pipeline._src.config import Bounds, Config
 from tfx_sequences.pipeline._src.evaluation import BASELINE_SUFFIX, EXAMPLE_COUNT, read_metrics
-from tfx_sequences.pipeline._src.model.loaded_model import LoadedModel
 from tfx_sequences.pipeline._src.tasks.base import PredictedWindow, Task
 from tfx_sequences.pipeline._src.tasks.options import TaskOptions
 from tfx_sequences.pipeline._src.tasks.registry import load_task

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -12,7 +13,7 @@ from tfx_sequences._src.operations.windowing.arrivals import Arrivals
 from tfx_sequences._src.operations.windowing.edges import Neighbors
 from tfx_sequences._src.operations.windowing.plan import WindowPlan
 from tfx_sequences._src.operations.windowing.series import Series
-from tfx_sequences._src.ops.window import positions_in_runs, reduce_label
+from tfx_sequences._src.ops.window import WindowShape, positions_in_runs, reduce_label
 from tfx_sequences._src.options.window import CALENDAR, END, FUTURE, KNOWN, MASK, START
 from tfx_sequences._src.records.columns import Column, Table
 from tfx_sequences._src.records.layout import Feature
@@ -22,6 +23,20 @@ from tfx_sequences._src.sequences.order import SPLIT, TIME, describe
 from tfx_sequences._src.sequences.runs import Break
 
 _ROW_NUMBERS_AT_ONCE = 1 << 22
+
+
+@functools.cache
+def _traced_positions() -> Any:
+    """On a few rows, as in predicting, the cost of each eager op would outweigh the work."""
+    specs = tf.TensorSpec([None], tf.bool), tf.TensorSpec([], tf.int64)
+    return tf.function(positions_in_runs, autograph=False).get_concrete_function(*specs)
+
+
+@functools.lru_cache(maxsize=8)
+def _offsets(shape: WindowShape) -> tuple[np.ndarray, np.ndarray]:
+    """A window's history rows and its future rows, counted from its end."""
+    end = tf.zeros([1], tf.int64)
+    return shape.history_rows(end).numpy(), shape.future_rows(end).numpy()
 
 
 class Windows:
@@ -46,8 +61,8 @@ class Windows:
         before, after = (
             tf.constant(n, tf.int64) for n in (neighbors.rows_before, neighbors.rows_after)
         )
-        self.position = positions_in_runs(starts_run, before).numpy()
-        remaining = positions_in_runs(ends_run[::-1], after).numpy()[::-1]
+        self.position = _traced_positions()(tf.constant(starts_run), before).numpy()
+        remaining = _traced_positions()(tf.constant(ends_run[::-1]), after).numpy()[::-1]
         self.run_length = self.position + remaining + 1
         own_starts = np.maximum(np.arange(self.first, self.table.rows) - self.position, 0)
         self._run_start = np.append(np.zeros(self.first, np.int64), own_starts)
@@ -69,7 +84,7 @@ class Windows:
         splits, whole = self._splits(ends)
         tally.add("dropped", "windows_across_split_boundary", count=(~whole).sum())
         ends, splits = ends[whole], splits[whole]
-        keep = self._in_parts(lambda some: self._complete(some, tally), ends)
+        keep = self._in_parts(lambda some: self.complete(some, tally), ends)
         return ends[keep], splits[keep]
 
     def _in_parts(self, test: Callable[[np.ndarray], np.ndarray], ends: np.ndarray) -> np.ndarray:
@@ -93,7 +108,7 @@ class Windows:
 
     def _corrected(self, ends: np.ndarray, arrivals: Arrivals) -> np.ndarray:
         """Which of these windows, all written before, have a value from a corrected row."""
-        used = np.hstack([self._history_rows(ends)[0], self._future_rows(ends)])
+        used = np.hstack([self._history_rows(ends)[0], self.future_rows(ends)])
         corrected = arrivals.are_corrected(used).any(axis=1)
         filled = list(self._input_uses(ends)) if self.options.missing == "ffill" else []
         for _, series, rows in filled:
@@ -107,7 +122,7 @@ class Windows:
     def assemble(self, ends: np.ndarray) -> Table:
         o, table, last = self.options, self.table, ends - self.shape.ahead
         rows, real = self._history_rows(ends)
-        future = self._future_rows(ends)
+        future = self.future_rows(ends)
         columns = dict(table.select([*o.sequence_key, *o.statics]).take(last).columns)
         for name in self.plan.statics:
             columns[name] = self._inputs[name].gather(last[:, None])
@@ -157,17 +172,17 @@ class Windows:
 
     def _history_rows(self, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Row numbers, and which are real. Padding has the number of a series' blank row."""
-        rows = self.shape.history_rows(tf.constant(ends)).numpy()
+        rows = ends[:, None] + _offsets(self.shape)[0]
         real = rows >= self._run_start[ends, None]
         return np.where(real, rows, self.table.rows) if self.shape.pad else rows, real
 
-    def _future_rows(self, ends: np.ndarray) -> np.ndarray:
-        return self.shape.future_rows(tf.constant(ends)).numpy()
+    def future_rows(self, ends: np.ndarray) -> np.ndarray:
+        return ends[:, None] + _offsets(self.shape)[1]
 
     def _label_rows(self, ends: np.ndarray) -> np.ndarray:
         if self.options.label_reduce == "last":
             return ends[:, None]
-        return self._future_rows(ends) if self.shape.horizon else self._history_rows(ends)[0]
+        return self.future_rows(ends) if self.shape.horizon else self._history_rows(ends)[0]
 
     def _label(self, series: Series, rows: np.ndarray) -> Column:
         column, how = series.gather(rows), self.options.label_reduce
@@ -224,7 +239,7 @@ class Windows:
             ends[-1] = self._last_sequence_end
         return np.repeat(ends, np.diff(starts, prepend=0, append=self.table.rows))
 
-    def _complete(self, ends: np.ndarray, tally: Tally) -> np.ndarray:
+    def complete(self, ends: np.ndarray, tally: Tally) -> np.ndarray:
         """Which windows lack no value that the options insist on."""
         keep = np.ones(len(ends), bool)
         for option, reason, uses in (
@@ -249,7 +264,7 @@ class Windows:
     def _answer_uses(self, ends: np.ndarray) -> Iterator[tuple[str, Series, np.ndarray]]:
         for name, series in self._answers.items():
             if series.missing.any() and name in self.options.targets:
-                yield name, series, self._future_rows(ends)
+                yield name, series, self.future_rows(ends)
             if series.missing.any() and name == self.options.label:
                 yield name, series, self._label_rows(ends)
 
@@ -263,7 +278,7 @@ class Windows:
                 if name in self.plan.statics:
                     yield name, series, rows[:, -1:]
                 if name in self.options.known_future:
-                    yield name, series, self._future_rows(ends)
+                    yield name, series, self.future_rows(ends)
 
     def _refilled_error(self, name: str, row: int) -> DataError:
         sequence = self.plan.sequences.ordering.sequence_name(self.table, row)

@@ -1,0 +1,1 @@
+"""From raw rows to a model's predictions, in this process."""

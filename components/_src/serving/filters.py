@@ -1,0 +1,148 @@
+"""A FilterMapper's function, on examples that lack values which it always had in training.
+
+It gets zeros in their place. It is then called with other values, and whatever changes with them
+is marked as unknown.
+"""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from tfx_sequences._src.errors import DataError, prefixed
+from tfx_sequences._src.operations.filtering import FilterMapping, UserFunction
+from tfx_sequences._src.options.filter_map import FilterMapOptions
+from tfx_sequences._src.recipe import stored
+from tfx_sequences._src.records.columns import Column, Table
+from tfx_sequences._src.records.hashing import hash_rows
+from tfx_sequences._src.records.layout import Feature, Layout
+from tfx_sequences._src.user_functions import function_as_it_was
+
+PROBES = (1, 10**6, -(10**6))
+
+Unknown = Mapping[str, np.ndarray]  # For some features, the examples in which they are made up.
+
+
+class Filtered(NamedTuple):
+    """What the function made of each example.
+
+    Attributes:
+        keep: its verdicts. With `per_example`, the examples that it drops are left empty.
+        keep_is_unknown: the verdicts that depend on made-up values.
+    """
+
+    table: Table
+    unknown: Unknown
+    keep: np.ndarray
+    keep_is_unknown: np.ndarray
+
+
+class Filter:
+    def __init__(self, step: stored.Step) -> None:
+        self.options = FilterMapOptions.parse(step.options)
+        self.inputs = step.inputs
+        with prefixed(self.options.SUBJECT):
+            self._mapping = FilterMapping(self.options, None, _function(self.options, step.code))
+
+    def apply(
+        self, table: Table, unknown: Unknown, answers: Mapping[str, stored.Feature]
+    ) -> Filtered:
+        """`answers` stands in for the step's inputs, if the recipe has not recorded those."""
+        inputs = self.inputs or answers
+        if self.inputs:
+            table = table.select(list(inputs))
+        table = conformed(table, {name: feature.type for name, feature in inputs.items()})
+        holes = {name: rows for name, rows in unknown.items() if name in table.columns}
+        for name, feature in inputs.items():
+            lacking = table[name].lengths == 0
+            if lacking.any() and (feature.is_dense or (feature.role == "answer" and lacking.all())):
+                holes[name] = lacking | holes.get(name, False)
+                blank = table[name].filled(feature.width or 1, feature.type or "float")
+                table = table.with_columns({name: made_up(blank, lacking, 0)})
+        layout = _layout(table, inputs)
+
+        with prefixed(self.options.SUBJECT):
+            mapped, keep = self._mapping.apply(table, layout)
+        changed: dict[str, np.ndarray] = {}
+        keep_is_unknown = np.zeros(table.rows, bool)
+        for probe in PROBES if holes else ():
+            try:
+                again, keep_again = self._mapping.apply(probed(table, holes, probe), layout)
+            except DataError:  # It cannot take such a value, as when it looks a class up.
+                continue
+            keep_is_unknown |= keep != keep_again
+            both = keep & keep_again if self.options.per_example else True
+            for name in mapped.features:
+                if (rows := _differing_rows(mapped[name], again[name]) & both).any():
+                    changed[name] = rows | changed.get(name, False)
+        return Filtered(mapped, changed, keep, keep_is_unknown)
+
+    def on_rows(self, table: Table) -> Table:
+        """The rows that it keeps, or may keep. What is unknown in them is missing."""
+        mapped, unknown, keep, keep_is_unknown = self.apply(table, {}, {})
+        columns = {n: column for n, column in table.columns.items() if n not in table.features}
+        for name, column in mapped.features.items():
+            columns[name] = _without(column, unknown[name]) if name in unknown else column
+        keep = keep if self.options.per_example else keep | keep_is_unknown
+        return Table(table.rows, columns).take(np.flatnonzero(keep))
+
+
+def conformed(table: Table, kinds: Mapping[str, str | None]) -> Table:
+    """An integer feature with gaps was float in training, and may have none in a few rows."""
+    layout = Layout(0, {name: Feature(kind) for name, kind in kinds.items() if kind})
+    with prefixed("the rows differ from those in training"):
+        return layout.conform(table)
+
+
+def probed(table: Table, holes: Unknown, probe: int) -> Table:
+    return table.with_columns({n: made_up(table[n], rows, probe) for n, rows in holes.items()})
+
+
+def made_up(column: Column, rows: np.ndarray, probe: int) -> Column:
+    """The column with other values in these rows: zeros or empty text if `probe` is 0."""
+    chosen = np.repeat(rows, column.lengths)
+    values = np.array(column.numpy())
+    if column.kind == "text":
+        values[chosen] = str(probe or "").encode()
+    else:  # Large probes differ from value to value, for a function that takes differences.
+        values[chosen] = probe + probe // 1000 * (np.arange(chosen.sum()) % 7) ** 2
+    return Column.of(values, column.rows, column.width or column.lengths)
+
+
+def differing_values(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Here NaN equals NaN."""
+    return (first != second) & ((first == first) | (second == second))
+
+
+def _function(options: FilterMapOptions, code: stored.Code | None) -> Callable[..., Any]:
+    code = code or stored.Code()
+    if options.fn:
+        return function_as_it_was(options.fn, code.source, code.fingerprint)
+    return UserFunction.of(options, code.source).load()
+
+
+def _layout(table: Table, inputs: Mapping[str, stored.Feature]) -> Layout:
+    """A feature that was ragged in training is ragged here, whatever these few examples show."""
+    features = Layout.of(table).features
+    for name, trained in inputs.items():
+        found = features.get(name, Feature())
+        features[name] = dataclasses.replace(
+            found, kind=found.kind or trained.type, varies=not trained.is_dense
+        )
+    return Layout(table.rows, features)
+
+
+def _differing_rows(first: Column, second: Column) -> np.ndarray:
+    if first.width and first.width == second.width and first.values.equals(second.values):
+        return np.zeros(first.rows, bool)
+    if first.width and first.width == second.width and first.kind == second.kind:
+        return differing_values(first.numpy(), second.numpy()).reshape(first.rows, -1).any(axis=1)
+    hashes = [hash_rows(Table(column.rows, {"": column})) for column in (first, second)]
+    return hashes[0] != hashes[1]
+
+
+def _without(column: Column, rows: np.ndarray) -> Column:
+    values = column.values.filter(pa.array(np.repeat(~rows, column.lengths)))
+    return Column(values, column.rows, np.where(rows, 0, column.lengths))

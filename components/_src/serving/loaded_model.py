@@ -1,0 +1,67 @@
+"""Asking an exported model."""
+
+import os
+import tempfile
+
+import numpy as np
+import tensorflow as tf
+
+from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.paths import MISREAD
+from tfx_sequences._src.recipe.signatures import argument_name
+from tfx_sequences._src.records import filesystem
+from tfx_sequences._src.records.columns import Table
+from tfx_sequences._src.records.decoding import DTYPES, strings
+from tfx_sequences._src.records.encoding import encode
+
+_WINDOWS_AT_ONCE = 4096
+
+
+class LoadedModel:
+    def __init__(self, path: str) -> None:
+        if not any(filesystem.exists(f"{path}/saved_model.{end}") for end in ("pb", "pbtxt")):
+            raise DataError(f"{path} holds no SavedModel.")
+        if "://" not in path and MISREAD.search(target := os.path.abspath(path)):
+            self._links = tempfile.TemporaryDirectory()  # The graph may read its assets later.
+            os.symlink(target, path := os.path.join(self._links.name, "model"))
+        self._model = tf.saved_model.load(path)
+        if "serving_default" not in self._model.signatures:
+            raise DataError(f"{path} has no signature serving_default.")
+        self._signature = self._model.signatures["serving_default"]
+        tensors = self._model.signatures.get("tensors")
+        self._tensors = tensors.structured_input_signature[1] if tensors else {}
+
+    @property
+    def tells_its_inputs(self) -> bool:
+        return bool(self._tensors)
+
+    def input_kind(self, feature: str) -> str | None:
+        """The type in which it takes a feature, if it does and tells."""
+        spec = self._tensors.get(argument_name(feature))
+        return next((kind for kind, dtype in DTYPES.items() if spec and spec.dtype == dtype), None)
+
+    def predict(self, windows: Table) -> dict[str, np.ndarray]:
+        """Each of the model's outputs by name, with a row for each raw window."""
+        if not windows.rows:
+            return {
+                name: np.zeros([0, *_sizes(spec.shape)[1:]], spec.dtype.as_numpy_dtype)
+                for name, spec in sorted(self._signature.structured_outputs.items())
+            }
+        records, size = encode(windows), _WINDOWS_AT_ONCE
+        parts = [self._ask(records[at : at + size]) for at in range(0, len(records), size)]
+        return {name: np.concatenate([part[name] for part in parts]) for name in sorted(parts[0])}
+
+    def _ask(self, records: list[bytes]) -> dict[str, np.ndarray]:
+        (argument,) = self._signature.structured_input_signature[1]
+        try:
+            outputs = self._signature(**{argument: strings(records)})
+        except tf.errors.InvalidArgumentError as error:
+            reason = [
+                line for line in error.message.splitlines() if "eature" in line or "Key" in line
+            ]
+            raise DataError(f"the windows do not fit the model: {' '.join(reason[-1:])}") from None
+        return {name: output.numpy() for name, output in outputs.items()}
+
+
+def _sizes(shape: tf.TensorShape) -> list[int]:
+    return [size or 1 for size in shape.as_list()] if shape.rank else []

@@ -1,0 +1,158 @@
+"""A model's outputs as the columns of a DataFrame, wide or long."""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from tfx_sequences._src.errors import OptionError, text
+from tfx_sequences._src.options.window import END
+from tfx_sequences._src.records.columns import Column, Table
+
+OK, STATUS = "ok", "status"
+_CLASSES = "classes"  # An output that only names the columns of others.
+
+_Named = tuple[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Predictions:
+    """A line for each window that was answered, and for each sequence that lacks an answer.
+
+    Attributes:
+        keys, status: for each line.
+        window: for each line, its place in `ends`, `outputs` and `horizon`; -1 if it has none.
+        ends, end_times: as the rows spell them, and as numbers. None for a model of rows.
+        horizon: `[windows, horizon]` times, masked where they are not known.
+        targets: the names along a forecast's last axis.
+    """
+
+    keys: Table
+    status: np.ndarray
+    window: np.ndarray
+    ends: Column | None
+    outputs: Mapping[str, np.ndarray]
+    end_times: np.ndarray | None = None
+    horizon: np.ma.MaskedArray | None = None
+    targets: Sequence[str] = ()
+    classes: Sequence[str] = ()
+
+    def only_answered(self) -> "Predictions":
+        kept = np.flatnonzero(self.window >= 0)
+        return dataclasses.replace(
+            self, keys=self.keys.take(kept), status=self.status[kept], window=self.window[kept]
+        )
+
+    def wide(self, raw_ends: bool = False) -> pd.DataFrame:
+        """`raw_ends` leaves `window_end` as the windows have it, which may be text."""
+        outputs = [
+            column
+            for name, values in self.outputs.items()
+            if name != _CLASSES
+            for column in self._columns(name, values, self.window, self._axes(name, values))
+        ]
+        return self._frame(np.arange(len(self.window)), outputs, raw_ends)
+
+    def long(self, raw_ends: bool = False) -> pd.DataFrame:
+        """A row for each key, time and target. A line without an answer stays one row."""
+        if self.horizon is None or not self.targets or self.ends is None:
+            raise OptionError("the long form is for forecasts, and this model predicts no targets.")
+        steps, targets = self.horizon.shape[1], len(self.targets)
+        each = steps * targets
+        counts = np.where(self.window < 0, 1, each)
+        line = np.repeat(np.arange(len(counts)), counts)
+        within = np.arange(len(line)) - np.repeat(np.cumsum(counts) - counts, counts)
+        window = self.window[line]
+        cell = np.where(window < 0, -1, window * each + within)
+
+        times, unknown = self.horizon.data.ravel(), np.ma.getmaskarray(self.horizon).ravel()
+        moment = np.where(cell < 0, -1, cell // targets)
+        moment[np.append(unknown, True)[moment]] = -1
+        target = np.where(cell < 0, -1, within % targets)
+        columns: list[_Named] = [
+            ("step", _taken(np.arange(1, steps + 1), np.where(cell < 0, -1, within // targets))),
+            ("time", _times(times, self.ends.kind, moment)),
+            ("target", _taken(np.array(self.targets, object), target)),
+        ]
+        for name, values in self.outputs.items():
+            size = math.prod(values.shape[1:])
+            if size % each or name == "passes_filter":  # It is about the whole window.
+                columns += self._columns(name, values, window, self._axes(name, values))
+            else:
+                by_cell = values.reshape(len(values) * each, size // each)
+                columns += self._columns(name, by_cell, cell, [_numbers(size // each)])
+        return self._frame(line, columns, raw_ends)
+
+    def _axes(self, name: str, values: np.ndarray) -> list[Sequence[str]]:
+        """The names along each axis but the first."""
+        axes = [_numbers(size) for size in values.shape[1:]]
+        named = self.outputs.get(_CLASSES, ())
+        classes = [text(value) for value in named[0]] if len(named) else self.classes
+        by_class = name.endswith(("probabilities", "prediction"))
+        if by_class and values.shape[1:] == (len(classes),):
+            return [classes]
+        if values.ndim > 2 and values.shape[2] == len(self.targets):
+            axes[1] = self.targets
+        return axes
+
+    @staticmethod
+    def _columns(
+        name: str, values: np.ndarray, places: np.ndarray, axes: Sequence[Sequence[str]]
+    ) -> Iterator[_Named]:
+        axes = [axis for axis in axes if len(axis) > 1]
+        stem = name.replace("probabilities", "probability") if axes else name
+        flat = values.reshape(len(values), math.prod(values.shape[1:]))
+        for at, labels in enumerate(itertools.product(*axes)):
+            yield "_".join([stem, *labels]), _taken(flat[:, at], places)
+
+    def _frame(self, line: np.ndarray, outputs: Sequence[_Named], raw_ends: bool) -> pd.DataFrame:
+        columns = {name: _taken(_values(key), line) for name, key in self.keys.columns.items()}
+        added = [*outputs, (STATUS, self.status[line])]
+        if (ends := self.ends) is not None:
+            if raw_ends:
+                added.insert(0, (END, _taken(_values(ends), self.window[line])))
+            else:
+                added.insert(0, (END, _times(self.end_times, ends.kind, self.window[line])))
+        for name, values in added:
+            while name in columns:  # A key keeps its name.
+                name += "_"
+            columns[name] = values
+        return pd.DataFrame(columns, copy=False)
+
+
+def _numbers(count: int) -> Sequence[str]:
+    return [str(number) for number in range(1, count + 1)]
+
+
+def _values(column: Column) -> np.ndarray:
+    return column.numpy() if column.kind else np.zeros(0)
+
+
+def _decoded(values: np.ndarray) -> np.ndarray:
+    try:
+        return pa.array(values, pa.large_string()).to_numpy(zero_copy_only=False)
+    except pa.ArrowInvalid:
+        return np.array([text(value) for value in values], object)
+
+
+def _taken(values: np.ndarray, places: np.ndarray) -> Any:
+    """The values at these places, and a missing one for -1. Text comes as `str`."""
+    if values.dtype == object:
+        values = _decoded(values)
+    if (places >= 0).all():
+        return values[places]
+    if values.dtype.kind in "iub":
+        return pd.array(values).take(places, allow_fill=True)
+    missing = np.array([None if values.dtype == object else np.nan], values.dtype)
+    return np.append(values, missing)[places]
+
+
+def _times(times: np.ndarray, kind: str | None, places: np.ndarray) -> Any:
+    if kind != "text":
+        return _taken(times.astype(np.float32) if kind == "float" else times, places)
+    return pd.DatetimeIndex(np.append(times, pd.NaT.value)[places].view("M8[ns]"), tz="UTC").array

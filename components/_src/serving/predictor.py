@@ -1,0 +1,208 @@
+"""`Predictor`: raw rows in, a DataFrame of predictions out."""
+
+import datetime
+import os
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from tfx_sequences._src.errors import DataError, OptionError, listed, prefixed
+from tfx_sequences._src.options.window import FUTURE
+from tfx_sequences._src.recipe.stored import Feature, StoredRecipe, read_recipe
+from tfx_sequences._src.records.columns import Table
+from tfx_sequences._src.serving import lines
+from tfx_sequences._src.serving.ages import too_old
+from tfx_sequences._src.serving.filters import PROBES, Unknown, conformed, differing_values, probed
+from tfx_sequences._src.serving.histories import Windower
+from tfx_sequences._src.serving.loaded_model import LoadedModel
+from tfx_sequences._src.serving.predictions import OK, Predictions
+from tfx_sequences._src.serving.reading import Rows
+from tfx_sequences._src.serving.steps import Steps
+
+_NOT_A_NUMBER = "the model gives NaN"
+
+
+class _Answered(NamedTuple):
+    """The places of the examples that reached the model, and its outputs for them."""
+
+    places: np.ndarray
+    outputs: dict[str, np.ndarray]
+
+    @property
+    def has_nan(self) -> np.ndarray:
+        found = np.zeros(len(self.places), bool)
+        for values in self.outputs.values():
+            if values.dtype.kind == "f":
+                found |= np.isnan(values).any(axis=tuple(range(1, values.ndim)))
+        return found
+
+
+class Predictor:
+    """Answers from raw rows, by the recipe that an exported model was trained with.
+
+    It repeats the recipe's steps in this process, without Beam or TFX. If the recipe has a
+    FilterMapper, making a `Predictor` runs that function's module, so load only models you trust.
+
+    Args:
+        model_dir: A SavedModel from `Recipe.export`, or from the configured pipeline.
+    """
+
+    def __init__(
+        self, model_dir: str | os.PathLike[str], _recipe: StoredRecipe | None = None
+    ) -> None:
+        folder = os.fspath(model_dir)
+        self._model = LoadedModel(folder)
+        with prefixed(folder):
+            if not (recipe := _recipe or read_recipe(folder)):
+                raise DataError(
+                    "this model has no recipe. Export it with Recipe.export, or pass its config to "
+                    "`tfx-sequences predict`."
+                )
+            self._recipe, self._steps = recipe, Steps(recipe)
+
+    def predict(
+        self,
+        rows: Rows,
+        *,
+        all_windows: bool = False,
+        long: bool = False,
+        max_age: str | float | datetime.timedelta | None = None,
+        now: str | float | datetime.datetime | None = None,
+    ) -> pd.DataFrame:
+        """For each sequence: its keys, `window_end`, the model's outputs, and a `status`.
+
+        The status is `"ok"`, or says why there is no answer from the sequence's newest row. The
+        answer is then that of its newest whole window, or missing if there is none.
+
+        Args:
+            rows: A table's path, a DataFrame or an Arrow table, with the columns of training.
+                Those that only hold answers may be left out.
+            all_windows: Answer for every row that ends a window, and not only for the newest.
+            long: For a forecast, give a row for each key, `time` and `target`.
+            max_age: Flag a sequence whose newest window ends longer than this before `now`: a
+                duration such as `"2h"`, or a number if the times are numbers.
+            now: By default the present; if the times are numbers, the newest of them.
+        """
+        predictions = self._predictions(rows, all_windows, long, max_age, now)
+        return predictions.long() if long else predictions.wide()
+
+    def _predictions(
+        self, rows: Rows, all_windows: bool, with_times: bool, max_age: Any, now: Any
+    ) -> Predictions:
+        if now is not None and max_age is None:
+            raise OptionError(f"now={now!r} has an effect only with max_age.")
+        windower = self._steps.windower
+        if max_age is not None and not windower:
+            raise OptionError("max_age has an effect only on a model of windows.")
+        given = self._steps.read(rows)
+        table = self._steps.prepare(given)
+        if not windower:
+            return self._for_each_row(table)
+        if not table.rows:
+            raise DataError("FilterMapper: it drops every row.")
+
+        with prefixed(windower.options.SUBJECT):
+            histories = windower.histories(table, all_windows, with_times)
+        answered = self._answer(histories.windows, _answers_of(windower, table))
+        places = answered.places
+        status = np.where(answered.has_nan, _NOT_A_NUMBER, OK).astype(object)
+        is_newest = histories.is_newest[places]
+        if max_age is not None:
+            zone = windower.options.timezone or self._steps.reader.options.timezone
+            old = too_old(histories.end[places], histories.clock, max_age, now, zone)
+            status[old & is_newest] = f"older than max_age, {max_age}"
+        keys, problems = lines.with_lost_sequences(
+            histories.keys, histories.problems, given, self._steps.row_filters
+        )
+        found = lines.arrange(
+            keys, problems, histories.sequence[places], is_newest, status, all_windows
+        )
+        return Predictions(
+            keys=found.keys,
+            status=found.status,
+            window=found.window,
+            ends=histories.ends.take(places),
+            outputs=answered.outputs,
+            end_times=histories.end[places],
+            horizon=None if histories.horizon is None else histories.horizon[places],
+            targets=self._targets(windower.options.horizon, table),
+            classes=self._recipe.classes,
+        )
+
+    def _for_each_row(self, table: Table) -> Predictions:
+        answered = self._answer(table, {})
+        status, window = np.full(table.rows, lines.DROPPED, object), np.full(table.rows, -1)
+        status[answered.places] = np.where(answered.has_nan, _NOT_A_NUMBER, OK).astype(object)
+        window[answered.places] = np.arange(len(answered.places))
+        names = [*self._recipe.with_role("key"), *self._recipe.with_role("time")]
+        keys = table.select([name for name in names if table[name].width == 1])
+        return Predictions(
+            keys, status, window, None, answered.outputs, classes=self._recipe.classes
+        )
+
+    def _answer(self, examples: Table, answers: Mapping[str, Feature]) -> _Answered:
+        """`answers` describes those that the examples lack, for a recipe that does not."""
+        places, passes = np.arange(examples.rows), np.ones(examples.rows, bool)
+        unknown: Unknown = {}
+        for step in self._steps.filters:
+            if not examples.rows:
+                break
+            examples, unknown, keep, _ = step.apply(examples, unknown, answers)
+            passes &= keep
+            if step.options.per_example and not keep.all():  # It has left nothing to ask about.
+                examples = examples.take(np.flatnonzero(keep))
+                places, passes = places[keep], passes[keep]
+                unknown = {name: rows[keep] for name, rows in unknown.items()}
+        verdicts = {"passes_filter": passes.astype(np.int64)} if self._steps.filters else {}
+        return _Answered(places, {**verdicts, **self._ask(examples, unknown)})
+
+    def _ask(self, examples: Table, unknown: Unknown) -> dict[str, np.ndarray]:
+        model, trained = self._model, self._steps.raw_features
+        inputs = self._recipe.model_inputs
+        if not inputs and model.tells_its_inputs:
+            inputs = tuple(name for name in examples.features if model.input_kind(name))
+        if inputs:
+            if leaked := [name for name in inputs if name in unknown]:
+                raise _made_of_answers(leaked)
+            examples, unknown = examples.select(inputs), {}
+        kinds = {
+            name: model.input_kind(name) or (trained[name].type if name in trained else None)
+            for name in examples.features
+        }
+        examples = conformed(examples, kinds)
+        outputs = model.predict(examples)
+        if unknown and examples.rows:  # Only trying tells whether this model reads them.
+            others = model.predict(probed(examples, unknown, PROBES[0]))
+            if any(differing_values(outputs[name], others[name]).any() for name in outputs):
+                raise _made_of_answers(list(unknown))
+        return outputs
+
+    def _targets(self, horizon: int, rows: Table) -> list[str]:
+        """A target with several values in a row has a name for each."""
+        names = []
+        for answer in self._recipe.model_answers:
+            feature = self._recipe.features.get(answer)
+            if horizon and feature and (target := feature.future_of):
+                count = (feature.width or 0) // horizon or rows[target].width or 1
+                names += [target] if count == 1 else [f"{target}_{n + 1}" for n in range(count)]
+        return names
+
+
+def _answers_of(windower: Windower, rows: Table) -> dict[str, Feature]:
+    o = windower.options
+    sources = {FUTURE + name: (name, o.horizon) for name in o.targets}
+    sources.update({o.label_name: (o.label, 1)} if o.label else {})
+    return {
+        name: Feature(role="answer", type=rows[of].kind or "int", width=n * (rows[of].width or 1))
+        for name, (of, n) in sources.items()
+    }
+
+
+def _made_of_answers(names: list[str]) -> DataError:
+    return DataError(
+        f"the filter makes the model's input {listed(names)} from answers, which are unknown. "
+        "If those values are known ahead, list their column in SequenceWindower's known_future "
+        "instead of targets. Then train again."
+    )

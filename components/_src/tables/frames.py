@@ -1,0 +1,75 @@
+"""DataFrames and Arrow tables as cells, so that they are read by the same rules as files."""
+
+from collections.abc import Collection, Iterator
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.options.table import TableOptions
+from tfx_sequences._src.records import parquet
+from tfx_sequences._src.records.columns import Column
+from tfx_sequences._src.records.parquet_times import in_one_unit
+from tfx_sequences._src.tables.cells import FRAME, Cells, without_missing
+from tfx_sequences._src.tables.parquet_zones import as_typed
+from tfx_sequences._src.tables.structured import as_text
+
+Frame: TypeAlias = pd.DataFrame | pa.Table | pa.RecordBatch
+
+
+def frame_cells(frame: Frame, options: TableOptions, only: Collection[str] = ()) -> Cells:
+    """If `only` names any columns, the others are left out."""
+    cells = Cells("the table", FRAME, np.arange(1, len(frame) + 1), {})
+    for outer_name, array in _arrays(frame, only):
+        for name, stored in parquet.leaf_columns(outer_name, array):
+            if name in cells.columns:
+                raise DataError(f"two columns are named {name!r}. Rename one.")
+            kind, texts = stored.values.type, as_text(in_one_unit(name, stored, None).values)
+            if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+                cells.typed[name], texts = "time", as_typed(texts, kind)
+            column = Column(texts, stored.rows, stored.lengths)
+            cells.columns[name] = without_missing(column, options.missing_values)
+    return cells
+
+
+def _arrays(frame: Frame, only: Collection[str]) -> Iterator[tuple[str, pa.Array]]:
+    if isinstance(frame, pd.DataFrame):
+        columns = [*_index_columns(frame), *((str(n), values) for n, values in frame.items())]
+    else:
+        columns = list(zip(frame.schema.names, frame.columns, strict=True))
+    for name, values in columns:
+        if only and not any(f"{wanted}.".startswith(f"{name}.") for wanted in only):
+            continue
+        array = _from_pandas(name, values) if isinstance(frame, pd.DataFrame) else values
+        if isinstance(array, pa.ChunkedArray):
+            array = pa.concat_arrays(array.chunks or [pa.array([], array.type)])
+        if array.type in (pa.float32(), pa.float64()) and not isinstance(frame, pd.DataFrame):
+            array = pc.if_else(pc.is_nan(array), None, array)
+        yield name, array
+
+
+def _index_columns(frame: pd.DataFrame) -> Iterator[tuple[str, pd.Index]]:
+    """Those that `reset_index` would give, unless the index only numbers the rows."""
+    index = frame.index
+    for level, name in enumerate(index.names):
+        if name is None and index.nlevels == 1 and pd.api.types.is_integer_dtype(index):
+            continue
+        unnamed = "index" if index.nlevels == 1 else f"level_{level}"
+        if (name := unnamed if name is None else name) not in frame.columns:
+            yield str(name), index.get_level_values(level)
+
+
+def _from_pandas(name: str, values: pd.Series | pd.Index) -> pa.Array:
+    if isinstance(values.dtype, pd.PeriodDtype):
+        values = values.array.to_timestamp()
+    elif isinstance(values.dtype, np.dtype):
+        values = values.to_numpy()  # Arrow takes far longer to look at a Series.
+    try:
+        return pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError) as error:
+        raise DataError(
+            f"column {name!r} does not hold one kind of number, time or text ({error})."
+        ) from None
