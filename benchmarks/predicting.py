@@ -10,10 +10,8 @@ import pandas as pd
 import tensorflow as tf
 
 import tfx_sequences as tfxs
-from benchmarks import jobs
 from benchmarks.datasets import FLOATS
 from benchmarks.measure import in_turns
-from tfx_sequences._src.engine.beam.beam_flags import LOCAL_RUNNER
 
 CALLS, LENGTH, HORIZON = 100, 48, 12
 WINDOWS = {
@@ -47,6 +45,9 @@ def rows(count):
 
 def export(folder, ahead=(), filtered=False, regridded=False):
     """An untrained LSTM costs as much to ask as a trained one."""
+    from benchmarks import jobs  # It imports TFX, which the contestants' processes do without.
+    from tfx_sequences._src.engine.beam.beam_flags import LOCAL_RUNNER
+
     shutil.rmtree(folder, ignore_errors=True)
     (folder / "table").mkdir(parents=True)
     rows(LENGTH + HORIZON).to_csv(folder / "table" / "rows.csv", index=False)

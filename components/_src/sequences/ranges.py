@@ -50,4 +50,5 @@ class Cuts(NamedTuple):
 def sorted_by(table: Table, names: Sequence[str]) -> Table:
     keys = pa.RecordBatch.from_pydict({str(i): table[n].values for i, n in enumerate(names)})
     order = pc.sort_indices(keys, sort_keys=[(name, "ascending") for name in keys.schema.names])
-    return table.take(order.to_numpy())
+    order = order.to_numpy()
+    return table if (order[1:] > order[:-1]).all() else table.take(order)

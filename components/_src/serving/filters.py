@@ -20,7 +20,7 @@ from tfx_sequences._src.records.hashing import hash_rows
 from tfx_sequences._src.records.layout import Feature, Layout
 from tfx_sequences._src.user_functions import function_as_it_was
 
-PROBES = (1, 10**6, -(10**6))
+PROBES = (10**6, 1, -(10**6))
 
 Unknown = Mapping[str, np.ndarray]  # For some features, the examples in which they are made up.
 
@@ -43,6 +43,9 @@ class Filter:
     def __init__(self, step: stored.Step) -> None:
         self.options = FilterMapOptions.parse(step.options)
         self.inputs = step.inputs
+        self._after_windows = any(feature.role == "answer" for feature in step.inputs.values())
+        # Sets of made-up features for which the first probe has shown all that the others did.
+        self._one_probe_tells: set[frozenset[str]] = set()
         with prefixed(self.options.SUBJECT):
             self._mapping = FilterMapping(self.options, None, _function(self.options, step.code))
 
@@ -65,19 +68,30 @@ class Filter:
 
         with prefixed(self.options.SUBJECT):
             mapped, keep = self._mapping.apply(table, layout)
-        changed: dict[str, np.ndarray] = {}
-        keep_is_unknown = np.zeros(table.rows, bool)
-        for probe in PROBES if holes else ():
-            try:
-                again, keep_again = self._mapping.apply(probed(table, holes, probe), layout)
-            except DataError:  # It cannot take such a value, as when it looks a class up.
-                continue
-            keep_is_unknown |= keep != keep_again
-            both = keep & keep_again if self.options.per_example else True
-            for name in mapped.features:
-                if (rows := _differing_rows(mapped[name], again[name]) & both).any():
-                    changed[name] = rows | changed.get(name, False)
-        return Filtered(mapped, changed, keep, keep_is_unknown)
+        result = Filtered(mapped, {}, keep, np.zeros(table.rows, bool))
+        if not holes:
+            return result
+        first = result = self._probe(result, probed(table, holes, PROBES[0]), layout)
+        if frozenset(holes) not in self._one_probe_tells:
+            for probe in PROBES[1:]:
+                result = self._probe(result, probed(table, holes, probe), layout)
+            if self._after_windows and first.unknown.keys() == result.unknown.keys():
+                self._one_probe_tells.add(frozenset(holes))
+        return result
+
+    def _probe(self, found: Filtered, table: Table, layout: Layout) -> Filtered:
+        """Marks as unknown whatever comes out otherwise for this table."""
+        try:
+            again, keep = self._mapping.apply(table, layout)
+        except DataError:  # It cannot take such a value, as when it looks a class up.
+            return found
+        unknown = dict(found.unknown)
+        both = found.keep & keep if self.options.per_example else True
+        for name in found.table.features:
+            if (rows := _differing_rows(found.table[name], again[name]) & both).any():
+                unknown[name] = rows | unknown.get(name, False)
+        keep_is_unknown = found.keep_is_unknown | (found.keep != keep)
+        return found._replace(unknown=unknown, keep_is_unknown=keep_is_unknown)
 
     def on_rows(self, table: Table) -> Table:
         """The rows that it keeps, or may keep. What is unknown in them is missing."""

@@ -18,7 +18,7 @@ from tfx_sequences._src.tables.cells import Cells
 from tfx_sequences._src.tables.convert import convert
 from tfx_sequences._src.tables.discovery import TableFile, find_tables
 from tfx_sequences._src.tables.empty_cells import with_empty_cells_settled
-from tfx_sequences._src.tables.frames import Frame, frame_cells
+from tfx_sequences._src.tables.frames import Frame, float_columns, frame_cells
 from tfx_sequences._src.tables.readings import Reading, decide, declared_types
 from tfx_sequences._src.tables.sources import read_shaped, shaped
 
@@ -95,7 +95,8 @@ class RowReader:
         made = [name for name in (o.file_name_feature,) if name]
         parts = [part for names in o.time_columns.values() for part in names]
         only = [*types, *made, *parts] if self.types and not o.unpivot else []
-        cells = frame_cells(frame, o, only)
+        floats = self._plain_floats(frame, types) if only else {}
+        cells = frame_cells(frame, o, [name for name in only if name not in floats])
         # A frame may have its time in one column already, and may be long already.
         joins = {
             name: names
@@ -108,7 +109,16 @@ class RowReader:
         for part in shaped([cells], o.model_copy(update=shape), memory.SIZES.block):
             part = self._settled(part)
             tables.append(_converted(part, self._frame_readings(part, types), o))
-        return Table.concat(tables)
+        return Table.concat(tables).with_columns(floats)
+
+    def _plain_floats(self, frame: Frame, types: Mapping[str, str]) -> dict[str, Column]:
+        """The columns that no option touches, and that would come back from text as they are."""
+        o = self.options
+        drops_rows = o.drop_if_missing or o.ambiguous_times == "drop"
+        if drops_rows or o.missing_values or o.time_columns:
+            return {}
+        names = [n for n, kind in types.items() if kind == "float" and n not in o.fill_missing]
+        return float_columns(frame, names) if len(names) < len(types) else {}
 
     def _frame_readings(self, cells: Cells, types: Mapping[str, str]) -> dict[str, Reading]:
         """Only times that are text need to be looked at."""

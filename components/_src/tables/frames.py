@@ -12,6 +12,7 @@ from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.records import parquet
 from tfx_sequences._src.records.columns import Column
+from tfx_sequences._src.records.narrowing import narrowed
 from tfx_sequences._src.records.parquet_times import in_one_unit
 from tfx_sequences._src.tables.cells import FRAME, Cells, without_missing
 from tfx_sequences._src.tables.parquet_zones import as_typed
@@ -35,13 +36,26 @@ def frame_cells(frame: Frame, options: TableOptions, only: Collection[str] = ())
     return cells
 
 
+def float_columns(frame: Frame, names: Collection[str]) -> dict[str, Column]:
+    """Of these columns, those that a DataFrame holds as NumPy floats. NaN is a missing value."""
+    columns = {}
+    if isinstance(frame, pd.DataFrame) and frame.columns.is_unique:
+        for name in (name for name in names if name in frame.columns):
+            if (values := frame[name].values).dtype in (np.dtype("f4"), np.dtype("f8")):
+                present = ~np.isnan(values)
+                floats = narrowed(f"column {name!r}", values[present], np.float32)
+                lengths = 1 if present.all() else present.astype(np.int64)
+                columns[name] = Column(pa.array(floats), len(values), lengths)
+    return columns
+
+
 def _arrays(frame: Frame, only: Collection[str]) -> Iterator[tuple[str, pa.Array]]:
     if isinstance(frame, pd.DataFrame):
         columns = [*_index_columns(frame), *((str(n), values) for n, values in frame.items())]
     else:
         columns = list(zip(frame.schema.names, frame.columns, strict=True))
     for name, values in columns:
-        if only and not any(f"{wanted}.".startswith(f"{name}.") for wanted in only):
+        if only and name not in only and not any(n.startswith(f"{name}.") for n in only):
             continue
         array = _from_pandas(name, values) if isinstance(frame, pd.DataFrame) else values
         if isinstance(array, pa.ChunkedArray):
