@@ -54,7 +54,9 @@ class Written:
         kept = ("sequence_key", "order_by", "max_gap", "timezone", "ties", "missing", "features")
         options = {k: v for k, v in section(self.config.windows).items() if k in kept}
         blocks, _ = self.run(WindowOptions.parse({**options, "length": length}))
-        return np.array([window[feature] for block in blocks for window in block.to_dicts()])
+        windows = [window for block in blocks for window in block.to_dicts()]
+        windows.sort(key=lambda window: [window[name] for name in (*self.key, "window_end")])
+        return np.array([window[feature] for window in windows])
 
 
 @pytest.fixture
