@@ -67,7 +67,11 @@ def test_the_output_is_described_as_stock_components_expect(run_any):
     assert examples.split_names == '["train"]'
     assert examples.get_string_custom_property("payload_format") == "FORMAT_TF_EXAMPLE"
     files = [str(p.relative_to(examples.uri)) for p in Path(examples.uri).rglob("*")]
-    assert sorted(files) == ["Split-train", "Split-train/data_tfrecord-00000-of-00001.gz", "recipe.json"]
+    assert sorted(files) == [
+        "Split-train",
+        "Split-train/data_tfrecord-00000-of-00001.gz",
+        "recipe.json",
+    ]
 
 
 def test_the_report_has_its_documented_keys(run_any, caplog):

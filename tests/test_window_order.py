@@ -1,5 +1,7 @@
 """Where windows lie on the clock, and the order that they are written in."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -24,6 +26,20 @@ def test_a_shard_is_mixed_in_an_order_that_the_files_do_not_change(lab):
     keys, ends = np.array(places(one)).T
     assert len(set(keys[:100])) >= 18
     assert abs(np.corrcoef(ends[:-1], ends[1:])[0, 1]) < 0.1
+
+
+def test_overlapping_windows_are_mixed_and_still_compress(lab):
+    values = np.random.default_rng(0).normal(size=(20, 400)).tolist()
+    rows = [row for key in range(20) for row in series(values[key], id=key)]
+    usual, dealt = (
+        lab.window(rows, sequence_key="id", length=160, shuffle=s) for s in (False, True)
+    )
+    assert sorted(usual.records()) == sorted(dealt.records())
+    keys, ends = np.array(places(usual.records())).T
+    assert len(set(keys[:500])) >= 18
+    assert np.mean(keys[1:] == keys[:-1]) < 0.15
+    sizes = [next(Path(r.examples.uri).glob("Split-*/*")).stat().st_size for r in (usual, dealt)]
+    assert sizes[0] < sizes[1] / 2
 
 
 def test_shuffle_deals_every_sequence_over_shards_of_bounded_size(lab, monkeypatch):

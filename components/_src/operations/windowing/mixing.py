@@ -1,6 +1,10 @@
 """Writing windows in a mixed order, within each shard or across all of them.
 
 Each window has a *draw* in [0, 1), made from its key and its place. Shards are in order of draw.
+
+Neighbouring windows share most of their values, and if each lay anywhere, the files would be ten
+times as large. So a few form a *bundle* with one draw, and as many bundles as gzip can see at once
+take turns.
 """
 
 import collections
@@ -19,6 +23,10 @@ from tfx_sequences._src.sequences.order import KEY, TIME
 
 _DRAW = HIDDEN + "draw"
 _SEED = 2  # Any would do. With this one, the example in the docs of 0.1.0 prints as it did.
+_BUNDLE = 8
+_GZIP_SEES_BYTES = 6500  # At its fastest level, it finds few repeats that lie further back.
+_BYTES_WORTH_BUNDLING = range(512, 12_000)  # Of a window.
+_FEWEST_BUNDLED = 4096  # Windows. Fewer take little space, and would be mixed badly.
 
 
 class Chosen(NamedTuple):
@@ -27,10 +35,11 @@ class Chosen(NamedTuple):
     windows: Windows
     ends: dict[str, np.ndarray]
     per_shard: int
+    window_bytes: int
 
 
 class _Batch(NamedTuple):
-    """No more than a shard of windows, in order of their draws."""
+    """No more than a shard of windows, in the order to write them in."""
 
     split: str
     table: Table
@@ -51,8 +60,26 @@ def _batches(chosen: Chosen) -> Iterator[_Batch]:
     for split, ends in chosen.ends.items():
         places = windows.position[ends - windows.first]  # These tell tied rows apart.
         draws = uniform(keys[ends] + scramble(times[ends]), places + _SEED)
-        for part in np.array_split(np.argsort(draws), -(-len(ends) // chosen.per_shard)):
+        if _is_worth_bundling(chosen, len(ends)):
+            order = _in_bundles(draws, max(_GZIP_SEES_BYTES // chosen.window_bytes, 2))
+        else:
+            order = np.argsort(draws)
+        for part in np.array_split(order, -(-len(ends) // chosen.per_shard)):
             yield _Batch(split, windows.assemble(ends[part]), draws[part])
+
+
+def _is_worth_bundling(chosen: Chosen, count: int) -> bool:
+    o = chosen.windows.options
+    overlap = 2 * o.shift <= o.length and o.dilation == 1
+    is_large = count >= _FEWEST_BUNDLED and chosen.window_bytes in _BYTES_WORTH_BUNDLING
+    return overlap and is_large and not o.shuffle
+
+
+def _in_bundles(draws: np.ndarray, turns: int) -> np.ndarray:
+    """The first windows of `turns` bundles, then their second ones, and so on; then the next."""
+    bundle, member = np.divmod(np.arange(len(draws)), _BUNDLE)
+    rank = np.argsort(np.argsort(draws[::_BUNDLE]))[bundle]
+    return np.lexsort((rank, member, rank // turns))
 
 
 def _assemble(chosen: Chosen) -> Iterator[Block]:

@@ -207,8 +207,8 @@ class Windowing(Operation[WindowOptions]):
         for split, some in by_split.items():
             figures.count_sequences(windows, some, split, tally)
         yield tally.add("windows_chosen", count=len(ends))
-        per_shard = max(1, self.sizes.shard // window_bytes(rows.table, rows.plan))
-        yield Chosen(windows, by_split, per_shard)
+        size = window_bytes(rows.table, rows.plan)
+        yield Chosen(windows, by_split, max(1, self.sizes.shard // size), size)
 
     def output_splits(self, splits: Sequence[str]) -> list[str]:
         return self.options.output_splits or list(splits)
