@@ -1,8 +1,7 @@
 """A warm `Predictor` on one sequence's DataFrame, and the model alone on that sequence's window."""
 
-import dataclasses
 import shutil
-from pathlib import Path
+import time
 
 import keras
 import numpy as np
@@ -10,10 +9,13 @@ import pandas as pd
 import tensorflow as tf
 
 import tfx_sequences as tfxs
+from benchmarks import jobs
 from benchmarks.datasets import FLOATS
-from benchmarks.measure import in_turns
+from benchmarks.measure import Figures
+from tfx_sequences._src.engine.beam.beam_flags import LOCAL_RUNNER
 
-CALLS, LENGTH, HORIZON = 100, 48, 12
+CALLS, TURNS = 20, 5
+LENGTH, HORIZON = 48, 12
 WINDOWS = {
     "sequence_key": "id",
     "order_by": "time",
@@ -45,9 +47,6 @@ def rows(count):
 
 def export(folder, ahead=(), filtered=False, regridded=False):
     """An untrained LSTM costs as much to ask as a trained one."""
-    from benchmarks import jobs  # It imports TFX, which the contestants' processes do without.
-    from tfx_sequences._src.engine.beam.beam_flags import LOCAL_RUNNER
-
     shutil.rmtree(folder, ignore_errors=True)
     (folder / "table").mkdir(parents=True)
     rows(LENGTH + HORIZON).to_csv(folder / "table" / "rows.csv", index=False)
@@ -70,42 +69,36 @@ def export(folder, ahead=(), filtered=False, regridded=False):
     recipe.export(keras.Model(inputs, output), folder / "model")
 
 
-@dataclasses.dataclass
-class Calls:
-    folder: Path
-    through_predictor: bool
-    looks_ahead: bool
-    runs: int = 5
+def calls(folder, looks_ahead):
+    """Two ways to one answer: through `Predictor`, and from the model alone."""
+    files = [str(path) for path in folder.glob("raw/Split-train/*")]
+    window = next(iter(tf.data.TFRecordDataset(files, "GZIP").batch(1)))
+    model = tf.saved_model.load(str(folder / "model"))
+    predictor, frame = tfxs.Predictor(folder / "model"), rows(LENGTH + HORIZON)
+    frame.loc[LENGTH:, FLOATS[0]] = np.nan
+    frame = frame if looks_ahead else frame[:LENGTH]
 
-    def warm_up(self):
-        files = [str(path) for path in self.folder.glob("raw/Split-train/*")]
-        window = next(iter(tf.data.TFRecordDataset(files, "GZIP").batch(1)))
-        self._model = tf.saved_model.load(str(self.folder / "model"))
-        signature = self._model.signatures["serving_default"]
-        predictor, frame = tfxs.Predictor(self.folder / "model"), rows(LENGTH + HORIZON)
-        frame.loc[LENGTH:, FLOATS[0]] = np.nan
-        frame = frame if self.looks_ahead else frame[:LENGTH]
+    def through_predictor():
+        return predictor.predict(frame)
 
-        def alone():
-            return signature(examples=window)["prediction"].numpy()
+    def alone():
+        return model.signatures["serving_default"](examples=window)["prediction"].numpy()
 
-        answers = predictor.predict(frame).filter(like="prediction")
-        np.testing.assert_allclose(answers.to_numpy().ravel(), alone().ravel(), atol=1e-6)
-        self._call = (lambda: predictor.predict(frame)) if self.through_predictor else alone
-        self.run()
-
-    def run(self):
-        for _ in range(CALLS):
-            self._call()
-
-    def clear(self):
-        pass
-
-    def close(self):
-        pass
+    answers = through_predictor().filter(like="prediction")
+    np.testing.assert_allclose(answers.to_numpy().ravel(), alone().ravel(), atol=1e-6)
+    return through_predictor, alone
 
 
 def measure(folder, case):
-    """The figures of `CALLS` calls: through `Predictor`, and of the model alone."""
+    """The figures of `CALLS` calls each way. They take turns in this process."""
     export(folder, **case)
-    return in_turns(*(Calls(folder, through, "ahead" in case) for through in (True, False)))
+    both = calls(folder, "ahead" in case)
+    turns = [[_seconds(call) for call in both] for _ in range(TURNS)]
+    return [Figures(wall, cpu, gb=0) for wall, cpu in np.median(turns, axis=0)]
+
+
+def _seconds(call):
+    wall, cpu = time.perf_counter(), time.process_time()
+    for _ in range(CALLS):
+        call()
+    return time.perf_counter() - wall, time.process_time() - cpu
