@@ -17,7 +17,10 @@ from hypothesis import strategies as st
 
 import tfx_sequences as tfxs
 from tests.support import Lab, parse
+from tfx_sequences._src.recipe.agreement import agreed
 from tfx_sequences._src.recipe.stored import read_recipe
+from tfx_sequences._src.records.columns import Table
+from tfx_sequences._src.serving import statuses
 from tfx_sequences.pipeline import load_config
 from tfx_sequences.pipeline._src.cli import main
 from tfx_sequences.pipeline._src.cli.workspace import Workspace
@@ -207,16 +210,17 @@ def test_each_sequence_has_a_status(trained):
     assert list(answers.status) == [
         "ok",
         "too few rows: 2 of 3",
-        "too few rows since the last gap: 2 of 3",
+        "too few rows since the last gap: 2 of 3; "
+        "older than max_age, 3:00:00: the history ended 4h ago",
         "missing values: 'u'",
-        "older than max_age, 3:00:00",
+        "older than max_age, 3:00:00: the history ended 5h ago",
     ]
     assert list(((answers.window_end - START) / HOUR).fillna(-1)) == [11, -1, 8, 9, 7]
     assert list(answers.prediction.isna()) == [False, True, False, False, False]
     assert model.predict(rows, max_age="5h", now="2024-03-31").status[4] == "ok"
-    assert model.predict(rows, max_age="1y").status[0] == "older than max_age, 1y"
+    assert model.predict(rows, max_age="1y").status[0].startswith("older than max_age, 1y: ")
     every = model.predict(rows[rows.k == "c"], all_windows=True)
-    assert list(every.status) == ["ok"] * 7 + [answers.status[2]]
+    assert list(every.status) == ["ok"] * 7 + ["too few rows since the last gap: 2 of 3"]
     nothing = model.predict(rows[rows.k == "b"])
     assert (list(nothing), list(nothing.status)) == (list(answers), [answers.status[1]])
 
@@ -235,8 +239,65 @@ def test_the_rows_after_the_last_answer_say_what_is_known_ahead(trained):
     np.testing.assert_allclose(answers.prediction[:2], expected, rtol=1e-5)
     assert list(answers.time[:2]) == [START + 10 * HOUR, START + 11 * HOUR]
     lacking = "known_future values are missing: 'u', in the 3 rows ahead"
-    assert list(answers.status) == ["ok", "ok", lacking]
-    assert answers.loc[2, ["window_end", "time", "prediction"]].isna().all()
+    cause = "The rows end 2 after the history: add the others"
+    assert list(answers.status) == ["ok", "ok", f"{lacking}. {cause}"]
+    assert answers.loc[2, ["time", "prediction"]].isna().all()
+
+
+def test_a_status_names_why_the_rows_ahead_are_missing(trained):
+    rows = table(16, "abcde")
+    hour = (rows.t - START) // HOUR
+    rows.loc[(hour > 12) | (rows.k == "d") | ((rows.k == "e") & (hour > 3)), "v"] = np.nan
+    rows.loc[(hour > 12) & (rows.k == "c"), "v"] = 0
+    rows = rows[~((rows.k == "b") & hour.isin([13, 14])) & ~((rows.k == "e") & (hour > 3))]
+    answers = trained("known").predict(rows, max_age="4h", now=START + 15 * HOUR)
+    fine, gap, zeros, empty, stopped = answers.status
+    assert fine == "ok"
+    assert "A gap lies between t='2024-03-31T00:00:00Z' and t='2024-03-31T03:00:00Z'" in gap
+    assert zeros.endswith("add rows ahead, in which that is empty and not 0")
+    assert empty.startswith("missing values: 'v', in every row.")
+    assert stopped.endswith("; older than max_age, 4h: the history ended 12h ago")
+    assert all(s.startswith("known_future values are missing") for s in (gap, zeros, stopped))
+    assert list(((answers.window_end - START) / HOUR).fillna(-1)) == [12, 12, 15, -1, 3]
+    assert list(answers.prediction_1.notna()) == [True, False, False, False, False]
+    (alone,) = trained("known").predict(rows[rows.k == "d"]).status
+    assert alone == empty
+
+
+def test_rows_that_lie_closer_than_in_training_are_flagged(trained):
+    minutes = [0, 10, 20, 0, 1, 61, 0, 30, 60]  # One short step alone is no other rhythm.
+    rows = table(3, "abc").assign(t=START + pd.to_timedelta(minutes, "min"))
+    close, *others = trained("plain").predict(rows).status
+    assert close.startswith(
+        "the rows lie closer than in training: 10m apart, and there at least 1h"
+    )
+    assert others == ["ok", "ok"]
+
+
+def test_spans_with_other_steps_agree_on_the_smallest(lab):
+    spans = [lab.window([{"t": n * step, "v": 1.0} for n in range(4)], length=2) for step in (2, 5)]
+    recipe = agreed({span.examples.uri: read_recipe(span.examples.uri) for span in spans})
+    assert recipe.steps[-1].learnt == {"smallest_step": 2}
+
+
+def test_infinite_values_are_flagged(trained):
+    rows = table()
+    rows.loc[rows.t > START + 8 * HOUR, "v"] = np.nan
+    rows.loc[11, "u"] = np.inf
+    assert list(trained("known").predict(rows).status) == ["infinite values: 'known_u'", "ok"]
+    overflowed = statuses.of_values(Table(2, {}), {"prediction": np.array([[1.0], [-np.inf]])})
+    assert list(overflowed) == ["ok", "the model gives infinity"]
+
+
+def test_of_numbered_versions_the_highest_is_loaded(trained, tmp_path):
+    for version, name in (("9", "labelled"), ("10", "plain"), ("other", "labelled")):
+        shutil.copytree(trained(name).path, tmp_path / version)
+    expected = trained("plain").predict(table())
+    pd.testing.assert_frame_equal(tfxs.Predictor(tmp_path).predict(table()), expected)
+    (tmp_path / "11").mkdir()
+    for folder, message in ((tmp_path, "11 is the newest"), (tmp_path / "11", "no numbered")):
+        with pytest.raises(tfxs.DataError, match=message):
+            tfxs.Predictor(folder)
 
 
 def test_the_calendar_ahead_needs_no_rows(trained):
@@ -278,7 +339,7 @@ def test_forecast_times_continue_the_step_as_pandas_does(gapless, step):
 
 
 def test_irregular_rows_give_forecasts_without_times_and_nan_is_named(gapless):
-    rows = table(3, "a").assign(t=START + pd.to_timedelta([0, 5, 12], "min"))
+    rows = table(3, "a").assign(t=START + pd.to_timedelta([0, 50, 120], "min"))
     answers = gapless.predict(rows, long=True)
     assert (answers.time.isna().all(), list(answers.status)) == (True, ["ok", "ok"])
     assert list(gapless.predict(rows.assign(u=np.nan)).status) == ["the model gives NaN"]
@@ -291,7 +352,18 @@ def test_irregular_rows_give_forecasts_without_times_and_nan_is_named(gapless):
         (lambda rows: rows.assign(u="x"), {}, "row 1, column 'u': 'x' is not a number"),
         (lambda rows: rows.assign(u=[1, "x"] * 12), {}, "column 'u' does not hold one kind"),
         (lambda rows: rows[:0], {}, "the table has no rows"),
-        (lambda rows: pd.concat([rows, rows]), {}, "has two rows at"),
+        (lambda rows: pd.concat([rows, rows]), {}, "has two rows at.*; keep only one"),
+        (
+            lambda rows: pd.concat([rows, rows.assign(v=0.0)]),
+            {},
+            r"Z'\. Keep the one that is right",
+        ),
+        (lambda rows: rows.assign(y=0.5), {}, r"'0.5' is not [^.]*\. The column had that type"),
+        (lambda rows: rows.assign(t="soon"), {}, "Mend it, or leave the row out.$"),
+        (lambda rows: rows.assign(t=rows.t.shift()), {}, "Fill it in, or leave such rows out.$"),
+        (lambda rows: rows, {"max_age": "2 days"}, "with no space, one of the units"),
+        (lambda rows: rows, {"max_age": "-1d"}, "should not be negative"),
+        (lambda rows: rows, {"max_age": -HOUR}, "should not be negative"),
         (lambda rows: rows.to_dict(), {}, "should be a path, a DataFrame or an Arrow table"),
         (lambda rows: rows, {"now": "2024-01-01"}, "only with max_age"),
         (lambda rows: rows, {"max_age": 5}, 'pass a duration such as "1h"'),
@@ -358,7 +430,7 @@ def test_the_command_prints_text_as_text_and_names_what_is_stale(trained, tmp_pa
     assert header == ["k", "window_end", "step", "time", "target", "prediction"]
     assert lines[0][:5] == ["-5", "2024-03-30T14:00:00Z", "1", "2024-03-30T15:00:00Z", "v"]
     assert len(lines) == (4 * 10 + 8) * 4
-    assert "k='-5': older than max_age, 1h." in warned
+    assert "k='-5': older than max_age, 1h: the history ended 1d ago." in warned
     assert "pass a CONFIG" in printed(capfd, path, status=2)[1]
 
 
@@ -374,7 +446,9 @@ def test_a_headerless_file_without_answers_and_a_key_named_as_an_output(lab, tmp
     lines, warned = printed(capfd, tmp_path / "a.csv", "--model", model.path, "--max-age", 1)
     assert lines[0] == ["class", "window_end", "class_"]
     assert [line[:2] for line in lines[1:]] == [["a", "11"], ["b", "9"]]
-    assert warned == "Check the prediction for class='b': older than max_age, 1.\n"
+    assert warned == (
+        "Check the prediction for class='b': older than max_age, 1: the history ended 2 ago.\n"
+    )
 
 
 def test_integers_that_were_never_missing_block_only_their_own_sequence(lab, caplog):

@@ -29,7 +29,7 @@ def agreed(recipes: Mapping[str, StoredRecipe]) -> StoredRecipe:
     steps = list(last.steps)
     for _, recipe in others:
         for place, step in enumerate(reversed(_compared(recipe)), start=1):
-            steps[-place] = _with_counts_of(steps[-place], step)
+            steps[-place] = _with_smallest_step_of(_with_counts_of(steps[-place], step), step)
     features = dict(last.features)
     for _, recipe in others:
         for name in features.keys() & recipe.features.keys():
@@ -92,6 +92,13 @@ def _covering(feature: Feature, other: Feature) -> Feature:
         "has_nan": feature.has_nan or other.has_nan,
     }
     return feature.model_copy(update=either)
+
+
+def _with_smallest_step_of(step: Step, other: Step) -> Step:
+    sizes = [one.learnt["smallest_step"] for one in (step, other) if "smallest_step" in one.learnt]
+    if not sizes:
+        return step
+    return step.model_copy(update={"learnt": {**step.learnt, "smallest_step": min(sizes)}})
 
 
 def _with_counts_of(step: Step, other: Step) -> Step:

@@ -84,9 +84,15 @@ class Clock:
             return step_of(length, self.zone)
         if self.kind != "text" and (size := number(given)) is not None:
             return FloatStep(size) if self.kind == "float" else FixedStep(size)
-        wanted = 'a duration such as "1h"' if self.kind == "text" else "a number in its unit"
+        if self.kind != "text":
+            raise OptionError(
+                f"{option} is {given!r}, but {self.name!r} is {self.kind}: "
+                "pass a number in its unit."
+            )
         raise OptionError(
-            f"{option} is {given!r}, but {self.name!r} is {self.kind}: pass {wanted}."
+            f'{option} is {given!r}: for the times in {self.name!r}, pass a duration such as "1h" '
+            'or "2d". That is a number above 0 and, with no space, one of the units ms, s, m, h, '
+            "d, bd, w, mo, q and y."
         )
 
     def show(self, time: Any) -> Any:

@@ -11,17 +11,33 @@ from tfx_sequences._src.errors import OptionError
 from tfx_sequences._src.options.times import number
 from tfx_sequences._src.records import zones
 from tfx_sequences._src.sequences.clock import Clock
+from tfx_sequences._src.serving.predictions import OK
+from tfx_sequences._src.serving.statuses import distance
 
 
-def too_old(ends: np.ndarray, clock: Clock, max_age: Any, now: Any, zone: str | None) -> np.ndarray:
+class AgeLimit:
     """A `now` without an offset is in `zone`."""
-    if isinstance(max_age, datetime.timedelta | np.timedelta64):
-        max_age = f"{pd.Timedelta(max_age).total_seconds():f}s"
-    if (size := number(max_age)) is not None and size < 0:
-        raise OptionError(f"max_age={max_age!r}: should not be negative.")
-    step, moment = clock.step("max_age", max_age), _moment(now, clock, zone)
-    latest = np.maximum(ends, moment).astype(ends.dtype)
-    return step.exceeded(ends, latest)
+
+    def __init__(self, clock: Clock, max_age: Any, now: Any, zone: str | None) -> None:
+        self._clock, self._status = clock, f"older than max_age, {max_age}"
+        if isinstance(max_age, datetime.timedelta | np.timedelta64):
+            max_age = f"{pd.Timedelta(max_age).total_seconds():f}s"
+        if str(max_age).startswith("-"):
+            raise OptionError(f"max_age={max_age!r}: should not be negative.")
+        self._step, self._now = clock.step("max_age", max_age), _moment(now, clock, zone)
+
+    def statuses(self, ends: np.ndarray) -> np.ndarray:
+        """For windows that end at these times."""
+        latest = np.maximum(ends, self._now).astype(ends.dtype)
+        old = np.flatnonzero(self._step.exceeded(ends, latest))
+        unit = zones.SECOND if self._clock.kind == "text" else 1
+        ages, which = np.unique(latest[old] / unit - ends[old] / unit, return_inverse=True)
+        texts = [
+            f"{self._status}: the history ended {distance(age, self._clock)} ago" for age in ages
+        ]
+        status = np.full(len(ends), OK, object)
+        status[old] = np.array(texts, object)[which]
+        return status
 
 
 def _moment(now: Any, clock: Clock, zone: str | None) -> Any:

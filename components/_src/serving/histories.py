@@ -4,6 +4,7 @@ All rows are one sorted range, and SequenceWindower's own `Windows` fills and as
 """
 
 import dataclasses
+import functools
 import logging
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -21,7 +22,7 @@ from tfx_sequences._src.records.columns import HIDDEN, Column, Table
 from tfx_sequences._src.records.layout import Layout
 from tfx_sequences._src.report.document import describe_drops
 from tfx_sequences._src.sequences.clock import Clock
-from tfx_sequences._src.sequences.order import SPLIT, TIME, Ordering
+from tfx_sequences._src.sequences.order import SPLIT, TIME, Ordering, describe
 from tfx_sequences._src.sequences.overview import Sequences
 from tfx_sequences._src.sequences.runs import Break, find_breaks
 from tfx_sequences._src.sequences.ties import sort_range
@@ -57,21 +58,31 @@ class Histories:
     Attributes:
         keys: a row for each sequence.
         problems: by sequence, what is wrong with the window at its newest row.
-        sequence, is_newest, end: for each window, its sequence's number, whether it ends at that
-            sequence's newest row, and the time of its last row.
-        ends: those times as the rows spell them.
+        waiting: by sequence, the last row of a history that lacks only what lies ahead.
+        sequence, is_newest, row, step: for each window, its sequence's number, whether it ends at
+            that sequence's newest row, its last row, and the mean time between its rows.
+        times, spelt_times: for each row, as a number and as it was given.
         horizon: `[windows, horizon]` times, masked where they are not known; if asked for.
     """
 
     keys: Table
     problems: dict[int, str]
+    waiting: dict[int, int]
     windows: Table
     sequence: np.ndarray
     is_newest: np.ndarray
-    end: np.ndarray
-    ends: Column
+    row: np.ndarray
+    step: np.ndarray
+    times: np.ndarray
+    spelt_times: Column
     clock: Clock
     horizon: np.ma.MaskedArray | None
+
+    def last_rows(self, sequence: np.ndarray, window: np.ndarray, places: np.ndarray) -> np.ndarray:
+        """For each line, the row that its history ends at, or -1. `window` counts in `places`."""
+        waiting = np.full(sequence.max() + 1, -1)
+        waiting[list(self.waiting)] = list(self.waiting.values())
+        return np.where(window < 0, waiting[sequence], np.append(self.row[places], -1)[window])
 
 
 class Windower:
@@ -81,11 +92,18 @@ class Windower:
         columns: those of the rows in training, if they are recorded.
         kinds: the types of the windows' features in training.
         step: Regridder's, if the rows come from one.
+        smallest_step: between the rows in training, as the report shows it, if it is recorded.
     """
 
     def __init__(
-        self, options: WindowOptions, columns: Collection[str], kinds: Mapping[str, Any], step: Any
+        self,
+        options: WindowOptions,
+        columns: Collection[str],
+        kinds: Mapping[str, Any],
+        step: Any,
+        smallest_step: float | None,
     ) -> None:
+        self.smallest_step = smallest_step
         self.options, self.columns, self.kinds, self.step = options, columns, kinds, step
         self.looks_ahead = bool(options.known_future or options.known_calendar_features)
 
@@ -104,7 +122,7 @@ class Windower:
         table = sort_range([table], sequences).table
         if duplicates := rows.rows - table.rows:
             _logger.warning("%s: %s.", o.SUBJECT, describe_drops({"duplicate_rows": duplicates}))
-        cut = _Cutting(table, plan, self.step, self.kinds)
+        cut = _Cutting(table, plan, self.step, self.kinds, answer_columns(o))
         return cut.histories(self._newest_rows(table, cut.starts, plan), all_windows)
 
     def _asking(self, layout: Layout, with_times: bool) -> WindowOptions:
@@ -130,23 +148,36 @@ class Windower:
             return newest
         # From the weakest sign of a past row to the strongest.
         signs = [has_any(table, set(plan.features) - {*o.known_future, *o.order_by})]
-        if o.known_future and table[ANSWERED].kind:
-            signs.append(table[ANSWERED].filled(1, "int").numpy() > 0)
-        elif o.known_future:
-            signs.append(has_any(table, answer_columns(o)))
+        if o.known_future:
+            signs.append(_answered_rows(table, answer_columns(o)))
         for is_past in signs:
             last = np.maximum.reduceat(np.where(is_past, numbers, -1), starts)
             newest = np.where(last >= 0, last, newest)
         return newest
 
 
+def _answered_rows(table: Table, answers: Collection[str]) -> np.ndarray:
+    if table[ANSWERED].kind:
+        return table[ANSWERED].filled(1, "int").numpy() > 0
+    return has_any(table, answers)
+
+
 class _Cutting:
     """Sorted rows. Here a window is known by its last history row, as numbered in them."""
 
-    def __init__(self, table: Table, plan: WindowPlan, step: Any, kinds: Mapping[str, Any]) -> None:
+    def __init__(
+        self,
+        table: Table,
+        plan: WindowPlan,
+        step: Any,
+        kinds: Mapping[str, Any],
+        answers: list[str],
+    ) -> None:
         self.table, self.plan, self.options = table, plan, plan.options
+        self.answers = answers
         breaks = find_breaks(table, plan.sequences, plan.max_gap)
         self.starts = np.flatnonzero(breaks == Break.KEY)
+        self.stops = np.append(self.starts[1:], table.rows)
         self.sequence = np.cumsum(breaks == Break.KEY) - 1
         suggested = plan.max_gap if step is None else plan.clock.step("step", step)
         self.extended = extend_runs(table, breaks, plan.shape.ahead, plan.clock, suggested)
@@ -176,14 +207,18 @@ class _Cutting:
             chosen = chosen[np.diff(self.sequence[chosen], append=-1) != 0]
 
         troubled = np.flatnonzero(~usable[newest] | self._known_missing(newest).any(axis=1))
+        waiting = np.flatnonzero(lacks_horizon & (self.rows_in_run[newest] >= self.rows_needed))
         return Histories(
             keys=self.table.select(self.options.sequence_key).take(self.starts),
             problems={int(at): self._problem(newest[at]) for at in troubled},
+            waiting={int(at): newest[at] for at in waiting if not self._lacks_past(newest[at])},
             windows=self.windows.assemble(self.ends[chosen]) if len(chosen) else Table(0, {}),
             sequence=self.sequence[chosen],
             is_newest=is_newest[chosen],
-            end=self.table[TIME].numpy()[chosen],
-            ends=self.table[self.options.order_by[0]].take(chosen),
+            row=chosen,
+            step=self._mean_steps(chosen),
+            times=self.table[TIME].numpy(),
+            spelt_times=self.table[self.options.order_by[0]],
             clock=self.plan.clock,
             horizon=self._horizon_times(chosen) if self.options.horizon else None,
         )
@@ -195,6 +230,14 @@ class _Cutting:
         if self.whole and usable.any():
             usable[usable] = ~self._integers_missing(rows[usable]).any(axis=1)
         return usable
+
+    def _mean_steps(self, rows: np.ndarray) -> np.ndarray:
+        """Ties do not count. A history without any step has NaN."""
+        times, shape = self.table[TIME].numpy(), self.plan.shape
+        first = rows + 1 - np.minimum(self.rows_in_run[rows], shape.span - shape.ahead)
+        steps_so_far = np.cumsum(np.append(False, times[1:] > times[:-1]))
+        steps = steps_so_far[rows] - steps_so_far[first]
+        return (times[rows] - times[first]) / np.where(steps, steps, np.nan)
 
     def _horizon_rows(self, rows: np.ndarray) -> np.ndarray:
         return self.windows.future_rows(self.ends[rows])
@@ -226,6 +269,35 @@ class _Cutting:
         lacking = [windows[name].is_missing().reshape(len(rows), -1) for name in self.whole]
         return np.stack([values.any(axis=1) for values in lacking], axis=1)
 
+    @functools.cached_property
+    def _has_answers(self) -> np.ndarray:
+        """By sequence."""
+        return np.logical_or.reduceat(_answered_rows(self.table, self.answers), self.starts)
+
+    def _lacks_past(self, row: int) -> bool:
+        """Whether no horizon was found because the answers, which the history needs, are empty."""
+        if not (self.options.known_future and set(self.answers) & set(self.plan.features)):
+            return False
+        return not (self._has_answers[self.sequence[row]] or self._has_horizon(np.array([row]))[0])
+
+    def _why_no_horizon(self, row: int) -> str:
+        """For a history whose run ends too soon after it."""
+        in_run = self.windows.run_length[self.extended.places[row]] - self.plan.shape.ahead
+        following = in_run - self.rows_in_run[row]
+        if (last := row + following) + 1 < self.stops[self.sequence[row]]:
+            before, after = (
+                describe(self.table, at, self.options.order_by[:1]) for at in (last, last + 1)
+            )
+            return f"A gap lies between {before} and {after}: add the rows between them"
+        if following:
+            return f"The rows end {following} after the history: add the others"
+        if self._has_answers[self.sequence[row]]:
+            return (
+                f"The last row has a value for {listed(self.answers)}, so it counts as history: "
+                "add rows ahead, in which that is empty and not 0"
+            )
+        return "The last row counts as history: add rows ahead, with only what is known of them"
+
     def _problem(self, row: int) -> str:
         o, rows = self.options, np.array([row])
         if (found := self.rows_in_run[row]) < self.rows_needed:
@@ -234,10 +306,16 @@ class _Cutting:
             return f"too few rows{where}: {found} of {self.rows_needed}"
         if not self._has_horizon(rows)[0] and not o.known_future:
             return "the rows have no regular step, so the calendar needs rows for the horizon"
+        if self._lacks_past(row):
+            return (
+                f"missing values: {listed(self.answers)}, in every row. Give the history its "
+                "values, and leave them empty only in the rows ahead"
+            )
         if (lacking := self._known_missing(rows)[0]).any():
             names = listed(np.array(o.known_future, object)[lacking])
             ahead = self.plan.shape.ahead
-            return f"known_future values are missing: {names}, in the {ahead} rows ahead"
+            fault = f"known_future values are missing: {names}, in the {ahead} rows ahead"
+            return fault if self._has_horizon(rows)[0] else f"{fault}. {self._why_no_horizon(row)}"
         tally = Tally()
         if self.windows.complete(self.ends[rows], tally)[0]:
             whole = np.array(self.whole, object)[self._integers_missing(rows)[0]]

@@ -9,6 +9,8 @@ from tfx_sequences._src.recipe.stored import Step
 from tfx_sequences._src.records.columns import HIDDEN, Column, Table
 from tfx_sequences._src.records.hashing import hash_rows
 from tfx_sequences._src.sequences.ranges import sorted_by
+from tfx_sequences._src.serving.predictions import OK
+from tfx_sequences._src.serving.statuses import joined
 
 DROPPED = "the filter drops its window"
 
@@ -16,9 +18,11 @@ _NUMBER = HIDDEN + "number"
 
 
 class Lines(NamedTuple):
-    """`window` is -1 in a line without an answer."""
+    """`window` is -1 in a line without an answer. `is_last` marks each sequence's last line."""
 
     keys: Table
+    sequence: np.ndarray
+    is_last: np.ndarray
     window: np.ndarray
     status: np.ndarray
 
@@ -31,7 +35,7 @@ def arrange(
     status: np.ndarray,
     all_windows: bool,
 ) -> Lines:
-    """In order of key and time. A sequence's problem is the status of its last line.
+    """In order of key and time. A sequence's problem begins the status of its last line.
 
     Args:
         keys, problems: by sequence.
@@ -49,8 +53,11 @@ def arrange(
     window, sequence, status = window[order], sequence[order], status[order]
     last_line = np.zeros(keys.rows, np.int64)
     np.maximum.at(last_line, sequence, np.arange(len(sequence)))
-    status[last_line[list(problems)]] = np.array(list(problems.values()), object)
-    return Lines(keys.take(sequence), window, status)
+    troubled = last_line[list(problems)]
+    doubts = np.where(window[troubled] < 0, OK, status[troubled])
+    status[troubled] = joined(np.array(list(problems.values()), object), doubts)
+    is_last = last_line[sequence] == np.arange(len(sequence))
+    return Lines(keys.take(sequence), sequence, is_last, window, status)
 
 
 def with_lost_sequences(

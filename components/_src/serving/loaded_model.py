@@ -17,10 +17,29 @@ from tfx_sequences._src.records.encoding import encode
 _WINDOWS_AT_ONCE = 4096
 
 
+def find_model(path: str) -> str:
+    """This folder if it holds a model, or else its version with the highest number."""
+    if _holds_model(path):
+        return path
+    names = tf.io.gfile.listdir(path) if tf.io.gfile.isdir(path) else []
+    versions = [name for name in (name.rstrip("/") for name in names) if name.isdecimal()]
+    if not versions:
+        raise DataError(f"{path} holds no SavedModel, and no numbered versions of one.")
+    newest = os.path.join(path, max(versions, key=int))
+    if not _holds_model(newest):
+        raise DataError(
+            f"{newest} is the newest version, but holds no SavedModel. Wait until it is written, "
+            "or pass an older version's folder."
+        )
+    return newest
+
+
+def _holds_model(path: str) -> bool:
+    return any(filesystem.exists(f"{path}/saved_model.{end}") for end in ("pb", "pbtxt"))
+
+
 class LoadedModel:
     def __init__(self, path: str) -> None:
-        if not any(filesystem.exists(f"{path}/saved_model.{end}") for end in ("pb", "pbtxt")):
-            raise DataError(f"{path} holds no SavedModel.")
         if "://" not in path and MISREAD.search(target := os.path.abspath(path)):
             self._links = tempfile.TemporaryDirectory()  # The graph may read its assets later.
             os.symlink(target, path := os.path.join(self._links.name, "model"))

@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,14 +20,22 @@ _CLASSES = "classes"  # An output that only names the columns of others.
 _Named = tuple[str, Any]
 
 
+class Ends(NamedTuple):
+    """The rows' times, as spelt and as numbers; and each line's last history row, or -1."""
+
+    spelt: Column
+    times: np.ndarray
+    row: np.ndarray
+
+
 @dataclasses.dataclass(frozen=True)
 class Predictions:
     """A line for each window that was answered, and for each sequence that lacks an answer.
 
     Attributes:
         keys, status: for each line.
-        window: for each line, its place in `ends`, `outputs` and `horizon`; -1 if it has none.
-        ends, end_times: as the rows spell them, and as numbers. None for a model of rows.
+        window: for each line, its place in `outputs` and `horizon`; -1 if it has none.
+        ends: where each line's history ends. None for a model of rows.
         horizon: `[windows, horizon]` times, masked where they are not known.
         targets: the names along a forecast's last axis.
     """
@@ -35,9 +43,8 @@ class Predictions:
     keys: Table
     status: np.ndarray
     window: np.ndarray
-    ends: Column | None
+    ends: Ends | None
     outputs: Mapping[str, np.ndarray]
-    end_times: np.ndarray | None = None
     horizon: np.ma.MaskedArray | None = None
     targets: Sequence[str] = ()
     classes: Sequence[str] = ()
@@ -45,7 +52,11 @@ class Predictions:
     def only_answered(self) -> "Predictions":
         kept = np.flatnonzero(self.window >= 0)
         return dataclasses.replace(
-            self, keys=self.keys.take(kept), status=self.status[kept], window=self.window[kept]
+            self,
+            keys=self.keys.take(kept),
+            status=self.status[kept],
+            window=self.window[kept],
+            ends=self.ends and self.ends._replace(row=self.ends.row[kept]),
         )
 
     def wide(self, raw_ends: bool = False) -> pd.DataFrame:
@@ -76,7 +87,7 @@ class Predictions:
         target = np.where(cell < 0, -1, within % targets)
         columns: list[_Named] = [
             ("step", _taken(np.arange(1, steps + 1), np.where(cell < 0, -1, within // targets))),
-            ("time", _times(times, self.ends.kind, moment)),
+            ("time", _times(times, self.ends.spelt.kind, moment)),
             ("target", _taken(np.array(self.targets, object), target)),
         ]
         for name, values in self.outputs.items():
@@ -115,9 +126,9 @@ class Predictions:
         added = [*outputs, (STATUS, self.status[line])]
         if (ends := self.ends) is not None:
             if raw_ends:
-                added.insert(0, (END, _taken(_values(ends), self.window[line])))
+                added.insert(0, (END, _taken(_values(ends.spelt), ends.row[line])))
             else:
-                added.insert(0, (END, _times(self.end_times, ends.kind, self.window[line])))
+                added.insert(0, (END, _times(ends.times, ends.spelt.kind, ends.row[line])))
         for name, values in added:
             while name in columns:  # A key keeps its name.
                 name += "_"

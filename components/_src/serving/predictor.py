@@ -8,35 +8,26 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from tfx_sequences._src.errors import DataError, OptionError, listed, prefixed
+from tfx_sequences._src.errors import DataError, OptionError, fixed_options, listed, prefixed
 from tfx_sequences._src.options.window import FUTURE
 from tfx_sequences._src.recipe.stored import Feature, StoredRecipe, read_recipe
 from tfx_sequences._src.records.columns import Table
-from tfx_sequences._src.serving import lines
-from tfx_sequences._src.serving.ages import too_old
+from tfx_sequences._src.serving import lines, statuses
+from tfx_sequences._src.serving.ages import AgeLimit
 from tfx_sequences._src.serving.filters import PROBES, Unknown, conformed, differing_values, probed
 from tfx_sequences._src.serving.histories import Windower
-from tfx_sequences._src.serving.loaded_model import LoadedModel
-from tfx_sequences._src.serving.predictions import OK, Predictions
+from tfx_sequences._src.serving.loaded_model import LoadedModel, find_model
+from tfx_sequences._src.serving.predictions import Ends, Predictions
 from tfx_sequences._src.serving.reading import Rows
 from tfx_sequences._src.serving.steps import Steps
 
-_NOT_A_NUMBER = "the model gives NaN"
-
 
 class _Answered(NamedTuple):
-    """The places of the examples that reached the model, and its outputs for them."""
+    """The places of the examples that reached the model, its outputs for them, and their status."""
 
     places: np.ndarray
     outputs: dict[str, np.ndarray]
-
-    @property
-    def has_nan(self) -> np.ndarray:
-        found = np.zeros(len(self.places), bool)
-        for values in self.outputs.values():
-            if values.dtype.kind == "f":
-                found |= np.isnan(values).any(axis=tuple(range(1, values.ndim)))
-        return found
+    status: np.ndarray
 
 
 class Predictor:
@@ -46,13 +37,14 @@ class Predictor:
     FilterMapper, making a `Predictor` runs that function's module, so load only models you trust.
 
     Args:
-        model_dir: A SavedModel from `Recipe.export`, or from the configured pipeline.
+        model_dir: A SavedModel from `Recipe.export`, or from the configured pipeline. Of a
+            folder with numbered versions, such as Pusher's, the highest is loaded.
     """
 
     def __init__(
         self, model_dir: str | os.PathLike[str], _recipe: StoredRecipe | None = None
     ) -> None:
-        folder = os.fspath(model_dir)
+        folder = find_model(os.fspath(model_dir))
         self._model = LoadedModel(folder)
         with prefixed(folder):
             if not (recipe := _recipe or read_recipe(folder)):
@@ -88,6 +80,7 @@ class Predictor:
         predictions = self._predictions(rows, all_windows, long, max_age, now)
         return predictions.long() if long else predictions.wide()
 
+    @fixed_options()
     def _predictions(
         self, rows: Rows, all_windows: bool, with_times: bool, max_age: Any, now: Any
     ) -> Predictions:
@@ -107,25 +100,28 @@ class Predictor:
             histories = windower.histories(table, all_windows, with_times)
         answered = self._answer(histories.windows, _answers_of(windower, table))
         places = answered.places
-        status = np.where(answered.has_nan, _NOT_A_NUMBER, OK).astype(object)
+        steps = statuses.of_steps(histories.step[places], windower.smallest_step, histories.clock)
+        status = statuses.joined(answered.status, steps)
         is_newest = histories.is_newest[places]
-        if max_age is not None:
-            zone = windower.options.timezone or self._steps.reader.options.timezone
-            old = too_old(histories.end[places], histories.clock, max_age, now, zone)
-            status[old & is_newest] = f"older than max_age, {max_age}"
         keys, problems = lines.with_lost_sequences(
             histories.keys, histories.problems, given, self._steps.row_filters
         )
         found = lines.arrange(
             keys, problems, histories.sequence[places], is_newest, status, all_windows
         )
+        status, row = found.status, histories.last_rows(found.sequence, found.window, places)
+        if max_age is not None:
+            zone = windower.options.timezone or self._steps.reader.options.timezone
+            limit = AgeLimit(histories.clock, max_age, now, zone)
+            dated = found.is_last & (row >= 0)
+            ages = limit.statuses(histories.times[row[dated]])
+            status[dated] = statuses.joined(status[dated], ages)
         return Predictions(
             keys=found.keys,
-            status=found.status,
+            status=status,
             window=found.window,
-            ends=histories.ends.take(places),
+            ends=Ends(histories.spelt_times, histories.times, row),
             outputs=answered.outputs,
-            end_times=histories.end[places],
             horizon=None if histories.horizon is None else histories.horizon[places],
             targets=self._targets(windower.options.horizon, table),
             classes=self._recipe.classes,
@@ -134,7 +130,7 @@ class Predictor:
     def _for_each_row(self, table: Table) -> Predictions:
         answered = self._answer(table, {})
         status, window = np.full(table.rows, lines.DROPPED, object), np.full(table.rows, -1)
-        status[answered.places] = np.where(answered.has_nan, _NOT_A_NUMBER, OK).astype(object)
+        status[answered.places] = answered.status
         window[answered.places] = np.arange(len(answered.places))
         names = [*self._recipe.with_role("key"), *self._recipe.with_role("time")]
         keys = table.select([name for name in names if table[name].width == 1])
@@ -156,9 +152,11 @@ class Predictor:
                 places, passes = places[keep], passes[keep]
                 unknown = {name: rows[keep] for name, rows in unknown.items()}
         verdicts = {"passes_filter": passes.astype(np.int64)} if self._steps.filters else {}
-        return _Answered(places, {**verdicts, **self._ask(examples, unknown)})
+        inputs, outputs = self._ask(examples, unknown)
+        return _Answered(places, {**verdicts, **outputs}, statuses.of_values(inputs, outputs))
 
-    def _ask(self, examples: Table, unknown: Unknown) -> dict[str, np.ndarray]:
+    def _ask(self, examples: Table, unknown: Unknown) -> tuple[Table, dict[str, np.ndarray]]:
+        """What the model was given, and its outputs."""
         model, trained = self._model, self._steps.raw_features
         inputs = self._recipe.model_inputs
         if not inputs and model.tells_its_inputs:
@@ -177,7 +175,7 @@ class Predictor:
             others = model.predict(probed(examples, unknown, PROBES[0]))
             if any(differing_values(outputs[name], others[name]).any() for name in outputs):
                 raise _made_of_answers(list(unknown))
-        return outputs
+        return examples, outputs
 
     def _targets(self, horizon: int, rows: Table) -> list[str]:
         """A target with several values in a row has a name for each."""

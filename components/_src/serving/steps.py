@@ -66,9 +66,12 @@ class Steps:
             table = self.reader.read(rows)
         if not table.rows:
             raise DataError("the table has no rows.")
+        if not (self.windower and self.windower.options.known_future):
+            return table
         # Noted now, since a sum over a step without answers is 0.
-        has_known = self.windower and self.windower.options.known_future
-        if has_known and (answered := has_any(table, self._answers)).any():
+        answered = has_any(table, self._answers)
+        may_come_later = self.row_filters or not table.columns.keys() >= set(self._answers)
+        if answered.any() or not may_come_later:
             return table.with_columns({ANSWERED: Column.of(answered.astype(np.int64))})
         return table
 
@@ -99,7 +102,8 @@ def _windower(steps: Sequence[Step], written: Mapping[str, Feature]) -> Windower
     grids = [step.options["step"] for step in steps if step.component == "Regridder"]
     kinds = {name: feature.type for name, feature in written.items()}
     options = WindowOptions.parse(steps[-1].options)
-    return Windower(options, list(steps[-1].inputs), kinds, grids[-1] if grids else None)
+    grid, smallest_step = grids[-1] if grids else None, steps[-1].learnt.get("smallest_step")
+    return Windower(options, list(steps[-1].inputs), kinds, grid, smallest_step)
 
 
 def _regridded(table: Table, options: RegridOptions) -> Table:

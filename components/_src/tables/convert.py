@@ -49,9 +49,10 @@ def _converted(cells: Cells, name: str, reading: Reading) -> pa.Array:
         return converter(values)
     except pa.ArrowInvalid:
         place = cells.place(name, first_failure(converter, values, pa.ArrowInvalid))
-    raise place.error(
-        f"is not {_EXPECTED[reading.type]}. Mend it, list it in missing_values, "
-        f'or pass column_types={{{name!r}: "text"}}.'
+    raise place.error(f"is not {_EXPECTED[reading.type]}.").advising(
+        f'Mend it, list it in missing_values, or pass column_types={{{name!r}: "text"}}.',
+        "The column had that type in training. Mend the value, leave it empty, or train again "
+        "on such values.",
     )
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.errors import Error
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.records import intervals, times, zones
 from tfx_sequences._src.records.columns import first_failure
@@ -53,10 +53,17 @@ def read_moments(cells: Cells, name: str, reading: Reading, options: TableOption
         if options.ambiguous_times == "error" and unclear.any():
             at = int(unclear.argmax())
             repeated = zones.to_wall_clock(earlier, zone)[at] == moments[at]
-            raise place(at).error(
-                f"{'comes twice' if repeated else 'is skipped'} in {zone}, where the clocks "
-                'change. Pass ambiguous_times="earlier" or "later" to choose a moment, or "drop" '
-                "to leave such rows out."
+            raise (
+                place(at)
+                .error(
+                    f"{'comes twice' if repeated else 'is skipped'} in {zone}, where the clocks "
+                    "change."
+                )
+                .advising(
+                    'Pass ambiguous_times="earlier" or "later" to choose a moment, or "drop" '
+                    "to leave such rows out.",
+                    "Give that time its offset, or leave the row out.",
+                )
             )
         chosen = later if options.ambiguous_times == "later" else earlier
         if days.any():
@@ -66,16 +73,18 @@ def read_moments(cells: Cells, name: str, reading: Reading, options: TableOption
     return Moments(times.format_times(moments).take(indices), to_drop)
 
 
-def no_time(place: Place, time_format: str | None) -> DataError:
+def no_time(place: Place, time_format: str | None) -> Error:
+    mend = "Mend it, or leave the row out."
     if time_format:
-        return place.error(
-            f"is not a time of the form {time_format!r}. Mend it, list it in missing_values, or "
-            "change time_formats."
+        return place.error(f"is not a time of the form {time_format!r}.").advising(
+            "Mend it, list it in missing_values, or change time_formats.", mend
         )
     return place.error(
-        "is not a date between the years 1678 and 2261, with a possible clock and offset. Mend it, "
-        "list it in missing_values, pass its format in time_formats, "
-        f'or pass column_types={{{place.column!r}: "text"}}.'
+        "is not a date between the years 1678 and 2261, with a possible clock and offset."
+    ).advising(
+        "Mend it, list it in missing_values, pass its format in time_formats, "
+        f'or pass column_types={{{place.column!r}: "text"}}.',
+        mend,
     )
 
 

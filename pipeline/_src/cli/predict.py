@@ -10,6 +10,7 @@ from tfx_sequences._src.errors import DataError, OptionError
 from tfx_sequences._src.recipe.stored import StoredRecipe, read_recipe
 from tfx_sequences._src.records.times import format_times
 from tfx_sequences._src.sequences.order import describe
+from tfx_sequences._src.serving.loaded_model import find_model
 from tfx_sequences._src.serving.predictions import OK, Predictions
 from tfx_sequences._src.serving.predictor import Predictor
 from tfx_sequences.pipeline._src.cli import recipes
@@ -42,7 +43,7 @@ def _model_and_recipe(arguments: argparse.Namespace) -> tuple[str, StoredRecipe 
         return arguments.model, None
     workspace = Workspace.of(arguments)
     pushed = {"model": arguments.model} if arguments.model else workspace.last_push()
-    model = str(pushed["model"])
+    model = find_model(str(pushed["model"]))
     recipe = read_recipe(model) or recipes.of_push(pushed, workspace.config)
     return model, recipes.reading_as(recipe, workspace.config)
 

@@ -237,6 +237,10 @@ class Windowing(Operation[WindowOptions]):
     def parts(self, tally: Tally) -> dict[str, Part]:
         return parts_of_windows(self.options, tally.input_layout.features)
 
+    def learnt(self, tally: Tally) -> dict[str, Any]:
+        step = tally.minima.get(("smallest_step",))
+        return {} if step is None else {"smallest_step": step}
+
     def charts(self, tally: Tally) -> list[dict[str, Any]]:
         return [figures.timeline(tally)]
 
