@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from typing import Any
 
 import tensorflow as tf
 
@@ -68,9 +69,14 @@ def positions_in_runs(starts_run: tf.Tensor, rows_before: tf.Tensor) -> tf.Tenso
 def is_gap(earlier: tf.Tensor, later: tf.Tensor, max_gap: float) -> tf.Tensor:
     """Whether each step exceeds `max_gap`, by more than float32 rounding if times are floats."""
     if earlier.dtype.is_integer:
-        step = later - earlier
-        return (step > min(math.floor(max_gap), tf.int64.max)) | (step < 0)  # Below 0: overflow.
+        return is_integer_gap(earlier, later, max_gap)
     return later - earlier >= max_gap + (_float32_spacing(earlier) + _float32_spacing(later)) / 2
+
+
+def is_integer_gap(earlier: Any, later: Any, max_gap: float) -> Any:
+    """`is_gap` for integers, as tensors or as NumPy arrays."""
+    step = later - earlier
+    return (step > min(math.floor(max_gap), 2**63 - 1)) | (step < 0)  # Below 0: overflow.
 
 
 def _float32_spacing(values: tf.Tensor) -> tf.Tensor:

@@ -48,9 +48,9 @@ def _entry_header(name: str, kind: str | None, size: int) -> bytes:
 
 def _by_size(parts: list[pa.Array], header: Callable[[int], bytes]) -> pa.Array:
     """For each row, the header for the size of its parts."""
+    if len(parts[0]) == 1:  # A single window to predict from.
+        return pa.array([header(sum(len(part[0].as_py()) for part in parts))], pa.large_binary())
     totals: Any = sum(pc.binary_length(part).to_numpy() for part in parts)
-    if len(totals) == 1:  # A single window to predict from.
-        return pa.array([header(int(totals[0]))], pa.large_binary())
     sizes = pa.array(totals).dictionary_encode()
     headers = [header(size) for size in sizes.dictionary.to_pylist()]
     return pa.array(headers, pa.large_binary()).take(sizes.indices)

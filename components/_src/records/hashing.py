@@ -1,5 +1,6 @@
 """Hashes of feature values, which do not depend on how examples were serialised or sharded."""
 
+import functools
 import hashlib
 
 import numpy as np
@@ -49,6 +50,7 @@ def ranks_within(groups: np.ndarray) -> np.ndarray:
     return ranks
 
 
+@functools.lru_cache(maxsize=1024)
 def _salt(name: str) -> np.uint64:
     return np.uint64(int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], "little"))
 

@@ -83,6 +83,8 @@ def _cast(texts: pa.Array) -> np.ndarray:
     extremes = pc.min_max(texts.cast(pa.large_binary())).as_py()
     if len(texts) and not _YEARS[0] <= extremes["min"] <= extremes["max"] < _YEARS[1]:
         raise pa.ArrowInvalid("out of range")
+    if pc.all(pc.ends_with(texts, "Z")).as_py():  # As we store them. Patterns are slow to compile.
+        return np.array(texts.cast(pa.timestamp("ns", "UTC")).cast(pa.int64()))
     zoned = have_offsets(texts)
     times = np.empty(len(texts), np.int64)
     for chosen, zone in ((zoned, "UTC"), (~zoned, None)):

@@ -10,7 +10,7 @@ import math
 import numpy as np
 import tensorflow as tf
 
-from tfx_sequences._src.ops.window import is_gap
+from tfx_sequences._src.ops.window import is_gap, is_integer_gap
 from tfx_sequences._src.options.times import Duration
 from tfx_sequences._src.records import zones
 from tfx_sequences._src.records.zones import DAY
@@ -56,7 +56,7 @@ class FixedStep(Step):
         return min(math.floor(self.size), _MOST)
 
     def exceeded(self, earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
-        return is_gap(tf.constant(earlier), tf.constant(later), self.size).numpy()
+        return is_integer_gap(earlier, later, self.size)
 
     def before(self, times: np.ndarray) -> np.ndarray:
         return np.maximum(times, _LEAST + self._whole) - self._whole

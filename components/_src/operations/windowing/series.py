@@ -1,6 +1,9 @@
 """One feature along a range: where it is missing, and its values for any rows."""
 
+import functools
+
 import numpy as np
+import pyarrow as pa
 
 from tfx_sequences._src.records.columns import Column
 from tfx_sequences._src.records.layout import Feature
@@ -10,6 +13,11 @@ def missing_values(column: Column, feature: Feature) -> np.ndarray:
     """`[rows, k]`: no value at all, NaN, or empty text."""
     missing = column.filled(feature.width or 1, feature.kind or "float").is_missing()
     return missing.reshape(column.rows, -1) | (column.lengths == 0)[:, None]
+
+
+@functools.lru_cache(maxsize=16)
+def _blank_row(width: int, kind: str) -> pa.Array:
+    return Column.missing(1, kind).filled(width, kind).values
 
 
 class Series:
@@ -27,8 +35,9 @@ class Series:
         self.filled_from, self.unfilled = np.arange(column.rows), self.missing.any(axis=1)
         kind = "float" if as_float else feature.kind or "float"
         values = column.values.cast("float32", safe=False) if as_float else column.values
-        padded = Column(values, column.rows + 1, np.append(column.lengths, 0))
-        self._column = padded.filled(self.k, kind)
+        filled = Column(values, column.rows, column.width or column.lengths).filled(self.k, kind)
+        padded = pa.concat_arrays([filled.values, _blank_row(self.k, kind)])
+        self._column = Column(padded, column.rows + 1, self.k)
 
     def fill_forward(self, run_starts: np.ndarray) -> None:
         """Replaces each missing value by the run's previous one, where there is one."""

@@ -57,15 +57,20 @@ class Windows:
         self.breaks = np.append(np.int8(neighbors.first_break), breaks[1:])
 
         starts_run = self.breaks != Break.NONE
-        ends_run = np.append(starts_run[1:], False)
-        before, after = (
-            tf.constant(n, tf.int64) for n in (neighbors.rows_before, neighbors.rows_after)
+        before, self._rows_after = (
+            tf.constant(neighbors.rows_before, tf.int64),
+            neighbors.rows_after,
         )
         self.position = _traced_positions()(tf.constant(starts_run), before).numpy()
-        remaining = _traced_positions()(tf.constant(ends_run[::-1]), after).numpy()[::-1]
-        self.run_length = self.position + remaining + 1
         own_starts = np.maximum(np.arange(self.first, self.table.rows) - self.position, 0)
         self._run_start = np.append(np.zeros(self.first, np.int64), own_starts)
+
+    @functools.cached_property
+    def run_length(self) -> np.ndarray:
+        ends_run = np.append(self.breaks[1:] != Break.NONE, False)
+        after = tf.constant(self._rows_after, tf.int64)
+        remaining = _traced_positions()(tf.constant(ends_run[::-1]), after).numpy()[::-1]
+        return self.position + remaining + 1
 
     def sequence_of(self, ends: np.ndarray) -> np.ndarray:
         """Counts from 0 at the range's first row."""
