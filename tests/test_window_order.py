@@ -35,7 +35,7 @@ def test_overlapping_windows_are_mixed_and_still_compress(lab):
         lab.window(rows, sequence_key="id", length=160, shuffle=s) for s in (False, True)
     )
     assert sorted(usual.records()) == sorted(dealt.records())
-    keys, ends = np.array(places(usual.records())).T
+    keys, _ = np.array(places(usual.records())).T
     assert len(set(keys[:500])) >= 18
     assert np.mean(keys[1:] == keys[:-1]) < 0.15
     sizes = [next(Path(r.examples.uri).glob("Split-*/*")).stat().st_size for r in (usual, dealt)]
