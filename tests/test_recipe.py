@@ -167,7 +167,7 @@ def test_the_trainer_module_serves_on_raw_windows_what_it_gave_on_normalised_one
 ):
     models, export = [], tfxs.Recipe.export
     monkeypatch.setattr(tfxs.Recipe, "export", lambda *a: models.append(a[1]) or export(*a))
-    raw = lab.window(rows(), **LABELLED, short="pad")
+    raw = lab.window(rows(), **LABELLED, short="pad", static_features="t", known_future="v")
     balanced = lab.oversample(lab.normalize(raw, features=["v", "u"]), label="label")
     run_fn = runpy.run_path(EXAMPLES / "trainer.py")["run_fn"]
     run_fn(arguments(balanced, serving_model_dir=str(tmp_path / "model")))
@@ -305,6 +305,17 @@ def test_spans_that_disagree_say_how(lab, second, normalize, message):
         recipe_of(*results)
     with pytest.raises(tfxs.DataError, match=f"span 1 and span 2 were made differently.*{message}"):
         lab.oversample([result.examples for result in results], label="label")
+
+
+def test_the_files_of_another_step_or_of_no_split_are_refused(lab):
+    raw = lab.window(rows(), **LABELLED)
+    scaled = lab.normalize(raw)
+    recipe = recipe_of(lab.oversample(scaled, label="label"))
+    assert len(whole(recipe, scaled)[1]) == len(raw.rows())
+    with pytest.raises(tfxs.DataError, match=r"through 'SequenceWindower', 'BatchNormalizer', the"):
+        whole(recipe, raw)
+    with pytest.raises(tfxs.DataError, match=r"no split 'test'.*There are: 'train'"):
+        recipe.dataset(f"{scaled.examples.uri}/Split-test/*", 1)
 
 
 def test_spans_with_other_types_are_told_of_the_schema(lab):

@@ -16,7 +16,7 @@ _MAY_DIFFER = frozenset(
     ]
 )
 _READER = "TableExampleGen"  # A table may be saved differently each day, and hold the same.
-_REMAKE = "Make those spans again in one way, or leave the older ones out."
+_REMAKE = "Make them in one way, or leave one out."
 
 
 def agreed(recipes: Mapping[str, StoredRecipe]) -> StoredRecipe:
@@ -68,7 +68,7 @@ def check_same_features(recipes: Mapping[str, StoredRecipe]) -> None:
             if one != other:
                 raise DataError(
                     f"feature {feature!r} is {one} in {name}, but {other} in {last_name}. "
-                    "Give the components a schema, which keeps types the same from span to span."
+                    "TableExampleGen's column_types, or a schema, keeps types the same in all spans."
                 )
 
 

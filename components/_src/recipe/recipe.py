@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import glob
 import os
 import typing
 from collections.abc import Mapping, Sequence
@@ -13,6 +14,7 @@ import tensorflow as tf
 
 from tfx_sequences._src.errors import DataError, OptionError, listed, prefixed, unknown
 from tfx_sequences._src.options.base import Count, Integer, Options, Positive
+from tfx_sequences._src.options.resample import ResampleOptions
 from tfx_sequences._src.recipe import agreement, batches
 from tfx_sequences._src.recipe.exporting import Exporter, Outputs
 from tfx_sequences._src.recipe.past_transform import TransformGraph
@@ -58,7 +60,7 @@ class Recipe:
         Args:
             fn_args: What a Trainer or a Tuner passes to the user's function.
         """
-        folders = dict.fromkeys(os.path.dirname(os.path.dirname(p)) for p in fn_args.train_files)
+        folders = dict.fromkeys(map(_artifact_of, fn_args.train_files))
         with prefixed("Recipe"):
             recipes = {folder: found for folder in folders if (found := read_recipe(folder))}
             graph, planned = fn_args.transform_graph_path, _planned_recipe(fn_args)
@@ -171,10 +173,13 @@ class Recipe:
         `"static"` is `[batch, channel]`.
         """
         with prefixed("Recipe"):
-            return {
+            inputs = {
                 role: keras.Input(self._arrangement.shape_of(role, names), name=role)
                 for role, names in self._arrangement.input_names.items()
             }
+        for tensor in inputs.values():  # Keras 3.12 refuses an input that no layer was given.
+            keras.layers.Identity()(tensor)
+        return inputs
 
     def dataset(
         self,
@@ -202,7 +207,7 @@ class Recipe:
         patterns = [files] if isinstance(files, str | os.PathLike) else files
         with prefixed("Recipe"):
             o = _Drawing.parse({"batch_size": batch_size, "seed": seed, "skip": skip})
-            source = self._source(batches.find_files([os.fspath(p) for p in patterns]))
+            source = self._source(batches.find_files(self._checked(patterns)))
         order = batches.Order(o.batch_size, o.seed if shuffle else None, endless, o.skip)
         return source.batches(order).prefetch(tf.data.AUTOTUNE)
 
@@ -229,6 +234,20 @@ class Recipe:
         with prefixed("Recipe"):
             Exporter(self._view, self.classes).export(model, os.fspath(path), outputs, also_read)
 
+    def _checked(self, patterns: Sequence[Path]) -> list[str]:
+        """Another artifact's files may well parse, and would then train on the wrong values."""
+        texts = [os.fspath(pattern) for pattern in patterns]
+        for pattern in texts:
+            folder = _artifact_of(pattern)
+            if theirs := read_recipe(folder):
+                agreement.agreed(
+                    {"this recipe's examples": _unsampled(self._stored), folder: _unsampled(theirs)}
+                )
+                split = os.path.basename(os.path.dirname(pattern)).removeprefix("Split-")
+                if not glob.has_magic(split):
+                    examples_folder.find_split(folder, split)
+        return texts
+
     def _source(self, paths: list[str]) -> batches.Source:
         """Files that have not changed since the last call are not read again."""
         key = (*paths, *map(filesystem.version, paths))
@@ -241,6 +260,17 @@ class Recipe:
             values = sum(feature.width or 0 for feature in self._stored.features.values())
             self._sources[key] = batches.open_source(paths, prepare, values)
         return self._sources[key]
+
+
+def _artifact_of(pattern: str) -> str:
+    """The folder above `Split-train/*`."""
+    return os.path.dirname(os.path.dirname(pattern))
+
+
+def _unsampled(stored: StoredRecipe) -> StoredRecipe:
+    """Resampling does not change what an example means."""
+    steps = tuple(step for step in stored.steps if step.component != ResampleOptions.SUBJECT)
+    return stored.model_copy(update={"steps": steps})
 
 
 def _planned_recipe(fn_args: Any) -> StoredRecipe | None:

@@ -21,7 +21,8 @@ _KINDS = {arrow_type: kind for kind, arrow_type in TYPES.items()}
 def two_types(name: str, *kinds: str | None) -> DataError:
     return DataError(
         f"feature {name!r} has two types, {' and '.join(sorted(map(str, kinds)))}. "
-        "Write it with one; if only its files differ, a schema that says float also works."
+        "Write it with one: if tables were read a span at a time, give it one in TableExampleGen's "
+        "column_types. For numbers in different files, a schema that says float also works."
     )
 
 
