@@ -22,8 +22,8 @@ from tfx_sequences._src.ops.features import (
     normalize_with,
 )
 from tfx_sequences._src.ops.statistics import settle
-from tfx_sequences._src.options.normalize import CENTER, KNOWN, SCALE, Companions, NormalizeOptions
-from tfx_sequences._src.options.window import MASK
+from tfx_sequences._src.options.normalize import CENTER, SCALE, Companions, NormalizeOptions
+from tfx_sequences._src.options.window import KNOWN, MASK
 from tfx_sequences._src.recipe.companions import companions_of, declared
 from tfx_sequences._src.recipe.roles import Part
 from tfx_sequences._src.records.block import Block, table_of

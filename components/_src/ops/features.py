@@ -22,14 +22,13 @@ from tfx_sequences._src.ops.statistics import Statistics, measure
 from tfx_sequences._src.ops.tracing import without_autograph
 from tfx_sequences._src.options.normalize import (
     CENTER,
-    KNOWN,
     SCALE,
     Companions,
     Formula,
     NormalizeOptions,
 )
 from tfx_sequences._src.options.signatures import explains_wrong_calls
-from tfx_sequences._src.options.window import MASK
+from tfx_sequences._src.options.window import KNOWN, MASK
 
 
 @without_autograph

@@ -15,10 +15,9 @@ from tfx_sequences._src.options.base import (
     Positive,
     SplitName,
 )
-from tfx_sequences._src.options.window import FUTURE
+from tfx_sequences._src.options.window import FUTURE, KNOWN
 
 CENTER, SCALE = "_center", "_scale"
-KNOWN = "known_"
 
 
 class Companions(NamedTuple):

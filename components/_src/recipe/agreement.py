@@ -68,7 +68,7 @@ def check_same_features(recipes: Mapping[str, StoredRecipe]) -> None:
             if one != other:
                 raise DataError(
                     f"feature {feature!r} is {one} in {name}, but {other} in {last_name}. "
-                    "TableExampleGen's column_types, or a schema, keeps types the same in all spans."
+                    "TableExampleGen's column_types, or a schema, keeps types alike in all spans."
                 )
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Collection, Mapping
 
 from tfx_sequences._src.errors import DataError
-from tfx_sequences._src.options.normalize import KNOWN, Companions, NormalizeOptions
+from tfx_sequences._src.options.normalize import Companions, NormalizeOptions
+from tfx_sequences._src.options.window import KNOWN
 from tfx_sequences._src.recipe.stored import Feature, StoredRecipe
 
 
