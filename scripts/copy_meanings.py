@@ -50,7 +50,7 @@ SHARED = ("examples", "schema", "allow_empty", "max_record_bytes")
 COPIES = (
     Copy(WINDOWER, Definition("_src/beam/transforms.py", "Window"), ("schema",)),
     Copy(WINDOWER, Definition("_src/beam/io.py", "ReadExamples")),
-    Copy(WINDOWER, Definition("_src/data/window.py", "window")),
+    Copy(WINDOWER, Definition("_src/data/window.py", "window"), ("max_gap", "horizon")),
     Copy(WINDOWER, Definition("_src/data/examples.py", "read_examples")),
     Copy(NORMALIZER, Definition("_src/beam/transforms.py", "Normalize"), ("schema", "statistics")),
     Copy(

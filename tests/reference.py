@@ -1,7 +1,6 @@
 """The contract in plain Python, a row at a time, sharing no code with the package."""
 
 import hashlib
-import itertools
 import math
 from decimal import ROUND_HALF_UP, Decimal
 
@@ -143,9 +142,3 @@ def statistics(values, center, scale, min_scale=0):
         None: 1.0,
     }
     return centers[center], max(scales[scale] or 1.0, min_scale)
-
-
-def stream_windows(rows, length, shift, dilation):
-    """Windows of (key, value) pairs in arrival order."""
-    runs = [[value for _, value in run] for _, run in itertools.groupby(rows, lambda row: row[0])]
-    return [[run[i] for i in rows] for run in runs for rows, _ in cut(run, length, shift, dilation)]

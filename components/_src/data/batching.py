@@ -1,9 +1,13 @@
 """Working on many elements of a dataset at once."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
+
+from tfx_sequences._src.errors import OptionError
+from tfx_sequences._src.ops.tracing import without_autograph
 
 _BLOCK_VALUES = 1 << 20
 _MOST_ELEMENTS = 4096
@@ -15,7 +19,40 @@ def call(function: Callable[..., Any], element: Any) -> Any:
     return function(*element) if type(element) is tuple else function(element)
 
 
-def whole(arguments: tuple[Any, ...], spec: Any) -> Any:
+def call_in_graph(function: Callable[..., Any], element: Any) -> Any:
+    """As `call`, with AutoGraph only for a function that needs it, as one with an `if` may.
+
+    AutoGraph is slow, and warns of every function whose source it cannot find.
+    """
+
+    def called(element: Any) -> Any:
+        return call(function, element)
+
+    try:
+        return tf.function(called, autograph=False)(element)
+    except Exception:  # The call below repeats any error that is the function's own.
+        return tf.function(called)(element)
+
+
+def mapped(dataset: tf.data.Dataset, function: Callable[[Any], Any]) -> tf.data.Dataset:
+    """`Dataset.map` for our own functions, which take a whole element and need no AutoGraph."""
+    spec = dataset.element_spec
+    return dataset.map(without_autograph(lambda *arguments: function(_whole(arguments, spec))))
+
+
+def extended(element: Any, *members: Any) -> tuple[Any, ...]:
+    """A tuple with more members. Anything else becomes the first member of one."""
+    return (*element, *members) if isinstance(element, tuple) else (element, *members)
+
+
+def refuse_in_graph(
+    work: str, advice: str = "Call it outside tf.function and Dataset.map."
+) -> None:
+    if not tf.executing_eagerly():
+        raise OptionError(f"it {work}, which cannot happen inside a graph. {advice}")
+
+
+def _whole(arguments: tuple[Any, ...], spec: Any) -> Any:
     """The element that `Dataset.map` has passed as `arguments`."""
     return arguments if type(spec) is tuple else arguments[0]
 
@@ -48,25 +85,18 @@ def blocks_with(
     Args:
         stack: Batches pairs of an element and a result, for elements that are not uniform.
     """
-    spec = dataset.element_spec
 
     def result(element: Any) -> Any:
-        return tf.nest.map_structure(tf.convert_to_tensor, call(function, element))
+        return call_in_graph(function, element)
 
-    if is_uniform(spec):
+    def vectorised(block: Any) -> tuple[Any, Any]:
+        return block, tf.vectorized_map(result, block, fallback_to_while_loop=False, warn=False)
+
+    if is_uniform(dataset.element_spec):
         # A call for each element would cost more than all the rest of a transform.
-        try:
-            return (
-                dataset.batch(size).map(lambda *b: _vectorised(result, whole(b, spec))).prefetch(1)
-            )
-        except Exception:  # The call below repeats any error that is the function's own.
-            pass
-    pairs = dataset.map(lambda *e: (whole(e, spec), result(whole(e, spec))))
-    return stack(pairs, size)
-
-
-def _vectorised(function: Callable[[Any], Any], block: Any) -> tuple[Any, Any]:
-    return block, tf.vectorized_map(function, block, fallback_to_while_loop=False, warn=False)
+        with contextlib.suppress(Exception):  # The call below repeats the function's own errors.
+            return mapped(dataset.batch(size), vectorised)
+    return stack(mapped(dataset, lambda element: (element, result(element))), size)
 
 
 class Stacker:
@@ -77,12 +107,18 @@ class Stacker:
 
     def batch(self, pairs: tf.data.Dataset, size: int) -> tf.data.Dataset:
         if not is_uniform(self._spec):
-            pairs = pairs.map(lambda element, result: (self._pack(element), result))
+            pairs = mapped(pairs, lambda pair: (self._pack(pair[0]), pair[1]))
         return pairs.batch(size)
 
     def unbatch(self, blocks: tf.data.Dataset) -> tf.data.Dataset:
         elements = blocks.unbatch()
-        return elements if is_uniform(self._spec) else elements.map(self._unpack)
+        return elements if is_uniform(self._spec) else mapped(elements, self._unpack)
+
+    def unbatch_with(self, pairs: tf.data.Dataset) -> tf.data.Dataset:
+        """From `(block, values)`: each element, with its value as one more member."""
+        if is_uniform(self._spec):
+            return mapped(pairs, lambda pair: extended(*pair)).unbatch()
+        return mapped(pairs.unbatch(), lambda pair: extended(self._unpack(pair[0]), pair[1]))
 
     def _pack(self, element: Any) -> tf.Tensor:
         parts = tf.nest.flatten(element, expand_composites=True)
@@ -96,12 +132,27 @@ class Stacker:
         return tf.nest.pack_sequence_as(self._spec, parts, expand_composites=True)
 
 
+def in_steps(
+    function: Callable[[tf.Tensor], Any], start: Any, stop: Any, size: int
+) -> tf.data.Dataset:
+    """What `function` gives for the numbers from `start` to `stop`, `size` at a time."""
+    starts = tf.data.Dataset.range(start, stop, size)
+    return mapped(starts, lambda at: function(tf.range(at, tf.minimum(at + size, stop))))
+
+
+def count(block: Any) -> tf.Tensor:
+    part = tf.nest.flatten(block)[0]
+    if isinstance(part, tf.RaggedTensor):
+        return part.nrows(tf.int64)
+    return tf.shape(part, tf.int64)[0]
+
+
 def take(block: Any, indices: tf.Tensor) -> Any:
     return tf.nest.map_structure(lambda part: tf.gather(part, indices), block)
 
 
-def join(first: Any, second: Any) -> Any:
-    return tf.nest.map_structure(lambda a, b: tf.concat([a, b], axis=0), first, second)
+def join(*blocks: Any) -> Any:
+    return tf.nest.map_structure(lambda *parts: tf.concat(parts, axis=0), *blocks)
 
 
 def empty_block(spec: Any) -> Any:
@@ -115,3 +166,28 @@ def empty_block(spec: Any) -> Any:
         return tf.RaggedTensor.from_nested_row_splits(values, splits)
 
     return tf.nest.map_structure(empty, spec)
+
+
+def scan(blocks: tf.data.Dataset, start: Any, step: Callable[[Any, Any], Any]) -> tf.data.Dataset:
+    """`Dataset.scan`, with a state that may hold ragged tensors: it carries their parts."""
+
+    def parts_of(state: Any) -> tuple[tf.Tensor, ...]:
+        return tuple(tf.nest.flatten(state, expand_composites=True))
+
+    @without_autograph
+    def step_on_parts(parts: Any, block: Any) -> Any:
+        state, result = step(tf.nest.pack_sequence_as(start, parts, True), block)
+        return parts_of(state), result
+
+    return blocks.scan(parts_of(start), step_on_parts)
+
+
+def cardinality(dataset: tf.data.Dataset) -> int:
+    """Inside a graph, it is unknown."""
+    return int(dataset.cardinality()) if tf.executing_eagerly() else tf.data.UNKNOWN_CARDINALITY
+
+
+def with_cardinality(dataset: tf.data.Dataset, elements: int) -> tf.data.Dataset:
+    if elements == tf.data.UNKNOWN_CARDINALITY:
+        return dataset
+    return dataset.apply(tf.data.experimental.assert_cardinality(elements))

@@ -9,6 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfx_sequences._src.data import batching
 from tfx_sequences._src.errors import prefixed
 from tfx_sequences._src.options.base import MAX_RECORD_BYTES, ComponentOptions, SplitNames
 from tfx_sequences._src.records import examples_folder, tfrecord
@@ -33,12 +34,14 @@ def read_examples(
         split: Such as `"train"`.
         max_record_bytes: A longer record or table row is refused, without being read whole.
     """
+    with prefixed("read_examples"):
+        batching.refuse_in_graph("reads the files from Python")
     limit = ComponentOptions.parse({"max_record_bytes": max_record_bytes}).max_record_bytes
     files = examples_folder.find_split(os.fspath(uri), split)
 
     layout = sum(map(Layout.of, examples_folder.read_tables(files, limit)), Layout())
     if not layout.rows:
-        return tf.data.Dataset.range(0).map(lambda _: {})
+        return batching.mapped(tf.data.Dataset.range(0), lambda _: {})
     signature = {}
     for name, feature in layout.features.items():
         width, dtype = dense_width(layout, name), DTYPES[feature.kind or "float"]
@@ -49,8 +52,8 @@ def read_examples(
     )
     examples = blocks.unbatch()
     if not all(isinstance(spec, tf.TensorSpec) for spec in signature.values()):
-        examples = examples.map(dict)  # A row of a ragged block is an ordinary vector.
-    return examples.apply(tf.data.experimental.assert_cardinality(layout.rows))
+        examples = batching.mapped(examples, dict)  # A row of a ragged block is an ordinary vector.
+    return batching.with_cardinality(examples, layout.rows)
 
 
 def write_examples(
@@ -64,6 +67,7 @@ def write_examples(
         uri: The artifact's folder.
     """
     with prefixed("write_examples"):
+        batching.refuse_in_graph("writes files from Python")
         SplitNames.parse({"splits": list(records_by_split)})
         uri = os.fspath(uri)
         staging = examples_folder.new_scratch_folder(uri)

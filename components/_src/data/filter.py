@@ -9,7 +9,8 @@ import numpy as np
 import tensorflow as tf
 
 from tfx_sequences._src.data import batching
-from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.errors import DataError, prefixed
+from tfx_sequences._src.ops.tracing import without_autograph
 from tfx_sequences._src.records.narrowing import narrowed
 
 
@@ -20,11 +21,12 @@ def filter_map(dataset: tf.data.Dataset, fn: Callable[..., Any]) -> tf.data.Data
         dataset: Any elements.
         fn: Returns `(element, keep)`, where `keep` is one bool.
     """
-    pairs = dataset.map(fn)
+    pairs = batching.mapped(dataset, lambda element: batching.call_in_graph(fn, element))
     spec = pairs.element_spec
     if not (type(spec) is tuple and len(spec) == 2 and getattr(spec[1], "dtype", 0) == tf.bool):
         raise DataError(f"filter_map: fn should return (element, keep), not {spec}.")
-    return pairs.filter(lambda _, keep: tf.reshape(keep, [])).map(lambda element, _: element)
+    kept = pairs.filter(without_autograph(lambda _, keep: tf.reshape(keep, [])))
+    return batching.mapped(kept, lambda pair: pair[0])
 
 
 def py_filter_map(
@@ -37,6 +39,8 @@ def py_filter_map(
         fn: Returns values in the structure of `output_signature`, or None.
         output_signature: `tf.TensorSpec`s or `tf.RaggedTensorSpec`s.
     """
+    with prefixed("py_filter_map"):
+        batching.refuse_in_graph("reads the dataset from Python")
 
     def results() -> Any:
         for element in dataset.as_numpy_iterator():
@@ -69,12 +73,11 @@ def filter_values(dataset: tf.data.Dataset, predicate: Callable[..., Any]) -> tf
         predicate: Returns one mask, which is applied to every component, or a mask for each. A
             mask with more than one axis gives ragged results.
     """
-    spec = dataset.element_spec
 
-    def masked(*arguments: Any) -> Any:
-        element, mask = batching.whole(arguments, spec), predicate(*arguments)
+    def masked(element: Any) -> Any:
+        mask = batching.call_in_graph(predicate, element)
         if tf.nest.is_nested(mask):
             return tf.nest.map_structure(tf.ragged.boolean_mask, element, mask)
         return tf.nest.map_structure(lambda part: tf.ragged.boolean_mask(part, mask), element)
 
-    return dataset.map(masked)
+    return batching.mapped(dataset, masked)

@@ -7,6 +7,8 @@ import tensorflow as tf
 
 from tfx_sequences._src.data import batching
 from tfx_sequences._src.errors import DataError, prefixed
+from tfx_sequences._src.ops.checks import asserted, first_where
+from tfx_sequences._src.ops.tracing import without_autograph
 from tfx_sequences._src.options.base import Options, Positive
 
 
@@ -34,20 +36,24 @@ def oversample(
         spec = blocks.element_spec[1]
         if not isinstance(spec, tf.TensorSpec) or spec.dtype == tf.string:
             raise DataError(f"repeats should return one number, not {spec}.")
-    if mix > 1:
-        blocks = blocks.map(lambda block, counts: (block, _checked(counts)))
-        return stacker.unbatch(_in_turns(blocks, mix, size))
+    blocks = batching.mapped(blocks, lambda pair: (pair[0], _checked(pair[1]))).prefetch(1)
+    return stacker.unbatch(_in_turns(blocks, mix, size) if mix > 1 else repeated(blocks, size))
 
+
+def repeated(blocks: tf.data.Dataset, size: int) -> tf.data.Dataset:
+    """From `(block, counts)`: blocks of up to `size` copies."""
+
+    @without_autograph
     def copies(block: Any, counts: tf.Tensor) -> tf.data.Dataset:
-        ends = tf.cumsum(_checked(counts))
-        return _in_steps(
+        ends = tf.cumsum(counts)
+        return batching.in_steps(
             lambda at: batching.take(block, tf.searchsorted(ends, at, side="right")),
             0,
             tf.reduce_max(ends),
             size,
         )
 
-    return stacker.unbatch(blocks.flat_map(copies))
+    return blocks.flat_map(copies)
 
 
 def _checked(counts: tf.Tensor) -> tf.Tensor:
@@ -55,19 +61,7 @@ def _checked(counts: tf.Tensor) -> tf.Tensor:
     whole = tf.cast(counts, tf.int64)
     wrong = (whole < 0) | (tf.cast(whole, counts.dtype) != counts)
     message = "oversample: repeats should be a whole number, 0 or more, but is"
-    # The bare op: tf.Assert adds a branch, which takes long to trace and to optimise.
-    example = tf.gather(counts, tf.argmax(wrong))
-    check = tf.raw_ops.Assert(condition=~tf.reduce_any(wrong), data=[message, example])
-    with tf.control_dependencies([check]):
-        return tf.identity(whole)
-
-
-def _in_steps(
-    function: Callable[[tf.Tensor], Any], start: Any, stop: tf.Tensor, size: int
-) -> tf.data.Dataset:
-    """What `function` gives for the numbers from `start` to `stop`, `size` at a time."""
-    starts = tf.data.Dataset.range(start, stop, size)
-    return starts.map(lambda at: function(tf.range(at, tf.minimum(at + size, stop))))
+    return asserted(whole, wrong, message, first_where(counts, wrong))
 
 
 def _in_turns(blocks: tf.data.Dataset, mix: int, size: int) -> tf.data.Dataset:
@@ -91,6 +85,7 @@ def _in_turns(blocks: tf.data.Dataset, mix: int, size: int) -> tf.data.Dataset:
         state = batching.take(pool, unfinished), tf.gather(starts, unfinished), free, until
         return state, (pool, starts, since, until)
 
+    @without_autograph
     def copies(pool: Any, starts: tf.Tensor, since: tf.Tensor, until: tf.Tensor) -> Any:
         # Sorted by slot, then by start, each tick's element is the last that has begun.
         stride = tf.maximum(tf.reduce_max(starts), until) + 1
@@ -104,12 +99,12 @@ def _in_turns(blocks: tf.data.Dataset, mix: int, size: int) -> tf.data.Dataset:
             busy = (age >= 0) & (age % mix == 0) & (age < tf.gather(pool[1], element) * mix)
             return batching.take(pool[0], element[busy])
 
-        return _in_steps(at, since, until, size)
+        return batching.in_steps(at, since, until, size)
 
-    items = blocks.map(lambda *item: (item, False))
+    items = batching.mapped(blocks, lambda item: (item, False))
     items = items.concatenate(tf.data.Dataset.from_tensors((nothing, True)))
     start = nothing, tf.zeros([0], tf.int64), tf.range(mix, dtype=tf.int64), tf.zeros([], tf.int64)
-    return items.scan(start, schedule).flat_map(copies)
+    return batching.scan(items, start, schedule).flat_map(copies)
 
 
 def _seat(counts: tf.Tensor, free: tf.Tensor, mix: int) -> tuple[tf.Tensor, tf.Tensor]:

@@ -15,6 +15,17 @@ def checked(result: tf.Tensor, wrong: tf.Tensor, culprits: tf.Tensor, message: s
             culprit = tf.broadcast_to(culprits, wrong.shape).numpy()[wrong.numpy()][0]
             raise DataError(message.format(culprit))
         return result
-    check = tf.raw_ops.Assert(condition=~tf.reduce_any(wrong), data=[message.format("a value")])
+    return asserted(result, wrong, message.format("a value"))
+
+
+def asserted(result: tf.Tensor, wrong: tf.Tensor, *message: str | tf.Tensor) -> tf.Tensor:
+    """`result` in a graph, which fails with the parts of `message` if any of `wrong` is true."""
+    # The bare op: tf.Assert adds a branch, which takes long to trace and to optimise.
+    check = tf.raw_ops.Assert(condition=~tf.reduce_any(wrong), data=list(message))
     with tf.control_dependencies([check]):
         return tf.identity(result)
+
+
+def first_where(values: tf.Tensor, chosen: tf.Tensor) -> tf.Tensor:
+    """The first of `values` that is `chosen`, for a message. It is empty if none is."""
+    return tf.gather(values, tf.where(chosen)[:1, 0])

@@ -45,6 +45,10 @@ class WindowShape:
         padded = (remaining == 0) & (start < 0) & (run_length >= self.shortest_run)
         return ((start >= 0) & in_step) | padded
 
+    def count(self, run_length: int) -> int:
+        """The whole windows in a run."""
+        return max((run_length - self.span) // self.shift + 1, 0)
+
     def left_over(self, run_length: tf.Tensor) -> tf.Tensor:
         """Rows at one end of each run that the shift leaves without a window."""
         return tf.maximum(run_length - self.span, 0) % self.shift
@@ -66,11 +70,17 @@ def positions_in_runs(starts_run: tf.Tensor, rows_before: tf.Tensor) -> tf.Tenso
     return tf.range(tf.size(run, tf.int64)) - tf.gather(starts, run)
 
 
-def is_gap(earlier: tf.Tensor, later: tf.Tensor, max_gap: float) -> tf.Tensor:
-    """Whether each step exceeds `max_gap`, by more than float32 rounding if times are floats."""
+def is_gap(
+    earlier: tf.Tensor, later: tf.Tensor, max_gap: float, stored_as: tf.DType = tf.float32
+) -> tf.Tensor:
+    """Whether each step exceeds `max_gap`. Times are int64 or float64.
+
+    A step between floats must exceed it by more than the rounding of the type they were stored as.
+    """
     if earlier.dtype.is_integer:
         return is_integer_gap(earlier, later, max_gap)
-    return later - earlier >= max_gap + (_float32_spacing(earlier) + _float32_spacing(later)) / 2
+    spacing = _float64_spacing if stored_as == tf.float64 else _float32_spacing
+    return later - earlier >= max_gap + (spacing(earlier) + spacing(later)) / 2
 
 
 def is_integer_gap(earlier: Any, later: Any, max_gap: float) -> Any:
@@ -83,6 +93,11 @@ def _float32_spacing(values: tf.Tensor) -> tf.Tensor:
     size = tf.abs(tf.cast(values, tf.float32))
     # Near zero the true spacing is a denormal, which TensorFlow flushes to nothing.
     return tf.cast(tf.maximum(tf.math.nextafter(size, math.inf) - size, 1e-30), tf.float64)
+
+
+def _float64_spacing(values: tf.Tensor) -> tf.Tensor:
+    """A few last bits, since working out the step rounds as well."""
+    return tf.abs(values) * 2.0**-49
 
 
 def reduce_label(values: tf.Tensor, real: tf.Tensor, how: str) -> tf.Tensor:

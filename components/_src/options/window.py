@@ -26,11 +26,40 @@ CalendarPart = Literal["hour", "day_of_week", "day_of_month", "day_of_year", "mo
 
 
 class StrideOptions(Options):
-    """What `data.window` accepts."""
+    """The rows of a window."""
 
     length: Positive
     shift: Positive = 1
     dilation: Positive = 1
+
+
+class StreamOptions(StrideOptions):
+    """What `data.window` accepts, beside its functions."""
+
+    max_gap: Gap = None
+    horizon: Count = 0
+    lead: Count = 0
+    interleaved: bool = False
+    max_keys: Positive = 100_000
+    read_ahead: Positive | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "StreamOptions":
+        self._only_with(self.horizon, "a horizon", "lead")
+        self._only_with(self.interleaved, "interleaved=True", "max_keys")
+        if isinstance(self.max_gap, str):
+            raise OptionError(
+                f"max_gap={self.max_gap!r} needs a calendar, which cannot run inside a graph. "
+                "Pass a number in the unit of time, such as seconds, or use SequenceWindower."
+            )
+        return self
+
+    def check_functions(self, key: object, time: object) -> None:
+        for name, function in (("key", key), ("time", time)):
+            if function is not None and not callable(function):
+                raise OptionError(f"{name} should be a function of an element, not {function!r}.")
+        self._only_with(time, "time", "max_gap")
+        self._only_with(key, "key", "interleaved")
 
 
 class WindowOptions(StrideOptions, ComponentOptions):
