@@ -74,7 +74,7 @@ def normalize(
         )
         values = as_windows(values)
         real = None if mask is None else over_channels(tf.cast(mask, tf.bool), values)
-        source = values if reference is None else _channel(values, reference)
+        source = values if reference is None else channel(values, reference)
         return apply(values, real, measure(source, real, formula), formula)
 
 
@@ -108,6 +108,11 @@ def apply_by_channel(
     """As `normalize`, with the centres and scales that `fitted_statistics.by_channel` gives."""
     values = as_windows(values)
     real = None if mask is None else over_channels(tf.cast(mask, tf.bool), values)
+    return apply(values, real, given_by_channel(values, statistics), formula)
+
+
+def given_by_channel(values: tf.Tensor, statistics: Sequence[Sequence[float]]) -> Statistics:
+    """Centres and scales as tensors, if they fit the channels of `values`."""
     channels = values.shape[2] if values.shape.rank == 3 else 1
     for part in statistics:
         if channels is not None and len(part) not in (1, channels):
@@ -115,7 +120,7 @@ def apply_by_channel(
                 f"there are statistics for {len(part)} channels, but shape {values.shape} has "
                 f"{channels}."
             )
-    return apply(values, real, Statistics(*map(constant, statistics)), formula)
+    return Statistics(*map(constant, statistics))
 
 
 def filled(normalized: tf.Tensor, formula: Formula) -> tf.Tensor:
@@ -168,8 +173,8 @@ def over_channels(by_row: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
     return by_row[..., None] if by_row.shape.rank < values.shape.rank else by_row
 
 
-def _channel(values: tf.Tensor, index: int) -> tf.Tensor:
+def channel(values: tf.Tensor, index: int, option: str = "reference") -> tf.Tensor:
     channels = values.shape[2] if values.shape.rank == 3 else 0
     if not isinstance(index, int) or (channels is not None and not -channels <= index < channels):
-        raise OptionError(f"reference={index!r} is not a channel of shape {values.shape}.")
+        raise OptionError(f"{option}={index!r} is not a channel of shape {values.shape}.")
     return values[:, :, index, None]
