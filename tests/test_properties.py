@@ -19,7 +19,7 @@ from tfx_sequences._src.engine import memory
 from tfx_sequences._src.engine.beam.beam_flags import LOCAL_RUNNER
 from tfx_sequences._src.engine.in_process import run_operation
 from tfx_sequences._src.operations.normalizing import Normalizing
-from tfx_sequences._src.operations.resampling import Resampling
+from tfx_sequences._src.operations.resampling import resampling
 from tfx_sequences._src.operations.windowing.operation import Windowing
 from tfx_sequences._src.options.normalize import NormalizeOptions
 from tfx_sequences._src.options.resample import ResampleOptions
@@ -157,27 +157,29 @@ def test_windows_from_the_public_transform_equal_the_reference(rows, options, si
         assert_that(records, check)
 
 
-@fewer
-@given(
-    st.lists(st.integers(1, 14), min_size=1, max_size=5),
-    *[st.integers(1, 4)] * 3,
-    one_of([1, 3, 64]),
-)
-def test_windows_in_tf_data_equal_the_components(lengths, length, shift, dilation, block):
-    keys = [key for key, rows in enumerate(lengths) for _ in range(rows)]
-    pairs = [(key, t) for t, key in enumerate(keys)]
-    shape = {"length": length, "shift": shift, "dilation": dilation}
-    with mock.patch.object(batching, "_MOST_ELEMENTS", block):
-        windows = data.window(data.from_records(pairs), key=lambda key, _: key, **shape)
-    expected = reference.stream_windows(pairs, **shape)
-    assert [values.tolist() for _, values in windows.as_numpy_iterator()] == expected
-
-    options = WindowOptions(
-        sequence_key="id", order_by="t", features="t", allow_empty=True, **shape
+@settings(max_examples=settings.default.max_examples // 2)
+@given(readings(), window_options(), st.booleans(), one_of([None, 1, 3, 8]))
+def test_windows_in_tf_data_equal_the_components(rows, options, interleaved, read_ahead):
+    names = ("length", "shift", "dilation", "horizon", "lead", "max_gap")
+    shared = {name: options[name] for name in names}
+    rows = [{"id": row["id"], "t": row["t"], "v": v} for v, row in enumerate(rows)]
+    if interleaved:
+        rows.sort(key=lambda row: row["t"])
+    windows = data.window(
+        data.from_records(rows),
+        key=lambda row: row["id"],
+        time=lambda row: row["t"],
+        interleaved=interleaved,
+        read_ahead=read_ahead,
+        **shared,
     )
-    rows = [{"id": key, "t": t} for key, t in pairs]
-    found, _ = staged(Windowing(options), rows, memory.Sizes(group=100), 0)
-    assert sorted(window["t"] for window in found["train"]) == expected
+    parts = [w if shared["horizon"] else [w] for w in windows.as_numpy_iterator()]
+    found = [[part["v"].tolist() for part in window] for window in parts]
+
+    answers = {"targets": "v"} if shared["horizon"] else {}
+    options = WindowOptions(sequence_key="id", order_by="t", allow_empty=True, **answers, **shared)
+    stored = staged(Windowing(options), rows, memory.Sizes(group=100), 0)[0]["train"]
+    assert sorted(found) == sorted([w[n] for n in ("v", "future_v") if n in w] for w in stored)
 
 
 @fewer
@@ -208,7 +210,7 @@ def labelled(counts):
 @given(class_sizes, balances, sizes, seeds)
 def test_class_counts_are_exact_and_copies_even(counts, balance, size, seed):
     rows, options = labelled(counts), ResampleOptions(label="y", **balance)
-    found = staged(Resampling(options), rows, size, seed)[0]["train"]
+    found = staged(resampling(options), rows, size, seed)[0]["train"]
     expected = reference.class_counts(
         dict(enumerate(counts)), balance["ratio"], balance["undersample"]
     )
@@ -217,7 +219,7 @@ def test_class_counts_are_exact_and_copies_even(counts, balance, size, seed):
     for label in expected:
         of_class = [copies[row["i"]] for row in rows if row["y"] == label]
         assert max(of_class) - min(of_class) <= 1
-    assert bag(found) == bag(staged(Resampling(options), rows, memory.Sizes(), 0)[0]["train"])
+    assert bag(found) == bag(staged(resampling(options), rows, memory.Sizes(), 0)[0]["train"])
 
 
 @given(
@@ -228,9 +230,9 @@ def test_class_counts_are_exact_and_copies_even(counts, balance, size, seed):
 def test_fractional_repeats_do_not_depend_on_sharding(pairs, size, seed):
     rows = [{"i": i, "n": float(n)} for i, n in pairs]
     options = ResampleOptions(repeats="n", allow_empty=True)
-    found = staged(Resampling(options), rows, size, seed)[0]["train"]
+    found = staged(resampling(options), rows, size, seed)[0]["train"]
     assert sum(int(n) for _, n in pairs) <= len(found) <= sum(np.ceil(n) for _, n in pairs)
-    assert bag(found) == bag(staged(Resampling(options), rows, memory.Sizes(), 0)[0]["train"])
+    assert bag(found) == bag(staged(resampling(options), rows, memory.Sizes(), 0)[0]["train"])
 
 
 @fewer

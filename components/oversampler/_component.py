@@ -1,12 +1,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from tfx.dsl.components.base import executor_spec
 from tfx.types import BaseChannel
 
-from tfx_sequences._src.operations.resampling import Resampling
+from tfx_sequences._src.engine.operation import Operation
+from tfx_sequences._src.operations.resampling import resampling
 from tfx_sequences._src.options.resample import ResampleOptions
 from tfx_sequences._src.options.signatures import RuntimeParameter, explains_wrong_calls
 from tfx_sequences._src.records.examples_folder import SEQUENCE_EXAMPLE
@@ -24,15 +25,15 @@ class Executor(executor.Executor):
 
     def operation(
         self, options: Any, schema: Layout | None, properties: Mapping[str, Any]
-    ) -> Resampling:
-        return Resampling(options, schema)
+    ) -> Operation:
+        return resampling(options, schema)
 
 
 class Oversampler(component.Component):
-    """Repeats or drops examples, to exact class counts by `label`, or by a `repeats` feature.
+    """Adds or drops examples, to exact class counts by `label`, or by a `repeats` feature.
 
     The output is shuffled, and depends on the examples and `seed` alone. Within a class, numbers
-    of copies differ by at most one. Without `weight_feature`, records stay byte for byte the same.
+    of copies differ by at most one. Without `weight_feature`, copies stay byte for byte the same.
 
     Args:
         examples: A channel of Examples.
@@ -46,11 +47,19 @@ class Oversampler(component.Component):
         counts: Instead `{class: final count}`, up or down. Other classes are unchanged.
         repeats: In place of `label`, a feature with each example's number of copies. 0 drops it,
             and a fraction is a seeded chance of one more. Negative or missing is an error.
+        method: How examples are added. `"smote"`: a seeded point between an example and one of its
+            nearest neighbours in its class. `"jitter"`: a copy with Gaussian noise. With both,
+            originals are kept once.
+        features: The floats that SMOTE and jitter measure and change. By default all that are
+            inputs. The rest comes from the first example, and padding and NaN stay.
+        neighbors: How many nearest neighbours SMOTE chooses among. Distances are in units of each
+            feature's standard deviation in the class.
+        noise: The standard deviation of jitter, in the same units.
         weight_feature: Adds a weight that undoes the resampling: the class's count before over
             after, or 1 / `repeats`. An existing feature is multiplied by it. In other splits it is
             1.
         splits: Each is resampled alone. The others pass through.
-        seed: Decides which examples get the odd copies, and their order.
+        seed: Decides every random choice, and the order.
         max_classes: More classes are refused.
         max_copies: More copies of one example are refused.
         max_output_bytes: A larger output, before compression, is refused before any is written.
@@ -73,6 +82,10 @@ class Oversampler(component.Component):
         undersample: bool | RuntimeParameter = False,
         counts: Mapping[Any, int] | None = None,
         repeats: str | RuntimeParameter | None = None,
+        method: Literal["copy", "smote", "jitter"] | RuntimeParameter = "copy",
+        features: str | Sequence[str] | RuntimeParameter | None = None,
+        neighbors: int | RuntimeParameter = 5,
+        noise: float | RuntimeParameter = 0.05,
         weight_feature: str | RuntimeParameter | None = None,
         splits: str | Sequence[str] | RuntimeParameter = ("train",),
         seed: int | RuntimeParameter = 0,

@@ -16,7 +16,7 @@ from tfx_sequences._src.errors import OptionError, prefixed
 from tfx_sequences._src.operations.filtering import FilterMapping
 from tfx_sequences._src.operations.normalizing import Normalizing
 from tfx_sequences._src.operations.regridding.operation import Regridding
-from tfx_sequences._src.operations.resampling import Resampling
+from tfx_sequences._src.operations.resampling import resampling
 from tfx_sequences._src.operations.windowing.operation import Windowing
 from tfx_sequences._src.options.filter_map import MapOptions
 from tfx_sequences._src.options.normalize import NormalizeOptions
@@ -253,7 +253,7 @@ class Normalize(_OperationTransform):
 
 
 class Oversample(_OperationTransform):
-    """Repeats or drops examples, as Oversampler does.
+    """Adds or drops examples, as Oversampler does.
 
     Args:
         label: The class feature: integers, text or whole floats. Examples without one pass through
@@ -265,11 +265,19 @@ class Oversample(_OperationTransform):
         counts: Instead `{class: final count}`, up or down. Other classes are unchanged.
         repeats: In place of `label`, a feature with each example's number of copies. 0 drops it,
             and a fraction is a seeded chance of one more. Negative or missing is an error.
+        method: How examples are added. `"smote"`: a seeded point between an example and one of its
+            nearest neighbours in its class. `"jitter"`: a copy with Gaussian noise. With both,
+            originals are kept once.
+        features: The floats that SMOTE and jitter measure and change. By default all that are
+            inputs. The rest comes from the first example, and padding and NaN stay.
+        neighbors: How many nearest neighbours SMOTE chooses among. Distances are in units of each
+            feature's standard deviation in the class.
+        noise: The standard deviation of jitter, in the same units.
         weight_feature: Adds a weight that undoes the resampling: the class's count before over
             after, or 1 / `repeats`. An existing feature is multiplied by it. In other splits it is
             1.
         splits: Each is resampled alone. The others pass through.
-        seed: Decides which examples get the odd copies, and their order.
+        seed: Decides every random choice, and the order.
         max_classes: More classes are refused.
         max_copies: More copies of one example are refused.
         max_output_bytes: A larger output, before compression, is refused before any is written.
@@ -287,6 +295,10 @@ class Oversample(_OperationTransform):
         undersample: bool = False,
         counts: Mapping[Any, int] | None = None,
         repeats: str | None = None,
+        method: Literal["copy", "smote", "jitter"] = "copy",
+        features: str | Sequence[str] | None = None,
+        neighbors: int = 5,
+        noise: float = 0.05,
         weight_feature: str | None = None,
         splits: str | Sequence[str] = ("train",),
         seed: int = 0,
@@ -297,7 +309,7 @@ class Oversample(_OperationTransform):
         allow_empty: bool = False,
         max_record_bytes: int = 268_435_456,
     ) -> None:
-        super().__init__(Resampling(_checked(ResampleOptions, locals()), _layout(schema)))
+        super().__init__(resampling(_checked(ResampleOptions, locals()), _layout(schema)))
 
 
 class FilterMap(_OperationTransform):

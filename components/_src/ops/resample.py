@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from fractions import Fraction
 
+import numpy as np
 import tensorflow as tf
 
 from tfx_sequences._src.errors import DataError, unknown
@@ -23,6 +24,11 @@ def class_targets(before: Mapping[str, int], balance: Balance) -> dict[str, int]
         return {name: min(count, most) for name, count in before.items()}
     least = _nearest(max(before.values(), default=0) * ratio)
     return {name: max(count, least) for name, count in before.items()}
+
+
+def class_weights(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """For each class, the weight that undoes its resampling."""
+    return before / np.maximum(after, 1)
 
 
 def prior_correction(

@@ -1,7 +1,6 @@
 """Oversampler's options."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -27,7 +26,8 @@ def class_name(value: Any) -> str:
 
 
 def _by_class_name(counts: Any) -> Any:
-    return {class_name(k): v for k, v in counts.items()} if isinstance(counts, Mapping) else counts
+    """Of a dict, or of what pandas' `value_counts` gives."""
+    return {class_name(k): v for k, v in counts.items()} if hasattr(counts, "items") else counts
 
 
 class Balance(Options):
@@ -46,11 +46,31 @@ class Balance(Options):
         return self
 
 
+class StreamBalance(Balance):
+    """What `data.rebalance` accepts."""
+
+    class_counts: Annotated[dict[str, Count] | None, BeforeValidator(_by_class_name)] = None
+    buffer_size: Positive = 10_000
+    reshuffle_each_iteration: bool = False
+    weights: bool = False
+
+    @model_validator(mode="after")
+    def _effective(self) -> "StreamBalance":
+        if self.class_counts is not None and not any(self.class_counts.values()):
+            raise OptionError("class_counts should have a count above 0.")
+        self._only_with(self.class_counts, "class_counts", "buffer_size")
+        return self
+
+
 class ResampleOptions(Balance, ComponentOptions):
     SUBJECT = "Oversampler"
 
     repeats: Name | None = None
     label: Name | None = None
+    method: Literal["copy", "smote", "jitter"] = "copy"
+    features: Names | None = None
+    neighbors: Positive = 5
+    noise: Annotated[Number, Field(gt=0)] = 0.05
     weight_feature: Name | None = None
     splits: Names = ("train",)
     max_classes: Positive = 10_000
@@ -65,5 +85,13 @@ class ResampleOptions(Balance, ComponentOptions):
             raise OptionError("splits should name at least one split.")
         if self.weight_feature == (self.label or self.repeats):
             raise OptionError(f"weight_feature={self.weight_feature!r} needs a name of its own.")
-        self._only_with(self.label, "label", "ratio", "undersample", "counts")
+        self._only_with(self.label, "label", "ratio", "undersample", "counts", "method")
+        self._only_with(not self.undersample, "undersample=False", "method")
+        self._only_with(self.method != "copy", 'method="smote" or "jitter"', "features")
+        self._only_with(self.method == "smote", 'method="smote"', "neighbors")
+        self._only_with(self.method == "jitter", 'method="jitter"', "noise")
+        if self.features == ():
+            raise OptionError("features should name at least one feature.")
+        for name in {self.label, self.weight_feature} & set(self.features or ()):
+            raise OptionError(f"features should not hold {name!r}, which must stay as it is.")
         return self

@@ -1,4 +1,4 @@
-"""Oversampler's work.
+"""Resampling by copying and dropping.
 
 Examples are shuffled into buckets by a hash of their values, and ranked in their class by that
 hash. A rank thus depends on the values and the seed alone, and decides the number of copies.
@@ -9,7 +9,7 @@ import collections
 import math
 import zlib
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -18,7 +18,22 @@ from tfx_sequences._src.engine.operation import Operation
 from tfx_sequences._src.engine.stages import Barrier, Each, Shuffle, Stage
 from tfx_sequences._src.engine.tally import Tally
 from tfx_sequences._src.errors import DataError, check_limit, prefixed, unknown
-from tfx_sequences._src.ops.resample import class_targets, copies_by_chance, copies_by_rank
+from tfx_sequences._src.operations.resampling.plan import (
+    CELLS,
+    Census,
+    Piece,
+    Quota,
+    Rows,
+    SplitPlan,
+    cells_of,
+    part_of,
+)
+from tfx_sequences._src.ops.resample import (
+    class_targets,
+    class_weights,
+    copies_by_chance,
+    copies_by_rank,
+)
 from tfx_sequences._src.options.resample import ResampleOptions
 from tfx_sequences._src.recipe.roles import Part
 from tfx_sequences._src.records import sequence_examples
@@ -29,62 +44,10 @@ from tfx_sequences._src.records.hashing import hash_rows, ranks_within, uniform
 from tfx_sequences._src.records.layout import Feature, Layout
 from tfx_sequences._src.report import charts
 
-_CELL_BITS = 12  # Classes are counted in this many slices of the hash; buckets are runs of those.
-_CELLS = 1 << _CELL_BITS
 _SPREAD_ABOVE = 4  # Times the mean number of copies that one bucket makes of one example.
 
 
-class _Rows(NamedTuple):
-    """A block, and what resampling reads of it. `amount` is a class's index, or the repeats."""
-
-    block: Block
-    hashes: np.ndarray
-    amount: np.ndarray
-    classes: list[str]
-
-
-class _Census(NamedTuple):
-    split: str
-    rows: int
-    size: int
-    cells: dict[str, tuple[np.ndarray, np.ndarray]]  # For each class: cells, and rows in each.
-    repeats: float
-    wrong_repeats: list[float]
-
-
-class _Quota(NamedTuple):
-    """Counts by class. The arrays have a last entry for examples without one."""
-
-    classes: list[str]
-    before: np.ndarray
-    after: np.ndarray
-    first_rank: np.ndarray  # In each bucket.
-
-
-class _Plan(NamedTuple):
-    """For one split."""
-
-    buckets: int
-    mean_copies: float
-    output_bytes: int
-    quota: _Quota
-
-
-class _Piece(NamedTuple):
-    """Examples on their way to a bucket.
-
-    An example with very many copies is also sent to other buckets than its `home`, and each makes
-    a share of them. `extra` is that share; at home it is negative, for all that went elsewhere.
-    """
-
-    records: np.ndarray
-    hashes: np.ndarray
-    amount: np.ndarray
-    home: np.ndarray
-    extra: np.ndarray
-
-
-class Resampling(Operation[ResampleOptions]):
+class Copying(Operation[ResampleOptions]):
     KEEPS_RECORDS = True
 
     def _stages(self) -> list[Stage]:
@@ -113,21 +76,21 @@ class Resampling(Operation[ResampleOptions]):
             repeats = np.where(missing, np.nan, column)
             wrong = repeats[~(repeats >= 0) | (repeats > o.max_copies)][:1].tolist()
             yield (
-                _Rows(block, hashes, repeats, []),
-                _Census(split, table.rows, size, {}, repeats.sum(), wrong),
+                Rows(block, hashes, repeats, []),
+                Census(split, table.rows, size, {}, repeats.sum(), wrong),
             )
             return
         classes, codes = classes_of(o.label or "", table[o.label or ""])
         check_limit("classes", len(classes), "max_classes", o.max_classes)
-        cells = _cells(hashes)
+        cells = cells_of(hashes)
         counts = {
             classes[code - 1]: np.unique(cells[rows], return_counts=True)
             for code, rows in grouped(codes + 1)
             if code
         }
-        yield _Rows(block, hashes, codes, classes), _Census(split, table.rows, size, counts, 0, [])
+        yield Rows(block, hashes, codes, classes), Census(split, table.rows, size, counts, 0, [])
 
-    def _plan(self, tally: Tally, censuses: list[_Census | None]) -> dict[str, _Plan]:
+    def _plan(self, tally: Tally, censuses: list[Census | None]) -> dict[str, SplitPlan]:
         o = self.options
         tally.input_layout.require([o.label, o.repeats])
         by_split = collections.defaultdict(list)
@@ -150,20 +113,16 @@ class Resampling(Operation[ResampleOptions]):
         check_limit("bytes of output, roughly", size, "max_output_bytes", o.max_output_bytes)
         return plans
 
-    def _plan_split(self, parts: list[_Census]) -> _Plan:
+    def _plan_split(self, parts: list[Census]) -> SplitPlan:
         o, rows, size = self.options, sum(p.rows for p in parts), sum(p.size for p in parts)
         names = sorted({name for part in parts for name in part.cells})
         check_limit("classes", len(names), "max_classes", o.max_classes)
         if o.label and not names:
             raise DataError(f"no example has a value for {o.label!r}.")
-        classes = {name: code for code, name in enumerate(names)}
-        buckets = min(_CELLS, size // self.sizes.group + 1)
-        counts = np.zeros((len(names) + 1, buckets), np.int64)
+        before = dict.fromkeys(names, 0)
         for part in parts:
-            for name, (cells, found) in part.cells.items():
-                np.add.at(counts[classes[name]], cells * buckets // _CELLS, found)
-
-        before = dict(zip(names, counts.sum(axis=1).tolist(), strict=False))
+            for name, (_, found) in part.cells.items():
+                before[name] += int(found.sum())
         after = class_targets(before, o)
         for name in names:
             most = -(-after[name] // before[name])
@@ -172,15 +131,21 @@ class Resampling(Operation[ResampleOptions]):
             )
         total = rows + sum(after.values()) - sum(before.values())
         mean_copies = (sum(part.repeats for part in parts) if o.repeats else total) / rows
-        quota = _Quota(
-            names,
-            np.array([*before.values(), 1]),
-            np.array([*after.values(), 1]),
-            np.cumsum(counts, axis=1) - counts,
-        )
-        return _Plan(buckets, mean_copies, int(size * mean_copies), quota)
 
-    def _scatter(self, element: tuple[_Rows | Block, dict[str, _Plan]]) -> Iterator[Any]:
+        # Copies are made in their bucket, but synthetic examples have to get there.
+        shuffled = size if o.method == "copy" else int(size * max(mean_copies, 1))
+        buckets = min(CELLS, shuffled // self.sizes.group + 1)
+        counts = np.zeros((len(names) + 1, buckets), np.int64)
+        classes = {name: code for code, name in enumerate(names)}
+        for part in parts:
+            for name, (cells, found) in part.cells.items():
+                np.add.at(counts[classes[name]], cells * buckets // CELLS, found)
+        had, has = np.array([*before.values(), 1]), np.array([*after.values(), 1])
+        copied = has if o.method == "copy" else np.minimum(had, has)
+        quota = Quota(names, had, has, copied, np.cumsum(counts, axis=1) - counts)
+        return SplitPlan(buckets, mean_copies, int(size * mean_copies), quota)
+
+    def _scatter(self, element: tuple[Rows | Block, dict[str, SplitPlan]]) -> Iterator[Any]:
         rows, plans = element
         if isinstance(rows, Block):
             block = self._weighted(rows, np.ones(len(rows)))
@@ -192,23 +157,22 @@ class Resampling(Operation[ResampleOptions]):
         if self.options.repeats:
             least, weights = amount.astype(np.int64), 1 / np.where(amount > 0, amount, 1)
         else:
-            codes = {name: code for code, name in enumerate(quota.classes)}
-            amount = np.array([*(codes[name] for name in rows.classes), len(codes)])[amount]
-            least = (quota.after // quota.before)[amount]
-            weights = (quota.before / np.maximum(quota.after, 1))[amount]
+            amount = quota.codes_of(rows)
+            least = (quota.copied // quota.before)[amount]
+            weights = class_weights(quota.before, quota.after)[amount]
         records = np.empty(len(amount), object)
         records[:] = self._weighted(rows.block, weights).to_records()
 
         ways = np.ceil(least / (_SPREAD_ABOVE * max(plan.mean_copies, 1)))
         ways = ways.clip(1, plan.buckets).astype(np.int64)
         row, way = np.repeat(np.arange(len(ways)), ways), places_within(ways)
-        home = _cells(rows.hashes) * plan.buckets // _CELLS
+        home = part_of(rows.hashes, plan.buckets)
         bucket = (home[row] + way * plan.buckets // ways[row]) % plan.buckets
         extra = (least[row] + way) // ways[row] - least[row] * (way == 0)
         for number, at in grouped(bucket):
             sent = row[at]
-            piece = _Piece(records[sent], rows.hashes[sent], amount[sent], way[at] == 0, extra[at])
-            local = quota._replace(first_rank=quota.first_rank[:, number])
+            piece = Piece(records[sent], rows.hashes[sent], amount[sent], way[at] == 0, extra[at])
+            local = quota.in_bucket(number)
             yield f"{rows.block.split}/{number}", (piece, local, rows.block._sequential)
 
     def _weighted(self, block: Block, weights: np.ndarray) -> Block:
@@ -232,8 +196,8 @@ class Resampling(Operation[ResampleOptions]):
 
         split, (_, quota, sequential) = key.rpartition("/")[0], values[0]
         columns = [np.concatenate(parts) for parts in zip(*(v[0] for v in values), strict=True)]
-        order = np.argsort(_Piece(*columns).hashes, kind="stable")
-        rows = _Piece(*(column[order] for column in columns))
+        order = np.argsort(Piece(*columns).hashes, kind="stable")
+        rows = Piece(*(column[order] for column in columns))
         copies = rows.extra.copy()
         copies[rows.home] += self._copies(rows.hashes[rows.home], rows.amount[rows.home], quota)
         yield self._tally(split, rows, copies, quota)
@@ -248,15 +212,15 @@ class Resampling(Operation[ResampleOptions]):
             chosen = random.permutation(np.repeat(np.arange(len(copies)), share))
             yield Block(split, None, rows.records[chosen].tolist(), sequential)
 
-    def _copies(self, hashes: np.ndarray, amount: np.ndarray, quota: _Quota) -> np.ndarray:
+    def _copies(self, hashes: np.ndarray, amount: np.ndarray, quota: Quota) -> np.ndarray:
         if self.options.repeats:
             draws = uniform(hashes, ranks_within(hashes))
             return copies_by_chance(tf.constant(amount), tf.constant(draws)).numpy()
         rank = quota.first_rank[amount] + ranks_within(amount)
-        counts = (tf.constant(count[amount]) for count in (quota.before, quota.after))
+        counts = (tf.constant(count[amount]) for count in (quota.before, quota.copied))
         return copies_by_rank(tf.constant(rank), *counts).numpy()
 
-    def _tally(self, split: str, rows: _Piece, copies: np.ndarray, quota: _Quota) -> Tally:
+    def _tally(self, split: str, rows: Piece, copies: np.ndarray, quota: Quota) -> Tally:
         tally = Tally().add("rows_handled", count=rows.home.sum())
         reason = "examples_with_no_repeats" if self.options.repeats else "examples_undersampled"
         tally.add("dropped", reason, count=(rows.home & (copies == 0)).sum())
@@ -307,10 +271,6 @@ class Resampling(Operation[ResampleOptions]):
             charts.bars(f"Classes in {split}", classes)
             for split, classes in self.figures(tally)["classes"].items()
         ]
-
-
-def _cells(hashes: np.ndarray) -> np.ndarray:
-    return (hashes >> np.uint64(64 - _CELL_BITS)).astype(np.int64)
 
 
 def _numbers(name: str, column: Column) -> tuple[np.ndarray, np.ndarray]:
