@@ -25,9 +25,9 @@ from tfx_sequences import beam, data, layers, ops
 from tfx_sequences._src.options.filter_map import FilterMapOptions, MapOptions
 from tfx_sequences._src.options.normalize import Formula, NormalizeOptions
 from tfx_sequences._src.options.regrid import RegridOptions
-from tfx_sequences._src.options.resample import Balance, ResampleOptions
+from tfx_sequences._src.options.resample import ResampleOptions, StreamBalance
 from tfx_sequences._src.options.table import TableOptions
-from tfx_sequences._src.options.window import StrideOptions, WindowOptions
+from tfx_sequences._src.options.window import StreamOptions, WindowOptions
 from tfx_sequences._src.tfx.component import read_options
 
 ROOT = Path(__file__).parent.parent
@@ -48,9 +48,12 @@ MODELS = {
     layers.Normalize: (Formula, "reference statistics features layer"),
     ops.normalize: (Formula, "values reference mask"),
     ops.normalize_features: (Formula, "batch features reference known_future statistics"),
-    data.normalize: (Formula, "dataset features reference known_future statistics"),
-    data.window: (StrideOptions, "dataset key"),
-    data.rebalance: (Balance, "dataset label"),
+    data.normalize: (
+        Formula,
+        "dataset features reference known_future statistics targets with_statistics",
+    ),
+    data.window: (StreamOptions, "dataset key time"),
+    data.rebalance: (StreamBalance, "dataset label"),
 }
 WITHOUT_MODELS = [
     beam.ReadExamples,
