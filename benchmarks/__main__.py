@@ -63,14 +63,15 @@ def versus(component, peer, check, peer_runs=5):
     show(component, mine, peer.__name__, theirs, times(theirs, mine), floor)
 
 
-def stream(name, our_transform, recipe, rows):
+def stream(name, our_transform, recipe, rows, same_order=True, runs=5):
     both = [
-        Stream(make, rows, CACHE / f"{make.__name__}.npy", runs=5)
+        Stream(make, rows, CACHE / f"{make.__name__}.npy", runs=runs)
         for make in (our_transform, recipe)
     ]
     mine, theirs = in_turns(*both)
-    np.testing.assert_array_equal(*(np.load(contestant.output) for contestant in both))
-    show(name, mine, "recipe", theirs, times(theirs, mine))
+    found = [np.load(contestant.output) for contestant in both]
+    np.testing.assert_array_equal(*(a if same_order else a[np.lexsort(a.T)] for a in found))
+    show(name, mine, recipe.__name__, theirs, times(theirs, mine))
 
 
 def scale(component, **other_ways):
@@ -149,6 +150,17 @@ BENCHMARKS = {
     ),
     "data.window": lambda: stream(
         "data.window", streams.our_window, streams.pasted_window, 400_000
+    ),
+    "data.window-pairs": lambda: stream(
+        "data.window, horizon", streams.our_pairs, streams.keras_pairs, 200_000
+    ),
+    "data.window-interleaved": lambda: stream(
+        "data.window, 1,000 keys",
+        streams.our_interleaved,
+        streams.grouped_by_window,
+        100_000,
+        False,
+        3,
     ),
     "predictor": predictor,
     "windower-scale": lambda: scale("SequenceWindower", **OTHER_WORKERS),

@@ -73,7 +73,7 @@ class Stream(Contestant):
     output: Path
 
     def warm_up(self):
-        streams.drain(self.make(2000))
+        streams.drain(self.make(34_000))
 
     def run(self):
         self.values = streams.drain(self.make(self.rows))
