@@ -25,8 +25,12 @@ def test_a_future_gets_the_statistics_of_its_history():
 
     for targets, channels in ((1, 1), ([1, 0], [1, 0]), (0, 0)):
         chosen = pairs(SERIES).map(lambda x, y, at=channels: (x, tf.gather(y, at, axis=2)))
-        ((_, y),) = data.normalize(chosen, targets=targets)
+        ((_, y, *statistics),) = data.normalize(chosen, targets=targets, with_statistics=True)
         np.testing.assert_allclose(y, expected[1][..., channels], atol=1e-4)
+        back = tfxs.ops.denormalize(y, *statistics)
+        np.testing.assert_allclose(back, future[..., channels], rtol=1e-6)
+    ((_, y),) = data.normalize(pairs(SERIES).map(lambda x, y: (x, y[:, 0, 1])), targets=1)
+    np.testing.assert_allclose(y, expected[1][:, 0, 1], atol=1e-4)
     ((_, y),) = data.normalize(pairs(SERIES[:, 1]), targets=True)
     np.testing.assert_allclose(y, expected[1][..., 1], atol=1e-4)
 

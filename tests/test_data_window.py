@@ -94,6 +94,31 @@ def test_times_that_do_not_rise_are_an_error(interleaved, times, shown):
         list(windows)
 
 
+def test_a_time_that_is_nan_is_an_error():
+    with pytest.raises(tf.errors.InvalidArgumentError, match="a time is NaN"):
+        list(data.window(slices([1.0, 2, np.nan, 400, 401]), 3, time=first, max_gap=1))
+
+
+def test_a_max_gap_in_another_unit_is_pointed_out(capfd):
+    assert listed(data.window(RANGE(200), 2, time=lambda n: n * 10**9, max_gap=1)) == []
+    assert "least step is [1000000000]" in capfd.readouterr().err
+
+
+def test_a_key_that_cannot_be_vectorised_logs_nothing(caplog):
+    rows = slices(["a,1", "a,2", "b,1"])
+    assert len(listed(data.window(rows, 2, key=lambda s: tf.strings.split(s, ",")[0]))) == 1
+    assert caplog.text == ""
+
+
+def test_rows_without_a_usable_shape_are_named():
+    unknown = tf.data.Dataset.from_generator(lambda: range(3), output_types=tf.int64)
+    with pytest.raises(tfxs.DataError, match=r"unknown rank.*tf.ensure_shape"):
+        data.window(unknown, 2)
+    assert len(data.rebalance(unknown, lambda n: n % 2, class_counts={0: 2, 1: 1})) == 4
+    with pytest.raises(tfxs.DataError, match="unbatch them"):
+        data.window(RANGE(9).batch(4), 2, key=first)
+
+
 def test_features_of_examples_serve_as_key_and_time(tmp_path):
     data.write_examples({"train": [{"k": "a", "t": t} for t in (1, 2, 4, 5)]}, tmp_path)
     rows = data.read_examples(tmp_path, "train")
@@ -145,6 +170,7 @@ def test_sparse_elements_give_sparse_windows():
         ({"lead": 1}, "only with a horizon"),
         ({"interleaved": True}, "only with key"),
         ({"time": first, "max_gap": "1h"}, "cannot run inside a graph.*SequenceWindower"),
+        ({"time": first, "max_gap": pd.Timedelta("1h")}, "cannot run inside a graph"),
         ({"time": tf.as_string}, "returns text.*inside a graph"),
         ({"time": lambda n: [n, n]}, r"one number, not int64 of shape \(2,\)"),
         ({"key": "device"}, "key should be a function"),

@@ -1,7 +1,7 @@
 """Working on many elements of a dataset at once."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
@@ -94,9 +94,24 @@ def blocks_with(
 
     if is_uniform(dataset.element_spec):
         # A call for each element would cost more than all the rest of a transform.
-        with contextlib.suppress(Exception):  # The call below repeats the function's own errors.
+        # The last line repeats any error that is the function's own.
+        with contextlib.suppress(Exception), _without_tensorflows_log():
             return mapped(dataset.batch(size), vectorised)
     return stack(mapped(dataset, lambda element: (element, result(element))), size)
+
+
+@contextlib.contextmanager
+def _without_tensorflows_log() -> Iterator[None]:
+    """It logs a failed attempt at vectorising as hundreds of errors."""
+
+    def never(record: object) -> bool:
+        return False
+
+    tf.get_logger().addFilter(never)
+    try:
+        yield
+    finally:
+        tf.get_logger().removeFilter(never)
 
 
 class Stacker:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from tfx_sequences._src.data import batching, keys
-from tfx_sequences._src.ops.checks import asserted, first_where
+from tfx_sequences._src.ops.checks import asserted, first_where, warned
 from tfx_sequences._src.ops.window import WindowShape, is_gap, positions_in_runs
 from tfx_sequences._src.options.window import StreamOptions
 
@@ -20,8 +20,11 @@ _KEY_CAME_BACK = (
 )
 _NOT_RISING = (
     "window: time should rise within a sequence. Sort the rows and drop repeated times, or pass "
-    "key to tell sequences apart. It does not rise between these two:"
+    "key to tell sequences apart.{} It does not rise between these two:"
 )
+_ROUNDING = " Large times need int64 or float64, since float32 rounds them."
+_GAPS_TO_WARN_OF = 100
+_ONLY_GAPS = "window: every step is a gap. max_gap is in the unit of time, whose least step is "
 
 
 class _Rows(NamedTuple):
@@ -63,9 +66,19 @@ class _Cutter:
         wide = tf.cast(time, tf.int64 if time.dtype.is_integer else tf.float64)
         earlier, later, max_gap = wide[:-1], wide[1:], self._options.max_gap
         gaps = is_gap(earlier, later, max_gap, time.dtype) if max_gap else tf.zeros_like(begins[1:])
-        wrong = ~begins[1:] & ~(later > earlier)
-        times = first_where(earlier, wrong), first_where(later, wrong)
-        return tf.concat([[False], asserted(gaps, wrong, _NOT_RISING, *times)], axis=0)
+        goes_on = ~begins[1:]
+        wrong = goes_on & (later <= earlier)
+        message = _NOT_RISING.format(_ROUNDING if time.dtype == tf.float32 else "")
+        gaps = asserted(
+            gaps, wrong, message, first_where(earlier, wrong), first_where(later, wrong)
+        )
+        if time.dtype.is_floating:
+            gaps = asserted(gaps, tf.math.is_nan(wide), "window: a time is NaN. Drop such rows.")
+        if max_gap:
+            steps = tf.boolean_mask(later - earlier, goes_on)
+            only_gaps = (tf.size(steps) >= _GAPS_TO_WARN_OF) & tf.reduce_all(gaps | ~goes_on)
+            gaps = warned(gaps, only_gaps, _ONLY_GAPS, tf.reduce_min(steps))
+        return tf.concat([[False], gaps], axis=0)
 
     def _is_end(self, position: tf.Tensor) -> tf.Tensor:
         # With align="start" and no padding, a run's length does not matter.
@@ -118,13 +131,8 @@ class RunCutter(_Cutter):
         first_left = tf.math.unsorted_segment_min(left_at, numbers[:shorts], tf.size(numbers))
         came_back = tf.gather(first_left, numbers[shorts:]) < begun
         culprit = tf.nest.flatten(batching.take(key, first_where(begun, came_back)))
-        # Of the ops that print, only this one can be part of an iterator's checkpoint.
         kept = tf.range(shorts)[-_SHORT_KEYS_REMEMBERED:]
-        kept = tf.cond(
-            tf.reduce_any(came_back),
-            lambda: tf.raw_ops.Print(input=kept, data=culprit, message=_KEY_CAME_BACK, first_n=1),
-            lambda: kept,
-        )
+        kept = warned(kept, tf.reduce_any(came_back), _KEY_CAME_BACK, *culprit)
         return batching.take(short_keys, kept)
 
 

@@ -55,6 +55,7 @@ def normalize(
         targets: True gives a pair's second member, the future, the statistics of the first. If it
             holds only some channels, or one feature as a tensor, name those instead.
         with_statistics: Adds the centre and the scale as two last members, for `ops.denormalize`.
+            With `targets` they are those of the future.
         center: `mean`, `median`, `min`, `max`, `first`, `last` or None.
         scale: `std` (ddof 0), `range`, `iqr`, `mad` (unscaled), `mean_abs`, `max_abs` or None. Of
             the raw values; quantiles as NumPy's default.
@@ -85,11 +86,11 @@ def normalize(
             members = list(element) if isinstance(element, tuple) else [element]
             if isinstance(members[0], Mapping) != (features is not None):
                 raise OptionError("pass features= if batches are dicts, and only then.")
+            history, (members[0], *found) = members[0], normalizer.history(members[0])
             if targets is not False:
                 if len(members) < 2:
                     raise OptionError("targets needs pairs, as window gives with a horizon.")
-                members[1] = normalizer.future(members[0], members[1])
-            members[0], *found = normalizer.history(members[0])
+                members[1], *found = normalizer.future(history, members[1])
             if with_statistics:
                 return *members, *found
             if not isinstance(element, tuple):
@@ -112,8 +113,12 @@ class _Tensors:
         values = as_windows(values)
         return apply(values, None, self._statistics(values), self.formula)
 
-    def future(self, history: Any, future: Any) -> tf.Tensor:
+    def future(self, history: Any, future: Any) -> Normalized:
+        if future.shape.rank == 1:  # One number for each window.
+            return Normalized(*(part[:, 0] for part in self.future(history, future[:, None])))
         history, future = as_windows(history), as_windows(future)
+        if not history.shape[:1].is_compatible_with(future.shape[:1]):
+            raise DataError("history and future differ in their first axis. Batch them first.")
         statistics = self._statistics(history)
         zeros = tf.zeros_like(history[:, :1])
         if history.shape.rank == 2:
@@ -135,7 +140,8 @@ class _Tensors:
             )
         if future.shape.rank == 2:
             center, scale = center[..., 0], scale[..., 0]
-        return shift_and_scale(future, None, Statistics(center, scale), self.formula)
+        values = shift_and_scale(future, None, Statistics(center, scale), self.formula)
+        return Normalized(values, tf.cast(center, tf.float32), tf.cast(scale, tf.float32))
 
     def _statistics(self, values: tf.Tensor) -> Statistics:
         if self.given is not None:
@@ -159,16 +165,17 @@ class _Dicts:
         centers = {name: result[name + CENTER] for name in self._features}
         return result, centers, {name: result[name + SCALE] for name in self._features}
 
-    def future(self, batch: Mapping[str, Any], future: Any) -> Any:
+    def future(self, batch: Mapping[str, Any], future: Any) -> tuple[Any, ...]:
         if isinstance(future, Mapping) and self._targets is True:
             names = [name for name in self._features if name in future]
             with_futures = {**batch, **{FUTURE + name: future[name] for name in names}}
-            result, *_ = self.history(with_futures)
-            return {**future, **{name: result[FUTURE + name] for name in names}}
+            result, *found = self.history(with_futures)
+            return {**future, **{name: result[FUTURE + name] for name in names}}, *found
         if isinstance(future, Mapping) or self._targets not in self._features:
             raise OptionError(
                 "with dicts, targets should be True if the future is a dict too, and otherwise "
                 f"the one of {listed(self._features)} that it holds."
             )
-        result, *_ = self.history({**batch, FUTURE + self._targets: future})
-        return result[FUTURE + self._targets]
+        name = self._targets
+        result, centers, scales = self.history({**batch, FUTURE + name: future})
+        return result[FUTURE + name], centers[name], scales[name]

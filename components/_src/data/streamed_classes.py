@@ -26,7 +26,12 @@ def rebalance_stream(
         batching.block_size(dataset.element_spec),
         batching.Stacker(dataset.element_spec),
     )
-    blocks = batching.blocks_with(dataset, label, size, stacker.batch).prefetch(1)
+
+    def one_label(*arguments: Any) -> Any:
+        found = tf.convert_to_tensor(label(*arguments))
+        return tf.reshape(found, []) if found.shape.rank is None else found
+
+    blocks = batching.blocks_with(dataset, one_label, size, stacker.batch).prefetch(1)
     given = batching.cardinality(dataset)
     counter = _Counter(balance, blocks.element_spec[1], given == tf.data.INFINITE_CARDINALITY)
     if 0 <= given < counter.elements_before:
@@ -59,7 +64,9 @@ class _Counter:
             1,
             None,
         ):
-            raise DataError(f"label should return one value, not {labels}.")
+            raise DataError(
+                f"label should return one value, not {labels}. Rebalance before batch()."
+            )
         before = {name: count for name, count in (balance.class_counts or {}).items() if count}
         after = class_targets(before, balance)
         self.elements_before, self.elements_after = sum(before.values()), sum(after.values())

@@ -56,11 +56,16 @@ def window(
             return key(*arguments) if key else 0, _one_number(time(*arguments)) if time else 0
 
         spec = dataset.element_spec
+        if any(part.shape.rank is None for part in tf.nest.flatten(spec)):
+            raise DataError(
+                "the elements have an unknown rank. Give them one, with from_generator's "
+                "output_signature or with tf.ensure_shape."
+            )
         windows_per_row = -(-(options.length + options.horizon) // options.shift)
         size = batching.block_size(spec, windows_per_row)
         size = min(size, options.read_ahead or size)
         blocks = batching.blocks_with(dataset, key_and_time, size, _stacked)
-        _check_times(blocks.element_spec[1][1])
+        _check_results(*blocks.element_spec[1])
 
     if options.read_ahead is None:
         blocks = blocks.prefetch(1)
@@ -82,7 +87,10 @@ def _one_number(time: Any) -> tf.Tensor:
     return tf.reshape(time, []) if time.shape.num_elements() in (1, None) else time
 
 
-def _check_times(spec: tf.TensorSpec) -> None:
+def _check_results(keys: Any, spec: tf.TensorSpec) -> None:
+    """Takes the specs of blocks of keys and of times."""
+    if not all(isinstance(part, tf.TensorSpec) for part in tf.nest.flatten(keys)):
+        raise DataError("key should return a fixed shape. If the rows are batched, unbatch them.")
     if spec.dtype == tf.string:
         raise DataError(
             "time returns text, which cannot be read as a time inside a graph. Return a number, "

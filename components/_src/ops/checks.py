@@ -26,6 +26,16 @@ def asserted(result: tf.Tensor, wrong: tf.Tensor, *message: str | tf.Tensor) -> 
         return tf.identity(result)
 
 
+def warned(result: tf.Tensor, when: tf.Tensor, message: str, *values: tf.Tensor) -> tf.Tensor:
+    """`result` in a graph, which writes a line to stderr the first time that `when` is true."""
+    # Of the ops that print, only this one can be part of an iterator's checkpoint.
+    return tf.cond(
+        when,
+        lambda: tf.raw_ops.Print(input=result, data=list(values), message=message, first_n=1),
+        lambda: result,
+    )
+
+
 def first_where(values: tf.Tensor, chosen: tf.Tensor) -> tf.Tensor:
     """The first of `values` that is `chosen`, for a message. It is empty if none is."""
     return tf.gather(values, tf.where(chosen)[:1, 0])

@@ -152,6 +152,8 @@ def _difference(values: tf.Tensor, real: tf.Tensor | None, center: tf.Tensor) ->
 
 def as_windows(values: Any) -> tf.Tensor:
     """`values` as a tensor of int64 or floats, with a batch and a time axis."""
+    if isinstance(values, tf.RaggedTensor):
+        raise DataError("the windows are ragged. Give them a fixed shape, or pass them in a dict.")
     values = tf.convert_to_tensor(values)
     if not (values.dtype.is_integer or values.dtype.is_floating):
         raise DataError(f"only numbers can be normalised, not {values.dtype.name}.")

@@ -1,9 +1,10 @@
 """SequenceWindower's options."""
 
+import datetime
 from collections.abc import Iterable
 from typing import Annotated, Literal
 
-from pydantic import model_validator
+from pydantic import BeforeValidator, model_validator
 
 from tfx_sequences._src.errors import OptionError
 from tfx_sequences._src.options.base import (
@@ -17,7 +18,7 @@ from tfx_sequences._src.options.base import (
     Positive,
     SplitName,
 )
-from tfx_sequences._src.options.times import Boundary, Gap, Zone, is_relative
+from tfx_sequences._src.options.times import Boundary, Gap, Zone, duration, is_relative
 
 START, END, MASK = "window_start", "window_end", "window_mask"
 FUTURE, KNOWN, CALENDAR = "future_", "known_", "calendar_"
@@ -33,10 +34,19 @@ class StrideOptions(Options):
     dilation: Positive = 1
 
 
+def _no_duration(gap: object) -> object:
+    if duration(gap) or isinstance(gap, datetime.timedelta):
+        raise ValueError(
+            "a duration needs a calendar, which cannot run inside a graph. Pass a number in the "
+            "unit of time, such as seconds, or use SequenceWindower"
+        )
+    return gap
+
+
 class StreamOptions(StrideOptions):
     """What `data.window` accepts, beside its functions."""
 
-    max_gap: Gap = None
+    max_gap: Annotated[Gap, BeforeValidator(_no_duration)] = None
     horizon: Count = 0
     lead: Count = 0
     interleaved: bool = False
@@ -47,11 +57,6 @@ class StreamOptions(StrideOptions):
     def _consistent(self) -> "StreamOptions":
         self._only_with(self.horizon, "a horizon", "lead")
         self._only_with(self.interleaved, "interleaved=True", "max_keys")
-        if isinstance(self.max_gap, str):
-            raise OptionError(
-                f"max_gap={self.max_gap!r} needs a calendar, which cannot run inside a graph. "
-                "Pass a number in the unit of time, such as seconds, or use SequenceWindower."
-            )
         return self
 
     def check_functions(self, key: object, time: object) -> None:
