@@ -173,7 +173,7 @@ class Recipe:
         `"static"` is `[batch, channel]`.
         """
         with prefixed("Recipe"):
-            inputs = {
+            inputs: dict[str, Any] = {
                 role: keras.Input(self._arrangement.shape_of(role, names), name=role)
                 for role, names in self._arrangement.input_names.items()
             }
