@@ -6,7 +6,7 @@ import importlib.metadata
 
 import numpy as np
 
-from benchmarks import agreement, jobs, predicting, streams
+from benchmarks import agreement, jobs, predicting, quality, streams
 from benchmarks.contestants import Floor, Job, Stream
 from benchmarks.datasets import CACHE, FLOATS, Rows
 from benchmarks.measure import in_turns
@@ -131,6 +131,12 @@ def predictor():
         show(name, *both, times(mine, model))
 
 
+def resampling():
+    for name, reports in quality.reports(quality.rain_by_resampling(), seeds=5).items():
+        metrics = ("average_precision", "recall", "precision")
+        show(name, *(quality.spread(reports, metric) for metric in metrics))
+
+
 def same_windows(a, b):
     agreement.same_examples(a, b, "id", "window_start")
 
@@ -163,6 +169,7 @@ BENCHMARKS = {
         3,
     ),
     "predictor": predictor,
+    "resampling": resampling,
     "windower-scale": lambda: scale("SequenceWindower", **OTHER_WORKERS),
     "regridder-scale": lambda: scale("Regridder"),
     "oversampler-scale": lambda: scale("Oversampler"),
