@@ -76,6 +76,12 @@ def test_counts_equal_those_of_imbalanced_learn(lab, ratio, undersample):
     assert counted(ours) == collections.Counter(theirs)
 
 
+@pytest.mark.parametrize(("no", "yes"), [("no", "yes"), ("False", "TRUE"), (0, 1)])
+def test_counts_take_the_words_that_a_table_had_for_one_and_zero(lab, no, yes):
+    result = lab.oversample(classes({0: 10, 1: 3}), label="y", counts={no: 4, yes: 7})
+    assert counted(result) == {0: 4, 1: 7}
+
+
 def test_identical_examples_get_their_fair_share(lab):
     rows = [{"i": i % 2, "y": 0} for i in range(100)]
     assert counted(lab.oversample(rows, label="y", counts={0: 10}), "i") == {0: 5, 1: 5}

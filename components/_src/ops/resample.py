@@ -8,22 +8,26 @@ import numpy as np
 import tensorflow as tf
 
 from tfx_sequences._src.errors import DataError, unknown
-from tfx_sequences._src.options.resample import Balance
+from tfx_sequences._src.options.resample import Balance, spellings
 
 
 def class_targets(before: Mapping[str, int], balance: Balance) -> dict[str, int]:
     """Each class's count after resampling."""
     if balance.counts is not None:
-        for name in balance.counts:
-            if name not in before:
-                raise DataError("counts: " + unknown("class", name, before))
-        return {**before, **balance.counts}
+        return {**before, **{_class_meant(name, before): n for name, n in balance.counts.items()}}
     ratio = Fraction(str(balance.ratio))  # As typed: in binary, 0.285 x 100 falls short of a half.
     if balance.undersample:
         most = _nearest(min(before.values(), default=0) / ratio)
         return {name: min(count, most) for name, count in before.items()}
     least = _nearest(max(before.values(), default=0) * ratio)
     return {name: max(count, least) for name, count in before.items()}
+
+
+def _class_meant(name: str, classes: Mapping[str, int]) -> str:
+    for spelling in (name, *spellings(name)):
+        if spelling in classes:
+            return spelling
+    raise DataError("counts: " + unknown("class", name, classes))
 
 
 def class_weights(before: np.ndarray, after: np.ndarray) -> np.ndarray:

@@ -16,6 +16,8 @@ from tfx_sequences._src.options.base import (
     Positive,
 )
 
+TRUE, FALSE = ("true", "yes", "y", "t", "on"), ("false", "no", "n", "f", "off")
+
 
 def class_name(value: Any) -> str:
     """The one spelling of a class, whether it came as text, an integer or a whole float."""
@@ -23,6 +25,12 @@ def class_name(value: Any) -> str:
     if isinstance(value, bool) or (isinstance(value, float) and value.is_integer()):
         value = int(value)
     return text(value)
+
+
+def spellings(name: str) -> set[str]:
+    """The classes that a user may mean by a name. A column of yes and no is read as 1 and 0."""
+    word = name.lower()
+    return {name, "1"} if word in TRUE else {name, "0"} if word in FALSE else {name}
 
 
 def _by_class_name(counts: Any) -> Any:

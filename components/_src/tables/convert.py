@@ -6,12 +6,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tfx_sequences._src.options.resample import FALSE, TRUE
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.records.columns import TYPES, Column, Table, first_failure
 from tfx_sequences._src.records.layout import is_whole
 from tfx_sequences._src.records.times import format_times
 from tfx_sequences._src.tables.cells import Cells
-from tfx_sequences._src.tables.forms import FALSE, TRUE, plain_numbers
+from tfx_sequences._src.tables.forms import plain_numbers
 from tfx_sequences._src.tables.moments import read_moments
 from tfx_sequences._src.tables.readings import Reading
 

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tfx_sequences._src.options.resample import FALSE, TRUE
 from tfx_sequences._src.records.intervals import interval_evidence
 from tfx_sequences._src.tables import dates
 from tfx_sequences._src.tables.cells import Cells, Place, with_signs
@@ -15,8 +16,6 @@ _SIGN = "[-+\N{MINUS SIGN}]?"
 _SPACES = " '\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
 _LEAD = _SIGN + r"[1-9]\d{0,2}"
 _POWER = r"e[-+]?\d+"
-
-TRUE, FALSE = ("true", "yes", "y", "t", "on"), ("false", "no", "n", "f", "off")
 
 # A cell has the first form that fits. Where a later one covers an earlier, seeing the later
 # settles what the earlier leaves open.

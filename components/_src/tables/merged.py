@@ -13,8 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfx_sequences._src.engine.tally import Tally
+from tfx_sequences._src.options.resample import TRUE
 from tfx_sequences._src.tables.cells import Cells, Place
-from tfx_sequences._src.tables.forms import TRUE, plain_numbers
+from tfx_sequences._src.tables.forms import plain_numbers
 from tfx_sequences._src.tables.readings import Reading
 
 _SPELLING = "spelling"
