@@ -224,6 +224,28 @@ def test_text_classes_are_numbered_and_corrected(lab, tmp_path):
     assert tfxs.Recipe.load(tmp_path / "model").classes == ("a", "b", "c")
 
 
+def test_a_class_that_training_lacks_is_an_error_unless_allowed(lab):
+    data = [{**row, "y": "ab"[row["t"] % 2] if row["t"] < 29 else "new"} for row in rows()]
+    windows = lab.window(data, **LABELLED, split_at={"eval": 20})
+    recipe, files = recipe_of(windows), f"{windows.examples.uri}/Split-eval/*"
+    with pytest.raises(Exception, match="that no training window has"):
+        list(recipe.dataset(files, 100))
+    ((_, answers),) = recipe.dataset(files, 100, shuffle=False, allow_unseen=True)
+    numbers = {"a": 0, "b": 1, "new": -1}
+    expected = [numbers[row["label"][0]] for row in windows.rows("eval")]
+    assert answers[:, 0].numpy().tolist() == expected
+    assert expected.count(-1) == 2
+
+
+def test_answers_come_in_the_order_in_which_their_roles_are_named(lab):
+    windows = lab.window(
+        rows(), sequence_key="k", order_by="t", length=3, horizon=2, targets=["u", "v"]
+    )
+    recipe = recipe_of(windows).with_roles({"future_v": "answer", "future_u": "answer"})
+    expected = np.stack([column(windows, "future_v"), column(windows, "future_u")], axis=-1)
+    np.testing.assert_array_equal(whole(recipe, windows)[1], expected.astype(np.float32))
+
+
 def test_a_transform_is_applied_in_training_and_in_the_model(lab, tmp_path):
     def preprocessing_fn(inputs):
         index = tft.compute_and_apply_vocabulary(inputs["k"])
@@ -337,6 +359,9 @@ def test_missing_values_and_text_are_pointed_out(lab, caplog):
     assert whole(recipe_of(windows), windows)[0]["history"].shape[2] == 1
     assert "'v' can be NaN" in caplog.text
     assert "'u' is text, so it is no input" in caplog.text
+    caplog.clear()
+    whole(recipe_of(windows).expecting_nan(), windows)
+    assert "can be NaN" not in caplog.text
 
 
 @pytest.mark.parametrize(

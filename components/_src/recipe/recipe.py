@@ -48,7 +48,8 @@ class Recipe:
     def __init__(self, _view: View, _train_files: Sequence[str]) -> None:
         self._view, self._train_files = _view, _train_files
         self._stored, self._arrangement = _view.stored, _view.arrangement
-        self._sources: dict[tuple[str, ...], batches.Source] = {}
+        self._sources: dict[tuple[Any, ...], batches.Source] = {}
+        self._warns_of_nan = True
 
     @classmethod
     def from_fn_args(cls, fn_args: Any) -> Recipe:
@@ -152,11 +153,18 @@ class Recipe:
                 raise DataError(f"{label!r} has over {_MOST_CLASSES:,} classes.")
         return tuple(value.decode(errors="surrogateescape") for value in sorted(found))
 
+    def expecting_nan(self) -> Recipe:
+        """A copy for a model that handles missing values, which does not warn of them."""
+        copy = Recipe(self._view, self._train_files)
+        copy._warns_of_nan = False
+        return copy
+
     def with_roles(self, roles: Mapping[str, Role]) -> Recipe:
         """A copy in which some features have other roles.
 
         Args:
-            roles: Such as `{"load_center": "static", "serial": "ignored"}`.
+            roles: Such as `{"load_center": "static", "serial": "ignored"}`. Answers come in the
+                order in which they are named.
         """
         ours, seen = self._stored.features, self._arrangement.features
         for name, role in roles.items():
@@ -190,6 +198,7 @@ class Recipe:
         seed: int = 0,
         endless: bool = False,
         skip: int = 0,
+        allow_unseen: bool = False,
     ) -> tf.data.Dataset:
         """Batches of `(inputs, answers)`, with weights if there are any.
 
@@ -203,11 +212,12 @@ class Recipe:
             seed: Decides that order.
             endless: Go on from epoch to epoch, in full batches.
             skip: Windows to leave out first, to resume a training.
+            allow_unseen: A text label that no training window has comes as -1, and is no error.
         """
         patterns = [files] if isinstance(files, str | os.PathLike) else files
         with prefixed("Recipe"):
             o = _Drawing.parse({"batch_size": batch_size, "seed": seed, "skip": skip})
-            source = self._source(batches.find_files(self._checked(patterns)))
+            source = self._source(batches.find_files(self._checked(patterns)), not allow_unseen)
         order = batches.Order(o.batch_size, o.seed if shuffle else None, endless, o.skip)
         return source.batches(order).prefetch(tf.data.AUTOTUNE)
 
@@ -248,14 +258,16 @@ class Recipe:
                     examples_folder.find_split(folder, split)
         return texts
 
-    def _source(self, paths: list[str]) -> batches.Source:
+    def _source(self, paths: list[str], strict: bool) -> batches.Source:
         """Files that have not changed since the last call are not read again."""
-        key = (*paths, *map(filesystem.version, paths))
+        key = (strict, *paths, *map(filesystem.version, paths))
         if key not in self._sources:
-            self._view.warn_of_missing_values()
+            if self._warns_of_nan:
+                self._view.warn_of_missing_values()
+                self._warns_of_nan = False
             classes = tf.constant(as_bytes(self.classes), tf.string)
             prepare = tf.autograph.experimental.do_not_convert(
-                lambda records: self._view.prepared(records, classes)
+                lambda records: self._view.prepared(records, classes, strict)
             )
             values = sum(feature.width or 0 for feature in self._stored.features.values())
             self._sources[key] = batches.open_source(paths, prepare, values)

@@ -38,9 +38,12 @@ class View:
 
     def with_roles(self, roles: Mapping[str, Role]) -> "View":
         def changed(features: Mapping[str, Feature]) -> dict[str, Feature]:
+            answers = [name for name in roles if roles[name] == "answer" and name in features]
             return {
-                name: feature.model_copy(update={"role": roles.get(name, feature.role)})
-                for name, feature in features.items()
+                name: features[name].model_copy(
+                    update={"role": roles.get(name, features[name].role)}
+                )
+                for name in [*(name for name in features if name not in answers), *answers]
             }
 
         return View(
@@ -94,14 +97,16 @@ class View:
         targets = {n: v for n, v in batch.items() if n in features and features[n].future_of}
         return {**batch, **self.transform.apply(batch), **targets}
 
-    def prepared(self, records: tf.Tensor, classes: tf.Tensor) -> tuple[Any, ...]:
+    def prepared(self, records: tf.Tensor, classes: tf.Tensor, strict: bool) -> tuple[Any, ...]:
+        """Unless it is `strict`, a text label that is not among `classes` becomes -1."""
         arrangement, batch = self.arrangement, self.parsed(records)
         answers = arrangement.answers(batch)
         if answers.dtype == tf.string:
             matches = answers[..., None] == classes
             unseen = ~tf.reduce_any(matches, axis=-1)
-            message = "the label has {} that no training window has. Drop such windows."
-            answers = checked(tf.argmax(matches, axis=-1), unseen, answers, message)
+            message = "the label has {} that no training window has. Pass allow_unseen=True."
+            numbers = tf.where(unseen, tf.constant(-1, tf.int64), tf.argmax(matches, axis=-1))
+            answers = checked(numbers, unseen, answers, message) if strict else numbers
         if not (weight := arrangement.weight_name):
             return arrangement.inputs(batch), answers
         weights = tf.reshape(tf.cast(batch[weight], tf.float32), [-1])
