@@ -34,6 +34,7 @@ setup(
         "isal>=1.6",
         "jinja2>=3.1",
         "keras>=3",
+        "matplotlib>=3.7",
         "numpy>=1.23",
         "pandas>=1.5",
         "pip",  # TFX's command line calls it, whatever the engine.

@@ -245,4 +245,4 @@ def test_the_page_stays_small_with_many_sequences(lab):
         [{"id": i, "t": 1, "v": 1} for i in range(5000)], sequence_key="id", length=1
     )
     assert "Timeline of 20 of 5,000 sequences" in result.html
-    assert len(result.html) < 20_000
+    assert len(result.html) < 30_000

@@ -1,8 +1,8 @@
-"""Charts as small JSON values. The page's template draws them."""
+"""Charts as small JSON values. `drawing` and the page's template show them."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 _MOST_BARS = 30
 
@@ -24,23 +24,55 @@ def timeline(
     return {"type": "timeline", "title": title, "rows": rows, "boundaries": shown, "ends": [*ends]}
 
 
+class Band(NamedTuple):
+    """The area between two lines."""
+
+    name: str
+    x: Iterable[float]
+    low: Iterable[float]
+    high: Iterable[float]
+
+
 def lines(
     title: str,
     series: Mapping[str, Any],
     *,
     x: Mapping[str, Any] | None = None,
     axes: Sequence[str] = ("step", ""),
+    x_is_time: bool = False,
+    band: Band | None = None,
 ) -> dict[str, Any]:
-    """Lines over steps 0, 1, ..., or over a series' own `x`. A value that is NaN is a gap."""
-    points = {
-        name: [
-            [_rounded(at), _rounded(value)]
-            for at, value in zip((x or {}).get(name, range(len(values))), values, strict=True)
-        ]
+    """Lines over steps 0, 1, ..., or over a series' own `x`. A value that is NaN is a gap.
+
+    Times are in seconds since 1970.
+    """
+    drawn = {
+        name: _rows((x or {}).get(name, range(len(values))), values)
         for name, values in series.items()
     }
-    return {"type": "lines", "title": title, "series": points, "axes": [*axes]}
+    chart: dict[str, Any] = {"type": "lines", "title": title, "series": drawn, "axes": [*axes]}
+    if x_is_time:
+        chart["x_is_time"] = True
+    if band:
+        chart["band"] = {"name": band.name, "rows": _rows(band.x, band.low, band.high)}
+    return chart
 
 
-def _rounded(value: Any) -> float | None:
-    return float(f"{value:.7g}") if math.isfinite(value) else None
+def points(title: str, x: Any, y: Any, axes: Sequence[str]) -> dict[str, Any]:
+    """Points that would all lie on the diagonal, if things were perfect."""
+    return {"type": "points", "title": title, "rows": _rows(x, y), "axes": [*axes]}
+
+
+def with_unit(name: str, unit: str | None) -> str:
+    return f"{name} ({unit})" if unit else name
+
+
+def _rows(x: Iterable[float], *values: Iterable[float]) -> list[list[float | None]]:
+    return [
+        [_rounded(at, 15), *(_rounded(value, 7) for value in row)]
+        for at, *row in zip(x, *values, strict=True)
+    ]
+
+
+def _rounded(value: Any, digits: int) -> float | None:
+    return float(f"{value:.{digits}g}") if math.isfinite(value) else None

@@ -1,19 +1,16 @@
 """`report.html`: one file, with no script and nothing to fetch."""
 
+import collections
 import functools
-import itertools
-import json
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
-from tfx_sequences._src.report import charts
+from tfx_sequences._src.report import charts, words
 
-_MOST_ITEMS = 60
-_WIDTH, _HEIGHT = 360, 160
+_MOST_CLASSES = 12
 
 
 def render(report: Mapping[str, Any]) -> str:
@@ -30,27 +27,15 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(shown=_shown, words=lambda name: name.replace("_", " "))
-    environment.globals.update(plot=_plot, row_charts=_row_charts, width=_WIDTH, height=_HEIGHT)
+    environment.filters.update(shown=words.shown, label=words.label, svg=_svg)
+    environment.globals.update(row_charts=_row_charts, commonest=_commonest)
     return environment
 
 
-def _shown(value: Any, nested: bool = False) -> str:
-    """Any JSON value as a short line of text."""
-    if isinstance(value, Mapping | list):
-        pairs = value.items() if isinstance(value, Mapping) else ((None, item) for item in value)
-        items = [
-            ("" if key is None else f"{key}: ") + _shown(item, nested=True)
-            for key, item in itertools.islice(pairs, _MOST_ITEMS)
-        ]
-        more = [f"and {len(value) - len(items):,} more"] * (len(value) > len(items))
-        line = ", ".join(items + more)
-        return f"({line})" if nested else line or "none"
-    if isinstance(value, bool) or value is None:
-        return "none" if value is None else json.dumps(value)
-    if isinstance(value, float):
-        return f"{value:,.0f}" if abs(value) >= 1e4 else f"{value:.4g}"
-    return f"{value:,}" if isinstance(value, int) else value.encode(errors="replace").decode()
+def _svg(chart: Mapping[str, Any]) -> str:
+    from tfx_sequences._src.report import drawing  # Reading a report should not load Matplotlib.
+
+    return drawing.svg(chart)
 
 
 def _row_charts(report: Mapping[str, Any]) -> list[dict[str, Any]]:
@@ -63,28 +48,11 @@ def _row_charts(report: Mapping[str, Any]) -> list[dict[str, Any]]:
     return [charts.bars("Rows in and out", rows), charts.bars("Dropped, by reason", dropped)]
 
 
-def _plot(series: Mapping[str, Sequence[Sequence[float | None]]]) -> dict[str, Any]:
-    """SVG paths for lines, and the values at the ends of the axes."""
-    known = [
-        (x, y) for points in series.values() for x, y in points if x is not None and y is not None
-    ]
-    (left, right), (low, high) = (
-        (min(values), max(values)) for values in zip(*known or [(0, 0)], strict=True)
-    )
-    paths = {}
-    for name, points in series.items():
-        path, pen = [], "M"
-        for x, y in points:
-            if x is None or y is None:
-                pen = "M"
-                continue
-            across, up = (
-                (x - left) / (right - left or math.inf),
-                (y - low) / (high - low or math.inf),
-            )
-            path.append(
-                f"{pen}{across * _WIDTH:.1f},{(1 - up) * _HEIGHT:.1f}" + "h0" * (pen == "M")
-            )
-            pen = "L"
-        paths[name] = "".join(path)
-    return {"paths": paths, "x": (left, right), "y": (low, high)}
+def _commonest(confusion: Mapping[str, Mapping[str, int]]) -> list[str]:
+    """The classes that a confusion matrix shows, whether they are true or predicted."""
+    windows: collections.Counter[str] = collections.Counter(dict.fromkeys(confusion, 0))
+    for truth, row in confusion.items():
+        windows[truth] += sum(row.values())
+        windows.update(row)
+    chosen = dict(windows.most_common(_MOST_CLASSES))
+    return [name for name in windows if name in chosen]
