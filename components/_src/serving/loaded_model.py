@@ -19,14 +19,12 @@ _WINDOWS_AT_ONCE = 4096
 
 def find_model(path: str) -> str:
     """This folder if it holds a model, or else its version with the highest number."""
-    if _holds_model(path):
+    if holds_model(path):
         return path
-    names = tf.io.gfile.listdir(path) if tf.io.gfile.isdir(path) else []
-    versions = [name for name in (name.rstrip("/") for name in names) if name.isdecimal()]
-    if not versions:
+    if not (versions := version_folders(path)):
         raise DataError(f"{path} holds no SavedModel, and no numbered versions of one.")
-    newest = os.path.join(path, max(versions, key=int))
-    if not _holds_model(newest):
+    newest = versions[0]
+    if not holds_model(newest):
         raise DataError(
             f"{newest} is the newest version, but holds no SavedModel. Wait until it is written, "
             "or pass an older version's folder."
@@ -34,7 +32,14 @@ def find_model(path: str) -> str:
     return newest
 
 
-def _holds_model(path: str) -> bool:
+def version_folders(path: str) -> list[str]:
+    """Those with a number for a name, the highest first."""
+    names = tf.io.gfile.listdir(path) if tf.io.gfile.isdir(path) else []
+    numbers = [name for name in (name.rstrip("/") for name in names) if name.isdecimal()]
+    return [os.path.join(path, name) for name in sorted(numbers, key=int, reverse=True)]
+
+
+def holds_model(path: str) -> bool:
     return any(filesystem.exists(f"{path}/saved_model.{end}") for end in ("pb", "pbtxt"))
 
 
@@ -66,7 +71,11 @@ class LoadedModel:
                 name: np.zeros([0, *_sizes(spec.shape)[1:]], spec.dtype.as_numpy_dtype)
                 for name, spec in sorted(self._signature.structured_outputs.items())
             }
-        records, size = encode(windows), _WINDOWS_AT_ONCE
+        return self.predict_records(encode(windows))
+
+    def predict_records(self, records: list[bytes]) -> dict[str, np.ndarray]:
+        """Likewise for windows that are serialised. There must be some."""
+        size = _WINDOWS_AT_ONCE
         parts = [self._ask(records[at : at + size]) for at in range(0, len(records), size)]
         return {name: np.concatenate([part[name] for part in parts]) for name in sorted(parts[0])}
 
@@ -78,7 +87,8 @@ class LoadedModel:
             reason = [
                 line for line in error.message.splitlines() if "eature" in line or "Key" in line
             ]
-            raise DataError(f"the windows do not fit the model: {' '.join(reason[-1:])}") from None
+            said = " ".join(reason[-1:]).replace("Name: <unknown>, ", "")
+            raise DataError(f"the windows do not fit the model: {said}") from None
         return {name: output.numpy() for name, output in outputs.items()}
 
 

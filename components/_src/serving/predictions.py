@@ -15,7 +15,7 @@ from tfx_sequences._src.options.window import END
 from tfx_sequences._src.records.columns import Column, Table
 
 OK, STATUS = "ok", "status"
-_CLASSES = "classes"  # An output that only names the columns of others.
+_CLASSES, _LEVELS = "classes", "quantile_levels"  # Outputs that only name the columns of others.
 
 _Named = tuple[str, Any]
 
@@ -64,7 +64,7 @@ class Predictions:
         outputs = [
             column
             for name, values in self.outputs.items()
-            if name != _CLASSES
+            if name not in (_CLASSES, _LEVELS)
             for column in self._columns(name, values, self.window, self._axes(name, values))
         ]
         return self._frame(np.arange(len(self.window)), outputs, raw_ends)
@@ -92,11 +92,15 @@ class Predictions:
         ]
         for name, values in self.outputs.items():
             size = math.prod(values.shape[1:])
+            if name == _LEVELS:
+                continue
             if size % each or name == "passes_filter":  # It is about the whole window.
                 columns += self._columns(name, values, window, self._axes(name, values))
             else:
                 by_cell = values.reshape(len(values) * each, size // each)
-                columns += self._columns(name, by_cell, cell, [_numbers(size // each)])
+                columns += self._columns(
+                    name, by_cell, cell, [self._levels(name) or _numbers(size // each)]
+                )
         return self._frame(line, columns, raw_ends)
 
     def _axes(self, name: str, values: np.ndarray) -> list[Sequence[str]]:
@@ -109,7 +113,14 @@ class Predictions:
             return [classes]
         if values.ndim > 2 and values.shape[2] == len(self.targets):
             axes[1] = self.targets
+        if levels := self._levels(name):
+            axes[-1] = levels
         return axes
+
+    def _levels(self, name: str) -> list[str]:
+        """The names along the last axis of quantiles."""
+        levels = self.outputs.get(_LEVELS, ())
+        return [f"{level:g}" for level in levels[0]] if name == "quantiles" and len(levels) else []
 
     @staticmethod
     def _columns(
