@@ -134,10 +134,12 @@ def test_a_new_user_goes_from_a_table_to_predictions(tmp_path):
 def test_the_temperature_example_beats_repeating_the_last_value(tmp_path):
     command("run", "--example", "temperature", cwd=tmp_path)
     folder = tmp_path / "output" / "temperature"
-    mae = json.loads((folder / "report.json").read_text())["metrics"]["mae"]
-    assert mae["value"] <= 3.6
+    metrics = json.loads((folder / "report.json").read_text())["metrics"]
+    mae = metrics["mae"]
+    assert (mae["value"] <= 2.8, 0.75 <= metrics["coverage"]["value"] <= 0.85) == (True, True)
     assert round(mae["baseline"], 2) == 4.84
     answers = ask_elsewhere(
         next(folder.glob("serving/*")), newest(folder, "SequenceWindower/examples")
     )
-    assert (answers["inputs"], len(answers["forecast"][0])) == (["temp"], 12)
+    assert "known_calendar_hour" in answers["inputs"]
+    assert (len(answers["forecast"][0]), len(answers["quantiles"][0][0])) == (12, 2)

@@ -107,6 +107,7 @@ def test_a_forecaster_serves_what_it_was_trained_to_give(tmp_path, monkeypatch, 
 
 ROLES = {
     "answer": "label",
+    "more_answers": [],
     "weight": "w",
     "hidden": ["label", "label", "label", "w"],
     "ignore": [],
@@ -116,7 +117,7 @@ ROLES = {
 
 
 def own_preprocessing(inputs, custom_config):
-    assert custom_config == {**ROLES, "code": custom_config["code"]}
+    assert custom_config == {**ROLES, "model_type": "dense", "code": custom_config["code"]}
     return {"flow": tft.scale_to_0_1(inputs["flow"]), "label": inputs["label"], "w": inputs["w"]}
 
 
@@ -153,14 +154,8 @@ def test_a_classifier_with_text_classes_weights_and_the_users_own_functions(tmp_
     told = json.loads((newest(tmp_path / "out", "Trainer/model_run") / "own.json").read_text())
     assert told == {
         **ROLES,
-        "task": {"type": "multiclass", "label": "label", "positive": "1", "target": None},
-        "model": {
-            **config["model"],
-            "hidden_units": [64],
-            "seed": 0,
-            "checkpoint_steps": 500,
-            "ignore": [],
-        },
+        "task": load_config(config).task.model_dump(mode="json"),
+        "model": load_config(config).model.model_dump(mode="json"),
         "gpus": 0,
         "checkpoints": str(tmp_path / "out" / "checkpoints"),
         "normalize": report["steps"]["BatchNormalizer"]["options"],
@@ -196,6 +191,13 @@ def test_a_classifier_with_text_classes_weights_and_the_users_own_functions(tmp_
             {"task": {"type": "binary", "label": "flow"}, "filter": {"fn": "a.b"}},
             "should not hold the label, 'flow'",
         ),
+        ({"task": {**FORECAST["task"], "target": ["flow", "x"]}}, "'x' should be one of"),
+        ({"task": {**FORECAST["task"], "season": 13}}, "season=13 needs a windows.length"),
+        ({"task": {**FORECAST["task"], "quantiles": [0.9, 0.1]}}, "should rise"),
+        ({"task": {**FORECAST["task"], "bounds": {"min": 1, "max": 0}}}, "should lie below"),
+        ({"task": {"type": "regression"}}, "a regression needs windows.label"),
+        ({"thresholds": {"coverage": {"min": 0.5}}}, "no metric 'coverage'"),
+        ({"model": {"type": "linear", "hidden_units": [8]}}, "only with type: dense or conv"),
         ({"format_version": 2}, "needs a newer tfx-sequences"),
     ],
 )

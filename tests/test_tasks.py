@@ -1,6 +1,6 @@
 """Each task's head, scores and charts, and the types that steer the Trainer."""
 
-import collections
+import functools
 import json
 import subprocess
 import sys
@@ -13,80 +13,185 @@ from sklearn import metrics
 
 import tfx_sequences as tfxs
 from tfx_sequences._src.recipe.signatures import trace_signatures
+from tfx_sequences._src.records.python_values import to_table
 from tfx_sequences.pipeline._src.model.options import ModelOptions
 from tfx_sequences.pipeline._src.plan import Plan
 from tfx_sequences.pipeline._src.roles import Roles, Use
-from tfx_sequences.pipeline._src.tasks.base import PredictedWindow
-from tfx_sequences.pipeline._src.tasks.options import TaskOptions
+from tfx_sequences.pipeline._src.tasks.base import Predicted, added
+from tfx_sequences.pipeline._src.tasks.options import TaskOptions, TaskSettings
 from tfx_sequences.pipeline._src.tasks.registry import TASKS, TaskType, load_task
 
 
 def plan_for(**task):
     options = TaskOptions.parse(task)
-    roles = Roles(answer=options.answer)
+    roles = Roles(answer=options.answer, more_answers=options.answers[1:])
     return Plan(roles=roles, task=options, model=ModelOptions(), gpus=0, checkpoints=None)
 
 
 def head_for(plan, answers):
-    return load_task(plan.task).head(tf.data.Dataset.from_tensors(tf.constant(answers)), plan)
+    task = load_task(TaskSettings(task=plan.task))
+    return task.head([tf.constant(answers)], plan.task.answers, plan)
 
 
-def scored(windows, **options):
-    """The model's scores, the baseline's, and the improvement."""
-    task, sums = load_task(TaskOptions.parse(options)), collections.Counter()
-    for window in windows:
-        sums.update(task.sums(window))
+def scored(windows, outputs, length=1, lead=0, **options):
+    """The model's scores, the baseline's, and the breakdown. Sums are taken in three parts."""
+    task = load_task(TaskSettings(task=options, length=length, lead=lead))
+    predicted = Predicted(to_table(windows), {k: np.asarray(v) for k, v in outputs.items()})
+    parts = [rows for rows in np.array_split(np.arange(len(windows)), 3) if len(rows)]
+    sums = functools.reduce(added, (task.sums(predicted.take(rows)) for rows in parts))
     scores = task.scores(sums)
-    assert tuple(scores) == task.options.metrics
-    model = [score.model for score in scores.values()]
-    return model, [score.baseline for score in scores.values()], task.improvement(scores)
+    model, baseline = (
+        {name: getattr(scores[name], who) for name in task.options.metrics}
+        for who in ("model", "baseline")
+    )
+    return model, baseline, task.breakdown(sums)
 
 
-def labelled(labels, predictions):
-    return [PredictedWindow({"label": [y]}, [p]) for y, p in zip(labels, predictions, strict=True)]
+def labelled(labels):
+    return [{"label": label} for label in labels]
+
+
+def errors(truth, predicted):
+    truth, predicted = np.ravel(truth), np.ravel(predicted)
+    return {
+        "mae": metrics.mean_absolute_error(truth, predicted),
+        "rmse": metrics.mean_squared_error(truth, predicted) ** 0.5,
+    }
+
+
+def only(scores, *names):
+    return {name: scores[name] for name in names}
 
 
 def test_binary_scores_are_scikit_learns():
     random = np.random.default_rng(0)
     probabilities = random.integers(1, 100, 500) / 100
     labels = (random.random(500) < probabilities**3).astype(int)
-    model, baseline, improvement = scored(labelled(labels, probabilities), type="binary")
+    model, baseline, more = scored(labelled(labels), {"any": probabilities}, type="binary")
     assert model == pytest.approx(
-        [
-            metrics.average_precision_score(labels, probabilities),
-            metrics.recall_score(labels, probabilities >= 0.5),
-            metrics.precision_score(labels, probabilities >= 0.5),
-        ]
+        {
+            "average_precision": metrics.average_precision_score(labels, probabilities),
+            "recall": metrics.recall_score(labels, probabilities >= 0.5),
+            "precision": metrics.precision_score(labels, probabilities >= 0.5),
+        }
     )
-    assert baseline == pytest.approx([labels.mean()] * 3)
-    assert improvement == pytest.approx(model[0] - labels.mean())
+    assert list(baseline.values()) == pytest.approx([labels.mean()] * 3)
+    witness = metrics.confusion_matrix(labels, probabilities >= 0.5, labels=[1, 0])
+    assert [list(row.values()) for row in more["confusion"].values()] == witness.tolist()
 
 
-def test_multiclass_scores_are_scikit_learns_and_its_chart_says_what_it_covers():
+def test_multiclass_scores_are_scikit_learns():
     labels, predictions = list("aaaabbbcc"), list("aaabbbcca")
-    windows = labelled(labels, predictions)
-    model, baseline, _ = scored(windows, type="multiclass")
+    model, baseline, more = scored(labelled(labels), {"class": predictions}, type="multiclass")
     for found, predicted in ((model, predictions), (baseline, ["a"] * 9)):
         witnesses = (metrics.balanced_accuracy_score, metrics.accuracy_score)
-        assert found == pytest.approx([witness(labels, predicted) for witness in witnesses])
-    (chart,) = load_task(TaskOptions(type="multiclass")).charts(windows, 1000)
-    assert chart["title"] == "Windows by class (9 of 1,000 windows)"
-    assert chart["groups"]["b"] == {"eval": 3, "right": 2}
+        assert [*found.values()] == pytest.approx([score(labels, predicted) for score in witnesses])
+    matrix = [[more["confusion"][truth].get(given, 0) for given in "abc"] for truth in "abc"]
+    assert matrix == metrics.confusion_matrix(labels, predictions).tolist()
+
+
+@pytest.mark.parametrize("count", [50, 20_000])
+def test_regression_scores_are_scikit_learns_beside_the_best_constants(count):
+    random = np.random.default_rng(0)
+    labels = np.float32(random.lognormal(size=count))
+    given = labels + random.normal(size=count)
+    model, baseline, _ = scored(labelled(labels), {"prediction": given}, type="regression")
+    assert model == pytest.approx(errors(labels, given))
+    constant = errors(labels, np.full(count, np.median(labels)))
+    assert baseline == pytest.approx({"mae": constant["mae"], "rmse": labels.std()}, rel=1e-5)
 
 
 def test_a_forecast_is_scored_where_the_baseline_has_a_value_to_repeat():
     windows = [
-        PredictedWindow({"v": [1, 2], "future_v": [4, 6]}, [5, 6]),
-        PredictedWindow({"v": [7, np.nan], "future_v": [3, np.nan]}, [1, 0]),
-        PredictedWindow({"v": [np.nan, np.nan], "future_v": [9, 9]}, [0, 0]),
+        {"v": [1.0, 2], "future_v": [4.0, 6]},
+        {"v": [7, np.nan], "future_v": [3, np.nan]},
+        {"v": [np.nan, np.nan], "future_v": [9.0, 9]},
     ]
-    model, baseline, improvement = scored(windows, type="forecast", target="v")
-    for found, predicted in ((model, [5, 6, 1]), (baseline, [2, 2, 7])):
-        mae = metrics.mean_absolute_error([4, 6, 3], predicted)
-        assert found == pytest.approx(
-            [mae, metrics.mean_squared_error([4, 6, 3], predicted) ** 0.5]
-        )
-    assert improvement == pytest.approx(baseline[0] - model[0])
+    outputs = {"forecast": [[5, 6], [1, 0], [0, 0]]}
+    model, baseline, _ = scored(windows, outputs, length=2, type="forecast", target="v")
+    assert only(model, "mae", "rmse") == pytest.approx(errors([4, 6, 3], [5, 6, 1]))
+    assert only(baseline, "mae", "rmse") == pytest.approx(errors([4, 6, 3], [2, 2, 7]))
+    assert (model["mase"], baseline["mase"]) == (0.5, 3)  # Only the first history has a change.
+
+
+def test_the_baseline_repeats_each_value_of_a_row():
+    windows = [{"v": [1.0, 100] * 3, "future_v": [1.0, 100] * 2}]
+    outputs = {"forecast": [[2, 100, 1, 100]]}
+    model, baseline, _ = scored(windows, outputs, length=3, type="forecast", target="v")
+    assert (model["mae"], baseline["mae"]) == (0.25, 0)
+
+
+def test_each_target_meets_the_better_of_the_last_value_and_the_last_season():
+    random, season, length, lead = np.random.default_rng(0), 4, 9, 1
+    wave = 10 * np.sin(np.arange(60) * np.pi / 2) + random.normal(size=60)
+    series = np.float32(np.stack([wave, 1000 * np.arange(60) ** 1.1], axis=1))
+    ends = np.arange(length, 50)
+    history = np.stack([series[end - length : end] for end in ends])
+    truth = np.stack([series[end + lead : end + lead + 3] for end in ends])
+    given = truth + random.normal(size=truth.shape) * [1, 100]
+    windows = [
+        {"a": h[:, 0], "b": h[:, 1], "future_a": t[:, 0], "future_b": t[:, 1]}
+        for h, t in zip(history, truth, strict=True)
+    ]
+    band = given[..., None] + np.array([[-1, 1], [-50, 50]])
+    options = {"target": ["a", "b"], "season": season, "quantiles": [0.1, 0.9]}
+    model, baseline, more = scored(
+        windows, {"forecast": given, "quantiles": band}, length, lead, type="forecast", **options
+    )
+    repeated = np.stack([history[:, -3:, 0], history[:, [-1] * 3, 1]], axis=-1)
+    assert only(baseline, "mae", "rmse") == pytest.approx(errors(truth, repeated))
+    wrong, naive = np.abs(given - truth), np.abs(repeated - truth)
+    scale = np.abs(history[:, season:] - history[:, :-season]).mean(axis=1, keepdims=True)
+    assert model == pytest.approx(
+        {
+            "relative_mae": np.mean(wrong.mean(axis=(0, 1)) / naive.mean(axis=(0, 1))),
+            **errors(truth, given),
+            "mase": (wrong / scale).mean(),
+            "coverage": (wrong <= [1, 50]).mean(),
+        },
+        rel=1e-5,
+    )
+    a, b = more["by_target"].values()
+    assert [one["baseline_is"].split()[-1] for one in (a, b)] == ["season", "value"]
+    assert [a["mae"]["value"], b["mae"]["value"]] == pytest.approx(wrong.mean(axis=(0, 1)))
+    by_step = [step["mae"]["value"] for step in more["by_step"]]
+    assert by_step == pytest.approx(wrong.mean(axis=(0, 2)))
+
+
+def test_padding_is_no_value_to_repeat():
+    windows = [{"v": [0.0, 0, 5], "window_mask": [0, 0, 1], "future_v": [5.0, 5]}]
+    _, baseline, _ = scored(
+        windows, {"forecast": [[0, 0]]}, 3, type="forecast", target="v", season=2
+    )
+    assert baseline["mae"] == 0
+
+
+def test_served_quantiles_never_cross_and_keep_their_bounds():
+    bounds, levels = {"min": 0, "max": 3}, [0.1, 0.4, 0.9]
+    plan = plan_for(type="forecast", target=["a", "b"], quantiles=levels, bounds=bounds)
+    head = head_for(plan, [[0.0] * 6, [3.0] * 6])
+    served = head.decode(tf.random.stateless_normal([500, head.units], [0, 0]), {})
+    assert (served["forecast"].shape, served["quantiles"].shape) == ((500, 3, 2), (500, 3, 2, 3))
+    ordered = np.insert(served["quantiles"], 2, served["forecast"], axis=-1)
+    assert (np.diff(ordered) >= 0).all()
+    assert (ordered.min(), ordered.max()) == (0, 3)
+
+
+def test_the_quantiles_loss_is_scikit_learns_pinball_loss():
+    head = head_for(plan_for(type="regression", quantiles=0.8), [[-1.0], [1.0]])
+    answers, quantiles = np.float32(np.random.default_rng(0).normal(size=(2, 50, 1)))
+    loss = head.loss(answers, np.hstack([answers, quantiles - answers]))
+    witness = metrics.mean_pinball_loss(answers, quantiles, alpha=0.8)
+    assert float(loss) == pytest.approx(2 * witness, rel=1e-5)
+
+
+def test_the_corrected_class_is_that_of_the_corrected_probabilities():
+    classes = {"a": {"before": 90, "after": 90}, "b": {"before": 10, "after": 90}}
+    head = head_for(plan_for(type="multiclass").updated(classes=classes), [["a"], ["b"]])
+    served = head.decode(tf.math.log([[0.3, 0.7], [0.01, 0.99]]), {})
+    assert served["class"].numpy().ravel().tolist() == [b"b", b"b"]
+    assert served["corrected_class"].numpy().ravel().tolist() == [b"a", b"b"]
+    assert np.argmax(served["corrected_probabilities"], axis=1).tolist() == [0, 1]
 
 
 def test_a_binary_head_pools_the_other_classes_and_undoes_resampling():
@@ -139,7 +244,7 @@ def test_each_feature_has_one_role():
 def test_a_plan_holds_only_what_was_set_and_survives_json():
     plan = plan_for(type="binary")
     assert set(json.loads(plan.to_json())) == {
-        *("answer", "weight", "hidden", "ignore", "keys", "future_inputs"),
+        *("answer", "more_answers", "weight", "hidden", "ignore", "keys", "future_inputs"),
         *("task", "model", "gpus", "checkpoints"),
     }
     statistics = {"keys": [b"\xff".decode(errors="surrogateescape")], "center": [2**62, 0.1]}

@@ -71,9 +71,12 @@ def test_training_is_mirrored_with_a_scaled_batch_and_resumes_after_a_kill(tmp_p
 
 
 @pytest.mark.extended
-def test_weighted_training_on_two_devices_resumes_exactly():
-    test = "tests/test_training.py::test_a_new_run_resumes_and_ends_as_if_never_interrupted"
-    code = TWO_DEVICES + f"import pytest; raise SystemExit(pytest.main(['-rP', {test!r}]))"
+def test_each_network_trains_on_two_devices_and_resumes_exactly():
+    tests = [
+        "tests/test_training.py::test_a_new_run_resumes_and_ends_as_if_never_interrupted",
+        "tests/test_networks.py",
+    ]
+    code = TWO_DEVICES + f"import pytest; raise SystemExit(pytest.main(['-rP', *{tests!r}]))"
     done = subprocess.run(
         [sys.executable, "-c", code],
         cwd=Path(__file__).parent.parent,
@@ -83,6 +86,7 @@ def test_weighted_training_on_two_devices_resumes_exactly():
     )
     assert done.returncode == 0, done.stdout[-3000:]
     assert "25 steps, with batches of 8." in done.stdout
+    assert "400 steps, with batches of 64." in done.stdout
 
 
 def test_a_gpu_that_was_asked_for_must_be_visible():

@@ -132,7 +132,7 @@ def test_the_first_steps_draw_from_every_sequence(lab):
     assert windows.report["rows_out"] == {"train": 59_040}
     uri = windows.examples.uri
     data = TrainingData(tfxs.Recipe.load(uri), [f"{uri}/Split-train/*"], seed=0)
-    head = ForecastHead("v", data.first_pass().answers(), PLAN)
+    head = ForecastHead(data.first_pass().answers(), ["future_v"], PLAN)
     batches = data.batches(head, 128, skip=0).take(60)
     assert len({key for inputs, _ in batches for key in inputs["history"].numpy().ravel()}) == 40
 
@@ -180,7 +180,7 @@ def test_a_forecasts_answers_are_encoded_alike_in_any_order():
     batches = [tf.range(start, start + 1 + start % 3.0)[:, None] for start in np.arange(60.0)]
     answers = np.concatenate(batches)
     for order in (batches, batches[::-1]):
-        encoded = ForecastHead("v", order, PLAN).encode(answers)
+        encoded = ForecastHead(order, ["future_v"], PLAN).encode(answers)
         np.testing.assert_allclose(encoded, (answers - answers.mean()) / answers.std(), atol=1e-5)
 
 
@@ -200,6 +200,29 @@ def test_the_loop_takes_the_steps_that_keras_takes(tmp_path, monkeypatch):
     witness.fit(batches, steps_per_epoch=25, verbose=0, shuffle=False)
     assert int(ours.optimizer.iterations) == 25
     np.testing.assert_allclose(ours.get_weights()[0], witness.get_weights()[0], rtol=1e-6)
+
+
+def test_patience_stops_early_with_the_best_weights_even_after_an_interruption(tmp_path):
+    batches = tf.data.Dataset.from_tensors((tf.ones([3, 2]), tf.zeros([3, 1]))).repeat()
+    options, weights = ModelOptions(steps=100, checkpoint_steps=2, patience=2), []
+
+    def attempt(*losses):
+        network, left = compiled(), list(losses)
+
+        def eval_loss():
+            if not left:
+                raise Killed
+            weights.append(network.get_weights())
+            return left.pop(0)
+
+        loop.train(network, batches.skip, options, CheckpointFolder.at(str(tmp_path)), eval_loss)
+        return network
+
+    with pytest.raises(Killed):
+        attempt(3.0, 1.0, 2.0)
+    network = attempt(1.5, 0.0)
+    assert (int(network.optimizer.iterations), len(weights)) == (8, 4)
+    np.testing.assert_equal(network.get_weights(), weights[1])
 
 
 def pause():

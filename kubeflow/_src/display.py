@@ -23,7 +23,7 @@ def display(outputs: Mapping[str, Any], described: Mapping[str, Any], storage: S
             filesystem.write(storage.path(described[UI_HTML]["artifacts"][0]["uri"]), page)
             metrics.update(_figures(document.read_report(artifact.uri)))
         elif isinstance(artifact, standard_artifacts.ModelEvaluation):
-            from tfx_sequences.pipeline._src.evaluation import (
+            from tfx_sequences.pipeline._src.evaluation.results import (
                 read_metrics,  # TFMA is slow to import.
             )
 

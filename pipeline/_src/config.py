@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 
 from tfx_sequences._src.errors import OptionError, prefixed, unknown
-from tfx_sequences._src.options.base import Name, Number, Options
+from tfx_sequences._src.options.base import Name, Options
 from tfx_sequences._src.options.filter_map import FilterMapOptions
 from tfx_sequences._src.options.normalize import NormalizeOptions
 from tfx_sequences._src.options.regrid import RegridOptions
@@ -19,7 +19,7 @@ from tfx_sequences._src.options.times import duration
 from tfx_sequences._src.options.window import WindowOptions
 from tfx_sequences.pipeline._src.model.options import ModelOptions
 from tfx_sequences.pipeline._src.resources import Cluster
-from tfx_sequences.pipeline._src.tasks.options import TaskOptions
+from tfx_sequences.pipeline._src.tasks.options import Bounds, TaskOptions, TaskSettings
 from tfx_sequences.pipeline._src.yaml_text import parse_yaml
 
 FORMAT_VERSION = 1
@@ -39,11 +39,6 @@ class Data(TableOptions):
     input_base: Annotated[Name, BeforeValidator(lambda v: str(v) if isinstance(v, Path) else v)]
     input_config: InputConfig | None = None
     range_config: dict[str, Any] | None = None
-
-
-class Bounds(Options):
-    min: Number | None = None
-    max: Number | None = None
 
 
 class Config(Options):
@@ -71,12 +66,7 @@ class Config(Options):
         for name in self.thresholds:
             if name not in task.metrics:
                 raise OptionError("thresholds: " + unknown("metric", name, task.metrics))
-        named = (
-            [split.name for split in self.data.input_config.splits]
-            if self.data.input_config
-            else []
-        )
-        if not {"train", "eval"} <= set(windows.output_splits or named):
+        if not {"train", "eval"} <= set(self._splits):
             raise OptionError(
                 "there must be a train and an eval split. Set windows.split_at, as in "
                 "{eval: 2024-09-01}, or windows.split_by_sequence."
@@ -91,9 +81,29 @@ class Config(Options):
             )
         if not self.filter:  # A filter may add what the windows lack.
             task.check_windows(windows)
+        task.check_season(windows)
         if self.normalize:
             task.check_normalize(self.normalize)
+        if task.is_classifier and self.model.loss != "mae":
+            raise OptionError("model.loss has an effect only with a forecast or a regression.")
         return self
+
+    @property
+    def _task_settings(self) -> TaskSettings:
+        windows = self.windows
+        return TaskSettings(
+            task=self.task,
+            length=windows.length,
+            dilation=windows.dilation,
+            lead=windows.lead,
+            sequence_key=windows.sequence_key,
+        )
+
+    @property
+    def _splits(self) -> list[str]:
+        """Those of the windows."""
+        given = self.data.input_config.splits if self.data.input_config else ()
+        return self.windows.output_splits or [split.name for split in given]
 
 
 def _check_regrid(regrid: RegridOptions, windows: WindowOptions) -> None:

@@ -12,14 +12,16 @@ from tfx_sequences._src.engine.beam import beam_flags
 from tfx_sequences._src.options.window import FUTURE
 from tfx_sequences._src.user_functions import fingerprint
 from tfx_sequences.pipeline._src.config import Config, load_config, located, section
-from tfx_sequences.pipeline._src.evaluation import eval_config
+from tfx_sequences.pipeline._src.evaluation.metric import blessing_needs, eval_config
+from tfx_sequences.pipeline._src.nodes.previous_model import PreviousModel
 from tfx_sequences.pipeline._src.nodes.run_report import RunReport
 from tfx_sequences.pipeline._src.nodes.training_plan import TrainingPlan
 from tfx_sequences.pipeline._src.output_folder import output_folder, plain_path
 from tfx_sequences.pipeline._src.plan import Plan
-from tfx_sequences.pipeline._src.roles import Roles
+from tfx_sequences.pipeline._src.roles import MODEL_TYPE, Roles
 
 _PREPROCESSING_FN = "tfx_sequences.pipeline._src.model.preprocessing.preprocessing_fn"
+_EXTRACTION = "tfx_sequences.pipeline._src.evaluation.extraction"
 _RUN_FN = "tfx_sequences.pipeline._src.model.training.run_fn"
 
 
@@ -29,6 +31,7 @@ class Placement:
 
     Attributes:
         training: values, or RuntimeParameters, that replace those of the `model` section.
+        compares: whether the last pushed model is judged beside the new one.
     """
 
     input_base: Any
@@ -36,6 +39,7 @@ class Placement:
     checkpoints: str | None
     gpus: int = 0
     training: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    compares: bool = True
 
 
 def create_pipeline(
@@ -110,7 +114,11 @@ def create_components(config: Config, placement: Placement) -> list[Any]:
         examples=resampled,
         schema=described[-1].outputs["schema"],
         preprocessing_fn=preprocessing_fn,
-        custom_config={**roles.to_dict(), "code": fingerprint(preprocessing_fn)},
+        custom_config={
+            **roles.to_dict(),
+            MODEL_TYPE: model.type,
+            "code": fingerprint(preprocessing_fn),
+        },
         materialize=bool(model.run_fn),  # The built-in one applies the graph as it reads.
         disable_analyzer_cache=True,
         disable_statistics=True,
@@ -125,6 +133,7 @@ def create_components(config: Config, placement: Placement) -> list[Any]:
         ),
         training=placement.training,
         reports=reports,
+        examples=raw,
     )
     trainer = tfx.components.Trainer(
         examples=transform.outputs["transformed_examples"] if model.run_fn else resampled,
@@ -135,22 +144,39 @@ def create_components(config: Config, placement: Placement) -> list[Any]:
         train_args=tfx.proto.TrainArgs(num_steps=model.steps),
         custom_config={"code": fingerprint(run_fn)},
     )
-    # The served signature is judged, on raw windows that were never resampled.
+    ending = _judge_and_push(config, placement, raw, trainer.outputs["model"], reports)
+    return [*ours, *described, validator, transform, plan, trainer, *ending]
+
+
+def _judge_and_push(
+    config: Config, placement: Placement, raw: Any, model: Any, reports: Mapping[str, Any]
+) -> list[Any]:
+    """The served signature is judged, on raw windows that were never resampled."""
+    settings, nodes, shown = config._task_settings, [], {}
+    judged = {"examples": raw, "model": model, "module_path": _EXTRACTION}
+    if placement.compares:
+        nodes.append(PreviousModel(model, placement.serving))
+        shown["previous"] = nodes[-1].outputs["previous"]
     evaluator = tfx.components.Evaluator(
-        examples=raw, model=trainer.outputs["model"], eval_config=eval_config(config)
+        **judged,
+        baseline_model=shown.get("previous"),
+        eval_config=eval_config(settings, blessing_needs(settings, config.thresholds)),
     )
+    if "test" in config._splits:
+        pooled = settings.model_copy(update={"sequence_key": ()})
+        test = tfx.components.Evaluator(
+            **judged, example_splits=["test"], eval_config=eval_config(pooled, needs={})
+        )
+        nodes.append(test.with_id("TestEvaluator"))
+        shown["test_results"] = test.outputs["evaluation"]
     destination = tfx.proto.PushDestination(
         filesystem=tfx.proto.PushDestination.Filesystem(base_directory=placement.serving)
     )
     pusher = tfx.components.Pusher(
-        model=trainer.outputs["model"],
-        model_blessing=evaluator.outputs["blessing"],
-        push_destination=destination,
+        model=model, model_blessing=evaluator.outputs["blessing"], push_destination=destination
     )
-    page = RunReport(
-        config, reports=reports, examples=raw, model=trainer.outputs["model"], **evaluator.outputs
-    )
-    return [*ours, *described, validator, transform, plan, trainer, evaluator, pusher, page]
+    page = RunReport(config, reports, examples=raw, model=model, **evaluator.outputs, **shown)
+    return [*nodes, evaluator, pusher, page]
 
 
 def _describe(examples: Any, prefix: str) -> list[Any]:
@@ -161,7 +187,7 @@ def _describe(examples: Any, prefix: str) -> list[Any]:
 
 def _roles(config: Config) -> Roles:
     windows, resample = config.windows, config.resample
-    hidden = [config.task.answer, *config.model.ignore]
+    hidden = [*config.task.answers, *config.model.ignore]
     futures = [FUTURE + name for name in windows.targets]
     hidden += [name for name in futures if name not in hidden]
     if windows.label:
@@ -174,6 +200,7 @@ def _roles(config: Config) -> Roles:
         if config.filter
         else "all",
         answer=config.task.answer,
+        more_answers=config.task.answers[1:],
         weight=resample.weight_feature if resample else None,
         hidden=tuple(hidden),
         ignore=config.model.ignore,

@@ -9,6 +9,8 @@ from pydantic import Field
 from tfx_sequences._src.options.base import Options
 from tfx_sequences._src.options.window import END, FUTURE, START
 
+MODEL_TYPE = "model_type"  # Stands beside the roles in Transform's `custom_config`.
+
 
 class Use(enum.Enum):
     INPUT = "input"  # What the model learns from.
@@ -23,6 +25,7 @@ class Roles(Options):
 
     Attributes:
         answer: what the model learns to predict.
+        more_answers: of a forecast with several targets, those after the first.
         weight: each window's weight in training, if there is one.
         hidden: all that must be kept from the model: labels, the weight, and `ignore`.
         ignore: what the user keeps from the model.
@@ -32,6 +35,7 @@ class Roles(Options):
     """
 
     answer: str
+    more_answers: tuple[str, ...] = ()
     weight: str | None = None
     hidden: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
@@ -40,7 +44,7 @@ class Roles(Options):
     future_inputs: Literal["all"] | tuple[str, ...] = ()
 
     def of(self, feature: str) -> Use:
-        if feature == self.answer:
+        if feature in self.answers:
             return Use.ANSWER
         if feature == self.weight:
             return Use.WEIGHT
@@ -55,9 +59,13 @@ class Roles(Options):
         return feature.startswith(FUTURE) and not is_input
 
     @property
+    def answers(self) -> tuple[str, ...]:
+        return (self.answer, *self.more_answers)
+
+    @property
     def needed_by_loss(self) -> list[str]:
-        """The answer and any weight, which must reach the Trainer unchanged."""
-        return [self.answer, self.weight] if self.weight else [self.answer]
+        """The answers and any weight, which must reach the Trainer unchanged."""
+        return [*self.answers, self.weight] if self.weight else [*self.answers]
 
     def to_dict(self) -> dict[str, Any]:
         return self.model_dump(mode="json", by_alias=True)

@@ -1,4 +1,4 @@
-"""What the pipeline's two small components of its own share."""
+"""What the pipeline's small components of its own share."""
 
 from collections.abc import Mapping
 from typing import Any

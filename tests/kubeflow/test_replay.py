@@ -43,9 +43,9 @@ def test_rain_needs_no_volume_makes_the_local_windows_and_is_then_cached(tmp_pat
     arguments = ["--backend=kfp", "--image=ours", f"--output={tmp_path}/compiled.yaml"]
     assert main(["compile", str(tmp_path / "rain.yaml"), *arguments]) == 0
     cluster = Cluster(tmp_path / "cluster", secrets=SECRETS, warm=True)
-    cluster.run(tmp_path / "compiled.yaml", steps=2000)
+    cluster.run(tmp_path / "compiled.yaml", steps=900)
     assert len(cluster.ran) == 15
-    cluster.run(tmp_path / "compiled.yaml", steps=2000)
+    cluster.run(tmp_path / "compiled.yaml", steps=900)
     assert cluster.ran == ["table-example-gen-fingerprint"]
 
     stored = object_store.list_objects("minio://mlpipeline/tfx-sequences/rain")
@@ -58,7 +58,7 @@ def test_rain_needs_no_volume_makes_the_local_windows_and_is_then_cached(tmp_pat
         json.loads((cluster.path("training-plan", "plan") / "plan.json").read_text())["model"][
             "steps"
         ]
-        == 2000
+        == 900
     )
     rain = load_example("rain")
     local = lab.window(lab.run(tfxs.TableExampleGen, **section(rain.data)), **section(rain.windows))

@@ -31,6 +31,10 @@ def main(arguments: argparse.Namespace) -> None:
     if storage:
         _check_storage(storage, backend)
     folder = storage and f"{storage.rstrip('/')}/{config.name}"
+    if config.task.must_beat_previous and not folder:
+        raise OptionError(
+            "task.must_beat_previous needs a place where pushed models stay. Set kubeflow.storage."
+        )
 
     nodes = {"Trainer": Resources(retries=2), EVERY_NODE: Resources()}
     if backend == "kfp" and cluster.claim and storage and storage.startswith("/"):
@@ -57,6 +61,8 @@ def main(arguments: argparse.Namespace) -> None:
         checkpoints=folder and f"{folder}/checkpoints",
         gpus=arguments.gpus,
         training=training,
+        # Looking for that model cannot be cached, and so neither can the steps after it.
+        compares=config.task.must_beat_previous,
     )
     pipeline = tfx.dsl.Pipeline(
         pipeline_name=config.name,
@@ -72,6 +78,8 @@ def main(arguments: argparse.Namespace) -> None:
     say(f"Wrote {arguments.output}. It reads {data}, unless the run parameter `data` is set.")
     say(f"A blessed model goes to {placement.serving if folder else 'the artifact pushed_model'}.")
     paths = {"TableExampleGen": data, "Trainer": placement.checkpoints, "Pusher": placement.serving}
+    if placement.compares:
+        paths["PreviousModel"] = placement.serving
     for node, path in paths.items():
         if path and path.startswith("/") and not _is_mounted(path, node, settings):
             say(

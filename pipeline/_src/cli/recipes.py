@@ -17,11 +17,9 @@ def of_push(pushed: Mapping[str, Any], current: Config) -> StoredRecipe:
         recipe = StoredRecipe.parse(pushed["recipe"])
     else:
         recipe = StoredRecipe(steps=_steps(pushed, trained, current))
-    target: Any = trained.task.target or ()
-    targets = [target] if isinstance(target, str) else target
     answers = {
         FUTURE + name: Feature(role="answer", type=None, width=None, future_of=name)
-        for name in targets
+        for name in trained.task.targets
     }
     return recipe.model_copy(
         update={"model_answers": tuple(answers), "features": {**answers, **recipe.features}}

@@ -16,6 +16,7 @@ from typing import TextIO
 from tfx_sequences._src.errors import Error
 from tfx_sequences._src.interrupts import interruptible
 from tfx_sequences.pipeline._src import events
+from tfx_sequences.pipeline._src.cli.conclusion import say_results
 from tfx_sequences.pipeline._src.cli.process_group import guarded
 from tfx_sequences.pipeline._src.cli.terminal import say, say_table
 from tfx_sequences.pipeline._src.cli.workspace import Workspace
@@ -117,35 +118,19 @@ def _conclude(workspace: Workspace, result: events.RunFinished) -> int:
     say()
     say_table(result.summaries.items())
     say()
-    say_table(
-        [
-            [f"on {report['eval_examples']:,} eval windows", "model", "baseline", "needs"],
-            *(
-                [
-                    name.replace("_", " "),
-                    _number(m["value"]),
-                    f"{_number(m['baseline'])} ({m['baseline_is']})",
-                    m["needs"],
-                ]
-                for name, m in report["metrics"].items()
-            ),
-        ]
-    )
-    say()
+    say_results(report)
     for name in ("report.html", "report.json"):
         shutil.copyfile(Path(result.report, name), workspace.folder / name)
     say(f"Report: {workspace.folder / 'report.html'}")
     if not report["blessed"]:
         say("The model is not blessed, and was not pushed: it falls short of what it needs.")
+        for reason in report.get("falls_short", ()):
+            say(f"  {reason}")
         return 1
     model = _newest_version(workspace.folder / "serving", result)
     workspace.remember_push(model, report["steps"], result.examples)
     say(f"Model: {model}")
     return 0
-
-
-def _number(value: float | None) -> str:
-    return "NaN" if value is None else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
 
 
 def _newest_version(serving: Path, result: events.RunFinished) -> Path:

@@ -19,6 +19,7 @@ import tensorflow as tf
 
 from tfx_sequences._src.records import filesystem, object_store
 from tfx_sequences._version import __version__
+from tfx_sequences.pipeline._src.model.watching import Best
 from tfx_sequences.pipeline._src.plan import Plan
 
 _logger = logging.getLogger("tfx_sequences")
@@ -44,10 +45,11 @@ class Checkpoint:
 
     step: int
     values: list[np.ndarray]
+    best: Best = dataclasses.field(default_factory=Best)
 
     @classmethod
-    def of(cls, network: keras.Model, step: int) -> "Checkpoint":
-        return cls(step, [variable.numpy() for variable in _variables(network)])
+    def of(cls, network: keras.Model, step: int, best: Best) -> "Checkpoint":
+        return cls(step, [variable.numpy() for variable in _variables(network)], best)
 
     def restore(self, network: keras.Model) -> None:
         for variable, value in zip(_variables(network), self.values, strict=True):
@@ -55,13 +57,17 @@ class Checkpoint:
 
     def to_bytes(self) -> bytes:
         file = io.BytesIO()
-        np.savez(file, self.step, *self.values)
+        best = self.best
+        counts = [self.step, best.step, best.readings_since, len(best.weights)]
+        np.savez(file, counts, best.loss, *best.weights, *self.values)
         return file.getvalue()
 
     @classmethod
     def from_bytes(cls, content: bytes) -> "Checkpoint":
-        step, *values = np.load(io.BytesIO(content), allow_pickle=False).values()
-        return cls(int(step), values)
+        counts, loss, *arrays = np.load(io.BytesIO(content), allow_pickle=False).values()
+        step, best_step, readings_since, weights = counts.tolist()
+        best = Best(float(loss), best_step, readings_since, arrays[:weights])
+        return cls(step, arrays[weights:], best)
 
 
 def _variables(network: keras.Model) -> list[keras.Variable]:

@@ -1,6 +1,7 @@
 """The training loop. Its steps run inside TensorFlow's graph, and never wait for Python."""
 
 import dataclasses
+import datetime
 import logging
 import time
 from collections.abc import Callable
@@ -12,6 +13,7 @@ import tensorflow as tf
 
 from tfx_sequences.pipeline._src.model.checkpoints import Checkpoint, CheckpointFolder
 from tfx_sequences.pipeline._src.model.options import ModelOptions
+from tfx_sequences.pipeline._src.model.watching import Best, Board
 
 _logger = logging.getLogger("tfx_sequences")
 
@@ -32,12 +34,19 @@ class Progress:
     examples: int
     seconds: float
     waiting_seconds: float | None
+    eval_loss: float | None = None
+    seconds_left: float = 0.0
 
     def __str__(self) -> str:
-        text = f"loss {self.loss:.4g}, {self.examples / self.seconds:,.0f} examples/s"
-        if self.waiting_seconds is None:
-            return text
-        return f"{text}, {self.waiting_seconds / self.seconds:.0%} of the time waiting for input"
+        parts = [f"loss {self.loss:.4g}"]
+        if self.eval_loss is not None:
+            parts.append(f"eval loss {self.eval_loss:.4g}")
+        parts.append(f"{self.examples / self.seconds:,.0f} examples/s")
+        if self.waiting_seconds is not None:
+            parts.append(f"{self.waiting_seconds / self.seconds:.0%} of the time waiting for input")
+        if self.seconds_left:
+            parts.append(f"about {datetime.timedelta(seconds=round(self.seconds_left))} left")
+        return ", ".join(parts)
 
 
 def train(
@@ -45,16 +54,20 @@ def train(
     batches_after: Callable[[int], tf.data.Dataset],
     options: ModelOptions,
     folder: CheckpointFolder,
+    eval_loss: Callable[[], float] | None = None,
+    board: Board | None = None,
 ) -> None:
     """Trains a compiled network up to `options.steps`, from the folder's checkpoint if any.
+
+    With `options.patience` it may stop sooner, and ends with the weights of the least eval loss.
 
     Args:
         batches_after: gives the endless batches that follow a number of steps.
     """
-    step = 0
+    step, best = 0, Best()
     if checkpoint := folder.read():
         checkpoint.restore(network)
-        step = checkpoint.step
+        step, best = checkpoint.step, checkpoint.best
         _logger.info("Trainer: resuming at step %d.", step)
 
     def save(checkpoint: Checkpoint, progress: Progress) -> None:
@@ -65,15 +78,27 @@ def train(
     # The next steps run while a checkpoint is being stored.
     with futures.ThreadPoolExecutor(max_workers=1) as background:
         saving = None
-        while step < options.steps:
+        while step < options.steps and best.readings_since != options.patience:
             count = min(options.checkpoint_steps, options.steps - step)
             progress = loop.run(count)
             step += count
+            losses = {"train": progress.loss, **({"eval": eval_loss()} if eval_loss else {})}
+            if options.patience and "eval" in losses:
+                best = best.after(losses["eval"], step, network)
+            if board:
+                board.write(step, **losses)
+            left = progress.seconds * (options.steps - step) / count
+            progress = dataclasses.replace(
+                progress, eval_loss=losses.get("eval"), seconds_left=left
+            )
             if saving:
                 saving.result()
-            saving = background.submit(save, Checkpoint.of(network, step), progress)
+            saving = background.submit(save, Checkpoint.of(network, step, best), progress)
         if saving:
             saving.result()
+    if best.weights:
+        network.set_weights(best.weights)
+        _logger.info("Trainer: keeping step %d, whose eval loss was %.4g.", best.step, best.loss)
 
 
 class _GraphLoop:

@@ -1,22 +1,25 @@
 """The built-in `preprocessing_fn`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import tensorflow as tf
 import tensorflow_transform as tft
 
 from tfx_sequences._src.errors import DataError, unknown
-from tfx_sequences.pipeline._src.roles import Roles, Use
+from tfx_sequences.pipeline._src.model.spreads import MOST_DEVIATIONS
+from tfx_sequences.pipeline._src.roles import MODEL_TYPE, Roles, Use
 
 _VOCABULARY = 64
-_MOST_DEVIATIONS = 10.0
 
 
 def preprocessing_fn(inputs: Mapping[str, Any], custom_config: Mapping[str, Any]) -> dict[str, Any]:
-    """Standardises numbers, with 0 for a missing one, and one-hot encodes the commonest texts."""
+    """One-hot encodes the commonest texts. For `dense`, it also standardises and joins numbers.
+
+    The other networks take numbers as they come, since they tell rows and missing values apart.
+    """
     roles = Roles.from_dict(custom_config)
-    for name in (roles.answer, *roles.ignore):
+    for name in (*roles.answers, *roles.ignore):
         if name not in inputs:
             raise DataError(unknown("feature", name, inputs))
     names = sorted(name for name in inputs if roles.of(name) is Use.INPUT)
@@ -31,12 +34,11 @@ def preprocessing_fn(inputs: Mapping[str, Any], custom_config: Mapping[str, Any]
 
     outputs = {name: inputs[name] for name in roles.needed_by_loss}
     texts = [name for name in names if inputs[name].dtype == tf.string]
-    if numbers := [tf.cast(inputs[name], tf.float32) for name in names if name not in texts]:
-        # One analyser for all: each costs a stage in Beam.
-        joined = tf.cast(tf.concat(numbers, axis=1), tf.float64)
-        scores = tf.cast(tft.scale_to_z_score(joined, elementwise=True), tf.float32)
-        scores = tf.where(tf.math.is_finite(scores), scores, 0.0)
-        outputs["input_numbers"] = tf.clip_by_value(scores, -_MOST_DEVIATIONS, _MOST_DEVIATIONS)
+    numbers = {name: inputs[name] for name in names if name not in texts}
+    if custom_config.get(MODEL_TYPE, "dense") != "dense":
+        outputs.update(numbers)
+    elif numbers:
+        outputs["input_numbers"] = _standardized(numbers.values())
     for number, name in enumerate(texts):
         index = tft.compute_and_apply_vocabulary(
             inputs[name], top_k=_VOCABULARY, vocab_filename=f"text_{number}"
@@ -44,3 +46,13 @@ def preprocessing_fn(inputs: Mapping[str, Any], custom_config: Mapping[str, Any]
         width = inputs[name].shape[1] * _VOCABULARY
         outputs[f"input_text_{number}"] = tf.reshape(tf.one_hot(index, _VOCABULARY), [-1, width])
     return outputs
+
+
+def _standardized(features: Iterable[tf.Tensor]) -> tf.Tensor:
+    """With 0 for a missing value. One analyser serves all, since each costs a stage in Beam."""
+    joined = tf.concat([tf.cast(feature, tf.float32) for feature in features], axis=1)
+    scores = tf.cast(
+        tft.scale_to_z_score(tf.cast(joined, tf.float64), elementwise=True), tf.float32
+    )
+    scores = tf.where(tf.math.is_finite(scores), scores, 0.0)
+    return tf.clip_by_value(scores, -MOST_DEVIATIONS, MOST_DEVIATIONS)

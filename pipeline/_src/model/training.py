@@ -12,12 +12,15 @@ from tfx_sequences._src.errors import prefixed
 from tfx_sequences.pipeline._src.model import loop
 from tfx_sequences.pipeline._src.model.checkpoints import CheckpointFolder, work_name
 from tfx_sequences.pipeline._src.model.devices import choose_strategy
-from tfx_sequences.pipeline._src.model.networks import dense
+from tfx_sequences.pipeline._src.model.networks import BUILDERS
+from tfx_sequences.pipeline._src.model.networks.problem import Problem
 from tfx_sequences.pipeline._src.model.options import ModelOptions
 from tfx_sequences.pipeline._src.model.training_data import TrainingData, as_configured
+from tfx_sequences.pipeline._src.model.watching import Board, EvalLoss
 from tfx_sequences.pipeline._src.plan import Plan
 from tfx_sequences.pipeline._src.roles import Use
 from tfx_sequences.pipeline._src.tasks.base import Head
+from tfx_sequences.pipeline._src.tasks.options import TaskSettings
 from tfx_sequences.pipeline._src.tasks.registry import load_task
 
 _logger = logging.getLogger("tfx_sequences")
@@ -31,9 +34,12 @@ def run_fn(fn_args: Any) -> None:
     with prefixed("Trainer"):
         recipe = as_configured(Recipe.from_fn_args(fn_args), plan.roles)
         data = TrainingData(recipe, fn_args.train_files, options.seed)
-        first_pass = data.first_pass()
-        head = load_task(plan.task).head(first_pass.answers(), plan)
+        first_pass = data.first_pass(measures_inputs=options.type != "dense")
+        task = load_task(TaskSettings(task=plan.task))
+        head = task.head(first_pass.answers(), recipe.channels["answers"], plan)
         summary = first_pass.finish()
+        eval_batches = data.eval_batches(fn_args.eval_files) if fn_args.eval_files else []
+    problem, build = Problem(recipe, plan, head, summary.spreads), BUILDERS[options.type]
 
     batch_size = options.batch_size * strategy.num_replicas_in_sync
     _logger.info("Trainer: %d steps, with batches of %d.", options.steps, batch_size)
@@ -45,13 +51,14 @@ def run_fn(fn_args: Any) -> None:
     checkpoints = CheckpointFolder.at(os.path.join(plan.checkpoints or fn_args.model_run_dir, name))
     keras.utils.set_random_seed(options.seed)
     with strategy.scope():
-        network = dense.build(recipe.keras_inputs(), head.units, options)
+        network = build(problem, "mixed_float16" if options.mixed_precision else "float32")
         _compile(network, head, options)
-    loop.train(network, batches_after, options, checkpoints)
+    eval_loss = EvalLoss(network, head, eval_batches) if eval_batches else None
+    board = Board(fn_args.model_run_dir) if fn_args.model_run_dir else None
+    loop.train(network, batches_after, options, checkpoints, eval_loss, board)
 
     # Served in float32 on one device, however it was trained.
-    in_float32 = options.model_copy(update={"mixed_precision": False})
-    served = dense.build(recipe.keras_inputs(), head.units, in_float32)
+    served = build(problem, "float32")
     served.set_weights(network.get_weights())
     # A user's own preprocessing_fn may read keys and times too.
     places = [name for name in recipe.features_before_transform if plan.roles.of(name) is Use.PLACE]
@@ -62,7 +69,7 @@ def run_fn(fn_args: Any) -> None:
 
 def _compile(network: keras.Model, head: Head, options: ModelOptions) -> None:
     schedule = keras.optimizers.schedules.CosineDecay(options.learning_rate, options.steps)
-    optimizer = keras.optimizers.Adam(schedule)
+    optimizer = keras.optimizers.Adam(schedule, weight_decay=options.weight_decay or None)
     if options.mixed_precision:
         optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
     network.compile(optimizer, head.loss, jit_compile=False)

@@ -2,18 +2,23 @@
 
 import dataclasses
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.recipe.recipe import Recipe
 from tfx_sequences._src.recipe.roles import INPUT_ROLES, Role
+from tfx_sequences._src.recipe.view import as_bytes
+from tfx_sequences.pipeline._src.model.spreads import CHANGES, Spreads
 from tfx_sequences.pipeline._src.roles import Roles, Use
 from tfx_sequences.pipeline._src.tasks.base import Head
 
 _ANSWERS_PER_BATCH = 1024
+_MOST_EVAL_BATCHES = 16
+_ROWS_MEASURED = 16
 _MOST_RECORDS_SKIPPED = 2_000_000
 _NOISY_BITS = 8  # Of a float32's 24.
 
@@ -49,8 +54,8 @@ def as_configured(recipe: Recipe, roles: Roles) -> Recipe:
         if feature.type == "text" or not feature.is_dense:
             raise DataError(f"preprocessing_fn should give dense numbers, which {name!r} is not.")
         changed[name] = feature.role if feature.role in INPUT_ROLES else "static"
-    changed[roles.answer] = "answer"
-    return recipe.with_roles(changed)
+    changed.update(dict.fromkeys(roles.answers, "answer"))
+    return recipe.with_roles(changed).expecting_nan()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,10 +64,12 @@ class DataSummary:
 
     Attributes:
         digest: depends on the windows' values, but not on their order, files or encoding.
+        spreads: by input, if they were asked for.
     """
 
     windows: int
     digest: str
+    spreads: Mapping[str, Spreads] = dataclasses.field(default_factory=dict, compare=False)
 
     def windows_to_skip(self, used: int) -> int:
         """Where to read on after `used` windows. Skipping many whole epochs would take long."""
@@ -72,22 +79,29 @@ class DataSummary:
 class FirstPass:
     """The one pass over the training windows before training: it counts and hashes them too."""
 
-    def __init__(self, answers_and_hashes: tf.data.Dataset) -> None:
-        self._batches = iter(answers_and_hashes)
+    def __init__(self, batches: tf.data.Dataset) -> None:
+        """Takes the inputs to measure, the answers, and the windows' hashes."""
+        self._batches = iter(batches)
         self._windows = 0
         self._hash_sum = 0
+        self._spreads = {
+            name: Spreads(spec.shape[-1]) for name, spec in batches.element_spec[0].items()
+        }
 
     def answers(self) -> Iterator[tf.Tensor]:
         """The answers that are yet unread, in `[batch, n]` batches."""
-        for answers, hashes in self._batches:
+        for inputs, answers, hashes in self._batches:
             self._windows += len(hashes)
             self._hash_sum += int(tf.reduce_sum(hashes))
+            for name, values in inputs.items():
+                self._spreads[name].add(values.numpy())
             yield answers
 
     def finish(self) -> DataSummary:
         for _ in self.answers():
             pass
-        return DataSummary(self._windows, f"{self._windows}-{self._hash_sum % 2**64:016x}")
+        digest = f"{self._windows}-{self._hash_sum % 2**64:016x}"
+        return DataSummary(self._windows, digest, self._spreads)
 
 
 class TrainingData:
@@ -96,14 +110,15 @@ class TrainingData:
     def __init__(self, recipe: Recipe, patterns: Sequence[str], seed: int) -> None:
         self._recipe, self._patterns, self._seed = recipe, patterns, seed
 
-    def first_pass(self) -> FirstPass:
-        def hashed(inputs: Any, answers: tf.Tensor, *weights: tf.Tensor) -> tuple[Any, Any]:
+    def first_pass(self, measures_inputs: bool = False) -> FirstPass:
+        def hashed(inputs: Any, answers: tf.Tensor, *weights: tf.Tensor) -> tuple[Any, ...]:
             answers = self._as_stored(answers)
             rounded = [_without_noise(tensor) for tensor in tf.nest.flatten(inputs)]
-            return answers, _row_hashes([*rounded, answers, *weights])
+            measured = _to_measure(inputs) if measures_inputs else {}
+            return measured, answers, _row_hashes([*rounded, answers, *weights])
 
         batches = self._recipe.dataset(self._patterns, _ANSWERS_PER_BATCH, shuffle=False)
-        return FirstPass(batches.map(tf.autograph.experimental.do_not_convert(hashed)))
+        return FirstPass(batches.map(tf.autograph.experimental.do_not_convert(hashed)).prefetch(1))
 
     def batches(self, head: Head, batch_size: int, skip: int) -> tf.data.Dataset:
         """Endless shuffled batches of inputs, encoded answers, and weights if there are any.
@@ -120,11 +135,27 @@ class TrainingData:
         )
         return batches.map(tf.autograph.experimental.do_not_convert(encoded)).prefetch(2)
 
+    def eval_batches(self, patterns: Sequence[str]) -> list[tuple[Any, tf.Tensor]]:
+        """Inputs and answers of the eval windows, or of a seeded sample if there are many."""
+        batches = self._recipe.dataset(patterns, _ANSWERS_PER_BATCH, allow_unseen=True)
+        sample = batches.take(_MOST_EVAL_BATCHES)
+        return [(inputs, self._as_stored(answers)) for inputs, answers, *_ in sample]
+
     def _as_stored(self, answers: tf.Tensor) -> tf.Tensor:
         """`[batch, n]`, and text for a text label."""
         if classes := self._recipe.classes:
-            return tf.gather([name.encode(errors="surrogateescape") for name in classes], answers)
+            return tf.gather([b"", *as_bytes(classes)], answers + 1)  # An unseen one is -1.
         return tf.reshape(answers, [answers.shape[0] or -1, answers.shape[1:].num_elements()])
+
+
+def _to_measure(inputs: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+    """Windows overlap, so a few rows of each history tell its spreads as well as all."""
+    if (history := inputs.get("history")) is None:
+        return dict(inputs)
+    rows = np.unique(np.linspace(0, history.shape[1] - 1, _ROWS_MEASURED).astype(np.int32))
+    later = rows[rows > 0]
+    changes = tf.gather(history, later, axis=1) - tf.gather(history, later - 1, axis=1)
+    return {**inputs, "history": tf.gather(history, rows, axis=1), CHANGES: changes}
 
 
 def _without_noise(inputs: tf.Tensor) -> tf.Tensor:

@@ -1,1 +1,1 @@
-"""The two small components that only the configured pipeline has."""
+"""The small components that only the configured pipeline has."""

@@ -1,10 +1,10 @@
-"""One report for a whole run: the metrics, a picture of the predictions, and every step."""
+"""One report for a whole run: the verdict, pictures of predictions, and every step."""
 
 import json
-import math
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
+import numpy as np
 from tfx import types
 from tfx.components.util import model_utils
 from tfx.dsl.components.base import base_component, base_executor, executor_spec
@@ -13,27 +13,30 @@ from tfx.types.component_spec import ChannelParameter
 from tfx.utils import path_utils
 
 from tfx_sequences._src.options.base import Options
-from tfx_sequences._src.options.window import END
 from tfx_sequences._src.records import examples_folder
+from tfx_sequences._src.records.columns import Table
 from tfx_sequences._src.report import document
 from tfx_sequences._src.serving.loaded_model import LoadedModel
 from tfx_sequences._src.tfx.report_artifact import Report
 from tfx_sequences._version import __version__
 from tfx_sequences.pipeline._src import step_reports
-from tfx_sequences.pipeline._src.config import Bounds, Config
-from tfx_sequences.pipeline._src.evaluation import BASELINE_SUFFIX, EXAMPLE_COUNT, read_metrics
-from tfx_sequences.pipeline._src.tasks.base import PredictedWindow, Task
-from tfx_sequences.pipeline._src.tasks.options import TaskOptions
+from tfx_sequences.pipeline._src.config import Config
+from tfx_sequences.pipeline._src.evaluation import slices, verdict
+from tfx_sequences.pipeline._src.evaluation.results import Results, read_failures, read_results
+from tfx_sequences.pipeline._src.nodes.previous_model import PUSHED_VERSION
+from tfx_sequences.pipeline._src.tasks.base import Chart, Predicted, Task
+from tfx_sequences.pipeline._src.tasks.options import Bounds, TaskSettings
 from tfx_sequences.pipeline._src.tasks.registry import load_task
 
-_MOST_DRAWN = 50_000
+_WINDOWS_OF_A_BLOCK = 100
+_MOST_BLOCKS = 10
 
 
 class Settings(Options):
     """The parts of a config that the report shows."""
 
     name: str
-    task: TaskOptions
+    judged: TaskSettings
     thresholds: dict[str, Bounds]
 
 
@@ -45,6 +48,8 @@ class Spec(types.ComponentSpec):
         "model": ChannelParameter(type=standard_artifacts.Model),
         "evaluation": ChannelParameter(type=standard_artifacts.ModelEvaluation),
         "blessing": ChannelParameter(type=standard_artifacts.ModelBlessing),
+        "previous": ChannelParameter(type=standard_artifacts.Model, optional=True),
+        "test_results": ChannelParameter(type=standard_artifacts.ModelEvaluation, optional=True),
     }
     OUTPUTS: ClassVar = {"report": ChannelParameter(type=Report)}
 
@@ -52,56 +57,66 @@ class Spec(types.ComponentSpec):
 class Executor(base_executor.BaseExecutor):
     def Do(self, input_dict: Any, output_dict: Any, exec_properties: Any) -> None:
         settings = Settings.parse(json.loads(exec_properties["settings"]))
-        task = load_task(settings.task)
-        measured = read_metrics(input_dict["evaluation"][0].uri)
-        eval_examples = int(measured[EXAMPLE_COUNT])
-        model = LoadedModel(path_utils.serving_model_path(input_dict["model"][0].uri))
-        sample = _first_eval_windows(input_dict["examples"][0].uri, model, task)
-        report = document.new_report(
-            "RunReport",
-            name=settings.name,
-            blessed=model_utils.is_model_blessed(input_dict["blessing"][0]),
-            eval_examples=eval_examples,
-            metrics=_describe_metrics(task, measured, settings.thresholds),
-            charts=task.charts(sample, eval_examples),
-            steps=step_reports.read_reports(input_dict),
-        )
+        task, thresholds = load_task(settings.judged), settings.thresholds
+        inputs = {name: found[0] for name, found in input_dict.items() if found}
+        results = read_results(inputs["evaluation"].uri, task.SEQUENCE_METRIC)
+        metrics = verdict.describe_metrics(task, results)
+        for name, entry in metrics.items():
+            entry["needs"] = verdict.describe_needs(task, name, thresholds)
+        breakdown = results.details["breakdown"]
+        pictures = _pictures(task, results, inputs["examples"].uri, inputs["model"].uri)
+        parts = {
+            "name": settings.name,
+            "blessed": model_utils.is_model_blessed(inputs["blessing"]),
+            "falls_short": [
+                verdict.describe_failure(task, name, thresholds)
+                for name in read_failures(inputs["evaluation"].uri)
+            ],
+            "unit": task.options.unit,
+            "eval_examples": results.windows,
+            "metrics": metrics,
+            "previous": _previous(inputs.get("previous"), results),
+            "sequences": verdict.describe_sequences(task, results),
+            **breakdown,
+            "charts": [*pictures, *breakdown["charts"]],
+        }
+        if "test_results" in inputs:
+            test = read_results(inputs["test_results"].uri, task.SEQUENCE_METRIC)
+            parts["test_examples"] = test.windows
+            parts["test_metrics"] = verdict.describe_metrics(task, test)
+            if by_target := test.details.get("breakdown", {}).get("by_target"):
+                parts["test_by_target"] = by_target
+        steps = step_reports.read_reports(input_dict)
+        report = document.new_report("RunReport", **verdict.as_json(parts), steps=steps)
         document.write_report(output_dict["report"][0].uri, report, {})
 
 
-def _first_eval_windows(uri: str, model: LoadedModel, task: Task) -> list[PredictedWindow]:
-    sample: list[PredictedWindow] = []
-    for table in examples_folder.read_tables(examples_folder.find_split(uri, "eval")):
-        outputs = model.predict(table)
-        # As for the Evaluator, a model's only output may have any name.
-        predictions = outputs.get(task.PREDICTION, next(iter(outputs.values())))
-        windows = table.select([END, *task.scored_features]).to_dicts()
-        for features, prediction in zip(windows, predictions, strict=True):
-            sample.append(PredictedWindow(features, prediction))
-        if len(sample) >= _MOST_DRAWN:
+def _previous(model: types.Artifact | None, results: Results) -> dict[str, Any] | None:
+    version = model and model.get_string_custom_property(PUSHED_VERSION)
+    if not version:
+        return None
+    return {"version": version, "not_comparable": results.details["not_comparable"] or None}
+
+
+def _pictures(task: Task, results: Results, examples_uri: str, model_uri: str) -> list[Chart]:
+    if not task.DRAWS_WINDOWS:
+        return []
+    worst = results.worst[0].key if results.worst else None
+    sample: list[Table] = []
+    of_worst: list[Table] = []
+    for table in examples_folder.read_tables(examples_folder.find_split(examples_uri, "eval")):
+        if len(sample) < _MOST_BLOCKS:
+            sample.append(
+                table.take(np.arange(0, table.rows, -(-table.rows // _WINDOWS_OF_A_BLOCK)))
+            )
+        if worst and not of_worst:
+            found = slices.by_sequence(table, task.settings.sequence_key)
+            of_worst = [table.take(rows[:1]) for key, rows in found if key == worst]
+        if len(sample) == _MOST_BLOCKS and (of_worst or not worst):
             break
-    return sample
-
-
-def _describe_metrics(
-    task: Task, measured: Mapping[str, float], thresholds: Mapping[str, Bounds]
-) -> dict[str, Any]:
-    """The report's `metrics`: each with its baseline, and what a blessing needs of it."""
-    described = {}
-    for name in task.options.metrics:
-        needs = ["better than the baseline"] if name == task.options.metrics[0] else []
-        bounds = thresholds.get(name, Bounds())
-        if bounds.min is not None:
-            needs.append(f"at least {bounds.min:g}")
-        if bounds.max is not None:
-            needs.append(f"at most {bounds.max:g}")
-        described[name] = {
-            "value": measured[name] if math.isfinite(measured[name]) else None,
-            "baseline": measured[name + BASELINE_SUFFIX],
-            "baseline_is": task.BASELINE,
-            "needs": " and ".join(needs),
-        }
-    return described
+    windows = Table.concat([*of_worst, *sample])
+    outputs = LoadedModel(path_utils.serving_model_path(model_uri)).predict(windows)
+    return task.examples(Predicted(windows, outputs), range(len(of_worst)))
 
 
 class RunReport(base_component.BaseComponent):
@@ -109,10 +124,12 @@ class RunReport(base_component.BaseComponent):
     EXECUTOR_SPEC = executor_spec.ExecutorClassSpec(Executor)
 
     def __init__(self, config: Config, reports: Mapping[str, Any], **inputs: Any) -> None:
-        settings = Settings(name=config.name, task=config.task, thresholds=config.thresholds)
+        settings = Settings(
+            name=config.name, judged=config._task_settings, thresholds=config.thresholds
+        )
         super().__init__(
             Spec(
-                settings=settings.model_dump_json(exclude_none=True),
+                settings=settings.model_dump_json(exclude_defaults=True),
                 package_version=__version__,
                 report=types.Channel(type=Report),
                 **reports,

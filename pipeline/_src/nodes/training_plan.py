@@ -1,4 +1,4 @@
-"""Completes the plan from the steps' reports, and gives it to the Trainer as hyperparameters."""
+"""Checks the answers, completes the plan, and gives it to the Trainer as hyperparameters."""
 
 import json
 import os
@@ -16,13 +16,19 @@ from tfx_sequences._src.recipe.stored import read_recipe
 from tfx_sequences._src.records import filesystem
 from tfx_sequences._version import __version__
 from tfx_sequences.pipeline._src import step_reports
+from tfx_sequences.pipeline._src.answer_checks import check_answers
 from tfx_sequences.pipeline._src.model.options import ModelOptions
 from tfx_sequences.pipeline._src.plan import RUN_PARAMETERS, Plan
+from tfx_sequences.pipeline._src.tasks.options import TaskSettings
+from tfx_sequences.pipeline._src.tasks.registry import load_task
 
 
 class Spec(types.ComponentSpec):
     PARAMETERS = step_reports.parameters("settings", "package_version", *RUN_PARAMETERS)
-    INPUTS = step_reports.REPORT_INPUTS
+    INPUTS: ClassVar = {
+        **step_reports.REPORT_INPUTS,
+        "examples": ChannelParameter(type=standard_artifacts.Examples),
+    }
     OUTPUTS: ClassVar = {"plan": ChannelParameter(type=standard_artifacts.HyperParameters)}
 
 
@@ -30,6 +36,9 @@ class Executor(base_executor.BaseExecutor):
     def Do(self, input_dict: Any, output_dict: Any, exec_properties: Any) -> None:
         plan = Plan.from_dict(json.loads(exec_properties["settings"]))
         plan = _with_run_parameters(plan, exec_properties)
+        with prefixed("TrainingPlan"):
+            task = load_task(TaskSettings(task=plan.task))
+            check_answers(input_dict["examples"][0].uri, task, is_learnt=not plan.model.run_fn)
         reports = step_reports.read_reports(input_dict)
         if report := reports.get("BatchNormalizer"):
             plan = _with_normalizing(plan, report, input_dict["BatchNormalizer"][0].uri)
@@ -71,17 +80,21 @@ class TrainingPlan(base_component.BaseComponent):
         plan: as much of it as the config decides.
         training: values, or RuntimeParameters, for any of `RUN_PARAMETERS`.
         reports: each step's `report` channel.
+        examples: the raw windows.
     """
 
     SPEC_CLASS = Spec
     EXECUTOR_SPEC = executor_spec.ExecutorClassSpec(Executor)
 
-    def __init__(self, plan: Plan, training: Mapping[str, Any], reports: Mapping[str, Any]) -> None:
+    def __init__(
+        self, plan: Plan, training: Mapping[str, Any], reports: Mapping[str, Any], examples: Any
+    ) -> None:
         super().__init__(
             Spec(
                 settings=plan.to_json(),
                 package_version=__version__,
                 plan=types.Channel(type=standard_artifacts.HyperParameters),
+                examples=examples,
                 **training,
                 **reports,
             )

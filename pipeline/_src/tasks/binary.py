@@ -1,88 +1,114 @@
 """The binary task: is a window of the positive class, or of any other?"""
 
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+import collections
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from tfx_sequences._src.errors import DataError, unknown
+from tfx_sequences._src.errors import DataError, listed, unknown
+from tfx_sequences._src.options.resample import spellings
+from tfx_sequences._src.records.classes import classes_of
 from tfx_sequences._src.report import charts
 from tfx_sequences.pipeline._src.plan import Plan
-from tfx_sequences.pipeline._src.tasks.base import Chart, Head, PredictedWindow, Score, Sums
+from tfx_sequences.pipeline._src.tasks.base import Head, Predicted, Score, Sums
 from tfx_sequences.pipeline._src.tasks.classifier import Classifier, ClassifierHead, find_classes
 
+_OUTPUT = "probability"
 _BINS_PER_LOGIT = 512
 _LEAST_PROBABILITY = 1e-12
 _POINTS_DRAWN = 200
+
+
+def _check_positive(positive: str, classes: Collection[str]) -> None:
+    if spellings(positive).isdisjoint(classes):
+        raise DataError("task.positive: " + unknown("class", positive, classes))
 
 
 class BinaryHead(ClassifierHead):
     """Unit 1 is the positive class, and unit 0 all the others."""
 
     def __init__(self, classes: Mapping[str, Any], positive: str, plan: Plan) -> None:
-        if positive not in classes:
-            raise DataError("task.positive: " + unknown("class", positive, classes))
-        super().__init__(classes, {name: int(name == positive) for name in classes}, plan)
+        _check_positive(positive, classes)
+        unit_of = {name: int(name in spellings(positive)) for name in classes}
+        super().__init__(classes, unit_of, plan)
 
     def decode(self, outputs: tf.Tensor, features: Mapping[str, Any]) -> dict[str, tf.Tensor]:
-        probabilities = self._probabilities(Binary.PREDICTION, outputs)
-        return {name: both[:, 1:] for name, both in probabilities.items()}
-
-
-class _Outcome(NamedTuple):
-    """What windows are counted by. Logits are binned, as a rare class's probabilities crowd 0."""
-
-    logit_bin: int
-    is_positive: bool
+        return {name: both[:, 1:] for name, both in self._probabilities(_OUTPUT, outputs).items()}
 
 
 class _Curve:
     """Recall and precision, with the threshold at each logit bin from the highest down."""
 
     def __init__(self, sums: Sums) -> None:
-        self.bins = np.array(sorted({outcome.logit_bin for outcome in sums}, reverse=True))
-        hits = np.cumsum([sums[_Outcome(logit_bin, True)] for logit_bin in self.bins])
-        false_alarms = np.cumsum([sums[_Outcome(logit_bin, False)] for logit_bin in self.bins])
+        positives, others = sums["positives"], sums["others"]
+        bins = sorted({*positives, *others}, reverse=True)
+        hits = np.cumsum([positives[logit_bin] for logit_bin in bins])
+        false_alarms = np.cumsum([others[logit_bin] for logit_bin in bins])
         self.recall = hits / max(hits[-1], 1)
         self.precision = hits / (hits + false_alarms)
         self.chance = self.precision[-1]  # The share of positives.
 
 
-class Binary(Classifier):
-    PREDICTION = "probability"
-    BASELINE = "chance"
+def _at_one_half(by_bin: Mapping[int, int]) -> tuple[int, int]:
+    """How many windows are called positive, and how many are not."""
+    called = sum(count for logit_bin, count in by_bin.items() if logit_bin >= 0)
+    return called, sum(by_bin.values()) - called
 
-    def head(self, answers: Iterable[tf.Tensor], plan: Plan) -> Head:
+
+class Binary(Classifier):
+    def _check_classes(self, split: str, counts: Mapping[str, int]) -> None:
+        positive = self.options.positive
+        if split == "train" and len(counts) > 1:
+            _check_positive(positive, counts)
+        if spellings(positive).isdisjoint(counts):
+            fact = f"are of {listed(counts, 5)}, and none of the positive class {positive!r}"
+            raise self._unfit(split, fact, counts)
+        super()._check_classes(split, counts)
+
+    def head(self, answers: Iterable[tf.Tensor], channels: Sequence[str], plan: Plan) -> Head:
         return BinaryHead(find_classes(self.options.label, answers), self.options.positive, plan)
 
-    def sums(self, window: PredictedWindow) -> Mapping[Any, float]:
-        probability = float(np.ravel(window.prediction)[0])
-        probability = min(max(probability, _LEAST_PROBABILITY), 1 - _LEAST_PROBABILITY)
-        logit = np.log(probability / (1 - probability))
-        is_positive = self._true_class(window) == self.options.positive
-        return {_Outcome(int(np.floor(logit * _BINS_PER_LOGIT)), is_positive): 1}
+    def sums(self, predicted: Predicted) -> Sums:
+        """Windows are counted by bins of logits, as a rare class's probabilities crowd 0."""
+        probability = predicted.output(_OUTPUT, 1)[:, 0].astype(np.float64)
+        if np.isnan(probability).any():
+            raise DataError("the model gives NaN as a probability.")
+        probability = probability.clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
+        bins = np.floor(np.log(probability / (1 - probability)) * _BINS_PER_LOGIT).astype(int)
+        names, codes = classes_of(self.options.label, predicted.windows[self.options.label])
+        is_positive = np.isin(names, list(spellings(self.options.positive)))[codes]
+        return {
+            "positives": collections.Counter(bins[is_positive].tolist()),
+            "others": collections.Counter(bins[~is_positive].tolist()),
+        }
 
     def scores(self, sums: Sums) -> dict[str, Score]:
         curve = _Curve(sums)
-        average_precision = np.diff(curve.recall, prepend=0) @ curve.precision
-        recall = precision = 0.0
-        if bins_above_half := (curve.bins >= 0).sum():
-            recall = curve.recall[bins_above_half - 1]
-            precision = curve.precision[bins_above_half - 1]
-        return {
-            "average_precision": Score(average_precision, curve.chance),
-            "recall": Score(recall, curve.chance),
-            "precision": Score(precision, curve.chance),
+        hits, misses = _at_one_half(sums["positives"])
+        false_alarms, quiet = _at_one_half(sums["others"])
+        values = {
+            "average_precision": np.diff(curve.recall, prepend=0) @ curve.precision,
+            "recall": hits / max(hits + misses, 1),
+            "precision": hits / max(hits + false_alarms, 1),
+            "error_rate": (misses + false_alarms) / (hits + misses + false_alarms + quiet),
         }
+        return {name: Score(value, curve.chance, "chance") for name, value in values.items()}
 
-    def _chart(self, sums: Sums, title_note: str) -> Chart:
+    def breakdown(self, sums: Sums) -> dict[str, Any]:
         curve = _Curve(sums)
         recalls = np.linspace(1 / _POINTS_DRAWN, 1, _POINTS_DRAWN)
         drawn = np.unique(np.searchsorted(curve.recall, recalls).clip(max=len(curve.recall) - 1))
-        return charts.lines(
-            "Precision against recall" + title_note,
+        chart = charts.lines(
+            "Precision against recall",
             {"model": curve.precision[drawn], "chance": [curve.chance, curve.chance]},
             x={"model": curve.recall[drawn], "chance": [0, 1]},
             axes=("recall", "precision"),
         )
+        names = self.options.positive, f"not {self.options.positive}"
+        confusion = {
+            name: dict(zip(names, _at_one_half(sums[part]), strict=True))
+            for name, part in zip(names, ("positives", "others"), strict=True)
+        }
+        return {"charts": [chart], "confusion": confusion}

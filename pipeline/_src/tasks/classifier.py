@@ -1,23 +1,23 @@
 """What the binary and the multi-class task share."""
 
-import abc
-import collections
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.errors import DataError, listed
 from tfx_sequences._src.ops.resample import prior_correction
 from tfx_sequences._src.options.resample import class_name
 from tfx_sequences._src.records.classes import classes_of
+from tfx_sequences._src.records.columns import Table
 from tfx_sequences._src.records.tensors import to_column
 from tfx_sequences.pipeline._src.plan import Plan
-from tfx_sequences.pipeline._src.tasks.base import Chart, Head, PredictedWindow, Sums, Task
+from tfx_sequences.pipeline._src.tasks.base import Head, Task
 
 _MOST_CLASSES = 10_000
+_NO_CLASS = ""  # Empty text is a missing value, so no class has this name.
 
 
 def find_classes(label: str, answers: Iterable[tf.Tensor]) -> dict[str, Any]:
@@ -57,6 +57,11 @@ class ClassifierHead(Head):
         place = tf.argmax(answers == tf.constant(self._values, answers.dtype), axis=1)
         return tf.gather(self._unit_of_value, place)
 
+    def eval_losses(self, answers: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
+        """The eval split is not resampled, so the logits are corrected for that."""
+        seen = tf.reduce_any(answers == tf.constant(self._values, answers.dtype), axis=1)
+        return self.loss.call(self.encode(answers), outputs + (self._correction or 0.0))[seen]
+
     def _probabilities(self, name: str, logits: tf.Tensor) -> dict[str, tf.Tensor]:
         """Each unit's probability as `name`, and after resampling as `corrected_<name>` too."""
         probabilities = {name: tf.nn.softmax(logits)}
@@ -66,22 +71,37 @@ class ClassifierHead(Head):
 
 
 class Classifier(Task):
-    """A task whose answer is a class, and whose one chart is drawn from its sums."""
+    """A task whose answer is a class."""
 
-    @abc.abstractmethod
-    def _chart(self, sums: Sums, title_note: str) -> Chart:
-        """`title_note` ends the title, and says if the sums are of some windows only."""
+    SEQUENCE_METRIC = "error_rate"
 
-    def charts(self, sample: Sequence[PredictedWindow], total: int) -> list[Chart]:
-        sums: Sums = collections.Counter()
-        for window in sample:
-            sums.update(self.sums(window))
-        note = f" ({len(sample):,} of {total:,} windows)" if len(sample) < total else ""
-        return [self._chart(sums, note)]
+    def count_answers(self, windows: Table) -> Mapping[str, int]:
+        names, codes = classes_of(self.options.label, windows[self.options.label])
+        if len(names) > _MOST_CLASSES:
+            raise DataError(f"{self.options.label!r} has over {_MOST_CLASSES:,} classes.")
+        counts = np.bincount(codes + 1, minlength=len(names) + 1).tolist()
+        return dict(zip([_NO_CLASS, *names], counts, strict=True))
 
-    def _true_class(self, window: PredictedWindow) -> str:
-        label = self.options.label
-        values = np.ravel(window.features[label])
-        if len(values) != 1:
-            raise DataError(f"an eval window has {len(values)} values for {label!r}.")
-        return class_name(values[0])
+    def check_answers(self, split: str, counts: Mapping[str, int], is_learnt: bool) -> None:
+        if split == "train" and not is_learnt:
+            return
+        if lacking := counts.get(_NO_CLASS):
+            raise DataError(
+                f"{lacking:,} windows of the {split} split have no {self.options.label!r}. "
+                "Drop them."
+            )
+        self._check_classes(split, counts)
+
+    def can_judge(self, windows: Table) -> np.ndarray:
+        return classes_of(self.options.label, windows[self.options.label])[1] >= 0
+
+    def _check_classes(self, split: str, counts: Mapping[str, int]) -> None:
+        if len(counts) == 1:
+            raise self._unfit(split, f"have the class {listed(counts)}", counts)
+
+    def _unfit(self, split: str, fact: str, counts: Mapping[str, int]) -> DataError:
+        use = "learn" if split == "train" else "be judged"
+        return DataError(
+            f"all {sum(counts.values()):,} windows of the {split} split {fact}, so no model could "
+            f"{use} on it. Choose a windows.split_at, or other splits, that give it each class."
+        )

@@ -1,116 +1,171 @@
-"""The forecast task: which values will a target take over the horizon?"""
+"""The forecast task: which values will the targets take over the horizon?"""
 
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-import keras
 import numpy as np
 import tensorflow as tf
 
 from tfx_sequences import ops
-from tfx_sequences._src.errors import DataError, text
 from tfx_sequences._src.options.normalize import CENTER, SCALE
-from tfx_sequences._src.options.window import END
+from tfx_sequences._src.options.window import FUTURE
 from tfx_sequences._src.report import charts
 from tfx_sequences.pipeline._src.plan import Plan
-from tfx_sequences.pipeline._src.tasks.base import Chart, Head, PredictedWindow, Score, Sums, Task
+from tfx_sequences.pipeline._src.tasks import baselines, forecast_pictures
+from tfx_sequences.pipeline._src.tasks.base import Chart, Head, Predicted, Score, Sums
+from tfx_sequences.pipeline._src.tasks.numeric import Numeric, NumericHead, ratio
+from tfx_sequences.pipeline._src.tasks.series import Series
 
-_FORECASTS_DRAWN = 4
-_MOST_ROWS_DRAWN = 200
+_OUTPUT = "forecast"
+_MODEL, _LAST_VALUE, _LAST_SEASON = range(3)  # Along the first axis of the sums of errors.
+_WORDS = {_LAST_VALUE: "the last value", _LAST_SEASON: "the last season"}
 
 
-class ForecastHead(Head):
-    """Learns standardised answers, so that one learning rate suits any unit."""
+class ForecastHead(NumericHead):
+    OUTPUT = _OUTPUT
 
-    def __init__(self, target: str, answers: Iterable[tf.Tensor], plan: Plan) -> None:
-        # All the answers count: in whatever order a later run reads them, they must be encoded
-        # as they were for the checkpoint that it resumes.
-        counts, means, variances = [], [], []
-        for batch in answers:
-            values = batch.numpy().astype(np.float64)
-            if not np.isfinite(values).all():
-                raise DataError(
-                    f"some training windows have no finite {plan.roles.answer!r}. Drop them."
+    def _in_real_units(self, values: tf.Tensor, features: Mapping[str, Any]) -> tf.Tensor:
+        widths = {name: len(list(run)) for name, run in itertools.groupby(self.channels)}
+        parts = tf.split(values, list(widths.values()), axis=2)
+        normalized = self._plan.normalize.features if self._plan.normalize else ()
+        for place, target in enumerate(name.removeprefix(FUTURE) for name in widths):
+            if target in normalized:
+                center, scale = (
+                    tf.reshape(features[target + end], [-1, 1, 1, 1]) for end in (CENTER, SCALE)
                 )
-            self.units = values.shape[1]
-            counts.append(len(values))
-            means.append(values.mean())
-            variances.append(values.var())
-        self.loss = keras.losses.MeanAbsoluteError()
-        self._mean = float(np.average(means, weights=counts))
-        around_mean = np.add(variances, np.subtract(means, self._mean) ** 2)
-        self._std = float(np.average(around_mean, weights=counts)) ** 0.5 or 1.0
-        self._target = target
-        self._is_normalized = plan.normalize is not None and target in plan.normalize.features
-
-    def encode(self, answers: tf.Tensor) -> tf.Tensor:
-        return (tf.cast(answers, tf.float32) - self._mean) / self._std
-
-    def decode(self, outputs: tf.Tensor, features: Mapping[str, Any]) -> dict[str, tf.Tensor]:
-        forecast = outputs * self._std + self._mean
-        if self._is_normalized:
-            center, scale = features[self._target + CENTER], features[self._target + SCALE]
-            forecast = ops.denormalize(forecast, center, scale)
-        return {Forecast.PREDICTION: forecast}
+                parts[place] = ops.denormalize(parts[place], center, scale)
+        return tf.concat(parts, axis=2)
 
 
-class Forecast(Task):
-    PREDICTION = "forecast"
-    BASELINE = "repeating the last value"
-    LOWER_IS_BETTER = True
+class _Errors:
+    """Sums of errors as `[who, step, target]`, where 0 is the model and 1 the baseline.
 
-    @property
-    def _target(self) -> str:
-        assert self.options.target, "TaskOptions demands one of a forecast."
-        return self.options.target
+    For each target, the baseline is whichever of the two has the smaller absolute error.
+    """
 
-    @property
-    def scored_features(self) -> list[str]:
-        return [self.options.answer, self._target]
+    def __init__(self, sums: Sums) -> None:
+        totals = sums["absolute"].sum(axis=1)
+        better = _LAST_VALUE + np.argmin(totals[_LAST_VALUE:], axis=0)
+        who = np.stack([np.full_like(better, _MODEL), better])[:, None]
+        self.absolute, self.squared, self.scaled = (
+            np.take_along_axis(sums[name], who, axis=0)
+            for name in ("absolute", "squared", "scaled")
+        )
+        self.count, self.scaled_count = sums["count"], sums["scaled_count"]
+        self.words = [f"repeating {_WORDS[choice]}" for choice in better]
 
-    def head(self, answers: Iterable[tf.Tensor], plan: Plan) -> Head:
-        return ForecastHead(self._target, answers, plan)
+    def metrics(
+        self, steps: Any = slice(None), targets: Any = slice(None)
+    ) -> dict[str, np.ndarray]:
+        """The model's and the baseline's, over some of the steps and targets."""
 
-    def sums(self, window: PredictedWindow) -> Mapping[Any, float]:
-        answer = np.ravel(window.features[self.options.answer]).astype(np.float64)
-        model_errors = np.ravel(window.prediction) - answer
-        baseline_errors = self._last_value(window) - answer
-        known = np.isfinite(baseline_errors)  # Both are scored on the same values.
+        def total(values: np.ndarray) -> np.ndarray:
+            return values[..., steps, targets].sum(axis=(-2, -1))
+
         return {
-            "values": known.sum(),
-            "model_absolute": abs(model_errors[known]).sum(),
-            "model_squared": (model_errors[known] ** 2).sum(),
-            "baseline_absolute": abs(baseline_errors[known]).sum(),
-            "baseline_squared": (baseline_errors[known] ** 2).sum(),
+            "mae": ratio(total(self.absolute), total(self.count)),
+            "rmse": ratio(total(self.squared), total(self.count)) ** 0.5,
+            "mase": ratio(total(self.scaled), total(self.scaled_count)),
         }
 
-    def _last_value(self, window: PredictedWindow) -> float:
-        """The baseline's prediction: NaN if the whole history is missing."""
-        history = np.ravel(window.features[self._target]).astype(np.float64)
-        known = history[np.isfinite(history)]
-        return known[-1] if len(known) else np.nan
+    def relative_mae(self) -> float:
+        """The mean over targets. One that the baseline gets right counts only if all are so."""
+        model, baseline = self.absolute.sum(axis=1)
+        if baseline.any():
+            return float(np.mean(model[baseline > 0] / baseline[baseline > 0]))
+        return float(ratio(model.sum(), 0.0))
+
+
+class Forecast(Numeric):
+    SEQUENCE_METRIC = "relative_mae"
+    EACH_SHOULD_WIN = True
+
+    def head(self, answers: Iterable[tf.Tensor], channels: Sequence[str], plan: Plan) -> Head:
+        return ForecastHead(answers, channels, plan)
+
+    def sums(self, predicted: Predicted) -> Sums:
+        """Arrays of `[step, target]`. Errors have the model and the baselines before that."""
+        series = Series.of(predicted.windows, self.settings)
+        history, answers, season = series.history, series.future, self.options.season
+        if not answers.size or not history.size:
+            return {}
+        forecasts = [
+            predicted.output(_OUTPUT, answers[0].size).reshape(answers.shape),
+            np.broadcast_to(baselines.last_value(history), answers.shape),
+        ]
+        if season:
+            forecasts.append(
+                baselines.last_season(history, season, self.settings.lead, answers.shape[1])
+            )
+        known = np.isfinite(answers) & np.isfinite(forecasts[_LAST_VALUE])  # The same for all.
+        errors = np.abs(np.where(known, np.stack(forecasts) - np.where(known, answers, 0), 0))
+        scale = baselines.naive_error(history, season or 1)
+        by_channel = {
+            "count": known.sum(axis=0),
+            "absolute": errors.sum(axis=1),
+            "squared": np.square(errors).sum(axis=1),
+            "scaled": (errors / np.where(scale > 0, scale, np.inf)).sum(axis=1),
+            "scaled_count": (known & (scale > 0)).sum(axis=0),
+        }
+        return {
+            **{name: series.by_target(values) for name, values in by_channel.items()},
+            **self._quantile_sums(predicted, answers, known),
+        }
 
     def scores(self, sums: Sums) -> dict[str, Score]:
-        def mean(name: str) -> float:
-            return sums[name] / max(sums["values"], 1)
-
+        if "count" not in sums:  # No window has both a history and an answer.
+            names = (*self.options.metrics, self.SEQUENCE_METRIC)
+            return dict.fromkeys(names, Score(np.nan, np.nan, "none"))
+        errors = _Errors(sums)
+        is_mixed = len(set(errors.words)) > 1
+        words = "repeating the last value or season" if is_mixed else errors.words[0]
         return {
-            "mae": Score(mean("model_absolute"), mean("baseline_absolute")),
-            "rmse": Score(mean("model_squared") ** 0.5, mean("baseline_squared") ** 0.5),
+            "relative_mae": Score(errors.relative_mae(), 1.0, words),
+            **{name: Score(pair[0], pair[1], words) for name, pair in errors.metrics().items()},
+            **self._coverage(sums, errors.count.sum()),
         }
 
-    def charts(self, sample: Sequence[PredictedWindow], total: int) -> list[Chart]:
-        places = np.unique(np.linspace(0, len(sample) - 1, _FORECASTS_DRAWN).astype(int))
-        return [self._chart(sample[place]) for place in places]
-
-    def _chart(self, window: PredictedWindow) -> Chart:
-        history = window.features[self._target][-_MOST_ROWS_DRAWN:]
-        answer = window.features[self.options.answer][:_MOST_ROWS_DRAWN]
-        forecast = np.ravel(window.prediction)[:_MOST_ROWS_DRAWN]
-        rows_behind, rows_ahead = range(1 - len(history), 1), range(1, len(answer) + 1)
-        return charts.lines(
-            f"{self._target} after {', '.join(map(text, window.features[END]))}",
-            {"truth": [*history, *answer], "forecast": forecast},
-            x={"truth": [*rows_behind, *rows_ahead], "forecast": rows_ahead},
-            axes=("rows ahead", ""),
+    def breakdown(self, sums: Sums) -> dict[str, Any]:
+        if "count" not in sums:
+            return {"charts": []}
+        errors, targets = _Errors(sums), self.options.targets
+        by_step = [errors.metrics(steps=slice(at, at + 1)) for at in range(len(errors.count))]
+        by_target = {
+            name: {
+                **_beside(errors.metrics(targets=slice(at, at + 1))),
+                "baseline_is": errors.words[at],
+            }
+            for at, name in enumerate(targets)
+        }
+        # Targets may differ in unit, which MASE has none of.
+        metric = "mase" if len(targets) > 1 else "mae"
+        label = (
+            "MASE"
+            if len(targets) > 1
+            else charts.with_unit(f"MAE of {targets[0]}", self.options.unit)
         )
+        model, baseline = np.transpose([step[metric] for step in by_step])
+        steps = np.arange(1, len(by_step) + 1) + self.settings.lead
+        chart = charts.lines(
+            "Error by horizon step",
+            {"model": model, "baseline": baseline},
+            x={"model": steps, "baseline": steps},
+            axes=("rows ahead", label),
+        )
+        return {
+            "charts": [chart] if len(by_step) > 1 else [],
+            "by_step": [_beside(step) for step in by_step],
+            "by_target": by_target,
+            **self._by_quantile(sums, errors.count.sum()),
+        }
+
+    def examples(self, predicted: Predicted, worst: Sequence[int]) -> list[Chart]:
+        return forecast_pictures.draw(predicted, worst, self.settings, _OUTPUT)
+
+
+def _beside(metrics: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    return {
+        name: {"value": float(pair[0]), "baseline": float(pair[1])}
+        for name, pair in metrics.items()
+    }

@@ -1,16 +1,20 @@
 """The multi-class task: of which class is a window?"""
 
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+import collections
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from tfx_sequences._src.options.resample import class_name
+from tfx_sequences._src.records.classes import classes_of
 from tfx_sequences._src.report import charts
 from tfx_sequences.pipeline._src.plan import Plan
-from tfx_sequences.pipeline._src.tasks.base import Chart, Head, PredictedWindow, Score, Sums
+from tfx_sequences.pipeline._src.tasks.base import Head, Predicted, Score, Sums
 from tfx_sequences.pipeline._src.tasks.classifier import Classifier, ClassifierHead, find_classes
+
+_OUTPUT = "class"
 
 
 class MulticlassHead(ClassifierHead):
@@ -21,53 +25,53 @@ class MulticlassHead(ClassifierHead):
         self._names = list(classes)
 
     def decode(self, outputs: tf.Tensor, features: Mapping[str, Any]) -> dict[str, tf.Tensor]:
-        return {
-            **self._probabilities("probabilities", outputs),
-            Multiclass.PREDICTION: tf.gather(self._names, tf.argmax(outputs, axis=1))[:, None],
-            "classes": tf.tile([self._names], [tf.shape(outputs)[0], 1]),
-        }
-
-
-class _Outcome(NamedTuple):
-    """What windows are counted by."""
-
-    true_class: str
-    is_right: bool
+        probabilities = self._probabilities("probabilities", outputs)
+        likeliest = {}
+        for name, values in probabilities.items():
+            place = tf.argmax(values, axis=1)[:, None]
+            likeliest[name.replace("probabilities", _OUTPUT)] = tf.gather(self._names, place)
+        classes = tf.tile([self._names], [tf.shape(outputs)[0], 1])
+        return {**probabilities, **likeliest, "classes": classes}
 
 
 class _Counts:
-    """For each class, how many windows it has, and how many of them were predicted right."""
+    """For each true class, what its windows were taken for, how many it has, and how many right."""
 
     def __init__(self, sums: Sums) -> None:
-        self.classes = sorted({outcome.true_class for outcome in sums})
-        self.right = np.array([sums[_Outcome(name, True)] for name in self.classes])
-        self.sizes = self.right + [sums[_Outcome(name, False)] for name in self.classes]
+        self.confusion: dict[str, dict[str, int]] = {}
+        for (truth, prediction), count in sorted(sums["pairs"].items()):
+            self.confusion.setdefault(truth, {})[prediction] = count
+        self.right = np.array([row.get(name, 0) for name, row in self.confusion.items()])
+        self.sizes = np.array([sum(row.values()) for row in self.confusion.values()])
 
 
 class Multiclass(Classifier):
-    PREDICTION = "class"
-    BASELINE = "always the commonest class"
-
-    def head(self, answers: Iterable[tf.Tensor], plan: Plan) -> Head:
+    def head(self, answers: Iterable[tf.Tensor], channels: Sequence[str], plan: Plan) -> Head:
         return MulticlassHead(find_classes(self.options.label, answers), plan)
 
-    def sums(self, window: PredictedWindow) -> Mapping[Any, float]:
-        true_class = self._true_class(window)
-        predicted_class = class_name(np.ravel(window.prediction)[0])
-        return {_Outcome(true_class, predicted_class == true_class): 1}
+    def sums(self, predicted: Predicted) -> Sums:
+        names, codes = classes_of(self.options.label, predicted.windows[self.options.label])
+        given = predicted.output(_OUTPUT, 1)[:, 0].tolist()
+        pairs: collections.Counter[tuple[str, str]] = collections.Counter()
+        found = collections.Counter(zip(codes.tolist(), given, strict=True))
+        for (code, prediction), count in found.items():
+            pairs[names[code], class_name(prediction)] += count
+        return {"pairs": pairs}
 
     def scores(self, sums: Sums) -> dict[str, Score]:
-        counts = _Counts(sums)
+        counts, words = _Counts(sums), "always the commonest class"
         recalls, total = counts.right / counts.sizes, counts.sizes.sum()
+        accuracy, commonest = counts.right.sum() / total, counts.sizes.max() / total
         return {
-            "balanced_accuracy": Score(recalls.mean(), 1 / len(counts.classes)),
-            "accuracy": Score(counts.right.sum() / total, counts.sizes.max() / total),
+            "balanced_accuracy": Score(recalls.mean(), 1 / len(recalls), words),
+            "accuracy": Score(accuracy, commonest, words),
+            "error_rate": Score(1 - accuracy, 1 - commonest, words),
         }
 
-    def _chart(self, sums: Sums, title_note: str) -> Chart:
+    def breakdown(self, sums: Sums) -> dict[str, Any]:
         counts = _Counts(sums)
         groups = {
-            name: {"eval": int(size), "right": int(right)}
-            for name, size, right in zip(counts.classes, counts.sizes, counts.right, strict=True)
+            name: {"windows": int(size), "right": int(right)}
+            for name, size, right in zip(counts.confusion, counts.sizes, counts.right, strict=True)
         }
-        return charts.bars("Windows by class" + title_note, groups)
+        return {"charts": [charts.bars("Windows by class", groups)], "confusion": counts.confusion}

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
     from tfx_sequences.pipeline._src.tasks.base import Task
-    from tfx_sequences.pipeline._src.tasks.options import TaskOptions
+    from tfx_sequences.pipeline._src.tasks.options import TaskSettings
 
 
 @dataclasses.dataclass(frozen=True)
@@ -15,23 +15,24 @@ class Entry:
 
     Attributes:
         code: its `Task`, as `file:Class` in this folder.
-        metrics: what `thresholds` may name. A model must beat its baseline in the first.
+        metrics: those that it has with any options. A model must beat its baseline in the first.
     """
 
     code: str
     metrics: tuple[str, ...]
 
 
-TaskType = Literal["binary", "multiclass", "forecast"]
+TaskType = Literal["binary", "multiclass", "forecast", "regression"]
 
 TASKS: dict[TaskType, Entry] = {
     "binary": Entry("binary:Binary", ("average_precision", "recall", "precision")),
     "multiclass": Entry("multiclass:Multiclass", ("balanced_accuracy", "accuracy")),
-    "forecast": Entry("forecast:Forecast", ("mae", "rmse")),
+    "forecast": Entry("forecast:Forecast", ("mae", "rmse", "mase")),
+    "regression": Entry("regression:Regression", ("mae", "rmse")),
 }
 
 
-def load_task(options: "TaskOptions") -> "Task":
+def load_task(settings: "TaskSettings") -> "Task":
     """Imports a task's code, and TensorFlow with it."""
-    task_class = pkgutil.resolve_name(f"{__package__}.{TASKS[options.type].code}")
-    return task_class(options)
+    task_class = pkgutil.resolve_name(f"{__package__}.{TASKS[settings.task.type].code}")
+    return task_class(settings)
