@@ -37,7 +37,7 @@ def test_the_counts_are_exact(first, report):
     for split, expected in (("train", (15_500, 923)), ("eval", (7_792, 340))):
         rain = [row["rain"][0] for row in rows(first[0], "FilterMapper/examples", split)]
         assert (len(rain), sum(rain)) == expected
-    assert steps["Oversampler"]["rows_out"] == {"train": 2 * (15_500 - 923), "eval": 7_792}
+    assert steps["Oversampler"]["rows_out"] == {"train": 14_577 + 2_915, "eval": 7_792}
     assert report["eval_examples"] == 7_792
 
 
@@ -68,9 +68,9 @@ def test_the_pushed_model_gives_the_evaluators_metrics_without_this_package(firs
         metrics.average_precision_score(truth, p), abs=1e-3
     )
     assert found["recall"] == pytest.approx(metrics.recall_score(truth, p >= 0.5))
-    assert found["average_precision"] >= 0.15
-    assert found["recall"] > 0.5
-    odds = p / (1 - p) * 923 / (15_500 - 923)
+    assert found["average_precision"] >= 0.18
+    assert found["recall"] > 0.25
+    odds = p / (1 - p) * 923 / 2_915
     np.testing.assert_allclose(
         np.ravel(answers["corrected_probability"]), odds / (1 + odds), atol=1e-4
     )
@@ -79,7 +79,7 @@ def test_the_pushed_model_gives_the_evaluators_metrics_without_this_package(firs
 def test_the_terminal_shows_steps_metrics_and_the_model_and_no_noise(first):
     shown = first[1].stdout
     for expected in (
-        "/14] SequenceWindower",
+        "/15] SequenceWindower",
         "train 16,763",
         "0.0436 (chance)",
         "Model: output/rain/serving/",
@@ -92,5 +92,5 @@ def test_the_terminal_shows_steps_metrics_and_the_model_and_no_noise(first):
 def test_a_second_run_takes_every_step_from_the_cache_and_restores_the_model(first):
     shutil.rmtree(first[0] / "serving")
     shown = command("run", "--example", "rain", cwd=first[0].parent.parent).stdout
-    assert shown.count(" cached\n") == 14
+    assert shown.count(" cached\n") == 15
     assert len(list(first[0].glob("serving/*/saved_model.pb"))) == 1

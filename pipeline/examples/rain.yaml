@@ -23,20 +23,21 @@ filter:
 
 normalize:
   features: [temp, dewp, humid, wind_speed, precip, pressure, visib]
-  fill_missing: 0
+  scope: batch  # Levels matter here, so all windows share the training split's statistics.
 
 resample:
   label: rain
+  ratio: 0.2
 
 task:
   type: binary
   label: rain
 
 model:
-  hidden_units: []  # Logistic regression.
-  steps: 3000
-  batch_size: 256
+  type: conv
+  steps: 1000
+  weight_decay: 4  # Few showers make all the rainy windows, and they are easily learnt by heart.
 
 thresholds:
-  average_precision: {min: 0.15}
-  recall: {min: 0.5}
+  average_precision: {min: 0.18}
+  recall: {min: 0.25}

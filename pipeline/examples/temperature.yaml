@@ -13,10 +13,10 @@ windows:
   order_by: time_hour
   max_gap: 1h
   length: 48
-  features: [temp]
+  features: [temp, dewp, humid, wind_speed, precip, pressure, visib]
+  calendar: [hour]
   targets: [temp]
   horizon: 12
-  missing: drop
   split_at: {eval: 2013-09-01}
 
 normalize:
@@ -27,11 +27,13 @@ normalize:
 task:
   type: forecast
   target: temp
+  unit: °F
+  quantiles: [0.1, 0.9]
 
 model:
-  hidden_units: [32]
-  steps: 3000
+  type: linear
 
 # Besides this, a model is blessed only if it beats repeating the last value.
 thresholds:
-  mae: {max: 3.6}
+  mae: {max: 3}
+  coverage: {min: 0.7, max: 0.9}
