@@ -137,6 +137,13 @@ def resampling():
         show(name, *(quality.spread(reports, metric) for metric in metrics))
 
 
+def examples():
+    configs = {name: quality.example(name) for name in ("rain", "temperature")}
+    for name, reports in quality.reports(configs, seeds=3).items():
+        for metric in reports[0]["metrics"]:
+            show(name, metric, quality.spread(reports, metric))
+
+
 def same_windows(a, b):
     agreement.same_examples(a, b, "id", "window_start")
 
@@ -169,6 +176,7 @@ BENCHMARKS = {
         3,
     ),
     "predictor": predictor,
+    "examples": examples,
     "resampling": resampling,
     "windower-scale": lambda: scale("SequenceWindower", **OTHER_WORKERS),
     "regridder-scale": lambda: scale("Regridder"),

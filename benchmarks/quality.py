@@ -68,6 +68,6 @@ def spread(reports, metric):
 def rain_by_resampling():
     rain = example("rain")
     return {
-        name: rain | {"resample": method and {"label": "rain", **method}}
+        name: rain | {"resample": method and rain["resample"] | method}
         for name, method in RESAMPLING.items()
     }
