@@ -15,6 +15,7 @@ import tfx_sequences as tfxs
 from tfx_sequences._src.recipe.signatures import trace_signatures
 from tfx_sequences._src.records.python_values import to_table
 from tfx_sequences.pipeline._src.model.options import ModelOptions
+from tfx_sequences.pipeline._src.model.preprocessing import preprocessing_fn
 from tfx_sequences.pipeline._src.plan import Plan
 from tfx_sequences.pipeline._src.roles import Roles, Use
 from tfx_sequences.pipeline._src.tasks.base import Predicted, added
@@ -239,6 +240,12 @@ def test_each_feature_has_one_role():
         "v": Use.INPUT,
     }
     assert {name: roles.of(name) for name in expected} == expected
+
+
+def test_an_ignored_feature_that_does_not_exist_is_named_with_its_option():
+    inputs = {"y": tf.ones([1, 1]), "serial": tf.ones([1, 1])}
+    with pytest.raises(tfxs.DataError, match=r"model\.ignore: there is no feature 'cereal'"):
+        preprocessing_fn(inputs, {"answer": "y", "ignore": ["cereal"]})
 
 
 def test_a_plan_holds_only_what_was_set_and_survives_json():

@@ -19,9 +19,10 @@ def preprocessing_fn(inputs: Mapping[str, Any], custom_config: Mapping[str, Any]
     The other networks take numbers as they come, since they tell rows and missing values apart.
     """
     roles = Roles.from_dict(custom_config)
-    for name in (*roles.answers, *roles.ignore):
-        if name not in inputs:
-            raise DataError(unknown("feature", name, inputs))
+    for option, features in (("task", roles.answers), ("model.ignore", roles.ignore)):
+        for name in features:
+            if name not in inputs:
+                raise DataError(f"{option}: {unknown('feature', name, inputs)}")
     names = sorted(name for name in inputs if roles.of(name) is Use.INPUT)
     for name in (*names, *roles.needed_by_loss):
         if not isinstance(inputs[name], tf.Tensor):

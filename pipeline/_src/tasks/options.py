@@ -57,7 +57,7 @@ class TaskOptions(Options):
         self._only_with(not self.is_classifier, needs, "quantiles", "bounds", "unit")
         low, high = self.bounds.min, self.bounds.max
         if low is not None and high is not None and low >= high:
-            raise OptionError(f"bounds.min should lie below bounds.max, not at {low:g}.")
+            raise OptionError(f"bounds.min={low:g} should lie below bounds.max={high:g}.")
         return self
 
     @property
