@@ -109,6 +109,16 @@ def test_a_small_series_that_the_model_gets_wrong_is_named(first, capsys):
     assert "<b>small" not in page
 
 
+def test_the_terminal_gives_each_of_several_targets_its_own_error(first, capsys):
+    report = first[2]
+    price = {"mae": {"value": 0.25, "baseline": 0.5}, "baseline_is": "repeating the last season"}
+    say_results(report)
+    assert "eval mae of" not in capsys.readouterr().out
+    say_results(report | {"by_target": report["by_target"] | {"price": price}})
+    lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
+    assert "price 0.25 0.5 (repeating the last season)" in lines
+
+
 def test_a_worse_model_is_not_pushed_over_a_better_one(first):
     config, folder, better = first
     (version,) = (path.name for path in folder.glob("serving/*"))
@@ -120,6 +130,8 @@ def test_a_worse_model_is_not_pushed_over_a_better_one(first):
         False,
         {"version": version, "not_comparable": None},
     )
+    assert better["metrics"]["mae"]["needs"] == "better than the baseline"
+    assert mae["needs"] == "better than the baseline and no worse than the last pushed model"
     assert worse["falls_short"] == ["Its mae is worse than the last pushed model's."]
     assert [path.name for path in folder.glob("serving/*")] == [version]
 

@@ -10,6 +10,8 @@ _SEQUENCES_NAMED = 5
 
 def say_results(report: Mapping[str, Any]) -> None:
     _say_metrics(f"on {report['eval_examples']:,} eval windows", report["metrics"])
+    if len(by_target := report.get("by_target", {})) > 1:
+        _say_targets(by_target)
     if report.get("test_metrics"):
         _say_metrics(f"on {report['test_examples']:,} test windows", report["test_metrics"])
     previous, sequences = report.get("previous"), report.get("sequences")
@@ -35,6 +37,16 @@ def _say_metrics(title: str, metrics: Mapping[str, Mapping[str, Any]]) -> None:
             row["needs"] = metric["needs"]
         rows.append(row)
     say_table([list(rows[0]), *(list(row.values()) for row in rows)])
+    say()
+
+
+def _say_targets(by_target: Mapping[str, Mapping[str, Any]]) -> None:
+    """Targets may differ in unit, and then a pooled error means little."""
+    rows = [["eval mae of", "model", "baseline"]]
+    for target, found in by_target.items():
+        baseline = f"{_number(found['mae']['baseline'])} ({found['baseline_is']})"
+        rows.append([target, _number(found["mae"]["value"]), baseline])
+    say_table(rows)
     say()
 
 

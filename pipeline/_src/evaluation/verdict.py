@@ -22,12 +22,12 @@ def describe_metrics(task: Task, results: Results) -> dict[str, dict[str, Any]]:
     return described
 
 
-def describe_needs(task: Task, name: str, thresholds: Mapping[str, Bounds]) -> str:
-    """What a blessing needs of one metric."""
+def describe_needs(task: Task, name: str, thresholds: Mapping[str, Bounds], compared: bool) -> str:
+    """What a blessing needs of one metric. `compared`: whether a pushed model was judged too."""
     needs = []
     if name == task.options.metrics[0]:
         needs.append("better than the baseline")
-        if task.options.must_beat_previous:
+        if compared and task.options.must_beat_previous:
             needs.append("no worse than the last pushed model")
     return " and ".join([*needs, *_in_words(thresholds.get(name, Bounds()))])
 

@@ -62,7 +62,7 @@ class Executor(base_executor.BaseExecutor):
         results = read_results(inputs["evaluation"].uri, task.SEQUENCE_METRIC)
         metrics = verdict.describe_metrics(task, results)
         for name, entry in metrics.items():
-            entry["needs"] = verdict.describe_needs(task, name, thresholds)
+            entry["needs"] = verdict.describe_needs(task, name, thresholds, "previous" in entry)
         breakdown = results.details["breakdown"]
         pictures = _pictures(task, results, inputs["examples"].uri, inputs["model"].uri)
         parts = {
