@@ -64,6 +64,14 @@ def only(scores, *names):
     return {name: scores[name] for name in names}
 
 
+def test_close_probabilities_keep_their_order_in_average_precision():
+    probabilities, labels = np.array([0.6802, 0.6801, 0.3, 0.2]), np.array([1, 0, 1, 0])
+    model, _, _ = scored(labelled(labels), {"any": probabilities}, type="binary")
+    assert model["average_precision"] == pytest.approx(
+        metrics.average_precision_score(labels, probabilities)
+    )
+
+
 def test_binary_scores_are_scikit_learns():
     random = np.random.default_rng(0)
     probabilities = random.integers(1, 100, 500) / 100

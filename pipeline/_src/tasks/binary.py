@@ -16,7 +16,7 @@ from tfx_sequences.pipeline._src.tasks.base import Head, Predicted, Score, Sums
 from tfx_sequences.pipeline._src.tasks.classifier import Classifier, ClassifierHead, find_classes
 
 _OUTPUT = "probability"
-_BINS_PER_LOGIT = 512
+_BINS_PER_LOGIT = 4096
 _LEAST_PROBABILITY = 1e-12
 _POINTS_DRAWN = 200
 
