@@ -117,7 +117,7 @@ def test_after_a_kill_in_mid_write_no_partial_file_counts_as_data(lab, tmp_path)
     )
     assert (len(list(output.glob(".scratch-*/shard-*"))), list(output.glob("Split-*"))) == (1, [])
     assert lab.window(series([1, 2, 3]), length=2, into=str(output)).values("v") == [[1, 2], [2, 3]]
-    assert [path.name for path in output.iterdir()] == ["Split-train"]
+    assert {path.name for path in output.iterdir()} == {"Split-train", "recipe.json"}
 
 
 @pytest.mark.extended
