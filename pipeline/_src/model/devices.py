@@ -1,5 +1,6 @@
 """Which devices train."""
 
+import functools
 import logging
 
 import tensorflow as tf
@@ -22,4 +23,14 @@ def choose_strategy(gpus_asked: int) -> tf.distribute.Strategy:
     if not gpus and len(devices) == 1:
         return tf.distribute.get_strategy()
     # Also for a single GPU, since the default strategy does not prefetch batches to the device.
-    return tf.distribute.MirroredStrategy(devices)
+    return _mirrored_on(tuple(devices))
+
+
+@functools.cache
+def _mirrored_on(devices: tuple[str, ...]) -> tf.distribute.Strategy:
+    """One strategy for the whole process.
+
+    Each new one numbers its exchanges between devices from the start, and TensorFlow aborts when a
+    number comes again with another shape, as it does for a second, different model.
+    """
+    return tf.distribute.MirroredStrategy(list(devices))
