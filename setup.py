@@ -41,6 +41,7 @@ setup(
         "psutil>=5.9",
         "pyarrow>=10",
         "pydantic>=2.7,<3",
+        "pyfarmhash>=0.3",
         "python-calamine>=0.3",
         "pyyaml>=6",
         "tensorflow>=2.16,<2.22",

@@ -10,7 +10,12 @@ import tensorflow as tf
 
 from tfx_sequences._src.data import batching, keys
 from tfx_sequences._src.ops.checks import asserted, first_where, warned
-from tfx_sequences._src.ops.window import WindowShape, is_gap, positions_in_runs
+from tfx_sequences._src.ops.window import (
+    WindowShape,
+    is_float_gap,
+    is_integer_gap,
+    positions_in_runs,
+)
 from tfx_sequences._src.options.window import StreamOptions
 
 _SHORT_KEYS_REMEMBERED = 4096
@@ -65,7 +70,12 @@ class _Cutter:
         """Whether a gap lies before each row. It fails if the times are out of order."""
         wide = tf.cast(time, tf.int64 if time.dtype.is_integer else tf.float64)
         earlier, later, max_gap = wide[:-1], wide[1:], self._options.max_gap
-        gaps = is_gap(earlier, later, max_gap, time.dtype) if max_gap else tf.zeros_like(begins[1:])
+        if not max_gap:
+            gaps = tf.zeros_like(begins[1:])
+        elif time.dtype.is_integer:
+            gaps = is_integer_gap(earlier, later, max_gap)
+        else:
+            gaps = is_float_gap(earlier, later, max_gap, time.dtype.name)
         goes_on = ~begins[1:]
         wrong = goes_on & (later <= earlier)
         message = _NOT_RISING.format(_ROUNDING if time.dtype == tf.float32 else "")

@@ -1,1 +1,1 @@
-"""What a window, a resample and a normalisation are, as TensorFlow ops."""
+"""What a window, a resample and a normalisation are."""

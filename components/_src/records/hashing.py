@@ -3,8 +3,9 @@
 import functools
 import hashlib
 
+import farmhash
 import numpy as np
-import tensorflow as tf
+import pyarrow as pa
 
 from tfx_sequences._src.records.columns import Column, Table, places_within
 
@@ -58,9 +59,20 @@ def _salt(name: str) -> np.uint64:
 def _bits(column: Column) -> np.ndarray:
     if column.kind == "text":
         encoded = column.values.dictionary_encode()
-        distinct = tf.constant(encoded.dictionary.to_numpy(zero_copy_only=False), tf.string)
-        return tf.fingerprint(distinct).numpy().view("<u8")[:, 0][encoded.indices.to_numpy()]
+        return _fingerprints(encoded.dictionary)[encoded.indices.to_numpy()]
     values = column.numpy()
     if values.dtype.kind == "f":  # One pattern for all NaNs, and one for both zeros.
         values = np.where(np.isnan(values), np.nan, values + 0).astype(np.float64)
     return values.view(np.uint64)
+
+
+def _fingerprints(texts: pa.Array) -> np.ndarray:
+    """FarmHash's Fingerprint64 of each value."""
+    try:
+        strings = texts.cast(pa.large_string()).to_numpy(zero_copy_only=False)
+        return np.fromiter(map(farmhash.fingerprint64, strings), np.uint64, len(strings))
+    except ValueError:  # pyfarmhash takes only UTF-8 without NUL, and TensorFlow is slow to load.
+        import tensorflow as tf
+
+        values = tf.constant(texts.to_numpy(zero_copy_only=False), tf.string)
+        return tf.fingerprint(values).numpy().view("<u8")[:, 0]

@@ -8,9 +8,8 @@ import dataclasses
 import math
 
 import numpy as np
-import tensorflow as tf
 
-from tfx_sequences._src.ops.window import is_gap, is_integer_gap
+from tfx_sequences._src.ops.window import is_float_gap, is_integer_gap
 from tfx_sequences._src.options.times import Duration
 from tfx_sequences._src.records import zones
 from tfx_sequences._src.records.zones import DAY
@@ -79,7 +78,7 @@ class FloatStep(Step):
     size: float
 
     def exceeded(self, earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
-        return is_gap(tf.constant(earlier), tf.constant(later), self.size).numpy()
+        return is_float_gap(earlier, later, self.size)
 
     def before(self, times: np.ndarray) -> np.ndarray:
         return as_stored(times - self.size)

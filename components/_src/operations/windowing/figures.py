@@ -4,7 +4,6 @@ import collections
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from tfx_sequences._src.engine.tally import Tally
 from tfx_sequences._src.operations.windowing.edges import Neighbors
@@ -29,8 +28,7 @@ def count_runs(windows: Windows, neighbors: Neighbors, tally: Tally) -> None:
     tally.add("short_runs", count=short.sum())
     tally.add("padded_runs", count=(~short & (lengths < shape.span)).sum())
     tally.add("dropped", "rows_in_short_runs", count=lengths[short].sum())
-    left_over = shape.left_over(tf.constant(lengths)).numpy()
-    tally.add("dropped", "rows_left_over_by_shift", count=left_over.sum())
+    tally.add("dropped", "rows_left_over_by_shift", count=shape.left_over(lengths).sum())
 
     splits = windows.table[SPLIT].numpy()[starts + windows.first]
     for split in np.unique(splits):

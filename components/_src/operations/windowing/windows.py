@@ -2,10 +2,8 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from tfx_sequences._src.engine.tally import Tally
 from tfx_sequences._src.errors import DataError
@@ -13,7 +11,7 @@ from tfx_sequences._src.operations.windowing.arrivals import Arrivals
 from tfx_sequences._src.operations.windowing.edges import Neighbors
 from tfx_sequences._src.operations.windowing.plan import WindowPlan
 from tfx_sequences._src.operations.windowing.series import Series
-from tfx_sequences._src.ops.window import WindowShape, positions_in_runs, reduce_label
+from tfx_sequences._src.ops.window import positions_in_runs, reduce_label
 from tfx_sequences._src.options.window import CALENDAR, END, FUTURE, KNOWN, MASK, START
 from tfx_sequences._src.records.columns import Column, Table
 from tfx_sequences._src.records.layout import Feature
@@ -23,20 +21,6 @@ from tfx_sequences._src.sequences.order import SPLIT, TIME, describe
 from tfx_sequences._src.sequences.runs import Break
 
 _ROW_NUMBERS_AT_ONCE = 1 << 22
-
-
-@functools.cache
-def _traced_positions() -> Any:
-    """On a few rows, as in predicting, the cost of each eager op would outweigh the work."""
-    specs = tf.TensorSpec([None], tf.bool), tf.TensorSpec([], tf.int64)
-    return tf.function(positions_in_runs, autograph=False).get_concrete_function(*specs)
-
-
-@functools.lru_cache(maxsize=8)
-def _offsets(shape: WindowShape) -> tuple[np.ndarray, np.ndarray]:
-    """A window's history rows and its future rows, counted from its end."""
-    end = tf.zeros([1], tf.int64)
-    return shape.history_rows(end).numpy(), shape.future_rows(end).numpy()
 
 
 class Windows:
@@ -56,20 +40,15 @@ class Windows:
         self._last_sequence_end = neighbors.last_sequence_end
         self.breaks = np.append(np.int8(neighbors.first_break), breaks[1:])
 
-        starts_run = self.breaks != Break.NONE
-        before, self._rows_after = (
-            tf.constant(neighbors.rows_before, tf.int64),
-            neighbors.rows_after,
-        )
-        self.position = _traced_positions()(tf.constant(starts_run), before).numpy()
+        self._rows_after = neighbors.rows_after
+        self.position = positions_in_runs(self.breaks != Break.NONE, neighbors.rows_before)
         own_starts = np.maximum(np.arange(self.first, self.table.rows) - self.position, 0)
         self._run_start = np.append(np.zeros(self.first, np.int64), own_starts)
 
     @functools.cached_property
     def run_length(self) -> np.ndarray:
         ends_run = np.append(self.breaks[1:] != Break.NONE, False)
-        after = tf.constant(self._rows_after, tf.int64)
-        remaining = _traced_positions()(tf.constant(ends_run[::-1]), after).numpy()[::-1]
+        remaining = positions_in_runs(ends_run[::-1], self._rows_after)[::-1]
         return self.position + remaining + 1
 
     def sequence_of(self, ends: np.ndarray) -> np.ndarray:
@@ -78,8 +57,7 @@ class Windows:
 
     def choose(self, tally: Tally) -> tuple[np.ndarray, np.ndarray]:
         """The ends of the windows to keep, and the index of each one's split."""
-        is_end = self.shape.is_end(tf.constant(self.position), tf.constant(self.run_length))
-        ends = np.flatnonzero(is_end.numpy()) + self.first
+        ends = np.flatnonzero(self.shape.is_end(self.position, self.run_length)) + self.first
         if self.options.align == "clock":
             on_time = self.plan.on_the_clock(self.table[TIME].numpy()[ends - self.shape.ahead])
             tally.add("dropped", "windows_off_the_clock", count=(~on_time).sum())
@@ -177,12 +155,12 @@ class Windows:
 
     def _history_rows(self, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Row numbers, and which are real. Padding has the number of a series' blank row."""
-        rows = ends[:, None] + _offsets(self.shape)[0]
+        rows = self.shape.history_rows(ends)
         real = rows >= self._run_start[ends, None]
         return np.where(real, rows, self.table.rows) if self.shape.pad else rows, real
 
     def future_rows(self, ends: np.ndarray) -> np.ndarray:
-        return ends[:, None] + _offsets(self.shape)[1]
+        return self.shape.future_rows(ends)
 
     def _label_rows(self, ends: np.ndarray) -> np.ndarray:
         if self.options.label_reduce == "last":
@@ -195,7 +173,7 @@ class Windows:
             return column
         values = column.numpy().reshape(*rows.shape, series.k)
         real = (rows < self.table.rows)[..., None]
-        label = reduce_label(tf.constant(values), tf.constant(real), how).numpy()
+        label = reduce_label(values, real, how)
         name = self.options.label or ""
         if self.options.missing_targets == "keep" and self._label_can_be_nan(name):
             unknown = (np.isnan(values) & real).any(axis=1)
