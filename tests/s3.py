@@ -21,6 +21,8 @@ def s3(monkeypatch):
         "AWS_ENDPOINT_URL": endpoint,
         "AWS_ACCESS_KEY_ID": "access",
         "AWS_SECRET_ACCESS_KEY": "secret",
+        "AWS_ENDPOINT_URL_S3": endpoint,
+        "AWS_REGION": "us-east-1",
         "AWS_DEFAULT_REGION": "us-east-1",
         object_store.MINIO_ENDPOINT: endpoint,
         object_store.MINIO_ACCESS_KEY: "access",

@@ -9,7 +9,6 @@ from unittest import mock
 
 import apache_beam as beam
 import pytest
-import tensorflow as tf
 from apache_beam.options.pipeline_options import PipelineOptions
 from tfx import v1 as tfx
 from tfx.components.util.examples_utils import CUSTOM_SPLIT_PATTERN_PROPERTY_NAME
@@ -19,7 +18,7 @@ from tests.support import LOCAL, parse, read_records, series, write_records
 from tests.test_in_other_pipelines import rows, run
 from tfx_sequences._src.beam import io
 from tfx_sequences._src.engine.scratch import Scratch
-from tfx_sequences._src.records import examples_folder
+from tfx_sequences._src.records import examples_folder, filesystem
 from tfx_sequences.pipeline._src.cli import show
 
 READERS = {
@@ -168,14 +167,14 @@ def test_a_resolver_gives_a_rerun_once_and_the_advice_brings_a_shard_back(tmp_pa
 @contextlib.contextmanager
 def interrupted(renames):
     """Lets so many shards move into their splits, and stops at the next."""
-    rename, allowed = tf.io.gfile.rename, iter(range(renames))
+    rename, allowed = filesystem.rename, iter(range(renames))
 
     def stopping(source, target, **options):
         if "Split-" in target and next(allowed, None) is None:
             raise KeyboardInterrupt
         rename(source, target, **options)
 
-    with mock.patch.object(tf.io.gfile, "rename", stopping), pytest.raises(KeyboardInterrupt):
+    with mock.patch.object(filesystem, "rename", stopping), pytest.raises(KeyboardInterrupt):
         yield
 
 

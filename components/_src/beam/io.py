@@ -8,7 +8,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import apache_beam as beam
-import tensorflow as tf
 
 from tfx_sequences._src.engine import job, memory
 from tfx_sequences._src.engine.beam.side_inputs import refuse_dask
@@ -111,7 +110,7 @@ class WriteExamples(beam.PTransform):
 
 
 def _write(block: Any, scratch: Scratch) -> Iterator[Any]:
-    tf.io.gfile.makedirs(scratch.folder)
+    filesystem.make_folder(scratch.folder)
     return job.write_shard(scratch, block)
 
 

@@ -12,11 +12,10 @@ import tensorflow as tf
 from tfx_sequences._src.data import batching
 from tfx_sequences._src.errors import prefixed
 from tfx_sequences._src.options.base import MAX_RECORD_BYTES, ComponentOptions, SplitNames
-from tfx_sequences._src.records import examples_folder, tfrecord
+from tfx_sequences._src.records import examples_folder, filesystem, tfrecord
 from tfx_sequences._src.records.block import Block, table_of
-from tfx_sequences._src.records.decoding import DTYPES
 from tfx_sequences._src.records.layout import Layout
-from tfx_sequences._src.records.tensors import dense_width, to_tensors
+from tfx_sequences._src.records.tensors import DTYPES, dense_width, to_tensors
 
 _EXAMPLES_PER_FILE = 50_000
 
@@ -71,7 +70,7 @@ def write_examples(
         SplitNames.parse({"splits": list(records_by_split)})
         uri = os.fspath(uri)
         staging = examples_folder.new_scratch_folder(uri)
-        tf.io.gfile.makedirs(staging)
+        filesystem.make_folder(staging)
         try:
             layout = Layout()
             written: dict[str, list[str]] = {}
@@ -86,4 +85,4 @@ def write_examples(
             for split, paths in written.items():
                 examples_folder.replace_split(uri, split, paths)
         finally:
-            tf.io.gfile.rmtree(staging)
+            filesystem.remove(staging)

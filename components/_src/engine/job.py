@@ -2,11 +2,8 @@
 
 import collections
 import functools
-import os
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
-
-import tensorflow as tf
 
 from tfx_sequences._src.engine.driver import Driver, Finished
 from tfx_sequences._src.engine.operation import Operation
@@ -15,7 +12,7 @@ from tfx_sequences._src.engine.stages import Each
 from tfx_sequences._src.engine.tally import Tally
 from tfx_sequences._src.errors import DataError, prefixed
 from tfx_sequences._src.recipe import stored
-from tfx_sequences._src.records import examples_folder, tfrecord
+from tfx_sequences._src.records import examples_folder, filesystem, tfrecord
 from tfx_sequences._src.records.block import Block
 
 
@@ -50,18 +47,17 @@ def run_job(
             recipe.write(uri)
             commit(shards, report["rows_out"], uri)
         finally:
-            tf.io.gfile.rmtree(scratch.folder)
+            filesystem.remove(scratch.folder)
     return Outcome(report, {**operation.attachments(tally), stored.FILE_NAME: recipe.to_dict()})
 
 
 def _fresh_scratch(uri: str) -> Scratch:
     """Also clears away what a killed attempt has left."""
     scratch = Scratch(examples_folder.new_scratch_folder(uri))
-    tf.io.gfile.makedirs(uri)
-    for name in tf.io.gfile.listdir(uri):
-        if name.startswith(examples_folder.SCRATCH):
-            tf.io.gfile.rmtree(os.path.join(uri, name))
-    tf.io.gfile.makedirs(scratch.folder)
+    for entry in filesystem.entries(uri):
+        if entry.name.startswith(examples_folder.SCRATCH):
+            filesystem.remove(entry.path)
+    filesystem.make_folder(scratch.folder)
     return scratch
 
 
@@ -80,8 +76,8 @@ def _file_groups(files: Sequence[Any], block_bytes: int) -> list[list[Any]]:
     """Groups small files of one split. Each large one is a group of its own."""
     groups: list[list[Any]] = []
     room = 0
-    for file in sorted(files, key=lambda file: (file.split, file.path)):
-        size = tf.io.gfile.stat(file.path).length
+    files = sorted(files, key=lambda file: (file.split, file.path))
+    for file, size in zip(files, filesystem.sizes(file.path for file in files), strict=True):
         if size > room or not groups or groups[-1][0].split != file.split:
             groups.append([])
             room = block_bytes // 4

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import pyarrow as pa
-import tensorflow as tf
 
 from tfx_sequences._src.errors import Error
 from tfx_sequences._src.records import filesystem
@@ -85,11 +84,11 @@ class Scratch:
 
     def publish(self, name: str, value: Any) -> None:
         """Leaves a value for the launcher. It appears whole or not at all."""
-        tf.io.gfile.rename(self.park(value).path, os.path.join(self.folder, name), overwrite=True)
+        filesystem.rename(self.park(value).path, os.path.join(self.folder, name))
 
     def published(self, name: str) -> Any:
         path = os.path.join(self.folder, name)
-        return self.fetch(Parked(path)) if tf.io.gfile.exists(path) else None
+        return self.fetch(Parked(path)) if filesystem.exists(path) else None
 
     def publish_error(self, error: Error) -> None:
         """Runners wrap exceptions, each in its own way. This way the message arrives intact."""

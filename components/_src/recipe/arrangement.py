@@ -12,7 +12,7 @@ import tensorflow as tf
 from tfx_sequences._src.errors import DataError, listed
 from tfx_sequences._src.recipe.roles import INPUT_ROLES, Role
 from tfx_sequences._src.recipe.stored import Feature
-from tfx_sequences._src.records.decoding import DTYPES
+from tfx_sequences._src.records.tensors import DTYPES
 
 _logger = logging.getLogger("tfx_sequences")
 

@@ -1,11 +1,11 @@
-"""Serialised tf.Examples as tables."""
+"""Serialised tf.Examples as tables. Only lists of text and unusual records need TensorFlow."""
 
 import contextlib
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import tensorflow as tf
 from google.protobuf import message
 
 from tfx_sequences._src.errors import DataError
@@ -19,8 +19,6 @@ from tfx_sequences._src.records.wire import (
     find_features,
     require,
 )
-
-DTYPES = {"int": tf.int64, "float": tf.float32, "text": tf.string}
 
 _KINDS = {tag: kind for kind, tag in LIST_FIELDS.items()}
 _RECORDS_AT_ONCE = 16384  # Few enough to stay in the processor's cache from step to step.
@@ -123,6 +121,8 @@ _READERS = {"text": _texts, "float": _floats, "int": _integers}
 def _parse_texts(records: Buffer, names: list[str]) -> dict[str, Column]:
     if not names:
         return {}
+    import tensorflow as tf
+
     spec = dict.fromkeys(names, tf.io.RaggedFeature(tf.string))
     try:
         parsed = tf.io.parse_example(strings(list(records)), spec)
@@ -134,15 +134,19 @@ def _parse_texts(records: Buffer, names: list[str]) -> dict[str, Column]:
     }
 
 
-def strings(records: Sequence[bytes]) -> tf.Tensor:
+def strings(records: Sequence[bytes]) -> Any:
     """Records as a tensor. Going through an object array spares TensorFlow a look at each."""
+    import tensorflow as tf
+
     array = np.empty(len(records), object)
     array[:] = records
     return tf.constant(array, tf.string)
 
 
-def _check_nothing_is_lost(record: bytes, known: tf.train.Example) -> None:
+def _check_nothing_is_lost(record: bytes, known: Any) -> None:
     """Fields that protobuf does not know are passed over, unless they seem to be the data."""
+    import tensorflow as tf
+
     with contextlib.suppress(message.DecodeError, UnicodeDecodeError):
         if tf.train.SequenceExample.FromString(record).HasField("feature_lists"):
             raise DataError("a record is not a tf.Example: it is a SequenceExample.")
@@ -163,6 +167,8 @@ def _check_nothing_is_lost(record: bytes, known: tf.train.Example) -> None:
 
 def _rewritten(record: bytes) -> bytes:
     """A record in the usual layout: protobuf allows others, such as two examples joined."""
+    import tensorflow as tf
+
     try:
         example = tf.train.Example.FromString(record)
     except (message.DecodeError, UnicodeDecodeError):

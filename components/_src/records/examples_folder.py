@@ -5,8 +5,6 @@ import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-import tensorflow as tf
-
 from tfx_sequences._src.errors import DataError, prefixed, unknown
 from tfx_sequences._src.options.base import MAX_RECORD_BYTES
 from tfx_sequences._src.records import filesystem, parquet, shards, tfrecord
@@ -61,15 +59,15 @@ def replace_split(uri: str, split: str, files: Sequence[str]) -> None:
         path: os.path.join(folder, shards.shard_name(number, len(files)))
         for number, path in enumerate(files)
     }
-    waiting = [path for path in files if tf.io.gfile.exists(path)]
+    waiting = [path for path in files if filesystem.exists(path)]
     for path in targets.keys() - waiting:
-        if not tf.io.gfile.exists(targets[path]):
+        if not filesystem.exists(targets[path]):
             raise DataError(f"{path} was deleted before it could join split {split!r}. Run again.")
     if len(waiting) == len(files):  # Nothing has moved yet, so all that is there is old.
         filesystem.remove(folder)
-    tf.io.gfile.makedirs(folder)
+    filesystem.make_folder(folder)
     for path in waiting:
-        tf.io.gfile.rename(path, targets[path], overwrite=True)
+        filesystem.rename(path, targets[path])
     if not files:  # Stock components refuse a split without files.
         tfrecord.write_records(os.path.join(folder, shards.shard_name(0, 1)), [])
 
@@ -77,14 +75,12 @@ def replace_split(uri: str, split: str, files: Sequence[str]) -> None:
 def split_folders(uri: str) -> dict[str, str]:
     """Each split's folder, for a folder that comes without its artifact's metadata."""
     filesystem.check_name(uri)
-    if not tf.io.gfile.isdir(uri):
+    if not filesystem.is_folder(uri):
         raise DataError(f"there is no folder {uri!r}.")
-    try:
-        names = sorted(name.rstrip("/") for name in tf.io.gfile.listdir(uri))
-    except UnicodeDecodeError as error:
-        filesystem.check_name(os.path.join(uri, os.fsdecode(error.object)))
-        raise
-    names = [n for n in names if n[0] != "." and tf.io.gfile.isdir(os.path.join(uri, n))]
+    entries = filesystem.entries(uri)
+    for entry in entries:
+        filesystem.check_name(entry.path)
+    names = [entry.name for entry in entries if entry.is_folder and entry.name[0] != "."]
     # Artifacts from before TFX 0.29 have no prefix.
     names = [name for name in names if name.startswith(_PREFIX)] or names
     return {name.removeprefix(_PREFIX): os.path.join(uri, name) for name in names}

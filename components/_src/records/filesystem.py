@@ -1,50 +1,30 @@
-"""Files on any of TensorFlow's file systems."""
+"""All access to files, wherever they lie. Only a path that needs TensorFlow imports it."""
 
 import contextlib
 import gzip
-import heapq
-import io
 import os
-import re
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-import tensorflow as tf
 from isal import igzip, isal_zlib
 
 from tfx_sequences._src.errors import DataError, prefixed
+from tfx_sequences._src.records import globs
+from tfx_sequences._src.records.parallel import in_parallel
+from tfx_sequences._src.records.stores import disk, s3
+from tfx_sequences._src.records.stores.base import Entry, Status, Store
 
 GZIP_MAGIC = b"\x1f\x8b"
 
 
-class _RawFile(io.RawIOBase):
-    """A `GFile` with the interface that gzip, text decoding and Arrow expect."""
+def _store(path: str) -> Store:
+    if "://" not in path:
+        return disk.Disk()
+    if path.startswith(s3.SCHEMES):
+        return s3.S3()
+    from tfx_sequences._src.records.stores import gfile
 
-    def __init__(self, path: str) -> None:
-        self._file = tf.io.gfile.GFile(path, "rb")
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._file.read(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._file.seek(offset, whence)
-        return self.tell()
-
-    def tell(self) -> int:
-        return self._file.tell()
-
-
-def _open(path: str) -> Any:
-    return io.BufferedReader(_RawFile(path)) if "://" in path else open(path, "rb")
+    return gfile.GFiles()
 
 
 @contextlib.contextmanager
@@ -52,14 +32,19 @@ def reading(path: str, gzipped: bool = False) -> Iterator[Any]:
     """Opens a file for reading bytes. Whatever is wrong with it is reported under its name."""
     with prefixed(path):
         try:
-            with _open(path) as file:
-                yield igzip.IGzipFile(fileobj=file, mode="rb") if gzipped else file
+            with _store(path).open(path) as file:
+                yield gunzipped(file) if gzipped else file
         except (EOFError, gzip.BadGzipFile, isal_zlib.error) as error:
             raise DataError(f"the gzip stream is cut off or damaged ({error}).") from None
-        except (FileNotFoundError, tf.errors.NotFoundError):
+        except FileNotFoundError:
             raise DataError("there is no such file.") from None
         except (IsADirectoryError, PermissionError) as error:
             raise DataError(f"it cannot be read ({error.strerror}).") from None
+
+
+def gunzipped(file: Any) -> Any:
+    """For use inside `reading`, once `file.peek` has shown that it is gzipped."""
+    return igzip.IGzipFile(fileobj=file, mode="rb")
 
 
 def read(path: str) -> bytes:
@@ -68,46 +53,77 @@ def read(path: str) -> bytes:
 
 
 def write(path: str, data: bytes | str) -> None:
-    with tf.io.gfile.GFile(path, "wb") as file:
-        file.write(data)
+    _store(path).write(path, data.encode() if isinstance(data, str) else data)
+
+
+def status(path: str) -> Status | None:
+    """None if there is nothing at `path`."""
+    try:
+        return _store(path).status(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError as error:
+        raise DataError(f"{printable(path)}: it cannot be read ({error.strerror}).") from None
+
+
+def exists(path: str) -> bool:
+    return status(path) is not None
+
+
+def is_folder(path: str) -> bool:
+    found = status(path)
+    return found is not None and found.is_folder
+
+
+def size(path: str) -> int:
+    if (found := status(path)) is None:
+        raise DataError(f"{path}: there is no such file.")
+    return found.size
+
+
+def sizes(paths: Iterable[str]) -> list[int]:
+    """The bytes in each of many files."""
+    return in_parallel(size, paths)
+
+
+def entries(folder: str) -> list[Entry]:
+    """What lies directly in a folder, in order. Nothing, if there is no such folder."""
+    try:
+        return sorted(_store(folder).entries(folder))
+    except (FileNotFoundError, NotADirectoryError):
+        return []
 
 
 def files_under(path: str) -> list[str]:
     """`path` itself if it is a file, else all files below it. Each folder is entered once."""
-    if "://" not in path:
-        return sorted(_local_files(path))
-    if not tf.io.gfile.isdir(path):
-        return [path] if tf.io.gfile.exists(path) else []
-    walk = tf.io.gfile.walk(path)
-    return sorted(os.path.join(folder, name) for folder, _, names in walk for name in names)
+    if (found := status(path)) is None:
+        return []
+    return sorted(_store(path).files_in(path)) if found.is_folder else [path]
 
 
-def _local_files(top: str) -> Iterator[str]:
-    """Of several ways to a folder, takes the one that is not hidden and has the fewest links."""
-    if not os.path.isdir(top):
-        yield from [top] if os.path.exists(top) else []
-        return
-    entered = {str(above) for above in Path(top).resolve().parents}  # A link to these is a loop.
-    waiting = [(False, 0, top)]
-    while waiting:
-        hidden, links, folder = heapq.heappop(waiting)
-        if (real := os.path.realpath(folder)) in entered:
-            continue
-        entered.add(real)
-        try:
-            entries = list(os.scandir(folder))
-        except FileNotFoundError:  # It was removed meanwhile.
-            continue
-        except PermissionError as error:
-            if hidden or os.path.basename(folder) == "lost+found":
-                continue
-            raise DataError(f"{folder}: it cannot be read ({error.strerror}).") from None
-        for entry in entries:
-            if os.path.isdir(entry):
-                is_hidden = hidden or entry.name.startswith((".", "_"))
-                heapq.heappush(waiting, (is_hidden, links + entry.is_symlink(), entry.path))
-            else:
-                yield entry.path
+def glob(base: str, pattern: str) -> list[Entry]:
+    """The files and folders that `pattern` matches below `base`, whose own name is no pattern."""
+    matches = [Entry(base, is_folder=True)]
+    for step in filter(None, pattern.split("/")):
+        folders = [match.path for match in matches if match.is_folder]
+        if globs.is_pattern(step):
+            fits = globs.matcher(step)
+            listings = in_parallel(entries, folders)
+            matches = [entry for listing in listings for entry in listing if fits(entry.name)]
+        else:
+            paths = [os.path.join(folder, step) for folder in folders]
+            statuses = zip(paths, in_parallel(status, paths), strict=True)
+            matches = [Entry(path, found.is_folder) for path, found in statuses if found]
+    return matches
+
+
+def matching(base: str, pattern: str) -> list[str]:
+    """The files that `pattern` matches below `base`, and those in the folders that it matches."""
+    matches = glob("/" if os.path.isabs(pattern) else base, pattern)
+    for match in matches:
+        check_name(match.path)
+    inside = in_parallel(files_under, (match.path for match in matches if match.is_folder))
+    return sorted({match.path for match in matches if not match.is_folder}.union(*inside))
 
 
 def real_path(path: str) -> str:
@@ -126,37 +142,29 @@ def check_name(path: str) -> None:
         raise DataError(f"{printable(path)}: the name is not UTF-8 text. Rename it.")
 
 
-def matching(base: str, pattern: str) -> list[str]:
-    """The files that `pattern` matches below `base`, and those in the folders that it matches."""
-    escaped = re.sub(r"[*?\[\]\\]", r"\\\g<0>", base)
-    try:
-        matches = tf.io.gfile.glob(os.path.join(escaped, pattern))
-    except UnicodeDecodeError as error:
-        check_name(os.fsdecode(error.object))
-        raise
-    return sorted({file for match in matches for file in files_under(match)})
-
-
 def make_folder(path: str) -> None:
-    tf.io.gfile.makedirs(path)
-
-
-def exists(path: str) -> bool:
-    return tf.io.gfile.exists(path)
+    _store(path).make_folder(path)
 
 
 def remove(path: str) -> None:
     """Deletes a file or a folder, if there is one."""
-    if tf.io.gfile.isdir(path):
-        tf.io.gfile.rmtree(path)
-    elif tf.io.gfile.exists(path):
-        tf.io.gfile.remove(path)
+    with contextlib.suppress(FileNotFoundError):
+        _store(path).remove(path)
+
+
+def rename(source: str, target: str) -> None:
+    """Moves a file within one store, over any file at `target`. It appears whole or not at all."""
+    _store(source).rename(source, target)
+
+
+def place(targets: Mapping[str, str]) -> None:
+    """Renames many files, but may leave their sources behind where that saves requests."""
+    in_parallel(lambda source: _store(source).place(source, targets[source]), targets)
 
 
 def version(path: str) -> str:
-    """A file's size and time. TensorFlow rounds a local file's time to seconds."""
-    stat = tf.io.gfile.stat(path)
-    return f"{stat.length} {stat.mtime_nsec if '://' in path else os.stat(path).st_mtime_ns}"
+    """Text that changes when a file is written, such as its size and time."""
+    return _store(path).version(path)
 
 
 @contextlib.contextmanager
@@ -175,11 +183,7 @@ def unchanged(path: str) -> Iterator[None]:
 
 
 def _state(path: str) -> str | None:
-    """More than `version`, since a copy over a local file may keep its size and time."""
     try:
-        if "://" in path:
-            return version(path)
-        stat = os.stat(path)
-        return f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
-    except (FileNotFoundError, tf.errors.NotFoundError):
+        return _store(path).state(path)
+    except FileNotFoundError:
         return None

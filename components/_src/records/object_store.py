@@ -12,15 +12,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tfx_sequences._src.errors import DataError, Error
+from tfx_sequences._src.records.stores.base import StoreError
 
 MINIO_ENDPOINT = "TFX_SEQUENCES_MINIO_ENDPOINT"
 MINIO_ACCESS_KEY = "TFX_SEQUENCES_MINIO_ACCESS_KEY"
 MINIO_SECRET_KEY = "TFX_SEQUENCES_MINIO_SECRET_KEY"
 _PARALLEL_COPIES = 8
-
-
-class StoreError(Error):
-    """The store refused or did not answer, which another attempt may not meet."""
 
 
 class StoredObject(NamedTuple):

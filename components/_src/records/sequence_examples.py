@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Sequence
 
 import pyarrow as pa
-import tensorflow as tf
-from tfx_bsl.coders import sequence_example_coder
 
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.records.columns import HIDDEN, Column, Table
@@ -17,6 +15,8 @@ _MESSAGE, _FIELDS = "tensorflow.SequenceExample", ["context", "feature_lists"]
 
 def decode(records: Iterable[bytes]) -> Table:
     """The context as features, and the feature lists as hidden columns."""
+    from tfx_bsl.coders import sequence_example_coder
+
     records = list(records)
     decoder = sequence_example_coder.SequenceExamplesToRecordBatchDecoder(_LISTS)
     try:
@@ -38,6 +38,8 @@ def decode(records: Iterable[bytes]) -> Table:
 
 def with_context(records: Sequence[bytes], context: Table) -> list[bytes]:
     """`records` with their context replaced."""
+    import tensorflow as tf
+
     _, (_, lists) = tf.io.decode_proto(strings(records), _MESSAGE, _FIELDS, [tf.string, tf.string])
     # An Example holds its features in the field where a SequenceExample holds its context.
     rest = tf.io.encode_proto(tf.ones([len(records), 1], tf.int32), [lists], _FIELDS[1:], _MESSAGE)

@@ -8,9 +8,10 @@ import tensorflow as tf
 
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.records.columns import Column, Table
-from tfx_sequences._src.records.decoding import DTYPES
 from tfx_sequences._src.records.layout import Layout
 from tfx_sequences._src.records.narrowing import narrowed
+
+DTYPES = {"int": tf.int64, "float": tf.float32, "text": tf.string}
 
 
 def to_tensor(column: Column, kind: str | None, dense: bool) -> Any:

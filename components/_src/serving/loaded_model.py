@@ -11,8 +11,9 @@ from tfx_sequences._src.paths import MISREAD
 from tfx_sequences._src.recipe.signatures import argument_name
 from tfx_sequences._src.records import filesystem
 from tfx_sequences._src.records.columns import Table
-from tfx_sequences._src.records.decoding import DTYPES, strings
+from tfx_sequences._src.records.decoding import strings
 from tfx_sequences._src.records.encoding import encode
+from tfx_sequences._src.records.tensors import DTYPES
 
 _WINDOWS_AT_ONCE = 4096
 
