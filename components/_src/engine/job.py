@@ -13,7 +13,7 @@ from tfx_sequences._src.engine.tally import Tally
 from tfx_sequences._src.errors import DataError, prefixed
 from tfx_sequences._src.recipe import stored
 from tfx_sequences._src.records import examples_folder, filesystem, tfrecord
-from tfx_sequences._src.records.block import Block
+from tfx_sequences._src.records.block import Block, records_of
 
 
 class Shard(NamedTuple):
@@ -92,9 +92,11 @@ def _read(operation: Operation, files: Sequence[Any]) -> Iterator[Any]:
 
 
 def write_shard(scratch: Scratch, block: Block) -> Iterator[Shard]:
-    path, records = scratch.new_path("shard"), block.to_records()
-    tfrecord.write_records(path, records)
-    yield Shard(block.split, path, len(records))
+    """Shards are numbered in order of name, so the name begins with the gzip stream's checksum."""
+    content = tfrecord.gzipped(records_of(block))
+    path = scratch.new_path(f"shard-{content[-8:].hex()}")
+    filesystem.write(path, content)
+    yield Shard(block.split, path, len(block))
 
 
 def commit(shards: Sequence[Shard], expected: dict[str, int], uri: str) -> None:

@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from tfx_sequences._src.records import decoding, python_values, sequence_examples
-from tfx_sequences._src.records.buffer import Buffer
+import pyarrow as pa
+
+from tfx_sequences._src.records import decoding, python_values
+from tfx_sequences._src.records.buffer import Records, as_arrow, as_list
 from tfx_sequences._src.records.columns import Table
-from tfx_sequences._src.records.encoding import encode
+from tfx_sequences._src.records.encoding import encode_to_arrow
 
 
 class Block:
@@ -20,7 +22,7 @@ class Block:
         self,
         split: str,
         _table: Table | None = None,
-        _records: Sequence[bytes] | Buffer | None = None,
+        _records: Records | None = None,
         _sequential: bool = False,
     ) -> None:
         self.split = split
@@ -44,9 +46,7 @@ class Block:
 
     def to_records(self) -> Sequence[bytes]:
         """Each example serialised."""
-        if isinstance(self._records, Buffer):
-            self._records = list(self._records)
-        return encode(table_of(self)) if self._records is None else self._records
+        return as_list(records_of(self))
 
     def __len__(self) -> int:
         return table_of(self).rows if self._records is None else len(self._records)
@@ -57,10 +57,19 @@ class Block:
 
 
 def table_of(block: Block) -> Table:
+    if block._table is None and block._sequential:
+        from tfx_sequences._src.records import sequence_examples  # It needs TensorFlow.
+
+        block._table = sequence_examples.decode(block.to_records())
     if block._table is None:
-        codec = sequence_examples if block._sequential else decoding
-        block._table = codec.decode(block._records or [])
+        block._table = decoding.decode(records_of(block))
     return block._table
+
+
+def records_of(block: Block) -> Records:
+    if block._records is not None:
+        return block._records
+    return [] if block._table is None else encode_to_arrow(block._table)
 
 
 def coalesce(blocks: Iterable[Block], block_bytes: int) -> Iterator[Block]:
@@ -79,6 +88,8 @@ def coalesce(blocks: Iterable[Block], block_bytes: int) -> Iterator[Block]:
 
 def _joined(blocks: list[Block]) -> Block:
     first = blocks[0]
-    records = None if first._records is None else [r for b in blocks for r in b.to_records()]
+    records = first._records
+    if records is not None and len(blocks) > 1:
+        records = pa.concat_arrays([as_arrow(records_of(block)) for block in blocks])
     table = Table.concat([table_of(block) for block in blocks])
     return Block(first.split, table, records, first._sequential)

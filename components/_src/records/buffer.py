@@ -1,10 +1,12 @@
 """Records that stay where they were read, since a `bytes` for each costs as much as decoding it."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 SPARE = bytes(8)
 
@@ -18,9 +20,12 @@ class Buffer:
     stops: np.ndarray
 
     @classmethod
-    def of(cls, records: "Sequence[bytes] | Buffer") -> "Buffer":
+    def of(cls, records: "Records") -> "Buffer":
         if isinstance(records, Buffer):
             return records
+        if isinstance(records, pa.Array):
+            offsets, data = offsets_and_data(records)
+            return cls(b"".join([data, SPARE]), offsets[:-1], offsets[1:])
         sizes = np.fromiter(map(len, records), np.int64, len(records))
         stops = np.cumsum(sizes)
         return cls(b"".join([*records, SPARE]), stops - sizes, stops)
@@ -29,7 +34,7 @@ class Buffer:
         return len(self.starts)
 
     def __iter__(self) -> Iterator[bytes]:
-        return iter(self.to_arrow().to_numpy(zero_copy_only=False))
+        return iter(as_list(self))
 
     def chunks(self, size: int) -> Iterator["Buffer"]:
         for at in range(0, len(self), size):
@@ -38,9 +43,7 @@ class Buffer:
     def to_arrow(self) -> pa.Array:
         """A copy of the stretches. To Arrow they are every other value of an array over `data`."""
         offsets = np.append(np.stack([self.starts, self.stops], axis=1), len(self.data))
-        buffers = [None, pa.py_buffer(offsets), pa.py_buffer(self.data)]
-        with_gaps = pa.Array.from_buffers(pa.large_binary(), 2 * len(self), buffers)
-        return with_gaps.take(np.arange(0, 2 * len(self), 2))
+        return from_offsets(offsets, self.data).take(np.arange(0, 2 * len(self), 2))
 
     def joined(self) -> np.ndarray:
         """The bytes of all stretches. There must be at least one."""
@@ -48,6 +51,55 @@ class Buffer:
         if 0 < sizes.min() == sizes.max():
             return at_every_byte(self.data, f"V{sizes[0]}")[self.starts].view(np.uint8)
         return np.frombuffer(self.to_arrow().buffers()[2] or b"", np.uint8, sizes.sum())
+
+
+# Serialised examples. An Arrow array of them is `large_binary`.
+Records: TypeAlias = Sequence[bytes] | Buffer | pa.Array
+
+
+def as_arrow(records: Records) -> pa.Array:
+    if isinstance(records, Buffer):
+        return records.to_arrow()
+    return records if isinstance(records, pa.Array) else pa.array(records, pa.large_binary())
+
+
+def as_list(records: Records) -> Sequence[bytes]:
+    if isinstance(records, Buffer | pa.Array):
+        return as_arrow(records).to_numpy(zero_copy_only=False).tolist()
+    return records
+
+
+def sizes_of(records: Records) -> np.ndarray:
+    if isinstance(records, Buffer):
+        return records.stops - records.starts
+    return np.diff(offsets_and_data(as_arrow(records))[0])
+
+
+def from_offsets(offsets: np.ndarray, data: Any) -> pa.Array:
+    """The byte strings that lie between int64 offsets, without a copy."""
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
+
+
+def offsets_and_data(strings: pa.Array) -> tuple[np.ndarray, memoryview]:
+    """The inverse of `from_offsets`. The data ends with the last string."""
+    if not len(strings):
+        return np.zeros(1, np.int64), memoryview(b"")
+    _, stored, data = strings.buffers()
+    offsets = np.frombuffer(stored, np.int64, len(strings) + 1, 8 * strings.offset)
+    return offsets, memoryview(data or b"")[: offsets[-1]]
+
+
+def side_by_side(*parts: pa.Array) -> pa.Array:
+    """Joins the byte strings of each row."""
+    return pc.binary_join_element_wise(*parts, pa.scalar(b"", pa.large_binary()))
+
+
+def by_size(sizes: np.ndarray, header: Callable[[int], bytes]) -> pa.Array:
+    """For each size its header, which is worked out once."""
+    distinct = pa.array(sizes).dictionary_encode()
+    headers = [header(size) for size in distinct.dictionary.to_pylist()]
+    return pa.array(headers, pa.large_binary()).take(distinct.indices)
 
 
 def at_every_byte(data: bytes | np.ndarray, dtype: str) -> np.ndarray:

@@ -1,15 +1,12 @@
-"""Serialised tf.Examples as tables. Only lists of text and unusual records need TensorFlow."""
+"""Serialised tf.Examples as tables."""
 
-import contextlib
-from collections.abc import Sequence
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 import pyarrow as pa
-from google.protobuf import message
 
 from tfx_sequences._src.errors import DataError
-from tfx_sequences._src.records.buffer import Buffer
+from tfx_sequences._src.records.buffer import Buffer, Records
 from tfx_sequences._src.records.columns import HIDDEN, Column, Table, two_types
 from tfx_sequences._src.records.wire import (
     FIELD_1,
@@ -24,7 +21,7 @@ _KINDS = {tag: kind for kind, tag in LIST_FIELDS.items()}
 _RECORDS_AT_ONCE = 16384  # Few enough to stay in the processor's cache from step to step.
 
 
-def decode(records: Sequence[bytes] | Buffer) -> Table:
+def decode(records: Records) -> Table:
     table = Table.concat([_decode(part) for part in Buffer.of(records).chunks(_RECORDS_AT_ONCE)])
     return table.select(sorted(table.columns))
 
@@ -33,7 +30,7 @@ def _decode(records: Buffer) -> Table:
     try:
         return _decode_usual(records)
     except (UnusualError, DataError):  # A feature that is given twice may have looked wrong.
-        records = Buffer.of([_rewritten(record) for record in records])
+        records = Buffer.of(list(map(_slow_decoding().rewritten, records)))
     try:
         return _decode_usual(records)
     except UnusualError:
@@ -119,65 +116,11 @@ _READERS = {"text": _texts, "float": _floats, "int": _integers}
 
 
 def _parse_texts(records: Buffer, names: list[str]) -> dict[str, Column]:
-    if not names:
-        return {}
-    import tensorflow as tf
-
-    spec = dict.fromkeys(names, tf.io.RaggedFeature(tf.string))
-    try:
-        parsed = tf.io.parse_example(strings(list(records)), spec)
-    except tf.errors.InvalidArgumentError:
-        raise UnusualError from None
-    return {
-        name: Column.of(texts.values.numpy(), len(records), np.diff(texts.row_splits.numpy()))
-        for name, texts in parsed.items()
-    }
+    return _slow_decoding().parse_texts(records, names) if names else {}
 
 
-def strings(records: Sequence[bytes]) -> Any:
-    """Records as a tensor. Going through an object array spares TensorFlow a look at each."""
-    import tensorflow as tf
+def _slow_decoding() -> ModuleType:
+    """It imports TensorFlow, which takes seconds and is seldom needed."""
+    from tfx_sequences._src.records import slow_decoding
 
-    array = np.empty(len(records), object)
-    array[:] = records
-    return tf.constant(array, tf.string)
-
-
-def _check_nothing_is_lost(record: bytes, known: Any) -> None:
-    """Fields that protobuf does not know are passed over, unless they seem to be the data."""
-    import tensorflow as tf
-
-    with contextlib.suppress(message.DecodeError, UnicodeDecodeError):
-        if tf.train.SequenceExample.FromString(record).HasField("feature_lists"):
-            raise DataError("a record is not a tf.Example: it is a SequenceExample.")
-    whole = tf.train.Example.FromString(record).features
-    for name, feature in known.features.feature.items():
-        has_values = any(values.value for _, values in feature.ListFields())
-        if not has_values and feature.ByteSize() != whole.feature[name].ByteSize():
-            raise DataError(
-                f"a record is not a tf.Example: {name!r} has values of an unknown type."
-            )
-    # Some versions of protobuf set a whole feature aside if it has a field beside name and value.
-    whole.ClearField("feature")
-    if tf.train.BytesList.FromString(whole.SerializeToString()).value:
-        raise DataError("a record is not a tf.Example: a feature is malformed.")
-    if not known.features.feature:
-        raise DataError(f"a record is not a tf.Example: it begins {record[:20]!r}.")
-
-
-def _rewritten(record: bytes) -> bytes:
-    """A record in the usual layout: protobuf allows others, such as two examples joined."""
-    import tensorflow as tf
-
-    try:
-        example = tf.train.Example.FromString(record)
-    except (message.DecodeError, UnicodeDecodeError):
-        raise DataError(f"a record is not a tf.Example: it begins {record[:20]!r}.") from None
-    size = example.ByteSize()
-    for part in (example, *example.features.feature.values()):  # Protobuf 3 skips a map's values.
-        part.DiscardUnknownFields()
-    if example.ByteSize() != size:
-        _check_nothing_is_lost(record, example)
-    # A new message, since some versions of protobuf keep both of two features with one name.
-    features = tf.train.Features(feature=dict(example.features.feature))
-    return tf.train.Example(features=features).SerializeToString()
+    return slow_decoding

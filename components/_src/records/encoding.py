@@ -6,27 +6,39 @@ builds a proto for each row, which takes several times as long and orders featur
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from tfx_sequences._src.records.buffer import (
+    as_arrow,
+    as_list,
+    by_size,
+    from_offsets,
+    offsets_and_data,
+    side_by_side,
+    sizes_of,
+)
 from tfx_sequences._src.records.columns import Column, Table
 from tfx_sequences._src.records.wire import FIELD_1, FIELD_2, LIST_FIELDS
 
 
-def encode(table: Table) -> list[bytes]:
+def encode(table: Table) -> Sequence[bytes]:
+    return as_list(encode_to_arrow(table))
+
+
+def encode_to_arrow(table: Table) -> pa.Array:
     """A missing value is written as a feature without a list, as ExampleGen writes it."""
     parts = []
     for name, column in sorted(table.features.items()):
         values = _values(column)
         parts += [_by_size([values], functools.partial(_entry_header, name, column.kind)), values]
     if not parts or not table.rows:
-        return [_header(FIELD_1, 0)] * table.rows
+        return as_arrow([_header(FIELD_1, 0)] * table.rows)
     outer = _by_size(parts, functools.partial(_header, FIELD_1))
-    return _joined(outer, *parts).to_numpy(zero_copy_only=False).tolist()
+    return side_by_side(outer, *parts)
 
 
 def _header(tag: int, size: int) -> bytes:
@@ -50,18 +62,12 @@ def _by_size(parts: list[pa.Array], header: Callable[[int], bytes]) -> pa.Array:
     """For each row, the header for the size of its parts."""
     if len(parts[0]) == 1:  # A single window to predict from.
         return pa.array([header(sum(len(part[0].as_py()) for part in parts))], pa.large_binary())
-    totals: Any = sum(pc.binary_length(part).to_numpy() for part in parts)
-    sizes = pa.array(totals).dictionary_encode()
-    headers = [header(size) for size in sizes.dictionary.to_pylist()]
-    return pa.array(headers, pa.large_binary()).take(sizes.indices)
-
-
-def _joined(*parts: pa.Array) -> pa.Array:
-    return pc.binary_join_element_wise(*parts, pa.scalar(b"", pa.large_binary()))
+    return by_size(np.sum([sizes_of(part) for part in parts], axis=0), header)
 
 
 def _values(column: Column) -> pa.Array:
     """Each row's values as they stand inside its list."""
+    data: Any
     if not len(column.values):
         data, offsets = b"", column.offsets
     elif column.kind == "float":
@@ -70,13 +76,12 @@ def _values(column: Column) -> pa.Array:
         data, starts = _varints(column.numpy().view(np.uint64))
         offsets = column.offsets if starts is None else starts[column.offsets]
     else:
-        texts = _joined(
+        texts = side_by_side(
             _by_size([column.values], functools.partial(_header, FIELD_1)), column.values
         )
-        _, starts, data = texts.buffers()
-        offsets = np.frombuffer(starts, np.int64, len(texts) + 1)[column.offsets]
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
-    return pa.Array.from_buffers(pa.large_binary(), column.rows, buffers)
+        starts, data = offsets_and_data(texts)
+        offsets = starts[column.offsets]
+    return from_offsets(offsets, data)
 
 
 def _varints(values: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:

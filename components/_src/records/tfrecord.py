@@ -16,7 +16,19 @@ from isal import igzip
 
 from tfx_sequences._src.errors import DataError, check_limit
 from tfx_sequences._src.records import filesystem
-from tfx_sequences._src.records.buffer import SPARE, Buffer, at_every_byte
+from tfx_sequences._src.records.buffer import (
+    SPARE,
+    Buffer,
+    Records,
+    as_arrow,
+    as_list,
+    at_every_byte,
+    by_size,
+    from_offsets,
+    offsets_and_data,
+    side_by_side,
+    sizes_of,
+)
 
 _LENGTH, _HEADER = struct.Struct("<Q"), struct.Struct("<QI")
 _FRAME_BYTES = _HEADER.size + 4
@@ -40,14 +52,16 @@ def read_records(path: str, block_bytes: int, max_record_bytes: int) -> Iterator
             raise DataError(f"the file is cut off inside record {count + 1:,}.")
 
 
-def write_records(path: str, records: Sequence[bytes]) -> None:
-    """Writes a gzipped file."""
-    headers = {length: _header(length) for length in set(map(len, records))}
-    parts: list[Any] = [None] * (3 * len(records))
-    parts[0::3] = map(headers.__getitem__, map(len, records))
-    parts[1::3] = records
-    parts[2::3] = _checksums(records).view("V4").tolist()
-    filesystem.write(path, igzip.compress(b"".join(parts), compresslevel=1, mtime=0))
+def write_records(path: str, records: Records) -> None:
+    filesystem.write(path, gzipped(records))
+
+
+def gzipped(records: Records) -> bytes:
+    """The content of a file."""
+    strings = as_arrow(records)
+    checksums = from_offsets(np.arange(len(strings) + 1) * 4, _checksums(as_list(strings)))
+    framed = side_by_side(by_size(sizes_of(strings), _header), strings, checksums)
+    return igzip.compress(offsets_and_data(framed)[1], compresslevel=1, mtime=0)
 
 
 def _compression(path: str) -> Literal["gzip", "zlib"] | None:

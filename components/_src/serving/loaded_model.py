@@ -11,8 +11,8 @@ from tfx_sequences._src.paths import MISREAD
 from tfx_sequences._src.recipe.signatures import argument_name
 from tfx_sequences._src.records import filesystem
 from tfx_sequences._src.records.columns import Table
-from tfx_sequences._src.records.decoding import strings
 from tfx_sequences._src.records.encoding import encode
+from tfx_sequences._src.records.slow_decoding import strings
 from tfx_sequences._src.records.tensors import DTYPES
 
 _WINDOWS_AT_ONCE = 4096
@@ -74,7 +74,7 @@ class LoadedModel:
             }
         return self.predict_records(encode(windows))
 
-    def predict_records(self, records: list[bytes]) -> dict[str, np.ndarray]:
+    def predict_records(self, records: Sequence[bytes]) -> dict[str, np.ndarray]:
         """Likewise for windows that are serialised. There must be some."""
         size = _WINDOWS_AT_ONCE
         parts = [self._ask(records[at : at + size]) for at in range(0, len(records), size)]
