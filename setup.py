@@ -33,6 +33,7 @@ setup(
         "google-crc32c>=1.5",
         "isal>=1.6",
         "jinja2>=3.1",
+        "joblib>=1.2",
         "keras>=3",
         "matplotlib>=3.7",
         "numpy>=1.23",

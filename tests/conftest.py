@@ -40,7 +40,7 @@ def tiny_blocks(monkeypatch):
     """Makes every few rows a block, a range and a shard of their own."""
     from tfx_sequences._src.engine import memory
 
-    monkeypatch.setattr(memory, "SIZES", memory.Sizes(block=200, group=150, shard=400))
+    monkeypatch.setattr(memory, "SIZES", memory.Sizes(block=200, group=150, shard=400, pieces=2))
 
 
 def pytest_make_parametrize_id(val):

@@ -1,10 +1,12 @@
 """Retries, kills, worker processes and a Dask cluster change no result."""
 
 import os
-import random
+import pickle
+import re
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import apache_beam as beam
@@ -15,9 +17,11 @@ from apache_beam.options.pipeline_options import PipelineOptions
 import tfx_sequences as tfxs
 from tests.support import LOCAL, bag, parse, read_records, serialize, series
 from tfx_sequences import beam as blocks
-from tfx_sequences._src.engine import memory
-from tfx_sequences._src.engine.beam import chain
+from tfx_sequences._src.engine import memory, progress
+from tfx_sequences._src.engine.beam import beam_flags, chain
+from tfx_sequences._src.engine.beam.plain import PlainDriver
 from tfx_sequences._src.engine.scratch import Scratch
+from tfx_sequences._src.tfx.executor import Executor
 
 ROWS = [
     {"id": i % 3, "t": i // 3, "v": float(i * i % 17), "y": int(i % 11 == 0)} for i in range(240)
@@ -38,7 +42,7 @@ def lab(beam_lab):
 
 @pytest.fixture(autouse=True)
 def several_blocks(monkeypatch):
-    monkeypatch.setattr(memory, "SIZES", memory.Sizes(block=2000, group=3000, shard=4000))
+    monkeypatch.setattr(memory, "SIZES", memory.Sizes(block=2000, group=3000, shard=4000, pieces=2))
 
 
 def not_flat(batch):
@@ -60,36 +64,81 @@ def everything(lab, **how):
 def test_a_bundle_that_runs_twice_duplicates_nothing(lab, monkeypatch):
     expected, run = everything(lab), chain._Link.run
 
-    def twice(link, group):
-        group = group[0], list(group[1])
-        list(run(link, group))  # Its files are written, but the runner never hears of them.
-        return run(link, group)
+    def twice(link, *arguments):
+        run(link, *arguments)  # Its files are written, but the runner never hears of them.
+        return run(link, *arguments)
 
     monkeypatch.setattr(chain._Link, "run", twice)
     assert everything(lab) == expected
 
 
 @pytest.mark.parametrize("copies", [0, 2])
-def test_a_runner_that_loses_or_repeats_work_is_found_out(lab, monkeypatch, copies):
+@pytest.mark.parametrize("ending", [" /1", " 1"], ids=["ranges", "seams"])
+def test_a_runner_that_loses_or_repeats_work_is_found_out(lab, monkeypatch, ending, copies):
     run = chain._Link.run
 
-    def careless(link, group):
-        for key, value in run(link, group):
-            yield from [(key, value)] * (copies if key == "1" else 1)
+    def careless(link, *arguments):
+        for key, value in run(link, *arguments):
+            yield from [(key, value)] * (copies if key.endswith(ending) else 1)
 
     monkeypatch.setattr(chain._Link, "run", careless)
     with pytest.raises(tfxs.DataError, match=r"lost or repeated work|two rows"):
         lab.window(ROWS, **WINDOWS)
 
 
-def test_large_shuffled_values_share_one_file_and_pass_the_runner_by(tmp_path):
+def test_values_on_a_disk_share_one_file_and_pass_the_runner_by(tmp_path):
     scratch = Scratch(str(tmp_path))
-    values = [random.Random(size).randbytes(size) for size in (5000, 10, 20_000, 3000)]
-    with scratch.sender() as send:
-        messages = [send(value) for value in values]
-    assert max(map(len, messages)) < 500
+    values = [os.urandom(size) for size in (5000, 10, 200_000, 3000)]
+    with scratch.keeper() as keep:
+        tickets = [keep(value, False) for value in values]
+    assert max(len(pickle.dumps(ticket)) for ticket in tickets) < 500
     assert len(list(tmp_path.iterdir())) == 1
-    assert [scratch.receive(message) for message in reversed(messages)] == values[::-1]
+    assert list(scratch.redeem(reversed(tickets))) == values[::-1]
+
+
+def test_plain_beam_gives_the_chains_results_and_errors_with_no_data_in_scratch(lab, monkeypatch):
+    expected = everything(lab)
+    monkeypatch.setattr(Executor, "driver", lambda self: PlainDriver(self._make_beam_pipeline()))
+    monkeypatch.delattr(Scratch, "keeper")
+    assert everything(lab) == expected
+    with pytest.raises(tfxs.DataError, match=r"^SequenceWindower: the sequence has two rows"):
+        lab.window(ROWS, length=1)
+
+
+def test_steps_have_telling_names_and_counts_show_as_metrics():
+    pipeline = beam.Pipeline(options=PipelineOptions(LOCAL))
+    rows = pipeline | beam.Create([*ROWS, ROWS[0]]) | blocks.ToBlocks()
+    _ = rows | blocks.Window(**WINDOWS, ties="dedupe")
+    counters = pipeline.run().metrics().query()["counters"]
+    found = {c.key.metric.name: (c.key.step, c.committed) for c in counters}
+    last = "Window/6 attach, choose, assemble, release"
+    assert found["rows_in_train"] == ("Window/1 admit, sample/ParDo(_Work)", 241)
+    assert found["dropped_duplicate_rows"] == ("Window/4 sort/ParDo(_Work)", 1)
+    assert found["rows_out_eval"] == (f"{last}/ParDo(_Work)", 60)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "threads"),
+    [
+        ([], 8),
+        (["--direct_num_workers=1"], 1),
+        (["--direct_num_workers=0"], 8),
+        (["--direct_running_mode=multi_processing", "--direct_num_workers=4"], 1),
+        (["--runner=DaskRunner"], 1),
+    ],
+)
+def test_the_local_runner_uses_every_core_unless_told_otherwise(arguments, threads):
+    assert beam_flags.threads(arguments, cores=8) == threads
+
+
+def test_the_files_are_the_same_with_any_number_of_threads(lab):
+    given, found = lab.artifact(ROWS, shards=5), []
+    for threads in (1, 4):
+        how = [*LOCAL, f"--direct_num_workers={threads}"]
+        result = lab.oversample(lab.window(given, **WINDOWS, beam=how), label="label", beam=how)
+        found.append(result.files())
+    assert len(found[0]) > 3
+    assert found[0] == found[1]
 
 
 KILLED = """
@@ -194,8 +243,14 @@ def test_the_public_transforms_read_artifacts_and_check_their_results(lab):
         _ = pipeline | blocks.ReadExamples(uri) | blocks.Window(order_by="t", length=3)
 
 
-def test_a_long_step_logs_its_progress(lab, monkeypatch, caplog):
-    monkeypatch.setattr(chain, "_PROGRESS_SECONDS", 0)
+def slow(batch):
+    time.sleep(0.05)
+    return batch, True
+
+
+def test_a_long_step_logs_its_progress_and_the_time_left(lab, monkeypatch, caplog):
+    monkeypatch.setattr(progress, "SECONDS_BETWEEN_REPORTS", 0.01)
     with caplog.at_level("INFO", "tfx_sequences"):
-        lab.window(ROWS, **WINDOWS)
-    assert "SequenceWindower, step 1 of 7: this worker has finished 2 blocks." in caplog.messages
+        lab.filter_map(lab.artifact(ROWS, shards=6), slow)
+    step = "FilterMapper, step 2 of 2 (map, release, write shard)"
+    assert re.search(rf"{re.escape(step)}: \d+%, about \d+ s left\.", caplog.text)

@@ -10,7 +10,7 @@ from typing import Any
 import apache_beam as beam
 
 from tfx_sequences._src.engine import job, memory
-from tfx_sequences._src.engine.beam.side_inputs import refuse_dask
+from tfx_sequences._src.engine.beam.plain import refuse_dask
 from tfx_sequences._src.engine.scratch import Scratch
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.options.base import MAX_RECORD_BYTES, ComponentOptions

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 import apache_beam as beam
 from tensorflow_metadata.proto.v0 import schema_pb2
 
-from tfx_sequences._src.engine.beam.side_inputs import apply_operation
+from tfx_sequences._src.engine.beam.plain import apply_operation
 from tfx_sequences._src.engine.operation import Operation, OptionsT
 from tfx_sequences._src.errors import OptionError, prefixed
 from tfx_sequences._src.operations.filtering import FilterMapping

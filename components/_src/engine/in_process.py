@@ -1,13 +1,13 @@
 """Runs stages in this process, for data that fits in memory. It needs neither Beam nor files."""
 
 import collections
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from tfx_sequences._src.engine.driver import Finished
 from tfx_sequences._src.engine.operation import Operation
 from tfx_sequences._src.engine.scratch import Scratch
-from tfx_sequences._src.engine.stages import Barrier, Each, Shuffle, Stage, through
+from tfx_sequences._src.engine.stages import Group, Sent, Shuffle, Stage, stretches, through
 from tfx_sequences._src.engine.tally import Tally
 from tfx_sequences._src.errors import prefixed
 from tfx_sequences._src.records.block import Block
@@ -37,32 +37,19 @@ def run_operation(operation: Operation, elements: Iterable[Any], splits: Sequenc
 
 
 def run_stages(elements: Iterable[Any], stages: Sequence[Stage]) -> Finished:
-    tally = Tally()
-    for stage in stages:
-        if isinstance(stage, Each):
-            elements = _mapped(elements, stage, tally)
-        elif isinstance(stage, Shuffle):
-            elements = _grouped(elements)
-        else:
-            elements = _planned(elements, stage, tally)
-    return Finished(list(elements), tally)
-
-
-def _mapped(elements: Iterable[Any], stage: Each, tally: Tally) -> Iterator[Any]:
-    for element in elements:
-        yield from through([stage.function], element, tally)
-
-
-def _grouped(pairs: Iterable[tuple[Any, Any]]) -> Iterable[tuple[str, list[Any]]]:
-    groups = collections.defaultdict(list)
-    for key, value in pairs:
-        groups[str(key)].append(value)
-    return groups.items()
-
-
-def _planned(pairs: Iterable[tuple[Any, Any]], barrier: Barrier, tally: Tally) -> list[Any]:
-    waiting = list(pairs)
-    if not waiting:
-        return []
-    plan = barrier.plan(tally, [summary for _, summary in waiting])
-    return [(item, plan) for item, _ in waiting]
+    tally, plan = Tally(), None
+    sent: dict[str, dict[str, list[Any]]] = collections.defaultdict(dict)
+    for _, functions, stage in stretches(stages):
+        results = []
+        for result in (r for element in elements for r in through(functions, element, tally)):
+            if isinstance(result, Sent):
+                sent[result.shuffle].setdefault(result.key, []).append(result.value)
+            else:
+                results.append(result)
+        if isinstance(stage, Shuffle):
+            results = [Group(*pair, plan) for pair in sent.pop(stage.name, {}).items()]
+        elif stage and results:
+            plan = stage.plan(tally, stage.gather((summary for _, summary in results), []))
+            results = [(item, plan) for item, _ in results]
+        elements = results
+    return Finished(results, tally)

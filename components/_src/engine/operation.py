@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Generic, TypeVar
 
 from tfx_sequences._src.engine import memory
+from tfx_sequences._src.engine.routing import Route
 from tfx_sequences._src.engine.stages import Barrier, Each, Stage
 from tfx_sequences._src.engine.tally import Tally
 from tfx_sequences._src.errors import DataError
@@ -42,6 +43,9 @@ class Operation(abc.ABC, Generic[OptionsT]):
         size, limit = self.sizes.block, self.options.max_record_bytes
         blocks = (block for file in files for block in read_blocks(file, size, limit))
         return coalesce(map(self._conformed, blocks), size)
+
+    def _route(self, name: str) -> Route:
+        return Route(name, self.sizes.pieces)
 
     def stages(self) -> list[Stage]:
         return [Each(self._admit), *self._stages(), Each(self._release)]
@@ -158,4 +162,4 @@ def _layout(tally: Tally, summaries: list[None]) -> Layout:
 
 
 # Pairs each block with the layout of the whole data set.
-WITH_LAYOUT: list[Stage] = [Each(_wait), Barrier(_layout)]
+WITH_LAYOUT: list[Stage] = [Each(_wait), Barrier(_layout, lambda nothing: nothing[:1])]

@@ -4,35 +4,44 @@ import contextlib
 import dataclasses
 import os
 import pickle
+import threading
 import uuid
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, BinaryIO, NamedTuple
 
-import pyarrow as pa
-
+from tfx_sequences._src.engine.packing import pack, unpack
 from tfx_sequences._src.errors import Error
 from tfx_sequences._src.records import filesystem
 
-_LARGE_BYTES = 1 << 10
+_ERROR = "error"
+
+
+class Stored(NamedTuple):
+    """Where a value waits on a disk."""
+
+    path: str
+    start: int
+    size: int
+
+
+class Carried(NamedTuple):
+    """A value that the runner itself holds."""
+
+    packed: bytes
+
+    @property
+    def size(self) -> int:
+        return len(self.packed)
 
 
 class Parked(NamedTuple):
-    """Where a packed value lies. A size of -1 stands for the whole file."""
+    """A value with a file of its own."""
 
     path: str
-    size: int = -1
-    start: int = 0
+    size: int
 
 
-def pack(value: Any) -> bytes:
-    """A value as compact bytes, which no runner needs a coder for."""
-    data = pickle.dumps(value, protocol=5)
-    return len(data).to_bytes(8, "little") + pa.compress(data, "lz4", asbytes=True)
-
-
-def unpack(packed: bytes) -> Any:
-    size = int.from_bytes(packed[:8], "little")
-    return pickle.loads(pa.decompress(memoryview(packed)[8:], size, "lz4"))
+Ticket = Stored | Carried | Parked
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,49 +56,61 @@ class Scratch:
     def new_path(self, kind: str) -> str:
         return os.path.join(self.folder, f"{kind}-{uuid.uuid4().hex}")
 
-    def park(self, value: Any) -> Parked:
-        path, packed = self.new_path("parked"), pack(value)
-        filesystem.write(path, packed)
-        return Parked(path, len(packed))
-
-    def fetch(self, place: Parked) -> Any:
-        with filesystem.reading(place.path) as file:
-            file.seek(place.start)
-            return unpack(file.read(place.size))
-
     @contextlib.contextmanager
-    def sender(self) -> Iterator[Callable[[Any], bytes]]:
-        """Gives a function that packs values for a shuffle. Large ones stay on disk, in one file.
+    def keeper(self) -> Iterator[Callable[[Any, bool], Ticket]]:
+        """Gives `keep(value, is_block)`, for any thread. `redeem` takes its tickets afterwards.
 
-        A local runner would hold four times the data, and pass it all through its own process.
-        On a bucket, reading each value would cost a request, so there the runner carries them.
+        A local runner would hold four times the data, so values wait on disk. On a bucket, reading
+        each shuffled piece would cost a request, so there only whole blocks are written.
         """
         if "://" in self.folder:
-            yield pack
+            yield lambda value, is_block: self._park(value) if is_block else Carried(pack(value))
             return
-        with open(path := self.new_path("sent"), "wb") as file:
+        files: dict[int, BinaryIO] = {}
+        with contextlib.ExitStack() as stack:
 
-            def send(value: Any) -> bytes:
-                if len(packed := pack(value)) < _LARGE_BYTES:
-                    return packed
-                place = Parked(path, len(packed), file.tell())
-                file.write(packed)
-                return pack(place)
+            def keep(value: Any, is_block: bool) -> Stored:
+                if (thread := threading.get_ident()) not in files:
+                    files[thread] = stack.enter_context(open(self.new_path("kept"), "wb"))
+                file = files[thread]
+                start = file.tell()
+                pickle.dump(value, file, protocol=5)
+                return Stored(file.name, start, file.tell() - start)
 
-            yield send
+            yield keep
 
-    def receive(self, packed: bytes) -> Any:
-        value = unpack(packed)
-        return self.fetch(value) if isinstance(value, Parked) else value
+    def redeem(self, tickets: Iterable[Ticket]) -> Iterator[Any]:
+        for ticket in tickets:
+            if isinstance(ticket, Stored):
+                with open(ticket.path, "rb") as file:
+                    file.seek(ticket.start)
+                    yield pickle.load(file)
+            elif isinstance(ticket, Parked):
+                yield unpack(filesystem.read(ticket.path))
+            else:
+                yield unpack(ticket.packed)
 
     def publish(self, name: str, value: Any) -> None:
-        """Leaves a value for the launcher. It appears whole or not at all."""
-        filesystem.rename(self.park(value).path, os.path.join(self.folder, name))
+        """Leaves a value for the launcher or for a later step. It appears whole or not at all."""
+        filesystem.rename(self._park(value).path, os.path.join(self.folder, name))
 
     def published(self, name: str) -> Any:
         path = os.path.join(self.folder, name)
-        return self.fetch(Parked(path)) if filesystem.exists(path) else None
+        return unpack(filesystem.read(path)) if filesystem.exists(path) else None
 
-    def publish_error(self, error: Error) -> None:
+    @contextlib.contextmanager
+    def publishing_errors(self) -> Iterator[None]:
         """Runners wrap exceptions, each in its own way. This way the message arrives intact."""
-        self.publish("error", error)
+        try:
+            yield
+        except Error as error:
+            self.publish(_ERROR, error)
+            raise
+
+    def published_error(self) -> Error | None:
+        return self.published(_ERROR)
+
+    def _park(self, value: Any) -> Parked:
+        path, packed = self.new_path("parked"), pack(value)
+        filesystem.write(path, packed)
+        return Parked(path, len(packed))

@@ -1,46 +1,106 @@
 """The three kinds of stage, which describe work without saying how it is run.
 
-Any stage may also yield a `Tally`. Later stages do not see it; it is carried to the end.
+Any stage may also yield a `Tally`, which is carried to the end, or something `Sent`, which is
+carried to its shuffle. The stages between do not see them.
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from tfx_sequences._src.engine.tally import Tally
+
+Function = Callable[[Any], Iterable[Any]]
+
+_SUMMARIES_HELD = 32
 
 
 @dataclasses.dataclass(frozen=True)
 class Each:
-    """Turns each element into any number of others."""
+    """Turns each element into any number of others. It may run in several threads at once."""
 
-    function: Callable[[Any], Iterable[Any]]
+    function: Function
+
+
+@dataclasses.dataclass(frozen=True)
+class Sent:
+    """A value on its way to the `Shuffle` of that name, which is any later one."""
+
+    shuffle: str
+    key: str
+    value: Any
+
+
+class Group(NamedTuple):
+    """The values that were sent under one key, in any order, and the last barrier's plan."""
+
+    key: str
+    values: list[Any]
+    plan: Any
 
 
 @dataclasses.dataclass(frozen=True)
 class Shuffle:
-    """Turns `(key, value)` pairs into `(key, values)`. The key comes back as text."""
+    """Gives a `Group` for each key. The stage before it has no results but those that it sends."""
+
+    name: str
 
 
 @dataclasses.dataclass(frozen=True)
 class Barrier:
     """Waits for all `(item, summary)` pairs, and turns each into `(item, plan)`.
 
-    The plan is made once, from the tally so far and all summaries, which must be small.
-    What it adds to that tally is kept.
+    Attributes:
+        plan: is called once, with the tally so far and all summaries in any order. What it adds to
+            that tally is kept. Every worker holds the plan, so it must be small.
+        condense: makes fewer summaries that give the same plan, if all together would be large.
     """
 
     plan: Callable[[Tally, list[Any]], Any]
+    condense: Callable[[list[Any]], list[Any]] | None = None
+
+    def gather(self, summaries: Iterable[Any], held: list[Any]) -> list[Any]:
+        """Adds summaries to those that are held, and condenses them now and then."""
+        for summary in summaries:
+            held.append(summary)
+            if self.condense and len(held) % _SUMMARIES_HELD == 0:
+                held = self.condense(held)
+        return held
 
 
 Stage = Each | Shuffle | Barrier
 
 
-def through(functions: Sequence[Callable[..., Any]], element: Any, tally: Tally) -> Iterator[Any]:
+class Stretch(NamedTuple):
+    """The functions of the `Each` stages between two others. None is the beginning or the end."""
+
+    after: Shuffle | Barrier | None
+    functions: list[Function]
+    before: Shuffle | Barrier | None
+
+
+def stretches(stages: Sequence[Stage]) -> Iterator[Stretch]:
+    after, functions = None, []
+    for stage in (*stages, None):
+        if isinstance(stage, Each):
+            functions.append(stage.function)
+        else:
+            yield Stretch(after, functions, stage)
+            after, functions = stage, []
+
+
+def name_of(*functions: Callable[..., Any]) -> str:
+    """What functions do, for logs and for a runner's graph: `write_shard` is "write shard"."""
+    plain = (f.func if isinstance(f, functools.partial) else f for f in functions)
+    return ", ".join(function.__name__.strip("_").replace("_", " ") for function in plain)
+
+
+def through(functions: Sequence[Function], element: Any, tally: Tally) -> Iterator[Any]:
     """Passes an element through functions in turn, and takes out the tallies that they yield."""
     if isinstance(element, Tally):
         tally.absorb(element)
-    elif not functions:
+    elif not functions or isinstance(element, Sent):
         yield element
     else:
         for result in functions[0](element):

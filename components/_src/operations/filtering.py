@@ -1,6 +1,7 @@
 """FilterMapper's work. The data is seen whole first, so every batch has the same form."""
 
 import dataclasses
+import threading
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
@@ -28,6 +29,7 @@ from tfx_sequences._src.user_functions import (
 
 MODULE_FUNCTION = "filter_map_fn"
 _MOST_CALLS_AGAIN = 2000  # In each block, of a function of single examples.
+_ONE_CALL_AT_A_TIME = threading.RLock()  # A user's function need not be safe for threads.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -165,7 +167,8 @@ def _equal(first: Column, second: Column) -> bool:
 
 def _call(function: Callable[..., Any], features: dict[str, Any], layout: Layout) -> Any:
     try:
-        return function(features)
+        with _ONE_CALL_AT_A_TIME:
+            return function(features)
     except Exception as error:
         place = traceback.extract_tb(error.__traceback__)[:2][-1]
         what = f"{type(error).__name__}: {error}"

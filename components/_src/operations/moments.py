@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -33,6 +33,12 @@ class Moments:
             min(self.min, other.min),
             max(self.max, other.max),
         )
+
+
+def added(first: Mapping[Any, Moments], second: Mapping[Any, Moments]) -> dict[Any, Moments]:
+    """The sum for each key that either has."""
+    both = {key: first[key] + moments for key, moments in second.items() if key in first}
+    return {**first, **second, **both}
 
 
 def moments_by_group(values: np.ndarray, group: np.ndarray, groups: int) -> list[Moments]:

@@ -80,7 +80,7 @@ class Normalizing(Operation[NormalizeOptions]):
         if self._given:
             return [Each(self._apply_given)]
         if self.options.scope == "batch":
-            return [Each(self._measure), Barrier(self._fit), Each(self._apply)]
+            return [Each(self._measure), Barrier(self._fit, self._add_up), Each(self._apply)]
         if self.options.scale is None:  # The result's type may depend on a feature a block lacks.
             return [*WITH_LAYOUT, Each(self._typed), Each(self._normalize)]
         return [Each(self._normalize)]
@@ -168,17 +168,21 @@ class Normalizing(Operation[NormalizeOptions]):
                 found.append((name, dict(zip(distinct, moments, strict=True))))
         yield block, found
 
-    def _fit(self, tally: Tally, summaries: list[list[tuple[str, _ByKey]]]) -> dict[str, Any]:
+    def _add_up(self, summaries: list[list[tuple[str, _ByKey]]]) -> list[list[tuple[str, _ByKey]]]:
         o = self.options
-        self._check_layout(tally)
-        if not tally.counts["rows_in", o.fit_split]:
-            raise DataError(f"fit_split {o.fit_split!r} has no examples to take statistics from.")
         totals: dict[str, _ByKey] = {name: collections.defaultdict(Moments) for name in o.measured}
         for name, by_key in (pair for summary in summaries for pair in summary):
             for key, moments in by_key.items():
                 totals[name][key] += moments
             check_limit("batch keys", len(totals[name]), "max_batch_keys", o.max_batch_keys)
+        return [list(totals.items())]
 
+    def _fit(self, tally: Tally, summaries: list[list[tuple[str, _ByKey]]]) -> dict[str, Any]:
+        o = self.options
+        self._check_layout(tally)
+        if not tally.counts["rows_in", o.fit_split]:
+            raise DataError(f"fit_split {o.fit_split!r} has no examples to take statistics from.")
+        totals = dict(self._add_up(summaries)[0])
         keys = sorted(totals[o.measured[0]]) if o.batch_key else []
         features = {}
         for name, by_key in totals.items():

@@ -69,6 +69,15 @@ class Column:
         lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
         return cls(lists.flatten(), len(lists), lengths)
 
+    @classmethod
+    def from_arrow(cls, array: pa.Array) -> "Column":
+        """The inverse of `to_arrow`."""
+        if pa.types.is_fixed_size_list(array.type):
+            return cls(array.flatten(), len(array), array.type.list_size)
+        if pa.types.is_large_list(array.type):
+            return cls.from_lists(array)
+        return cls(array, len(array), 1)
+
     @property
     def kind(self) -> str | None:
         """`"int"`, `"float"` or `"text"`; None if nothing tells."""
@@ -84,6 +93,14 @@ class Column:
 
     def to_lists(self) -> pa.Array:
         return pa.LargeListArray.from_arrays(self.offsets, self.values)
+
+    def to_arrow(self) -> pa.Array:
+        """One Arrow value for each row, without offsets if the rows have one width."""
+        if self.width == 1:
+            return self.values
+        if self.width:
+            return pa.FixedSizeListArray.from_arrays(self.values, self.width)
+        return self.to_lists()
 
     def is_missing(self) -> np.ndarray:
         """Which values stand for none: NaN and empty text."""
@@ -143,9 +160,16 @@ def grouped(keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     """Each distinct key of a small range, with the places where it stands."""
     if not len(keys):
         return
-    order = np.argsort(keys.astype(np.min_scalar_type(keys.max())), kind="stable")
-    for places in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
+    order, starts = group_order(keys)
+    for places in np.split(order, starts[1:]):
         yield int(keys[places[0]]), places
+
+
+def group_order(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The stable order that sorts some keys of a small range, and where each begins in it."""
+    small = keys.astype(np.min_scalar_type(keys.max()))
+    order = np.argsort(small, kind="stable")
+    return order, np.append(0, np.flatnonzero(np.diff(small[order])) + 1)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -44,7 +44,7 @@ class Sample(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Sequences:
-    """All sequences of a data set, described briefly enough to travel with every piece of it.
+    """All sequences of a data set, described briefly enough for every worker to hold.
 
     Attributes:
         splits: the input's splits, which the `SPLIT` column indexes.

@@ -7,7 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfx_sequences._src.records.columns import Column, Table, grouped
+from tfx_sequences._src.engine.routing import Route
+from tfx_sequences._src.engine.stages import Sent
+from tfx_sequences._src.records.columns import Column, Table
 from tfx_sequences._src.sequences.order import (
     KEY,
     SPLIT,
@@ -31,20 +33,22 @@ class Cuts(NamedTuple):
         starts = order[np.flatnonzero(np.diff(np.cumsum(weight[order]) // range_bytes)) + 1]
         return cls(keys[starts], times[starts])
 
-    def pieces(self, table: Table, split: int) -> Iterator[tuple[int, Table]]:
-        """Each range that has some of these rows, with those rows marked as from `split`."""
+    def scatter(self, table: Table, split: int, route: Route) -> Iterator[Sent]:
+        """Sends each row to its range, marked as from `split`."""
         table = table.with_columns({SPLIT: Column.of(np.full(table.rows, split, np.int16))})
-        for number, rows in grouped(self._range_of(table)):
-            yield number, table.take(rows)
+        return route.send(table, self._range_of(table), len(self.keys) + 1)
 
     def _range_of(self, table: Table) -> np.ndarray:
+        """A binary search for the key, and then among the cuts within that key for the time."""
         keys, times = table[KEY].numpy(), table[TIME].numpy()
-        index = np.searchsorted(self.keys, keys)
-        cut = np.flatnonzero(index < np.searchsorted(self.keys, keys, side="right"))
-        for key in np.unique(keys[cut]):
-            rows = cut[keys[cut] == key]
-            index[rows] += np.searchsorted(self.times[self.keys == key], times[rows], side="right")
-        return index
+        low, high = (np.searchsorted(self.keys, keys, side) for side in ("left", "right"))
+        rows = np.flatnonzero(low < high)
+        while len(rows):
+            middle = (low[rows] + high[rows]) // 2
+            is_later = times[rows] >= self.times[middle]
+            low[rows[is_later]], high[rows[~is_later]] = middle[is_later] + 1, middle[~is_later]
+            rows = rows[low[rows] < high[rows]]
+        return low
 
 
 def sorted_by(table: Table, names: Sequence[str]) -> Table:

@@ -17,9 +17,11 @@ from tfx.utils import io_utils
 
 from tfx_sequences._src.engine.beam import beam_flags
 from tfx_sequences._src.engine.beam.chain import ChainDriver
+from tfx_sequences._src.engine.beam.plain import PlainDriver
 from tfx_sequences._src.engine.driver import Driver
 from tfx_sequences._src.engine.job import run_job
 from tfx_sequences._src.engine.operation import Operation
+from tfx_sequences._src.engine.threads import usable_cores
 from tfx_sequences._src.errors import DataError, prefixed
 from tfx_sequences._src.options.base import ComponentOptions
 from tfx_sequences._src.recipe.stored import StoredRecipe
@@ -74,7 +76,10 @@ class Executor(base_beam_executor.BaseBeamExecutor):
 
     def driver(self) -> Driver:
         # TFX has no public way to the pipeline that its Beam arguments describe.
-        return ChainDriver(self._make_beam_pipeline())
+        pipeline, arguments = self._make_beam_pipeline(), self._beam_pipeline_args
+        if beam_flags.ships_code(arguments):
+            return PlainDriver(pipeline)
+        return ChainDriver(pipeline, beam_flags.threads(arguments, usable_cores()))
 
     def source(self, operation: Any, inputs: Artifacts, properties: Mapping[str, Any]) -> Source:
         """Of each span the newest version, read as one data set."""

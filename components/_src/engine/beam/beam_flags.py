@@ -24,6 +24,14 @@ def ships_code(arguments: Sequence[str]) -> bool:
     return not _runner(arguments).startswith(("fnapi", "direct", "dask", "bundlebased"))
 
 
+def threads(arguments: Sequence[str], cores: int) -> int:
+    """The threads in each worker of the local runner or of Dask's."""
+    in_this_process = argument(arguments, "direct_running_mode") in (None, "in_memory")
+    if _runner(arguments).startswith("dask") or not in_this_process:
+        return 1
+    return int(argument(arguments, "direct_num_workers") or 0) or cores
+
+
 def with_defaults(arguments: Sequence[str]) -> list[str]:
     # Beam's own default runner tries to download a program first.
     defaults = {"runner": LOCAL_RUNNER}

@@ -1,89 +1,155 @@
-"""Runs stages as one unbranched chain of ParDo and GroupByKey.
+"""Runs stages as one unbranched chain of ParDo and GroupByKey, with the data in scratch files.
 
-Every Beam runner can run such a chain, Dask's included, which keeps only the last of several
-sinks and recomputes a side input for each reader. At a barrier the items wait in scratch files,
-so the runner holds only their names.
+This is for the local runner, which would hold all data in memory and use one core, and for Dask's,
+which keeps only the last of several sinks and recomputes a side input for each reader. The runner
+groups only tickets for the data. Their keys begin with the number of the link that they are for.
 """
 
 import atexit
-import contextlib
 import dataclasses
 import functools
 import gc
-import logging
 import os
-import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import pickle
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import apache_beam as beam
+from apache_beam.transforms.window import GlobalWindows
 
-from tfx_sequences._src.engine.beam.cancelling import cancelling_on_interrupt
+from tfx_sequences._src.engine import progress
+from tfx_sequences._src.engine.beam import metrics
+from tfx_sequences._src.engine.beam.launching import leave_result, run_for_result
 from tfx_sequences._src.engine.driver import Finished
-from tfx_sequences._src.engine.scratch import Scratch, pack
-from tfx_sequences._src.engine.stages import Barrier, Each, Shuffle, Stage, through
+from tfx_sequences._src.engine.packing import pack
+from tfx_sequences._src.engine.scratch import Carried, Scratch, Ticket
+from tfx_sequences._src.engine.stages import (
+    Barrier,
+    Function,
+    Group,
+    Sent,
+    Shuffle,
+    Stage,
+    name_of,
+    stretches,
+)
 from tfx_sequences._src.engine.tally import Tally
-from tfx_sequences._src.errors import DataError, Error
+from tfx_sequences._src.engine.threads import Origin, Workers
 
-_RESULT = "result"
+Message = tuple[str, bytes]
+Messages = tuple[str, list[bytes]]
 
-_TALLY, _ALL = "tally", "all"
-_PROGRESS_SECONDS = 15
-
-_logger = logging.getLogger("tfx_sequences")
+_ALL = "all"
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(frozen=True)
 class _Link:
-    """One link of the chain: the work between two shuffles.
+    """The work between two of the runner's shuffles.
 
     Attributes:
-        open: makes elements of a group's key and values.
-        functions: those of the `Each` stages that the elements then pass through.
-        close: makes a key and a value of each result, given a name for where that came from.
-        gathers: whether all results go to one key, and the tally with them.
+        after, before: the stages around `functions`, if there are any.
+        shuffles: for each shuffle, the link that it leads to.
+        planner: the link that has made the last plan.
+        gatherer: the next link that plans or finishes, and so needs the tally.
     """
 
-    name: str
+    number: int
+    title: str
     scratch: Scratch
-    open: Callable[[str, Iterable[Any]], Iterable[Any]]
-    functions: list[Callable[..., Any]] = dataclasses.field(default_factory=list)
-    close: Callable[[str, Any], tuple[str, Any]] = lambda origin, pair: pair
-    gathers: bool = False
+    after: Shuffle | Barrier | None
+    functions: Sequence[Function]
+    before: Shuffle | Barrier | None
+    shuffles: Mapping[str, int]
+    planner: int
+    gatherer: int
 
-    def __post_init__(self) -> None:
-        self._done, self._logged = 0, 0.0
+    def run(self, groups: Sequence[Messages], threads: int) -> list[Message]:
+        inputs = [(key, list(map(pickle.loads, values))) for key, values in groups]
+        # The largest go first, so that no thread is left to finish one alone.
+        inputs.sort(key=lambda group: (-sum(ticket.size for ticket in group[1]), group[0]))
+        plan = self.scratch.published(f"plan-{self.planner}") if self.after else None
+        sent: dict[Any, list[Message]] = {}
+        tally, lock = Tally(), threading.Lock()
+        with self.scratch.keeper() as keep:
 
-    def run(self, group: tuple[str, Iterable[bytes]]) -> Iterator[tuple[str, bytes]]:
-        key, values = group[0], map(self.scratch.receive, group[1])
-        tally = Tally()
-        try:
-            elements = values if key == _TALLY else self.open(key, values)
-            results = (r for element in elements for r in through(self.functions, element, tally))
-            with self.scratch.sender() as send:
-                for number, result in enumerate(results):
-                    # The origin is the same if this group runs again, and so are keys made from it.
-                    target, value = self.close(f"{key}.{number}", result)
-                    yield str(target), send(value)
-                    self._progress()
-        except Error as error:
-            self.scratch.publish_error(error)
-            raise
-        if tally != Tally():
-            yield _ALL if self.gathers else _TALLY, pack(tally)
+            def deliver(origin: Origin, result: Any) -> None:
+                if isinstance(result, Tally):
+                    with lock:
+                        tally.absorb(result)
+                    return
+                # This is the same if the group runs again, and so are keys that are made from it.
+                name = (inputs[origin[0]][0], *origin[1:])
+                sent[name] = list(self._messages(name, result, keep))
 
-    def _progress(self) -> None:
-        self._done += 1
-        now = time.monotonic()
-        self._logged = self._logged or now
-        if now - self._logged >= _PROGRESS_SECONDS:
-            _logger.info("%s: this worker has finished %d blocks.", self.name, self._done)
-            self._logged = now
+            workers = Workers(
+                [functools.partial(self._open, plan), *self.functions], inputs, deliver
+            )
+            clock = progress.Progress(self.title, len(inputs))
+            workers.run(
+                threads,
+                lambda: clock.report(workers.inputs_done, workers.elements_done),
+                progress.SECONDS_BETWEEN_REPORTS,
+            )
+            metrics.count(tally)
+            messages = [message for name in sorted(sent) for message in sent[name]]
+            return [*messages, _message(self.gatherer, _ALL, keep(tally, False))]
+
+    def _open(self, plan: Any, group: tuple[str, list[Ticket]]) -> Iterator[Any]:
+        key, values = group[0], self.scratch.redeem(group[1])
+        if isinstance(self.after, Shuffle):
+            yield Group(key, list(values), plan)
+        else:
+            yield from ((value, plan) if self.after else value for value in values)
+
+    def _messages(self, name: Any, result: Any, keep: Callable[..., Ticket]) -> Iterator[Message]:
+        if isinstance(result, Sent):
+            yield _message(self.shuffles[result.shuffle], result.key, keep(result.value, False))
+        elif isinstance(self.before, Barrier):
+            item, summary = result
+            yield _message(self.gatherer, _ALL, keep(summary, False))
+            key = ".".join(str(part).zfill(8) for part in name)
+            yield _message(self.gatherer + 1, key, keep(item, True))
+        else:
+            yield _message(self.gatherer, _ALL, keep(result, False))
+
+
+@dataclasses.dataclass(frozen=True)
+class _Gathering:
+    """The link that sees all summaries and makes a plan, or that sees all results and ends."""
+
+    number: int
+    scratch: Scratch
+    barrier: Barrier | None
+    gatherer: int
+
+    def run(self, groups: Sequence[Messages], threads: int) -> list[Message]:
+        ((_, messages),) = groups
+        tally, held = Tally(), list[Any]()
+        for value in self.scratch.redeem(map(pickle.loads, messages)):
+            if isinstance(value, Tally):
+                tally.absorb(value)
+            elif self.barrier:
+                held = self.barrier.gather([value], held)
+            else:
+                held.append(value)
+        if not self.barrier:
+            leave_result(self.scratch, Finished(held, tally))
+            return []
+        if held:
+            self.scratch.publish(f"plan-{self.number}", self.barrier.plan(tally, held))
+        return [_message(self.gatherer, _ALL, Carried(pack(tally)))]
+
+
+def _message(link: int, key: str, ticket: Ticket) -> Message:
+    return f"{link} {key}", pickle.dumps(ticket)
 
 
 class _RunLink(beam.DoFn):
-    def __init__(self, link: _Link) -> None:
-        self._link = link
+    """Takes a whole bundle's groups together, so that threads can share them."""
+
+    def __init__(self, link: _Link | _Gathering, threads: int) -> None:
+        self._link, self._threads = link, threads
 
     def setup(self) -> None:
         # A local runner waits for each worker process in turn, and one that has imported
@@ -91,100 +157,53 @@ class _RunLink(beam.DoFn):
         if "CONTROL_API_SERVICE_DESCRIPTOR" in os.environ:
             atexit.register(gc.freeze)
 
+    def start_bundle(self) -> None:
+        self._groups: list[Messages] = []
+
     def process(self, group: Any) -> Iterator[Any]:
-        return self._link.run(group)
-
-
-def _each(key: str, values: Iterable[Any]) -> Iterable[Any]:
-    return values
-
-
-def _together(key: str, values: Iterable[Any]) -> Iterable[Any]:
-    return [(key, list(values))]
-
-
-def _split_tallies(values: Iterable[Any]) -> tuple[Tally, list[Any]]:
-    tally = Tally()
-    return tally, [rest for value in values for rest in through([], value, tally)]
-
-
-def _park(scratch: Scratch, origin: str, pair: tuple[Any, Any]) -> tuple[str, Any]:
-    item, summary = pair
-    return _ALL, (origin, scratch.park(item), summary)
-
-
-def _plan(scratch: Scratch, barrier: Barrier, key: str, values: Iterable[Any]) -> Iterator[Any]:
-    tally, waiting = _split_tallies(values)
-    if waiting:
-        waiting.sort(key=lambda entry: (len(entry[0]), entry[0]))
-        plan = scratch.park(barrier.plan(tally, [summary for _, _, summary in waiting]))
-        # Runners deal keys out in turn, so with the largest first all workers get a like share.
-        waiting.sort(key=lambda entry: -entry[1].size)
-        yield from ((origin, (item, plan)) for origin, item, _ in waiting)
-    yield tally
-
-
-def _resume(scratch: Scratch, key: str, values: Iterable[Any]) -> Iterator[Any]:
-    return ((scratch.fetch(item), scratch.fetch(plan)) for item, plan in values)
-
-
-def _collect(origin: str, result: Any) -> tuple[str, Any]:
-    return _ALL, result
-
-
-def _finish(scratch: Scratch, key: str, values: Iterable[Any]) -> Iterable[Any]:
-    tally, results = _split_tallies(values)
-    scratch.publish(_RESULT, Finished(results, tally))
-    return []
-
-
-def _links(name: str, stages: Sequence[Stage], scratch: Scratch) -> list[_Link]:
-    links = [_Link(name, scratch, _each)]
-    for stage in stages:
-        if isinstance(stage, Each):
-            links[-1].functions.append(stage.function)
-        elif isinstance(stage, Shuffle):
-            links.append(_Link(name, scratch, _together))
+        number, _, key = group[0].partition(" ")
+        if int(number) == self._link.number:
+            self._groups.append((key, list(group[1])))
         else:
-            links[-1].close, links[-1].gathers = functools.partial(_park, scratch), True
-            links.append(_Link(name, scratch, functools.partial(_plan, scratch, stage)))
-            links.append(_Link(name, scratch, functools.partial(_resume, scratch)))
-    links[-1].close, links[-1].gathers = _collect, True
-    links.append(_Link(name, scratch, functools.partial(_finish, scratch)))
-    for number, link in enumerate(links, start=1):
-        link.name = f"{name}, step {number} of {len(links)}"
-    return links
+            yield from ((group[0], message) for message in group[1])
+
+    def finish_bundle(self) -> Iterator[Any]:
+        groups, self._groups = self._groups, []
+        with self._link.scratch.publishing_errors():
+            messages = self._link.run(groups, self._threads) if groups else []
+        yield from map(GlobalWindows.windowed_value, messages)
+
+
+def _links(name: str, stages: Sequence[Stage], scratch: Scratch) -> Iterator[_Link | _Gathering]:
+    """Each stretch has an even number, and what gathers its results the odd one after it."""
+    parts = list(stretches(stages))
+    shuffles = {p.after.name: 2 * n for n, p in enumerate(parts) if isinstance(p.after, Shuffle)}
+    gatherers = [2 * n + 1 for n, part in enumerate(parts) if not isinstance(part.before, Shuffle)]
+    planner = 0
+    for place, (after, functions, before) in enumerate(parts):
+        title = f"{name}, step {place + 1} of {len(parts)} ({name_of(*functions)})"
+        yield _Link(
+            2 * place, title, scratch, after, functions, before, shuffles, planner, gatherers[0]
+        )
+        if not isinstance(before, Shuffle):
+            planner = gatherers.pop(0)
+            yield _Gathering(planner, scratch, before, gatherers[0] if gatherers else 0)
 
 
 class ChainDriver:
-    """Runs stages on a Beam pipeline that is still empty, and waits for it."""
+    """Runs stages on a Beam pipeline that is still empty, with so many threads in each worker."""
 
-    def __init__(self, pipeline: beam.Pipeline) -> None:
-        self._pipeline = pipeline
+    def __init__(self, pipeline: beam.Pipeline, threads: int) -> None:
+        self._pipeline, self._threads = pipeline, threads
 
     def run(
         self, name: str, elements: Sequence[Any], stages: Sequence[Stage], scratch: Scratch
     ) -> Finished:
-        self._build(elements, _links(name, stages, scratch))
-        try:
-            running = self._pipeline.run()
-            client = getattr(running, "client", contextlib.nullcontext())  # Dask's is left open.
-            with client, cancelling_on_interrupt():
-                running.wait_until_finish()
-        except Exception:
-            if (error := scratch.published("error")) is not None:
-                raise error from None
-            raise
-        if (finished := scratch.published(_RESULT)) is None:
-            raise scratch.published("error") or DataError(
-                "the Beam runner stopped without a result. "
-                f"Can every worker write to {os.path.dirname(scratch.folder)}?"
-            )
-        return finished
-
-    def _build(self, elements: Sequence[Any], links: Sequence[_Link]) -> None:
-        keyed = [(str(number), pack(element)) for number, element in enumerate(elements)]
-        chain = self._pipeline | "Start" >> beam.Create(keyed, reshuffle=False)
-        for number, link in enumerate(links, start=1):
-            step = beam.ParDo(_RunLink(link)).with_output_types(tuple[str, bytes])
-            chain = chain | f"Group{number}" >> beam.GroupByKey() | f"Step{number}" >> step
+        start = [_message(0, f"{n:08}", Carried(pack(e))) for n, e in enumerate(elements)]
+        chain = self._pipeline | "Start" >> beam.Create(start, reshuffle=False)
+        for link in _links(name, stages, scratch):
+            work = name_of(*link.functions) if isinstance(link, _Link) else "gather"
+            step = beam.ParDo(_RunLink(link, self._threads)).with_output_types(tuple[str, bytes])
+            chain |= f"{link.number} group" >> beam.GroupByKey()
+            chain |= f"{link.number} {work}" >> step
+        return run_for_result(self._pipeline, scratch)

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfx_sequences._src.engine.operation import Operation
-from tfx_sequences._src.engine.stages import Barrier, Each, Shuffle, Stage
+from tfx_sequences._src.engine.routing import address_of, tables_of
+from tfx_sequences._src.engine.stages import Barrier, Each, Group, Stage
 from tfx_sequences._src.engine.tally import Tally
 from tfx_sequences._src.errors import DataError, OptionError, check_limit, listed, quoted
 from tfx_sequences._src.operations.regridding import summaries
@@ -29,6 +30,7 @@ from tfx_sequences._src.sequences.ranges import Cuts, sorted_by
 
 _EXACT_TIME = HIDDEN + "exact time"
 _ROWS_WORTH_A_SUMMARY = 3
+_RANGES = "ranges"
 
 
 class _Plan(NamedTuple):
@@ -63,7 +65,7 @@ class Regridding(Operation[RegridOptions]):
             Each(self._summarize),
             Barrier(self._plan),
             Each(self._scatter),
-            Shuffle(),
+            *self._route(_RANGES).stages(),
             Each(self._finish),
             Barrier(self._link),
             Each(self._emit),
@@ -130,13 +132,11 @@ class Regridding(Operation[RegridOptions]):
 
     def _scatter(self, element: tuple[Block, tuple[Cuts, _Plan]]) -> Iterator[Any]:
         block, (cuts, plan) = element
-        for number, piece in cuts.pieces(table_of(block), plan.splits.index(block.split)):
-            yield number, (piece, plan)
+        return cuts.scatter(table_of(block), plan.splits.index(block.split), self._route(_RANGES))
 
-    def _finish(self, group: tuple[str, list[tuple[Table, _Plan]]]) -> Iterator[Any]:
-        o, (key, pieces) = self.options, group
-        plan = pieces[0][1]
-        table = Table.concat([self._as_summaries(piece, plan.aggregates) for piece, _ in pieces])
+    def _finish(self, group: Group) -> Iterator[Any]:
+        o, number, (_, plan) = self.options, address_of(group).number, group.plan
+        table = Table.concat([self._as_summaries(t, plan.aggregates) for t in tables_of(group)])
         table = sorted_by(table, [*self._place, SPLIT])
         starts = differs_from_previous(table, self._place)
         if (shared := ~starts & differs_from_previous(table, [SPLIT])).any():
@@ -151,9 +151,9 @@ class Regridding(Operation[RegridOptions]):
         steps = places.with_columns({**features, ROWS: table[ROWS]})
         rows = steps.rows + int(Holes.of(steps, o.sequence_key).filled(o.max_fill).sum(dtype=float))
         edges = _Edges(
-            int(key), places.take([0]), places.take([steps.rows - 1]), rows, _row_bytes(steps)
+            number, places.take([0]), places.take([steps.rows - 1]), rows, _row_bytes(steps)
         )
-        yield _Range(int(key), steps, plan), edges
+        yield _Range(number, steps, plan), edges
 
     def _link(self, tally: Tally, all_edges: list[_Edges]) -> dict[int, Holes]:
         """What lies before each range's first step, but for the first range's."""

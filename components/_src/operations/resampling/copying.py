@@ -5,7 +5,6 @@ hash. A rank thus depends on the values and the seed alone, and decides the numb
 Copies are made after the shuffle, a shard at a time.
 """
 
-import collections
 import math
 import zlib
 from collections.abc import Iterator, Sequence
@@ -15,7 +14,8 @@ import numpy as np
 import tensorflow as tf
 
 from tfx_sequences._src.engine.operation import Operation
-from tfx_sequences._src.engine.stages import Barrier, Each, Shuffle, Stage
+from tfx_sequences._src.engine.routing import Route, address_of, tables_of
+from tfx_sequences._src.engine.stages import Barrier, Each, Group, Sent, Stage
 from tfx_sequences._src.engine.tally import Tally
 from tfx_sequences._src.errors import DataError, check_limit, prefixed, unknown
 from tfx_sequences._src.operations.resampling.plan import (
@@ -25,6 +25,7 @@ from tfx_sequences._src.operations.resampling.plan import (
     Quota,
     Rows,
     SplitPlan,
+    by_split,
     cells_of,
     part_of,
 )
@@ -37,9 +38,10 @@ from tfx_sequences._src.ops.resample import (
 from tfx_sequences._src.options.resample import ResampleOptions
 from tfx_sequences._src.recipe.roles import Part
 from tfx_sequences._src.records import sequence_examples
-from tfx_sequences._src.records.block import Block, table_of
+from tfx_sequences._src.records.block import Block, records_of, table_of
+from tfx_sequences._src.records.buffer import as_arrow, sizes_of
 from tfx_sequences._src.records.classes import classes_of, single_values
-from tfx_sequences._src.records.columns import Column, grouped, places_within
+from tfx_sequences._src.records.columns import Column, Table, grouped, places_within
 from tfx_sequences._src.records.hashing import hash_rows, ranks_within, uniform
 from tfx_sequences._src.records.layout import Feature, Layout
 from tfx_sequences._src.report import charts
@@ -53,11 +55,15 @@ class Copying(Operation[ResampleOptions]):
     def _stages(self) -> list[Stage]:
         return [
             Each(self._count),
-            Barrier(self._plan),
+            Barrier(self._plan, _condensed),
             Each(self._scatter),
-            Shuffle(),
+            *self._buckets.stages(),
             Each(self._emit),
         ]
+
+    @property
+    def _buckets(self) -> Route:
+        return self._route("buckets")
 
     def check_splits(self, splits: Sequence[str]) -> None:
         for split in self.options.splits:
@@ -66,18 +72,19 @@ class Copying(Operation[ResampleOptions]):
 
     def _count(self, block: Block) -> Iterator[Any]:
         o, table, split = self.options, table_of(block), block.split
-        block = Block(split, None, block.to_records(), block._sequential)
+        block = Block(split, None, records_of(block), block._sequential)
         if split not in o.splits:
             yield block, None
             return
-        hashes, size = hash_rows(table, o.seed), sum(map(len, block.to_records()))
+        hashes, size = hash_rows(table, o.seed), int(sizes_of(records_of(block)).sum())
+        census = Census(split, table.rows, size, {}, 0, [], block._sequential)
         if o.repeats:
             column, missing = _numbers(o.repeats, table[o.repeats])
             repeats = np.where(missing, np.nan, column)
             wrong = repeats[~(repeats >= 0) | (repeats > o.max_copies)][:1].tolist()
             yield (
                 Rows(block, hashes, repeats, []),
-                Census(split, table.rows, size, {}, repeats.sum(), wrong),
+                census._replace(repeats=repeats.sum(), wrong_repeats=wrong),
             )
             return
         classes, codes = classes_of(o.label or "", table[o.label or ""])
@@ -88,14 +95,13 @@ class Copying(Operation[ResampleOptions]):
             for code, rows in grouped(codes + 1)
             if code
         }
-        yield Rows(block, hashes, codes, classes), Census(split, table.rows, size, counts, 0, [])
+        yield Rows(block, hashes, codes, classes), census._replace(cells=counts)
 
     def _plan(self, tally: Tally, censuses: list[Census | None]) -> dict[str, SplitPlan]:
         o = self.options
         tally.input_layout.require([o.label, o.repeats])
-        by_split = collections.defaultdict(list)
-        for census in filter(None, censuses):
-            by_split[census.split].append(census)
+        totals = by_split(censuses)
+        for census in totals:
             for value in census.wrong_repeats:
                 if 0 <= value < np.inf:
                     check_limit(
@@ -106,23 +112,19 @@ class Copying(Operation[ResampleOptions]):
                     f"an example has {found} for {o.repeats!r}. It should be 0 or more."
                 )
         plans = {}
-        for split, parts in by_split.items():
-            with prefixed(f"split {split!r}"):
-                plans[split] = self._plan_split(parts)
+        for census in totals:
+            with prefixed(f"split {census.split!r}"):
+                plans[census.split] = self._plan_split(census)
         size = sum(plan.output_bytes for plan in plans.values())
         check_limit("bytes of output, roughly", size, "max_output_bytes", o.max_output_bytes)
         return plans
 
-    def _plan_split(self, parts: list[Census]) -> SplitPlan:
-        o, rows, size = self.options, sum(p.rows for p in parts), sum(p.size for p in parts)
-        names = sorted({name for part in parts for name in part.cells})
+    def _plan_split(self, census: Census) -> SplitPlan:
+        o, rows, size, names = self.options, census.rows, census.size, sorted(census.cells)
         check_limit("classes", len(names), "max_classes", o.max_classes)
         if o.label and not names:
             raise DataError(f"no example has a value for {o.label!r}.")
-        before = dict.fromkeys(names, 0)
-        for part in parts:
-            for name, (_, found) in part.cells.items():
-                before[name] += int(found.sum())
+        before = {name: int(census.cells[name][1].sum()) for name in names}
         after = class_targets(before, o)
         for name in names:
             most = -(-after[name] // before[name])
@@ -130,26 +132,26 @@ class Copying(Operation[ResampleOptions]):
                 f"copies of one example of class {name!r}", most, "max_copies", o.max_copies
             )
         total = rows + sum(after.values()) - sum(before.values())
-        mean_copies = (sum(part.repeats for part in parts) if o.repeats else total) / rows
+        mean_copies = (census.repeats if o.repeats else total) / rows
 
         # Copies are made in their bucket, but synthetic examples have to get there.
         shuffled = size if o.method == "copy" else int(size * max(mean_copies, 1))
         buckets = min(CELLS, shuffled // self.sizes.group + 1)
         counts = np.zeros((len(names) + 1, buckets), np.int64)
-        classes = {name: code for code, name in enumerate(names)}
-        for part in parts:
-            for name, (cells, found) in part.cells.items():
-                np.add.at(counts[classes[name]], cells * buckets // CELLS, found)
+        for code, name in enumerate(names):
+            cells, found = census.cells[name]
+            np.add.at(counts[code], cells * buckets // CELLS, found)
         had, has = np.array([*before.values(), 1]), np.array([*after.values(), 1])
         copied = has if o.method == "copy" else np.minimum(had, has)
         quota = Quota(names, had, has, copied, np.cumsum(counts, axis=1) - counts)
-        return SplitPlan(buckets, mean_copies, int(size * mean_copies), quota)
+        return SplitPlan(buckets, mean_copies, int(size * mean_copies), quota, census.sequential)
 
     def _scatter(self, element: tuple[Rows | Block, dict[str, SplitPlan]]) -> Iterator[Any]:
         rows, plans = element
         if isinstance(rows, Block):
             block = self._weighted(rows, np.ones(len(rows)))
-            yield f"{block.split}/unchanged/{zlib.crc32(block.to_records()[0])}", block
+            first = as_arrow(records_of(block))[0].as_py()
+            yield Sent(self._buckets.name, f"{block.split}/unchanged/{zlib.crc32(first)}", block)
             return
 
         plan, amount = plans[rows.block.split], rows.amount
@@ -160,8 +162,7 @@ class Copying(Operation[ResampleOptions]):
             amount = quota.codes_of(rows)
             least = (quota.copied // quota.before)[amount]
             weights = class_weights(quota.before, quota.after)[amount]
-        records = np.empty(len(amount), object)
-        records[:] = self._weighted(rows.block, weights).to_records()
+        records = as_arrow(records_of(self._weighted(rows.block, weights)))
 
         ways = np.ceil(least / (_SPREAD_ABOVE * max(plan.mean_copies, 1)))
         ways = ways.clip(1, plan.buckets).astype(np.int64)
@@ -169,11 +170,9 @@ class Copying(Operation[ResampleOptions]):
         home = part_of(rows.hashes, plan.buckets)
         bucket = (home[row] + way * plan.buckets // ways[row]) % plan.buckets
         extra = (least[row] + way) // ways[row] - least[row] * (way == 0)
-        for number, at in grouped(bucket):
-            sent = row[at]
-            piece = Piece(records[sent], rows.hashes[sent], amount[sent], way[at] == 0, extra[at])
-            local = quota.in_bucket(number)
-            yield f"{rows.block.split}/{number}", (piece, local, rows.block._sequential)
+        records = records.take(row) if len(row) > len(records) else records
+        piece = Piece(records, rows.hashes[row], amount[row], way == 0, extra)
+        yield from self._buckets.send(piece.to_table(), bucket, plan.buckets, rows.block.split)
 
     def _weighted(self, block: Block, weights: np.ndarray) -> Block:
         if not (name := self.options.weight_feature):
@@ -185,32 +184,36 @@ class Copying(Operation[ResampleOptions]):
         if block._sequential:
             records = sequence_examples.with_context(block.to_records(), table)
             return Block(block.split, None, records, True)
-        return Block(block.split, None, Block(block.split, table).to_records())
+        return Block(block.split, None, records_of(Block(block.split, table)))
 
-    def _emit(self, group: tuple[str, list[Any]]) -> Iterator[Block | Tally]:
-        key, values = group
-        if isinstance(values[0], Block):
-            yield Tally().add("rows_handled", count=sum(map(len, values)))
-            yield from values
+    def _split_plans(self, plan: Any) -> dict[str, SplitPlan]:
+        return plan
+
+    def _emit(self, group: Group) -> Iterator[Block | Tally]:
+        if isinstance(group.values[0], Block):
+            yield Tally().add("rows_handled", count=sum(map(len, group.values)))
+            yield from group.values
             return
 
-        split, (_, quota, sequential) = key.rpartition("/")[0], values[0]
-        columns = [np.concatenate(parts) for parts in zip(*(v[0] for v in values), strict=True)]
-        order = np.argsort(Piece(*columns).hashes, kind="stable")
-        rows = Piece(*(column[order] for column in columns))
+        split, number = address_of(group)
+        plan = self._split_plans(group.plan)[split]
+        quota, arrived = plan.quota.in_bucket(number), Piece.of(Table.concat(tables_of(group)))
+        order = np.argsort(arrived.hashes, kind="stable")
+        # The records stay where they are until they are copied.
+        rows = Piece(arrived.records, *(numbers[order] for numbers in arrived[1:]))
         copies = rows.extra.copy()
         copies[rows.home] += self._copies(rows.hashes[rows.home], rows.amount[rows.home], quota)
         yield self._tally(split, rows, copies, quota)
 
         # Each shard gets an even share of every example's copies.
-        size = int(np.fromiter(map(len, rows.records), np.int64, len(copies)) @ copies)
+        size = int(sizes_of(rows.records)[order] @ copies)
         shards = (size + 16 * int(copies.sum())) // self.sizes.shard + 1
-        random = np.random.default_rng([self.options.seed % 2**64, zlib.crc32(key.encode())])
+        random = np.random.default_rng([self.options.seed % 2**64, zlib.crc32(group.key.encode())])
         phase = random.integers(shards, size=len(copies))
         for shard in range(shards):
             share = ((shard + 1) * copies + phase) // shards - (shard * copies + phase) // shards
             chosen = random.permutation(np.repeat(np.arange(len(copies)), share))
-            yield Block(split, None, rows.records[chosen].tolist(), sequential)
+            yield Block(split, None, rows.records.take(order[chosen]), plan.sequential)
 
     def _copies(self, hashes: np.ndarray, amount: np.ndarray, quota: Quota) -> np.ndarray:
         if self.options.repeats:
@@ -271,6 +274,10 @@ class Copying(Operation[ResampleOptions]):
             charts.bars(f"Classes in {split}", classes)
             for split, classes in self.figures(tally)["classes"].items()
         ]
+
+
+def _condensed(censuses: list[Census | None]) -> list[Census | None]:
+    return [*by_split(censuses), None]
 
 
 def _numbers(name: str, column: Column) -> tuple[np.ndarray, np.ndarray]:

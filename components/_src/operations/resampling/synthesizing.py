@@ -14,10 +14,11 @@ import numpy as np
 import pyarrow.compute as pc
 import tensorflow as tf
 
-from tfx_sequences._src.engine.stages import Barrier, Each, Shuffle, Stage
+from tfx_sequences._src.engine.routing import Route, address_of, tables_of
+from tfx_sequences._src.engine.stages import Barrier, Each, Group, Sent, Stage
 from tfx_sequences._src.engine.tally import SAMPLES, Tally
 from tfx_sequences._src.errors import DataError, prefixed
-from tfx_sequences._src.operations.moments import Moments, PooledMeasures, moments_by_group
+from tfx_sequences._src.operations.moments import Moments, PooledMeasures, added, moments_by_group
 from tfx_sequences._src.operations.resampling.copying import Copying
 from tfx_sequences._src.operations.resampling.plan import (
     CELLS,
@@ -30,13 +31,16 @@ from tfx_sequences._src.operations.resampling.plan import (
 from tfx_sequences._src.operations.resampling.points import Points, Values
 from tfx_sequences._src.ops.resample import class_weights, copies_by_rank
 from tfx_sequences._src.recipe.roles import INPUT_ROLES, part_by_name
-from tfx_sequences._src.records.block import Block, table_of
-from tfx_sequences._src.records.columns import Column, Table, grouped
+from tfx_sequences._src.records.block import Block, records_of, table_of
+from tfx_sequences._src.records.buffer import as_arrow
+from tfx_sequences._src.records.columns import HIDDEN, Column, Table, grouped
 from tfx_sequences._src.records.layout import Layout
 from tfx_sequences._src.report import charts
 
 _GROUP_EXAMPLES, _GROUP_BYTES, _LEAST_GROUP_EXAMPLES = 10_000, 64 << 20, 64
 _MOST_VALUES_DRAWN = 256
+_HASH = HIDDEN + "hash"
+_CLASS = "/class "  # Between a split and a class's code, in the channel of a group.
 
 
 class _Measures(NamedTuple):
@@ -45,6 +49,23 @@ class _Measures(NamedTuple):
     census: Census
     moments: dict[str, dict[str, Moments]]
     size: dict[str, int]
+
+
+def _by_split(measures: list[_Measures | None]) -> list[_Measures | None]:
+    """Adds up those of each split. A None stands for the splits that pass through."""
+    parts = collections.defaultdict(list)
+    for found in filter(None, measures):
+        parts[found.census.split].append(found)
+    totals = []
+    for some in parts.values():
+        moments: dict[str, dict[str, Moments]] = collections.defaultdict(dict)
+        size: collections.Counter[str] = collections.Counter()
+        for found in some:
+            size.update(found.size)
+            for name, by_feature in found.moments.items():
+                moments[name] = added(moments[name], by_feature)
+        totals.append(_Measures(Census.total([found.census for found in some]), moments, size))
+    return [*totals, None]
 
 
 class _Growth(NamedTuple):
@@ -69,12 +90,9 @@ class _Plans(NamedTuple):
 
 
 class _Sources(NamedTuple):
-    """Examples on their way to a group."""
+    """Where a group's examples are from."""
 
-    table: Table
-    hashes: np.ndarray
     split: str
-    group: int
     growth: _Growth
     plan: SplitPlan
 
@@ -83,13 +101,20 @@ class Synthesizing(Copying):
     def _stages(self) -> list[Stage]:
         return [
             Each(self._measure),
-            Barrier(self._plan_growth),
+            Barrier(self._plan_growth, _by_split),
             Each(self._deal),
-            Shuffle(),
+            *self._groups.stages(),
             Each(self._synthesize),
-            Shuffle(),
+            *self._buckets.stages(),
             Each(self._emit),
         ]
+
+    @property
+    def _groups(self) -> Route:
+        return self._route("groups")
+
+    def _split_plans(self, plan: _Plans) -> dict[str, SplitPlan]:
+        return plan.splits
 
     def _role(self, name: str) -> str:
         known = self.input_recipe.features.get(name)
@@ -127,21 +152,16 @@ class Synthesizing(Copying):
             yield rows, _Measures(census, moments, dict(zip(rows.classes, sizes, strict=True)))
 
     def _plan_growth(self, tally: Tally, measures: list[_Measures | None]) -> _Plans:
-        plans = self._plan(tally, [found and found.census for found in measures])
+        totals = {found.census.split: found for found in filter(None, _by_split(measures))}
+        plans = self._plan(tally, [found.census for found in totals.values()])
         features = self._features(tally.input_layout)
-        by_class = collections.defaultdict(list)
-        for found in filter(None, measures):
-            for name in found.size:
-                by_class[found.census.split, name].append(found)
         growths = {}
         for split, plan in plans.items():
             quota = plan.quota
             for code, name in enumerate(quota.classes):
                 if quota.after[code] > quota.before[code]:
                     with prefixed(f"split {split!r}"):
-                        growths[split, name] = self._growth(
-                            code, name, by_class[split, name], features
-                        )
+                        growths[split, name] = self._growth(code, name, totals[split], features)
                     tally.add("groups", split, name, count=len(growths[split, name].first_rank))
         return _Plans(plans, growths)
 
@@ -161,30 +181,24 @@ class Synthesizing(Copying):
             )
         return names
 
-    def _growth(self, code: int, name: str, parts: list[_Measures], features: list[str]) -> _Growth:
-        by_cell = np.zeros(CELLS, np.int64)
-        for part in parts:
-            cells, found = part.census.cells[name]
-            by_cell[cells] += found
+    def _growth(self, code: int, name: str, total: _Measures, features: list[str]) -> _Growth:
+        by_cell = np.bincount(*total.census.cells[name], CELLS).astype(np.int64)
         examples = int(by_cell.sum())
         if examples == 1 and self.options.method == "smote":
             raise DataError(
                 f"class {name!r} has one example, so SMOTE has no neighbour for it. Pass "
                 'method="jitter" or "copy", or leave the class as it is, with counts.'
             )
-        fitting = _GROUP_BYTES * examples // sum(part.size[name] for part in parts)
+        fitting = _GROUP_BYTES * examples // total.size[name]
         group_size = min(max(fitting, _LEAST_GROUP_EXAMPLES), _GROUP_EXAMPLES)
         groups = min(-(-examples // group_size), CELLS)
         by_group = np.bincount(np.arange(CELLS) * groups // CELLS, by_cell).astype(np.int64)
-        moments = [
-            sum((part.moments[name].get(feature, Moments()) for part in parts), Moments())
-            for feature in features
-        ]
+        moments = [total.moments[name].get(feature, Moments()) for feature in features]
         spreads = PooledMeasures(moments, integer=False).std.numpy()[:, 0].tolist()
         first_rank = np.cumsum(by_group) - by_group
         return _Growth(code, group_size, first_rank, dict(zip(features, spreads, strict=True)))
 
-    def _deal(self, element: tuple[Rows | Block, _Plans]) -> Iterator[tuple[str, Any]]:
+    def _deal(self, element: tuple[Rows | Block, _Plans]) -> Iterator[Sent]:
         rows, plans = element
         yield from self._scatter((rows, plans.splits))
         if isinstance(rows, Block):
@@ -192,35 +206,32 @@ class Synthesizing(Copying):
         split = rows.block.split
         for code, of_class in grouped(rows.amount + 1):
             if code and (growth := plans.growths.get((split, rows.classes[code - 1]))):
-                groups = part_of(rows.hashes[of_class], len(growth.first_rank))
-                for group, places in grouped(groups):
-                    sent = of_class[places]
-                    table, plan = table_of(rows.block).take(sent), plans.splits[split]
-                    sources = _Sources(table, rows.hashes[sent], split, group, growth, plan)
-                    yield f"{split}/class {growth.code}/{group}", sources
+                hashes, count = rows.hashes[of_class], len(growth.first_rank)
+                table = table_of(rows.block).take(of_class).with_columns({_HASH: Column.of(hashes)})
+                channel = f"{split}{_CLASS}{growth.code}"
+                yield from self._groups.send(table, part_of(hashes, count), count, channel)
 
-    def _synthesize(self, group: tuple[str, list[Any]]) -> Iterator[Any]:
-        key, values = group
-        if not isinstance(values[0], _Sources):  # Originals wait for the others in their bucket.
-            yield from ((key, value) for value in values)
-            return
-        sources = values[0]
-        growth, quota = sources.growth, sources.plan.quota
-        order = np.argsort(np.concatenate([part.hashes for part in values]), kind="stable")
-        table = Table.concat([part.table for part in values])
-        ranks = tf.constant(growth.first_rank[sources.group] + np.arange(table.rows))
-        added = copies_by_rank(ranks, quota.before[growth.code], quota.after[growth.code]) - 1
-        random = np.random.default_rng([self.options.seed % 2**64, zlib.crc32(key.encode())])
+    def _synthesize(self, group: Group) -> Iterator[Any]:
+        channel, number = address_of(group)
+        split, _, code = channel.rpartition(_CLASS)
+        plan = group.plan.splits[split]
+        quota, table = plan.quota, Table.concat(tables_of(group))
+        growth = group.plan.growths[split, quota.classes[int(code)]]
+        sources, order = (
+            _Sources(split, growth, plan),
+            np.argsort(table[_HASH].numpy(), kind="stable"),
+        )
+        ranks = tf.constant(growth.first_rank[number] + np.arange(table.rows))
+        more = copies_by_rank(ranks, quota.before[growth.code], quota.after[growth.code]) - 1
+        random = np.random.default_rng([self.options.seed % 2**64, zlib.crc32(group.key.encode())])
         # Identical examples share a hash, and can make a group far larger than was planned.
         for part in np.array_split(
             np.arange(table.rows), table.rows // (2 * growth.group_size) + 1
         ):
-            yield from self._made_from(
-                table.take(order[part]), added.numpy()[part], sources, random
-            )
+            yield from self._made_from(table.take(order[part]), more.numpy()[part], sources, random)
 
     def _made_from(
-        self, table: Table, added: np.ndarray, sources: _Sources, random: np.random.Generator
+        self, table: Table, more: np.ndarray, sources: _Sources, random: np.random.Generator
     ) -> Iterator[Any]:
         """So many synthetic examples from each of `table`, on their way to their buckets."""
         o, growth = self.options, sources.growth
@@ -228,7 +239,7 @@ class Synthesizing(Copying):
             {name: self._values(table, name) for name in growth.spreads}, growth.spreads
         )
         neighbors = points.nearest(o.neighbors) if o.method == "smote" else None
-        ends = np.cumsum(added)
+        ends = np.cumsum(more)
         for start in range(0, ends[-1], growth.group_size):
             numbers = np.arange(start, min(start + growth.group_size, ends[-1]))
             first = np.searchsorted(ends, numbers, side="right")
@@ -248,13 +259,11 @@ class Synthesizing(Copying):
     def _to_buckets(self, table: Table, hashes: np.ndarray, sources: _Sources) -> Iterator[Any]:
         plan, code = sources.plan, sources.growth.code
         weight = class_weights(plan.quota.before, plan.quota.after)[code]
-        records = np.empty(table.rows, object)
         block = self._weighted(Block(sources.split, table), np.full(table.rows, weight))
-        records[:] = block.to_records()
-        for number, at in grouped(part_of(hashes, plan.buckets)):
-            ones = np.ones(len(at), np.int64)
-            piece = Piece(records[at], hashes[at], ones * code, home=ones == 0, extra=ones)
-            yield f"{sources.split}/{number}", (piece, plan.quota.in_bucket(number), False)
+        ones = np.ones(table.rows, np.int64)
+        piece = Piece(as_arrow(records_of(block)), hashes, ones * code, home=ones == 0, extra=ones)
+        buckets = part_of(hashes, plan.buckets)
+        return self._buckets.send(piece.to_table(), buckets, plan.buckets, sources.split)
 
     def figures(self, tally: Tally) -> dict[str, Any]:
         figures = super().figures(tally)

@@ -1,17 +1,18 @@
 """What ranges must know of each other, since a run can cross any number of them."""
 
+import collections
 import dataclasses
+import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tfx_sequences._src.errors import DataError, check_limit
-from tfx_sequences._src.operations.windowing.arrivals import landmarks
 from tfx_sequences._src.operations.windowing.plan import WindowPlan
-from tfx_sequences._src.operations.windowing.series import missing_values
+from tfx_sequences._src.operations.windowing.tails import RunSoFar, holdings
 from tfx_sequences._src.records.columns import Table
-from tfx_sequences._src.sequences.order import SPLIT, TIME
+from tfx_sequences._src.sequences.order import KEY, SPLIT, TIME
 from tfx_sequences._src.sequences.runs import Break, find_breaks, overlap
 
 
@@ -20,8 +21,8 @@ class Edges:
     """The two ends of a sorted range.
 
     Attributes:
-        head: its first row.
-        tail: as much of its last run as later windows need.
+        head, foot: the keys and times of its first and its last row.
+        holds: what its tail has for later ranges to look back to.
         first_run, last_run: the rows in these.
         first_splits, last_splits: the splits that its first and last key pass through.
         first_sequence_end: the time of its first sequence's last row in it.
@@ -31,7 +32,8 @@ class Edges:
     index: int
     rows: int
     head: Table
-    tail: Table
+    foot: Table
+    holds: np.ndarray
     first_run: int
     last_run: int
     one_key: bool
@@ -43,7 +45,9 @@ class Edges:
     output_bytes: int
 
     @classmethod
-    def of(cls, index: int, table: Table, breaks: np.ndarray, plan: WindowPlan) -> "Edges":
+    def of(
+        cls, index: int, table: Table, breaks: np.ndarray, tail: Table, plan: WindowPlan
+    ) -> "Edges":
         runs, keys = np.flatnonzero(breaks), np.flatnonzero(breaks == Break.KEY)
         lengths = np.diff(runs, append=table.rows)
         sequences = np.flatnonzero(breaks >= Break.SPLIT)
@@ -53,11 +57,13 @@ class Edges:
         spare = np.maximum(lengths - plan.shape.shortest_run, -1)
         windows = int((spare // plan.options.shift + 1).sum())
         windows = min(windows, len(sequences) * (plan.options.max_windows or windows))
+        places = table.select([KEY, *plan.options.sequence_key, SPLIT, TIME])
         return cls(
             index=index,
             rows=table.rows,
-            head=table.take([0]),
-            tail=_needed_later(table, runs[-1], plan),
+            head=places.take([0]),
+            foot=places.take([table.rows - 1]),
+            holds=holdings(tail, plan),
             first_run=int(lengths[0]),
             last_run=int(lengths[-1]),
             one_key=len(keys) == 1,
@@ -79,19 +85,6 @@ def window_bytes(table: Table, plan: WindowPlan) -> int:
     return max((repeated + table.nbytes) // table.rows, 4 * plan.window_values, o.length) + 64
 
 
-def _needed_later(table: Table, run_start: int, plan: WindowPlan) -> Table:
-    """A run's last rows; before them, those that `missing="ffill"` and a history look back to."""
-    start = max(run_start, table.rows - max(plan.shape.span - 1, 1))
-    sources: set[int] = set()
-    if plan.options.missing == "ffill" and start > run_start:
-        for name in plan.inputs:
-            known = ~missing_values(table[name], plan.layout[name])[run_start:start]
-            sources.update((start - 1 - known[::-1].argmax(axis=0))[known.any(axis=0)].tolist())
-    if plan.has_history and start > run_start:
-        sources |= landmarks(table, run_start, start)
-    return table.take([*sorted(sources), *range(start, table.rows)])
-
-
 @dataclasses.dataclass
 class Neighbors:
     """What a range is told of the ranges before and after it.
@@ -99,7 +92,8 @@ class Neighbors:
     Attributes:
         first_break: what lies before its first row.
         first_step: the time since the row before, if that is of the same sequence.
-        earlier: the end of the run that it goes on with, if it does.
+        earlier: the end of the run that it goes on with, if it does. It comes from those
+            ranges, and is no part of the plan.
         rows_before, rows_after: the rows that its first and last run have in other ranges.
         last_sequence_end: the newest time of its last sequence, if that goes on after it.
     """
@@ -113,30 +107,37 @@ class Neighbors:
     smallest_step: Any = None
 
 
-def link(all_edges: Sequence[Edges], plan: WindowPlan) -> dict[int, Neighbors]:
-    """Each range's neighbours, by index."""
+class Links(NamedTuple):
+    """By range: its neighbours, the ranges whose tails it needs, and those that need its tail."""
+
+    neighbors: dict[int, Neighbors]
+    sources: dict[int, list[int]]
+    readers: dict[int, list[int]]
+
+
+def link(all_edges: Sequence[Edges], plan: WindowPlan) -> Links:
     limit, size = plan.options.max_output_bytes, sum(e.output_bytes for e in all_edges)
     check_limit("bytes of windows, roughly", size, "max_output_bytes", limit)
 
     ranges = sorted(all_edges, key=lambda edges: edges.index)
     by_range = [Neighbors()]
     steps = [edges.smallest_step for edges in ranges]
-    tail, run_rows, splits = ranges[0].tail, ranges[0].last_run, ranges[0].last_splits
-    for edges in ranges[1:]:
-        seam = Table.concat([tail.take([tail.rows - 1]), edges.head])
+    sources: dict[int, list[int]] = {ranges[0].index: []}
+    run, splits = RunSoFar(plan), ranges[0].last_splits
+    for previous, edges in itertools.pairwise(ranges):
+        seam = Table.concat([previous.foot, edges.head])
         neighbors = Neighbors(int(find_breaks(seam, plan.sequences, plan.max_gap)[1]))
         by_range.append(neighbors)
         if neighbors.first_break < Break.SPLIT:
             before, after = neighbors.first_step = tuple(seam[TIME].values.to_pylist())
             steps.append(after - before)
-        if neighbors.first_break == Break.NONE:
-            neighbors.earlier, neighbors.rows_before = tail, run_rows
 
-        if neighbors.earlier and edges.last_run == edges.rows:
-            tail = _needed_later(Table.concat([tail, edges.tail]), 0, plan)
-            run_rows += edges.rows
-        else:
-            tail, run_rows = edges.tail, edges.last_run
+        run.add(previous.index, previous.last_run, previous.holds)
+        goes_on = neighbors.first_break == Break.NONE
+        sources[edges.index] = run.sources() if goes_on else []
+        neighbors.rows_before = run.rows if goes_on else 0
+        if not goes_on or edges.last_run < edges.rows:
+            run = RunSoFar(plan)
 
         if neighbors.first_break == Break.KEY:
             splits = []
@@ -158,7 +159,11 @@ def link(all_edges: Sequence[Edges], plan: WindowPlan) -> dict[int, Neighbors]:
     _check_ties(smallest_step, plan)
     for neighbors in by_range:
         neighbors.smallest_step = smallest_step
-    return {edges.index: neighbors for edges, neighbors in zip(ranges, by_range, strict=True)}
+    readers = collections.defaultdict(list)
+    for reader, needed in sources.items():
+        for source in needed:
+            readers[source].append(reader)
+    return Links(dict(zip(sources, by_range, strict=True)), sources, dict(readers))
 
 
 def _check_ties(smallest_step: Any, plan: WindowPlan) -> None:

@@ -8,16 +8,18 @@ take turns.
 """
 
 import collections
+import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from tfx_sequences._src.engine.stages import Barrier, Each, Shuffle, Stage
+from tfx_sequences._src.engine.routing import Route, address_of, tables_of
+from tfx_sequences._src.engine.stages import Barrier, Each, Group, Sent, Stage
 from tfx_sequences._src.engine.tally import Tally
 from tfx_sequences._src.operations.windowing.windows import Windows
-from tfx_sequences._src.records.block import Block, table_of
-from tfx_sequences._src.records.columns import HIDDEN, Column, Table, grouped
+from tfx_sequences._src.records.block import Block
+from tfx_sequences._src.records.columns import HIDDEN, Column, Table
 from tfx_sequences._src.records.hashing import scramble, uniform
 from tfx_sequences._src.sequences.order import KEY, TIME
 
@@ -46,11 +48,12 @@ class _Batch(NamedTuple):
     draws: np.ndarray
 
 
-def writing_stages(shuffle: bool) -> list[Stage]:
-    """From each range's `Chosen` to blocks of windows."""
-    if not shuffle:
+def writing_stages(route: Route | None) -> list[Stage]:
+    """From each range's `Chosen` to blocks of windows, which a route mixes across shards."""
+    if not route:
         return [Each(_assemble)]
-    return [Each(_measure), Barrier(_count_shards), Each(_deal), Shuffle(), Each(_join)]
+    dealing = Each(functools.partial(_deal, route))
+    return [Each(_measure), Barrier(_count_shards), dealing, *route.stages(), Each(_join)]
 
 
 def _batches(chosen: Chosen) -> Iterator[_Batch]:
@@ -99,17 +102,15 @@ def _count_shards(tally: Tally, by_range: list[dict[str, float]]) -> dict[str, i
     return {split: int(total) + 1 for split, total in shards.items()}
 
 
-def _deal(element: tuple[Chosen, dict[str, int]]) -> Iterator[tuple[str, Block]]:
+def _deal(route: Route, element: tuple[Chosen, dict[str, int]]) -> Iterator[Sent]:
     """Each shard takes an equal stretch of the draws."""
     chosen, shards = element
     for split, table, draws in _batches(chosen):
         table = table.with_columns({_DRAW: Column.of(draws)})
-        for shard, rows in grouped((draws * shards[split]).astype(np.int64)):
-            yield f"{split}/{shard}", Block(split, table.take(rows))
+        yield from route.send(table, (draws * shards[split]).astype(np.int64), shards[split], split)
 
 
-def _join(group: tuple[str, list[Block]]) -> Iterator[Block]:
-    _, pieces = group
-    table = Table.concat([table_of(piece) for piece in pieces])
+def _join(group: Group) -> Iterator[Block]:
+    table = Table.concat(tables_of(group))
     order = np.argsort(table[_DRAW].numpy())
-    yield Block(pieces[0].split, Table(table.rows, table.features).take(order))
+    yield Block(address_of(group).channel, Table(table.rows, table.features).take(order))

@@ -1,5 +1,6 @@
 """The stages of windowing."""
 
+import dataclasses
 import itertools
 import logging
 from collections.abc import Iterator, Sequence
@@ -8,13 +9,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfx_sequences._src.engine.operation import Operation
-from tfx_sequences._src.engine.stages import Barrier, Each, Shuffle, Stage
+from tfx_sequences._src.engine.routing import address_of, tables_of
+from tfx_sequences._src.engine.stages import Barrier, Each, Group, Sent, Shuffle, Stage
 from tfx_sequences._src.engine.tally import Tally
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.operations.windowing import figures
-from tfx_sequences._src.operations.windowing.edges import Edges, Neighbors, link, window_bytes
+from tfx_sequences._src.operations.windowing.edges import (
+    Edges,
+    Links,
+    Neighbors,
+    link,
+    window_bytes,
+)
 from tfx_sequences._src.operations.windowing.mixing import Chosen, writing_stages
 from tfx_sequences._src.operations.windowing.plan import WindowPlan, shape_of
+from tfx_sequences._src.operations.windowing.tails import tail_of
 from tfx_sequences._src.operations.windowing.windows import Windows
 from tfx_sequences._src.options.window import WindowOptions
 from tfx_sequences._src.recipe.roles import Part, parts_of_windows
@@ -33,6 +42,7 @@ from tfx_sequences._src.sequences.runs import (
 )
 from tfx_sequences._src.sequences.ties import sort_range
 
+_RANGES, _SEAMS = "ranges", "seams"
 _FEW_SEQUENCES = (
     "%s: split %r has windows of only %d sequences, and another of %d. If sequences end at "
     'different times, pass a split_at such as "-14d" with split_each_sequence=True.'
@@ -55,11 +65,11 @@ _HISTORY_WARNINGS = {
 _logger = logging.getLogger("tfx_sequences")
 
 
-class _Piece(NamedTuple):
-    """Rows of one block on their way to one range."""
+class _Tail(NamedTuple):
+    """A range's last rows, which later ranges may need."""
 
+    number: int
     table: Table
-    plan: WindowPlan
 
 
 class _WindowCount(NamedTuple):
@@ -111,13 +121,15 @@ class Windowing(Operation[WindowOptions]):
             Each(self._sample),
             Barrier(self._plan),
             Each(self._scatter),
-            Shuffle(),
+            *self._route(_RANGES).stages(),
             Each(self._sort),
             Barrier(self._link),
+            Each(self._send_tail),
+            Shuffle(_SEAMS),
             Each(self._attach),
             *(newest if self.options.max_windows else []),
             Each(self._choose),
-            *writing_stages(self.options.shuffle),
+            *writing_stages(self._route("shards") if self.options.shuffle else None),
         ]
 
     @property
@@ -144,34 +156,42 @@ class Windowing(Operation[WindowOptions]):
         plan = WindowPlan(self.options, tally.input_layout, sequences, self._has_history, start)
         return Cuts.of(samples, self.sizes.group), plan
 
-    def _scatter(
-        self, element: tuple[Block, tuple[Cuts, WindowPlan]]
-    ) -> Iterator[tuple[int, _Piece]]:
+    def _scatter(self, element: tuple[Block, tuple[Cuts, WindowPlan]]) -> Iterator[Sent]:
         block, (cuts, plan) = element
         pooled = self.options.output_splits is not None
         split = 0 if pooled else plan.sequences.splits.index(block.split)
-        for number, table in cuts.pieces(table_of(block), split):
-            yield number, _Piece(table, plan)
+        return cuts.scatter(table_of(block), split, self._route(_RANGES))
 
-    def _sort(self, group: tuple[str, list[_Piece]]) -> Iterator[Any]:
-        key, pieces = group
-        number, plan = int(key), pieces[0].plan
-        table, duplicates, superseded = sort_range([p.table for p in pieces], plan.sequences)
+    def _sort(self, group: Group) -> Iterator[Any]:
+        number, (_, plan) = address_of(group).number, group.plan
+        table, duplicates, superseded = sort_range(tables_of(group), plan.sequences)
         yield Tally().add("dropped", "superseded_rows", count=superseded)
         yield Tally().add("dropped", "duplicate_rows", count=duplicates)
         yield Tally().add("rows_handled", count=duplicates + superseded)
         breaks = find_breaks(table, plan.sequences, plan.max_gap)
         check_overlap(table, breaks, plan.sequences)
-        yield _Range(number, table, breaks, plan), (Edges.of(number, table, breaks, plan), plan)
+        tail = tail_of(table, breaks, plan)
+        yield Sent(_SEAMS, str(number), _Range(number, table, breaks, plan))
+        yield _Tail(number, tail), (Edges.of(number, table, breaks, tail, plan), plan)
 
-    def _link(
-        self, tally: Tally, summaries: list[tuple[Edges, WindowPlan]]
-    ) -> dict[int, Neighbors]:
+    def _link(self, tally: Tally, summaries: list[tuple[Edges, WindowPlan]]) -> Links:
         return link([edges for edges, _ in summaries], summaries[0][1])
 
-    def _attach(self, element: tuple[_Range, dict[int, Neighbors]]) -> Iterator[_Range]:
-        rows, by_range = element
-        yield rows._replace(neighbors=by_range[rows.number])
+    def _send_tail(self, element: tuple[_Tail, Links]) -> Iterator[Sent]:
+        tail, links = element
+        for number in links.readers.get(tail.number, ()):
+            yield Sent(_SEAMS, str(number), tail)
+
+    def _attach(self, group: Group) -> Iterator[_Range]:
+        """Its own range has the greatest number in a group."""
+        *tails, rows = sorted(group.values, key=lambda value: value.number)
+        if [tail.number for tail in tails] != group.plan.sources[int(group.key)] or (
+            not isinstance(rows, _Range)
+        ):
+            raise DataError("a range of rows is not whole. The Beam runner lost or repeated work.")
+        earlier = Table.concat([tail.table for tail in tails]) if tails else None
+        neighbors = dataclasses.replace(group.plan.neighbors[rows.number], earlier=earlier)
+        yield rows._replace(neighbors=neighbors)
 
     def _count(self, rows: _Range) -> Iterator[Any]:
         windows = rows.windows()

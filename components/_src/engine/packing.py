@@ -1,0 +1,16 @@
+"""Values as compact bytes, which no runner needs a coder for."""
+
+import pickle
+from typing import Any
+
+import pyarrow as pa
+
+
+def pack(value: Any) -> bytes:
+    data = pickle.dumps(value, protocol=5)
+    return len(data).to_bytes(8, "little") + pa.compress(data, "lz4", asbytes=True)
+
+
+def unpack(packed: bytes) -> Any:
+    size = int.from_bytes(packed[:8], "little")
+    return pickle.loads(pa.decompress(memoryview(packed)[8:], size, "lz4"))
