@@ -97,6 +97,8 @@ class Layout:
         return cls(0, features)
 
     def __add__(self, other: "Layout") -> "Layout":
+        if not other.features:  # As most tallies have it. A copy would cost a step per feature.
+            return Layout(self.rows + other.rows, self.features)
         features = dict(self.features)
         for name, feature in other.features.items():
             features[name] = features.get(name, Feature()).merged(feature, name)

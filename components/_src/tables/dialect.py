@@ -2,6 +2,7 @@
 
 import collections
 import csv
+import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from tfx_sequences._src.tables.lines import WHITESPACE, without_padding
 # Where two fit equally well, the earlier is the less likely to stand inside values.
 _DELIMITERS = ("\t", ";", "|", ",")
 _NO_DELIMITER = "\x1f"
+_MISSING = frozenset(MISSING)
 
 
 class Dialect(NamedTuple):
@@ -42,8 +44,9 @@ class _Row(NamedTuple):
 def find_dialect(lines: Sequence[str], options: TableOptions) -> Dialect | None:
     """None if there is nothing but blank lines."""
     skip = options.skip_rows or 0
-    delimiter = options.delimiter or _find_delimiter(lines, skip, options)
-    if not (rows := _rows(lines, skip, delimiter)):
+    rows_by = functools.cache(functools.partial(_rows, lines, skip))
+    delimiter = options.delimiter or _find_delimiter(lines[skip:], rows_by, options)
+    if not (rows := rows_by(delimiter)):
         return None
     if padded := delimiter == WHITESPACE:
         delimiter = " "
@@ -69,10 +72,20 @@ def find_dialect(lines: Sequence[str], options: TableOptions) -> Dialect | None:
     return Dialect(delimiter, header, rows[at].start, rows[at].stop, padded)
 
 
-def _find_delimiter(lines: Sequence[str], skip: int, options: TableOptions) -> str:
-    best = max((*_DELIMITERS, _NO_DELIMITER), key=lambda d: _fit(_rows(lines, skip, d), d))
+def _find_delimiter(
+    lines: Sequence[str], rows_by: Callable[[str], list[_Row]], options: TableOptions
+) -> str:
+    fits = {
+        delimiter: _fit(rows_by(delimiter), delimiter)
+        if any(delimiter in line for line in lines)
+        else 0.0
+        for delimiter in _DELIMITERS
+    }
+    if max(fits.values()) < len(lines) / 2:  # Else one column could not fit better.
+        fits[_NO_DELIMITER] = _fit(rows_by(_NO_DELIMITER), _NO_DELIMITER)
+    best = max(fits, key=fits.__getitem__)
     if best == _NO_DELIMITER and len(options.column_names) != 1:
-        return WHITESPACE if _is_padded(_rows(lines, skip, WHITESPACE)) else best
+        return WHITESPACE if _is_padded(rows_by(WHITESPACE)) else best
     return best
 
 
@@ -88,7 +101,7 @@ def _is_padded(rows: Sequence[_Row]) -> bool:
     if all(forms.form_of(" ".join(cells)) == "time" for cells in usual[1:]):
         return False
     columns = [
-        [cell for cell in column if cell not in MISSING] for column in zip(*usual[1:], strict=True)
+        [cell for cell in column if cell not in _MISSING] for column in zip(*usual[1:], strict=True)
     ]
     return any(column and all(map(forms.is_value, column)) for column in columns)
 
@@ -99,7 +112,7 @@ def _rows(lines: Sequence[str], skip: int, delimiter: str) -> list[_Row]:
     reader = csv.reader(lines[skip:], delimiter=delimiter, skipinitialspace=delimiter != " ")
     rows, start = [], skip
     for cells in reader:
-        if any(cells := [cell.strip() for cell in cells]):
+        if any(cells := list(map(str.strip, cells))):
             rows.append(_Row(start, skip + reader.line_num, cells))
         start = skip + reader.line_num
     return rows
@@ -139,11 +152,12 @@ def _has_row_names(rows: Sequence[_Row], width: int) -> bool:
 def _find_header(rows: Sequence[_Row], width: int) -> int:
     """The first row that names every column that is much used; the first may be an index."""
     usual = [row.cells for row in rows if len(row.cells) == width]
-    filled = {i: sum(bool(cells[i]) for cells in usual) for i in range(1, width)}
-    used = [i for i, n in filled.items() if n >= max(filled.values()) / 2 > 0]
+    filled = [len(column) - column.count("") for column in zip(*usual, strict=True)]
+    most = max(filled[1:], default=0)
+    used = [i for i in range(1, width) if filled[i] >= most / 2 > 0]
     for at, row in enumerate(rows):
         named = all(row.cells[i : i + 1] not in ([], [""]) for i in used)
-        named |= len(row.cells) == width and _names_values(row, rows[at + 1 :], all)
+        named = named or (len(row.cells) == width and _names_all_values(row, rows[at + 1 :]))
         if named and not row.cells[0].startswith("# " if len(row.cells) == width else "#"):
             wordy = len(row.cells) != width and _is_header(rows[at + 1 :], width)
             if not wordy:
@@ -153,7 +167,7 @@ def _find_header(rows: Sequence[_Row], width: int) -> int:
 
 def _header_with_gaps(rows: Sequence[_Row], at: int, width: int) -> int:
     """Above rows of text, `name,,city` is the header, though the row `at` has no such gap."""
-    if _names_values(rows[at], rows[at + 1 :], any):
+    if _names_values(rows[at], rows[at + 1 :]):
         return at
     while at and rows[at - 1].stop == rows[at].start:
         cells = rows[at - 1].cells
@@ -165,35 +179,41 @@ def _header_with_gaps(rows: Sequence[_Row], at: int, width: int) -> int:
 
 
 def _is_header(rows: Sequence[_Row], width: int) -> bool:
-    return bool(rows) and len(rows[0].cells) == width and _names_values(rows[0], rows[1:], all)
+    return bool(rows) and len(rows[0].cells) == width and _names_all_values(rows[0], rows[1:])
 
 
-def _names_values(row: _Row, below: Sequence[_Row], how: Callable[..., bool]) -> bool:
-    """Whether `row` has words above `all`, or above `any`, of the columns of numbers and times."""
-    columns = [
-        [r.cells[i] for r in below if r.cells[i : i + 1] and r.cells[i] not in MISSING]
-        for i in range(len(row.cells))
-    ]
-    words = [
-        cell not in MISSING and not forms.is_value(cell)
-        for cell, column in zip(row.cells, columns, strict=True)
-        if column and all(map(forms.is_value, column))
-    ]
-    return bool(words) and how(words)
+def _names_values(row: _Row, below: Sequence[_Row]) -> bool:
+    """Whether `row` has a word above any column of numbers or times."""
+    return any(_is_word(cell) and _holds_values(below, i) for i, cell in enumerate(row.cells))
+
+
+def _names_all_values(row: _Row, below: Sequence[_Row]) -> bool:
+    """Whether there are such columns, and it has a word above each."""
+    others = (i for i, cell in enumerate(row.cells) if not _is_word(cell))
+    return not any(_holds_values(below, i) for i in others) and _names_values(row, below)
+
+
+def _is_word(cell: str) -> bool:
+    return cell not in _MISSING and not forms.is_value(cell)
+
+
+def _holds_values(rows: Sequence[_Row], column: int) -> bool:
+    cells = {row.cells[column] for row in rows if column < len(row.cells)} - _MISSING
+    return bool(cells) and all(map(forms.is_value, cells))
 
 
 def _check_header(header: _Row, below: Sequence[_Row]) -> None:
     line = header.start + 1
-    if any(map(forms.is_value, header.cells)) and not _names_values(header, below, any):
+    if any(map(forms.is_value, header.cells)) and not _names_values(header, below):
         raise DataError(
             f"line {line} looks like data, not like a header: {listed(header.cells, 6)}. Pass "
             f"column_names if there is no header, or skip_rows={header.start} if this is it."
         )
-    numbers = len(below) > 2 and sum(map(forms.is_value, below[1].cells)) > 0
+    numbers = len(below) > 2 and any(map(forms.is_value, below[1].cells))
     words = (
         numbers and below[0].cells != header.cells and not any(map(forms.is_value, below[0].cells))
     )
-    if words and _names_values(below[0], below[1:], any):
+    if words and _names_values(below[0], below[1:]):
         raise DataError(
             f"lines {line} and {below[0].start + 1} both look like a header. Pass "
             f"skip_rows={below[0].start} if it is the second, or column_names with "
