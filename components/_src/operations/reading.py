@@ -1,8 +1,9 @@
 """TableExampleGen's work: read all files as text, decide the types, convert."""
 
+import itertools
 import logging
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,11 +14,12 @@ from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.records.block import Block
 from tfx_sequences._src.records.columns import Column, Table
 from tfx_sequences._src.report import charts
-from tfx_sequences._src.tables import forms, merged
+from tfx_sequences._src.tables import merged
 from tfx_sequences._src.tables.cells import Cells
-from tfx_sequences._src.tables.convert import convert
 from tfx_sequences._src.tables.discovery import TableFile
-from tfx_sequences._src.tables.readings import Reading, decide, declared_types
+from tfx_sequences._src.tables.joined import likeness
+from tfx_sequences._src.tables.observed import Observed, observed
+from tfx_sequences._src.tables.readings import Observation, Reading, condensed, decide
 from tfx_sequences._src.tables.sources import read_cells
 from tfx_sequences._src.tables.text import ASSUMED_ENCODING
 
@@ -26,6 +28,28 @@ _MOST_LISTED = 1000
 FileParts = list[tuple[TableFile, Cells]]
 
 _logger = logging.getLogger("tfx_sequences")
+
+
+class _Run(NamedTuple):
+    """Like parts of one or more files, with the file's name and the number of rows for each."""
+
+    split: str
+    file_names: list[str]
+    rows: list[int]
+    waiting: Observed
+
+
+class _Summary(NamedTuple):
+    """What some rows show. `start`, their first file and line, keeps the columns in order."""
+
+    start: tuple[str, int]
+    seen: list[Observation]
+
+
+def _condense(summaries: list[_Summary]) -> list[_Summary]:
+    in_order = sorted(summaries, key=lambda summary: summary.start)
+    seen = condensed(each for summary in in_order for each in summary.seen)
+    return [_Summary(first.start, seen) for first in in_order[:1]]
 
 
 class TableReading(Operation[TableOptions]):
@@ -61,16 +85,27 @@ class TableReading(Operation[TableOptions]):
     def _stages(self) -> list[Stage]:
         return [Each(self._observe), Barrier(self.decide), Each(self._convert)]
 
-    def _observe(self, parts: FileParts) -> Iterator[Any]:
-        declared, seen = declared_types(self.options), []
-        for _, cells in parts:
-            for name in cells.columns:
-                observe = forms.observe_times if declared.get(name) == "time" else forms.observe
-                seen.append((name, cells.style, observe(cells, name)))
-        yield parts, seen
+    def _observe(self, parts: FileParts) -> Iterator[tuple[list[_Run], _Summary]]:
+        runs, seen = [], []
+        filled = [(file, cells) for file, cells in parts if cells.columns or len(cells.lines)]
+        for _, group in itertools.groupby(filled or parts[:1], self._likeness):
+            files, like = zip(*group, strict=True)
+            waiting, shown = observed(like, self.options)
+            rows = [len(cells.lines) for cells in like]
+            runs.append(_Run(files[0].split, [file.name for file in files], rows, waiting))
+            seen += shown
+        first = parts[0][1]
+        yield runs, _Summary((first.path, int(first.lines[:1].sum())), condensed(seen))
 
-    def decide(self, tally: Tally, summaries: list[list[Any]]) -> dict[str, Reading]:
-        readings = decide((seen for summary in summaries for seen in summary), self.options)
+    def _likeness(self, part: tuple[TableFile, Cells]) -> Hashable:
+        _, cells = part
+        # Only its own Parquet file knows whether a time has a zone.
+        own = cells.path if self.options.timezone and cells.style == "parquet" else None
+        return likeness(cells), own
+
+    def decide(self, tally: Tally, summaries: list[_Summary]) -> dict[str, Reading]:
+        (summary,) = _condense(summaries)
+        readings = decide(summary.seen, self.options)
         for name, reading in readings.items():
             tally.facts["type", name] = reading.type
             if reading.day_first is not None:
@@ -79,21 +114,20 @@ class TableReading(Operation[TableOptions]):
                 tally.facts["text_because", name] = str(place.error("is no number or time."))
         return readings
 
-    def _convert(self, element: tuple[FileParts, dict[str, Reading]]) -> Iterator[Block | Tally]:
-        parts, readings = element
-        declared, tally, tables = declared_types(self.options), Tally(), []
-        for file, cells in parts:
-            table = convert(cells, readings, self.options)
-            tally.add("rows_handled", count=len(cells.lines))
-            tally.add("dropped", "ambiguous_times", count=len(cells.lines) - table.rows)
-            for column in cells.columns.keys() - declared.keys():
-                tally.absorb(merged.spellings(cells, column, readings[column]))
+    def _convert(self, element: tuple[list[_Run], dict[str, Reading]]) -> Iterator[Block | Tally]:
+        runs, readings = element
+        tally, tables = Tally(), []
+        for run in runs:
+            table, keep = run.waiting.converted(readings, self.options, tally)
             if name := self.options.file_name_feature:
-                names = Column.of(np.array([file.name], object)).take(np.zeros(table.rows, int))
+                source = np.repeat(np.arange(len(run.rows)), run.rows)
+                names = Column.of(np.array(run.file_names, object)).take(source)
                 table = table.with_columns({name: names})
-            tables.append(table)
+            tables.append(table if keep.all() else table.take(np.flatnonzero(keep)))
+            tally.add("rows_handled", count=table.rows)
+            tally.add("dropped", "ambiguous_times", count=table.rows - tables[-1].rows)
         yield tally
-        yield Block(parts[0][0].split, Table.concat(tables))
+        yield Block(runs[0].split, Table.concat(tables))
 
     def learnt(self, tally: Tally) -> dict[str, Any]:
         return {"types": column_types(tally), "day_first": tally.facts_under("day_first")}

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from tfx_sequences._src.errors import DataError, quoted
 from tfx_sequences._src.records.columns import Column
+from tfx_sequences._src.tables.text_bytes import TextBytes
 
 FRAME = "frame"  # The style of a table that is in memory.
 
@@ -33,6 +34,11 @@ class Place(NamedTuple):
     line: str
     column: str
     value: str
+
+    @property
+    def order(self) -> tuple[str, int, str]:
+        """By length first, so that line 9 comes before line 10."""
+        return self.path, len(self.line), self.line
 
     def error(self, problem: str) -> DataError:
         where = f"{self.path}, {self.line}, column {self.column!r}"
@@ -67,20 +73,32 @@ class Cells:
     def place(self, name: str, index: int) -> Place:
         """Where value number `index` of a column stands."""
         column = self.columns[name]
-        line = self.lines[np.searchsorted(column.offsets, index, side="right") - 1]
+        if column.width:
+            row = index // column.width
+        else:
+            row = int(np.searchsorted(column.offsets, index, side="right")) - 1
         unit = "row" if self.style in ("parquet", FRAME) else "line"
-        return Place(self.path, f"{unit} {line}", name, column.values[index].as_py())
+        value = column.values[index].as_py()
+        return Place(self.path_of(row), f"{unit} {self.lines[row]}", name, value)
+
+    def path_of(self, row: int) -> str:
+        return self.path
 
 
 def without_missing(column: Column, spellings: Sequence[str] | None) -> Column:
     """Empties the rows whose one value stands for none."""
-    if column.values.type != pa.string():
+    if column.values.type != pa.string() or not len(column.values):
+        return column
+    if spellings is None and TextBytes(column.values).all_end_in_digits():  # As none of ours does.
         return column
     missing = pc.is_in(column.values, _MISSING if spellings is None else pa.array(["", *spellings]))
     if numbers := {_number(spelt) for spelt in spellings or () if re.match(_NUMBER, spelt)}:
         missing = pc.or_(missing, pc.is_in(column.values, _spellings_of(numbers, column.values)))
     if not pc.any(missing).as_py():
         return column
+    if column.width == 1:
+        kept = pc.invert(missing)
+        return Column(column.values.filter(kept), column.rows, kept.cast(pa.int64()).to_numpy())
     row = np.repeat(np.arange(column.rows), column.lengths)
     present = ~missing.to_numpy(zero_copy_only=False) | (column.lengths[row] > 1)
     lengths = np.bincount(row[present], minlength=column.rows)

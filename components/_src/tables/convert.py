@@ -27,8 +27,16 @@ _EXPECTED = {
 
 def convert(cells: Cells, readings: Mapping[str, Reading], options: TableOptions) -> Table:
     """All rows, but those that `ambiguous_times` drops."""
+    table, keep = convert_all(cells, readings, options)
+    return table if keep.all() else table.take(np.flatnonzero(keep))
+
+
+def convert_all(
+    cells: Cells, readings: Mapping[str, Reading], options: TableOptions
+) -> tuple[Table, np.ndarray]:
+    """All rows, and which of them `ambiguous_times` keeps."""
     rows = len(cells.lines)
-    columns = {name: Column.missing(rows) for name in readings}
+    columns = dict.fromkeys(readings, Column.missing(rows))
     keep = np.ones(rows, bool)
     for name, column in cells.columns.items():
         if not len(column.values):
@@ -40,8 +48,7 @@ def convert(cells: Cells, readings: Mapping[str, Reading], options: TableOptions
         else:
             values = _converted(cells, name, readings[name])
         columns[name] = Column(values, rows, column.lengths)
-    table = Table(rows, columns)
-    return table if keep.all() else table.take(np.flatnonzero(keep))
+    return Table(rows, columns), keep
 
 
 def _converted(cells: Cells, name: str, reading: Reading) -> pa.Array:

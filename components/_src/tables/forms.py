@@ -11,6 +11,8 @@ from tfx_sequences._src.options.resample import FALSE, TRUE
 from tfx_sequences._src.records.intervals import interval_evidence
 from tfx_sequences._src.tables import dates
 from tfx_sequences._src.tables.cells import Cells, Place, with_signs
+from tfx_sequences._src.tables.numerals import Numerals, first_places
+from tfx_sequences._src.tables.text_bytes import TextBytes
 
 _SIGN = "[-+\N{MINUS SIGN}]?"
 _SPACES = " '\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
@@ -39,31 +41,39 @@ _FORMS = {
 }
 NUMBERS = {name for name in _FORMS if name[-1] in ".,"} | {"integer", "long", "spaced", "power"}
 BOOLEANS = {"true", "false", "yes", "no"}
+_VALUES = {*NUMBERS, "digits", "time"}
+_NAMES = list(_FORMS)
 
 Evidence = dict[str, Place]
 
 
 @functools.cache
-def _compiled() -> dict[str, re.Pattern[str]]:
-    flags = re.IGNORECASE | re.ASCII
-    return {k: re.compile(v.replace(r"\x{202f}", r"\u202f"), flags) for k, v in _FORMS.items()}
+def _any_form() -> re.Pattern[str]:
+    """A group for each form, and no other."""
+    groups = "|".join(f"({re.sub(r'[(](?![?])', '(?:', _FORMS[name])})" for name in _NAMES)
+    return re.compile(groups.replace(r"\x{202f}", r"\u202f"), re.IGNORECASE | re.ASCII)
 
 
 def form_of(text: str) -> str:
-    return next((name for name, form in _compiled().items() if form.fullmatch(text)), "text")
+    match = _any_form().fullmatch(text)
+    return _NAMES[match.lastindex - 1] if match and match.lastindex else "text"
 
 
 def is_value(text: str) -> bool:
     """Whether a cell is a number or a time, which a column's name rarely is."""
-    return form_of(text) in (*NUMBERS, "digits", "time")
+    return form_of(text) in _VALUES
 
 
-def observe(cells: Cells, name: str) -> Evidence:
-    """A cell for each form that a column has, and for each trait that its type depends on."""
+def observe(cells: Cells, name: str, numerals: Numerals | None = None) -> Evidence:
+    """A cell for each form that a column has, and for each trait that its type depends on.
+
+    Args:
+        numerals: What `plain_numerals` makes of the column. It only saves time.
+    """
     values = cells.columns[name].values
     if len(values) and values.type != pa.string():
         return {"text": cells.place(name, 0)}
-    found = _forms_in(values)
+    found = _forms_in(values) if numerals is None else _plain_forms(numerals)
     if "text" in found and values[found["text"]].as_py().endswith((")", "-")):
         again = _forms_in(with_signs(values))
         found = again if again.keys() <= NUMBERS else found
@@ -75,7 +85,8 @@ def observe(cells: Cells, name: str) -> Evidence:
     elif found and found.keys() <= NUMBERS:
         if cells.typed.get(name) == "float":
             found = {"decimal.": 0}
-        found.update(_sizes(values, found))
+        if numerals := numerals or _numerals(values, found):
+            found.update(_sizes(numerals, found))
     return {form: cells.place(name, index) for form, index in found.items()}
 
 
@@ -105,40 +116,59 @@ def _forms_in(values: pa.Array) -> dict[str, int]:
     return found
 
 
-def _sizes(values: pa.Array, found: dict[str, int]) -> dict[str, int]:
-    """Traits of numbers that decide whether float32 would round an id or a time."""
+def _plain_forms(numerals: Numerals) -> dict[str, int]:
+    """What `_forms_in` would find, without a pattern."""
+    if numerals.integers is not None:
+        return {"integer": 0}
+    point, power = numerals.has_point, numerals.has_letters
+    either = (numerals.decimals == 3) & (numerals.whole_digits <= 3) & (numerals.first > ord("0"))
+    either &= ~power
+    forms = {
+        "integer": ~point & ~power,
+        "either.": either,
+        "power": ~point & power,
+        "decimal.": point & ~either,
+    }
+    found = first_places(forms)
+    if found.get("either.", -1) > found.get("decimal.", len(point)):
+        del found["either."]
+    return found
+
+
+def _numerals(values: pa.Array, found: dict[str, int]) -> Numerals | None:
     marks = {form[-1] for form in found if form.startswith(("decimal", "grouped"))}
-    plain = plain_numbers(values, min(marks, default="."))
     try:
-        numbers = np.abs(plain.cast(pa.float64()).to_numpy())
+        return Numerals(plain_numbers(values, min(marks, default=".")))
     except pa.ArrowInvalid:  # Both marks in one column, which is reported when types are decided.
-        return {}
+        return None
+
+
+def _sizes(numerals: Numerals, found: dict[str, int]) -> dict[str, int]:
+    """Traits of numbers that decide whether float32 would round an id or a time."""
+    numbers = np.abs(numerals.doubles)
     traits = {
         "fraction": (numbers != np.floor(numbers)) | ~(numbers < 2.0**63),
         "no_epoch_s": ~((numbers >= 5e8) & (numbers < 4.2e9)),
         "no_epoch_ms": ~((numbers >= 5e11) & (numbers < 4.2e12)),
     }
-    if (large := np.isfinite(numbers) & (numbers > 2**24)).any():
+    if (large := numbers > 2**24).any() and (large := large & np.isfinite(numbers)).any():
         with np.errstate(over="ignore"):
             traits["rounded"] = large & (
                 (numbers.astype(np.float32) != numbers) | (numbers > 2**53)
             )
-        whole = pc.match_substring_regex(plain, r"^-?\d+$").to_numpy(zero_copy_only=False)
+        whole = ~numerals.has_point & ~numerals.has_letters
         if found.keys() != {"decimal."}:  # Else they are a Parquet file's floats.
             traits["rounded_integer"] = traits["rounded"] & whole
             for at in np.flatnonzero(whole & (numbers >= 2.0**63)):
-                if not -(2**63) <= int(plain[at].as_py()) < 2**63:
+                if not -(2**63) <= int(numerals.texts[at].as_py()) < 2**63:
                     return {"digits": int(at)}
-    return {trait: int(chosen.argmax()) for trait, chosen in traits.items() if chosen.any()}
+    return first_places(traits)
 
 
 def plain_numbers(values: pa.Array, mark: str) -> pa.Array:
     """Numbers as programs write them: no groups, a decimal point, and no sign but `-`."""
-    data = np.frombuffer(values.buffers()[2] or b"", np.uint8)
-    unusual = ((data < ord("-")) | (data > ord("z"))).any() or pc.any(
-        pc.ends_with(values, "-")
-    ).as_py()
-    if mark == "." and not unusual:
+    is_plain = mark == "." and TextBytes(values).is_within("-", "z")
+    if is_plain and not pc.any(pc.ends_with(values, "-")).as_py():
         return values
     values = with_signs(values)
     values = pc.replace_substring_regex(

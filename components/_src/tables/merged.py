@@ -16,6 +16,7 @@ from tfx_sequences._src.engine.tally import Tally
 from tfx_sequences._src.options.resample import TRUE
 from tfx_sequences._src.tables.cells import Cells, Place
 from tfx_sequences._src.tables.forms import plain_numbers
+from tfx_sequences._src.tables.numerals import Numerals, first_places
 from tfx_sequences._src.tables.readings import Reading
 
 _SPELLING = "spelling"
@@ -33,77 +34,66 @@ class _Way(NamedTuple):
     detail: int | str = 0
 
 
-def spellings(cells: Cells, name: str, reading: Reading) -> Tally:
+Spellings = dict[_Way, Place]
+
+
+def spellings(cells: Cells, name: str, reading: Reading) -> Spellings:
     """The first cell for each way in which a column is spelt."""
     values = cells.columns[name].values
     if not len(values) or reading.type not in ("bool", "int", "float"):
-        return Tally()
+        return {}
     if reading.type == "bool":
         words = values.unique().to_pylist()
-        found = {_Way("word", word): pc.index(values, word).as_py() for word in words}
-    else:
-        found = _number_ways(values, reading, reading.marks[cells.style])
+        return {_Way("word", w): cells.place(name, pc.index(values, w).as_py()) for w in words}
+    mark = reading.marks[cells.style]
+    return number_spellings(cells, name, Numerals(plain_numbers(values, mark)), mark)
+
+
+def number_spellings(cells: Cells, name: str, numerals: Numerals, mark: str = ".") -> Spellings:
+    """The same for a column of numbers that has been parsed."""
+    ways = _number_ways(numerals)
+    if (values := cells.columns[name].values) is not numerals.texts:
+        plus, grouped = _matches(values, r"^\+"), _matches(values, rf"\d[^\d{mark}eE)-]\d")
+        ways[_Way("plus")], ways[_Way("grouped")] = plus, grouped
+        ways[_Way("unsigned")] &= ~plus
+        ways[_Way("ungrouped")] &= ~grouped
+    return {way: cells.place(name, index) for way, index in first_places(ways).items()}
+
+
+def noted(name: str, found: Spellings, reading: Reading) -> Tally:
+    """A column's spellings, for `notes`."""
     tally = Tally()
-    for way, index in found.items():
-        place = cells.place(name, index)
-        # By length first, so that line 9 comes before line 10.
-        tally.minima[_SPELLING, name, way] = (place.path, len(place.line), place)
+    for way, place in found.items():
+        if way.name != "too_fine" or reading.type == "float":
+            tally.minima[_SPELLING, name, way] = place.order, place
     return tally
 
 
-def _number_ways(values: pa.Array, reading: Reading, mark: str) -> dict[_Way, int]:
-    plain = plain_numbers(values, mark)
-    text = _Bytes(plain)
-    point = pc.find_substring(plain, ".").to_numpy()
-    decimals = np.where(point < 0, 0, text.lengths - point - 1)
-    negative = text.at(0) == ord("-")
-    first, second = text.at(negative), text.at(negative + 1)
-    whole_digits = np.where(point < 0, text.lengths, point) - negative
-
-    power = np.zeros(len(plain), bool)
-    odd = (first == ord("0")) & ((whole_digits > 1) | (negative & (text.lengths == 2)))
-    odd |= point == text.lengths - 1
-    if text.has_letters:
-        power = _matches(plain, "[a-zA-Z]")
-        odd |= _matches(plain, r"[\d.][eE]") & ~_matches(plain, _PROGRAMS_POWER)
-    plus = grouped = np.zeros(len(plain), bool)
-    if plain is not values:
-        plus = _matches(values, r"^\+")
-        grouped = _matches(values, rf"\d[^\d{mark}eE)-]\d")
+def _number_ways(numerals: Numerals) -> dict[_Way, np.ndarray]:
+    first, decimals, power = numerals.first, numerals.decimals, numerals.has_letters
+    digits = numerals.whole_digits + decimals
+    zero = first == ord("0")
+    odd = numerals.leading_zeros() | (zero & numerals.negative & (digits == 1))
+    odd |= numerals.last == ord(".")
+    if len(places := np.flatnonzero(power)):
+        powers = numerals.texts.take(places)
+        odd[places] |= _matches(powers, r"[\d.][eE]") & ~_matches(powers, _PROGRAMS_POWER)
     ways = {
         _Way("odd"): odd,
-        _Way("plus"): plus,
-        _Way("unsigned"): ~plus & ~negative,
-        _Way("grouped"): grouped,
-        _Way("ungrouped"): ~grouped & (whole_digits > 3),
+        _Way("unsigned"): ~numerals.negative,
+        _Way("ungrouped"): numerals.whole_digits > 3,
         _Way("bare_point"): first == ord("."),
-        _Way("zero_point"): (first == ord("0")) & (second == ord(".")),
+        _Way("zero_point"): zero & numerals.has_point & (numerals.whole_digits == 1),
     }
-    if not power.all():
-        fewest = int(decimals[~power].min())
+    if len(places) < len(power):
+        fewest = int((decimals[~power] if len(places) else decimals).min())
         ways[_Way("decimals", fewest)] = ~power & (decimals == fewest)
-    if (padded := ~power & (decimals > 0) & (text.at(text.lengths - 1) == ord("0"))).any():
-        most = int(decimals[padded].max())
+    if (padded := ~power & (decimals > 0) & (numerals.last == ord("0"))).any():
+        most = int((decimals * padded).max())
         ways[_Way("padded", most)] = padded & (decimals == most)
-    # Float32 tells apart all numbers of up to six digits.
-    if reading.type == "float" and (long := text.lengths - negative - (point >= 0) > 6).any():
-        ways[_Way("too_fine")] = long & _too_fine(plain.cast(pa.float64()).to_numpy())
-    return {way: int(chosen.argmax()) for way, chosen in ways.items() if chosen.any()}
-
-
-class _Bytes:
-    """Texts as bytes, which NumPy examines much faster than a regular expression does."""
-
-    def __init__(self, texts: pa.Array) -> None:
-        _, offsets, data = texts.buffers()
-        bounds = np.frombuffer(offsets, np.int32, len(texts) + 1, 4 * texts.offset)
-        self._data, self._starts = np.frombuffer(data, np.uint8), bounds[:-1]
-        self.lengths = np.diff(bounds)
-        self.has_letters = self._data[bounds[0] : bounds[-1]].max() > ord("9")
-
-    def at(self, positions: np.ndarray | int) -> np.ndarray:
-        """A byte of each text: its last, if it is shorter."""
-        return self._data[self._starts + np.minimum(positions, self.lengths - 1)]
+    if (long := digits > 6).any():  # Float32 tells apart all numbers of up to six digits.
+        ways[_Way("too_fine")] = long & _too_fine(numerals.doubles)
+    return ways
 
 
 def _matches(texts: pa.Array, pattern: str) -> np.ndarray:
@@ -112,21 +102,21 @@ def _matches(texts: pa.Array, pattern: str) -> np.ndarray:
 
 def _too_fine(numbers: np.ndarray) -> np.ndarray:
     """Which have digits that float32 loses, beyond the noise in 0.30000000000000004."""
-    floats = numbers.astype(np.float32)
-    steps = numbers * _STEPS_IN_ONE[(floats.view(np.uint32) >> 23) & 255]
-    with np.errstate(invalid="ignore"):
+    with np.errstate(invalid="ignore", over="ignore"):
+        floats = numbers.astype(np.float32)
+        steps = numbers * _STEPS_IN_ONE.take((floats.view(np.uint32) >> 23) & 255)
         return (floats != numbers) & (np.abs(steps - np.rint(steps)) > 1e-7)
 
 
 def notes(tally: Tally) -> dict[str, str]:
     """For each suspect column, a phrase that names a cell and its place."""
-    columns: dict[str, dict[_Way, Place]] = collections.defaultdict(dict)
+    columns: dict[str, Spellings] = collections.defaultdict(dict)
     for path in sorted(path for path in tally.minima if path[0] == _SPELLING):
         columns[path[1]][path[2]] = tally.minima[path][-1]
     return {name: note for name, ways in columns.items() if (note := _note(ways))}
 
 
-def _note(ways: dict[_Way, Place]) -> str | None:
+def _note(ways: Spellings) -> str | None:
     words = [place for way, place in ways.items() if way.name == "word"]
     for one, other in itertools.combinations(words, 2):
         if (one.value.lower() in TRUE) == (other.value.lower() in TRUE):

@@ -34,6 +34,29 @@ class Reading(NamedTuple):
     time_format: str | None = None
 
 
+class Observation(NamedTuple):
+    """What a column shows in some rows of one style."""
+
+    name: str
+    style: str
+    evidence: Evidence
+
+
+def condensed(observations: Iterable[tuple[str, str, Evidence]]) -> list[Observation]:
+    """One for each column and style, with the first cell of each form in any of them."""
+    seen: dict[tuple[str, str], list[tuple[str, Place]]] = collections.defaultdict(list)
+    for name, style, evidence in observations:
+        seen[name, style] += evidence.items()
+    return [Observation(name, style, _firsts(shown)) for (name, style), shown in seen.items()]
+
+
+def _firsts(shown: Iterable[tuple[str, Place]]) -> Evidence:
+    evidence: Evidence = {}
+    for form, place in sorted(shown, key=lambda pair: pair[1].order):
+        evidence.setdefault(form, place)
+    return evidence
+
+
 def declared_types(options: TableOptions) -> dict[str, str]:
     """`column_types`, and the columns that other options make times."""
     parts = {part for parts in options.time_columns.values() for part in parts}
@@ -46,12 +69,12 @@ def decide(
 ) -> dict[str, Reading]:
     """Each column's reading, from any number of `(name, style, evidence)`."""
     seen: dict[str, dict[str, Evidence]] = collections.defaultdict(dict)
-    for name, style, evidence in observations:
+    for name, style, evidence in condensed(observations):
         # Such text is more likely a list or an address than a number of another country's.
         foreign = {"jsonl": ("decimal,", "either,", "grouped,"), ",": ("grouped,",)}.get(style, ())
         if not (options.decimal and style == ","):
-            evidence = {"text" if form in foreign else form: at for form, at in evidence.items()}
-        seen[name][style] = {**evidence, **seen[name].get(style, {})}
+            evidence = _firsts(("text" if f in foreign else f, at) for f, at in evidence.items())
+        seen[name][style] = evidence
     declared = declared_types(options)
     _check_names(seen, options)
     if options.file_name_feature in seen:
@@ -59,14 +82,18 @@ def decide(
 
     merged = {name: _merge(styles.values()) for name, styles in seen.items()}
     families = {name: declared.get(name) or _family(merged[name]) for name in seen}
-    numeric = [name for name in seen if families[name] not in ("text", "bool", "time")]
+    numeric = {name: seen[name] for name in seen if families[name] not in ("text", "bool", "time")}
+    numbers_by_style = {
+        style: _merge(styles.get(style, {}) for styles in numeric.values())
+        for style in {style for styles in numeric.values() for style in styles}
+    }
     dated = _merge(merged[name] for name in seen if families[name] == "time")
     readings = {}
     for name, family in families.items():
         evidence = merged[name]
         if name in numeric:
             marks = {
-                style: _mark(own, _merge(seen[n].get(style, {}) for n in numeric), style, options)
+                style: _mark(own, numbers_by_style[style], style, options)
                 for style, own in seen[name].items()
             }
             found = _number_type(name, seen[name], marks) if family == "number" else family
@@ -97,7 +124,8 @@ def _time_reading(name: str, own: Evidence, others: Evidence, options: TableOpti
 
 
 def _merge(many: Iterable[Evidence]) -> Evidence:
-    return dict(collections.ChainMap(*many))
+    """Where several show a form, the first one's cell."""
+    return {form: place for evidence in reversed([*many]) for form, place in evidence.items()}
 
 
 def _family(evidence: Evidence) -> str:

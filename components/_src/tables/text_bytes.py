@@ -1,0 +1,31 @@
+"""Texts as bytes, which NumPy examines much faster than a regular expression does."""
+
+import numpy as np
+import pyarrow as pa
+
+
+class TextBytes:
+    """A view of an array of `pa.string()` without nulls.
+
+    Attributes:
+        data: the bytes of all texts in a row.
+        bounds: where each text starts in `data`, and where the last one ends.
+    """
+
+    def __init__(self, texts: pa.Array) -> None:
+        _, offsets, data = texts.buffers()
+        bounds = np.frombuffer(offsets, np.int32, len(texts) + 1, 4 * texts.offset)
+        self.data = np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]]
+        self.bounds = bounds - bounds[0] if bounds[0] else bounds
+
+    def is_within(self, lowest: str, highest: str) -> bool:
+        """Whether there are no characters but these and those between them."""
+        data = self.data
+        return not len(data) or bool(data.min() >= ord(lowest) and data.max() <= ord(highest))
+
+    def all_end_in_digits(self) -> bool:
+        ends = self.bounds[1:]
+        if (ends == self.bounds[:-1]).any():
+            return False
+        last = self.data.take(ends - 1)
+        return bool(last.min(initial=255) >= ord("0") and last.max(initial=0) <= ord("9"))

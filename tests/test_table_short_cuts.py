@@ -1,0 +1,69 @@
+"""The reader's short cuts give what the long way gives."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import tfx_sequences as tfxs
+from tests.support import bag
+from tfx_sequences._src.records.columns import Column
+from tfx_sequences._src.tables import forms
+from tfx_sequences._src.tables.cells import MISSING, Cells
+from tfx_sequences._src.tables.decimals import Decimals
+from tfx_sequences._src.tables.numerals import plain_numerals
+
+NUMBERS = st.one_of(
+    st.integers(-(10**18) + 1, 10**18 - 1).map(str),
+    st.floats(width=32, allow_nan=False, allow_infinity=False).map(repr),
+    st.from_regex(r"-?[0-9]{0,9}\.[0-9]{1,20}", fullmatch=True),
+    st.sampled_from(["-0", "-0.0", "5.", "1.250", "1E+3", "16777217", "0.000000000000000001"]),
+)
+NEAR_MISSES = st.text("0123456789.-+eE/", min_size=1, max_size=4) | st.just("9" * 19)
+
+
+@given(st.lists(NUMBERS, min_size=1, max_size=5), st.lists(NEAR_MISSES, max_size=1))
+@settings(max_examples=settings.default.max_examples * 4)
+def test_plain_numbers_show_the_same_forms_and_keep_their_text(numbers, near_misses):
+    texts = numbers + near_misses
+    values = pa.array(["sliced off", *texts])[1:]
+    if (numerals := plain_numerals(values)) is None:
+        assert near_misses
+        return
+    cells = Cells("a.csv", ",", np.arange(len(texts)), {"v": Column.of(values)})
+    assert forms.observe(cells, "v", numerals) == forms.observe(cells, "v")
+    waiting = Decimals.of(numerals)
+    assert waiting.texts().to_pylist() == texts
+    if not near_misses:
+        expected = np.array([float(text) for text in texts], np.float32)
+        assert waiting.as_type("float", ".").to_numpy().tobytes() == expected.tobytes()
+
+
+def test_no_usual_spelling_of_a_missing_value_ends_in_a_digit():
+    """`without_missing` does not search a column whose values all do."""
+    assert not [spelt for spelt in MISSING if spelt[-1:].isdigit()]
+
+
+def test_numbers_that_turn_out_to_be_text_are_spelt_as_they_were(lab):
+    texts = ["1.50", "-0.0", ".5", "1e-07", "0.12345678901234567890", "-12"]
+    files = {"a.csv": "v\n" + "\n".join(texts), "b.csv": "v,w\nword,1\n"}
+    assert lab.tables(files).values("v", "rows") == sorted([text] for text in [*texts, "word"])
+
+
+def test_small_files_are_looked_at_together_and_still_named(lab, monkeypatch):
+    looks, observe = [], forms.observe
+    monkeypatch.setattr(forms, "observe", lambda *given: looks.append(1) or observe(*given))
+    files = {f"{n:02}.csv": f"t,v\n2024-01-01,{n}\n2024-01-02,{n}.5\n" for n in range(30)}
+    rows = lab.tables(files, file_name_feature="f").rows("rows")
+    assert len(looks) == 2
+    assert bag((row["f"], row["v"]) for row in rows) == bag(
+        ([f"{n:02}.csv"], [n + half]) for n in range(30) for half in (0.0, 0.5)
+    )
+    with pytest.raises(tfxs.DataError, match=r"17\.csv, line 3, column 't': '2024-02-30'"):
+        lab.tables({**files, "17.csv": "t,v\n2024-01-01,1\n2024-02-30,2\n"})
+
+
+def test_one_files_text_does_not_hide_the_next_ones_numbers(lab):
+    figures = lab.tables({"a.csv": "i,v\n1,oops\n", "b.csv": "i,v\n2,5\n"}).report["figures"]
+    assert "a.csv, line 2, column 'v': 'oops'" in figures["text_because"]["v"]
