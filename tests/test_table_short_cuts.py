@@ -1,5 +1,7 @@
 """The reader's short cuts give what the long way gives."""
 
+import gzip
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -8,6 +10,7 @@ from hypothesis import strategies as st
 
 import tfx_sequences as tfxs
 from tests.support import bag
+from tfx_sequences._src.records import filesystem
 from tfx_sequences._src.records.columns import Column
 from tfx_sequences._src.tables import forms
 from tfx_sequences._src.tables.cells import MISSING, Cells
@@ -67,3 +70,12 @@ def test_small_files_are_looked_at_together_and_still_named(lab, monkeypatch):
 def test_one_files_text_does_not_hide_the_next_ones_numbers(lab):
     figures = lab.tables({"a.csv": "i,v\n1,oops\n", "b.csv": "i,v\n2,5\n"}).report["figures"]
     assert "a.csv, line 2, column 'v': 'oops'" in figures["text_because"]["v"]
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize(("name", "text"), [("a.csv", 'v\n"a\nb"\n'), ("a.jsonl", '{"v": "a"}')])
+def test_a_file_is_opened_once(lab, monkeypatch, pack, name, text):
+    paths, reading = [], filesystem.reading
+    monkeypatch.setattr(filesystem, "reading", lambda path: paths.append(path) or reading(path))
+    assert len(lab.tables({name: pack(text.encode())}).rows("rows")) == 1
+    assert sum(path.endswith(name) for path in paths) == 1

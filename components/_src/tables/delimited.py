@@ -3,47 +3,57 @@
 import contextlib
 import csv
 import io
-import itertools
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from tfx_sequences._src.errors import DataError, quoted
+from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.records.columns import Column
-from tfx_sequences._src.tables.cells import Cells, comment_hint, without_missing
+from tfx_sequences._src.tables.cells import Cells, without_missing
 from tfx_sequences._src.tables.dialect import Dialect, find_dialect
 from tfx_sequences._src.tables.lines import WHITESPACE, Lines, long_row
-from tfx_sequences._src.tables.pieces import BOM, LongRowError, whole_rows
-from tfx_sequences._src.tables.text import find_encoding, open_text
+from tfx_sequences._src.tables.pieces import BOM, LongRowError, is_quoted_properly, whole_rows
+from tfx_sequences._src.tables.row_checks import OddRow, RowChecks, lines_in
+from tfx_sequences._src.tables.text import TextFile, count_lines, opened
+from tfx_sequences._src.tables.text_bytes import TextBytes
 
 _SAMPLE_LINES = 100
 _MOST_EMPTY_LINES = 100_000
 _SAMPLE_CHARACTERS = 1 << 24
 _UNNAMED = "unnamed_"
+_NO_VALUES = Column.of(pa.array([], pa.string()))
 
 
 def read_delimited(path: str, options: TableOptions, block_bytes: int) -> Iterator[Cells]:
-    encoding = options.encoding or find_encoding(path)
+    with opened(path) as file:
+        encoding = options.encoding or file.find_encoding()
+        dialect, skipped = read_head(path, file, encoding, options)
+        if dialect is None:
+            if skipped:
+                yield Cells(path, ",", np.zeros(0), {}, {}, skipped, encoding)
+            return
+        columns = dict.fromkeys(filter(None, dialect.header), _NO_VALUES)
+        yield Cells(path, dialect.style, np.zeros(0), columns, {}, skipped, encoding)
+        yield from _Reader(path, file, encoding, dialect, options).read(block_bytes)
+
+
+def read_head(
+    path: str, file: TextFile, encoding: str, options: TableOptions
+) -> tuple[Dialect | None, dict[str, int]]:
+    """The dialect, if there are any rows, and the lines that are skipped above the header."""
     # Python's reader looks only at the first lines, and at quotes; the limit is applied below.
     csv.field_size_limit(2**31 - 1)
-    with open_text(path, encoding) as text:
+    with file.text(encoding) as text:
         sample = _sample(path, text, options)
-        dialect = find_dialect(sample.lines, options)
-    above = len(sample.lines) if dialect is None else dialect.titles
-    comments = sum(at < above for at in sample.comments)
-    if dialect is None:
-        if comments:
-            yield Cells(path, ",", np.zeros(0), {}, {}, {"comment_lines": comments}, encoding)
-        return
-    reader = _Reader(path, encoding, dialect, options)
-    skipped = {"title_lines": dialect.titles - comments, "comment_lines": comments}
-    yield Cells(path, dialect.style, np.zeros(0), reader.no_columns(), {}, skipped, encoding)
-    yield from reader.read(block_bytes)
+    if (dialect := find_dialect(sample.lines, options)) is None:
+        return None, {"comment_lines": len(sample.comments)} if sample.comments else {}
+    comments = sum(at < dialect.titles for at in sample.comments)
+    return dialect, {"title_lines": dialect.titles - comments, "comment_lines": comments}
 
 
 class _Sample(NamedTuple):
@@ -79,47 +89,58 @@ def _sample(path: str, text: io.TextIOBase, options: TableOptions) -> _Sample:
 
 
 class _Reader:
-    def __init__(self, path: str, encoding: str, dialect: Dialect, options: TableOptions) -> None:
-        self._path, self._encoding, self._dialect, self._options = path, encoding, dialect, options
+    def __init__(
+        self, path: str, file: TextFile, encoding: str, dialect: Dialect, options: TableOptions
+    ) -> None:
+        self._path, self._file, self._encoding = path, file, encoding
+        self._dialect, self._options = dialect, options
         self._names = [name or f"{_UNNAMED}{i + 1}" for i, name in enumerate(dialect.header)]
-        self._rows = 0  # Rows that Arrow has delivered.
-        self._inner_lines = 0  # Line breaks inside their values.
-        self._odd: list[Any] = []  # Rows with too few or too many cells.
-        self._rows_are_checked = False
+        self._checks = RowChecks(path, dialect.delimiter, options.max_record_bytes)
+        self._lines_before = dialect.lines_before  # Those above the piece that is being read.
         self._blank_rows = 0  # Comments too, which Arrow gets as empty lines.
 
-    def no_columns(self) -> dict[str, Column]:
-        return {name: Column.of(pa.array([], pa.string())) for name in self._dialect.header if name}
-
     def read(self, block_bytes: int) -> Iterator[Cells]:
-        limit = self._options.max_record_bytes
-        with self._data_lines() as text:
-            try:
+        limit, before = self._options.max_record_bytes, self._lines_before
+        try:
+            with self._data_lines() as text:
                 for piece in whole_rows(text, self._dialect.delimiter, block_bytes, limit):
-                    if len(piece) > limit:
-                        self._check_rows()
-                    for batch in filter(len, self._parse(piece)):
-                        yield self._cells(batch, has_quotes=b'"' in piece)
-            except LongRowError:
-                self._check_rows()
-                raise
-        blank_rows = self._blank_rows + len(self._odd) - text.comments
-        skipped = {"blank_rows": blank_rows, "comment_lines": text.comments}
+                    yield from self._read_piece(piece)
+        except LongRowError:
+            with self._data_lines() as again:
+                self._checks.check(iter(again.readline, ""), before)
+            raise
+        skipped = {"blank_rows": self._blank_rows - text.comments, "comment_lines": text.comments}
         yield Cells(self._path, self._dialect.style, np.zeros(0), {}, {}, skipped, self._encoding)
 
     @contextlib.contextmanager
     def _data_lines(self) -> Iterator[Lines]:
         delimiter = WHITESPACE if self._dialect.padded else self._dialect.delimiter
-        with open_text(self._path, self._encoding) as text:
+        with self._file.text(self._encoding) as text:
             for _ in range(self._dialect.lines_before):
                 text.readline()
             yield Lines(text, delimiter, self._options.comment, self._options.max_record_bytes)
 
-    def _parse(self, piece: bytes) -> list[pa.RecordBatch]:
-        before = self._rows + len(self._odd)
+    def _read_piece(self, piece: bytes) -> Iterator[Cells]:
+        before = self._lines_before
+        arrays, odd = self._parse(piece)
+        count = count_lines(piece) + (not piece.endswith(b"\n"))
+        has_breaks = count > len(arrays[0]) + len(odd)
+        if len(piece) > self._options.max_record_bytes or (
+            has_breaks and not is_quoted_properly(piece, self._dialect.delimiter)
+        ):
+            self._checks.check(lines_in(piece), before)
+        self._lines_before += count
+        self._blank_rows += len(odd)
+        if len(arrays[0]):
+            lines = before + 1 + _first_lines(arrays, odd, has_breaks)
+            yield self._cells(arrays, lines, has_quotes=b'"' in piece)
 
-        def on_odd_row(row: Any) -> str:
-            self._odd.append(row._replace(number=before + row.number))
+    def _parse(self, piece: bytes) -> tuple[list[pa.Array], list[OddRow]]:
+        """The columns, and the blank rows that have too few or too many cells."""
+        odd: list[OddRow] = []
+
+        def on_odd_row(row: OddRow) -> str:
+            odd.append(row)
             return "error" if self._holds_data(row) else "skip"
 
         reading = arrow_csv.ReadOptions(
@@ -131,110 +152,72 @@ class _Reader:
             ignore_empty_lines=False,
             invalid_row_handler=on_odd_row,
         )
-        as_text = arrow_csv.ConvertOptions(column_types=dict.fromkeys(self._names, pa.string()))
-        copy = pa.BufferOutputStream()  # Arrow's threads can free this without the interpreter.
-        copy.write(piece)
+        as_text = arrow_csv.ConvertOptions(
+            column_types=dict.fromkeys(self._names, pa.string()), check_utf8=False
+        )
+        copy = pa.allocate_buffer(len(piece))  # Arrow's threads can free this without Python.
+        np.frombuffer(copy, np.uint8)[:] = np.frombuffer(piece, np.uint8)
         try:
             # In pyarrow 10, read_csv also searches all of Python's objects, at every call.
-            return list(arrow_csv.open_csv(copy.getvalue(), reading, parsing, as_text))
+            batches = list(filter(len, arrow_csv.open_csv(copy, reading, parsing, as_text)))
         except pa.ArrowInvalid as error:
-            self._check_shape()
+            for row in filter(self._holds_data, odd):
+                raise self._checks.first_fault(piece, self._lines_before, row) from None
             raise DataError(f"it cannot be read as CSV ({error}).") from None
+        if len(batches) == 1:
+            return batches[0].columns, odd
+        columns = [[batch.column(i) for batch in batches] for i in range(len(self._names))]
+        return [pa.concat_arrays(parts or [_NO_VALUES.values]) for parts in columns], odd
 
-    def _holds_data(self, row: Any) -> bool:
+    def _holds_data(self, row: OddRow) -> bool:
         return bool(row.text.strip(' \t\n"\x1a' + self._dialect.delimiter))
 
-    def _cells(self, batch: pa.RecordBatch, has_quotes: bool) -> Cells:
-        arrays, breaks = batch.columns, np.zeros(len(batch), np.int64)
-        if has_quotes:
-            breaks = sum(pc.count_substring(array, "\n").to_numpy() for array in arrays)
-            # Arrow takes a quote for one only if no space stands before it.
-            arrays = [_unquoted(a) if pc.any(pc.starts_with(a, " ")).as_py() else a for a in arrays]
-        if breaks.any():
-            self._check_rows()
-        arrays = [pc.utf8_trim_whitespace(array) for array in arrays]
-
-        rows = self._rows + np.arange(len(batch))
-        odd = np.array([row.number - 1 - i for i, row in enumerate(self._odd)], np.int64)
-        lines = self._dialect.lines_before + 1 + rows + np.searchsorted(odd, rows, side="right")
-        lines += self._inner_lines + np.cumsum(breaks) - breaks
-        self._rows, self._inner_lines = self._rows + len(batch), self._inner_lines + breaks.sum()
-
+    def _cells(self, arrays: list[pa.Array], lines: np.ndarray, has_quotes: bool) -> Cells:
+        arrays = [_trimmed(array, has_quotes) for array in arrays]
         blank, header = _equal(arrays, [""] * len(arrays)), _equal(arrays, self._dialect.header)
         if not (keep := ~(blank | header)).all():
-            arrays, lines = [array.filter(pa.array(keep)) for array in arrays], lines[keep]
-        spellings = self._options.missing_values
-        columns = {
-            name: without_missing(Column.of(array), spellings)
-            for name, array in zip(self._names, arrays, strict=True)
-        }
-        # A column with neither a name nor a value is a delimiter at the end of each line.
-        named = {n: c for n, c in columns.items() if n in self._dialect.header or len(c.values)}
-        self._blank_rows += int(blank.sum())
-        skipped = {"repeated_headers": int(header.sum())}
-        return Cells(self._path, self._dialect.style, lines, named, {}, skipped, self._encoding)
-
-    def _records(self, strict: bool) -> Iterator[tuple[int, int, list[str] | None]]:
-        """Each row's first and last line and its cells, by Python's slower, stricter reader."""
-        limit, before = self._options.max_record_bytes, self._dialect.lines_before
-        start = held = 0
-
-        def lines(text: Lines) -> Iterator[str]:
-            nonlocal held
-            for line in iter(text.readline, ""):
-                held += len(line.encode())
-                if held > limit:
-                    raise LongRowError
-                yield line.removeprefix(BOM)
-
-        with self._data_lines() as text:
-            reader = csv.reader(lines(text), delimiter=self._dialect.delimiter, strict=strict)
-            while True:
-                start, held, cells = reader.line_num, 0, None
-                try:
-                    cells = next(reader)
-                except StopIteration:
-                    return
-                except LongRowError:
-                    raise long_row(self._path, before + start + 1, limit) from None
-                except csv.Error:
-                    pass
-                yield before + start + 1, before + reader.line_num, cells
-
-    def _check_rows(self) -> None:
-        """Refuses a row above the limit, and a quote that is never closed, as Arrow does not."""
-        if self._rows_are_checked:
-            return
-        self._rows_are_checked = True
-        records = self._records(strict=True)
-        broken = ((start, stop) for start, stop, cells in records if cells is None)
-        if found := next((start for start, stop in broken if stop > start), None):
-            raise DataError(
-                f"{self._path}, line {found}: a quote is opened and not properly closed. "
-                'Inside a quoted value, write a quote as "".'
-            )
-
-    def _check_shape(self) -> None:
-        for row in filter(self._holds_data, self._odd):
-            self._check_rows()
-            line = next(itertools.islice(self._records(strict=False), row.number - 1, None))[0]
-            column = min(row.actual_columns, row.expected_columns) + 1
-            raise DataError(
-                f"{self._path}, line {line}, column {column}: the row has {row.actual_columns} "
-                f"cells instead of {row.expected_columns}: {quoted(row.text)}. Mend or remove it; "
-                "if the file is misread, pass delimiter, skip_rows or column_names."
-                + comment_hint(row.text)
-            )
+            mask = pa.array(keep)
+            arrays, lines = [array.filter(mask) for array in arrays], lines[keep]
+        columns = {}
+        for name, given, array in zip(self._names, self._dialect.header, arrays, strict=True):
+            column = without_missing(Column.of(array), self._options.missing_values)
+            # A column with neither a name nor a value is a delimiter at the end of each line.
+            if given or len(column.values):
+                columns[name] = column
+        self._blank_rows += int(np.count_nonzero(blank))
+        skipped = {"repeated_headers": int(np.count_nonzero(header))}
+        return Cells(self._path, self._dialect.style, lines, columns, {}, skipped, self._encoding)
 
 
-def _unquoted(array: pa.Array) -> pa.Array:
-    return pc.replace_substring_regex(array, r'^ +"(.*)"\s*$', r"\1")
+def _first_lines(arrays: list[pa.Array], odd: list[OddRow], has_breaks: bool) -> np.ndarray:
+    """How many lines of a piece stand above each of its rows."""
+    rows = len(arrays[0])
+    if not has_breaks and not odd:
+        return np.arange(rows)
+    heights = np.ones(rows, np.int64)
+    for array in arrays if has_breaks else ():
+        if not TextBytes(array).is_within(" ", "\xff"):
+            heights += pc.count_substring(array, "\n").to_numpy()
+    skipped = np.zeros(rows + 1, np.int64)
+    for earlier, row in enumerate(odd):
+        skipped[row.number - 1 - earlier] += 1 + row.text.count("\n")
+    return np.cumsum(heights + skipped[:-1]) - heights
+
+
+def _trimmed(array: pa.Array, has_quotes: bool) -> pa.Array:
+    if TextBytes(array).is_within("!", "~"):
+        return array
+    # Arrow takes a quote for one only if no space stands before it.
+    if has_quotes and pc.any(pc.starts_with(array, " ")).as_py():
+        array = pc.replace_substring_regex(array, r'^ +"(.*)"\s*$', r"\1")
+    return pc.utf8_trim_whitespace(array)
 
 
 def _equal(arrays: list[pa.Array], values: list[str]) -> np.ndarray:
     """The rows whose cells are `values`."""
     same = np.ones(len(arrays[0]), bool)
     for array, value in zip(arrays, values, strict=True):
-        if same.any():
-            same &= pc.equal(array, value).to_numpy(zero_copy_only=False)
+        same &= pc.equal(array, pa.scalar(value, pa.string())).to_numpy(zero_copy_only=False)
+        if not same.any():
+            break
     return same

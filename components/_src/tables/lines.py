@@ -5,7 +5,7 @@ import re
 import tempfile
 
 from tfx_sequences._src.errors import DataError
-from tfx_sequences._src.tables.pieces import BOM, LongRowError, ends_inside_quotes
+from tfx_sequences._src.tables.pieces import BOM, LongRowError, encoded, ends_inside_quotes
 
 WHITESPACE = "whitespace"
 
@@ -89,6 +89,6 @@ class Lines:
                 parts[at] = "\n"
                 self.comments += 1
             elif '"' in part:
-                rows = '"' + part if self._inside_quotes else part.removeprefix(BOM)
-                self._inside_quotes = ends_inside_quotes(rows.encode(), self._delimiter)
+                rows = b'"' + encoded(part) if self._inside_quotes else encoded(part)
+                self._inside_quotes = ends_inside_quotes(rows, self._delimiter)
         return "".join(parts)

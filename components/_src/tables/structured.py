@@ -14,7 +14,7 @@ from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.records import parquet
 from tfx_sequences._src.records.columns import Column
 from tfx_sequences._src.tables.cells import Cells, without_missing
-from tfx_sequences._src.tables.text import find_encoding, open_text
+from tfx_sequences._src.tables.text import opened
 
 # Numbers stay as they were written. Arrow's reader would round long integers, and stops where a
 # column changes its type. Objects are tuples of pairs, in which a repeated key still shows.
@@ -26,9 +26,11 @@ _Field = tuple[str, list[str]]
 
 
 def read_json_lines(path: str, options: TableOptions, block_bytes: int) -> Iterator[Cells]:
-    encoding, limit = options.encoding or find_encoding(path), options.max_record_bytes
-    only, comment = options.columns_to_read, options.comment
-    with open_text(path, encoding) as text:
+    limit, only, comment = options.max_record_bytes, options.columns_to_read, options.comment
+    with (
+        opened(path) as file,
+        file.text(encoding := options.encoding or file.find_encoding()) as text,
+    ):
         numbered = enumerate(iter(lambda: text.readline(limit + 1), ""), start=1)
         lines = itertools.islice(numbered, options.skip_rows, None)
         while True:
