@@ -18,7 +18,8 @@ from tests.support import LOCAL, parse, read_records, series, write_records
 from tests.test_in_other_pipelines import rows, run
 from tfx_sequences._src.beam import io
 from tfx_sequences._src.engine.scratch import Scratch
-from tfx_sequences._src.records import examples_folder, filesystem
+from tfx_sequences._src.records import examples_folder
+from tfx_sequences._src.records.stores import disk
 from tfx_sequences.pipeline._src.cli import show
 
 READERS = {
@@ -84,6 +85,14 @@ def test_a_sound_split_is_read_beside_a_damaged_one(lab):
 )
 def test_other_ways_to_number_shards_are_read(lab, names):
     assert len(lab.normalize(artifact_with(lab, **names)).rows()) == 2
+
+
+def test_shards_that_are_dealt_among_the_splits_are_listed_once(tmp_path):
+    for number in range(20):
+        write_records(f"{tmp_path}/Split-{number % 2}/a-{number}-of-20", [])
+    with mock.patch.object(disk.Disk, "files_in", wraps=disk.Disk().files_in) as listing:
+        assert len(examples_folder.find_split(str(tmp_path), "0")) == 10
+    assert listing.call_count == 2
 
 
 def test_a_pattern_may_pick_some_shards_but_must_find_those(lab):
@@ -167,14 +176,14 @@ def test_a_resolver_gives_a_rerun_once_and_the_advice_brings_a_shard_back(tmp_pa
 @contextlib.contextmanager
 def interrupted(renames):
     """Lets so many shards move into their splits, and stops at the next."""
-    rename, allowed = filesystem.rename, iter(range(renames))
+    rename, allowed = disk.Disk.rename, iter(range(renames))
 
-    def stopping(source, target, **options):
+    def stopping(store, source, target):
         if "Split-" in target and next(allowed, None) is None:
             raise KeyboardInterrupt
-        rename(source, target, **options)
+        rename(store, source, target)
 
-    with mock.patch.object(filesystem, "rename", stopping), pytest.raises(KeyboardInterrupt):
+    with mock.patch.object(disk.Disk, "rename", stopping), pytest.raises(KeyboardInterrupt):
         yield
 
 
@@ -187,9 +196,9 @@ def test_write_examples_on_beam_ends_whole_when_its_last_step_is_retried(tmp_pat
     blocks = [tfxs.beam.Block.from_dicts([{"t": t}], split) for t, split in enumerate(splits)]
     shards = [shard for block in blocks for shard in io._write(block, scratch)]
     with interrupted(renames):
-        io._commit(shards, scratch, uri)
+        io._commit(shards, scratch)
     for _ in range(2):  # A runner may also repeat a step that has succeeded.
-        assert io._commit(shards[::-1], scratch, uri) == {"train": 2, "eval": 2}
+        assert io._commit(shards[::-1], scratch) == {"train": 2, "eval": 2}
         assert (times(uri), times(uri, "eval")) == ([0, 1], [2, 3])
     assert sorted(os.listdir(uri)) == ["Split-eval", "Split-train"]
 
@@ -208,7 +217,7 @@ def test_an_interrupted_writer_leaves_a_split_that_is_refused_until_it_has_run_a
 
     with interrupted(1):
         write()
-    with pytest.raises(tfxs.DataError, match="is missing"):
+    with pytest.raises(tfxs.DataError, match=r"'Split-train'.* has not finished"):
         times(uri)
     write()
     assert times(uri) == list(range(1, 21))
@@ -217,7 +226,7 @@ def test_an_interrupted_writer_leaves_a_split_that_is_refused_until_it_has_run_a
 def test_a_shard_that_is_lost_before_it_moves_costs_no_old_data(tmp_path):
     tfxs.data.write_examples({"train": series([1.0])}, tmp_path)
     with pytest.raises(tfxs.DataError, match="was deleted before"):
-        examples_folder.replace_split(str(tmp_path), "train", ["no/a", "no/b"])
+        examples_folder.replace_splits(f"{tmp_path}/.scratch-1", {"train": ["no/a", "no/b"]})
     assert times(tmp_path) == [1]
 
 

@@ -105,7 +105,7 @@ class WriteExamples(beam.PTransform):
             blocks
             | beam.FlatMap(_write, scratch)
             | beam.combiners.ToList()
-            | beam.Map(_commit, scratch, self._uri)
+            | beam.Map(_commit, scratch)
         )
 
 
@@ -114,10 +114,9 @@ def _write(block: Any, scratch: Scratch) -> Iterator[Any]:
     return job.write_shard(scratch, block)
 
 
-def _commit(shards: Any, scratch: Scratch, uri: str) -> Any:
+def _commit(shards: Any, scratch: Scratch) -> Any:
     rows: collections.Counter[str] = collections.Counter()
     for shard in shards:
         rows[shard.split] += shard.rows
-    job.commit(shards, rows, uri)
-    filesystem.remove(scratch.folder)
+    job.commit(shards, rows, scratch.folder)
     return dict(rows)

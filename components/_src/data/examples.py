@@ -12,7 +12,7 @@ import tensorflow as tf
 from tfx_sequences._src.data import batching
 from tfx_sequences._src.errors import prefixed
 from tfx_sequences._src.options.base import MAX_RECORD_BYTES, ComponentOptions, SplitNames
-from tfx_sequences._src.records import examples_folder, filesystem, tfrecord
+from tfx_sequences._src.records import commits, examples_folder, filesystem, tfrecord
 from tfx_sequences._src.records.block import Block, table_of
 from tfx_sequences._src.records.layout import Layout
 from tfx_sequences._src.records.tensors import DTYPES, dense_width, to_tensors
@@ -60,6 +60,9 @@ def write_examples(
 ) -> None:
     """Writes an Examples folder of gzipped TFRecords, replacing those splits if they exist.
 
+    The records may come from that same folder. If this is stopped while the new files move into
+    place, readers refuse those splits, and `write_examples({}, uri)` finishes the move.
+
     Args:
         records_by_split: For each split, a dataset or any other iterable of dicts. Their values
             are numbers, text, or lists or tensors of those; None is a missing value.
@@ -67,8 +70,11 @@ def write_examples(
     """
     with prefixed("write_examples"):
         batching.refuse_in_graph("writes files from Python")
-        SplitNames.parse({"splits": list(records_by_split)})
         uri = os.fspath(uri)
+        if not records_by_split and commits.interrupted(filesystem.entries(uri)):
+            commits.finish_interrupted(uri)
+            return
+        SplitNames.parse({"splits": list(records_by_split)})
         staging = examples_folder.new_scratch_folder(uri)
         filesystem.make_folder(staging)
         try:
@@ -82,7 +88,6 @@ def write_examples(
                     layout += Layout.of(table_of(block))
                     paths.append(os.path.join(staging, f"{split}-{len(paths)}"))
                     tfrecord.write_records(paths[-1], block.to_records())
-            for split, paths in written.items():
-                examples_folder.replace_split(uri, split, paths)
+            examples_folder.replace_splits(staging, written)
         finally:
-            filesystem.remove(staging)
+            commits.discard(staging)

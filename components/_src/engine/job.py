@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import os
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from tfx_sequences._src.engine.stages import Each
 from tfx_sequences._src.engine.tally import Tally
 from tfx_sequences._src.errors import DataError, prefixed
 from tfx_sequences._src.recipe import stored
-from tfx_sequences._src.records import examples_folder, filesystem, tfrecord
+from tfx_sequences._src.records import commits, examples_folder, filesystem, tfrecord
 from tfx_sequences._src.records.block import Block, records_of
 
 
@@ -44,10 +45,11 @@ def run_job(
                 raise DataError(f"the Beam runner read {read} files instead of {len(files)}.")
             report = operation.report(tally, splits)
             recipe = operation.recipe(tally)
-            recipe.write(uri)
-            commit(shards, report["rows_out"], uri)
+            recipe.write(scratch.folder)
+            beside = [os.path.join(scratch.folder, stored.FILE_NAME)]
+            commit(shards, report["rows_out"], scratch.folder, beside)
         finally:
-            filesystem.remove(scratch.folder)
+            commits.discard(scratch.folder)
     return Outcome(report, {**operation.attachments(tally), stored.FILE_NAME: recipe.to_dict()})
 
 
@@ -55,8 +57,8 @@ def _fresh_scratch(uri: str) -> Scratch:
     """Also clears away what a killed attempt has left."""
     scratch = Scratch(examples_folder.new_scratch_folder(uri))
     for entry in filesystem.entries(uri):
-        if entry.name.startswith(examples_folder.SCRATCH):
-            filesystem.remove(entry.path)
+        if entry.is_folder and entry.name.startswith(examples_folder.SCRATCH):
+            commits.discard(entry.path)
     filesystem.make_folder(scratch.folder)
     return scratch
 
@@ -99,13 +101,15 @@ def write_shard(scratch: Scratch, block: Block) -> Iterator[Shard]:
     yield Shard(block.split, path, len(block))
 
 
-def commit(shards: Sequence[Shard], expected: dict[str, int], uri: str) -> None:
-    """Moves finished shards into their splits' folders, if they hold the rows expected."""
+def commit(
+    shards: Sequence[Shard], expected: dict[str, int], scratch: str, beside: Sequence[str] = ()
+) -> None:
+    """Moves shards from the `scratch` folder to their splits, if they hold the expected rows."""
     by_split = collections.defaultdict(list)
     for shard in sorted(shards):  # A retry may get them in another order, and must name them alike.
         by_split[shard.split].append(shard)
     for split, rows in expected.items():
         if (written := sum(shard.rows for shard in by_split[split])) != rows:
             raise DataError(f"split {split!r} has {written:,} rows written instead of {rows:,}.")
-    for split in expected:
-        examples_folder.replace_split(uri, split, [shard.path for shard in by_split[split]])
+    files = {split: [shard.path for shard in by_split[split]] for split in expected}
+    examples_folder.replace_splits(scratch, files, beside)

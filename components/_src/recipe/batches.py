@@ -2,13 +2,14 @@
 
 import abc
 import dataclasses
+import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from tfx_sequences._src.errors import DataError, listed
-from tfx_sequences._src.records import shards
+from tfx_sequences._src.records import examples_folder, shards
 
 MOST_BYTES_HELD = 512 << 20
 _BUFFER_BYTES = 64 << 20
@@ -24,6 +25,8 @@ Prepare = Callable[[tf.Tensor], Any]
 def find_files(patterns: Sequence[str]) -> list[str]:
     """The files that match, unless some are gone."""
     paths = sorted({path for pattern in patterns for path in tf.io.gfile.glob(pattern)})
+    for folder in set(map(os.path.dirname, paths)):
+        examples_folder.check_finished(folder)
     shards.check_shards(listed(patterns), paths, lambda absent: True)
     return paths
 

@@ -2,12 +2,12 @@
 
 import os
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from tfx_sequences._src.errors import DataError, prefixed, unknown
 from tfx_sequences._src.options.base import MAX_RECORD_BYTES
-from tfx_sequences._src.records import filesystem, parquet, shards, tfrecord
+from tfx_sequences._src.records import commits, filesystem, parquet, shards, tfrecord
 from tfx_sequences._src.records.block import Block, table_of
 from tfx_sequences._src.records.columns import Table
 
@@ -49,37 +49,45 @@ def new_scratch_folder(uri: str) -> str:
     return os.path.join(uri, SCRATCH + uuid.uuid4().hex)
 
 
-def replace_split(uri: str, split: str, files: Sequence[str]) -> None:
-    """Makes finished files the whole of a split. If it is interrupted, the same call finishes it.
+def replace_splits(
+    scratch: str, files: Mapping[str, Sequence[str]], beside: Sequence[str] = ()
+) -> None:
+    """Makes finished files in `scratch` the whole of their splits, all together, and deletes it.
 
-    Until then, readers refuse the split: its shards' names say how many there should be.
+    The files `beside` go into the artifact's own folder. If this is interrupted, readers refuse
+    the splits, and the same call finishes it.
     """
-    folder = split_folder(uri, split)
-    targets = {
-        path: os.path.join(folder, shards.shard_name(number, len(files)))
-        for number, path in enumerate(files)
-    }
-    waiting = [path for path in files if filesystem.exists(path)]
-    for path in targets.keys() - waiting:
-        if not filesystem.exists(targets[path]):
-            raise DataError(f"{path} was deleted before it could join split {split!r}. Run again.")
-    if len(waiting) == len(files):  # Nothing has moved yet, so all that is there is old.
-        filesystem.remove(folder)
-    filesystem.make_folder(folder)
-    for path in waiting:
-        filesystem.rename(path, targets[path])
-    if not files:  # Stock components refuse a split without files.
-        tfrecord.write_records(os.path.join(folder, shards.shard_name(0, 1)), [])
+    targets = {path: os.path.basename(path) for path in beside}
+    for split, paths in files.items():
+        if "/" in split:
+            raise DataError(f"the split {split!r} has a slash in its name. Rename it.")
+        if not paths:  # Stock components refuse a split without files.
+            paths = [os.path.join(scratch, f"{split}-empty")]
+            tfrecord.write_records(paths[0], [])
+        for number, path in enumerate(paths):
+            targets[path] = f"{_PREFIX}{split}/{shards.shard_name(number, len(paths))}"
+    commits.commit(scratch, targets)
 
 
-def split_folders(uri: str) -> dict[str, str]:
-    """Each split's folder, for a folder that comes without its artifact's metadata."""
+def check_finished(folder: str) -> None:
+    """Refuses a split's folder that is being written, or whose writer was killed."""
+    uri, name = os.path.split(folder)
+    if name.startswith(_PREFIX):
+        commits.check_finished(filesystem.entries(uri or "."), [name])
+
+
+def split_folders(uri: str, wanted: str | None = None) -> dict[str, str]:
+    """Each split's folder, for a folder that comes without its artifact's metadata.
+
+    All splits must be finished, or only the one that is `wanted`.
+    """
     filesystem.check_name(uri)
-    if not filesystem.is_folder(uri):
-        raise DataError(f"there is no folder {uri!r}.")
     entries = filesystem.entries(uri)
+    if not entries and not filesystem.is_folder(uri):
+        raise DataError(f"there is no folder {uri!r}.")
     for entry in entries:
         filesystem.check_name(entry.path)
+    commits.check_finished(entries, None if wanted is None else [_PREFIX + wanted])
     names = [entry.name for entry in entries if entry.is_folder and entry.name[0] != "."]
     # Artifacts from before TFX 0.29 have no prefix.
     names = [name for name in names if name.startswith(_PREFIX)] or names
@@ -91,7 +99,7 @@ def find_splits(uri: str) -> dict[str, list[DataFile]]:
 
 
 def find_split(uri: str, split: str) -> list[DataFile]:
-    folders = split_folders(uri)
+    folders = split_folders(uri, split)
     if split not in folders:
         raise DataError(f"{uri}: {unknown('split', split, folders)}")
     return _files(folders[split], split)

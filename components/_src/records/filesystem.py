@@ -52,6 +52,14 @@ def read(path: str) -> bytes:
         return file.read()
 
 
+def read_if_present(path: str) -> bytes | None:
+    try:
+        with _store(path).open(path) as file:
+            return file.read()
+    except FileNotFoundError:
+        return None
+
+
 def write(path: str, data: bytes | str) -> None:
     _store(path).write(path, data.encode() if isinstance(data, str) else data)
 

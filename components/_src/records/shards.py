@@ -1,8 +1,10 @@
 """Notices that files of a split are gone, from names such as `data-00000-of-00002.gz`."""
 
+import collections
+import functools
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.records import filesystem
@@ -23,7 +25,15 @@ def shard_name(number: int, total: int) -> str:
 def whole_folder(folder: str) -> list[str]:
     """The files in a split's folder, unless some are gone."""
     paths = filesystem.files_under(folder)
-    check_shards(folder, paths, lambda absent: not _in_another_split(absent, folder, paths))
+
+    @functools.cache
+    def names_in_all_splits() -> Mapping[str, int]:
+        everywhere = filesystem.files_under(os.path.dirname(folder))
+        return collections.Counter(map(os.path.basename, everywhere))
+
+    check_shards(
+        folder, paths, lambda absent: not _in_another_split(absent, paths[0], names_in_all_splits)
+    )
     return paths
 
 
@@ -50,10 +60,7 @@ def _absent(paths: Iterable[str]) -> Iterator[str]:
                 yield f"{stem}-{digits}-of-{like['total']}{like['suffix']}"
 
 
-def _in_another_split(absent: str, folder: str, paths: Sequence[str]) -> bool:
+def _in_another_split(absent: str, present: str, names: Callable[[], Mapping[str, int]]) -> bool:
     """Whether someone has dealt the shards of one data set out among the splits, each to one."""
     name = os.path.basename(absent)
-    if name.startswith(PREFIX):
-        return False
-    everywhere = [os.path.basename(p) for p in filesystem.files_under(os.path.dirname(folder))]
-    return all(everywhere.count(n) == 1 for n in (name, os.path.basename(paths[0])))
+    return not name.startswith(PREFIX) and names()[name] == names()[os.path.basename(present)] == 1

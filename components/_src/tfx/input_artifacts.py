@@ -119,6 +119,7 @@ def _origin(artifact: types.Artifact) -> _Origin:
 def split_files(artifact: types.Artifact, split: str) -> list[str]:
     """A split's files, unless some are gone."""
     uri = artifact.uri
+    examples_folder.check_finished(examples_folder.split_folder(uri, split))
     if artifact.has_custom_property(examples_utils.CUSTOM_SPLIT_PATTERN_PROPERTY_NAME):
         (pattern,) = examples_utils.get_split_file_patterns([artifact], split)
         return _matching(uri, pattern.removeprefix(uri).lstrip("/"))

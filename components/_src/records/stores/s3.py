@@ -50,7 +50,10 @@ class S3(Store):
         return [entry.path for entry in _listing(folder, recursive=True) if not entry.is_folder]
 
     def make_folder(self, path: str) -> None:
-        """Writes an empty object whose key ends in a slash, so that the folder exists."""
+        """An object needs no folder above it."""
+
+    def mark_folder(self, path: str) -> None:
+        """Writes an empty object whose key ends in a slash, so that an empty folder exists."""
         with _reaching(path) as client:
             client.create_dir(_key(path))
 

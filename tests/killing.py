@@ -1,0 +1,135 @@
+"""Stops a writer at each of its changes to storage in turn, and checks what readers then find."""
+
+import contextlib
+import itertools
+import json
+import threading
+from unittest import mock
+
+import pytest
+
+import tfx_sequences as tfxs
+from tests.support import Lab, series
+from tfx_sequences._src.beam import io
+from tfx_sequences._src.engine.scratch import Scratch
+from tfx_sequences._src.records import examples_folder, filesystem
+from tfx_sequences._src.records.stores import disk, s3
+
+OLD = {"train": [1, 2, 3], "eval": [4, 5]}  # In files of two rows, so old and new share names.
+NEW = {"train": [11, 12], "eval": [14, 15]}
+REFUSED = "refused"
+_CHANGES = ("write", "rename", "place", "remove", "make_folder")
+
+
+class Killed(BaseException):
+    pass
+
+
+@contextlib.contextmanager
+def killed_after(changes):
+    """No later change takes place, so nothing can tidy up. Yields whether it came to that."""
+    counter, struck = itertools.count(), threading.Event()
+
+    def guarded(real):
+        def change(store, path, *more):
+            if next(counter) < changes:
+                return real(store, path, *more)
+            if real.__name__ == "remove" and not struck.is_set():  # A folder goes file by file.
+                for file in filesystem.files_under(path)[:-1][:1]:
+                    real(store, file)
+            struck.set()
+            raise Killed
+
+        return change
+
+    with contextlib.ExitStack() as stack:
+        for store, name in itertools.product((disk.Disk, s3.S3), _CHANGES):
+            if name in vars(store):
+                stack.enter_context(mock.patch.object(store, name, guarded(vars(store)[name])))
+        stack.enter_context(contextlib.suppress(Killed))
+        yield struck
+
+
+def rows(times):
+    return {split: [series([1.0], start=t)[0] for t in ts] for split, ts in times.items()}
+
+
+def found(uri):
+    """Each split's times, if it can be read."""
+
+    def times(split):
+        try:
+            tables = examples_folder.read_tables(examples_folder.find_split(uri, split))
+            return sorted(row["t"][0] for table in tables for row in table.to_dicts())
+        except tfxs.DataError:
+            return REFUSED
+
+    return {split: times(split) for split in OLD}
+
+
+def by_data(uri, _):
+    return lambda: tfxs.data.write_examples(rows(NEW), uri)
+
+
+def by_component(uri, folder):
+    lab = Lab(folder)
+    given = lab.artifact(rows(NEW))
+    return lambda: lab.normalize(given, into=uri)
+
+
+def by_beam(uri, _):
+    """Its last step, which a runner repeats with the same shards."""
+    scratch = Scratch(examples_folder.new_scratch_folder(uri))
+    blocks = [tfxs.beam.Block.from_dicts(some, split) for split, some in rows(NEW).items()]
+    shards = [shard for block in blocks for shard in io._write(block, scratch)]
+    return lambda: io._commit(shards, scratch)
+
+
+def check_every_kill(root, folder, writer, over_old):
+    refusals = 0
+    for changes in itertools.count():
+        uri = f"{root}/{changes}"
+        if over_old:
+            with mock.patch("tfx_sequences._src.data.examples._EXAMPLES_PER_FILE", 2):
+                tfxs.data.write_examples(rows(OLD), uri)
+        write = writer(uri, f"{folder}/{changes}")
+        with killed_after(changes) as struck:
+            write()
+        state = found(uri)
+        assert state in (OLD, NEW, dict.fromkeys(OLD, REFUSED)), changes
+        refusals += state["train"] == REFUSED
+        if writer is by_component and state != dict.fromkeys(OLD, REFUSED):
+            assert filesystem.exists(f"{uri}/recipe.json") == (state == NEW), changes
+        if not struck.is_set():
+            break
+        write()
+        assert found(uri) == NEW, changes
+        assert not any(entry.name.endswith(".unfinished") for entry in filesystem.entries(uri))
+    assert state == NEW
+    assert refusals > 2
+    names = {entry.name for entry in filesystem.entries(uri)}
+    assert names - {"recipe.json"} == {"Split-train", "Split-eval"}
+    if writer is by_component:
+        assert json.loads(filesystem.read(f"{uri}/recipe.json"))["steps"]
+
+
+def check_rewriting_a_source(root):
+    """The old examples, or the new ones, can always be had."""
+    later = {split: [t + 10 for t in times] for split, times in OLD.items()}
+
+    def moved(uri, split):
+        for table in examples_folder.read_tables(examples_folder.find_split(uri, split)):
+            yield from ({"t": row["t"][0] + 10} for row in table.to_dicts())
+
+    for changes in itertools.count():
+        tfxs.data.write_examples(rows(OLD), uri := f"{root}/{changes}")
+        with killed_after(changes) as struck:
+            tfxs.data.write_examples({split: moved(uri, split) for split in OLD}, uri)
+        if found(uri) not in (OLD, later):
+            with pytest.raises(tfxs.DataError, match=r"write_examples\(\{\}, "):
+                tfxs.data.read_examples(uri, "eval")
+            tfxs.data.write_examples({}, uri)
+            assert found(uri) == later, changes
+        if not struck.is_set():
+            break
+    assert found(uri) == later
