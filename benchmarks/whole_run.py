@@ -1,0 +1,162 @@
+"""What a user waits for: `init`, a whole forecast run, and the same run from the cache.
+
+Each function takes the path of a `tfx-sequences` command, so that any release can be timed.
+"""
+
+import contextlib
+import dataclasses
+import json
+import os
+import resource
+import shutil
+import subprocess
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import psutil
+import yaml
+
+ROWS = 420_768  # Four years of hours at 12 stations.
+INIT_ROWS = 17_000
+_STATIONS = 12
+_READINGS = ["load", "temp", "humid", "wind", "pressure", "ozone", "dust"]
+_MOST_SECONDS = 3600
+
+
+@dataclasses.dataclass(frozen=True)
+class Cost:
+    """Wall and CPU seconds of a command, and the peak of memory of all its processes together."""
+
+    wall: float
+    cpu: float
+    gb: float
+
+    def __str__(self):
+        return f"{self.wall:.1f} s, {self.cpu:.1f} s CPU, {self.gb:.2f} GB"
+
+
+@dataclasses.dataclass(frozen=True)
+class FreshRun:
+    cost: Cost
+    disk_bytes: int
+    mae: float
+    baseline_mae: float
+
+    def __str__(self):
+        return (
+            f"{self.cost}, {self.disk_bytes / 1e6:,.0f} MB written, "
+            f"MAE {self.mae:.3f} (baseline {self.baseline_mae:.3f})"
+        )
+
+
+def write_table(path, rows=ROWS, seed=0):
+    """Hourly readings, each with a daily cycle, a trend, a slow drift and noise."""
+    random = np.random.default_rng(seed)
+    hours = np.arange(rows // _STATIONS + 1)
+    times = pd.Timestamp("2013-03-01") + pd.to_timedelta(hours, "h")
+    stations = []
+    for station in range(_STATIONS):
+        columns = {"station": f"site-{station:02}", "time": times}
+        for name in _READINGS:
+            level, swing, phase, slope = random.uniform([30, 4, 0, -3e-4], [70, 10, 24, 3e-4])
+            cycle = swing * np.sin(2 * np.pi * (hours + phase) / 24)
+            drift = pd.Series(random.normal(0, 30, len(hours))).ewm(alpha=0.02, adjust=False).mean()
+            noise = random.normal(0, 1, len(hours))
+            columns[name] = (level + cycle + slope * hours + drift + noise).round(1)
+        share = rows // _STATIONS + (station < rows % _STATIONS)
+        stations.append(pd.DataFrame(columns).head(share))
+    pd.concat(stations).to_csv(path, index=False)
+
+
+def write_config(folder, rows=ROWS):
+    """The table, and beside it a config that forecasts a day from four with the default model."""
+    folder = Path(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    write_table(folder / "readings.csv", rows)
+    eval_from = pd.Timestamp("2013-03-01") + pd.Timedelta(hours=rows // _STATIONS * 4 // 5)
+    config = {
+        "name": "readings",
+        "data": {"input_base": "readings.csv"},
+        "windows": {
+            "sequence_key": "station",
+            "order_by": "time",
+            "max_gap": "1h",
+            "length": 96,
+            "horizon": 24,
+            "shift": 1,
+            "features": _READINGS,
+            "targets": _READINGS[:1],
+            "split_at": {"eval": eval_from.isoformat()},
+        },
+        "normalize": {"features": list(_READINGS)},
+        "task": {"type": "forecast", "target": _READINGS[0]},
+    }
+    path = folder / "readings.yaml"
+    path.write_text(yaml.safe_dump(config, sort_keys=False))
+    return path
+
+
+def fresh_run(command, config, output):
+    """A run of `config` into `output`, which is emptied first."""
+    output = Path(output)
+    shutil.rmtree(output, ignore_errors=True)
+    cost, _ = _measured(command, "run", config, "--output-dir", output)
+    mae = json.loads((output / "report.json").read_text())["metrics"]["mae"]
+    written = sum(path.stat().st_size for path in output.rglob("*") if path.is_file())
+    return FreshRun(cost, written, mae["value"], mae["baseline"])
+
+
+def cached_run(command, config, output):
+    """The run that `fresh_run` has made, once more."""
+    cost, shown = _measured(command, "run", config, "--output-dir", output)
+    steps = [line for line in shown.splitlines() if line.startswith("[")]
+    if not steps or not all(line.endswith("cached") for line in steps):
+        raise RuntimeError(f"not every step came from the cache:\n{shown}")
+    return cost
+
+
+def init(command, folder, rows=INIT_ROWS):
+    folder = Path(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    table, config = folder / "few.csv", folder / "few.yaml"
+    write_table(table, rows)
+    config.unlink(missing_ok=True)
+    return _measured(command, "init", table, "--output", config)[0]
+
+
+def _measured(*command):
+    """The cost of a command that must succeed, and what it printed."""
+    peaks, done = [0], threading.Event()
+    others = set(psutil.Process().children(recursive=True))
+
+    def watch():
+        while not done.wait(0.2):
+            peaks.append(_memory(set(psutil.Process().children(recursive=True)) - others))
+
+    threading.Thread(target=watch).start()
+    wall, cpu = time.perf_counter(), _cpu_of_children()
+    try:
+        shown = subprocess.check_output(
+            command, text=True, env={**os.environ, "NO_GCE_CHECK": "true"}, timeout=_MOST_SECONDS
+        )
+    finally:
+        done.set()
+    return Cost(time.perf_counter() - wall, _cpu_of_children() - cpu, max(peaks) / 1e9), shown
+
+
+def _cpu_of_children():
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def _memory(processes):
+    """Without mapped files, as in `measure`."""
+    total = 0
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            info = process.memory_info()
+            total += info.rss - info.shared
+    return total
