@@ -4,7 +4,9 @@ Each test examines the library itself, and its docstring names the code that dep
 """
 
 import dataclasses
+import json
 import os
+import sys
 
 import apache_beam as beam
 import pytest
@@ -17,6 +19,7 @@ from tfx.dsl.compiler import compiler
 from tfx.dsl.components.base import base_beam_executor
 from tfx.orchestration import metadata
 from tfx.orchestration.kubeflow.v2 import compiler_utils, pipeline_builder
+from tfx.tools.cli.handler.local_handler import LocalHandler
 from tfx.utils import dependency_utils, proto_utils
 
 from tests.kubeflow import own_components as own
@@ -112,6 +115,17 @@ def test_only_beams_worker_processes_have_the_control_variable(tmp_path, mode, m
             | beam.Map(lambda name: seen.write_text(str(name in os.environ)) and None)
         )
     assert seen.read_text() == str(marked)
+
+
+def test_run_create_starts_the_pipelines_file_through_one_method(tmp_path, monkeypatch):
+    """`tfx_command`, which also takes a folder of the pipeline's name to mean that it is known."""
+    started = []
+    monkeypatch.setenv("LOCAL_HOME", str(tmp_path))
+    monkeypatch.setattr(LocalHandler, "_subprocess_call", staticmethod(started.append))
+    (tmp_path / "own").mkdir()
+    (tmp_path / "own/pipeline_args.json").write_text(json.dumps({"pipeline_dsl_path": "own.py"}))
+    LocalHandler({"engine": "local", "pipeline_name": "own"}).create_run()
+    assert started == [[sys.executable, "own.py"]]
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 """What a running pipeline tells the command that started it.
 
-Events travel as lines of JSON, in a file that nothing else writes to. A pipe would not do: TFX's
-command line starts the pipeline in a further process, and passes it no open files.
+Events travel as lines of JSON, in a file that nothing else writes to. Unlike a pipe, it never
+makes the pipeline wait, and needs no descriptor to be passed on.
 """
 
 import dataclasses
@@ -35,7 +35,14 @@ class StepFinished:
 
 @dataclasses.dataclass(frozen=True)
 class Note:
-    """A warning, or word of a long step's progress."""
+    """A warning."""
+
+    message: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Progress:
+    """How far the running step has come."""
 
     message: str
 
@@ -63,7 +70,7 @@ class RunFinished:
     examples: str = ""
 
 
-Event = StepStarted | StepFinished | Note | RunFailed | RunFinished
+Event = StepStarted | StepFinished | Note | Progress | RunFailed | RunFinished
 
 _KINDS = {kind.__name__: kind for kind in typing.get_args(Event)}
 

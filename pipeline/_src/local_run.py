@@ -16,10 +16,7 @@ from tfx_sequences._src.interrupts import exit_status
 from tfx_sequences._src.report import document
 from tfx_sequences.pipeline._src import events
 from tfx_sequences.pipeline._src.graph import create_pipeline
-from tfx_sequences.pipeline._src.step_reports import STEPS
 from tfx_sequences.pipeline._src.stepwise import StepOutcome, split_into_steps
-
-_QUIET_SECONDS = 15  # A step that ends sooner shows its warnings, but not its progress.
 
 # Beam and TensorFlow quote an error of ours at the end of their own text.
 _OUR_ERROR = re.compile(
@@ -37,7 +34,7 @@ def run(config: str, folder: str) -> None:
     runner = None
     try:
         pipeline = create_pipeline(config, output_dir=folder)
-        runner = _ReportingRunner(pipeline.metadata_connection_config, notes)
+        runner = _ReportingRunner(pipeline.metadata_connection_config)
         with cancelling_on_interrupt():
             runner.run(pipeline)  # Under `tfx pipeline create`, this only registers the pipeline.
     except KeyboardInterrupt as interrupt:
@@ -45,6 +42,8 @@ def run(config: str, folder: str) -> None:
     except Exception as error:
         events.emit(events.RunFailed(describe(error, runner.node if runner else None)))
         raise
+    finally:
+        logger.removeHandler(notes)
 
 
 def describe(error: BaseException, node: str | None) -> str:
@@ -62,33 +61,27 @@ def describe(error: BaseException, node: str | None) -> str:
 
 
 class _Notes(logging.Handler):
-    """Passes this package's warnings on, and the progress of a step that takes long."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.step_started = time.monotonic()
+    """Passes on this package's warnings, and its word of progress."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        takes_long = time.monotonic() - self.step_started > _QUIET_SECONDS
-        if record.levelno >= logging.WARNING or takes_long:
-            events.emit(events.Note(record.getMessage()))
+        kind = events.Note if record.levelno >= logging.WARNING else events.Progress
+        events.emit(kind(record.getMessage()))
 
 
 class _ReportingRunner(tfx.orchestration.LocalDagRunner):
     """Sends an event before and after each step. `node` is the one that is running, if any."""
 
-    def __init__(self, connection_config: Any, notes: _Notes) -> None:
+    def __init__(self, connection_config: Any) -> None:
         super().__init__()
         self.node: str | None = None
         self._connection_config = connection_config
-        self._notes = notes
 
     def run_with_ir(self, pipeline: Any, run_options: Any = None) -> None:
         steps = split_into_steps(pipeline)
         outcomes = {}
         for number, step in enumerate(steps, start=1):
             self.node = step.node
-            started = self._notes.step_started = time.monotonic()
+            started = time.monotonic()
             events.emit(events.StepStarted(step.node, number, len(steps)))
             outcome = outcomes[step.node] = step.run(self._connection_config)
             seconds = time.monotonic() - started
@@ -98,15 +91,13 @@ class _ReportingRunner(tfx.orchestration.LocalDagRunner):
 
 
 def _result(outcomes: Mapping[str, StepOutcome]) -> events.RunFinished:
-    summaries = {
-        node: document.summary(document.read_report(outcomes[node].outputs["report"].uri))
-        for node in STEPS
-        if node in outcomes
-    }
+    report = outcomes["RunReport"].outputs["report"].uri
+    steps = document.read_report(report)["steps"]
+    summaries = {node: document.summary(step) for node, step in steps.items()}
     pushed = outcomes["Pusher"].outputs["pushed_model"]
     return events.RunFinished(
         summaries=summaries,
-        report=outcomes["RunReport"].outputs["report"].uri,
+        report=report,
         model=pushed.uri,
         version=pushed.custom_properties["pushed_version"].string_value,
         examples=outcomes[list(summaries)[-1]].outputs["examples"].uri,

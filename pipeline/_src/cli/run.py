@@ -18,15 +18,24 @@ from tfx_sequences._src.interrupts import interruptible
 from tfx_sequences.pipeline._src import events
 from tfx_sequences.pipeline._src.cli.conclusion import say_results
 from tfx_sequences.pipeline._src.cli.process_group import guarded
+from tfx_sequences.pipeline._src.cli.step_lines import StepLines
 from tfx_sequences.pipeline._src.cli.terminal import say, say_table
 from tfx_sequences.pipeline._src.cli.workspace import Workspace
 from tfx_sequences.pipeline._src.output_folder import locked
+from tfx_sequences.pipeline._src.tfx_command import HOME_VARIABLE
 
 _RUNNER = """\
 # What `tfx run create` runs. `tfx-sequences run` writes it anew each time.
 from tfx_sequences.pipeline._src.local_run import run
 
 run({config!r}, {folder!r})
+"""
+# The current folder is taken off the path, where it would hide the modules beside the config.
+_TFX = """\
+import sys
+sys.path = list(filter(None, sys.path))
+from tfx_sequences.pipeline._src.tfx_command import main
+main(*sys.argv[1:])
 """
 
 
@@ -39,13 +48,15 @@ def main(arguments: argparse.Namespace) -> int:
 def _run(workspace: Workspace, lock: int, is_example: bool) -> int:
     folder, name = workspace.folder.absolute(), workspace.config.name
     runner = folder / "runner.py"
-    runner.write_text(_RUNNER.format(config=str(workspace.path.absolute()), folder=str(folder)))
+    script = _RUNNER.format(config=str(workspace.path.absolute()), folder=str(folder))
     home = folder / "tfx-cli"
-    shutil.rmtree(home / name, ignore_errors=True)  # `pipeline create` refuses a name it knows.
+    if not (_holds(runner, script) and any(home.glob(f"{name}/*"))):  # The folder may have moved.
+        shutil.rmtree(home, ignore_errors=True)
+        runner.write_text(script, encoding="utf-8")
     paths = filter(None, [os.environ.get("PYTHONPATH"), str(workspace.path.absolute().parent)])
     # TFX's command line calls `pip`, which an environment that is not activated has out of reach.
     programs = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
-    environment = {**os.environ, "LOCAL_HOME": str(home), "PATH": programs}
+    environment = {**os.environ, HOME_VARIABLE: str(home), "PATH": programs}
     # After a crash, the log then holds all that was printed, and where each thread stood.
     environment.update(PYTHONUNBUFFERED="1", PYTHONFAULTHANDLER="1")
     if not is_example:  # Beam's worker processes must find the user's modules too.
@@ -54,25 +65,29 @@ def _run(workspace: Workspace, lock: int, is_example: bool) -> int:
     log_path = workspace.folder / "run.log"
     say(f"Running {name}; the log is {log_path}")
     with log_path.open("w") as log:
-        _tfx(["pipeline", "create", f"--pipeline-path={runner}"], environment, log, lock)
-        result = _tfx(["run", "create", f"--pipeline-name={name}"], environment, log, lock)
+        result = _tfx([name, str(runner)], environment, log, lock)
     if result is None:
         raise Error(f"the run ended without a result. See {log_path}.")
     return _conclude(workspace, result)
 
 
+def _holds(path: Path, text: str) -> bool:
+    return path.is_file() and path.read_bytes() == text.encode()
+
+
 def _tfx(
-    command: list[str], environment: Mapping[str, str], log: TextIO, lock: int
+    arguments: list[str], environment: Mapping[str, str], log: TextIO, lock: int
 ) -> events.RunFinished | None:
     """Runs TFX's command line. Shows its events, and sends all its output to the log."""
     result = None
     failure = "TFX stopped."
-    command = [sys.executable, "-m", "tfx.tools.cli.cli_main", *command, "--engine=local"]
+    command, lines = [sys.executable, "-c", _TFX, *arguments], StepLines()
+    lines.status("Starting TFX ...")
     with tempfile.NamedTemporaryFile(prefix="tfx-sequences-events-") as channel:
         environment = {**environment, events.FILE_VARIABLE: channel.name}
-        with guarded(command, environment, log, lock) as process, _saying_if_stopped(log):
+        with guarded(command, environment, log, lock) as process, _showing(lines, log):
             for event in events.follow(channel.name, process):
-                _show(event)
+                lines.show(event)
                 match event:
                     case events.StepStarted():
                         failure = f"{event.node}: its process ended in the middle of the step."
@@ -90,27 +105,15 @@ def _tfx(
 
 
 @contextlib.contextmanager
-def _saying_if_stopped(log: TextIO) -> Iterator[None]:
+def _showing(lines: StepLines, log: TextIO) -> Iterator[None]:
     try:
-        yield
+        try:
+            yield
+        finally:
+            lines.status("")
     except KeyboardInterrupt:
         say(f"Stopping the run. Finished steps stay in the cache; the log is {log.name}")
         raise
-
-
-def _show(event: events.Event) -> None:
-    match event:
-        case events.StepStarted() if sys.stdout.isatty():
-            print(f"{_title(event)} ...", end="\r", flush=True)
-        case events.Note():
-            say(f"{' ' * 8}{event.message}".ljust(32))
-        case events.StepFinished():
-            took = "cached" if event.cached else f"{event.seconds:.1f} s"
-            say(f"{_title(event):<30} {took:>8}")
-
-
-def _title(step: events.StepStarted | events.StepFinished) -> str:
-    return f"[{step.number:>2}/{step.total}] {step.node}"
 
 
 def _conclude(workspace: Workspace, result: events.RunFinished) -> int:

@@ -1,0 +1,40 @@
+"""What `run` shows while a step runs."""
+
+import sys
+
+from tfx_sequences.pipeline._src import events
+from tfx_sequences.pipeline._src.cli.step_lines import StepLines
+
+LONG = "Trainer: " + "x" * 200 + ", about 0:00:05 left."
+
+
+def shown(capsys):
+    now = 0
+    lines = StepLines(lambda: now)
+    lines.show(events.StepStarted("Trainer", 1, 2))
+    lines.show(events.Note("a warning"))
+    for now in range(5, 40, 5):
+        lines.show(events.Progress(f"Trainer: at {now}."))
+    lines.show(events.Progress(LONG))
+    lines.show(events.StepFinished("Trainer", 1, 2, False, 35))
+    return capsys.readouterr().out
+
+
+def test_a_log_gets_every_warning_and_some_progress(capsys):
+    assert [" ".join(line.split()) for line in shown(capsys).splitlines()] == [
+        "a warning",
+        "Trainer: at 15.",
+        "Trainer: at 30.",
+        "[ 1/2] Trainer 35.0 s",
+    ]
+
+
+def test_a_terminal_gets_all_progress_in_one_line_that_keeps_the_time_left(capsys, monkeypatch):
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    monkeypatch.setenv("COLUMNS", "80")
+    text = shown(capsys)
+    *_, short, long, last = text.split("\r\x1b[K")
+    assert (text.count("\n"), text.count("  at ")) == (2, 7)
+    assert short == "[ 1/2] Trainer  at 35."
+    assert (len(long), long.endswith("about 0:00:05 left.")) == (79, True)
+    assert last.split() == ["[", "1/2]", "Trainer", "35.0", "s"]
