@@ -21,6 +21,7 @@ from tfx_sequences.pipeline._src.cli.process_group import guarded
 from tfx_sequences.pipeline._src.cli.step_lines import StepLines
 from tfx_sequences.pipeline._src.cli.terminal import say, say_table
 from tfx_sequences.pipeline._src.cli.workspace import Workspace
+from tfx_sequences.pipeline._src.data_check import check_data
 from tfx_sequences.pipeline._src.output_folder import locked
 from tfx_sequences.pipeline._src.tfx_command import HOME_VARIABLE
 
@@ -42,6 +43,7 @@ main(*sys.argv[1:])
 def main(arguments: argparse.Namespace) -> int:
     workspace = Workspace.of(arguments)
     with interruptible(), locked(workspace.folder) as lock:
+        check_data(workspace.config, workspace.folder / "checked")
         return _run(workspace, lock, is_example=bool(arguments.example))
 
 
