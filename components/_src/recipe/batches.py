@@ -8,12 +8,13 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfx_sequences._src.errors import DataError, listed
-from tfx_sequences._src.records import examples_folder, shards
+from tfx_sequences._src.errors import DataError, listed, prefixed
+from tfx_sequences._src.records import examples_folder, shards, tfrecord
 
 MOST_BYTES_HELD = 512 << 20
 _BUFFER_BYTES = 64 << 20
 _MOST_IN_BUFFER = 50_000
+_READ_BYTES = 4 << 20
 _FILES_AT_ONCE = 64
 _READ_AHEAD_BYTES = 256 << 10  # For each of those files.
 _VALUES_AT_ONCE = 1 << 20
@@ -58,19 +59,31 @@ class Source(abc.ABC):
 
 
 def open_source(paths: Sequence[str], prepare: Prepare, values_per_window: int) -> Source:
-    """Reads the files once: into memory if their windows fit, or else only to count them."""
+    """Counts the windows, and reads them into memory if they fit."""
     records = tf.data.TFRecordDataset(paths, "GZIP")
     blocks = records.batch(max(1, min(_VALUES_AT_ONCE // max(values_per_window, 1), 4096)))
-    parts, size = [], 0
-    for part in blocks.map(prepare, tf.data.AUTOTUNE, deterministic=True).prefetch(1):
-        parts.append(part)
-        size += sum(t.shape.num_elements() * t.dtype.size for t in tf.nest.flatten(part))
-        if size > MOST_BYTES_HELD:
-            parts.clear()
-            return _Streamed(paths, prepare, blocks)
-    if not parts:
+    count, record_bytes = _measure(paths)
+    if not count:
         raise DataError(f"there are no windows in {listed(paths, 3)}.")
+    parts = []
+    for part in blocks.map(prepare, tf.data.AUTOTUNE, deterministic=True).prefetch(1):
+        tensors = tf.nest.flatten(part)
+        size = sum(t.shape.num_elements() * t.dtype.size for t in tensors)
+        if size * count > MOST_BYTES_HELD * len(tensors[0]):
+            return _Streamed(paths, prepare, count, record_bytes // count + 1)
+        parts.append(part)
     return _Held(tf.nest.map_structure(lambda *tensors: tf.concat(tensors, axis=0), *parts))
+
+
+def _measure(paths: Sequence[str]) -> tuple[int, int]:
+    """The number of records, and their bytes. Our reader unzips faster than TensorFlow's."""
+    count = size = 0
+    for path in paths:
+        with prefixed(path):
+            for records in tfrecord.read_records(path, _READ_BYTES, max_record_bytes=2**62):
+                count += len(records)
+                size += int((records.stops - records.starts).sum())
+    return count, size
 
 
 class _Held(Source):
@@ -95,13 +108,11 @@ class _Held(Source):
 class _Streamed(Source):
     """Many files are read in turns. SequenceWindower has mixed the windows within each."""
 
-    def __init__(self, paths: Sequence[str], prepare: Prepare, blocks: tf.data.Dataset) -> None:
+    def __init__(
+        self, paths: Sequence[str], prepare: Prepare, count: int, record_bytes: int
+    ) -> None:
         self._paths, self._prepare = list(paths), prepare
-        self._count = size = 0
-        for lengths in blocks.map(tf.strings.length).as_numpy_iterator():
-            self._count += len(lengths)
-            size += int(lengths.sum(dtype="int64"))
-        self._record_bytes = size // self._count + 1
+        self._count, self._record_bytes = count, record_bytes
 
     def batches(self, order: Order) -> tf.data.Dataset:
         if order.seed is None:
