@@ -14,6 +14,7 @@ from tests.support import parse, read_records
 from tfx_sequences._src.records import examples_folder
 from tfx_sequences._src.serving.loaded_model import LoadedModel
 from tfx_sequences.pipeline import load_config, load_example
+from tfx_sequences.pipeline._src import sampling
 from tfx_sequences.pipeline._src.cli import main
 from tfx_sequences.pipeline._src.model import training
 
@@ -103,6 +104,38 @@ def test_a_forecaster_serves_what_it_was_trained_to_give(tmp_path, monkeypatch, 
     ]
     wave = 100 + 10 * np.sin(np.arange(300, 303) * np.pi / 12)
     np.testing.assert_allclose(np.float32(lines[0][2:]), wave, atol=2)
+
+
+def test_the_trainer_normalises_all_windows_as_batch_normalizer_does_a_sample(
+    tmp_path, monkeypatch
+):
+    recipes, export = [], tfxs.Recipe.export
+    monkeypatch.setattr(sampling, "WINDOWS", 100)
+    monkeypatch.setattr(
+        tfxs.Recipe, "export", lambda *a, **k: (recipes.append(a[0]), export(*a, **k))
+    )
+    windows = {**FORECAST["windows"], "static_features": ["state"]}
+    config = {**FORECAST, "windows": windows, "normalize": {"features": ["flow", "Load (%)"]}}
+    config, folder = saved(tmp_path, config), tmp_path / "out"
+    (tmp_path / "pumps.csv").write_text(readings().replace(",42,", ",,", 1))
+    report = run_here(config, folder)
+    made, normalizer = report["steps"]["SequenceWindower"], report["steps"]["BatchNormalizer"]
+    assert (report["blessed"], report["eval_examples"]) == (True, made["rows_out"]["eval"])
+    assert normalizer["figures"]["sample_of"] == sum(made["rows_out"].values())
+    assert normalizer["rows_out"]["train"] < made["rows_out"]["train"] / 2
+
+    def rows(recipe, step):
+        ((inputs, answers),) = recipe.dataset(newest(folder, step) / "Split-train/*", 10_000)
+        parts = [np.reshape(part, (len(answers), -1)) for part in (*inputs.values(), answers)]
+        return np.hstack(parts)
+
+    graph = newest(folder, "Transform/transform_graph")
+    stored = tfxs.Recipe.load(newest(folder, "BatchNormalizer/examples"), transform_graph=graph)
+    roles = {name: feature.role for name, feature in recipes[0].features.items()}
+    expected = rows(stored.with_roles(roles), "BatchNormalizer/examples")
+    read = rows(recipes[0], "SequenceWindower/examples")
+    assert len(read) == made["rows_out"]["train"]
+    assert max(np.abs(read - row).max(axis=1).min() for row in expected) < 1e-5
 
 
 ROLES = {

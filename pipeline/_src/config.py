@@ -100,6 +100,16 @@ class Config(Options):
         )
 
     @property
+    def _trainer_normalizes(self) -> bool:
+        """Whether BatchNormalizer gets only a sample, and the Trainer repeats it as it reads.
+
+        Windows that each have their own centre share no values, so their files are many times
+        as large as the raw ones. They are written only if something else reads them.
+        """
+        by_window = self.normalize is not None and self.normalize.scope == "window"
+        return by_window and not self.resample and self.model._is_built_in
+
+    @property
     def _splits(self) -> list[str]:
         """Those of the windows."""
         given = self.data.input_config.splits if self.data.input_config else ()

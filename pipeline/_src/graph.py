@@ -16,6 +16,7 @@ from tfx_sequences.pipeline._src.evaluation.metric import blessing_needs, eval_c
 from tfx_sequences.pipeline._src.nodes.previous_model import PreviousModel
 from tfx_sequences.pipeline._src.nodes.run_report import RunReport
 from tfx_sequences.pipeline._src.nodes.training_plan import TrainingPlan
+from tfx_sequences.pipeline._src.nodes.window_sample import WindowSample
 from tfx_sequences.pipeline._src.output_folder import output_folder, plain_path
 from tfx_sequences.pipeline._src.plan import Plan
 from tfx_sequences.pipeline._src.roles import MODEL_TYPE, Roles
@@ -85,10 +86,17 @@ def create_components(config: Config, placement: Placement) -> list[Any]:
         )
     ]
 
-    def add(kind: Any, options: Any, **more: Any) -> Any:
+    def add(kind: Any, options: Any, examples: Any = None, **more: Any) -> Any:
         if options:
-            ours.append(kind(examples=ours[-1].outputs["examples"], **{**section(options), **more}))
+            given = examples or ours[-1].outputs["examples"]
+            ours.append(kind(examples=given, **{**section(options), **more}))
         return ours[-1].outputs["examples"]
+
+    samples: list[Any] = []
+
+    def sample(prefix: str = "") -> Any:
+        samples.append(WindowSample(ours[-1]).with_id(prefix + "WindowSample"))
+        return samples[-1].outputs["sample"]
 
     module_file = config.filter and config.filter.module_file
     add(tfxs.Regridder, config.regrid)
@@ -96,22 +104,28 @@ def create_components(config: Config, placement: Placement) -> list[Any]:
     raw = add(
         tfxs.FilterMapper, config.filter, module_file=module_file and located(config, module_file)
     )
-    normalized = add(tfxs.BatchNormalizer, config.normalize)
-    resampled = add(tfxs.Oversampler, config.resample)
-    reports = {component.id: component.outputs["report"] for component in ours}
+    if config._trainer_normalizes:
+        learnt_from, sampled = raw, add(tfxs.BatchNormalizer, config.normalize, sample())
+    else:
+        learnt_from, sampled = add(tfxs.BatchNormalizer, config.normalize), sample()
 
-    statistics, schema = described = _describe(normalized, "")
+    statistics, schema = described = _describe(sampled, "")
     validator = tfx.components.ExampleValidator(
         statistics=statistics.outputs["statistics"], schema=schema.outputs["schema"]
     )
-    if config.resample and config.resample.weight_feature:  # Transform drops what a schema lacks.
-        described += _describe(resampled, "Weighted")
+    if config.resample:
+        learnt_from = add(tfxs.Oversampler, config.resample)
+        if config.resample.weight_feature or config.model._is_built_in:
+            sampled = sample("Resampled")
+        if config.resample.weight_feature:  # Transform drops what a schema lacks.
+            described += _describe(sampled, "Weighted")
+    reports = {component.id: component.outputs["report"] for component in ours}
 
     model, roles = config.model, _roles(config)
     preprocessing_fn, run_fn = model.preprocessing_fn or _PREPROCESSING_FN, model.run_fn or _RUN_FN
     # The cache key has a function's path, not its code.
     transform = tfx.components.Transform(
-        examples=resampled,
+        examples=sampled if model._is_built_in else learnt_from,
         schema=described[-1].outputs["schema"],
         preprocessing_fn=preprocessing_fn,
         custom_config={
@@ -134,9 +148,10 @@ def create_components(config: Config, placement: Placement) -> list[Any]:
         training=placement.training,
         reports=reports,
         examples=raw,
+        tells_recipe=bool(model.run_fn) or config._trainer_normalizes,
     )
     trainer = tfx.components.Trainer(
-        examples=transform.outputs["transformed_examples"] if model.run_fn else resampled,
+        examples=transform.outputs["transformed_examples"] if model.run_fn else learnt_from,
         transform_graph=transform.outputs["transform_graph"],
         schema=described[-1].outputs["schema"],
         hyperparameters=plan.outputs["plan"],
@@ -145,7 +160,7 @@ def create_components(config: Config, placement: Placement) -> list[Any]:
         custom_config={"code": fingerprint(run_fn)},
     )
     ending = _judge_and_push(config, placement, raw, trainer.outputs["model"], reports)
-    return [*ours, *described, validator, transform, plan, trainer, *ending]
+    return [*ours, *samples, *described, validator, transform, plan, trainer, *ending]
 
 
 def _judge_and_push(

@@ -48,7 +48,8 @@ class Plan(Options):
         raw_features: what BatchNormalizer was given, if it ran.
         statistics: its `statistics.json`, if it fitted any.
         classes: the counts by class, if Oversampler resampled by the answer.
-        recipe: the examples' `recipe.json`, for a user's `run_fn`, whose files are Transform's.
+        recipe: the last step's `recipe.json`, if the Trainer's files are not that step's: for a
+            user's `run_fn` they are Transform's, and for the built-in one they may be raw.
     """
 
     roles: Roles

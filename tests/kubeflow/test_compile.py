@@ -66,7 +66,7 @@ def test_the_example_compiles_with_run_parameters_and_a_gpu_for_the_trainer_alon
         "table-example-gen-fingerprint"
     ]
     assert "pvcMount" not in json.dumps(pods)
-    assert len(pods) == (15 if backend == "kfp" else 0)
+    assert len(pods) == (17 if backend == "kfp" else 0)
     # To Argo this is a deadline for all attempts, and without one no retry ever starts.
     retries = tasks["trainer"]["retryPolicy"]
     longest = int(retries["backoffMaxDuration"].removesuffix("s"))

@@ -44,7 +44,7 @@ def test_rain_needs_no_volume_makes_the_local_windows_and_is_then_cached(tmp_pat
     assert main(["compile", str(tmp_path / "rain.yaml"), *arguments]) == 0
     cluster = Cluster(tmp_path / "cluster", secrets=SECRETS, warm=True)
     cluster.run(tmp_path / "compiled.yaml", steps=900)
-    assert len(cluster.ran) == 15
+    assert len(cluster.ran) == 17
     cluster.run(tmp_path / "compiled.yaml", steps=900)
     assert cluster.ran == ["table-example-gen-fingerprint"]
 

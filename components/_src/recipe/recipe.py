@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import glob
 import os
@@ -250,8 +251,9 @@ class Recipe:
         for pattern in texts:
             folder = _artifact_of(pattern)
             if theirs := read_recipe(folder):
+                ours = self._view.raw or self._stored
                 agreement.agreed(
-                    {"this recipe's examples": _unsampled(self._stored), folder: _unsampled(theirs)}
+                    {"this recipe's examples": _unsampled(ours), folder: _unsampled(theirs)}
                 )
                 split = os.path.basename(os.path.dirname(pattern)).removeprefix("Split-")
                 if not glob.has_magic(split):
@@ -272,6 +274,12 @@ class Recipe:
             values = sum(feature.width or 0 for feature in self._stored.features.values())
             self._sources[key] = batches.open_source(paths, prepare, values)
         return self._sources[key]
+
+
+def from_raw_windows(stored: StoredRecipe, graph: str, train_files: Sequence[str]) -> Recipe:
+    """A recipe that ends in BatchNormalizer, for files that have not been through that step."""
+    raw = read_recipe(_artifact_of(train_files[0]))
+    return Recipe(dataclasses.replace(View.of(stored, TransformGraph(graph)), raw=raw), train_files)
 
 
 def _artifact_of(pattern: str) -> str:

@@ -11,6 +11,7 @@ from tfx_sequences._src.errors import listed
 from tfx_sequences._src.ops.checks import checked
 from tfx_sequences._src.options.resample import ResampleOptions
 from tfx_sequences._src.recipe.arrangement import Arrangement, parsed_as
+from tfx_sequences._src.recipe.normalizers import Normalizers
 from tfx_sequences._src.recipe.past_transform import TransformGraph
 from tfx_sequences._src.recipe.roles import INPUT_ROLES, Role
 from tfx_sequences._src.recipe.stored import Feature, StoredRecipe
@@ -20,11 +21,17 @@ _logger = logging.getLogger("tfx_sequences")
 
 @dataclasses.dataclass(frozen=True)
 class View:
-    """`stored` describes the files, and `arrangement` what comes out of the Transform, if any."""
+    """`stored` describes the files, and `arrangement` what comes out of the Transform, if any.
+
+    Attributes:
+        raw: the files' own recipe, if they are to be normalised as they are read. `stored` then
+            describes the result of that.
+    """
 
     stored: StoredRecipe
     transform: TransformGraph | None
     arrangement: Arrangement
+    raw: StoredRecipe | None = None
 
     @classmethod
     def of(cls, stored: StoredRecipe, transform: TransformGraph | None) -> "View":
@@ -50,6 +57,7 @@ class View:
             self.stored.model_copy(update={"features": changed(self.stored.features)}),
             self.transform,
             dataclasses.replace(self.arrangement, features=changed(self.arrangement.features)),
+            self.raw,
         )
 
     @property
@@ -81,6 +89,10 @@ class View:
     def parsed(self, records: tf.Tensor) -> Mapping[str, Any]:
         if self.transform and self.transform.was_applied:
             return tf.io.parse_example(records, self.transform.writes)
+        if self.raw:
+            spec = {name: parsed_as(feature) for name, feature in self.raw.features.items()}
+            raw = tf.io.parse_example(records, spec)
+            return self.transformed(Normalizers(self.stored).apply(raw))
         used = (*INPUT_ROLES, "answer", "weight")
         spec = {
             name: self.form_of(name, feature)

@@ -12,6 +12,7 @@ from tfx_sequences._version import __version__
 
 FORMAT_VERSION = 1
 JSON_NAME, HTML_NAME = "report.json", "report.html"
+SAMPLE_OF = "sample_of"  # A figure: the windows there are, if a step was given only some.
 
 
 def new_report(component: str, **parts: Any) -> dict[str, Any]:
@@ -48,4 +49,6 @@ def describe_rows(rows: Mapping[str, int]) -> str:
 
 def summary(report: Mapping[str, Any]) -> str:
     rows_in, dropped = sum(report["rows_in"].values()), describe_drops(report["dropped"])
-    return f"{rows_in:,} in; out: {describe_rows(report['rows_out'])}; {dropped}"
+    total = report.get("figures", {}).get(SAMPLE_OF)
+    sample = f", a sample of {total:,}" if total else ""
+    return f"{rows_in:,} in{sample}; out: {describe_rows(report['rows_out'])}; {dropped}"

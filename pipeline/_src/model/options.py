@@ -30,3 +30,7 @@ class ModelOptions(Options):
         self._only_with(self.type == "conv", "type: conv", "filters", "dropout")
         self._only_with(self.type != "linear", "type: dense or conv", "hidden_units")
         return self
+
+    @property
+    def _is_built_in(self) -> bool:
+        return not (self.preprocessing_fn or self.run_fn)

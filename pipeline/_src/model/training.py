@@ -9,6 +9,8 @@ import tensorflow as tf
 
 from tfx_sequences import Recipe
 from tfx_sequences._src.errors import prefixed
+from tfx_sequences._src.recipe.recipe import from_raw_windows
+from tfx_sequences._src.recipe.stored import StoredRecipe
 from tfx_sequences.pipeline._src.model import loop
 from tfx_sequences.pipeline._src.model.checkpoints import CheckpointFolder, work_name
 from tfx_sequences.pipeline._src.model.devices import choose_strategy
@@ -32,7 +34,7 @@ def run_fn(fn_args: Any) -> None:
     strategy = choose_strategy(plan.gpus)
     tf.random.set_seed(None)  # One that was set earlier in this process would alter the shuffling.
     with prefixed("Trainer"):
-        recipe = as_configured(Recipe.from_fn_args(fn_args), plan.roles)
+        recipe = as_configured(_recipe(fn_args, plan), plan.roles)
         data = TrainingData(recipe, fn_args.train_files, options.seed)
         first_pass = data.first_pass(measures_inputs=options.type != "dense")
         task = load_task(TaskSettings(task=plan.task))
@@ -65,6 +67,13 @@ def run_fn(fn_args: Any) -> None:
     also_read = places if options.preprocessing_fn else []
     recipe.export(served, fn_args.serving_model_dir, outputs=head.decode, also_read=also_read)
     checkpoints.remove()
+
+
+def _recipe(fn_args: Any, plan: Plan) -> Recipe:
+    if plan.recipe and not plan.model.run_fn:
+        graph = fn_args.transform_graph_path
+        return from_raw_windows(StoredRecipe.parse(plan.recipe), graph, fn_args.train_files)
+    return Recipe.from_fn_args(fn_args)
 
 
 def _compile(network: keras.Model, head: Head, options: ModelOptions) -> None:

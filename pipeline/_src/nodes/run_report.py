@@ -38,6 +38,7 @@ class Settings(Options):
     name: str
     judged: TaskSettings
     thresholds: dict[str, Bounds]
+    normalizes_sample: bool = False
 
 
 class Spec(types.ComponentSpec):
@@ -87,8 +88,17 @@ class Executor(base_executor.BaseExecutor):
             if by_target := test.details.get("breakdown", {}).get("by_target"):
                 parts["test_by_target"] = by_target
         steps = step_reports.read_reports(input_dict)
+        if settings.normalizes_sample:
+            _mark_sample(steps)
         report = document.new_report("RunReport", **verdict.as_json(parts), steps=steps)
         document.write_report(output_dict["report"][0].uri, report, {})
+
+
+def _mark_sample(steps: Mapping[str, dict[str, Any]]) -> None:
+    """Says so if BatchNormalizer, the last step, was given fewer windows than there are."""
+    *_, before, normalizer = steps.values()
+    if normalizer["rows_in"] != before["rows_out"]:
+        normalizer["figures"][document.SAMPLE_OF] = sum(before["rows_out"].values())
 
 
 def _previous(model: types.Artifact | None, results: Results) -> dict[str, Any] | None:
@@ -125,7 +135,10 @@ class RunReport(base_component.BaseComponent):
 
     def __init__(self, config: Config, reports: Mapping[str, Any], **inputs: Any) -> None:
         settings = Settings(
-            name=config.name, judged=config._task_settings, thresholds=config.thresholds
+            name=config.name,
+            judged=config._task_settings,
+            thresholds=config.thresholds,
+            normalizes_sample=config._trainer_normalizes,
         )
         super().__init__(
             Spec(

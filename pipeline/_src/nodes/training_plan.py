@@ -24,7 +24,9 @@ from tfx_sequences.pipeline._src.tasks.registry import load_task
 
 
 class Spec(types.ComponentSpec):
-    PARAMETERS = step_reports.parameters("settings", "package_version", *RUN_PARAMETERS)
+    PARAMETERS = step_reports.parameters(
+        "settings", "package_version", "tells_recipe", *RUN_PARAMETERS
+    )
     INPUTS: ClassVar = {
         **step_reports.REPORT_INPUTS,
         "examples": ChannelParameter(type=standard_artifacts.Examples),
@@ -44,7 +46,8 @@ class Executor(base_executor.BaseExecutor):
             plan = _with_normalizing(plan, report, input_dict["BatchNormalizer"][0].uri)
         if report := reports.get("Oversampler"):
             plan = _with_resampling(plan, report)
-        if plan.model.run_fn and (recipe := read_recipe(input_dict[list(reports)[-1]][0].uri)):
+        recipe = read_recipe(input_dict[list(reports)[-1]][0].uri)
+        if recipe and exec_properties.get("tells_recipe"):
             plan = plan.updated(recipe=recipe.to_dict())
 
         folder = output_dict["plan"][0].uri
@@ -81,18 +84,25 @@ class TrainingPlan(base_component.BaseComponent):
         training: values, or RuntimeParameters, for any of `RUN_PARAMETERS`.
         reports: each step's `report` channel.
         examples: the raw windows.
+        tells_recipe: whether the Trainer's own examples lack the last step's recipe.
     """
 
     SPEC_CLASS = Spec
     EXECUTOR_SPEC = executor_spec.ExecutorClassSpec(Executor)
 
     def __init__(
-        self, plan: Plan, training: Mapping[str, Any], reports: Mapping[str, Any], examples: Any
+        self,
+        plan: Plan,
+        training: Mapping[str, Any],
+        reports: Mapping[str, Any],
+        examples: Any,
+        tells_recipe: bool,
     ) -> None:
         super().__init__(
             Spec(
                 settings=plan.to_json(),
                 package_version=__version__,
+                tells_recipe=int(tells_recipe),
                 plan=types.Channel(type=standard_artifacts.HyperParameters),
                 examples=examples,
                 **training,
