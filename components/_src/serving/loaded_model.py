@@ -81,7 +81,7 @@ class LoadedModel:
         parts = [self._ask(records[at : at + size]) for at in range(0, len(records), size)]
         return {name: np.concatenate([part[name] for part in parts]) for name in sorted(parts[0])}
 
-    def _ask(self, records: list[bytes]) -> dict[str, np.ndarray]:
+    def _ask(self, records: Sequence[bytes]) -> dict[str, np.ndarray]:
         (argument,) = self._signature.structured_input_signature[1]
         try:
             outputs = self._signature(**{argument: strings(records)})
