@@ -15,6 +15,7 @@ from tfx_sequences._src.errors import DataError, prefixed
 from tfx_sequences._src.recipe import stored
 from tfx_sequences._src.records import commits, examples_folder, filesystem, tfrecord
 from tfx_sequences._src.records.block import Block, records_of
+from tfx_sequences._src.records.parallel import in_parallel
 
 
 class Shard(NamedTuple):
@@ -41,8 +42,6 @@ def run_job(
         scratch = _fresh_scratch(uri)
         try:
             shards, tally = _run(driver, operation, files, scratch)
-            if (read := tally.counts["files",]) != len(files):
-                raise DataError(f"the Beam runner read {read} files instead of {len(files)}.")
             report = operation.report(tally, splits)
             recipe = operation.recipe(tally)
             recipe.write(scratch.folder)
@@ -66,25 +65,35 @@ def _fresh_scratch(uri: str) -> Scratch:
 def _run(driver: Driver, operation: Operation, files: Sequence[Any], scratch: Scratch) -> Finished:
     if not files:
         return Finished([], Tally())
+    groups = _file_groups(files, operation)
     stages = [
+        *operation.before_reading(groups),
         Each(functools.partial(_read, operation)),
         *operation.stages(),
         Each(functools.partial(write_shard, scratch)),
     ]
-    return driver.run(operation.name, _file_groups(files, operation.sizes.block), stages, scratch)
+    shards, tally = driver.run(operation.name, groups, stages, scratch)
+    if (read := tally.counts["files",]) != (expected := sum(map(len, groups))):
+        what = "files" if expected == len(files) else "files and portions of files"
+        raise DataError(f"the Beam runner read {read} {what} instead of {expected}.")
+    tally.counts["files",] = len(files)
+    return Finished(shards, tally)
 
 
-def _file_groups(files: Sequence[Any], block_bytes: int) -> list[list[Any]]:
-    """Groups small files of one split. Each large one is a group of its own."""
+def _file_groups(files: Sequence[Any], operation: Operation) -> list[list[Any]]:
+    """Groups small files of one split. Each large one, or portion of one, is a group of its own."""
     groups: list[list[Any]] = []
     room = 0
     files = sorted(files, key=lambda file: (file.split, file.path))
-    for file, size in zip(files, filesystem.sizes(file.path for file in files), strict=True):
-        if size > room or not groups or groups[-1][0].split != file.split:
-            groups.append([])
-            room = block_bytes // 4
-        groups[-1].append(file)
-        room -= size
+    sized = list(zip(files, filesystem.sizes(file.path for file in files), strict=True))
+    divided = in_parallel(lambda pair: operation.portions(*pair), sized)
+    for (file, size), portions in zip(sized, divided, strict=True):
+        for portion in portions:
+            if size > room or not groups or groups[-1][0].split != file.split:
+                groups.append([])
+                room = operation.sizes.block // 4
+            groups[-1].append(portion)
+            room -= size
     return groups
 
 

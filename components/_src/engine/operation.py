@@ -38,6 +38,14 @@ class Operation(abc.ABC, Generic[OptionsT]):
     def _stages(self) -> list[Stage]:
         """The work. Its last stage counts each input row that reaches it as `rows_handled`."""
 
+    def portions(self, file: Any, size: int) -> Sequence[Any]:
+        """A file of `size` bytes as parts that `read` takes apart from each other."""
+        return [file]
+
+    def before_reading(self, groups: Sequence[Sequence[Any]]) -> list[Stage]:
+        """Stages that turn each of these groups of files and portions into what `read` takes."""
+        return []
+
     def read(self, files: Sequence[Any]) -> Iterator[Any]:
         """The first stage's input, from files of one split."""
         size, limit = self.sizes.block, self.options.max_record_bytes

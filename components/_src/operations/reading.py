@@ -10,20 +10,23 @@ import numpy as np
 from tfx_sequences._src.engine.operation import Operation
 from tfx_sequences._src.engine.stages import Barrier, Each, Stage
 from tfx_sequences._src.engine.tally import Tally
+from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.records.block import Block
 from tfx_sequences._src.records.columns import Column, Table
 from tfx_sequences._src.report import charts
-from tfx_sequences._src.tables import merged
+from tfx_sequences._src.tables import cuts, merged
 from tfx_sequences._src.tables.cells import Cells
 from tfx_sequences._src.tables.discovery import TableFile
 from tfx_sequences._src.tables.joined import likeness
 from tfx_sequences._src.tables.observed import Observed, observed
+from tfx_sequences._src.tables.portions import Portion, portions_of
 from tfx_sequences._src.tables.readings import Observation, Reading, condensed, decide
-from tfx_sequences._src.tables.sources import read_cells
-from tfx_sequences._src.tables.text import ASSUMED_ENCODING
+from tfx_sequences._src.tables.sources import Source, read_cells
+from tfx_sequences._src.tables.text import ASSUMED_ENCODING, Section
 
 _MOST_LISTED = 1000
+_FAULT = ("fault",)
 
 FileParts = list[tuple[TableFile, Cells]]
 
@@ -52,26 +55,82 @@ def _condense(summaries: list[_Summary]) -> list[_Summary]:
     return [_Summary(first.start, seen) for first in in_order[:1]]
 
 
+class _Scanned(NamedTuple):
+    file: TableFile
+    number: int
+    scan: cuts.Scan | None
+
+
+_Sections = dict[TableFile, list[Section | None]]
+
+
+def _uncut_among(sources: Sequence[Source]) -> list[Portion]:
+    return [source for source in sources if isinstance(source, Portion) and source.syntax]
+
+
+def _find_rows(tally: Tally, summaries: list[list[_Scanned]]) -> _Sections:
+    in_order = sorted(itertools.chain(*summaries), key=lambda each: (each.file, each.number))
+    by_file = itertools.groupby(in_order, lambda each: each.file)
+    return {file: cuts.exact_sections([each.scan for each in group]) for file, group in by_file}
+
+
+def _cut(element: tuple[Sequence[Source], _Sections]) -> Iterator[Sequence[Source]]:
+    sources, sections = element
+    cut = [
+        p._replace(extent=sections[p.file][p.number], syntax=None) for p in _uncut_among(sources)
+    ]
+    yield cut or sources  # A portion has a group to itself.
+
+
 class TableReading(Operation[TableOptions]):
     def __init__(self, options: TableOptions) -> None:
         super().__init__(options)
         self.passed_over: Mapping[str, str] = {}  # Files that are not read, and why.
 
-    def read(self, files: Sequence[TableFile]) -> Iterator[FileParts]:
+    def portions(self, file: TableFile, size: int) -> Sequence[Source]:
+        return portions_of(file, size, self.options, self.sizes.block * 3 // 2) or [file]
+
+    def before_reading(self, groups: Sequence[Sequence[Source]]) -> list[Stage]:
+        if not any(map(_uncut_among, groups)):
+            return []
+        return [Each(self._scan), Barrier(_find_rows), Each(_cut)]
+
+    def _scan(self, sources: Sequence[Source]) -> Iterator[tuple[Sequence[Source], list[_Scanned]]]:
+        yield (
+            sources,
+            [_Scanned(p.file, p.number, cuts.scan(p, self.options)) for p in _uncut_among(sources)],
+        )
+
+    def read(self, files: Sequence[Source]) -> Iterator[FileParts]:
         size, parts, held = self.sizes.block // 2, [], 0
-        for file in files:
-            for cells in read_cells(file, self.options, size):
+        for source in files:
+            file = source.file if isinstance(source, Portion) else source
+            for cells in self._cells_of(source, size):
                 parts.append((file, cells))
-                held += sum(column.values.nbytes for column in cells.columns.values())
+                held += sum(c.values.get_total_buffer_size() for c in cells.columns.values())
                 if held >= size:
                     yield parts
                     parts, held = [], 0
         if parts:
             yield parts
 
+    def _cells_of(self, source: Source, size: int) -> Iterator[Cells]:
+        """A portion's fault waits for the barrier, since one before it may have an earlier."""
+        if isinstance(source, Portion) and source.extent is None:
+            return
+        try:
+            yield from read_cells(source, self.options, size)
+        except DataError as error:
+            if not (isinstance(source, Portion) and source.number):
+                raise
+            fault = source.number, str(error)
+            yield Cells(source.file.path, source.file.format, np.zeros(0), {}, fault=fault)
+
     def _admit(self, parts: Any) -> Iterator[Any]:
         tally = Tally()
         for file, cells in parts:
+            if cells.fault:
+                tally.absorb(Tally(minima={_FAULT: (cells.path, *cells.fault)}))
             tally.add("rows_in", file.split, count=len(cells.lines))
             for reason, count in cells.skipped.items():
                 tally.add("dropped", reason, count=count)
@@ -83,7 +142,7 @@ class TableReading(Operation[TableOptions]):
         yield parts
 
     def _stages(self) -> list[Stage]:
-        return [Each(self._observe), Barrier(self.decide), Each(self._convert)]
+        return [Each(self._observe), Barrier(self.decide, _condense), Each(self._convert)]
 
     def _observe(self, parts: FileParts) -> Iterator[tuple[list[_Run], _Summary]]:
         runs, seen = [], []
@@ -94,7 +153,7 @@ class TableReading(Operation[TableOptions]):
             rows = [len(cells.lines) for cells in like]
             runs.append(_Run(files[0].split, [file.name for file in files], rows, waiting))
             seen += shown
-        first = parts[0][1]
+        first = next((cells for _, cells in parts if len(cells.lines)), parts[0][1])
         yield runs, _Summary((first.path, int(first.lines[:1].sum())), condensed(seen))
 
     def _likeness(self, part: tuple[TableFile, Cells]) -> Hashable:
@@ -104,6 +163,8 @@ class TableReading(Operation[TableOptions]):
         return likeness(cells), own
 
     def decide(self, tally: Tally, summaries: list[_Summary]) -> dict[str, Reading]:
+        if fault := tally.minima.get(_FAULT):
+            raise DataError(fault[-1])
         (summary,) = _condense(summaries)
         readings = decide(summary.seen, self.options)
         for name, reading in readings.items():

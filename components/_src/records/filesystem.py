@@ -178,19 +178,23 @@ def version(path: str) -> str:
 @contextlib.contextmanager
 def unchanged(path: str) -> Iterator[None]:
     """Refuses a file that is written, replaced or removed meanwhile, whatever else that caused."""
-    before = _state(path)
-    changed = DataError(f"{path}: it changed while it was read. Run again once it is complete.")
+    before = state(path)
     try:
         yield
     except Exception:
-        if _state(path) == before:
+        if state(path) == before:
             raise
-        raise changed from None
-    if _state(path) != before:
-        raise changed
+        raise changed(path) from None
+    if state(path) != before:
+        raise changed(path)
 
 
-def _state(path: str) -> str | None:
+def changed(path: str) -> DataError:
+    return DataError(f"{path}: it changed while it was read. Run again once it is complete.")
+
+
+def state(path: str) -> str | None:
+    """More than `version`, but perhaps not the same on another machine. None if it is gone."""
     try:
         return _store(path).state(path)
     except FileNotFoundError:

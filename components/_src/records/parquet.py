@@ -1,7 +1,8 @@
 """Parquet files as tables."""
 
+import contextlib
 from collections.abc import Collection, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,26 +16,49 @@ from tfx_sequences._src.records.pandas_metadata import PandasIndex, period_start
 from tfx_sequences._src.records.parquet_times import in_one_unit
 
 
+class Batch(NamedTuple):
+    """The columns have Parquet's own types, but for times, which `in_one_unit` gives."""
+
+    rows_before: int
+    rows: int
+    columns: dict[str, Column]
+
+
 def read_batches(
-    path: str, block_bytes: int, only: Collection[str] = (), named: Collection[str] = ()
-) -> Iterator[tuple[int, dict[str, Column]]]:
-    """Row counts and columns, with Parquet's own types but for times, which `in_one_unit` gives.
+    path: str,
+    block_bytes: int,
+    only: Collection[str] = (),
+    named: Collection[str] = (),
+    row_groups: range | None = None,
+) -> Iterator[Batch]:
+    """A file's rows, or those of some of its row groups.
 
     Args:
         only: If there are any, other columns are not read, and come without values.
         named: Columns that the user knows by their stored names, even if they are pandas' own.
     """
-    with filesystem.reading(path) as file:
-        try:
-            yield from _Reader(file, only, named).batches(block_bytes)
-        except (pa.ArrowException, OSError) as error:
-            raise DataError(f"the file is damaged, or is not Parquet ({error}).") from None
+    with _opened(path) as file:
+        yield from _Reader(file, only, named).batches(block_bytes, row_groups)
+
+
+def count_row_groups(path: str) -> int:
+    with _opened(path) as file:
+        return parquet.ParquetFile(file, pre_buffer=False).num_row_groups
 
 
 def read_tables(path: str, block_bytes: int) -> Iterator[Table]:
     """The examples of an artifact in Parquet form."""
-    for rows, columns in read_batches(path, block_bytes):
+    for _, rows, columns in read_batches(path, block_bytes):
         yield Table(rows, {name: _stored(name, column) for name, column in columns.items()})
+
+
+@contextlib.contextmanager
+def _opened(path: str) -> Iterator[Any]:
+    with filesystem.reading(path) as file:
+        try:
+            yield file
+        except (pa.ArrowException, OSError) as error:
+            raise DataError(f"the file is damaged, or is not Parquet ({error}).") from None
 
 
 class _Reader:
@@ -45,38 +69,40 @@ class _Reader:
         self._index = PandasIndex(schema, self._parquet.metadata.num_rows, {*only, *named})
         self._periods = period_types(schema)
         self._names: list[str] = []
-        self._fields: list[str] = []  # The stored columns that hold what is wanted.
+        self._fields: dict[str, None] = {}  # The stored columns that hold what is wanted.
         for field in schema:
             if (name := self._index.name_of(field.name)) is not None:
                 names = list(_leaf_names(name, field.type))
                 self._names += names
-                if any(map(self._is_wanted, names)) and field.name not in self._fields:
-                    self._fields.append(field.name)
+                if any(map(self._is_wanted, names)):
+                    self._fields[field.name] = None
 
-    def batches(self, block_bytes: int) -> Iterator[tuple[int, dict[str, Column]]]:
-        metadata, done = self._parquet.metadata, 0
-        size = sum(metadata.row_group(i).total_byte_size for i in range(metadata.num_row_groups))
+    def batches(self, block_bytes: int, row_groups: range | None) -> Iterator[Batch]:
+        metadata = self._parquet.metadata
+        groups = [metadata.row_group(i) for i in range(metadata.num_row_groups)]
+        size = sum(group.total_byte_size for group in groups)
         rows = max(1, min(65536, block_bytes * metadata.num_rows // max(size, 1)))
-        coarse_batches = self._int96_in_milliseconds(rows)
-        fields = self._fields if self._only else None
-        for batch in self._parquet.iter_batches(rows, columns=fields, use_threads=False):
+        done = sum(group.num_rows for group in groups[: row_groups.start]) if row_groups else 0
+        chosen = {"batch_size": rows, "row_groups": row_groups, "use_threads": False}
+        coarse_batches = self._int96_in_milliseconds(chosen)
+        fields = list(self._fields) if self._only else None
+        for batch in self._parquet.iter_batches(columns=fields, **chosen):
             coarse = next(coarse_batches, {})
             columns = {n: Column.missing(len(batch)) for n in self._names if not self._is_wanted(n)}
             for name, column in self._columns(batch).items():
                 columns[name] = in_one_unit(name, column, coarse.get(name))
-            yield len(batch), {**self._index.ranges(done, len(batch)), **columns}
+            yield Batch(done, len(batch), {**self._index.ranges(done, len(batch)), **columns})
             done += len(batch)
 
-    def _int96_in_milliseconds(self, rows: int) -> Iterator[dict[str, Column]]:
+    def _int96_in_milliseconds(self, chosen: dict[str, Any]) -> Iterator[dict[str, Column]]:
         """Arrow reads INT96 as nanoseconds, which wrap around without a word. These do not."""
         paths = [column.path for column in self._parquet.schema if column.physical_type == "INT96"]
-        if fields := [f for f in self._fields if any(f"{p}.".startswith(f"{f}.") for p in paths)]:
+        outer = {path[:i] for path in paths for i, c in enumerate(f"{path}.") if c == "."}
+        if fields := [field for field in self._fields if field in outer]:
             again = parquet.ParquetFile(
                 self._file, pre_buffer=False, coerce_int96_timestamp_unit="ms"
             )
-            yield from map(
-                self._columns, again.iter_batches(rows, columns=fields, use_threads=False)
-            )
+            yield from map(self._columns, again.iter_batches(columns=fields, **chosen))
 
     def _is_wanted(self, name: str) -> bool:
         return not self._only or name in self._only

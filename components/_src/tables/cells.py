@@ -60,6 +60,7 @@ class Cells:
         style: the delimiter, or the format's name. Files of one style spell numbers alike.
         typed: what the file itself says of a column: `"float"`, `"text"` or `"time"`.
         skipped: the rows before and among these that hold no data, by reason.
+        fault: the number of a portion that could not be read to its end, and the message.
     """
 
     path: str
@@ -69,6 +70,7 @@ class Cells:
     typed: dict[str, str] = dataclasses.field(default_factory=dict)
     skipped: dict[str, int] = dataclasses.field(default_factory=dict)
     encoding: str | None = None
+    fault: tuple[int, str] | None = None
 
     def place(self, name: str, index: int) -> Place:
         """Where value number `index` of a column stands."""

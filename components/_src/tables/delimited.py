@@ -19,7 +19,7 @@ from tfx_sequences._src.tables.dialect import Dialect, find_dialect
 from tfx_sequences._src.tables.lines import WHITESPACE, Lines, long_row
 from tfx_sequences._src.tables.pieces import BOM, LongRowError, is_quoted_properly, whole_rows
 from tfx_sequences._src.tables.row_checks import OddRow, RowChecks, lines_in
-from tfx_sequences._src.tables.text import TextFile, count_lines, opened
+from tfx_sequences._src.tables.text import WHOLE, Section, TextFile, count_lines, opened
 from tfx_sequences._src.tables.text_bytes import TextBytes
 
 _SAMPLE_LINES = 100
@@ -29,17 +29,27 @@ _UNNAMED = "unnamed_"
 _NO_VALUES = Column.of(pa.array([], pa.string()))
 
 
-def read_delimited(path: str, options: TableOptions, block_bytes: int) -> Iterator[Cells]:
+def read_delimited(
+    path: str, options: TableOptions, block_bytes: int, section: Section = WHOLE
+) -> Iterator[Cells]:
     with opened(path) as file:
-        encoding = options.encoding or file.find_encoding()
+        encoding = options.encoding or section.encoding or file.find_encoding()
         dialect, skipped = read_head(path, file, encoding, options)
         if dialect is None:
             if skipped:
                 yield Cells(path, ",", np.zeros(0), {}, {}, skipped, encoding)
             return
         columns = dict.fromkeys(filter(None, dialect.header), _NO_VALUES)
-        yield Cells(path, dialect.style, np.zeros(0), columns, {}, skipped, encoding)
-        yield from _Reader(path, file, encoding, dialect, options).read(block_bytes)
+        yield Cells(
+            path,
+            dialect.style,
+            np.zeros(0),
+            columns,
+            {},
+            {} if section.start else skipped,
+            encoding,
+        )
+        yield from _Reader(path, file, section, encoding, dialect, options).read(block_bytes)
 
 
 def read_head(
@@ -90,13 +100,20 @@ def _sample(path: str, text: io.TextIOBase, options: TableOptions) -> _Sample:
 
 class _Reader:
     def __init__(
-        self, path: str, file: TextFile, encoding: str, dialect: Dialect, options: TableOptions
+        self,
+        path: str,
+        file: TextFile,
+        section: Section,
+        encoding: str,
+        dialect: Dialect,
+        options: TableOptions,
     ) -> None:
-        self._path, self._file, self._encoding = path, file, encoding
+        self._path, self._file, self._section, self._encoding = path, file, section, encoding
         self._dialect, self._options = dialect, options
         self._names = [name or f"{_UNNAMED}{i + 1}" for i, name in enumerate(dialect.header)]
         self._checks = RowChecks(path, dialect.delimiter, options.max_record_bytes)
-        self._lines_before = dialect.lines_before  # Those above the piece that is being read.
+        # The lines above the piece that is being read.
+        self._lines_before = section.lines_before if section.start else dialect.lines_before
         self._blank_rows = 0  # Comments too, which Arrow gets as empty lines.
 
     def read(self, block_bytes: int) -> Iterator[Cells]:
@@ -115,8 +132,8 @@ class _Reader:
     @contextlib.contextmanager
     def _data_lines(self) -> Iterator[Lines]:
         delimiter = WHITESPACE if self._dialect.padded else self._dialect.delimiter
-        with self._file.text(self._encoding) as text:
-            for _ in range(self._dialect.lines_before):
+        with self._file.text(self._encoding, self._section) as text:
+            for _ in range(0 if self._section.start else self._dialect.lines_before):
                 text.readline()
             yield Lines(text, delimiter, self._options.comment, self._options.max_record_bytes)
 

@@ -53,14 +53,19 @@ class Lines:
     """
 
     def __init__(
-        self, text: io.TextIOBase, delimiter: str, comment: str | None, limit: int
+        self,
+        text: io.TextIOBase,
+        delimiter: str,
+        comment: str | None,
+        limit: int,
+        inside_quotes: bool = False,
     ) -> None:
         self._text, self._limit = text, limit
         self._padded = delimiter == WHITESPACE
         self._delimiter = " " if self._padded else delimiter
         indent = "[ \t]*" if self._padded else ""
         self._comment = comment and re.compile(rf"(?m)^({BOM}?{indent}{re.escape(comment)}.*\n?)")
-        self._inside_quotes = False
+        self._inside_quotes = inside_quotes
         self.comments = 0
 
     def read(self, size: int, /) -> str:

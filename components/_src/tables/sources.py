@@ -1,7 +1,7 @@
 """A file of any format as cells, with the columns and in the shape that the options ask for."""
 
 import dataclasses
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from tfx_sequences._src.errors import DataError, unknown
 from tfx_sequences._src.options.table import TableOptions
@@ -11,12 +11,15 @@ from tfx_sequences._src.tables.delimited import read_delimited
 from tfx_sequences._src.tables.discovery import TableFile
 from tfx_sequences._src.tables.empty_cells import with_empty_cells_settled
 from tfx_sequences._src.tables.partitions import with_partitions
+from tfx_sequences._src.tables.portions import Portion
 from tfx_sequences._src.tables.structured import read_json_lines, read_parquet
 from tfx_sequences._src.tables.time_columns import with_time_columns
 from tfx_sequences._src.tables.unpivot import unpivoted
 from tfx_sequences._src.tables.workbooks import read_workbook
 
-_READERS = {
+Source = TableFile | Portion
+
+_READERS: dict[str, Callable[..., Iterator[Cells]]] = {
     "csv": read_delimited,
     "jsonl": read_json_lines,
     "parquet": read_parquet,
@@ -25,14 +28,19 @@ _READERS = {
 _PEEK_BYTES = 2**18
 
 
-def read_cells(file: TableFile, options: TableOptions, block_bytes: int) -> Iterator[Cells]:
-    return (with_empty_cells_settled(c, options) for c in read_shaped(file, options, block_bytes))
+def read_cells(source: Source, options: TableOptions, block_bytes: int) -> Iterator[Cells]:
+    return (with_empty_cells_settled(c, options) for c in read_shaped(source, options, block_bytes))
 
 
-def read_shaped(file: TableFile, options: TableOptions, block_bytes: int) -> Iterator[Cells]:
+def read_shaped(source: Source, options: TableOptions, block_bytes: int) -> Iterator[Cells]:
     """With their empty cells as they are."""
-    parts = _all_columns(file, options, block_bytes)
-    with filesystem.unchanged(file.path):
+    if isinstance(source, TableFile):
+        file, guard = source, filesystem.unchanged(source.path)
+        parts = _all_columns(file, options, block_bytes)
+    else:
+        file, guard = source.file, source.version.kept_by(source.file.path)
+        parts = _all_columns(file, options, block_bytes, source.extent)
+    with guard:
         yield from shaped(parts, options, block_bytes, dict(file.partitions))
 
 
@@ -65,9 +73,11 @@ def check_columns(files: Sequence[TableFile], options: TableOptions) -> None:
         raise DataError("columns: " + unknown("column", min(absent), seen))
 
 
-def _all_columns(file: TableFile, options: TableOptions, block_bytes: int) -> Iterator[Cells]:
+def _all_columns(
+    file: TableFile, options: TableOptions, block_bytes: int, *extent: object
+) -> Iterator[Cells]:
     """Columns that are not wanted are there by name, but may lack their values."""
-    for cells in _READERS[file.format](file.path, options, block_bytes):
+    for cells in _READERS[file.format](file.path, options, block_bytes, *extent):
         yield with_partitions(cells, file.partitions, options.missing_values)
 
 

@@ -1,5 +1,6 @@
 """JSON Lines and Parquet as cells."""
 
+import contextlib
 import itertools
 import json
 from collections.abc import Collection, Iterator
@@ -14,7 +15,7 @@ from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.records import parquet
 from tfx_sequences._src.records.columns import Column
 from tfx_sequences._src.tables.cells import Cells, without_missing
-from tfx_sequences._src.tables.text import opened
+from tfx_sequences._src.tables.text import WHOLE, Section, opened
 
 # Numbers stay as they were written. Arrow's reader would round long integers, and stops where a
 # column changes its type. Objects are tuples of pairs, in which a repeated key still shows.
@@ -25,14 +26,18 @@ _DECODER = json.JSONDecoder(
 _Field = tuple[str, list[str]]
 
 
-def read_json_lines(path: str, options: TableOptions, block_bytes: int) -> Iterator[Cells]:
+def read_json_lines(
+    path: str, options: TableOptions, block_bytes: int, section: Section = WHOLE
+) -> Iterator[Cells]:
     limit, only, comment = options.max_record_bytes, options.columns_to_read, options.comment
-    with (
-        opened(path) as file,
-        file.text(encoding := options.encoding or file.find_encoding()) as text,
-    ):
-        numbered = enumerate(iter(lambda: text.readline(limit + 1), ""), start=1)
-        lines = itertools.islice(numbered, options.skip_rows, None)
+    with contextlib.ExitStack() as stack:
+        file = stack.enter_context(opened(path))
+        encoding = options.encoding or section.encoding or file.find_encoding()
+        text = stack.enter_context(file.text(encoding, section))
+        numbered = enumerate(iter(lambda: text.readline(limit + 1), ""), section.lines_before + 1)
+        lines = itertools.islice(
+            numbered, max(0, (options.skip_rows or 0) - section.lines_before), None
+        )
         while True:
             rows, size, skipped = {}, 0, {"blank_rows": 0}
             for number, line in lines:
@@ -116,10 +121,11 @@ def _column(name: str, rows: list[list[str]], options: TableOptions) -> Column:
     return without_missing(column, options.missing_values)
 
 
-def read_parquet(path: str, options: TableOptions, block_bytes: int) -> Iterator[Cells]:
-    done = 0
-    batches = parquet.read_batches(path, block_bytes, options.columns_to_read, options.column_types)
-    for rows, found in batches:
+def read_parquet(
+    path: str, options: TableOptions, block_bytes: int, row_groups: range | None = None
+) -> Iterator[Cells]:
+    only, named = options.columns_to_read, options.column_types
+    for done, rows, found in parquet.read_batches(path, block_bytes, only, named, row_groups):
         cells = Cells(path, "parquet", np.arange(done + 1, done + rows + 1), {})
         for name, column in found.items():
             stored = column.values.type
@@ -129,7 +135,6 @@ def read_parquet(path: str, options: TableOptions, block_bytes: int) -> Iterator
                 cells.typed[name] = "text"
             text = Column(as_text(column.values), rows, column.lengths)
             cells.columns[name] = without_missing(text, options.missing_values)
-        done += rows
         yield cells
 
 

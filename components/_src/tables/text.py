@@ -5,7 +5,7 @@ import contextlib
 import io
 import json
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,18 @@ from tfx_sequences._src.records import filesystem
 ASSUMED_ENCODING = "cp1252"
 
 _STEP = 1 << 20
+
+
+class Section(NamedTuple):
+    """Some of a file's bytes; by default, all. With them comes what the others have shown."""
+
+    start: int = 0
+    stop: int | None = None
+    lines_before: int = 0
+    encoding: str | None = None
+
+
+WHOLE = Section()
 
 
 class _Cursor(io.BufferedIOBase):
@@ -65,9 +77,10 @@ class TextFile:
         return self.announced_encoding() or shown_encoding(chunks) or "utf-8"
 
     @contextlib.contextmanager
-    def text(self, encoding: str) -> Iterator[io.TextIOWrapper]:
+    def text(self, encoding: str, section: Section = WHOLE) -> Iterator[io.TextIOWrapper]:
+        codec = encoding.removesuffix("-sig") if section.start else encoding
         try:
-            yield io.TextIOWrapper(self.binary(), encoding)
+            yield io.TextIOWrapper(self.binary(section.start, section.stop), codec)
         except UnicodeError:
             raise DataError(
                 f"line {self._undecodable_line(encoding)} is not {encoding} text. "
