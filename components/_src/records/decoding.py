@@ -10,14 +10,14 @@ from tfx_sequences._src.records.buffer import Buffer, Records
 from tfx_sequences._src.records.columns import HIDDEN, Column, Table, two_types
 from tfx_sequences._src.records.wire import (
     FIELD_1,
-    LIST_FIELDS,
+    KINDS,
     UnusualError,
+    Values,
     field,
     find_features,
     require,
 )
 
-_KINDS = {tag: kind for kind, tag in LIST_FIELDS.items()}
 _RECORDS_AT_ONCE = 16384  # Few enough to stay in the processor's cache from step to step.
 
 
@@ -39,10 +39,13 @@ def _decode(records: Buffer) -> Table:
 
 def _decode_usual(records: Buffer) -> Table:
     columns, lists_of_text = {}, []
-    for name, rows, features in find_features(records):
+    for name, found in find_features(records):
         if not name or name.startswith(HIDDEN):
             raise DataError(f"{name!r} cannot be the name of a feature.")
-        if (column := _column(name, len(records), rows, features)) is None:
+        if isinstance(found, Values):
+            values, lengths = _READERS[found.kind](found.values)
+            columns[name] = Column.of(values, len(records), lengths)
+        elif (column := _column(name, len(records), found.rows, found.messages)) is None:
             lists_of_text.append(name)
         else:
             columns[name] = column
@@ -58,8 +61,8 @@ def _column(name: str, count: int, rows: np.ndarray, features: Buffer) -> Column
     tags = data.take(starts)
     starts, list_stops = field(data, starts, tags)
     extremes = {tags.min(), tags.max()}  # If these differ, what lies between does not matter.
-    require(extremes <= _KINDS.keys() and (list_stops == stops).all())
-    kinds = [_KINDS[tag] for tag in extremes]
+    require(extremes <= KINDS.keys() and (list_stops == stops).all())
+    kinds = [KINDS[tag] for tag in extremes]
     if len(kinds) > 1:
         raise two_types(name, *kinds)
     (kind,) = kinds
