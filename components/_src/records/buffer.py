@@ -90,13 +90,15 @@ def offsets_and_data(strings: pa.Array) -> tuple[np.ndarray, memoryview]:
     return offsets, memoryview(data or b"")[: offsets[-1]]
 
 
-def side_by_side(*parts: pa.Array) -> pa.Array:
-    """Joins the byte strings of each row."""
+def side_by_side(*parts: pa.Array | pa.Scalar) -> pa.Array:
+    """Joins the byte strings of each row. A scalar stands in every row."""
     return pc.binary_join_element_wise(*parts, pa.scalar(b"", pa.large_binary()))
 
 
-def by_size(sizes: np.ndarray, header: Callable[[int], bytes]) -> pa.Array:
-    """For each size its header, which is worked out once."""
+def by_size(sizes: np.ndarray, header: Callable[[int], bytes]) -> pa.Array | pa.Scalar:
+    """For each size its header, which is worked out once. If they are all alike, just the one."""
+    if len(sizes) and sizes.min() == sizes.max():
+        return pa.scalar(header(int(sizes[0])), pa.large_binary())
     distinct = pa.array(sizes).dictionary_encode()
     headers = [header(size) for size in distinct.dictionary.to_pylist()]
     return pa.array(headers, pa.large_binary()).take(distinct.indices)

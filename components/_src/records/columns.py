@@ -85,6 +85,8 @@ class Column:
 
     @property
     def offsets(self) -> np.ndarray:
+        if self.width is not None:
+            return np.arange(self.rows + 1) * self.width
         return np.concatenate([[0], np.cumsum(self.lengths)])
 
     def numpy(self) -> np.ndarray:

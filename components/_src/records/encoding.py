@@ -6,8 +6,9 @@ builds a proto for each row, which takes several times as long and orders featur
 """
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any
+import itertools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -31,14 +32,47 @@ def encode(table: Table) -> Sequence[bytes]:
 
 def encode_to_arrow(table: Table) -> pa.Array:
     """A missing value is written as a feature without a list, as ExampleGen writes it."""
-    parts = []
-    for name, column in sorted(table.features.items()):
-        values = _values(column)
-        parts += [_by_size([values], functools.partial(_entry_header, name, column.kind)), values]
-    if not parts or not table.rows:
+    if not table.features or not table.rows:
         return as_arrow([_header(FIELD_1, 0)] * table.rows)
-    outer = _by_size(parts, functools.partial(_header, FIELD_1))
-    return side_by_side(outer, *parts)
+    entries = [_entry(name, column) for name, column in sorted(table.features.items())]
+    parts = []
+    for is_even, group in itertools.groupby(entries, lambda entry: entry.size is not None):
+        some = list(group)
+        if is_even:
+            parts.append(_even_stretch(some))
+        else:
+            parts += [part for entry in some for part in (entry.header, entry.values)]
+    sizes = np.sum([sizes_of(part) for part in parts], axis=0)
+    return side_by_side(by_size(sizes, functools.partial(_header, FIELD_1)), *parts)
+
+
+class _Entry(NamedTuple):
+    """One feature of every row. `size` is that of its values, if all rows agree on it."""
+
+    header: pa.Array | pa.Scalar
+    values: pa.Array
+    size: int | None
+
+
+def _entry(name: str, column: Column) -> _Entry:
+    sizes = sizes_of(values := _values(column))
+    header = by_size(sizes, functools.partial(_entry_header, name, column.kind))
+    return _Entry(header, values, int(sizes[0]) if isinstance(header, pa.Scalar) else None)
+
+
+def _even_stretch(entries: list[_Entry]) -> pa.Array:
+    """Features of even size are copied into the columns of a matrix, which is much faster."""
+    rows, headers = len(entries[0].values), [entry.header.as_py() for entry in entries]
+    blank = b"".join(h + bytes(e.size or 0) for h, e in zip(headers, entries, strict=True))
+    matrix = np.empty((rows, len(blank)), np.uint8)
+    matrix[:], at = np.frombuffer(blank, np.uint8), 0
+    for header, (_, values, size) in zip(headers, entries, strict=True):
+        at += len(header)
+        if size:
+            column = np.ndarray(rows, f"V{size}", matrix, at, (len(blank),))
+            column[:] = np.frombuffer(offsets_and_data(values)[1], column.dtype)
+            at += size
+    return from_offsets(np.arange(rows + 1) * len(blank), matrix)
 
 
 def _header(tag: int, size: int) -> bytes:
@@ -58,13 +92,6 @@ def _entry_header(name: str, kind: str | None, size: int) -> bytes:
     return _header(FIELD_1, len(header) + size) + header
 
 
-def _by_size(parts: list[pa.Array], header: Callable[[int], bytes]) -> pa.Array:
-    """For each row, the header for the size of its parts."""
-    if len(parts[0]) == 1:  # A single window to predict from.
-        return pa.array([header(sum(len(part[0].as_py()) for part in parts))], pa.large_binary())
-    return by_size(np.sum([sizes_of(part) for part in parts], axis=0), header)
-
-
 def _values(column: Column) -> pa.Array:
     """Each row's values as they stand inside its list."""
     data: Any
@@ -77,7 +104,7 @@ def _values(column: Column) -> pa.Array:
         offsets = column.offsets if starts is None else starts[column.offsets]
     else:
         texts = side_by_side(
-            _by_size([column.values], functools.partial(_header, FIELD_1)), column.values
+            by_size(sizes_of(column.values), functools.partial(_header, FIELD_1)), column.values
         )
         starts, data = offsets_and_data(texts)
         offsets = starts[column.offsets]

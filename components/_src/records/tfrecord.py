@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 import google_crc32c
 import numpy as np
-from isal import igzip
+from isal import isal_zlib
 
 from tfx_sequences._src.errors import DataError, check_limit
 from tfx_sequences._src.records import filesystem
@@ -32,6 +32,8 @@ from tfx_sequences._src.records.buffer import (
 
 _LENGTH, _HEADER = struct.Struct("<Q"), struct.Struct("<QI")
 _FRAME_BYTES = _HEADER.size + 4
+_GZIP = 31  # The `wbits` that give a gzip header, and the longest memory.
+_BYTES_AT_ONCE = 1 << 19
 _MASK = 0xA282EAD8
 _RESTART = 0x9BE09BAB  # The four bytes whose CRC is 0, as that of no bytes is.
 
@@ -57,11 +59,17 @@ def write_records(path: str, records: Records) -> None:
 
 
 def gzipped(records: Records) -> bytes:
-    """The content of a file."""
+    """The content of a file. It is made a part at a time, which stays in the processor's cache."""
     strings = as_arrow(records)
-    checksums = from_offsets(np.arange(len(strings) + 1) * 4, _checksums(as_list(strings)))
-    framed = side_by_side(by_size(sizes_of(strings), _header), strings, checksums)
-    return igzip.compress(offsets_and_data(framed)[1], compresslevel=1, mtime=0)
+    sizes, stream = sizes_of(strings), isal_zlib.compressobj(1, wbits=_GZIP)
+    step = max(1, _BYTES_AT_ONCE * len(sizes) // max(int(sizes.sum()), 1))
+    parts = []
+    for at in range(0, len(sizes), step):
+        some = strings.slice(at, step)
+        checksums = from_offsets(np.arange(len(some) + 1) * 4, _checksums(as_list(some)))
+        framed = side_by_side(by_size(sizes[at : at + step], _header), some, checksums)
+        parts.append(stream.compress(offsets_and_data(framed)[1]))
+    return b"".join([*parts, stream.flush()])
 
 
 def _compression(path: str) -> Literal["gzip", "zlib"] | None:
