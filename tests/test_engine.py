@@ -16,6 +16,7 @@ from tfx_sequences._src.operations.windowing.operation import Windowing
 from tfx_sequences._src.options.window import WindowOptions
 from tfx_sequences._src.records.block import Block, table_of
 from tfx_sequences._src.records.columns import Column, Table
+from tfx_sequences._src.sequences.ranges import sorted_by
 
 
 def in_threads(functions, inputs, threads):
@@ -92,6 +93,19 @@ def test_every_kind_of_column_survives_a_route():
     ]
     found, _ = run_stages([table_of(block)], stages)
     assert sorted(found, key=lambda row: row["one"]) == block.to_dicts()
+
+
+@pytest.mark.parametrize("spread", [3, 2**62], ids=["narrow", "too wide to pack"])
+def test_rows_sort_as_python_sorts_them(spread):
+    random = np.random.default_rng(0)
+    columns = {
+        "hash": random.integers(2**64, size=5, dtype=np.uint64).repeat(400),
+        "text": random.choice(np.array([b"b", b"", b"ab", b"\xff"], object), 2000),
+        **{name: random.integers(-spread, spread, 2000) for name in "abcde"},
+    }
+    table = Table(2000, {name: Column.of(values) for name, values in columns.items()})
+    rows = table.to_dicts()
+    assert sorted_by(table, list(columns)).to_dicts() == sorted(rows, key=lambda r: [*r.values()])
 
 
 def test_a_barrier_holds_only_a_few_summaries_that_can_be_condensed():

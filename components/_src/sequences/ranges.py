@@ -17,6 +17,8 @@ from tfx_sequences._src.sequences.order import (
 )
 from tfx_sequences._src.sequences.overview import Sample
 
+_FEWEST_WORTH_RANKING = 100
+
 
 class Cuts(NamedTuple):
     """The key and time at which each range but the first begins."""
@@ -52,7 +54,36 @@ class Cuts(NamedTuple):
 
 
 def sorted_by(table: Table, names: Sequence[str]) -> Table:
-    keys = pa.RecordBatch.from_pydict({str(i): table[n].values for i, n in enumerate(names)})
-    order = pc.sort_indices(keys, sort_keys=[(name, "ascending") for name in keys.schema.names])
-    order = order.to_numpy()
+    columns = [table[name].values for name in names]
+    order = _order_as_integers(columns, table.rows)
+    if order is None:
+        keys = pa.RecordBatch.from_arrays(columns, list(map(str, range(len(columns)))))
+        ascending = [(name, "ascending") for name in keys.schema.names]
+        order = pc.sort_indices(keys, sort_keys=ascending).to_numpy()
     return table if (order[1:] > order[:-1]).all() else table.take(order)
+
+
+def _order_as_integers(columns: Sequence[pa.Array], rows: int) -> np.ndarray | None:
+    """Sorting is several times faster where a row's ranks and its number fit one integer."""
+    if rows < _FEWEST_WORTH_RANKING or any(pa.types.is_floating(c.type) for c in columns):
+        return None
+    packed, room = np.zeros(rows, np.int64), 2 ** (63 - rows.bit_length())
+    for values in columns:
+        ranks, count = _ranks(values)
+        if not (room := room // count):
+            return None
+        packed = packed * count + ranks
+    return np.sort(packed << rows.bit_length() | np.arange(rows)) & (2 ** rows.bit_length() - 1)
+
+
+def _ranks(values: pa.Array) -> tuple[np.ndarray, int]:
+    """Numbers from 0 in the values' order, and one that is above them all."""
+    if pa.types.is_signed_integer(values.type):
+        numbers = values.to_numpy().astype(np.int64, copy=False)
+        least, most = int(numbers.min()), int(numbers.max())
+        if most - least < len(numbers):
+            return numbers - least, most - least + 1
+    distinct = values.dictionary_encode()
+    ranks = np.empty(len(distinct.dictionary), np.int64)
+    ranks[pc.sort_indices(distinct.dictionary).to_numpy()] = np.arange(len(ranks))
+    return ranks[distinct.indices.to_numpy()], len(ranks)
