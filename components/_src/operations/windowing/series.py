@@ -51,6 +51,10 @@ class Series:
         places = np.append(source, [[len(rows)] * self.k], axis=0) * self.k + np.arange(self.k)
         self._column = Column(self._column.values.take(places.ravel()), len(places), self.k)
 
-    def gather(self, rows: np.ndarray) -> Column:
+    def gather(self, rows: np.ndarray, consecutive: bool = False) -> Column:
         """For `[windows, n]` row numbers, a column with `n * k` values a window."""
-        return Column(self._column.take(rows.ravel()).values, len(rows), rows.shape[1] * self.k)
+        width = rows.shape[1] * self.k
+        if consecutive and rows.size and self._column.kind != "text":  # One copy for each window.
+            stretches = np.lib.stride_tricks.sliding_window_view(self._column.numpy(), width)
+            return Column.of(stretches[rows[:, 0] * self.k], len(rows))
+        return Column(self._column.take(rows.ravel()).values, len(rows), width)

@@ -106,19 +106,20 @@ class Windows:
         o, table, last = self.options, self.table, ends - self.shape.ahead
         rows, real = self._history_rows(ends)
         future = self.future_rows(ends)
+        consecutive = o.dilation == 1 and real.all()
         columns = dict(table.select([*o.sequence_key, *o.statics]).take(last).columns)
         for name in self.plan.statics:
             columns[name] = self._inputs[name].gather(last[:, None])
         for name in self.plan.features:
-            columns[name] = self._inputs[name].gather(rows)
+            columns[name] = self._inputs[name].gather(rows, consecutive)
         for name in o.known_future:
-            columns[KNOWN + name] = self._inputs[name].gather(future)
+            columns[KNOWN + name] = self._inputs[name].gather(future, consecutive=True)
         for name, series in self._calendar.items():
-            columns[name] = series.gather(rows)
+            columns[name] = series.gather(rows, consecutive)
             if o.horizon:
-                columns[KNOWN + name] = series.gather(future)
+                columns[KNOWN + name] = series.gather(future, consecutive=True)
         for name in o.targets:
-            columns[FUTURE + name] = self._answers[name].gather(future)
+            columns[FUTURE + name] = self._answers[name].gather(future, consecutive=True)
         if o.label:
             columns[o.label_name] = self._label(self._answers[o.label], self._label_rows(ends))
         columns[START] = table[o.order_by[0]].take(rows.min(axis=1))
