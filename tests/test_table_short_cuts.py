@@ -1,6 +1,8 @@
 """The reader's short cuts give what the long way gives."""
 
 import gzip
+import json
+from unittest import mock
 
 import numpy as np
 import pyarrow as pa
@@ -10,9 +12,10 @@ from hypothesis import strategies as st
 
 import tfx_sequences as tfxs
 from tests.support import bag
+from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.records import filesystem
 from tfx_sequences._src.records.columns import Column
-from tfx_sequences._src.tables import forms
+from tfx_sequences._src.tables import forms, json_lines
 from tfx_sequences._src.tables.cells import MISSING, Cells
 from tfx_sequences._src.tables.decimals import Decimals
 from tfx_sequences._src.tables.numerals import plain_numerals
@@ -79,3 +82,31 @@ def test_a_file_is_opened_once(lab, monkeypatch, pack, name, text):
     monkeypatch.setattr(filesystem, "reading", lambda path: paths.append(path) or reading(path))
     assert len(lab.tables({name: pack(text.encode())}).rows("rows")) == 1
     assert sum(path.endswith(name) for path in paths) == 1
+
+
+KEYS = st.sampled_from(["a", " a", "b", "é", "{:,}", ""])
+TEXTS = st.text("a1 ,:{}\\/\n\té\xa0😀", max_size=4) | st.sampled_from(["true", "null", "NA"])
+SINGLE_VALUES = st.one_of(st.none(), st.booleans(), st.integers(), st.floats(), TEXTS)
+OTHER_LINES = ["", "{}", '{"a": [1]}', '{"a": "\\""}', '{"a": 01}', '{"a": "\\ud83d"}', '{"a": 1,}']
+
+
+@given(
+    st.lists(st.dictionaries(KEYS, SINGLE_VALUES, min_size=1, max_size=3), min_size=1, max_size=4),
+    st.lists(st.sampled_from(OTHER_LINES), max_size=1),
+    st.sampled_from([{}, {"separators": (",", ":"), "ensure_ascii": False}]),
+    st.sampled_from([(), ("b",)]),
+)
+@settings(max_examples=settings.default.max_examples * 2)
+def test_flat_json_gives_what_pythons_parser_gives(rows, others, style, only):
+    def described(cells):
+        lists = [(name, column.to_lists().to_pylist()) for name, column in cells.columns.items()]
+        return cells.lines.tolist(), lists
+
+    lines = "\n".join(others + [json.dumps(row, **style) for row in rows])
+    options = TableOptions(columns=only)
+    with mock.patch.object(json_lines, "_FEW_LINES", -1):
+        flat = json_lines._flat_cells("a.jsonl", lines.encode(), 7, options)
+    if flat is None:
+        assert others or any({"a", " a"} <= row.keys() for row in rows)
+    else:
+        assert described(flat) == described(json_lines._parsed_cells("a.jsonl", lines, 7, options))

@@ -15,8 +15,8 @@ from tfx_sequences._src.records.columns import Column
 from tfx_sequences._src.records.narrowing import narrowed
 from tfx_sequences._src.records.parquet_times import in_one_unit
 from tfx_sequences._src.tables.cells import FRAME, Cells, without_missing
+from tfx_sequences._src.tables.parquet_cells import as_text
 from tfx_sequences._src.tables.parquet_zones import as_typed
-from tfx_sequences._src.tables.structured import as_text
 
 Frame: TypeAlias = pd.DataFrame | pa.Table | pa.RecordBatch
 

@@ -10,9 +10,10 @@ from tfx_sequences._src.tables.cells import Cells
 from tfx_sequences._src.tables.delimited import read_delimited
 from tfx_sequences._src.tables.discovery import TableFile
 from tfx_sequences._src.tables.empty_cells import with_empty_cells_settled
+from tfx_sequences._src.tables.json_lines import read_json_lines
+from tfx_sequences._src.tables.parquet_cells import read_parquet
 from tfx_sequences._src.tables.partitions import with_partitions
 from tfx_sequences._src.tables.portions import Portion
-from tfx_sequences._src.tables.structured import read_json_lines, read_parquet
 from tfx_sequences._src.tables.time_columns import with_time_columns
 from tfx_sequences._src.tables.unpivot import unpivoted
 from tfx_sequences._src.tables.workbooks import read_workbook

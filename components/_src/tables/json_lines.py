@@ -1,21 +1,20 @@
-"""JSON Lines and Parquet as cells."""
+"""JSON Lines as cells."""
 
-import contextlib
 import itertools
 import json
+import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from tfx_sequences._src.errors import DataError, check_limit, quoted
 from tfx_sequences._src.options.table import TableOptions
-from tfx_sequences._src.records import parquet
 from tfx_sequences._src.records.columns import Column
 from tfx_sequences._src.tables.cells import Cells, without_missing
-from tfx_sequences._src.tables.text import WHOLE, Section, opened
+from tfx_sequences._src.tables.flat_json import flat_columns
+from tfx_sequences._src.tables.text import WHOLE, Section, count_lines, opened
 
 # Numbers stay as they were written. Arrow's reader would round long integers, and stops where a
 # column changes its type. Objects are tuples of pairs, in which a repeated key still shows.
@@ -23,40 +22,59 @@ _DECODER = json.JSONDecoder(
     parse_float=str, parse_int=str, parse_constant=str, object_pairs_hook=tuple
 )
 
+_FEW_LINES = 50  # Python's parser is the faster for these.
+_STEP = 1 << 20
+_LINE = re.compile(r".*\n|.+")
+
 _Field = tuple[str, list[str]]
 
 
 def read_json_lines(
     path: str, options: TableOptions, block_bytes: int, section: Section = WHOLE
 ) -> Iterator[Cells]:
-    limit, only, comment = options.max_record_bytes, options.columns_to_read, options.comment
-    with contextlib.ExitStack() as stack:
-        file = stack.enter_context(opened(path))
+    with opened(path) as file:
         encoding = options.encoding or section.encoding or file.find_encoding()
-        text = stack.enter_context(file.text(encoding, section))
-        numbered = enumerate(iter(lambda: text.readline(limit + 1), ""), section.lines_before + 1)
-        lines = itertools.islice(
-            numbered, max(0, (options.skip_rows or 0) - section.lines_before), None
-        )
-        while True:
-            rows, size, skipped = {}, 0, {"blank_rows": 0}
-            for number, line in lines:
-                check_limit(f"characters in line {number}", len(line), "max_record_bytes", limit)
-                if comment and line.startswith(comment):
-                    skipped["comment_lines"] = skipped.get("comment_lines", 0) + 1
-                elif line.strip():
-                    rows[number] = _parse(path, number, line, only)
-                else:
-                    skipped["blank_rows"] += 1
-                if (size := size + len(line)) >= block_bytes:
-                    break
-            if not size:
-                return
-            names = dict.fromkeys(name for row in rows.values() for name in row)
-            columns = {
-                n: _column(n, [row.get(n, []) for row in rows.values()], options) for n in names
-            }
-            yield Cells(path, "jsonl", np.array([*rows]), columns, {}, skipped, encoding)
+        with file.text(encoding, section) as text:
+            before = section.lines_before
+            while before < (options.skip_rows or 0) and (part := text.readline(_STEP)):
+                before += part.endswith("\n")
+            while lines := text.read(block_bytes):
+                if not lines.endswith("\n"):
+                    lines += text.readline(options.max_record_bytes + 1)
+                data = lines.encode()
+                cells = _flat_cells(path, data, before, options)
+                cells = cells or _parsed_cells(path, lines, before, options)
+                cells.encoding = encoding
+                before += count_lines(data)
+                yield cells
+
+
+def _flat_cells(path: str, data: bytes, before: int, options: TableOptions) -> Cells | None:
+    may_be_comments = (options.comment or "").startswith("{")
+    if may_be_comments or len(data) > options.max_record_bytes or count_lines(data) <= _FEW_LINES:
+        return None
+    if not (found := flat_columns(data, options.columns_to_read)):
+        return None
+    columns = {name: without_missing(c, options.missing_values) for name, c in found.items()}
+    rows = next(iter(columns.values())).rows
+    return Cells(path, "jsonl", before + 1 + np.arange(rows), columns)
+
+
+def _parsed_cells(path: str, lines: str, before: int, options: TableOptions) -> Cells:
+    limit, only, comment = options.max_record_bytes, options.columns_to_read, options.comment
+    rows, skipped = {}, {"blank_rows": 0, "comment_lines": 0}
+    for number, line in enumerate(_LINE.findall(lines), before + 1):
+        size = min(len(line), limit + 1)  # The rest may not have been read.
+        check_limit(f"characters in line {number}", size, "max_record_bytes", limit)
+        if comment and line.startswith(comment):
+            skipped["comment_lines"] += 1
+        elif line.strip():
+            rows[number] = _parse(path, number, line, only)
+        else:
+            skipped["blank_rows"] += 1
+    names = dict.fromkeys(name for row in rows.values() for name in row)
+    columns = {n: _column(n, [row.get(n, []) for row in rows.values()], options) for n in names}
+    return Cells(path, "jsonl", np.array([*rows]), columns, {}, skipped)
 
 
 def _parse(path: str, number: int, line: str, only: Collection[str]) -> dict[str, list[str]]:
@@ -119,37 +137,3 @@ def _column(name: str, rows: list[list[str]], options: TableOptions) -> Column:
         ) from None
     column = Column(values, len(rows), np.array([len(row) for row in rows], np.int64))
     return without_missing(column, options.missing_values)
-
-
-def read_parquet(
-    path: str, options: TableOptions, block_bytes: int, row_groups: range | None = None
-) -> Iterator[Cells]:
-    only, named = options.columns_to_read, options.column_types
-    for done, rows, found in parquet.read_batches(path, block_bytes, only, named, row_groups):
-        cells = Cells(path, "parquet", np.arange(done + 1, done + rows + 1), {})
-        for name, column in found.items():
-            stored = column.values.type
-            if pa.types.is_floating(stored):
-                cells.typed[name] = "float"
-            elif "string" in str(stored) or "binary" in str(stored):
-                cells.typed[name] = "text"
-            text = Column(as_text(column.values), rows, column.lengths)
-            cells.columns[name] = without_missing(text, options.missing_values)
-        yield cells
-
-
-def as_text(values: pa.Array) -> pa.Array:
-    try:
-        texts = values.cast(pa.string())
-    except pa.ArrowInvalid:  # Bytes that are no text.
-        return values
-    except pa.ArrowNotImplementedError:
-        return pa.array(map(str, values.to_pylist()), pa.string())
-    if pa.types.is_floating(values.type):
-        # The shortest spelling of a large float is another integer: 123456790 for 123456792.
-        numbers = values.to_numpy()
-        exact_up_to = 2.0 ** (np.finfo(numbers.dtype).nmant + 1)
-        if (large := (np.abs(numbers) > exact_up_to) & (np.abs(numbers) < 2.0**63)).any():
-            integers = pa.array(numbers[large].astype(np.int64)).cast(pa.string())
-            return pc.replace_with_mask(texts, pa.array(large), integers)
-    return texts
