@@ -68,7 +68,7 @@ def _parsed_cells(path: str, lines: str, before: int, options: TableOptions) -> 
         check_limit(f"characters in line {number}", size, "max_record_bytes", limit)
         if comment and line.startswith(comment):
             skipped["comment_lines"] += 1
-        elif line.strip():
+        elif not line.isspace():
             rows[number] = _parse(path, number, line, only)
         else:
             skipped["blank_rows"] += 1

@@ -15,6 +15,7 @@ from tfx_sequences._src.errors import DataError
 
 BOM = "\ufeff"
 
+_STEP = 1 << 16
 _QUOTED = '(?:"(?:[^"]|"")*")'
 
 
@@ -30,21 +31,49 @@ class Text(Protocol):
 
 def whole_rows(text: Text, delimiter: str, size: int, limit: int) -> Iterator[bytes]:
     """UTF-8: `size` characters, and then the rest of the last row, if that is within `limit`."""
-    while start := text.read(size):
-        rest = "" if start.endswith("\n") else text.readline()
-        piece, room = encoded(start + rest), limit - len(rest)
-        quoted = ends_inside_quotes(piece, delimiter)
-        tail = bytearray()
-        while quoted and room >= 0 and (line := text.readline()):
-            tail += encoded(line)
-            room -= len(line)
-            if '"' in line.replace('""', ""):  # The line goes on as if it had opened the quote.
-                quoted = ends_inside_quotes(b'"' + encoded(line), delimiter)
-        if room < 0:
-            tail.clear()
+    ahead = ""  # Lines that were read in search of a row's end, and lie beyond it.
+    while start := ahead + _whole_lines(text, size):
+        piece, ahead = encoded(start), ""
+        if ends_inside_quotes(piece, delimiter):
+            rest, ahead = _rest_of_row(text, delimiter, min(size, _STEP), limit)
+            piece += rest
+        if piece:
+            yield piece
+
+
+def _whole_lines(text: Text, size: int) -> str:
+    lines = text.read(size)
+    return lines + text.readline() if lines and not lines.endswith("\n") else lines
+
+
+def _rest_of_row(text: Text, delimiter: str, step: int, limit: int) -> tuple[bytearray, str]:
+    """From inside a quoted value to the end of its row, and the lines that were read after that."""
+    rest = bytearray()
+    while lines := _whole_lines(text, step):
+        end = _end_of_row(lines, delimiter)
+        rest += encoded(lines[:end])
+        if len(rest) > limit:
+            rest.clear()
             raise LongRowError("a row is longer than max_record_bytes.")
-        if piece or tail:
-            yield piece + tail if tail else piece
+        if end is not None:
+            return rest, lines[end:]
+    return rest, ""
+
+
+def _end_of_row(lines: str, delimiter: str) -> int | None:
+    if not _has_lone_quote(lines):
+        return None
+    end = 0
+    while (quote := lines.find('"', end)) >= 0:
+        start, end = lines.rfind("\n", 0, quote) + 1, lines.find("\n", quote) + 1 or len(lines)
+        line = lines[start:end]  # It goes on as if it had opened the quote.
+        if _has_lone_quote(line) and not ends_inside_quotes(b'"' + encoded(line), delimiter):
+            return end
+    return None
+
+
+def _has_lone_quote(lines: str) -> bool:
+    return '"' in lines and '"' in lines.replace('""', "")
 
 
 def encoded(lines: str) -> bytes:
