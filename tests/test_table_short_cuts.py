@@ -1,6 +1,7 @@
 """The reader's short cuts give what the long way gives."""
 
 import gzip
+import io
 import json
 from unittest import mock
 
@@ -12,6 +13,8 @@ from hypothesis import strategies as st
 
 import tfx_sequences as tfxs
 from tests.support import bag
+from tfx_sequences._src.engine import memory
+from tfx_sequences._src.operations import reading
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.records import filesystem
 from tfx_sequences._src.records.columns import Column
@@ -19,6 +22,7 @@ from tfx_sequences._src.tables import forms, json_lines
 from tfx_sequences._src.tables.cells import MISSING, Cells
 from tfx_sequences._src.tables.decimals import Decimals
 from tfx_sequences._src.tables.numerals import plain_numerals
+from tfx_sequences._src.tables.pieces import whole_rows
 
 NUMBERS = st.one_of(
     st.integers(-(10**18) + 1, 10**18 - 1).map(str),
@@ -78,8 +82,8 @@ def test_one_files_text_does_not_hide_the_next_ones_numbers(lab):
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 @pytest.mark.parametrize(("name", "text"), [("a.csv", 'v\n"a\nb"\n'), ("a.jsonl", '{"v": "a"}')])
 def test_a_file_is_opened_once(lab, monkeypatch, pack, name, text):
-    paths, reading = [], filesystem.reading
-    monkeypatch.setattr(filesystem, "reading", lambda path: paths.append(path) or reading(path))
+    paths, opening = [], filesystem.reading
+    monkeypatch.setattr(filesystem, "reading", lambda path: paths.append(path) or opening(path))
     assert len(lab.tables({name: pack(text.encode())}).rows("rows")) == 1
     assert sum(path.endswith(name) for path in paths) == 1
 
@@ -110,3 +114,17 @@ def test_flat_json_gives_what_pythons_parser_gives(rows, others, style, only):
         assert others or any({"a", " a"} <= row.keys() for row in rows)
     else:
         assert described(flat) == described(json_lines._parsed_cells("a.jsonl", lines, 7, options))
+
+
+def test_a_value_of_many_lines_is_not_read_line_by_line():
+    text = mock.Mock(wraps=io.StringIO(row := '1,"' + 'a ""b""\n' * 50_000 + '"\n2,c\n'))
+    assert b"".join(whole_rows(text, ",", 40_000, 10**6)) == row.encode()
+    assert text.readline.call_count < 20
+
+
+def test_ten_times_the_columns_are_not_cut_into_more_blocks(lab, monkeypatch):
+    monkeypatch.setattr(memory, "SIZES", memory.Sizes(block=4000))
+    monkeypatch.setattr(reading, "_COLUMNS_OF_A_BLOCK", 20)
+    for columns in (5, 50):
+        text = ",".join(f"c{i}" for i in range(columns)) + ("\n1" + ",2" * (columns - 1)) * 25
+        assert [len(shard) for shard in lab.tables(text).files("rows")] == [25]

@@ -26,6 +26,7 @@ from tfx_sequences._src.tables.sources import Source, read_cells
 from tfx_sequences._src.tables.text import ASSUMED_ENCODING, Section
 
 _MOST_LISTED = 1000
+_COLUMNS_OF_A_BLOCK = 2000
 _FAULT = ("fault",)
 
 FileParts = list[tuple[TableFile, Cells]]
@@ -108,11 +109,15 @@ class TableReading(Operation[TableOptions]):
             for cells in self._cells_of(source, size):
                 parts.append((file, cells))
                 held += sum(c.values.get_total_buffer_size() for c in cells.columns.values())
-                if held >= size:
+                if held >= self._bytes_at_once(len(cells.columns)):
                     yield parts
                     parts, held = [], 0
         if parts:
             yield parts
+
+    def _bytes_at_once(self, columns: int) -> int:
+        """Each column of a block has a fixed cost, so a wide table's blocks are larger."""
+        return int(self.sizes.block * min(max(columns / _COLUMNS_OF_A_BLOCK, 0.5), 2))
 
     def _cells_of(self, source: Source, size: int) -> Iterator[Cells]:
         """A portion's fault waits for the barrier, since one before it may have an earlier."""

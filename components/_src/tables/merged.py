@@ -6,6 +6,7 @@ spelling, and a column is suspect if two of them could write the same value.
 
 import collections
 import itertools
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -60,13 +61,15 @@ def number_spellings(cells: Cells, name: str, numerals: Numerals, mark: str = ".
     return {way: cells.place(name, index) for way, index in first_places(ways).items()}
 
 
-def noted(name: str, found: Spellings, reading: Reading) -> Tally:
-    """A column's spellings, for `notes`."""
-    tally = Tally()
-    for way, place in found.items():
-        if way.name != "too_fine" or reading.type == "float":
-            tally.minima[_SPELLING, name, way] = place.order, place
-    return tally
+def noted(columns: Mapping[str, Spellings], readings: Mapping[str, Reading]) -> Tally:
+    """Columns' spellings, for `notes`."""
+    minima = {
+        (_SPELLING, name, way): (place.order, place)
+        for name, found in columns.items()
+        for way, place in found.items()
+        if way.name != "too_fine" or readings[name].type == "float"
+    }
+    return Tally(minima=minima)
 
 
 def _number_ways(numerals: Numerals) -> dict[_Way, np.ndarray]:

@@ -37,7 +37,7 @@ class Observed(NamedTuple):
     ) -> tuple[Table, np.ndarray]:
         """The typed columns, and which rows to keep. Notes their spellings in `tally`."""
         rows, declared = len(self.cells.lines), declared_types(options)
-        texts, ready = dict(self.cells.columns), {}
+        texts, ready, spellings = dict(self.cells.columns), {}, {}
         for name, numbers in self.numbers.items():
             reading = readings[name]
             values = numbers.values.as_type(reading.type, reading.marks.get(self.cells.style))
@@ -45,13 +45,13 @@ class Observed(NamedTuple):
                 texts[name] = Column(numbers.values.texts(), rows, numbers.lengths)
             else:
                 ready[name] = Column(values, rows, numbers.lengths)
-                tally.absorb(merged.noted(name, numbers.spellings, reading))
+                spellings[name] = numbers.spellings
         texts = {name: texts[name] for name in readings if name in texts}
         cells = dataclasses.replace(self.cells, columns=texts)
         table, keep = convert_all(cells, readings, options)
         for name in texts.keys() - declared.keys():
-            found = merged.spellings(cells, name, readings[name])
-            tally.absorb(merged.noted(name, found, readings[name]))
+            spellings[name] = merged.spellings(cells, name, readings[name])
+        tally.absorb(merged.noted(spellings, readings))
         return table.with_columns(ready), keep
 
 
