@@ -40,8 +40,9 @@ _RESTART = 0x9BE09BAB  # The four bytes whose CRC is 0, as that of no bytes is.
 
 def read_records(path: str, block_bytes: int, max_record_bytes: int) -> Iterator[Buffer]:
     """Yields records about `block_bytes` at a time, with every checksum verified."""
-    compression = _compression(path)
-    with filesystem.reading(path, gzipped=compression == "gzip") as file:
+    with filesystem.reading(path) as file:
+        compression = _compression(path, file.peek(_HEADER.size)[: _HEADER.size])
+        file = filesystem.gunzipped(file) if compression == "gzip" else file
         chunks: Iterator[bytes] = iter(functools.partial(file.read, block_bytes), b"")
         pending, count = b"", 0
         for chunk in _inflated(chunks, block_bytes) if compression == "zlib" else chunks:
@@ -72,9 +73,7 @@ def gzipped(records: Records) -> bytes:
     return b"".join([*parts, stream.flush()])
 
 
-def _compression(path: str) -> Literal["gzip", "zlib"] | None:
-    with filesystem.reading(path) as file:
-        start = file.read(_HEADER.size)
+def _compression(path: str, start: bytes) -> Literal["gzip", "zlib"] | None:
     if len(start) == _HEADER.size and start == _header(_HEADER.unpack(start)[0]):
         return None  # Even if the length happens to begin as a compressed stream does.
     if not start and path.endswith(".gz"):
