@@ -12,6 +12,7 @@ from typing import Any, BinaryIO, NamedTuple
 from tfx_sequences._src.engine.packing import pack, unpack
 from tfx_sequences._src.errors import Error
 from tfx_sequences._src.records import filesystem
+from tfx_sequences._src.records.stores.base import StoreError
 
 _ERROR = "error"
 
@@ -103,6 +104,8 @@ class Scratch:
         """Runners wrap exceptions, each in its own way. This way the message arrives intact."""
         try:
             yield
+        except StoreError:  # The runner may try again, which a published error would prevent.
+            raise
         except Error as error:
             self.publish(_ERROR, error)
             raise
