@@ -1,12 +1,13 @@
 import os
 
 os.environ["NO_GCE_CHECK"] = "true"
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 
 import hypothesis
 import pytest
 
-from tests.s3 import s3  # noqa: F401
+from tests.s3 import minio, real_s3, s3  # noqa: F401
 
 # `HYPOTHESIS_PROFILE=long make test` searches further, from a fresh seed.
 _shared = {

@@ -13,6 +13,7 @@ import tfx_sequences as tfxs
 from tests.s3 import BUCKET
 from tfx_sequences._src.records import filesystem
 from tfx_sequences._src.records.stores import disk
+from tfx_sequences._src.records.stores import s3 as s3_store
 
 NAMES = ["a.csv", "ab.csv", ".hidden", "x/1.csv", "x/y/2.csv", "z/3", "ü +%20#/[b]*.gz"]
 
@@ -69,6 +70,26 @@ def test_patterns_match_what_tensorflow_matches(root, tmp_path):
         expected = sorted(file for match in matches for file in filesystem.files_under(match))
         found = filesystem.matching(root, pattern)
         assert found == [file.replace(local, root) for file in expected], pattern
+
+
+def test_a_whole_path_may_be_a_pattern(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    fill(tmp_path)
+    for pattern in ("a*", "x/*", "./x/*.csv", "*/1.csv", f"{tmp_path}/*/y/*", "a.csv", "b", "b/*"):
+        found, expected = filesystem.expand(pattern), tf.io.gfile.glob(pattern)
+        assert [*map(os.path.normpath, found)] == sorted(map(os.path.normpath, expected)), pattern
+
+
+def test_amazon_is_asked_for_a_buckets_region_and_another_server_is_not(monkeypatch):
+    for name in ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "S3_ENDPOINT", "AWS_REGION"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("AWS_DEFAULT_REGION", "mine")
+    monkeypatch.setattr(s3_store, "_region_of", {"bucket": "its own"}.get)
+    monkeypatch.setattr(s3_store, "_client", lambda _, **settings: settings)
+    assert s3_store._s3_client("s3://bucket/a") == {"region": "its own"}
+    for name in ("S3_ENDPOINT", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"):
+        monkeypatch.setenv(name, f"{name}/")
+        assert s3_store._s3_client("s3://b/a") == {"endpoint_override": name, "region": "mine"}
 
 
 def test_sizes_are_asked_for_at_once(tmp_path, monkeypatch):

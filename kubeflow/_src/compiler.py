@@ -16,7 +16,8 @@ from tfx.utils import name_utils
 
 from tfx_sequences._src.engine.beam import beam_flags
 from tfx_sequences._src.errors import OptionError, listed, unknown
-from tfx_sequences._src.records import filesystem, object_store
+from tfx_sequences._src.records import filesystem
+from tfx_sequences._src.records.stores.s3 import MINIO_ENDPOINT
 from tfx_sequences._src.tfx.report_artifact import Report
 from tfx_sequences.kubeflow._src import graph, placeholders, pod_settings, user_modules
 from tfx_sequences.kubeflow._src.container_tasks import (
@@ -184,7 +185,7 @@ class Compiler:
             task.container.pop("lifecycle", None)
             task.container.update(task.description.command_line())
         if task.description and uses_store:
-            variables[object_store.MINIO_ENDPOINT] = settings.object_store.endpoint
+            variables[MINIO_ENDPOINT] = settings.object_store.endpoint
             resources = pod_settings.with_store_keys(resources, settings.object_store)
         task.container.setdefault("env", []).extend(
             {"name": name, "value": value} for name, value in variables.items()

@@ -8,6 +8,7 @@ from typing import Any
 
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.records import filesystem, object_store
+from tfx_sequences._src.records.parallel import in_parallel
 from tfx_sequences._src.tables.discovery import matching_files, resolve
 from tfx_sequences._src.tfx.table_inputs import select
 
@@ -15,7 +16,7 @@ from tfx_sequences._src.tfx.table_inputs import select
 class InputData:
     """What `input_base`, `input_config` and `range_config` select.
 
-    TFX finds spans by looking at folders, and cannot look at an object store. So each object
+    TFX finds spans by looking at folders, and stock ExampleGens read only a copy. So each object
     first gets an empty file in `scratch`, and only those that are then selected are downloaded.
 
     Attributes:
@@ -26,7 +27,7 @@ class InputData:
     def __init__(self, properties: Mapping[str, Any], scratch: Path) -> None:
         self.location: str = properties["input_base"]
         self.base = resolve(self.location)
-        self._objects: dict[str, object_store.StoredObject] = {}
+        self._names: dict[str, str] = {}  # Of each object, by the path of its copy.
         if object_store.is_remote(self.location):
             self.base = str(scratch / "input" / os.path.basename(self.location.rstrip("/")))
             self._outline()
@@ -38,12 +39,14 @@ class InputData:
 
     def fingerprint(self) -> str:
         """Changes whenever a selected file is added, removed or written."""
-        versions = [(path.removeprefix(self.base), self._version(path)) for path in self._files]
+        versions = in_parallel(
+            lambda path: (path.removeprefix(self.base), self._version(path)), self._files
+        )
         return hashlib.sha256(repr(versions).encode()).hexdigest()
 
     def download(self) -> None:
-        if self._objects:
-            names = [self._objects[path].name for path in self._files]
+        if self._names:
+            names = [self._names[path] for path in self._files]
             object_store.download(self.location, self.base, names)
 
     def in_own_words(self, error: DataError) -> DataError:
@@ -51,11 +54,13 @@ class InputData:
         return DataError(str(error).replace(self.base, self.location.rstrip("/")))
 
     def _outline(self) -> None:
-        for found in object_store.list_objects(self.location):
-            path = object_store.local_path(self.base, found.name)
+        for name in object_store.names_under(self.location):
+            path = object_store.local_path(self.base, name)
             path.parent.mkdir(parents=True, exist_ok=True)
             path.touch()
-            self._objects[str(path)] = found
+            self._names[str(path)] = name
 
     def _version(self, path: str) -> str:
-        return self._objects[path].version if self._objects else filesystem.version(path)
+        if self._names:
+            path = object_store.uri_of(self.location, self._names[path])
+        return filesystem.version(path)

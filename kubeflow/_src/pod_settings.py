@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from tfx_sequences._src.errors import OptionError
-from tfx_sequences._src.records.object_store import MINIO_ACCESS_KEY, MINIO_SECRET_KEY
+from tfx_sequences._src.records.stores.s3 import MINIO_ACCESS_KEY, MINIO_SECRET_KEY
 from tfx_sequences.pipeline._src.resources import ObjectStore, Resources, Secret
 
 DEFAULT_GPUS = {"kfp": "nvidia.com/gpu", "vertex": "NVIDIA_TESLA_T4"}

@@ -9,8 +9,6 @@ from tfx.utils import proto_utils
 
 from tfx_sequences._src.records import object_store
 
-_GRAPH = "saved_model.pb"
-
 
 class StagedPush:
     """The Pusher pushes to a folder in `scratch`, and `finish` uploads what it put there.
@@ -29,11 +27,5 @@ class StagedPush:
     def finish(self, pushed_model: types.Artifact) -> None:
         for version in self._folder.glob("*"):
             uri = os.path.join(self._uri, version.name)
-            # A model server loads a version as soon as it sees the graph, so that goes last.
-            graph = self._folder.with_name(_GRAPH)
-            if (version / _GRAPH).exists():
-                (version / _GRAPH).rename(graph)
             object_store.upload(str(version), uri)
-            if graph.exists():
-                object_store.upload(str(graph), os.path.join(uri, _GRAPH))
             pushed_model.set_string_custom_property("pushed_destination", uri)

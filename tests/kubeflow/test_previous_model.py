@@ -34,8 +34,8 @@ def test_a_worse_model_is_not_pushed_over_a_better_one(tmp_path, s3):
     assert (better["blessed"], better["previous"], worse["blessed"]) == (True, None, False)
     assert worse["metrics"]["mae"]["previous"] == pytest.approx(better["metrics"]["mae"]["value"])
     assert worse["test_examples"] > 0
-    stored = object_store.list_objects(f"minio://{BUCKET}/tfx-sequences/meters/serving")
-    assert {found.name.split("/")[0] for found in stored} == {worse["previous"]["version"]}
+    stored = object_store.names_under(f"minio://{BUCKET}/tfx-sequences/meters/serving")
+    assert {name.split("/")[0] for name in stored} == {worse["previous"]["version"]}
 
 
 def test_it_needs_a_place_where_models_stay(tmp_path, capfd):

@@ -48,8 +48,8 @@ def test_rain_needs_no_volume_makes_the_local_windows_and_is_then_cached(tmp_pat
     cluster.run(tmp_path / "compiled.yaml", steps=900)
     assert cluster.ran == ["table-example-gen-fingerprint"]
 
-    stored = object_store.list_objects("minio://mlpipeline/tfx-sequences/rain")
-    assert {found.name.split("/")[0] for found in stored} == {"serving"}
+    stored = object_store.names_under("minio://mlpipeline/tfx-sequences/rain")
+    assert {name.split("/")[0] for name in stored} == {"serving"}
     destination = cluster.artifacts["pusher", "pushed_model"]["metadata"]["pushed_destination"]
     object_store.download(destination, str(tmp_path / "model"))
     assert "tensors" in tf.saved_model.load(str(tmp_path / "model")).signatures

@@ -9,7 +9,8 @@ from typing import Any
 import tensorflow as tf
 
 from tfx_sequences._src.errors import DataError, listed, prefixed
-from tfx_sequences._src.records import examples_folder, shards, tfrecord
+from tfx_sequences._src.records import examples_folder, filesystem, object_store, shards, tfrecord
+from tfx_sequences._src.records.parallel import in_parallel
 
 MOST_BYTES_HELD = 512 << 20
 _BUFFER_BYTES = 64 << 20
@@ -24,12 +25,12 @@ Prepare = Callable[[tf.Tensor], Any]
 
 
 def find_files(patterns: Sequence[str]) -> list[str]:
-    """The files that match, unless some are gone."""
-    paths = sorted({path for pattern in patterns for path in tf.io.gfile.glob(pattern)})
+    """The files that match, unless some are gone. Those in S3 are downloaded."""
+    paths = sorted({path for pattern in patterns for path in filesystem.expand(pattern)})
     for folder in set(map(os.path.dirname, paths)):
         examples_folder.check_finished(folder)
     shards.check_shards(listed(patterns), paths, lambda absent: True)
-    return paths
+    return in_parallel(object_store.for_reading, paths)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -10,6 +10,7 @@ from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.options.window import KNOWN
 from tfx_sequences._src.recipe.roles import Role
 from tfx_sequences._src.recipe.stored import Feature
+from tfx_sequences._src.records import object_store
 
 
 class TransformGraph:
@@ -25,7 +26,7 @@ class TransformGraph:
     def __init__(self, path: str, was_applied: bool = False) -> None:
         import tensorflow_transform as tft  # It loads Beam, which nothing else here needs.
 
-        output = tft.TFTransformOutput(path)
+        output = tft.TFTransformOutput(object_store.for_reading(path))
         self.reads = output.raw_feature_spec()
         self.layer = output.transform_features_layer()
         self.writes = output.transformed_feature_spec()

@@ -22,7 +22,7 @@ from tfx_sequences._src.recipe.past_transform import TransformGraph
 from tfx_sequences._src.recipe.roles import Role
 from tfx_sequences._src.recipe.stored import Feature, Step, StoredRecipe, read_recipe
 from tfx_sequences._src.recipe.view import View, as_bytes
-from tfx_sequences._src.records import examples_folder, filesystem
+from tfx_sequences._src.records import examples_folder, filesystem, object_store
 
 Path = str | os.PathLike[str]
 
@@ -242,8 +242,8 @@ class Recipe:
                 dict of normalised features.
             also_read: Features that `outputs` needs, and the model does not.
         """
-        with prefixed("Recipe"):
-            Exporter(self._view, self.classes).export(model, os.fspath(path), outputs, also_read)
+        with prefixed("Recipe"), object_store.for_writing(os.fspath(path)) as folder:
+            Exporter(self._view, self.classes).export(model, folder, outputs, also_read)
 
     def _checked(self, patterns: Sequence[Path]) -> list[str]:
         """Another artifact's files may well parse, and would then train on the wrong values."""

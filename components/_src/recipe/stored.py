@@ -140,8 +140,9 @@ def read_recipe(folder: str) -> StoredRecipe | None:
     if path is None:
         return None
     with prefixed(path):
+        content = filesystem.read(path)
         try:
-            values = json.loads(filesystem.read(path))
+            values = json.loads(content)
         except (ValueError, RecursionError):
             raise DataError("it is damaged. Write the examples or the model anew.") from None
         version = values.get("format_version") if isinstance(values, dict) else None

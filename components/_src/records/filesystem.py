@@ -2,6 +2,7 @@
 
 import contextlib
 import gzip
+import itertools
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -123,6 +124,16 @@ def glob(base: str, pattern: str) -> list[Entry]:
             statuses = zip(paths, in_parallel(status, paths), strict=True)
             matches = [Entry(path, found.is_folder) for path, found in statuses if found]
     return matches
+
+
+def expand(pattern: str) -> list[str]:
+    """The paths that match a pattern, any step of which may have wildcards."""
+    steps = pattern.split("/")
+    fixed = list(itertools.takewhile(lambda step: not globs.is_pattern(step), steps))
+    if fixed == steps:
+        return [pattern] if exists(pattern) else []
+    base = "".join(f"{step}/" for step in fixed)
+    return [match.path for match in glob(base or "./", pattern.removeprefix(base))]
 
 
 def matching(base: str, pattern: str) -> list[str]:

@@ -10,7 +10,7 @@ import tensorflow as tf
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.paths import MISREAD
 from tfx_sequences._src.recipe.signatures import argument_name
-from tfx_sequences._src.records import filesystem
+from tfx_sequences._src.records import filesystem, object_store
 from tfx_sequences._src.records.columns import Table
 from tfx_sequences._src.records.encoding import encode
 from tfx_sequences._src.records.slow_decoding import strings
@@ -36,8 +36,7 @@ def find_model(path: str) -> str:
 
 def version_folders(path: str) -> list[str]:
     """Those with a number for a name, the highest first."""
-    names = tf.io.gfile.listdir(path) if tf.io.gfile.isdir(path) else []
-    numbers = [name for name in (name.rstrip("/") for name in names) if name.isdecimal()]
+    numbers = [entry.name for entry in filesystem.entries(path) if entry.name.isdecimal()]
     return [os.path.join(path, name) for name in sorted(numbers, key=int, reverse=True)]
 
 
@@ -50,7 +49,7 @@ class LoadedModel:
         if "://" not in path and MISREAD.search(target := os.path.abspath(path)):
             self._links = tempfile.TemporaryDirectory()  # The graph may read its assets later.
             os.symlink(target, path := os.path.join(self._links.name, "model"))
-        self._model = tf.saved_model.load(path)
+        self._model = tf.saved_model.load(object_store.for_reading(path))
         if "serving_default" not in self._model.signatures:
             raise DataError(f"{path} has no signature serving_default.")
         self._signature = self._model.signatures["serving_default"]

@@ -15,6 +15,7 @@ from tfx.utils import proto_utils
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.records import filesystem
+from tfx_sequences._src.records.parallel import in_parallel
 from tfx_sequences._src.tables.discovery import find_tables, resolve
 from tfx_sequences._src.tfx.executor import Source
 
@@ -77,5 +78,5 @@ def find_inputs(
 
 def fingerprint(source: Source) -> str:
     """Changes with any file's name, size or time. TFX's own misses edits within a second."""
-    versions = [(file, filesystem.version(file.path)) for file in source.files]
+    versions = in_parallel(lambda file: (file, filesystem.version(file.path)), source.files)
     return hashlib.sha256(repr(versions).encode()).hexdigest()

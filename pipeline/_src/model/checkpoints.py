@@ -7,16 +7,15 @@ import io
 import json
 import logging
 import os
-import tempfile
 import uuid
 import zipfile
-from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
+from tfx_sequences._src.errors import Error
 from tfx_sequences._src.records import filesystem, object_store
 from tfx_sequences._version import __version__
 from tfx_sequences.pipeline._src.model.watching import Best
@@ -114,47 +113,38 @@ class CheckpointFolder(abc.ABC):
 
 class _OnFileSystem(CheckpointFolder):
     def _read_bytes(self) -> bytes | None:
-        try:
-            with tf.io.gfile.GFile(self._file, "rb") as file:
-                # Without a size, it takes that of whichever file has the name by then.
-                return b"".join(iter(lambda: file.read(2**24), b""))
-        except tf.errors.NotFoundError:
-            return None
+        return filesystem.read_if_present(self._file)
 
     def write(self, checkpoint: Checkpoint) -> None:
         unfinished = os.path.join(self._uri, f"{uuid.uuid4().hex}.unfinished")
         try:
             filesystem.make_folder(self._uri)
             filesystem.write(unfinished, checkpoint.to_bytes())
-            tf.io.gfile.rename(unfinished, self._file, overwrite=True)
-        except tf.errors.NotFoundError:
+            filesystem.rename(unfinished, self._file)
+        except (FileNotFoundError, FileExistsError):  # The second, if it went while it was made.
             _logger.warning(
                 "Trainer: %s is gone, so step %d has no checkpoint.", self._uri, checkpoint.step
             )
 
     def remove(self) -> None:
         try:
-            tf.io.gfile.rmtree(self._uri)
-        except tf.errors.OpError as error:  # Another run is removing it too, or writing to it.
-            _logger.info("Trainer: %s was not removed (%s).", self._uri, error.message)
+            filesystem.remove(self._uri)
+        except (OSError, tf.errors.OpError) as error:  # Another run is writing to it.
+            _logger.info("Trainer: %s was not removed (%s).", self._uri, error)
 
 
 class _InObjectStore(CheckpointFolder):
     """An object appears only once all of it is uploaded."""
 
     def _read_bytes(self) -> bytes | None:
-        with tempfile.TemporaryDirectory() as folder:
-            try:
-                object_store.download(self._uri, folder)
-            except object_store.StoreError:  # Another run may have removed it once it was listed.
-                object_store.download(self._uri, folder)
-            copy = Path(folder, _FILE_NAME)
-            return copy.read_bytes() if copy.exists() else None
+        try:
+            with filesystem.unchanged(self._file):
+                return filesystem.read_if_present(self._file)
+        except Error:  # Another run may have replaced or removed it meanwhile.
+            return filesystem.read_if_present(self._file)
 
     def write(self, checkpoint: Checkpoint) -> None:
-        with tempfile.TemporaryDirectory() as folder:
-            Path(folder, _FILE_NAME).write_bytes(checkpoint.to_bytes())
-            object_store.upload(folder, self._uri)
+        filesystem.write(self._file, checkpoint.to_bytes())
 
     def remove(self) -> None:
-        object_store.remove(self._uri)
+        filesystem.remove(self._uri)

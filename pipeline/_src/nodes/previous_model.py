@@ -2,10 +2,8 @@
 
 import hashlib
 import os
-import tempfile
 from typing import Any, ClassVar
 
-import tensorflow as tf
 from tfx import types
 from tfx.dsl.components.base import base_component, base_driver, base_executor, executor_spec
 from tfx.orchestration.portable import base_driver as portable_driver
@@ -26,20 +24,13 @@ _TELLING_FILES = (_GRAPH, "variables/variables.index")  # The index has the weig
 
 def _versions(serving: str) -> list[str]:
     """The whole models' folders, the newest first."""
-    if not object_store.is_remote(serving):
-        return [path for path in version_folders(serving) if filesystem.exists(f"{path}/{_GRAPH}")]
-    files = (found.name.partition("/") for found in object_store.list_objects(serving))
-    names = [name for name, _, file in files if name.isdecimal() and file == _GRAPH]
-    return [os.path.join(serving, name) for name in sorted(names, key=int, reverse=True)]
+    return [path for path in version_folders(serving) if filesystem.exists(f"{path}/{_GRAPH}")]
 
 
 def _digest(model: str) -> str:
     digest = hashlib.sha256()
     for path in (os.path.join(model, name) for name in _TELLING_FILES):
-        with tempfile.TemporaryDirectory() as folder:
-            if object_store.is_remote(path):
-                object_store.download(path, path := os.path.join(folder, "copy"))
-            digest.update(filesystem.read(path) if filesystem.exists(path) else b"")
+        digest.update(filesystem.read_if_present(path) or b"")
     return digest.hexdigest()
 
 
@@ -58,7 +49,7 @@ class Spec(types.ComponentSpec):
 class Executor(base_executor.BaseExecutor):
     def Do(self, input_dict: Any, output_dict: Any, exec_properties: Any) -> None:
         output = output_dict["previous"][0]
-        tf.io.gfile.makedirs(output.uri)
+        filesystem.make_folder(output.uri)
         if found := _previous(exec_properties["serving"], input_dict["candidate"][0]):
             copy = object_store.download if object_store.is_remote(found) else io_utils.copy_dir
             copy(found, path_utils.serving_model_dir(output.uri))

@@ -12,6 +12,8 @@ import tensorflow as tf
 from tfx_sequences._src.records.parallel import in_parallel
 from tfx_sequences._src.records.stores.base import Entry, Status, Store
 
+_READ_BYTES = 16 << 20
+
 
 class GFiles(Store):
     def open(self, path: str) -> Any:
@@ -72,6 +74,11 @@ class _RawFile(io.RawIOBase):
             data = self._file.read(len(buffer))
         buffer[: len(data)] = data
         return len(data)
+
+    def readall(self) -> bytes:
+        """Without a size, a `GFile` takes that of whichever file has the name by then."""
+        with _python_errors(self._path):
+            return b"".join(iter(lambda: self._file.read(_READ_BYTES), b""))
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
         with _python_errors(self._path):

@@ -68,6 +68,9 @@ class S3(Store):
 
     def place(self, source: str, target: str) -> None:
         """One request, where a move takes three. A whole folder is later deleted in bulk."""
+        self.copy(source, target)
+
+    def copy(self, source: str, target: str) -> None:
         with _reaching(source) as client:
             client.copy_file(_key(source), _key(target))
 
