@@ -22,6 +22,7 @@ test: env
 	$(PYTEST) -m "not extended"
 
 test-extended: env
+	@bash scripts/s3-server.sh
 	$(PYTEST) -m extended
 
 test-kubeflow: env

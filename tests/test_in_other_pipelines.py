@@ -21,14 +21,14 @@ BEAM = [*LOCAL, "--sdk_container_image=unused"]
 Parameter = tfx.dsl.experimental.RuntimeParameter
 
 
-def run(folder, components):
+def run(folder, components, root=None):
     """Returns the ids of the nodes that were not taken from the cache."""
     connection = tfx.orchestration.metadata.sqlite_metadata_connection_config(
         str(folder / "mlmd.db")
     )
     pipeline = tfx.dsl.Pipeline(
         "theirs",
-        str(folder / "artifacts"),
+        root or str(folder / "artifacts"),
         connection,
         components,
         enable_cache=True,

@@ -16,8 +16,11 @@ from tfx.types.component_spec import ChannelParameter, ExecutionParameter
 from tfx_sequences._src.errors import OptionError, prefixed
 from tfx_sequences._src.options.base import ComponentOptions, Options
 from tfx_sequences._src.options.signatures import options_among
+from tfx_sequences._src.tfx import s3_plugin
 from tfx_sequences._src.tfx.report_artifact import Report
 from tfx_sequences._version import __version__
+
+s3_plugin.register()
 
 # Fixed options travel as one JSON text, which every orchestrator passes on unchanged. A
 # RuntimeParameter must be a property of its own, and has its option's name behind this prefix.
