@@ -4,6 +4,8 @@ import collections
 
 from tfx_sequences._src.errors import DataError, unknown
 from tfx_sequences._src.records import examples_folder
+from tfx_sequences.pipeline._src.counting import counting
+from tfx_sequences.pipeline._src.each_file import summaries
 from tfx_sequences.pipeline._src.tasks.base import Task
 
 
@@ -12,9 +14,13 @@ def check_answers(examples_uri: str, task: Task, is_learnt: bool) -> None:
     for split in ("train", "eval"):
         counts: collections.Counter[str] = collections.Counter()
         features: set[str] = set()
-        for windows in examples_folder.read_tables(examples_folder.find_split(examples_uri, split)):
-            counts.update(task.count_answers(windows))
-            features.update(windows.features)
+        files = examples_folder.find_split(examples_uri, split)
+        with counting(f"TrainingPlan: the {split} split", len(files)):
+            for answers, names in summaries(
+                files, lambda w: (task.count_answers(w), [*w.features])
+            ):
+                counts.update(answers)
+                features.update(names)
         if not features:
             raise DataError(f"the {split} split has no windows.")
         for name in (*task.options.answers, *task.options.targets):

@@ -5,6 +5,7 @@ import os
 import re
 import time
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from absl import logging as absl_logging
@@ -15,8 +16,11 @@ from tfx_sequences._src.errors import Error
 from tfx_sequences._src.interrupts import exit_status
 from tfx_sequences._src.report import document
 from tfx_sequences.pipeline._src import events
+from tfx_sequences.pipeline._src.counting import counting
 from tfx_sequences.pipeline._src.graph import create_pipeline
 from tfx_sequences.pipeline._src.stepwise import StepOutcome, split_into_steps
+
+_JUDGED_SPLITS = {"Evaluator": "eval", "TestEvaluator": "test"}
 
 # Beam and TensorFlow quote an error of ours at the end of their own text.
 _OUR_ERROR = re.compile(
@@ -78,16 +82,28 @@ class _ReportingRunner(tfx.orchestration.LocalDagRunner):
 
     def run_with_ir(self, pipeline: Any, run_options: Any = None) -> None:
         steps = split_into_steps(pipeline)
-        outcomes = {}
+        outcomes: dict[str, StepOutcome] = {}
         for number, step in enumerate(steps, start=1):
             self.node = step.node
             started = time.monotonic()
             events.emit(events.StepStarted(step.node, number, len(steps)))
-            outcome = outcomes[step.node] = step.run(self._connection_config)
+            with _counting_judged(step.node, outcomes):
+                outcome = outcomes[step.node] = step.run(self._connection_config)
             seconds = time.monotonic() - started
             events.emit(events.StepFinished(step.node, number, len(steps), outcome.cached, seconds))
         self.node = None
         events.emit(_result(outcomes))
+
+
+def _counting_judged(
+    node: str, outcomes: Mapping[str, StepOutcome]
+) -> AbstractContextManager[None]:
+    """An Evaluator counts the windows that it has judged, but is not told how many there are."""
+    if node not in _JUDGED_SPLITS:
+        return nullcontext()
+    raw = outcomes.get("FilterMapper") or outcomes["SequenceWindower"]
+    windows = document.read_report(raw.outputs["report"].uri)["rows_out"]
+    return counting(node, windows[_JUDGED_SPLITS[node]])
 
 
 def _result(outcomes: Mapping[str, StepOutcome]) -> events.RunFinished:

@@ -204,7 +204,7 @@ class Recipe:
         """Batches of `(inputs, answers)`, with weights if there are any.
 
         Answers are `[batch, 1]` for a label, and `[batch, horizon, target]` for targets. A text
-        label comes as its place in `classes`. The files are read through once, at this call.
+        label comes as its place in `classes`. The files are read through at this call.
 
         Args:
             files: Patterns, such as `fn_args.train_files`.

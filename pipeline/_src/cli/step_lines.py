@@ -11,7 +11,7 @@ from tfx_sequences.pipeline._src.cli.terminal import printable, say
 _INDENT = " " * 8
 _CLEAR = "\r\x1b[K"
 # Between two lines of progress that stay. A terminal has the newest in its last line anyway.
-_SECONDS_APART, _SECONDS_APART_ON_A_TERMINAL = 15, 60
+_SECONDS_APART, _SECONDS_APART_ON_A_TERMINAL = 10, 60
 
 
 class StepLines:

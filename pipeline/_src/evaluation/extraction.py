@@ -12,6 +12,7 @@ from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.records.columns import Table
 from tfx_sequences._src.records.decoding import decode
 from tfx_sequences._src.serving.loaded_model import LoadedModel, holds_model
+from tfx_sequences.pipeline._src.counting import count
 from tfx_sequences.pipeline._src.evaluation import slices
 from tfx_sequences.pipeline._src.evaluation.metric import settings_in
 from tfx_sequences.pipeline._src.evaluation.totals import EXTRACT_KEY, Totals
@@ -51,6 +52,7 @@ class _Scoring(beam.DoFn):
     def process(self, extracts: Any) -> Iterator[dict[str, Any]]:
         batch = extracts[tfma.constants.ARROW_RECORD_BATCH_KEY]
         records = batch.column(tfma.constants.ARROW_INPUT_COLUMN).flatten().to_pylist()
+        count(len(records))
         task, key = self._task, self._task.settings.sequence_key
         windows = decode(records).select([*task.scored_features, *key])
         if not len(judged := np.flatnonzero(task.can_judge(windows))):

@@ -1,7 +1,6 @@
 """The training loop. Its steps run inside TensorFlow's graph, and never wait for Python."""
 
 import dataclasses
-import datetime
 import logging
 import time
 from collections.abc import Callable
@@ -11,6 +10,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tfx_sequences._src.engine.progress import roughly
 from tfx_sequences.pipeline._src.model.checkpoints import Checkpoint, CheckpointFolder
 from tfx_sequences.pipeline._src.model.options import ModelOptions
 from tfx_sequences.pipeline._src.model.watching import Best, Board
@@ -45,7 +45,7 @@ class Progress:
         if self.waiting_seconds is not None:
             parts.append(f"{self.waiting_seconds / self.seconds:.0%} of the time waiting for input")
         if self.seconds_left:
-            parts.append(f"about {datetime.timedelta(seconds=round(self.seconds_left))} left")
+            parts.append(f"about {roughly(self.seconds_left)} left")
         return ", ".join(parts)
 
 

@@ -11,6 +11,7 @@ from tfx_sequences import Recipe
 from tfx_sequences._src.errors import prefixed
 from tfx_sequences._src.recipe.recipe import from_raw_windows
 from tfx_sequences._src.recipe.stored import StoredRecipe
+from tfx_sequences.pipeline._src.counting import counting
 from tfx_sequences.pipeline._src.model import loop
 from tfx_sequences.pipeline._src.model.checkpoints import CheckpointFolder, work_name
 from tfx_sequences.pipeline._src.model.devices import choose_strategy
@@ -38,8 +39,9 @@ def run_fn(fn_args: Any) -> None:
         data = TrainingData(recipe, fn_args.train_files, options.seed)
         first_pass = data.first_pass(measures_inputs=options.type != "dense")
         task = load_task(TaskSettings(task=plan.task))
-        head = task.head(first_pass.answers(), recipe.channels["answers"], plan)
-        summary = first_pass.finish()
+        with counting("Trainer: first pass", first_pass.batch_count):
+            head = task.head(first_pass.answers(), recipe.channels["answers"], plan)
+            summary = first_pass.finish()
         eval_batches = data.eval_batches(fn_args.eval_files) if fn_args.eval_files else []
     problem, build = Problem(recipe, plan, head, summary.spreads), BUILDERS[options.type]
 

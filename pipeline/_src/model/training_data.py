@@ -12,6 +12,7 @@ from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.recipe.recipe import Recipe
 from tfx_sequences._src.recipe.roles import INPUT_ROLES, Role
 from tfx_sequences._src.recipe.view import as_bytes
+from tfx_sequences.pipeline._src.counting import count
 from tfx_sequences.pipeline._src.model.spreads import CHANGES, Spreads
 from tfx_sequences.pipeline._src.roles import Roles, Use
 from tfx_sequences.pipeline._src.tasks.base import Head
@@ -81,6 +82,7 @@ class FirstPass:
 
     def __init__(self, batches: tf.data.Dataset) -> None:
         """Takes the inputs to measure, the answers, and the windows' hashes."""
+        self.batch_count = len(batches)
         self._batches = iter(batches)
         self._windows = 0
         self._hash_sum = 0
@@ -91,6 +93,7 @@ class FirstPass:
     def answers(self) -> Iterator[tf.Tensor]:
         """The answers that are yet unread, in `[batch, n]` batches."""
         for inputs, answers, hashes in self._batches:
+            count(1)
             self._windows += len(hashes)
             self._hash_sum += int(tf.reduce_sum(hashes))
             for name, values in inputs.items():

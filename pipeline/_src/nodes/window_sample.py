@@ -15,11 +15,16 @@ from tfx.types.component_spec import ChannelParameter
 from tfx_sequences._src.recipe.stored import read_recipe
 from tfx_sequences._src.records import examples_folder, filesystem, shards, tfrecord
 from tfx_sequences._src.records.encoding import encode
+from tfx_sequences._src.records.examples_folder import DataFile
 from tfx_sequences._src.report.document import read_report
 from tfx_sequences._src.tfx.report_artifact import Report
 from tfx_sequences._version import __version__
 from tfx_sequences.pipeline._src import step_reports
+from tfx_sequences.pipeline._src.counting import counting
+from tfx_sequences.pipeline._src.each_file import summaries
 from tfx_sequences.pipeline._src.sampling import Sample
+
+_FILES_AT_ONCE = 16  # For one worker, which reads them in threads.
 
 
 class Spec(types.ComponentSpec):
@@ -35,14 +40,15 @@ class Executor(base_beam_executor.BaseBeamExecutor):
     def Do(self, input_dict: Any, output_dict: Any, exec_properties: Any) -> None:
         examples, sample = input_dict["examples"][0], output_dict["sample"][0]
         totals = read_report(input_dict["report"][0].uri)["rows_out"]
-        with self._make_beam_pipeline() as pipeline:
+        files = {split: examples_folder.find_split(examples.uri, split) for split in totals}
+        progress = counting("WindowSample", sum(map(len, files.values())))
+        with progress, self._make_beam_pipeline() as pipeline:
             for split, total in totals.items():
                 folder = examples_folder.split_folder(sample.uri, split)
                 filesystem.make_folder(folder)
                 _ = (
                     pipeline
-                    | f"List[{split}]"
-                    >> beam.Create(examples_folder.find_split(examples.uri, split))
+                    | f"List[{split}]" >> beam.Create(_in_groups(files[split]))
                     | f"Draw[{split}]" >> beam.Map(_draw, total)
                     | f"Join[{split}]" >> beam.CombineGlobally(_joined).without_defaults()
                     | f"Write[{split}]" >> beam.Map(_write, folder)
@@ -57,10 +63,12 @@ class Executor(base_beam_executor.BaseBeamExecutor):
         sample.set_int_custom_property("version", examples.version)
 
 
-def _draw(file: examples_folder.DataFile, total: int) -> Sample:
-    # The step that wrote the records has held them to the user's limit.
-    tables = examples_folder.read_tables([file], max_record_bytes=2**62)
-    return Sample.joined([Sample.of(table, total) for table in tables])
+def _in_groups(files: list[DataFile]) -> list[list[DataFile]]:
+    return [files[at : at + _FILES_AT_ONCE] for at in range(0, len(files), _FILES_AT_ONCE)]
+
+
+def _draw(files: list[DataFile], total: int) -> Sample:
+    return _joined(summaries(files, lambda windows: Sample.of(windows, total)))
 
 
 def _joined(samples: Iterable[Sample]) -> Sample:
