@@ -8,8 +8,9 @@ sqrt(n) pieces. A *relay* joins such pieces from many tables, and cuts them into
 import collections
 import dataclasses
 import math
+import pickle
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -36,7 +37,7 @@ class _Piece(NamedTuple):
     """Rows in Arrow's stream format, which is cut and joined without a Python call per column."""
 
     schema: bytes
-    batch: pa.Buffer
+    batch: pickle.PickleBuffer | bytes | bytearray  # As it is made, or as it is unpickled.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -99,11 +100,12 @@ def _cut(table: Table, numbers: np.ndarray) -> Iterator[tuple[int, _Piece]]:
     batch = pa.RecordBatch.from_pydict({name: c.to_arrow() for name, c in columns.items()})
     schema, sizes = batch.schema.serialize().to_pybytes(), np.diff(starts, append=table.rows)
     for number, start, size in np.stack([numbers[order[starts]], starts, sizes], axis=1).tolist():
-        yield number, _Piece(schema, batch.slice(start, size).serialize())
+        yield number, _Piece(schema, pickle.PickleBuffer(batch.slice(start, size).serialize()))
 
 
-def _joined(stored_schema: bytes, batches: Iterable[pa.Buffer]) -> Table:
+def _joined(stored_schema: bytes, batches: Iterable[Any]) -> Table:
     schema = pa.ipc.read_schema(pa.py_buffer(stored_schema))
-    rows = pa.Table.from_batches([pa.ipc.read_record_batch(batch, schema) for batch in batches])
-    columns = (Column.from_arrow(pa.concat_arrays(column.chunks)) for column in rows.columns)
+    parts = [pa.ipc.read_record_batch(pa.py_buffer(batch), schema) for batch in batches]
+    rows = pa.Table.from_batches(parts).combine_chunks()
+    columns = (Column.from_arrow(column.chunk(0)) for column in rows.columns)
     return Table(rows.num_rows, dict(zip(schema.names, columns, strict=True)))

@@ -2,6 +2,8 @@
 
 import contextlib
 import dataclasses
+import io
+import itertools
 import os
 import pickle
 import threading
@@ -18,9 +20,9 @@ _ERROR = "error"
 
 
 class Stored(NamedTuple):
-    """Where a value waits on a disk."""
+    """Where a value waits on a disk. A large job has a million of these."""
 
-    path: str
+    file: str
     start: int
     size: int
 
@@ -76,20 +78,14 @@ class Scratch:
                 file = files[thread]
                 start = file.tell()
                 pickle.dump(value, file, protocol=5)
-                return Stored(file.name, start, file.tell() - start)
+                return Stored(os.path.basename(file.name), start, file.tell() - start)
 
             yield keep
 
     def redeem(self, tickets: Iterable[Ticket]) -> Iterator[Any]:
-        for ticket in tickets:
-            if isinstance(ticket, Stored):
-                with open(ticket.path, "rb") as file:
-                    file.seek(ticket.start)
-                    yield pickle.load(file)
-            elif isinstance(ticket, Parked):
-                yield unpack(filesystem.read(ticket.path))
-            else:
-                yield unpack(ticket.packed)
+        for name, some in itertools.groupby(tickets, lambda ticket: getattr(ticket, "file", None)):
+            with open(os.path.join(self.folder, name), "rb") if name else io.BytesIO() as file:
+                yield from (_value_of(ticket, file) for ticket in some)
 
     def publish(self, name: str, value: Any) -> None:
         """Leaves a value for the launcher or for a later step. It appears whole or not at all."""
@@ -117,3 +113,10 @@ class Scratch:
         path, packed = self.new_path("parked"), pack(value)
         filesystem.write(path, packed)
         return Parked(path, len(packed))
+
+
+def _value_of(ticket: Ticket, file: BinaryIO) -> Any:
+    if isinstance(ticket, Stored):
+        file.seek(ticket.start)
+        return pickle.load(file)
+    return unpack(filesystem.read(ticket.path) if isinstance(ticket, Parked) else ticket.packed)
