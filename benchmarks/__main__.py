@@ -1,48 +1,45 @@
-"""Runs the benchmarks that are named, or all, and prints their figures as Markdown rows."""
+"""Prints benchmarks' figures as Markdown rows: the headline table, or those that are named."""
 
 import argparse
 import functools
 import importlib.metadata
+import sys
+from pathlib import Path
 
 import numpy as np
 
-from benchmarks import agreement, jobs, predicting, quality, streams
-from benchmarks.contestants import Floor, Job, Stream
+from benchmarks import agreement, growth, jobs, predicting, quality, scripts, streams, whole_run
+from benchmarks.contestants import Job, Stream
 from benchmarks.datasets import CACHE, FLOATS, Rows
-from benchmarks.measure import in_turns
-from benchmarks.workers import DaskJob, PoolJob
+from benchmarks.measure import in_this_process, in_turns
 
-USUAL, TINY = Rows(400_000), Rows(8_000)
-FIVE_MILLION = 5 * 10**6
+USUAL, FEW, TINY = Rows(2_000_000), Rows(400_000), Rows(8_000)
 OPTIONS = {
     "SequenceWindower": jobs.WINDOWS,
-    "Regridder": {"sequence_key": "id", "order_by": "t", "step": 10},
-    "Oversampler": {"label": "label"},
     "BatchNormalizer": {"features": FLOATS},
+    "Oversampler": {"label": "label"},
     "TableExampleGen": {},
+    "Regridder": {"sequence_key": "id", "order_by": "t", "step": 10},
 }
-OTHER_WORKERS = {
-    "two that Beam starts": {
-        "arguments": ["--direct_running_mode=multi_processing", "--direct_num_workers=2"]
-    },
-    "two of a Dask cluster": {"kind": DaskJob},
-}
+ONE_THREAD = ["--direct_num_workers=1"]
 
 
 def source_for(component, rows):
     """BatchNormalizer reads the windows of the rows."""
-    if component != "BatchNormalizer":
+    if component != "BatchNormalizer" or isinstance(rows, growth.Shape):
         return rows.folder("csv" if component == "TableExampleGen" else "records")
     if not (folder := CACHE / f"windows-{rows.count}").exists():
-        in_turns(job := ours("SequenceWindower", rows, runs=1))
+        job = ours("SequenceWindower", rows)
+        job.clear()
+        job.run()
         job.output.rename(folder)
     return folder
 
 
-def ours(component, rows, runs=3, kind=Job, arguments=(), output="ours", **options):
+def ours(component, rows, kind=Job, arguments=(), warm_up_on=TINY, **options):
     function = functools.partial(jobs.ours, component=component, **OPTIONS[component] | options)
-    sources = source_for(component, rows), source_for(component, TINY)
-    return kind(function, *sources, CACHE / output, arguments, runs=runs)
+    sources = source_for(component, rows), source_for(component, warm_up_on)
+    return kind(function, *sources, CACHE / "ours", arguments)
 
 
 def show(*cells):
@@ -53,73 +50,94 @@ def times(slow, fast):
     return f"{slow.wall / fast.wall:.2f}x"
 
 
-def versus(component, peer, check, peer_runs=5):
-    our_job = ours(component, USUAL, runs=5)
-    their_job = Job(peer, our_job.source, our_job.small_source, CACHE / "theirs", runs=peer_runs)
+def versus(component, peer, rows):
+    our_job = ours(component, rows)
+    their_job = Job(peer, our_job.source, our_job.small_source, CACHE / "theirs")
     mine, theirs = in_turns(our_job, their_job)
-    check(our_job.output, their_job.output)
-    (least,) = in_turns(Floor(our_job, runs=5))
-    floor = f"{times(mine, least)} the floor of {least.wall:.2f} s"
-    show(component, mine, peer.__name__, theirs, times(theirs, mine), floor)
+    agreement.CHECKS[component](our_job.output, their_job.output)
+    show(component, mine, peer.__name__, theirs, times(theirs, mine))
 
 
-def stream(name, our_transform, recipe, rows, same_order=True, runs=5):
-    both = [
-        Stream(make, rows, CACHE / f"{make.__name__}.npy", runs=runs)
-        for make in (our_transform, recipe)
-    ]
+def stream(name, our_transform, recipe, rows, same_order=True):
+    both = [Stream(make, rows, CACHE / f"{make.__name__}.npy") for make in (our_transform, recipe)]
     mine, theirs = in_turns(*both)
     found = [np.load(contestant.output) for contestant in both]
     np.testing.assert_array_equal(*(a if same_order else a[np.lexsort(a.T)] for a in found))
     show(name, mine, recipe.__name__, theirs, times(theirs, mine))
 
 
-def scale(component, **other_ways):
-    """From 1 to 10 million rows, and then from one worker to two."""
-    ways = {"one worker": {}, "two standing workers": {"kind": PoolJob}, **other_ways}
-    large = [ours(component, Rows(10**7), output=name, **how) for name, how in ways.items()]
-    small, one, *twos = in_turns(ours(component, Rows(10**6)), *large)
-    first, *others = (agreement.digest(job.output) for job in large)
-    np.testing.assert_equal(others, [first] * len(others))
-    show(component, f"1M: {small}", f"10M: {one}", times(one, small))
-    for name, two in zip(list(ways)[1:], twos, strict=True):
-        show(component, f"10M, {name}: {two}", f"{times(one, two)} as fast")
+def tf_data():
+    stream("data.oversample", streams.our_oversample, streams.pasted_oversample, 200_000)
+    stream("data.window", streams.our_window, streams.pasted_window, 400_000)
+    stream("data.window, horizon", streams.our_pairs, streams.keras_pairs, 200_000)
+    keys = "data.window, 1,000 keys"
+    stream(keys, streams.our_interleaved, streams.grouped_by_window, 100_000, same_order=False)
 
 
-def shapes(component, cases):
-    """Each case is a name, and its rows and options."""
-    cases = {"usual": (Rows(FIVE_MILLION), {}), **cases}
-    found = in_turns(*(ours(component, rows, **options) for rows, options in cases.values()))
-    for name, figures in zip(cases, found, strict=True):
-        show(component, f"5M, {name}: {figures}", times(figures, found[0]))
+def run():
+    command, folder = Path(sys.executable).with_name("tfx-sequences"), CACHE / "run"
+    config = whole_run.write_config(folder)
+    show("run", whole_run.fresh_run(command, config, folder / "output"))
+    show("run, cached", whole_run.cached_run(command, config, folder / "output"))
+    show("init", whole_run.init(command, folder))
+
+
+def scale():
+    """From 1 to 10 million rows, and from one thread to one a core."""
+    for component in OPTIONS:
+        one_thread = ours(component, Rows(10**6), arguments=ONE_THREAD)
+        one, small, large = in_turns(
+            one_thread, *(ours(component, Rows(n * 10**6)) for n in (1, 10))
+        )
+        show(component, f"1M, one thread: {one}", f"1M: {small}", f"10M: {large}")
+
+
+def billion():
+    """CPU time a row with the blocks and ranges of larger data, less that of setting Beam up."""
+    for component in ("SequenceWindower", "Oversampler", "Regridder"):
+        counts = [100, *(rows // growth.SHRUNK for rows in (10**6, 30 * 10**6, 10**9))]
+        data = [Rows(count, max(count // 1000, 1), positive=0.1) for count in counts]
+        how = {"kind": growth.SmallBlocksJob, "arguments": ONE_THREAD, "warm_up_on": data[1]}
+        setup, *found = in_this_process(
+            *(ours(component, rows, **how) for rows in data), most_runs=15
+        )
+        costs = [(f.cpu - setup.cpu) / (n - 100) for f, n in zip(found, counts[1:], strict=True)]
+        show(component, *(f"{cost * 1e6:.0f} us, {cost / costs[0]:.2f}x" for cost in costs))
+
+
+def tenfold():
+    """SequenceWindower's windows are long and do not overlap."""
+    for component in OPTIONS:
+        options = {"length": 128, "shift": 128} if component == "SequenceWindower" else {}
+        for direction, shapes in growth.TENFOLD.items():
+            both = (ours(component, shape, warm_up_on=shapes[0], **options) for shape in shapes)
+            small, large = in_this_process(*both)
+            show(component, direction, small, large, times(large, small))
 
 
 def skew():
-    sequences = {
-        "one sequence": (Rows(FIVE_MILLION, sequences=1), {}),
-        "a million sequences": (Rows(FIVE_MILLION, sequences=10**6), {"short": "pad"}),
+    cases = {
+        "SequenceWindower": {
+            "one sequence": (Rows(USUAL.count, sequences=1), {}),
+            "400,000 sequences": (Rows(USUAL.count, sequences=400_000), {"short": "pad"}),
+            "shift 1": (USUAL, {"shift": 1}),
+        },
+        "Oversampler": {"99.99% in one class": (Rows(USUAL.count, positive=1e-4), {})},
     }
-    shapes("SequenceWindower", sequences)
-    shapes("Oversampler", {"99.99% in one class": (Rows(FIVE_MILLION, positive=1e-4), {})})
+    for component, unusual in cases.items():
+        named = {"usual": (USUAL, {}), **unusual}
+        found = in_turns(*(ours(component, rows, **options) for rows, options in named.values()))
+        for name, figures in zip(named, found, strict=True):
+            show(component, name, figures, times(figures, found[0]))
 
 
 def regridder():
     """Beside SequenceWindower on the same rows, with about as many examples coming out."""
     for rows in (1, 4, 32):
         mine, windowing = in_turns(
-            ours("Regridder", USUAL, step=rows), ours("SequenceWindower", USUAL, shift=rows)
+            ours("Regridder", FEW, step=rows), ours("SequenceWindower", FEW, shift=rows)
         )
         show(rows, mine, windowing, times(windowing, mine))
-
-
-def large_outputs():
-    fifty = {"0": 50 * 392_000, "1": 50 * 8_000}
-    windows, copies = in_turns(
-        ours("SequenceWindower", Rows(10**6), runs=1, shift=1),
-        ours("Oversampler", USUAL, runs=1, counts=fifty),
-    )
-    show("SequenceWindower", f"1M, shift 1: {windows}")
-    show("Oversampler", f"400k, 50 copies: {copies}")
 
 
 def predictor():
@@ -144,57 +162,35 @@ def examples():
             show(name, metric, quality.spread(reports, metric))
 
 
-def same_windows(a, b):
-    agreement.same_examples(a, b, "id", "window_start")
-
-
-def same_rows(a, b):
-    agreement.same_examples(a, b, "id", "t")
-
-
-BENCHMARKS = {
-    "windower": lambda: versus("SequenceWindower", jobs.beam_windows, same_windows),
-    "regridder": regridder,
-    "normalizer": lambda: versus("BatchNormalizer", jobs.beam_normalize, same_windows),
-    "oversampler": lambda: versus("Oversampler", jobs.addons_sampler, agreement.same_balance, 1),
-    "tables": lambda: versus("TableExampleGen", jobs.csv_example_gen, same_rows, 3),
-    "data.oversample": lambda: stream(
-        "data.oversample", streams.our_oversample, streams.pasted_oversample, 200_000
-    ),
-    "data.window": lambda: stream(
-        "data.window", streams.our_window, streams.pasted_window, 400_000
-    ),
-    "data.window-pairs": lambda: stream(
-        "data.window, horizon", streams.our_pairs, streams.keras_pairs, 200_000
-    ),
-    "data.window-interleaved": lambda: stream(
-        "data.window, 1,000 keys",
-        streams.our_interleaved,
-        streams.grouped_by_window,
-        100_000,
-        False,
-        3,
-    ),
-    "predictor": predictor,
+HEADLINE = {
+    "windower": lambda: versus("SequenceWindower", scripts.script_windows, USUAL),
+    "normalizer": lambda: versus("BatchNormalizer", scripts.script_normalize, USUAL),
+    "oversampler": lambda: versus("Oversampler", scripts.script_oversample, USUAL),
+    "tables": lambda: versus("TableExampleGen", scripts.script_tables, USUAL),
+    "run": run,
+}
+BY_NAME = {
+    "beam-windows": lambda: versus("SequenceWindower", jobs.beam_windows, FEW),
+    "beam-normalize": lambda: versus("BatchNormalizer", jobs.beam_normalize, FEW),
+    "sampler": lambda: versus("Oversampler", jobs.addons_sampler, FEW),
+    "csv-example-gen": lambda: versus("TableExampleGen", jobs.csv_example_gen, FEW),
+    **{
+        function.__name__.replace("_", "-"): function
+        for function in (tf_data, scale, billion, tenfold, skew, regridder, predictor)
+    },
     "examples": examples,
     "resampling": resampling,
-    "windower-scale": lambda: scale("SequenceWindower", **OTHER_WORKERS),
-    "regridder-scale": lambda: scale("Regridder"),
-    "oversampler-scale": lambda: scale("Oversampler"),
-    "normalizer-scale": lambda: scale("BatchNormalizer"),
-    "tables-scale": lambda: scale("TableExampleGen"),
-    "shapes": skew,
-    "large-outputs": large_outputs,
 }
 
 if __name__ == "__main__":
+    benchmarks = {**HEADLINE, **BY_NAME}
     parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
-    names = parser.parse_args().names or list(BENCHMARKS)
-    if unknown := set(names) - BENCHMARKS.keys():
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(benchmarks))
+    names = parser.parse_args().names or list(HEADLINE)
+    if unknown := set(names) - benchmarks.keys():
         parser.error(f"no such benchmark: {', '.join(unknown)}")
     CACHE.mkdir(parents=True, exist_ok=True)
     versions = (f"{name} {importlib.metadata.version(name)}" for name in ("tfx", "apache-beam"))
     print(f"{', '.join(versions)}. Wall time, CPU time, and peak memory above the idle process.")
     for name in names:
-        BENCHMARKS[name]()
+        benchmarks[name]()

@@ -5,9 +5,6 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from tfx_sequences._src.records.decoding import decode
-from tfx_sequences._src.records.hashing import hash_rows
-
 
 def _batches(folder):
     paths = sorted(str(path) for path in Path(folder).glob("Split-*/*"))
@@ -46,7 +43,17 @@ def same_balance(ours, theirs):
     np.testing.assert_equal(np.isin(their_rows, our_rows).all(), True)
 
 
-def digest(folder):
-    """For outputs too large to hold: a count, and a sum of hashes that ignores order."""
-    hashes = np.concatenate([hash_rows(decode(batch.tolist())) for batch in _batches(folder)])
-    return len(hashes), int(hashes.sum())
+def same_windows(ours, theirs):
+    same_examples(ours, theirs, "id", "window_start")
+
+
+def same_rows(ours, theirs):
+    same_examples(ours, theirs, "id", "t")
+
+
+CHECKS = {
+    "SequenceWindower": same_windows,
+    "BatchNormalizer": same_windows,
+    "Oversampler": same_balance,
+    "TableExampleGen": same_rows,
+}

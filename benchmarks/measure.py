@@ -5,6 +5,7 @@ Taking turns makes a slow minute of the machine fall on all of them alike.
 
 import contextlib
 import dataclasses
+import functools
 import multiprocessing
 import os
 import statistics
@@ -15,6 +16,8 @@ from concurrent.futures import ProcessPoolExecutor
 import psutil
 
 from benchmarks.datasets import CACHE
+
+_ENOUGH_SECONDS = 30
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,18 +33,29 @@ class Figures:
 
 
 def in_turns(*contestants):
-    """A contestant has a number of `runs`, and the methods `warm_up`, `clear`, `run`, `close`."""
     with contextlib.ExitStack() as stack:
-        processes, found = [], [[] for _ in contestants]
+        turns = []
         for contestant in contestants:
             process = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _to_log)
-            processes.append(stack.enter_context(process))
-            process.submit(_begin, contestant).result()
+            stack.enter_context(process).submit(_begin, contestant).result()
             stack.callback(process.submit, _end)
-        for turn in range(max(contestant.runs for contestant in contestants)):
-            for contestant, process, runs in zip(contestants, processes, found, strict=True):
-                if turn < contestant.runs:
-                    runs.append(process.submit(_run).result())
+            turns.append(lambda process=process: process.submit(_run_here).result())
+        return _figures(turns, most_runs=3)
+
+
+def in_this_process(*contestants, most_runs=3):
+    """Spares each its imports. One's memory then hides another's, so that figure says little."""
+    contestants[0].warm_up()
+    return _figures([functools.partial(_run, c, _memory()) for c in contestants], most_runs)
+
+
+def _figures(turns, most_runs):
+    """Each contestant runs so many times, or until it has had half a minute."""
+    found = [[] for _ in turns]
+    for _ in range(most_runs):
+        for turn, runs in zip(turns, found, strict=True):
+            if sum(wall for wall, _, _ in runs) < _ENOUGH_SECONDS:
+                runs.append(turn())
     return [
         Figures(statistics.median(walls), statistics.median(cpus), max(peaks))
         for walls, cpus, peaks in (zip(*runs, strict=True) for runs in found)
@@ -66,37 +80,29 @@ def _end():
     _here["contestant"].close()
 
 
-def _run():
+def _run_here():
+    return _run(**_here)
+
+
+def _run(contestant, idle):
     peaks, done = [], threading.Event()
 
     def watch():
         while not done.wait(0.2):
             peaks.append(_memory())
 
-    _here["contestant"].clear()
+    contestant.clear()
     threading.Thread(target=watch).start()
-    wall, cpu = time.perf_counter(), _cpu()
+    wall, cpu = time.perf_counter(), time.process_time()
     try:
-        _here["contestant"].run()
+        contestant.run()
     finally:
         done.set()
-    wall, cpu = time.perf_counter() - wall, _cpu() - cpu
-    return wall, cpu, max(0, max([*peaks, _memory()]) - _here["idle"]) / 1e9
+    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+    return wall, cpu, max(0, max([*peaks, _memory()]) - idle) / 1e9
 
 
 def _memory():
     """Without mapped files: the system may drop a library's pages, and that would hide growth."""
-    return _total(lambda process: (info := process.memory_info()).rss - info.shared)
-
-
-def _cpu():
-    return _total(lambda process: sum(process.cpu_times()[:4]))
-
-
-def _total(read):
-    """Over this process and its workers."""
-    total = 0
-    for process in [psutil.Process(), *psutil.Process().children(recursive=True)]:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            total += read(process)
-    return total
+    info = psutil.Process().memory_info()
+    return info.rss - info.shared
