@@ -82,19 +82,22 @@ def run():
     show("init", whole_run.init(command, folder))
 
 
-def scale():
-    """From 1 to 10 million rows, and from one thread to one a core."""
+def cores():
     for component in OPTIONS:
-        one_thread = ours(component, Rows(10**6), arguments=ONE_THREAD)
-        one, small, large = in_turns(
-            one_thread, *(ours(component, Rows(n * 10**6)) for n in (1, 10))
+        one, all_ = in_this_process(
+            ours(component, USUAL, arguments=ONE_THREAD), ours(component, USUAL)
         )
-        show(component, f"1M, one thread: {one}", f"1M: {small}", f"10M: {large}")
+        show(component, one, all_, times(one, all_))
+
+
+def scale():
+    for component in ("SequenceWindower", "BatchNormalizer", "Oversampler", "TableExampleGen"):
+        show(component, "10M", *in_turns(ours(component, Rows(10**7))))
 
 
 def billion():
     """CPU time a row with the blocks and ranges of larger data, less that of setting Beam up."""
-    for component in ("SequenceWindower", "Oversampler", "Regridder"):
+    for component in ("SequenceWindower", "Oversampler"):
         counts = [100, *(rows // growth.SHRUNK for rows in (10**6, 30 * 10**6, 10**9))]
         data = [Rows(count, max(count // 1000, 1), positive=0.1) for count in counts]
         how = {"kind": growth.SmallBlocksJob, "arguments": ONE_THREAD, "warm_up_on": data[1]}
@@ -126,7 +129,9 @@ def skew():
     }
     for component, unusual in cases.items():
         named = {"usual": (USUAL, {}), **unusual}
-        found = in_turns(*(ours(component, rows, **options) for rows, options in named.values()))
+        found = in_this_process(
+            *(ours(component, rows, **options) for rows, options in named.values())
+        )
         for name, figures in zip(named, found, strict=True):
             show(component, name, figures, times(figures, found[0]))
 
@@ -134,7 +139,7 @@ def skew():
 def regridder():
     """Beside SequenceWindower on the same rows, with about as many examples coming out."""
     for rows in (1, 4, 32):
-        mine, windowing = in_turns(
+        mine, windowing = in_this_process(
             ours("Regridder", FEW, step=rows), ours("SequenceWindower", FEW, shift=rows)
         )
         show(rows, mine, windowing, times(windowing, mine))
@@ -176,7 +181,7 @@ BY_NAME = {
     "csv-example-gen": lambda: versus("TableExampleGen", jobs.csv_example_gen, FEW),
     **{
         function.__name__.replace("_", "-"): function
-        for function in (tf_data, scale, billion, tenfold, skew, regridder, predictor)
+        for function in (tf_data, cores, scale, billion, tenfold, skew, regridder, predictor)
     },
     "examples": examples,
     "resampling": resampling,
