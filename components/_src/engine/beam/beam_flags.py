@@ -25,11 +25,9 @@ def ships_code(arguments: Sequence[str]) -> bool:
 
 
 def threads(arguments: Sequence[str], cores: int) -> int:
-    """The threads in each worker of the local runner or of Dask's."""
-    in_this_process = argument(arguments, "direct_running_mode") in (None, "in_memory")
-    if _runner(arguments).startswith("dask") or not in_this_process:
-        return 1
-    return int(argument(arguments, "direct_num_workers") or 0) or cores
+    """The threads in each worker: one, if the user has chosen the workers."""
+    chosen = _runner(arguments).startswith("dask") or argument(arguments, "direct_num_workers")
+    return 1 if chosen else cores
 
 
 def with_defaults(arguments: Sequence[str]) -> list[str]:
