@@ -10,7 +10,7 @@ from tests.support import NAN
 from tfx_sequences._src.engine import memory
 from tfx_sequences._src.engine.in_process import run_operation, run_stages
 from tfx_sequences._src.engine.routing import Route, address_of, tables_of
-from tfx_sequences._src.engine.stages import Barrier, Each
+from tfx_sequences._src.engine.stages import Barrier, Each, Pinned
 from tfx_sequences._src.engine.threads import Workers
 from tfx_sequences._src.operations.windowing.operation import Windowing
 from tfx_sequences._src.options.window import WindowOptions
@@ -21,7 +21,7 @@ from tfx_sequences._src.sequences.ranges import sorted_by
 
 def in_threads(functions, inputs, threads):
     found = {}
-    Workers(functions, inputs, found.__setitem__).run(threads, lambda: None, 1)
+    Workers(functions, inputs, found.__setitem__).run(threads)
     return [found[origin] for origin in sorted(found)]
 
 
@@ -50,6 +50,20 @@ def test_threads_finish_what_is_begun_before_they_read_on():
 
     assert in_threads([read, write], [0, 500, 1000], threads=2) == list(range(1500))
     assert max(most) <= 4
+
+
+def test_a_pinned_function_stays_in_this_thread_and_holds_the_reading_back():
+    read = []
+
+    def reading(number):
+        read.append(number)
+        yield number
+
+    def where(number):
+        yield threading.get_ident(), len(read) - number < 20
+
+    found = in_threads([reading, Pinned(where), lambda pair: [pair]], range(500), threads=3)
+    assert found == [(threading.get_ident(), True)] * 500
 
 
 def test_an_error_in_one_thread_stops_the_others():

@@ -4,6 +4,7 @@ import os
 import pickle
 import re
 import signal
+import sqlite3
 import subprocess
 import sys
 import time
@@ -122,7 +123,7 @@ def test_steps_have_telling_names_and_counts_show_as_metrics():
     [
         ([], 8),
         (["--direct_num_workers=1"], 1),
-        (["--direct_num_workers=0"], 8),
+        (["--direct_num_workers", "4"], 1),
         (["--direct_running_mode=multi_processing", "--direct_num_workers=4"], 1),
         (["--runner=DaskRunner"], 1),
     ],
@@ -131,11 +132,11 @@ def test_the_local_runner_uses_every_core_unless_told_otherwise(arguments, threa
     assert beam_flags.threads(arguments, cores=8) == threads
 
 
-def test_the_files_are_the_same_with_any_number_of_threads(lab):
+def test_the_files_are_the_same_with_any_number_of_threads(lab, monkeypatch):
     given, found = lab.artifact(ROWS, shards=5), []
     for threads in (1, 4):
-        how = [*LOCAL, f"--direct_num_workers={threads}"]
-        result = lab.oversample(lab.window(given, **WINDOWS, beam=how), label="label", beam=how)
+        monkeypatch.setattr(beam_flags, "threads", lambda *_, threads=threads: threads)
+        result = lab.oversample(lab.window(given, **WINDOWS), label="label")
         found.append(result.files())
     assert len(found[0]) > 3
     assert found[0] == found[1]
@@ -241,6 +242,18 @@ def test_the_public_transforms_read_artifacts_and_check_their_results(lab):
     pipeline = beam.Pipeline(runner="apache_beam.runners.dask.dask_runner.DaskRunner")
     with pytest.raises(tfxs.OptionError, match="DaskRunner runs only the last branch"):
         _ = pipeline | blocks.ReadExamples(uri) | blocks.Window(order_by="t", length=3)
+
+
+LOOKUP = sqlite3.connect(":memory:")  # Only the thread that opens it may use it.
+
+
+def looks_up(batch):
+    return batch, LOOKUP.execute("select 1").fetchone() == (1,)
+
+
+def test_a_users_function_is_called_in_the_thread_that_imported_it(lab, monkeypatch):
+    monkeypatch.setattr(beam_flags, "threads", lambda *_: 4)
+    assert len(lab.filter_map(lab.artifact(ROWS, shards=6), looks_up).rows()) == 240
 
 
 def slow(batch):

@@ -1,7 +1,10 @@
 """Word of a long step's progress."""
 
+import contextlib
 import logging
+import threading
 import time
+from collections.abc import Callable, Iterator
 
 SECONDS_BETWEEN_REPORTS = 15.0
 
@@ -23,6 +26,22 @@ class Progress:
         left = (time.monotonic() - self._started) * (self._total - parts) / parts
         percent = 100 * parts // self._total
         _logger.info("%s: %d%%, about %s left.", self._name, percent, roughly(left))
+
+
+@contextlib.contextmanager
+def reported(progress: Progress, done: Callable[[], tuple[int, int]]) -> Iterator[None]:
+    """Reports now and then, while this thread works. `done` gives the parts and the blocks."""
+    over = threading.Event()
+
+    def keep_reporting() -> None:
+        while not over.wait(SECONDS_BETWEEN_REPORTS):
+            progress.report(*done())
+
+    threading.Thread(target=keep_reporting, daemon=True).start()
+    try:
+        yield
+    finally:
+        over.set()
 
 
 def roughly(seconds: float) -> str:

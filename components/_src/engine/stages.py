@@ -24,6 +24,16 @@ class Each:
 
 
 @dataclasses.dataclass(frozen=True)
+class Pinned:
+    """A function that stays in the runner's own thread, since a user's code may depend on that."""
+
+    func: Function
+
+    def __call__(self, element: Any) -> Iterable[Any]:
+        return self.func(element)
+
+
+@dataclasses.dataclass(frozen=True)
 class Sent:
     """A value on its way to the `Shuffle` of that name, which is any later one."""
 
@@ -92,7 +102,7 @@ def stretches(stages: Sequence[Stage]) -> Iterator[Stretch]:
 
 def name_of(*functions: Callable[..., Any]) -> str:
     """What functions do, for logs and for a runner's graph: `write_shard` is "write shard"."""
-    plain = (f.func if isinstance(f, functools.partial) else f for f in functions)
+    plain = (f.func if isinstance(f, functools.partial | Pinned) else f for f in functions)
     return ", ".join(function.__name__.strip("_").replace("_", " ") for function in plain)
 
 

@@ -8,21 +8,19 @@ import contextlib
 import dataclasses
 import heapq
 import threading
-import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import joblib
 
-from tfx_sequences._src.engine.stages import Function, Sent
+from tfx_sequences._src.engine.stages import Function, Pinned, Sent
 from tfx_sequences._src.engine.tally import Tally
 
 Origin = tuple[int, ...]  # An input's number, and then that of each result that led to this one.
 
 _MEMORY_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _BYTES_A_THREAD = _BYTES_WHEN_IDLE = 10**9
-_SECONDS_TO_STOP = 5
 
 
 def usable_cores() -> int:
@@ -41,16 +39,13 @@ class _Call:
     ahead: int
     origin: Origin
     results: Iterator[tuple[int, Any]] = dataclasses.field(compare=False)
+    is_pinned: bool = dataclasses.field(compare=False)
 
 
 class Workers:
     """Any thread takes the next result from any call, so even one input keeps them all busy.
 
     What has been begun is finished first, so only a few elements a thread are held at a time.
-
-    Attributes:
-        inputs_done: the inputs of which nothing is left to do.
-        elements_done: the elements that the last function has finished.
     """
 
     def __init__(
@@ -63,53 +58,57 @@ class Workers:
         self._functions, self._deliver = functions, deliver
         self._waiting = [self._call(element, (n,)) for n, element in enumerate(inputs)]
         self._calls_by_input = [1] * len(inputs)
-        self._failures: dict[Origin, BaseException] = {}
+        self._failures: dict[Origin, Exception] = {}
         self._stopped = False
         self._changed = threading.Condition()
-        self.inputs_done = self.elements_done = 0
+        self._inputs_done = self._elements_done = 0
 
-    def run(self, threads: int, report: Callable[[], None], seconds: float) -> None:
-        """Waits for the work, and calls `report` every so many seconds."""
-        started = [threading.Thread(target=self._work, daemon=True) for _ in range(threads)]
+    def run(self, threads: int) -> None:
+        """Works in this thread, and in as many more as make up the number."""
+        others = [threading.Thread(target=self._work, args=[False]) for _ in range(threads - 1)]
         try:
-            for thread in started:
+            for thread in others:
                 thread.start()
-            for thread in started:
-                thread.join(seconds)
-                while thread.is_alive():
-                    report()
-                    thread.join(seconds)
-        finally:  # After Ctrl-C, a user's function that hangs is left behind.
-            with self._changed:
-                self._stopped = True
-                self._changed.notify_all()
-            deadline = time.monotonic() + _SECONDS_TO_STOP
-            for thread in filter(threading.Thread.is_alive, started):
-                thread.join(max(deadline - time.monotonic(), 0))
+            self._work(takes_pinned=True)
+        finally:
+            self._stop()
+            for thread in filter(threading.Thread.is_alive, others):
+                thread.join()
         if self._failures:
             raise self._failures[min(self._failures)]
 
-    def _call(self, element: Any, origin: Origin) -> _Call:
-        results = _lazily(self._functions[len(origin) - 1], element)
-        return _Call(len(self._functions) - len(origin), origin, enumerate(results))
+    def done(self) -> tuple[int, int]:
+        """The inputs of which nothing is left, and the elements that the last function has had."""
+        return self._inputs_done, self._elements_done
 
-    def _work(self) -> None:
-        while call := self._take():
+    def _call(self, element: Any, origin: Origin) -> _Call:
+        function, ahead = self._functions[len(origin) - 1], len(self._functions) - len(origin)
+        results = enumerate(_lazily(function, element))
+        return _Call(ahead, origin, results, isinstance(function, Pinned))
+
+    def _work(self, takes_pinned: bool) -> None:
+        while call := self._take(takes_pinned):
             try:
                 self._put_back(call, self._advance(call))
-            except BaseException as error:
-                with self._changed:
-                    self._failures[call.origin], self._stopped = error, True
-                    self._changed.notify_all()
-            del call
+            except Exception as error:
+                self._failures[call.origin] = error
+                self._stop()
+            del call  # Its element is not held while this thread waits.
 
-    def _take(self) -> _Call | None:
-        def is_over() -> bool:
-            return self._stopped or self.inputs_done == len(self._calls_by_input)
-
+    def _stop(self) -> None:
         with self._changed:
-            self._changed.wait_for(lambda: self._waiting or is_over())
-            return None if is_over() else heapq.heappop(self._waiting)
+            self._stopped = True
+            self._changed.notify_all()
+
+    def _take(self, takes_pinned: bool) -> _Call | None:
+        """No call overtakes a pinned one, or all input would be read while that one is slow."""
+        with self._changed:
+            while not self._stopped and self._inputs_done < len(self._calls_by_input):
+                if self._waiting and (takes_pinned or not self._waiting[0].is_pinned):
+                    self._changed.notify_all()  # The next one may be for any thread.
+                    return heapq.heappop(self._waiting)
+                self._changed.wait()
+            return None
 
     def _advance(self, call: _Call) -> _Call | None:
         """The call for the next result that needs one, or None if there are no more."""
@@ -125,8 +124,8 @@ class Workers:
                 heapq.heappush(self._waiting, call)
                 heapq.heappush(self._waiting, following)
             self._calls_by_input[call.origin[0]] += 1 if following else -1
-            self.inputs_done += not self._calls_by_input[call.origin[0]]
-            self.elements_done += not call.ahead
+            self._inputs_done += not self._calls_by_input[call.origin[0]]
+            self._elements_done += not call.ahead
             self._changed.notify_all()
 
 

@@ -1,7 +1,6 @@
 """FilterMapper's work. The data is seen whole first, so every batch has the same form."""
 
 import dataclasses
-import threading
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tfx_sequences._src.engine.operation import WITH_LAYOUT, Operation
-from tfx_sequences._src.engine.stages import Each, Stage
+from tfx_sequences._src.engine.stages import Each, Pinned, Stage
 from tfx_sequences._src.engine.tally import Tally
 from tfx_sequences._src.errors import DataError, prefixed, unknown
 from tfx_sequences._src.options.filter_map import FilterMapOptions, MapOptions
@@ -29,7 +28,6 @@ from tfx_sequences._src.user_functions import (
 
 MODULE_FUNCTION = "filter_map_fn"
 _MOST_CALLS_AGAIN = 2000  # In each block, of a function of single examples.
-_ONE_CALL_AT_A_TIME = threading.RLock()  # A user's function need not be safe for threads.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,7 +68,7 @@ class FilterMapping(Operation[MapOptions]):
         self._function = function
 
     def _stages(self) -> list[Stage]:
-        return [*WITH_LAYOUT, Each(self._map)]
+        return [*WITH_LAYOUT, Each(Pinned(self._map))]
 
     def _map(self, element: tuple[Block, Layout]) -> Iterator[Block | Tally]:
         block, layout = element
@@ -167,8 +165,7 @@ def _equal(first: Column, second: Column) -> bool:
 
 def _call(function: Callable[..., Any], features: dict[str, Any], layout: Layout) -> Any:
     try:
-        with _ONE_CALL_AT_A_TIME:
-            return function(features)
+        return function(features)
     except Exception as error:
         place = traceback.extract_tb(error.__traceback__)[:2][-1]
         what = f"{type(error).__name__}: {error}"

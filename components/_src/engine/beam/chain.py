@@ -85,12 +85,8 @@ class _Link:
             workers = Workers(
                 [functools.partial(self._open, plan), *self.functions], inputs, deliver
             )
-            clock = progress.Progress(self.title, len(inputs))
-            workers.run(
-                threads,
-                lambda: clock.report(workers.inputs_done, workers.elements_done),
-                progress.SECONDS_BETWEEN_REPORTS,
-            )
+            with progress.reported(progress.Progress(self.title, len(inputs)), workers.done):
+                workers.run(threads)
             metrics.count(tally)
             messages = [message for name in sorted(sent) for message in sent[name]]
             return [*messages, _message(self.gatherer, _ALL, keep(tally, False))]
