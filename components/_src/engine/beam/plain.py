@@ -1,6 +1,10 @@
 """Stages as plain Beam: the runner shuffles and holds the data, and plans are side inputs.
 
 The public transforms always take this way, and the components do on Dataflow, Flink and Spark.
+
+The graph forks only at a barrier and at the end. Tallies, and values for a later shuffle, travel
+with the data as parcels. Flink's planner walks every path through a job, so each further fork
+would multiply its time.
 """
 
 import contextlib
@@ -10,7 +14,7 @@ from typing import Any, NamedTuple
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import StandardOptions
-from apache_beam.pvalue import AsSingleton, TaggedOutput
+from apache_beam.pvalue import AsList, AsSingleton, TaggedOutput
 
 from tfx_sequences._src.engine.beam import metrics
 from tfx_sequences._src.engine.beam.launching import leave_result, run_for_result
@@ -32,7 +36,15 @@ from tfx_sequences._src.engine.stages import (
 from tfx_sequences._src.engine.tally import Tally
 from tfx_sequences._src.errors import OptionError, prefixed
 
-_RESULTS, _SUMMARIES, _TALLIES = "results", "summaries", "tallies"
+# The outputs at a fork: for the plan or the final count, and all the rest.
+_COLLECTED, _ONWARD = "collected", "onward"
+
+# What travels between stretches: "<kind>/<key>" and packed values, as GroupByKey gives them.
+_Parcel = tuple[str, Iterable[bytes]]
+_PARCELS = beam.typehints.KV[str, beam.typehints.Iterable[bytes]]
+_PAIRS = beam.typehints.KV[str, bytes]
+# The kinds of parcel, besides the names of shuffles.
+_ITEM, _SUMMARY, _TALLY = "_item", "_summary", "_tally"
 
 
 class _Applied(NamedTuple):
@@ -67,8 +79,7 @@ class PlainDriver:
     ) -> Finished:
         files = self._pipeline | "Files" >> beam.Create(elements)
         shards, tally = _apply(files, stages, _Errors(name, scratch))
-        listed = shards | "List shards" >> beam.combiners.ToList()
-        _ = listed | "Tell the launcher" >> beam.Map(_finish, AsSingleton(tally), scratch)
+        _ = tally | "Tell the launcher" >> beam.Map(_finish, AsList(shards), scratch)
         return run_for_result(self._pipeline, scratch)
 
 
@@ -91,29 +102,37 @@ def refuse_dask(pipeline: beam.Pipeline) -> None:
 
 
 def _apply(stream: beam.PCollection, stages: Sequence[Stage], errors: _Errors) -> _Applied:
-    sent: dict[str, list[beam.PCollection]] = {s.name: [] for s in stages if isinstance(s, Shuffle)}
-    tallies: list[beam.PCollection] = []
     plan: list[AsSingleton] = []  # The side input, from the first barrier on.
     for number, stretch in enumerate(stretches(stages), start=1):
+        label, stage = f"{number} {name_of(*stretch.functions)}", stretch.before
         work = beam.ParDo(_Work(stretch, errors), *plan)
-        tags = [_SUMMARIES, _TALLIES, *map(_tag, sent)]
-        label = f"{number} {name_of(*stretch.functions)}"
-        outputs = stream | label >> work.with_outputs(*tags, main=_RESULTS)
-        stream = outputs[_RESULTS]
-        tallies.append(outputs[_TALLIES])
-        for name, parts in sent.items():
-            parts.append(outputs[_tag(name)])
-        if isinstance(stage := stretch.before, Shuffle):
-            stream = tuple(sent.pop(stage.name)) | f"{number} shuffle to {stage.name}" >> _Shuffle()
-        elif stage:
-            inputs = {_SUMMARIES: outputs[_SUMMARIES], _TALLIES: tuple(tallies)}
-            made, tally = inputs | f"{number} {name_of(stage.plan)}" >> _Plan(stage, errors)
-            tallies, plan = [tally], [AsSingleton(made)]
-    return _Applied(stream, tuple(tallies) | "Add up" >> _Total())
+        if isinstance(stage, Shuffle):
+            pairs = _typed(stream | label >> work, _PAIRS)
+            stream = pairs | f"{number} shuffle to {stage.name}" >> beam.GroupByKey()
+            continue
+        outputs = stream | label >> work.with_outputs(_COLLECTED, main=_ONWARD)
+        collected, stream = outputs[_COLLECTED], outputs[_ONWARD]
+        if stage:
+            planning = f"{number} {name_of(stage.plan)}" >> _Plan(stage, errors)
+            made, tally = _typed(collected, _PARCELS) | planning
+            plan = [AsSingleton(made)]
+            both = _typed(tally, _PARCELS), _typed(stream, _PARCELS)
+            stream = both | f"{number} join" >> beam.Flatten()
+    return _Applied(stream, collected | "Add up" >> beam.CombineGlobally(_sum))
 
 
-def _tag(shuffle: str) -> str:
-    return "to_" + shuffle.replace(" ", "_")
+def _typed(collection: beam.PCollection, element_type: Any) -> beam.PCollection:
+    """Chooses the coder. Not every Beam version has type hints for a step's several outputs."""
+    collection.element_type = element_type
+    return collection
+
+
+def _parcel(kind: str, value: Any) -> _Parcel:
+    return f"{kind}/", [pack(value)]
+
+
+def _kind(parcel: _Parcel) -> str:
+    return parcel[0].partition("/")[0]
 
 
 class _Work(beam.DoFn):
@@ -126,37 +145,49 @@ class _Work(beam.DoFn):
         self._plan = None
 
     def process(self, element: Any, packed_plan: Any = None) -> Iterator[Any]:
-        after, functions, before = self._stretch
+        after = self._stretch.after
         if self._plan is None and packed_plan:
             self._plan = unpack(packed_plan)
-        if isinstance(after, Shuffle):
-            element = Group(element[0], list(map(unpack, element[1])), self._plan)
-        elif after:
-            element = unpack(element), self._plan
+        if after is None:
+            yield from self._work(element)
+            return
+        address, values = element
+        kind, _, key = address.partition("/")
+        if isinstance(after, Shuffle) and kind == after.name:
+            yield from self._work(Group(key, list(map(unpack, values)), self._plan))
+        elif kind == _ITEM:
+            (item,) = values
+            yield from self._work((unpack(item), self._plan))
+        elif kind == _TALLY:
+            yield self._routed(_parcel(_TALLY, Tally.total(map(unpack, values))))
+        else:
+            yield from (self._routed((address, [value])) for value in values)
+
+    def _work(self, element: Any) -> Iterator[Any]:
+        _, functions, before = self._stretch
         tally = Tally()
         with self._errors.reported():
             for result in through(functions, element, tally):
                 if isinstance(result, Sent):
-                    yield TaggedOutput(_tag(result.shuffle), (result.key, pack(result.value)))
+                    yield self._routed((f"{result.shuffle}/{result.key}", [pack(result.value)]))
                 elif isinstance(before, Barrier):
-                    yield pack(result[0])
-                    yield TaggedOutput(_SUMMARIES, pack(result[1]))
+                    yield _parcel(_ITEM, result[0])
+                    yield TaggedOutput(_COLLECTED, _parcel(_SUMMARY, result[1]))
                 else:
                     yield result
         metrics.count(tally)
-        yield TaggedOutput(_TALLIES, tally)
+        if tally != Tally():
+            yield self._routed(_parcel(_TALLY, tally))
 
-
-class _Shuffle(beam.PTransform):
-    def expand(self, parts: Any) -> beam.PCollection:
-        pairs = parts | "Join" >> beam.Flatten()
-        typed = pairs | "As pairs" >> beam.Map(tuple).with_output_types(tuple[str, bytes])
-        return typed | "Group" >> beam.GroupByKey()
-
-
-class _Total(beam.PTransform):
-    def expand(self, tallies: Any) -> beam.PCollection:
-        return tallies | "Join" >> beam.Flatten() | "Sum" >> beam.CombineGlobally(_sum)
+    def _routed(self, parcel: _Parcel) -> Any:
+        """One tally or sent value, in the form that the next step takes."""
+        before, kind = self._stretch.before, _kind(parcel)
+        address, (value,) = parcel
+        if before is None:
+            return TaggedOutput(_COLLECTED, unpack(value))
+        if isinstance(before, Shuffle):
+            return address, value
+        return TaggedOutput(_COLLECTED, parcel) if kind == _TALLY else parcel
 
 
 def _sum(tallies: Any) -> Any:
@@ -170,48 +201,59 @@ class _Plan(beam.PTransform):
         super().__init__()
         self._barrier, self._errors = barrier, errors
 
-    def expand(self, inputs: Any) -> tuple[beam.PCollection, beam.PCollection]:
-        tally = inputs[_TALLIES] | "Add up" >> _Total()
-        gathering = beam.CombineGlobally(_Gather(self._barrier, self._errors))
-        planning = beam.FlatMap(_plan, AsSingleton(tally), self._barrier, self._errors)
+    def expand(self, parcels: beam.PCollection) -> Any:
+        planning = beam.FlatMap(_plan, self._barrier, self._errors)
         outputs = (
-            inputs[_SUMMARIES]
-            | "Gather" >> gathering
-            | "Decide" >> planning.with_outputs(_TALLIES, main=_RESULTS)
+            parcels
+            | "Gather" >> beam.CombineGlobally(_Gather(self._barrier, self._errors))
+            | "Decide" >> planning.with_outputs(_ONWARD, main="plan")
         )
-        return outputs[_RESULTS], outputs[_TALLIES]
+        return outputs["plan"], outputs[_ONWARD]
 
 
 class _Gather(beam.CombineFn):
+    """Gives the total of the tallies, and the summaries."""
+
     def __init__(self, barrier: Barrier, errors: _Errors) -> None:
         self._barrier, self._errors = barrier, errors
 
     def create_accumulator(self) -> Any:
-        return []
+        return Tally(), []
 
-    def add_input(self, held: Any, summary: Any) -> Any:
-        return self._gather([unpack(summary)], held)
+    def add_input(self, gathered: Any, parcel: Any) -> Any:
+        tally, held = gathered
+        (value,) = map(unpack, parcel[1])
+        if _kind(parcel) == _SUMMARY:
+            return tally, self._gather([value], held)
+        tally.absorb(value)
+        return gathered
 
     def merge_accumulators(self, parts: Any) -> Any:
-        return self._gather((summary for part in parts for summary in part), [])
+        total = Tally()
+        held: list[Any] = []
+        for tally, summaries in parts:
+            total.absorb(tally)
+            held = self._gather(summaries, held)
+        return total, held
 
-    def extract_output(self, held: Any) -> Any:
-        return held
+    def extract_output(self, gathered: Any) -> Any:
+        return gathered
 
     def _gather(self, summaries: Iterable[Any], held: list[Any]) -> list[Any]:
         with self._errors.reported():
             return self._barrier.gather(summaries, held)
 
 
-def _plan(summaries: Any, tally: Any, barrier: Barrier, errors: _Errors) -> Iterator[Any]:
+def _plan(gathered: Any, barrier: Barrier, errors: _Errors) -> Iterator[Any]:
+    tally, summaries = gathered
     tally = Tally.total([tally])  # Planning may add to it, and Beam's inputs must not change.
     with errors.reported():
         yield pack(barrier.plan(tally, summaries)) if summaries else b""
-    yield TaggedOutput(_TALLIES, tally)
+    yield TaggedOutput(_ONWARD, _parcel(_TALLY, tally))
 
 
-def _finish(shards: Any, tally: Any, scratch: Scratch) -> None:
-    leave_result(scratch, Finished(shards, tally))
+def _finish(tally: Any, shards: Any, scratch: Scratch) -> None:
+    leave_result(scratch, Finished(list(shards), tally))
 
 
 def _report(tally: Any, operation: Operation) -> Any:
