@@ -7,7 +7,7 @@ PYTEST := "$(BIN)/python" -m pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 export NO_GCE_CHECK := true
 
-.PHONY: env run test test-extended test-kubeflow lint docs bench image lock
+.PHONY: env run test test-extended test-kubeflow test-flink lint docs bench image lock
 
 env: $(VENV)/installed$(TFX_LINE)
 
@@ -19,7 +19,7 @@ run: env
 	@"$(BIN)/tfx-sequences" run --example rain
 
 test: env
-	$(PYTEST) -m "not extended"
+	$(PYTEST) -m "not extended and not flink"
 
 test-extended: env
 	@bash scripts/s3-server.sh
@@ -27,6 +27,9 @@ test-extended: env
 
 test-kubeflow: env
 	$(PYTEST) tests/kubeflow
+
+test-flink: env
+	@bash scripts/test-flink.sh "$(BIN)/python" $(ARGS)
 
 # mypy and the import check cannot follow package_dir, so they are shown the folders as installed.
 lint: env
