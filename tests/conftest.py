@@ -51,5 +51,16 @@ def pytest_make_parametrize_id(val):
 
 def pytest_collection_modifyitems(items):
     """The slowest files go first, so that no worker is left to finish one alone."""
-    slow = ("test_replay", "test_rain", "test_runners", "test_properties", "test_pipeline")
+    slow = (
+        "test_replay",
+        "test_rain",
+        "test_cli",
+        "test_trainer",
+        "test_runners",
+        "test_properties",
+        "test_pipeline",
+        "test_training",
+        "test_predictor",
+        "test_tasks",
+    )
     items.sort(key=lambda item: slow.index(item.path.stem) if item.path.stem in slow else len(slow))
