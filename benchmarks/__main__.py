@@ -90,6 +90,13 @@ def cores():
         show(component, one, all_, times(one, all_))
 
 
+def scratch():
+    """In one thread: the data in scratch files, and held by the runner as on a cluster."""
+    ways = ONE_THREAD, ["--runner=benchmarks.jobs.PlainLocalRunner"]
+    files, runner = in_turns(*(ours("SequenceWindower", USUAL, arguments=way) for way in ways))
+    show("SequenceWindower", files, runner, times(runner, files))
+
+
 def scale():
     for component in ("SequenceWindower", "BatchNormalizer", "Oversampler", "TableExampleGen"):
         show(component, "10M", *in_turns(ours(component, Rows(10**7))))
@@ -181,7 +188,17 @@ BY_NAME = {
     "csv-example-gen": lambda: versus("TableExampleGen", jobs.csv_example_gen, FEW),
     **{
         function.__name__.replace("_", "-"): function
-        for function in (tf_data, cores, scale, billion, tenfold, skew, regridder, predictor)
+        for function in (
+            tf_data,
+            cores,
+            scratch,
+            scale,
+            billion,
+            tenfold,
+            skew,
+            regridder,
+            predictor,
+        )
     },
     "examples": examples,
     "resampling": resampling,

@@ -22,7 +22,7 @@ _ENOUGH_SECONDS = 30
 
 @dataclasses.dataclass(frozen=True)
 class Figures:
-    """Medians of wall and CPU seconds, and the peak of memory above the idle processes."""
+    """Wall and CPU seconds, and the peak of memory."""
 
     wall: float
     cpu: float

@@ -19,6 +19,8 @@ import pandas as pd
 import psutil
 import yaml
 
+from benchmarks.measure import Figures
+
 ROWS = 420_768  # Four years of hours at 12 stations.
 INIT_ROWS = 17_000
 _STATIONS = 12
@@ -27,20 +29,8 @@ _MOST_SECONDS = 3600
 
 
 @dataclasses.dataclass(frozen=True)
-class Cost:
-    """Wall and CPU seconds of a command, and the peak of memory of all its processes together."""
-
-    wall: float
-    cpu: float
-    gb: float
-
-    def __str__(self):
-        return f"{self.wall:.1f} s, {self.cpu:.1f} s CPU, {self.gb:.2f} GB"
-
-
-@dataclasses.dataclass(frozen=True)
 class FreshRun:
-    cost: Cost
+    cost: Figures
     disk_bytes: int
     mae: float
     baseline_mae: float
@@ -128,7 +118,7 @@ def init(command, folder, rows=INIT_ROWS):
 
 
 def _measured(*command):
-    """The cost of a command that must succeed, and what it printed."""
+    """What a command that must succeed costs, with all its processes' memory; and its output."""
     peaks, done = [0], threading.Event()
     others = set(psutil.Process().children(recursive=True))
 
@@ -144,7 +134,7 @@ def _measured(*command):
         )
     finally:
         done.set()
-    return Cost(time.perf_counter() - wall, _cpu_of_children() - cpu, max(peaks) / 1e9), shown
+    return Figures(time.perf_counter() - wall, _cpu_of_children() - cpu, max(peaks) / 1e9), shown
 
 
 def _cpu_of_children():
