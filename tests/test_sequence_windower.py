@@ -246,3 +246,11 @@ def test_the_page_stays_small_with_many_sequences(lab):
     )
     assert "Timeline of 20 of 5,000 sequences" in result.html
     assert len(result.html) < 30_000
+
+
+def test_mistakes_in_a_name_or_a_length_come_with_the_likely_remedy(lab):
+    rows = [{"time": t, "temp": 1.0} for t in range(3)]
+    with pytest.raises(tfxs.DataError, match=r"no feature 'tmep'\. Did you mean 'temp'"):
+        lab.window(rows, order_by="time", length=2, features=["tmep"])
+    with pytest.raises(tfxs.DataError, match="A smaller length or horizon needs fewer"):
+        lab.window(rows, order_by="time", length=4)

@@ -69,7 +69,8 @@ def listed(names: Iterable[Any], most: int = 50) -> str:
 def unknown(what: str, name: str, known: Iterable[str]) -> str:
     """Says that `name` does not exist, what comes nearest, and what does exist."""
     known = sorted(known)
-    nearest = difflib.get_close_matches(name, known, n=1)
+    nearest = difflib.get_close_matches(name, known)
+    nearest.sort(key=lambda other: sorted(other) != sorted(name))  # Swapped letters come first.
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     return f"there is no {what} {name!r}.{hint} There are: {listed(known)}."
 

@@ -270,7 +270,8 @@ class Windowing(Operation[WindowOptions]):
         if longest < found["rows_needed"]:
             gaps = f" ({found['gaps']:,} steps exceed max_gap)" if found["gaps"] else ""
             return (
-                f"a window needs {found['rows_needed']} rows, the longest run has {longest}{gaps}"
+                f"a window needs {found['rows_needed']} rows, the longest run has {longest}{gaps}. "
+                "A smaller length or horizon needs fewer"
             )
         reasons = [super().why_empty(split, tally)]
         if tally.counts["dropped", "windows_off_the_clock"]:
