@@ -79,7 +79,8 @@ class Executor(base_beam_executor.BaseBeamExecutor):
         pipeline, arguments = self._make_beam_pipeline(), self._beam_pipeline_args
         if beam_flags.ships_code(arguments):
             return PlainDriver(pipeline)
-        return ChainDriver(pipeline, beam_flags.threads(arguments, usable_cores()))
+        threads = beam_flags.threads(arguments, usable_cores())
+        return ChainDriver(pipeline, threads, by_group=beam_flags.is_dask(arguments))
 
     def source(self, operation: Any, inputs: Artifacts, properties: Mapping[str, Any]) -> Source:
         """Of each span the newest version, read as one data set."""

@@ -24,16 +24,20 @@ def ships_code(arguments: Sequence[str]) -> bool:
     return not _runner(arguments).startswith(("fnapi", "direct", "dask", "bundlebased"))
 
 
+def is_dask(arguments: Sequence[str]) -> bool:
+    return _runner(arguments).startswith("dask")
+
+
 def threads(arguments: Sequence[str], cores: int) -> int:
     """The threads in each worker: one, if the user has chosen the workers."""
-    chosen = _runner(arguments).startswith("dask") or argument(arguments, "direct_num_workers")
+    chosen = is_dask(arguments) or argument(arguments, "direct_num_workers")
     return 1 if chosen else cores
 
 
 def with_defaults(arguments: Sequence[str]) -> list[str]:
     # Beam's own default runner tries to download a program first.
     defaults = {"runner": LOCAL_RUNNER}
-    if _runner(arguments).startswith("dask") and not argument(arguments, "dask_npartitions"):
+    if is_dask(arguments) and not argument(arguments, "dask_npartitions"):
         defaults["dask_partition_size"] = "1"  # Else up to 128 files go to one worker.
     added = [f"--{k}={v}" for k, v in defaults.items() if argument(arguments, k) is None]
     return [*arguments, *added]

@@ -144,8 +144,8 @@ def _message(link: int, key: str, ticket: Ticket) -> Message:
 class _RunLink(beam.DoFn):
     """Takes a whole bundle's groups together, so that threads can share them."""
 
-    def __init__(self, link: _Link | _Gathering, threads: int) -> None:
-        self._link, self._threads = link, threads
+    def __init__(self, link: _Link | _Gathering, threads: int, by_group: bool) -> None:
+        self._link, self._threads, self._by_group = link, threads, by_group
 
     def setup(self) -> None:
         # A local runner waits for each worker process in turn, and one that has imported
@@ -158,16 +158,20 @@ class _RunLink(beam.DoFn):
 
     def process(self, group: Any) -> Iterator[Any]:
         number, _, key = group[0].partition(" ")
-        if int(number) == self._link.number:
-            self._groups.append((key, list(group[1])))
-        else:
+        if int(number) != self._link.number:
             yield from ((group[0], message) for message in group[1])
+        elif self._by_group:
+            yield from self._run([(key, list(group[1]))])
+        else:
+            self._groups.append((key, list(group[1])))
 
     def finish_bundle(self) -> Iterator[Any]:
         groups, self._groups = self._groups, []
+        yield from map(GlobalWindows.windowed_value, self._run(groups) if groups else [])
+
+    def _run(self, groups: Sequence[Messages]) -> list[Message]:
         with self._link.scratch.publishing_errors():
-            messages = self._link.run(groups, self._threads) if groups else []
-        yield from map(GlobalWindows.windowed_value, messages)
+            return self._link.run(groups, self._threads)
 
 
 def _links(name: str, stages: Sequence[Stage], scratch: Scratch) -> Iterator[_Link | _Gathering]:
@@ -187,10 +191,13 @@ def _links(name: str, stages: Sequence[Stage], scratch: Scratch) -> Iterator[_Li
 
 
 class ChainDriver:
-    """Runs stages on a Beam pipeline that is still empty, with so many threads in each worker."""
+    """Runs stages on a Beam pipeline that is still empty, with so many threads in each worker.
 
-    def __init__(self, pipeline: beam.Pipeline, threads: int) -> None:
-        self._pipeline, self._threads = pipeline, threads
+    Dask's runner loses what is given at the end of a bundle, so there it works `by_group`.
+    """
+
+    def __init__(self, pipeline: beam.Pipeline, threads: int, by_group: bool) -> None:
+        self._pipeline, self._threads, self._by_group = pipeline, threads, by_group
 
     def run(
         self, name: str, elements: Sequence[Any], stages: Sequence[Stage], scratch: Scratch
@@ -199,7 +206,8 @@ class ChainDriver:
         chain = self._pipeline | "Start" >> beam.Create(start, reshuffle=False)
         for link in _links(name, stages, scratch):
             work = name_of(*link.functions) if isinstance(link, _Link) else "gather"
-            step = beam.ParDo(_RunLink(link, self._threads)).with_output_types(tuple[str, bytes])
+            running = _RunLink(link, self._threads, self._by_group)
+            step = beam.ParDo(running).with_output_types(tuple[str, bytes])
             chain |= f"{link.number} group" >> beam.GroupByKey()
             chain |= f"{link.number} {work}" >> step
         return run_for_result(self._pipeline, scratch)
