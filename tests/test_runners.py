@@ -22,6 +22,7 @@ from tfx_sequences._src.engine import memory, progress
 from tfx_sequences._src.engine.beam import beam_flags, chain
 from tfx_sequences._src.engine.beam.plain import PlainDriver
 from tfx_sequences._src.engine.scratch import Scratch
+from tfx_sequences._src.records.stores.base import StoreError
 from tfx_sequences._src.tfx.executor import Executor
 
 ROWS = [
@@ -95,6 +96,14 @@ def test_values_on_a_disk_share_one_file_and_pass_the_runner_by(tmp_path):
     assert max(len(pickle.dumps(ticket)) for ticket in tickets) < 500
     assert len(list(tmp_path.iterdir())) == 1
     assert list(scratch.redeem(reversed(tickets))) == values[::-1]
+
+
+def test_a_stores_refusal_is_left_to_the_runners_retries(tmp_path):
+    scratch = Scratch(str(tmp_path))
+    for error, published in ((StoreError("busy."), "None"), (tfxs.DataError("bad."), "bad.")):
+        with pytest.raises(type(error)), scratch.publishing_errors():
+            raise error
+        assert str(scratch.published_error()) == published
 
 
 def test_plain_beam_gives_the_chains_results_and_errors_with_no_data_in_scratch(lab, monkeypatch):
