@@ -143,6 +143,6 @@ def test_a_run_needs_nothing_from_tfxs_log(tmp_path):
     )
     config = saved(tmp_path, {**FORECAST, "filter": {"fn": "silencing.keep"}})
     shown = command("run", config, cwd=tmp_path).stdout
-    assert "[14/14]" in shown
+    assert "[15/15]" in shown
     assert "Model: output/pumps/serving/" in shown
     assert "Component Pusher" not in (tmp_path / "output" / "pumps" / "run.log").read_text()
