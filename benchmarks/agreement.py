@@ -1,5 +1,6 @@
 """Checks that two contestants have done the same work. Outputs are read by TensorFlow's reader."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -8,26 +9,33 @@ import tensorflow as tf
 
 def _batches(folder):
     paths = sorted(str(path) for path in Path(folder).glob("Split-*/*"))
-    return tf.data.TFRecordDataset(paths, "GZIP").batch(20_000).as_numpy_iterator()
+    return tf.data.TFRecordDataset(paths, "GZIP", buffer_size=1 << 20).batch(20_000)
 
 
-def _columns(folder, *order):
-    first = tf.train.Example.FromString(next(_batches(folder))[0]).features.feature
+def _columns(folder, *order, only=None):
+    first = tf.train.Example.FromString(next(iter(_batches(folder)))[0].numpy()).features.feature
     spec = {
         name: tf.io.FixedLenFeature(
             [len(f.float_list.value or f.int64_list.value)],
             tf.float32 if f.float_list.value else tf.int64,
         )
         for name, f in first.items()
+        if only is None or name in only
     }
-    parts = [tf.io.parse_example(batch, spec) for batch in _batches(folder)]
+    parsed = _batches(folder).map(lambda batch: tf.io.parse_example(batch, spec), 2)
+    parts = list(parsed.as_numpy_iterator())
     columns = {name: np.concatenate([part[name] for part in parts]) for name in spec}
     rows = np.lexsort([columns[name][:, 0] for name in order])
     return {name: column[rows] for name, column in columns.items()}
 
 
+def _both(ours, theirs, *order, only=None):
+    with ThreadPoolExecutor(2) as pool:
+        return list(pool.map(lambda folder: _columns(folder, *order, only=only), (ours, theirs)))
+
+
 def same_examples(ours, theirs, *order):
-    ours, theirs = _columns(ours, *order), _columns(theirs, *order)
+    ours, theirs = _both(ours, theirs, *order)
     np.testing.assert_equal(sorted(ours), sorted(theirs))
     for name in ours:
         np.testing.assert_allclose(ours[name], theirs[name], rtol=1e-6, atol=1e-7, err_msg=name)
@@ -35,7 +43,7 @@ def same_examples(ours, theirs, *order):
 
 def same_balance(ours, theirs):
     """Sampler's counts are not exact, and its choice of copies is random."""
-    ours, theirs = _columns(ours, "id", "t"), _columns(theirs, "id", "t")
+    ours, theirs = _both(ours, theirs, "id", "t", only=("id", "t", "label"))
     counts = [np.bincount(columns["label"][:, 0]) for columns in (ours, theirs)]
     np.testing.assert_equal(counts[0][0], counts[0][1])
     np.testing.assert_allclose(*counts, rtol=0.05)

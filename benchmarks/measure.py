@@ -17,7 +17,7 @@ import psutil
 
 from benchmarks.datasets import CACHE
 
-_ENOUGH_SECONDS = 30
+_ENOUGH_SECONDS = 20
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,7 +50,7 @@ def in_this_process(*contestants, most_runs=3):
 
 
 def _figures(turns, most_runs):
-    """Each contestant runs so many times, or until it has had half a minute."""
+    """Each contestant runs so many times, or until it has had enough time."""
     found = [[] for _ in turns]
     for _ in range(most_runs):
         for turn, runs in zip(turns, found, strict=True):
