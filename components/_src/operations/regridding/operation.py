@@ -143,10 +143,7 @@ class Regridding(Operation[RegridOptions]):
             raise self._shared_step(table, int(shared.argmax()), plan)
         table = summaries.combined(table, starts, plan.aggregates)
 
-        features = {
-            name: summaries.finished(table, name, how, plan.layout[name].kind)
-            for name, how in plan.aggregates.items()
-        }
+        features = summaries.finished(table, plan.aggregates, plan.layout)
         places = table.select([*self._place, SPLIT])
         steps = places.with_columns({**features, ROWS: table[ROWS]})
         rows = steps.rows + int(Holes.of(steps, o.sequence_key).filled(o.max_fill).sum(dtype=float))

@@ -4,6 +4,7 @@ Beside the key, a summary has working columns of two kinds. Some are added up: c
 digits of sums. For the other aggregates one row's value is chosen, and keeps its time.
 """
 
+import collections
 from collections.abc import Mapping
 
 import numpy as np
@@ -14,6 +15,7 @@ from tfx_sequences._src.operations.regridding import sums
 from tfx_sequences._src.options.regrid import NEEDS_NUMBERS, Aggregate
 from tfx_sequences._src.records.columns import HIDDEN, Column, Table
 from tfx_sequences._src.records.hashing import hash_rows
+from tfx_sequences._src.records.layout import Layout
 
 Aggregates = Mapping[str, Aggregate]
 
@@ -147,18 +149,28 @@ def _or_zero(column: Column) -> np.ndarray:
     return values
 
 
-def finished(table: Table, name: str, how: Aggregate, kind: str | None) -> Column:
-    """A feature's aggregate in each of the summaries. `kind` is the feature's type."""
+def finished(table: Table, aggregates: Aggregates, layout: Layout) -> dict[str, Column]:
+    """Each feature's aggregate in each of the summaries."""
+    digits: dict[str, dict[str, Column]] = collections.defaultdict(dict)
+    for key, column in table.columns.items():
+        stem, separator, place = key.rpartition(HIDDEN)
+        digits[stem + separator][place] = column
+    return {
+        name: _finished(table, name, how, layout[name].kind, digits[_digits(name)])
+        for name, how in aggregates.items()
+    }
+
+
+def _finished(
+    table: Table, name: str, how: Aggregate, kind: str | None, digits: dict[str, Column]
+) -> Column:
+    """`kind` is the feature's type, and `digits` are its sum's, by their place."""
     if how in _CHOSEN:
         return table[name]
     counts = _or_zero(table[_count(name)])
     if how == "count":
         return Column.of(counts)
-    totals = {
-        int(key.removeprefix(_digits(name))): _or_zero(column)
-        for key, column in table.columns.items()
-        if key.startswith(_digits(name))
-    }
+    totals = {int(place): _or_zero(column) for place, column in digits.items()}
     if how == "sum" and kind == "int":
         if (integers := sums.as_integers(totals, table.rows)) is None:
             raise _too_large(name, "int64")
