@@ -154,6 +154,7 @@ def test_an_epoch_has_every_window_once_mixed_anew(lab, tiny_blocks, monkeypatch
     dataset = recipe_of(windows).dataset(files, 30)
     first, second = epoch(dataset), epoch(dataset)
     assert len(dataset) == 7
+    assert dataset.options().autotune.enabled is False  # Or each epoch may end in a long wait.
     assert sorted(first) == sorted(second) == [row["v"] for row in data if row["t"]]
     assert first != second
     assert len({value // 100 for value in first[:60]}) == 10

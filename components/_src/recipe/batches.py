@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from tfx_sequences._src.errors import DataError, listed, prefixed
 from tfx_sequences._src.records import examples_folder, filesystem, object_store, shards, tfrecord
+from tfx_sequences._src.records.autotuning import without_autotuning
 from tfx_sequences._src.records.parallel import in_parallel
 
 MOST_BYTES_HELD = 512 << 20
@@ -61,7 +62,7 @@ class Source(abc.ABC):
 
 def open_source(paths: Sequence[str], prepare: Prepare, values_per_window: int) -> Source:
     """Counts the windows, and reads them into memory if they fit."""
-    records = tf.data.TFRecordDataset(paths, "GZIP")
+    records = without_autotuning(tf.data.TFRecordDataset(paths, "GZIP"))
     blocks = records.batch(max(1, min(_VALUES_AT_ONCE // max(values_per_window, 1), 4096)))
     count, record_bytes = _measure(paths)
     if not count:

@@ -23,6 +23,7 @@ from tfx_sequences._src.recipe.roles import Role
 from tfx_sequences._src.recipe.stored import Feature, Step, StoredRecipe, read_recipe
 from tfx_sequences._src.recipe.view import View, as_bytes
 from tfx_sequences._src.records import examples_folder, filesystem, object_store
+from tfx_sequences._src.records.autotuning import without_autotuning
 
 Path = str | os.PathLike[str]
 
@@ -147,7 +148,7 @@ class Recipe:
             return self._stored.classes
         records = tf.data.TFRecordDataset(batches.find_files(self._train_files), "GZIP").batch(256)
         found: set[bytes] = set()
-        for block in records:
+        for block in without_autotuning(records):
             answers = self._arrangement.answers(self._view.parsed(block))
             found.update(tf.unique(tf.reshape(answers, [-1])).y.numpy())
             if len(found) > _MOST_CLASSES:
@@ -220,7 +221,7 @@ class Recipe:
             o = _Drawing.parse({"batch_size": batch_size, "seed": seed, "skip": skip})
             source = self._source(batches.find_files(self._checked(patterns)), not allow_unseen)
         order = batches.Order(o.batch_size, o.seed if shuffle else None, endless, o.skip)
-        return source.batches(order).prefetch(tf.data.AUTOTUNE)
+        return without_autotuning(source.batches(order).prefetch(tf.data.AUTOTUNE))
 
     def export(
         self,
