@@ -90,8 +90,8 @@ def test_rows_for_many_destinations_reach_them_in_few_pieces():
 
     found, _ = run_stages(range(100), [Each(send), *route.stages(), Each(receive)])
     assert {number: rows for number, rows, _ in found} == {n: [n] * 100 for n in range(count)}
-    assert set(sent) == {20}
-    assert max(pieces for *_, pieces in found) <= 20
+    assert set(sent) == {10}
+    assert max(pieces for *_, pieces in found) <= 40
 
 
 def test_every_kind_of_column_survives_a_route():
@@ -107,6 +107,24 @@ def test_every_kind_of_column_survives_a_route():
     ]
     found, _ = run_stages([table_of(block)], stages)
     assert sorted(found, key=lambda row: row["one"]) == block.to_dicts()
+
+
+def test_a_route_keeps_the_type_and_the_order_of_columns():
+    numbers = np.arange(12)
+    kinds = (np.uint8, np.float64, np.int16, np.uint64, np.float32, bool)
+    columns = {f"\0{kind.__name__}": Column.of(numbers.astype(kind), rows=6) for kind in kinds}
+    table = Table(6, {"z": Column.missing(6, "int"), **columns, "a": Column.of(numbers[:6])})
+    route = Route("test", most_pieces=2)
+    stages = [
+        Each(lambda whole: route.send(whole, numbers[:6], 6)),
+        *route.stages(),
+        Each(tables_of),
+    ]
+    found, _ = run_stages([table], stages)
+    joined = Table.concat(sorted(found, key=lambda row: row["a"].numpy()[0]))
+    assert list(joined.columns) == list(table.columns)
+    for name, column in table.columns.items():
+        assert (joined[name].values, joined[name].width) == (column.values, column.width)
 
 
 @pytest.mark.parametrize("spread", [3, 2**62], ids=["narrow", "too wide to pack"])

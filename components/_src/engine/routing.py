@@ -1,25 +1,28 @@
 """Shuffles the rows of tables to numbered destinations, at a cost that is linear in the rows.
 
 If each table sent a piece to each destination, the pieces would grow with the square of the data,
-and shrink to a row each. So a table with rows for many of n destinations is cut into only about
-sqrt(n) pieces. A *relay* joins such pieces from many tables, and cuts them into sqrt(n) again.
+and shrink to a row each. So a table with rows for many of n destinations is cut into fewer than
+sqrt(n) pieces. A *relay* joins such pieces from many tables, and cuts them for its destinations.
 """
 
 import collections
 import dataclasses
 import math
 import pickle
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from isal import isal_zlib
 
+from tfx_sequences._src.engine.batches import to_batch, to_table
 from tfx_sequences._src.engine.stages import Each, Group, Sent, Shuffle, Stage
-from tfx_sequences._src.records.columns import HIDDEN, Column, Table, group_order
+from tfx_sequences._src.records.columns import HIDDEN, Table, group_order
 
-_DESTINATION = HIDDEN + "destination"
+_DESTINATION = pa.field(HIDDEN + "destination", pa.int32())
+# Roughly, as blocks are smaller than groups. The two cuts then make equally many pieces in all.
+_TABLES_A_DESTINATION = 4
 
 
 class Address(NamedTuple):
@@ -28,16 +31,9 @@ class Address(NamedTuple):
     channel: str
     number: int
 
-    @property
-    def key(self) -> str:
-        return f"{self.channel}/{self.number}"
 
-
-class _Piece(NamedTuple):
-    """Rows in Arrow's stream format, which is cut and joined without a Python call per column."""
-
-    schema: bytes
-    batch: pickle.PickleBuffer | bytes | bytearray  # As it is made, or as it is unpickled.
+# A schema and some rows, both in Arrow's stream format. A plain tuple is the quickest to pickle.
+_Piece = tuple[bytes, Any]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,28 +51,31 @@ class Route:
         self, table: Table, numbers: np.ndarray, count: int, channel: str = ""
     ) -> Iterator[Sent]:
         """Sends each row to its number among `count` destinations."""
-        if count <= self.most_pieces or len(pa.array(numbers).unique()) <= self.most_pieces:
-            yield from self._straight(table, numbers, channel)
+        if not table.rows:
             return
-        width = math.isqrt(count - 1) + 1
-        table = table.with_columns({_DESTINATION: Column.of(numbers.astype(np.int32))})
-        for part, piece in _cut(table, numbers // width):
+        batch = to_batch(table)
+        if count <= self.most_pieces or len(pa.array(numbers).unique()) <= self.most_pieces:
+            yield from self._straight(batch, numbers, channel)
+            return
+        width, relays = math.isqrt(_TABLES_A_DESTINATION * count), self._relays
+        for part, piece in _cut(_with_destinations(batch, numbers), numbers // width):
             # `width` relays share these destinations, so that each holds as much as one of them.
-            relay = part * width + isal_zlib.crc32(piece.batch) % width
-            yield Sent(self._relays, Address(channel, relay).key, piece)
+            relay = part * width + isal_zlib.crc32(piece[1]) % width
+            yield Sent(relays, _key(channel, relay), piece)
 
     @property
     def _relays(self) -> str:
         return f"{self.name} by relay"
 
-    def _straight(self, table: Table, numbers: np.ndarray, channel: str) -> Iterator[Sent]:
-        for number, piece in _cut(table, numbers):
-            yield Sent(self.name, Address(channel, number).key, piece)
+    def _straight(self, batch: pa.RecordBatch, numbers: np.ndarray, channel: str) -> Iterator[Sent]:
+        for number, piece in _cut(batch, numbers):
+            yield Sent(self.name, _key(channel, number), piece)
 
     def _relay(self, group: Group) -> Iterator[Sent]:
-        for table in tables_of(group):
-            rows = table.select([name for name in table.columns if name != _DESTINATION])
-            yield from self._straight(rows, table[_DESTINATION].numpy(), address_of(group).channel)
+        for batch in _batches_of(group):
+            *columns, numbers = batch.columns
+            rows = pa.RecordBatch.from_arrays(columns, schema=batch.schema.remove(len(columns)))
+            yield from self._straight(rows, numbers.to_numpy(), address_of(group).channel)
 
 
 def address_of(group: Group) -> Address:
@@ -86,26 +85,31 @@ def address_of(group: Group) -> Address:
 
 def tables_of(group: Group) -> list[Table]:
     """The rows that have arrived, as one table for each set of columns."""
-    batches = collections.defaultdict(list)
-    for piece in group.values:
-        batches[piece.schema].append(piece.batch)
-    return [_joined(schema, batches[schema]) for schema in sorted(batches)]
+    return list(map(to_table, _batches_of(group)))
 
 
-def _cut(table: Table, numbers: np.ndarray) -> Iterator[tuple[int, _Piece]]:
-    if not table.rows:
-        return
+def _key(channel: str, number: int) -> str:
+    return f"{channel}/{number}"
+
+
+def _with_destinations(batch: pa.RecordBatch, numbers: np.ndarray) -> pa.RecordBatch:
+    columns = [*batch.columns, pa.array(numbers.astype(np.int32))]
+    return pa.RecordBatch.from_arrays(columns, schema=batch.schema.append(_DESTINATION))
+
+
+def _cut(batch: pa.RecordBatch, numbers: np.ndarray) -> Iterator[tuple[int, _Piece]]:
     order, starts = group_order(numbers)
-    columns = (table if len(starts) == 1 else table.take(order)).columns
-    batch = pa.RecordBatch.from_pydict({name: c.to_arrow() for name, c in columns.items()})
-    schema, sizes = batch.schema.serialize().to_pybytes(), np.diff(starts, append=table.rows)
+    batch = batch if len(starts) == 1 else batch.take(order)
+    schema, sizes = batch.schema.serialize().to_pybytes(), np.diff(starts, append=len(numbers))
     for number, start, size in np.stack([numbers[order[starts]], starts, sizes], axis=1).tolist():
-        yield number, _Piece(schema, pickle.PickleBuffer(batch.slice(start, size).serialize()))
+        yield number, (schema, pickle.PickleBuffer(batch.slice(start, size).serialize()))
 
 
-def _joined(stored_schema: bytes, batches: Iterable[Any]) -> Table:
-    schema = pa.ipc.read_schema(pa.py_buffer(stored_schema))
-    parts = [pa.ipc.read_record_batch(pa.py_buffer(batch), schema) for batch in batches]
-    rows = pa.Table.from_batches(parts).combine_chunks()
-    columns = (Column.from_arrow(column.chunk(0)) for column in rows.columns)
-    return Table(rows.num_rows, dict(zip(schema.names, columns, strict=True)))
+def _batches_of(group: Group) -> Iterator[pa.RecordBatch]:
+    by_schema = collections.defaultdict(list)
+    for schema, rows in group.values:
+        by_schema[schema].append(rows)
+    for schema in sorted(by_schema):
+        stream = pa.ipc.open_stream(b"".join([schema, *by_schema[schema]])).read_all()
+        columns = [column.chunk(0) for column in stream.combine_chunks().columns]
+        yield pa.RecordBatch.from_arrays(columns, schema=stream.schema)

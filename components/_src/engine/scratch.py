@@ -45,6 +45,29 @@ class Parked(NamedTuple):
 
 
 Ticket = Stored | Carried | Parked
+_KINDS = (Stored, Carried, Parked)
+
+
+def ticket_as_bytes(ticket: Ticket) -> bytes:
+    """Pickling the class with it would take several times as long."""
+    return pickle.dumps((_KINDS.index(type(ticket)), *ticket))
+
+
+def ticket_from(data: bytes) -> Ticket:
+    kind, *fields = pickle.loads(data)
+    return _KINDS[kind](*fields)
+
+
+class _KeptFile:
+    """The values that one thread has kept, one after another."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._name, self._size = file, os.path.basename(file.name), 0
+
+    def add(self, value: Any) -> Stored:
+        pickle.dump(value, self._file, protocol=5)
+        start, self._size = self._size, self._file.tell()
+        return Stored(self._name, start, self._size - start)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,16 +92,14 @@ class Scratch:
         if "://" in self.folder:
             yield lambda value, is_block: self._park(value) if is_block else Carried(pack(value))
             return
-        files: dict[int, BinaryIO] = {}
+        files: dict[int, _KeptFile] = {}
         with contextlib.ExitStack() as stack:
 
             def keep(value: Any, is_block: bool) -> Stored:
                 if (thread := threading.get_ident()) not in files:
-                    files[thread] = stack.enter_context(open(self.new_path("kept"), "wb"))
-                file = files[thread]
-                start = file.tell()
-                pickle.dump(value, file, protocol=5)
-                return Stored(os.path.basename(file.name), start, file.tell() - start)
+                    file = stack.enter_context(open(self.new_path("kept"), "wb"))
+                    files[thread] = _KeptFile(file)
+                return files[thread].add(value)
 
             yield keep
 

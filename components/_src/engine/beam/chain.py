@@ -10,7 +10,6 @@ import dataclasses
 import functools
 import gc
 import os
-import pickle
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -23,7 +22,7 @@ from tfx_sequences._src.engine.beam import metrics
 from tfx_sequences._src.engine.beam.launching import leave_result, run_for_result
 from tfx_sequences._src.engine.driver import Finished
 from tfx_sequences._src.engine.packing import pack
-from tfx_sequences._src.engine.scratch import Carried, Scratch, Ticket
+from tfx_sequences._src.engine.scratch import Carried, Scratch, Ticket, ticket_as_bytes, ticket_from
 from tfx_sequences._src.engine.stages import (
     Barrier,
     Function,
@@ -65,11 +64,11 @@ class _Link:
     gatherer: int
 
     def run(self, groups: Sequence[Messages], threads: int) -> list[Message]:
-        inputs = [(key, list(map(pickle.loads, values))) for key, values in groups]
+        inputs = [(key, list(map(ticket_from, values))) for key, values in groups]
         # The largest go first, so that no thread is left to finish one alone.
         inputs.sort(key=lambda group: (-sum(ticket.size for ticket in group[1]), group[0]))
         plan = self.scratch.published(f"plan-{self.planner}") if self.after else None
-        sent: dict[Any, list[Message]] = {}
+        sent: dict[Origin, list[Message]] = {}  # By the call that has given them.
         tally, lock = Tally(), threading.Lock()
         with self.scratch.keeper() as keep:
 
@@ -78,9 +77,13 @@ class _Link:
                     with lock:
                         tally.absorb(result)
                     return
-                # This is the same if the group runs again, and so are keys that are made from it.
-                name = (inputs[origin[0]][0], *origin[1:])
-                sent[name] = list(self._messages(name, result, keep))
+                messages = sent.setdefault(origin[:-1], [])
+                if isinstance(result, Sent):
+                    link = self.shuffles[result.shuffle]
+                    messages.append(_message(link, result.key, keep(result.value, False)))
+                else:
+                    # This is the same if the group runs again, and so are keys made from it.
+                    messages += self._messages((inputs[origin[0]][0], *origin[1:]), result, keep)
 
             workers = Workers(
                 [functools.partial(self._open, plan), *self.functions], inputs, deliver
@@ -88,7 +91,7 @@ class _Link:
             with progress.reported(progress.Progress(self.title, len(inputs)), workers.done):
                 workers.run(threads)
             metrics.count(tally)
-            messages = [message for name in sorted(sent) for message in sent[name]]
+            messages = [message for call in sorted(sent) for message in sent[call]]
             return [*messages, _message(self.gatherer, _ALL, keep(tally, False))]
 
     def _open(self, plan: Any, group: tuple[str, list[Ticket]]) -> Iterator[Any]:
@@ -99,9 +102,7 @@ class _Link:
             yield from ((value, plan) if self.after else value for value in values)
 
     def _messages(self, name: Any, result: Any, keep: Callable[..., Ticket]) -> Iterator[Message]:
-        if isinstance(result, Sent):
-            yield _message(self.shuffles[result.shuffle], result.key, keep(result.value, False))
-        elif isinstance(self.before, Barrier):
+        if isinstance(self.before, Barrier):
             item, summary = result
             yield _message(self.gatherer, _ALL, keep(summary, False))
             key = ".".join(str(part).zfill(8) for part in name)
@@ -122,7 +123,7 @@ class _Gathering:
     def run(self, groups: Sequence[Messages], threads: int) -> list[Message]:
         ((_, messages),) = groups
         tally, held = Tally(), list[Any]()
-        for value in self.scratch.redeem(map(pickle.loads, messages)):
+        for value in self.scratch.redeem(map(ticket_from, messages)):
             if isinstance(value, Tally):
                 tally.absorb(value)
             elif self.barrier:
@@ -138,7 +139,7 @@ class _Gathering:
 
 
 def _message(link: int, key: str, ticket: Ticket) -> Message:
-    return f"{link} {key}", pickle.dumps(ticket)
+    return f"{link} {key}", ticket_as_bytes(ticket)
 
 
 class _RunLink(beam.DoFn):
