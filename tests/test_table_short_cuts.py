@@ -14,9 +14,8 @@ from hypothesis import strategies as st
 import tfx_sequences as tfxs
 from tests.support import bag
 from tfx_sequences._src.engine import memory
-from tfx_sequences._src.operations import reading
 from tfx_sequences._src.options.table import TableOptions
-from tfx_sequences._src.records import filesystem
+from tfx_sequences._src.records import block, filesystem
 from tfx_sequences._src.records.columns import Column
 from tfx_sequences._src.tables import forms, json_lines
 from tfx_sequences._src.tables.cells import MISSING, Cells
@@ -124,7 +123,19 @@ def test_a_value_of_many_lines_is_not_read_line_by_line():
 
 def test_ten_times_the_columns_are_not_cut_into_more_blocks(lab, monkeypatch):
     monkeypatch.setattr(memory, "SIZES", memory.Sizes(block=4000))
-    monkeypatch.setattr(reading, "_COLUMNS_OF_A_BLOCK", 20)
+    monkeypatch.setattr(block, "_COLUMNS_OF_A_USUAL_BLOCK", 10)
     for columns in (5, 50):
         text = ",".join(f"c{i}" for i in range(columns)) + ("\n1" + ",2" * (columns - 1)) * 25
         assert [len(shard) for shard in lab.tables(text).files("rows")] == [25]
+
+
+def test_wide_blocks_are_joined_to_as_many_rows_as_narrow_ones_up_to_a_limit(monkeypatch):
+    monkeypatch.setattr(block, "_COLUMNS_OF_A_USUAL_BLOCK", 2)
+
+    def rows_in_first_block(columns, records=None):
+        row = block.Block.from_dicts([{f"c{i}": 0.5 for i in range(columns)}])
+        row = block.Block("train", block.table_of(row), records)
+        return len(next(block.coalesce([row] * 100, block_bytes=1280)))
+
+    assert [rows_in_first_block(columns) for columns in (1, 2, 16, 160)] == [40, 20, 20, 2]
+    assert rows_in_first_block(16, records=[bytes(1280)]) == 4

@@ -12,7 +12,7 @@ from tfx_sequences._src.engine.stages import Barrier, Each, Stage
 from tfx_sequences._src.engine.tally import Tally
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.options.table import TableOptions
-from tfx_sequences._src.records.block import Block
+from tfx_sequences._src.records.block import Block, widened
 from tfx_sequences._src.records.columns import Column, Table
 from tfx_sequences._src.report import charts
 from tfx_sequences._src.tables import cuts, merged
@@ -26,7 +26,6 @@ from tfx_sequences._src.tables.sources import Source, read_cells
 from tfx_sequences._src.tables.text import ASSUMED_ENCODING, Section
 
 _MOST_LISTED = 1000
-_COLUMNS_OF_A_BLOCK = 2000
 _FAULT = ("fault",)
 
 FileParts = list[tuple[TableFile, Cells]]
@@ -109,15 +108,11 @@ class TableReading(Operation[TableOptions]):
             for cells in self._cells_of(source, size):
                 parts.append((file, cells))
                 held += sum(c.values.get_total_buffer_size() for c in cells.columns.values())
-                if held >= self._bytes_at_once(len(cells.columns)):
+                if held >= widened(size, len(cells.columns), most_times=4):
                     yield parts
                     parts, held = [], 0
         if parts:
             yield parts
-
-    def _bytes_at_once(self, columns: int) -> int:
-        """Each column of a block has a fixed cost, so a wide table's blocks are larger."""
-        return int(self.sizes.block * min(max(columns / _COLUMNS_OF_A_BLOCK, 0.5), 2))
 
     def _cells_of(self, source: Source, size: int) -> Iterator[Cells]:
         """A portion's fault waits for the barrier, since one before it may have an earlier."""

@@ -6,9 +6,11 @@ from typing import Any
 import pyarrow as pa
 
 from tfx_sequences._src.records import decoding, python_values
-from tfx_sequences._src.records.buffer import Records, as_arrow, as_list
+from tfx_sequences._src.records.buffer import Records, as_arrow, as_list, sizes_of
 from tfx_sequences._src.records.columns import Table
 from tfx_sequences._src.records.encoding import encode_to_arrow
+
+_COLUMNS_OF_A_USUAL_BLOCK = 500
 
 
 class Block:
@@ -78,12 +80,20 @@ def coalesce(blocks: Iterable[Block], block_bytes: int) -> Iterator[Block]:
     size = 0
     for block in blocks:
         held.append(block)
-        size += table_of(block).nbytes
-        if size >= block_bytes // 8:  # Columns take a fraction of the bytes of their records.
+        table = table_of(block)
+        kept_bytes = 0 if block._records is None else int(sizes_of(block._records).sum())
+        # Columns take a fraction of the bytes of their records, which some blocks keep as well.
+        size += max(table.nbytes, kept_bytes // 4)
+        if size >= widened(block_bytes // 8, len(table.columns), most_times=8):
             yield _joined(held)
             held, size = [], 0
     if held:
         yield _joined(held)
+
+
+def widened(size: int, columns: int, most_times: int) -> int:
+    """A block's `size`, for so many columns. Each has a fixed cost, which few rows do not repay."""
+    return int(size * min(max(columns / _COLUMNS_OF_A_USUAL_BLOCK, 1), most_times))
 
 
 def _joined(blocks: list[Block]) -> Block:
