@@ -207,7 +207,7 @@ class Normalizing(Operation[NormalizeOptions]):
 
     def _check_layout(self, tally: Tally) -> None:
         if tally.input_layout.rows:
-            o, present = self.options, list(tally.input_layout.features)
+            o, present = self.options, tally.input_layout.features.keys()
             check_names(present, self._companions, o.reference)
             check_known(present, o.known_future)
             tally.input_layout.require(o.batch_key)

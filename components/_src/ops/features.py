@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import Any, Literal
 
 import tensorflow as tf
@@ -80,8 +80,8 @@ def normalize_features(
     )
     features, known_future = _names(features), _names(known_future)
     companions = Companions.by_name(features, known_future)
-    check_known(list(batch), known_future)
-    for message in left_alone(list(batch), companions):
+    check_known(batch.keys(), known_future)
+    for message in left_alone(batch.keys(), companions):
         warnings.warn(f"normalize_features: {message}", stacklevel=2)
     return _normalized(batch, formula, reference, companions, statistics)
 
@@ -105,7 +105,7 @@ def _normalized(
     companions: Mapping[str, Companions],
     statistics: Mapping[str, Any] | None,
 ) -> dict[str, Any]:
-    check_names(list(batch), companions, reference)
+    check_names(batch.keys(), companions, reference)
     given = _given(batch, statistics or {}, [reference] if reference else list(companions))
     if reference and reference not in given:
         given[reference] = measure(*history(batch, reference), formula)
@@ -141,7 +141,7 @@ def _names(names: str | Sequence[str] | None) -> list[str]:
 
 
 def check_names(
-    present: Sequence[str], companions: Mapping[str, Companions], reference: str | None
+    present: Set[str], companions: Mapping[str, Companions], reference: str | None
 ) -> None:
     """`companions` has an entry for each feature that is to be normalised."""
     for name in [*companions, *([reference] if reference else [])]:
@@ -158,13 +158,13 @@ def check_names(
                 raise DataError(f"the name {added!r} is taken. Was {name!r} normalised before?")
 
 
-def check_known(present: Sequence[str], known_future: Sequence[str]) -> None:
+def check_known(present: Set[str], known_future: Sequence[str]) -> None:
     for name in known_future:
         if KNOWN + name not in present:
             raise DataError("known_future: " + unknown("feature", KNOWN + name, present))
 
 
-def left_alone(present: Collection[str], companions: Mapping[str, Companions]) -> Iterator[str]:
+def left_alone(present: Set[str], companions: Mapping[str, Companions]) -> Iterator[str]:
     """A warning for each of `present` that is named as a companion is, but stays in real units."""
     for name, futures in companions.items():
         if not futures.known and KNOWN + name in present and KNOWN + name not in companions:

@@ -36,12 +36,11 @@ class Companions(NamedTuple):
         cls, features: Sequence[str], known_future: Sequence[str]
     ) -> dict[str, "Companions"]:
         """Those of each of `features`, where no recipe names them."""
-        for name in known_future:
-            if name not in features:
-                raise OptionError(f"known_future names {name!r}, which is not among features.")
+        known = set(known_future)
+        if others := known.difference(features):
+            raise OptionError(f"known_future names {min(others)!r}, which is not among features.")
         return {
-            name: cls(FUTURE + name, KNOWN + name if name in known_future else None)
-            for name in features
+            name: cls(FUTURE + name, KNOWN + name if name in known else None) for name in features
         }
 
     @property

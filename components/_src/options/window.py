@@ -112,12 +112,11 @@ class WindowOptions(StrideOptions, ComponentOptions):
             raise OptionError('align="clock" needs max_gap, the step that the clock counts in.')
         self._only_with(answers, "targets or label", "horizon", "missing_targets")
         self._only_with(self.horizon, "a horizon", "targets", "lead", "known_future")
-        for name in self.known_future:
-            if name in (*self.targets, self.label):
-                raise OptionError(
-                    f"{name!r} is in known_future and is also an answer, so the model would be "
-                    "shown what it must predict. Leave it out of known_future."
-                )
+        if both := {*self.targets, self.label}.intersection(self.known_future):
+            raise OptionError(
+                f"{min(map(repr, both))} is in known_future and is also an answer, so the model "
+                "would be shown what it must predict. Leave it out of known_future."
+            )
         self._only_with(self.label, "label", "label_reduce", "label_name")
         self._only_with(self.sequence_key, "sequence_key", "split_by_sequence")
         self._only_with(self._counts_back, 'a split_at such as "-14d"', "split_each_sequence")

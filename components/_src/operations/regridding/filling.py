@@ -46,8 +46,8 @@ class Filling:
 
     steps: Table
     added: np.ndarray
-    kept: tuple[str, ...]
-    zeros: tuple[str, ...]
+    kept: set[str]
+    zeros: set[str]
 
     def parts(self, most_rows: int) -> Iterator[Table]:
         """All rows in order, a few at a time, since there may be far more than steps."""

@@ -173,7 +173,7 @@ class Regridding(Operation[RegridOptions]):
         yield self._tally(steps, holes, added)
 
         zeros = [name for name, how in plan.aggregates.items() if how in ("sum", "count")]
-        filling = Filling(steps, added, (*o.sequence_key, SPLIT), (*zeros, ROWS))
+        filling = Filling(steps, added, {*o.sequence_key, SPLIT}, {*zeros, ROWS})
         for table in filling.parts(max(1, self.sizes.shard // _row_bytes(steps))):
             columns = {o.time: self._times(table[TIME].numpy(), plan)}
             if o.count_feature:

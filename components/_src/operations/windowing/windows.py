@@ -246,8 +246,9 @@ class Windows:
         return keep
 
     def _answer_uses(self, ends: np.ndarray) -> Iterator[tuple[str, Series, np.ndarray]]:
+        targets = set(self.options.targets)
         for name, series in self._answers.items():
-            if series.missing.any() and name in self.options.targets:
+            if series.missing.any() and name in targets:
                 yield name, series, self.future_rows(ends)
             if series.missing.any() and name == self.options.label:
                 yield name, series, self._label_rows(ends)
@@ -256,12 +257,14 @@ class Windows:
         gappy = {name: series for name, series in self._inputs.items() if series.missing.any()}
         if gappy:
             rows = self._history_rows(ends)[0]
+            features, statics = set(self.plan.features), set(self.plan.statics)
+            known = set(self.options.known_future)
             for name, series in gappy.items():
-                if name in self.plan.features:
+                if name in features:
                     yield name, series, rows
-                if name in self.plan.statics:
+                if name in statics:
                     yield name, series, rows[:, -1:]
-                if name in self.options.known_future:
+                if name in known:
                     yield name, series, self.future_rows(ends)
 
     def _refilled_error(self, name: str, row: int) -> DataError:
