@@ -1,6 +1,7 @@
 """A writer that is killed leaves old examples, new ones, or an error. `test_s3` repeats this."""
 
 import argparse
+import json
 from unittest import mock
 
 import apache_beam as beam
@@ -66,4 +67,19 @@ def test_old_shards_are_not_taken_for_new_ones_that_were_deleted(tmp_path):
     with pytest.raises(tfxs.DataError, match="was deleted before"):
         tfxs.data.write_examples({}, uri)
     tfxs.data.write_examples(rows(NEW), uri)
+    assert found(uri) == NEW
+
+
+@pytest.mark.parametrize("version", [None, 1, 2])
+def test_a_journal_is_finished_only_if_its_version_is_known(tmp_path, version):
+    write_until_files_move(NEW, uri := str(tmp_path))
+    (path,) = tmp_path.glob(".*.unfinished")
+    journal = json.loads(path.read_text())
+    assert journal.pop("format_version") == 1
+    path.write_text(json.dumps({**journal, "format_version": version} if version else journal))
+    if version == 2:
+        with pytest.raises(tfxs.DataError, match="newer tfx-sequences"):
+            tfxs.data.write_examples({}, uri)
+        path.write_text(json.dumps(journal))
+    tfxs.data.write_examples({}, uri)
     assert found(uri) == NEW

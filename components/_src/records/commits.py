@@ -17,6 +17,7 @@ from tfx_sequences._src.records.parallel import in_parallel
 from tfx_sequences._src.records.stores.base import Entry
 
 _JOURNAL = ".unfinished"  # Behind the name of its staging folder.
+_FORMAT_VERSION = 1
 
 
 class _Move(NamedTuple):
@@ -145,18 +146,23 @@ def _close(staging: str) -> None:
 
 def _write_journal(staging: str, moves: list[_Move]) -> None:
     filesystem.make_folder(staging)
-    filesystem.write(draft := os.path.join(staging, "journal"), json.dumps({"moves": moves}))
+    journal = {"format_version": _FORMAT_VERSION, "moves": moves}
+    filesystem.write(draft := os.path.join(staging, "journal"), json.dumps(journal))
     filesystem.rename(draft, staging + _JOURNAL)
 
 
 def _read_journal(staging: str) -> list[_Move]:
     """No moves, if its writer has finished meanwhile."""
     path = staging + _JOURNAL
-    content = filesystem.read_if_present(path)
+    if (content := filesystem.read_if_present(path)) is None:
+        return []
     try:
-        return [] if content is None else [_Move(*move) for move in json.loads(content)["moves"]]
-    except (ValueError, KeyError, TypeError):
+        journal = json.loads(content)
+        if journal.get("format_version", 1) == _FORMAT_VERSION:
+            return [_Move(*move) for move in journal["moves"]]
+    except (ValueError, KeyError, TypeError, AttributeError):
         raise DataError(f"{path} is damaged. Write the examples anew in another folder.") from None
+    raise DataError(f"{path} is from a newer tfx-sequences. Finish the writing with that one.")
 
 
 def _below(uri: str, names: Iterable[str]) -> list[str]:
