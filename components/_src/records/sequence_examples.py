@@ -7,7 +7,7 @@ import pyarrow as pa
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.records.columns import HIDDEN, Column, Table
 from tfx_sequences._src.records.encoding import encode
-from tfx_sequences._src.records.slow_decoding import strings
+from tfx_sequences._src.records.tensors import strings
 
 _LISTS = "##feature_lists##"
 _MESSAGE, _FIELDS = "tensorflow.SequenceExample", ["context", "feature_lists"]

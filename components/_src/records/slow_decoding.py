@@ -1,7 +1,6 @@
 """What is left to TensorFlow and protobuf: lists of text, and records in an unusual layout."""
 
 import contextlib
-from collections.abc import Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -10,6 +9,7 @@ from google.protobuf import message
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.records.buffer import Buffer
 from tfx_sequences._src.records.columns import Column
+from tfx_sequences._src.records.tensors import strings
 from tfx_sequences._src.records.wire import UnusualError
 
 
@@ -23,13 +23,6 @@ def parse_texts(records: Buffer, names: list[str]) -> dict[str, Column]:
         name: Column.of(texts.values.numpy(), len(records), np.diff(texts.row_splits.numpy()))
         for name, texts in parsed.items()
     }
-
-
-def strings(records: Sequence[bytes]) -> tf.Tensor:
-    """Records as a tensor. Going through an object array spares TensorFlow a look at each."""
-    array = np.empty(len(records), object)
-    array[:] = records
-    return tf.constant(array, tf.string)
 
 
 def _check_nothing_is_lost(record: bytes, known: tf.train.Example) -> None:

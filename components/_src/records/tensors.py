@@ -1,5 +1,6 @@
-"""Columns as tensors, and back."""
+"""Columns and records as tensors, and back."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,13 @@ from tfx_sequences._src.records.layout import Layout
 from tfx_sequences._src.records.narrowing import narrowed
 
 DTYPES = {"int": tf.int64, "float": tf.float32, "text": tf.string}
+
+
+def strings(records: Sequence[bytes]) -> tf.Tensor:
+    """Records as a tensor. Going through an object array spares TensorFlow a look at each."""
+    array = np.empty(len(records), object)
+    array[:] = records
+    return tf.constant(array, tf.string)
 
 
 def to_tensor(column: Column, kind: str | None, dense: bool) -> Any:

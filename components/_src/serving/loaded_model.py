@@ -13,8 +13,7 @@ from tfx_sequences._src.recipe.signatures import argument_name
 from tfx_sequences._src.records import filesystem, object_store
 from tfx_sequences._src.records.columns import Table
 from tfx_sequences._src.records.encoding import encode
-from tfx_sequences._src.records.slow_decoding import strings
-from tfx_sequences._src.records.tensors import DTYPES
+from tfx_sequences._src.records.tensors import DTYPES, strings
 
 _WINDOWS_AT_ONCE = 4096
 
