@@ -105,7 +105,7 @@ def test_batch_statistics_of_large_integers_are_exact(lab):
     [
         ([{"w": [1]}], {}, "no feature 'v'.*'w'"),
         ([{"v": [1]}], {"reference": "r"}, "no feature 'r'"),
-        ([{"v": ["a"]}], {}, "feature 'v': only numbers"),
+        ([{"v": ["a"]}], {}, "feature 'v': only numbers.*column_types"),
         ([{"v": [1], "v_scale": 1}], {}, "'v_scale' is taken"),
         ([{"v": [1], "future_v": [1]}], {"features": ["v", "future_v"]}, "Leave it out"),
         ([{"v": [1]}], {"scope": "batch", "fit_split": "fit"}, "no split 'fit'"),

@@ -156,7 +156,10 @@ def as_windows(values: Any) -> tf.Tensor:
         raise DataError("the windows are ragged. Give them a fixed shape, or pass them in a dict.")
     values = tf.convert_to_tensor(values)
     if not (values.dtype.is_integer or values.dtype.is_floating):
-        raise DataError(f"only numbers can be normalised, not {values.dtype.name}.")
+        raise DataError(
+            f"only numbers can be normalised, not {values.dtype.name}. Leave it out, or if it is "
+            "meant as a number, read it as one. TableExampleGen's column_types does that."
+        )
     if values.shape.rank not in (2, 3):
         raise DataError(
             f"expected [batch, time] or [batch, time, channel], got shape {values.shape}. "
