@@ -6,10 +6,13 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
+from tfx_sequences._src.records.autotuning import without_autotuning
+
 
 def _batches(folder):
     paths = sorted(str(path) for path in Path(folder).glob("Split-*/*"))
-    return tf.data.TFRecordDataset(paths, "GZIP", buffer_size=1 << 20).batch(20_000)
+    records = tf.data.TFRecordDataset(paths, "GZIP", buffer_size=1 << 20)
+    return without_autotuning(records.batch(20_000))
 
 
 def _columns(folder, *order, only=None):

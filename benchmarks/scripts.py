@@ -13,23 +13,26 @@ from tfx_bsl.coders.example_coder import RecordBatchToExamples
 
 from benchmarks.datasets import FLOATS
 from benchmarks.jobs import LENGTH, SHIFT
+from tfx_sequences._src.records.autotuning import without_autotuning
 
 _BATCH = 8192
 
 
-def _record_batches(source):
+def _mapped_batches(source, function):
+    """The fastest reading that we found. `num_parallel_reads` hands records over one by one."""
     paths = sorted(map(str, Path(source).glob("Split-train/*")))
-    return tf.data.TFRecordDataset(paths, "GZIP", num_parallel_reads=tf.data.AUTOTUNE).batch(_BATCH)
+    batches = tf.data.Dataset.from_tensor_slices(paths).interleave(
+        lambda path: tf.data.TFRecordDataset(path, "GZIP").batch(_BATCH).map(function),
+        num_parallel_calls=tf.data.AUTOTUNE,
+    )
+    return without_autotuning(batches.prefetch(2)).as_numpy_iterator()
 
 
 def _parsed(source, integers, floats):
     """Batches of `[rows, width]` arrays. The arguments give each feature's width."""
     spec = {name: tf.io.FixedLenFeature([width], tf.int64) for name, width in integers.items()}
     spec |= {name: tf.io.FixedLenFeature([width], tf.float32) for name, width in floats.items()}
-    batches = _record_batches(source).map(
-        lambda records: tf.io.parse_example(records, spec), num_parallel_calls=tf.data.AUTOTUNE
-    )
-    return batches.prefetch(tf.data.AUTOTUNE).as_numpy_iterator()
+    return _mapped_batches(source, lambda records: tf.io.parse_example(records, spec))
 
 
 def _encoded(batch):
@@ -91,11 +94,8 @@ def script_normalize(source, output, arguments):
 
 def script_oversample(source, output, arguments):
     spec = {"label": tf.io.FixedLenFeature([], tf.int64)}
-    batches = _record_batches(source).map(
-        lambda records: (records, tf.io.parse_example(records, spec)["label"]),
-        num_parallel_calls=tf.data.AUTOTUNE,
-    )
-    records, labels = map(np.concatenate, zip(*batches.as_numpy_iterator(), strict=True))
+    batches = _mapped_batches(source, lambda some: (some, tf.io.parse_example(some, spec)["label"]))
+    records, labels = map(np.concatenate, zip(*batches, strict=True))
     counts = np.bincount(labels)
     chosen = [np.resize(np.flatnonzero(labels == k), counts.max()) for k in range(len(counts))]
     _write(output, [records[np.random.default_rng(0).permutation(np.concatenate(chosen))]])

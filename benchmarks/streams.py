@@ -76,9 +76,9 @@ def grouped_by_window(count):
 
 
 def drain(batches):
-    """Reads all batches, as a trainer would. Keeps each element's first and last float."""
+    """Reads an iterator, as a trainer would. Keeps each element's first and last float."""
     ends = []
-    for batch in batches.as_numpy_iterator():
+    for batch in batches:
         floats = [part.reshape(len(part), -1) for part in batch if part.dtype == np.float32]
         ends.append(np.hstack([part[:, [0, -1]] for part in floats]))
     return np.concatenate(ends)
