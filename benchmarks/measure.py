@@ -85,24 +85,39 @@ def _run_here():
 
 
 def _run(contestant, idle):
-    peaks, done = [], threading.Event()
+    contestant.clear()
+    with memory_readings(_memory) as readings:
+        wall, cpu = time.perf_counter(), time.process_time()
+        contestant.run()
+        wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+    return wall, cpu, max(0, max(readings) - idle) / 1e9
+
+
+@contextlib.contextmanager
+def memory_readings(read):
+    """Gives a list of what `read` returns: now, and five times a second until the end."""
+    readings, done = [read()], threading.Event()
 
     def watch():
         while not done.wait(0.2):
-            peaks.append(_memory())
+            readings.append(read())
 
-    contestant.clear()
     threading.Thread(target=watch).start()
-    wall, cpu = time.perf_counter(), time.process_time()
     try:
-        contestant.run()
+        yield readings
     finally:
         done.set()
-    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-    return wall, cpu, max(0, max([*peaks, _memory()]) - idle) / 1e9
+
+
+def memory_of(processes):
+    """Without mapped files: the system may drop a library's pages, and that would hide growth."""
+    total = 0
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            info = process.memory_info()
+            total += info.rss - info.shared
+    return total
 
 
 def _memory():
-    """Without mapped files: the system may drop a library's pages, and that would hide growth."""
-    info = psutil.Process().memory_info()
-    return info.rss - info.shared
+    return memory_of([psutil.Process()])

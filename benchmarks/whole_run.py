@@ -3,14 +3,12 @@
 Each function takes the path of a `tfx-sequences` command, so that any release can be timed.
 """
 
-import contextlib
 import dataclasses
 import json
 import os
 import resource
 import shutil
 import subprocess
-import threading
 import time
 from pathlib import Path
 
@@ -19,7 +17,7 @@ import pandas as pd
 import psutil
 import yaml
 
-from benchmarks.measure import Figures
+from benchmarks.measure import Figures, memory_of, memory_readings
 
 ROWS = 420_768  # Four years of hours at 12 stations.
 INIT_ROWS = 17_000
@@ -119,34 +117,20 @@ def init(command, folder, rows=INIT_ROWS):
 
 def _measured(*command):
     """What a command that must succeed costs, with all its processes' memory; and its output."""
-    peaks, done = [0], threading.Event()
     others = set(psutil.Process().children(recursive=True))
 
-    def watch():
-        while not done.wait(0.2):
-            peaks.append(_memory(set(psutil.Process().children(recursive=True)) - others))
+    def memory():
+        return memory_of(set(psutil.Process().children(recursive=True)) - others)
 
-    threading.Thread(target=watch).start()
-    wall, cpu = time.perf_counter(), _cpu_of_children()
-    try:
+    with memory_readings(memory) as readings:
+        wall, cpu = time.perf_counter(), _cpu_of_children()
         shown = subprocess.check_output(
             command, text=True, env={**os.environ, "NO_GCE_CHECK": "true"}, timeout=_MOST_SECONDS
         )
-    finally:
-        done.set()
-    return Figures(time.perf_counter() - wall, _cpu_of_children() - cpu, max(peaks) / 1e9), shown
+        wall, cpu = time.perf_counter() - wall, _cpu_of_children() - cpu
+    return Figures(wall, cpu, max(readings) / 1e9), shown
 
 
 def _cpu_of_children():
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     return usage.ru_utime + usage.ru_stime
-
-
-def _memory(processes):
-    """Without mapped files, as in `measure`."""
-    total = 0
-    for process in processes:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            info = process.memory_info()
-            total += info.rss - info.shared
-    return total
