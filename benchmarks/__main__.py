@@ -109,18 +109,25 @@ def billion():
         data = [Rows(count, max(count // 1000, 1), positive=0.1) for count in counts]
         how = {"kind": growth.SmallBlocksJob, "arguments": ONE_THREAD, "warm_up_on": data[1]}
         setup, *found = in_this_process(
-            *(ours(component, rows, **how) for rows in data), most_runs=15
+            *(ours(component, rows, **how) for rows in data), most_runs=41
         )
         costs = [(f.cpu - setup.cpu) / (n - 100) for f, n in zip(found, counts[1:], strict=True)]
         show(component, *(f"{cost * 1e6:.0f} us, {cost / costs[0]:.2f}x" for cost in costs))
 
 
 def tenfold():
-    """SequenceWindower's windows are long and do not overlap."""
+    """SequenceWindower's windows are long and do not overlap. BatchNormalizer takes every float."""
+
+    def job(component, shape):
+        options = {
+            "SequenceWindower": {"length": 128, "shift": 128},
+            "BatchNormalizer": {"features": shape.float_names},
+        }
+        return ours(component, shape, warm_up_on=shape, **options.get(component, {}))
+
     for component in OPTIONS:
-        options = {"length": 128, "shift": 128} if component == "SequenceWindower" else {}
         for direction, shapes in growth.TENFOLD.items():
-            both = (ours(component, shape, warm_up_on=shapes[0], **options) for shape in shapes)
+            both = (job(component, shape) for shape in shapes)
             small, large = in_this_process(*both)
             show(component, direction, small, large, times(large, small))
 

@@ -33,6 +33,10 @@ class Shape:
     files: int = 1
     text_bytes: int = 0
 
+    @property
+    def float_names(self):
+        return [f"f{i}" for i in range(self.floats)]
+
     def folder(self, form):
         """As `"records"` in an Examples folder, or as `"csv"`."""
         folder = CACHE / "-".join(map(str, (form, "shape", *dataclasses.astuple(self))))
@@ -53,7 +57,7 @@ class Shape:
     def _frame(self):
         random, times = np.random.default_rng(0), np.arange(self.rows)
         columns = {"id": times * 0, "t": times, "label": (times % 10 == 0).astype(np.int64)}
-        columns |= {f"f{i}": random.normal(size=self.rows).round(3) for i in range(self.floats)}
+        columns |= {name: random.normal(size=self.rows).round(3) for name in self.float_names}
         if self.text_bytes:
             columns["image"] = ["x" + random.bytes(self.text_bytes // 2).hex() for _ in times]
         return pd.DataFrame(columns)
