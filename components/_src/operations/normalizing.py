@@ -1,6 +1,7 @@
 """BatchNormalizer's work. By window it is one pass; by batch, statistics are fitted first."""
 
 import collections
+import dataclasses
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -56,6 +57,8 @@ class Normalizing(Operation[NormalizeOptions]):
         statistics: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__(options, schema)
+        # Each block costs dozens of TensorFlow ops a feature, and none has to wait for a shuffle.
+        self.sizes = dataclasses.replace(self.sizes, block=2 * self.sizes.block)
         self._given: Mapping[str, Any] | None = None
         if statistics is not None:
             self.use_statistics(statistics)

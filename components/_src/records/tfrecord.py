@@ -33,7 +33,7 @@ from tfx_sequences._src.records.buffer import (
 _LENGTH, _HEADER = struct.Struct("<Q"), struct.Struct("<QI")
 _FRAME_BYTES = _HEADER.size + 4
 _GZIP = 31  # The `wbits` that give a gzip header, and the longest memory.
-_BYTES_AT_ONCE = 1 << 19
+_BYTES_AT_ONCE = 1 << 21  # With less, threads lose time in handing Python's lock to each other.
 _MASK = 0xA282EAD8
 _RESTART = 0x9BE09BAB  # The four bytes whose CRC is 0, as that of no bytes is.
 
