@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from tests.support import features, parse, plain, serialize, write_records
 from tfx_sequences import DataError
-from tfx_sequences._src.records import decoding, encoding, tfrecord
+from tfx_sequences._src.records import decoding, encoding, framing, tfrecord
 from tfx_sequences.beam import Block
 
 more = settings(max_examples=settings.default.max_examples * 6)
@@ -109,6 +109,28 @@ def test_a_sound_file_is_verified_in_one_step(tmp_path, monkeypatch):
     assert ours(path) == written
 
 
+look_alikes = st.sampled_from([framing.header(3), framing.header(255), bytes(7), b"a" * 250])
+
+
+@more
+@given(
+    st.lists(st.lists(look_alikes | st.binary(max_size=5), max_size=4).map(b"".join), max_size=12),
+    st.integers(1, 2000),
+)
+def test_records_may_be_short_or_long_and_hold_what_looks_like_a_header(written, block_bytes):
+    with tempfile.TemporaryDirectory() as folder:
+        write_records(path := f"{folder}/file", written)
+        assert ours(path, block_bytes) == written
+
+
+def test_short_records_are_found_in_one_step(tmp_path):
+    """Missing some would change no result: they would then be found singly."""
+    write_records(path := tmp_path / "file", written := [bytes(size) for size in range(1, 256)])
+    content = path.read_bytes()
+    starts, end = framing._short_frames(content, len(content))
+    assert [*starts, end] == [0, *itertools.accumulate(len(record) + 16 for record in written)]
+
+
 def test_a_plain_file_that_begins_as_gzip_does_is_read(tmp_path):
     write_records(path := f"{tmp_path}/file", written := [bytes(0x8B1F)])
     assert ours(path) == written
@@ -116,7 +138,7 @@ def test_a_plain_file_that_begins_as_gzip_does_is_read(tmp_path):
 
 def test_a_huge_length_is_refused_without_being_read(tmp_path):
     path = tmp_path / "file.gz"
-    path.write_bytes(gzip.compress(tfrecord._header(2**62) + b"abc"))
+    path.write_bytes(gzip.compress(framing.header(2**62) + b"abc"))
     with pytest.raises(DataError, match="raise max_record_bytes"):
         ours(str(path))
     path.write_bytes(gzip.compress(struct.pack("<QI", 2**64 - 1, 0) + b"abc"))

@@ -1,14 +1,12 @@
 """TFRecord files, read and written many records at a time.
 
-A record is framed as: its length (8 bytes), a checksum of the length (4), its bytes, and a
-checksum of those (4). TensorFlow's reader yields records singly and believes any length.
+TensorFlow's reader yields records singly and believes any length.
 """
 
 import functools
-import struct
 import zlib
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import google_crc32c
 import numpy as np
@@ -29,19 +27,17 @@ from tfx_sequences._src.records.buffer import (
     side_by_side,
     sizes_of,
 )
+from tfx_sequences._src.records.framing import HEADER, LENGTH, MASK, find_frames, header, masked
 
-_LENGTH, _HEADER = struct.Struct("<Q"), struct.Struct("<QI")
-_FRAME_BYTES = _HEADER.size + 4
 _GZIP = 31  # The `wbits` that give a gzip header, and the longest memory.
 _BYTES_AT_ONCE = 1 << 21  # With less, threads lose time in handing Python's lock to each other.
-_MASK = 0xA282EAD8
 _RESTART = 0x9BE09BAB  # The four bytes whose CRC is 0, as that of no bytes is.
 
 
 def read_records(path: str, block_bytes: int, max_record_bytes: int) -> Iterator[Buffer]:
     """Yields records about `block_bytes` at a time, with every checksum verified."""
     with filesystem.reading(path) as file:
-        compression = _compression(path, file.peek(_HEADER.size)[: _HEADER.size])
+        compression = _compression(path, file.peek(HEADER.size)[: HEADER.size])
         file = filesystem.gunzipped(file) if compression == "gzip" else file
         chunks: Iterator[bytes] = iter(functools.partial(file.read, block_bytes), b"")
         pending, count = b"", 0
@@ -68,21 +64,21 @@ def gzipped(records: Records) -> bytes:
     for at in range(0, len(sizes), step):
         some = strings.slice(at, step)
         checksums = from_offsets(np.arange(len(some) + 1) * 4, _checksums(as_list(some)))
-        framed = side_by_side(by_size(sizes[at : at + step], _header), some, checksums)
+        framed = side_by_side(by_size(sizes[at : at + step], header), some, checksums)
         parts.append(stream.compress(offsets_and_data(framed)[1]))
     return b"".join([*parts, stream.flush()])
 
 
 def _compression(path: str, start: bytes) -> Literal["gzip", "zlib"] | None:
-    if len(start) == _HEADER.size and start == _header(_HEADER.unpack(start)[0]):
+    if len(start) == HEADER.size and start == header(HEADER.unpack(start)[0]):
         return None  # Even if the length happens to begin as a compressed stream does.
     if not start and path.endswith(".gz"):
         raise DataError("the file is cut off: it has no bytes, not even a gzip header.")
     if start.startswith(filesystem.GZIP_MAGIC):
         return "gzip"
     # A ZLIB stream names its method, and its first two bytes are a multiple of 31 (RFC 1950).
-    header = int.from_bytes(start[:2], "big")
-    return "zlib" if header & 0x8F00 == 0x0800 and header % 31 == 0 else None
+    first = int.from_bytes(start[:2], "big")
+    return "zlib" if first & 0x8F00 == 0x0800 and first % 31 == 0 else None
 
 
 def _inflated(chunks: Iterator[bytes], block_bytes: int) -> Iterator[bytes]:
@@ -103,20 +99,16 @@ def _inflated(chunks: Iterator[bytes], block_bytes: int) -> Iterator[bytes]:
 def _split(data: bytes, before: int, max_record_bytes: int) -> tuple[Buffer, int]:
     """The whole records at the start of `data`, and the bytes that they take."""
     size = len(data) - len(SPARE)
-    found, at, last, length_at = [], 0, size - _HEADER.size, _LENGTH.unpack_from
-    while at <= last:  # The lengths are followed first, and believed only once they are verified.
-        found.append(at)
-        at += length_at(data, at)[0] + _FRAME_BYTES
-    frames = np.fromiter(found, np.int64, len(found))
+    frames, at = find_frames(data, size)
     lengths = at_every_byte(data, "<u8")[frames]
     whole = len(frames) - 1 if at > size else len(frames)  # The last may go on in the next block.
-    starts = frames[:whole] + _HEADER.size
+    starts = frames[:whole] + HEADER.size
     records = Buffer(data, starts, starts + lengths[:whole].astype(np.int64))
-    checksums = np.append(frames + _LENGTH.size, records.stops)
-    if found and (lengths.max() > max_record_bytes or not _all_match(data, checksums)):
-        for number, frame in enumerate(found, start=before + 1):
+    checksums = np.append(frames + LENGTH.size, records.stops)
+    if len(frames) and (lengths.max() > max_record_bytes or not _all_match(data, checksums)):
+        for number, frame in enumerate(frames.tolist(), start=before + 1):
             _check(data, frame, number, max_record_bytes)
-    return records, found[whole] if whole < len(found) else at
+    return records, int(frames[whole]) if whole < len(frames) else at
 
 
 def _all_match(data: bytes, checksums: np.ndarray) -> bool:
@@ -127,14 +119,14 @@ def _all_match(data: bytes, checksums: np.ndarray) -> bool:
     """
     copy = np.frombuffer(data, np.uint8, checksums.max() + 4).copy()
     words = at_every_byte(copy, "<u4")
-    rotated = words[checksums] - np.uint32(_MASK)
+    rotated = words[checksums] - np.uint32(MASK)
     words[checksums] = (rotated << 15 | rotated >> 17) ^ np.uint32(_RESTART)
     return google_crc32c.value(copy) == 0
 
 
 def _check(data: bytes, frame: int, number: int, max_record_bytes: int) -> None:
-    (length,), start = _LENGTH.unpack_from(data, frame), frame + _HEADER.size
-    if data[frame:start] != _header(length):
+    (length,), start = LENGTH.unpack_from(data, frame), frame + HEADER.size
+    if data[frame:start] != header(length):
         raise DataError(
             f"the length of record {number:,} has a bad checksum: "
             "the file is damaged, or is not a TFRecord file."
@@ -146,15 +138,6 @@ def _check(data: bytes, frame: int, number: int, max_record_bytes: int) -> None:
         raise DataError(f"record {number:,} has a bad checksum.")
 
 
-def _header(length: int) -> bytes:
-    checksum = _masked(google_crc32c.value(_LENGTH.pack(length)))
-    return _HEADER.pack(length, checksum & 0xFFFFFFFF)
-
-
 def _checksums(records: Sequence[bytes]) -> np.ndarray:
     checksums = np.fromiter(map(google_crc32c.value, records), np.uint64, len(records))
-    return _masked(checksums).astype("<u4")
-
-
-def _masked(checksum: Any) -> Any:
-    return ((checksum >> 15) | (checksum << 17)) + _MASK
+    return masked(checksums).astype("<u4")
