@@ -70,8 +70,16 @@ def errors(folder, split):
     ).set_axis(["meter", "step", "value", "baseline"], axis=1)
 
 
+def same_error(error):
+    """A forecast's last bit depends on its place in a batch, and Beam sizes batches by the clock.
+
+    For the large meters that bit is up to 0.25, beside errors of about 4.
+    """
+    return pytest.approx(error, rel=5e-3)
+
+
 def pair(metric):
-    return pytest.approx([metric["value"], metric["baseline"]], rel=1e-4)
+    return [same_error(metric["value"]), pytest.approx(metric["baseline"], rel=1e-4)]
 
 
 def test_errors_by_split_step_and_sequence_are_those_of_the_pushed_model(first):
@@ -124,7 +132,7 @@ def test_a_worse_model_is_not_pushed_over_a_better_one(first):
     (version,) = (path.name for path in folder.glob("serving/*"))
     worse = run_here(changed(config, model={"steps": 15}), folder)
     mae = worse["metrics"]["mae"]
-    assert mae["previous"] == pytest.approx(better["metrics"]["mae"]["value"], rel=1e-4)
+    assert mae["previous"] == same_error(better["metrics"]["mae"]["value"])
     assert mae["previous"] < mae["value"] < mae["baseline"]
     assert (worse["blessed"], worse["previous"]) == (
         False,

@@ -8,7 +8,7 @@ import yaml
 from tests.kubeflow.harness import Cluster
 from tests.kubeflow.test_replay import SECRETS
 from tests.s3 import BUCKET
-from tests.test_judging import meters
+from tests.test_judging import meters, same_error
 from tfx_sequences._src.records import object_store
 from tfx_sequences.pipeline._src.cli import main
 
@@ -32,7 +32,7 @@ def test_a_worse_model_is_not_pushed_over_a_better_one(tmp_path, s3):
         )
     better, worse = reports
     assert (better["blessed"], better["previous"], worse["blessed"]) == (True, None, False)
-    assert worse["metrics"]["mae"]["previous"] == pytest.approx(better["metrics"]["mae"]["value"])
+    assert worse["metrics"]["mae"]["previous"] == same_error(better["metrics"]["mae"]["value"])
     assert worse["test_examples"] > 0
     stored = object_store.names_under(f"minio://{BUCKET}/tfx-sequences/meters/serving")
     assert {name.split("/")[0] for name in stored} == {worse["previous"]["version"]}
