@@ -12,7 +12,7 @@ import pyarrow as pa
 from tfx_sequences._src.records.columns import HIDDEN, Column, Table
 
 _NUMBERS = HIDDEN + "numbers"
-_FIELDS = b"fields"  # In the schema's metadata: each name, and its place in `_NUMBERS` if any.
+_FIELDS = b"fields"  # In the schema's metadata: each name, with its type and width if packed.
 
 
 def to_batch(table: Table) -> pa.RecordBatch:
