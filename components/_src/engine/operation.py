@@ -10,8 +10,9 @@ from tfx_sequences._src.engine.stages import Barrier, Each, Stage
 from tfx_sequences._src.engine.tally import Tally
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.options.base import ComponentOptions
+from tfx_sequences._src.recipe.code import Code
 from tfx_sequences._src.recipe.roles import Part
-from tfx_sequences._src.recipe.stored import Code, Step, StoredRecipe
+from tfx_sequences._src.recipe.stored import Step, StoredRecipe
 from tfx_sequences._src.records.block import Block, coalesce, table_of
 from tfx_sequences._src.records.examples_folder import read_blocks
 from tfx_sequences._src.records.layout import Layout

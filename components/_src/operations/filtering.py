@@ -12,8 +12,8 @@ from tfx_sequences._src.engine.stages import Each, Pinned, Stage
 from tfx_sequences._src.engine.tally import Tally
 from tfx_sequences._src.errors import DataError, prefixed, unknown
 from tfx_sequences._src.options.filter_map import FilterMapOptions, MapOptions
+from tfx_sequences._src.recipe.code import Code
 from tfx_sequences._src.recipe.roles import Part, part_by_name
-from tfx_sequences._src.recipe.stored import Code
 from tfx_sequences._src.records import filesystem, python_values
 from tfx_sequences._src.records.block import Block, table_of
 from tfx_sequences._src.records.columns import Column, Table

@@ -10,6 +10,7 @@ from pydantic import Field
 from tfx_sequences._src.errors import DataError, OptionError, prefixed
 from tfx_sequences._src.options.base import Options
 from tfx_sequences._src.options.window import WindowOptions
+from tfx_sequences._src.recipe.code import Code
 from tfx_sequences._src.recipe.roles import Part, Role, part_by_name
 from tfx_sequences._src.records import filesystem
 from tfx_sequences._src.records.layout import Layout
@@ -47,18 +48,6 @@ class Feature(Options):
 
     def playing(self, part: Part) -> "Feature":
         return self.model_copy(update=part._asdict())
-
-
-class Code(Options):
-    """A user's function.
-
-    Attributes:
-        source: the text of the module that holds it, if that has one.
-        fingerprint: for a function at an import path, a hash of the files that name and define it.
-    """
-
-    source: str | None = None
-    fingerprint: str | None = None
 
 
 class Step(Options):

@@ -15,6 +15,7 @@ from tfx_sequences._src.errors import DataError, prefixed
 from tfx_sequences._src.operations.filtering import FilterMapping, UserFunction
 from tfx_sequences._src.options.filter_map import FilterMapOptions
 from tfx_sequences._src.recipe import stored
+from tfx_sequences._src.recipe.code import Code
 from tfx_sequences._src.records.columns import Column, Table
 from tfx_sequences._src.records.hashing import hash_rows
 from tfx_sequences._src.records.layout import Feature, Layout
@@ -130,8 +131,8 @@ def differing_values(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return (first != second) & ((first == first) | (second == second))
 
 
-def _function(options: FilterMapOptions, code: stored.Code | None) -> Callable[..., Any]:
-    code = code or stored.Code()
+def _function(options: FilterMapOptions, code: Code | None) -> Callable[..., Any]:
+    code = code or Code()
     if options.fn:
         return function_as_it_was(options.fn, code.source, code.fingerprint)
     return UserFunction.of(options, code.source).load()

@@ -7,9 +7,7 @@ import numpy as np
 from tfx_sequences._src.engine.in_process import run_stages
 from tfx_sequences._src.engine.operation import Operation
 from tfx_sequences._src.errors import DataError, prefixed
-from tfx_sequences._src.operations.regridding.operation import Regridding
 from tfx_sequences._src.operations.windowing.operation import Windowing
-from tfx_sequences._src.options.regrid import RegridOptions
 from tfx_sequences._src.options.window import WindowOptions
 from tfx_sequences._src.recipe.stored import Feature, Step, StoredRecipe
 from tfx_sequences._src.records.block import Block, table_of
@@ -23,10 +21,10 @@ from tfx_sequences._src.serving.histories import (
     without_splits,
 )
 from tfx_sequences._src.serving.reading import RowReader, Rows
+from tfx_sequences._src.serving.regridding import regridded
 
 _SHAPING = ("Regridder", "SequenceWindower")
 _REPEATED = (*_SHAPING, "FilterMapper")
-_ANSWERED_FEATURE = "(answered)"  # Regridder keeps only features.
 
 
 class Steps:
@@ -87,8 +85,7 @@ class Steps:
             return Filter(step).on_rows
         kinds = {name: feature.type for name, feature in step.inputs.items()}
         if step.component == "Regridder":
-            options = RegridOptions.parse(step.options)
-            return lambda table: _regridded(conformed(table, kinds), options)
+            return lambda table: regridded(conformed(table, kinds), step)
         windowing = Windowing(without_splits(WindowOptions.parse(step.options)))
         return lambda table: _run(windowing, conformed(table, kinds))
 
@@ -104,19 +101,6 @@ def _windower(steps: Sequence[Step], written: Mapping[str, Feature]) -> Windower
     options = WindowOptions.parse(steps[-1].options)
     grid, smallest_step = grids[-1] if grids else None, steps[-1].learnt.get("smallest_step")
     return Windower(options, list(steps[-1].inputs), kinds, grid, smallest_step)
-
-
-def _regridded(table: Table, options: RegridOptions) -> Table:
-    """The rows may lack the columns that hold answers."""
-    aggregate = options.aggregates({name: c.kind for name, c in table.features.items()})
-    if table[ANSWERED].kind:
-        aggregate[_ANSWERED_FEATURE] = "max"
-        table = Table(table.rows, {**table.features, _ANSWERED_FEATURE: table[ANSWERED]})
-    steps = _run(Regridding(options.model_copy(update={"aggregate": aggregate})), table)
-    columns = dict(steps.columns)
-    if _ANSWERED_FEATURE in columns:
-        columns[ANSWERED] = columns.pop(_ANSWERED_FEATURE)
-    return Table(steps.rows, columns)
 
 
 def _run(operation: Operation, table: Table) -> Table:
