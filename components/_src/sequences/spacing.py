@@ -1,0 +1,127 @@
+"""Whether rows are regular readings, and at what step.
+
+They are if one step makes up at least half of all steps between the rows of a sequence.
+"""
+
+import collections
+import dataclasses
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfx_sequences._src.options.times import SECONDS
+from tfx_sequences._src.records.zones import DAY, SECOND
+from tfx_sequences._src.sequences.clock import Clock
+
+_MOST_SIZES = 64
+_HOUR = DAY // 24
+_DAYS_IN_A_MONTH = 365.25 / 12
+
+
+class UsualStep(NamedTuple):
+    """The step of regular readings. Sizes are in the unit of the `TIME` column.
+
+    Attributes:
+        option: the step as `max_gap` spells it, such as `"1h"`, `"1mo"` or `5`.
+        shortest, longest: the sizes that count as this step. Months differ in length, a change of
+            the clocks adds an hour to a day, and float32 rounds.
+    """
+
+    option: Any
+    shortest: Any
+    longest: Any
+
+
+@dataclasses.dataclass(frozen=True)
+class Steps:
+    """How often each size of step occurs. Parts of a data set are joined by `total_of`.
+
+    Attributes:
+        counts: by size. Only the commonest sizes of each part are kept.
+        total, smallest, largest: of all steps. Two rows at one time make no step.
+    """
+
+    counts: collections.Counter[Any] = dataclasses.field(default_factory=collections.Counter)
+    total: int = 0
+    smallest: Any = None
+    largest: Any = None
+
+    @classmethod
+    def of(cls, steps: np.ndarray) -> "Steps":
+        """Takes the differences between neighbouring times of one sequence."""
+        steps = steps[steps > 0]
+        if not len(steps):
+            return cls()
+        likely = steps[len(steps) // 2]  # Sorting is slow, and most steps are usually this one.
+        others = steps[steps != likely]
+        sizes, counts = np.unique(others, return_counts=True)
+        sizes, counts = np.append(sizes, likely), np.append(counts, len(steps) - len(others))
+        kept = np.argsort(-counts, kind="stable")[:_MOST_SIZES]
+        commonest = dict(zip(sizes[kept].tolist(), counts[kept].tolist(), strict=True))
+        extremes = sizes.min().item(), sizes.max().item()
+        return cls(collections.Counter(commonest), len(steps), *extremes)
+
+    @classmethod
+    def total_of(cls, parts: Iterable["Steps"]) -> "Steps":
+        filled = [part for part in parts if part.total]
+        counts: collections.Counter[Any] = collections.Counter()
+        for part in filled:
+            counts.update(part.counts)
+        return cls(
+            counts,
+            sum(part.total for part in filled),
+            min((part.smallest for part in filled), default=None),
+            max((part.largest for part in filled), default=None),
+        )
+
+    def usual(self, clock: Clock) -> UsualStep | None:
+        """None for irregular events. Of two steps that make up half each, it is the shorter."""
+        if not self.total:
+            return None
+        sizes, counts = map(np.array, zip(*sorted(self.counts.items()), strict=True))
+        so_far = np.cumsum(counts)
+        for side in ("left", "right"):  # A step that makes up half of all is a median.
+            median = sizes[np.searchsorted(so_far, so_far[-1] / 2, side)].item()
+            step = _step_around(median, clock)
+            inside = (sizes >= step.shortest) & (sizes <= step.longest)
+            found = int(counts[inside].sum())
+            if 2 * found >= self.total and found >= min(self.total, 2):
+                return _unless_fixed(step, sizes[inside], found) if clock.kind == "text" else step
+        return None
+
+
+def _step_around(size: Any, clock: Clock) -> UsualStep:
+    if clock.kind == "float":
+        rounding = 2 * clock.resolution if size > 4 * clock.resolution else 0
+        digits = next(n for n in range(1, 18) if abs(float(f"{size:.{n}g}") - size) <= rounding / 2)
+        return UsualStep(float(f"{size:.{digits}g}"), size - rounding, size + rounding)
+    if clock.kind != "text":
+        return UsualStep(size, size, size)
+    months = round(size / DAY / _DAYS_IN_A_MONTH)
+    if months and abs(size / DAY - months * _DAYS_IN_A_MONTH) < 2.5:
+        middle, margin = int(months * _DAYS_IN_A_MONTH * DAY), 5 * DAY // 2
+        return UsualStep(f"{months}mo", middle - margin, middle + margin)
+    return _fixed_step(size)
+
+
+def _fixed_step(size: int) -> UsualStep:
+    days = round(size / DAY)
+    if days and size - days * DAY in (-_HOUR, 0, _HOUR):
+        return UsualStep(f"{days}d", days * DAY - _HOUR, days * DAY + _HOUR)
+    return UsualStep(spelt(size), size, size)
+
+
+def _unless_fixed(step: UsualStep, sizes: np.ndarray, count: int) -> UsualStep:
+    """Months differ in length, so more than three equal ones are a number of days, such as 28."""
+    is_fixed = step.option.endswith("mo") and count > 3 and np.ptp(sizes) <= 2 * _HOUR
+    return _fixed_step(int(np.median(sizes))) if is_fixed else step
+
+
+def spelt(nanoseconds: int) -> str:
+    """A duration in the largest unit that measures it exactly."""
+    for unit in ("d", "h", "m", "s"):
+        count, rest = divmod(nanoseconds, SECONDS[unit] * SECOND)
+        if not rest:
+            return f"{count}{unit}"
+    return f"{nanoseconds // 10**6}.{nanoseconds % 10**6:06d}".rstrip("0").rstrip(".") + "ms"
