@@ -10,6 +10,9 @@ from tfx_sequences._src.engine.stages import Barrier, Each, Stage
 from tfx_sequences._src.engine.tally import Tally
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.options.base import ComponentOptions
+from tfx_sequences._src.options.regrid import RegridOptions
+from tfx_sequences._src.options.window import WindowOptions
+from tfx_sequences._src.recipe import following
 from tfx_sequences._src.recipe.code import Code
 from tfx_sequences._src.recipe.roles import Part
 from tfx_sequences._src.recipe.stored import Step, StoredRecipe
@@ -34,6 +37,12 @@ class Operation(abc.ABC, Generic[OptionsT]):
         # For each feature in which reading a table may have made one value of two, such a cell.
         self.merged_values: Mapping[str, str] = {}
         self.input_recipe = StoredRecipe()
+
+    def follow(self, recipe: StoredRecipe) -> None:
+        """Tells it how its input was made, before it runs."""
+        self.input_recipe = recipe
+        if isinstance(self.options, WindowOptions | RegridOptions):
+            self.options = following.after(recipe, self.options)
 
     @abc.abstractmethod
     def _stages(self) -> list[Stage]:

@@ -128,7 +128,7 @@ class Executor(base_beam_executor.BaseBeamExecutor):
             operation = self.operation(options, _schema(input_dict), exec_properties)
             source = self.source(operation, input_dict, exec_properties)
             operation.merged_values = source.merged_values
-            operation.input_recipe = source.recipe
+            operation.follow(source.recipe)
             outcome = run_job(self.driver(), operation, source.files, source.splits, examples.uri)
 
         examples.split_names = artifact_utils.encode_split_names(list(outcome.report["rows_out"]))
