@@ -30,6 +30,7 @@ from tfx_sequences._src.serving.horizons import extend_runs
 
 ANSWERED = HIDDEN + "answered"  # 1 in the rows that had an answer when they were read.
 
+SKIPS = HIDDEN + "skips"  # 1 in a row before which Regridder has left empty steps out.
 _SPLITTING = {"split_at": None, "split_by_sequence": None, "split_each_sequence": False}
 
 _logger = logging.getLogger("tfx_sequences")
