@@ -89,6 +89,7 @@ class PooledMeasures(Measures):
             return Fraction(total, max(m.count, 1) << _POINT)
 
         exact = tf.int64 if integer else tf.float64
+        self._dtype = tf.int64 if integer else tf.float32
         self.count = column(m.count for m in groups)
         self.min = column((m.min if m.count else 0 for m in groups), exact)
         self.max = column((m.max if m.count else 0 for m in groups), exact)

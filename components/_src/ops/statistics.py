@@ -4,11 +4,14 @@ import functools
 import math
 from typing import NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 from tfx_sequences._src.ops.checks import checked
 from tfx_sequences._src.ops.select import keep_or
 from tfx_sequences._src.options.normalize import Formula
+
+_ROUNDINGS = 4  # Values that went through a few operations differ by so many last bits.
 
 
 class Statistics(NamedTuple):
@@ -27,6 +30,7 @@ class Measures:
     def __init__(self, values: tf.Tensor, valid: tf.Tensor) -> None:
         self._values = values
         self._valid = valid
+        self._dtype = values.dtype
 
     @functools.cached_property
     def _doubles(self) -> tf.Tensor:
@@ -95,6 +99,18 @@ class Measures:
     def max_abs(self) -> tf.Tensor:
         return tf.maximum(tf.cast(self.max, tf.float64), -tf.cast(self.min, tf.float64))
 
+    @property
+    def is_flat(self) -> tf.Tensor:
+        """Whether the values differ by no more than rounding. Integers are exact."""
+        if self._dtype.is_integer:
+            return self.max == self.min
+        return self.range <= self.rounding_at(self.max_abs)
+
+    def rounding_at(self, level: tf.Tensor) -> tf.Tensor:
+        """The largest difference that rounding explains, between values near `level`."""
+        precision = 0 if self._dtype.is_integer else np.finfo(self._dtype.as_numpy_dtype).eps
+        return tf.abs(level) * (_ROUNDINGS * float(precision))
+
     def _sort(self, values: tf.Tensor) -> tf.Tensor:
         return tf.sort(keep_or(self._valid, values, math.inf), axis=1)
 
@@ -128,16 +144,18 @@ def measure(values: tf.Tensor, real: tf.Tensor | None, formula: Formula) -> Stat
 
 def settle(measures: Measures, formula: Formula) -> Statistics:
     """Chooses the centre and the scale, and applies the rules for empty and flat values."""
-    empty, flat = measures.count == 0, measures.max == measures.min
+    empty, equal = measures.count == 0, measures.max == measures.min
     center, scale = tf.zeros_like(measures.count), tf.ones_like(measures.count)
     if formula.center:
         center = getattr(measures, formula.center)
-        center = keep_or(~empty, tf.where(flat, tf.cast(measures.max, center.dtype), center), 0)
+        center = keep_or(~empty, tf.where(equal, tf.cast(measures.max, center.dtype), center), 0)
     if formula.scale:
         scale = getattr(measures, formula.scale)
         useless = empty | (tf.cast(scale, tf.float32) == 0)
         if formula.scale in ("std", "range", "iqr", "mad"):
-            useless |= flat
+            useless |= measures.is_flat
+        if formula.scale in ("iqr", "mad"):  # These see only the values around the median.
+            useless |= scale <= measures.rounding_at(measures.median)
         scale = tf.maximum(keep_or(~useless, scale, 1), formula.min_scale)
     return Statistics(_negated(center) if formula.op == "add" else center, scale)
 
