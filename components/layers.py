@@ -6,26 +6,22 @@ SavedModel holds only standard ops, and loads without this package.
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
 import keras
+import tensorflow as tf
 from typing_extensions import Unpack
 
 from tfx_sequences import ops
-from tfx_sequences._src.errors import OptionError, prefixed
+from tfx_sequences._src.errors import DataError, OptionError, prefixed
 from tfx_sequences._src.ops.fitted_statistics import by_channel
-from tfx_sequences._src.ops.normalize import apply_by_channel
+from tfx_sequences._src.ops.normalize import apply_by_channel, over_channels
+from tfx_sequences._src.ops.select import keep_or
 from tfx_sequences._src.options.normalize import Formula
 from tfx_sequences._src.options.signatures import options_among
 
 __all__ = ["Denormalize", "Normalize"]
-
-_DEPENDS_ON_BATCH = (
-    'Normalize: with scope="batch", a result at inference depends on the other examples in its '
-    'batch. Pass fitted ones as statistics, or use scope="window".'
-)
 
 
 class _LayerArguments(TypedDict, total=False):
@@ -48,7 +44,8 @@ class _RealUnits(keras.layers.Layer):
 class Normalize(_RealUnits):
     """Turns `[batch, time]` or `[batch, time, channel]` into `(values, center, scale)`.
 
-    A `window_mask` given as `real=` in the call leaves out padding.
+    Padding counts for nothing. Keras's own mask marks it, as after `Masking`: those rows come out
+    as 0, and the values keep the mask. Or a `window_mask` does, given as `real=` in the call.
 
     Args:
         reference: A channel whose statistics are used for all channels.
@@ -89,16 +86,45 @@ class Normalize(_RealUnits):
                 raise OptionError("features has an effect only with statistics.")
         self._reference, self._statistics = reference, statistics
 
-    def call(self, values: Any, real: Any = None, training: bool | None = None) -> tuple[Any, ...]:
+    def call(
+        self,
+        values: Any,
+        real: Any = None,
+        training: bool | None = None,
+        mask: Any = None,
+        values_mask: Any = None,  # Keras's name for `mask` in a call with several tensors.
+    ) -> tuple[Any, ...]:
+        if self._statistics is None and self._formula.scope == "batch" and not training:
+            raise OptionError(
+                'Normalize: with scope="batch", a prediction would depend on the other examples '
+                'in its batch. Pass fitted ones as statistics, or use scope="window".'
+            )
+        mask = values_mask if mask is None else mask
+        if mask is None:
+            return self._normalized(values, real)
+        if len(mask.shape) < 2:
+            raise DataError(
+                "Normalize: the mask marks whole windows, and not their rows. Give Masking windows "
+                "of shape [batch, time, channel], as Reshape([-1, 1]) does for one channel."
+            )
+        mask = tf.cast(mask, tf.bool)
+        real = mask if real is None else mask & tf.cast(real, tf.bool)
+        normalized, center, scale = self._normalized(values, real)
+        # Later layers multiply by the mask, which would not rid them of a NaN.
+        return keep_or(over_channels(mask, normalized), normalized, 0), center, scale
+
+    def _normalized(self, values: Any, real: Any) -> tuple[Any, ...]:
         if self._statistics is not None:
             return tuple(apply_by_channel(values, real, self._statistics, self._formula))
-        if self._formula.scope == "batch" and not training:
-            warnings.warn(_DEPENDS_ON_BATCH, stacklevel=2)
         options = self._formula.formula
         return tuple(ops.normalize(values, reference=self._reference, mask=real, **options))
 
+    def compute_mask(self, inputs: Any, previous_mask: Any) -> Any:
+        """The centre and the scale have no rows to mask."""
+        return previous_mask, None, None
+
     def compute_output_spec(self, *arguments: Any, **keywords: Any) -> Any:
-        """Building a model is not inference, and gives no warning."""
+        """Building a model is not inference."""
         if len(arguments) < 3:
             keywords = {**keywords, "training": True}
         return super().compute_output_spec(*arguments, **keywords)
@@ -116,3 +142,6 @@ class Denormalize(_RealUnits):
 
     def call(self, inputs: Sequence[Any]) -> Any:
         return ops.denormalize(*inputs)
+
+    def compute_mask(self, inputs: Any, previous_mask: Any) -> Any:
+        return previous_mask[0] if previous_mask else None

@@ -24,6 +24,7 @@ INF = float("inf")
             {"v": [0.0] * 3, "future_v": [2.0], "v_scale": [1.0]},
         ),
         ({"v": [0.1] * 7}, {}, {"v": [0.0] * 7, "v_scale": [1.0]}),
+        ({"v": [20.0, 20.0, 20.000002], "future_v": [25.0]}, {}, {"future_v": [5.0]}),
         ({"v": [1.0, NAN, 3.0]}, {}, {"v": [-1.0, NAN, 1.0]}),
         ({"v": [1.0, INF, 3.0]}, {}, {"v": [-1.0, INF, 1.0]}),
         ({"v": [NAN, NAN]}, {}, {"v_center": [0.0], "v_scale": [1.0]}),
@@ -143,3 +144,63 @@ def test_a_block_without_the_reference_gets_the_type_that_the_others_get(lab):
     splits = {"train": [{"v": [5], "r": [2]}], "eval": [{"v": [5]}]}
     result = lab.normalize(splits, reference="r", center="min", scale=None)
     assert plain([result.values("v"), result.values("v", "eval")]) == [[[3]], [[5]]]
+
+
+@pytest.mark.parametrize("unit", [1e-20, -1, 1e20])
+@pytest.mark.parametrize(
+    ("scale", "scope"),
+    [(scale, "window") for scale in ("std", "range", "iqr", "mad")]
+    + [("std", "batch"), ("range", "batch")],
+)
+def test_a_spread_within_rounding_is_flat(lab, scale, scope, unit):
+    def scales(window):
+        (stored,) = lab.normalize([{"v": window.tolist()}], scale=scale, scope=scope).rows()
+        return stored["v_scale"][0], ops.normalize([window], scale=scale, scope=scope).scale[0, 0]
+
+    level = np.float32(20 * unit)
+    last_bits = np.spacing(level) * np.float32([0, 0, 1, 2])
+    assert scales(level + last_bits) == (1, 1)
+    assert max(scales(level + 16 * last_bits)) <= 32 * abs(np.spacing(level))
+
+
+@pytest.mark.parametrize("scale", ["iqr", "mad"])
+def test_an_outlier_neither_hides_rounding_nor_flattens_a_real_spread(scale):
+    found = ops.normalize([[20, 20, 20.000002, 20.000004, 25], [0, 4, 8, 12, 1e12]], scale=scale)
+    assert found.scale[:, 0].numpy().tolist() == [1, {"iqr": 8, "mad": 4}[scale]]
+
+
+def test_integers_and_float64_are_not_rounded_as_float32_is():
+    for dtype in (np.int64, np.float64):
+        assert ops.normalize(np.array([[10**9, 10**9 + 4]], dtype)).scale[0, 0] == 2
+
+
+PADDED = np.float32([[[0], [0], [10], [12]]])
+
+
+def test_the_layer_takes_keras_mask_and_passes_it_on(tmp_path):
+    inputs = keras.Input([4, 1])
+    values, center, scale = layers.Normalize()(keras.layers.Masking()(inputs))
+    restored = layers.Denormalize()([values, center, scale])
+    model = keras.Model(inputs, [values, center, keras.layers.GlobalAveragePooling1D()(values)])
+    means = keras.Model(inputs, keras.layers.GlobalAveragePooling1D()(restored))
+    assert means(PADDED).numpy().tolist() == [[11]]
+    model.save(tmp_path / "model.keras")
+    model.export(str(tmp_path / "exported"))
+    exported = tf.saved_model.load(str(tmp_path / "exported"))
+    for call in (model, keras.models.load_model(tmp_path / "model.keras"), exported.serve):
+        assert [np.ravel(part).tolist() for part in call(PADDED)] == [[0, 0, -1, 1], [11], [0]]
+
+
+def test_keras_mask_and_a_window_mask_both_count():
+    inputs, real = keras.Input([4, 1]), keras.Input([4], dtype="int64")
+    _, center, _ = layers.Normalize()(keras.layers.Masking()(inputs), real=real)
+    assert keras.Model([inputs, real], center)([PADDED, np.array([[1, 1, 0, 1]])]) == 12
+
+
+def test_a_mask_without_a_time_axis_is_refused():
+    windows = PADDED[..., 0]
+    with pytest.raises(tfxs.DataError, match=r"Reshape\(\[-1, 1\]\)"):
+        layers.Normalize()(keras.layers.Masking()(windows))
+    assert (
+        layers.Normalize()(keras.layers.Masking()(keras.layers.Reshape([-1, 1])(windows)))[1] == 11
+    )

@@ -1,7 +1,6 @@
 """Statistics that were fitted earlier, applied by the component and by every other face."""
 
 import json
-import warnings
 from pathlib import Path
 
 import apache_beam
@@ -190,10 +189,8 @@ def test_the_layer_keeps_fitted_statistics_through_saving(lab, tmp_path):
     keras.Model(inputs, layer(inputs)[0]).save(tmp_path / "model.keras")
     model = keras.models.load_model(tmp_path / "model.keras")
     model.export(str(tmp_path / "exported"))
-    with warnings.catch_warnings():
-        warnings.filterwarnings("error", "Normalize")
-        for answer in (model, tf.saved_model.load(str(tmp_path / "exported")).serve):
-            np.testing.assert_allclose(answer(windows[:1]), expected, atol=1e-4)
+    for answer in (model, tf.saved_model.load(str(tmp_path / "exported")).serve):
+        np.testing.assert_allclose(answer(windows[:1]), expected, atol=1e-4)
 
     pair = [[statistics["features"][n][part][0] for n in "vw"] for part in ("center", "scale")]
     (found,) = data.normalize(tf.data.Dataset.from_tensors(windows[:1]), statistics=pair)
@@ -206,15 +203,18 @@ def test_the_layer_keeps_fitted_statistics_through_saving(lab, tmp_path):
         layers.Normalize(statistics=stored(lab.normalize(FIRST, **BY_KEY)))
 
 
-def test_without_them_the_layer_warns_at_inference_only():
-    windows = np.float32([[1, 2], [3, 4]])
-    with warnings.catch_warnings():
-        warnings.filterwarnings("error", "Normalize")
+def test_without_them_the_layer_refuses_to_predict_from_the_rest_of_the_batch():
+    def trained(**options):
         inputs = keras.Input([2])
-        model = keras.Model(
-            inputs, keras.layers.Dense(1)(layers.Normalize(scope="batch")(inputs)[0])
-        )
+        values = layers.Normalize(**options)(inputs)[0]
+        model = keras.Model(inputs, keras.layers.Dense(1)(values))
         model.compile("sgd", "mse")
         model.train_on_batch(windows, windows[:, :1])
-    with pytest.warns(UserWarning, match="depends on the other examples"):
-        model.predict(windows, verbose=0)
+        return model
+
+    windows = np.float32([[1, 2], [3, 7]])
+    with pytest.raises(tfxs.OptionError, match="would depend on the other examples"):
+        trained(scope="batch")(windows)
+    for advice in ({"scope": "window"}, {"scope": "batch", "statistics": (3, 2)}):
+        model = trained(**advice)
+        np.testing.assert_allclose(model(windows[:1]), model(windows)[:1], rtol=1e-6)
