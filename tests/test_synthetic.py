@@ -132,7 +132,7 @@ def test_beam_makes_the_same_and_no_other_split_has_a_say(lab, beam_lab, method,
 
 
 @both_methods
-def test_padding_answers_and_times_stay(lab, method):
+def test_padding_keys_and_times_stay(lab, method):
     rows = [
         {**row, "t": row["t"] / 2, "id": key, "y": int(key < 3)}
         for key in range(12)
@@ -147,7 +147,8 @@ def test_padding_answers_and_times_stay(lab, method):
     for row in result.rows():
         source = sources[row["id"][0]]
         assert row.pop("w") == [pytest.approx(1 / 3 if row["label"] == [1] else 1)]
-        assert {**row, "v": None} == {**source, "v": None}
+        moved = dict.fromkeys(["v", "future_v"] if method == "smote" else ["v"])
+        assert {**row, **moved} == {**source, **moved}
         assert [v for v, real in zip(row["v"], row["window_mask"], strict=True) if not real] == [
             0
         ] * row["window_mask"].count(0)
@@ -187,3 +188,84 @@ def test_only_the_named_features_change_and_uneven_ones_keep_their_lengths(lab, 
 def test_what_does_not_fit_is_an_error_that_names_the_cause(lab, rows, options, message):
     with pytest.raises(tfxs.Error, match=f"^Oversampler: .*{message}"):
         lab.oversample(rows, **{"label": "y", "method": "smote", **options})
+
+
+@pytest.mark.parametrize("options", [{"method": "smote"}, {"method": "jitter", "noise": 1}])
+def test_integers_with_an_empty_cell_stay_whole(lab, options):
+    lines = [
+        f"{t},{'' if t == 5 else t * t % 7 + t % 3 + 1},{t / 8},{int(t % 9 == 0)}"
+        for t in range(90)
+    ]
+    rows = lab.tables("\n".join(["t,rating,x,y", *lines]))
+    windows = lab.window(rows, length=3, label="y")
+    for given, label in ((rows, "y"), (windows, "label")):
+        (split,) = given.splits
+        result = lab.oversample(given, label=label, splits=split, **options)
+        before, after = (
+            {v for values in found.values("rating", split) for v in values if not np.isnan(v)}
+            for found in (given, result)
+        )
+        assert after == before == set(range(1, 8))
+        assert any(v * 8 % 1 for values in result.values("x", split) for v in values)
+
+
+def ramp(lab, **options):
+    """`v` rises by 10.5 a row and `n` by 10. `kind` numbers two classes, and is no amount."""
+    rows = [
+        {
+            "t": t,
+            "v": t * 10.5,
+            "w": t * 0.5,
+            "n": t * 10,
+            "kind": t % 2 * 4,
+            "rare": int(t % 7 == 0),
+        }
+        for t in range(70)
+    ]
+    shape = {"length": 2, "horizon": 2, "features": "v", "static_features": "rare"}
+    return lab.window(rows, **{**shape, **options})
+
+
+@pytest.mark.parametrize(
+    ("options", "answer", "of_next_time", "rounding"),
+    [
+        ({"targets": "v"}, "future_v", lambda t: [10.5 * t, 10.5 * (t + 1)], 0),
+        ({"targets": "n"}, "future_n", lambda t: [10 * t, 10 * (t + 1)], 0.5),
+        ({"label": "w", "label_reduce": "max"}, "label", lambda t: [0.5 * (t + 1)], 0),
+        ({"label": "n", "label_reduce": "sum"}, "label", lambda t: [20 * t + 10], 0.5),
+    ],
+)
+def test_smote_moves_numeric_answers_with_the_inputs(lab, options, answer, of_next_time, rounding):
+    found = lab.oversample(ramp(lab, **options), label="rare", method="smote").rows()
+    assert sum(row["v"][0] % 10.5 > 0 for row in found) > 40
+    for row in found:
+        expected = of_next_time(row["v"][-1] / 10.5 + 1)
+        assert row[answer] == pytest.approx(expected, abs=rounding + 1e-3)
+
+
+def test_a_future_goes_where_its_history_goes(lab):
+    windows = ramp(lab, features=["v", "w"], known_future="v", targets="w")
+    for row in lab.oversample(windows, label="rare", method="smote", features="v").rows():
+        assert row["known_v"][0] == pytest.approx(row["v"][-1] + 10.5)
+        assert row["future_w"][0] == row["w"][-1] + 0.5
+
+
+def test_smote_makes_no_class_between_two_others(lab):
+    windows = ramp(lab, label="kind")
+    found = lab.oversample(windows, label="rare", method="smote", neighbors=1).rows()
+    for row in (row for row in found if row["rare"] == [1]):
+        nearest_time = 7 * round(row["v"][-1] / 10.5 / 7)
+        assert row["label"] == [nearest_time % 2 * 4]
+
+
+def test_inputs_stay_if_the_neighbour_lacks_the_answer(lab):
+    rows = [{"y": 1, "v": 0.5, "future_v": 1.5}, {"y": 1, "v": 9.5, "future_v": NAN}]
+    found = lab.oversample(rows, label="y", method="smote", counts={1: 20}).rows()
+    assert {(*r["v"], *r["future_v"]) for r in found if not np.isnan(r["future_v"])} == {(0.5, 1.5)}
+
+
+def test_rounding_chooses_no_neighbour(lab):
+    flat = [20.0, 20.000002]
+    rows = [{"y": 1, "x": x + 0.5, "flat": flat[x % 2]} for x in (0, 1, 100, 101)]
+    found = lab.oversample(rows, label="y", method="smote", neighbors=1, counts={1: 40})
+    assert not [x for (x,) in found.values("x") if 1.5 < x < 100.5]

@@ -269,7 +269,8 @@ class Oversample(_OperationTransform):
             nearest neighbours in its class. `"jitter"`: a copy with Gaussian noise. With both,
             originals are kept once.
         features: The floats that SMOTE and jitter measure and change. By default all that are
-            inputs. The rest comes from the first example, and padding and NaN stay.
+            inputs. Whole numbers stay whole, and padding and NaN stay. With SMOTE, numeric answers
+            move along. The rest comes from the first example.
         neighbors: How many nearest neighbours SMOTE chooses among. Distances are in units of each
             feature's standard deviation in the class.
         noise: The standard deviation of jitter, in the same units.

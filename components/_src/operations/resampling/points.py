@@ -1,6 +1,6 @@
 """The arithmetic of synthetic examples. An example is a row of numbers, some of them valid."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -30,9 +30,14 @@ class Values(NamedTuple):
 
 
 class Points:
-    """Examples of one class, with the chosen features side by side."""
+    """Examples of one class, with the chosen features side by side.
 
-    def __init__(self, values: Mapping[str, Values], spreads: Mapping[str, float]) -> None:
+    The features in `whole` hold whole numbers, and are rounded after a move.
+    """
+
+    def __init__(
+        self, values: Mapping[str, Values], spreads: Mapping[str, float], whole: Collection[str]
+    ) -> None:
         widths = [part.numbers.shape[1] for part in values.values()]
         ends = np.cumsum(widths).tolist()
         self.places = {
@@ -41,6 +46,7 @@ class Points:
         self.numbers = np.hstack([part.numbers for part in values.values()])
         self._valid = np.hstack([part.valid for part in values.values()])
         self._spread = np.repeat([spreads[name] for name in values], widths)
+        self._whole = np.repeat([name in whole for name in values], widths)
 
     def nearest(self, count: int) -> np.ndarray:
         """`[examples, count]`: each one's nearest others. One that is alone gets itself.
@@ -79,20 +85,61 @@ class Points:
         return self._moved(first, both, (stop.astype(np.float64) - start) * way[:, None])
 
     def near(self, first: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        """The `first` examples, moved by `noise` standard deviations."""
-        return self._moved(first, self._valid[first], noise * self._spread)
+        """The `first` examples, moved by `noise` standard deviations.
+
+        Whole numbers keep to the range that they have, so that a rating of 7 never becomes 8.
+        """
+        moved = self._moved(first, self._valid[first], noise * self._spread)
+        for place in self.places.values():
+            real = self.numbers[:, place][self._valid[:, place]]
+            if len(real) and self._whole[place].all():
+                part, valid = moved[:, place], self._valid[first, place]
+                part[valid] = part[valid].clip(real.min(), real.max())
+        return moved
 
     def _moved(self, first: np.ndarray, where: np.ndarray, steps: np.ndarray) -> np.ndarray:
         most = np.finfo(np.float32).max
+        steps = np.where(self._whole, np.rint(steps), steps)
         moved = (self.numbers[first] + steps).clip(-most, most).astype(np.float32)
         return np.where(where, moved, self.numbers[first])
 
     def written_into(self, table: Table, numbers: np.ndarray) -> Table:
         """`table`, with these numbers in place of its own."""
+        names = [name for name in self.places if len(table[name].values)]
+        return table.with_columns(
+            {name: _shaped_as(table[name], numbers[:, self.places[name]]) for name in names}
+        )
+
+
+class Followers:
+    """The features that SMOTE moves along with the inputs, though they choose no neighbour."""
+
+    def __init__(self, values: Mapping[str, Values], whole: Collection[str]) -> None:
+        self._values, self._whole = values, whole
+
+    def can_follow(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """Which of the `second` examples have all the values that the `first` have."""
+        lacking = [
+            (valid[first] & ~valid[second]).any(axis=1) for _, valid in self._values.values()
+        ]
+        return ~np.any(lacking, axis=0)
+
+    def written_into(
+        self, table: Table, first: np.ndarray, second: np.ndarray, way: np.ndarray
+    ) -> Table:
+        """`table`, which holds the `first` examples, moved a share `way` to the `second`."""
         columns = {}
-        for name, place in self.places.items():
-            if len(table[name].values):
-                part, lengths = numbers[:, place], table[name].lengths
-                kept = part[np.arange(part.shape[1]) < lengths[:, None]]
-                columns[name] = Column.of(kept, table.rows, lengths)
+        for name, (numbers, valid) in self._values.items():
+            both = valid[first] & valid[second]
+            start, stop = (np.where(both, numbers[rows], 0) for rows in (first, second))
+            steps = (stop.astype(np.float64) - start) * way[:, None]
+            steps = np.rint(steps) if name in self._whole else steps
+            steps = steps.astype(np.int64) if numbers.dtype.kind == "i" else steps
+            columns[name] = _shaped_as(table[name], (numbers[first] + steps).astype(numbers.dtype))
         return table.with_columns(columns)
+
+
+def _shaped_as(column: Column, numbers: np.ndarray) -> Column:
+    """`[examples, width]` numbers, of which each example keeps as many as it has in `column`."""
+    kept = numbers[np.arange(numbers.shape[1]) < column.lengths[:, None]]
+    return Column.of(kept, column.rows, column.lengths)

@@ -28,9 +28,9 @@ from tfx_sequences._src.operations.resampling.plan import (
     SplitPlan,
     part_of,
 )
-from tfx_sequences._src.operations.resampling.points import Points, Values
+from tfx_sequences._src.operations.resampling.points import Followers, Points, Values
 from tfx_sequences._src.ops.resample import class_weights, copies_by_rank
-from tfx_sequences._src.recipe.roles import INPUT_ROLES, part_by_name
+from tfx_sequences._src.recipe.roles import INPUT_ROLES, Part, part_by_name
 from tfx_sequences._src.records.block import Block, records_of, table_of
 from tfx_sequences._src.records.buffer import as_arrow
 from tfx_sequences._src.records.columns import HIDDEN, Column, Table, grouped
@@ -68,6 +68,22 @@ def _by_split(measures: list[_Measures | None]) -> list[_Measures | None]:
     return [*totals, None]
 
 
+class _Features(NamedTuple):
+    """What becomes of the features in a synthetic example. All others are those of its source.
+
+    Attributes:
+        changed: are measured and moved.
+        following: are moved as far as those are, by SMOTE.
+        classes: answers that have no values in between. SMOTE takes the nearer example's.
+        whole: those whose values in the split are all whole numbers.
+    """
+
+    changed: list[str]
+    following: list[str]
+    classes: list[str]
+    whole: set[str]
+
+
 class _Growth(NamedTuple):
     """How one class grows.
 
@@ -75,13 +91,14 @@ class _Growth(NamedTuple):
         code: its place in the quota.
         group_size: the examples in a group, on average at most.
         first_rank: of each group's first example in the class.
-        spreads: the standard deviation of each feature that is changed.
+        spreads: the standard deviation of each feature that is changed; 0 if it is flat.
     """
 
     code: int
     group_size: int
     first_rank: np.ndarray
     spreads: dict[str, float]
+    features: _Features
 
 
 class _Plans(NamedTuple):
@@ -116,22 +133,23 @@ class Synthesizing(Copying):
     def _split_plans(self, plan: _Plans) -> dict[str, SplitPlan]:
         return plan.splits
 
-    def _role(self, name: str) -> str:
+    def _part(self, name: str) -> Part:
         known = self.input_recipe.features.get(name)
-        return known.role if known else part_by_name(name).role
+        return known.part if known else part_by_name(name)
 
     def _changes(self, name: str, kind: str | None) -> bool:
         o = self.options
         if o.features is not None:
             return kind == "float" and name in o.features
-        is_input = self._role(name) in INPUT_ROLES and name not in (o.label, o.weight_feature)
+        is_input = self._part(name).role in INPUT_ROLES and name not in (o.label, o.weight_feature)
         return kind == "float" and is_input
 
     def _values(self, table: Table, name: str) -> Values:
-        known = self.input_recipe.features.get(name)
-        return Values.of(table, name, padded=known is None or known.role == "history")
+        role = self._part(name).role
+        may_be_history = role == "static" and name not in self.input_recipe.features
+        return Values.of(table, name, padded=role == "history" or may_be_history)
 
-    def _measure(self, block: Block) -> Iterator[tuple[Rows | Block, _Measures | None]]:
+    def _measure(self, block: Block) -> Iterator[Any]:
         if block._sequential:
             raise DataError(f'method="{self.options.method}" cannot change SequenceExamples.')
         table = table_of(block)
@@ -139,6 +157,7 @@ class Synthesizing(Copying):
             if census is None:
                 yield rows, None
                 continue
+            yield _fractions(block.split, table)
             codes, classes = rows.amount + 1, len(rows.classes) + 1
             moments: dict[str, dict[str, Moments]] = {name: {} for name in rows.classes}
             for name, column in table.features.items():
@@ -154,10 +173,9 @@ class Synthesizing(Copying):
     def _plan_growth(self, tally: Tally, measures: list[_Measures | None]) -> _Plans:
         totals = {found.census.split: found for found in filter(None, _by_split(measures))}
         plans = self._plan(tally, [found.census for found in totals.values()])
-        features = self._features(tally.input_layout)
         growths = {}
         for split, plan in plans.items():
-            quota = plan.quota
+            quota, features = plan.quota, self._features(tally, split)
             for code, name in enumerate(quota.classes):
                 if quota.after[code] > quota.before[code]:
                     with prefixed(f"split {split!r}"):
@@ -165,7 +183,27 @@ class Synthesizing(Copying):
                     tally.add("groups", split, name, count=len(growths[split, name].first_rank))
         return _Plans(plans, growths)
 
-    def _features(self, layout: Layout) -> list[str]:
+    def _features(self, tally: Tally, split: str) -> _Features:
+        o, layout = self.options, tally.input_layout
+        changed, following, classes = self._changed(layout), [], []
+        for name in sorted(layout.features.keys() - {*changed, o.label, o.weight_feature}):
+            (role, source), kind = self._part(name), layout[name].kind
+            if source in layout.features and self._part(source).role in INPUT_ROLES:
+                if source in changed:  # A feature's future goes where its history goes.
+                    following.append(name)
+            elif role == "answer":
+                is_number = kind == "float" or (kind == "int" and self._is_amount(name))
+                (following if is_number else classes).append(name)
+        whole = layout.features.keys() - tally.counts_under("fractions", split).keys()
+        return _Features(changed, following, classes, whole)
+
+    def _is_amount(self, answer: str) -> bool:
+        """Whether an integer is a target or a sum. Any other label may be a class's number."""
+        windows = self.input_recipe.window_options
+        is_sum = windows and windows.label_name == answer and windows.label_reduce == "sum"
+        return bool(is_sum or self._part(answer).future_of)
+
+    def _changed(self, layout: Layout) -> list[str]:
         o = self.options
         for name in o.features or ():
             if layout[name].kind != "float":
@@ -181,7 +219,7 @@ class Synthesizing(Copying):
             )
         return names
 
-    def _growth(self, code: int, name: str, total: _Measures, features: list[str]) -> _Growth:
+    def _growth(self, code: int, name: str, total: _Measures, features: _Features) -> _Growth:
         by_cell = np.bincount(*total.census.cells[name], CELLS).astype(np.int64)
         examples = int(by_cell.sum())
         if examples == 1 and self.options.method == "smote":
@@ -193,10 +231,12 @@ class Synthesizing(Copying):
         group_size = min(max(fitting, _LEAST_GROUP_EXAMPLES), _GROUP_EXAMPLES)
         groups = min(-(-examples // group_size), CELLS)
         by_group = np.bincount(np.arange(CELLS) * groups // CELLS, by_cell).astype(np.int64)
-        moments = [total.moments[name].get(feature, Moments()) for feature in features]
-        spreads = PooledMeasures(moments, integer=False).std.numpy()[:, 0].tolist()
+        moments = [total.moments[name].get(feature, Moments()) for feature in features.changed]
+        measures = PooledMeasures(moments, integer=False)
+        stds = np.where(measures.is_flat, 0, measures.std)[:, 0].tolist()
+        spreads = dict(zip(features.changed, stds, strict=True))
         first_rank = np.cumsum(by_group) - by_group
-        return _Growth(code, group_size, first_rank, dict(zip(features, spreads, strict=True)))
+        return _Growth(code, group_size, first_rank, spreads, features)
 
     def _deal(self, element: tuple[Rows | Block, _Plans]) -> Iterator[Sent]:
         rows, plans = element
@@ -235,26 +275,33 @@ class Synthesizing(Copying):
     ) -> Iterator[Any]:
         """So many synthetic examples from each of `table`, on their way to their buckets."""
         o, growth = self.options, sources.growth
-        points = Points(
-            {name: self._values(table, name) for name in growth.spreads}, growth.spreads
+        changed, following, classes, whole = growth.features
+        points = Points({n: self._values(table, n) for n in changed}, growth.spreads, whole)
+        followers = Followers(
+            {n: self._values(table, n) for n in following if len(table[n].values)}, whole
         )
         neighbors = points.nearest(o.neighbors) if o.method == "smote" else None
         ends = np.cumsum(more)
         for start in range(0, ends[-1], growth.group_size):
             numbers = np.arange(start, min(start + growth.group_size, ends[-1]))
             first = np.searchsorted(ends, numbers, side="right")
-            drawn = {"source": points.numbers[first]}
+            examples, drawn = table.take(first), {"source": points.numbers[first]}
             if neighbors is not None:
                 second = neighbors[first, random.integers(neighbors.shape[1], size=len(first))]
                 drawn["neighbour"] = points.numbers[second]
-                made = points.between(first, second, random.random(len(first)))
+                # Inputs stay where they are if their answers cannot go with them.
+                way = random.random(len(first)) * followers.can_follow(first, second)
+                made = points.between(first, second, way)
+                nearer = table.select([name for name in classes if name in table.columns]).take(
+                    np.where(way > 0.5, second, first)
+                )
+                examples = followers.written_into(examples, first, second, way)
+                examples = examples.with_columns(nearer.columns)
             else:
                 made = points.near(first, random.normal(0, o.noise, drawn["source"].shape))
             hashes = random.integers(2**64, size=len(first), dtype=np.uint64)
             yield _samples(sources, hashes, points.places, {**drawn, "synthetic": made})
-            yield from self._to_buckets(
-                points.written_into(table.take(first), made), hashes, sources
-            )
+            yield from self._to_buckets(points.written_into(examples, made), hashes, sources)
 
     def _to_buckets(self, table: Table, hashes: np.ndarray, sources: _Sources) -> Iterator[Any]:
         plan, code = sources.plan, sources.growth.code
@@ -276,7 +323,7 @@ class Synthesizing(Copying):
         return {
             **figures,
             "synthetic": synthetic,
-            "features_changed": self._features(tally.input_layout),
+            "features_changed": self._changed(tally.input_layout),
             "groups": tally.counts_under("groups"),
         }
 
@@ -319,6 +366,16 @@ def _samples(
         for row in np.argsort(hashes)[:SAMPLES]
     ]
     return Tally(samples={("synthetic", sources.split): samples})
+
+
+def _fractions(split: str, table: Table) -> Tally:
+    """Counts the values that are not whole. Integers with an empty cell arrive as floats."""
+    tally = Tally()
+    for name, column in table.features.items():
+        if column.kind == "float":
+            values = column.numpy()
+            tally.add("fractions", split, name, count=(values > np.floor(values)).sum())
+    return tally
 
 
 def _value_bytes(table: Table) -> np.ndarray:
