@@ -1,36 +1,28 @@
 """A project whose models the release trained and pushed goes on working."""
 
-import contextlib
-import csv
-import sqlite3
-import subprocess
-import sys
-import tarfile
 from pathlib import Path
 
 import pytest
 from tfx import v1 as tfx
 
-from tests.released.support import STORED, assert_holds, read_json
+from tests.released.support import (
+    MADE_IN,
+    STORED,
+    assert_holds,
+    assert_same_predictions,
+    move_metadata,
+    read_json,
+    rows_in,
+    run_again,
+    unpack,
+)
 from tfx_sequences.pipeline import create_pipeline
 
 PRINTED = STORED / "printed"
-MADE_IN = "/tmp/demo"
-
-
-def rows_in(text):
-    return list(csv.DictReader(text.splitlines()))
 
 
 def assert_released_answers(printed, name):
-    rows, released = rows_in(printed), rows_in((PRINTED / f"predict-{name}.csv").read_text())
-    assert [column for column in rows[0] if column in released[0]] == list(released[0])
-    for row, expected in zip(rows, released, strict=True):
-        for column, cell in expected.items():
-            if column.startswith("forecast") or "probability" in column:
-                assert float(row[column]) == pytest.approx(float(cell), rel=1e-4, abs=1e-6)
-            else:
-                assert row[column] == cell
+    assert_same_predictions(printed, (PRINTED / f"predict-{name}.csv").read_text())
 
 
 @pytest.mark.parametrize("name", ["forecast", "multiclass"])
@@ -56,30 +48,13 @@ def test_predict_takes_a_released_model_by_its_folder(project, command):
     assert_released_answers(printed, "binary")
 
 
-def restore_metadata_and_artifacts(project, folder):
-    """ML Metadata holds absolute paths, which are pointed at the copy."""
-    with tarfile.open(STORED / "forecast-run.tar.xz") as archive:
-        archive.extractall(folder)
-    with contextlib.closing(sqlite3.connect(folder / "metadata.db")) as database, database:
-        database.execute("UPDATE Artifact SET uri = replace(uri, ?, ?)", (MADE_IN, str(project)))
-
-
 @pytest.mark.extended
 def test_a_new_run_works_in_a_released_folder(project, command):
     folder = project / "output" / "forecast"
-    restore_metadata_and_artifacts(project, folder)
-    old_model, old_report = read_json(folder / "pushed.json"), read_json(folder / "report.json")
-    kept = [*folder.glob("artifacts/**/*"), *folder.glob("serving/**/*")]
-    old_files = {path: path.read_bytes() for path in kept if path.is_file()}
-
-    program = Path(sys.executable).with_name("tfx-sequences")
-    done = subprocess.run(
-        [program, "run", "forecast.yaml"], capture_output=True, text=True, timeout=600
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-
-    assert int(read_json(folder / "pushed.json")["model"]) > int(old_model["model"])
-    assert [path for path, content in old_files.items() if path.read_bytes() != content] == []
+    unpack(STORED / "forecast-run.tar.xz", folder)
+    move_metadata(folder, MADE_IN, project)
+    old_report = read_json(folder / "report.json")
+    run_again("forecast.yaml", folder)
     steps = read_json(folder / "report.json")["steps"]
     for name, step in old_report["steps"].items():
         for key in ("options", "rows_in", "rows_out", "dropped", "features_in"):

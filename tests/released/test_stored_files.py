@@ -11,7 +11,15 @@ import tensorflow as tf
 from tfx import v1 as tfx
 
 import tfx_sequences as tfxs
-from tests.released.support import RUNNER, STORED, assert_holds, read_json
+from tests.released.support import (
+    RUNNER,
+    STORED,
+    assert_holds,
+    read_by_tensorflow,
+    read_by_us,
+    read_json,
+    with_values,
+)
 from tests.support import bag, parse, read_records
 from tfx_sequences import layers
 from tfx_sequences.pipeline import create_pipeline, load_config
@@ -22,27 +30,13 @@ SHOWN = read_json(PRINTED / "show.json")
 CONFIGS = read_json(PRINTED / "configs.json")
 
 
-def read_by_tensorflow(folder, split):
-    rows = [parse(record) for file in read_records(folder / f"Split-{split}") for record in file]
-    assert rows
-    return bag(rows)
-
-
-def with_values(example):
-    return {name: list(values) for name, values in example.items() if len(values)}
-
-
 @pytest.mark.parametrize(
     ("component", "split"),
     [("TableExampleGen", "rows"), ("SequenceWindower", "eval"), ("Oversampler", "train")],
 )
 def test_read_examples_gives_every_example(component, split):
     folder = ARTIFACTS / component / "examples"
-    rows = [
-        with_values({name: values.tolist() for name, values in example.items()})
-        for example in tfxs.data.read_examples(folder, split).as_numpy_iterator()
-    ]
-    assert bag(rows) == read_by_tensorflow(folder, split)
+    assert read_by_us(folder, split) == read_by_tensorflow(folder, split)
 
 
 def test_beam_reads_every_example(tmp_path):
