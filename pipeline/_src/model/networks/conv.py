@@ -6,7 +6,7 @@ from typing import Any
 import keras
 
 from tfx_sequences.pipeline._src.model.networks.linear import over_time
-from tfx_sequences.pipeline._src.model.networks.problem import Problem, joined
+from tfx_sequences.pipeline._src.model.networks.problem import Problem, along_last_axis, joined
 from tfx_sequences.pipeline._src.tasks.forecast import ForecastHead
 
 _KERNEL = 3
@@ -53,6 +53,8 @@ def _at_each_step(
     """What each step's own known values add. All steps share the weights."""
     (known,), width = problem.encoded(inputs, "known"), problem.options.filters
     context = keras.layers.Dense(width, dtype=policy)(hidden)[:, None]
-    mixed = keras.ops.relu(keras.layers.Dense(width, dtype=policy)(known) + context)
+    mixed = keras.ops.relu(
+        along_last_axis(keras.layers.Dense(width, dtype=policy), known) + context
+    )
     last = keras.layers.Dense(head.units // head.steps, kernel_initializer="zeros")
-    return keras.layers.Flatten()(last(joined([mixed, known])))
+    return keras.layers.Flatten()(along_last_axis(last, joined([mixed, known])))

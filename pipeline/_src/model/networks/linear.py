@@ -6,7 +6,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from tfx_sequences.pipeline._src.model.networks.problem import Problem, joined
+from tfx_sequences.pipeline._src.model.networks.problem import Problem, along_last_axis, joined
 from tfx_sequences.pipeline._src.tasks.forecast import ForecastHead
 
 
@@ -33,7 +33,8 @@ def over_time(problem: Problem, inputs: Mapping[str, Any], head: ForecastHead) -
     last, distances = problem.from_last_value(head)(inputs["history"])
     # Neighbouring rows move together, so unscaled, a step of Adam would grow with the length.
     distances *= problem.recipe.length**-0.25
-    moves = keras.layers.Dense(head.steps * head.parts, kernel_initializer="zeros")(distances)
+    shared_map = keras.layers.Dense(head.steps * head.parts, kernel_initializer="zeros")
+    moves = along_last_axis(shared_map, distances)
     is_point = np.float32(np.arange(head.steps * head.parts) % head.parts == 0)
     by_target = keras.ops.reshape(
         moves + last * is_point, [-1, len(head.channels), head.steps, head.parts]
@@ -46,7 +47,9 @@ def _recent_means(history: Any) -> Any:
     length = history.shape[1]
     stretch = np.ceil(np.log2(np.arange(length, 0, -1))).astype(int)
     weights = np.eye(stretch[0] + 1, dtype=np.float32)[stretch]
-    return keras.ops.matmul(keras.ops.transpose(history, [0, 2, 1]), weights / weights.sum(axis=0))
+    weights /= weights.sum(axis=0)
+    by_channel = keras.ops.transpose(history, [0, 2, 1])
+    return along_last_axis(lambda rows: keras.ops.matmul(rows, weights), by_channel)
 
 
 def _linear_in(parts: list[Any], units: int) -> Any:

@@ -1,7 +1,7 @@
 """What a network is built for."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import keras
@@ -93,6 +93,17 @@ class Problem:
         if self.options.preprocessing_fn or name in normalized or not name.startswith(CALENDAR):
             return None
         return _PERIODS.get(name.removeprefix(CALENDAR))
+
+
+def along_last_axis(layer: Callable[[Any], Any], values: Any) -> Any:
+    """Applies a matrix product to `[batch, n, m]` values, as `[batch * n, m]`.
+
+    On Intel processors, TensorFlow 2.16's oneDNN gets some products of rank 3 wrong, depending on
+    the size of the batch. So no network may have one.
+    """
+    _, rows, width = values.shape
+    result = layer(keras.ops.reshape(values, [-1, width]))
+    return keras.ops.reshape(result, [-1, rows, result.shape[-1]])
 
 
 def joined(parts: Sequence[Any]) -> Any:
