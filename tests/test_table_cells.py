@@ -1,10 +1,12 @@
 """Times, numbers and lines, in the ways that people write them."""
 
 import datetime
+import decimal
 import gzip
 import io
 import tracemalloc
 
+import pandas as pd
 import pyarrow as pa
 import pytest
 from pyarrow import parquet
@@ -358,3 +360,31 @@ def test_row_names_as_r_writes_them_are_a_column_without_a_name(lab):
         ([1], ["2024-01-05T00:00:00Z"], [1]),
         ([2], ["2024-01-06T00:00:00Z"], [7]),
     ]
+
+
+@pytest.mark.parametrize(
+    ("unit", "cells"),
+    [
+        ("s", ["1700000000", "1.7000036e9"]),
+        ("ms", ["1700000000123", "1.7e+12"]),
+        ("us", ["1700000000123456", "0"]),
+        ("ns", ["1700000000123456789", "1700000000000000000"]),
+    ],
+)
+def test_epochs_of_each_unit_are_the_times_that_pandas_reads(lab, unit, cells):
+    found = read(lab, numbered("t", *cells), column_types={"t": f"epoch_{unit}"})
+    numbers = [int(decimal.Decimal(cell)) for cell in cells]
+    assert list(map(pd.Timestamp, found)) == list(pd.to_datetime(numbers, unit=unit, utc=True))
+
+
+@pytest.mark.parametrize("declared", [{}, {"t": "epoch_ms"}, {"t": "epoch_us"}])
+def test_epochs_in_two_units_are_an_error(lab, declared):
+    files = {"a.csv": "i,t\n0,1700000000000\n", "b.csv": "i,t\n1,1700000001000000\n"}
+    with pytest.raises(tfxs.DataError, match=r"b\.csv.* microseconds, but .*a\.csv.* milliseconds"):
+        lab.tables(files, column_types=declared)
+    assert read(lab, files, column_types={"t": "int"}) == [1700000000000, 1700000001000000]
+
+
+def test_epochs_that_run_through_1970_are_in_one_unit(lab):
+    text = numbered("t", 864_000_000, 315_532_800_000, 946_684_800_000)
+    assert read(lab, text, column_types={"t": "epoch_ms"}) == utc("1970-01-11", "1980", "2000")

@@ -77,8 +77,9 @@ class TableExampleGen(component.Component):
         file_pattern: A glob below `input_base`, such as `"*.log"` or `"**/part-*"`. Files that
             match are read whatever their extension.
         columns: Read only these, so that one unreadable column blocks nothing. By default, all.
-        column_types: By column: `int`, `float`, `bool`, `text`, `time`, or `epoch_s` and `epoch_ms`
-            for numbers that are to become times. Other columns' types are detected.
+        column_types: By column: `int`, `float`, `bool`, `text`, `time`, or `epoch_s`, `epoch_ms`,
+            `epoch_us` and `epoch_ns` for numbers that are to become times. Other columns' types are
+            detected.
         column_names: For files without a header.
         file_name_feature: Adds each file's path below `input_base`, or below the pattern's fixed
             folders: a key for one file per sequence.
@@ -130,7 +131,18 @@ class TableExampleGen(component.Component):
         file_pattern: str | RuntimeParameter | None = None,
         columns: str | Sequence[str] | RuntimeParameter | None = (),
         column_types: Mapping[
-            str, Literal["int", "float", "bool", "time", "text", "epoch_s", "epoch_ms"]
+            str,
+            Literal[
+                "int",
+                "float",
+                "bool",
+                "time",
+                "text",
+                "epoch_s",
+                "epoch_ms",
+                "epoch_us",
+                "epoch_ns",
+            ],
         ] = {},
         column_names: str | Sequence[str] | RuntimeParameter | None = (),
         file_name_feature: str | RuntimeParameter | None = None,

@@ -24,8 +24,10 @@ from tfx_sequences._src.tables.portions import Portion, portions_of
 from tfx_sequences._src.tables.readings import Observation, Reading, condensed, decide
 from tfx_sequences._src.tables.sources import Source, read_cells
 from tfx_sequences._src.tables.text import ASSUMED_ENCODING, Section
+from tfx_sequences._src.tables.trained import Decisions
 
 _MOST_LISTED = 1000
+_MOST_DIALECTS = 5
 _FAULT = ("fault",)
 
 FileParts = list[tuple[TableFile, Cells]]
@@ -134,9 +136,12 @@ class TableReading(Operation[TableOptions]):
             tally.add("rows_in", file.split, count=len(cells.lines))
             for reason, count in cells.skipped.items():
                 tally.add("dropped", reason, count=count)
-            found = cells.style if cells.encoding is None else f"{cells.style!r}, {cells.encoding}"
+            encoding = cells.dialect.get("encoding")
+            found = cells.style if encoding is None else f"{cells.style!r}, {encoding}"
+            if cells.dialect:
+                tally.add("dialect", tuple(cells.dialect.items()), count=len(cells.lines))
             tally.add("rows_by_dialect", found, count=len(cells.lines))
-            if cells.encoding == ASSUMED_ENCODING and not self.options.encoding:
+            if encoding == ASSUMED_ENCODING and not self.options.encoding:
                 tally.absorb(Tally(minima={("assumed_encoding",): cells.path}))
         yield tally
         yield parts
@@ -168,9 +173,7 @@ class TableReading(Operation[TableOptions]):
         (summary,) = _condense(summaries)
         readings = decide(summary.seen, self.options)
         for name, reading in readings.items():
-            tally.facts["type", name] = reading.type
-            if reading.day_first is not None:
-                tally.facts["day_first", name] = reading.day_first
+            tally.facts["reading", name] = reading
             if place := reading.text_because:
                 tally.facts["text_because", name] = str(place.error("is no number or time."))
         return readings
@@ -191,7 +194,7 @@ class TableReading(Operation[TableOptions]):
         yield Block(runs[0].split, Table.concat(tables))
 
     def learnt(self, tally: Tally) -> dict[str, Any]:
-        return {"types": column_types(tally), "day_first": tally.facts_under("day_first")}
+        return _decisions(tally)._asdict()
 
     def figures(self, tally: Tally) -> dict[str, Any]:
         types, notes = column_types(tally), tally.facts_under("text_because")
@@ -204,7 +207,7 @@ class TableReading(Operation[TableOptions]):
             "passed_over": dict(sorted(self.passed_over.items())[:_MOST_LISTED]),
             "rows_by_dialect": tally.counts_under("rows_by_dialect"),
             "types": types,
-            "day_first": tally.facts_under("day_first"),
+            "day_first": _decisions(tally).day_first,
             "text_because": notes,
             "assumed_encoding": assumed,
             "merged_values": merged_values(tally),
@@ -223,7 +226,13 @@ class TableReading(Operation[TableOptions]):
 
 def column_types(tally: Tally) -> dict[str, str]:
     """The type that was decided for each column."""
-    return tally.facts_under("type")
+    return dict(_decisions(tally).types)
+
+
+def _decisions(tally: Tally) -> Decisions:
+    rows = tally.counts_under("dialect")
+    commonest = sorted(rows, key=lambda dialect: -rows[dialect])[:_MOST_DIALECTS]
+    return Decisions.of(tally.facts_under("reading"), [dict(dialect) for dialect in commonest])
 
 
 def merged_values(tally: Tally) -> dict[str, str]:

@@ -11,7 +11,9 @@ from tfx_sequences._src.errors import OptionError
 from tfx_sequences._src.options.base import ComponentOptions, Count, Name, Names, Options
 from tfx_sequences._src.options.times import Zone
 
-ColumnType = Literal["int", "float", "bool", "time", "text", "epoch_s", "epoch_ms"]
+ColumnType = Literal[
+    "int", "float", "bool", "time", "text", "epoch_s", "epoch_ms", "epoch_us", "epoch_ns"
+]
 
 
 def _codec(name: str) -> str:

@@ -1,28 +1,35 @@
 """Raw rows in the types that they had in training, which a few rows may not show."""
 
+import dataclasses
 import logging
 import os
-from collections.abc import Collection, Mapping, Sequence
-from typing import TypeAlias
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
+import pyarrow as pa
 
 from tfx_sequences._src.engine import memory
-from tfx_sequences._src.errors import DataError, OptionError
+from tfx_sequences._src.errors import DataError, OptionError, quoted
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.recipe.stored import Step
-from tfx_sequences._src.records.columns import Column, Table
+from tfx_sequences._src.records.columns import HIDDEN, TYPES, Column, Table
 from tfx_sequences._src.report.document import describe_drops
-from tfx_sequences._src.tables import forms
-from tfx_sequences._src.tables.cells import Cells
+from tfx_sequences._src.tables.cells import CellError, Cells, emptied
 from tfx_sequences._src.tables.convert import convert
 from tfx_sequences._src.tables.discovery import TableFile, find_tables
 from tfx_sequences._src.tables.empty_cells import with_empty_cells_settled
 from tfx_sequences._src.tables.frames import Frame, float_columns, frame_cells
+from tfx_sequences._src.tables.observed import observed
 from tfx_sequences._src.tables.readings import Reading, decide, declared_types
 from tfx_sequences._src.tables.sources import read_shaped, shaped
+from tfx_sequences._src.tables.trained import Decisions
 
 Rows: TypeAlias = str | os.PathLike[str] | Frame
+
+# A column of text, which is there only if a cell does not fit its trained type. That cell is
+# missing, and its row has a phrase here, such as "'ERR' in 'load' is not a number".
+UNREADABLE = HIDDEN + "unreadable"
 
 _KINDS = {"int": "int", "bool": "int", "float": "float"}  # Times are stored as text.
 
@@ -37,23 +44,21 @@ class RowReader:
         answers: the columns that only hold answers, which a file without a header may lack.
     """
 
-    def __init__(
-        self, options: TableOptions, types: Mapping[str, str], answers: Collection[str]
-    ) -> None:
-        self.options, self.types, self.answers = options, types, answers
+    def __init__(self, options: TableOptions, trained: Decisions, answers: Collection[str]) -> None:
+        self.options, self.types, self.answers = options, trained.types, answers
+        self._trained = trained
 
     @classmethod
     def of(cls, first: Step, answers: Collection[str]) -> "RowReader":
         """For a recipe's first step. If another ExampleGen came before, that step's inputs tell."""
         if first.component != TableOptions.SUBJECT:
             types = {name: feature.type or "float" for name, feature in first.inputs.items()}
-            return cls(TableOptions(missing_values=()), types, answers)
-        orders = set(first.learnt.get("day_first", {}).values())
-        learnt = {"day_first": orders.pop()} if len(orders) == 1 else {}
-        options = TableOptions.parse({**learnt, **first.options})
-        return cls(options, first.learnt.get("types", {}), answers)
+            return cls(TableOptions(missing_values=()), Decisions(types), answers)
+        learnt = {name: first.learnt[name] for name in Decisions._fields if name in first.learnt}
+        return cls(TableOptions.parse(first.options), Decisions(**learnt), answers)
 
     def read(self, rows: Rows) -> Table:
+        """A fault of a whole file is an error. A fault of one cell is noted in `UNREADABLE`."""
         if isinstance(rows, str | os.PathLike):
             return self._read_files(os.fspath(rows))
         if isinstance(rows, Frame):
@@ -65,30 +70,53 @@ class RowReader:
     def _read_files(self, path: str) -> Table:
         o = self.options
         files, _ = find_tables(path, "rows", "*", o.format_to_find, o.file_pattern)
-        named = [(file.name, cells) for file in files for cells in self._cells_of(file)]
-        parts = [self._settled(cells) for _, cells in named]
-        readings = self._decide(parts, o)
-        tables = [_converted(cells, readings, o) for cells in parts]
-        if o.file_name_feature:
-            tables = [
-                table.with_columns({o.file_name_feature: _repeated(name, table.rows)})
-                for (name, _), table in zip(named, tables, strict=True)
-            ]
+        by_file = {f: [c for c in self._cells_of(f) if len(c.lines)] for f in files}
+        if not any(by_file.values()):
+            raise DataError("the table has no rows.")
+        types = self.types or _detected_types([c for some in by_file.values() for c in some], o)
+        tables = []
+        for file, parts in by_file.items():
+            if parts:
+                table = self._typed(parts, types)
+                if o.file_name_feature:
+                    names = _repeated(file.name, table.rows)
+                    table = table.with_columns({o.file_name_feature: names})
+                tables.append(table)
         return Table.concat(tables)
 
     def _cells_of(self, file: TableFile) -> list[Cells]:
+        """By the first way that finds the trained columns, or else by the first of all."""
         o = self.options
-        try:
-            return list(read_shaped(file, o, memory.SIZES.block))
-        except DataError as error:
-            fewer = tuple(name for name in o.column_names if name not in self.answers)
-            if fewer == o.column_names:
-                raise
+        in_header = self.types.keys() - (o.unpivot.new_columns if o.unpivot else ())
+        outcomes: list[list[Cells] | DataError] = []
+        for changes in self._ways_of_reading():
             try:
-                without_answers = o.model_copy(update={"column_names": fewer})
-                return list(read_shaped(file, without_answers, memory.SIZES.block))
-            except DataError:
-                raise error from None
+                parts = list(read_shaped(file, o.model_copy(update=changes), memory.SIZES.block))
+            except DataError as error:
+                outcomes.append(error)
+                continue
+            found = {name for cells in parts for name in cells.columns}
+            if len(in_header & found) >= min(2, len(in_header)):
+                return parts
+            outcomes.append(parts)
+        if isinstance(outcomes[0], DataError):
+            raise outcomes[0]
+        return outcomes[0]
+
+    def _ways_of_reading(self) -> Iterator[Mapping[str, Any]]:
+        """A file may be saved in another way than those of training, or be too short to tell."""
+        o, dialects = self.options, self._trained.dialects
+        delimiters = [{"delimiter": d["delimiter"]} for d in dialects if "delimiter" in d]
+        # An encoding is tried last, since one of single bytes would also take UTF-8.
+        layouts = [{n: value for n, value in d.items() if n != "encoding"} for d in dialects]
+        encodings = [{"encoding": d["encoding"]} for d in dialects]
+        # Without a header, nothing would show that a detected delimiter is wrong.
+        ways = [*(delimiters if o.column_names else ()), {}, *layouts, *encodings, *dialects]
+        fewer = tuple(name for name in o.column_names if name not in self.answers)
+        for way in ways:
+            yield way
+            if fewer != o.column_names:
+                yield {**way, "column_names": fewer}
 
     def _read_frame(self, frame: Frame) -> Table:
         o, types = self.options, {**self.types, **declared_types(self.options)}
@@ -96,7 +124,7 @@ class RowReader:
         parts = [part for names in o.time_columns.values() for part in names]
         only = [*types, *made, *parts] if self.types and not o.unpivot else []
         floats = self._plain_floats(frame, types) if only else {}
-        cells = frame_cells(frame, o, [name for name in only if name not in floats])
+        cells = frame_cells(frame, o, [name for name in only if name not in floats], self._mark_of)
         # A frame may have its time in one column already, and may be long already.
         joins = {
             name: names
@@ -105,40 +133,39 @@ class RowReader:
         }
         is_wide = o.unpivot and o.unpivot.names_to not in cells.columns
         shape = {"time_columns": joins, **({} if is_wide else {"unpivot": None, "columns": ()})}
-        tables = []
-        for part in shaped([cells], o.model_copy(update=shape), memory.SIZES.block):
-            part = self._settled(part)
-            tables.append(_converted(part, self._frame_readings(part, types), o))
-        return Table.concat(tables).with_columns(floats)
+        long = list(shaped([cells], o.model_copy(update=shape), memory.SIZES.block))
+        return self._typed(long, types).with_columns(floats)
+
+    def _mark_of(self, name: str) -> str | None:
+        o = self.options
+        if o.unpivot and name not in self.types:
+            name = o.unpivot.values_to
+        is_numeric = self.types.get(name, "text") not in ("text", "bool", "time")
+        return (o.decimal or self._trained.only_mark(name)) if is_numeric else None
 
     def _plain_floats(self, frame: Frame, types: Mapping[str, str]) -> dict[str, Column]:
         """The columns that no option touches, and that would come back from text as they are."""
         o = self.options
         drops_rows = o.drop_if_missing or o.ambiguous_times == "drop"
-        if drops_rows or o.missing_values or o.time_columns:
+        may_be_numbers = any(
+            text[-1:].isdigit() or "inf" in text for text in o.missing_values or ()
+        )
+        if drops_rows or may_be_numbers or o.time_columns:
             return {}
         names = [n for n, kind in types.items() if kind == "float" and n not in o.fill_missing]
         return float_columns(frame, names) if len(names) < len(types) else {}
 
-    def _frame_readings(self, cells: Cells, types: Mapping[str, str]) -> dict[str, Reading]:
-        """Only times that are text need to be looked at."""
-        readings = {}
-        for name in cells.columns:
-            kind = types.get(name, "text")
-            if cells.typed.get(name) == "time":
-                readings[name] = Reading("time")
-            elif kind != "time":
-                readings[name] = Reading(kind, {cells.style: "."})
-        if len(readings) == len(cells.columns):
-            return readings
-        spelt = {name: c for name, c in cells.columns.items() if name not in readings}
-        times = Cells(cells.path, cells.style, cells.lines, spelt)
-        return {**readings, **self._decide([times], self.options)}
+    def _typed(self, parts: Sequence[Cells], types: Mapping[str, str]) -> Table:
+        """The parts of one file or frame as a table."""
+        types = {**types, **declared_types(self.options)}
+        options = self.options.model_copy(update={"column_types": types})
+        parts = [self._settled(cells, options) for cells in parts]
+        readings = self._trained.readings(parts, options)
+        return Table.concat([_converted(cells, readings, options) for cells in parts])
 
-    def _settled(self, cells: Cells) -> Cells:
-        o = self.options
+    def _settled(self, cells: Cells, o: TableOptions) -> Cells:
         if self.types:
-            wanted = {*self.types, *declared_types(o), o.file_name_feature}
+            wanted = {*o.column_types, o.file_name_feature}
             cells.columns = {name: c for name, c in cells.columns.items() if name in wanted}
         absent = set(self.answers) - cells.columns.keys()
         present = {
@@ -147,41 +174,55 @@ class RowReader:
         }
         return with_empty_cells_settled(cells, o.model_copy(update=present))
 
-    def _decide(self, parts: Sequence[Cells], o: TableOptions) -> dict[str, Reading]:
-        if not any(len(cells.lines) for cells in parts):
-            raise DataError("the table has no rows.")
-        present = {name for cells in parts for name in cells.columns}
-        types = {n: kind for n, kind in {**self.types, **o.column_types}.items() if n in present}
-        options = o.model_copy(
-            update={
-                "column_types": types,
-                "time_formats": {n: form for n, form in o.time_formats.items() if n in present},
-                "time_columns": {n: names for n, names in o.time_columns.items() if n in present},
-            }
-        )
-        declared, seen = declared_types(options), []
-        for cells in parts:
-            for name in cells.columns:
-                observe = forms.observe_times if declared.get(name) == "time" else forms.observe
-                seen.append((name, cells.style, observe(cells, name)))
-        return decide(seen, options)
+
+def _detected_types(parts: Sequence[Cells], options: TableOptions) -> dict[str, str]:
+    """For a model that has recorded none."""
+    present = {name for cells in parts for name in cells.columns}
+    declared = {name: kind for name, kind in declared_types(options).items() if name in present}
+    changes = {"column_types": declared, "time_formats": {}, "time_columns": {}}
+    options = options.model_copy(update=changes)
+    seen = [each for cells in parts for each in observed([cells], options)[1]]
+    return {name: reading.type for name, reading in decide(seen, options).items()}
 
 
 def _converted(cells: Cells, readings: Mapping[str, Reading], options: TableOptions) -> Table:
     """A column without any value still has its type."""
-    table = convert(cells, readings, options)
-    dropped = {
-        "rows_missing_a_value": cells.skipped.get("rows_missing_a_value", 0),
-        "ambiguous_times": len(cells.lines) - table.rows,
-    }
-    if dropped := {reason: count for reason, count in dropped.items() if count}:
-        _logger.warning("%s: %s.", cells.path, describe_drops(dropped))
+    notes: dict[int, str] = {}
+    while True:
+        try:
+            table, keep = convert(cells, readings, options)
+            break
+        except CellError as error:
+            cells = _without_faults(cells, error, notes)
     empty = {
         name: Column.missing(table.rows, _KINDS.get(reading.type, "text"))
         for name, reading in readings.items()
         if table[name].kind is None
     }
-    return table.with_columns(empty)
+    table = table.with_columns(empty)
+    if notes:
+        texts = pa.array([notes[row] for row in sorted(notes)], TYPES["text"])
+        lengths = np.bincount(list(notes), minlength=table.rows)
+        table = table.with_columns({UNREADABLE: Column(texts, table.rows, lengths)})
+    dropped = {
+        "rows_missing_a_value": cells.skipped.get("rows_missing_a_value", 0),
+        "ambiguous_times": int(np.count_nonzero(~keep)),
+    }
+    if dropped := {reason: count for reason, count in dropped.items() if count}:
+        _logger.warning("%s: %s.", cells.path, describe_drops(dropped))
+    return table if keep.all() else table.take(np.flatnonzero(keep))
+
+
+def _without_faults(cells: Cells, error: CellError, notes: dict[int, str]) -> Cells:
+    """Empties the cells that an error is about, and adds a phrase for each row to `notes`."""
+    name, indices = error.column, error.find_all()
+    if not len(indices):
+        raise error
+    column, rows = cells.columns[name], cells.rows_of(name, indices)
+    for row, value in zip(rows.tolist(), column.values.take(indices).to_pylist(), strict=True):
+        notes.setdefault(row, f"{quoted(value)} in {name!r} {error.problem}")
+    kept = emptied(column, np.isin(np.arange(column.rows), rows))
+    return dataclasses.replace(cells, columns={**cells.columns, name: kept})
 
 
 def _repeated(text: str, rows: int) -> Column:

@@ -3,14 +3,14 @@
 import dataclasses
 import decimal
 import re
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfx_sequences._src.errors import DataError, quoted
+from tfx_sequences._src.errors import DataError, Error, quoted
 from tfx_sequences._src.records.columns import Column
 from tfx_sequences._src.tables.text_bytes import TextBytes
 
@@ -46,6 +46,45 @@ class Place(NamedTuple):
         return DataError(f"{where}: {quoted(self.value)} {problem}{hint}")
 
 
+class CellError(DataError):
+    """Values of a column that cannot be read. The message names the first.
+
+    Attributes:
+        problem: a short phrase that is true of each, such as "is not a number".
+        find_all: gives their indices among the column's values, which can take a while.
+    """
+
+    def __init__(
+        self, message: Error, column: str, problem: str, find_all: Callable[[], np.ndarray]
+    ) -> None:
+        super().__init__(*message.args)
+        self.column, self.problem, self.find_all = column, problem, find_all
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return DataError, self.args
+
+
+def failures(
+    convert: Callable[[pa.Array], Any], values: pa.Array, likely: np.ndarray
+) -> np.ndarray:
+    """The indices of the values that `convert` refuses. Only the `likely` ones are put to it."""
+    encoded = values.filter(pa.array(likely)).dictionary_encode()
+    refused = np.zeros(len(encoded.dictionary), bool)
+    groups = [np.arange(len(refused))] if len(refused) else []
+    while groups:
+        group = groups.pop()
+        try:
+            convert(encoded.dictionary.take(group))
+        except pa.ArrowInvalid:
+            if len(group) == 1:
+                refused[group] = True
+            else:
+                groups += np.array_split(group, 2)
+    failed = ~likely
+    failed[likely] = refused[encoded.indices.to_numpy()]
+    return np.flatnonzero(failed)
+
+
 def comment_hint(line: str) -> str:
     """Advice to add to an error about text that may be a comment."""
     mark = re.match(r"\s*(#|//|%)", line)
@@ -60,6 +99,7 @@ class Cells:
         style: the delimiter, or the format's name. Files of one style spell numbers alike.
         typed: what the file itself says of a column: `"float"`, `"text"` or `"time"`.
         skipped: the rows before and among these that hold no data, by reason.
+        dialect: the options that say how a text file was read, such as its `encoding`.
         fault: the number of a portion that could not be read to its end, and the message.
     """
 
@@ -69,16 +109,19 @@ class Cells:
     columns: dict[str, Column]
     typed: dict[str, str] = dataclasses.field(default_factory=dict)
     skipped: dict[str, int] = dataclasses.field(default_factory=dict)
-    encoding: str | None = None
+    dialect: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     fault: tuple[int, str] | None = None
+
+    def rows_of(self, name: str, indices: Any) -> Any:
+        """The row of one of a column's values, or the rows of several."""
+        column = self.columns[name]
+        if column.width:
+            return indices // column.width
+        return np.searchsorted(column.offsets, indices, side="right") - 1
 
     def place(self, name: str, index: int) -> Place:
         """Where value number `index` of a column stands."""
-        column = self.columns[name]
-        if column.width:
-            row = index // column.width
-        else:
-            row = int(np.searchsorted(column.offsets, index, side="right")) - 1
+        column, row = self.columns[name], int(self.rows_of(name, index))
         unit = "row" if self.style in ("parquet", FRAME) else "line"
         value = column.values[index].as_py()
         return Place(self.path_of(row), f"{unit} {self.lines[row]}", name, value)
@@ -105,6 +148,12 @@ def without_missing(column: Column, spellings: Sequence[str] | None) -> Column:
     present = ~missing.to_numpy(zero_copy_only=False) | (column.lengths[row] > 1)
     lengths = np.bincount(row[present], minlength=column.rows)
     return Column(column.values.filter(pa.array(present)), column.rows, lengths)
+
+
+def emptied(column: Column, rows: np.ndarray) -> Column:
+    """Without the values of the rows for which `rows` is true."""
+    kept = pa.array(np.repeat(~rows, column.lengths))
+    return Column(column.values.filter(kept), column.rows, np.where(rows, 0, column.lengths))
 
 
 def _number(text: str) -> decimal.Decimal:

@@ -1,6 +1,6 @@
 """Cells as typed columns."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -11,30 +11,25 @@ from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.records.columns import TYPES, Column, Table, first_failure
 from tfx_sequences._src.records.layout import is_whole
 from tfx_sequences._src.records.times import format_times
-from tfx_sequences._src.tables.cells import Cells
-from tfx_sequences._src.tables.forms import plain_numbers
+from tfx_sequences._src.tables import epochs
+from tfx_sequences._src.tables.cells import CellError, Cells, failures
+from tfx_sequences._src.tables.forms import are_numbers, plain_numbers
 from tfx_sequences._src.tables.moments import read_moments
 from tfx_sequences._src.tables.readings import Reading
 
 _EXPECTED = {
-    "int": "an integer within int64",
-    "float": "a number within float32",
+    "int": "an integer",
+    "float": "a number",
     "bool": "true or false",
-    "epoch_s": "a number of seconds since 1970",
-    "epoch_ms": "a number of milliseconds since 1970",
+    **{name: f"a number of {unit.name} since 1970" for name, unit in epochs.UNITS.items()},
 }
+_RANGES = {"int": " within int64", "float": " within float32"}
 
 
-def convert(cells: Cells, readings: Mapping[str, Reading], options: TableOptions) -> Table:
-    """All rows, but those that `ambiguous_times` drops."""
-    table, keep = convert_all(cells, readings, options)
-    return table if keep.all() else table.take(np.flatnonzero(keep))
-
-
-def convert_all(
+def convert(
     cells: Cells, readings: Mapping[str, Reading], options: TableOptions
 ) -> tuple[Table, np.ndarray]:
-    """All rows, and which of them `ambiguous_times` keeps."""
+    """All rows, and which of them `ambiguous_times` keeps. Raises `CellError`."""
     rows = len(cells.lines)
     columns = dict.fromkeys(readings, Column.missing(rows))
     keep = np.ones(rows, bool)
@@ -46,39 +41,64 @@ def convert_all(
             values = moments.texts.cast(TYPES["text"])
             keep[np.repeat(np.arange(rows), column.lengths)[moments.to_drop]] = False
         else:
-            values = _converted(cells, name, readings[name])
+            values = _converted(cells, name, readings[name], name in options.column_types)
         columns[name] = Column(values, rows, column.lengths)
     return Table(rows, columns), keep
 
 
-def _converted(cells: Cells, name: str, reading: Reading) -> pa.Array:
-    converter, values = _converter(reading, cells.style), cells.columns[name].values
+def _converted(cells: Cells, name: str, reading: Reading, is_declared: bool) -> pa.Array:
+    values, mark = cells.columns[name].values, reading.mark(cells.style)
+    if reading.type == "text":
+        return values.cast(TYPES["text"])
+
+    def converter(texts: pa.Array) -> pa.Array:
+        texts = texts.cast(pa.string())
+        if reading.type == "bool":
+            return _booleans(texts)
+        plain = plain_numbers(texts, mark)
+        # A detected type has seen each cell's form. Here 1,5 could lose its comma and become 15.
+        if is_declared and (plain is not texts or not mark):
+            _require(are_numbers(texts, mark))
+        if reading.type in epochs.UNITS:
+            return _epoch_times(plain, reading)
+        return _integers(plain) if reading.type == "int" else _floats(plain)
+
     try:
         return converter(values)
     except pa.ArrowInvalid:
         place = cells.place(name, first_failure(converter, values, pa.ArrowInvalid))
-    raise place.error(f"is not {_EXPECTED[reading.type]}.").advising(
-        f'Mend it, list it in missing_values, or pass column_types={{{name!r}: "text"}}.',
-        "The column had that type in training. Mend the value, leave it empty, or train again "
-        "on such values.",
+    problem = f"is not {_EXPECTED[reading.type]}"
+    error = place.error(
+        f"{problem}{_RANGES.get(reading.type, '')}. Mend it, list it in missing_values, or pass "
+        f'column_types={{{name!r}: "text"}}.'
+    )
+    raise CellError(
+        error, name, problem, lambda: failures(converter, values, _may_fit(values, reading, mark))
     )
 
 
-def _converter(reading: Reading, style: str) -> Callable[[pa.Array], pa.Array]:
-    def plain(values: pa.Array) -> pa.Array:
-        return plain_numbers(values, reading.marks[style])
+def _may_fit(values: pa.Array, reading: Reading, mark: str) -> np.ndarray:
+    """Rules out most values that do not fit, all at once."""
+    if values.type != pa.string() or reading.type == "bool":
+        return np.ones(len(values), bool)
+    fit = are_numbers(values, mark)
+    numbers = plain_numbers(values.filter(pa.array(fit)), mark).cast(pa.float64()).to_numpy()
+    if reading.type == "int":
+        fit[fit.copy()] = numbers == np.floor(numbers)
+    elif reading.is_recent:
+        fit[fit.copy()] = ~_in_another_unit(numbers, reading.type)
+    return fit
 
-    def times(nanoseconds: np.ndarray) -> pa.Array:
-        return format_times(nanoseconds).cast(TYPES["text"])
 
-    return {
-        "text": lambda values: values.cast(TYPES["text"]),
-        "bool": _booleans,
-        "int": lambda values: _integers(plain(values)),
-        "float": lambda values: _floats(plain(values)),
-        "epoch_s": lambda values: times(_scaled(plain(values), 9)),
-        "epoch_ms": lambda values: times(_scaled(plain(values), 6)),
-    }[reading.type]
+def _epoch_times(numbers: pa.Array, reading: Reading) -> pa.Array:
+    if reading.is_recent:
+        _require(~_in_another_unit(numbers.cast(pa.float64()).to_numpy(), reading.type))
+    return format_times(epochs.nanoseconds(numbers, epochs.UNITS[reading.type])).cast(TYPES["text"])
+
+
+def _in_another_unit(numbers: np.ndarray, own: str) -> np.ndarray:
+    others = [unit.is_recent(numbers) for name, unit in epochs.UNITS.items() if name != own]
+    return np.logical_or.reduce(others)
 
 
 def _require(conditions: np.ndarray) -> None:
@@ -110,12 +130,3 @@ def _floats(values: pa.Array) -> pa.Array:
         floats = doubles.astype(np.float32)
     _require(np.isinf(floats) == np.isinf(doubles))
     return pa.array(floats)
-
-
-def _scaled(values: pa.Array, digits: int) -> np.ndarray:
-    """Decimal numbers times 10^digits, without passing through a float."""
-    parts = pc.extract_regex(values, r"^(?P<whole>-?\d+)\.?(?P<fraction>\d*)$")
-    _require(parts.is_valid().to_numpy(zero_copy_only=False))
-    whole, fraction = parts.flatten()
-    fraction = pc.utf8_slice_codeunits(pc.utf8_rpad(fraction, digits, "0"), 0, digits)
-    return pc.binary_join_element_wise(whole, fraction, "").cast(pa.int64()).to_numpy()

@@ -1,5 +1,7 @@
 """The ways in which people write dates and times."""
 
+import re
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -93,6 +95,7 @@ def order_evidence(texts: pa.Array) -> dict[str, int]:
         first, second = _integers(groups["day"]), _integers(groups["month"])
         either = (first != second) & (np.maximum(first, second) <= 12) & (pattern in _NUMERIC)
         shown = {"day_first": first > 12, "month_first": second > 12, "either_order": either}
+        shown["dotted"] = np.full(len(at), pattern in _DOTTED)
         years = _integers(groups["year"])
         if years.max(initial=0) <= 31 and len(np.unique(years)) > len(np.unique(first)):
             shown["year_first"] = first > 12  # In 24/03/15 and 24/03/16 the last is no year.
@@ -102,8 +105,21 @@ def order_evidence(texts: pa.Array) -> dict[str, int]:
     return evidence
 
 
-def as_iso(texts: pa.Array, day_first: bool) -> pa.Array:
-    """Respells times in ISO 8601, without checking the calendar. Raises `ArrowInvalid`."""
+def look_like_times(texts: pa.Array, day_first: bool | None) -> np.ndarray:
+    """A quick test. `as_iso` has the last word on those that pass it."""
+    patterns = (*PATTERNS, *_IF_DECLARED)
+    if day_first is None:
+        alike = (rf"0?{n}[-/.] ?0?{n}[-/.] ?\d{{2,4}}" + _TIME for n in range(1, 13))
+        patterns = (*_PLAIN, *_IF_DECLARED, *alike)
+    either = re.sub(r"\?P<\w+>", "?:", "|".join(patterns))
+    return pc.match_substring_regex(texts, f"(?i)^(?:{either})$").to_numpy(zero_copy_only=False)
+
+
+def as_iso(texts: pa.Array, day_first: bool | None) -> pa.Array:
+    """Respells times in ISO 8601, without checking the calendar. Raises `ArrowInvalid`.
+
+    Without `day_first`, a date that depends on it is refused.
+    """
     if pc.all(pc.match_substring_regex(texts, ISO_8601)).as_py():
         return texts
     rest, places = pc.utf8_lower(texts), np.arange(len(texts))
@@ -111,6 +127,8 @@ def as_iso(texts: pa.Array, day_first: bool) -> pa.Array:
     for pattern in (*PATTERNS, *_IF_DECLARED):
         at, groups = _parts(rest, pattern)
         if pattern in (*_NUMERIC, *_DOTTED) and not day_first:
+            if day_first is None and (_integers(groups["day"]) != _integers(groups["month"])).any():
+                raise pa.ArrowInvalid("either the day or the month is first")
             groups["day"], groups["month"] = groups["month"], groups["day"]
         if len(at):
             spelt.append(_Groups(groups).iso())

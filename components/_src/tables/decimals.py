@@ -50,7 +50,7 @@ class Decimals(NamedTuple):
             irregular = _Irregular(places, numerals.texts.take(places), numerals.doubles[places])
         return cls(_narrow(digits), scales.astype(np.int8), irregular)
 
-    def as_type(self, kind: str, mark: str | None) -> pa.Array | None:
+    def as_type(self, kind: str, mark: str) -> pa.Array | None:
         """The values of a column of this type and decimal mark. None if that takes their text."""
         if kind == "int" and self.scales is None:
             return pa.array(self.digits.astype(np.int64, copy=False))

@@ -37,7 +37,7 @@ def read_delimited(
         dialect, skipped = read_head(path, file, encoding, options)
         if dialect is None:
             if skipped:
-                yield Cells(path, ",", np.zeros(0), {}, {}, skipped, encoding)
+                yield Cells(path, ",", np.zeros(0), {}, {}, skipped, {"encoding": encoding})
             return
         columns = dict.fromkeys(filter(None, dialect.header), _NO_VALUES)
         yield Cells(
@@ -47,7 +47,7 @@ def read_delimited(
             columns,
             {},
             {} if section.start else skipped,
-            encoding,
+            dialect.as_options(encoding),
         )
         yield from _Reader(path, file, section, encoding, dialect, options).read(block_bytes)
 
@@ -111,6 +111,7 @@ class _Reader:
         self._path, self._file, self._section, self._encoding = path, file, section, encoding
         self._dialect, self._options = dialect, options
         self._names = [name or f"{_UNNAMED}{i + 1}" for i, name in enumerate(dialect.header)]
+        self._as_read = dialect.as_options(encoding)
         self._checks = RowChecks(path, dialect.delimiter, options.max_record_bytes)
         # The lines above the piece that is being read.
         self._lines_before = section.lines_before if section.start else dialect.lines_before
@@ -127,7 +128,7 @@ class _Reader:
                 self._checks.check(iter(again.readline, ""), before)
             raise
         skipped = {"blank_rows": self._blank_rows - text.comments, "comment_lines": text.comments}
-        yield Cells(self._path, self._dialect.style, np.zeros(0), {}, {}, skipped, self._encoding)
+        yield Cells(self._path, self._dialect.style, np.zeros(0), {}, {}, skipped, self._as_read)
 
     @contextlib.contextmanager
     def _data_lines(self) -> Iterator[Lines]:
@@ -203,7 +204,7 @@ class _Reader:
                 columns[name] = column
         self._blank_rows += int(np.count_nonzero(blank))
         skipped = {"repeated_headers": int(np.count_nonzero(header))}
-        return Cells(self._path, self._dialect.style, lines, columns, {}, skipped, self._encoding)
+        return Cells(self._path, self._dialect.style, lines, columns, {}, skipped, self._as_read)
 
 
 def _first_lines(arrays: list[pa.Array], odd: list[OddRow], has_breaks: bool) -> np.ndarray:

@@ -4,7 +4,7 @@ import collections
 import csv
 import functools
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tfx_sequences._src.errors import DataError, listed
 from tfx_sequences._src.options.table import TableOptions
@@ -33,6 +33,10 @@ class Dialect(NamedTuple):
     @property
     def style(self) -> str:
         return "," if self.delimiter == _NO_DELIMITER else self.delimiter
+
+    def as_options(self, encoding: str) -> dict[str, Any]:
+        delimiter = WHITESPACE if self.padded else self.delimiter
+        return {"encoding": encoding, "delimiter": delimiter, "skip_rows": self.titles}
 
 
 class _Row(NamedTuple):

@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 
 from tfx_sequences._src.options.resample import FALSE, TRUE
 from tfx_sequences._src.records.intervals import interval_evidence
-from tfx_sequences._src.tables import dates
+from tfx_sequences._src.tables import dates, epochs
 from tfx_sequences._src.tables.cells import Cells, Place, with_signs
-from tfx_sequences._src.tables.numerals import Numerals, first_places
+from tfx_sequences._src.tables.numerals import Numerals, first_places, plain_numerals
 from tfx_sequences._src.tables.text_bytes import TextBytes
 
 _SIGN = "[-+\N{MINUS SIGN}]?"
@@ -90,6 +90,18 @@ def observe(cells: Cells, name: str, numerals: Numerals | None = None) -> Eviden
     return {form: cells.place(name, index) for form, index in found.items()}
 
 
+def observe_marks(cells: Cells, name: str) -> Evidence:
+    """The forms of number in a column that is known to hold numbers, whatever else it has."""
+    values = cells.columns[name].values
+    if values.type != pa.string() or TextBytes(values).is_within("0", "9"):
+        return {}
+    if numerals := plain_numerals(values):
+        return {form: cells.place(name, at) for form, at in _plain_forms(numerals).items()}
+    places = np.flatnonzero(are_numbers(values, ".") | are_numbers(values, ","))
+    found = _forms_in(with_signs(values.take(places)))
+    return {form: cells.place(name, int(places[at])) for form, at in found.items()}
+
+
 def observe_times(cells: Cells, name: str) -> Evidence:
     """The same for a column that is declared to hold times, whatever their forms."""
     values = cells.columns[name].values
@@ -148,8 +160,7 @@ def _sizes(numerals: Numerals, found: dict[str, int]) -> dict[str, int]:
     numbers = np.abs(numerals.doubles)
     traits = {
         "fraction": (numbers != np.floor(numbers)) | ~(numbers < 2.0**63),
-        "no_epoch_s": ~((numbers >= 5e8) & (numbers < 4.2e9)),
-        "no_epoch_ms": ~((numbers >= 5e11) & (numbers < 4.2e12)),
+        **epochs.traits(numbers),
     }
     if (large := numbers > 2**24).any() and (large := large & np.isfinite(numbers)).any():
         with np.errstate(over="ignore"):
@@ -165,13 +176,22 @@ def _sizes(numerals: Numerals, found: dict[str, int]) -> dict[str, int]:
     return first_places(traits)
 
 
+def are_numbers(values: pa.Array, mark: str) -> np.ndarray:
+    """Which texts are numbers with this decimal mark. With none, those that do without one."""
+    unmarked = ["digits", "spaced", "power"]
+    marked = ["either.", "either,", f"decimal{mark}", f"grouped{mark}"] if mark else []
+    pattern = "|".join(_FORMS[name] for name in (*unmarked, *marked))
+    found = pc.match_substring_regex(with_signs(values), f"(?i)^(?:{pattern})$")
+    return found.to_numpy(zero_copy_only=False)
+
+
 def plain_numbers(values: pa.Array, mark: str) -> pa.Array:
     """Numbers as programs write them: no groups, a decimal point, and no sign but `-`."""
-    is_plain = mark == "." and TextBytes(values).is_within("-", "z")
+    is_plain = mark != "," and TextBytes(values).is_within("-", "z")
     if is_plain and not pc.any(pc.ends_with(values, "-")).as_py():
         return values
     values = with_signs(values)
     values = pc.replace_substring_regex(
-        values, rf"^\+|[{_SPACES}{',' if mark == '.' else '.'}]", ""
+        values, rf"^\+|[{_SPACES}{'.' if mark == ',' else ','}]", ""
     )
     return pc.replace_substring(pc.replace_substring(values, ",", "."), "\N{MINUS SIGN}", "-")

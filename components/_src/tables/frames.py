@@ -1,7 +1,8 @@
 """DataFrames and Arrow tables as cells, so that they are read by the same rules as files."""
 
-from collections.abc import Collection, Iterator
-from typing import TypeAlias
+import decimal
+from collections.abc import Callable, Collection, Iterator
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,6 @@ from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.records import parquet
 from tfx_sequences._src.records.columns import Column
-from tfx_sequences._src.records.narrowing import narrowed
 from tfx_sequences._src.records.parquet_times import in_one_unit
 from tfx_sequences._src.tables.cells import FRAME, Cells, without_missing
 from tfx_sequences._src.tables.parquet_cells import as_text
@@ -21,35 +21,51 @@ from tfx_sequences._src.tables.parquet_zones import as_typed
 Frame: TypeAlias = pd.DataFrame | pa.Table | pa.RecordBatch
 
 
-def frame_cells(frame: Frame, options: TableOptions, only: Collection[str] = ()) -> Cells:
-    """If `only` names any columns, the others are left out."""
+def frame_cells(
+    frame: Frame, options: TableOptions, only: Collection[str], mark_of: Callable[[str], str | None]
+) -> Cells:
+    """The frame's columns as text.
+
+    Args:
+        only: If it names any columns, the others are left out.
+        mark_of: A column's decimal mark, with which its floats are to be written.
+    """
     cells = Cells("the table", FRAME, np.arange(1, len(frame) + 1), {})
-    for outer_name, array in _arrays(frame, only):
+    for outer_name, array in _arrays(frame, only, mark_of):
         for name, stored in parquet.leaf_columns(outer_name, array):
             if name in cells.columns:
                 raise DataError(f"two columns are named {name!r}. Rename one.")
             kind, texts = stored.values.type, as_text(in_one_unit(name, stored, None).values)
             if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
                 cells.typed[name], texts = "time", as_typed(texts, kind)
+            elif pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+                if mark_of(name) == ",":  # With `unpivot` they may come to stand among texts.
+                    texts = pc.replace_substring(texts, ".", ",")
+                else:
+                    cells.typed[name] = "float"
             column = Column(texts, stored.rows, stored.lengths)
             cells.columns[name] = without_missing(column, options.missing_values)
     return cells
 
 
 def float_columns(frame: Frame, names: Collection[str]) -> dict[str, Column]:
-    """Of these columns, those that a DataFrame holds as NumPy floats. NaN is a missing value."""
+    """Of these columns, those that a DataFrame holds as floats within float32. NaN is missing."""
     columns = {}
     if isinstance(frame, pd.DataFrame) and frame.columns.is_unique:
         for name in (name for name in names if name in frame.columns):
             if (values := frame[name].values).dtype in (np.dtype("f4"), np.dtype("f8")):
                 present = ~np.isnan(values)
-                floats = narrowed(f"column {name!r}", values[present], np.float32)
-                lengths = 1 if present.all() else present.astype(np.int64)
-                columns[name] = Column(pa.array(floats), len(values), lengths)
+                with np.errstate(over="ignore"):
+                    floats = values[present].astype(np.float32)
+                if (np.isinf(floats) == np.isinf(values[present])).all():
+                    lengths = 1 if present.all() else present.astype(np.int64)
+                    columns[name] = Column(pa.array(floats), len(values), lengths)
     return columns
 
 
-def _arrays(frame: Frame, only: Collection[str]) -> Iterator[tuple[str, pa.Array]]:
+def _arrays(
+    frame: Frame, only: Collection[str], mark_of: Callable[[str], str | None]
+) -> Iterator[tuple[str, pa.Array]]:
     if isinstance(frame, pd.DataFrame):
         columns = [*_index_columns(frame), *((str(n), values) for n, values in frame.items())]
     else:
@@ -57,7 +73,9 @@ def _arrays(frame: Frame, only: Collection[str]) -> Iterator[tuple[str, pa.Array
     for name, values in columns:
         if only and name not in only and not any(n.startswith(f"{name}.") for n in only):
             continue
-        array = _from_pandas(name, values) if isinstance(frame, pd.DataFrame) else values
+        array = (
+            _from_pandas(name, values, mark_of(name)) if isinstance(frame, pd.DataFrame) else values
+        )
         if isinstance(array, pa.ChunkedArray):
             array = pa.concat_arrays(array.chunks or [pa.array([], array.type)])
         if array.type in (pa.float32(), pa.float64()) and not isinstance(frame, pd.DataFrame):
@@ -76,7 +94,7 @@ def _index_columns(frame: pd.DataFrame) -> Iterator[tuple[str, pd.Index]]:
             yield str(name), index.get_level_values(level)
 
 
-def _from_pandas(name: str, values: pd.Series | pd.Index) -> pa.Array:
+def _from_pandas(name: str, values: pd.Series | pd.Index, mark: str | None) -> pa.Array:
     if isinstance(values.dtype, pd.PeriodDtype):
         values = values.array.to_timestamp()
     elif isinstance(values.dtype, np.dtype):
@@ -84,6 +102,15 @@ def _from_pandas(name: str, values: pd.Series | pd.Index) -> pa.Array:
     try:
         return pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError) as error:
+        if all(map(pd.api.types.is_scalar, values)):
+            return pa.array([_cell_text(value, mark or ".") for value in values], pa.string())
         raise DataError(
             f"column {name!r} does not hold one kind of number, time or text ({error})."
         ) from None
+
+
+def _cell_text(value: Any, mark: str) -> str | None:
+    if pd.isna(value):
+        return None
+    is_fraction = isinstance(value, float | np.floating | decimal.Decimal)
+    return str(value).replace(".", mark) if is_fraction else str(value).strip()

@@ -44,7 +44,7 @@ def read_json_lines(
                 data = lines.encode()
                 cells = _flat_cells(path, data, before, options)
                 cells = cells or _parsed_cells(path, lines, before, options)
-                cells.encoding = encoding
+                cells.dialect = {"encoding": encoding}
                 before += count_lines(data)
                 yield cells
 

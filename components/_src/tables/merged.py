@@ -46,7 +46,7 @@ def spellings(cells: Cells, name: str, reading: Reading) -> Spellings:
     if reading.type == "bool":
         words = values.unique().to_pylist()
         return {_Way("word", w): cells.place(name, pc.index(values, w).as_py()) for w in words}
-    mark = reading.marks[cells.style]
+    mark = reading.mark(cells.style)
     return number_spellings(cells, name, Numerals(plain_numbers(values, mark)), mark)
 
 

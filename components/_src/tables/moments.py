@@ -8,12 +8,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfx_sequences._src.errors import Error
+from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.records import intervals, times, zones
 from tfx_sequences._src.records.columns import first_failure
-from tfx_sequences._src.tables.cells import Cells, Place
-from tfx_sequences._src.tables.dates import as_iso
+from tfx_sequences._src.tables.cells import CellError, Cells, Place, failures
+from tfx_sequences._src.tables.dates import as_iso, look_like_times
 from tfx_sequences._src.tables.parquet_zones import as_stored
 from tfx_sequences._src.tables.readings import Reading
 
@@ -38,11 +38,19 @@ def read_moments(cells: Cells, name: str, reading: Reading, options: TableOption
         iso = _in_iso(texts.cast(pa.string()), reading)
         return iso, times.parse_iso(iso)
 
+    def refused() -> np.ndarray:
+        likely = np.ones(len(distinct), bool)
+        if distinct.type == pa.string() and not (reading.time_format or reading.intervals):
+            likely = look_like_times(distinct, reading.day_first)
+        return np.flatnonzero(np.isin(indices, failures(parse, distinct, likely)))
+
     try:
         iso, moments = parse(distinct)
     except pa.ArrowInvalid:
-        at = first_failure(parse, distinct, pa.ArrowInvalid)
-        raise no_time(place(at), reading.time_format) from None
+        error = _no_time(
+            place(first_failure(parse, distinct, pa.ArrowInvalid)), reading.time_format
+        )
+        raise CellError(error, name, "is not a clear time", refused) from None
 
     unclear = np.zeros(len(distinct), bool)
     if zone := options.timezone:
@@ -53,18 +61,13 @@ def read_moments(cells: Cells, name: str, reading: Reading, options: TableOption
         if options.ambiguous_times == "error" and unclear.any():
             at = int(unclear.argmax())
             repeated = zones.to_wall_clock(earlier, zone)[at] == moments[at]
-            raise (
-                place(at)
-                .error(
-                    f"{'comes twice' if repeated else 'is skipped'} in {zone}, where the clocks "
-                    "change."
-                )
-                .advising(
-                    'Pass ambiguous_times="earlier" or "later" to choose a moment, or "drop" '
-                    "to leave such rows out.",
-                    "Give that time its offset, or leave the row out.",
-                )
+            error = place(at).error(
+                f"{'comes twice' if repeated else 'is skipped'} in {zone}, where the clocks "
+                'change. Pass ambiguous_times="earlier" or "later" to choose a moment, or "drop" '
+                "to leave such rows out."
             )
+            problem = f"comes twice or never in {zone}"
+            raise CellError(error, name, problem, lambda: np.flatnonzero(unclear[indices]))
         chosen = later if options.ambiguous_times == "later" else earlier
         if days.any():
             chosen = np.where(days, zones.first_moments(moments, zone), chosen)
@@ -73,18 +76,16 @@ def read_moments(cells: Cells, name: str, reading: Reading, options: TableOption
     return Moments(times.format_times(moments).take(indices), to_drop)
 
 
-def no_time(place: Place, time_format: str | None) -> Error:
-    mend = "Mend it, or leave the row out."
+def _no_time(place: Place, time_format: str | None) -> DataError:
     if time_format:
-        return place.error(f"is not a time of the form {time_format!r}.").advising(
-            "Mend it, list it in missing_values, or change time_formats.", mend
+        return place.error(
+            f"is not a time of the form {time_format!r}. Mend it, list it in missing_values, or "
+            "change time_formats."
         )
     return place.error(
-        "is not a date between the years 1678 and 2261, with a possible clock and offset."
-    ).advising(
-        "Mend it, list it in missing_values, pass its format in time_formats, "
-        f'or pass column_types={{{place.column!r}: "text"}}.',
-        mend,
+        "is not a date between the years 1678 and 2261, with a possible clock and offset. Mend "
+        "it, list it in missing_values, pass its format in time_formats, or pass "
+        f'column_types={{{place.column!r}: "text"}}.'
     )
 
 
@@ -95,7 +96,7 @@ def _in_iso(texts: pa.Array, reading: Reading) -> pa.Array:
         texts = intervals.starts(texts)
     elif intervals.SURE in intervals.interval_evidence(texts):
         raise pa.ArrowInvalid("an interval among times with offsets")
-    return as_iso(texts, reading.day_first is not False)
+    return as_iso(texts, reading.day_first)
 
 
 def by_format(texts: pa.Array, time_format: str) -> pa.Array:

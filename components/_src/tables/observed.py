@@ -11,7 +11,7 @@ from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.records.columns import Column, Table
 from tfx_sequences._src.tables import forms, merged
 from tfx_sequences._src.tables.cells import Cells
-from tfx_sequences._src.tables.convert import convert_all
+from tfx_sequences._src.tables.convert import convert
 from tfx_sequences._src.tables.decimals import Decimals
 from tfx_sequences._src.tables.joined import joined
 from tfx_sequences._src.tables.numerals import plain_numerals
@@ -40,7 +40,7 @@ class Observed(NamedTuple):
         texts, ready, spellings = dict(self.cells.columns), {}, {}
         for name, numbers in self.numbers.items():
             reading = readings[name]
-            values = numbers.values.as_type(reading.type, reading.marks.get(self.cells.style))
+            values = numbers.values.as_type(reading.type, reading.mark(self.cells.style))
             if values is None:
                 texts[name] = Column(numbers.values.texts(), rows, numbers.lengths)
             else:
@@ -48,7 +48,7 @@ class Observed(NamedTuple):
                 spellings[name] = numbers.spellings
         texts = {name: texts[name] for name in readings if name in texts}
         cells = dataclasses.replace(self.cells, columns=texts)
-        table, keep = convert_all(cells, readings, options)
+        table, keep = convert(cells, readings, options)
         for name in texts.keys() - declared.keys():
             spellings[name] = merged.spellings(cells, name, readings[name])
         tally.absorb(merged.noted(spellings, readings))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from tfx_sequences._src.errors import DataError, listed, unknown
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.records.intervals import are_intervals
+from tfx_sequences._src.tables import epochs
 from tfx_sequences._src.tables.cells import Place
 from tfx_sequences._src.tables.forms import BOOLEANS, NUMBERS, Evidence
 
@@ -19,19 +20,26 @@ class Reading(NamedTuple):
     """How to read a column.
 
     Attributes:
-        marks: the decimal mark, for each style of file.
+        marks: the decimal mark, for each style of file whose cells depend on it. If it is empty,
+            nothing settles it, and no such cell can be read.
         day_first: None if no date shows it.
         text_because: the cell that made text of a column that has numbers or times too.
         intervals: whether `08:00-09:00` is an interval, rather than a clock and an offset.
+            None if no cell is like that.
         time_format: for `strptime`.
+        is_recent: whether all its epoch times are recent ones, so that another unit would show.
     """
 
     type: str
     marks: Mapping[str, str] = {}
     day_first: bool | None = None
     text_because: Place | None = None
-    intervals: bool = False
+    intervals: bool | None = None
     time_format: str | None = None
+    is_recent: bool = False
+
+    def mark(self, style: str) -> str:
+        return self.marks.get(style, ".")
 
 
 class Observation(NamedTuple):
@@ -80,26 +88,29 @@ def decide(
     if options.file_name_feature in seen:
         raise DataError(f"file_name_feature={options.file_name_feature!r} is a column's name.")
 
-    merged = {name: _merge(styles.values()) for name, styles in seen.items()}
+    merged = {name: merge(styles.values()) for name, styles in seen.items()}
     families = {name: declared.get(name) or _family(merged[name]) for name in seen}
     numeric = {name: seen[name] for name in seen if families[name] not in ("text", "bool", "time")}
     numbers_by_style = {
-        style: _merge(styles.get(style, {}) for styles in numeric.values())
+        style: merge(styles.get(style, {}) for styles in numeric.values())
         for style in {style for styles in numeric.values() for style in styles}
     }
-    dated = _merge(merged[name] for name in seen if families[name] == "time")
+    dated = merge(merged[name] for name in seen if families[name] == "time")
     readings = {}
     for name, family in families.items():
         evidence = merged[name]
         if name in numeric:
             marks = {
-                style: _mark(own, numbers_by_style[style], style, options)
+                style: mark
                 for style, own in seen[name].items()
+                if (mark := decimal_mark(own, numbers_by_style[style], style, options))
             }
+            if family in epochs.UNITS or (family == "number" and _are_epochs(name, evidence)):
+                _check_one_unit(evidence)
             found = _number_type(name, seen[name], marks) if family == "number" else family
-            readings[name] = Reading(found, marks)
+            readings[name] = Reading(found, marks, is_recent=epochs.only_unit(evidence) == found)
         elif family == "time":
-            readings[name] = _time_reading(name, evidence, dated, options)
+            readings[name] = time_reading(name, evidence, dated, options)
         else:
             mixed = evidence.keys() & {*NUMBERS, "time"} and name not in declared
             readings[name] = Reading(family, text_because=evidence.get("text") if mixed else None)
@@ -116,14 +127,15 @@ def _check_names(columns: Collection[str], options: TableOptions) -> None:
             raise DataError(f"{option}: " + unknown("column", name, columns))
 
 
-def _time_reading(name: str, own: Evidence, others: Evidence, options: TableOptions) -> Reading:
+def time_reading(name: str, own: Evidence, others: Evidence, options: TableOptions) -> Reading:
     # A format under the name of a part is that part's, and has been applied.
     if name in options.time_formats and name not in options.time_columns.get(name, ()):
         return Reading("time", time_format=options.time_formats[name])
-    return Reading("time", day_first=_day_first(own, others, options), intervals=are_intervals(own))
+    intervals = are_intervals(own) if any("interval" in trait for trait in own) else None
+    return Reading("time", day_first=_day_first(own, others, options), intervals=intervals)
 
 
-def _merge(many: Iterable[Evidence]) -> Evidence:
+def merge(many: Iterable[Evidence]) -> Evidence:
     """Where several show a form, the first one's cell."""
     return {form: place for evidence in reversed([*many]) for form, place in evidence.items()}
 
@@ -141,14 +153,15 @@ def _family(evidence: Evidence) -> str:
     return "text" if len(found) > 1 else found[0] if found else "number"
 
 
-def _marks_shown(evidence: Evidence) -> dict[str, Place]:
+def marks_shown(evidence: Evidence) -> dict[str, Place]:
     return {f[-1]: place for f, place in evidence.items() if f.startswith(("decimal", "grouped"))}
 
 
-def _mark(own: Evidence, others: Evidence, style: str, options: TableOptions) -> str:
-    shown = _marks_shown(own)
+def decimal_mark(own: Evidence, others: Evidence, style: str, options: TableOptions) -> str | None:
+    """None if neither these cells nor those of the other columns tell, and none needs it."""
+    shown = marks_shown(own)
     if style in ("parquet", "jsonl"):
-        return "."
+        return None
     if options.decimal:
         for mark in shown.keys() - {options.decimal}:
             raise shown[mark].error(f"is not a number with decimal={options.decimal!r}.")
@@ -161,19 +174,34 @@ def _mark(own: Evidence, others: Evidence, style: str, options: TableOptions) ->
         )
     elsewhere = {form[-1] for form in others if form.startswith("decimal")}
     # Where commas divide the cells, a point is a decimal point, unless something says otherwise.
-    if style == "," and "either," not in own and not shown:
+    if style == "," and "either." in own and "either," not in own and not shown:
         elsewhere.add(".")
     if len(settled := shown.keys() or elsewhere) == 1:
         return next(iter(settled))
     if unsure := own.get("either,") or own.get("either."):
         raise unsure.error('could be a fraction or thousands. Pass decimal="." or decimal=",".')
-    return "."
+    return None
+
+
+def _are_epochs(name: str, evidence: Evidence) -> bool:
+    return bool(_TIME_NAME.search(name)) and epochs.NO_EPOCH not in evidence
+
+
+def _check_one_unit(evidence: Evidence) -> None:
+    units = sorted(epochs.UNITS.keys() & evidence.keys(), key=lambda unit: evidence[unit].order)
+    if len(units) > 1 and epochs.BETWEEN_UNITS not in evidence:
+        first, second = (evidence[unit] for unit in units[:2])
+        raise second.error(
+            f"is a time in {epochs.UNITS[units[1]].name}, but {first.value!r} ({first.path}, "
+            f"{first.line}) is in {epochs.UNITS[units[0]].name}. Write all in one unit, or pass "
+            f'column_types={{{first.column!r}: "int"}} if they are no times.'
+        )
 
 
 def _number_type(name: str, styles: Mapping[str, Evidence], marks: Mapping[str, str]) -> str:
-    evidence = _merge(styles.values())
+    evidence = merge(styles.values())
     fractional = {"power", "decimal.", "decimal,"} & evidence.keys() or any(
-        f"either{marks[style]}" in own for style, own in styles.items()
+        f"either{marks.get(style, '.')}" in own for style, own in styles.items()
     )
     if not fractional:
         return "int" if evidence else "float"
@@ -181,7 +209,7 @@ def _number_type(name: str, styles: Mapping[str, Evidence], marks: Mapping[str, 
         return "float"
     if "fraction" not in evidence:
         return "int"
-    epoch = next((unit for unit in ("epoch_s", "epoch_ms") if f"no_{unit}" not in evidence), None)
+    epoch = epochs.only_unit(evidence)
     if epoch and _TIME_NAME.search(name):
         return epoch
     if epoch:
@@ -218,4 +246,4 @@ def _day_first(own: Evidence, others: Evidence, options: TableOptions) -> bool |
         raise own["either_order"].error(
             "could have the day or the month first. Pass day_first=True or day_first=False."
         )
-    return None
+    return True if "dotted" in own else None

@@ -5,15 +5,16 @@ import functools
 import re
 from collections.abc import Sequence
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfx_sequences._src.errors import DataError, listed, prefixed, unknown
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.records import intervals
-from tfx_sequences._src.records.columns import Column, first_failure
-from tfx_sequences._src.tables.cells import Cells
-from tfx_sequences._src.tables.moments import by_format, no_time
+from tfx_sequences._src.records.columns import Column
+from tfx_sequences._src.tables.cells import Cells, failures
+from tfx_sequences._src.tables.moments import by_format
 
 _UNITS = ("year", "month", "day", "hour", "minute", "second")
 _QUARTER = re.compile(r"(?i)q|qtr|quarter")
@@ -71,9 +72,14 @@ def _part(cells: Cells, name: str, time_format: str | None) -> pa.Array:
     if time_format and len(texts):
         try:
             texts = by_format(texts, time_format)
-        except pa.ArrowInvalid:
-            at = first_failure(lambda some: by_format(some, time_format), texts, pa.ArrowInvalid)
-            raise no_time(cells.place(name, at), time_format) from None
+        except pa.ArrowInvalid:  # Those that do not fit will fail as cells of the joined column.
+            fit = np.ones(len(texts), bool)
+            fit[failures(lambda some: by_format(some, time_format), texts, fit)] = False
+            marked = pc.binary_join_element_wise(texts, f" (not {time_format})", "")
+            fitting = (
+                by_format(texts.filter(pa.array(fit)), time_format) if fit.any() else texts[:0]
+            )
+            texts = pc.replace_with_mask(marked, pa.array(fit), fitting)
     return texts.take(pa.array(column.offsets[:-1], mask=column.lengths == 0))
 
 

@@ -40,7 +40,7 @@ def read_workbook(path: str, options: TableOptions, block_bytes: int) -> Iterato
             for cells in read_delimited(copy, options.model_copy(update=as_text), block_bytes):
                 rows = np.searchsorted(last_lines, cells.lines) + 1
                 yield dataclasses.replace(
-                    cells, path=where, style="workbook", lines=rows, encoding=None
+                    cells, path=where, style="workbook", lines=rows, dialect={}
                 )
         except DataError as error:
             raise DataError(str(error).replace(copy, where)) from None

@@ -1,0 +1,137 @@
+"""Rows to predict from are read as those of training were, and a bad cell spoils only its row."""
+
+import io
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import tfx_sequences as tfxs
+from tfx_sequences._src.recipe.stored import Step
+from tfx_sequences._src.serving.reading import UNREADABLE, RowReader
+
+BERLIN = {"timezone": "Europe/Berlin"}
+
+
+def trained(lab, files, **options):
+    recipe = Path(lab.tables(files, **options).examples.uri, "recipe.json")
+    return RowReader.of(Step(**json.loads(recipe.read_text())["steps"][0]), ())
+
+
+def values(table, name):
+    found = [row[0] if row else None for row in table[name].to_lists().to_pylist()]
+    return [value.decode() if isinstance(value, bytes) else value for value in found]
+
+
+def lines(*cells):
+    return "i,v\n" + "".join(f'{i},"{cell}"\n' for i, cell in enumerate(cells))
+
+
+def saved(tmp_path, content):
+    path = tmp_path / "asked.csv"
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path
+
+
+@pytest.fixture(params=["file", "frame"])
+def ask(request, tmp_path):
+    def read(reader, text):
+        if request.param == "file":
+            return reader.read(saved(tmp_path, text))
+        return reader.read(pd.read_csv(io.StringIO(text), dtype=str, keep_default_na=False))
+
+    return read
+
+
+@pytest.mark.parametrize(
+    ("training", "asked", "expected"),
+    [
+        (["1.234,5", "1.250", "1.300"], ["1.250", "1.300"], [1250, 1300]),
+        (["1,234.5", "1,250"], ["1,250"], [1250]),
+        (["1,5", "1,250"], ["1,250"], [1.25]),
+        (["25/03/2024"], ["03/04/2024"], ["2024-04-03T00:00:00Z"]),
+        (["03/25/2024"], ["03/04/2024"], ["2024-03-04T00:00:00Z"]),
+        (["2024-03-25 08:00-08:15"], ["2024-03-25 08:00-09:00"], ["2024-03-25T08:00:00Z"]),
+        (["007", "a"], ["12"], ["12"]),
+        (["1.5"], ["NA", "2"], [None, 2]),
+    ],
+)
+def test_what_training_decided_holds(lab, ask, training, asked, expected):
+    table = ask(trained(lab, lines(*training)), lines(*asked))
+    assert values(table, "v") == expected
+    assert UNREADABLE not in table.columns
+
+
+def test_each_column_keeps_its_own_order_of_day_and_month(lab, ask):
+    table = ask(trained(lab, "a,b\n25/03/2024,03/25/2024\n"), "a,b\n03/04/2024,03/04/2024\n")
+    assert [values(table, name)[0][:10] for name in "ab"] == ["2024-04-03", "2024-03-04"]
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "options", "problem"),
+    [
+        ("1.5", "ERR", {}, "is not a number"),
+        ("1.5", "1,5", {}, "is not a number"),
+        ("1,5", "1.5", {}, "is not a number"),
+        ("1.5", "1e60", {}, "is not a number"),
+        ("7", "2.5", {}, "is not an integer"),
+        ("7", "1,250", {}, "is not an integer"),
+        ("7", "9" * 20, {}, "is not an integer"),
+        ("true", "maybe", {}, "is not true or false"),
+        ("2024-02-28", "2024-02-30", {}, "is not a clear time"),
+        ("2024-02-28", "soon", {}, "is not a clear time"),
+        ("2024-02-28", "03/04/2024", {}, "is not a clear time"),
+        ("01.02.2024", "02.25.2024", {}, "is not a clear time"),
+        ("24|085", "24|400", {"time_formats": {"v": "%y|%j"}}, "is not a clear time"),
+        ("2021-10-31 01:00", "2021-10-31 02:30", BERLIN, "comes twice or never in Europe/Berlin"),
+        (
+            "1700000000000",
+            "1700000000",
+            {"column_types": {"v": "epoch_ms"}},
+            "is not a number of milliseconds since 1970",
+        ),
+    ],
+)
+def test_a_cell_that_does_not_fit_is_missing_and_noted(lab, ask, good, bad, options, problem):
+    reader = trained(lab, lines(good), **options)
+    (alone,) = values(ask(reader, lines(good)), "v")
+    table = ask(reader, lines(good, bad, "", good, bad))
+    assert values(table, "v") == [alone, None, None, alone, None]
+    note = f"{bad!r} in 'v' {problem}"
+    assert values(table, UNREADABLE) == [None, note, None, None, note]
+
+
+def test_a_frames_own_numbers_are_read_as_they_are(lab):
+    reader = trained(lab, lines("1.234,5"))
+    assert values(reader.read(pd.DataFrame({"v": [1.125]})), "v") == [1.125]
+    table = reader.read(pd.DataFrame({"i": [1, 2, 3], "v": [1.125, "1.125", "ERR"]}))
+    assert values(table, "v") == [1.125, 1125, None]
+    table = reader.read(pd.DataFrame({"i": [1, 2], "v": [1.5, 1e60]}))
+    assert [note is None for note in values(table, UNREADABLE)] == [True, False]
+
+
+def test_a_bad_part_of_a_time_spoils_only_its_row(lab, ask):
+    options = {"time_columns": {"t": ["day", "clock"]}, "time_formats": {"day": "%y/%m/%d"}}
+    reader = trained(lab, "day,clock,v\n24/03/25,8:00,1\n", **options)
+    table = ask(reader, "day,clock,v\n24/03/25,8:00,1\n24/13/25,8:00,2\n24/03/25,ERR,3\n")
+    assert values(table, "t") == ["2024-03-25T08:00:00Z", None, None]
+    assert [note is None for note in values(table, UNREADABLE)] == [True, False, False]
+
+
+def test_a_file_saved_in_another_style_shows_its_own_decimal_mark(lab, tmp_path):
+    reader = trained(lab, "i;v\n1;1.234,5\n")
+    assert values(reader.read(saved(tmp_path, "i,v\n1,1.5\n2,1.125\n")), "v") == [1.5, 1.125]
+
+
+def test_a_file_too_short_to_show_its_dialect_is_read_as_in_training(lab, tmp_path):
+    head = "Site, north\nUnit, kW\nBy, Ann\ni;v\n"
+    reader = trained(lab, head + "".join(f"{i};{i}\n" for i in range(20)))
+    assert values(reader.read(saved(tmp_path, head + "1;5\n")), "v") == [5]
+    reader = trained(lab, "a,1\nb,2\n", column_names=["k", "v"])
+    assert values(reader.read(saved(tmp_path, "a|b,3\n")), "k") == ["a|b"]
+
+
+def test_a_fault_of_the_whole_file_is_an_error(lab, tmp_path):
+    with pytest.raises(tfxs.DataError, match="line 3, column 3: the row has 3 cells"):
+        trained(lab, lines(1)).read(saved(tmp_path, "i,v\n1,2\n3,4,5\n6,7\n"))
