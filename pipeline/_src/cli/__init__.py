@@ -74,6 +74,11 @@ def _parser() -> argparse.ArgumentParser:
     answer.add_argument("--target", metavar="COLUMN", help="the numbers to forecast")
     answer.add_argument("--label", metavar="COLUMN", help="the classes to predict")
     init.add_argument(
+        "--repeats",
+        choices=["drop", "sum", "mean"],
+        help="for rows that repeat another: drop copies, or take each step's sum or mean",
+    )
+    init.add_argument(
         "--option",
         action="append",
         default=[],
