@@ -147,7 +147,7 @@ def load_config(source: str | os.PathLike[str] | Mapping[str, Any] | Config) -> 
     path = Path(source)
     with prefixed(str(path)):
         try:
-            values = parse_yaml(path.read_bytes())
+            values = parse_yaml(path.read_bytes(), Config)
         except OSError as error:
             raise OptionError(f"it cannot be read ({error.strerror}).") from None
         if not isinstance(values, dict):

@@ -1,9 +1,17 @@
-"""Reading YAML as people who write configs mean it."""
+"""Reading YAML as people who write configs mean it.
+
+YAML 1.1 guesses a type from a value's look: `010` is 8, `12:30` is 750, and `no` is false. Here the
+option that a value is for decides. Keys, and the values of options that take text, stay as typed.
+"""
 
 import contextlib
+import dataclasses
+import re
+import types
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 
+import pydantic
 import yaml
 
 from tfx_sequences._src.errors import OptionError
@@ -19,8 +27,29 @@ class _Extent(NamedTuple):
     levels: int
 
 
+@dataclasses.dataclass(frozen=True)
+class _Scalar:
+    """A value that YAML takes for something other than text, which `kind` names."""
+
+    text: str
+    kind: str
+
+    def value(self) -> Any:
+        """Numbers are decimal, and only `true` and `false` are booleans."""
+        if self.kind == "null":
+            return None
+        if self.kind == "bool":
+            return {"true": True, "false": False}.get(self.text.lower(), self.text)
+        if self.kind == "timestamp":
+            return yaml.safe_load(self.text)
+        if self.kind in ("int", "float") and re.fullmatch(r"[-+\d_.eE]+", self.text):
+            number = self.text.replace("_", "")
+            return int(number) if self.kind == "int" else float(number)
+        return self.text
+
+
 class _Loader(yaml.SafeLoader):
-    """Refuses a repeated key and endless values, and keeps a column named `on` or `no` a name."""
+    """Refuses a repeated key and endless values, and leaves each scalar's type open."""
 
     def __init__(self, text: str | bytes) -> None:
         super().__init__(text)
@@ -66,12 +95,12 @@ class _Loader(yaml.SafeLoader):
         if self._level + more > _MOST_LEVELS:
             raise _error(f"values are nested more than {_MOST_LEVELS} deep", place)
 
-    def _bool(self, node: Any) -> Any:
-        text = str(self.construct_scalar(node))
-        return {"true": True, "false": False}.get(text.lower(), text)
+    def _scalar(self, node: Any) -> _Scalar:
+        return _Scalar(str(self.construct_scalar(node)), node.tag.rpartition(":")[2])
 
 
-_Loader.add_constructor("tag:yaml.org,2002:bool", _Loader._bool)
+for _kind in ("null", "bool", "int", "float", "timestamp", "value", "merge"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", _Loader._scalar)
 
 
 def _check_keys(node: yaml.Node) -> None:
@@ -88,14 +117,55 @@ def _error(problem: str, place: Any) -> yaml.YAMLError:
     return yaml.MarkedYAMLError(None, None, problem, place.start_mark)
 
 
-def parse_yaml(text: str | bytes) -> Any:
+def parse_yaml(text: str | bytes, annotation: Any = Any) -> Any:
+    """The value of a YAML text, for an option or a class of options with this type annotation."""
     with _explained():
-        return yaml.load(text, _Loader)
+        return _typed(yaml.load(text, _Loader), _forms(annotation))
 
 
 def parse_yaml_documents(text: str | bytes) -> list[Any]:
     with _explained():
-        return list(yaml.load_all(text, _Loader))
+        return [_typed(document, [Any]) for document in yaml.load_all(text, _Loader)]
+
+
+def _typed(value: Any, forms: list[Any], is_item: bool = False) -> Any:
+    """`value` with its scalars as one of the types in `forms` takes them."""
+    if isinstance(value, dict):
+        entries = {k.text if isinstance(k, _Scalar) else k: v for k, v in value.items()}
+        is_section = any(map(_is_section, forms))
+        return {k: _typed(v, _inside(forms, k), not is_section) for k, v in entries.items()}
+    if isinstance(value, list):
+        return [_typed(item, _inside(forms), is_item=True) for item in value]
+    if not isinstance(value, _Scalar):
+        return value
+    if value.kind == "null" and not (value.text and (is_item or forms == [str])):
+        return None  # It leaves an option unset.
+    takes_text = str in (*forms, *_inside(forms))  # One name may stand for a list of names.
+    return value.text if takes_text and not {int, float, bool} & set(forms) else value.value()
+
+
+def _forms(annotation: Any) -> list[Any]:
+    """The types that an annotation allows."""
+    if get_origin(annotation) is Annotated:
+        return _forms(get_args(annotation)[0])
+    if get_origin(annotation) in (Union, types.UnionType):
+        return [form for member in get_args(annotation) for form in _forms(member)]
+    return [annotation]
+
+
+def _inside(forms: list[Any], key: str | None = None) -> list[Any]:
+    """The types that these allow under `key`, or without one as an item of a list."""
+    found = []
+    for form in forms:
+        if _is_section(form) and key in form.model_fields:
+            found += _forms(form.model_fields[key].annotation)
+        elif get_origin(form) is (tuple if key is None else dict):
+            found += _forms(get_args(form)[0 if key is None else 1])
+    return found
+
+
+def _is_section(form: Any) -> bool:
+    return isinstance(form, type(pydantic.BaseModel))
 
 
 @contextlib.contextmanager
