@@ -69,7 +69,8 @@ class TransformGraph:
                     "Give both the same examples."
                 )
         truth = {name: f for name, f in ours.items() if f.role in ("answer", "weight")}
-        servable = self.outputs_from(ours.keys() - truth.keys())
+        ignored = {name for name, feature in ours.items() if feature.role == "ignored"}
+        servable = self.outputs_from(ours.keys() - truth.keys() - ignored)
         features = {n: f for n, f in truth.items() if n in self.writes or not self.was_applied}
         for name in dict.fromkeys([*ours, *sorted(self.writes)]):
             if name not in self.writes or (name in truth and truth[name].future_of):

@@ -1,23 +1,19 @@
-"""The built-in `preprocessing_fn`."""
+"""The built-in `preprocessing_fn`s."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import tensorflow as tf
 import tensorflow_transform as tft
 
 from tfx_sequences._src.errors import DataError, unknown
-from tfx_sequences.pipeline._src.model.spreads import MOST_DEVIATIONS
-from tfx_sequences.pipeline._src.roles import MODEL_TYPE, Roles, Use
+from tfx_sequences.pipeline._src.roles import Roles, Use
 
 _VOCABULARY = 64
 
 
 def preprocessing_fn(inputs: Mapping[str, Any], custom_config: Mapping[str, Any]) -> dict[str, Any]:
-    """One-hot encodes the commonest texts. For `dense`, it also standardises and joins numbers.
-
-    The other networks take numbers as they come, since they tell rows and missing values apart.
-    """
+    """One-hot encodes the commonest texts. Numbers pass through, for the network to encode."""
     roles = Roles.from_dict(custom_config)
     for option, features in (("task", roles.answers), ("model.ignore", roles.ignore)):
         for name in features:
@@ -35,11 +31,7 @@ def preprocessing_fn(inputs: Mapping[str, Any], custom_config: Mapping[str, Any]
 
     outputs = {name: inputs[name] for name in roles.needed_by_loss}
     texts = [name for name in names if inputs[name].dtype == tf.string]
-    numbers = {name: inputs[name] for name in names if name not in texts}
-    if custom_config.get(MODEL_TYPE, "dense") != "dense":
-        outputs.update(numbers)
-    elif numbers:
-        outputs["input_numbers"] = _standardized(numbers.values())
+    outputs.update({name: inputs[name] for name in names if name not in texts})
     for number, name in enumerate(texts):
         index = tft.compute_and_apply_vocabulary(
             inputs[name], top_k=_VOCABULARY, vocab_filename=f"text_{number}"
@@ -49,11 +41,12 @@ def preprocessing_fn(inputs: Mapping[str, Any], custom_config: Mapping[str, Any]
     return outputs
 
 
-def _standardized(features: Iterable[tf.Tensor]) -> tf.Tensor:
-    """With 0 for a missing value. One analyser serves all, since each costs a stage in Beam."""
-    joined = tf.concat([tf.cast(feature, tf.float32) for feature in features], axis=1)
-    scores = tf.cast(
-        tft.scale_to_z_score(tf.cast(joined, tf.float64), elementwise=True), tf.float32
-    )
-    scores = tf.where(tf.math.is_finite(scores), scores, 0.0)
-    return tf.clip_by_value(scores, -MOST_DEVIATIONS, MOST_DEVIATIONS)
+def standardizing_fn(inputs: Mapping[str, Any], custom_config: Mapping[str, Any]) -> dict[str, Any]:
+    """For a user's `run_fn`. It also joins the numbers, as z-scores with 0 for a missing value."""
+    outputs, roles = preprocessing_fn(inputs, custom_config), Roles.from_dict(custom_config)
+    names = [name for name in outputs if name in inputs and roles.of(name) is Use.INPUT]
+    if names:  # One analyser serves all, since each costs a stage in Beam.
+        joined = tf.concat([tf.cast(outputs.pop(name), tf.float64) for name in names], axis=1)
+        scores = tf.cast(tft.scale_to_z_score(joined, elementwise=True), tf.float32)
+        outputs["input_numbers"] = tf.where(tf.math.is_finite(scores), scores, 0.0)
+    return outputs

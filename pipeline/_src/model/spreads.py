@@ -3,7 +3,6 @@
 import numpy as np
 
 CHANGES = "changes"  # Beside the inputs' spreads: those of the history's changes from row to row.
-MOST_DEVIATIONS = 10.0  # A standardised input is clipped here.
 
 
 class Spreads:

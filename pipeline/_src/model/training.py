@@ -37,7 +37,7 @@ def run_fn(fn_args: Any) -> None:
     with prefixed("Trainer"):
         recipe = as_configured(_recipe(fn_args, plan), plan.roles)
         data = TrainingData(recipe, fn_args.train_files, options.seed)
-        first_pass = data.first_pass(measures_inputs=options.type != "dense")
+        first_pass = data.first_pass()
         task = load_task(TaskSettings(task=plan.task))
         with counting("Trainer: first pass", first_pass.batch_count):
             head = task.head(first_pass.answers(), recipe.channels["answers"], plan)

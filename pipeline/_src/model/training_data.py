@@ -23,10 +23,6 @@ _ROWS_MEASURED = 16
 _MOST_RECORDS_SKIPPED = 2_000_000
 _NOISY_BITS = 8  # Of a float32's 24.
 
-_MADE_FROM_ANSWERS = (
-    "Trainer: the filter makes the input %r from the answers, which are not known when predicting. "
-    "List it in model.ignore; or if it is known ahead, use windows.known_future."
-)
 _HIDDEN_BY_NAME = (
     "Trainer: %r is kept from the model, as a filter's answer of that name would be. "
     "To make it an input, list it in windows.features."
@@ -36,21 +32,21 @@ _logger = logging.getLogger("tfx_sequences")
 
 
 def as_configured(recipe: Recipe, roles: Roles) -> Recipe:
-    """The recipe with the config's answer, and with all else that Transform gives as an input."""
-    ours = recipe.features_before_transform
+    """The recipe with the config's answer, and with all else that Transform gives as an input.
+
+    What the recipe knows to depend on the answers is never an input.
+    """
     changed: dict[str, Role] = {}
-    for name, feature in ours.items():
+    for name, feature in recipe.features_before_transform.items():
         use = roles.of(name)
-        if use is Use.INPUT and feature.role not in INPUT_ROLES:
-            changed[name] = "static"
-        elif use is Use.HIDDEN:
+        if use is Use.HIDDEN or (use is Use.INPUT and feature.role in ("answer", "ignored")):
             changed[name] = "ignored"
-        if use is Use.INPUT and feature.role == "answer":
-            _logger.warning(_MADE_FROM_ANSWERS, name)
+        elif use is Use.INPUT and feature.role not in INPUT_ROLES:
+            changed[name] = "static"
         if roles.hides_by_name(name) and feature.role in INPUT_ROLES:
             _logger.warning(_HIDDEN_BY_NAME, name)
     for name, feature in recipe.features.items():
-        if feature.role in ("answer", "weight") or name in roles.needed_by_loss:
+        if feature.role in ("answer", "weight", "ignored") or name in roles.needed_by_loss:
             continue
         if feature.type == "text" or not feature.is_dense:
             raise DataError(f"preprocessing_fn should give dense numbers, which {name!r} is not.")
@@ -65,7 +61,7 @@ class DataSummary:
 
     Attributes:
         digest: depends on the windows' values, but not on their order, files or encoding.
-        spreads: by input, if they were asked for.
+        spreads: by input.
     """
 
     windows: int
@@ -113,12 +109,11 @@ class TrainingData:
     def __init__(self, recipe: Recipe, patterns: Sequence[str], seed: int) -> None:
         self._recipe, self._patterns, self._seed = recipe, patterns, seed
 
-    def first_pass(self, measures_inputs: bool = False) -> FirstPass:
+    def first_pass(self) -> FirstPass:
         def hashed(inputs: Any, answers: tf.Tensor, *weights: tf.Tensor) -> tuple[Any, ...]:
             answers = self._as_stored(answers)
             rounded = [_without_noise(tensor) for tensor in tf.nest.flatten(inputs)]
-            measured = _to_measure(inputs) if measures_inputs else {}
-            return measured, answers, _row_hashes([*rounded, answers, *weights])
+            return _to_measure(inputs), answers, _row_hashes([*rounded, answers, *weights])
 
         batches = self._recipe.dataset(self._patterns, _ANSWERS_PER_BATCH, shuffle=False)
         return FirstPass(batches.map(tf.autograph.experimental.do_not_convert(hashed)).prefetch(1))

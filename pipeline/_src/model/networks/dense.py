@@ -8,7 +8,8 @@ from tfx_sequences.pipeline._src.model.networks.problem import Problem, joined
 def build(problem: Problem, policy: str) -> keras.Model:
     """A network from a recipe's inputs, all flattened, to `[batch, units]`."""
     inputs, sizes = problem.keras_inputs(), problem.options.hidden_units
-    hidden = flat = joined([keras.layers.Flatten()(tensor) for tensor in inputs.values()])
+    parts = [part for role in inputs for part in problem.encoded(inputs, role)]
+    hidden = flat = joined([keras.layers.Flatten()(part) for part in parts])
     for size in sizes:
         hidden = keras.layers.Dense(size, "relu", dtype=policy)(hidden)
     if sizes:

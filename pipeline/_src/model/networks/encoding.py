@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfx_sequences.pipeline._src.model.spreads import MOST_DEVIATIONS, Spreads
+from tfx_sequences.pipeline._src.model.spreads import Spreads
 
 _HARMONICS = (1, 2, 3)
 
@@ -26,8 +26,7 @@ def _present(
 def _standardized(
     values: tf.Tensor, present: tf.Tensor, mean: np.ndarray, std: np.ndarray
 ) -> tf.Tensor:
-    scores = tf.where(present, (values - mean) / std, 0.0)
-    return tf.clip_by_value(scores, -MOST_DEVIATIONS, MOST_DEVIATIONS)
+    return tf.where(present, (values - mean) / std, 0.0)
 
 
 class Channels(keras.layers.Layer):
@@ -89,7 +88,7 @@ class FromLastValue(keras.layers.Layer):
 
     def call(self, inputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         values, present = _present(inputs, self._channels, self._mask_channel)
-        scores = tf.transpose(tf.where(present, (values - self._mean) / self._std, 0.0), [0, 2, 1])
+        scores = tf.transpose(_standardized(values, present, self._mean, self._std), [0, 2, 1])
         present = tf.transpose(present, [0, 2, 1])
         rows = tf.range(inputs.shape[1])
         last_row = tf.reduce_max(tf.where(present, rows, 0), axis=2, keepdims=True)
