@@ -6,13 +6,11 @@ import json
 import threading
 from unittest import mock
 
-import pytest
-
 import tfx_sequences as tfxs
 from tests.support import Lab, series
 from tfx_sequences._src.beam import io
 from tfx_sequences._src.engine.scratch import Scratch
-from tfx_sequences._src.records import examples_folder, filesystem
+from tfx_sequences._src.records import commits, examples_folder, filesystem
 from tfx_sequences._src.records.stores import disk, s3
 
 OLD = {"train": [1, 2, 3], "eval": [4, 5]}  # In files of two rows, so old and new share names.
@@ -26,27 +24,33 @@ class Killed(BaseException):
 
 
 @contextlib.contextmanager
-def killed_after(changes):
-    """No later change takes place, so nothing can tidy up. Yields whether it came to that."""
+def killed_after(changes, error=Killed, spared=()):
+    """No later change takes place, so nothing can tidy up. Yields whether it came to that.
+
+    Those that are `spared` go on working. A KeyboardInterrupt strikes only once.
+    """
     counter, struck = itertools.count(), threading.Event()
 
     def guarded(real):
         def change(store, path, *more):
-            if next(counter) < changes:
+            number = next(counter)
+            if number < changes or (error is KeyboardInterrupt and number > changes):
                 return real(store, path, *more)
             if real.__name__ == "remove" and not struck.is_set():  # A folder goes file by file.
                 for file in filesystem.files_under(path)[:-1][:1]:
                     real(store, file)
+            if real.__name__ == "write" and not struck.is_set():
+                real(store, path, more[0][: len(more[0]) // 2])
             struck.set()
-            raise Killed
+            raise error
 
         return change
 
     with contextlib.ExitStack() as stack:
         for store, name in itertools.product((disk.Disk, s3.S3), _CHANGES):
-            if name in vars(store):
+            if name in vars(store) and name not in spared:
                 stack.enter_context(mock.patch.object(store, name, guarded(vars(store)[name])))
-        stack.enter_context(contextlib.suppress(Killed))
+        stack.enter_context(contextlib.suppress(error))
         yield struck
 
 
@@ -86,7 +90,7 @@ def by_beam(uri, _):
 
 
 def check_every_kill(root, folder, writer, over_old):
-    refusals = 0
+    unfinished = 0
     for changes in itertools.count():
         uri = f"{root}/{changes}"
         if over_old:
@@ -96,40 +100,18 @@ def check_every_kill(root, folder, writer, over_old):
         with killed_after(changes) as struck:
             write()
         state = found(uri)
-        assert state in (OLD, NEW, dict.fromkeys(OLD, REFUSED)), changes
-        refusals += state["train"] == REFUSED
-        if writer is by_component and state != dict.fromkeys(OLD, REFUSED):
-            assert filesystem.exists(f"{uri}/recipe.json") == (state == NEW), changes
+        assert state in (OLD if over_old else dict.fromkeys(OLD, REFUSED), NEW), changes
+        unfinished += bool(commits.interrupted(uri))
+        if writer is by_component:
+            assert bool(commits.find_file(uri, "recipe.json")) == (state == NEW), changes
         if not struck.is_set():
             break
         write()
         assert found(uri) == NEW, changes
         assert not any(entry.name.endswith(".unfinished") for entry in filesystem.entries(uri))
     assert state == NEW
-    assert refusals > 2
+    assert unfinished > 2
     names = {entry.name for entry in filesystem.entries(uri)}
     assert names - {"recipe.json"} == {"Split-train", "Split-eval"}
     if writer is by_component:
         assert json.loads(filesystem.read(f"{uri}/recipe.json"))["steps"]
-
-
-def check_rewriting_a_source(root):
-    """The old examples, or the new ones, can always be had."""
-    later = {split: [t + 10 for t in times] for split, times in OLD.items()}
-
-    def moved(uri, split):
-        for table in examples_folder.read_tables(examples_folder.find_split(uri, split)):
-            yield from ({"t": row["t"][0] + 10} for row in table.to_dicts())
-
-    for changes in itertools.count():
-        tfxs.data.write_examples(rows(OLD), uri := f"{root}/{changes}")
-        with killed_after(changes) as struck:
-            tfxs.data.write_examples({split: moved(uri, split) for split in OLD}, uri)
-        if found(uri) not in (OLD, later):
-            with pytest.raises(tfxs.DataError, match=r"write_examples\(\{\}, "):
-                tfxs.data.read_examples(uri, "eval")
-            tfxs.data.write_examples({}, uri)
-            assert found(uri) == later, changes
-        if not struck.is_set():
-            break
-    assert found(uri) == later

@@ -14,6 +14,7 @@ from tfx import v1 as tfx
 from tfx.components.util.examples_utils import CUSTOM_SPLIT_PATTERN_PROPERTY_NAME
 
 import tfx_sequences as tfxs
+from tests.killing import Killed
 from tests.support import LOCAL, parse, read_records, series, write_records
 from tests.test_in_other_pipelines import rows, run
 from tfx_sequences._src.beam import io
@@ -180,10 +181,10 @@ def interrupted(renames):
 
     def stopping(store, source, target):
         if "Split-" in target and next(allowed, None) is None:
-            raise KeyboardInterrupt
+            raise Killed
         rename(store, source, target)
 
-    with mock.patch.object(disk.Disk, "rename", stopping), pytest.raises(KeyboardInterrupt):
+    with mock.patch.object(disk.Disk, "rename", stopping), pytest.raises(Killed):
         yield
 
 
@@ -204,7 +205,7 @@ def test_write_examples_on_beam_ends_whole_when_its_last_step_is_retried(tmp_pat
 
 
 @pytest.mark.parametrize("writer", ["component", "data"])
-def test_an_interrupted_writer_leaves_a_split_that_is_refused_until_it_has_run_again(
+def test_an_interrupted_writer_leaves_a_whole_split_and_can_run_again(
     lab, tiny_blocks, monkeypatch, writer
 ):
     monkeypatch.setattr("tfx_sequences._src.data.examples._EXAMPLES_PER_FILE", 5)
@@ -217,8 +218,7 @@ def test_an_interrupted_writer_leaves_a_split_that_is_refused_until_it_has_run_a
 
     with interrupted(1):
         write()
-    with pytest.raises(tfxs.DataError, match=r"'Split-train'.* has not finished"):
-        times(uri)
+    assert times(uri) == list(range(1, 21))
     write()
     assert times(uri) == list(range(1, 21))
 

@@ -110,20 +110,23 @@ def test_a_trainer_reads_a_stored_span_beside_a_new_one(lab, project_0_2, name):
     assert len(windows) == 2 * len(read_by_tensorflow(stored, "train"))
 
 
-def test_a_component_that_was_killed_as_its_files_moved_has_lost_nothing(tmp_path):
-    folder = shutil.copytree(STORED_0_2 / "killed" / "BatchNormalizer", tmp_path / "examples")
-    tfxs.data.write_examples({}, folder)
-    whole = EXAMPLES / "wells" / "BatchNormalizer"
+def check_killed(name, tmp_path, whole, is_kept):
+    """It reads as the new examples, both as it was left and once the move has been finished."""
+    finished = shutil.copytree(STORED_0_2 / "killed" / name, tmp_path / name)
+    tfxs.data.write_examples({}, finished)
     for split in ("train", "eval"):
-        assert read_by_us(folder, split) == read_by_tensorflow(whole, split)
-    assert tfxs.Recipe.load(folder).steps == tfxs.Recipe.load(whole).steps
+        expected = list(filter(is_kept, read_by_tensorflow(whole, split)))
+        assert read_by_us(STORED_0_2 / "killed" / name, split) == expected
+        assert read_by_tensorflow(finished, split) == expected
+    for folder in (finished,):
+        assert tfxs.Recipe.load(folder).steps == tfxs.Recipe.load(whole).steps
+
+
+def test_a_component_that_was_killed_as_its_files_moved_has_lost_nothing(tmp_path):
+    whole = EXAMPLES / "wells" / "BatchNormalizer"
+    check_killed("BatchNormalizer", tmp_path, whole, lambda _: True)
 
 
 def test_write_examples_that_was_killed_over_its_source_has_lost_nothing(tmp_path):
-    folder = shutil.copytree(STORED_0_2 / "killed" / "write_examples", tmp_path / "examples")
-    tfxs.data.write_examples({}, folder)
     source = EXAMPLES / "wells" / "SequenceWindower"
-    for split in ("train", "eval"):
-        kept = [row for row in read_by_tensorflow(source, split) if row["well"] == ["a"]]
-        assert read_by_us(folder, split) == kept
-    assert tfxs.Recipe.load(folder).steps == tfxs.Recipe.load(source).steps
+    check_killed("write_examples", tmp_path, source, lambda row: row["well"] == ["a"])

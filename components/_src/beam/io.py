@@ -9,7 +9,7 @@ from typing import Any
 
 import apache_beam as beam
 
-from tfx_sequences._src.engine import job, memory
+from tfx_sequences._src.engine import job, memory, rewriting
 from tfx_sequences._src.engine.beam.plain import refuse_dask
 from tfx_sequences._src.engine.scratch import Scratch
 from tfx_sequences._src.errors import DataError
@@ -88,7 +88,8 @@ class ReadExamples(beam.PTransform):
 class WriteExamples(beam.PTransform):
     """Writes blocks as gzipped TFRecords in `<uri>/Split-<name>`, replacing such folders.
 
-    Its one output is a dict of the rows in each split.
+    Its one output is a dict of the rows in each split. The blocks may come from that same folder,
+    and its `recipe.json` is treated as `data.write_examples` treats it.
 
     Args:
         uri: The artifact's folder.
@@ -118,5 +119,5 @@ def _commit(shards: Any, scratch: Scratch) -> Any:
     rows: collections.Counter[str] = collections.Counter()
     for shard in shards:
         rows[shard.split] += shard.rows
-    job.commit(shards, rows, scratch.folder)
+    rewriting.replace_splits(scratch.folder, job.files_by_split(shards, rows))
     return dict(rows)

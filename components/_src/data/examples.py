@@ -10,6 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfx_sequences._src.data import batching
+from tfx_sequences._src.engine import rewriting
 from tfx_sequences._src.errors import prefixed
 from tfx_sequences._src.options.base import MAX_RECORD_BYTES, ComponentOptions, SplitNames
 from tfx_sequences._src.records import commits, examples_folder, filesystem, tfrecord
@@ -60,8 +61,9 @@ def write_examples(
 ) -> None:
     """Writes an Examples folder of gzipped TFRecords, replacing those splits if they exist.
 
-    The records may come from that same folder. If this is stopped while the new files move into
-    place, readers refuse those splits, and `write_examples({}, uri)` finishes the move.
+    The records may come from that same folder: however this is interrupted, the folder reads as
+    wholly the old examples or wholly the new. Its `recipe.json` stays if each new example is one
+    that it held, and is otherwise renamed `recipe.outdated.json`.
 
     Args:
         records_by_split: For each split, a dataset or any other iterable of dicts. Their values
@@ -71,7 +73,7 @@ def write_examples(
     with prefixed("write_examples"):
         batching.refuse_in_graph("writes files from Python")
         uri = os.fspath(uri)
-        if not records_by_split and commits.interrupted(filesystem.entries(uri)):
+        if not records_by_split and commits.interrupted(uri):
             commits.finish_interrupted(uri)
             return
         SplitNames.parse({"splits": list(records_by_split)})
@@ -88,6 +90,6 @@ def write_examples(
                     layout += Layout.of(table_of(block))
                     paths.append(os.path.join(staging, f"{split}-{len(paths)}"))
                     tfrecord.write_records(paths[-1], block.to_records())
-            examples_folder.replace_splits(staging, written)
+            rewriting.replace_splits(staging, written)
         finally:
             commits.discard(staging)

@@ -46,7 +46,8 @@ def run_job(
             recipe = operation.recipe(tally)
             recipe.write(scratch.folder)
             beside = [os.path.join(scratch.folder, stored.FILE_NAME)]
-            commit(shards, report["rows_out"], scratch.folder, beside)
+            written = files_by_split(shards, report["rows_out"])
+            examples_folder.replace_splits(scratch.folder, written, beside)
         finally:
             commits.discard(scratch.folder)
     return Outcome(report, {**operation.attachments(tally), stored.FILE_NAME: recipe.to_dict()})
@@ -110,15 +111,12 @@ def write_shard(scratch: Scratch, block: Block) -> Iterator[Shard]:
     yield Shard(block.split, path, len(block))
 
 
-def commit(
-    shards: Sequence[Shard], expected: dict[str, int], scratch: str, beside: Sequence[str] = ()
-) -> None:
-    """Moves shards from the `scratch` folder to their splits, if they hold the expected rows."""
+def files_by_split(shards: Sequence[Shard], expected: dict[str, int]) -> dict[str, list[str]]:
+    """The paths of each split's shards, if they hold the expected rows."""
     by_split = collections.defaultdict(list)
     for shard in sorted(shards):  # A retry may get them in another order, and must name them alike.
         by_split[shard.split].append(shard)
     for split, rows in expected.items():
         if (written := sum(shard.rows for shard in by_split[split])) != rows:
             raise DataError(f"split {split!r} has {written:,} rows written instead of {rows:,}.")
-    files = {split: [shard.path for shard in by_split[split]] for split in expected}
-    examples_folder.replace_splits(scratch, files, beside)
+    return {split: [shard.path for shard in by_split[split]] for split in expected}

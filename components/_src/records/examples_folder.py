@@ -1,13 +1,14 @@
 """The folder of an Examples artifact: where each split's files are, and how to read them."""
 
+import functools
 import os
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from tfx_sequences._src.errors import DataError, prefixed, unknown
+from tfx_sequences._src.errors import DataError, listed, prefixed, unknown
 from tfx_sequences._src.options.base import MAX_RECORD_BYTES
-from tfx_sequences._src.records import commits, filesystem, parquet, shards, tfrecord
+from tfx_sequences._src.records import commits, filesystem, globs, parquet, shards, tfrecord
 from tfx_sequences._src.records.block import Block, table_of
 from tfx_sequences._src.records.columns import Table
 
@@ -50,12 +51,15 @@ def new_scratch_folder(uri: str) -> str:
 
 
 def replace_splits(
-    scratch: str, files: Mapping[str, Sequence[str]], beside: Sequence[str] = ()
+    scratch: str,
+    files: Mapping[str, Sequence[str]],
+    beside: Sequence[str] = (),
+    deleted: Sequence[str] = (),
 ) -> None:
     """Makes finished files in `scratch` the whole of their splits, all together, and deletes it.
 
-    The files `beside` go into the artifact's own folder. If this is interrupted, readers refuse
-    the splits, and the same call finishes it.
+    The files `beside` go into the artifact's own folder, and those named in `deleted` leave it.
+    If this is interrupted, the same call finishes it.
     """
     targets = {path: os.path.basename(path) for path in beside}
     for split, paths in files.items():
@@ -66,29 +70,26 @@ def replace_splits(
             tfrecord.write_records(paths[0], [])
         for number, path in enumerate(paths):
             targets[path] = f"{_PREFIX}{split}/{shards.shard_name(number, len(paths))}"
-    commits.commit(scratch, targets)
+    commits.commit(scratch, targets, deleted)
 
 
 def check_finished(folder: str) -> None:
     """Refuses a split's folder that is being written, or whose writer was killed."""
     uri, name = os.path.split(folder)
-    if name.startswith(_PREFIX):
-        commits.check_finished(filesystem.entries(uri or "."), [name])
+    if name in commits.View(uri or ".").new_folders:
+        raise DataError(f"the writing of {folder} has not finished.")
 
 
-def split_folders(uri: str, wanted: str | None = None) -> dict[str, str]:
-    """Each split's folder, for a folder that comes without its artifact's metadata.
-
-    All splits must be finished, or only the one that is `wanted`.
-    """
+def split_folders(uri: str) -> dict[str, str]:
+    """Each split's folder, for a folder that comes without its artifact's metadata."""
     filesystem.check_name(uri)
     entries = filesystem.entries(uri)
     if not entries and not filesystem.is_folder(uri):
         raise DataError(f"there is no folder {uri!r}.")
     for entry in entries:
         filesystem.check_name(entry.path)
-    commits.check_finished(entries, None if wanted is None else [_PREFIX + wanted])
-    names = [entry.name for entry in entries if entry.is_folder and entry.name[0] != "."]
+    present = {entry.name for entry in entries if entry.is_folder and entry.name[0] != "."}
+    names = sorted(present | commits.View(uri).new_folders)
     # Artifacts from before TFX 0.29 have no prefix.
     names = [name for name in names if name.startswith(_PREFIX)] or names
     return {name.removeprefix(_PREFIX): os.path.join(uri, name) for name in names}
@@ -99,15 +100,48 @@ def find_splits(uri: str) -> dict[str, list[DataFile]]:
 
 
 def find_split(uri: str, split: str) -> list[DataFile]:
-    folders = split_folders(uri, split)
+    folders = split_folders(uri)
     if split not in folders:
         raise DataError(f"{uri}: {unknown('split', split, folders)}")
     return _files(folders[split], split)
 
 
 def _files(folder: str, split: str) -> list[DataFile]:
-    paths = shards.whole_folder(folder)
+    paths = files_in(folder)
     return [DataFile(p, split, PARQUET if p.endswith(".parquet") else EXAMPLE) for p in paths]
+
+
+def files_in(folder: str) -> list[str]:
+    """The files of a split's folder, unless some are gone."""
+    uri, name = os.path.split(folder)
+    view = commits.View(uri)
+    paths = view.listing(filesystem.files_under(folder), lambda new: new.split("/")[-2] == name)
+    shards.check_folder(folder, paths)
+    return view.locate(paths)
+
+
+def files_matching(patterns: Sequence[str]) -> list[str]:
+    """The files that match patterns such as `<uri>/Split-train/*`, unless some are gone."""
+    places: dict[str, str] = {}
+    for pattern in patterns:
+        folders, names = os.path.split(pattern)
+        artifacts, splits = os.path.split(folders)
+        paths = filesystem.expand(pattern)
+        views = [commits.View(uri) for uri in filesystem.expand(artifacts or ".")]
+        for view in views:
+            paths = view.listing(paths, functools.partial(_matches, splits, names))
+        located = paths
+        for view in views:
+            located = view.locate(located)
+        places.update(zip(paths, located, strict=True))
+    paths = sorted(places)
+    shards.check_shards(listed(patterns), paths, lambda absent: True)
+    return [places[path] for path in paths]
+
+
+def _matches(folder_pattern: str, name_pattern: str, path: str) -> bool:
+    folder, name = path.split("/")[-2:]
+    return bool(globs.matcher(folder_pattern)(folder) and globs.matcher(name_pattern)(name))
 
 
 def read_blocks(file: DataFile, block_bytes: int, max_record_bytes: int) -> Iterator[Block]:

@@ -22,9 +22,8 @@ def shard_name(number: int, total: int) -> str:
     return f"{PREFIX}-{number:05d}-of-{total:05d}.gz"
 
 
-def whole_folder(folder: str) -> list[str]:
-    """The files in a split's folder, unless some are gone."""
-    paths = filesystem.files_under(folder)
+def check_folder(folder: str, paths: Sequence[str]) -> None:
+    """Refuses a split's folder, whose files are `paths`, if some are gone."""
 
     @functools.cache
     def names_in_all_splits() -> Mapping[str, int]:
@@ -34,7 +33,6 @@ def whole_folder(folder: str) -> list[str]:
     check_shards(
         folder, paths, lambda absent: not _in_another_split(absent, paths[0], names_in_all_splits)
     )
-    return paths
 
 
 def check_shards(place: str, paths: Sequence[str], is_wanted: Callable[[str], bool]) -> None:

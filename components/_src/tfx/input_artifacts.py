@@ -11,7 +11,7 @@ from tfx import types
 from tfx.components.util import examples_utils
 
 from tfx_sequences._src.errors import DataError
-from tfx_sequences._src.records import examples_folder, filesystem, shards
+from tfx_sequences._src.records import commits, examples_folder, filesystem, shards
 
 # TFX's runners write to <node>/<output>/<execution>, and add /<index> if that holds several.
 _OUTPUT_URI = re.compile(
@@ -119,14 +119,13 @@ def _origin(artifact: types.Artifact) -> _Origin:
 def split_files(artifact: types.Artifact, split: str) -> list[str]:
     """A split's files, unless some are gone."""
     uri = artifact.uri
-    examples_folder.check_finished(examples_folder.split_folder(uri, split))
     if artifact.has_custom_property(examples_utils.CUSTOM_SPLIT_PATTERN_PROPERTY_NAME):
         (pattern,) = examples_utils.get_split_file_patterns([artifact], split)
         return _matching(uri, pattern.removeprefix(uri).lstrip("/"))
     # The layout on disk decides: an imported artifact's metadata often says nothing of it.
     for folder in (examples_folder.split_folder(uri, split), os.path.join(uri, split)):
-        if filesystem.exists(folder):
-            return shards.whole_folder(folder)
+        if filesystem.exists(folder) or os.path.basename(folder) in commits.View(uri).new_folders:
+            return examples_folder.files_in(folder)
     raise DataError(f"{uri} has no folder for its split {split!r}. {shards.RECOVERY}")
 
 
@@ -137,6 +136,7 @@ def _matching(uri: str, pattern: str) -> list[str]:
         name, glob = path.removeprefix(uri).lstrip("/"), pattern.replace("[^", "[!").rstrip("/")
         return fnmatch.fnmatchcase(name, glob) or fnmatch.fnmatchcase(name, f"{glob}/*")
 
-    paths = filesystem.matching(uri, pattern)
+    view = commits.View(uri)
+    paths = view.listing(filesystem.matching(uri, pattern), is_wanted)
     shards.check_shards(os.path.join(uri, pattern), paths, is_wanted)
-    return paths
+    return view.locate(paths)
