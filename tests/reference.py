@@ -13,7 +13,7 @@ REDUCERS = {"any": lambda v: int(any(v)), "min": min, "max": max, "sum": sum, "m
 def runs_of(rows, max_gap):
     runs = [[]]
     for before, row in zip([None, *rows], rows, strict=False):
-        if before and max_gap and row["t"] - before["t"] > max_gap:
+        if before and max_gap != "none" and row["t"] - before["t"] > max_gap:
             runs.append([])
         runs[-1].append(row)
     return runs
@@ -39,6 +39,15 @@ def split_of_key(key, weights):
     return tickets[int.from_bytes(digest[:8], "big") % len(tickets)]
 
 
+def trimmed(rows, o):
+    """Without the rows before the first that has a value, and after the last."""
+    names = [*o["features"], *o.get("known_future", []), *o.get("targets", []), o.get("label")]
+    filled = [i for i, row in enumerate(rows) if any(row.get(n) is not None for n in names)]
+    if not filled:
+        return []
+    return rows[filled[0] : None if o.get("may_go_on") else filled[-1] + 1]
+
+
 def windows(rows, o):
     """Windows by split, for rows of `id`, `t`, a float `x` and an integer `n`. None is missing."""
     shape = ("length", "shift", "dilation", "lead", "horizon", "align", "short")
@@ -48,7 +57,7 @@ def windows(rows, o):
         ordered = sorted((row for row in rows if row["id"] == key), key=lambda row: row["t"])
         found = [
             window(run, history, future, o, gappy)
-            for run in runs_of(ordered, o["max_gap"])
+            for run in runs_of(trimmed(ordered, o), o["max_gap"])
             for history, future in cut(run, **{name: o[name] for name in shape})
         ]
         for split, example in [w for w in found if w][-(o["max_windows"] or len(rows)) :]:

@@ -13,6 +13,7 @@ from tfx.orchestration.data_types import RuntimeParameter
 from tfx.types import standard_artifacts
 
 import tfx_sequences as tfxs
+from tests import reference
 from tests.support import Lab, bag, series
 from tests.test_properties import expected_windows, readings, seeds, sizes, window_options
 from tfx_sequences._src.engine import memory
@@ -50,6 +51,9 @@ def test_the_spans_outputs_together_are_the_windows_of_one_run(rows, options, si
     some_are_late = options["max_gap"] == 1  # Then every late row fills a gap.
     if some_are_late:
         days = np.where(random.random(len(rows)) < 0.2, random.integers(3, size=len(rows)), days)
+        for key in cuts:  # Blank rows that come before any value are left out for good.
+            first = reference.trimmed([row for row in rows if row["id"] == key], options)[:1]
+            days[[rows.index(row) for row in first]] = 0
     sent_again = (random.random(len(rows)) < 0.3) & (ties != "error")
     gappy = any(row["n"] is None for row in rows)
     schema = OPTIONAL % ("n", "INT") if gappy else ""
@@ -72,7 +76,7 @@ def test_the_spans_outputs_together_are_the_windows_of_one_run(rows, options, si
             for split in result.splits:
                 found[split] += result.rows(split)
     together = {split: bag(windows) for split, windows in found.items() if windows}
-    assert together == expected_windows(rows, options)
+    assert together == expected_windows(rows, {**options, "may_go_on": True})
 
 
 def test_the_output_is_the_days_span_and_the_report_counts_the_history(beam_lab):
@@ -129,7 +133,7 @@ def test_late_rows_inside_a_run_are_counted(lab, tiny_blocks, caplog, max_gap, i
         (at(8, 9), {"length": 4}, 1),
         (at(7, 8, 9), {"length": 4}, 0),
         (at(1, 9), {"length": 3, "max_gap": 1}, 0),
-        (series([None] * 29, start=-19), {"length": 2, "missing": "ffill", "max_gap": 1}, 1),
+        (series([None] * 29, start=-19, u=1.0), {"length": 2, "missing": "ffill", "max_gap": 1}, 1),
     ],
 )
 def test_a_history_that_is_too_short_is_noticed(lab, tiny_blocks, caplog, history, options, short):

@@ -35,7 +35,9 @@ def test_the_calendar_equals_that_of_pandas(lab, zone):
     starts = ("1967-12-30", "2024-02-27", "2024-03-30", "2024-10-26", "2024-12-30")
     times = [t for s in starts for t in pd.date_range(s, periods=30, freq="161min", tz="UTC")]
     rows = [{"t": time.isoformat(), "v": i} for i, time in enumerate(times)]
-    windows = lab.window(rows, length=3, calendar=list(PARTS), timezone=zone, **FORECAST).rows()
+    windows = lab.window(
+        rows, length=3, calendar=list(PARTS), timezone=zone, max_gap="none", **FORECAST
+    ).rows()
     local = pd.DatetimeIndex(times).tz_convert(zone or "UTC")
     assert len(windows) == len(times) - 4
     for part, theirs in PARTS.items():

@@ -79,10 +79,10 @@ def window_options(draw):
         "align": draw(one_of(["start", "end"])),
         "short": draw(one_of(["drop", "pad"])),
         "missing": draw(one_of(["keep", "ffill", "drop"])),
-        "max_gap": draw(one_of([None, 1, 2])),
+        "max_gap": draw(one_of(["none", 1, 2])),
         "max_windows": draw(one_of([None, None, 1, 3])),
     }
-    if o["max_gap"] and draw(st.integers(0, 2)) == 0:
+    if o["max_gap"] != "none" and draw(st.integers(0, 2)) == 0:
         o["align"] = "clock"
     o["shuffle"] = draw(st.booleans())
     o["lead"] = draw(st.integers(0, 2)) if o["horizon"] else 0
@@ -97,6 +97,8 @@ def window_options(draw):
     if o["horizon"] and draw(st.booleans()):
         o["known_future"] = [name for name in "xn" if name not in answers]
     o["features"] = draw(one_of([["x", "n"], ["x", "n"], ["x"], ["n"]]))
+    if "label" in o and not o["horizon"]:
+        o["features"] = [name for name in "xn" if name != o["label"]]
     splits = [{"split_at": {"eval": 12}}, {"split_at": {"test": 20, "eval": 9}}]
     o.update(draw(one_of([{}, *splits, {"split_by_sequence": {"train": 2, "eval": 1}}])))
     return {**o, "sequence_key": "id", "order_by": "t", "allow_empty": True}
@@ -122,6 +124,9 @@ def test_windows_equal_the_reference(rows, options, size, seed):
         sorted((r for r in rows if r["id"] == k), key=lambda r: r["t"])
         for k in {r["id"] for r in rows}
     ]
+    sequences = [kept for sequence in sequences if (kept := reference.trimmed(sequence, options))]
+    blank = len(rows) - sum(map(len, sequences))
+    assert report["dropped"].get("blank_rows_outside_sequences", 0) == blank
     runs = [
         run for sequence in sequences for run in reference.runs_of(sequence, options["max_gap"])
     ]

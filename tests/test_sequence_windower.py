@@ -58,8 +58,8 @@ def test_no_window_crosses_a_gap(lab):
     assert (result.values("v"), result.report["figures"]["gaps"]) == ([[1, 2], [4, 5]], 1)
 
 
-def test_without_max_gap_irregular_steps_are_reported(lab):
-    figures = lab.window(at(1, 2, 4, 5, 10), length=2).report["figures"]
+def test_irregular_steps_are_reported(lab):
+    figures = lab.window(at(1, 2, 4, 5, 10), length=2, max_gap="none").report["figures"]
     assert [figures[k] for k in ("irregular_steps", "smallest_step", "largest_step")] == [2, 1, 5]
 
 
@@ -115,7 +115,7 @@ def test_ties_are_merged_or_kept_in_an_order_fixed_by_their_values(lab):
 
 
 def test_equal_rows_are_merged_whatever_their_neighbours_lack(lab):
-    spans = [lab.artifact(series([1.0, None]), span=1), lab.artifact(series([1.0]), span=2)]
+    spans = [lab.artifact(series([1.0, None, 3.0]), span=1), lab.artifact(series([1.0]), span=2)]
     assert lab.window(spans, length=1, ties="dedupe").report["dropped"] == {"duplicate_rows": 1}
 
 
@@ -156,7 +156,7 @@ def test_each_kind_of_feature_is_written_in_its_own_way(lab):
 
 
 def test_missing_values_are_filled_or_counted(lab):
-    rows = series([None, 1, None, 3])
+    rows = series([None, 1, None, 3], u=0)
     assert bag(lab.window(rows, length=4, missing="ffill").values("v")) == bag(
         [[NAN, 1.0, 1.0, 3.0]]
     )
@@ -206,9 +206,9 @@ def test_a_schema_fixes_a_type_that_this_span_would_not_show(lab, schema):
         (series([[1], [1, 2]]), {}, "'v' has 1 values in some rows and 2 in others"),
         (series([1, 2.0]), {}, "'v' has two types, float and int"),
         (series([2**24 + 1, None]), {}, "would change 16777217"),
-        (series([1.0, NAN]), {"missing": "error"}, "no value for 'v' at t=2. Pass missing="),
+        (series([1.0, NAN, 3.0]), {"missing": "error"}, "no value for 'v' at t=2. Pass missing="),
         (
-            series([1, None]),
+            series([1, None, 3]),
             {"targets": "v", "horizon": 1, "missing_targets": "error"},
             "missing_targets=",
         ),

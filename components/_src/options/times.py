@@ -10,6 +10,7 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import AfterValidator, PlainValidator
 
 SECONDS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1, "ms": Fraction(1, 1000)}
+NO_GAPS = "none"  # As max_gap, it says that no step is too long.
 
 
 class Duration(NamedTuple):
@@ -54,6 +55,10 @@ def _distance(value: Any) -> Any:
     return size
 
 
+def _gap(value: Any) -> Any:
+    return value if value in (None, NO_GAPS) else _distance(value)
+
+
 def is_relative(boundary: Any) -> bool:
     """Whether a boundary counts back from the newest row, as `"-14d"` and `"-100"` do."""
     return isinstance(boundary, str) and boundary.startswith("-")
@@ -83,5 +88,5 @@ def _zone(name: str) -> str:
 
 Zone = Annotated[str, AfterValidator(_zone)]
 Distance = Annotated[Any, PlainValidator(_distance)]
-Gap = Annotated[Any, PlainValidator(lambda value: None if value is None else _distance(value))]
+Gap = Annotated[Any, PlainValidator(_gap)]
 Boundary = Annotated[Any, PlainValidator(_boundary)]

@@ -18,7 +18,7 @@ from tfx_sequences._src.options.base import (
     Positive,
     SplitName,
 )
-from tfx_sequences._src.options.times import Boundary, Gap, Zone, duration, is_relative
+from tfx_sequences._src.options.times import NO_GAPS, Boundary, Gap, Zone, duration, is_relative
 
 START, END, MASK = "window_start", "window_end", "window_mask"
 FUTURE, KNOWN, CALENDAR = "future_", "known_", "calendar_"
@@ -40,7 +40,7 @@ def _no_duration(gap: object) -> object:
             "a duration needs a calendar, which cannot run inside a graph. Pass a number in the "
             "unit of time, such as seconds, or use SequenceWindower"
         )
-    return gap
+    return None if gap == NO_GAPS else gap
 
 
 class StreamOptions(StrideOptions):
@@ -108,7 +108,7 @@ class WindowOptions(StrideOptions, ComponentOptions):
             raise OptionError("pass split_at or split_by_sequence, not both.")
         if "train" in (self.split_at or {}):
             raise OptionError("split_at cannot name 'train', which lies before the first boundary.")
-        if self.align == "clock" and self.max_gap is None:
+        if self.align == "clock" and self.max_gap in (None, NO_GAPS):
             raise OptionError('align="clock" needs max_gap, the step that the clock counts in.')
         self._only_with(answers, "targets or label", "horizon", "missing_targets")
         self._only_with(self.horizon, "a horizon", "targets", "lead", "known_future")
@@ -116,6 +116,12 @@ class WindowOptions(StrideOptions, ComponentOptions):
             raise OptionError(
                 f"{min(map(repr, both))} is in known_future and is also an answer, so the model "
                 "would be shown what it must predict. Leave it out of known_future."
+            )
+        if not self.horizon and self.label in (*(self.features or ()), *self.static_features):
+            raise OptionError(
+                f"the label {self.label!r} is an input too, and without a horizon it comes from "
+                "the history, so the model would be shown what it must predict. Leave it out of "
+                "features and static_features, or pass a horizon to predict its later values."
             )
         self._only_with(self.label, "label", "label_reduce", "label_name")
         self._only_with(self.sequence_key, "sequence_key", "split_by_sequence")
@@ -175,6 +181,16 @@ class WindowOptions(StrideOptions, ComponentOptions):
         """What is windowed: `features`, or else every feature that has no other role."""
         others = {*self.sequence_key, *self.order_by, *self.static_features, self.label}
         return tuple(sorted(set(present) - others)) if self.features is None else self.features
+
+    def values_among(self, present: Iterable[str]) -> list[str]:
+        """The features of which a row that is not blank has at least one."""
+        names = [*self.features_among(present), *self.known_future, *self.answers]
+        return [name for name in names if name not in (*self.sequence_key, *self.order_by)]
+
+    @property
+    def answers(self) -> list[str]:
+        """The columns that the targets and the label come from."""
+        return [*self.targets, *([self.label] if self.label else [])]
 
     @property
     def statics(self) -> tuple[str, ...]:

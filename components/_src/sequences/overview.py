@@ -17,7 +17,10 @@ _SAMPLES_PER_RANGE = 64
 
 
 class Sample(NamedTuple):
-    """A few rows of a block, each standing for `weight` bytes, and the block's extremes."""
+    """A few rows of a block, each standing for `weight` bytes, and the block's extreme times.
+
+    Those are of the rows that have a value, unless the block `is_blank`.
+    """
 
     keys: np.ndarray
     times: np.ndarray
@@ -25,20 +28,24 @@ class Sample(NamedTuple):
     least_keys: np.ndarray
     oldest: Any
     newest: Any
+    is_blank: bool
 
     @classmethod
-    def of(cls, table: Table, range_bytes: int) -> "Sample":
+    def of(cls, table: Table, range_bytes: int, has_value: Any = True) -> "Sample":
         keys, times = table[KEY].numpy(), table[TIME].numpy()
         row_bytes = table.nbytes / table.rows
         chance = min(1.0, _SAMPLES_PER_RANGE * row_bytes / range_bytes)
         chosen = uniform(keys, times.view(np.int64)) < chance
+        is_blank = not np.any(has_value)
+        counted = times if is_blank or np.all(has_value) else times[has_value]
         return cls(
             keys[chosen],
             times[chosen],
             np.full(chosen.sum(), row_bytes / chance),
             np.sort(table[KEY].values.unique().to_numpy())[:_DRAWN_SEQUENCES].copy(),
-            times.min().item(),
-            times.max().item(),
+            counted.min().item(),
+            counted.max().item(),
+            is_blank,
         )
 
 
@@ -61,7 +68,8 @@ class Sequences:
         cls, ordering: Ordering, tally: Tally, samples: Sequence[Sample], zone: str | None
     ) -> "Sequences":
         time = ordering.order_by[0]
-        oldest, newest = min(s.oldest for s in samples), max(s.newest for s in samples)
+        counted = [sample for sample in samples if not sample.is_blank] or samples
+        oldest, newest = min(s.oldest for s in counted), max(s.newest for s in counted)
         return cls(
             ordering,
             list(tally.counts_under("rows_in")),

@@ -99,7 +99,10 @@ def _windower(steps: Sequence[Step], written: Mapping[str, Feature]) -> Windower
     grids = [step.options["step"] for step in steps if step.component == "Regridder"]
     kinds = {name: feature.type for name, feature in written.items()}
     options = WindowOptions.parse(steps[-1].options)
-    grid, smallest_step = grids[-1] if grids else None, steps[-1].learnt.get("smallest_step")
+    grid, smallest_step = (
+        grids[-1] if grids else None,
+        (steps[-1].learnt.get("typical_steps") or [None])[0],
+    )
     return Windower(options, list(steps[-1].inputs), kinds, grid, smallest_step)
 
 

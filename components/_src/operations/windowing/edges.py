@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfx_sequences._src.errors import DataError, check_limit
+from tfx_sequences._src.errors import check_limit
 from tfx_sequences._src.operations.windowing.plan import WindowPlan
+from tfx_sequences._src.operations.windowing.refusals import check_gaps, check_ties
 from tfx_sequences._src.operations.windowing.tails import RunSoFar, holdings
 from tfx_sequences._src.records.columns import Table
 from tfx_sequences._src.sequences.order import KEY, SPLIT, TIME
 from tfx_sequences._src.sequences.runs import Break, find_breaks, overlap
+from tfx_sequences._src.sequences.spacing import Steps, UsualStep
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,7 +43,7 @@ class Edges:
     first_sequence_end: Any
     first_splits: list[int]
     last_splits: list[int]
-    smallest_step: Any
+    steps: Steps
     output_bytes: int
 
     @classmethod
@@ -71,7 +73,7 @@ class Edges:
             first_sequence_end=table[TIME].numpy()[np.append(sequences, table.rows)[1] - 1].item(),
             first_splits=splits[sequences < np.append(keys, table.rows)[1]].tolist(),
             last_splits=splits[sequences >= keys[-1]].tolist(),
-            smallest_step=steps[steps > 0].min().item() if (steps > 0).any() else None,
+            steps=Steps.of(steps),
             output_bytes=windows * window_bytes(table, plan),
         )
 
@@ -96,6 +98,7 @@ class Neighbors:
             ranges, and is no part of the plan.
         rows_before, rows_after: the rows that its first and last run have in other ranges.
         last_sequence_end: the newest time of its last sequence, if that goes on after it.
+        smallest_step, usual_step: those of the whole data set.
     """
 
     first_break: int = Break.KEY
@@ -105,6 +108,7 @@ class Neighbors:
     rows_after: int = 0
     last_sequence_end: Any = None
     smallest_step: Any = None
+    usual_step: UsualStep | None = None
 
 
 class Links(NamedTuple):
@@ -115,13 +119,15 @@ class Links(NamedTuple):
     readers: dict[int, list[int]]
 
 
-def link(all_edges: Sequence[Edges], plan: WindowPlan) -> Links:
-    limit, size = plan.options.max_output_bytes, sum(e.output_bytes for e in all_edges)
+def link(ranges: Sequence[Edges], plan: WindowPlan) -> Links:
+    """The ranges are in order."""
+    if not ranges:
+        return Links({}, {}, {})
+    limit, size = plan.options.max_output_bytes, sum(e.output_bytes for e in ranges)
     check_limit("bytes of windows, roughly", size, "max_output_bytes", limit)
 
-    ranges = sorted(all_edges, key=lambda edges: edges.index)
     by_range = [Neighbors()]
-    steps = [edges.smallest_step for edges in ranges]
+    steps = [edges.steps for edges in ranges]
     sources: dict[int, list[int]] = {ranges[0].index: []}
     run, splits = RunSoFar(plan), ranges[0].last_splits
     for previous, edges in itertools.pairwise(ranges):
@@ -130,7 +136,7 @@ def link(all_edges: Sequence[Edges], plan: WindowPlan) -> Links:
         by_range.append(neighbors)
         if neighbors.first_break < Break.SPLIT:
             before, after = neighbors.first_step = tuple(seam[TIME].values.to_pylist())
-            steps.append(after - before)
+            steps.append(Steps.of(np.array([after - before])))
 
         run.add(previous.index, previous.last_run, previous.holds)
         goes_on = neighbors.first_break == Break.NONE
@@ -155,23 +161,14 @@ def link(all_edges: Sequence[Edges], plan: WindowPlan) -> Links:
         if by_range[i].first_break == Break.NONE:
             through = ranges[i].first_run == ranges[i].rows
             by_range[i - 1].rows_after = ranges[i].first_run + through * by_range[i].rows_after
-    smallest_step = min(filter(None, steps), default=None)
-    _check_ties(smallest_step, plan)
+    all_steps = Steps.total_of(steps)
+    check_ties(all_steps, plan)
+    check_gaps(all_steps, plan)
+    usual_step = all_steps.usual(plan.clock)
     for neighbors in by_range:
-        neighbors.smallest_step = smallest_step
+        neighbors.smallest_step, neighbors.usual_step = all_steps.smallest, usual_step
     readers = collections.defaultdict(list)
     for reader, needed in sources.items():
         for source in needed:
             readers[source].append(reader)
     return Links(dict(zip(sources, by_range, strict=True)), sources, dict(readers))
-
-
-def _check_ties(smallest_step: Any, plan: WindowPlan) -> None:
-    """Where float times lie as close as float32 allows, rounding has probably made the ties."""
-    clock, ties = plan.clock, plan.options.ties
-    if clock.kind != "float" or ties == "error" or smallest_step is None:
-        return
-    if smallest_step <= clock.resolution < 1:
-        raise DataError(
-            f'ties="{ties}" would mix up rows whose times differed: {clock.too_coarse()}'
-        )

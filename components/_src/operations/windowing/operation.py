@@ -13,7 +13,7 @@ from tfx_sequences._src.engine.routing import address_of, tables_of
 from tfx_sequences._src.engine.stages import Barrier, Each, Group, Sent, Shuffle, Stage
 from tfx_sequences._src.engine.tally import Tally
 from tfx_sequences._src.errors import DataError
-from tfx_sequences._src.operations.windowing import figures
+from tfx_sequences._src.operations.windowing import figures, rhythm
 from tfx_sequences._src.operations.windowing.edges import (
     Edges,
     Links,
@@ -23,7 +23,9 @@ from tfx_sequences._src.operations.windowing.edges import (
 )
 from tfx_sequences._src.operations.windowing.mixing import Chosen, writing_stages
 from tfx_sequences._src.operations.windowing.plan import WindowPlan, shape_of
+from tfx_sequences._src.operations.windowing.refusals import check_rounding
 from tfx_sequences._src.operations.windowing.tails import tail_of
+from tfx_sequences._src.operations.windowing.trimming import inside_sequences, trim
 from tfx_sequences._src.operations.windowing.windows import Windows
 from tfx_sequences._src.options.window import WindowOptions
 from tfx_sequences._src.recipe.roles import Part, parts_of_windows
@@ -31,6 +33,7 @@ from tfx_sequences._src.records.block import Block, table_of
 from tfx_sequences._src.records.columns import Table, grouped
 from tfx_sequences._src.records.examples_folder import DataFile
 from tfx_sequences._src.records.layout import Layout
+from tfx_sequences._src.sequences.blanks import has_any
 from tfx_sequences._src.sequences.deliveries import ARRIVAL, Arrival, with_delivery
 from tfx_sequences._src.sequences.order import TIME, Ordering
 from tfx_sequences._src.sequences.overview import Sample, Sequences
@@ -43,6 +46,7 @@ from tfx_sequences._src.sequences.runs import (
 from tfx_sequences._src.sequences.ties import sort_range
 
 _RANGES, _SEAMS = "ranges", "seams"
+_BLANK = "blank_rows_outside_sequences"
 _FEW_SEQUENCES = (
     "%s: split %r has windows of only %d sequences, and another of %d. If sequences end at "
     'different times, pass a split_at such as "-14d" with split_each_sequence=True.'
@@ -129,8 +133,11 @@ class Windowing(Operation[WindowOptions]):
             Each(self._attach),
             *(newest if self.options.max_windows else []),
             Each(self._choose),
-            *writing_stages(self._route("shards") if self.options.shuffle else None),
+            *self._writing_stages(),
         ]
+
+    def _writing_stages(self) -> list[Stage]:
+        return writing_stages(self._route("shards") if self.options.shuffle else None)
 
     @property
     def _ordering(self) -> Ordering:
@@ -148,7 +155,8 @@ class Windowing(Operation[WindowOptions]):
             if len(earlier):
                 tally = Tally(minima={("history_start",): earlier.min().item()})
                 yield tally.add("history", "rows", count=len(earlier))
-        yield Block(block.split, table), Sample.of(table, self.sizes.group)
+        has_value = has_any(table, o.values_among(table.features))
+        yield Block(block.split, table), Sample.of(table, self.sizes.group, has_value)
 
     def _plan(self, tally: Tally, samples: list[Sample]) -> tuple[Cuts, WindowPlan]:
         sequences = Sequences.of(self._ordering, tally, samples, self.options.timezone)
@@ -170,21 +178,29 @@ class Windowing(Operation[WindowOptions]):
         yield Tally().add("rows_handled", count=duplicates + superseded)
         breaks = find_breaks(table, plan.sequences, plan.max_gap)
         check_overlap(table, breaks, plan.sequences)
-        tail = tail_of(table, breaks, plan)
-        yield Sent(_SEAMS, str(number), _Range(number, table, breaks, plan))
-        yield _Tail(number, tail), (Edges.of(number, table, breaks, tail, plan), plan)
+        check_rounding(table, breaks, plan)
+        pieces = trim(number, table, breaks, plan)
+        yield _blank_rows(table.rows - sum(piece.table.rows for piece in pieces))
+        for number, table, breaks in pieces:
+            tail = tail_of(table, breaks, plan)
+            yield Sent(_SEAMS, str(number), _Range(number, table, breaks, plan))
+            yield _Tail(number, tail), (Edges.of(number, table, breaks, tail, plan), plan)
 
     def _link(self, tally: Tally, summaries: list[tuple[Edges, WindowPlan]]) -> Links:
-        return link([edges for edges, _ in summaries], summaries[0][1])
+        plan = summaries[0][1]
+        return link(inside_sequences([edges for edges, _ in summaries], plan), plan)
 
     def _send_tail(self, element: tuple[_Tail, Links]) -> Iterator[Sent]:
         tail, links = element
         for number in links.readers.get(tail.number, ()):
             yield Sent(_SEAMS, str(number), tail)
 
-    def _attach(self, group: Group) -> Iterator[_Range]:
+    def _attach(self, group: Group) -> Iterator[_Range | Tally]:
         """Its own range has the greatest number in a group."""
         *tails, rows = sorted(group.values, key=lambda value: value.number)
+        if int(group.key) not in group.plan.sources:
+            yield _blank_rows(rows.table.rows)
+            return
         if [tail.number for tail in tails] != group.plan.sources[int(group.key)] or (
             not isinstance(rows, _Range)
         ):
@@ -226,6 +242,7 @@ class Windowing(Operation[WindowOptions]):
         by_split = {names[split]: ends[places] for split, places in grouped(splits)}
         for split, some in by_split.items():
             figures.count_sequences(windows, some, split, tally)
+        rhythm.note(windows, by_split, rows.neighbors.usual_step, tally)
         yield tally.add("windows_chosen", count=len(ends))
         size = window_bytes(rows.table, rows.plan)
         yield Chosen(windows, by_split, max(1, self.sizes.shard // size), size)
@@ -258,8 +275,7 @@ class Windowing(Operation[WindowOptions]):
         return parts_of_windows(self.options, tally.input_layout.features)
 
     def learnt(self, tally: Tally) -> dict[str, Any]:
-        step = tally.minima.get(("smallest_step",))
-        return {} if step is None else {"smallest_step": step}
+        return rhythm.learnt(tally)
 
     def charts(self, tally: Tally) -> list[dict[str, Any]]:
         return [figures.timeline(tally)]
@@ -269,6 +285,8 @@ class Windowing(Operation[WindowOptions]):
         longest = tally.maxima.get(("longest_run", None if o.output_splits else split), 0)
         if longest < found["rows_needed"]:
             gaps = f" ({found['gaps']:,} steps exceed max_gap)" if found["gaps"] else ""
+            if blank := tally.counts["dropped", _BLANK]:
+                gaps += f" ({blank:,} rows without any value are left out)"
             return (
                 f"a window needs {found['rows_needed']} rows, the longest run has {longest}{gaps}. "
                 "A smaller length or horizon needs fewer"
@@ -287,3 +305,19 @@ class Windowing(Operation[WindowOptions]):
         if o.split_by_sequence:
             reasons.append(f"split_by_sequence shares out {found['sequences']:,} sequences by hash")
         return "; ".join(reasons)
+
+
+class WindowCounting(Windowing):
+    """Gives the same report and the same errors, but assembles no window."""
+
+    def _writing_stages(self) -> list[Stage]:
+        return [Each(_count_chosen)]
+
+
+def _count_chosen(chosen: Chosen) -> Iterator[Tally]:
+    for split, ends in chosen.ends.items():
+        yield Tally().add("rows_out", split, count=len(ends))
+
+
+def _blank_rows(count: int) -> Tally:
+    return Tally().add("dropped", _BLANK, count=count).add("rows_handled", count=count)

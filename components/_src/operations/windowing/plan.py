@@ -8,7 +8,7 @@ import numpy as np
 
 from tfx_sequences._src.errors import DataError, OptionError, check_limit
 from tfx_sequences._src.ops.window import WindowShape
-from tfx_sequences._src.options.times import number
+from tfx_sequences._src.options.times import NO_GAPS, number
 from tfx_sequences._src.options.window import WindowOptions
 from tfx_sequences._src.records.layout import Layout
 from tfx_sequences._src.sequences.clock import Clock
@@ -48,7 +48,11 @@ class WindowPlan:
 
     @property
     def answers(self) -> list[str]:
-        return [*self.options.targets, *([self.options.label] if self.options.label else [])]
+        return self.options.answers
+
+    @functools.cached_property
+    def values(self) -> list[str]:
+        return self.options.values_among(self.layout.features)
 
     @property
     def statics(self) -> list[str]:
@@ -63,7 +67,7 @@ class WindowPlan:
     @functools.cached_property
     def max_gap(self) -> Step | None:
         given = self.options.max_gap
-        return None if given is None else self.clock.step("max_gap", given)
+        return None if given in (None, NO_GAPS) else self.clock.step("max_gap", given)
 
     @functools.cached_property
     def boundaries(self) -> dict[str, Any]:

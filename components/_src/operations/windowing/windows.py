@@ -160,6 +160,15 @@ class Windows:
         real = rows >= self._run_start[ends, None]
         return np.where(real, rows, self.table.rows) if self.shape.pad else rows, real
 
+    def typical_steps(self, ends: np.ndarray) -> np.ndarray:
+        """The geometric mean of each history's steps, which one hole hardly moves; or NaN."""
+        steps = np.diff(self.table[TIME].numpy(), prepend=self.table[TIME].numpy()[0])
+        logs, counts = np.cumsum(np.log(np.where(steps > 0, steps, 1))), np.cumsum(steps > 0)
+        last = ends - self.shape.ahead
+        first = np.maximum(ends - (self.shape.span - 1), self._run_start[ends])
+        with np.errstate(invalid="ignore"):
+            return np.exp((logs[last] - logs[first]) / (counts[last] - counts[first]))
+
     def future_rows(self, ends: np.ndarray) -> np.ndarray:
         return self.shape.future_rows(ends)
 
