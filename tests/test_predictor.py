@@ -277,7 +277,7 @@ def test_rows_that_lie_closer_than_in_training_are_flagged(trained):
 def test_spans_with_other_steps_agree_on_the_smallest(lab):
     spans = [lab.window([{"t": n * step, "v": 1.0} for n in range(4)], length=2) for step in (2, 5)]
     recipe = agreed({span.examples.uri: read_recipe(span.examples.uri) for span in spans})
-    assert recipe.steps[-1].learnt == {"smallest_step": 2}
+    assert recipe.steps[-1].learnt["typical_steps"] == [2, 5]
 
 
 def test_infinite_values_are_flagged(trained):

@@ -1,6 +1,7 @@
 """What every operation has: a straight line of stages, checks of the counts, and a report."""
 
 import abc
+import collections
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -12,7 +13,7 @@ from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.options.base import ComponentOptions
 from tfx_sequences._src.options.regrid import RegridOptions
 from tfx_sequences._src.options.window import WindowOptions
-from tfx_sequences._src.recipe import following
+from tfx_sequences._src.recipe import following, seen
 from tfx_sequences._src.recipe.code import Code
 from tfx_sequences._src.recipe.roles import Part
 from tfx_sequences._src.recipe.stored import Step, StoredRecipe
@@ -85,9 +86,7 @@ class Operation(abc.ABC, Generic[OptionsT]):
 
     def _release(self, block: Block) -> Iterator[Block | Tally]:
         if len(block):
-            tally = Tally(
-                output_layout=Layout() if self.KEEPS_RECORDS else Layout.of(table_of(block))
-            )
+            tally = Tally() if self.KEEPS_RECORDS else _described(block)
             yield tally.add("rows_out", block.split, count=len(block))
             yield block
 
@@ -134,7 +133,8 @@ class Operation(abc.ABC, Generic[OptionsT]):
             learnt=self.learnt(tally),
             code=self.code(),
         )
-        features = before.describe(self.output_layout(tally), self.parts(tally))
+        values = None if self.KEEPS_RECORDS else _seen_in_training(tally)
+        features = before.describe(self.output_layout(tally), self.parts(tally), values)
         return StoredRecipe(steps=(*before.steps, step), features=features)
 
     def why_empty(self, split: str, tally: Tally) -> str:
@@ -169,6 +169,27 @@ class Operation(abc.ABC, Generic[OptionsT]):
             figures=figures,
             charts=self.charts(tally),
         )
+
+
+def _described(block: Block) -> Tally:
+    table = table_of(block)
+    maxima = {
+        ("seen", block.split, name, what): figure
+        for name in table.features
+        for what, figure in seen.measured(table, name).items()
+    }
+    return Tally(maxima=maxima, output_layout=Layout.of(table))
+
+
+def _seen_in_training(tally: Tally) -> dict[str, dict[str, Any]]:
+    """If no split is named train, all of them count."""
+    has_train = tally.counts["rows_out", "train"] > 0
+    figures: dict[str, dict[str, Any]] = collections.defaultdict(dict)
+    for path, figure in tally.maxima.items():
+        if path[0] == "seen" and (path[1] == "train" or not has_train):
+            name, what = path[2:]
+            figures[name][what] = max(figure, figures[name].get(what, figure))
+    return {name: seen.described(found) for name, found in figures.items()}
 
 
 def _wait(block: Block) -> Iterator[tuple[Block, None]]:

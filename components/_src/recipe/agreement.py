@@ -1,10 +1,12 @@
 """One recipe for several spans, unless they were made in different ways."""
 
 import collections
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from tfx_sequences._src.errors import DataError, listed
+from tfx_sequences._src.options.times import NO_GAPS
+from tfx_sequences._src.options.window import WindowOptions
 from tfx_sequences._src.recipe.stored import Feature, Step, StoredRecipe
 
 # These say which examples there are and where they go, but not what an example means.
@@ -26,14 +28,12 @@ def agreed(recipes: Mapping[str, StoredRecipe]) -> StoredRecipe:
     for name, recipe in others:
         for difference in differences(recipe, last):
             raise DataError(f"{name} and {last_name} were made differently: {difference}")
-    steps = list(last.steps)
+    steps, features = list(last.steps), last.features
     for _, recipe in others:
-        for place, step in enumerate(reversed(_compared(recipe)), start=1):
-            steps[-place] = _with_smallest_step_of(_with_counts_of(steps[-place], step), step)
-    features = dict(last.features)
-    for _, recipe in others:
-        for name in features.keys() & recipe.features.keys():
-            features[name] = _covering(features[name], recipe.features[name])
+        features = _covering(features, recipe.features)
+        for place, other in enumerate(reversed(_compared(recipe)), start=1):
+            step = _with_rhythm_of(_with_counts_of(steps[-place], other), other)
+            steps[-place] = step.model_copy(update={"inputs": _covering(step.inputs, other.inputs)})
     return last.model_copy(update={"steps": tuple(steps), "features": features})
 
 
@@ -45,7 +45,7 @@ def differences(first: StoredRecipe, second: StoredRecipe) -> Iterator[str]:
         yield f"one went through {listed(names[0])}, the other {listed(names[1])}. {_REMAKE}"
         return
     for one, other in zip(*steps, strict=True):
-        for option in sorted({*one.options, *other.options} - _MAY_DIFFER):
+        for option in sorted({*_telling(one), *_telling(other)}):
             if one.options.get(option, ...) != other.options.get(option, ...):
                 values = f"{_shown(one, option)} in one, and {_shown(other, option)} in the other"
                 yield f"{one.component}'s {option} is {values}. {_REMAKE}"
@@ -82,23 +82,57 @@ def _compared(recipe: StoredRecipe) -> list[Step]:
     return [step for step in recipe.steps if step.component != _READER]
 
 
+def _telling(step: Step) -> set[str]:
+    """The options that say what an example means."""
+    names = {name for name, value in step.options.items() if (name, value) != ("max_gap", NO_GAPS)}
+    if step.component == WindowOptions.SUBJECT and "calendar" not in names:
+        names.discard("timezone")
+    return names - _MAY_DIFFER
+
+
 def _shown(step: Step, option: str) -> str:
     return repr(step.options[option]) if option in step.options else "its default"
 
 
-def _covering(feature: Feature, other: Feature) -> Feature:
-    either = {
-        "optional": feature.optional or other.optional,
-        "has_nan": feature.has_nan or other.has_nan,
-    }
-    return feature.model_copy(update=either)
+def _covering(ours: Mapping[str, Feature], theirs: Mapping[str, Feature]) -> dict[str, Feature]:
+    """Our features, with room for the values of theirs."""
+
+    def covering(feature: Feature, other: Feature) -> Feature:
+        either = {
+            "optional": feature.optional or other.optional,
+            "has_nan": feature.has_nan or other.has_nan,
+            "blurred": feature.blurred or other.blurred,
+            "low": _of_both(min, feature.low, other.low),
+            "high": _of_both(max, feature.high, other.high),
+            "most_missing": _of_both(max, feature.most_missing, other.most_missing),
+        }
+        return feature.model_copy(update=either)
+
+    return {name: covering(feature, theirs.get(name, feature)) for name, feature in ours.items()}
 
 
-def _with_smallest_step_of(step: Step, other: Step) -> Step:
-    sizes = [one.learnt["smallest_step"] for one in (step, other) if "smallest_step" in one.learnt]
-    if not sizes:
+def _of_both(choose: Callable[[Any, Any], Any], one: Any, other: Any) -> Any:
+    """What is not known of one span is not known of both."""
+    return None if one is None or other is None else choose(one, other)
+
+
+def _with_rhythm_of(step: Step, other: Step) -> Step:
+    """A windower's. A time of the week is closed only if it is so in each span."""
+    if "typical_steps" not in other.learnt:
         return step
-    return step.model_copy(update={"learnt": {**step.learnt, "smallest_step": min(sizes)}})
+    ours, theirs = step.learnt or other.learnt, other.learnt
+    pairs = zip((min, max), ours.get("typical_steps", ()), theirs["typical_steps"], strict=False)
+    learnt = {
+        **ours,
+        "typical_steps": [_of_both(*each) for each in pairs] or theirs["typical_steps"],
+    }
+    learnt["closed"] = [
+        [max(start, other_start), min(stop, other_stop)]
+        for start, stop in ours.get("closed", ())
+        for other_start, other_stop in theirs.get("closed", ())
+        if max(start, other_start) < min(stop, other_stop)
+    ]
+    return step.model_copy(update={"learnt": learnt})
 
 
 def _with_counts_of(step: Step, other: Step) -> Step:

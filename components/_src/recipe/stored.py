@@ -5,18 +5,19 @@ import os
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from tfx_sequences._src.errors import DataError, OptionError, prefixed
 from tfx_sequences._src.options.base import Options
 from tfx_sequences._src.options.window import WindowOptions
 from tfx_sequences._src.recipe.code import Code
 from tfx_sequences._src.recipe.roles import Part, Role, part_by_name
+from tfx_sequences._src.recipe.versions import FORMAT_VERSION, upgraded
 from tfx_sequences._src.records import filesystem
 from tfx_sequences._src.records.layout import Layout
 
 FILE_NAME = "recipe.json"
-FORMAT_VERSION = 1
+_SEEN = {"low", "high", "most_missing", "blurred"}
 MODEL_FOLDER = "assets.extra"  # Where a SavedModel may keep files that its graph does not use.
 
 
@@ -29,6 +30,9 @@ class Feature(Options):
         optional: whether an example may lack it.
         has_nan: whether any of its values is NaN.
         future_of: the feature whose values over the horizon it holds, if it holds any.
+        low, high: its least and greatest finite number in the training split.
+        most_missing: the most NaNs that one example has there. None if that was not recorded.
+        blurred: one of its integers, if rounding to float32 would show in how they change.
     """
 
     role: Role
@@ -37,6 +41,10 @@ class Feature(Options):
     optional: bool = False
     has_nan: bool = False
     future_of: str | None = None
+    low: float | None = None
+    high: float | None = None
+    most_missing: int | None = None
+    blurred: int | None = None
 
     @property
     def part(self) -> Part:
@@ -75,12 +83,17 @@ class StoredRecipe(Options):
         classes: there, the classes of a text label, in the order of their numbers.
     """
 
-    format_version: Literal[1] = 1
+    format_version: Literal[2] = 2
     steps: tuple[Step, ...] = ()
     features: dict[str, Feature] = Field(default_factory=dict)
     model_inputs: tuple[str, ...] = ()
     model_answers: tuple[str, ...] = ()
     classes: tuple[str, ...] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _of_any_version(cls, values: Any) -> Any:
+        return upgraded(values)
 
     def last(self, component: str) -> Step | None:
         return next((s for s in reversed(self.steps) if s.component == component), None)
@@ -93,11 +106,21 @@ class StoredRecipe(Options):
     def with_role(self, role: Role) -> list[str]:
         return [name for name, feature in self.features.items() if feature.role == role]
 
-    def describe(self, layout: Layout, parts: Mapping[str, Part]) -> dict[str, Feature]:
+    def describe(
+        self,
+        layout: Layout,
+        parts: Mapping[str, Part],
+        seen: Mapping[str, Mapping[str, Any]] | None = None,
+    ) -> dict[str, Feature]:
         """The features of `layout`, with these parts, or else with those that they have here.
 
         Those that have a part come in its order, which is the order of a model's channels.
+
+        Args:
+            seen: by feature, the fields that describe its values. By default they stay as here.
         """
+        if seen is None:
+            seen = {name: f.model_dump(include=_SEEN) for name, f in self.features.items()}
         known = {**{name: feature.part for name, feature in self.features.items()}, **parts}
         kept = [name for name in self.features if name not in parts]
         order = dict.fromkeys([*kept, *parts, *sorted(layout.features)])
@@ -111,6 +134,7 @@ class StoredRecipe(Options):
                 width=None if found.varies else found.width,
                 optional=found.required is False or found.present < layout.rows,
                 has_nan=found.has_nan,
+                **seen.get(name, {}),
             )
         return features
 

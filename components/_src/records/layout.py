@@ -61,12 +61,15 @@ class Feature:
         return None if len(set(self.widths)) > 1 else max(self.widths, default=1)
 
 
-def first_inexact(integers: np.ndarray) -> int | None:
-    """An integer that float32 cannot hold."""
+def inexact(integers: np.ndarray) -> np.ndarray:
+    """The integers that float32 cannot hold."""
     large = integers[(integers > 2**24) | (integers < -(2**24))]
     with np.errstate(invalid="ignore"):
-        changed = large[large.astype(np.float32).astype(np.int64) != large]
-    return int(changed[0]) if len(changed) else None
+        return large[large.astype(np.float32).astype(np.int64) != large]
+
+
+def first_inexact(integers: np.ndarray) -> int | None:
+    return next(map(int, inexact(integers)), None)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,0 +1,32 @@
+"""Reading the earlier version of `recipe.json`.
+
+A recipe holds only the options that differ from their defaults. Where a default has changed, the
+upgrade spells the old one out, so that the steps are repeated as the model was trained.
+"""
+
+import copy
+from typing import Any
+
+FORMAT_VERSION = 2
+
+
+def upgraded(recipe: Any) -> Any:
+    """The JSON of a recipe in the present version. Whatever is no recipe is left to be refused."""
+    if not (isinstance(recipe, dict) and recipe.get("format_version") == 1):
+        return recipe
+    recipe = {**copy.deepcopy(recipe), "format_version": FORMAT_VERSION}
+    steps = recipe.get("steps")
+    for step in steps if isinstance(steps, list | tuple) else ():
+        if isinstance(step, dict) and (upgrade := _UPGRADES.get(str(step.get("component")))):
+            options, learnt = step.get("options"), step.setdefault("learnt", {})
+            if isinstance(options, dict) and isinstance(learnt, dict):
+                upgrade(options, learnt)
+    return recipe
+
+
+def _windower(options: dict[str, Any], learnt: dict[str, Any]) -> None:
+    if smallest := learnt.pop("smallest_step", None):
+        learnt["typical_steps"] = [smallest, None]
+
+
+_UPGRADES = {"SequenceWindower": _windower}
