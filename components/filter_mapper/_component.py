@@ -4,19 +4,32 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from tfx.dsl.components.base import executor_spec
+from tfx.dsl.components.base import base_driver, executor_spec
+from tfx.orchestration.portable import base_driver as portable_driver
+from tfx.proto.orchestration import driver_output_pb2
 from tfx.types import BaseChannel
 
 from tfx_sequences._src import user_functions
+from tfx_sequences._src.errors import prefixed
 from tfx_sequences._src.operations.filtering import FilterMapping, UserFunction
 from tfx_sequences._src.options.filter_map import FilterMapOptions
 from tfx_sequences._src.options.signatures import RuntimeParameter, explains_wrong_calls
 from tfx_sequences._src.records.layout import Layout
 from tfx_sequences._src.tfx import component, executor
 
+_SOURCE = "module_source"
+
 
 class Spec(component.Spec):
-    PARAMETERS = component.parameters(FilterMapOptions, "module_source", "function_fingerprint")
+    PARAMETERS = component.parameters(
+        FilterMapOptions, _SOURCE, component.CODE_FINGERPRINT, component.MODULE_FOLDER
+    )
+
+
+def _function(options: FilterMapOptions, properties: Mapping[str, Any]) -> UserFunction:
+    user_functions.use_folder(properties.get(component.MODULE_FOLDER))
+    packed = properties.get(_SOURCE)
+    return UserFunction.of(options, packed and bytes.fromhex(packed).decode())
 
 
 class Executor(executor.Executor):
@@ -25,9 +38,23 @@ class Executor(executor.Executor):
     def operation(
         self, options: Any, schema: Layout | None, properties: Mapping[str, Any]
     ) -> FilterMapping:
-        packed = properties.get("module_source")
-        function = UserFunction.of(options, packed and bytes.fromhex(packed).decode())
-        return FilterMapping(options, schema, function)
+        return FilterMapping(options, schema, _function(options, properties))
+
+
+class Driver(base_driver.BaseDriver, portable_driver.BaseDriver):
+    """Puts the code into the cache key as it is when the step runs."""
+
+    def resolve_exec_properties(self, exec_properties: Any, *_: Any, **__: Any) -> dict[str, Any]:
+        with prefixed(FilterMapOptions.SUBJECT):
+            options = component.read_options(FilterMapOptions, exec_properties)
+            key = _function(options, exec_properties).code.cache_key()
+        return {**exec_properties, component.CODE_FINGERPRINT: key}
+
+    def run(self, execution_info: Any) -> driver_output_pb2.DriverOutput:
+        properties = self.resolve_exec_properties(execution_info.exec_properties)
+        output, name = driver_output_pb2.DriverOutput(), component.CODE_FINGERPRINT
+        output.exec_properties[name].string_value = properties[name]
+        return output
 
 
 class FilterMapper(component.Component):
@@ -35,7 +62,8 @@ class FilterMapper(component.Component):
 
     The function takes a dict of `[batch, n]` tensors and returns `(features, keep)`. With
     `per_example=True` it takes a dict of lists, and returns a dict or None. What it returns
-    replaces the example. Editing the function's file invalidates the cache.
+    replaces the example. Editing its module, or one of yours that it imports, invalidates the
+    cache.
 
     Args:
         examples: A channel of Examples.
@@ -50,6 +78,7 @@ class FilterMapper(component.Component):
 
     SPEC_CLASS = Spec
     EXECUTOR_SPEC = executor_spec.BeamExecutorSpec(Executor)
+    DRIVER_CLASS = Driver
     _OPTIONS_CLASS = FilterMapOptions
 
     @explains_wrong_calls("FilterMapper")
@@ -70,11 +99,15 @@ class FilterMapper(component.Component):
         path, file = given.get("fn"), given.get("module_file")
         if isinstance(path, str):
             properties = super()._properties(given)
-            return {**properties, "function_fingerprint": user_functions.fingerprint(path)}
-        if not isinstance(file, str | os.PathLike):
+            function = UserFunction.of(FilterMapOptions(fn=path))
+        elif isinstance(file, str | os.PathLike):
+            properties = super()._properties({**given, "module_file": os.path.basename(file)})
+            function = UserFunction.of(FilterMapOptions(module_file=os.fspath(file)))
+            # The text itself travels, so no pod or worker needs the file. As hex, no orchestrator
+            # takes a part of it for a placeholder.
+            properties[_SOURCE] = (function.code.source or "").encode().hex()
+        else:
             return super()._properties(given)
-        # The text itself travels, so no pod or worker needs the file. As hex, no orchestrator
-        # takes a part of it for a placeholder.
-        properties = super()._properties({**given, "module_file": os.path.basename(file)})
-        source = UserFunction.of(FilterMapOptions(module_file=os.fspath(file))).source or ""
-        return {**properties, "module_source": source.encode().hex()}
+        properties[component.CODE_FINGERPRINT] = function.code.cache_key()
+        properties[component.MODULE_FOLDER] = function.folder
+        return properties

@@ -18,6 +18,7 @@ from tfx_sequences._src.engine.beam import beam_flags
 from tfx_sequences._src.errors import OptionError, listed, unknown
 from tfx_sequences._src.records import filesystem
 from tfx_sequences._src.records.stores.s3 import MINIO_ENDPOINT
+from tfx_sequences._src.tfx.component import CODE_FINGERPRINT
 from tfx_sequences._src.tfx.report_artifact import Report
 from tfx_sequences.kubeflow._src import graph, placeholders, pod_settings, user_modules
 from tfx_sequences.kubeflow._src.container_tasks import (
@@ -103,6 +104,8 @@ class Compiler:
             task.description = self._describe(node, task, adapted)
             _add_ui_outputs(node, task)
         if node.driver_class is base_driver.BaseDriver:
+            return [task]
+        if node.exec_properties.get(CODE_FINGERPRINT):  # Code that is compiled in cannot change.
             return [task]
         reads_files = node.exec_properties.get("input_base") is not None
         always_runs = "triggerPolicy" not in task.wiring

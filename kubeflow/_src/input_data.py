@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from tfx_sequences._src.errors import DataError
-from tfx_sequences._src.records import filesystem, object_store
+from tfx_sequences._src.records import object_store
+from tfx_sequences._src.records.checksums import content_version
 from tfx_sequences._src.records.parallel import in_parallel
 from tfx_sequences._src.tables.discovery import matching_files, resolve
 from tfx_sequences._src.tfx.table_inputs import select
@@ -38,7 +39,7 @@ class InputData:
             raise self.in_own_words(error) from None
 
     def fingerprint(self) -> str:
-        """Changes whenever a selected file is added, removed or written."""
+        """Changes whenever a selected file is added, removed or changed."""
         versions = in_parallel(
             lambda path: (path.removeprefix(self.base), self._version(path)), self._files
         )
@@ -63,4 +64,4 @@ class InputData:
     def _version(self, path: str) -> str:
         if self._names:
             path = object_store.uri_of(self.location, self._names[path])
-        return filesystem.version(path)
+        return content_version(path)

@@ -17,6 +17,7 @@ from tfx.orchestration.kubeflow.v2 import pipeline_builder
 from tfx.utils import json_utils
 
 from tfx_sequences._src.errors import OptionError
+from tfx_sequences._src.tfx.component import MODULE_FOLDER
 from tfx_sequences.kubeflow._src import graph, placeholders, tfx_internals, user_modules
 
 _SCHEMA_VERSION = "2.1.0"
@@ -119,6 +120,7 @@ def _encode_parameters(adapted: AdaptedNode) -> None:
 def _take_out_modules(adapted: AdaptedNode) -> None:
     """Names each local module by its import path, since its text travels in the compiled file."""
     parameters = adapted.node.exec_properties
+    parameters.pop(MODULE_FOLDER, None)
     for dependency in tfx_internals.pip_dependencies(adapted.node):
         if isinstance(dependency, udf_utils.UserModuleFilePipDependency):
             file = parameters[dependency.module_file_key]

@@ -1,15 +1,15 @@
 """Users' modules, carried in the compiled file. TFX would upload a wheel that no pod downloads."""
 
-import ast
 import base64
 import json
 import os
 import sys
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from tfx_sequences._src.errors import OptionError
+from tfx_sequences._src.own_modules import imported_names
 
 Sources = Mapping[str, str]  # The text of modules, by file name.
 
@@ -23,21 +23,12 @@ def collect(file: Path, root: Path | None = None) -> dict[str, str]:
         if name not in sources:
             try:
                 sources[name] = path.read_text(encoding="utf-8-sig")
-                imported = _imported(ast.parse(sources[name]), name.split("/")[:-1])
+                compile(sources[name], name, "exec")
             except (OSError, SyntaxError, UnicodeError) as error:
                 raise OptionError(f"the module {path} cannot be read: {error}") from None
+            imported = [module.split(".") for module in imported_names(sources[name], name)]
             waiting += _files(root, [name.removesuffix(".py").split("/"), *imported])
     return sources
-
-
-def _imported(tree: ast.AST, package: list[str]) -> Iterator[list[str]]:
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            yield from (alias.name.split(".") for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            base = package[: len(package) - node.level + 1] if node.level else []
-            module = node.module.split(".") if node.module else []
-            yield from ([*base, *module, alias.name] for alias in node.names)
 
 
 def _files(root: Path, modules: Iterable[list[str]]) -> list[Path]:

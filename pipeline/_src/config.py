@@ -1,7 +1,6 @@
 """The YAML file that describes a pipeline."""
 
 import os
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -17,6 +16,7 @@ from tfx_sequences._src.options.resample import ResampleOptions
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.options.times import duration
 from tfx_sequences._src.options.window import WindowOptions
+from tfx_sequences._src.user_functions import use_folder
 from tfx_sequences.pipeline._src.model.options import ModelOptions
 from tfx_sequences.pipeline._src.resources import Cluster
 from tfx_sequences.pipeline._src.tasks.options import Bounds, TaskOptions, TaskSettings
@@ -59,6 +59,7 @@ class Config(Options):
     kubeflow: Cluster = Cluster()
 
     _folder: Path | None = PrivateAttr(None)
+    _module_folder: str | None = PrivateAttr(None)  # Where its functions are looked for first.
 
     @model_validator(mode="after")
     def _consistent(self) -> "Config":
@@ -153,8 +154,9 @@ def load_config(source: str | os.PathLike[str] | Mapping[str, Any] | Config) -> 
         if not isinstance(values, dict):
             raise OptionError("it should hold keys such as name, data and windows.")
         config = _checked(values, path.absolute().parent)
-    if config._folder != EXAMPLES and str(config._folder) not in sys.path:
-        sys.path.append(str(config._folder))
+    if config._folder != EXAMPLES and (config.filter or not config.model._is_built_in):
+        config._module_folder = str(config._folder)
+        use_folder(config._module_folder)
     return config
 
 

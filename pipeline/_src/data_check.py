@@ -20,12 +20,12 @@ from tfx_sequences._src.operations.regridding.operation import Regridding
 from tfx_sequences._src.operations.windowing.operation import Windowing
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.options.window import MASK, WindowOptions
+from tfx_sequences._src.package_code import package_version
 from tfx_sequences._src.recipe.roles import parts_of_windows
 from tfx_sequences._src.records import filesystem
 from tfx_sequences._src.records.block import Block
 from tfx_sequences._src.tables.discovery import TableFile, find_tables
 from tfx_sequences._src.tables.sources import read_shaped
-from tfx_sequences._version import __version__
 from tfx_sequences.pipeline._src.config import Config, located, section
 
 _MOST_FILES = 50
@@ -49,8 +49,8 @@ def check_data(config: Config, passed: Path) -> None:
         files = [file for some in by_split.values() for file in some]
         if not 0 < len(files) <= _MOST_FILES:
             return
-        versions = [(file, filesystem.version(file.path)) for file in files]
-    subject = repr((__version__, config.model_dump_json(exclude={"model"}), versions))
+        versions = [(file, filesystem.state(file.path)) for file in files]
+    subject = repr((package_version(), config.model_dump_json(exclude={"model"}), versions))
     digest = hashlib.sha256(subject.encode()).hexdigest().encode()
     if passed.is_file() and passed.read_bytes() == digest:
         return

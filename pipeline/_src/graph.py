@@ -10,7 +10,9 @@ from tfx import v1 as tfx
 import tfx_sequences as tfxs
 from tfx_sequences._src.engine.beam import beam_flags
 from tfx_sequences._src.options.window import FUTURE
-from tfx_sequences._src.user_functions import fingerprint
+from tfx_sequences._src.package_code import package_version
+from tfx_sequences._src.user_functions import code_at, use_folder
+from tfx_sequences.pipeline._src import own_functions
 from tfx_sequences.pipeline._src.config import Config, load_config, located, section
 from tfx_sequences.pipeline._src.evaluation.metric import blessing_needs, eval_config
 from tfx_sequences.pipeline._src.nodes.previous_model import PreviousModel
@@ -24,6 +26,8 @@ from tfx_sequences.pipeline._src.roles import MODEL_TYPE, Roles
 _PREPROCESSING_FN = "tfx_sequences.pipeline._src.model.preprocessing.preprocessing_fn"
 _EXTRACTION = "tfx_sequences.pipeline._src.evaluation.extraction"
 _RUN_FN = "tfx_sequences.pipeline._src.model.training.run_fn"
+_OWN_PREPROCESSING_FN = f"{own_functions.__name__}.preprocessing_fn"
+_OWN_RUN_FN = f"{own_functions.__name__}.run_fn"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,6 +37,7 @@ class Placement:
     Attributes:
         training: values, or RuntimeParameters, that replace those of the `model` section.
         compares: whether the last pushed model is judged beside the new one.
+        module_folder: where the user's modules lie when the steps run, unless they are carried.
     """
 
     input_base: Any
@@ -41,6 +46,7 @@ class Placement:
     gpus: int = 0
     training: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     compares: bool = True
+    module_folder: str | None = None
 
 
 def create_pipeline(
@@ -62,6 +68,7 @@ def create_pipeline(
         located(config, config.data.input_base),
         str(folder / "serving"),
         str(folder / "checkpoints"),
+        module_folder=config._module_folder,
     )
     arguments = beam_flags.with_defaults(config.beam_args)
     if not beam_flags.ships_code(arguments):
@@ -80,6 +87,7 @@ def create_pipeline(
 
 
 def create_components(config: Config, placement: Placement) -> list[Any]:
+    use_folder(config._module_folder)
     ours = [
         tfxs.TableExampleGen(
             input_base=placement.input_base, **section(config.data, without=("input_base",))
@@ -122,16 +130,14 @@ def create_components(config: Config, placement: Placement) -> list[Any]:
     reports = {component.id: component.outputs["report"] for component in ours}
 
     model, roles = config.model, _roles(config)
-    preprocessing_fn, run_fn = model.preprocessing_fn or _PREPROCESSING_FN, model.run_fn or _RUN_FN
-    # The cache key has a function's path, not its code.
     transform = tfx.components.Transform(
         examples=sampled if model._is_built_in else learnt_from,
         schema=described[-1].outputs["schema"],
-        preprocessing_fn=preprocessing_fn,
+        preprocessing_fn=_OWN_PREPROCESSING_FN if model.preprocessing_fn else _PREPROCESSING_FN,
         custom_config={
             **roles.to_dict(),
             MODEL_TYPE: model.type,
-            "code": fingerprint(preprocessing_fn),
+            **_code(model.preprocessing_fn, placement),
         },
         materialize=bool(model.run_fn),  # The built-in one applies the graph as it reads.
         disable_analyzer_cache=True,
@@ -155,12 +161,22 @@ def create_components(config: Config, placement: Placement) -> list[Any]:
         transform_graph=transform.outputs["transform_graph"],
         schema=described[-1].outputs["schema"],
         hyperparameters=plan.outputs["plan"],
-        run_fn=run_fn,
+        run_fn=_OWN_RUN_FN if model.run_fn else _RUN_FN,
         train_args=tfx.proto.TrainArgs(num_steps=model.steps),
-        custom_config={"code": fingerprint(run_fn)},
+        custom_config=_code(model.run_fn, placement),
     )
     ending = _judge_and_push(config, placement, raw, trainer.outputs["model"], reports)
     return [*ours, *samples, *described, validator, transform, plan, trainer, *ending]
+
+
+def _code(own_function: str | None, placement: Placement) -> dict[str, Any]:
+    """For `custom_config`, since TFX's cache key has a function's path but not its code."""
+    if not own_function:
+        return {"code": package_version()}
+    return {
+        "code": f"{package_version()} {code_at(own_function).cache_key()}",
+        own_functions.OWN_FUNCTION: [own_function, placement.module_folder],
+    }
 
 
 def _judge_and_push(

@@ -29,7 +29,7 @@ _OUR_ERROR = re.compile(
 _BEAM_STEP = re.compile(r" \[while running '.*'\]$")
 
 
-def run(config: str, folder: str) -> None:
+def run(config: str, folder: str, uses_cache: bool = True) -> None:
     absl_logging.set_verbosity(absl_logging.INFO)
     notes = _Notes()
     logger = logging.getLogger("tfx_sequences")
@@ -38,6 +38,7 @@ def run(config: str, folder: str) -> None:
     runner = None
     try:
         pipeline = create_pipeline(config, output_dir=folder)
+        pipeline.enable_cache = uses_cache
         runner = _ReportingRunner(pipeline.metadata_connection_config)
         with cancelling_on_interrupt():
             runner.run(pipeline)  # Under `tfx pipeline create`, this only registers the pipeline.

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tfx_sequences._src import user_functions
 from tfx_sequences._src.engine.operation import WITH_LAYOUT, Operation
 from tfx_sequences._src.engine.stages import Each, Pinned, Stage
 from tfx_sequences._src.engine.tally import Tally
@@ -19,12 +20,6 @@ from tfx_sequences._src.records.block import Block, table_of
 from tfx_sequences._src.records.columns import Column, Table
 from tfx_sequences._src.records.layout import Layout
 from tfx_sequences._src.records.tensors import to_column, to_tensors
-from tfx_sequences._src.user_functions import (
-    fingerprint,
-    function_in_source,
-    import_function,
-    module_source,
-)
 
 MODULE_FUNCTION = "filter_map_fn"
 _MOST_CALLS_AGAIN = 2000  # In each block, of a function of single examples.
@@ -32,29 +27,31 @@ _MOST_CALLS_AGAIN = 2000  # In each block, of a function of single examples.
 
 @dataclasses.dataclass(frozen=True)
 class UserFunction:
-    """A function given by import path or as a module's text, and found again on each worker."""
+    """A function given by import path or as a module's text, and found again on each worker.
+
+    Attributes:
+        folder: that of the config beside which its modules lie, if there is one.
+    """
 
     path: str | None
-    source: str | None
+    code: Code
+    folder: str | None
 
     @classmethod
     def of(cls, options: FilterMapOptions, source: str | None = None) -> "UserFunction":
         """Reads `module_file` unless its `source` is known, and checks that the function loads."""
-        if options.module_file and not source:
-            source = filesystem.read(options.module_file).decode("utf-8-sig")
-        function = cls(options.fn, source)
-        function.load()
-        return function
+        if options.module_file:
+            source = source or filesystem.read(options.module_file).decode("utf-8-sig")
+            code = user_functions.code_in(source, MODULE_FUNCTION)
+        else:
+            code = user_functions.code_at(options.fn or "")
+        return cls(options.fn, code, user_functions.folder_in_use())
 
     def load(self) -> Callable[..., Any]:
+        user_functions.use_folder(self.folder)
         if self.path:
-            return import_function(self.path)
-        return function_in_source(self.source or "", MODULE_FUNCTION)
-
-    def code(self) -> Code:
-        if not self.path:
-            return Code(source=self.source)
-        return Code(source=module_source(self.path), fingerprint=fingerprint(self.path))
+            return user_functions.import_function(self.path)
+        return user_functions.function_in_source(self.code.source or "", MODULE_FUNCTION)
 
     def __call__(self, features: Any) -> Any:
         return self.load()(features)
@@ -137,7 +134,7 @@ class FilterMapping(Operation[MapOptions]):
         return {"changed": list(tally.facts_under("changed"))}
 
     def code(self) -> Code | None:
-        return self._function.code() if isinstance(self._function, UserFunction) else None
+        return self._function.code if isinstance(self._function, UserFunction) else None
 
     def figures(self, tally: Tally) -> dict[str, Any]:
         before, after = tally.input_layout.features.keys(), tally.output_layout.features.keys()

@@ -1,5 +1,9 @@
 """A user's function, as a recipe stores it."""
 
+import hashlib
+
+from pydantic import Field
+
 from tfx_sequences._src.options.base import Options
 
 
@@ -9,7 +13,13 @@ class Code(Options):
     Attributes:
         source: the text of the module that holds it, if that has one.
         fingerprint: for a function at an import path, a hash of the files that name and define it.
+        modules: the texts of the user's other modules that it imports, directly or not, by paths
+            such as `"prep/units.py"`.
     """
 
     source: str | None = None
     fingerprint: str | None = None
+    modules: dict[str, str] = Field(default_factory=dict)
+
+    def cache_key(self) -> str:
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()

@@ -12,14 +12,14 @@ import numpy as np
 import pyarrow as pa
 
 from tfx_sequences._src.errors import DataError, prefixed
-from tfx_sequences._src.operations.filtering import FilterMapping, UserFunction
+from tfx_sequences._src.operations.filtering import MODULE_FUNCTION, FilterMapping, UserFunction
 from tfx_sequences._src.options.filter_map import FilterMapOptions
 from tfx_sequences._src.recipe import stored
 from tfx_sequences._src.recipe.code import Code
 from tfx_sequences._src.records.columns import Column, Table
 from tfx_sequences._src.records.hashing import hash_rows
 from tfx_sequences._src.records.layout import Feature, Layout
-from tfx_sequences._src.user_functions import function_as_it_was
+from tfx_sequences._src.user_functions import function_as_it_was, stored_function
 
 PROBES = (10**6, 1, -(10**6))
 
@@ -134,7 +134,9 @@ def differing_values(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def _function(options: FilterMapOptions, code: Code | None) -> Callable[..., Any]:
     code = code or Code()
     if options.fn:
-        return function_as_it_was(options.fn, code.source, code.fingerprint)
+        return function_as_it_was(options.fn, code)
+    if code.modules:
+        return stored_function("module_file", MODULE_FUNCTION, code)
     return UserFunction.of(options, code.source).load()
 
 

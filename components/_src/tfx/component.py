@@ -16,9 +16,9 @@ from tfx.types.component_spec import ChannelParameter, ExecutionParameter
 from tfx_sequences._src.errors import OptionError, prefixed
 from tfx_sequences._src.options.base import ComponentOptions, Options
 from tfx_sequences._src.options.signatures import options_among
+from tfx_sequences._src.package_code import package_version
 from tfx_sequences._src.tfx import s3_plugin
 from tfx_sequences._src.tfx.report_artifact import Report
-from tfx_sequences._version import __version__
 
 s3_plugin.register()
 
@@ -26,6 +26,10 @@ s3_plugin.register()
 # RuntimeParameter must be a property of its own, and has its option's name behind this prefix.
 # As a value in a dict it has that name, `_ENTRY`, and its place there.
 _OPTIONS, _RUNTIME, _ENTRY = "options", "option_", "_entry_"
+
+# Properties of a component that runs a user's function: a hash of its code, and the folder on this
+# machine in which its modules are looked for first.
+CODE_FINGERPRINT, MODULE_FOLDER = "function_fingerprint", "module_folder"
 
 
 class Spec(types.ComponentSpec):
@@ -75,7 +79,7 @@ class Component(base_beam_component.BaseBeamComponent):
         spec = self.SPEC_CLASS(
             **arguments,
             **properties,
-            package_version=__version__,  # The cache key has the executor's name, not its code.
+            package_version=package_version(),  # TFX's cache key has only the executor's name.
             examples=types.Channel(type=standard_artifacts.Examples),
             report=types.Channel(type=Report),
         )

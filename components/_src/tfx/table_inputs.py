@@ -15,6 +15,7 @@ from tfx.utils import proto_utils
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.records import filesystem
+from tfx_sequences._src.records.checksums import content_version
 from tfx_sequences._src.records.parallel import in_parallel
 from tfx_sequences._src.tables.discovery import find_tables, resolve
 from tfx_sequences._src.tfx.executor import Source
@@ -77,6 +78,6 @@ def find_inputs(
 
 
 def fingerprint(source: Source) -> str:
-    """Changes with any file's name, size or time. TFX's own misses edits within a second."""
-    versions = in_parallel(lambda file: (file, filesystem.version(file.path)), source.files)
+    """Changes with any file's name or content. TFX's own knows only sizes and times."""
+    versions = in_parallel(lambda file: (file, content_version(file.path)), source.files)
     return hashlib.sha256(repr(versions).encode()).hexdigest()

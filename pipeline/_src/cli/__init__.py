@@ -89,6 +89,7 @@ def _parser() -> argparse.ArgumentParser:
     run = command("run", "run a pipeline on this machine; exits 1 if the model is not blessed")
     config(run)
     output_dir(run)
+    run.add_argument("--no-cache", action="store_true", help="run every step anew")
 
     show = command("show", "print an artifact's splits, features and first examples")
     show.add_argument("path", metavar="PATH", help="an Examples folder, or a report's")

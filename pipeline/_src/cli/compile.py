@@ -2,13 +2,13 @@
 
 import argparse
 import re
-import sys
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from tfx import v1 as tfx
 
 from tfx_sequences._src.errors import OptionError, quoted
+from tfx_sequences._src.own_modules import own_file
 from tfx_sequences._src.records import object_store
 from tfx_sequences.kubeflow._src import pod_settings, user_modules
 from tfx_sequences.kubeflow._src.compiler import Compiler, write_documents
@@ -149,8 +149,9 @@ def _sources_beside(config: Config) -> dict[str, user_modules.Sources]:
     sources: dict[str, user_modules.Sources] = {}
     root = Path(located(config, "."))
     for node, name in modules.items():
-        file = Path(sys.modules[name].__file__ or "")
-        if file in (root / f"{name.replace('.', '/')}{end}" for end in (".py", "/__init__.py")):
+        file = own_file(name)
+        beside = [root / (name.replace(".", "/") + end) for end in (".py", "/__init__.py")]
+        if file and file in beside:
             sources[node] = user_modules.collect(file, root)
     if config.filter and config.filter.module_file:
         file = Path(located(config, config.filter.module_file))

@@ -15,6 +15,7 @@ from typing import TextIO
 
 from tfx_sequences._src.errors import Error
 from tfx_sequences._src.interrupts import interruptible
+from tfx_sequences._src.records import filesystem
 from tfx_sequences.pipeline._src import events
 from tfx_sequences.pipeline._src.cli.conclusion import say_results
 from tfx_sequences.pipeline._src.cli.process_group import guarded
@@ -29,7 +30,7 @@ _RUNNER = """\
 # What `tfx run create` runs. `tfx-sequences run` writes it anew each time.
 from tfx_sequences.pipeline._src.local_run import run
 
-run({config!r}, {folder!r})
+run({config!r}, {folder!r}, uses_cache={uses_cache})
 """
 # The current folder is taken off the path, where it would hide the modules beside the config.
 _TFX = """\
@@ -43,14 +44,19 @@ main(*sys.argv[1:])
 def main(arguments: argparse.Namespace) -> int:
     workspace = Workspace.of(arguments)
     with interruptible(), locked(workspace.folder) as lock:
+        if arguments.no_cache:
+            for name in ("checked", "checkpoints"):
+                filesystem.remove(str(workspace.folder / name))
         check_data(workspace.config, workspace.folder / "checked")
-        return _run(workspace, lock, is_example=bool(arguments.example))
+        return _run(workspace, lock, bool(arguments.example), not arguments.no_cache)
 
 
-def _run(workspace: Workspace, lock: int, is_example: bool) -> int:
+def _run(workspace: Workspace, lock: int, is_example: bool, uses_cache: bool) -> int:
     folder, name = workspace.folder.absolute(), workspace.config.name
     runner = folder / "runner.py"
-    script = _RUNNER.format(config=str(workspace.path.absolute()), folder=str(folder))
+    script = _RUNNER.format(
+        config=str(workspace.path.absolute()), folder=str(folder), uses_cache=uses_cache
+    )
     home = folder / "tfx-cli"
     if not (_holds(runner, script) and any(home.glob(f"{name}/*"))):  # The folder may have moved.
         shutil.rmtree(home, ignore_errors=True)
