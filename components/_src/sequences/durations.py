@@ -16,7 +16,8 @@ from tfx_sequences._src.records.zones import DAY
 
 _LEAST, _MOST = -(2**63) + 1, 2**63 - 1
 _FARTHEST_DAY = _MOST // DAY - 3  # Leaves room for a time of day and an offset.
-_MONDAY = -3  # The first day of the week that 1970 began in.
+MONDAY = -3  # The first day of the week that 1970 began in.
+_HOUR = DAY // 24
 _MONTHS = {"mo": 1, "q": 3, "y": 12}
 _DAYS = {"d": 1, "w": 7}
 
@@ -69,6 +70,50 @@ class FixedStep(Step):
 
     def start_of(self, index: np.ndarray) -> np.ndarray:
         return index * self._whole + self.origin
+
+
+@dataclasses.dataclass(frozen=True)
+class LocalStep(FixedStep):
+    """A fixed length, on a grid that keeps to a zone's whole hours. India's begin at half past."""
+
+    zone: str | None = None
+
+    def index_of(self, times: np.ndarray) -> np.ndarray:
+        index = super().index_of(times)
+        return index + (self.start_of(index + 1) <= times)
+
+    def start_of(self, index: np.ndarray) -> np.ndarray:
+        in_utc = super().start_of(index)
+        offsets = zones.to_wall_clock(in_utc, self.zone) - in_utc
+        return in_utc - offsets % math.gcd(self._whole, _HOUR)
+
+
+@dataclasses.dataclass(frozen=True)
+class PartOfDay(FixedStep):
+    """Such as 6 hours, on a grid that begins at each of a zone's midnights.
+
+    The grid's step in which the clocks change is longer or shorter than the others.
+    """
+
+    zone: str | None = None
+
+    def exceeded(self, earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
+        found = super().exceeded(earlier, later)
+        found[found] = later[found] > self.after(earlier[found])
+        return found
+
+    def after(self, times: np.ndarray, steps: int = 1) -> np.ndarray:
+        index = self.index_of(times)
+        on_grid = self.start_of(index) == times
+        return np.where(on_grid, self.start_of(index + steps), super().after(times, steps))
+
+    def index_of(self, times: np.ndarray) -> np.ndarray:
+        index = super().index_of(zones.to_wall_clock(times, self.zone))
+        # A step may begin in the hour that the clock repeats or skips.
+        return index + (self.start_of(index + 1) <= times) - (self.start_of(index) > times)
+
+    def start_of(self, index: np.ndarray) -> np.ndarray:
+        return zones.first_moments(super().start_of(index), self.zone)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -183,13 +228,18 @@ class Months(CalendarStep):
 
 
 def step_of(duration: Duration, zone: str | None) -> Step:
-    """Whole days and weeks follow the zone's calendar, if there is a zone."""
+    """If there is a zone, whole days and weeks follow its calendar, and hours its clock."""
     amount, unit = duration
     if unit in _MONTHS:
         return Months(int(amount) * _MONTHS[unit], zone)
     if unit == "bd":
         return BusinessDays(int(amount), zone)
-    first_day = _MONDAY if unit == "w" else 0
+    first_day = MONDAY if unit == "w" else 0
     if zone and unit in _DAYS and amount.denominator == 1:
         return Days(min(int(amount) * _DAYS[unit], 2 * _FARTHEST_DAY), zone, first_day)
-    return FixedStep(duration.nanoseconds or 0, first_day * DAY)
+    size = duration.nanoseconds or 0
+    if not zone:
+        return FixedStep(size, first_day * DAY)
+    if size > _HOUR and DAY % size == 0:
+        return PartOfDay(size, zone=zone)
+    return LocalStep(size, first_day * DAY, zone)
