@@ -198,12 +198,12 @@ def test_integers_with_an_empty_cell_stay_whole(lab, options):
     ]
     rows = lab.tables("\n".join(["t,rating,x,y", *lines]))
     windows = lab.window(rows, length=3, label="y")
-    for given, label in ((rows, "y"), (windows, "label")):
-        (split,) = given.splits
-        result = lab.oversample(given, label=label, splits=split, **options)
+    for source, label in ((rows, "y"), (windows, "label")):
+        (split,) = source.splits
+        result = lab.oversample(source, label=label, splits=split, **options)
         before, after = (
             {v for values in found.values("rating", split) for v in values if not np.isnan(v)}
-            for found in (given, result)
+            for found in (source, result)
         )
         assert after == before == set(range(1, 8))
         assert any(v * 8 % 1 for values in result.values("x", split) for v in values)

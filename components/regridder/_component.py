@@ -30,23 +30,28 @@ class Regridder(component.Component):
     """Turns readings and events at any times into one row for each step.
 
     Steps are counted from 1970, weeks from a Monday, and numbers from 0. No value is invented: a
-    step without rows stays a gap, or with `max_fill` gets a row of zeros and missing values.
+    step without rows stays a gap, or with `max_fill` gets a row of missing values and zeros.
 
     Args:
         examples: A channel of Examples.
         schema: A channel of a Schema, which keeps types and widths the same from span to span.
-        order_by: The feature that holds the time. It becomes each step's first time.
+        order_by: The feature that holds the time. It becomes each step's first time. Or a list,
+            whose later features break ties for `first` and `last`.
         step: A row at time t stands for [t, t + step). A number in `order_by`'s unit; for text
             times a duration, such as `"15m"`, `"1d"`, `"1bd"` or `"1mo"`.
         sequence_key: The features that tell sequences apart. Without one, all rows are one
             sequence.
-        timezone: An IANA name, such as `"Europe/Berlin"`. Days, weeks and longer steps then begin
-            at its midnights. By default UTC.
+        timezone: An IANA name, such as `"Europe/Berlin"`. Steps then begin at its hours and
+            midnights. By default the zone of an earlier step, or else UTC.
         aggregate: `mean`, `sum`, `min`, `max`, `first`, `last` or `count`; text takes `last` in
             place of the first four. Or a dict with one for each feature, which also selects the
             features. Missing values are ignored.
-        max_fill: A stretch of up to this many empty steps gets rows, with 0 for `sum` and `count`
-            and no value for the rest. Longer ones stay gaps.
+        min_coverage: If the rows are regular readings, a `sum` is missing in a step that has less
+            than this share of its readings. With 0, an absent reading counts as 0.
+        ties: For rows at one time. `"keep"` aggregates them all. With `"dedupe"`, rows that are
+            equal in every feature count once.
+        max_fill: A stretch of up to this many empty steps gets rows, with 0 for `count` and for a
+            `sum` of events, and no value for the rest. Longer ones stay gaps.
         count_feature: Adds the number of input rows in each step, under this name.
         max_output_bytes: A larger output, as estimated before compression, is refused before any is
             written.
@@ -71,6 +76,8 @@ class Regridder(component.Component):
         aggregate: Literal["mean", "sum", "min", "max", "first", "last", "count"]
         | Mapping[str, Literal["mean", "sum", "min", "max", "first", "last", "count"]]
         | RuntimeParameter = "mean",
+        min_coverage: float | RuntimeParameter = 0.9,
+        ties: Literal["keep", "dedupe"] | RuntimeParameter = "keep",
         max_fill: int | RuntimeParameter = 0,
         count_feature: str | RuntimeParameter | None = None,
         max_output_bytes: int | RuntimeParameter = 10**12,

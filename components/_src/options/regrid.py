@@ -3,22 +3,14 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import AfterValidator, BeforeValidator, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from tfx_sequences._src.errors import OptionError, listed
-from tfx_sequences._src.options.base import ComponentOptions, Count, Name, Names, Positive
+from tfx_sequences._src.options.base import ComponentOptions, Count, Name, Names, Number, Positive
 from tfx_sequences._src.options.times import Distance, Zone
 
 Aggregate = Literal["mean", "sum", "min", "max", "first", "last", "count"]
 NEEDS_NUMBERS = ("mean", "sum", "min", "max")
-
-
-def _just_one(names: tuple[str, ...]) -> tuple[str, ...]:
-    if len(names) != 1:
-        raise ValueError(
-            "should name one feature; join several with TableExampleGen's time_columns"
-        )
-    return names
 
 
 def _known(value: Any) -> Any:
@@ -32,17 +24,21 @@ def _known(value: Any) -> Any:
 class RegridOptions(ComponentOptions):
     SUBJECT = "Regridder"
 
-    order_by: Annotated[Names, AfterValidator(_just_one)]
+    order_by: Names
     step: Distance
     sequence_key: Names = ()
     timezone: Zone | None = None
     aggregate: Annotated[Aggregate | dict[Name, Aggregate], BeforeValidator(_known)] = "mean"
+    min_coverage: Annotated[Number, Field(ge=0, le=1)] = 0.9
+    ties: Literal["keep", "dedupe"] = "keep"
     max_fill: Count = 0
     count_feature: Name | None = None
     max_output_bytes: Positive = 10**12
 
     @model_validator(mode="after")
     def _consistent(self) -> "RegridOptions":
+        if not self.order_by:
+            raise OptionError("order_by should name at least one feature.")
         named = [*self.sequence_key, self.time, *filter(None, [self.count_feature])]
         named += self.aggregate if isinstance(self.aggregate, dict) else []
         for name in named:
@@ -58,6 +54,12 @@ class RegridOptions(ComponentOptions):
     @property
     def time(self) -> str:
         return self.order_by[0]
+
+    @property
+    def adds_up(self) -> bool:
+        """Whether a value grows with a step's rows, so that a part of a step gives too little."""
+        used = self.aggregate.values() if isinstance(self.aggregate, dict) else [self.aggregate]
+        return bool(self.count_feature) or "sum" in used or "count" in used
 
     def aggregates(self, kinds: Mapping[str, str | None]) -> dict[str, Aggregate]:
         """What becomes of each of these features, given its type. Some may be left out."""

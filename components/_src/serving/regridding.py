@@ -1,29 +1,114 @@
 """Regridder, repeated on the rows that a model is asked about."""
 
+from typing import Any
+
+import numpy as np
+
 from tfx_sequences._src.engine.in_process import run_stages
 from tfx_sequences._src.errors import prefixed
-from tfx_sequences._src.operations.regridding.operation import Regridding
+from tfx_sequences._src.operations.regridding.filling import OMITS
+from tfx_sequences._src.operations.regridding.operation import Regridding, Repeat
+from tfx_sequences._src.operations.regridding.readings import Readings
+from tfx_sequences._src.operations.regridding.summaries import only_where, present
 from tfx_sequences._src.options.regrid import RegridOptions
 from tfx_sequences._src.recipe.stored import Step
+from tfx_sequences._src.records import zones
 from tfx_sequences._src.records.block import Block, table_of
-from tfx_sequences._src.records.columns import Table
-from tfx_sequences._src.serving.histories import ANSWERED
+from tfx_sequences._src.records.columns import Column, Table
+from tfx_sequences._src.sequences.durations import Days
+from tfx_sequences._src.sequences.order import KEY, TIME, differs_from_previous
+from tfx_sequences._src.serving.histories import ANSWERED, SKIPS
 
 _ANSWERED_FEATURE = "(answered)"  # Regridder keeps only features.
 
 
-def regridded(table: Table, step: Step) -> Table:
-    """The rows may lack the columns that hold answers."""
+def regridded(table: Table, step: Step, reach: int | None = None, now: Any = None) -> Table:
+    """The steps of these rows, which may lack the columns that hold answers.
+
+    Where rows are summed or counted, a sequence's newest step is left out unless it is over.
+
+    Args:
+        reach: Of a long stretch of empty steps, only so many at each end are filled in. `SKIPS`
+            marks the row that follows those which are left out.
+        now: The time up to which the rows are complete, as in the `TIME` column, if it is known.
+    """
     options = RegridOptions.parse(step.options)
     aggregate = options.aggregates({name: c.kind for name, c in table.features.items()})
+    counts = options.adds_up and not step.learnt.get("version_1")
     if table[ANSWERED].kind:
         aggregate[_ANSWERED_FEATURE] = "max"
-        table = Table(table.rows, {**table.features, _ANSWERED_FEATURE: table[ANSWERED]})
-    operation = Regridding(options.model_copy(update={"aggregate": aggregate}))
+        table = table.with_columns({_ANSWERED_FEATURE: table[ANSWERED]})
+    repeat = Repeat(Readings.from_learnt(step.learnt), reach, bool(step.learnt.get("version_1")))
+    operation = Regridding(options.model_copy(update={"aggregate": aggregate}), repeat=repeat)
     with prefixed(operation.name):
-        blocks, _ = run_stages([Block("rows", table)], operation.stages())
+        rows = operation.ordering.with_order_columns(Table(table.rows, table.features))
+        blocks, _ = run_stages([Block("rows", rows)], operation.stages())
     steps = Table.concat([table_of(block) for block in blocks])
-    columns = dict(steps.columns)
-    if _ANSWERED_FEATURE in columns:
-        columns[ANSWERED] = columns.pop(_ANSWERED_FEATURE)
-    return Table(steps.rows, columns)
+    if counts:
+        running = _running_steps(rows, operation, repeat.readings, now)
+        steps = _without(steps, *running, values=[*aggregate, options.count_feature])
+    names = {name: name for name in steps.features} | {_ANSWERED_FEATURE: ANSWERED, OMITS: SKIPS}
+    return Table(
+        steps.rows, {new: steps[old] for old, new in names.items() if old in steps.columns}
+    )
+
+
+def _running_steps(
+    rows: Table, operation: Regridding, readings: Readings | None, now: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted keys of the sequences whose newest step is not over, and that step's number."""
+    o, real = operation.options, _have_happened(rows, operation.options)
+    kind, times = rows[o.time].kind, rows[TIME].numpy()[real]
+    keys, sequence = np.unique(rows[KEY].numpy()[real], return_inverse=True)
+    if not len(keys):
+        return keys, np.zeros(0, np.int64)
+    newest = np.full(len(keys), times.min())
+    np.maximum.at(newest, sequence, times)
+    grid = operation.grid(kind)
+    index = grid.index_of(newest)
+    ends = grid.start_of(index + 1)
+    if now is not None:
+        running = ends > now
+    elif readings:
+        running = readings.any_due(keys, newest, ends)
+    else:
+        running = ends > _complete_until(times, kind, o.timezone)
+    return keys[running], index[running]
+
+
+def _have_happened(rows: Table, options: RegridOptions) -> np.ndarray:
+    """Rows that are empty, or only hold what is known ahead, do not tell how late it is."""
+    if _ANSWERED_FEATURE in rows.columns:
+        return rows[_ANSWERED_FEATURE].filled(1, "int").numpy() > 0
+    if options.count_feature:
+        return np.ones(rows.rows, bool)
+    has_values = [present(rows[name]) for name in options.aggregate]
+    return np.any([np.zeros(rows.rows, bool), *has_values], axis=0)
+
+
+def _complete_until(times: np.ndarray, kind: str | None, zone: str | None) -> Any:
+    """All that events tell is the time of the newest. A date or an integer stands for all of it."""
+    newest = times.max(keepdims=True)
+    if kind == "text" and not (zones.to_wall_clock(times, zone) % zones.DAY).any():
+        return Days(1, zone).after(newest)
+    return newest + 1 if kind == "int" else newest
+
+
+def _without(steps: Table, keys: np.ndarray, index: np.ndarray, values: list[Any]) -> Table:
+    """Ends the history of each of these sequences before its step of that number."""
+    if not len(keys):
+        return steps
+    place = np.searchsorted(keys, steps[KEY].numpy()).clip(max=len(keys) - 1)
+    is_cut, ahead = keys[place] == steps[KEY].numpy(), steps[TIME].numpy() - index[place]
+    is_over = ~is_cut | (ahead < 0)
+    if _ANSWERED_FEATURE in steps.columns:  # The rows stay, for the values that are known ahead.
+        answered = (steps[_ANSWERED_FEATURE].filled(1, "int").numpy() > 0) | (
+            is_cut & (ahead == -1)
+        )
+        return steps.with_columns(
+            {_ANSWERED_FEATURE: Column.of((answered & is_over).astype(np.int64))}
+        )
+    # A sequence without an earlier step keeps an empty row, so that it gets a status.
+    emptied = {name: only_where(steps[name], is_over) for name in values if name}
+    kept = is_over | differs_from_previous(steps, [KEY])
+    return steps.with_columns(emptied).take(np.flatnonzero(kept))

@@ -7,8 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tfx_sequences._src.operations.regridding.summaries import spread
-from tfx_sequences._src.records.columns import Column, Table
+from tfx_sequences._src.records.columns import HIDDEN, Column, Table
 from tfx_sequences._src.sequences.order import KEY, SPLIT, TIME, differs_from_previous
+
+OMITS = HIDDEN + "omits"  # With a reach: 1 in a row before which empty steps are left out.
 
 
 class Holes(NamedTuple):
@@ -31,31 +33,45 @@ class Holes(NamedTuple):
         return cls(starts, np.where(starts, np.uint64(0), empty))
 
     def filled(self, max_fill: int) -> np.ndarray:
-        """How many rows to add before each step."""
+        """How many steps to fill before each step."""
         return np.where(self.empty <= max_fill, self.empty, np.uint64(0)).astype(np.int64)
+
+
+def within_reach(filled: np.ndarray, reach: int | None) -> np.ndarray:
+    """How many of these steps get a row, if that is only `reach` at each end of a long stretch."""
+    return filled if reach is None else np.where(filled > 2 * reach + 1, 2 * reach, filled)
 
 
 @dataclasses.dataclass(frozen=True)
 class Filling:
-    """Steps, each with the number of rows to add before it.
+    """Steps, each with the number of steps to fill before it.
 
     Attributes:
         kept: the columns that an added row takes from the step after it.
         zeros: the columns in which it has 0. In all others it has no value.
+        reach: as for `within_reach`.
     """
 
     steps: Table
-    added: np.ndarray
+    filled: np.ndarray
     kept: set[str]
     zeros: set[str]
+    reach: int | None
 
     def parts(self, most_rows: int) -> Iterator[Table]:
         """All rows in order, a few at a time, since there may be far more than steps."""
-        places = np.cumsum(self.added + 1) - 1
+        added = within_reach(self.filled, self.reach)
+        places, omitted = np.cumsum(added + 1) - 1, self.filled - added
         for start in range(0, places[-1] + 1, most_rows):
             wanted = np.arange(start, min(start + most_rows, places[-1] + 1))
             following = np.searchsorted(places, wanted)
-            yield self._rows(following, places[following] - wanted)
+            rows_back = places[following] - wanted
+            if self.reach is None:
+                yield self._rows(following, rows_back)
+                continue
+            rows = self._rows(following, rows_back + omitted[following] * (rows_back > self.reach))
+            omits = (omitted[following] > 0) & (rows_back == self.reach)
+            yield rows.with_columns({OMITS: Column.of(omits.astype(np.int64))})
 
     def _rows(self, following: np.ndarray, steps_back: np.ndarray) -> Table:
         real = steps_back == 0

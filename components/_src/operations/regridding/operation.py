@@ -1,10 +1,12 @@
 """The stages of regridding. From the first on, the `TIME` column holds a step's number."""
 
+import dataclasses
 import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow.compute as pc
 
 from tfx_sequences._src.engine.operation import Operation
 from tfx_sequences._src.engine.routing import address_of, tables_of
@@ -12,8 +14,10 @@ from tfx_sequences._src.engine.stages import Barrier, Each, Group, Stage
 from tfx_sequences._src.engine.tally import Tally
 from tfx_sequences._src.errors import DataError, OptionError, check_limit, listed, quoted
 from tfx_sequences._src.operations.regridding import summaries
-from tfx_sequences._src.operations.regridding.filling import Filling, Holes
-from tfx_sequences._src.operations.regridding.summaries import ROWS, Aggregates
+from tfx_sequences._src.operations.regridding.filling import OMITS, Filling, Holes, within_reach
+from tfx_sequences._src.operations.regridding.readings import Readings
+from tfx_sequences._src.operations.regridding.regularity import Survey, readings_of
+from tfx_sequences._src.operations.regridding.summaries import ROWS, Aggregates, count_of
 from tfx_sequences._src.options.regrid import RegridOptions
 from tfx_sequences._src.recipe.roles import Part
 from tfx_sequences._src.records.block import Block, table_of
@@ -21,16 +25,49 @@ from tfx_sequences._src.records.columns import HIDDEN, TYPES, Column, Table, gro
 from tfx_sequences._src.records.hashing import scramble
 from tfx_sequences._src.records.layout import Layout
 from tfx_sequences._src.records.times import format_times
+from tfx_sequences._src.records.zones import DAY
 from tfx_sequences._src.report import charts
 from tfx_sequences._src.sequences.clock import Clock
 from tfx_sequences._src.sequences.durations import FixedStep, Step
-from tfx_sequences._src.sequences.order import KEY, SPLIT, TIME, Ordering, differs_from_previous
+from tfx_sequences._src.sequences.order import (
+    KEY,
+    SPLIT,
+    TIME,
+    VALUES,
+    Ordering,
+    differs_from_previous,
+    order_columns,
+)
 from tfx_sequences._src.sequences.overview import Sample
 from tfx_sequences._src.sequences.ranges import Cuts, sorted_by
 
 _EXACT_TIME = HIDDEN + "exact time"
 _ROWS_WORTH_A_SUMMARY = 3
-_RANGES = "ranges"
+_RANGES, _TIMES = "ranges", "times"
+_MOST_STEPS_FILLED_IN_MEMORY = 5_000_000
+_TIME_OF_DAY = r"^\d\d?:\d\d"
+
+
+class Repeat(NamedTuple):
+    """How prediction repeats a Regridder. Its rows come with `KEY` and `TIME`, as its steps do.
+
+    Attributes:
+        readings: as training found them; None for events.
+        reach: how many steps are filled at each end of a long stretch; None for all.
+        version_1: keeps to the rules of such recipes. Hours are counted in UTC, a sum without
+            values is 0, and each column settles its own ties.
+    """
+
+    readings: Readings | None
+    reach: int | None
+    version_1: bool
+
+
+class _Samples(NamedTuple):
+    """Of a block's steps, and of its times if those are surveyed."""
+
+    steps: Sample
+    times: Sample | None
 
 
 class _Plan(NamedTuple):
@@ -39,6 +76,15 @@ class _Plan(NamedTuple):
     layout: Layout
     aggregates: Aggregates
     splits: list[str]
+    clock: Clock
+    readings: Readings | None
+
+
+class _Sorting(NamedTuple):
+    """Where the ranges of steps begin, and those of times if they are surveyed."""
+
+    steps: Cuts
+    times: Cuts | None
 
 
 class _Range(NamedTuple):
@@ -56,15 +102,33 @@ class _Edges(NamedTuple):
     head: Table
     tail: Table
     rows: int
+    added: int
     row_bytes: int
 
 
 class Regridding(Operation[RegridOptions]):
+    def __init__(
+        self, options: RegridOptions, schema: Layout | None = None, repeat: Repeat | None = None
+    ) -> None:
+        super().__init__(options, schema)
+        self._repeat = repeat
+        self._reach = repeat.reach if repeat else None
+        self._version_1 = bool(repeat and repeat.version_1)
+        # Summaries hide the steps between rows, so the times take a shuffle of their own.
+        self._surveys = options.adds_up and not repeat
+
     def _stages(self) -> list[Stage]:
+        survey = [
+            *self._route(_TIMES).stages(),
+            Each(self._survey),
+            Barrier(self._find_readings),
+            Each(_drop),
+        ]
         return [
             Each(self._summarize),
             Barrier(self._plan),
             Each(self._scatter),
+            *(survey if self._surveys else []),
             *self._route(_RANGES).stages(),
             Each(self._finish),
             Barrier(self._link),
@@ -72,51 +136,74 @@ class Regridding(Operation[RegridOptions]):
         ]
 
     @property
-    def _ordering(self) -> Ordering:
+    def ordering(self) -> Ordering:
         o = self.options
-        return Ordering(o.sequence_key, o.order_by, "error", self.merged_values)
+        ties = "dedupe" if o.ties == "dedupe" else "error"  # The latter hashes no rows.
+        return Ordering(o.sequence_key, o.order_by, ties, self.merged_values)
 
     @property
     def _place(self) -> list[str]:
         """The columns that tell steps apart."""
         return [KEY, *self.options.sequence_key, TIME]
 
-    def _step(self, kind: str | None, oldest: Any = 0, newest: Any = 0) -> Step:
+    def grid(self, kind: str | None, oldest: Any = 0, newest: Any = 0) -> Step:
         o = self.options
         step = Clock(o.time, kind, oldest, newest, o.timezone).step("step", o.step)
         if isinstance(step, FixedStep) and step.size % 1:
             raise OptionError(f"step is {o.step!r}, but {o.time!r} is int: pass a whole number.")
+        if isinstance(step, FixedStep) and self._version_1:
+            return FixedStep(step.size, step.origin)
         return step
 
     def _summarize(self, block: Block) -> Iterator[Any]:
-        table = self._ordering.with_order_columns(table_of(block))
-        aggregates = self.options.aggregates({n: c.kind for n, c in table.features.items()})
+        o, table = self.options, table_of(block)
+        table = table if self._repeat else self.ordering.with_order_columns(table)
+        aggregates = o.aggregates({n: c.kind for n, c in table.features.items()})
         times = table[TIME].numpy()
-        step = self._step(table[self.options.time].kind, times.min(), times.max())
-        table = table.select([*self._place, *aggregates]).with_columns(
+        oldest, newest = times.min().item(), times.max().item()
+        step = self.grid(table[o.time].kind, oldest, newest)
+        self._check_tie_breakers(table, step)
+        hashes = [VALUES] if o.ties == "dedupe" else []
+        surveyed = table.select([KEY, TIME, *hashes]) if self._surveys else None
+        kept = [*self._place, *order_columns(table), *hashes, *aggregates]
+        table = table.select(kept).with_columns(
             {TIME: Column.of(step.index_of(times)), _EXACT_TIME: table[TIME]}
         )
-        tally = Tally()
+        tally = Tally(minima={("time",): oldest}, maxima={("time",): newest})
         for name in aggregates:
             tally.add("values", name, count=summaries.present(table[name]).sum())
         yield tally
 
         # A summary takes about three times a row's bytes, so it pays only for several rows.
         places = Column.of(table[KEY].numpy() ^ scramble(table[TIME].numpy().view(np.uint64)))
-        if len(places.values.unique()) * _ROWS_WORTH_A_SUMMARY <= table.rows:
+        if not hashes and len(places.values.unique()) * _ROWS_WORTH_A_SUMMARY <= table.rows:
             table = self._as_summaries(sorted_by(table, self._place), aggregates)
             table = summaries.combined(table, differs_from_previous(table, self._place), aggregates)
-        yield Block(block.split, table), Sample.of(table, self.sizes.group)
+        size = self.sizes.group
+        samples = _Samples(Sample.of(table, size), Sample.of(surveyed, size) if surveyed else None)
+        yield (Block(block.split, table), surveyed), samples
+
+    def _check_tie_breakers(self, table: Table, step: Step) -> None:
+        o = self.options
+        if table[o.time].kind != "text" or not (isinstance(step, FixedStep) and step.size < DAY):
+            return
+        for name in (name for name in o.order_by[1:] if table[name].kind == "text"):
+            if pc.any(pc.match_substring_regex(table[name].values, _TIME_OF_DAY)).as_py():
+                raise DataError(
+                    f"order_by {name!r} holds times of day, but only {o.time!r} says which step a "
+                    "row is in. Join them with TableExampleGen's time_columns."
+                )
 
     def _as_summaries(self, table: Table, aggregates: Aggregates) -> Table:
         """Makes each row a summary of itself, unless it is a summary already."""
         if _EXACT_TIME not in table.columns:
             return table
-        working = summaries.of_single_rows(table, table[_EXACT_TIME].numpy(), aggregates)
+        order = [table[name] for name in (_EXACT_TIME, *order_columns(table)[1:])]
+        working = summaries.of_single_rows(table, order, aggregates, self._version_1)
         kept = [name for name in (*self._place, SPLIT) if name in table.columns]
         return table.select(kept).with_columns(working)
 
-    def _plan(self, tally: Tally, samples: list[Sample]) -> tuple[Cuts, _Plan]:
+    def _plan(self, tally: Tally, samples: list[_Samples]) -> tuple[_Sorting, _Plan]:
         o, layout = self.options, tally.input_layout
         layout.require(o.aggregate if isinstance(o.aggregate, dict) else [])
         aggregates = self._aggregates(layout)
@@ -124,19 +211,55 @@ class Regridding(Operation[RegridOptions]):
             raise DataError(
                 f"count_feature={o.count_feature!r} is a feature's name. Choose another."
             )
-        plan = _Plan(layout, aggregates, list(tally.counts_under("rows_in")))
-        return Cuts.of(samples, self.sizes.group), plan
+        times = [sample.times for sample in samples if sample.times]
+        cuts = Cuts.of([sample.steps for sample in samples], self.sizes.group)
+        sorting = _Sorting(cuts, Cuts.of(times, self.sizes.group) if times else None)
+        extremes = tally.minima["time",], tally.maxima["time",]
+        clock = Clock(o.time, layout[o.time].kind, *extremes, o.timezone)
+        readings = self._repeat.readings if self._repeat else None
+        splits = list(tally.counts_under("rows_in"))
+        return sorting, _Plan(layout, aggregates, splits, clock, readings)
 
     def _aggregates(self, layout: Layout) -> Aggregates:
         return self.options.aggregates({name: f.kind for name, f in layout.features.items()})
 
-    def _scatter(self, element: tuple[Block, tuple[Cuts, _Plan]]) -> Iterator[Any]:
-        block, (cuts, plan) = element
-        return cuts.scatter(table_of(block), plan.splits.index(block.split), self._route(_RANGES))
+    def _scatter(self, element: Any) -> Iterator[Any]:
+        (block, surveyed), (sorting, plan) = element
+        split = plan.splits.index(block.split)
+        yield from sorting.steps.scatter(table_of(block), split, self._route(_RANGES))
+        if surveyed:
+            yield from sorting.times.scatter(surveyed, split, self._route(_TIMES))
+
+    def _survey(self, group: Group) -> Iterator[tuple[None, tuple[Survey, _Plan]]]:
+        """It hands the plan on, since the next barrier's takes its place."""
+        _, plan = group.plan
+        rows = sorted_by(self._distinct(Table.concat(tables_of(group))), [KEY, TIME])
+        yield None, (Survey.of(rows[KEY].numpy(), rows[TIME].numpy(), plan.clock), plan)
+
+    def _find_readings(self, tally: Tally, found: list[tuple[Survey, _Plan]]) -> tuple[None, _Plan]:
+        _, plan = found[0]
+        readings = readings_of([survey for survey, _ in found], plan.clock)
+        if readings:
+            tally.facts["learnt", "readings"] = dataclasses.asdict(readings)
+        return None, plan._replace(readings=readings)
+
+    def _distinct(self, rows: Table) -> Table:
+        """Equal rows share a range. Those of two splits both stay, and are refused later."""
+        if self.options.ties != "dedupe":
+            return rows
+        hashes = rows[VALUES].numpy() + rows[SPLIT].numpy().astype(np.uint64)
+        _, firsts = np.unique(hashes, return_index=True)
+        return rows.take(firsts)
 
     def _finish(self, group: Group) -> Iterator[Any]:
         o, number, (_, plan) = self.options, address_of(group).number, group.plan
-        table = Table.concat([self._as_summaries(t, plan.aggregates) for t in tables_of(group)])
+        tables = tables_of(group)
+        if o.ties == "dedupe":
+            rows = Table.concat(tables)
+            tables = [self._distinct(rows)]
+            tally = Tally().add("dropped", "duplicate_rows", count=rows.rows - tables[0].rows)
+            yield tally.add("rows_handled", count=rows.rows - tables[0].rows)
+        table = Table.concat([self._as_summaries(t, plan.aggregates) for t in tables])
         table = sorted_by(table, [*self._place, SPLIT])
         starts = differs_from_previous(table, self._place)
         if (shared := ~starts & differs_from_previous(table, [SPLIT])).any():
@@ -146,21 +269,27 @@ class Regridding(Operation[RegridOptions]):
         features = summaries.finished(table, plan.aggregates, plan.layout)
         places = table.select([*self._place, SPLIT])
         steps = places.with_columns({**features, ROWS: table[ROWS]})
-        rows = steps.rows + int(Holes.of(steps, o.sequence_key).filled(o.max_fill).sum(dtype=float))
-        edges = _Edges(
-            number, places.take([0]), places.take([steps.rows - 1]), rows, _row_bytes(steps)
-        )
+        added = int(self._added(Holes.of(steps, o.sequence_key)).sum(dtype=float))
+        head, tail = places.take([0]), places.take([steps.rows - 1])
+        edges = _Edges(number, head, tail, steps.rows, added, _row_bytes(steps))
         yield _Range(number, steps, plan), edges
+
+    def _added(self, holes: Holes) -> np.ndarray:
+        return within_reach(holes.filled(self.options.max_fill), self._reach)
 
     def _link(self, tally: Tally, all_edges: list[_Edges]) -> dict[int, Holes]:
         """What lies before each range's first step, but for the first range's."""
         o, ranges = self.options, sorted(all_edges, key=lambda edges: edges.number)
-        seams, size = {}, sum(edges.rows * edges.row_bytes for edges in ranges)
-        for before, after in itertools.pairwise(ranges):
-            seam = seams[after.number] = Holes.of(
-                Table.concat([before.tail, after.head]), o.sequence_key
+        seams, added = {}, [edges.added for edges in ranges]
+        for place, (before, after) in enumerate(itertools.pairwise(ranges), start=1):
+            seams[after.number] = Holes.of(Table.concat([before.tail, after.head]), o.sequence_key)
+            added[place] += int(self._added(seams[after.number])[1])
+        if self._repeat and sum(added) > _MOST_STEPS_FILLED_IN_MEMORY:
+            raise DataError(
+                f"{sum(added):,} empty steps would be filled, and a prediction fills at most "
+                f"{_MOST_STEPS_FILLED_IN_MEMORY:,}. Pass fewer rows, or leave out all_windows."
             )
-            size += int(seam.filled(o.max_fill)[1]) * after.row_bytes
+        size = sum((e.rows + more) * e.row_bytes for e, more in zip(ranges, added, strict=True))
         check_limit("bytes of rows, roughly", size, "max_output_bytes", o.max_output_bytes)
         return seams
 
@@ -173,21 +302,39 @@ class Regridding(Operation[RegridOptions]):
         yield self._tally(steps, holes, added)
 
         zeros = [name for name, how in plan.aggregates.items() if how in ("sum", "count")]
-        filling = Filling(steps, added, {*o.sequence_key, SPLIT}, {*zeros, ROWS})
+        zeros += [ROWS, *map(count_of, zeros)]
+        filling = Filling(steps, added, {KEY, *o.sequence_key, SPLIT}, set(zeros), self._reach)
         for table in filling.parts(max(1, self.sizes.shard // _row_bytes(steps))):
             columns = {o.time: self._times(table[TIME].numpy(), plan)}
             if o.count_feature:
                 columns[o.count_feature] = table[ROWS]
-            rows = table.select([*o.sequence_key, *plan.aggregates]).with_columns(columns)
+            for name, is_whole in self._whole_sums(table, plan).items():
+                columns[name] = summaries.only_where(table[name], is_whole)
+                yield Tally().add("incomplete_sums", name, count=(~is_whole).sum())
+            working = [n for n in (KEY, TIME, OMITS) if self._repeat and n in table.columns]
+            rows = table.select([*o.sequence_key, *plan.aggregates, *working]).with_columns(columns)
             for split, places in grouped(table[SPLIT].numpy()):
                 yield Block(
                     plan.splits[split], rows if len(places) == rows.rows else rows.take(places)
                 )
 
+    def _whole_sums(self, steps: Table, plan: _Plan) -> dict[str, np.ndarray]:
+        """For each sum, the steps that have enough values for it to stand for the whole step."""
+        o, summed = self.options, [name for name, how in plan.aggregates.items() if how == "sum"]
+        if self._version_1 or not summed:
+            return {}
+        needed = np.minimum(steps[ROWS].numpy(), 1)
+        if plan.readings:
+            grid, index = self.grid(plan.layout[o.time].kind), steps[TIME].numpy()
+            starts, ends = grid.start_of(index), grid.start_of(index + 1)
+            expected = plan.readings.expected(steps[KEY].numpy(), starts, ends)
+            needed = np.maximum(needed, np.round(o.min_coverage * expected, 6))
+        return {name: steps[count_of(name)].numpy() >= needed for name in summed}
+
     def _times(self, index: np.ndarray, plan: _Plan) -> Column:
         """Each step's first time, in the input's type."""
         kind = plan.layout[self.options.time].kind
-        starts = self._step(kind).start_of(index)
+        starts = self.grid(kind).start_of(index)
         if kind == "text":
             return Column.of(format_times(starts).cast(TYPES["text"]))
         return Column.of(starts.astype(np.float32) if kind == "float" else starts)
@@ -196,7 +343,7 @@ class Regridding(Operation[RegridOptions]):
         splits = [plan.splits[split] for split in table[SPLIT].numpy()[[row - 1, row]]]
         (start,) = self._times(table[TIME].numpy()[[row]], plan).values.to_pylist()
         return DataError(
-            f"{self._ordering.sequence_name(table, row)} has rows in the step at {quoted(start)} "
+            f"{self.ordering.sequence_name(table, row)} has rows in the step at {quoted(start)} "
             f"in two splits, {listed(splits)}, so neither would have the whole step. Give "
             "Regridder its rows in one split, and split them afterwards with SequenceWindower."
         )
@@ -214,6 +361,9 @@ class Regridding(Operation[RegridOptions]):
         keys = dict.fromkeys(self.options.sequence_key, Part("key"))
         return {**keys, self.options.time: Part("time")}
 
+    def learnt(self, tally: Tally) -> dict[str, Any]:
+        return tally.facts_under("learnt")
+
     def figures(self, tally: Tally) -> dict[str, Any]:
         o, layout = self.options, tally.input_layout
         aggregates, counted = (
@@ -224,6 +374,8 @@ class Regridding(Operation[RegridOptions]):
         return {
             **{name: tally.counts[name,] for name in counted},
             "most_rows_in_a_step": tally.maxima.get(("rows_in_a_step",), 0),
+            "reading_step": self.learnt(tally).get("readings", {}).get("step"),
+            "incomplete_sums": tally.counts_under("incomplete_sums"),
             "aggregates": aggregates,
             "features_removed": sorted(
                 layout.features.keys() - {*aggregates, *o.sequence_key, o.time}
@@ -238,6 +390,11 @@ class Regridding(Operation[RegridOptions]):
                 "Steps", {kind: {"steps": tally.counts[name,]} for kind, name in kinds.items()}
             )
         ]
+
+
+def _drop(element: Any) -> Iterator[Any]:
+    """The steps are waiting in their shuffle, and need only the plan."""
+    return iter(())
 
 
 def _row_bytes(steps: Table) -> int:

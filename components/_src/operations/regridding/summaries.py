@@ -1,14 +1,17 @@
 """Summaries of rows: tables with a row for each step, which can be combined and then finished.
 
 Beside the key, a summary has working columns of two kinds. Some are added up: counts, and the
-digits of sums. For the other aggregates one row's value is chosen, and keeps its time.
+digits of sums. For the other aggregates one row's value is chosen. For `first` and `last` it keeps
+its row's place in the order.
 """
 
 import collections
-from collections.abc import Mapping
+import itertools
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.operations.regridding import sums
@@ -24,7 +27,8 @@ ROWS = _ADDED + "rows"
 _CHOSEN = ("min", "max", "first", "last")
 
 
-def _count(name: str) -> str:
+def count_of(name: str) -> str:
+    """The working column that counts a feature's values."""
     return f"{_ADDED}count/{name}"
 
 
@@ -36,8 +40,14 @@ def _digits(name: str) -> str:
     return f"{_ADDED}digit/{name}{HIDDEN}"
 
 
-def _time(name: str) -> str:
-    return f"{HIDDEN}time of/{name}"
+def _place(name: str, criterion: int) -> str:
+    return f"{HIDDEN}place {criterion} of/{name}"
+
+
+def _places(table: Table, name: str) -> list[str]:
+    """The working columns that say where a chosen value's row lay, the most telling first."""
+    names = (_place(name, criterion) for criterion in itertools.count())
+    return list(itertools.takewhile(table.columns.__contains__, names))
 
 
 def present(column: Column) -> np.ndarray:
@@ -49,26 +59,40 @@ def present(column: Column) -> np.ndarray:
     return has_value
 
 
-def of_single_rows(table: Table, times: np.ndarray, aggregates: Aggregates) -> dict[str, Column]:
-    """The working columns that make each row a summary of itself."""
+def of_single_rows(
+    table: Table, order: Sequence[Column], aggregates: Aggregates, ties_by_column: bool
+) -> dict[str, Column]:
+    """The working columns that make each row a summary of itself.
+
+    `order` has the rows' times and tie-breakers. `ties_by_column` is a rule of version 1 recipes.
+    """
     columns = {ROWS: Column.of(np.ones(table.rows, np.int64))}
+    ordered = table.select([name for name, how in aggregates.items() if how in ("first", "last")])
+    ranks = _ranks_among_ties(ordered) if ordered.columns else {}
     for name, how in aggregates.items():
         column = table[name]
         if not len(column.values):
             continue
         _check(name, column, how)
         has_value = present(column)
-        if how in ("mean", "count"):
-            columns[_count(name)] = Column.of(has_value.astype(np.int64))
+        if how in ("mean", "sum", "count"):
+            columns[count_of(name)] = Column.of(has_value.astype(np.int64))
         if how in ("mean", "sum"):
             columns.update(_terms(name, column.filled(1, column.kind or "float").numpy()))
         if how in _CHOSEN:
-            columns[name] = (
-                column if has_value.all() else spread(column, np.flatnonzero(has_value), has_value)
-            )
+            columns[name] = only_where(column, has_value)
         if how in ("first", "last"):
-            columns[_time(name)] = Column.of(times)
+            rank = hash_rows(table.select([name])) if ties_by_column else ranks[how]
+            for criterion, values in enumerate([*order, Column.of(rank)]):
+                columns[_place(name, criterion)] = values
     return columns
+
+
+def _ranks_among_ties(table: Table) -> dict[str, np.ndarray]:
+    """`first` takes the least and `last` the greatest: the fullest row, and then by a hash."""
+    values = np.sum([present(column) for column in table.columns.values()], axis=0, dtype=np.uint64)
+    ranks = values << np.uint64(44) | hash_rows(table) >> np.uint64(20)
+    return {"last": ranks, "first": ranks ^ np.uint64(2**64 - 2**44)}
 
 
 def _check(name: str, column: Column, how: Aggregate) -> None:
@@ -98,6 +122,11 @@ def spread(column: Column, rows: np.ndarray, has_value: np.ndarray) -> Column:
     return Column(taken.values, len(has_value), lengths)
 
 
+def only_where(column: Column, has_value: np.ndarray) -> Column:
+    """The column without the values of the other rows."""
+    return column if has_value.all() else spread(column, np.flatnonzero(has_value), has_value)
+
+
 def combined(table: Table, starts: np.ndarray, aggregates: Aggregates) -> Table:
     """One summary for each stretch of summaries. `starts` says where each stretch begins."""
     if starts.all():
@@ -109,7 +138,7 @@ def combined(table: Table, starts: np.ndarray, aggregates: Aggregates) -> Table:
             rows = _choose(table, name, how, stretch)
             has_value = np.zeros(len(firsts), bool)
             has_value[stretch[rows]] = True
-            for key in {name, _time(name)} & table.columns.keys():
+            for key in [name, *_places(table, name)]:
                 columns[key] = spread(table[key], rows, has_value)
     for name, column in table.columns.items():
         if name.startswith(_ADDED):
@@ -121,19 +150,24 @@ def combined(table: Table, starts: np.ndarray, aggregates: Aggregates) -> Table:
 
 
 def _choose(table: Table, name: str, how: Aggregate, stretch: np.ndarray) -> np.ndarray:
-    """The chosen row of each stretch that has a value. Among rows at one time, a hash decides."""
+    """The chosen row of each stretch that has a value."""
     rows = np.flatnonzero(table[name].lengths > 0)
     if not len(rows):
         return rows
     if how in ("min", "max"):
         criteria = [table[name].numpy()]
     else:
-        criteria = [table[_time(name)].take(rows).numpy(), hash_rows(table.select([name]))[rows]]
+        criteria = [_comparable(table[key].take(rows)) for key in _places(table, name)]
     best, left = np.minimum if how in ("min", "first") else np.maximum, np.arange(len(rows))
     for criterion in criteria:
         values, starts = criterion[left], _changes(stretch[rows[left]])
         left = left[values == best.reduceat(values, np.flatnonzero(starts))[np.cumsum(starts) - 1]]
     return rows[left[_changes(stretch[rows[left]])]]
+
+
+def _comparable(column: Column) -> np.ndarray:
+    is_text = column.kind == "text"
+    return pc.rank(column.values, tiebreaker="dense").to_numpy() if is_text else column.numpy()
 
 
 def _changes(numbers: np.ndarray) -> np.ndarray:
@@ -150,15 +184,17 @@ def _or_zero(column: Column) -> np.ndarray:
 
 
 def finished(table: Table, aggregates: Aggregates, layout: Layout) -> dict[str, Column]:
-    """Each feature's aggregate in each of the summaries."""
+    """Each feature's aggregate in each of the summaries, and for a sum its count of values."""
     digits: dict[str, dict[str, Column]] = collections.defaultdict(dict)
     for key, column in table.columns.items():
         stem, separator, place = key.rpartition(HIDDEN)
         digits[stem + separator][place] = column
-    return {
-        name: _finished(table, name, how, layout[name].kind, digits[_digits(name)])
-        for name, how in aggregates.items()
-    }
+    columns = {}
+    for name, how in aggregates.items():
+        columns[name] = _finished(table, name, how, layout[name].kind, digits[_digits(name)])
+        if how == "sum":
+            columns[count_of(name)] = Column.of(_or_zero(table[count_of(name)]))
+    return columns
 
 
 def _finished(
@@ -167,7 +203,7 @@ def _finished(
     """`kind` is the feature's type, and `digits` are its sum's, by their place."""
     if how in _CHOSEN:
         return table[name]
-    counts = _or_zero(table[_count(name)])
+    counts = _or_zero(table[count_of(name)])
     if how == "count":
         return Column.of(counts)
     totals = {int(place): _or_zero(column) for place, column in digits.items()}
@@ -175,7 +211,7 @@ def _finished(
         if (integers := sums.as_integers(totals, table.rows)) is None:
             raise _too_large(name, "int64")
         return Column.of(integers)
-    exact = sums.as_floats(totals, table.rows) / np.maximum(counts, 1)
+    exact = sums.as_floats(totals, table.rows) / (np.maximum(counts, 1) if how == "mean" else 1)
     if (np.abs(exact) > np.finfo(np.float32).max).any():
         raise _too_large(name, "float32")
     values = (exact + _or_zero(table[_infinite(name)])).astype(np.float32)

@@ -1,0 +1,169 @@
+"""Deciding whether rows are regular readings, from their sorted times, a range at a time."""
+
+import collections
+import dataclasses
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfx_sequences._src.operations.regridding.readings import MINUTE, WEEK, Readings, size_of
+from tfx_sequences._src.records import zones
+from tfx_sequences._src.records.zones import DAY
+from tfx_sequences._src.sequences.clock import Clock
+from tfx_sequences._src.sequences.durations import MONDAY
+from tfx_sequences._src.sequences.spacing import Steps, UsualStep
+
+_FEWEST_STEPS = 4  # Fewer are often equal by chance.
+_SLOT = 15 * MINUTE  # Rows are counted in such slots of the week.
+_SLOTS_A_DAY = DAY // _SLOT
+_FEWEST_PERIODS, _MANY_PERIODS = 2, 8
+
+
+class _Part(NamedTuple):
+    """The rows of one sequence that lie in one range."""
+
+    key: int
+    oldest: Any
+    newest: Any
+    rows: int
+    steps: Steps
+
+
+class _Regular(NamedTuple):
+    """Some sequences that have one step, and how many pairs of neighbouring rows they hold."""
+
+    step: Any
+    keys: np.ndarray
+    pairs: int
+
+
+class Survey(NamedTuple):
+    """What a range's times show.
+
+    Attributes:
+        steps, pairs: of all its sequences. A pair of rows at one time makes no step.
+        regular: those that lie wholly inside it, and are regular by themselves.
+        edges: its first and its last, which may go on in other ranges.
+        slots: its rows in each quarter of an hour of the week, if times are text.
+        days: the days that those lie in.
+    """
+
+    steps: Steps
+    pairs: int
+    regular: list[_Regular]
+    edges: list[_Part]
+    slots: np.ndarray
+    days: np.ndarray
+
+    @classmethod
+    def of(cls, keys: np.ndarray, times: np.ndarray, clock: Clock) -> "Survey":
+        """Takes rows that are sorted by key and time."""
+        starts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
+        rows = np.diff(starts, append=len(keys))
+        sizes = np.diff(times, prepend=times[0])
+        sizes[starts] = 0
+
+        def part(number: int) -> _Part:
+            first, stop = starts[number], starts[number] + rows[number]
+            steps = Steps.of(sizes[first:stop])
+            return _Part(int(keys[first]), times[first], times[stop - 1], int(stop - first), steps)
+
+        steps, regular = Steps.of(sizes), []
+        undecided = rows > _FEWEST_STEPS
+        undecided[[0, -1]] = False
+        if usual := steps.usual(clock):  # Most sequences have this one, and are decided at once.
+            fitting = (sizes >= usual.shortest) & (sizes <= usual.longest)
+            alike = undecided & (2 * np.add.reduceat(fitting, starts, dtype=np.int64) >= rows)
+            regular.append(_Regular(usual.option, keys[starts[alike]], (rows[alike] - 1).sum()))
+            undecided &= ~alike
+        for number in np.flatnonzero(undecided):
+            regular += _regular([part(number)], clock)
+        edges = [part(number) for number in sorted({0, len(starts) - 1})]
+        return cls(steps, len(keys) - len(starts), regular, edges, *_slots_and_days(times, clock))
+
+
+def readings_of(surveys: Sequence[Survey], clock: Clock) -> Readings | None:
+    """From the surveys of all ranges. None for events.
+
+    The rows are readings if all together are regular, or if half of them are in sequences that
+    are regular by themselves. A sequence that is not gets the commonest step.
+    """
+    regular = [found for survey in surveys for found in survey.regular]
+    steps, pairs = [survey.steps for survey in surveys], sum(survey.pairs for survey in surveys)
+    edges = sorted((part for survey in surveys for part in survey.edges), key=lambda p: p[:2])
+    for _, of_one_key in itertools.groupby(edges, lambda part: part.key):
+        parts = list(of_one_key)
+        regular += _regular(parts, clock)
+        steps.append(_between(parts))
+        pairs += len(parts) - 1
+
+    pairs_by_step: collections.Counter[Any] = collections.Counter()
+    keys_by_step = collections.defaultdict(list)
+    for found in (found for found in regular if found.pairs):
+        pairs_by_step[found.step] += found.pairs
+        keys_by_step[found.step].append(found.keys)
+    by_size = sorted(pairs_by_step, key=size_of)
+    if usual := _usual(Steps.total_of(steps), pairs, clock):
+        step = usual.option
+    elif by_size and 2 * pairs_by_step.total() >= pairs:
+        step = max(by_size, key=pairs_by_step.__getitem__)
+    else:
+        return None
+    others = [(s, np.sort(np.concatenate(keys_by_step[s])).tolist()) for s in by_size if s != step]
+    closed = _closed(surveys, [step, *by_size]) if clock.kind == "text" else []
+    return Readings(step, others, closed, clock.zone)
+
+
+def _usual(steps: Steps, pairs: int, clock: Clock) -> UsualStep | None:
+    """Rows at one time count against it, or sales that have only a date would be readings."""
+    return (
+        dataclasses.replace(steps, total=pairs).usual(clock)
+        if steps.total >= _FEWEST_STEPS
+        else None
+    )
+
+
+def _regular(parts: Sequence[_Part], clock: Clock) -> Iterator[_Regular]:
+    """The sequence that these parts make up, if it is regular."""
+    steps = Steps.total_of([*(part.steps for part in parts), _between(parts)])
+    pairs = sum(part.rows for part in parts) - 1
+    if usual := _usual(steps, pairs, clock):
+        yield _Regular(usual.option, np.array([parts[0].key], np.uint64), pairs)
+
+
+def _between(parts: Sequence[_Part]) -> Steps:
+    return Steps.of(np.array([b.oldest - a.newest for a, b in itertools.pairwise(parts)]))
+
+
+def _slots_and_days(times: np.ndarray, clock: Clock) -> tuple[np.ndarray, np.ndarray]:
+    if clock.kind != "text":
+        return np.zeros(0, np.int64), np.zeros(0, np.int64)
+    wall_clock = zones.to_wall_clock(times, clock.zone)
+    slots = np.bincount((wall_clock - MONDAY * DAY) % WEEK // _SLOT, minlength=WEEK // _SLOT)
+    return slots, np.unique(wall_clock // DAY)
+
+
+def _closed(surveys: Sequence[Survey], steps: Sequence[Any]) -> list[tuple[int, int]]:
+    """The stretches of the week that have no readings, day after day or week after week."""
+    sizes = [size for size in map(size_of, steps) if size <= DAY]
+    if not sizes:
+        return []
+    # Slots are joined into cells that are so long that each has a reading while it is open.
+    width = next(n for n in range(1, 97) if _SLOTS_A_DAY % n == 0 and n * _SLOT >= max(sizes))
+    rows = np.sum([survey.slots for survey in surveys], axis=0).reshape(7, -1, width).sum(axis=2)
+    days = np.unique(np.concatenate([survey.days for survey in surveys]))
+    whole_days = days[-1] - days[0] - 1
+    by_day = _rare(rows.sum(axis=0), periods=min(whole_days, len(days)))
+    by_week = _rare(rows, periods=min(whole_days // 7, len(days) // 5))
+    changes = np.diff((by_day | by_week).ravel(), prepend=False, append=False)
+    edges = (np.flatnonzero(changes) * width * _SLOT // MINUTE).tolist()
+    return list(zip(edges[::2], edges[1::2], strict=True))
+
+
+def _rare(rows: np.ndarray, periods: int) -> np.ndarray:
+    """Which cells are closed. In a few periods, an outage can empty a cell half the time."""
+    if periods >= _MANY_PERIODS:
+        return 2 * rows < rows.max()
+    return (rows == 0) & (periods >= _FEWEST_PERIODS)
