@@ -29,6 +29,7 @@ setup(
     entry_points={"console_scripts": ["tfx-sequences = tfx_sequences.pipeline._src.cli:main"]},
     install_requires=[
         "apache-beam>=2.59,<3",
+        "charset-normalizer>=3.4",
         "dill",  # TFX 1.16 imports it without declaring it.
         "google-crc32c>=1.5",
         "isal>=1.6",

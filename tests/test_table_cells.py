@@ -17,6 +17,7 @@ from tfx_sequences._src.records.times import format_times, parse_times
 from tfx_sequences._src.tables.delimited import read_delimited
 
 BERLIN = {"timezone": "Europe/Berlin"}
+INFER = {**BERLIN, "ambiguous_times": "infer"}
 DECLARED = {"column_types": {"t": "time"}}
 
 
@@ -93,6 +94,27 @@ def utc(*times):
         ),
         (["2021-03-28 01:00", "2021-03-28 03:00"], BERLIN, ["2021-03-28", "2021-03-28T01"]),
         (["2021-07-01T12:00Z", "1 Jul 2021 12:00 GMT"], BERLIN, ["2021-07-01T12"] * 2),
+        (["2019-W02", "2020-W53-7"], {}, ["2019-01-07", "2021-01-03"]),
+        (["2019W2", "W02 2019"], DECLARED, ["2019-01-07"] * 2),
+        (["2019/01"], {"time_formats": {"t": "%Y/%V"}}, ["2018-12-31"]),
+        (
+            ["2023-10-24 00:00:00 CEST", "2023-10-24 01:00"],
+            BERLIN,
+            ["2023-10-23T22", "2023-10-23T23"],
+        ),
+        (
+            ["29.10.2023 02:00 CEST", "29.10.2023 02:00 CET"],
+            BERLIN,
+            ["2023-10-29", "2023-10-29T01"],
+        ),
+        (["Sun Nov  5 01:00:00 EST 2023"], {"timezone": "America/New_York"}, ["2023-11-05T06"]),
+        (["23|297 0 CEST"], {"time_formats": {"t": "%y|%j %H %Z"}, **BERLIN}, ["2023-10-23T22"]),
+        (
+            ["2023-07-01 12:00:00 CET"],
+            {"time_formats": {"t": "%Y-%m-%d %H:%M:%S CET"}, **BERLIN},
+            ["2023-07-01T10"],
+        ),
+        (["1-June-10", "Tues 3 Sept. 2024"], {}, ["2010-06", "2024-09-03"]),
         (["2018-11-04"], {"timezone": "America/Sao_Paulo"}, ["2018-11-04T03"]),
         (["2021-10-31 02:30"], {**BERLIN, "ambiguous_times": "earlier"}, ["2021-10-31T00:30"]),
         (["2021-10-31 02:30"], {**BERLIN, "ambiguous_times": "later"}, ["2021-10-31T01:30"]),
@@ -119,7 +141,11 @@ def test_periods_and_codes_are_no_times_unless_declared(lab, cells):
         ("30.02.2024", {"time_formats": {"t": "%d.%m.%Y"}}, "is not a time of the form"),
         ("now", {"time_formats": {"t": "%d.%m.%Y"}}, "is not a time of the form"),
         ("2024 +2300", {"time_formats": {"t": "%Y %z"}}, "is not a time of the form"),
-        ("2021-10-31 02:30", BERLIN, "comes twice in Europe/Berlin.*ambiguous_times"),
+        ("2021-10-31 02:30", BERLIN, 'comes twice in Europe/Berlin.*ambiguous_times="infer"'),
+        ("2021-03-28 02:30", INFER, "is skipped in Europe/Berlin"),
+        ("2023-10-24 00:00:00 CEST", {}, "has an abbreviation.*timezone="),
+        ("2023-07-01 12:00:00 CET", BERLIN, "has an abbreviation that.*time_formats"),
+        ("2023-07-01 12:00:00 EDT", BERLIN, "has an abbreviation that"),
         ("2021-03-28 02:30", BERLIN, "is skipped in Europe/Berlin.*ambiguous_times"),
     ],
 )
@@ -183,6 +209,9 @@ def test_stored_times_may_run_over_but_have_no_impossible_offsets():
             {"Date": "%d/%m/%y", "Clock": "%H%M"},
             ["2024-04-03T00:15"],
         ),
+        ("year,week", ["2019,1", "2020,53", "2021,NA"], {}, ["2018-12-31", "2020-12-28", None]),
+        ("year,week", ["2021,0", "2021,2"], {"t": "%Y %W"}, ["2020-12-28", "2021-01-11"]),
+        ("year,week", ["2021,2"], {"t": "%Y %U"}, ["2021-01-10"]),
         ("year,doy", ["2024,60"], {"t": "%Y %j"}, ["2024-02-29"]),
     ],
 )
@@ -197,7 +226,9 @@ def test_a_time_replaces_its_parts(lab, header, lines, formats, expected):
     ("header", "line", "parts", "message"),
     [
         ("year,day,month", "2024,3,4", "year day month", "in that order"),
-        ("year,week", "2024,3", "year week", "time_formats"),
+        ("year,doy", "2024,3", "year doy", "time_formats"),
+        ("year,week", "2024,0", "year week", "no week of ISO 8601.*%Y %W"),
+        ("year,week", "2019,53", "year week", "no week of ISO 8601"),
         ("Date,Clock", "2024-01-01,8:00", "Date Clok", "Did you mean 'Clock'"),
         ("Date,Clock,t", "2024-01-01,8:00,1", "Date Clock", "already is a column 't'"),
         ("Date,Clock", "2024-01-01,25:00", "Date Clock", "line 2, column 't'"),
@@ -245,13 +276,19 @@ def test_a_missing_number_is_missing_in_any_spelling(lab, missing):
     assert read(lab, text, missing_values=[missing]) == [*[None] * 5, -999.5, 999]
 
 
-def test_an_assumed_encoding_is_said(lab, caplog):
-    text = "v\nЖизнь\n".encode("cp1251")
-    note = lab.tables(text).report["figures"]["assumed_encoding"]
-    assert "Windows-1252 was assumed" in note
-    assert "pass encoding" in note
-    assert note in caplog.text
-    assert lab.tables(text, encoding="cp1252").report["figures"]["assumed_encoding"] is None
+@pytest.mark.parametrize("others", [0, 3000])
+def test_an_encoding_that_is_not_found_is_asked_for(lab, others):
+    cells = [*["x"] * others, "Москва", *["x"] * others]
+    text = numbered("t", *cells).encode("cp1251")
+    with pytest.raises(tfxs.DataError, match='encoding="cp1251"'):
+        lab.tables(text)
+    assert read(lab, text, encoding="cp1251") == cells
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-32"])
+@pytest.mark.parametrize("word", ["Åre", "Höhe (°C)", "São Paulo"])
+def test_western_letters_need_no_encoding(lab, word, encoding):
+    assert read(lab, numbered("t", *[word] * 200).encode(encoding)) == [word] * 200
 
 
 def test_the_advice_on_large_amounts_can_be_followed(lab):
@@ -388,3 +425,101 @@ def test_epochs_in_two_units_are_an_error(lab, declared):
 def test_epochs_that_run_through_1970_are_in_one_unit(lab):
     text = numbered("t", 864_000_000, 315_532_800_000, 946_684_800_000)
     assert read(lab, text, column_types={"t": "epoch_ms"}) == utc("1970-01-11", "1980", "2000")
+
+
+@pytest.mark.parametrize(
+    "cell", ["1-junior-10", "12 Market 45", "1. marraskuu 2024", "3 Decks 12", "Monster 1 May 2020"]
+)
+def test_a_word_that_begins_like_a_month_or_a_weekday_is_none(lab, cell):
+    assert read(lab, numbered("t", cell)) == [cell]
+
+
+def as_table(kind, cells):
+    frame = pd.DataFrame({"i": range(len(cells)), "t": cells})
+    if kind == "parquet":
+        return {"a.parquet": frame.to_parquet()}
+    if kind == "jsonl":
+        return {"a.jsonl": frame.to_json(orient="records", lines=True)}
+    return frame.to_csv(index=False)
+
+
+@pytest.mark.parametrize("kind", ["csv", "jsonl", "parquet"])
+@pytest.mark.parametrize(
+    "cells", [[*["None"] * 60, "Leak", None, "none", "Jam"], ["1", "NA", None, *["2"] * 60, "US"]]
+)
+def test_in_text_the_words_for_no_value_are_text(lab, tiny_blocks, kind, cells):
+    assert read(lab, as_table(kind, cells)) == cells
+
+
+@pytest.mark.parametrize("kind", ["csv", "jsonl"])
+@pytest.mark.parametrize(
+    ("cell", "value"), [("1.5", 1.5), ("true", 1), ("2024-01-01", "2024-01-01T00:00:00Z")]
+)
+def test_among_other_values_they_are_missing(lab, tiny_blocks, kind, cell, value):
+    assert read(lab, as_table(kind, [*["None"] * 60, cell, "NA"])) == [*[None] * 60, value, None]
+
+
+def test_such_words_alone_are_text_if_the_file_or_an_option_says_so(lab):
+    assert read(lab, as_table("csv", ["NA"])) == [None]
+    assert read(lab, as_table("csv", ["NA"]), column_types={"t": "text"}) == ["NA"]
+    assert read(lab, as_table("parquet", ["NA"])) == ["NA"]
+
+
+@pytest.mark.parametrize("rows", [1, 40])
+def test_nan_without_quotes_is_no_text_in_json(lab, rows):
+    text = "".join(f'{{"i": {i}, "t": "NaN"}}\n{{"i": -1, "t": NaN}}\n' for i in range(rows))
+    found = read(lab, {"a.jsonl": text + '{"i": 99, "t": "a"}'})
+    assert found == [*[None] * rows, *["NaN"] * rows, "a"]
+
+
+def test_filling_and_dropping_go_by_the_columns_type(lab):
+    text = numbered("land,t,v", "NA,1,NA", "US,NA,1", ",3,2", "US,4,3")
+    options = {"drop_if_missing": ["land", "t"], "fill_missing": {"v": 0}}
+    assert read(lab, text, "land", **options) == ["NA", "US"]
+    assert read(lab, text, "v", **options) == [0, 3]
+    assert lab.tables(text, **options).report["dropped"] == {"rows_missing_a_value": 2}
+    assert read(lab, text, "land", fill_missing={"land": "none"}) == ["NA", "US", "none", "US"]
+
+
+@pytest.mark.parametrize("declared", [{}, {"t": "float"}])
+def test_marks_and_further_words_are_removed_from_numbers_but_not_from_text(lab, declared):
+    cells = ["101.5 p", ":", ": p", "-$5", '"$1,200.50"', "($2)", "NA"]
+    text = numbered("t,note", *(f"{cell},{cell}" for cell in cells), "7,word")
+    options = {"also_missing": [":"], "number_marks": ["p", "$"], "column_types": declared}
+    assert read(lab, text, **options) == [101.5, None, None, -5, 1200.5, -2, None, 7]
+    assert read(lab, text, "note", **options) == [*(cell.strip('"') for cell in cells), "word"]
+
+
+def across_the_change(step, keys):
+    moments = pd.date_range("2021-10-30 21:00", "2021-10-31 05:00", freq=step, tz="UTC")
+    rows = pd.MultiIndex.from_product([keys, moments], names=["key", "utc"]).to_frame(index=False)
+    return rows.assign(t=rows.utc.dt.tz_convert("Europe/Berlin").dt.tz_localize(None))
+
+
+@pytest.mark.parametrize("step", ["60min", "15min"])
+@pytest.mark.parametrize(
+    ("keys", "order"), [("a", ["utc"]), ("abc", ["key", "utc"]), ("abc", ["utc", "key"])]
+)
+@pytest.mark.parametrize("ascending", [True, False])
+def test_an_hour_that_comes_twice_is_inferred(lab, tiny_blocks, step, keys, order, ascending):
+    rows = across_the_change(step, list(keys)).sort_values(order, ascending=ascending)
+    text = rows.assign(i=range(len(rows)))[["i", "key", "t"]].to_csv(index=False)
+    assert list(map(pd.Timestamp, read(lab, text, **INFER))) == list(rows.utc)
+
+
+def test_it_is_inferred_in_a_wide_table_and_on_beam(beam_lab, tiny_blocks):
+    rows = across_the_change("60min", ["a"]).assign(x=range(9), y=range(9))
+    text = rows[["t", "x", "y"]].to_csv(index=False)
+    found = beam_lab.tables(text, unpivot={"keep": ["t"]}, **INFER).rows("rows")
+    assert len(found) == 18
+    assert all(pd.Timestamp(row["t"][0]) == rows.utc[row["value"][0]] for row in found)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [["a,01", "a,02", "a,03"], ["a,01", "b,01", "a,02", "b,02", "a,03", "b,03"], ["a,02"] * 3],
+)
+def test_an_hour_that_the_order_does_not_settle_is_an_error(lab, rows):
+    text = numbered("key,t", *(row.replace(",", ",2021-10-31 ") + ":00" for row in rows))
+    with pytest.raises(tfxs.DataError, match=r'does not show which.*ambiguous_times="drop"'):
+        lab.tables(text, **INFER)

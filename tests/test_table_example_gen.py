@@ -73,7 +73,6 @@ SAVED = {
     "trailing minus": CLEAN.replace("-0.25", "0.25-"),
     "BOM": CLEAN.encode("utf-8-sig"),
     "UTF-16": CLEAN.encode("utf-16"),
-    "UTF-16 without a BOM": CLEAN.encode("utf-16-be"),
     "Excel's Unicode text": {
         "a.txt": CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16")
     },
@@ -226,6 +225,7 @@ def test_the_report_says_which_cell_made_a_column_text(lab):
         ("a,a\n1,2\n", r"a.csv: line 1 names two columns 'a'"),
         ("a,b\nü,1\n".encode() + b"\xff,2\n", r"a.csv: line 3 is not utf-8.*encoding"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-9], r"a.csv: the gzip stream is cut off"),
+        (CLEAN.encode("utf-16-be"), r"a.csv: .*encoding"),
         (b"PK\x03\x04workbook", r"a.csv: this is a workbook"),
         ({"a.jsonl": '{"a": 1}\n{"a": }\n'}, r"a.jsonl, line 2, column 7"),
         ({"a.parquet": "a,b\n"}, r"a.parquet: the file is damaged"),
@@ -255,6 +255,7 @@ def test_what_is_ambiguous_or_broken_is_an_error_with_its_place(lab, text, messa
         ("x,y\n1,v\n3,4\n", {"skip_rows": 1}, [4]),
         ("a v\n1 2\n", {"delimiter": " "}, [2]),
         ("v\nЖизнь\n".encode("cp1251"), {"encoding": "cp1251"}, ["Жизнь"]),
+        ("v\nKöln\n".encode("utf-16-be"), {"encoding": "utf-16-be"}, ["Köln"]),
         ("a,v\n-999,NA\n", {"missing_values": ["-999"]}, ["NA"]),
         ({"a.log": '{"v": 1}'}, {"file_format": "jsonl"}, [1]),
         ({"north/a.csv": "x\n1\n"}, {"file_name_feature": "v"}, ["north/a.csv"]),

@@ -74,7 +74,11 @@ def test_a_divided_csv_gives_what_pandas_reads(notes, titles, end, encoding, mos
     rows = "".join(f'{i},{quoted(note)}\n#,"{i}\n' for i, note in enumerate(notes))
     text = "A title\n" * titles + "i,note\n" + rows
     content = text.replace("\n", end).encode(encoding)
-    whole, divided = whole_and_divided("a.csv", content, most, comment="#", skip_rows=titles)
+    options = {"comment": "#", "skip_rows": titles}
+    whole, divided = whole_and_divided("a.csv", content, most, **options)
+    if "Pass encoding" in whole:
+        assert encoding == "cp1252"
+        whole, divided = whole_and_divided("a.csv", content, most, encoding=encoding, **options)
     assert divided == whole
     frame = pd.read_csv(io.StringIO(text), comment="#", skiprows=titles)
     assert divided[1] == [{"i": [i], "note": [note.encode()]} for i, note in frame.values]

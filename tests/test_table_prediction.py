@@ -54,6 +54,7 @@ def ask(request, tmp_path):
         (["03/25/2024"], ["03/04/2024"], ["2024-03-04T00:00:00Z"]),
         (["2024-03-25 08:00-08:15"], ["2024-03-25 08:00-09:00"], ["2024-03-25T08:00:00Z"]),
         (["007", "a"], ["12"], ["12"]),
+        (["None", "Leak"], ["None", "NA", ""], ["None", "NA", None]),
         (["1.5"], ["NA", "2"], [None, 2]),
     ],
 )
@@ -84,7 +85,7 @@ def test_each_column_keeps_its_own_order_of_day_and_month(lab, ask):
         ("2024-02-28", "03/04/2024", {}, "is not a clear time"),
         ("01.02.2024", "02.25.2024", {}, "is not a clear time"),
         ("24|085", "24|400", {"time_formats": {"v": "%y|%j"}}, "is not a clear time"),
-        ("2021-10-31 01:00", "2021-10-31 02:30", BERLIN, "comes twice or never in Europe/Berlin"),
+        ("2021-10-31 01:00", "2021-10-31 02:30", BERLIN, "comes twice in Europe/Berlin"),
         (
             "1700000000000",
             "1700000000",
@@ -135,3 +136,27 @@ def test_a_file_too_short_to_show_its_dialect_is_read_as_in_training(lab, tmp_pa
 def test_a_fault_of_the_whole_file_is_an_error(lab, tmp_path):
     with pytest.raises(tfxs.DataError, match="line 3, column 3: the row has 3 cells"):
         trained(lab, lines(1)).read(saved(tmp_path, "i,v\n1,2\n3,4,5\n6,7\n"))
+
+
+def test_an_encoding_that_a_few_rows_do_not_show_is_that_of_training(lab, tmp_path):
+    reader = trained(lab, lines("Zürich", "Köln").encode("cp1252"))
+    for encoding in ("cp1252", "utf-8"):
+        assert values(reader.read(saved(tmp_path, lines("ÉÈÊ€€").encode(encoding))), "v") == [
+            "ÉÈÊ€€"
+        ]
+
+
+def test_an_hour_that_comes_twice_is_inferred_or_noted(lab, ask):
+    reader = trained(lab, lines("2021-10-01 00:00"), ambiguous_times="infer", **BERLIN)
+    table = ask(reader, lines(*(f"2021-10-31 0{hour}:00" for hour in "1223123")))
+    assert [time and time[11:13] for time in values(table, "v")] == [
+        *("23", "00", "01", "02"),
+        *("23", None, "02"),
+    ]
+    assert values(table, UNREADABLE)[5].endswith("is in an hour that comes twice")
+
+
+def test_only_the_columns_that_are_used_are_noted(lab, ask):
+    reader = trained(lab, lines(1))
+    reader.used = {"i"}
+    assert UNREADABLE not in ask(reader, lines("ERR")).columns

@@ -50,7 +50,7 @@ def test_plain_numbers_show_the_same_forms_and_keep_their_text(numbers, near_mis
 
 
 def test_no_usual_spelling_of_a_missing_value_ends_in_a_digit():
-    """`without_missing` does not search a column whose values all do."""
+    """`bare_values` does not search a column whose values all do."""
     assert not [spelt for spelt in MISSING if spelt[-1:].isdigit()]
 
 

@@ -93,8 +93,11 @@ class TableExampleGen(component.Component):
         decimal: `"."` or `","`, where the numbers do not show it. JSON and Parquet always have a
             point.
         day_first: How to read `03/04/2024`, where no other date shows it.
-        missing_values: Replaces the usual spellings of a missing value, such as `NA`. A number such
-            as `-999` also matches `-999.0`. An empty cell always is one.
+        missing_values: What is missing in every column, in place of the usual words such as `NA`,
+            which are missing except in text. `-999` also matches `-999.0`. An empty cell always is.
+        also_missing: More words, such as `":"`, that are missing among numbers, times and booleans.
+        number_marks: Marks to remove before or after numbers, such as `"$"`, `"kWh"` or a flag
+            `"p"`. A column of text keeps them.
         fill_missing: By column, the text to put in its cells that have no value, such as
             `{"province": "none"}` for a part of a key.
         drop_if_missing: Rows without a value in one of these columns, such as the time, are dropped
@@ -104,8 +107,8 @@ class TableExampleGen(component.Component):
         time_formats: By column: a `strptime` format, such as `"%d.%m.%y %H.%M"`.
         timezone: An IANA name such as `"Europe/Berlin"`, for times without an offset. By default
             they are in UTC.
-        ambiguous_times: For a time that `timezone` repeats or skips: `"error"`, `"earlier"`,
-            `"later"`, or `"drop"` its row.
+        ambiguous_times: For a time that `timezone` repeats or skips: `"error"`, `"infer"` it from
+            the order of the rows, `"earlier"`, `"later"`, or `"drop"` its row.
         unpivot: Makes rows of all columns but those in `keep`: `{"keep": ["date"], "names_to":
             "series", "values_to": "value"}`. `position_to` also numbers those columns from 0, for
             tables with one series to a row.
@@ -157,12 +160,15 @@ class TableExampleGen(component.Component):
         decimal: Literal[".", ","] | RuntimeParameter | None = None,
         day_first: bool | RuntimeParameter | None = None,
         missing_values: Sequence[str | float] | None = None,
+        also_missing: Sequence[str] = (),
+        number_marks: str | Sequence[str] | RuntimeParameter | None = (),
         fill_missing: Mapping[str, str | float] = {},
         drop_if_missing: str | Sequence[str] | RuntimeParameter | None = (),
         time_columns: Mapping[str, Sequence[str]] = {},
         time_formats: Mapping[str, str] = {},
         timezone: str | RuntimeParameter | None = None,
-        ambiguous_times: Literal["error", "earlier", "later", "drop"] | RuntimeParameter = "error",
+        ambiguous_times: Literal["error", "infer", "earlier", "later", "drop"]
+        | RuntimeParameter = "error",
         unpivot: Mapping[str, str | Sequence[str] | None] | None = None,
         allow_empty: bool | RuntimeParameter = False,
         max_record_bytes: int | RuntimeParameter = 268_435_456,

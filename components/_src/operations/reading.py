@@ -15,15 +15,16 @@ from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.records.block import Block, widened
 from tfx_sequences._src.records.columns import Column, Table
 from tfx_sequences._src.report import charts
-from tfx_sequences._src.tables import cuts, merged
-from tfx_sequences._src.tables.cells import Cells
+from tfx_sequences._src.tables import cuts, merged, repeated_hours
+from tfx_sequences._src.tables.cells import Cells, Place
+from tfx_sequences._src.tables.convert import Converted
 from tfx_sequences._src.tables.discovery import TableFile
 from tfx_sequences._src.tables.joined import likeness
 from tfx_sequences._src.tables.observed import Observed, observed
 from tfx_sequences._src.tables.portions import Portion, portions_of
 from tfx_sequences._src.tables.readings import Observation, Reading, condensed, decide
 from tfx_sequences._src.tables.sources import Source, read_cells
-from tfx_sequences._src.tables.text import ASSUMED_ENCODING, Section
+from tfx_sequences._src.tables.text import Section
 from tfx_sequences._src.tables.trained import Decisions
 
 _MOST_LISTED = 1000
@@ -84,6 +85,37 @@ def _cut(element: tuple[Sequence[Source], _Sections]) -> Iterator[Sequence[Sourc
     yield cut or sources  # A portion has a group to itself.
 
 
+class _Typed(NamedTuple):
+    split: str
+    runs: list[Converted]
+
+
+def _note_changes(typed: _Typed) -> Iterator[tuple[_Typed, list[repeated_hours.Nearby]]]:
+    yield typed, [each for run in typed.runs for each in run.near_changes]
+
+
+def _infer(tally: Tally, summaries: list[list[repeated_hours.Nearby]]) -> set[Place]:
+    inferred = repeated_hours.infer(itertools.chain(*summaries))
+    if inferred.unclear:
+        raise repeated_hours.unclear_error(min(inferred.unclear, key=lambda place: place.order))
+    return inferred.second
+
+
+def _apply_inferred(element: tuple[_Typed, set[Place]]) -> Iterator[_Typed]:
+    typed, second = element
+    yield typed._replace(runs=[run.with_second_passes(second) for run in typed.runs])
+
+
+def _join(typed: _Typed) -> Iterator[Block | Tally]:
+    tally = Tally()
+    for run in typed.runs:
+        tally.add("rows_handled", count=run.table.rows)
+        for reason, rows in run.dropped.items():
+            tally.add("dropped", reason, count=np.count_nonzero(rows))
+    yield tally
+    yield Block(typed.split, Table.concat([run.kept() for run in typed.runs]))
+
+
 class TableReading(Operation[TableOptions]):
     def __init__(self, options: TableOptions) -> None:
         super().__init__(options)
@@ -141,13 +173,18 @@ class TableReading(Operation[TableOptions]):
             if cells.dialect:
                 tally.add("dialect", tuple(cells.dialect.items()), count=len(cells.lines))
             tally.add("rows_by_dialect", found, count=len(cells.lines))
-            if encoding == ASSUMED_ENCODING and not self.options.encoding:
-                tally.absorb(Tally(minima={("assumed_encoding",): cells.path}))
         yield tally
         yield parts
 
     def _stages(self) -> list[Stage]:
-        return [Each(self._observe), Barrier(self.decide, _condense), Each(self._convert)]
+        typed: list[Stage] = [
+            Each(self._observe),
+            Barrier(self.decide, _condense),
+            Each(self._convert),
+        ]
+        if self.options.ambiguous_times != "infer":
+            return [*typed, Each(_join)]
+        return [*typed, Each(_note_changes), Barrier(_infer), Each(_apply_inferred), Each(_join)]
 
     def _observe(self, parts: FileParts) -> Iterator[tuple[list[_Run], _Summary]]:
         runs, seen = [], []
@@ -178,20 +215,18 @@ class TableReading(Operation[TableOptions]):
                 tally.facts["text_because", name] = str(place.error("is no number or time."))
         return readings
 
-    def _convert(self, element: tuple[list[_Run], dict[str, Reading]]) -> Iterator[Block | Tally]:
+    def _convert(self, element: tuple[list[_Run], dict[str, Reading]]) -> Iterator[_Typed | Tally]:
         runs, readings = element
-        tally, tables = Tally(), []
+        tally, converted = Tally(), []
         for run in runs:
-            table, keep = run.waiting.converted(readings, self.options, tally)
+            typed = run.waiting.converted(readings, self.options, tally)
             if name := self.options.file_name_feature:
                 source = np.repeat(np.arange(len(run.rows)), run.rows)
                 names = Column.of(np.array(run.file_names, object)).take(source)
-                table = table.with_columns({name: names})
-            tables.append(table if keep.all() else table.take(np.flatnonzero(keep)))
-            tally.add("rows_handled", count=table.rows)
-            tally.add("dropped", "ambiguous_times", count=table.rows - tables[-1].rows)
+                typed = typed._replace(table=typed.table.with_columns({name: names}))
+            converted.append(typed)
         yield tally
-        yield Block(runs[0].split, Table.concat(tables))
+        yield _Typed(runs[0].split, converted)
 
     def learnt(self, tally: Tally) -> dict[str, Any]:
         return _decisions(tally)._asdict()
@@ -200,8 +235,6 @@ class TableReading(Operation[TableOptions]):
         types, notes = column_types(tally), tally.facts_under("text_because")
         for note in notes.values():
             _logger.warning("%s: a column is read as text. %s", self.name, note)
-        if assumed := _assumed_encoding(tally):
-            _logger.warning("%s: %s", self.name, assumed)
         return {
             "files": tally.counts["files",],
             "passed_over": dict(sorted(self.passed_over.items())[:_MOST_LISTED]),
@@ -209,7 +242,6 @@ class TableReading(Operation[TableOptions]):
             "types": types,
             "day_first": _decisions(tally).day_first,
             "text_because": notes,
-            "assumed_encoding": assumed,
             "merged_values": merged_values(tally),
             "missing": self._missing(tally),
         }
@@ -238,12 +270,3 @@ def _decisions(tally: Tally) -> Decisions:
 def merged_values(tally: Tally) -> dict[str, str]:
     """For each column whose detected type may have made one value of two, such a cell."""
     return merged.notes(tally)
-
-
-def _assumed_encoding(tally: Tally) -> str | None:
-    if path := tally.minima.get(("assumed_encoding",)):
-        return (
-            f"{path} is not UTF-8, so Windows-1252 was assumed, as for any such file. If its "
-            'letters come out wrong, pass encoding, such as encoding="cp1251" for Cyrillic.'
-        )
-    return None

@@ -83,6 +83,8 @@ class TableOptions(ComponentOptions):
     decimal: Literal[".", ","] | None = None
     day_first: bool | None = None
     missing_values: tuple[TextOrNumber, ...] | None = None
+    also_missing: tuple[Name, ...] = ()
+    number_marks: Names = ()
     fill_missing: dict[Name, Annotated[TextOrNumber, Field(min_length=1)]] = Field(
         default_factory=dict
     )
@@ -90,7 +92,7 @@ class TableOptions(ComponentOptions):
     time_columns: dict[Name, Annotated[Names, Field(min_length=1)]] = Field(default_factory=dict)
     time_formats: dict[str, Name] = Field(default_factory=dict)
     timezone: Zone | None = None
-    ambiguous_times: Literal["error", "earlier", "later", "drop"] = "error"
+    ambiguous_times: Literal["error", "infer", "earlier", "later", "drop"] = "error"
     unpivot: Unpivot | None = None
 
     @property

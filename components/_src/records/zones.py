@@ -45,6 +45,14 @@ def first_moments(times: np.ndarray, zone: str | None) -> np.ndarray:
     return np.where(to_wall_clock(earlier, zone) == times, earlier, later)
 
 
+def abbreviations(moments: np.ndarray, zone: str) -> np.ndarray:
+    """What the zone's time is called at each moment, such as `CEST`."""
+    rules = zoneinfo.ZoneInfo(zone)
+    quarters, inverse = np.unique(moments // (900 * SECOND), return_inverse=True)
+    starts = (_EPOCH + datetime.timedelta(seconds=900 * quarter) for quarter in quarters.tolist())
+    return np.array([(start.astimezone(rules).tzname() or "").upper() for start in starts])[inverse]
+
+
 def _offsets(moments: np.ndarray, zone: str) -> np.ndarray:
     """zoneinfo answers for one moment at a time, so it is asked only where the offset changes."""
     if not len(moments):

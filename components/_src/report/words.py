@@ -10,7 +10,6 @@ _MOST_ITEMS = 60
 # For keys that do not read well with spaces for their underscores.
 _LABELS = {
     "aggregates": "How rows were combined",
-    "assumed_encoding": "Encoding",
     "batch_keys": "Keys with their own statistics",
     "boundaries": "Splits begin at",
     "classes": "Examples by class",

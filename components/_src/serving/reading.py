@@ -22,6 +22,7 @@ from tfx_sequences._src.tables.empty_cells import with_empty_cells_settled
 from tfx_sequences._src.tables.frames import Frame, float_columns, frame_cells
 from tfx_sequences._src.tables.observed import observed
 from tfx_sequences._src.tables.readings import Reading, decide, declared_types
+from tfx_sequences._src.tables.repeated_hours import Inferred, infer
 from tfx_sequences._src.tables.sources import read_shaped, shaped
 from tfx_sequences._src.tables.trained import Decisions
 
@@ -42,10 +43,12 @@ class RowReader:
     Attributes:
         types: each column's type in training. If there are any, other columns are left out.
         answers: the columns that only hold answers, which a file without a header may lack.
+        used: the columns whose unreadable cells are noted. By default, all.
     """
 
     def __init__(self, options: TableOptions, trained: Decisions, answers: Collection[str]) -> None:
         self.options, self.types, self.answers = options, trained.types, answers
+        self.used: Collection[str] | None = None
         self._trained = trained
 
     @classmethod
@@ -161,7 +164,12 @@ class RowReader:
         options = self.options.model_copy(update={"column_types": types})
         parts = [self._settled(cells, options) for cells in parts]
         readings = self._trained.readings(parts, options)
-        return Table.concat([_converted(cells, readings, options) for cells in parts])
+        typed = [_Part(cells, readings, options) for cells in parts]
+        if nearby := [each for part in typed for each in part.converted.near_changes]:
+            inferred = infer(nearby)
+            for part in typed:
+                part.apply(inferred)
+        return Table.concat([part.table(self.used) for part in typed])
 
     def _settled(self, cells: Cells, o: TableOptions) -> Cells:
         if self.types:
@@ -185,44 +193,59 @@ def _detected_types(parts: Sequence[Cells], options: TableOptions) -> dict[str, 
     return {name: reading.type for name, reading in decide(seen, options).items()}
 
 
-def _converted(cells: Cells, readings: Mapping[str, Reading], options: TableOptions) -> Table:
-    """A column without any value still has its type."""
-    notes: dict[int, str] = {}
-    while True:
-        try:
-            table, keep = convert(cells, readings, options)
-            break
-        except CellError as error:
-            cells = _without_faults(cells, error, notes)
-    empty = {
-        name: Column.missing(table.rows, _KINDS.get(reading.type, "text"))
-        for name, reading in readings.items()
-        if table[name].kind is None
-    }
-    table = table.with_columns(empty)
-    if notes:
-        texts = pa.array([notes[row] for row in sorted(notes)], TYPES["text"])
-        lengths = np.bincount(list(notes), minlength=table.rows)
-        table = table.with_columns({UNREADABLE: Column(texts, table.rows, lengths)})
-    dropped = {
-        "rows_missing_a_value": cells.skipped.get("rows_missing_a_value", 0),
-        "ambiguous_times": int(np.count_nonzero(~keep)),
-    }
-    if dropped := {reason: count for reason, count in dropped.items() if count}:
-        _logger.warning("%s: %s.", cells.path, describe_drops(dropped))
-    return table if keep.all() else table.take(np.flatnonzero(keep))
+class _Part:
+    """Some cells in their types. Those that do not fit are emptied, and get a phrase in `notes`."""
 
+    def __init__(
+        self, cells: Cells, readings: Mapping[str, Reading], options: TableOptions
+    ) -> None:
+        self.notes: dict[tuple[int, str], str] = {}  # By row and column.
+        self._cells, self._readings = cells, readings
+        while True:
+            try:
+                self.converted = convert(self._cells, readings, options)
+                return
+            except CellError as error:
+                if not len(indices := error.find_all()):
+                    raise
+                column = self._cells.columns[error.column]
+                column = self._without(error.column, column, indices, error.problem)
+                columns = {**self._cells.columns, error.column: column}
+                self._cells = dataclasses.replace(self._cells, columns=columns)
 
-def _without_faults(cells: Cells, error: CellError, notes: dict[int, str]) -> Cells:
-    """Empties the cells that an error is about, and adds a phrase for each row to `notes`."""
-    name, indices = error.column, error.find_all()
-    if not len(indices):
-        raise error
-    column, rows = cells.columns[name], cells.rows_of(name, indices)
-    for row, value in zip(rows.tolist(), column.values.take(indices).to_pylist(), strict=True):
-        notes.setdefault(row, f"{quoted(value)} in {name!r} {error.problem}")
-    kept = emptied(column, np.isin(np.arange(column.rows), rows))
-    return dataclasses.replace(cells, columns={**cells.columns, name: kept})
+    def apply(self, inferred: Inferred) -> None:
+        table = self.converted.with_second_passes(inferred.second).table
+        unclear = [each for each in self.converted.near_changes if each.place in inferred.unclear]
+        for name in {each.place.column for each in unclear}:
+            indices = np.array([each.value for each in unclear if each.place.column == name])
+            column = self._without(name, table[name], indices, "is in an hour that comes twice")
+            table = table.with_columns({name: column})
+        self.converted = self.converted._replace(table=table)
+
+    def _without(self, name: str, column: Column, indices: np.ndarray, problem: str) -> Column:
+        rows, texts = self._cells.rows_of(name, indices), self._cells.columns[name].values
+        for row, text in zip(rows.tolist(), texts.take(indices).to_pylist(), strict=True):
+            self.notes[row, name] = f"{quoted(text)} in {name!r} {problem}"
+        return emptied(column, np.isin(np.arange(column.rows), rows))
+
+    def table(self, used: Collection[str] | None) -> Table:
+        """A column without any value still has its type."""
+        table = self.converted.table
+        added = {
+            name: Column.missing(table.rows, _KINDS.get(reading.type, "text"))
+            for name, reading in self._readings.items()
+            if table[name].kind is None
+        }
+        notes = {r: note for (r, name), note in self.notes.items() if used is None or name in used}
+        if notes:
+            texts = pa.array([notes[row] for row in sorted(notes)], TYPES["text"])
+            lengths = np.bincount(list(notes), minlength=table.rows)
+            added[UNREADABLE] = Column(texts, table.rows, lengths)
+        dropped = {reason: int(rows.sum()) for reason, rows in self.converted.dropped.items()}
+        dropped["rows_missing_a_value"] = self._cells.skipped.get("rows_missing_a_value", 0)
+        if dropped := {reason: count for reason, count in dropped.items() if count}:
+            _logger.warning("%s: %s.", self._cells.path, describe_drops(dropped))
+        return self.converted._replace(table=table.with_columns(added)).kept()
 
 
 def _repeated(text: str, rows: int) -> Column:

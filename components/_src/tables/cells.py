@@ -22,7 +22,6 @@ MISSING = (
     *("NA", "na", "NaN", "nan", "NAN", "-NaN", "-nan", "#VALUE!", "#DIV/0!", "#NUM!", "#REF!"),
     *(spell(word) for word in _ANY_CASE for spell in (str.lower, str.upper, str.title)),
 )
-_MISSING = pa.array(MISSING)
 # Not codes such as 007, and no comma that may group thousands.
 _NUMBER = r"^[-+]?((0|[1-9]\d*)(\.\d*|,\d\d?|,\d{4,})?|\.\d+)([eE][-+]?\d{1,3})?$"
 
@@ -93,11 +92,12 @@ def comment_hint(line: str) -> str:
 
 @dataclasses.dataclass
 class Cells:
-    """Columns of text, without their missing values.
+    """Columns of text, without empty cells and `missing_values`.
 
     Attributes:
         style: the delimiter, or the format's name. Files of one style spell numbers alike.
-        typed: what the file itself says of a column: `"float"`, `"text"` or `"time"`.
+        typed: what the file itself says of a column: `"float"`, `"text"` or `"time"`; or
+            `"name"` for the names of folders and columns, of which none stands for no value.
         skipped: the rows before and among these that hold no data, by reason.
         dialect: the options that say how a text file was read, such as its `encoding`.
         fault: the number of a portion that could not be read to its end, and the message.
@@ -131,21 +131,27 @@ class Cells:
 
 
 def without_missing(column: Column, spellings: Sequence[str] | None) -> Column:
-    """Empties the rows whose one value stands for none."""
+    """Empties the rows whose one value is empty, or is one of `spellings`."""
     if column.values.type != pa.string() or not len(column.values):
         return column
-    if spellings is None and TextBytes(column.values).all_end_in_digits():  # As none of ours does.
-        return column
-    missing = pc.is_in(column.values, _MISSING if spellings is None else pa.array(["", *spellings]))
-    if numbers := {_number(spelt) for spelt in spellings or () if re.match(_NUMBER, spelt)}:
+    if not spellings:
+        return without_values(column, TextBytes(column.values).are_empty())
+    missing = pc.is_in(column.values, pa.array(["", *spellings]))
+    if numbers := {_number(spelt) for spelt in spellings if re.match(_NUMBER, spelt)}:
         missing = pc.or_(missing, pc.is_in(column.values, _spellings_of(numbers, column.values)))
-    if not pc.any(missing).as_py():
+    return without_values(column, missing.to_numpy(zero_copy_only=False))
+
+
+def without_values(column: Column, chosen: np.ndarray) -> Column:
+    """Empties the rows whose one value is chosen. A list keeps all its values."""
+    if not chosen.any():
         return column
     if column.width == 1:
-        kept = pc.invert(missing)
-        return Column(column.values.filter(kept), column.rows, kept.cast(pa.int64()).to_numpy())
+        return Column(
+            column.values.filter(pa.array(~chosen)), column.rows, (~chosen).astype(np.int64)
+        )
     row = np.repeat(np.arange(column.rows), column.lengths)
-    present = ~missing.to_numpy(zero_copy_only=False) | (column.lengths[row] > 1)
+    present = ~chosen | (column.lengths[row] > 1)
     lengths = np.bincount(row[present], minlength=column.rows)
     return Column(column.values.filter(pa.array(present)), column.rows, lengths)
 

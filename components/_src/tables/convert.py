@@ -1,6 +1,7 @@
 """Cells as typed columns."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,10 +13,11 @@ from tfx_sequences._src.records.columns import TYPES, Column, Table, first_failu
 from tfx_sequences._src.records.layout import is_whole
 from tfx_sequences._src.records.times import format_times
 from tfx_sequences._src.tables import epochs
-from tfx_sequences._src.tables.cells import CellError, Cells, failures
+from tfx_sequences._src.tables.cells import CellError, Cells, Place, failures
 from tfx_sequences._src.tables.forms import are_numbers, plain_numbers
 from tfx_sequences._src.tables.moments import read_moments
 from tfx_sequences._src.tables.readings import Reading
+from tfx_sequences._src.tables.repeated_hours import Nearby, with_labels, with_later_moments
 
 _EXPECTED = {
     "int": "an integer",
@@ -26,24 +28,53 @@ _EXPECTED = {
 _RANGES = {"int": " within int64", "float": " within float32"}
 
 
+class Converted(NamedTuple):
+    """Some rows in their types.
+
+    Attributes:
+        table: all rows, with the earlier moment for each time that is yet to be inferred.
+        dropped: by reason, which rows to leave out. No row has two reasons.
+        near_changes: the times that `ambiguous_times="infer"` goes by.
+    """
+
+    table: Table
+    dropped: dict[str, np.ndarray]
+    near_changes: list[Nearby]
+
+    def with_second_passes(self, second: Collection[Place]) -> "Converted":
+        return self._replace(table=with_later_moments(self.table, self.near_changes, second))
+
+    def kept(self) -> Table:
+        if not (masks := [rows for rows in self.dropped.values() if rows.any()]):
+            return self.table
+        return self.table.take(np.flatnonzero(~np.logical_or.reduce(masks)))
+
+
 def convert(
-    cells: Cells, readings: Mapping[str, Reading], options: TableOptions
-) -> tuple[Table, np.ndarray]:
-    """All rows, and which of them `ambiguous_times` keeps. Raises `CellError`."""
+    cells: Cells,
+    readings: Mapping[str, Reading],
+    options: TableOptions,
+    ready: Mapping[str, Column] | None = None,
+) -> Converted:
+    """The cells in their types, beside the columns that are `ready`. Raises `CellError`."""
     rows = len(cells.lines)
-    columns = dict.fromkeys(readings, Column.missing(rows))
-    keep = np.ones(rows, bool)
+    columns = {**dict.fromkeys(readings, Column.missing(rows)), **(ready or {})}
+    ambiguous, near_changes = np.zeros(rows, bool), []
     for name, column in cells.columns.items():
         if not len(column.values):
             continue
         if readings[name].type == "time":
             moments = read_moments(cells, name, readings[name], options)
             values = moments.texts.cast(TYPES["text"])
-            keep[np.repeat(np.arange(rows), column.lengths)[moments.to_drop]] = False
+            ambiguous[cells.rows_of(name, moments.to_drop)] = True
+            near_changes += moments.near_changes
         else:
             values = _converted(cells, name, readings[name], name in options.column_types)
         columns[name] = Column(values, rows, column.lengths)
-    return Table(rows, columns), keep
+    table = Table(rows, columns)
+    labels = [name for name, reading in readings.items() if reading.type in ("text", "int")]
+    near_changes = with_labels(near_changes, table.select(labels))
+    return Converted(table, {"ambiguous_times": ambiguous}, near_changes)
 
 
 def _converted(cells: Cells, name: str, reading: Reading, is_declared: bool) -> pa.Array:

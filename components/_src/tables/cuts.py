@@ -9,6 +9,7 @@ import io
 from collections.abc import Sequence
 from typing import NamedTuple, cast
 
+from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.tables.dialect import Dialect
 from tfx_sequences._src.tables.lines import Lines
@@ -70,7 +71,10 @@ def _scan(file: TextFile, section: Section, syntax: Syntax, options: TableOption
     if start is None or stop is None:
         return None
     data = file.binary(start, stop).read()
-    encoding = syntax.encoding or shown_encoding([data])
+    try:
+        encoding = syntax.encoding or shown_encoding([data])
+    except DataError:
+        return None
     first_row = _Cut(start, 0) if data else None
     outside, inside = _Case(first_row, False), _Case(None, True)
     if syntax.dialect and b'"' in data:

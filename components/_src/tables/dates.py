@@ -1,5 +1,6 @@
 """The ways in which people write dates and times."""
 
+import datetime
 import re
 
 import numpy as np
@@ -10,13 +11,24 @@ from tfx_sequences._src.records.times import ISO_8601
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _TWO_DIGITS = pa.array([f"{number:02d}" for number in range(100)])
-_MONTH = rf"(?P<month>{'|'.join(_MONTHS)})[a-z]{{0,6}}\.?"
-_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},? )?"
+_MONTH = (
+    r"(?P<month>jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\.?"
+)
+_WEEKDAY = (
+    r"(?:(?:(?:mon|tues|wednes|thurs|fri|satur|sun)day|mon|tues?|wed|thu(?:rs?)?|fri|sat|sun)"
+    r"\.?,? )?"
+)
+# The abbreviations in the world's database of time zones. Only `timezone` says what they mean.
+ZONE_NAMES = (
+    "[acemp][sd]t|a[cekw][sd]t|[cew]es?t|[cew]at|[hin][sd]t|[bjks]st|nz[sd]t|chst|hkt|msk|pkt|sast"
+    "|wib|wita?"
+)
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?"
 _FRACTION = r"(?:[.,](?P<fraction>\d{1,9}))?"
 _ZONE = (
     r" ?(?P<utc>z|utc|gmt)?(?:(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?"
-    r"(?P<then_utc> utc)?"
+    rf"(?P<then_utc> utc| (?:{ZONE_NAMES}))?"
 )
 _CLOCK = (
     rf"(?P<hour>\d\d?)(?::(?P<minute>\d\d)(?::(?P<second>\d\d){_FRACTION})?"
@@ -46,6 +58,8 @@ _PLAIN = (
     r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)t(?P<hour>\d\d)(?P<minute>\d\d)(?P<second>\d\d)?"
     + _FRACTION
     + _ZONE,
+    r"(?P<year>\d{4})-w(?P<week>[0-5]\d)(?:-(?P<weekday>[1-7]))?",
+    rf"{_WEEKDAY}{_MONTH} +{_DAY} {_CLOCK}{_ZONE} (?P<year>\d{{4}})",
 )
 PATTERNS = (*_PLAIN, *_NUMERIC, *_DOTTED)
 
@@ -64,6 +78,8 @@ _IF_DECLARED = (
     rf"{_YEAR}[-/ ]?q(?P<quarter>[1-4])",
     rf"q(?P<quarter>[1-4])[-/ ]?{_YEAR}",
     rf"(?P<quarter>[1-4])q[-/ ]?{_YEAR}",
+    rf"{_YEAR}[-/ ]?w(?P<week>\d\d?)",
+    rf"w(?P<week>\d\d?)[-/ ]{_YEAR}",
 )
 
 
@@ -147,6 +163,8 @@ class _Groups:
         self._blank = pa.repeat("", len(groups["year"]))
 
     def iso(self) -> pa.Array:
+        if "week" in self._groups:
+            return self._day_of_week()
         day = pc.if_else(self._has("day"), self._digits("day"), "01")
         date = _joined(self._year(), "-", self._month(), "-", day)
         minute = self._digits("minute", "dotted_minute")
@@ -154,6 +172,18 @@ class _Groups:
         fraction = pc.utf8_rpad(self._text("fraction"), 1, "0")
         clock = _joined("T", self._hour(), ":", minute, ":", second, ".", fraction, self._offset())
         return _joined(date, pc.if_else(self._has("hour"), clock, ""))
+
+    def _day_of_week(self) -> pa.Array:
+        """By ISO 8601's weeks, which begin on Monday."""
+        numbers = (_integers(self._text(name)).tolist() for name in ("year", "week", "weekday"))
+        try:
+            days = [
+                datetime.date.fromisocalendar(year, week, weekday or 1).isoformat()
+                for year, week, weekday in zip(*numbers, strict=True)
+            ]
+        except ValueError:
+            raise pa.ArrowInvalid("the year has no such week") from None
+        return pa.array(days)
 
     def _text(self, *names: str) -> pa.Array:
         found = [self._groups.get(name, self._blank) for name in names]
@@ -175,7 +205,7 @@ class _Groups:
             return _TWO_DIGITS.take(_integers(self._text("quarter")) * 3 - 2)
         if "month" not in self._groups:
             return "01"
-        named = pc.index_in(self._text("month"), pa.array(_MONTHS))
+        named = pc.index_in(pc.utf8_slice_codeunits(self._text("month"), 0, 3), pa.array(_MONTHS))
         return self._digits("month") if named.null_count else _TWO_DIGITS.take(pc.add(named, 1))
 
     def _hour(self) -> pa.Array:

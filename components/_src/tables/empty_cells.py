@@ -8,15 +8,24 @@ import pyarrow as pa
 from tfx_sequences._src.errors import DataError, unknown
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.records.columns import Column, Table
+from tfx_sequences._src.tables.bare_values import bare_values
 from tfx_sequences._src.tables.cells import Cells
+from tfx_sequences._src.tables.readings import declared_types
 
 
 def with_empty_cells_settled(cells: Cells, options: TableOptions) -> Cells:
+    """Words such as `NA` count as empty only where a column's declared type says so."""
     if not len(cells.lines):
         return cells
+    bare = {
+        name: bare_values(cells.columns[name], options)[0]
+        for name, kind in declared_types(options).items()
+        if kind != "text" and name in cells.columns
+    }
+    cells = dataclasses.replace(cells, columns={**cells.columns, **bare})
     for name, text in options.fill_missing.items():
-        filled = _filled(_column(cells, name, "fill_missing"), text)
-        cells = dataclasses.replace(cells, columns={**cells.columns, name: filled})
+        column = filled(_column(cells, name, "fill_missing"), text)
+        cells = dataclasses.replace(cells, columns={**cells.columns, name: column})
     keep = np.ones(len(cells.lines), bool)
     for name in options.drop_if_missing:
         keep &= _column(cells, name, "drop_if_missing").lengths > 0
@@ -39,7 +48,7 @@ def _column(cells: Cells, name: str, option: str) -> Column:
     return Column(pa.array([], pa.string()), len(cells.lines), 0)
 
 
-def _filled(column: Column, text: str) -> Column:
+def filled(column: Column, text: str) -> Column:
     lengths = np.maximum(column.lengths, 1)
     own = np.repeat(column.lengths > 0, lengths)
     places = pa.array(np.cumsum(own) - 1, mask=~own)

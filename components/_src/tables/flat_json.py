@@ -74,10 +74,10 @@ def _punctuation(codes: np.ndarray) -> np.ndarray:
 
 
 def _values(literals: pa.Array) -> tuple[pa.Array, np.ndarray]:
-    """The texts of those that are not null, and which those are."""
+    """The texts of those that are not null or NaN, and which those are."""
     view = TextBytes(literals)
     first = view.data.take(view.bounds[:-1])
-    present = first != ord("n")
+    present = (first != ord("n")) & (first != ord("N"))
     if (first == ord('"')).any():
         literals = pc.ascii_trim(literals, '"')
         if (view.data == ord("\\")).any():

@@ -80,7 +80,7 @@ def observe(cells: Cells, name: str, numerals: Numerals | None = None) -> Eviden
 
     if found.keys() == {"time"}:
         found.update(_time_traits(values))
-    elif found and cells.typed.get(name) == "text":
+    elif found and cells.typed.get(name) in ("text", "name"):
         found = {"text": 0}
     elif found and found.keys() <= NUMBERS:
         if cells.typed.get(name) == "float":

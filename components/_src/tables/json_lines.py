@@ -19,7 +19,10 @@ from tfx_sequences._src.tables.text import WHOLE, Section, count_lines, opened
 # Numbers stay as they were written. Arrow's reader would round long integers, and stops where a
 # column changes its type. Objects are tuples of pairs, in which a repeated key still shows.
 _DECODER = json.JSONDecoder(
-    parse_float=str, parse_int=str, parse_constant=str, object_pairs_hook=tuple
+    parse_float=str,
+    parse_int=str,
+    parse_constant=lambda literal: None if literal == "NaN" else literal,
+    object_pairs_hook=tuple,
 )
 
 _FEW_LINES = 50  # Python's parser is the faster for these.

@@ -1,6 +1,7 @@
 """A column of times as moments in UTC, by its format and its zone."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,67 +14,162 @@ from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.records import intervals, times, zones
 from tfx_sequences._src.records.columns import first_failure
 from tfx_sequences._src.tables.cells import CellError, Cells, Place, failures
-from tfx_sequences._src.tables.dates import as_iso, look_like_times
+from tfx_sequences._src.tables.dates import ZONE_NAMES, as_iso, look_like_times
 from tfx_sequences._src.tables.parquet_zones import as_stored
 from tfx_sequences._src.tables.readings import Reading
+from tfx_sequences._src.tables.repeated_hours import Nearby, are_near
+from tfx_sequences._src.tables.text_bytes import TextBytes
 
 
 class Moments(NamedTuple):
-    """A column's values as ISO 8601 text in UTC, and those whose rows are to be dropped."""
+    """A column's values as ISO 8601 text in UTC, and what `ambiguous_times` needs.
+
+    Attributes:
+        to_drop: the indices of the values whose rows are to be dropped.
+        near_changes: what it takes to infer which of two moments a time is.
+    """
 
     texts: pa.Array
-    to_drop: np.ndarray
+    to_drop: np.ndarray = np.zeros(0, np.int64)
+    near_changes: Sequence[Nearby] = ()
+
+
+class _Distinct(NamedTuple):
+    """A column's distinct texts, and for each of its values which of them that is."""
+
+    cells: Cells
+    name: str
+    texts: pa.Array
+    indices: np.ndarray
+
+    def values_of(self, chosen: np.ndarray) -> np.ndarray:
+        return np.flatnonzero(chosen[self.indices])
+
+    def place(self, at: int) -> Place:
+        return self.cells.place(self.name, int((self.indices == at).argmax()))
+
+    def refuse(self, chosen: np.ndarray, problem: str, advice: str) -> None:
+        if chosen.any():
+            error = self.place(int(chosen.argmax())).error(f"{problem}. {advice}")
+            raise CellError(error, self.name, problem, lambda: self.values_of(chosen))
 
 
 def read_moments(cells: Cells, name: str, reading: Reading, options: TableOptions) -> Moments:
     encoded = cells.columns[name].values.dictionary_encode()
-    distinct, indices = encoded.dictionary, encoded.indices.to_numpy()
+    texts = encoded.dictionary
     if options.timezone and cells.style == "parquet":
-        distinct = as_stored(distinct, cells.path, name)
+        texts = as_stored(texts, cells.path, name)
+    texts, zone_names = _without_zone_names(texts, reading.time_format, options.timezone)
+    distinct = _Distinct(cells, name, texts, encoded.indices.to_numpy())
+    iso, clocks = _parsed(distinct, reading)
+    if options.timezone:
+        return _in_zone(
+            distinct, iso, clocks, zone_names, options.timezone, options.ambiguous_times
+        )
+    distinct.refuse(
+        zone_names != "",
+        "has an abbreviation for its time zone",
+        'Several zones share those, so pass its name, as in timezone="Europe/Berlin".',
+    )
+    return Moments(times.format_times(clocks).take(distinct.indices))
 
-    def place(at: int) -> Place:
-        return cells.place(name, int((indices == at).argmax()))
 
-    def parse(texts: pa.Array) -> tuple[pa.Array, np.ndarray]:
-        iso = _in_iso(texts.cast(pa.string()), reading)
+def _without_zone_names(
+    texts: pa.Array, time_format: str | None, zone: str | None
+) -> tuple[pa.Array, np.ndarray]:
+    """Texts with `UTC` in place of an abbreviation such as `CEST`, and those abbreviations."""
+    none = np.zeros(len(texts), "U4")
+    if texts.type != pa.string() or (time_format and not (zone and "%Z" in time_format)):
+        return texts, none
+    pattern = rf"(?i) (?P<name>{ZONE_NAMES})\b"
+    view = TextBytes(texts)
+    if view.is_within("!", "~") or view.is_within(" ", ":"):  # There is no blank, or no letter.
+        return texts, none
+    if (found := pc.extract_regex(texts, pattern)).null_count == len(texts):
+        return texts, none
+    names = pc.utf8_upper(found.flatten()[0].fill_null(""))
+    return pc.replace_substring_regex(texts, pattern, " UTC"), np.array(names.to_pylist())
+
+
+def _parsed(distinct: _Distinct, reading: Reading) -> tuple[pa.Array, np.ndarray]:
+    """In ISO 8601, and as nanoseconds that take a time without an offset for one in UTC."""
+
+    def parse(some: pa.Array) -> tuple[pa.Array, np.ndarray]:
+        iso = _in_iso(some.cast(pa.string()), reading)
         return iso, times.parse_iso(iso)
 
     def refused() -> np.ndarray:
-        likely = np.ones(len(distinct), bool)
-        if distinct.type == pa.string() and not (reading.time_format or reading.intervals):
-            likely = look_like_times(distinct, reading.day_first)
-        return np.flatnonzero(np.isin(indices, failures(parse, distinct, likely)))
+        likely = np.ones(len(texts), bool)
+        if texts.type == pa.string() and not (reading.time_format or reading.intervals):
+            likely = look_like_times(texts, reading.day_first)
+        return np.flatnonzero(np.isin(distinct.indices, failures(parse, texts, likely)))
 
+    texts = distinct.texts
     try:
-        iso, moments = parse(distinct)
+        return parse(texts)
     except pa.ArrowInvalid:
-        error = _no_time(
-            place(first_failure(parse, distinct, pa.ArrowInvalid)), reading.time_format
-        )
-        raise CellError(error, name, "is not a clear time", refused) from None
+        place = distinct.place(first_failure(parse, texts, pa.ArrowInvalid))
+    error = _no_time(place, reading.time_format)
+    raise CellError(error, distinct.name, "is not a clear time", refused)
 
-    unclear = np.zeros(len(distinct), bool)
-    if zone := options.timezone:
-        local = ~times.have_offsets(iso)
-        days = pc.equal(pc.binary_length(iso), len("2000-01-01")).to_numpy(zero_copy_only=False)
-        earlier, later = zones.from_wall_clock(moments, zone)
-        unclear = local & ~days & (earlier != later)
-        if options.ambiguous_times == "error" and unclear.any():
-            at = int(unclear.argmax())
-            repeated = zones.to_wall_clock(earlier, zone)[at] == moments[at]
-            error = place(at).error(
-                f"{'comes twice' if repeated else 'is skipped'} in {zone}, where the clocks "
-                'change. Pass ambiguous_times="earlier" or "later" to choose a moment, or "drop" '
-                "to leave such rows out."
-            )
-            problem = f"comes twice or never in {zone}"
-            raise CellError(error, name, problem, lambda: np.flatnonzero(unclear[indices]))
-        chosen = later if options.ambiguous_times == "later" else earlier
-        if days.any():
-            chosen = np.where(days, zones.first_moments(moments, zone), chosen)
-        moments = np.where(local, chosen, moments)
-    to_drop = unclear[indices] & (options.ambiguous_times == "drop")
-    return Moments(times.format_times(moments).take(indices), to_drop)
+
+def _in_zone(
+    distinct: _Distinct,
+    iso: pa.Array,
+    clocks: np.ndarray,
+    zone_names: np.ndarray,
+    zone: str,
+    rule: str,
+) -> Moments:
+    named = zone_names != ""
+    local = named | ~times.have_offsets(iso)
+    days = pc.equal(pc.binary_length(iso), len("2000-01-01")).to_numpy(zero_copy_only=False)
+    earlier, later = zones.from_wall_clock(clocks, zone)
+    chosen = later if rule == "later" else earlier
+    if days.any():
+        chosen = np.where(days, zones.first_moments(clocks, zone), chosen)
+    if named.any():
+        is_earlier, is_later = (
+            (zones.abbreviations(m, zone) == zone_names) & (zones.to_wall_clock(m, zone) == clocks)
+            for m in (earlier, later)
+        )
+        distinct.refuse(
+            named & ~is_earlier & ~is_later,
+            f"has an abbreviation that {zone} does not have at that time",
+            "Pass the right timezone. To pass over the abbreviation, write it out in time_formats, "
+            'as in "%Y-%m-%d %H:%M:%S CET".',
+        )
+        named &= is_earlier != is_later
+        chosen = np.where(named, np.where(is_earlier, earlier, later), chosen)
+    texts = times.format_times(np.where(local, chosen, clocks)).take(distinct.indices)
+
+    unclear = local & ~named & ~days & (earlier != later)
+    if rule == "drop":
+        return Moments(texts, distinct.values_of(unclear))
+    if rule in ("earlier", "later") or (rule == "error" and not unclear.any()):
+        return Moments(texts)
+    twice = unclear & (zones.to_wall_clock(earlier, zone) == clocks)
+    choices = 'ambiguous_times="earlier" or "later" to choose a moment, or "drop" to omit them.'
+    distinct.refuse(
+        unclear & ~twice,
+        f"is skipped in {zone}",
+        f"The clocks change there. Check timezone, or for such rows pass {choices}",
+    )
+    distinct.refuse(
+        twice & (rule == "error"),
+        f"comes twice in {zone}",
+        'The clocks change there. Pass ambiguous_times="infer" if the rows are in the order of '
+        f"time. Otherwise pass {choices}",
+    )
+    values = distinct.values_of(local & ~days & are_near(clocks, zone))
+    cells, name = distinct.cells, distinct.name
+    nearby = [
+        Nearby(cells.place(name, v), row, v, int(clocks[at]), int(later[at]) if twice[at] else None)
+        for v, row, at in zip(
+            values.tolist(), cells.rows_of(name, values), distinct.indices[values], strict=True
+        )
+    ]
+    return Moments(texts, near_changes=nearby)
 
 
 def _no_time(place: Place, time_format: str | None) -> DataError:
@@ -81,6 +177,12 @@ def _no_time(place: Place, time_format: str | None) -> DataError:
         return place.error(
             f"is not a time of the form {time_format!r}. Mend it, list it in missing_values, or "
             "change time_formats."
+        )
+    if re.fullmatch(r"\d{4}-W\d\d", str(place.value)):
+        return place.error(
+            "is no week of ISO 8601. If a year's weeks count from its first Monday, pass "
+            f'time_formats={{{place.column!r}: "%Y-W%W"}}, or for two columns "%Y %W". With %U they '
+            "count from its first Sunday."
         )
     return place.error(
         "is not a date between the years 1678 and 2261, with a possible clock and offset. Mend "
@@ -106,6 +208,12 @@ def by_format(texts: pa.Array, time_format: str) -> pa.Array:
     """
     if re.fullmatch(r"(%[ymdHMS])+", time_format):  # As a number, 00:15 has lost its zeros.
         texts = pc.utf8_lpad(texts, len(time_format), "0")
+    if (week := re.search("%[UWV]", time_format)) and not re.search("%[aAuwdj]", time_format):
+        # Without a day, `strptime` would pass over the week. Sunday begins those of %U.
+        texts = pc.binary_join_element_wise(texts, "0" if week[0] == "%U" else "1", " ")
+        time_format += " %w"
+    if "%V" in time_format:
+        time_format = time_format.replace("%Y", "%G")
     words = pc.is_in(texts, pa.array(["now", "today"]))  # pandas would look at the clock.
     if pc.any(words).as_py() or ("%z" in time_format and _has_impossible_offset(texts)):
         raise pa.ArrowInvalid("no time")

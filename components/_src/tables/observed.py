@@ -1,21 +1,23 @@
 """Cells that have been looked at, and wait for their columns' types."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from tfx_sequences._src.engine.tally import Tally
 from tfx_sequences._src.options.table import TableOptions
-from tfx_sequences._src.records.columns import Column, Table
+from tfx_sequences._src.records.columns import Column
 from tfx_sequences._src.tables import forms, merged
+from tfx_sequences._src.tables.bare_values import Written, bare_values
 from tfx_sequences._src.tables.cells import Cells
-from tfx_sequences._src.tables.convert import convert
+from tfx_sequences._src.tables.convert import Converted, convert
 from tfx_sequences._src.tables.decimals import Decimals
+from tfx_sequences._src.tables.empty_cells import filled
 from tfx_sequences._src.tables.joined import joined
 from tfx_sequences._src.tables.numerals import plain_numerals
-from tfx_sequences._src.tables.readings import Observation, Reading, declared_types
+from tfx_sequences._src.tables.readings import STORED_AS_TEXT, Observation, Reading, declared_types
 
 
 class _Numbers(NamedTuple):
@@ -27,15 +29,19 @@ class _Numbers(NamedTuple):
 
 
 class Observed(NamedTuple):
-    """`cells` lacks the columns that are in `numbers`."""
+    """Columns of bare values, with what was `written` in case they turn out to be text.
+
+    `cells` lacks the columns that are in `numbers`.
+    """
 
     cells: Cells
     numbers: dict[str, _Numbers]
+    written: dict[str, Written]
 
     def converted(
         self, readings: Mapping[str, Reading], options: TableOptions, tally: Tally
-    ) -> tuple[Table, np.ndarray]:
-        """The typed columns, and which rows to keep. Notes their spellings in `tally`."""
+    ) -> Converted:
+        """The typed columns. Notes their spellings in `tally`."""
         rows, declared = len(self.cells.lines), declared_types(options)
         texts, ready, spellings = dict(self.cells.columns), {}, {}
         for name, numbers in self.numbers.items():
@@ -46,18 +52,26 @@ class Observed(NamedTuple):
             else:
                 ready[name] = Column(values, rows, numbers.lengths)
                 spellings[name] = numbers.spellings
+        for name, written in self.written.items():
+            if readings[name].type == "text":
+                texts[name] = written.restored(texts[name])
         texts = {name: texts[name] for name in readings if name in texts}
         cells = dataclasses.replace(self.cells, columns=texts)
-        table, keep = convert(cells, readings, options)
+        converted = convert(cells, readings, options, ready)
         for name in texts.keys() - declared.keys():
             spellings[name] = merged.spellings(cells, name, readings[name])
         tally.absorb(merged.noted(spellings, readings))
-        return table.with_columns(ready), keep
+        if names := self.written.keys() & set(options.drop_if_missing):
+            lacking = np.logical_or.reduce([converted.table[name].lengths == 0 for name in names])
+            converted.dropped["ambiguous_times"] &= ~lacking
+            converted.dropped["rows_missing_a_value"] = lacking
+        return converted
 
 
 def observed(parts: Sequence[Cells], options: TableOptions) -> tuple[Observed, list[Observation]]:
     """Joins like parts, and notes what each column shows."""
-    cells, declared = joined(parts), declared_types(options)
+    whole, declared = joined(parts), declared_types(options)
+    cells, written = _bare(whole, whole.columns.keys() - declared.keys(), options)
     texts, numbers, seen = {}, {}, []
     for name, column in cells.columns.items():
         may_be_numbers = declared.get(name, "float") in ("int", "float")
@@ -68,18 +82,30 @@ def observed(parts: Sequence[Cells], options: TableOptions) -> tuple[Observed, l
             found = [forms.observe(cells, name, numerals)]
         else:
             texts[name] = column
-            found = _evidence(cells, parts, name, declared.get(name) == "time")
+            observe = forms.observe_times if declared.get(name) == "time" else forms.observe
+            found = [observe(cells, name)]
+            # One file's text would hide the next one's numbers. Years that differ by file show no
+            # order.
+            filled_parts = [part for part in parts if len(part.lines)]
+            if len(filled_parts) > 1 and (found[0].keys() == {"text"} or "year_first" in found[0]):
+                changed = written.keys() & {name}
+                found = [observe(_bare(part, changed, options)[0], name) for part in filled_parts]
+            if name in written and cells.typed.get(name) == "text":
+                found.append({STORED_AS_TEXT: whole.place(name, 0)})
         seen += [Observation(name, cells.style, evidence) for evidence in found]
-    return Observed(dataclasses.replace(cells, columns=texts), numbers), seen
+    return Observed(dataclasses.replace(cells, columns=texts), numbers, written), seen
 
 
-def _evidence(
-    cells: Cells, parts: Sequence[Cells], name: str, is_time: bool
-) -> list[forms.Evidence]:
-    observe = forms.observe_times if is_time else forms.observe
-    found = observe(cells, name)
-    filled = [part for part in parts if len(part.lines)]
-    # One file's text would hide the next one's numbers. Years that differ by file show no order.
-    if len(filled) > 1 and (found.keys() == {"text"} or "year_first" in found):
-        return [observe(part, name) for part in filled]
-    return [found]
+def _bare(
+    cells: Cells, names: Iterable[str], options: TableOptions
+) -> tuple[Cells, dict[str, Written]]:
+    """With these columns as they are unless they are text, and their cells that have changed."""
+    columns, written = {}, {}
+    for name in (name for name in names if cells.typed.get(name) != "name"):
+        column, changed = bare_values(cells.columns[name], options)
+        if changed:
+            fill = options.fill_missing.get(name)
+            columns[name], written[name] = filled(column, fill) if fill else column, changed
+    if not columns:
+        return cells, written
+    return dataclasses.replace(cells, columns={**cells.columns, **columns}), written

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.records import parquet
 from tfx_sequences._src.records.columns import Column
-from tfx_sequences._src.tables.cells import Cells, without_missing
+from tfx_sequences._src.tables.cells import Cells, without_missing, without_values
 
 
 def read_parquet(
@@ -22,6 +22,7 @@ def read_parquet(
             stored = column.values.type
             if pa.types.is_floating(stored):
                 cells.typed[name] = "float"
+                column = without_values(column, np.isnan(column.numpy()))
             elif "string" in str(stored) or "binary" in str(stored):
                 cells.typed[name] = "text"
             text = Column(as_text(column.values), rows, column.lengths)

@@ -39,7 +39,7 @@ def with_partitions(cells: Cells, partitions: Partitions, missing: Sequence[str]
     for name, value in partitions:
         if name not in columns:
             repeated = Column(pa.repeat(pa.scalar(value, pa.string()), rows), rows, 1)
-            columns[name] = without_missing(repeated, missing or ())
+            columns[name] = without_missing(repeated, missing)
             if not _PLAIN_INTEGER.fullmatch(value):
-                typed[name] = "text"
+                typed[name] = "name"
     return dataclasses.replace(cells, columns=columns, typed=typed)

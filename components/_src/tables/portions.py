@@ -15,7 +15,7 @@ from tfx_sequences._src.records import filesystem, parquet
 from tfx_sequences._src.tables.delimited import read_head
 from tfx_sequences._src.tables.dialect import Dialect
 from tfx_sequences._src.tables.discovery import TableFile
-from tfx_sequences._src.tables.text import Section, TextFile, opened, shown_encoding
+from tfx_sequences._src.tables.text import Section, TextFile, opened
 
 # In these a byte that looks like a line end is one, and no letter depends on those before it.
 _CUTTABLE_ENCODINGS = re.compile(r"utf-8(-sig)?|ascii|iso8859-\d+|cp(125\d|437|85\d)|koi8-.|mac-.+")
@@ -100,14 +100,16 @@ def _divided(start: int, stop: int, count: int) -> list[tuple[int, int]]:
 
 def _syntax(file: TableFile, text: TextFile, options: TableOptions) -> Syntax | None:
     """None for a file that has to be read from its start."""
-    encoding = options.encoding or text.announced_encoding()
-    if text.is_gzipped or (encoding and not _CUTTABLE_ENCODINGS.fullmatch(encoding)):
+    if text.is_gzipped:
+        return None
+    head = text.binary(0, _HEAD_BYTES).read()
+    encoding = options.encoding or (None if head.isascii() else text.find_encoding())
+    if encoding and not _CUTTABLE_ENCODINGS.fullmatch(encoding):
         return None
     # `unpivot` numbers the columns that no header names in the order in which they turn up.
     if file.format == "jsonl":
         return None if options.unpivot else Syntax(encoding)
-    head = text.binary(0, _HEAD_BYTES).read().rpartition(b"\n")[0]
-    dialect, _ = read_head(file.path, text, encoding or shown_encoding([head]) or "utf-8", options)
+    dialect, _ = read_head(file.path, text, encoding or "utf-8", options)
     if dialect is None or (options.unpivot and "" in dialect.header):
         return None
     return Syntax(encoding, dialect._replace(header=[]))

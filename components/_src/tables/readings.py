@@ -13,6 +13,7 @@ from tfx_sequences._src.tables.cells import Place
 from tfx_sequences._src.tables.forms import BOOLEANS, NUMBERS, Evidence
 
 _TIME_NAME = re.compile(r"(?i)time|date|epoch|stamp|(^|_)(t|ts|at)$")
+STORED_AS_TEXT = "stored_as_text"  # A trait of words such as `NA` that a file calls text.
 _NOT_VALUES = {"text", "digits"}
 
 
@@ -150,7 +151,9 @@ def _family(evidence: Evidence) -> str:
     found = [family for family, forms in families.items() if forms]
     if found == ["bool"] and families["bool"] in ({"yes"}, {"no"}):
         return "text"  # "F" alone is as likely a unit or a sex.
-    return "text" if len(found) > 1 else found[0] if found else "number"
+    if not found:
+        return "text" if STORED_AS_TEXT in evidence else "number"
+    return "text" if len(found) > 1 else found[0]
 
 
 def marks_shown(evidence: Evidence) -> dict[str, Place]:

@@ -3,18 +3,20 @@
 import codecs
 import contextlib
 import io
-import json
+import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+import charset_normalizer
 import numpy as np
 
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.records import filesystem
 
-ASSUMED_ENCODING = "cp1252"
-
 _STEP = 1 << 20
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+_PIECE_BYTES = 16
+_SAMPLE_PIECES = 160  # As much as charset_normalizer looks at.
 
 
 class Section(NamedTuple):
@@ -62,19 +64,9 @@ class TextFile:
         cursor = _Cursor(self._file, start, stop)
         return filesystem.gunzipped(cursor) if self.is_gzipped else cursor
 
-    def announced_encoding(self) -> str | None:
-        """What the first bytes say, if they say anything."""
-        start = self.binary().read(4)
-        if start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-            raise DataError("this is a workbook or an archive. Save it as CSV.")
-        announced = json.detect_encoding(start)
-        return None if announced == "utf-8" else announced
-
     def find_encoding(self) -> str:
-        """What the first bytes announce; else what the first letter beyond ASCII shows."""
         file = self.binary()
-        chunks = iter(lambda: file.read(_STEP), b"")
-        return self.announced_encoding() or shown_encoding(chunks) or "utf-8"
+        return shown_encoding(iter(lambda: file.read(_STEP), b"")) or "utf-8"
 
     @contextlib.contextmanager
     def text(self, encoding: str, section: Section = WHOLE) -> Iterator[io.TextIOWrapper]:
@@ -101,18 +93,35 @@ def opened(path: str) -> Iterator[TextFile]:
 
 
 def shown_encoding(chunks: Iterable[bytes]) -> str | None:
-    """UTF-8 if the first letter beyond ASCII is that, else Windows-1252. None if there is none."""
+    """What the first letters beyond ASCII show. None if there are none.
+
+    charset_normalizer is not asked about UTF-8, which it can take for Windows-1252.
+    """
     decoder = codecs.getincrementaldecoder("utf-8")()
-    try:
-        for chunk in chunks:
-            if chunk.isascii() and not decoder.getstate()[0]:
-                continue
-            if not decoder.decode(chunk).isascii():
-                return "utf-8"
-        decoder.decode(b"", final=True)
-    except UnicodeDecodeError as error:
-        return ASSUMED_ENCODING if error.object[: error.start].isascii() else "utf-8"
+    for number, chunk in enumerate(itertools.chain(chunks, [b""])):
+        if not number and chunk.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+            raise DataError("this is a workbook or an archive. Save it as CSV.")
+        if chunk.isascii() and not decoder.getstate()[0]:
+            continue
+        try:
+            if not (text := decoder.decode(chunk, final=not chunk)).isascii():
+                return "utf-8-sig" if not number and text.startswith("\ufeff") else "utf-8"
+        except UnicodeDecodeError as error:
+            return _detected(error.object) if error.object[: error.start].isascii() else "utf-8"
     return None
+
+
+def _detected(data: bytes) -> str:
+    """Only the bytes around those beyond ASCII are shown, lest a table's numbers drown them."""
+    pieces = np.flatnonzero(np.frombuffer(data, np.uint8) > 127)[:_STEP] // _PIECE_BYTES
+    starts = np.unique(np.unique(pieces)[:, None] + [-1, 0, 1]) * _PIECE_BYTES
+    sample = b"".join(data[at : at + _PIECE_BYTES] for at in starts[starts >= 0][:_SAMPLE_PIECES])
+    if (found := charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS).best()) is None:
+        raise DataError(
+            "this is not UTF-8, and its letters do not show its encoding. Pass encoding, such as "
+            'encoding="cp1252" for Western European languages or encoding="cp1251" for Cyrillic.'
+        )
+    return codecs.lookup(found.encoding).name
 
 
 def count_lines(data: bytes) -> int:

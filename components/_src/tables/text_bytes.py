@@ -23,9 +23,11 @@ class TextBytes:
         data = self.data
         return not len(data) or bool(data.min() >= ord(lowest) and data.max() <= ord(highest))
 
+    def are_empty(self) -> np.ndarray:
+        return self.bounds[1:] == self.bounds[:-1]
+
     def all_end_in_digits(self) -> bool:
-        ends = self.bounds[1:]
-        if (ends == self.bounds[:-1]).any():
+        if self.are_empty().any():
             return False
-        last = self.data.take(ends - 1)
+        last = self.data.take(self.bounds[1:] - 1)
         return bool(last.min(initial=255) >= ord("0") and last.max(initial=0) <= ord("9"))

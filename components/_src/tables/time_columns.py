@@ -13,11 +13,13 @@ from tfx_sequences._src.errors import DataError, listed, prefixed, unknown
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.records import intervals
 from tfx_sequences._src.records.columns import Column
+from tfx_sequences._src.tables.bare_values import bare_values
 from tfx_sequences._src.tables.cells import Cells, failures
 from tfx_sequences._src.tables.moments import by_format
 
 _UNITS = ("year", "month", "day", "hour", "minute", "second")
 _QUARTER = re.compile(r"(?i)q|qtr|quarter")
+_WEEK = re.compile(r"(?i)(iso|calendar)?.?(week|wk|kw|cw|woche).?(no|nr|num|number|of.?year)?")
 _OTHER_UNIT = re.compile(r"(?i).*(week|doy|of.?year|julian|yday).*")
 
 
@@ -51,7 +53,7 @@ def _with_parts_replaced(cells: Cells, options: TableOptions) -> Cells:
 
 def _joined_column(cells: Cells, name: str, options: TableOptions) -> Column:
     names = options.time_columns[name]
-    parts = [_part(cells, part, options.time_formats.get(part)) for part in names]
+    parts = [_part(cells, part, options) for part in names]
     complete = functools.reduce(pc.and_, [part.is_valid() for part in parts])
     parts = [part.filter(complete) for part in parts]
     if name in options.time_formats and name not in names:
@@ -63,9 +65,10 @@ def _joined_column(cells: Cells, name: str, options: TableOptions) -> Column:
     return Column(texts, len(cells.lines), complete.cast(pa.int64()).to_numpy())
 
 
-def _part(cells: Cells, name: str, time_format: str | None) -> pa.Array:
+def _part(cells: Cells, name: str, options: TableOptions) -> pa.Array:
     """A text or a null for each row."""
-    column = cells.columns[name]
+    column, _ = bare_values(cells.columns[name], options)
+    time_format = options.time_formats.get(name)
     if (column.lengths > 1).any() or column.values.type not in (pa.string(), pa.null()):
         raise DataError(f"time_columns: column {name!r} should have one number or text in a row.")
     texts = pc.replace_substring_regex(column.values.cast(pa.string()), r"^(\d+)\.0$", r"\1")
@@ -84,8 +87,11 @@ def _part(cells: Cells, name: str, time_format: str | None) -> pa.Array:
 
 
 def _time(name: str, names: Sequence[str], parts: Sequence[pa.Array]) -> pa.Array:
-    """From a year and smaller units in turn, or from a date and what follows its day."""
+    """From a year and a week, a year and smaller units, or a date and what follows its day."""
     is_year = pc.match_substring_regex(parts[0], r"^(\d\d|\d{4})$")
+    if len(names) == 2 and _WEEK.fullmatch(names[1]):
+        week = pc.replace_substring_regex(parts[1], "^[Ww]", "")
+        return pc.binary_join_element_wise(parts[0], _two_digits(week), "-W")
     _check_units(name, names, from_year=bool(pc.any(is_year).as_py()))
     if not pc.any(is_year).as_py():
         return _with_clock(_day(parts[0]), parts[1:])

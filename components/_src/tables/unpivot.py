@@ -64,7 +64,7 @@ def _long(
         columns[unpivot.position_to] = Column.of(numbers.take(source))
 
     typed = {name: kind for name, kind in cells.typed.items() if name in keep}
-    typed[unpivot.names_to] = "text"  # The series "1.1" is not the series "1.10".
+    typed[unpivot.names_to] = "name"  # The series "1.1" is not the series "1.10".
     kinds = {cells.typed.get(name) for name in names if len(cells.columns[name].values)}
     if kind := next((kind for kind in ("text", "float") if kind in kinds), None):
         typed[unpivot.values_to] = kind
