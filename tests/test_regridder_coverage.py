@@ -167,6 +167,17 @@ def test_each_sequence_has_its_own_step_however_the_rows_are_sharded(size, seed)
     assert report == staged(operation, list(meters()), memory.Sizes(), 0)[1]
 
 
+def test_many_sequences_with_other_steps_are_each_found(lab):
+    steps = dict(enumerate([1, 2, 5, 10] * 5))
+    rows = [
+        {"k": f"m{key}", "t": t, "v": step}
+        for key, step in steps.items()
+        for t in range(0, 150, step)
+    ]
+    found = regrid(lab, rows, step=100).rows()
+    assert [sums_in(found, f"m{key}") for key in steps] == [[100, None]] * 20
+
+
 def test_prediction_keeps_to_the_steps_of_training(lab):
     step = step_of(regrid(lab, list(meters())))
     hourly = times("2024-02-01", "2024-02-02 23:59")

@@ -1,5 +1,6 @@
 """Oversampler's options."""
 
+import re
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -29,6 +30,8 @@ def class_name(value: Any) -> str:
 
 def spellings(name: str) -> set[str]:
     """The classes that a user may mean by a name. A column of yes and no is read as 1 and 0."""
+    if whole := re.fullmatch(r"(-?\d+)\.0+", name):
+        return {name, whole[1]}
     word = name.lower()
     return {name, "1"} if word in TRUE else {name, "0"} if word in FALSE else {name}
 

@@ -138,7 +138,7 @@ class Regridding(Operation[RegridOptions]):
     @property
     def ordering(self) -> Ordering:
         o = self.options
-        ties = "dedupe" if o.ties == "dedupe" else "error"  # The latter hashes no rows.
+        ties: Any = "dedupe" if o.ties == "dedupe" else "error"  # The latter hashes no rows.
         return Ordering(o.sequence_key, o.order_by, ties, self.merged_values)
 
     @property

@@ -16,6 +16,7 @@ from tfx_sequences._src.sequences.durations import MONDAY
 from tfx_sequences._src.sequences.spacing import Steps, UsualStep
 
 _FEWEST_STEPS = 4  # Fewer are often equal by chance.
+_LIKE_SIZE = 1.25  # More than the longest month is to the shortest.
 _SLOT = 15 * MINUTE  # Rows are counted in such slots of the week.
 _SLOTS_A_DAY = DAY // _SLOT
 _FEWEST_PERIODS, _MANY_PERIODS = 2, 8
@@ -78,7 +79,7 @@ class Survey(NamedTuple):
             alike = undecided & (2 * np.add.reduceat(fitting, starts, dtype=np.int64) >= rows)
             regular.append(_Regular(usual.option, keys[starts[alike]], (rows[alike] - 1).sum()))
             undecided &= ~alike
-        for number in np.flatnonzero(undecided):
+        for number in _may_be_regular(sizes, rows, undecided):
             regular += _regular([part(number)], clock)
         edges = [part(number) for number in sorted({0, len(starts) - 1})]
         return cls(steps, len(keys) - len(starts), regular, edges, *_slots_and_days(times, clock))
@@ -114,6 +115,19 @@ def readings_of(surveys: Sequence[Survey], clock: Clock) -> Readings | None:
     others = [(s, np.sort(np.concatenate(keys_by_step[s])).tolist()) for s in by_size if s != step]
     closed = _closed(surveys, [step, *by_size]) if clock.kind == "text" else []
     return Readings(step, others, closed, clock.zone)
+
+
+def _may_be_regular(sizes: np.ndarray, rows: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """The numbers of the chosen sequences in which half of the steps are of a like size.
+
+    This spares a look at each sequence of events, of which there may be millions.
+    """
+    sizes = sizes[np.repeat(chosen, rows)]
+    sequence = np.repeat(np.flatnonzero(chosen), rows[chosen])
+    sizes = sizes[np.lexsort((sizes, sequence))]
+    half_on = (np.arange(len(sizes)) + rows[sequence] // 2 - 1).clip(max=len(sizes) - 1)
+    alike = (sequence[half_on] == sequence) & (sizes[half_on] < _LIKE_SIZE * sizes)
+    return np.unique(sequence[alike])
 
 
 def _usual(steps: Steps, pairs: int, clock: Clock) -> UsualStep | None:

@@ -185,7 +185,9 @@ class Synthesizing(Copying):
 
     def _features(self, tally: Tally, split: str) -> _Features:
         o, layout = self.options, tally.input_layout
-        changed, following, classes = self._changed(layout), [], []
+        changed = self._changed(layout)
+        following: list[str] = []
+        classes: list[str] = []
         for name in sorted(layout.features.keys() - {*changed, o.label, o.weight_feature}):
             (role, source), kind = self._part(name), layout[name].kind
             if source in layout.features and self._part(source).role in INPUT_ROLES:
