@@ -157,6 +157,24 @@ def test_a_recipe_stays_only_while_its_steps_make_the_examples(lab, rewrite, cap
     assert tfxs.Recipe.load(uri).steps == steps
 
 
+def test_beam_asks_what_becomes_of_a_split_that_it_read_and_left_empty(tmp_path):
+    def keep_early(**options):
+        with beam.Pipeline(options=PipelineOptions(LOCAL)) as pipeline:
+            blocks = pipeline | tfxs.beam.ReadExamples(tmp_path)
+            blocks |= tfxs.beam.FilterMap(lambda b: (b, b["t"][:, 0] < 3), allow_empty=True)
+            _ = blocks | tfxs.beam.WriteExamples(f"{tmp_path}/", **options)
+
+    tfxs.data.write_examples(rows(OLD), tmp_path)
+    with pytest.raises(Exception, match=r"no example came for 'eval'.* Name in splits"):
+        keep_early()
+    assert found_by_tensorflow(tmp_path) == OLD
+    keep_early(splits="train")
+    assert found_by_tensorflow(tmp_path) == {"train": [1, 2], "eval": OLD["eval"]}
+    keep_early(splits=["train", "eval"])
+    assert found_by_tensorflow(tmp_path) == {"train": [1, 2], "eval": []}
+    assert len(filesystem.files_under(str(tmp_path))) == 2
+
+
 def test_a_recipe_stays_when_windows_with_holes_and_text_are_split_anew(lab):
     table = "k,t,v,n,s\n" + "".join(f"a,{t},{t / 3},{t},x\nb,{t},,,\n" for t in range(6))
     uri = lab.window(

@@ -8,13 +8,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import apache_beam as beam
+from apache_beam.pipeline import PipelineVisitor
 
 from tfx_sequences._src.engine import job, memory, rewriting
 from tfx_sequences._src.engine.beam.plain import refuse_dask
 from tfx_sequences._src.engine.scratch import Scratch
-from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.errors import DataError, listed
 from tfx_sequences._src.options.base import MAX_RECORD_BYTES, ComponentOptions
-from tfx_sequences._src.records import examples_folder, filesystem
+from tfx_sequences._src.records import commits, examples_folder, filesystem
 from tfx_sequences._src.records.block import Block
 
 _BATCH = 4096
@@ -76,8 +77,11 @@ class ReadExamples(beam.PTransform):
             {"max_record_bytes": max_record_bytes}
         ).max_record_bytes
 
+    def _splits_read(self) -> Sequence[str]:
+        return self._splits or list(examples_folder.split_folders(self._uri))
+
     def expand(self, pipeline: Any) -> beam.PCollection:
-        splits = self._splits or examples_folder.split_folders(self._uri)
+        splits = self._splits_read()
         files = [file for split in splits for file in examples_folder.find_split(self._uri, split)]
         if not files:
             raise DataError(f"{self._uri} has no files in folders such as Split-train.")
@@ -93,21 +97,47 @@ class WriteExamples(beam.PTransform):
 
     Args:
         uri: The artifact's folder.
+        splits: Splits to replace even if they get no block, which leaves them empty.
     """
 
-    def __init__(self, uri: str | os.PathLike[str]) -> None:
+    def __init__(
+        self, uri: str | os.PathLike[str], splits: str | Sequence[str] | None = None
+    ) -> None:
         super().__init__()
         self._uri = os.fspath(uri)
+        self._splits = [splits] if isinstance(splits, str) else splits
 
     def expand(self, blocks: beam.PCollection) -> beam.PCollection:
         refuse_dask(blocks.pipeline)
         scratch = Scratch(examples_folder.new_scratch_folder(self._uri))
+        read = _SplitsRead(self._uri)
+        if self._splits:
+            empty = blocks.pipeline | beam.Create([Block(split) for split in self._splits])
+            blocks = (blocks, empty) | beam.Flatten()
+        else:
+            blocks.pipeline.visit(read)
         return (
             blocks
             | beam.FlatMap(_write, scratch)
             | beam.combiners.ToList()
-            | beam.Map(_commit, scratch)
+            | beam.Map(_commit, scratch, frozenset(read.splits))
         )
+
+
+class _SplitsRead(PipelineVisitor):
+    """Finds the splits that a pipeline reads from one folder."""
+
+    def __init__(self, uri: str) -> None:
+        self._folder = filesystem.real_path(uri).rstrip("/")
+        self.splits: set[str] = set()
+
+    def enter_composite_transform(self, transform_node: Any) -> None:
+        reader = transform_node.transform
+        if (
+            isinstance(reader, ReadExamples)
+            and filesystem.real_path(reader._uri).rstrip("/") == self._folder
+        ):
+            self.splits.update(reader._splits_read())
 
 
 def _write(block: Any, scratch: Scratch) -> Iterator[Any]:
@@ -115,9 +145,18 @@ def _write(block: Any, scratch: Scratch) -> Iterator[Any]:
     return job.write_shard(scratch, block)
 
 
-def _commit(shards: Any, scratch: Scratch) -> Any:
+def _commit(shards: Any, scratch: Scratch, read: frozenset[str] = frozenset()) -> Any:
+    """`read` are the splits that the pipeline has read from this same folder."""
     rows: collections.Counter[str] = collections.Counter()
     for shard in shards:
         rows[shard.split] += shard.rows
+    if set(rows) < read:
+        commits.discard(scratch.folder)
+        raise DataError(
+            f"WriteExamples: no example came for {listed(sorted(read - set(rows)))}, which this "
+            "pipeline read from the same folder, so old examples would stay beside the new. "
+            "Name in splits those that are to be replaced. The others then stay as they are."
+        )
+    shards = [shard for shard in shards if shard.rows or not rows[shard.split]]
     rewriting.replace_splits(scratch.folder, job.files_by_split(shards, rows))
     return dict(rows)
