@@ -69,7 +69,7 @@ MORE = {"data": {"input_base": "more"}}
 STATIC = windows(static_features=["site"])
 LATE = "pump,when,flow,Load (%),site\n007,2025-01-01T00:00,1.5,1,a\n"
 LINE = '{"pump": "007", "when": "2025-01-01T0%d:00", "flow": 1.5%s}\n'
-EARLY = windows(static_features=["site"], split_at={"eval": "2024-01-10"})
+EARLY = windows(static_features=["site"], split_at={"eval": "2024-01-10"}, max_gap="1h")
 
 
 @pytest.mark.parametrize(
@@ -88,6 +88,16 @@ EARLY = windows(static_features=["site"], split_at={"eval": "2024-01-10"})
 )
 def test_a_feature_may_come_from_a_later_file_or_step(check, any_size, changes, files):
     assert check(changes, **files)
+
+
+@pytest.mark.parametrize("regrid", [None, {**REGRID, "step": "1d", "aggregate": {"flow": "mean"}}])
+def test_later_steps_take_the_readers_zone(check, regrid):
+    """Berlin's 27 October has 25 hours, which in UTC would be a gap."""
+    days = [f"007,2024-10-{day} 00:00,{day}.5" for day in range(20, 32)]
+    data = {"input_base": "more", "timezone": "Europe/Berlin"}
+    only = {"length": 8, "horizon": 1, "features": ["flow"], "split_at": {"eval": "2024-10-30"}}
+    changes = {"data": data, "regrid": regrid, "normalize": None, **windows(max_gap="1d", **only)}
+    assert check(changes, a_csv="\n".join(["pump,when,flow", *days]))
 
 
 def test_spans_are_left_to_the_run(check):

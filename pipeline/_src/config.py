@@ -73,7 +73,7 @@ class Config(Options):
                 "{eval: 2024-09-01}, or windows.split_by_sequence."
             )
         if self.regrid:
-            _check_regrid(self.regrid, windows)
+            _check_regrid(self.regrid, windows, self.data.timezone)
         if self.resample and "eval" in self.resample.splits:
             raise OptionError("resample.splits: a resampled eval split gives false metrics.")
         if windows.missing_targets == "keep" and not (self.model.run_fn or self.filter):
@@ -117,7 +117,7 @@ class Config(Options):
         return self.windows.output_splits or [split.name for split in given]
 
 
-def _check_regrid(regrid: RegridOptions, windows: WindowOptions) -> None:
+def _check_regrid(regrid: RegridOptions, windows: WindowOptions, data_zone: str | None) -> None:
     for name in windows.sequence_key:
         if name not in regrid.sequence_key:
             raise OptionError(
@@ -125,7 +125,8 @@ def _check_regrid(regrid: RegridOptions, windows: WindowOptions) -> None:
                 "each step would combine the rows of several sequences."
             )
     unit = getattr(duration(regrid.step), "unit", None)
-    if unit in ("d", "w", "bd", "mo", "q", "y") and regrid.timezone != windows.timezone:
+    zone = regrid.timezone or data_zone or "UTC"
+    if unit in ("d", "w", "bd", "mo", "q", "y") and windows.timezone not in (None, zone):
         raise OptionError(
             "regrid and windows should have the same timezone, to agree on the steps."
         )

@@ -14,12 +14,13 @@ from typing import Any
 
 from tfx_sequences._src.engine.in_process import run_stages
 from tfx_sequences._src.engine.operation import Operation
+from tfx_sequences._src.engine.tally import Tally
 from tfx_sequences._src.errors import DataError, prefixed, unknown
 from tfx_sequences._src.operations.reading import FileParts, TableReading, merged_values
 from tfx_sequences._src.operations.regridding.operation import Regridding
-from tfx_sequences._src.operations.windowing.operation import Windowing
+from tfx_sequences._src.operations.windowing.operation import WindowCounting, Windowing
 from tfx_sequences._src.options.table import TableOptions
-from tfx_sequences._src.options.window import MASK, WindowOptions
+from tfx_sequences._src.options.window import MASK
 from tfx_sequences._src.package_code import package_version
 from tfx_sequences._src.recipe.roles import parts_of_windows
 from tfx_sequences._src.records import filesystem
@@ -141,32 +142,28 @@ def _try_steps(
     with prefixed(reading.name):
         blocks, tally = run_stages(cells, reading.stages())
         reading.report(tally, splits)
+    recipe = reading.recipe(tally)
 
-    def run(operation: Operation[Any], is_whole: bool = True) -> list[Block]:
+    def run(operation: Operation[Any], is_whole: bool = True) -> tuple[list[Block], Tally]:
         operation.merged_values = merged_values(tally)
         with prefixed(operation.name):
+            operation.follow(recipe)
             made, counts = run_stages(blocks, operation.stages())
             if is_whole:
                 operation.report(counts, splits)
-        return made
+        return made, counts
 
     rows = sum(map(len, blocks))
     if config.regrid:
         if rows * (1 + config.regrid.max_fill) * len(_columns_of(cells)) > _MOST_WINDOW_VALUES:
             return
-        blocks = run(Regridding(config.regrid))
+        blocks, counts = run(regridding := Regridding(config.regrid))
+        recipe = regridding.recipe(counts)
     w = config.windows
     lists = len([*w.targets, *w.known_future, *w.calendar]) + 1
     if sum(map(len, blocks)) * (w.length + w.horizon) * lists <= _MOST_WINDOW_VALUES:
-        run(Windowing(_without_history(w)))
+        run(WindowCounting(w))
         run(Windowing(w.model_copy(update={"max_windows": 1})), is_whole=False)
-
-
-def _without_history(options: WindowOptions) -> WindowOptions:
-    """These make every window that `options` make, and fail on none of the others."""
-    reduce = "mean" if options.label_reduce == "sum" else options.label_reduce
-    changes = {"features": (), "max_windows": None, "label_reduce": reduce}
-    return options.model_copy(update={**changes, "max_output_bytes": 2**62})
 
 
 @contextlib.contextmanager
