@@ -5,6 +5,7 @@ from typing import Any
 
 from tfx_sequences._src.options.window import FUTURE
 from tfx_sequences._src.recipe.stored import Feature, Step, StoredRecipe
+from tfx_sequences._src.recipe.versions import upgraded
 from tfx_sequences.pipeline._src.config import Config, located, section
 
 _WHERE = ("input_base", "input_config", "range_config")
@@ -14,9 +15,10 @@ def of_push(pushed: Mapping[str, Any], current: Config) -> StoredRecipe:
     """From as much as `pushed.json` holds, and from the config for the rest."""
     trained = Config.parse(pushed["config"]) if "config" in pushed else current
     if pushed.get("recipe"):
-        recipe = StoredRecipe.parse(pushed["recipe"])
+        recipe = StoredRecipe.parse(upgraded(pushed["recipe"]))
     else:
-        recipe = StoredRecipe(steps=_steps(pushed, trained, current))
+        steps = [step.model_dump() for step in _steps(pushed, trained, current)]
+        recipe = StoredRecipe.parse(upgraded({"format_version": 1, "steps": steps}))
     answers = {
         FUTURE + name: Feature(role="answer", type=None, width=None, future_of=name)
         for name in trained.task.targets
@@ -31,7 +33,9 @@ def reading_as(recipe: StoredRecipe, config: Config) -> StoredRecipe:
     first, *others = recipe.steps
     if first.component != config.data.SUBJECT:
         return recipe
-    reading = first.model_copy(update={"options": section(config.data, without=_WHERE)})
+    # Which words are missing decides what the model takes for a class or a key.
+    kept = {name: value for name, value in first.options.items() if name == "missing_values"}
+    reading = first.model_copy(update={"options": {**kept, **section(config.data, without=_WHERE)}})
     return recipe.model_copy(update={"steps": (reading, *others)})
 
 
