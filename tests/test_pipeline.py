@@ -150,7 +150,7 @@ ROLES = {
 
 
 def own_preprocessing(inputs, custom_config):
-    assert custom_config == {**ROLES, "model_type": "dense", "code": custom_config["code"]}
+    assert custom_config == {**ROLES, "code": custom_config["code"]}
     return {"flow": tft.scale_to_0_1(inputs["flow"]), "label": inputs["label"], "w": inputs["w"]}
 
 

@@ -15,15 +15,17 @@ from tfx_sequences._src.user_functions import code_at, use_folder
 from tfx_sequences.pipeline._src import own_functions
 from tfx_sequences.pipeline._src.config import Config, load_config, located, section
 from tfx_sequences.pipeline._src.evaluation.metric import blessing_needs, eval_config
+from tfx_sequences.pipeline._src.model.options import ModelOptions
 from tfx_sequences.pipeline._src.nodes.previous_model import PreviousModel
 from tfx_sequences.pipeline._src.nodes.run_report import RunReport
 from tfx_sequences.pipeline._src.nodes.training_plan import TrainingPlan
 from tfx_sequences.pipeline._src.nodes.window_sample import WindowSample
 from tfx_sequences.pipeline._src.output_folder import output_folder, plain_path
 from tfx_sequences.pipeline._src.plan import Plan
-from tfx_sequences.pipeline._src.roles import MODEL_TYPE, Roles
+from tfx_sequences.pipeline._src.roles import Roles
 
 _PREPROCESSING_FN = "tfx_sequences.pipeline._src.model.preprocessing.preprocessing_fn"
+_STANDARDIZING_FN = "tfx_sequences.pipeline._src.model.preprocessing.standardizing_fn"
 _EXTRACTION = "tfx_sequences.pipeline._src.evaluation.extraction"
 _RUN_FN = "tfx_sequences.pipeline._src.model.training.run_fn"
 _OWN_PREPROCESSING_FN = f"{own_functions.__name__}.preprocessing_fn"
@@ -133,12 +135,8 @@ def create_components(config: Config, placement: Placement) -> list[Any]:
     transform = tfx.components.Transform(
         examples=sampled if model._is_built_in else learnt_from,
         schema=described[-1].outputs["schema"],
-        preprocessing_fn=_OWN_PREPROCESSING_FN if model.preprocessing_fn else _PREPROCESSING_FN,
-        custom_config={
-            **roles.to_dict(),
-            MODEL_TYPE: model.type,
-            **_code(model.preprocessing_fn, placement),
-        },
+        preprocessing_fn=_preprocessing_fn(model),
+        custom_config={**roles.to_dict(), **_code(model.preprocessing_fn, placement)},
         materialize=bool(model.run_fn),  # The built-in one applies the graph as it reads.
         disable_analyzer_cache=True,
         disable_statistics=True,
@@ -167,6 +165,12 @@ def create_components(config: Config, placement: Placement) -> list[Any]:
     )
     ending = _judge_and_push(config, placement, raw, trainer.outputs["model"], reports)
     return [*ours, *samples, *described, validator, transform, plan, trainer, *ending]
+
+
+def _preprocessing_fn(model: ModelOptions) -> str:
+    if model.preprocessing_fn:
+        return _OWN_PREPROCESSING_FN
+    return _STANDARDIZING_FN if model.run_fn and model.type == "dense" else _PREPROCESSING_FN
 
 
 def _code(own_function: str | None, placement: Placement) -> dict[str, Any]:

@@ -9,8 +9,6 @@ from pydantic import Field
 from tfx_sequences._src.options.base import Options
 from tfx_sequences._src.options.window import END, FUTURE, START
 
-MODEL_TYPE = "model_type"  # Stands beside the roles in Transform's `custom_config`.
-
 
 class Use(enum.Enum):
     INPUT = "input"  # What the model learns from.
