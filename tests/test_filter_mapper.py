@@ -1,8 +1,12 @@
+import numpy as np
 import pytest
 import tensorflow as tf
 
 import tfx_sequences as tfxs
 from tests.support import bag, series
+from tfx_sequences._src.recipe.stored import read_recipe
+from tfx_sequences._src.records.python_values import to_table
+from tfx_sequences._src.serving.filters import Filter
 
 
 def describe_form(batch):
@@ -38,6 +42,60 @@ def test_a_module_file_holds_a_filter_map_fn(lab, tmp_path):
         tfxs.FilterMapper, series([1]), module_file=tmp_path / "m.py", per_example=True
     )
     assert result.rows() == [{"é": [2]}]
+
+
+def with_noise(batch):
+    v, future = batch["v"], batch["future_v"]
+
+    def noise(like, size=1):
+        return np.random.default_rng().normal(0, size, like.shape).astype(np.float32)
+
+    made = {
+        "noisy": v + noise(v),
+        "u": batch["u"] + noise(v),
+        "rises": future > v[:, -1:],
+        "faint_leak": future + noise(future, 1000),
+        "bounded_leak": tf.sin(future) + noise(future, 0.01),
+        "w": batch["w"] - future,
+    }
+    return {**batch, **made}, True
+
+
+def adds_label(batch):
+    return {**batch, "label": batch["future_v"] > 0, "size": abs(batch["future_v"])}, True
+
+
+def replaces_target(batch):
+    return {"v": batch["v"], "rises": batch["future_v"] > 0}, True
+
+
+@pytest.fixture
+def windows(lab):
+    rows = series(np.random.default_rng(0).normal(0, 5, 300).tolist(), u=1.0, w=2.0)
+    return lab.window(rows, length=3, targets="v", horizon=1)
+
+
+@pytest.mark.parametrize(
+    ("fn", "answers", "ignored", "history"),
+    [
+        (with_noise, "future_v", "bounded_leak faint_leak rises w", "noisy u v"),
+        (adds_label, "future_v label", "size", "u v w"),
+        (replaces_target, "rises", "", "v"),
+    ],
+)
+def test_answers_are_declared_and_what_else_depends_on_them_is_no_input(
+    lab, windows, fn, answers, ignored, history
+):
+    recipe = read_recipe(lab.filter_map(windows, fn).examples.uri)
+    found = [" ".join(sorted(recipe.with_role(role))) for role in ("answer", "ignored", "history")]
+    assert found == [answers, ignored, history]
+
+
+def test_a_random_input_is_known_when_predicting(lab, windows):
+    step = read_recipe(lab.filter_map(windows, with_noise).examples.uri).steps[-1]
+    window = {name: values for name, values in windows.rows()[0].items() if name != "future_v"}
+    unknown = Filter(step).apply(to_table([window]), {}, {}).unknown
+    assert set(unknown) == {"future_v", "rises", "faint_leak", "bounded_leak", "w"}
 
 
 def misspelt(batch):

@@ -1,8 +1,9 @@
 """FilterMapper's work. The data is seen whole first, so every batch has the same form."""
 
 import dataclasses
+import logging
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,18 +12,21 @@ from tfx_sequences._src import user_functions
 from tfx_sequences._src.engine.operation import WITH_LAYOUT, Operation
 from tfx_sequences._src.engine.stages import Each, Pinned, Stage
 from tfx_sequences._src.engine.tally import Tally
-from tfx_sequences._src.errors import DataError, prefixed, unknown
+from tfx_sequences._src.errors import DataError, listed, prefixed, unknown
+from tfx_sequences._src.operations.dependence import Dependence, Result, dependence, differing
 from tfx_sequences._src.options.filter_map import FilterMapOptions, MapOptions
 from tfx_sequences._src.recipe.code import Code
-from tfx_sequences._src.recipe.roles import Part, part_by_name
+from tfx_sequences._src.recipe.roles import INPUT_ROLES, Part, part_by_name
 from tfx_sequences._src.records import filesystem, python_values
 from tfx_sequences._src.records.block import Block, table_of
-from tfx_sequences._src.records.columns import Column, Table
+from tfx_sequences._src.records.columns import Table
 from tfx_sequences._src.records.layout import Layout
 from tfx_sequences._src.records.tensors import to_column, to_tensors
 
 MODULE_FUNCTION = "filter_map_fn"
 _MOST_CALLS_AGAIN = 2000  # In each block, of a function of single examples.
+
+_logger = logging.getLogger("tfx_sequences")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,15 +77,14 @@ class FilterMapping(Operation[MapOptions]):
         mapped, keep = self.apply(table, layout)
         kept = mapped if keep.all() else mapped.take(np.flatnonzero(keep))
         tally = Tally().add("rows_handled", count=len(block))
-        for name in _differing(table, mapped, keep, mapped.features):
-            tally.facts["changed", name] = True
-        for name in self._made_from_answers(table, mapped, keep, layout):
-            tally.facts["from_answers", name] = True
+        changed = differing(table, mapped, keep, mapped.features)
+        found = self._dependence(table, Result(mapped, keep), changed, layout)
+        facts = {"changed": changed, "from_answers": found.on_answers, "random": found.random}
+        tally.facts.update({(fact, name): True for fact, names in facts.items() for name in names})
         yield tally.add("dropped", "examples_filtered_out", count=len(block) - kept.rows)
         yield Block(block.split, kept)
 
-    def apply(self, table: Table, layout: Layout) -> tuple[Table, np.ndarray]:
-        """What the function makes of each example, and which it keeps."""
+    def apply(self, table: Table, layout: Layout) -> Result:
         function = self._function
         function = function.load() if isinstance(function, UserFunction) else function
         if self.options.per_example:
@@ -89,75 +92,73 @@ class FilterMapping(Operation[MapOptions]):
             results = [_call(function, example, layout) for example in examples]
             with prefixed("the function's result"):
                 mapped = python_values.to_table([{} if r is None else r for r in results])
-            return mapped, np.array([result is not None for result in results])
+            return Result(mapped, np.array([result is not None for result in results]))
         result = _call(function, to_tensors(table, layout), layout)
         with prefixed("the function's result"):
             return _from_batch(result, table.rows)
 
-    def _made_from_answers(
-        self, table: Table, mapped: Table, keep: np.ndarray, layout: Layout
-    ) -> list[str]:
-        """The added features that change when the examples trade their answers."""
+    def _dependence(
+        self, table: Table, result: Result, changed: list[str], layout: Layout
+    ) -> Dependence:
+        """Of the features that it adds, and of the inputs that it changes."""
+        before = self.input_recipe.features
         answers = [name for name in self.input_recipe.with_role("answer") if name in table.columns]
-        added = [name for name in mapped.features if name not in layout.features]
-        if not answers or not added:
-            return []
+        names = [name for name in result.table.features if name not in layout.features]
+        names += [name for name in changed if name in before and before[name].role in INPUT_ROLES]
+        if not answers or not names:
+            return Dependence([], [])
         if self.options.per_example and table.rows > _MOST_CALLS_AGAIN:
             some = np.linspace(0, table.rows - 1, _MOST_CALLS_AGAIN).astype(np.int64)
-            table, mapped, keep = table.take(some), mapped.take(some), keep[some]
-        traded = table.select(answers).take(np.random.default_rng(0).permutation(table.rows))
-        try:
-            again, keep_again = self.apply(table.with_columns(traded.columns), layout)
-        except DataError:  # It insists on the true answers, so anything may come of them.
-            return added
-        return _differing(mapped, again, keep & keep_again, added)
+            table, result = table.take(some), Result(result.table.take(some), result.keep[some])
+        return dependence(lambda other: self.apply(other, layout), table, answers, names, result)
 
     def parts(self, tally: Tally) -> dict[str, Part]:
         before, windows = self.input_recipe.features, self.input_recipe.window_options
         if windows is None:
             return {}
-        parts = {}
-        for name, feature in sorted(tally.output_layout.features.items()):
-            if name in before:
+        features, from_answers = tally.output_layout.features, tally.facts_under("from_answers")
+        added = sorted(features.keys() - before.keys())
+        parts = {n: part_by_name(n) for n in added if part_by_name(n).role == "answer"}
+        derived = [name for name in added if name in from_answers and name not in parts]
+        # A function that leaves no answer has replaced them by what it made of them.
+        has_answer = parts or features.keys() & self.input_recipe.with_role("answer")
+        if windows.label_name in derived:
+            parts[windows.label_name] = Part("answer")
+        elif not has_answer:
+            parts.update(dict.fromkeys(derived, Part("answer")))
+        for name in sorted(features.keys() - parts.keys()):
+            width = features[name].width or 0
+            if name in from_answers:
+                parts[name] = Part("ignored")
+            elif name in before:
                 rows = {"history": windows.length, "known": windows.horizon}.get(before[name].role)
-                if rows and (feature.width or 0) % rows:
+                if rows and width % rows:
                     parts[name] = Part("static")
-            elif part_by_name(name).role == "answer":
-                parts[name] = part_by_name(name)
-            elif ("from_answers", name) in tally.facts:
-                parts[name] = Part("answer")
-            elif feature.width == windows.length > 1:
+            elif width == windows.length > 1:
                 parts[name] = Part("history")
         return parts
 
     def learnt(self, tally: Tally) -> dict[str, Any]:
-        return {"changed": list(tally.facts_under("changed"))}
+        learnt = {"changed": list(tally.facts_under("changed"))}
+        random = tally.facts_under("random").keys() - tally.facts_under("from_answers").keys()
+        return {**learnt, "random": sorted(random)} if random else learnt
 
     def code(self) -> Code | None:
         return self._function.code if isinstance(self._function, UserFunction) else None
 
     def figures(self, tally: Tally) -> dict[str, Any]:
         before, after = tally.input_layout.features.keys(), tally.output_layout.features.keys()
+        if lost := sorted(before & tally.facts_under("from_answers").keys()):
+            _logger.warning(
+                "%s: it changes %s by the answers, so that is no longer an input. If those values "
+                "are known ahead, list their column in known_future instead of targets.",
+                self.name,
+                listed(lost),
+            )
         return {
             "features_added": sorted(after - before),
             "features_removed": sorted(before - after),
         }
-
-
-def _differing(first: Table, second: Table, rows: np.ndarray, names: Iterable[str]) -> list[str]:
-    """The features that differ between two tables, in the chosen rows."""
-    names, places = list(names), np.flatnonzero(rows)
-    if not rows.all():
-        first, second = first.select(names).take(places), second.select(names).take(places)
-    return [name for name in names if not _equal(first[name], second[name])]
-
-
-def _equal(first: Column, second: Column) -> bool:
-    if not np.array_equal(first.lengths, second.lengths):
-        return False
-    if first.kind == second.kind == "float":
-        return np.array_equal(first.numpy(), second.numpy(), equal_nan=True)
-    return not len(first.values) or first.values.equals(second.values)
 
 
 def _call(function: Callable[..., Any], features: dict[str, Any], layout: Layout) -> Any:
@@ -173,7 +174,7 @@ def _call(function: Callable[..., Any], features: dict[str, Any], layout: Layout
         ) from error
 
 
-def _from_batch(result: Any, rows: int) -> tuple[Table, np.ndarray]:
+def _from_batch(result: Any, rows: int) -> Result:
     if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[0], Mapping)):
         raise DataError(
             f"expected (features, keep), got {type(result).__name__}. "
@@ -186,4 +187,4 @@ def _from_batch(result: Any, rows: int) -> tuple[Table, np.ndarray]:
             f"but is {keep.dtype} of shape {keep.shape}."
         )
     columns = {str(name): to_column(name, tensor, rows) for name, tensor in features.items()}
-    return Table(rows, columns), np.broadcast_to(keep.ravel(), rows)
+    return Result(Table(rows, columns), np.broadcast_to(keep.ravel(), rows))

@@ -12,12 +12,12 @@ import numpy as np
 import pyarrow as pa
 
 from tfx_sequences._src.errors import DataError, prefixed
+from tfx_sequences._src.operations.dependence import differing_rows, differing_values  # noqa: F401
 from tfx_sequences._src.operations.filtering import MODULE_FUNCTION, FilterMapping, UserFunction
 from tfx_sequences._src.options.filter_map import FilterMapOptions
 from tfx_sequences._src.recipe import stored
 from tfx_sequences._src.recipe.code import Code
 from tfx_sequences._src.records.columns import Column, Table
-from tfx_sequences._src.records.hashing import hash_rows
 from tfx_sequences._src.records.layout import Feature, Layout
 from tfx_sequences._src.user_functions import function_as_it_was, stored_function
 
@@ -45,6 +45,8 @@ class Filter:
         self.options = FilterMapOptions.parse(step.options)
         self.inputs = step.inputs
         self._after_windows = any(feature.role == "answer" for feature in step.inputs.values())
+        # These differ in any two calls, and training has found that no answer goes into them.
+        self._random = set(step.learnt.get("random", ()))
         # Sets of made-up features for which the first probe has shown all that the others did.
         self._one_probe_tells: set[frozenset[str]] = set()
         with prefixed(self.options.SUBJECT):
@@ -88,8 +90,8 @@ class Filter:
             return found
         unknown = dict(found.unknown)
         both = found.keep & keep if self.options.per_example else True
-        for name in found.table.features:
-            if (rows := _differing_rows(found.table[name], again[name]) & both).any():
+        for name in found.table.features.keys() - self._random:
+            if (rows := differing_rows(found.table[name], again[name]) & both).any():
                 unknown[name] = rows | unknown.get(name, False)
         keep_is_unknown = found.keep_is_unknown | (found.keep != keep)
         return found._replace(unknown=unknown, keep_is_unknown=keep_is_unknown)
@@ -126,11 +128,6 @@ def made_up(column: Column, rows: np.ndarray, probe: int) -> Column:
     return Column.of(values, column.rows, column.width or column.lengths)
 
 
-def differing_values(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Here NaN equals NaN."""
-    return (first != second) & ((first == first) | (second == second))
-
-
 def _function(options: FilterMapOptions, code: Code | None) -> Callable[..., Any]:
     code = code or Code()
     if options.fn:
@@ -149,15 +146,6 @@ def _layout(table: Table, inputs: Mapping[str, stored.Feature]) -> Layout:
             found, kind=found.kind or trained.type, varies=not trained.is_dense
         )
     return Layout(table.rows, features)
-
-
-def _differing_rows(first: Column, second: Column) -> np.ndarray:
-    if first.width and first.width == second.width and first.values.equals(second.values):
-        return np.zeros(first.rows, bool)
-    if first.width and first.width == second.width and first.kind == second.kind:
-        return differing_values(first.numpy(), second.numpy()).reshape(first.rows, -1).any(axis=1)
-    hashes = [hash_rows(Table(column.rows, {"": column})) for column in (first, second)]
-    return hashes[0] != hashes[1]
 
 
 def _without(column: Column, rows: np.ndarray) -> Column:
