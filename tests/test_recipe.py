@@ -1,7 +1,6 @@
 """The recipe: what it records, and the datasets and models that it makes."""
 
 import json
-import logging
 import runpy
 import shutil
 from pathlib import Path
@@ -19,7 +18,7 @@ from tensorflow_transform.tf_metadata import dataset_metadata, metadata_io
 from tfx.components.trainer.fn_args_utils import FnArgs
 
 import tfx_sequences as tfxs
-from tests.support import LOCAL, NAN, serialize
+from tests.support import LOCAL, feature, features, serialize
 from tfx_sequences._src.recipe import batches
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
@@ -353,16 +352,32 @@ def test_artifacts_of_one_span_may_be_made_differently(lab):
     assert [step.component for step in recipe_of(balanced).steps] == ["Oversampler"]
 
 
-def test_missing_values_and_text_are_pointed_out(lab, caplog):
-    caplog.set_level(logging.WARNING, "tfx_sequences")
-    data = [{**row, "v": NAN if row["t"] == 3 else row["v"], "u": "x"} for row in rows()]
-    windows = lab.window(data, **LABELLED)
-    assert whole(recipe_of(windows), windows)[0]["history"].shape[2] == 1
-    assert "'v' can be NaN" in caplog.text
-    assert "'u' is text, so it is no input" in caplog.text
-    caplog.clear()
-    whole(recipe_of(windows).expecting_nan(), windows)
-    assert "can be NaN" not in caplog.text
+def test_a_text_input_that_was_asked_for_is_an_error(lab):
+    windows = lab.window([{**row, "u": "x"} for row in rows()], **LABELLED)
+    with pytest.raises(tfxs.DataError, match=r"'u' is text.*with_roles\({'u': \"ignored\"}\)"):
+        recipe_of(windows).keras_inputs()
+    recipe = recipe_of(windows).with_roles({"u": "ignored"})
+    assert whole(recipe, windows)[0]["history"].shape[2] == 1
+
+
+def test_text_that_no_option_names_is_left_out(lab):
+    windows = lab.window([{**row, "note": "x"} for row in rows()], **FORECAST)
+    assert recipe_of(windows).channels["history"] == ["u", "v", "y"]
+
+
+def test_sequence_examples_are_refused(lab):
+    def record(label):
+        steps = tf.train.FeatureList(feature=[feature(1.0), feature(2.0)])
+        example = tf.train.SequenceExample(
+            context=features({"y": label, "size": 1.0}),
+            feature_lists={"feature_list": {"v": steps}},
+        )
+        return example.SerializeToString()
+
+    given = lab.artifact([record(0), record(0), record(1)], payload="FORMAT_TF_SEQUENCE_EXAMPLE")
+    balanced = lab.oversample(given, label="y")
+    with pytest.raises(tfxs.DataError, match="holds SequenceExamples, but dataset reads only"):
+        whole(recipe_of(balanced), balanced)
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfx_sequences._src.errors import DataError, listed
+from tfx_sequences._src.recipe.filling import filled
 from tfx_sequences._src.recipe.roles import INPUT_ROLES, Role
 from tfx_sequences._src.recipe.stored import Feature
 from tfx_sequences._src.records.tensors import DTYPES
@@ -32,26 +33,34 @@ class Arrangement:
     Attributes:
         length, horizon: the rows of the history and of the horizon.
         resampled_by: the label that Oversampler was given, if any.
+        named: the features that the user has asked for by name.
+        keeps_nan: whether the model handles missing values itself.
     """
 
     features: Mapping[str, Feature]
     length: int
     horizon: int
     resampled_by: str | None
+    named: frozenset[str]
+    keeps_nan: bool = False
 
-    def _named(self, role: Role) -> list[str]:
+    def _with_role(self, role: Role) -> list[str]:
         return [name for name, feature in self.features.items() if feature.role == role]
 
     @functools.cached_property
     def input_names(self) -> dict[Role, list[str]]:
         """For each input that there is, its features in order."""
-        by_role = {role: self._named(role) for role in INPUT_ROLES}
+        by_role = {role: self._with_role(role) for role in INPUT_ROLES}
         names = [name for some in by_role.values() for name in some]
-        if texts := [name for name in names if self.features[name].type == "text"]:
-            _logger.warning(
-                "Recipe: %s is text, so it is no input. A Transform can turn it into numbers.",
-                listed(texts),
+        texts = [name for name in names if self.features[name].type == "text"]
+        if wanted := [name for name in texts if name in self.named]:
+            raise DataError(
+                f"the input {listed(wanted)} is text, but a model takes numbers. Turn it into "
+                "numbers with a Transform or FilterMapper, or leave it out, as in "
+                f'with_roles({{{wanted[0]!r}: "ignored"}}).'
             )
+        if texts:
+            _logger.warning("Recipe: %s is text, so it is no input.", listed(texts))
         numbers = {role: [n for n in some if n not in texts] for role, some in by_role.items()}
         if not any(numbers.values()):
             raise DataError("no feature is left for the model to learn from.")
@@ -60,7 +69,7 @@ class Arrangement:
     @functools.cached_property
     def answer_names(self) -> list[str]:
         """The label if there is one, and else all targets."""
-        answers = self._named("answer")
+        answers = self._with_role("answer")
         labels = [name for name in answers if not self.features[name].future_of]
         if self.resampled_by in labels:
             return [self.resampled_by]
@@ -82,7 +91,7 @@ class Arrangement:
 
     @property
     def weight_name(self) -> str | None:
-        return next(reversed(self._named("weight")), None)
+        return next(reversed(self._with_role("weight")), None)
 
     def rows_of(self, role: Role) -> list[int]:
         """The time axis that features of this role have, if they have one."""
@@ -109,7 +118,17 @@ class Arrangement:
         return [*self.rows_of(role), sum(map(self.channels_of, names))]
 
     def inputs(self, batch: Mapping[str, Any]) -> dict[str, tf.Tensor]:
-        return {role: self._joined(batch, names) for role, names in self.input_names.items()}
+        return {role: self._input(batch, names) for role, names in self.input_names.items()}
+
+    def _input(self, batch: Mapping[str, Any], names: list[str]) -> tf.Tensor:
+        values = self._joined(batch, names)
+        if self.keeps_nan:
+            return values
+        features = [self.features[n] for n in names for _ in range(self.channels_of(n))]
+        return filled(values, [feature.has_nan or feature.optional for feature in features])
+
+    def weights(self, batch: Mapping[str, Any]) -> tf.Tensor | None:
+        return self._joined(batch, [self.weight_name])[:, 0] if self.weight_name else None
 
     def answers(self, batch: Mapping[str, Any]) -> tf.Tensor:
         """Targets as float32. A label keeps its type."""
@@ -127,5 +146,5 @@ class Arrangement:
             if feature.type != "text":
                 values = tf.cast(values, tf.float32)
             blank = "" if feature.type == "text" else math.nan
-            values = values.to_tensor(blank, [None, feature.width])
+            values = values.to_tensor(blank, shape=[None, feature.width])
         return tf.reshape(values, [-1, *shape])

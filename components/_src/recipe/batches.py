@@ -1,14 +1,17 @@
 """Batches that are drawn from all windows, however those lie in their files."""
 
 import abc
+import codecs
 import dataclasses
+import itertools
 import os
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
 
-from tfx_sequences._src.errors import DataError, listed, prefixed
+from tfx_sequences._src.errors import DataError, listed, prefixed, text
 from tfx_sequences._src.records import examples_folder, filesystem, object_store, shards, tfrecord
 from tfx_sequences._src.records.autotuning import without_autotuning
 from tfx_sequences._src.records.parallel import in_parallel
@@ -20,6 +23,7 @@ _READ_BYTES = 4 << 20
 _FILES_AT_ONCE = 64
 _READ_AHEAD_BYTES = 256 << 10  # For each of those files.
 _VALUES_AT_ONCE = 1 << 20
+_RECORDS_INSPECTED = 100  # At the start of each file.
 
 # From a batch of records to tensors, each with a row for every record.
 Prepare = Callable[[tf.Tensor], Any]
@@ -68,7 +72,7 @@ def open_source(paths: Sequence[str], prepare: Prepare, values_per_window: int) 
     if not count:
         raise DataError(f"there are no windows in {listed(paths, 3)}.")
     parts = []
-    for part in blocks.map(prepare, tf.data.AUTOTUNE, deterministic=True).prefetch(1):
+    for part in _explained(blocks.map(prepare, tf.data.AUTOTUNE, deterministic=True).prefetch(1)):
         tensors = tf.nest.flatten(part)
         size = sum(t.shape.num_elements() * t.dtype.size for t in tensors)
         if size * count > MOST_BYTES_HELD * len(tensors[0]):
@@ -77,12 +81,41 @@ def open_source(paths: Sequence[str], prepare: Prepare, values_per_window: int) 
     return _Held(tf.nest.map_structure(lambda *tensors: tf.concat(tensors, axis=0), *parts))
 
 
+def _explained(dataset: tf.data.Dataset) -> Iterator[Any]:
+    """Its elements. A check that fails in its graph is raised as a `DataError`."""
+    try:
+        yield from dataset
+    except tf.errors.InvalidArgumentError as error:
+        if failed := re.search(r"assertion failed: \[(.*)\]", error.message):
+            raise DataError(text(codecs.escape_decode(failed[1])[0])) from None
+        raise
+
+
+def first_records(paths: Sequence[str], count: int) -> tf.Tensor | None:
+    """So many records, or as many as there are, or None."""
+    records = tf.data.TFRecordDataset(tf.constant(paths, tf.string), "GZIP").batch(count)
+    return next(iter(without_autotuning(records)), None)
+
+
+def _refuse_sequence_examples(records: Iterable[bytes]) -> None:
+    """TensorFlow would parse one as a tf.Example of its context, and drop its feature lists."""
+    for record in itertools.islice(records, _RECORDS_INSPECTED):
+        if tf.train.SequenceExample.FromString(record).HasField("feature_lists"):
+            raise DataError(
+                "it holds SequenceExamples, but dataset reads only tf.Examples. Store each feature "
+                "list as a feature of a tf.Example, or read them with tf.data yourself."
+            )
+
+
 def _measure(paths: Sequence[str]) -> tuple[int, int]:
     """The number of records, and their bytes. Our reader unzips faster than TensorFlow's."""
     count = size = 0
     for path in paths:
         with prefixed(path):
-            for records in tfrecord.read_records(path, _READ_BYTES, max_record_bytes=2**62):
+            blocks = tfrecord.read_records(path, _READ_BYTES, max_record_bytes=2**62)
+            for number, records in enumerate(blocks):
+                if not number:
+                    _refuse_sequence_examples(records)
                 count += len(records)
                 size += int((records.stops - records.starts).sum())
     return count, size

@@ -4,13 +4,17 @@ import itertools
 from collections.abc import Collection, Mapping
 from typing import Any
 
+import tensorflow as tf
+
 from tfx_sequences._src.errors import DataError, listed
+from tfx_sequences._src.ops.checks import asserted
 from tfx_sequences._src.ops.features import normalize_with
 from tfx_sequences._src.ops.fitted_statistics import FittedStatistics
 from tfx_sequences._src.options.normalize import CENTER, SCALE, NormalizeOptions
 from tfx_sequences._src.options.window import MASK
 from tfx_sequences._src.recipe.companions import companions_of
 from tfx_sequences._src.recipe.stored import Step, StoredRecipe
+from tfx_sequences._src.records.tensors import DTYPES
 
 
 class Normalizer:
@@ -53,6 +57,8 @@ class Normalizers:
         steps = list(itertools.dropwhile(lambda step: step.component != subject, recipe.steps))
         self.raw_features = steps[0].inputs if steps else recipe.features
         self.each = [Normalizer(step) for step in steps if step.component == subject]
+        self._features = recipe.features
+        self._before = recipe.steps[: -len(steps)][-1:]
         self._others = [step for step in steps if step.component != subject]
 
     def raw_names(self, wanted: Collection[str]) -> list[str]:
@@ -65,6 +71,22 @@ class Normalizers:
         for one in self.each:
             batch = one.apply(batch)
         return batch
+
+    def only_raw(self, examples: tf.Tensor) -> tf.Tensor:
+        """Serialised examples, in a graph that fails if they have been normalised already."""
+        added = (name for one in self.each for name in one.adds if name in self._features)
+        if not (mark := next(added, None)):
+            return examples
+        form = tf.io.VarLenFeature(DTYPES[self._features[mark].type or "float"])
+        marks = tf.io.parse_example(examples, {mark: form})[mark].values
+        source = f": the examples output of {self._before[0].component}" if self._before else ""
+        return asserted(  # Without quotes, which TensorFlow would escape.
+            examples,
+            tf.size(marks) > 0,
+            f"These examples have the feature {mark}, so they are normalised already, but this "
+            "model normalises raw windows itself. Give the Evaluator or BulkInferrer the "
+            f"channel that BatchNormalizer was given{source}.",
+        )
 
     def _check_repeatable(self, names: set[str]) -> None:
         for step in self._others:

@@ -86,6 +86,7 @@ class TransformGraph:
                 if form.dtype.is_integer
                 else "float",
                 width=None if shape is None else math.prod(shape),
+                has_nan=name not in ours or ours[name].has_nan or ours[name].optional,  # It may.
             )
         return features
 

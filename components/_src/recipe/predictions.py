@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from tfx_sequences._src.errors import DataError
@@ -46,10 +47,14 @@ def in_real_units(
     return tf.concat(parts, axis=2)
 
 
+def are_probabilities(output: np.ndarray) -> bool:
+    return not ((output < 0) | (output > 1)).any()
+
+
 def corrected(
     probabilities: tf.Tensor, counts: Mapping[str, Mapping[str, int]], number_of: Mapping[str, int]
 ) -> tf.Tensor | None:
-    """Probabilities as they would be without resampling. NaN where the output is none.
+    """Probabilities as they would be without resampling.
 
     Args:
         probabilities: a column for each class's number; or one column, for the class numbered 1.

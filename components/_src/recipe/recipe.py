@@ -17,6 +17,7 @@ from tfx_sequences._src.errors import DataError, OptionError, listed, prefixed, 
 from tfx_sequences._src.options.base import Count, Integer, Options, Positive
 from tfx_sequences._src.options.resample import ResampleOptions
 from tfx_sequences._src.recipe import agreement, batches
+from tfx_sequences._src.recipe.classes import MOST_CLASSES, label_values
 from tfx_sequences._src.recipe.exporting import Exporter, Outputs
 from tfx_sequences._src.recipe.past_transform import TransformGraph
 from tfx_sequences._src.recipe.roles import Role
@@ -27,7 +28,6 @@ from tfx_sequences._src.records.autotuning import without_autotuning
 
 Path = str | os.PathLike[str]
 
-_MOST_CLASSES = 10_000
 _NO_RECIPE = (
     "has no recipe. Only this package's components write one. Give the Trainer the examples of the "
     "last of them, and if there is a Transform, its transform_graph but not its examples."
@@ -51,7 +51,8 @@ class Recipe:
         self._view, self._train_files = _view, _train_files
         self._stored, self._arrangement = _view.stored, _view.arrangement
         self._sources: dict[tuple[Any, ...], batches.Source] = {}
-        self._warns_of_nan = True
+        # For each dataset that this recipe or a copy has made, whether it kept NaN.
+        self._kept_nan: set[bool] = set()
 
     @classmethod
     def from_fn_args(cls, fn_args: Any) -> Recipe:
@@ -146,20 +147,14 @@ class Recipe:
         (label, *_), features = self._arrangement.answer_names, self._arrangement.features
         if features[label].type != "text" or self._stored.classes:
             return self._stored.classes
-        records = tf.data.TFRecordDataset(batches.find_files(self._train_files), "GZIP").batch(256)
-        found: set[bytes] = set()
-        for block in without_autotuning(records):
-            answers = self._arrangement.answers(self._view.parsed(block))
-            found.update(tf.unique(tf.reshape(answers, [-1])).y.numpy())
-            if len(found) > _MOST_CLASSES:
-                raise DataError(f"{label!r} has over {_MOST_CLASSES:,} classes.")
-        return tuple(value.decode(errors="surrogateescape") for value in sorted(found))
+        found = label_values(self._view, batches.find_files(self._train_files), MOST_CLASSES)
+        if len(found) > MOST_CLASSES:
+            raise DataError(f"{label!r} has over {MOST_CLASSES:,} classes.")
+        return tuple(value.decode(errors="surrogateescape") for value in found)
 
     def expecting_nan(self) -> Recipe:
-        """A copy for a model that handles missing values, which does not warn of them."""
-        copy = Recipe(self._view, self._train_files)
-        copy._warns_of_nan = False
-        return copy
+        """A copy for a model and a loss that handle NaN and infinities, which then stay."""
+        return self._copy(self._view.keeping_nan())
 
     def with_roles(self, roles: Mapping[str, Role]) -> Recipe:
         """A copy in which some features have other roles.
@@ -174,7 +169,7 @@ class Recipe:
                 raise OptionError("Recipe: " + unknown("feature", name, {*ours, *seen}))
             if role not in typing.get_args(Role):
                 raise OptionError("Recipe: " + unknown("role", role, typing.get_args(Role)))
-        return Recipe(self._view.with_roles(roles), self._train_files)
+        return self._copy(self._view.with_roles(roles))
 
     def keras_inputs(self) -> dict[str, keras.KerasTensor]:
         """A float32 `keras.Input` for each role that has features.
@@ -207,6 +202,9 @@ class Recipe:
         Answers are `[batch, 1]` for a label, and `[batch, horizon, target]` for targets. A text
         label comes as its place in `classes`. The files are read through at this call.
 
+        An input that is NaN or infinite takes the previous value in its window, and such an answer
+        is an error. `expecting_nan` turns both off.
+
         Args:
             files: Patterns, such as `fn_args.train_files`.
             batch_size: Windows in a batch. An epoch's last batch may have fewer.
@@ -236,6 +234,9 @@ class Recipe:
         Its graph repeats BatchNormalizer and any Transform. Its output is `prediction`, in real
         units for targets. After resampling by the label there is also `corrected_prediction`.
 
+        Nothing is saved if the model's weights are not finite, if it is random, or if its
+        prediction for a window depends on the rest of the batch.
+
         Args:
             model: Takes the inputs of `keras_inputs`, or some of them.
             path: A folder, such as `fn_args.serving_model_dir`.
@@ -243,8 +244,17 @@ class Recipe:
                 dict of normalised features.
             also_read: Features that `outputs` needs, and the model does not.
         """
+        # A model that was trained on `recipe.expecting_nan().dataset(...)` is served NaN too.
+        view = self._view.keeping_nan() if self._kept_nan == {True} else self._view
         with prefixed("Recipe"), object_store.for_writing(os.fspath(path)) as folder:
-            Exporter(self._view, self.classes).export(model, folder, outputs, also_read)
+            has_files = any(map(filesystem.expand, self._train_files))
+            paths = batches.find_files(self._train_files) if has_files else []
+            Exporter(view, self.classes, paths).export(model, folder, outputs, also_read)
+
+    def _copy(self, view: View) -> Recipe:
+        copy = Recipe(view, self._train_files)
+        copy._kept_nan = self._kept_nan
+        return copy
 
     def _checked(self, patterns: Sequence[Path]) -> list[str]:
         """Another artifact's files may well parse, and would then train on the wrong values."""
@@ -265,15 +275,13 @@ class Recipe:
         """Files that have not changed since the last call are not read again."""
         key = (strict, *paths, *map(filesystem.version, paths))
         if key not in self._sources:
-            if self._warns_of_nan:
-                self._view.warn_of_missing_values()
-                self._warns_of_nan = False
             classes = tf.constant(as_bytes(self.classes), tf.string)
             prepare = tf.autograph.experimental.do_not_convert(
                 lambda records: self._view.prepared(records, classes, strict)
             )
             values = sum(feature.width or 0 for feature in self._stored.features.values())
             self._sources[key] = batches.open_source(paths, prepare, values)
+            self._kept_nan.add(self._arrangement.keeps_nan)
         return self._sources[key]
 
 

@@ -16,12 +16,18 @@ def argument_name(feature: str) -> str:
     return name if name[:1].isalpha() and not keyword.iskeyword(name) else f"x{name}"
 
 
-def trace_signatures(predict: Predict, spec: Mapping[str, Any]) -> dict[str, Any]:
-    """`serving_default`, for serialised examples, and `tensors` if the features allow it."""
+def trace_signatures(
+    predict: Predict, spec: Mapping[str, Any], check: Callable[[tf.Tensor], tf.Tensor] = tf.identity
+) -> dict[str, Any]:
+    """`serving_default`, for serialised examples, and `tensors` if the features allow it.
+
+    Args:
+        check: returns the serialised examples, or fails, before they are parsed.
+    """
     feature_of = {argument_name(name): name for name in spec}
 
     def from_examples(examples: tf.Tensor) -> Mapping[str, tf.Tensor]:
-        return predict(tf.io.parse_example(examples, spec))
+        return predict(tf.io.parse_example(check(examples), spec))
 
     def from_tensors(**given: tf.Tensor) -> Mapping[str, tf.Tensor]:
         return predict({feature_of[argument]: tensor for argument, tensor in given.items()})
@@ -29,7 +35,8 @@ def trace_signatures(predict: Predict, spec: Mapping[str, Any]) -> dict[str, Any
     examples = tf.TensorSpec([None], tf.string, "examples")
     signatures = {"serving_default": _trace(from_examples, examples)}
     all_dense = all(isinstance(form, tf.io.FixedLenFeature) for form in spec.values())
-    names_differ = len(feature_of) == len(spec)
+    # A SavedModel keeps its arguments' names in lower case.
+    names_differ = len({argument.lower() for argument in feature_of}) == len(spec)
     if all_dense and names_differ:
         tensors = {
             argument: tf.TensorSpec([None, *spec[name].shape], spec[name].dtype, argument)

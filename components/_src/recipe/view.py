@@ -1,22 +1,28 @@
 """Stored examples as a model sees them: parsed, past any Transform, and arranged."""
 
 import dataclasses
-import logging
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import tensorflow as tf
 
 from tfx_sequences._src.errors import listed
-from tfx_sequences._src.ops.checks import checked
+from tfx_sequences._src.ops.checks import asserted
 from tfx_sequences._src.options.resample import ResampleOptions
+from tfx_sequences._src.options.window import KNOWN
 from tfx_sequences._src.recipe.arrangement import Arrangement, parsed_as
 from tfx_sequences._src.recipe.normalizers import Normalizers
 from tfx_sequences._src.recipe.past_transform import TransformGraph
 from tfx_sequences._src.recipe.roles import INPUT_ROLES, Role
 from tfx_sequences._src.recipe.stored import Feature, StoredRecipe
 
-_logger = logging.getLogger("tfx_sequences")
+_MISSING_ANSWER = (
+    "some windows have no {}, or one that is NaN or infinite. Drop them with SequenceWindower's "
+    'missing_targets="drop", or if infinite with FilterMapper. If the loss leaves them out, use '
+    "recipe.expecting_nan()."
+)
+_MISSING_WEIGHT = "some windows have no weight {!r}, or one that is NaN or infinite. Drop them."
+_UNSEEN_CLASS = "the label has a value that no training window has. Pass allow_unseen=True."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,7 +47,15 @@ class View:
             transform.features(stored.features, length, horizon) if transform else stored.features
         )
         resampled_by = resampling.options.get("label") if resampling else None
-        return cls(stored, transform, Arrangement(features, length, horizon, resampled_by))
+        named: frozenset[str] = frozenset()
+        if windows:
+            known = [KNOWN + name for name in windows.known_future]
+            named = frozenset([*(windows.features or ()), *windows.static_features, *known])
+        return cls(stored, transform, Arrangement(features, length, horizon, resampled_by, named))
+
+    def keeping_nan(self) -> "View":
+        arrangement = dataclasses.replace(self.arrangement, keeps_nan=True)
+        return dataclasses.replace(self, arrangement=arrangement)
 
     def with_roles(self, roles: Mapping[str, Role]) -> "View":
         def changed(features: Mapping[str, Feature]) -> dict[str, Feature]:
@@ -56,7 +70,11 @@ class View:
         return View(
             self.stored.model_copy(update={"features": changed(self.stored.features)}),
             self.transform,
-            dataclasses.replace(self.arrangement, features=changed(self.arrangement.features)),
+            dataclasses.replace(
+                self.arrangement,
+                features=changed(self.arrangement.features),
+                named=self.arrangement.named.union(roles),
+            ),
             self.raw,
         )
 
@@ -65,17 +83,6 @@ class View:
         step = self.stored.last(ResampleOptions.SUBJECT)
         by_split = step.learnt["classes"] if step else {}
         return dict(by_split.get("train") or next(iter(by_split.values()), {}))
-
-    def warn_of_missing_values(self) -> None:
-        arrangement = self.arrangement
-        names = [name for some in arrangement.input_names.values() for name in some]
-        features = arrangement.features
-        if gappy := [name for name in names if features[name].has_nan or features[name].optional]:
-            _logger.warning(
-                "Recipe: %s can be NaN. Unless the model expects that, pass fill_missing to "
-                'BatchNormalizer, or missing="drop" to SequenceWindower.',
-                listed(gappy),
-            )
 
     def form_of(self, name: str, feature: Feature) -> Any:
         reads = self.transform.reads if self.transform else {}
@@ -89,17 +96,18 @@ class View:
     def parsed(self, records: tf.Tensor) -> Mapping[str, Any]:
         if self.transform and self.transform.was_applied:
             return tf.io.parse_example(records, self.transform.writes)
+        used = (*INPUT_ROLES, "answer", "weight")
+        features = self.stored.features
+        names = [name for name in features if self.transform or features[name].role in used]
+        return self.transformed(self.normalized(records, names))
+
+    def normalized(self, records: tf.Tensor, names: Iterable[str]) -> Mapping[str, Any]:
+        """At least these features, as they are before any Transform."""
         if self.raw:
             spec = {name: parsed_as(feature) for name, feature in self.raw.features.items()}
-            raw = tf.io.parse_example(records, spec)
-            return self.transformed(Normalizers(self.stored).apply(raw))
-        used = (*INPUT_ROLES, "answer", "weight")
-        spec = {
-            name: self.form_of(name, feature)
-            for name, feature in self.stored.features.items()
-            if self.transform or feature.role in used
-        }
-        return self.transformed(tf.io.parse_example(records, spec))
+            return Normalizers(self.stored).apply(tf.io.parse_example(records, spec))
+        spec = {name: self.form_of(name, self.stored.features[name]) for name in names}
+        return tf.io.parse_example(records, spec)
 
     def transformed(self, batch: Mapping[str, Any]) -> Mapping[str, Any]:
         """Targets stay as they are, so that their way back to real units is known."""
@@ -113,16 +121,26 @@ class View:
         """Unless it is `strict`, a text label that is not among `classes` becomes -1."""
         arrangement, batch = self.arrangement, self.parsed(records)
         answers = arrangement.answers(batch)
+        missing = is_missing(answers)
+        if not arrangement.keeps_nan:
+            message = _MISSING_ANSWER.format(listed(arrangement.answer_names))
+            answers = asserted(answers, missing, message)
         if answers.dtype == tf.string:
             matches = answers[..., None] == classes
             unseen = ~tf.reduce_any(matches, axis=-1)
-            message = "the label has {} that no training window has. Pass allow_unseen=True."
             numbers = tf.where(unseen, tf.constant(-1, tf.int64), tf.argmax(matches, axis=-1))
-            answers = checked(numbers, unseen, answers, message) if strict else numbers
-        if not (weight := arrangement.weight_name):
+            answers = asserted(numbers, unseen & ~missing, _UNSEEN_CLASS) if strict else numbers
+        if (weights := arrangement.weights(batch)) is None:
             return arrangement.inputs(batch), answers
-        weights = tf.reshape(tf.cast(batch[weight], tf.float32), [-1])
-        return arrangement.inputs(batch), answers, weights
+        message = _MISSING_WEIGHT.format(arrangement.weight_name)
+        return arrangement.inputs(batch), answers, asserted(weights, is_missing(weights), message)
+
+
+def is_missing(values: tf.Tensor) -> tf.Tensor:
+    """Which values are empty text, NaN or infinite."""
+    if values.dtype == tf.string:
+        return values == ""
+    return ~tf.math.is_finite(tf.cast(values, tf.float32))
 
 
 def as_bytes(classes: tuple[str, ...]) -> list[bytes]:

@@ -1,0 +1,125 @@
+"""What a model must pass before it is exported."""
+
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tfx_sequences._src.errors import DataError, listed
+
+WINDOWS = 128  # The size of a sample.
+_BATCH_SIZES = (2, 3, 4, 5, 7, 8, 16, 17, 32, 33, 64, 100, WINDOWS)
+_MOST_FLIPS = 0.02  # The share of classes or rounded numbers that a last bit may tip over.
+
+_RANDOM = (
+    "the model gives different predictions each time that it is asked about the same windows. "
+    "Make it deterministic when called with training=False: do not call Dropout with "
+    "training=True, and return a distribution's parameters instead of a sample."
+)
+_DEPENDS_ON_BATCH = (
+    "the model's prediction for a window depends on the other windows of its batch: it is {} "
+    "alone, and {} in a batch of {}. Look for a mean, a softmax or a reshape over axis 0, or a "
+    "layer called with training=True. If there is none, set TF_ENABLE_ONEDNN_OPTS=0 for training "
+    "and for serving: on Intel processors, TensorFlow 2.16 miscomputes some products of rank 3."
+)
+
+
+def check_weights(model: keras.Model) -> None:
+    floats = [weight for weight in model.weights if "float" in weight.dtype]
+    if broken := [weight.path for weight in floats if not np.isfinite(weight.numpy()).all()]:
+        raise DataError(
+            f"the model's weights {listed(broken, 3)} are NaN or infinite, so its training has "
+            "failed. Lower the learning rate, or normalise the inputs. After expecting_nan(), the "
+            "model and its loss must handle NaN themselves."
+        )
+
+
+def check_predictions(predict: Callable[[Any], Any], sample: Any) -> list[np.ndarray]:
+    """Refuses a model unless each window gets the same prediction, in batches of any size.
+
+    Args:
+        predict: from a batch to any structure of tensors.
+        sample: a batch of windows.
+
+    Returns:
+        Those tensors for the sample, each as `[window, values]`.
+    """
+    model = _Traced(predict, sample)
+    count = len(tf.nest.flatten(sample)[0])
+    everyone = np.arange(count)
+    first, again = model.ask(everyone), model.ask(everyone)
+    if any(model.differences(*pair).any() for pair in zip(first, again, strict=True)):
+        raise DataError(_RANDOM)
+
+    random = np.random.default_rng(0)
+    batches = [np.resize(random.permutation(count), size) for size in _BATCH_SIZES]
+    places, sizes = np.concatenate(batches), np.repeat(_BATCH_SIZES, _BATCH_SIZES)
+    for alone, together in zip(model.ask(*everyone[:, None]), model.ask(*batches), strict=True):
+        expected = alone[places]
+        wrong = model.differences(expected, together)
+        if wrong.any() and (not _is_discrete(expected) or wrong.mean() > _MOST_FLIPS):
+            at = tuple(np.argwhere(wrong)[0])
+            raise DataError(_DEPENDS_ON_BATCH.format(expected[at], together[at], sizes[at[0]]))
+    return first
+
+
+def _is_discrete(values: np.ndarray) -> bool:
+    return values.dtype.kind != "f" or np.array_equal(values, np.round(values))
+
+
+class _Traced:
+    """A model as it is served: one graph, for batches of any size."""
+
+    def __init__(self, predict: Callable[[Any], Any], sample: Any) -> None:
+        def spec(part: Any) -> tf.TensorSpec:
+            return tf.TensorSpec([None, *part.shape[1:]], part.dtype)
+
+        def outputs(batch: Any) -> list[tf.Tensor]:
+            size = tf.shape(tf.nest.flatten(batch)[0])[0]
+            tensors = [
+                part for part in tf.nest.flatten(predict(batch)) if isinstance(part, tf.Tensor)
+            ]
+            return [_by_window(part, size) for part in tensors]
+
+        self._sample = sample
+        self._function = tf.function(outputs, autograph=False).get_concrete_function(
+            tf.nest.map_structure(spec, sample)
+        )
+        types = {out.dtype for op in self._function.graph.get_operations() for out in op.outputs}
+        # A GPU multiplies float32 with about the precision of float16.
+        self._is_coarse = bool(
+            types & {tf.float16, tf.bfloat16} or tf.config.get_visible_devices("GPU")
+        )
+
+    def ask(self, *batches: np.ndarray) -> list[np.ndarray]:
+        """Each output, for the windows at these places of the sample, one batch after another."""
+        results = [self._ask_once(places) for places in batches]
+        return [np.concatenate(parts) for parts in zip(*results, strict=True)]
+
+    def _ask_once(self, places: np.ndarray) -> list[np.ndarray]:
+        batch = tf.nest.map_structure(lambda part: tf.gather(part, places), self._sample)
+        try:
+            return [output.numpy() for output in self._function(batch)]
+        except tf.errors.InvalidArgumentError as error:
+            raise DataError(
+                f"the model fails on a batch of {len(places)} training windows, but must take "
+                "batches of any size, and give a row for each window."
+            ) from error
+
+    def differences(self, expected: np.ndarray, found: np.ndarray) -> np.ndarray:
+        """Where two results differ by more than the order of additions explains."""
+        if expected.dtype.kind != "f":
+            return expected != found
+        finite = np.where(np.isfinite(expected), expected, 0)
+        rounding = (3e-2 if self._is_coarse else 1e-5) * np.abs(finite).max(initial=0.1)
+        return ~np.isclose(found, expected, 0, rounding + 3e-3 * finite.std(), equal_nan=True)
+
+
+def _by_window(output: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
+    """`[batch, values]`. An output that has no batch axis counts for each window."""
+    output = tf.cast(output, tf.float64) if output.dtype.is_floating else output
+    if output.shape.is_fully_defined():
+        return tf.tile(tf.reshape(output, [1, -1]), [size, 1])
+    return tf.reshape(output, [size, -1])
