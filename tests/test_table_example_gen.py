@@ -1,11 +1,14 @@
 """A table as people save it gives the same examples as a clean one, or an error that says why."""
 
+import ast
 import csv
 import datetime
 import gzip
 import io
 import json
+import re
 
+import pandas as pd
 import pyarrow as pa
 import pytest
 from hypothesis import given, settings
@@ -222,6 +225,11 @@ def test_the_report_says_which_cell_made_a_column_text(lab):
         ("Report, March\n\nsite,v\nA,1\nB,2\nC,3\n", r"lines 1 and 3 both look like a header"),
         ('v,w\n21.375,"1,2"\n', r"line 2, column 'v': '21.375'.*decimal="),
         ("d\n24/03/15\n24/03/16\n", r"line 2, column 'd'.*year first"),
+        ("t,v\n1,2\nt,w\n2,3\n", r"line 3 looks like a header"),
+        ("t,a,b\n" + "1,2,3\n" * 200 + "Zeit,x,y\n4,5,6\n", r"line 202 looks like a header"),
+        ("site,v\na,1\nv,site\n2,b\n", r"line 3 looks like a header"),
+        ("from,to\na,b\nTo,From\nc,d\n", r"line 3 looks like a header"),
+        ("t,a,b\n1,2,3\nSource: ours,,\n", r"line 3 looks like a header.*comment"),
         ("a,a\n1,2\n", r"a.csv: line 1 names two columns 'a'"),
         ("a,b\nü,1\n".encode() + b"\xff,2\n", r"a.csv: line 3 is not utf-8.*encoding"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-9], r"a.csv: the gzip stream is cut off"),
@@ -367,3 +375,43 @@ def test_input_config_gives_splits_and_the_newest_span(lab):
     assert lab.tables(files, input_config={"splits": splits}, range_config=first).values("v") == [
         [1]
     ]
+
+
+@pytest.mark.parametrize("given", [{}, {"skip_rows": 0}])
+@pytest.mark.parametrize(
+    ("tickers", "name"), [(["ACME"], "Close"), (["ACME", "INIT"], "Close ACME")]
+)
+def test_the_advice_on_a_header_of_several_lines_can_be_followed(lab, tickers, name, given):
+    columns = pd.MultiIndex.from_product([["Close", "High"], tickers], names=["Price", "Ticker"])
+    text = pd.DataFrame(1.5, pd.date_range("2024", periods=2, name="Date"), columns).to_csv()
+    with pytest.raises(tfxs.DataError, match="lines 1 and 3 both look like a header") as error:
+        lab.tables(text, **given)
+    names, skip = re.search(r"column_names=(.*) with skip_rows=(\d)", str(error.value)).groups()
+    options = {"column_names": ast.literal_eval(names), "skip_rows": int(skip)}
+    rows = lab.tables(text, **options).rows("rows")
+    assert sorted((row["Date"][0], row[name][0]) for row in rows) == [
+        ("2024-01-01T00:00:00Z", 1.5),
+        ("2024-01-02T00:00:00Z", 1.5),
+    ]
+    with pytest.raises(tfxs.DataError, match=r"line 3 looks like a header.*skip_rows=3"):
+        lab.tables(text, **{**options, "skip_rows": 2})
+
+
+def test_the_advice_on_a_header_further_down_can_be_followed(lab):
+    first, second = "t,v\n1,2\n", "time,value\n3,4\n"
+    with pytest.raises(tfxs.DataError, match=r"a file of their own.*comment.*'t': 'text'"):
+        lab.tables(first + second)
+    assert lab.tables({"a.csv": first, "b.csv": second}).values("v", "rows") == [[], [2]]
+    assert lab.tables(first + second, comment="time").values("v", "rows") == [[2], [4]]
+    as_text = lab.tables(first + second, column_types={"t": "text", "v": "text"})
+    assert as_text.values("v", "rows") == [["2"], ["4"], ["value"]]
+
+
+@pytest.mark.parametrize("row", ["b,ERR,ERR", "b,NA,", "b,ERR,5", "site,1,2", "a,off,ERR"])
+def test_a_row_with_odd_cells_is_no_header(lab, row):
+    assert len(lab.tables(f"site,v,w\na,1,2\n{row}\nc,3,4\n").rows("rows")) == 3
+
+
+def test_a_header_of_later_years_is_no_row(lab):
+    with pytest.raises(tfxs.DataError, match="line 3 looks like a header"):
+        lab.tables("land,2020,2021\na,1,2\nland,2022,2023\na,3,4\n", skip_rows=0)

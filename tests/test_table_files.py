@@ -391,3 +391,29 @@ def test_dates_in_the_header_become_times(lab):
 def test_a_wrong_unpivot_is_refused(lab, unpivot, message):
     with pytest.raises(tfxs.Error, match=message):
         lab.tables({"k=1/a.csv": "t,a\n1,2\n"}, unpivot=unpivot)
+
+
+def with_times(times, number_format):
+    """Serial numbers in a column that is shown as times."""
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    book.active.append(["v", "i"])
+    for number, time in enumerate(times):
+        book.active.append([time, number])
+        book.active.cell(number + 2, 1).number_format = number_format
+    book.save(file)
+    return {"a.xlsx": file.getvalue()}
+
+
+def test_times_that_were_filled_down_are_whole_seconds(lab):
+    serials = np.cumsum([45292.0, *[1 / 24] * 9000])[-72:].tolist()
+    found = lab.tables(with_times(serials, "yyyy-mm-dd hh:mm")).values("v", "rows")
+    expected = pd.date_range("2024-01-01", periods=9001, freq="60min", tz="UTC")[-72:]
+    assert [pd.Timestamp(time) for (time,) in found] == list(expected)
+    clocks = with_times([1 / 24 - 1e-8, 2 / 24 + 1e-8], "hh:mm")
+    assert lab.tables(clocks).values("v", "rows") == [["01:00:00"], ["02:00:00"]]
+
+
+def test_a_sheets_real_fractions_of_a_second_stay(lab):
+    serials = [45292 + tenths / 864_000 for tenths in (1, 2)]
+    found = lab.tables(with_times(serials, "yyyy-mm-dd hh:mm:ss.0")).values("v", "rows")
+    assert found == [["2024-01-01T00:00:00.1Z"], ["2024-01-01T00:00:00.2Z"]]

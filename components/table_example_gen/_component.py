@@ -112,6 +112,8 @@ class TableExampleGen(component.Component):
         unpivot: Makes rows of all columns but those in `keep`: `{"keep": ["date"], "names_to":
             "series", "values_to": "value"}`. `position_to` also numbers those columns from 0, for
             tables with one series to a row.
+        max_columns: A table with more columns is refused. By default 20,000, or for JSON Lines
+            1,000. In JSON Lines and Parquet, only those count that `columns` names, if it is given.
         allow_empty: Accept a split that comes out empty. Otherwise that is an error that says why.
         max_record_bytes: A longer record or table row is refused, without being read whole.
     """
@@ -170,6 +172,7 @@ class TableExampleGen(component.Component):
         ambiguous_times: Literal["error", "infer", "earlier", "later", "drop"]
         | RuntimeParameter = "error",
         unpivot: Mapping[str, str | Sequence[str] | None] | None = None,
+        max_columns: int | RuntimeParameter | None = None,
         allow_empty: bool | RuntimeParameter = False,
         max_record_bytes: int | RuntimeParameter = 268_435_456,
     ) -> None:

@@ -1,5 +1,6 @@
 """TableExampleGen's work: read all files as text, decide the types, convert."""
 
+import collections
 import itertools
 import logging
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -137,9 +138,12 @@ class TableReading(Operation[TableOptions]):
 
     def read(self, files: Sequence[Source]) -> Iterator[FileParts]:
         size, parts, held = self.sizes.block // 2, [], 0
+        names: dict[str, set[str]] = collections.defaultdict(set)  # By format.
         for source in files:
             file = source.file if isinstance(source, Portion) else source
             for cells in self._cells_of(source, size):
+                names[file.format].update(cells.columns)
+                self.options.check_width(len(names[file.format]), file.format)
                 parts.append((file, cells))
                 held += sum(c.values.get_total_buffer_size() for c in cells.columns.values())
                 if held >= widened(size, len(cells.columns), most_times=4):
@@ -208,6 +212,9 @@ class TableReading(Operation[TableOptions]):
         if fault := tally.minima.get(_FAULT):
             raise DataError(fault[-1])
         (summary,) = _condense(summaries)
+        in_json = {each.name for each in summary.seen if each.style == "jsonl"}
+        self.options.check_width(len(in_json), "jsonl")
+        self.options.check_width(len({each.name for each in summary.seen}))
         readings = decide(summary.seen, self.options)
         for name, reading in readings.items():
             tally.facts["reading", name] = reading

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from tfx_sequences._src.errors import OptionError
-from tfx_sequences._src.options.base import ComponentOptions, Count, Name, Names, Options
+from tfx_sequences._src.errors import OptionError, check_limit
+from tfx_sequences._src.options.base import ComponentOptions, Count, Name, Names, Options, Positive
 from tfx_sequences._src.options.times import Zone
 
 ColumnType = Literal[
@@ -94,6 +94,14 @@ class TableOptions(ComponentOptions):
     timezone: Zone | None = None
     ambiguous_times: Literal["error", "infer", "earlier", "later", "drop"] = "error"
     unpivot: Unpivot | None = None
+    max_columns: Positive | None = None
+
+    def most_columns(self, file_format: str | None = None) -> int:
+        """JSON Lines has fewer, since a short file can make each row's keys columns of all rows."""
+        return self.max_columns or (1_000 if file_format == "jsonl" else 20_000)
+
+    def check_width(self, columns: int, file_format: str | None = None) -> None:
+        check_limit("columns", columns, "max_columns", self.most_columns(file_format))
 
     @property
     def format_to_find(self) -> str | None:

@@ -90,6 +90,8 @@ class RowReader:
     def _cells_of(self, file: TableFile) -> list[Cells]:
         """By the first way that finds the trained columns, or else by the first of all."""
         o = self.options
+        texts = {name: kind for name, kind in self.types.items() if kind == "text"}
+        o = o.model_copy(update={"column_types": {**texts, **o.column_types}})
         in_header = self.types.keys() - (o.unpivot.new_columns if o.unpivot else ())
         outcomes: list[list[Cells] | DataError] = []
         for changes in self._ways_of_reading():

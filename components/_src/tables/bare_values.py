@@ -33,7 +33,8 @@ class Written(NamedTuple):
 
 
 def missing_words(options: TableOptions) -> tuple[str, ...]:
-    return (*(MISSING if options.missing_values is None else ()), *options.also_missing)
+    usual = MISSING if options.missing_values is None else options.missing_values
+    return (*usual, *options.also_missing)
 
 
 def bare_values(column: Column, options: TableOptions) -> tuple[Column, Written | None]:
@@ -42,8 +43,9 @@ def bare_values(column: Column, options: TableOptions) -> tuple[Column, Written 
     if texts.type != pa.string() or not len(texts):
         return column, None
     words = missing_words(options)
+    # `missing_values` are gone already, and no usual word ends in a digit.
     is_usual = not (options.also_missing or options.number_marks)
-    if is_usual and (not words or TextBytes(texts).all_end_in_digits()):  # As no usual word does.
+    if is_usual and (options.missing_values is not None or TextBytes(texts).all_end_in_digits()):
         return column, None
     bare = _without_marks(texts, options.number_marks) if options.number_marks else texts
     changed = missing = pc.is_in(bare, _as_array(words)).to_numpy(zero_copy_only=False)

@@ -14,17 +14,20 @@ from pyarrow import csv as arrow_csv
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.records.columns import Column
+from tfx_sequences._src.tables.bare_values import missing_words
 from tfx_sequences._src.tables.cells import Cells, without_missing
 from tfx_sequences._src.tables.dialect import Dialect, find_dialect
 from tfx_sequences._src.tables.lines import WHITESPACE, Lines, long_row
 from tfx_sequences._src.tables.pieces import BOM, LongRowError, is_quoted_properly, whole_rows
 from tfx_sequences._src.tables.row_checks import OddRow, RowChecks, lines_in
+from tfx_sequences._src.tables.stray_headers import StrayHeaders
 from tfx_sequences._src.tables.text import WHOLE, Section, TextFile, count_lines, opened
 from tfx_sequences._src.tables.text_bytes import TextBytes
 
 _SAMPLE_LINES = 100
 _MOST_EMPTY_LINES = 100_000
 _SAMPLE_CHARACTERS = 1 << 24
+_LONG_LINE = 1 << 20
 _UNNAMED = "unnamed_"
 _NO_VALUES = Column.of(pa.array([], pa.string()))
 
@@ -86,6 +89,10 @@ def _sample(path: str, text: io.TextIOBase, options: TableOptions) -> _Sample:
             break
         if "\0" in line:
             raise DataError("this is not a text file. If it is, pass its encoding as encoding.")
+        if len(line) > _LONG_LINE:  # Far too many cells would fill the memory as they are counted.
+            cells = max(map(line.count, ",;\t|"))
+            if cells > 100 * options.most_columns():
+                options.check_width(cells + 1)
         if source.comments > len(sample.comments):
             sample.comments.append(len(sample.lines))
         elif len(sample.lines) >= skip and line.strip():
@@ -112,6 +119,7 @@ class _Reader:
         self._dialect, self._options = dialect, options
         self._names = [name or f"{_UNNAMED}{i + 1}" for i, name in enumerate(dialect.header)]
         self._as_read = dialect.as_options(encoding)
+        self._strays = StrayHeaders(dialect.header, dialect.value_columns, missing_words(options))
         self._checks = RowChecks(path, dialect.delimiter, options.max_record_bytes)
         # The lines above the piece that is being read.
         self._lines_before = section.lines_before if section.start else dialect.lines_before
@@ -196,6 +204,7 @@ class _Reader:
         if not (keep := ~(blank | header)).all():
             mask = pa.array(keep)
             arrays, lines = [array.filter(mask) for array in arrays], lines[keep]
+        self._strays.check(self._path, arrays, lines)
         columns = {}
         for name, given, array in zip(self._names, self._dialect.header, arrays, strict=True):
             column = without_missing(Column.of(array), self._options.missing_values)

@@ -3,25 +3,30 @@
 import collections
 import csv
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from tfx_sequences._src.errors import DataError, listed
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.tables import forms
+from tfx_sequences._src.tables.bare_values import missing_words
 from tfx_sequences._src.tables.cells import MISSING, comment_hint
 from tfx_sequences._src.tables.lines import WHITESPACE, without_padding
+from tfx_sequences._src.tables.stray_headers import COLUMNS_LOOKED_AT
 
 # Where two fit equally well, the earlier is the less likely to stand inside values.
 _DELIMITERS = ("\t", ";", "|", ",")
 _NO_DELIMITER = "\x1f"
 _MISSING = frozenset(MISSING)
+_MOST_HEADER_LINES = 10
 
 
 class Dialect(NamedTuple):
     """`titles` are the lines above the header; the data begins after `lines_before`.
 
-    In a `padded` file, any run of blanks stands for the delimiter.
+    In a `padded` file, any run of blanks stands for the delimiter. `value_columns` are the places
+    of those among the first columns that begin with numbers or times.
     """
 
     delimiter: str
@@ -29,6 +34,7 @@ class Dialect(NamedTuple):
     titles: int
     lines_before: int
     padded: bool = False
+    value_columns: tuple[int, ...] = ()
 
     @property
     def style(self) -> str:
@@ -54,10 +60,12 @@ def find_dialect(lines: Sequence[str], options: TableOptions) -> Dialect | None:
         return None
     if padded := delimiter == WHITESPACE:
         delimiter = " "
-    if options.column_names:
-        return Dialect(delimiter, list(options.column_names), skip, skip, padded)
-
     width = _usual_width(rows)
+    options.check_width(width)
+    if options.column_names:
+        header = list(options.column_names)
+        values = _checked_value_columns(header, None, rows, options)
+        return Dialect(delimiter, header, skip, skip, padded, values)
     if _has_row_names(rows, width):
         return Dialect(delimiter, ["", *rows[0].cells], rows[0].start, rows[0].stop, padded)
     at = 0 if options.skip_rows is not None else _find_header(rows, width)
@@ -66,6 +74,7 @@ def find_dialect(lines: Sequence[str], options: TableOptions) -> Dialect | None:
         header.pop()
     if options.skip_rows is None:
         _check_header(rows[at], rows[at + 1 :])
+    values = _checked_value_columns(header, rows[at], rows[at + 1 :], options)
     if repeated := [name for name, n in collections.Counter(header).items() if name and n > 1]:
         is_data = any(map(forms.is_value, repeated))
         unless = f" If that line is data, it is skip_rows={rows[at].start}." if is_data else ""
@@ -73,7 +82,7 @@ def find_dialect(lines: Sequence[str], options: TableOptions) -> Dialect | None:
             f"line {rows[at].start + 1} names two columns {listed(repeated)}. Rename one, "
             f"or pass column_names with skip_rows={rows[at].stop}.{unless}"
         )
-    return Dialect(delimiter, header, rows[at].start, rows[at].stop, padded)
+    return Dialect(delimiter, header, rows[at].start, rows[at].stop, padded, values)
 
 
 def _find_delimiter(
@@ -213,13 +222,56 @@ def _check_header(header: _Row, below: Sequence[_Row]) -> None:
             f"line {line} looks like data, not like a header: {listed(header.cells, 6)}. Pass "
             f"column_names if there is no header, or skip_rows={header.start} if this is it."
         )
-    numbers = len(below) > 2 and any(map(forms.is_value, below[1].cells))
-    words = (
-        numbers and below[0].cells != header.cells and not any(map(forms.is_value, below[0].cells))
+
+
+def _checked_value_columns(
+    names: Sequence[str], header: _Row | None, below: Sequence[_Row], options: TableOptions
+) -> tuple[int, ...]:
+    """The columns that begin with numbers or times. Refuses lines of words above those."""
+
+    def lacks_values(row: _Row) -> bool:
+        return not any(map(forms.is_value, row.cells[:COLUMNS_LOOKED_AT]))
+
+    extra = list(itertools.takewhile(lacks_values, below[: _MOST_HEADER_LINES + 1]))
+    data = list(itertools.islice(itertools.filterfalse(lacks_values, below[len(extra) :]), 3))
+    columns = tuple(
+        at
+        for at, name in enumerate(names[:COLUMNS_LOOKED_AT])
+        if options.column_types.get(name) != "text" and _holds_values(data, at)
     )
-    if words and _names_values(below[0], below[1:]):
+    if len(extra) > _MOST_HEADER_LINES:
+        return ()
+    no_words = {"", *missing_words(options)}
+    extra = [
+        row
+        for row in extra
+        if row.cells != names
+        and any(row.cells[at] not in no_words for at in columns if at < len(row.cells))
+    ]
+    if not extra or not any(_names_values(row, below[below.index(data[0]) :]) for row in extra):
+        return columns
+    first, last = extra[0], extra[-1]
+    if header is None:
         raise DataError(
-            f"lines {line} and {below[0].start + 1} both look like a header. Pass "
-            f"skip_rows={below[0].start} if it is the second, or column_names with "
-            f"skip_rows={below[0].stop} if that holds units."
+            f"line {first.start + 1} looks like a header, not like data: {listed(first.cells, 6)}. "
+            f"Pass skip_rows={last.stop}."
         )
+    second = f", or skip_rows={first.start} if the second is the header" if first is last else ""
+    raise DataError(
+        f"lines {header.start + 1} and {last.start + 1} both look like a header. Pass "
+        f"column_names={_one_header(names, extra)} with skip_rows={last.stop}{second}."
+    )
+
+
+def _one_header(names: Sequence[str], below: Sequence[_Row]) -> list[str] | str:
+    """Names for a header of several lines, as pandas writes one for columns with several levels."""
+    if len(names) > COLUMNS_LOOKED_AT:
+        return "[...]"
+    names = list(names)
+    for row in below:
+        cells = [*row.cells, *[""] * len(names)]
+        if not any(cells[1:]):
+            names[0] = cells[0]
+        elif len(set(names)) < len(names):
+            names = [f"{name} {cell}".strip() for name, cell in zip(names, cells, strict=False)]
+    return [name or f"unnamed_{at}" for at, name in enumerate(names, 1)]

@@ -22,11 +22,12 @@ _OBJECT = rf"\{{{_PAIR}(?:,{_PAIR})*\}} *"
 _LINES = rf"^(?:{_OBJECT}\n)*(?:{_OBJECT})?$"
 
 
-def flat_columns(data: bytes, only: Collection[str]) -> dict[str, Column] | None:
+def flat_columns(data: bytes, only: Collection[str], most: int) -> dict[str, Column] | None:
     """What Python's parser would give for UTF-8 lines, or None if it takes that parser.
 
     Args:
         only: If there are any, other columns come without values.
+        most: Lines with more keys than this are left to that parser.
     """
     if len(data) >= 2**31 or not pc.match_substring_regex(as_one_value(data), _LINES)[0].as_py():
         return None
@@ -41,6 +42,8 @@ def flat_columns(data: bytes, only: Collection[str]) -> dict[str, Column] | None
     rows = int(row_of[-1]) + 1
 
     keys = pieces.take(colons - 1).dictionary_encode()  # Such as `, "name":`.
+    if len(keys.dictionary) > most:
+        return None
     spelt = [json.loads(key[1:-1]).strip() for key in keys.dictionary.to_pylist()]
     names = list(dict.fromkeys(spelt))
     numbers = {name: number for number, name in enumerate(names)}

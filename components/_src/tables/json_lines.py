@@ -56,7 +56,7 @@ def _flat_cells(path: str, data: bytes, before: int, options: TableOptions) -> C
     may_be_comments = (options.comment or "").startswith("{")
     if may_be_comments or len(data) > options.max_record_bytes or count_lines(data) <= _FEW_LINES:
         return None
-    if not (found := flat_columns(data, options.columns_to_read)):
+    if not (found := flat_columns(data, options.columns_to_read, options.most_columns("jsonl"))):
         return None
     columns = {name: without_missing(c, options.missing_values) for name, c in found.items()}
     rows = next(iter(columns.values())).rows
@@ -65,18 +65,27 @@ def _flat_cells(path: str, data: bytes, before: int, options: TableOptions) -> C
 
 def _parsed_cells(path: str, lines: str, before: int, options: TableOptions) -> Cells:
     limit, only, comment = options.max_record_bytes, options.columns_to_read, options.comment
+    most = options.most_columns("jsonl")
     rows, skipped = {}, {"blank_rows": 0, "comment_lines": 0}
+    names: dict[str, Any] = {}
     for number, line in enumerate(_LINE.findall(lines), before + 1):
         size = min(len(line), limit + 1)  # The rest may not have been read.
         check_limit(f"characters in line {number}", size, "max_record_bytes", limit)
         if comment and line.startswith(comment):
             skipped["comment_lines"] += 1
         elif not line.isspace():
-            rows[number] = _parse(path, number, line, only)
+            rows[number] = row = _parse(path, number, line, only)
+            names.update(row)
+            if len(names) > most and not only:
+                raise DataError(
+                    f"{path}, line {number}: the keys so far make {len(names):,} columns, above "
+                    f"the limit of {most:,}. Name those to read in columns, or raise max_columns."
+                )
         else:
             skipped["blank_rows"] += 1
-    names = dict.fromkeys(name for row in rows.values() for name in row)
-    columns = {n: _column(n, [row.get(n, []) for row in rows.values()], options) for n in names}
+    columns = dict.fromkeys(names, Column(pa.array([], pa.string()), len(rows), 0))
+    for name in names.keys() & only if only else names:
+        columns[name] = _column(name, [row.get(name, []) for row in rows.values()], options)
     return Cells(path, "jsonl", np.array([*rows]), columns, {}, skipped)
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
-from tfx_sequences._src.errors import DataError, unknown
+from tfx_sequences._src.errors import DataError, prefixed, unknown
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.records import filesystem
 from tfx_sequences._src.tables.cells import Cells
@@ -78,7 +78,11 @@ def _all_columns(
     file: TableFile, options: TableOptions, block_bytes: int, *extent: object
 ) -> Iterator[Cells]:
     """Columns that are not wanted are there by name, but may lack their values."""
+    names: set[str] = set()
     for cells in _READERS[file.format](file.path, options, block_bytes, *extent):
+        names.update(_only(cells, options.columns_to_read).columns)
+        with prefixed(file.path):
+            options.check_width(len(names), file.format)
         yield with_partitions(cells, file.partitions, options.missing_values)
 
 

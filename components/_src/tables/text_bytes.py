@@ -31,3 +31,15 @@ class TextBytes:
             return False
         last = self.data.take(self.bounds[1:] - 1)
         return bool(last.min(initial=255) >= ord("0") and last.max(initial=0) <= ord("9"))
+
+    def look_like_numbers(self) -> np.ndarray:
+        """Which texts have a digit first, or second after a sign or a point."""
+        if not len(self.data):
+            return np.zeros(len(self.bounds) - 1, bool)
+        starts, lengths = self.bounds[:-1], np.diff(self.bounds)
+        first = self.data.take(starts, mode="clip")
+        found = (first - np.uint8(ord("0")) < 10) & (lengths > 0)
+        if not found.all():
+            second = self.data.take(starts + 1, mode="clip")
+            found |= (first < ord("0")) & (second - np.uint8(ord("0")) < 10) & (lengths > 1)
+        return found

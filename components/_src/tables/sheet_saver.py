@@ -1,0 +1,111 @@
+"""A program that saves a workbook's sheet as tab-separated text.
+
+calamine holds every cell between a sheet's first and last, and aborts its process if it cannot. So
+it gets a process of its own, with a limit on memory. This file imports nothing of the package.
+"""
+
+import csv
+import datetime
+import itertools
+import json
+import os
+import re
+import resource
+import sys
+from typing import Any
+
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum
+
+_LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+_TIMES = (datetime.datetime, datetime.time, datetime.timedelta)
+_SECOND = datetime.timedelta(seconds=1)
+_MOST_DRIFT = 0.2  # Seconds. A million rows of `=A2+1/24` are off by less.
+
+
+def main(book_path: str, folder: str, request: dict[str, Any]) -> dict[str, Any]:
+    """Writes `sheet.tsv`, if one sheet is meant and it is within the limits. Says what it saw."""
+    _, hard = resource.getrlimit(resource.RLIMIT_DATA)
+    most = request["bytes"] if hard == resource.RLIM_INFINITY else min(hard, request["bytes"])
+    resource.setrlimit(resource.RLIMIT_DATA, (most, hard))
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    try:
+        with open(book_path, "rb") as file:
+            book = CalamineWorkbook.from_filelike(file)
+        names = [s.name for s in book.sheets_metadata if s.typ == SheetTypeEnum.WorkSheet]
+        meant = [name for name in names if request["sheet"] in (None, name)]
+        filled = [sheet for sheet in map(book.get_sheet_by_name, meant) if sheet.start is not None]
+    except CalamineError as error:
+        return {"damage": str(error)}
+    seen: dict[str, Any] = {"names": names, "filled": [sheet.name for sheet in filled]}
+    if len(filled) == 1:
+        seen["rows"], seen["columns"] = filled[0].height, filled[0].width
+        if (
+            seen["rows"] * seen["columns"] <= request["cells"]
+            and seen["columns"] <= request["columns"]
+        ):
+            seen["heights"] = _save(filled[0], os.path.join(folder, "sheet.tsv"), request["mark"])
+    return seen
+
+
+def _save(sheet: CalamineSheet, path: str, mark: str) -> list[int]:
+    """Returns the lines of each row, since cells may hold line breaks."""
+    heights: list[int] = []
+    drifting: set[int] | None = None
+    with open(path, "w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, delimiter="\t", lineterminator="\n")
+        for row in sheet.iter_rows():
+            if row.count("") == len(row):
+                file.write("\n")
+                heights.append(1)
+                continue
+            for at, cell in enumerate(row):
+                if type(cell) in _TIMES and _since_start(cell).microseconds:
+                    drifting = _drifting_columns(sheet) if drifting is None else drifting
+                    row[at] = _to_the_second(cell) if at in drifting else cell
+            texts = [_as_text(cell, mark) for cell in row]
+            writer.writerow(texts)
+            heights.append(1 + "".join(texts).count("\n"))
+    return heights
+
+
+def _drifting_columns(sheet: CalamineSheet) -> set[int]:
+    """Those whose fractions of a second are only the rounding errors of a formula."""
+    last: dict[int, datetime.timedelta] = {}
+    exact = set()
+    for at, cell in itertools.chain.from_iterable(map(enumerate, sheet.iter_rows())):
+        if isinstance(cell, _TIMES):
+            time = _since_start(cell)
+            step = abs(time - last.get(at, time)).total_seconds()
+            if _MOST_DRIFT < time.microseconds / 1e6 < 1 - _MOST_DRIFT or 0.002 <= step < 0.5:
+                exact.add(at)
+            last[at] = time
+    return last.keys() - exact
+
+
+def _since_start(cell: Any) -> datetime.timedelta:
+    if isinstance(cell, datetime.time):
+        cell = datetime.datetime.combine(datetime.date.min, cell)
+    return cell if isinstance(cell, datetime.timedelta) else cell - datetime.datetime.min
+
+
+def _to_the_second(cell: Any) -> Any:
+    """A clock becomes a duration, which is written alike, but can be 24:00:00."""
+    rounded = round(_since_start(cell) / _SECOND) * _SECOND
+    return datetime.datetime.min + rounded if isinstance(cell, datetime.datetime) else rounded
+
+
+def _as_text(cell: Any, mark: str) -> str:
+    if isinstance(cell, float):
+        if cell.is_integer() and abs(cell) < 2**63:
+            return str(int(cell))
+        text = repr(cell)
+        return (text + "0" if _LIKE_THOUSANDS.fullmatch(text) else text).replace(".", mark)
+    if isinstance(cell, datetime.timedelta):
+        minutes, seconds = divmod(abs(cell), datetime.timedelta(minutes=1))
+        sign = "-" if cell.days < 0 else ""
+        return f"{sign}{minutes // 60:02}:{minutes % 60:02}:{str(seconds).removeprefix('0:00:')}"
+    return str(cell).replace("\r\n", "\n").replace("\r", "\n")
+
+
+if __name__ == "__main__":
+    json.dump(main(sys.argv[1], sys.argv[2], json.loads(sys.argv[3])), sys.stdout)
