@@ -5,7 +5,6 @@ import hashlib
 import importlib
 import importlib.util
 import inspect
-import logging
 import os
 import sys
 import threading
@@ -13,6 +12,8 @@ import types
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 from tfx_sequences._src import stored_modules
 from tfx_sequences._src.errors import OptionError, unknown
@@ -204,9 +205,7 @@ def _are_outdated(modules: list[Module]) -> bool:
         if _imported_as.get(module.name, module) != module:
             return True
         is_known &= not file or module.name in _imported_as
-    # What the program has imported by itself may be as old as the program. Logging knows its age.
-    now = logging.makeLogRecord({})
-    started = now.created - now.relativeCreated / 1000
+    started = psutil.Process().create_time()  # It may have imported them at any time since.
     return not is_known and any(module.file.stat().st_ctime > started for module in modules)
 
 
