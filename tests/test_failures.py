@@ -56,7 +56,7 @@ def test_libraries_stay_unheard_when_a_command_ends_as_expected(tmp_path, statem
 @pytest.mark.parametrize(
     ("statement", "status", "then"),
     [
-        ("1 / 0", 1, "ZeroDivisionError"),
+        ("1 / 0", 2, "ZeroDivisionError"),
         ("os.abort()", -signal.SIGABRT, "in show"),
         ("ctypes.string_at(0)", -signal.SIGSEGV, "in show"),
         ("os.kill(os.getpid(), 9)", -signal.SIGKILL, ""),

@@ -15,7 +15,7 @@ from tfx.dsl.components.base import base_driver, executor_spec
 from tfx.utils import name_utils
 
 from tfx_sequences._src.engine.beam import beam_flags
-from tfx_sequences._src.errors import OptionError, listed, unknown
+from tfx_sequences._src.errors import Error, OptionError, listed, unknown
 from tfx_sequences._src.records import filesystem
 from tfx_sequences._src.records.stores.s3 import MINIO_ENDPOINT
 from tfx_sequences._src.tfx.component import CODE_FINGERPRINT
@@ -238,4 +238,9 @@ def _defaults(nodes: Sequence[Any], values: Mapping[str, Any]) -> dict[str, Any]
 
 def write_documents(path: str, documents: Sequence[Mapping[str, Any]]) -> None:
     filesystem.make_folder(os.path.dirname(path) or ".")
-    filesystem.write(path, yaml.safe_dump_all(documents))
+    try:
+        filesystem.write(path, yaml.safe_dump_all(documents))
+    except OSError as error:
+        if error.filename is None and os.path.isfile(path):  # It was opened, and is cut off.
+            os.remove(path)
+        raise Error(f"{path} cannot be written ({error.strerror}).") from None

@@ -28,6 +28,7 @@ from tfx_sequences._src.records.block import Block
 from tfx_sequences._src.tables.discovery import TableFile, find_tables
 from tfx_sequences._src.tables.sources import read_shaped
 from tfx_sequences.pipeline._src.config import Config, located, section
+from tfx_sequences.pipeline._src.output_folder import write_whole
 
 _MOST_FILES = 50
 _SMALL_BYTES = 4 << 20  # Of all files, as they are stored.
@@ -63,7 +64,7 @@ def check_data(config: Config, passed: Path) -> None:
             _check_names(config, {*columns, *filter(None, [options.file_name_feature])})
         if cells:
             _try_steps(config, TableReading(options), cells, list(by_split))
-    passed.write_bytes(digest)
+    write_whole(passed, digest)
 
 
 def _files(config: Config, options: TableOptions) -> dict[str, list[TableFile]]:

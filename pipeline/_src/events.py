@@ -60,6 +60,7 @@ class RunFinished:
         summaries: a line about each step that has a report, by node.
         report, model: the folders of the run's report, and of Pusher's copy of the model.
         version: the name that Pusher gave the model, or "" if it pushed none.
+        trained: the folder of the Trainer's own copy.
         examples: the folder of the last step's examples, which holds the run's recipe.
     """
 
@@ -68,6 +69,7 @@ class RunFinished:
     model: str
     version: str
     examples: str = ""
+    trained: str = ""
 
 
 Event = StepStarted | StepFinished | Note | Progress | RunFailed | RunFinished

@@ -10,6 +10,7 @@ from typing import Any
 
 from absl import logging as absl_logging
 from tfx import v1 as tfx
+from tfx.utils import path_utils
 
 from tfx_sequences._src.engine.beam.cancelling import cancelling_on_interrupt
 from tfx_sequences._src.errors import Error
@@ -118,4 +119,5 @@ def _result(outcomes: Mapping[str, StepOutcome]) -> events.RunFinished:
         model=pushed.uri,
         version=pushed.custom_properties["pushed_version"].string_value,
         examples=outcomes[list(summaries)[-1]].outputs["examples"].uri,
+        trained=path_utils.serving_model_path(outcomes["Trainer"].outputs["model"].uri),
     )

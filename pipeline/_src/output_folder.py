@@ -6,6 +6,7 @@ import hashlib
 import logging
 import os
 import re
+import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -55,6 +56,36 @@ def plain_path(folder: Path, option: str = "--output-dir") -> Path:
     target.mkdir(parents=True, exist_ok=True)
     _logger.warning("%s, so it goes there through the link %s.", problem, link)
     return link
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """If the disk is full, the file stays as it was."""
+    staged = path.with_name(f".{path.name}.partial")
+    try:
+        staged.write_bytes(content)
+        staged.replace(path)
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            staged.unlink()
+        raise Error(f"{path} cannot be written ({error.strerror}).") from None
+
+
+def check_metadata(folder: Path) -> None:
+    """Refuses a damaged `metadata.db`, of which ML Metadata says only that a query has failed."""
+    if not (path := folder / "metadata.db").exists():
+        return
+    try:
+        with contextlib.closing(sqlite3.connect(path)) as connection:
+            (problem,) = connection.execute("PRAGMA quick_check(1)").fetchone()
+    except sqlite3.OperationalError as error:
+        raise Error(f"{path} cannot be opened ({error}).") from None
+    except sqlite3.DatabaseError as error:
+        problem = str(error)
+    if problem != "ok":
+        raise Error(
+            f"{path} is cut off or damaged. Delete it and {folder / 'artifacts'}. The next run "
+            "then repeats every step, and the pushed models stay."
+        )
 
 
 @contextlib.contextmanager

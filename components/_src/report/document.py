@@ -32,7 +32,14 @@ def write_report(uri: str, report: Mapping[str, Any], attachments: Mapping[str, 
 
 
 def read_report(uri: str) -> dict[str, Any]:
-    report = json.loads(filesystem.read(os.path.join(uri, JSON_NAME)))
+    content = filesystem.read(path := os.path.join(uri, JSON_NAME))
+    try:
+        report = json.loads(content)
+    except ValueError:
+        raise DataError(
+            f"{path} is cut off or damaged. Run the pipeline again without its cache, as "
+            "`tfx-sequences run --no-cache` does."
+        ) from None
     if report["format_version"] > FORMAT_VERSION:
         raise DataError(f"the report in {uri} is from a newer tfx-sequences. Upgrade to read it.")
     return report

@@ -3,6 +3,7 @@
 import os
 import tempfile
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -10,7 +11,7 @@ import tensorflow as tf
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.paths import MISREAD
 from tfx_sequences._src.recipe.signatures import argument_name
-from tfx_sequences._src.records import filesystem, object_store
+from tfx_sequences._src.records import checksums, filesystem, object_store
 from tfx_sequences._src.records.columns import Table
 from tfx_sequences._src.records.encoding import encode
 from tfx_sequences._src.records.tensors import DTYPES, strings
@@ -43,14 +44,19 @@ def holds_model(path: str) -> bool:
     return any(filesystem.exists(f"{path}/saved_model.{end}") for end in ("pb", "pbtxt"))
 
 
+class DamagedModel(DataError):
+    """A file of a SavedModel is cut off, changed or missing."""
+
+
 class LoadedModel:
-    def __init__(self, path: str) -> None:
+    def __init__(self, folder: str) -> None:
+        path = object_store.for_reading(folder)
         if "://" not in path and MISREAD.search(target := os.path.abspath(path)):
             self._links = tempfile.TemporaryDirectory()  # The graph may read its assets later.
             os.symlink(target, path := os.path.join(self._links.name, "model"))
-        self._model = tf.saved_model.load(object_store.for_reading(path))
+        self._model = _load(path, folder)
         if "serving_default" not in self._model.signatures:
-            raise DataError(f"{path} has no signature serving_default.")
+            raise DataError(f"{folder} has no signature serving_default.")
         self._signature = self._model.signatures["serving_default"]
         tensors = self._model.signatures.get("tensors")
         self._tensors = tensors.structured_input_signature[1] if tensors else {}
@@ -90,6 +96,19 @@ class LoadedModel:
             said = " ".join(reason[-1:]).replace("Name: <unknown>, ", "")
             raise DataError(f"the windows do not fit the model: {said}") from None
         return {name: output.numpy() for name, output in outputs.items()}
+
+
+def _load(path: str, name: str) -> Any:
+    try:
+        if checksums.has_its_assets(path):
+            return tf.saved_model.load(path)
+        problem = "its assets are not those that were exported"
+    except Exception as error:  # Which kind it is depends on the file, and on where that ends.
+        problem = f"{type(error).__name__}: {error}".splitlines()[0][:300]
+    raise DamagedModel(
+        f"the model in {name} cannot be loaded, so a file of it may be cut off or missing "
+        f"({problem}). Copy or export it again; `tfx-sequences run` pushes its model again."
+    )
 
 
 def _sizes(shape: tf.TensorShape) -> list[int]:

@@ -4,6 +4,7 @@ import argparse
 import importlib
 import os
 import sys
+import traceback
 from collections.abc import Sequence
 
 from tfx_sequences._src.errors import Error
@@ -11,7 +12,7 @@ from tfx_sequences._src.interrupts import exit_status
 from tfx_sequences._version import __version__
 
 # Their message says all that there is to say.
-_MISTAKES = (Error, PermissionError, FileExistsError, NotADirectoryError)
+_MISTAKES = (Error, OSError)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -21,16 +22,32 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     os.environ.setdefault("NO_GCE_CHECK", "true")
     try:
-        with hold_stderr(expected=(*_MISTAKES, KeyboardInterrupt, BrokenPipeError)):
+        with hold_stderr(expected=(*_MISTAKES, KeyboardInterrupt)):
             return importlib.import_module(arguments.module).main(arguments) or 0
-    except _MISTAKES as error:
-        print(f"error: {printable(str(error))}", file=sys.stderr)
-        return 2
     except KeyboardInterrupt as interrupt:
         return exit_status(interrupt)
     except BrokenPipeError:  # Such as `| head`.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _drop_output()
         return 0
+    except _MISTAKES as error:
+        print(f"error: {printable(_described(error))}", file=sys.stderr)
+    except Exception:  # Python's own status would be 1, which means that a model is not blessed.
+        traceback.print_exc()
+    try:
+        sys.stdout.flush()
+    except OSError:  # Python would try again as it ends, and then change the status.
+        _drop_output()
+    return 2
+
+
+def _described(error: Exception) -> str:
+    if not isinstance(error, OSError) or not error.strerror:
+        return str(error)
+    return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+
+
+def _drop_output() -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -8,7 +8,6 @@ import shutil
 import sys
 import sysconfig
 import tempfile
-import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TextIO
@@ -16,15 +15,19 @@ from typing import TextIO
 from tfx_sequences._src.errors import Error
 from tfx_sequences._src.interrupts import interruptible
 from tfx_sequences._src.records import filesystem
+from tfx_sequences._src.report.document import read_report
 from tfx_sequences.pipeline._src import events
+from tfx_sequences.pipeline._src.cli import pushing
 from tfx_sequences.pipeline._src.cli.conclusion import say_results
 from tfx_sequences.pipeline._src.cli.process_group import guarded
 from tfx_sequences.pipeline._src.cli.step_lines import StepLines
 from tfx_sequences.pipeline._src.cli.terminal import say, say_table
 from tfx_sequences.pipeline._src.cli.workspace import Workspace
 from tfx_sequences.pipeline._src.data_check import check_data
-from tfx_sequences.pipeline._src.output_folder import locked
+from tfx_sequences.pipeline._src.output_folder import check_metadata, locked, write_whole
 from tfx_sequences.pipeline._src.tfx_command import HOME_VARIABLE
+
+_LEAST_FREE_BYTES = 1 << 20
 
 _RUNNER = """\
 # What `tfx run create` runs. `tfx-sequences run` writes it anew each time.
@@ -47,6 +50,7 @@ def main(arguments: argparse.Namespace) -> int:
         if arguments.no_cache:
             for name in ("checked", "checkpoints"):
                 filesystem.remove(str(workspace.folder / name))
+        check_metadata(workspace.folder)
         check_data(workspace.config, workspace.folder / "checked")
         return _run(workspace, lock, bool(arguments.example), not arguments.no_cache)
 
@@ -58,9 +62,9 @@ def _run(workspace: Workspace, lock: int, is_example: bool, uses_cache: bool) ->
         config=str(workspace.path.absolute()), folder=str(folder), uses_cache=uses_cache
     )
     home = folder / "tfx-cli"
-    if not (_holds(runner, script) and any(home.glob(f"{name}/*"))):  # The folder may have moved.
+    if not (_holds(runner, script) and _is_registered(home / name)):  # The folder may have moved.
         shutil.rmtree(home, ignore_errors=True)
-        runner.write_text(script, encoding="utf-8")
+        write_whole(runner, script.encode())
     paths = filter(None, [os.environ.get("PYTHONPATH"), str(workspace.path.absolute().parent)])
     # TFX's command line calls `pip`, which an environment that is not activated has out of reach.
     programs = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
@@ -72,7 +76,7 @@ def _run(workspace: Workspace, lock: int, is_example: bool, uses_cache: bool) ->
 
     log_path = workspace.folder / "run.log"
     say(f"Running {name}; the log is {log_path}")
-    with log_path.open("w") as log:
+    with log_path.open("w") as log, pushing.undone_on_failure(workspace.folder / "serving"):
         result = _tfx([name, str(runner)], environment, log, lock)
     if result is None:
         raise Error(f"the run ended without a result. See {log_path}.")
@@ -81,6 +85,14 @@ def _run(workspace: Workspace, lock: int, is_example: bool, uses_cache: bool) ->
 
 def _holds(path: Path, text: str) -> bool:
     return path.is_file() and path.read_bytes() == text.encode()
+
+
+def _is_registered(folder: Path) -> bool:
+    """Whether TFX's command line can read its note of a pipeline."""
+    try:
+        return bool([json.loads(path.read_bytes()) for path in folder.glob("*.json")])
+    except ValueError:
+        return False
 
 
 def _tfx(
@@ -106,10 +118,17 @@ def _tfx(
                     case events.RunFinished():
                         result = event
     if process.returncode and result is None:
+        if _is_full(folder := Path(log.name).parent):
+            raise Error(f"the disk of {folder} is full. Make room, or pass another --output-dir.")
         raise Error(f"{failure}\nThe details are in {log.name}.")
     if process.returncode:
         say(f"Every step succeeded, but TFX then crashed. The details are in {log.name}.")
     return result
+
+
+def _is_full(folder: Path) -> bool:
+    """Each library has its own words for that, and the log may have had no room for them."""
+    return shutil.disk_usage(folder).free < _LEAST_FREE_BYTES
 
 
 @contextlib.contextmanager
@@ -125,38 +144,20 @@ def _showing(lines: StepLines, log: TextIO) -> Iterator[None]:
 
 
 def _conclude(workspace: Workspace, result: events.RunFinished) -> int:
-    report = json.loads(Path(result.report, "report.json").read_text())
+    report = read_report(result.report)
     say()
     say_table(result.summaries.items())
     say()
     say_results(report)
     for name in ("report.html", "report.json"):
-        shutil.copyfile(Path(result.report, name), workspace.folder / name)
+        write_whole(workspace.folder / name, Path(result.report, name).read_bytes())
     say(f"Report: {workspace.folder / 'report.html'}")
     if not report["blessed"]:
         say("The model is not blessed, and was not pushed: it falls short of what it needs.")
         for reason in report.get("falls_short", ()):
             say(f"  {reason}")
         return 1
-    model = _newest_version(workspace.folder / "serving", result)
+    model = pushing.newest_version(workspace.folder / "serving", result)
     workspace.remember_push(model, report["steps"], result.examples)
     say(f"Model: {model}")
     return 0
-
-
-def _newest_version(serving: Path, result: events.RunFinished) -> Path:
-    """A cached Pusher pushes nothing, though its model may since be gone or overtaken."""
-    versions = [int(path.name) for path in serving.glob("*") if path.name.isdigit()]
-    pushed = int(result.version)
-    if pushed == max(versions, default=None):
-        return serving / str(pushed)
-    newest = serving / str(max(versions, default=0))
-    if _fingerprint(newest) == _fingerprint(Path(result.model)):
-        return newest
-    fresh = serving / str(max([int(time.time()), *(version + 1 for version in versions)]))
-    shutil.copytree(result.model, staged := serving / ".staged", dirs_exist_ok=True)
-    return staged.rename(fresh)
-
-
-def _fingerprint(model: Path) -> list[bytes]:
-    return [path.read_bytes() for path in (*model.glob("*.pb"), *model.glob("variables/*.index"))]

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.recipe.stored import read_recipe
 from tfx_sequences.pipeline._src.config import Config, example_path, load_config
-from tfx_sequences.pipeline._src.output_folder import output_folder, plain_path
+from tfx_sequences.pipeline._src.output_folder import output_folder, plain_path, write_whole
 
 _FORMAT_VERSION = 1
 
@@ -33,7 +34,7 @@ class Workspace:
 
     def remember_push(self, model: Path, steps: dict[str, Any], examples: str) -> None:
         """Notes how the model's windows were made, since the config may change before the next."""
-        recipe = Path(examples, "recipe.json")  # read_recipe would load TensorFlow.
+        recipe = read_recipe(examples)
         pushed = {
             "format_version": _FORMAT_VERSION,
             "model": model.name,
@@ -43,9 +44,9 @@ class Workspace:
             },
             "filter_input": steps.get("FilterMapper", {}).get("features_in", {}),
             # A model from a user's own run_fn may not carry it.
-            "recipe": json.loads(recipe.read_text()) if recipe.is_file() else None,
+            "recipe": recipe and recipe.to_dict(),
         }
-        (self.folder / "pushed.json").write_text(json.dumps(pushed, indent=1))
+        write_whole(self.folder / "pushed.json", json.dumps(pushed, indent=1).encode())
 
     def last_push(self) -> dict[str, Any]:
         try:
@@ -53,6 +54,11 @@ class Workspace:
         except FileNotFoundError:
             raise DataError(
                 f"{self.folder} has no pushed model. Run the pipeline first, or pass --model."
+            ) from None
+        except ValueError:
+            raise DataError(
+                f"{self.folder / 'pushed.json'} is cut off or damaged. Run the pipeline again, "
+                "which writes it anew, or pass --model."
             ) from None
         if pushed["format_version"] > _FORMAT_VERSION:
             raise DataError(f"{self.folder} is from a newer tfx-sequences. Upgrade to use it.")

@@ -34,10 +34,20 @@ def _digest(model: str) -> str:
     return digest.hexdigest()
 
 
+def _is_copy(path: str, model: str) -> bool:
+    """Whether it is `model`, even if its files have since been cut off."""
+    return all(
+        (filesystem.read_if_present(os.path.join(model, name)) or b"").startswith(
+            filesystem.read_if_present(os.path.join(path, name)) or b""
+        )
+        for name in _TELLING_FILES
+    )
+
+
 def _previous(serving: str, candidate: types.Artifact) -> str | None:
     """The candidate itself is passed over, so that a repeated run is judged as the first was."""
-    own = _digest(path_utils.serving_model_path(candidate.uri))
-    return next((path for path in _versions(serving) if _digest(path) != own), None)
+    own = path_utils.serving_model_path(candidate.uri)
+    return next((path for path in _versions(serving) if not _is_copy(path, own)), None)
 
 
 class Spec(types.ComponentSpec):
