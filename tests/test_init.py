@@ -35,6 +35,12 @@ def save(table, path="t.csv", **options):
     return path
 
 
+def windows_of(values, runs, length):
+    """Each run's windows, by pandas."""
+    groups = pd.Series(np.asarray(values, float)).groupby(np.asarray(runs))
+    return [w.tolist() for _, run in groups for w in run.rolling(length) if len(w) == length]
+
+
 class Written:
     def __init__(self, shown):
         self.shown, self.config = shown, load_config("out.yaml")
@@ -137,7 +143,7 @@ def test_files_of_one_series_are_no_key(init, parts):
     assert found.config.normalize.scale is None
 
 
-@pytest.mark.parametrize("names", [("1.1", "1.10"), ("N", "F"), ("12e3", "12000")])
+@pytest.mark.parametrize("names", [("1.1", "1.10"), ("N", "F"), ("NA", "DE"), ("12e3", "12000")])
 @pytest.mark.parametrize("suffix", ["csv", "jsonl"])
 def test_keys_that_read_as_one_value_stay_two(init, names, suffix):
     table = pd.concat([frame(HOURS.astype(str), line=name) for name in names])
@@ -209,7 +215,7 @@ DAYS = pd.date_range("2021-01-01", periods=90)
         (MONTHS.strftime("%Y%m"), "1mo", 6, 25),
         (QUARTERS.astype(str), "1q", 6, 25),
         ([f"{year}-01-01" for year in range(1980, 2020) if year != 2000], "1y", 6, 29),
-        (pd.bdate_range("2024-01-01", periods=60).delete(32), "1bd", 10, 41),
+        (pd.bdate_range("2024-01-01", periods=60).delete(32), "2bd", 10, 50),
         (pd.date_range("2021-10-10", periods=40, tz="Europe/Berlin"), "1d", 7, 34),
         (pd.date_range("2021-03-01", periods=40, tz="America/Halifax"), "1d", 7, 34),
         (DAYS.strftime("%Y%m%d"), "1d", 14, 77),
@@ -375,7 +381,6 @@ def test_a_label_that_eval_lacks_is_not_guessed(init, refusal):
         (frame(note="x"), ["--target", "note"], "--label note"),
         (frame(), ["--label", "value"], "--target value"),
         (frame(HOURS[:1]), [], "--"),
-        (pd.concat([frame(country=c) for c in ("NA", "DE", "FR")]), [], "missing_values=[]"),
     ],
 )
 def test_what_it_cannot_tell_names_a_flag(refusal, table, flags, advice):
@@ -436,7 +441,7 @@ def test_a_stray_word_among_numbers_is_named(init, refusal):
     message = refusal(save(table))
     found = init("t.csv", *advised(message, "no value, pass"))
     assert found.config.windows.features == ("value", "rain", "wind")
-    found = init("t.csv", *advised(message, "leave it out, pass"))
+    found = init("t.csv", *advised(message, "is text, pass"))
     assert found.config.windows.features == ("value", "wind")
 
 

@@ -1,6 +1,7 @@
 """`init`: a commented config for a table, checked on its rows."""
 
 import argparse
+import contextlib
 import os
 import re
 import shlex
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tfx_sequences._src.errors import DataError, OptionError, listed, prefixed
+from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences.pipeline._src.cli.terminal import pairs, say, say_table
 from tfx_sequences.pipeline._src.guessing.flags import Flags
 from tfx_sequences.pipeline._src.guessing.guess import Checked, guess
@@ -16,8 +18,8 @@ from tfx_sequences.pipeline._src.guessing.writing import config_text
 from tfx_sequences.pipeline._src.output_folder import local_path
 from tfx_sequences.pipeline._src.yaml_text import parse_yaml
 
-# Their values are text, even where YAML would see a comment, an alias or a number.
-_TEXT_OPTIONS = ("comment", "file_pattern", "sheet")
+# Their values are text, even where YAML would see a comment or an alias.
+_TEXT_OPTIONS = ("comment", "file_pattern")
 
 
 def main(arguments: argparse.Namespace) -> None:
@@ -31,7 +33,9 @@ def main(arguments: argparse.Namespace) -> None:
     if "://" not in location:
         location = os.path.relpath(location, output.absolute().parent)
 
-    flags = Flags(arguments.key, arguments.time, arguments.target, arguments.label, given)
+    flags = Flags(
+        arguments.key, arguments.time, arguments.target, arguments.label, arguments.repeats, given
+    )
     try:
         rows = first_reading(arguments.data, given)
         checked = guess(rows, flags, lambda proposal: config_text(proposal, name, location))
@@ -39,10 +43,22 @@ def main(arguments: argparse.Namespace) -> None:
         if re.search(r"\b[Pp]ass [a-z]+[_=]", str(error)):
             raise DataError(f"{error} Here, an option is passed as --option KEY=VALUE.") from None
         raise
-    output.parent.mkdir(parents=True, exist_ok=True)
-    output.write_text(checked.text, encoding="utf-8")
+    _write(output, checked.text)
     _say_findings(checked)
     say(f"Wrote {output}. Check it, then: tfx-sequences run {shlex.quote(str(output))}")
+
+
+def _write(output: Path, text: str) -> None:
+    """Leaves no part of a config behind, since that would block the next try."""
+    try:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        output.write_text(text, encoding="utf-8")
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            output.unlink()
+        raise OptionError(
+            f"{output} cannot be written ({error.strerror}). Pass another --output."
+        ) from None
 
 
 def _value(option: str, text: str) -> Any:
@@ -51,8 +67,9 @@ def _value(option: str, text: str) -> Any:
         return text
     if option in _TEXT_OPTIONS and not text.startswith(("'", '"')):
         return text
+    field = TableOptions.model_fields.get(option)
     with prefixed(f"--option {option}"):
-        return parse_yaml(text)
+        return parse_yaml(text, field.annotation if field else Any)
 
 
 def _say_findings(checked: Checked) -> None:

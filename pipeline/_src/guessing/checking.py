@@ -77,5 +77,7 @@ def check_features(table: Table, rows: Rows, options: WindowOptions) -> None:
 
 def _run(operation: Operation[Any], table: Table, rows: Rows) -> Finished:
     operation.merged_values = rows.merged
+    if zone := operation.options.timezone or rows.parsed.timezone:  # As it would from the recipe.
+        operation.options = operation.options.model_copy(update={"timezone": zone})
     with prefixed(operation.name):
         return run_stages([Block("rows", table)], operation.stages())

@@ -1,49 +1,23 @@
-"""Rows that fall on one step: whether they may be combined, and how."""
+"""How rows that fall on one step are combined."""
 
 from typing import Any
 
 import numpy as np
 
-from tfx_sequences._src.errors import DataError, listed
-from tfx_sequences._src.records.hashing import hash_rows
+from tfx_sequences._src.errors import listed
 from tfx_sequences.pipeline._src.guessing import names
 from tfx_sequences.pipeline._src.guessing.flags import Flags, key_flags
 from tfx_sequences.pipeline._src.guessing.layout import Layout
 from tfx_sequences.pipeline._src.guessing.steps import Step
 from tfx_sequences.pipeline._src.guessing.task import Task
 from tfx_sequences.pipeline._src.guessing.timeline import Timeline
-from tfx_sequences.pipeline._src.guessing.times import time_flags
 
 _MOST_STEPS_FILLED = 2
 
 
-def count_conflicts(layout: Layout, task: Task, timeline: Timeline) -> int:
-    """How many rows share a key and time with another, but not its values."""
-    if not timeline.ties or task.counts_rows:
-        return 0
-    used = layout.rows.table.select([*layout.key, layout.time, *task.features, task.answer])
-    return timeline.ties - (used.rows - len(np.unique(hash_rows(used))))
-
-
-def check_conflicts(layout: Layout, conflicts: int, flags: Flags) -> None:
-    """Stops where combining the rows would more likely merge series than mend a few repeats."""
-    rows, key, time = layout.rows, layout.key, layout.time
-    if conflicts and rows.has_steps_in_headers(time):
-        raise DataError(
-            f"each row is a series, but the key ({listed(key)}) is the same in different rows. "
-            "Pass as --key each of the columns that together name a row, out of "
-            f"{listed(rows.options['unpivot'].get('keep', ()), 10)}."
-        )
-    if conflicts > rows.table.rows / 2 and not (flags.key and flags.time):
-        raise DataError(
-            f"{conflicts:,} of {rows.table.rows:,} rows share their key ({listed(key)}) and "
-            f"{time!r} with a different row. If another column holds the time, pass it as --time; "
-            f"if one names series, pass {key_flags([*key, 'COLUMN'])}. Only if they are readings "
-            f"of one series, pass {key_flags(key)} {time_flags(rows, time)} to combine them."
-        )
-
-
-def regrid_options(layout: Layout, task: Task, step: Step, timeline: Timeline) -> dict[str, Any]:
+def regrid_options(
+    layout: Layout, task: Task, step: Step, timeline: Timeline, flags: Flags
+) -> dict[str, Any]:
     aggregate = {
         name: "sum" if _adds_up(layout, name, timeline) else "mean"
         for name in task.features
@@ -51,6 +25,9 @@ def regrid_options(layout: Layout, task: Task, step: Step, timeline: Timeline) -
     }
     if task.label:
         aggregate[task.label] = "last"
+    elif flags.repeats in ("sum", "mean") and not task.counts_rows:
+        aggregate[task.answer] = flags.repeats
+    are_events = flags.repeats == "sum"
     options = {
         "sequence_key": layout.key,
         "order_by": layout.time,
@@ -58,9 +35,12 @@ def regrid_options(layout: Layout, task: Task, step: Step, timeline: Timeline) -
         "timezone": step.zone,
         "aggregate": aggregate,
         "count_feature": task.target if task.counts_rows else None,
-        "max_fill": _MOST_STEPS_FILLED if step.is_imposed else 0,
+        "ties": "dedupe" if flags.repeats == "drop" else None,
+        "max_fill": _MOST_STEPS_FILLED if step.is_imposed or are_events else 0,
     }
-    return {name: value for name, value in options.items() if value}
+    options = {name: value for name, value in options.items() if value}
+    # A step without events has the sum 0, however regular the others are.
+    return {**options, "min_coverage": 0} if are_events else options
 
 
 def _adds_up(layout: Layout, name: str, timeline: Timeline) -> bool:

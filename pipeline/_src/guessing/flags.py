@@ -15,6 +15,7 @@ class Flags:
     time: Sequence[str] = ()
     target: str | None = None
     label: str | None = None
+    repeats: str | None = None
     options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     @property

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.errors import DataError, listed
 from tfx_sequences._src.records.columns import Table
-from tfx_sequences.pipeline._src.config import load_config
-from tfx_sequences.pipeline._src.guessing import checking, combining
+from tfx_sequences.pipeline._src.config import Config, load_config
+from tfx_sequences.pipeline._src.guessing import checking, combining, ties
+from tfx_sequences.pipeline._src.guessing.closures import with_closures
 from tfx_sequences.pipeline._src.guessing.flags import Flags
 from tfx_sequences.pipeline._src.guessing.layout import Layout, find_layout
 from tfx_sequences.pipeline._src.guessing.missing import check_markers
@@ -16,8 +17,9 @@ from tfx_sequences.pipeline._src.guessing.proposal import Proposal
 from tfx_sequences.pipeline._src.guessing.rows import TIME_TYPES, Rows
 from tfx_sequences.pipeline._src.guessing.splits import splits_to_try
 from tfx_sequences.pipeline._src.guessing.steps import Step, find_step
-from tfx_sequences.pipeline._src.guessing.task import check_answered, tasks_to_try
+from tfx_sequences.pipeline._src.guessing.task import Task, check_answered, tasks_to_try
 from tfx_sequences.pipeline._src.guessing.timeline import Timeline
+from tfx_sequences.pipeline._src.guessing.totals import check_totals
 from tfx_sequences.pipeline._src.yaml_text import parse_yaml
 
 _LONGEST_WINDOW = 24
@@ -38,10 +40,10 @@ def guess(rows: Rows, flags: Flags, write: Callable[[Proposal], str]) -> Checked
     problem = None
     for proposal, table in _proposals(layout, flags):
         text = write(proposal)
-        windows = load_config(parse_yaml(text)).windows
-        findings = checking.count_windows(table, layout.rows, windows)
+        windows = load_config(parse_yaml(text, Config)).windows
+        findings = checking.count_windows(table, proposal.rows, windows)
         if not findings.problem:
-            checking.check_features(table, layout.rows, windows)
+            checking.check_features(table, proposal.rows, windows)
             return Checked(text, proposal, findings)
         problem = problem or f"with a step of {proposal.step.times()}, {findings.problem}"
     raise DataError(f"{_described(layout)}: {problem}. {_REMEDY}")
@@ -66,33 +68,48 @@ def _proposals(layout: Layout, flags: Flags) -> Iterator[tuple[Proposal, Table]]
     if not len(timeline.steps):
         raise DataError(f"{_described(layout)}, but no sequence has rows at two times. {_REMEDY}")
     is_clock = rows.types[time] in TIME_TYPES
-    for task in tasks_to_try(rows, timeline, layout.taken, flags):
-        conflicts = combining.count_conflicts(layout, task, timeline)
-        combining.check_conflicts(layout, conflicts, flags)
-        notes = layout.notes + check_answered(rows, timeline, task, flags)
+    zone = rows.parsed.timezone
+    ties.check_clock_change(layout, timeline)
+    for task in tasks_to_try(layout.rows, timeline, layout.taken, flags):
+        tied = ties.count_ties(layout, task, timeline)
+        ties.check_conflicts(layout, tied, flags)
+        notes = layout.notes + check_answered(layout.rows, timeline, task, flags)
         if not task.counts_rows:
-            notes += check_markers(rows, task.features, task.answer, flags)
-        must_combine = bool(conflicts) or task.counts_rows
-        step = find_step(timeline, is_clock, rows.options.get("timezone"), must_combine)
+            notes += check_markers(layout.rows, task.features, task.answer, flags)
+        check_totals(layout, task.answer, flags)
+        must_combine = bool(tied.conflicts) or task.counts_rows or flags.repeats in ("sum", "mean")
+        step = find_step(timeline, is_clock, zone, must_combine)
+        is_regridded = must_combine or step.is_imposed
+        rows = ties.settle_repeats(layout, task, tied, is_regridded, flags)
         regrid = None
-        if must_combine or step.is_imposed:
-            regrid = combining.regrid_options(layout, task, step, timeline)
-            notes += combining.regrid_notes(layout, step, conflicts, regrid)
+        if is_regridded:
+            regrid = combining.regrid_options(layout, task, step, timeline, flags)
+            notes += combining.regrid_notes(layout, step, tied.conflicts, regrid)
         table = checking.regridded(rows, regrid) if regrid else rows.table
+        step = with_closures(step, Timeline.of(table, key, time) if regrid else timeline, zone)
         answered = table.take(np.flatnonzero(table[task.answer].lengths))
         final = Timeline.of(answered, key, time)
-        runs = final.run_lengths(step.longest * (1 + (regrid or {}).get("max_fill", 0)))
+        filled = 0 if step.closure else (regrid or {}).get("max_fill", 0)
+        runs = final.run_lengths(step.longest * (1 + filled))
         usual_run = int(np.median(np.repeat(runs, runs)))
         length = max(1, min(_LONGEST_WINDOW, usual_run // 4))
-        notes += _notes(rows, step)
+        notes += _notes(layout, task, step)
         for shorter in dict.fromkeys([length, max(1, length // 4)]):
             for split in splits_to_try(final, step, is_clock, rows.is_whole):
                 parts = (step, timeline.ties, regrid, task, shorter, split, notes)
                 yield Proposal(rows, key, time, *parts), table
 
 
-def _notes(rows: Rows, step: Step) -> list[str]:
-    notes = []
+def _notes(layout: Layout, task: Task, step: Step) -> list[str]:
+    rows, notes = layout.rows, []
+    used = ties.used_columns(layout, task)
+    if unused := [name for name in rows.types if name not in used]:
+        notes.append(f"The model does not see {listed(unused, 10)}.")
+    if step.closure:
+        notes.append(
+            f"The rows pause for closures or holidays, so windows cross up to {step.closure}. To "
+            "change that, edit windows.max_gap in the config."
+        )
     if step.zone and "timezone" not in rows.options:
         notes.append(
             f"The times fit the days of {step.zone}. If they are of another zone, add "

@@ -44,9 +44,8 @@ def find_key(rows: Rows, time: str, flags: Flags, numbering: Sequence[str]) -> K
         trial = rows.with_file_names() if len(rows.files) > 1 else rows
         spelt = [name for name in rows.merged if name != time and _repeats(rows, name)]
         trial = trial.reread(column_types=dict.fromkeys(spelt, "text"))
-        # Numbers that begin again and again may number the series.
-        unique = [name for name in numbering if not _repeats(rows, name)]
-        search = _Search(trial, time, {time, flags.answer, *unique})
+        counters = [name for name in numbering if not _may_number_series(rows, name)]
+        search = _Search(trial, time, flags.answer, counters)
         key, notes = search.key(), search.notes
         if trial.file_column in key:
             rows = rows.with_file_names()
@@ -62,15 +61,14 @@ def find_key(rows: Rows, time: str, flags: Flags, numbering: Sequence[str]) -> K
 def _filled(rows: Rows, name: str, is_part: bool) -> tuple[Rows, str]:
     """Gives a value to the empty cells of a part of a key, such as a country's province."""
     fact = f"{name!r} has no value in {rows.table.rows - rows.present(name):,} rows"
-    if_word = "If a word such as NA is a key there, pass --option 'missing_values=[]'."
     filler = names.free_name("none", set(map(text, rows.table[name].values.unique().to_pylist())))
     if not (is_part and rows.types[name] == "text"):
         raise DataError(
-            f"the key {fact}. {if_word} If those rows are one series, pass "
+            f"the key {fact}. If those rows are one series, pass "
             f"{option_flag('fill_missing', {name: filler})}. To drop them, pass "
             f"{option_flag('drop_if_missing', [name])}."
         )
-    note = f"The key {fact}, where fill_missing puts {filler!r}. {if_word}"
+    note = f"The key {fact}, where fill_missing puts {filler!r}."
     return rows.reread(fill_missing={name: filler}), note
 
 
@@ -89,17 +87,21 @@ def _repeats(rows: Rows, name: str) -> bool:
     return rows.distinct[name] <= rows.table.rows / 2
 
 
+def _may_number_series(rows: Rows, name: str) -> bool:
+    """Whether row numbers begin again and again, and not just in each file."""
+    return _repeats(rows, name) and (np.diff(rows.numbers(name)) < 0).sum() >= len(rows.files)
+
+
 class _Search:
     """Tries keys on the rows. Rows that repeat another in full say nothing, and count once."""
 
-    def __init__(self, rows: Rows, time: str, barred: set[str | None]) -> None:
+    def __init__(self, rows: Rows, time: str, answer: str | None, counters: list[str]) -> None:
         self.rows, self.time = rows, time
         self.notes: list[str] = []
-        content = [
-            name for name in rows.types if name not in barred - {time} or _repeats(rows, name)
-        ]
-        _, firsts = np.unique(hash_rows(rows.table.select(content)), return_index=True)
-        self.table = rows.table.take(np.sort(firsts))
+        barred = {time, answer, *counters}
+        content = rows.table.select([name for name in rows.types if name not in counters])
+        _, firsts = np.unique(hash_rows(content), return_index=True)
+        self.table = content.take(np.sort(firsts))
         self.folders = list(dict.fromkeys(n for file in rows.files for n, _ in file.partitions))
         readings = (rows.options.get("unpivot") or {}).get("values_to")
         possible = sorted(
@@ -232,12 +234,12 @@ class _Search:
         return len(undated) == 1
 
     def _are_overlapping_periods(self, joined: Timeline, apart: Timeline, paths: list[str]) -> bool:
-        """Exports that repeat the end of the one before."""
+        """Exports that repeat the end of the one before, perhaps with a few corrections."""
         file = self.rows.file_column
-        content = hash_rows(self.table.select([n for n in self.rows.types if n != file]))
+        content = hash_rows(self.table.select([n for n in self.table.columns if n != file]))
         repeated = len(content) - len(np.unique(content))
         begin_apart = len(np.unique(apart.times[apart.starts])) >= len(paths)
-        return begin_apart and repeated > 0 and repeated == joined.ties
+        return begin_apart and repeated > 0 and repeated >= 0.9 * (joined.ties - apart.ties)
 
     def _separates_further(self, key: list[str], name: str) -> bool:
         """Whether a column divides the sequences into true ones, though few rows share a time."""

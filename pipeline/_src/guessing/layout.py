@@ -15,18 +15,24 @@ from tfx_sequences.pipeline._src.guessing.times import NoTimeError, Timed, find_
 
 
 class Layout(NamedTuple):
-    """Rows with one reading of one sequence in each, and the columns that place them."""
+    """Rows with one reading of one sequence in each, and the columns that place them.
+
+    Attributes:
+        numbering: the columns that only number the rows.
+        left_out: other columns that are no readings, such as those of folders.
+    """
 
     rows: Rows
     key: list[str]
     time: str
+    numbering: list[str]
     left_out: list[str]
     notes: list[str]
 
     @property
     def taken(self) -> list[str]:
         """The columns that are neither features nor answers."""
-        return [*self.key, self.time, *self.left_out]
+        return [*self.key, self.time, *self.numbering, *self.left_out]
 
 
 def find_layout(first: Rows, flags: Flags) -> Layout:
@@ -38,7 +44,7 @@ def find_layout(first: Rows, flags: Flags) -> Layout:
         layout = _with_another_time(first, flags, layout, constant)
     rows, key = layout.rows, layout.key
     unused = [name for name in rows.types if name not in (*key, layout.time, flags.label)]
-    layout = layout._replace(notes=layout.notes + check_stray_words(rows, unused, flags))
+    check_stray_words(rows, unused, flags)
     if flags.answer or "unpivot" in rows.options:
         return layout
     if rows.file_column in key:
@@ -87,13 +93,12 @@ def _placed(first: Rows, flags: Flags, timed: Timed) -> Layout:
     rows, key, key_notes = find_key(rows, time, flags, numbering)
     if time in key or flags.answer in (time, *key):
         raise OptionError("--key, --time, and --target or --label should name different columns.")
-    if numbering := [name for name in numbering if name not in key]:
-        notes.append(f"Left out, as row numbers: {listed(numbering)}.")
-    left_out = [*numbering, *(name for file in rows.files for name, _ in file.partitions)]
+    numbering = [name for name in numbering if name not in key]
+    left_out = [name for file in rows.files for name, _ in file.partitions]
     if unpivot:  # The other columns describe a series, and the headers are its times.
         left_out += [*unpivot["keep"], unpivot["names_to"]]
     left_out = [name for name in left_out if name != flags.answer]
-    return Layout(rows, key, time, left_out, notes + key_notes)
+    return Layout(rows, key, time, numbering, left_out, notes + key_notes)
 
 
 def _timed(rows: Rows, flags: Flags) -> Timed:

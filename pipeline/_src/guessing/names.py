@@ -59,6 +59,15 @@ MEASUREMENT = Vocabulary(
 )
 
 
+_TOTAL = Vocabulary("total totals subtotal gesamt insgesamt summe totaal totale totalt")
+_WHOLE = Vocabulary("all sum overall world")
+
+
+def is_total(name: str) -> bool:
+    """Whether a series is named as `Total`, `North subtotal` and `All shops` are."""
+    return _TOTAL.is_in(name) or _WHOLE.is_in(" ".join(words(name)[:1]))
+
+
 def free_name(wanted: str, taken: Container[str]) -> str:
     while wanted in taken:
         wanted += "_"

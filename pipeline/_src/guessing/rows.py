@@ -23,15 +23,19 @@ from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.records.block import table_of
 from tfx_sequences._src.records.columns import Table
 from tfx_sequences._src.records.times import parse_times
+from tfx_sequences._src.tables import epochs
+from tfx_sequences._src.tables.bare_values import missing_words
 from tfx_sequences._src.tables.cells import MISSING
 from tfx_sequences._src.tables.discovery import TableFile, find_tables
 from tfx_sequences.pipeline._src.guessing.names import free_name
 
 MOST_ROWS = 2_000_000
-TIME_TYPES = ("time", "epoch_s", "epoch_ms")
+TIME_TYPES = ("time", *epochs.UNITS)
 
 # The reader's question about a column of large numbers, some of which have fractions.
-_ROUNDING = re.compile(r"""rounded?\b.* Pass column_types=\{('.*'|".*"): "(?:float|epoch_m?s)"\}""")
+_ROUNDING = re.compile(
+    r"""rounded?\b.* Pass column_types=\{('.*'|".*"): "(?:float|epoch_[mun]?s)"\}"""
+)
 # Its complaint about a clock such as 18.00.00, which looks like a date.
 _DOTTED_CLOCK = re.compile(r"""column ('.*'|".*"): '[0-2]\d\.[0-5]\d\.[0-5]\d' """)
 
@@ -66,6 +70,10 @@ class Rows:
     def with_file_names(self) -> "Rows":
         name = self.file_column or free_name("file", self.types)
         return self.reread(file_name_feature=name)
+
+    @functools.cached_property
+    def parsed(self) -> TableOptions:
+        return TableOptions.parse(self.options)
 
     @property
     def file_column(self) -> str | None:
@@ -105,13 +113,21 @@ class Rows:
 
     def has_steps_in_headers(self, time: str) -> bool:
         """Whether each row of the files is a series, whose headers were unpivoted into `time`."""
-        unpivot = TableOptions.parse(self.options).unpivot
+        unpivot = self.parsed.unpivot
         return unpivot is not None and time in (unpivot.names_to, unpivot.position_to)
+
+    def texts(self, name: str) -> pa.Array:
+        """A text column's values, but for words such as `NA`, which another type would drop."""
+        values = self.table[name].values
+        words = pa.array(missing_words(self.parsed), values.type)
+        return values.filter(pc.invert(pc.is_in(values, words)))
 
     def all_match(self, name: str, pattern: str) -> bool:
         """Whether each value, as text, fits a regular expression."""
-        values = self.table[name].values.unique()
-        texts = values if self.table[name].kind == "text" else values.cast(pa.string())
+        if self.table[name].kind == "text":
+            texts = self.texts(name).unique()
+        else:
+            texts = self.table[name].values.unique().cast(pa.string())
         return bool(pc.all(pc.match_substring_regex(texts, f"(?i)^(?:{pattern})$")).as_py())
 
     def require(self, flag: str, names: Iterable[str]) -> None:

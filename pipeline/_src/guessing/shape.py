@@ -67,8 +67,7 @@ def row_numbers(rows: Rows) -> list[str]:
 
 def with_row_for_each_series(rows: Rows, has_time: bool) -> Timed | None:
     """Unpivots a table whose headers are times, or, if no column holds a time, numbered steps."""
-    numbers = rows.of_type("int", "float", "bool")
-    columns = [name for name in rows.types if name in numbers or not rows.present(name)]
+    columns = list(rows.types)
     dated, years = _dated(columns), _years(columns)
     steps = max(dated, years, [] if has_time else _numbered(columns), key=len)
     if len(steps) < _FEWEST_STEPS:

@@ -23,7 +23,8 @@ def splits_to_try(timeline: Timeline, step: Step, is_clock: bool, is_whole: bool
     """The better first."""
     times = timeline.times
     boundary = np.sort(times)[int(len(times) * (1 - _EVAL_SHARE))]
-    steps = max(1, int(np.median(timeline.ends - timeline.starts + 1) * _EVAL_SHARE) - 1)
+    usual_length = np.median(timeline.ends - timeline.starts + 1) * step.spread
+    steps = max(1, int(usual_length * _EVAL_SHARE) - 1)
     distance = f"-{step.times(steps)}"
     if is_whole:
         at = format_times(np.array([boundary]))[0].as_py() if is_clock else _plain(boundary)

@@ -20,7 +20,7 @@ _ROUND_COUNTS = {
     "d": (1, 7),
 }
 # Of zones that fit the rows equally well, one of these is named.
-_FAMILIAR_ZONES = (
+FAMILIAR_ZONES = (
     *("Europe/Berlin", "Europe/London", "Europe/Athens", "Europe/Moscow", "America/New_York"),
     *("America/Chicago", "America/Denver", "America/Los_Angeles", "America/Sao_Paulo"),
     *("Asia/Kolkata", "Asia/Shanghai", "Asia/Tokyo", "Australia/Sydney", "Pacific/Auckland"),
@@ -33,10 +33,12 @@ class Step:
 
     Attributes:
         count, unit: such as 15 and `"m"`. Numeric times have no unit.
-        longest: the most that one step can be on the timeline.
+        longest: the longest distance on the timeline that ends no run.
         zone: the zone whose calendar it follows.
         wavers: whether steps are only about this long.
         is_imposed: whether the rows have no step of their own, and need regridding.
+        closure: the longest regular closure, such as a weekend, as options spell it.
+        spread: how many steps lie between two rows on average, closures included.
     """
 
     count: float
@@ -45,6 +47,8 @@ class Step:
     zone: str | None = None
     wavers: bool = False
     is_imposed: bool = False
+    closure: str | None = None
+    spread: float = 1
 
     def times(self, factor: float = 1) -> Any:
         """This step, or a multiple of it, as options spell it."""
@@ -54,7 +58,7 @@ class Step:
 
     @property
     def max_gap(self) -> Any:
-        return self.times(1.5 if self.wavers else 1)
+        return self.closure or self.times(1.5 if self.wavers else 1)
 
 
 def find_step(timeline: Timeline, is_clock: bool, zone: str | None, has_conflicts: bool) -> Step:
@@ -151,7 +155,7 @@ def _local_zone(times: np.ndarray, given: str | None) -> str | None:
     if given or len(clocks) > 3 or not clocks.any():
         return given
     sample = times[firsts] // SECOND
-    zones = [*_FAMILIAR_ZONES, *sorted(z for z in zoneinfo.available_timezones() if "/" in z)]
+    zones = [*FAMILIAR_ZONES, *sorted(z for z in zoneinfo.available_timezones() if "/" in z)]
     for wants_midnight in (True, False) if len(clocks) > 1 else (True,):
         for zone in zones:
             rules = zoneinfo.ZoneInfo(zone)

@@ -1,14 +1,16 @@
 """What the model sees, and what it is to predict."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from tfx_sequences._src.errors import DataError, text
+from tfx_sequences._src.recipe import seen
+from tfx_sequences._src.records.columns import Column, Table
 from tfx_sequences.pipeline._src.guessing import names
-from tfx_sequences.pipeline._src.guessing.flags import Flags, flag
+from tfx_sequences.pipeline._src.guessing.flags import Flags, flag, option_flag
 from tfx_sequences.pipeline._src.guessing.rows import Rows
 from tfx_sequences.pipeline._src.guessing.timeline import Timeline
 
@@ -64,7 +66,9 @@ def guess_label(rows: Rows, taken: Sequence[str]) -> str | None:
     return last if last in few and not is_debris and not has_target else None
 
 
-def tasks_to_try(rows: Rows, timeline: Timeline, taken: Sequence[str], flags: Flags) -> list[Task]:
+def tasks_to_try(
+    rows: Rows, timeline: Timeline, taken: Sequence[str], flags: Flags
+) -> Iterator[Task]:
     """The likelier first. `taken` are the columns with another role, or none."""
     features = varying_numbers(rows, taken)
     if flags.target:
@@ -72,7 +76,7 @@ def tasks_to_try(rows: Rows, timeline: Timeline, taken: Sequence[str], flags: Fl
             raise DataError(
                 f"--target {flags.target!r} holds no numbers to forecast. If it holds classes, "
                 f"pass {flag('--label', flags.target)}; if a word in it stands for no value, "
-                "pass --option 'missing_values=[WORD]'."
+                "pass --option 'also_missing=[WORD]'."
             )
         features = list(dict.fromkeys([*features, flags.target]))
     # Sequences of one constant value each can still be forecast.
@@ -100,7 +104,32 @@ def tasks_to_try(rows: Rows, timeline: Timeline, taken: Sequence[str], flags: Fl
             "no column holds numbers to forecast, or classes to predict. If one should hold "
             "numbers, --option 'column_types={COLUMN: float}' shows the cell that is none."
         )
-    return tasks
+    blurred = [name for name in features if _is_blurred(rows, timeline, name)]
+    return (_without(task, blurred, flags) for task in tasks)
+
+
+def _is_blurred(rows: Rows, timeline: Timeline, name: str) -> bool:
+    """Whether a model would refuse these integers, since float32 rounds their changes away."""
+    if rows.types[name] != "int":
+        return False
+    values = rows.table[name].take(timeline.order).values
+    window = Table(1, {name: Column(values, 1, len(values))})
+    return "blurred" in seen.described(seen.measured(window, name))
+
+
+def _without(task: Task, blurred: Sequence[str], flags: Flags) -> Task:
+    if task.target in blurred:
+        types = {**flags.options.get("column_types", {}), task.answer: "float"}
+        raise DataError(
+            f"{task.target!r} is so large that float32, which the model takes, would blur its "
+            "changes. In the table, subtract its first value from it. If some rounding is fine, "
+            f"pass {option_flag('column_types', types)}."
+        )
+    return dataclasses.replace(
+        task,
+        features=[name for name in task.features if name not in blurred] or [task.answer],
+        normalized=[name for name in task.normalized if name not in blurred],
+    )
 
 
 def check_answered(rows: Rows, timeline: Timeline, task: Task, flags: Flags) -> list[str]:

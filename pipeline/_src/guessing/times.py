@@ -8,9 +8,8 @@ import numpy as np
 import pyarrow.compute as pc
 
 from tfx_sequences._src.errors import DataError, listed, quoted, text
-from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.records.zones import DAY, to_wall_clock
-from tfx_sequences._src.tables.cells import MISSING
+from tfx_sequences._src.tables import epochs
 from tfx_sequences._src.tables.forms import form_of
 from tfx_sequences.pipeline._src.guessing import names
 from tfx_sequences.pipeline._src.guessing.flags import Flags, column_list, flag, option_flag
@@ -33,8 +32,8 @@ _COMPACT = {
 _FEW_ROWS = 0.05
 _MOST_STRAYS = 3
 _CLOCK_NAME = names.Vocabulary("hour hr time clock hhmm")
-_EPOCHS = {"epoch_s": (5e8, 4.2e9), "epoch_ms": (5e11, 4.2e12)}
 _DATE_PARTS = (("year", "yr", "yyyy", "yy"), ("month", "mon", "mo", "mm"), ("day", "dy", "dd"))
+_WEEK = ("week", "wk", "isoweek", "weekofyear", "weeknumber")
 _CLOCK_PARTS = (("hour", "hr", "hh"), ("minute", "min", "mn"), ("second", "sec", "ss"))
 
 
@@ -69,7 +68,7 @@ def find_time(rows: Rows, flags: Flags, barred: Collection[str] = ()) -> Timed:
 
 def time_parts(rows: Rows, time: str) -> list[str]:
     """The files' columns that hold a time."""
-    return list(TableOptions.parse(rows.options).time_columns.get(time, [time]))
+    return list(rows.parsed.time_columns.get(time, [time]))
 
 
 def time_flags(rows: Rows, time: str) -> str:
@@ -81,7 +80,7 @@ def _without_timeless_rows(found: Timed) -> Timed:
     lacking = rows.table.rows - rows.present(time)
     if not lacking:
         return found
-    columns = [*TableOptions.parse(rows.options).drop_if_missing, time]
+    columns = [*rows.parsed.drop_if_missing, time]
     fact = f"{time!r} is empty in {lacking:,} of {rows.table.rows:,} rows"
     if lacking > _FEW_ROWS * rows.table.rows:
         raise DataError(
@@ -155,6 +154,9 @@ def _date_parts(rows: Rows, columns: Sequence[str]) -> list[str]:
     parts = _named(columns, _DATE_PARTS)
     if len(parts) == 3 and not rows.all_match(parts[2], r"\d\d?"):  # Such as a weekday's name.
         return parts[:2]
+    if len(parts) in (1, 2) and (week := _named(columns, [_WEEK])):
+        # Beside a month, a week may be that of the month.
+        return [parts[0], *week] if rows.distinct[week[0]] > 6 or len(parts) == 1 else parts
     return parts + _named(columns, [("quarter", "qtr")]) if len(parts) == 1 else parts
 
 
@@ -199,8 +201,8 @@ def _as_time(rows: Rows, name: str) -> Timed:
             return Timed(rows.reread(column_types={name: "time"}), name)
         except DataError as error:
             if strays := _strays_among_times(rows, name):
-                spellings = [*strays, *rows.options.get("missing_values", MISSING)]
-                rows = rows.reread(column_types={name: "time"}, missing_values=spellings)
+                spellings = [*rows.parsed.also_missing, *strays]
+                rows = rows.reread(column_types={name: "time"}, also_missing=spellings)
                 return Timed(rows, name, [f"In {name!r}, {listed(strays)} is read as no time."])
             raise NoTimeError(
                 f"{name!r} cannot be read as a time, with values such as "
@@ -221,24 +223,22 @@ def _as_time(rows: Rows, name: str) -> Timed:
 
 
 def _strays_among_times(rows: Rows, name: str) -> list[str]:
-    """A few texts in a column of dates, such as `Total`, if no other column would lose them."""
-    counts = pc.value_counts(rows.table[name].values).to_pylist()
+    """A few texts in a column of dates, such as `Total`."""
+    counts = pc.value_counts(rows.texts(name)).to_pylist()
     strays = {
         text(c["values"]): c["counts"] for c in counts if form_of(text(c["values"])) != "time"
     }
     if len(strays) > _MOST_STRAYS or sum(strays.values()) > _FEW_ROWS * rows.table.rows:
         return []
-    others = [rows.table[other].values.unique() for other in rows.of_type("text") if other != name]
-    elsewhere = {text(value) for values in others for value in values.to_pylist()}
-    return [] if any(s in elsewhere or re.fullmatch(NUMBER, s) for s in strays) else list(strays)
+    return [] if any(re.fullmatch(NUMBER, stray) for stray in strays) else list(strays)
 
 
 def _epoch_unit(rows: Rows, name: str) -> str | None:
-    values = rows.numbers(name)
-    fitting = (
-        u for u, (low, high) in _EPOCHS.items() if low <= values.min() <= values.max() < high
-    )
-    return next(fitting, None)
+    """The type that makes times of a column's numbers. The reader refuses a second unit."""
+    traits = epochs.traits(rows.numbers(name))
+    if traits[epochs.NO_EPOCH].any():
+        return None
+    return next(unit for unit in epochs.UNITS if traits[unit].any())
 
 
 def _is_too_fine(rows: Rows, name: str) -> bool:
