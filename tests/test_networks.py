@@ -12,13 +12,16 @@ import tensorflow as tf
 from tfx.components.trainer.fn_args_utils import FnArgs
 
 import tfx_sequences as tfxs
+from tests.machines import run_here
 from tests.support import serialize
 from tests.test_training import Killed
+from tfx_sequences._src.recipe.stored import read_recipe
 from tfx_sequences._src.records import examples_folder
 from tfx_sequences._src.serving.loaded_model import LoadedModel
 from tfx_sequences.pipeline._src.model import training
 from tfx_sequences.pipeline._src.model.training_data import as_configured
 from tfx_sequences.pipeline._src.model.watching import Board
+from tfx_sequences.pipeline._src.nodes.training_plan import check_joined_numbers
 from tfx_sequences.pipeline._src.plan import Plan
 from tfx_sequences.pipeline._src.roles import Roles
 
@@ -134,13 +137,60 @@ def test_a_linear_relation_holds_far_beyond_training(lab, network):
     np.testing.assert_allclose(far["forecast"][:, 0], [300, 1100], rtol=0.05)
 
 
+def test_a_feature_that_was_flat_in_training_hardly_counts(lab):
+    rows = [{"k": 1, "t": t, "y": float(t % 7), "x": 20 + t % 2 * 2e-6} for t in range(200)]
+    windows = lab.window(rows, sequence_key="k", length=4, horizon=1, targets="y")
+    roles, task = Roles(answer="future_y", keys=("k",)), {"type": "forecast", "target": "y"}
+    model = run(windows.examples.uri, lab.root, roles, task, steps=50)
+    records = [serialize({**windows.rows()[0], "x": [x] * 4}) for x in (20.0, 20.01, 5000.0)]
+    usual, near, far = model.predict_records(records)["forecast"][:, 0]
+    assert abs(near - usual) < 0.1
+    assert abs(far - usual) < 7
+
+
 def add_a_leak(features):
     return {**features, "hint": features["future_y"] * 2}, True
 
 
-def test_what_a_filter_makes_of_the_answers_is_no_input(lab):
+def test_what_a_filter_makes_of_the_answers_is_no_input_nor_are_its_statistics(lab):
     rows = [{"k": 1, "t": t, "y": float(t % 7)} for t in range(40)]
     windows = lab.window(rows, sequence_key="k", length=4, horizon=1, targets="y")
-    recipe = tfxs.Recipe.load(lab.filter_map(windows, add_a_leak).examples.uri)
-    recipe = as_configured(recipe, Roles(answer="future_y", keys=("k",)))
-    assert (recipe.features["hint"].role, recipe.channels["history"]) == ("ignored", ["y"])
+    uri = lab.normalize(lab.filter_map(windows, add_a_leak), features=["y", "hint"]).examples.uri
+    roles = Roles(answer="future_y", keys=("k",))
+    channels = as_configured(tfxs.Recipe.load(uri), roles).channels
+    assert [name for name in channels["static"] if name.startswith(("y", "hint"))] == [
+        *("y_center", "y_scale")
+    ]
+
+    task, model = {"type": "forecast", "target": "y"}, {"run_fn": "own.run_fn"}
+    plan = Plan(roles=roles, task=task, model=model, gpus=0, checkpoints=None)
+    with pytest.raises(tfxs.DataError, match=r"makes 'hint' from the answers.*model.ignore"):
+        check_joined_numbers(plan, read_recipe(uri))
+    ignoring = roles.model_copy(update={"ignore": ("hint",)})
+    check_joined_numbers(plan.updated(roles=ignoring), read_recipe(uri))
+
+
+def add_leaks(features):
+    answer = features["future_Temp"]
+    return {**features, "hint": answer * 2, "word": tf.where(answer > 3, "high", "low")}, True
+
+
+def test_a_configured_model_takes_names_alike_but_for_case_and_no_leaks(tmp_path):
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame({"t": range(300), "temp": random.normal(size=300).round(3)})
+    rows["Temp"] = 3 + 2 * rows["temp"].shift(fill_value=0)
+    rows.to_csv(tmp_path / "a.csv", index=False)
+    windows = {"order_by": "t", "length": 2, "horizon": 1, "targets": ["Temp"]}
+    config = {
+        "name": "case",
+        "data": {"input_base": str(tmp_path / "a.csv")},
+        "windows": {**windows, "split_at": {"eval": 250}},
+        "filter": {"fn": f"{__name__}.add_leaks"},
+        "task": {"type": "forecast", "target": "Temp"},
+        "model": MODEL,
+    }
+    assert run_here(config, tmp_path / "out")["blessed"]
+    (model,) = tmp_path.glob("out/serving/*")
+    assert read_recipe(str(model)).model_inputs == ("Temp", "temp")
+    (found,) = tfxs.Predictor(model).predict(rows)["forecast"]
+    assert found == pytest.approx(3 + 2 * rows["temp"].iloc[-1], abs=0.1)

@@ -133,9 +133,13 @@ def test_roles_do_not_come_from_names(lab):
 def test_what_a_filter_makes_of_the_answers_is_never_an_input(lab):
     filtered = lab.filter_map(lab.window(rows(), **FORECAST), add_label_and_inputs)
     found, recipe = roles(filtered), recipe_of(filtered)
-    assert [found[name] for name in ("rises", "double", "level")] == ["answer", "history", "static"]
-    assert recipe.channels["answers"] == ["rises"]
-    assert recipe.with_roles({"rises": "ignored"}).channels["answers"] == ["future_v", "future_u"]
+    assert [found[name] for name in ("rises", "double", "level")] == [
+        "ignored",
+        "history",
+        "static",
+    ]
+    assert recipe.channels["answers"] == ["future_v", "future_u"]
+    assert recipe.with_roles({"rises": "answer"}).channels["answers"] == ["rises"]
     assert "def add_label_and_inputs" in recipe.steps[-1].code.source
 
 
@@ -246,6 +250,30 @@ def test_answers_come_in_the_order_in_which_their_roles_are_named(lab):
     np.testing.assert_array_equal(whole(recipe, windows)[1], expected.astype(np.float32))
 
 
+def past_transform(result, spec, preprocessing_fn, tmp_path):
+    data = [{name: row[name] for name in spec} for row in result.rows()]
+    with Pipeline(options=PipelineOptions(LOCAL)) as beam, tft_beam.Context(str(tmp_path / "t")):
+        dataset = beam | Create(data), dataset_metadata.DatasetMetadata.from_feature_spec(spec)
+        graph = dataset | tft_beam.AnalyzeDataset(preprocessing_fn)
+        _ = graph | tft_beam.WriteTransformFn(str(tmp_path / "graph"))
+    metadata_io.write_metadata(dataset[1], str(tmp_path / "graph/metadata"))
+    return recipe_of(result, transform_graph_path=str(tmp_path / "graph"))
+
+
+def test_epoch_seconds_are_an_error_only_where_a_transform_leaves_them(lab, tmp_path):
+    def preprocessing_fn(inputs):
+        return {"u": inputs["u"] % 3600, "v": tf.cast(inputs["v"], tf.float32)}
+
+    data = [{**row, "u": 1297443660 + 60 * row["t"], "v": 1297443660 + row["t"]} for row in rows()]
+    windows = lab.window(data, **LABELLED)
+    spec = dict.fromkeys("uv", tf.io.FixedLenFeature([4], tf.int64))
+    recipe = past_transform(windows, spec, preprocessing_fn, tmp_path)
+    with pytest.raises(tfxs.DataError, match="'v' is too large"):
+        whole(recipe, windows)
+    history = whole(recipe.with_roles({"v": "ignored"}), windows)[0]["history"]
+    np.testing.assert_array_equal(history[..., 0], column(windows, "u") % 3600)
+
+
 def test_a_transform_is_applied_in_training_and_in_the_model(lab, tmp_path):
     def preprocessing_fn(inputs):
         index = tft.compute_and_apply_vocabulary(inputs["k"])
@@ -265,14 +293,7 @@ def test_a_transform_is_applied_in_training_and_in_the_model(lab, tmp_path):
         "u": tf.io.FixedLenFeature([4], tf.int64),
         "future_v": tf.io.FixedLenFeature([2], tf.float32),
     }
-    data = [{name: row[name] for name in spec} for row in scaled.rows()]
-    with Pipeline(options=PipelineOptions(LOCAL)) as beam, tft_beam.Context(str(tmp_path / "t")):
-        dataset = beam | Create(data), dataset_metadata.DatasetMetadata.from_feature_spec(spec)
-        graph = dataset | tft_beam.AnalyzeDataset(preprocessing_fn)
-        _ = graph | tft_beam.WriteTransformFn(str(tmp_path / "graph"))
-    metadata_io.write_metadata(dataset[1], str(tmp_path / "graph/metadata"))
-
-    recipe = recipe_of(scaled, transform_graph_path=str(tmp_path / "graph"))
+    recipe = past_transform(scaled, spec, preprocessing_fn, tmp_path)
     assert recipe.channels == {
         "history": ["v", "u_xf"],
         "static": ["k_xf", "k_xf"],
@@ -363,6 +384,19 @@ def test_a_text_input_that_was_asked_for_is_an_error(lab):
 def test_text_that_no_option_names_is_left_out(lab):
     windows = lab.window([{**row, "note": "x"} for row in rows()], **FORECAST)
     assert recipe_of(windows).channels["history"] == ["u", "v", "y"]
+
+
+def since_2011(features):
+    return {**features, "u": features["u"] - 1297443600}, True
+
+
+def test_epoch_seconds_are_no_input_until_they_are_made_small(lab):
+    windows = lab.window([{**row, "u": 1297443660 + 60 * row["t"]} for row in rows()], **LABELLED)
+    with pytest.raises(tfxs.DataError, match=r"'u' is too large.*subtract a fixed number"):
+        whole(recipe_of(windows), windows)
+    small = lab.filter_map(windows, since_2011)
+    history = whole(recipe_of(small), small)[0]["history"]
+    np.testing.assert_array_equal(history[..., 1], column(small, "u"))
 
 
 def test_sequence_examples_are_refused(lab):

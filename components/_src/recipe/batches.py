@@ -4,7 +4,6 @@ import abc
 import codecs
 import dataclasses
 import itertools
-import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -12,7 +11,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfx_sequences._src.errors import DataError, listed, prefixed, text
-from tfx_sequences._src.records import examples_folder, filesystem, object_store, shards, tfrecord
+from tfx_sequences._src.records import examples_folder, object_store, tfrecord
 from tfx_sequences._src.records.autotuning import without_autotuning
 from tfx_sequences._src.records.parallel import in_parallel
 
@@ -31,11 +30,7 @@ Prepare = Callable[[tf.Tensor], Any]
 
 def find_files(patterns: Sequence[str]) -> list[str]:
     """The files that match, unless some are gone. Those in S3 are downloaded."""
-    paths = sorted({path for pattern in patterns for path in filesystem.expand(pattern)})
-    for folder in set(map(os.path.dirname, paths)):
-        examples_folder.check_finished(folder)
-    shards.check_shards(listed(patterns), paths, lambda absent: True)
-    return in_parallel(object_store.for_reading, paths)
+    return in_parallel(object_store.for_reading, examples_folder.files_matching(patterns))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -18,6 +18,7 @@ from tfx_sequences._src.recipe.roles import INPUT_ROLES
 from tfx_sequences._src.recipe.signatures import trace_signatures
 from tfx_sequences._src.recipe.stored import MODEL_FOLDER
 from tfx_sequences._src.recipe.view import View, as_bytes
+from tfx_sequences._src.records import checksums
 
 Outputs = Callable[[Any, Mapping[str, Any]], Mapping[str, tf.Tensor]]
 
@@ -39,6 +40,7 @@ class Exporter:
         self, model: keras.Model, folder: str, outputs: Outputs | None, also_read: Sequence[str]
     ) -> None:
         view, spec = self._view, self._serving_spec(also_read)
+        view.check_precision()
         model_checks.check_weights(model)
         sample_outputs = self._try_out(model, outputs)
         is_probability = all(map(predictions.are_probabilities, sample_outputs))
@@ -61,6 +63,7 @@ class Exporter:
         root.fitted = [normalizer.fitted for normalizer in self._normalizers.each]
         tf.saved_model.save(root, folder, signatures)
         view.stored.model_copy(update=exported).write(os.path.join(folder, MODEL_FOLDER))
+        checksums.write_checksums(folder)
 
     def _try_out(self, model: keras.Model, outputs: Outputs | None) -> list[np.ndarray]:
         """Checks the model on training windows, or else on random inputs. Returns its outputs."""

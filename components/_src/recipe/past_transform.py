@@ -58,6 +58,14 @@ class TransformGraph:
             )
         return found
 
+    def keeps(self, name: str, value: int) -> bool:
+        """Whether it passes this value of a feature through, as far as float32 can tell."""
+        form = self.reads.get(name)
+        if not isinstance(form, tf.io.FixedLenFeature):
+            return False
+        output = self.apply({name: tf.constant(value, form.dtype, [1, *form.shape])}).get(name)
+        return output is not None and bool(tf.reduce_all(tf.cast(output, tf.float32) == value))
+
     def features(
         self, ours: Mapping[str, Feature], length: int, horizon: int
     ) -> dict[str, Feature]:

@@ -275,6 +275,7 @@ class Recipe:
         """Files that have not changed since the last call are not read again."""
         key = (strict, *paths, *map(filesystem.version, paths))
         if key not in self._sources:
+            self._view.check_precision()
             classes = tf.constant(as_bytes(self.classes), tf.string)
             prepare = tf.autograph.experimental.do_not_convert(
                 lambda records: self._view.prepared(records, classes, strict)

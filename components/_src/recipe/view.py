@@ -13,6 +13,7 @@ from tfx_sequences._src.options.window import KNOWN
 from tfx_sequences._src.recipe.arrangement import Arrangement, parsed_as
 from tfx_sequences._src.recipe.normalizers import Normalizers
 from tfx_sequences._src.recipe.past_transform import TransformGraph
+from tfx_sequences._src.recipe.precision import check_exact
 from tfx_sequences._src.recipe.roles import INPUT_ROLES, Role
 from tfx_sequences._src.recipe.stored import Feature, StoredRecipe
 
@@ -83,6 +84,16 @@ class View:
         step = self.stored.last(ResampleOptions.SUBJECT)
         by_split = step.learnt["classes"] if step else {}
         return dict(by_split.get("train") or next(iter(by_split.values()), {}))
+
+    def check_precision(self) -> None:
+        """Refuses inputs and targets that float32 would blur, unless a Transform changes them."""
+        arrangement, features = self.arrangement, self.stored.features
+        inputs = [name for some in arrangement.input_names.values() for name in some]
+        if transform := self.transform:
+            blurred = {name: f.blurred for name, f in features.items() if f.blurred}
+            inputs = [n for n in inputs if n in blurred and transform.keeps(n, blurred[n])]
+        check_exact(features, inputs)
+        check_exact(features, [n for n in self.stored.with_role("answer") if features[n].future_of])
 
     def form_of(self, name: str, feature: Feature) -> Any:
         reads = self.transform.reads if self.transform else {}

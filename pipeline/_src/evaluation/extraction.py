@@ -11,7 +11,7 @@ from tensorflow_model_analysis.extractors import slice_key_extractor
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.records.columns import Table
 from tfx_sequences._src.records.decoding import decode
-from tfx_sequences._src.serving.loaded_model import LoadedModel, holds_model
+from tfx_sequences._src.serving.loaded_model import DamagedModel, LoadedModel, holds_model
 from tfx_sequences.pipeline._src.counting import count
 from tfx_sequences.pipeline._src.evaluation import slices
 from tfx_sequences.pipeline._src.evaluation.metric import settings_in
@@ -76,7 +76,8 @@ class _Scoring(beam.DoFn):
             try:
                 return self._task.sums(self._predicted(self._previous_path, windows, records))
             except Exception as error:
-                if self._task.options.must_beat_previous and not isinstance(error, DataError):
+                is_unfit = isinstance(error, DataError) and not isinstance(error, DamagedModel)
+                if self._task.options.must_beat_previous and not is_unfit:
                     raise  # A model that could not be read may still be the better one.
                 self._not_comparable = str(error)
         return {}

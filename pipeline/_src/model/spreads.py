@@ -3,6 +3,7 @@
 import numpy as np
 
 CHANGES = "changes"  # Beside the inputs' spreads: those of the history's changes from row to row.
+_ROUNDING = 4 * 2.0**-23  # A spread below this share of the mean is float32's rounding.
 
 
 class Spreads:
@@ -35,7 +36,15 @@ class Spreads:
         return self._mean.astype(np.float32)
 
     @property
+    def _deviation(self) -> np.ndarray:
+        return np.sqrt(self._squares / np.maximum(self._count, 1))
+
+    @property
+    def is_flat(self) -> np.ndarray:
+        return self._deviation <= _ROUNDING * np.abs(self._mean)
+
+    @property
     def std(self) -> np.ndarray:
-        """1 for a channel that is flat, but for rounding."""
-        std = np.sqrt(self._squares / np.maximum(self._count, 1)).astype(np.float32)
-        return np.where(std > 1e-12 * np.abs(self.mean), std, np.float32(1))
+        """For a flat channel it is 1, or the size of its rounding if that is more."""
+        unit = np.maximum(_ROUNDING * np.abs(self._mean), 1)
+        return np.where(self.is_flat, unit, self._deviation).astype(np.float32)

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from tfx_sequences import Recipe
 from tfx_sequences._src.errors import prefixed
+from tfx_sequences._src.recipe.precision import check_exact
 from tfx_sequences._src.recipe.recipe import from_raw_windows
 from tfx_sequences._src.recipe.stored import StoredRecipe
 from tfx_sequences.pipeline._src.counting import counting
@@ -36,6 +37,8 @@ def run_fn(fn_args: Any) -> None:
     tf.random.set_seed(None)  # One that was set earlier in this process would alter the shuffling.
     with prefixed("Trainer"):
         recipe = as_configured(_recipe(fn_args, plan), plan.roles)
+        if plan.task.type == "regression":  # Its label is learnt as float32.
+            check_exact(recipe.features_before_transform, plan.roles.answers)
         data = TrainingData(recipe, fn_args.train_files, options.seed)
         first_pass = data.first_pass()
         task = load_task(TaskSettings(task=plan.task))

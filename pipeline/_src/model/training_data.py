@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.options.normalize import CENTER, SCALE
 from tfx_sequences._src.recipe.recipe import Recipe
 from tfx_sequences._src.recipe.roles import INPUT_ROLES, Role
 from tfx_sequences._src.recipe.view import as_bytes
@@ -36,8 +37,9 @@ def as_configured(recipe: Recipe, roles: Roles) -> Recipe:
 
     What the recipe knows to depend on the answers is never an input.
     """
+    ours = recipe.features_before_transform
     changed: dict[str, Role] = {}
-    for name, feature in recipe.features_before_transform.items():
+    for name, feature in ours.items():
         use = roles.of(name)
         if use is Use.HIDDEN or (use is Use.INPUT and feature.role in ("answer", "ignored")):
             changed[name] = "ignored"
@@ -51,6 +53,11 @@ def as_configured(recipe: Recipe, roles: Roles) -> Recipe:
         if feature.type == "text" or not feature.is_dense:
             raise DataError(f"preprocessing_fn should give dense numbers, which {name!r} is not.")
         changed[name] = feature.role if feature.role in INPUT_ROLES else "static"
+    # The centre and the scale of an ignored feature would give it away.
+    ignored = [name for name in ours if changed.get(name) == "ignored"]
+    for name in (name + end for name in ignored for end in (CENTER, SCALE)):
+        if name in ours and ours[name].role == "statistic":
+            changed[name] = "ignored"
     changed.update(dict.fromkeys(roles.answers, "answer"))
     return recipe.with_roles(changed).expecting_nan()
 

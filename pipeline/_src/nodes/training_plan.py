@@ -10,15 +10,16 @@ from tfx.dsl.components.base import base_component, base_executor, executor_spec
 from tfx.types import standard_artifacts
 from tfx.types.component_spec import ChannelParameter
 
-from tfx_sequences._src.errors import prefixed
+from tfx_sequences._src.errors import DataError, listed, prefixed
 from tfx_sequences._src.ops import fitted_statistics
-from tfx_sequences._src.recipe.stored import read_recipe
+from tfx_sequences._src.recipe.stored import StoredRecipe, read_recipe
 from tfx_sequences._src.records import filesystem
 from tfx_sequences._version import __version__
 from tfx_sequences.pipeline._src import step_reports
 from tfx_sequences.pipeline._src.answer_checks import check_answers
 from tfx_sequences.pipeline._src.model.options import ModelOptions
 from tfx_sequences.pipeline._src.plan import RUN_PARAMETERS, Plan
+from tfx_sequences.pipeline._src.roles import Use
 from tfx_sequences.pipeline._src.tasks.options import TaskSettings
 from tfx_sequences.pipeline._src.tasks.registry import load_task
 
@@ -48,11 +49,25 @@ class Executor(base_executor.BaseExecutor):
             plan = _with_resampling(plan, report)
         recipe = read_recipe(input_dict[list(reports)[-1]][0].uri)
         if recipe and exec_properties.get("tells_recipe"):
+            check_joined_numbers(plan, recipe)
             plan = plan.updated(recipe=recipe.to_dict())
 
         folder = output_dict["plan"][0].uri
         filesystem.make_folder(folder)
         filesystem.write(os.path.join(folder, "plan.json"), plan.to_json())
+
+
+def check_joined_numbers(plan: Plan, recipe: StoredRecipe) -> None:
+    """A user's `run_fn` gets all numbers as one feature, from which none can be taken out."""
+    model = plan.model
+    if not model.run_fn or model.preprocessing_fn or model.type != "dense":
+        return
+    from_answers = [*recipe.with_role("ignored"), *recipe.with_role("answer")]
+    if leaks := [name for name in from_answers if plan.roles.of(name) is Use.INPUT]:
+        raise DataError(
+            f"TrainingPlan: the filter makes {listed(leaks)} from the answers, which are not known "
+            "when predicting. List it in model.ignore."
+        )
 
 
 def _with_run_parameters(plan: Plan, parameters: Mapping[str, Any]) -> Plan:

@@ -10,6 +10,7 @@ import tensorflow as tf
 from tfx_sequences.pipeline._src.model.spreads import Spreads
 
 _HARMONICS = (1, 2, 3)
+_MOST_IF_FLAT = 1.0
 
 
 def _present(
@@ -64,9 +65,14 @@ class Channels(keras.layers.Layer):
         values, present = _present(inputs, at, self._mask_channel)
         parts = [_standardized(values, present, spreads.mean[at], spreads.std[at])]
         if self._change_spreads:
-            both, std = present[:, 1:] & present[:, :-1], self._change_spreads.std[at]
+            both = present[:, 1:] & present[:, :-1]
+            std = np.where(spreads.is_flat, spreads.std, self._change_spreads.std)[at]
             changes = _standardized(values[:, 1:] - values[:, :-1], both, 0 * std, std)
             parts.append(tf.pad(changes, [[0, 0], [1, 0], [0, 0]]))
+        # A flat channel's weights are never trained, so a new value must not count for much.
+        if spreads.is_flat[at].any():
+            limits = np.float32(np.where(spreads.is_flat[at], _MOST_IF_FLAT, np.inf))
+            parts = [tf.maximum(tf.minimum(part, limits), -limits) for part in parts]
         if len(flagged := np.flatnonzero(spreads.has_missing[at])):
             parts.append(tf.cast(~tf.gather(present, flagged, axis=-1), tf.float32))
         return parts
