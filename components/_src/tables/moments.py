@@ -181,8 +181,8 @@ def _no_time(place: Place, time_format: str | None) -> DataError:
     if re.fullmatch(r"\d{4}-W\d\d", str(place.value)):
         return place.error(
             "is no week of ISO 8601. If a year's weeks count from its first Monday, pass "
-            f'time_formats={{{place.column!r}: "%Y-W%W"}}, or for two columns "%Y %W". With %U they '
-            "count from its first Sunday."
+            f'time_formats={{{place.column!r}: "%Y-W%W"}}, or for two columns "%Y %W". With %U '
+            "they count from its first Sunday."
         )
     return place.error(
         "is not a date between the years 1678 and 2261, with a possible clock and offset. Mend "
