@@ -120,9 +120,9 @@ class Window(_OperationTransform):
             `max_gap`, counted as Regridder does.
         max_gap: A larger step ends a run. A number in `order_by`'s unit; for text times a duration
             in `ms`, `s`, `m`, `h`, `d`, `w`, `bd` (business days), `mo`, `q` or `y`, such as
-            `"15m"`.
-        timezone: An IANA name, such as `"Europe/Berlin"`. Days, weeks and longer steps then follow
-            its calendar, and boundaries without an offset are on its clock. By default UTC.
+            `"15m"`. `"none"` crosses all gaps. Without it, a hole in regular readings is an error.
+        timezone: An IANA name, such as `"Europe/Berlin"`. Steps then follow its clock and calendar,
+            and so do boundaries without an offset. By default that of an earlier step, or else UTC.
         max_windows: Keep each sequence's newest n of the windows that remain. With `align="end"`
             and no horizon, 1 gives the input for a forecast.
         features: Written as flat lists, oldest first. k values a row give `length * k`. By default

@@ -13,6 +13,7 @@ from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.options.base import ComponentOptions
 from tfx_sequences._src.options.regrid import RegridOptions
 from tfx_sequences._src.options.window import WindowOptions
+from tfx_sequences._src.package_code import package_version
 from tfx_sequences._src.recipe import following, seen
 from tfx_sequences._src.recipe.code import Code
 from tfx_sequences._src.recipe.roles import Part
@@ -135,7 +136,8 @@ class Operation(abc.ABC, Generic[OptionsT]):
         )
         values = None if self.KEEPS_RECORDS else _seen_in_training(tally)
         features = before.describe(self.output_layout(tally), self.parts(tally), values)
-        return StoredRecipe(steps=(*before.steps, step), features=features)
+        steps = (*before.steps, step)
+        return StoredRecipe(package_version=package_version(), steps=steps, features=features)
 
     def why_empty(self, split: str, tally: Tally) -> str:
         """Why a split that had rows has none now."""

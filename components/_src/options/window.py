@@ -117,12 +117,6 @@ class WindowOptions(StrideOptions, ComponentOptions):
                 f"{min(map(repr, both))} is in known_future and is also an answer, so the model "
                 "would be shown what it must predict. Leave it out of known_future."
             )
-        if not self.horizon and self.label in (*(self.features or ()), *self.static_features):
-            raise OptionError(
-                f"the label {self.label!r} is an input too, and without a horizon it comes from "
-                "the history, so the model would be shown what it must predict. Leave it out of "
-                "features and static_features, or pass a horizon to predict its later values."
-            )
         self._only_with(self.label, "label", "label_reduce", "label_name")
         self._only_with(self.sequence_key, "sequence_key", "split_by_sequence")
         self._only_with(self._counts_back, 'a split_at such as "-14d"', "split_each_sequence")
@@ -132,6 +126,15 @@ class WindowOptions(StrideOptions, ComponentOptions):
     @property
     def _counts_back(self) -> bool:
         return any(map(is_relative, (self.split_at or {}).values()))
+
+    def check_label(self) -> None:
+        """Refuses a label that is an input. Parsing does not, so that any stored recipe opens."""
+        if not self.horizon and self.label in (*(self.features or ()), *self.static_features):
+            raise OptionError(
+                f"the label {self.label!r} is an input too, and without a horizon it comes from "
+                "the history, so the model would be shown what it must predict. Leave it out of "
+                "features and static_features, or pass a horizon to predict its later values."
+            )
 
     def check_for_history(self) -> None:
         """Refuses options under which a window depends on rows far away, or yet to come."""
@@ -184,7 +187,7 @@ class WindowOptions(StrideOptions, ComponentOptions):
 
     def values_among(self, present: Iterable[str]) -> list[str]:
         """The features of which a row that is not blank has at least one."""
-        names = [*self.features_among(present), *self.known_future, *self.answers]
+        names = dict.fromkeys([*self.features_among(present), *self.known_future, *self.answers])
         return [name for name in names if name not in (*self.sequence_key, *self.order_by)]
 
     @property

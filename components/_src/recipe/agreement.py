@@ -33,7 +33,9 @@ def agreed(recipes: Mapping[str, StoredRecipe]) -> StoredRecipe:
         features = _covering(features, recipe.features)
         for place, other in enumerate(reversed(_compared(recipe)), start=1):
             step = _with_rhythm_of(_with_counts_of(steps[-place], other), other)
-            steps[-place] = step.model_copy(update={"inputs": _covering(step.inputs, other.inputs)})
+            learnt = {**_readings_of(other), **step.learnt}
+            inputs = _covering(step.inputs, other.inputs)
+            steps[-place] = step.model_copy(update={"inputs": inputs, "learnt": learnt})
     return last.model_copy(update={"steps": tuple(steps), "features": features})
 
 
@@ -114,6 +116,11 @@ def _covering(ours: Mapping[str, Feature], theirs: Mapping[str, Feature]) -> dic
 def _of_both(choose: Callable[[Any, Any], Any], one: Any, other: Any) -> Any:
     """What is not known of one span is not known of both."""
     return None if one is None or other is None else choose(one, other)
+
+
+def _readings_of(step: Step) -> dict[str, Any]:
+    """A Regridder's, which the last span may have too few rows to show."""
+    return {"readings": step.learnt["readings"]} if "readings" in step.learnt else {}
 
 
 def _with_rhythm_of(step: Step, other: Step) -> Step:

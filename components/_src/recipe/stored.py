@@ -13,7 +13,7 @@ from tfx_sequences._src.options.window import WindowOptions
 from tfx_sequences._src.recipe.code import Code
 from tfx_sequences._src.recipe.roles import Part, Role, part_by_name
 from tfx_sequences._src.recipe.versions import FORMAT_VERSION, upgraded
-from tfx_sequences._src.records import filesystem
+from tfx_sequences._src.records import commits, filesystem
 from tfx_sequences._src.records.layout import Layout
 
 FILE_NAME = "recipe.json"
@@ -78,12 +78,14 @@ class StoredRecipe(Options):
     """The steps so far, and the features that came out of the last.
 
     Attributes:
+        package_version: the release that wrote it, with a hash of that release's code.
         model_inputs: in an exported model, the features of a raw window that it reads.
         model_answers: there, the features that it predicts, in the order of its output.
         classes: there, the classes of a text label, in the order of their numbers.
     """
 
     format_version: Literal[2] = 2
+    package_version: str | None = None
     steps: tuple[Step, ...] = ()
     features: dict[str, Feature] = Field(default_factory=dict)
     model_inputs: tuple[str, ...] = ()
@@ -148,8 +150,8 @@ class StoredRecipe(Options):
 
 def read_recipe(folder: str) -> StoredRecipe | None:
     """The recipe of an Examples folder, its report or an exported model, if it has one."""
-    paths = (os.path.join(folder, inner, FILE_NAME) for inner in ("", MODEL_FOLDER))
-    path = next(filter(filesystem.exists, paths), None)
+    paths = (commits.find_file(os.path.join(folder, at), FILE_NAME) for at in ("", MODEL_FOLDER))
+    path = next(filter(None, paths), None)
     if path is None:
         return None
     with prefixed(path):

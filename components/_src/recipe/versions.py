@@ -9,6 +9,14 @@ from typing import Any
 
 FORMAT_VERSION = 2
 
+# Version 1's words for no value, which stay as they are whatever the reader's become.
+_ANY_CASE = ("n/a", "n.a.", "#n/a", "#na", "<na>", "null", "(null)", "none", "nil", "missing")
+_MISSING_IN_TEXT_TOO = [
+    *("", "-", "--", "\N{EN DASH}", "\N{EM DASH}", "?", ".", r"\N", "NaT"),
+    *("NA", "na", "NaN", "nan", "NAN", "-NaN", "-nan", "#VALUE!", "#DIV/0!", "#NUM!", "#REF!"),
+    *(spell(word) for word in _ANY_CASE for spell in (str.lower, str.upper, str.title)),
+]
+
 
 def upgraded(recipe: Any) -> Any:
     """The JSON of a recipe in the present version. Whatever is no recipe is left to be refused."""
@@ -29,4 +37,13 @@ def _windower(options: dict[str, Any], learnt: dict[str, Any]) -> None:
         learnt["typical_steps"] = [smallest, None]
 
 
-_UPGRADES = {"SequenceWindower": _windower}
+def _reader(options: dict[str, Any], learnt: dict[str, Any]) -> None:
+    options.setdefault("missing_values", _MISSING_IN_TEXT_TOO)
+    learnt.setdefault("dialects", [{"encoding": "cp1252"}])
+
+
+def _regridder(options: dict[str, Any], learnt: dict[str, Any]) -> None:
+    learnt["version_1"] = True  # No option gives its hours and its sums.
+
+
+_UPGRADES = {"TableExampleGen": _reader, "Regridder": _regridder, "SequenceWindower": _windower}

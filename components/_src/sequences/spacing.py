@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfx_sequences._src.options.times import SECONDS
+from tfx_sequences._src.options.times import SECONDS, duration
 from tfx_sequences._src.records.zones import DAY, SECOND
 from tfx_sequences._src.sequences.clock import Clock
 
@@ -116,6 +116,12 @@ def _unless_fixed(step: UsualStep, sizes: np.ndarray, count: int) -> UsualStep:
     """Months differ in length, so more than three equal ones are a number of days, such as 28."""
     is_fixed = step.option.endswith("mo") and count > 3 and np.ptp(sizes) <= 2 * _HOUR
     return _fixed_step(int(np.median(sizes))) if is_fixed else step
+
+
+def size_of(step: Any) -> float:
+    """Of a `UsualStep.option`, in the unit of the `TIME` column. A month has its mean length."""
+    length = duration(step)
+    return (length.nanoseconds or int(length.amount) * _DAYS_IN_A_MONTH * DAY) if length else step
 
 
 def spelt(nanoseconds: int) -> str:

@@ -5,19 +5,16 @@ such as nights and weekends.
 """
 
 import dataclasses
-import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from tfx_sequences._src.options.times import duration
-from tfx_sequences._src.records import zones
-from tfx_sequences._src.records.zones import DAY
-from tfx_sequences._src.sequences.durations import MONDAY, step_of
+from tfx_sequences._src.sequences.durations import step_of
+from tfx_sequences._src.sequences.opening import Closures, Minutes
+from tfx_sequences._src.sequences.spacing import size_of
 
-MINUTE, WEEK = DAY // 1440, 7 * DAY
-_MONTH = 365.25 / 12 * DAY
 _SLACK = 0.1  # Of a reading, since months and days are not all as long as their mean.
 
 
@@ -34,7 +31,7 @@ class Readings:
 
     step: Any
     other_steps: Sequence[tuple[Any, Sequence[int]]] = ()
-    closed: Sequence[tuple[int, int]] = ()
+    closed: Minutes = ()
     zone: str | None = None
 
     @classmethod
@@ -72,25 +69,4 @@ class Readings:
     def _open_time(self, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
         if not self.closed:
             return ends - starts
-        first, last = (zones.to_wall_clock(times, self.zone) for times in (starts, ends))
-        closed = self._closed_before(last) - self._closed_before(first)
-        # Opening hours are as long as ever on a day when the clocks change.
-        return np.where(closed != 0, last - first - closed, ends - starts)
-
-    def _closed_before(self, wall_clock: np.ndarray) -> np.ndarray:
-        """The closed time since the first week of 1970."""
-        weeks, rest = np.divmod(wall_clock - MONDAY * DAY, WEEK)
-        edges, so_far = self._closed_in_a_week
-        return weeks * so_far[-1] + np.rint(np.interp(rest, edges, so_far)).astype(np.int64)
-
-    @functools.cached_property
-    def _closed_in_a_week(self) -> tuple[np.ndarray, np.ndarray]:
-        """The times at which a closed stretch begins or ends, and the closed time up to each."""
-        edges = np.array(self.closed, np.int64) * MINUTE
-        return edges.ravel(), np.cumsum(edges - edges[:, :1])
-
-
-def size_of(step: Any) -> float:
-    """In the unit of the `TIME` column. A month has its mean length."""
-    length = duration(step)
-    return (length.nanoseconds or int(length.amount) * _MONTH) if length else step
+        return Closures(self.closed, self.zone).open_time(starts, ends)

@@ -8,18 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfx_sequences._src.operations.regridding.readings import MINUTE, WEEK, Readings, size_of
-from tfx_sequences._src.records import zones
+from tfx_sequences._src.operations.regridding.readings import Readings
 from tfx_sequences._src.records.zones import DAY
 from tfx_sequences._src.sequences.clock import Clock
-from tfx_sequences._src.sequences.durations import MONDAY
-from tfx_sequences._src.sequences.spacing import Steps, UsualStep
+from tfx_sequences._src.sequences.opening import Week, closed_minutes
+from tfx_sequences._src.sequences.spacing import Steps, UsualStep, size_of
 
 _FEWEST_STEPS = 4  # Fewer are often equal by chance.
 _LIKE_SIZE = 1.25  # More than the longest month is to the shortest.
-_SLOT = 15 * MINUTE  # Rows are counted in such slots of the week.
-_SLOTS_A_DAY = DAY // _SLOT
-_FEWEST_PERIODS, _MANY_PERIODS = 2, 8
 
 
 class _Part(NamedTuple):
@@ -47,16 +43,14 @@ class Survey(NamedTuple):
         steps, pairs: of all its sequences. A pair of rows at one time makes no step.
         regular: those that lie wholly inside it, and are regular by themselves.
         edges: its first and its last, which may go on in other ranges.
-        slots: its rows in each quarter of an hour of the week, if times are text.
-        days: the days that those lie in.
+        week: when its rows lie, if times are text.
     """
 
     steps: Steps
     pairs: int
     regular: list[_Regular]
     edges: list[_Part]
-    slots: np.ndarray
-    days: np.ndarray
+    week: Week | None
 
     @classmethod
     def of(cls, keys: np.ndarray, times: np.ndarray, clock: Clock) -> "Survey":
@@ -82,7 +76,8 @@ class Survey(NamedTuple):
         for number in _may_be_regular(sizes, rows, undecided):
             regular += _regular([part(number)], clock)
         edges = [part(number) for number in sorted({0, len(starts) - 1})]
-        return cls(steps, len(keys) - len(starts), regular, edges, *_slots_and_days(times, clock))
+        week = Week.of(times, clock.zone) if clock.kind == "text" else None
+        return cls(steps, len(keys) - len(starts), regular, edges, week)
 
 
 def readings_of(surveys: Sequence[Survey], clock: Clock) -> Readings | None:
@@ -113,7 +108,9 @@ def readings_of(surveys: Sequence[Survey], clock: Clock) -> Readings | None:
     else:
         return None
     others = [(s, np.sort(np.concatenate(keys_by_step[s])).tolist()) for s in by_size if s != step]
-    closed = _closed(surveys, [step, *by_size]) if clock.kind == "text" else []
+    weeks = [survey.week for survey in surveys if survey.week]
+    longest = max((size for size in map(size_of, [step, *by_size]) if size <= DAY), default=None)
+    closed = closed_minutes(weeks, longest, also_rare=True) if weeks and longest else []
     return Readings(step, others, closed, clock.zone)
 
 
@@ -149,35 +146,3 @@ def _regular(parts: Sequence[_Part], clock: Clock) -> Iterator[_Regular]:
 
 def _between(parts: Sequence[_Part]) -> Steps:
     return Steps.of(np.array([b.oldest - a.newest for a, b in itertools.pairwise(parts)]))
-
-
-def _slots_and_days(times: np.ndarray, clock: Clock) -> tuple[np.ndarray, np.ndarray]:
-    if clock.kind != "text":
-        return np.zeros(0, np.int64), np.zeros(0, np.int64)
-    wall_clock = zones.to_wall_clock(times, clock.zone)
-    slots = np.bincount((wall_clock - MONDAY * DAY) % WEEK // _SLOT, minlength=WEEK // _SLOT)
-    return slots, np.unique(wall_clock // DAY)
-
-
-def _closed(surveys: Sequence[Survey], steps: Sequence[Any]) -> list[tuple[int, int]]:
-    """The stretches of the week that have no readings, day after day or week after week."""
-    sizes = [size for size in map(size_of, steps) if size <= DAY]
-    if not sizes:
-        return []
-    # Slots are joined into cells that are so long that each has a reading while it is open.
-    width = next(n for n in range(1, 97) if _SLOTS_A_DAY % n == 0 and n * _SLOT >= max(sizes))
-    rows = np.sum([survey.slots for survey in surveys], axis=0).reshape(7, -1, width).sum(axis=2)
-    days = np.unique(np.concatenate([survey.days for survey in surveys]))
-    whole_days = days[-1] - days[0] - 1
-    by_day = _rare(rows.sum(axis=0), periods=min(whole_days, len(days)))
-    by_week = _rare(rows, periods=min(whole_days // 7, len(days) // 5))
-    changes = np.diff((by_day | by_week).ravel(), prepend=False, append=False)
-    edges = (np.flatnonzero(changes) * width * _SLOT // MINUTE).tolist()
-    return list(zip(edges[::2], edges[1::2], strict=True))
-
-
-def _rare(rows: np.ndarray, periods: int) -> np.ndarray:
-    """Which cells are closed. In a few periods, an outage can empty a cell half the time."""
-    if periods >= _MANY_PERIODS:
-        return 2 * rows < rows.max()
-    return (rows == 0) & (periods >= _FEWEST_PERIODS)

@@ -107,6 +107,7 @@ class Windowing(Operation[WindowOptions]):
     ) -> None:
         super().__init__(options, schema)
         self._has_history = has_history
+        options.check_label()
         if has_history:
             options.check_for_history()
 
@@ -242,7 +243,7 @@ class Windowing(Operation[WindowOptions]):
         by_split = {names[split]: ends[places] for split, places in grouped(splits)}
         for split, some in by_split.items():
             figures.count_sequences(windows, some, split, tally)
-        rhythm.note(windows, by_split, rows.neighbors.usual_step, tally)
+        rhythm.note(rows.number, windows, by_split, rows.neighbors.usual_step, tally)
         yield tally.add("windows_chosen", count=len(ends))
         size = window_bytes(rows.table, rows.plan)
         yield Chosen(windows, by_split, max(1, self.sizes.shard // size), size)
