@@ -19,7 +19,6 @@ import tfx_sequences as tfxs
 from tests.support import Lab, parse
 from tfx_sequences._src.recipe.agreement import agreed
 from tfx_sequences._src.recipe.stored import read_recipe
-from tfx_sequences._src.records.columns import Table
 from tfx_sequences._src.serving import statuses
 from tfx_sequences.pipeline import load_config
 from tfx_sequences.pipeline._src.cli import main
@@ -137,7 +136,12 @@ def trained(tmp_path_factory):
     def get(name):
         if name not in made:
             rows = table()
-            rows.loc[5, "u"] = np.nan if name == "padded" else 1.5
+            rows.loc[4:6, "u"] = np.nan  # So that the model may be asked about missing values.
+            if name == "padded":  # Short runs, one of which has nothing to fill from.
+                rows.loc[12:14, "u"] = np.nan
+                rows = rows.drop(19)
+            if name == "known":  # A step that Regridder fills.
+                rows = rows.drop([14, 16])
             made[name] = Trained(lab, RECIPES[name], rows)
         return made[name]
 
@@ -265,8 +269,8 @@ def test_a_status_names_why_the_rows_ahead_are_missing(trained):
 
 
 def test_rows_that_lie_closer_than_in_training_are_flagged(trained):
-    minutes = [0, 10, 20, 0, 1, 61, 0, 30, 60]  # One short step alone is no other rhythm.
-    rows = table(3, "abc").assign(t=START + pd.to_timedelta(minutes, "min"))
+    minutes = [0, 10, 20, 0, 30, 90, 0, 59, 119]  # One short step alone is no other rhythm.
+    rows = table(3, "abc").assign(t=START + pd.to_timedelta(minutes, "min"), u=1.5)
     close, *others = trained("plain").predict(rows).status
     assert close.startswith(
         "the rows lie closer than in training: 10m apart, and there at least 1h"
@@ -285,7 +289,7 @@ def test_infinite_values_are_flagged(trained):
     rows.loc[rows.t > START + 8 * HOUR, "v"] = np.nan
     rows.loc[11, "u"] = np.inf
     assert list(trained("known").predict(rows).status) == ["infinite values: 'known_u'", "ok"]
-    overflowed = statuses.of_values(Table(2, {}), {"prediction": np.array([[1.0], [-np.inf]])})
+    overflowed = statuses.of_outputs({"prediction": np.array([[1.0], [-np.inf]])}, 2)
     assert list(overflowed) == ["ok", "the model gives infinity"]
 
 
@@ -338,29 +342,19 @@ def test_forecast_times_continue_the_step_as_pandas_does(gapless, step):
     np.testing.assert_allclose(answers.quantiles_2 - answers.quantiles_1, 2, rtol=1e-5)
 
 
-def test_irregular_rows_give_forecasts_without_times_and_nan_is_named(gapless):
+def test_irregular_rows_give_forecasts_without_times_and_missing_values_are_named(gapless):
     rows = table(3, "a").assign(t=START + pd.to_timedelta([0, 50, 120], "min"))
     answers = gapless.predict(rows, long=True)
     assert (answers.time.isna().all(), list(answers.status)) == (True, ["ok", "ok"])
-    assert list(gapless.predict(rows.assign(u=np.nan)).status) == ["the model gives NaN"]
+    assert list(gapless.predict(rows.assign(u=np.nan)).status) == ["missing values: 'u'"]
 
 
 @pytest.mark.parametrize(
     ("change", "options", "message"),
     [
         (lambda rows: rows.drop(columns="u"), {}, "there is no feature 'u'"),
-        (lambda rows: rows.assign(u="x"), {}, "row 1, column 'u': 'x' is not a number"),
-        (lambda rows: rows.assign(u=[1, "x"] * 12), {}, "column 'u' does not hold one kind"),
         (lambda rows: rows[:0], {}, "the table has no rows"),
-        (lambda rows: pd.concat([rows, rows]), {}, "has two rows at.*; keep only one"),
-        (
-            lambda rows: pd.concat([rows, rows.assign(v=0.0)]),
-            {},
-            r"Z'\. Keep the one that is right",
-        ),
-        (lambda rows: rows.assign(y=0.5), {}, r"'0.5' is not [^.]*\. The column had that type"),
-        (lambda rows: rows.assign(t="soon"), {}, "Mend it, or leave the row out.$"),
-        (lambda rows: rows.assign(t=rows.t.shift()), {}, "Fill it in, or leave such rows out.$"),
+        (lambda rows: rows.assign(t="soon"), {}, "no row has a place.*'soon' in 't' is not a"),
         (lambda rows: rows, {"max_age": "2 days"}, "with no space, one of the units"),
         (lambda rows: rows, {"max_age": "-1d"}, "should not be negative"),
         (lambda rows: rows, {"max_age": -HOUR}, "should not be negative"),
@@ -390,7 +384,7 @@ def test_an_input_made_from_an_answer_is_refused(lab, tmp_path):
     (tmp_path / "leak.py").write_text(LEAK)
     steps = [windows(), (tfxs.FilterMapper, {"module_file": tmp_path / "leak.py"})]
     with pytest.raises(tfxs.DataError, match=r"input 'u' from answers.*known_future"):
-        Trained(lab, steps, table()).predict(table())
+        Trained(lab, steps, table(), roles={"u": "history"}).predict(table())
 
 
 @pytest.mark.parametrize("option", ["module_file", "fn"])

@@ -9,13 +9,6 @@ from typing import Any
 class Error(ValueError):
     """A mistake in options or data. Its message is meant to be read without a traceback."""
 
-    _advice: tuple[str, str] | None = None
-
-    def advising(self, with_options: str, without_options: str) -> "Error":
-        """Ends the message with advice. The second kind stands in under `fixed_options`."""
-        self.args, self._advice = (f"{self} {with_options}",), (with_options, without_options)
-        return self
-
 
 class OptionError(Error):
     """An option is unknown, has a wrong value, or contradicts another."""
@@ -33,17 +26,6 @@ def prefixed(subject: str) -> Iterator[None]:
     except Error as error:
         if not str(error).startswith(subject):
             error.args = (f"{subject}: {error}",)
-        raise
-
-
-@contextlib.contextmanager
-def fixed_options() -> Iterator[None]:
-    """For steps that are repeated as in training, where advice to pass an option is of no use."""
-    try:
-        yield
-    except Error as error:
-        if error._advice:
-            error.args = (str(error).replace(*error._advice),)
         raise
 
 

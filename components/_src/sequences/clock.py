@@ -47,7 +47,7 @@ class Clock:
 
     def step(self, option: str, given: Any) -> Step:
         """A step that tells rows apart, which it cannot if the times are rounded more coarsely."""
-        step = self._distance(option, given)
+        step = self.distance(option, given)
         if isinstance(step, FloatStep):
             exact = step.size % self.resolution == 0
             if step.size < 2 * self.resolution and not exact:
@@ -65,7 +65,7 @@ class Clock:
     def moments(self, given: Any, newest: np.ndarray) -> np.ndarray:
         """The least time that is not before a boundary, for each time that it may count from."""
         if is_relative(given):
-            return self._distance("split_at", given[1:]).before(newest)
+            return self.distance("split_at", given[1:]).before(newest)
         if self.kind == "text" and isinstance(given, str):
             with prefixed("split_at"):
                 moment = parse_times(pa.array([given]))
@@ -79,7 +79,8 @@ class Clock:
             return as_stored(np.array([float(value)]))
         return np.array([min(max(math.ceil(value), -(2**63) + 1), 2**63 - 1)])
 
-    def _distance(self, option: str, given: Any) -> Step:
+    def distance(self, option: str, given: Any) -> Step:
+        """The value of an option, in the unit of these times."""
         if self.kind == "text" and (length := duration(given)):
             return step_of(length, self.zone)
         if self.kind != "text" and (size := number(given)) is not None:

@@ -78,10 +78,8 @@ class Ordering:
                 where = describe(table, int(missing.argmax()), [n for n in names if n != name])
                 row = f"a row with {where}" if where else "a row"
                 raise DataError(
-                    f"{row} has no value for {name!r}, so it has no place in a sequence."
-                ).advising(
-                    "Fill it in, or drop such rows with FilterMapper.",
-                    "Fill it in, or leave such rows out.",
+                    f"{row} has no value for {name!r}, so it has no place in a sequence. "
+                    "Fill it in, or drop such rows with FilterMapper."
                 )
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfx_sequences._src.errors import DataError, Error
+from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.records.columns import Column, Table
 from tfx_sequences._src.records.hashing import hash_rows
 from tfx_sequences._src.sequences.deliveries import AGE, ARRIVAL, Arrival
@@ -30,6 +30,12 @@ class Settled(NamedTuple):
     superseded: int = 0
 
 
+class TieError(DataError):
+    """Rows share a place. `rows` are those that are too many, in every sequence."""
+
+    rows: Table
+
+
 def sort_range(pieces: Sequence[Table], sequences: Sequences) -> Settled:
     """Rows with equal times are always in one range, so it sees every row of a tie."""
     table, ties = Table.concat(pieces), sequences.ordering.ties
@@ -49,7 +55,9 @@ def sort_range(pieces: Sequence[Table], sequences: Sequences) -> Settled:
         return Settled(table)
     wrong = rivals if ties == "error" else rivals & differs_from_previous(table, [VALUES])
     if wrong.any():
-        raise _tie_error(table, int(wrong.argmax()), sequences)
+        error = TieError(_first_tie(table, int(wrong.argmax()), sequences))
+        error.rows = table.take(np.flatnonzero(wrong))
+        raise error
     return _first_of_each_place(table, tied)
 
 
@@ -69,7 +77,7 @@ def _first_of_each_place(table: Table, tied: np.ndarray) -> Settled:
     return Settled(kept, int((tied & ~differs).sum()), int(differs.sum()))
 
 
-def _tie_error(table: Table, row: int, sequences: Sequences) -> Error:
+def _first_tie(table: Table, row: int, sequences: Sequences) -> str:
     """Keeping both rows is the last advice, since it would join two series that lack a key."""
     ordering, clock = sequences.ordering, sequences.clock
     pair = table.take([row - 1, row])
@@ -84,14 +92,11 @@ def _tie_error(table: Table, row: int, sequences: Sequences) -> Error:
     if clock.kind == "float":
         fault += f" Their times may have differed: {clock.too_coarse()}"
     if hashes[0] == hashes[1]:
-        return DataError(f"{fault} They are equal in every feature;").advising(
-            'ties="dedupe" keeps one.', "keep only one, as DataFrame.drop_duplicates does."
-        )
+        return f'{fault} They are equal in every feature; ties="dedupe" keeps one.'
     if len(set(pair[AGE].values.to_pylist())) > 1:
         fault += ' If the one in the newer span corrects the other, pass ties="latest".'
-    return DataError(fault).advising(
-        "If they belong to two series, add what tells those apart to sequence_key. "
+    return (
+        f"{fault} If they belong to two series, add what tells those apart to sequence_key. "
         "If they are two events of one, add a tie-breaker to order_by, or combine them with "
-        'Regridder; ties="keep" keeps both, in an arbitrary order.',
-        "Keep the one that is right, or combine them into one row.",
+        'Regridder; ties="keep" keeps both, in an arbitrary order.'
     )

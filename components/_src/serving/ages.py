@@ -24,7 +24,7 @@ class AgeLimit:
             max_age = f"{pd.Timedelta(max_age).total_seconds():f}s"
         if str(max_age).startswith("-"):
             raise OptionError(f"max_age={max_age!r}: should not be negative.")
-        self._step, self._now = clock.step("max_age", max_age), _moment(now, clock, zone)
+        self._step, self._now = clock.step("max_age", max_age), moment(now, clock, zone)
 
     def statuses(self, ends: np.ndarray) -> np.ndarray:
         """For windows that end at these times."""
@@ -40,11 +40,12 @@ class AgeLimit:
         return status
 
 
-def _moment(now: Any, clock: Clock, zone: str | None) -> Any:
+def moment(now: Any, clock: Clock, zone: str | None) -> Any:
+    """`now`, as the `TIME` column would hold it."""
     if clock.kind != "text":
-        if (moment := clock.newest if now is None else number(now)) is None:
+        if (given := clock.newest if now is None else number(now)) is None:
             raise OptionError(f"now is {now!r}, but {clock.name!r} is {clock.kind}: pass a number.")
-        return moment
+        return given
     if now is None:
         return time.time_ns()
     try:

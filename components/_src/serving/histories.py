@@ -12,25 +12,29 @@ from typing import Any
 import numpy as np
 
 from tfx_sequences._src.engine.tally import Tally
-from tfx_sequences._src.errors import listed
+from tfx_sequences._src.errors import listed, text
 from tfx_sequences._src.operations.windowing.edges import Neighbors
 from tfx_sequences._src.operations.windowing.plan import WindowPlan
 from tfx_sequences._src.operations.windowing.series import missing_values
 from tfx_sequences._src.operations.windowing.windows import Windows
-from tfx_sequences._src.options.window import WindowOptions
+from tfx_sequences._src.options.window import KNOWN, WindowOptions
+from tfx_sequences._src.recipe.stored import Feature, Step
 from tfx_sequences._src.records.columns import HIDDEN, Column, Table
 from tfx_sequences._src.records.layout import Layout
 from tfx_sequences._src.report.document import describe_drops
+from tfx_sequences._src.sequences.blanks import has_any, values_around
 from tfx_sequences._src.sequences.clock import Clock
-from tfx_sequences._src.sequences.order import SPLIT, TIME, Ordering, describe
+from tfx_sequences._src.sequences.order import KEY, SPLIT, TIME, Ordering, describe
 from tfx_sequences._src.sequences.overview import Sequences
 from tfx_sequences._src.sequences.runs import Break, find_breaks
-from tfx_sequences._src.sequences.ties import sort_range
+from tfx_sequences._src.sequences.ties import TieError, sort_range
 from tfx_sequences._src.serving.horizons import extend_runs
+from tfx_sequences._src.serving.rhythm import Rhythm
 
 ANSWERED = HIDDEN + "answered"  # 1 in the rows that had an answer when they were read.
 
 SKIPS = HIDDEN + "skips"  # 1 in a row before which Regridder has left empty steps out.
+_BLOCKED = HIDDEN + "blocked"  # Text that says why a row's sequence has no window.
 _SPLITTING = {"split_at": None, "split_by_sequence": None, "split_each_sequence": False}
 
 _logger = logging.getLogger("tfx_sequences")
@@ -38,18 +42,6 @@ _logger = logging.getLogger("tfx_sequences")
 
 def without_splits(options: WindowOptions) -> WindowOptions:
     return options.model_copy(update={**_SPLITTING, "allow_empty": True})
-
-
-def answer_columns(options: WindowOptions) -> list[str]:
-    return [*options.targets, *([options.label] if options.label else [])]
-
-
-def has_any(table: Table, names: Collection[str]) -> np.ndarray:
-    """Which rows have a value in one of these columns."""
-    found = np.zeros(table.rows, bool)
-    for column in (table[name] for name in names):
-        found[np.repeat(np.arange(table.rows), column.lengths)[~column.is_missing()]] = True
-    return found
 
 
 @dataclasses.dataclass
@@ -60,8 +52,8 @@ class Histories:
         keys: a row for each sequence.
         problems: by sequence, what is wrong with the window at its newest row.
         waiting: by sequence, the last row of a history that lacks only what lies ahead.
-        sequence, is_newest, row, step: for each window, its sequence's number, whether it ends at
-            that sequence's newest row, its last row, and the mean time between its rows.
+        sequence, is_newest, row, status: for each window, its sequence's number, whether it ends
+            at that sequence's newest row, its last row, and how its times differ from training's.
         times, spelt_times: for each row, as a number and as it was given.
         horizon: `[windows, horizon]` times, masked where they are not known; if asked for.
     """
@@ -73,7 +65,7 @@ class Histories:
     sequence: np.ndarray
     is_newest: np.ndarray
     row: np.ndarray
-    step: np.ndarray
+    status: np.ndarray
     times: np.ndarray
     spelt_times: Column
     clock: Clock
@@ -87,44 +79,67 @@ class Histories:
 
 
 class Windower:
-    """Repeats SequenceWindower.
+    """Repeats a recipe's SequenceWindower `step`.
 
     Args:
-        columns: those of the rows in training, if they are recorded.
-        kinds: the types of the windows' features in training.
-        step: Regridder's, if the rows come from one.
-        smallest_step: between the rows in training, as the report shows it, if it is recorded.
+        written: the windows' features in training, if they are recorded.
+        grid: Regridder's step, if the rows come from one.
     """
 
-    def __init__(
-        self,
-        options: WindowOptions,
-        columns: Collection[str],
-        kinds: Mapping[str, Any],
-        step: Any,
-        smallest_step: float | None,
-    ) -> None:
-        self.smallest_step = smallest_step
-        self.options, self.columns, self.kinds, self.step = options, columns, kinds, step
-        self.looks_ahead = bool(options.known_future or options.known_calendar_features)
+    def __init__(self, step: Step, written: Mapping[str, Feature], grid: Any) -> None:
+        o = self.options = WindowOptions.parse(step.options)
+        self.columns, self.rhythm = list(step.inputs), Rhythm(step.learnt, o, grid)
+        self.looks_ahead = bool(o.known_future or o.known_calendar_features)
+        self.kinds = {name: feature.type for name, feature in written.items()}
+        self.kinds.update({name: self.kinds.get(KNOWN + name) for name in o.known_future})
 
     def histories(self, rows: Table, all_windows: bool, with_times: bool) -> Histories:
         o = self.options
         ordering = Ordering(o.sequence_key, o.order_by, o.ties)
-        table = ordering.with_order_columns(Table(rows.rows, rows.features))
-        table = table.with_columns(
-            {SPLIT: Column.of(np.zeros(rows.rows, np.int16)), ANSWERED: rows[ANSWERED]}
-        )
+        table = ordering.with_order_columns(Table(rows.rows, self._in_trained_types(rows)))
+        marks = {name: rows[name] for name in (ANSWERED, SKIPS) if name in rows.columns}
+        table = table.with_columns({SPLIT: Column.of(np.zeros(rows.rows, np.int16)), **marks})
         times, name = table[TIME].numpy(), o.order_by[0]
         clock = Clock(name, table[name].kind, times.min().item(), times.max().item(), o.timezone)
         sequences = Sequences(ordering, ["rows"], clock, np.zeros(0, np.uint64))
-        layout = Layout.of(table)
+        layout, gappy = self._layout(table)
         plan = WindowPlan(self._asking(layout, with_times), layout, sequences)
-        table = sort_range([table], sequences).table
-        if duplicates := rows.rows - table.rows:
-            _logger.warning("%s: %s.", o.SUBJECT, describe_drops({"duplicate_rows": duplicates}))
-        cut = _Cutting(table, plan, self.step, self.kinds, answer_columns(o))
+        table = self._without_blank_ends(_sorted(table, sequences), plan)
+        cut = _Cutting(table, plan, self.rhythm, [n for n in plan.inputs if n in gappy], o.answers)
         return cut.histories(self._newest_rows(table, cut.starts, plan), all_windows)
+
+    def _in_trained_types(self, rows: Table) -> dict[str, Column]:
+        """An integer feature with a blank in training was written as float, and padded with NaN."""
+        columns, places = rows.features, (*self.options.sequence_key, *self.options.order_by)
+        for name, column in columns.items():
+            if column.kind == "int" and self.kinds.get(name) == "float" and name not in places:
+                floats = column.values.cast("float32", safe=False)
+                columns[name] = Column(floats, rows.rows, column.width or column.lengths)
+        return columns
+
+    def _layout(self, table: Table) -> tuple[Layout, list[str]]:
+        """One in which trained integers stay integers; and those of them that lack values."""
+        features = Layout.of(table).features
+        gappy = [
+            name
+            for name, feature in features.items()
+            if feature.kind == self.kinds.get(name) == "int" and feature.present < table.rows
+        ]
+        features.update({n: dataclasses.replace(features[n], present=table.rows) for n in gappy})
+        return Layout(table.rows, features), gappy
+
+    def _without_blank_ends(self, table: Table, plan: WindowPlan) -> Table:
+        """Blank rows after the last value stay as rows ahead, unless their times are closed."""
+        names = self.options.values_among(self.columns or table.features)
+        if not names or (has_value := has_any(table, names)).all():
+            return table
+        starts = find_breaks(table, plan.sequences, None) == Break.KEY
+        earlier, later = values_around(has_value, starts)
+        is_ahead = earlier & ~later
+        if closures := self.rhythm.closures:
+            is_ahead &= ~closures.hold(table[TIME].numpy())
+        table = _blocked(table, ~earlier & ~later, f"missing values: {listed(names)}, in every row")
+        return table.take(np.flatnonzero((earlier & later) | is_ahead | (starts & ~later)))
 
     def _asking(self, layout: Layout, with_times: bool) -> WindowOptions:
         """The options without answers. They keep the horizon only if something needs it."""
@@ -145,16 +160,41 @@ class Windower:
         """Each sequence's last row that has happened. Later ones say what is known ahead."""
         o, numbers = self.options, np.arange(table.rows)
         newest = np.append(starts[1:], table.rows) - 1
-        if not self.looks_ahead:
-            return newest
         # From the weakest sign of a past row to the strongest.
         signs = [has_any(table, set(plan.features) - {*o.known_future, *o.order_by})]
         if o.known_future:
-            signs.append(_answered_rows(table, answer_columns(o)))
+            signs.append(_answered_rows(table, o.answers))
         for is_past in signs:
             last = np.maximum.reduceat(np.where(is_past, numbers, -1), starts)
             newest = np.where(last >= 0, last, newest)
         return newest
+
+
+def _sorted(table: Table, sequences: Sequences) -> Table:
+    """Of a sequence with two rows in one place, only one row is left, to stand for it."""
+    try:
+        settled = sort_range([table], sequences)
+    except TieError as error:
+        keys = table[KEY].numpy()
+        tied, firsts = np.unique(error.rows[KEY].numpy(), return_index=True)
+        others = table.take(np.flatnonzero(~np.isin(keys, tied)))
+        places = [describe(error.rows, row, sequences.ordering.order_by) for row in firsts]
+        why = [f"two rows at {at}. Keep the one that is right, or combine them" for at in places]
+        stand_ins = _blocked(
+            error.rows.take(firsts), np.ones(len(tied), bool), np.array(why, object)
+        )
+        return _sorted(Table.concat([others, stand_ins]), sequences)
+    if duplicates := settled.duplicates + settled.superseded:
+        _logger.warning("SequenceWindower: %s.", describe_drops({"duplicate_rows": duplicates}))
+    return settled.table
+
+
+def _blocked(table: Table, rows: np.ndarray, why: Any) -> Table:
+    """Marks these rows' sequences as having no window, unless they are marked already."""
+    reasons = np.array(table[_BLOCKED].filled(1, "text").numpy())
+    return table.with_columns(
+        {_BLOCKED: Column.of(np.where(rows & (reasons == b""), why, reasons))}
+    )
 
 
 def _answered_rows(table: Table, answers: Collection[str]) -> np.ndarray:
@@ -164,34 +204,34 @@ def _answered_rows(table: Table, answers: Collection[str]) -> np.ndarray:
 
 
 class _Cutting:
-    """Sorted rows. Here a window is known by its last history row, as numbered in them."""
+    """Sorted rows. Here a window is known by its last history row, as numbered in them.
+
+    Attributes:
+        whole: inputs that lack values here, and as integers in training cannot be given as NaN.
+    """
 
     def __init__(
         self,
         table: Table,
         plan: WindowPlan,
-        step: Any,
-        kinds: Mapping[str, Any],
+        rhythm: Rhythm,
+        whole: list[str],
         answers: list[str],
     ) -> None:
         self.table, self.plan, self.options = table, plan, plan.options
-        self.answers = answers
+        self.rhythm, self.whole, self.answers = rhythm, whole, answers
         breaks = find_breaks(table, plan.sequences, plan.max_gap)
+        if SKIPS in table.columns:
+            breaks[(table[SKIPS].numpy() > 0) & (breaks == Break.GAP)] = Break.NONE
         self.starts = np.flatnonzero(breaks == Break.KEY)
         self.stops = np.append(self.starts[1:], table.rows)
         self.sequence = np.cumsum(breaks == Break.KEY) - 1
-        suggested = plan.max_gap if step is None else plan.clock.step("step", step)
-        self.extended = extend_runs(table, breaks, plan.shape.ahead, plan.clock, suggested)
+        schedule = rhythm.schedule(plan)
+        self.extended = extend_runs(table, breaks, plan.shape.ahead, plan.clock, schedule)
         self.windows = Windows(self.extended.table, self.extended.breaks, Neighbors(), plan)
         self.ends = self.extended.places + plan.shape.ahead
         self.rows_in_run = self.windows.position[self.extended.places] + 1
         self.rows_needed = plan.shape.shortest_run - plan.shape.ahead
-        # Integers that training never saw missing, and that the model cannot be given as NaN.
-        self.whole = [
-            name
-            for name in plan.inputs
-            if kinds.get(name) == "int" and plan.as_float(name, self.options.missing != "drop")
-        ]
 
     def histories(self, newest: np.ndarray, all_windows: bool) -> Histories:
         numbers = np.arange(self.table.rows)
@@ -200,7 +240,8 @@ class _Cutting:
         usable[newest] = self._usable(newest)
         # Without what is known ahead, an older window would only forecast the past.
         lacks_horizon = ~self._has_horizon(newest)
-        searched = np.full(len(newest), True) if all_windows else ~usable[newest] & ~lacks_horizon
+        falls_back = ~usable[newest] & ~lacks_horizon & ~self._lacks_integers(newest)
+        searched = np.full(len(newest), True) if all_windows else falls_back
         older = np.flatnonzero(searched[self.sequence] & (numbers < newest[self.sequence]))
         usable[older] = self._usable(older)
         chosen = np.flatnonzero(usable)
@@ -217,7 +258,7 @@ class _Cutting:
             sequence=self.sequence[chosen],
             is_newest=is_newest[chosen],
             row=chosen,
-            step=self._mean_steps(chosen),
+            status=self.rhythm.statuses(self.windows, self.ends[chosen]),
             times=self.table[TIME].numpy(),
             spelt_times=self.table[self.options.order_by[0]],
             clock=self.plan.clock,
@@ -228,17 +269,20 @@ class _Cutting:
         usable = (self.rows_in_run[rows] >= self.rows_needed) & self._has_horizon(rows)
         if usable.any():
             usable[usable] = self.windows.complete(self.ends[rows[usable]], Tally())
-        if self.whole and usable.any():
-            usable[usable] = ~self._integers_missing(rows[usable]).any(axis=1)
-        return usable
+        if _BLOCKED in self.table.columns:
+            usable &= self.table[_BLOCKED].filled(1, "text").is_missing()[rows]
+        if SKIPS in self.table.columns:
+            skips = self.extended.table[SKIPS].filled(1, "int").numpy()
+            usable &= ~self.windows.cover(skips, self.ends[rows], ahead=True)
+        return usable & ~self._lacks_integers(rows)
 
-    def _mean_steps(self, rows: np.ndarray) -> np.ndarray:
-        """Ties do not count. A history without any step has NaN."""
-        times, shape = self.table[TIME].numpy(), self.plan.shape
-        first = rows + 1 - np.minimum(self.rows_in_run[rows], shape.span - shape.ahead)
-        steps_so_far = np.cumsum(np.append(False, times[1:] > times[:-1]))
-        steps = steps_so_far[rows] - steps_so_far[first]
-        return (times[rows] - times[first]) / np.where(steps, steps, np.nan)
+    def _lacks_integers(self, rows: np.ndarray) -> np.ndarray:
+        """With missing="drop", `Windows.complete` tells."""
+        lacking = np.zeros(len(rows), bool)
+        if self.whole and self.options.missing != "drop":
+            whole = self.rows_in_run[rows] >= self.rows_needed
+            lacking[whole] = self.windows.unfilled(self.ends[rows[whole]], self.whole).any(axis=1)
+        return lacking
 
     def _horizon_rows(self, rows: np.ndarray) -> np.ndarray:
         return self.windows.future_rows(self.ends[rows])
@@ -263,12 +307,6 @@ class _Cutting:
             missing = missing_values(self.extended.table[name], self.plan.layout[name])
             lacking[:, place] = missing.any(axis=1)[self._horizon_rows(rows)].any(axis=1)
         return lacking
-
-    def _integers_missing(self, rows: np.ndarray) -> np.ndarray:
-        """`[windows, whole]`."""
-        windows = self.windows.assemble(self.ends[rows])
-        lacking = [windows[name].is_missing().reshape(len(rows), -1) for name in self.whole]
-        return np.stack([values.any(axis=1) for values in lacking], axis=1)
 
     @functools.cached_property
     def _has_answers(self) -> np.ndarray:
@@ -301,6 +339,8 @@ class _Cutting:
 
     def _problem(self, row: int) -> str:
         o, rows = self.options, np.array([row])
+        if blocked := b"".join(self.table[_BLOCKED].take(rows).numpy()):
+            return text(blocked)
         if (found := self.rows_in_run[row]) < self.rows_needed:
             after_gap = row - found >= self.starts[self.sequence[row]]
             where = " since the last gap" if after_gap else ""
@@ -319,6 +359,8 @@ class _Cutting:
             return fault if self._has_horizon(rows)[0] else f"{fault}. {self._why_no_horizon(row)}"
         tally = Tally()
         if self.windows.complete(self.ends[rows], tally)[0]:
-            whole = np.array(self.whole, object)[self._integers_missing(rows)[0]]
+            whole = np.array(self.whole, object)[
+                self.windows.unfilled(self.ends[rows], self.whole)[0]
+            ]
             return f"missing values: {listed(whole)}"
         return f"missing values: {listed(tally.counts_under('missing'))}"

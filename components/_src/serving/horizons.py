@@ -1,6 +1,7 @@
 """Rows beyond the end of each run, so that its last windows have a horizon."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from tfx_sequences._src.records.columns import Column, Table
 from tfx_sequences._src.records.zones import DAY
 from tfx_sequences._src.sequences.clock import Clock
 from tfx_sequences._src.sequences.durations import Days, Months, Step, as_stored
+from tfx_sequences._src.sequences.opening import Closures
 from tfx_sequences._src.sequences.order import TIME
 
 
@@ -26,10 +28,23 @@ class Extended(NamedTuple):
     has_time: np.ndarray
 
 
+class Schedule(NamedTuple):
+    """When training has had rows.
+
+    Attributes:
+        steps: those that its rows may have had, the likeliest first.
+        closures, size: when it had none, and the size of the step that passes over those times.
+    """
+
+    steps: Sequence[Step]
+    closures: Closures | None
+    size: int
+
+
 def extend_runs(
-    table: Table, breaks: np.ndarray, rows: int, clock: Clock, step: Step | None
+    table: Table, breaks: np.ndarray, rows: int, clock: Clock, schedule: Schedule
 ) -> Extended:
-    """Adds `rows` rows to each run. `step` is the one that the options suggest."""
+    """Adds `rows` rows to each run."""
     run = np.cumsum(breaks > 0) - 1
     places = np.arange(table.rows) + run * rows
     is_given = np.zeros(table.rows + (run[-1] + 1) * rows, bool)
@@ -37,7 +52,7 @@ def extend_runs(
     if not rows:
         return Extended(table, breaks, places, is_given, is_given)
 
-    following, is_regular = _following_times(table[TIME].numpy(), run, rows, clock, step)
+    following, is_regular = _following_times(table[TIME].numpy(), run, rows, clock, schedule)
     times = np.empty(len(is_given), following.dtype)
     times[places], times[~is_given] = table[TIME].numpy(), following.ravel()
     has_time = is_given.copy()
@@ -56,33 +71,36 @@ def _spread(column: Column, is_given: np.ndarray) -> Column:
 
 
 def _following_times(
-    times: np.ndarray, run: np.ndarray, rows: int, clock: Clock, suggested: Step | None
+    times: np.ndarray, run: np.ndarray, rows: int, clock: Clock, schedule: Schedule
 ) -> tuple[np.ndarray, np.ndarray]:
     """`[runs, rows]` times, and which runs have a step to continue.
 
-    That is the first of these that fits the whole run: the suggested step; a day, month, quarter
-    or year on the calendar; its shortest step, if the others are multiples of that.
+    That is the first of these to make up half of the run's steps: those of training; a day, week,
+    month, quarter or year on the calendar. Else it is the run's shortest step, if the others are
+    multiples of that.
     """
     last = times[np.append(run[1:] != run[:-1], True)]
     inside = (run[1:] == run[:-1]) & (times[1:] > times[:-1])
     earlier, later, owner = times[:-1][inside], times[1:][inside], run[1:][inside]
     rounding = 2 * clock.resolution if clock.kind == "float" else 0
 
-    def runs_with(steps: np.ndarray) -> np.ndarray:
-        return np.bincount(owner[steps], minlength=len(last)) > 0
+    def count(steps: Any = True) -> np.ndarray:
+        return np.bincount(owner, np.broadcast_to(steps, len(owner)), len(last))
 
-    has_steps = runs_with(np.ones(len(owner), bool))
+    total = count()
     following = np.repeat(last[:, None], rows, axis=1)
     settled = np.zeros(len(last), bool)
-    candidates = [suggested] if suggested else []
+    candidates = list(schedule.steps)
     if clock.kind == "text" and (later - earlier > DAY // 2).any():
         candidates += [Days(1, clock.zone), Days(7, clock.zone)]
-        candidates += [Months(count, clock.zone) for count in (1, 3, 12)]
-    for step in candidates:
-        fits = ~settled & (has_steps | (step is suggested))
-        fits &= ~runs_with(np.abs(step.after(earlier) - later) > rounding)
+        candidates += [Months(months, clock.zone) for months in (1, 3, 12)]
+    for place, step in enumerate(candidates):
+        is_trained = place < len(schedule.steps)
+        walk = _Walk(step, times, run, schedule if place == 0 else None)
+        matches = np.abs(walk.ahead(earlier, owner, 1)[:, 0] - later) <= rounding
+        fits = ~settled & (2 * count(matches) >= total) & ((total > 0) | is_trained)
         if fits.any():
-            following[fits] = np.stack([step.after(last[fits], n + 1) for n in range(rows)], 1)
+            following[fits] = walk.ahead(last[fits], np.flatnonzero(fits), rows)
         if (settled := settled | fits).all():
             return following, settled
 
@@ -91,7 +109,40 @@ def _following_times(
     np.minimum.at(shortest, owner, sizes)
     multiples = np.round(sizes / shortest[owner]).astype(np.int64)
     uneven = np.abs(sizes - multiples * shortest[owner]) > rounding * multiples
-    fits = ~settled & has_steps & ~runs_with(uneven)
+    fits = ~settled & (total > 0) & (count(uneven) == 0)
     continued = last[fits, None] + shortest[fits, None] * np.arange(1, rows + 1)
     following[fits] = as_stored(continued) if clock.kind == "float" else continued
     return following, settled | fits
+
+
+class _Walk:
+    """Goes on by one step at a time. A run that has rows at closed times goes on through those."""
+
+    def __init__(
+        self, step: Step, times: np.ndarray, run: np.ndarray, schedule: Schedule | None
+    ) -> None:
+        self._step, self._closures = step, schedule and schedule.closures
+        if schedule and schedule.closures:
+            self._size = schedule.size
+            self._closes = np.bincount(run, schedule.closures.hold(times)) == 0
+        if isinstance(step, Months):  # February's last day does not tell which day is meant.
+            month = Months(1, step.zone)
+            tells = month.index_of(times) == month.index_of(Days(1, step.zone).after(times))
+            latest = np.flatnonzero(np.append(run[1:] != run[:-1], True))
+            latest[run[tells]] = np.flatnonzero(tells)
+            self._anchors = times[latest]
+
+    def ahead(self, times: np.ndarray, run: np.ndarray, steps: int) -> np.ndarray:
+        """`[times, steps]`: what follows each of these times, which lie in these runs."""
+        step, done = self._step, 0
+        if isinstance(step, Months):
+            done = step.index_of(times) - step.index_of(self._anchors[run])
+            times = self._anchors[run]
+        if not self._closures:
+            return np.stack([step.after(times, done + n + 1) for n in range(steps)], axis=1)
+        following = []
+        for _ in range(steps):
+            times = step.after(times)
+            times = np.where(self._closes[run], self._closures.next_open(times, self._size), times)
+            following.append(times)
+        return np.stack(following, axis=1)

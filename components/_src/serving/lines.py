@@ -9,8 +9,9 @@ from tfx_sequences._src.recipe.stored import Step
 from tfx_sequences._src.records.columns import HIDDEN, Column, Table
 from tfx_sequences._src.records.hashing import hash_rows
 from tfx_sequences._src.sequences.ranges import sorted_by
+from tfx_sequences._src.serving.faults import Faults
 from tfx_sequences._src.serving.predictions import OK
-from tfx_sequences._src.serving.statuses import joined
+from tfx_sequences._src.serving.statuses import joined, where
 
 DROPPED = "the filter drops its window"
 
@@ -61,23 +62,25 @@ def arrange(
 
 
 def with_lost_sequences(
-    keys: Table, problems: Mapping[int, str], given: Table, filters: Sequence[Step]
+    keys: Table, problems: Mapping[int, str], given: Table, filters: Sequence[Step], faults: Faults
 ) -> tuple[Table, dict[int, str]]:
-    """Adds the sequences of the given rows that a filter has left no row of."""
+    """Adds the sequences of the given rows that a filter or their faults have left no row of."""
     names = list(keys.columns)
     changed = {name for step in filters for name in step.learnt.get("changed", ())}
-    same = all(given[n].kind == keys[n].kind and given[n].width == 1 for n in names)
-    if not (names and filters and same) or changed & set(names):
+    same = all(given[n].kind == keys[n].kind and given[n].lengths.max() <= 1 for n in names)
+    if not (names and (filters or faults) and same) or changed & set(names):
         return keys, dict(problems)
     hashes, firsts = np.unique(hash_rows(given.select(names)), return_index=True)
     lost = given.select(names).take(firsts[~np.isin(hashes, hash_rows(keys))])
     numbers = range(keys.rows, keys.rows + lost.rows)
-    reasons = dict.fromkeys(numbers, "the filter drops all its rows")
+    why = where(faults.of(lost) == OK, "the filter drops all its rows")
+    reasons = dict(zip(numbers, why, strict=True))
     return Table.concat([keys, lost]), {**problems, **reasons}
 
 
 def _ranks(keys: Table) -> np.ndarray:
     if keys.rows == 1:
         return np.zeros(1, np.int64)
-    numbered = keys.with_columns({_NUMBER: Column.of(np.arange(keys.rows))})
+    filled = {name: key.filled(1, key.kind or "float") for name, key in keys.columns.items()}
+    numbered = Table(keys.rows, {**filled, _NUMBER: Column.of(np.arange(keys.rows))})
     return np.argsort(sorted_by(numbered, list(keys.columns))[_NUMBER].numpy())

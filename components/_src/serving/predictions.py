@@ -133,7 +133,7 @@ class Predictions:
             yield "_".join([stem, *labels]), _taken(flat[:, at], places)
 
     def _frame(self, line: np.ndarray, outputs: Sequence[_Named], raw_ends: bool) -> pd.DataFrame:
-        columns = {name: _taken(_values(key), line) for name, key in self.keys.columns.items()}
+        columns = {name: _key_values(key, line) for name, key in self.keys.columns.items()}
         added = [*outputs, (STATUS, self.status[line])]
         if (ends := self.ends) is not None:
             if raw_ends:
@@ -153,6 +153,12 @@ def _numbers(count: int) -> Sequence[str]:
 
 def _values(column: Column) -> np.ndarray:
     return column.numpy() if column.kind else np.zeros(0)
+
+
+def _key_values(key: Column, line: np.ndarray) -> Any:
+    """Rows that lack their key have a line too."""
+    places = line if key.width == 1 else np.where(key.lengths > 0, key.offsets[:-1], -1)[line]
+    return _taken(_values(key), places)
 
 
 def _decoded(values: np.ndarray) -> np.ndarray:

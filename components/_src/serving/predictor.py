@@ -8,26 +8,38 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from tfx_sequences._src.errors import DataError, OptionError, fixed_options, listed, prefixed
+from tfx_sequences._src.errors import DataError, OptionError, listed, prefixed
+from tfx_sequences._src.operations.dependence import differing_values
 from tfx_sequences._src.options.window import FUTURE
 from tfx_sequences._src.recipe.stored import Feature, StoredRecipe, read_recipe
 from tfx_sequences._src.records.columns import Table
 from tfx_sequences._src.serving import lines, statuses
 from tfx_sequences._src.serving.ages import AgeLimit
-from tfx_sequences._src.serving.filters import PROBES, Unknown, conformed, differing_values, probed
+from tfx_sequences._src.serving.faults import Faults, unreadable
+from tfx_sequences._src.serving.filters import PROBES, Unknown, conformed, probed
 from tfx_sequences._src.serving.histories import Windower
 from tfx_sequences._src.serving.loaded_model import LoadedModel, find_model
-from tfx_sequences._src.serving.predictions import Ends, Predictions
-from tfx_sequences._src.serving.reading import Rows
+from tfx_sequences._src.serving.predictions import OK, Ends, Predictions
+from tfx_sequences._src.serving.reading import UNREADABLE, Rows
+from tfx_sequences._src.serving.statuses import Findings
 from tfx_sequences._src.serving.steps import Steps
 
 
 class _Answered(NamedTuple):
-    """The places of the examples that reached the model, its outputs for them, and their status."""
+    """The places of the examples that reached the model, and its outputs for them.
+
+    Attributes:
+        withheld: marks those that lack so much that their outputs are not shown.
+    """
 
     places: np.ndarray
     outputs: dict[str, np.ndarray]
     status: np.ndarray
+    withheld: np.ndarray
+
+    def shown(self, window: np.ndarray) -> np.ndarray:
+        """These places in `outputs`, with -1 for those that are withheld."""
+        return np.where(np.append(self.withheld, True)[window], -1, window)
 
 
 class Predictor:
@@ -53,6 +65,7 @@ class Predictor:
                     "`tfx-sequences predict`."
                 )
             self._recipe, self._steps = recipe, Steps(recipe)
+        self._check_inputs = statuses.InputCheck(self._steps.raw_features)
 
     def predict(
         self,
@@ -65,8 +78,8 @@ class Predictor:
     ) -> pd.DataFrame:
         """For each sequence: its keys, `window_end`, the model's outputs, and a `status`.
 
-        The status is `"ok"`, or says why there is no answer from the sequence's newest row. The
-        answer is then that of its newest whole window, or missing if there is none.
+        The status is `"ok"` if the prediction is from the sequence's newest row, and training had
+        windows like this one. Else it says what is wrong, and the prediction may be missing.
 
         Args:
             rows: A table's path, a DataFrame or an Arrow table, with the columns of training.
@@ -75,24 +88,26 @@ class Predictor:
             long: For a forecast, give a row for each key, `time` and `target`.
             max_age: Flag a sequence whose newest window ends longer than this before `now`: a
                 duration such as `"2h"`, or a number if the times are numbers.
-            now: By default the present; if the times are numbers, the newest of them.
+            now: What `max_age` counts from: by default the present, or if the times are numbers
+                the newest of them. It also tells a Regridder which summed steps are over.
         """
         predictions = self._predictions(rows, all_windows, long, max_age, now)
         return predictions.long() if long else predictions.wide()
 
-    @fixed_options()
     def _predictions(
         self, rows: Rows, all_windows: bool, with_times: bool, max_age: Any, now: Any
     ) -> Predictions:
-        if now is not None and max_age is None:
-            raise OptionError(f"now={now!r} has an effect only with max_age.")
+        if now is not None and max_age is None and not self._steps.regrids:
+            raise OptionError(f"now={now!r} has an effect only with max_age, or with a Regridder.")
         windower = self._steps.windower
         if max_age is not None and not windower:
             raise OptionError("max_age has an effect only on a model of windows.")
         given = self._steps.read(rows)
-        table = self._steps.prepare(given)
         if not windower:
-            return self._for_each_row(table)
+            return self._for_each_row(given, now)
+        faults = Faults(windower.options.sequence_key)
+        faults.note_unreadable(given)
+        table = self._steps.prepare(given, faults, all_windows, now)
         if not table.rows:
             raise DataError("FilterMapper: it drops every row.")
 
@@ -100,16 +115,18 @@ class Predictor:
             histories = windower.histories(table, all_windows, with_times)
         answered = self._answer(histories.windows, _answers_of(windower, table))
         places = answered.places
-        steps = statuses.of_steps(histories.step[places], windower.smallest_step, histories.clock)
-        status = statuses.joined(answered.status, steps)
+        status = statuses.joined(answered.status, histories.status[places])
         is_newest = histories.is_newest[places]
         keys, problems = lines.with_lost_sequences(
-            histories.keys, histories.problems, given, self._steps.row_filters
+            histories.keys, histories.problems, given, self._steps.row_filters, faults
         )
         found = lines.arrange(
             keys, problems, histories.sequence[places], is_newest, status, all_windows
         )
         status, row = found.status, histories.last_rows(found.sequence, found.window, places)
+        if faults:
+            faults.check_shown(found.keys)
+            status = statuses.joined(faults.of(found.keys), status)
         if max_age is not None:
             zone = windower.options.timezone or self._steps.reader.options.timezone
             limit = AgeLimit(histories.clock, max_age, now, zone)
@@ -119,7 +136,7 @@ class Predictor:
         return Predictions(
             keys=found.keys,
             status=status,
-            window=found.window,
+            window=answered.shown(found.window),
             ends=Ends(histories.spelt_times, histories.times, row),
             outputs=answered.outputs,
             horizon=None if histories.horizon is None else histories.horizon[places],
@@ -127,13 +144,17 @@ class Predictor:
             classes=self._recipe.classes,
         )
 
-    def _for_each_row(self, table: Table) -> Predictions:
+    def _for_each_row(self, given: Table, now: Any) -> Predictions:
+        table = self._steps.prepare(given, None, True, now)
+        if UNREADABLE in given.columns and UNREADABLE not in table.columns:  # Rows were combined.
+            raise DataError(f"{max(unreadable(given), key=len)}. Mend it, or leave the row out.")
         answered = self._answer(table, {})
         status, window = np.full(table.rows, lines.DROPPED, object), np.full(table.rows, -1)
         status[answered.places] = answered.status
         window[answered.places] = np.arange(len(answered.places))
         names = [*self._recipe.with_role("key"), *self._recipe.with_role("time")]
         keys = table.select([name for name in names if table[name].width == 1])
+        status, window = statuses.joined(unreadable(table), status), answered.shown(window)
         return Predictions(
             keys, status, window, None, answered.outputs, classes=self._recipe.classes
         )
@@ -152,11 +173,12 @@ class Predictor:
                 places, passes = places[keep], passes[keep]
                 unknown = {name: rows[keep] for name, rows in unknown.items()}
         verdicts = {"passes_filter": passes.astype(np.int64)} if self._steps.filters else {}
-        inputs, outputs = self._ask(examples, unknown)
-        return _Answered(places, {**verdicts, **outputs}, statuses.of_values(inputs, outputs))
+        (status, withheld), outputs = self._ask(examples, unknown)
+        status = np.where(status == OK, statuses.of_outputs(outputs, len(places)), status)
+        return _Answered(places, {**verdicts, **outputs}, status, withheld)
 
-    def _ask(self, examples: Table, unknown: Unknown) -> tuple[Table, dict[str, np.ndarray]]:
-        """What the model was given, and its outputs."""
+    def _ask(self, examples: Table, unknown: Unknown) -> tuple[Findings, dict[str, np.ndarray]]:
+        """What is unusual in the model's inputs, and its outputs."""
         model, trained = self._model, self._steps.raw_features
         inputs = self._recipe.model_inputs
         if not inputs and model.tells_its_inputs:
@@ -170,12 +192,20 @@ class Predictor:
             for name in examples.features
         }
         examples = conformed(examples, kinds)
+        findings = self._check_inputs(examples)
+        if (
+            findings.withheld.any()
+        ):  # The model refuses a whole batch if one example lacks an input.
+            dense = {n: f for n, f in trained.items() if f.is_dense and n in examples.columns}
+            examples = examples.with_columns(
+                {n: examples[n].filled(f.width or 1, kinds[n] or "float") for n, f in dense.items()}
+            )
         outputs = model.predict(examples)
         if unknown and examples.rows:  # Only trying tells whether this model reads them.
             others = model.predict(probed(examples, unknown, PROBES[0]))
             if any(differing_values(outputs[name], others[name]).any() for name in outputs):
                 raise _made_of_answers(list(unknown))
-        return examples, outputs
+        return findings, outputs
 
     def _targets(self, horizon: int, rows: Table) -> list[str]:
         """A target with several values in a row has a name for each."""

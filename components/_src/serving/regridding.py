@@ -67,12 +67,10 @@ def _running_steps(
     grid = operation.grid(kind)
     index = grid.index_of(newest)
     ends = grid.start_of(index + 1)
-    if now is not None:
-        running = ends > now
-    elif readings:
-        running = readings.any_due(keys, newest, ends)
+    if readings:
+        running = readings.any_due(keys, newest, ends) & (now is None or ends > now)
     else:
-        running = ends > _complete_until(times, kind, o.timezone)
+        running = ends > (_complete_until(times, kind, o.timezone) if now is None else now)
     return keys[running], index[running]
 
 

@@ -1,23 +1,27 @@
 """The steps of a recipe that lie between raw rows and a model."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from tfx_sequences._src.engine.in_process import run_stages
-from tfx_sequences._src.engine.operation import Operation
 from tfx_sequences._src.errors import DataError, prefixed
 from tfx_sequences._src.operations.windowing.operation import Windowing
+from tfx_sequences._src.operations.windowing.plan import shape_of
+from tfx_sequences._src.options.times import NO_GAPS
 from tfx_sequences._src.options.window import WindowOptions
 from tfx_sequences._src.recipe.stored import Feature, Step, StoredRecipe
 from tfx_sequences._src.records.block import Block, table_of
 from tfx_sequences._src.records.columns import Column, Table
+from tfx_sequences._src.sequences.blanks import has_any
+from tfx_sequences._src.sequences.clock import Clock
+from tfx_sequences._src.serving.ages import moment
+from tfx_sequences._src.serving.faults import Faults
 from tfx_sequences._src.serving.filters import Filter, conformed
 from tfx_sequences._src.serving.histories import (
     ANSWERED,
     Windower,
-    answer_columns,
-    has_any,
     without_splits,
 )
 from tfx_sequences._src.serving.reading import RowReader, Rows
@@ -55,9 +59,15 @@ class Steps:
             self.windower = _windower(on_rows, outputs[last])
             on_rows = on_rows[:-1]
         self.row_filters = list(filter(_is_filter, on_rows))
-        self._on_rows = [self._repeat(step) for step in on_rows if step.component in _REPEATED]
-        self._answers = answer_columns(self.windower.options) if self.windower else []
+        self._on_rows = [
+            (step, Filter(step) if _is_filter(step) else None)
+            for step in on_rows
+            if step.component in _REPEATED
+        ]
+        self.regrids = any(step.component == "Regridder" for step in on_rows)
+        self._answers = self.windower.options.answers if self.windower else []
         self.reader = RowReader.of(recipe.steps[0], self._answers)
+        self.reader.used = self._used_columns(recipe)
 
     def read(self, rows: Rows) -> Table:
         with prefixed("TableExampleGen"):
@@ -73,21 +83,55 @@ class Steps:
             return table.with_columns({ANSWERED: Column.of(answered.astype(np.int64))})
         return table
 
-    def prepare(self, table: Table) -> Table:
-        """The rows as the windower gets them."""
-        for repeat in self._on_rows:
-            table = repeat(table) if table.rows else table
+    def prepare(self, table: Table, faults: Faults | None, all_windows: bool, now: Any) -> Table:
+        """The rows as the windower gets them. `faults` takes the rows that have no place."""
+        for step, row_filter in self._on_rows:
+            if not table.rows:
+                return table
+            if row_filter:
+                table = row_filter.on_rows(table)
+                continue
+            if faults is not None:
+                table, faults = self._placed(table, faults, step.options), None
+            table = conformed(table, {name: feature.type for name, feature in step.inputs.items()})
+            if step.component == "Regridder":
+                reach = None if all_windows else self._reach(step)
+                table = regridded(table, step, reach, self._moment(now, table, step))
+            else:
+                table = _windowed(table, step)
+        if faults is not None and self.windower and table.rows:
+            return self._placed(table, faults, dict(self.windower.options))
         return table
 
-    @staticmethod
-    def _repeat(step: Step) -> Callable[[Table], Table]:
-        if _is_filter(step):
-            return Filter(step).on_rows
-        kinds = {name: feature.type for name, feature in step.inputs.items()}
-        if step.component == "Regridder":
-            return lambda table: regridded(conformed(table, kinds), step)
-        windowing = Windowing(without_splits(WindowOptions.parse(step.options)))
-        return lambda table: _run(windowing, conformed(table, kinds))
+    def _placed(self, table: Table, faults: Faults, options: Mapping[str, Any]) -> Table:
+        time, *_ = order_by = options["order_by"]
+        unread = time if self.reader.types.get(time) == "text" else None
+        names = [*options.get("sequence_key", ()), *order_by]
+        return faults.without_placeless(table, names, unread)
+
+    def _reach(self, step: Step) -> int | None:
+        """How many of a hole's steps the newest window can need, if it is made of them directly."""
+        if not self.windower or step is not self._on_rows[-1][0]:
+            return None
+        return shape_of(self.windower.options).span
+
+    def _moment(self, now: Any, table: Table, step: Step) -> Any:
+        if now is None:
+            return None
+        time, zone = step.options["order_by"][0], step.options.get("timezone")
+        return moment(now, Clock(time, table[time].kind, 0, 0), zone)
+
+    def _used_columns(self, recipe: StoredRecipe) -> Collection[str] | None:
+        """Those that predictions depend on. None stands for all, since a filter may read any."""
+        if self.row_filters:
+            return None
+        if not self.windower:
+            return None if self.filters or self._on_rows else recipe.model_inputs or None
+        shaping = [step.options for step in recipe.steps if step.component in _SHAPING]
+        places = [name for o in shaping for name in (*o.get("sequence_key", ()), *o["order_by"])]
+        o = self.windower.options
+        inputs = [*o.features_among(self.windower.columns or self.reader.types), *o.statics]
+        return {*places, *inputs, *o.known_future, *(o.answers if o.known_future else ())}
 
 
 def _is_filter(step: Step) -> bool:
@@ -97,16 +141,13 @@ def _is_filter(step: Step) -> bool:
 def _windower(steps: Sequence[Step], written: Mapping[str, Feature]) -> Windower:
     """For the last of these steps."""
     grids = [step.options["step"] for step in steps if step.component == "Regridder"]
-    kinds = {name: feature.type for name, feature in written.items()}
-    options = WindowOptions.parse(steps[-1].options)
-    grid, smallest_step = (
-        grids[-1] if grids else None,
-        (steps[-1].learnt.get("typical_steps") or [None])[0],
-    )
-    return Windower(options, list(steps[-1].inputs), kinds, grid, smallest_step)
+    return Windower(steps[-1], written, grids[-1] if grids else None)
 
 
-def _run(operation: Operation, table: Table) -> Table:
+def _windowed(table: Table, step: Step) -> Table:
+    """For a SequenceWindower whose windows are the rows of another."""
+    options = without_splits(WindowOptions.parse(step.options))
+    operation = Windowing(options.model_copy(update={"max_gap": options.max_gap or NO_GAPS}))
     with prefixed(operation.name):
         blocks, _ = run_stages([Block("rows", table)], operation.stages())
     return Table.concat([table_of(block) for block in blocks])

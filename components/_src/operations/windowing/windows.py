@@ -1,7 +1,7 @@
 """Choosing and assembling the windows that end in one range."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -164,10 +164,17 @@ class Windows:
         """The geometric mean of each history's steps, which one hole hardly moves; or NaN."""
         steps = np.diff(self.table[TIME].numpy(), prepend=self.table[TIME].numpy()[0])
         logs, counts = np.cumsum(np.log(np.where(steps > 0, steps, 1))), np.cumsum(steps > 0)
-        last = ends - self.shape.ahead
-        first = np.maximum(ends - (self.shape.span - 1), self._run_start[ends])
+        first, last = self._first_rows(ends), ends - self.shape.ahead
         with np.errstate(invalid="ignore"):
             return np.exp((logs[last] - logs[first]) / (counts[last] - counts[first]))
+
+    def cover(self, marked: np.ndarray, ends: np.ndarray, ahead: bool = False) -> np.ndarray:
+        """Which histories, or with `ahead` whole windows, cover a marked row after their first."""
+        so_far = np.cumsum(marked)
+        return so_far[ends if ahead else ends - self.shape.ahead] > so_far[self._first_rows(ends)]
+
+    def _first_rows(self, ends: np.ndarray) -> np.ndarray:
+        return np.maximum(ends - (self.shape.span - 1), self._run_start[ends])
 
     def future_rows(self, ends: np.ndarray) -> np.ndarray:
         return self.shape.future_rows(ends)
@@ -253,6 +260,14 @@ class Windows:
                 keep &= ~windows
             tally.add("dropped", reason, count=before - keep.sum())
         return keep
+
+    def unfilled(self, ends: np.ndarray, names: Sequence[str]) -> np.ndarray:
+        """`[windows, names]`: whether such an input lacks a value, after any filling."""
+        lacking = np.zeros((len(ends), len(names)), bool)
+        for name, series, rows in self._input_uses(ends):
+            if name in names:
+                lacking[:, names.index(name)] |= np.append(series.unfilled, False)[rows].any(axis=1)
+        return lacking
 
     def _answer_uses(self, ends: np.ndarray) -> Iterator[tuple[str, Series, np.ndarray]]:
         targets = set(self.options.targets)
