@@ -48,7 +48,8 @@ def use(path, options):
     if name == "data.normalize":
         return taker(tf.data.Dataset.from_tensors(WINDOWS), **options).get_single_element()
     if name == "layers.Normalize":
-        return taker(**options)(WINDOWS)[0]
+        # Outside training, scope="batch" without statistics has become an error.
+        return taker(**options)(WINDOWS, training=options.get("scope") == "batch")[0]
     if name == "beam.FilterMap":
         return taker(keep_all, **options)
     if name == "TableExampleGen" or name.startswith("beam."):
