@@ -128,6 +128,18 @@ def test_a_notebooks_function_is_known_by_the_globals_that_it_reads(tmp_path, mo
     assert user_functions.code_at("__main__.f").cache_key() != code.cache_key()
 
 
+def test_a_scripts_function_is_stored_without_running_the_script_again(tmp_path, monkeypatch):
+    project(tmp_path, 2, {"train.py": PLAIN + "if __name__ == '__main__':\n    raise SystemExit"})
+    with monkeypatch.context() as patch:
+        patch.setitem(sys.modules, "__main__", script := types.ModuleType("__main__"))
+        script.__file__ = str(tmp_path / "train.py")
+        exec(PLAIN, vars(script))
+        code = user_functions.code_at("__main__.filter_map_fn")
+    project(tmp_path, 3, {})
+    function = user_functions.function_as_it_was("__main__.filter_map_fn", code)
+    assert function({"v": 1}) == ({"v": 2}, True)
+
+
 def test_the_cache_follows_modules_data_and_this_package(tmp_path, monkeypatch):
     def pipeline(name, factor):
         project(tmp_path / name, factor)

@@ -122,7 +122,9 @@ def test_modules_beside_the_config_travel_with_what_they_import(tmp_path):
     (tmp_path / "travelling.py").write_text("from travel_helpers import keep as f")
     (tmp_path / "travel_helpers.py").write_text("def keep(batch): return batch, True")
     (tmp_path / "unrelated.py").write_text("")
-    _, containers, _ = compiled(tmp_path, "--backend=kfp", filter={"fn": "travelling.f"})
+    spec, containers, _ = compiled(tmp_path, "--backend=kfp", filter={"fn": "travelling.f"})
+    assert spec["root"]["dag"]["tasks"]["filter-mapper"]["cachingOptions"] == {"enableCache": True}
+    assert str(tmp_path) not in json.dumps(spec)
     sources = {
         name: (tmp_path / name).read_text() for name in ("travelling.py", "travel_helpers.py")
     }
