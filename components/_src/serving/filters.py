@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfx_sequences._src.errors import DataError, prefixed
-from tfx_sequences._src.operations.dependence import differing_rows, differing_values  # noqa: F401
+from tfx_sequences._src.operations.dependence import differing_rows
 from tfx_sequences._src.operations.filtering import MODULE_FUNCTION, FilterMapping, UserFunction
 from tfx_sequences._src.options.filter_map import FilterMapOptions
 from tfx_sequences._src.recipe import stored
