@@ -208,6 +208,11 @@ def test_every_reader_follows_a_journal_and_changes_nothing(lab, over_old, capsy
         blocks = pipeline | tfxs.beam.ReadExamples(given.uri)
         _ = blocks | tfxs.beam.WriteExamples(copy := lab.folder("copy"))
     assert found_by_tensorflow(copy) == NEW
+    recipe = tfxs.Recipe.load(given.uri).with_roles({"t": "answer"})
+    assert recipe.steps[-1].options["center"] == "last"
+    for splits, times in (("train", [11, 12]), ("*", [14, 15, 11, 12])):
+        ((_, answers),) = recipe.dataset(f"{given.uri}/Split-{splits}/*", 9, shuffle=False)
+        assert answers.numpy().ravel().tolist() == times
     show.main(argparse.Namespace(path=given.uri, examples=0))
     assert "train: 2 examples" in capsys.readouterr().out
     assert filesystem.files_under(given.uri) == files

@@ -75,7 +75,9 @@ def test_a_recipe_says_what_it_did_and_gives_the_same_batch(name):
     assert_holds(recipe, released, "recipe")
     assert_holds(recipe.features, stored["features"], "features")
     for step, stored_step in zip(recipe.steps, stored["steps"], strict=True):
-        assert_holds(step, {key: stored_step[key] for key in ("component", "options")})
+        assert step.component == stored_step["component"]
+        for option, value in stored_step["options"].items():  # Old defaults may be spelt out too.
+            assert_holds(step.options[option], value, option)
 
     batch = next(iter(recipe.dataset(f"{folder}/Split-eval/*", 2, shuffle=False)))
     assert batch[0].keys() == inputs.keys()
@@ -149,7 +151,7 @@ def check_killed(name, tmp_path, whole, is_kept):
         expected = list(filter(is_kept, read_by_tensorflow(whole, split)))
         assert read_by_us(STORED_0_2 / "killed" / name, split) == expected
         assert read_by_tensorflow(finished, split) == expected
-    for folder in (finished,):
+    for folder in (STORED_0_2 / "killed" / name, finished):
         assert tfxs.Recipe.load(folder).steps == tfxs.Recipe.load(whole).steps
 
 

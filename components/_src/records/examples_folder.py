@@ -73,13 +73,6 @@ def replace_splits(
     commits.commit(scratch, targets, deleted)
 
 
-def check_finished(folder: str) -> None:
-    """Refuses a split's folder that is being written, or whose writer was killed."""
-    uri, name = os.path.split(folder)
-    if name in commits.View(uri or ".").new_folders:
-        raise DataError(f"the writing of {folder} has not finished.")
-
-
 def split_folders(uri: str) -> dict[str, str]:
     """Each split's folder, for a folder that comes without its artifact's metadata."""
     filesystem.check_name(uri)
