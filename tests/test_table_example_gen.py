@@ -236,6 +236,8 @@ def test_the_report_says_which_cell_made_a_column_text(lab):
         (CLEAN.encode("utf-16-be"), r"a.csv: .*encoding"),
         (b"PK\x03\x04workbook", r"a.csv: this is a workbook"),
         ({"a.jsonl": '{"a": 1}\n{"a": }\n'}, r"a.jsonl, line 2, column 7"),
+        ({"a.jsonl": '// note\n{"a": 1}\n'}, r'a.jsonl, line 1.*pass comment="//"'),
+        ({"a.json": '[\n{"a": 1}\n]\n'}, r"a.json, line 1.*each line is one whole object"),
         ({"a.parquet": "a,b\n"}, r"a.parquet: the file is damaged"),
         ({"notes.pdf": "x"}, r"matches no CSV.*'notes.pdf'"),
         ("a,b\n", r"split 'rows' comes out empty"),

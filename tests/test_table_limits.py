@@ -11,6 +11,8 @@ import pytest
 from pyarrow import parquet
 
 import tfx_sequences as tfxs
+from tests.support import bag
+from tfx_sequences._src.tables import json_lines
 
 READ_UNDER_A_CAP = """
 import json, pathlib, resource, sys
@@ -55,6 +57,8 @@ def test_tables_beyond_the_limits_are_refused_under_a_cap_of_2_gb(tmp_path):
     names = [f"c{i}" for i in range(20_001)]
     (tmp_path / "wide.csv").write_text(",".join(names) + ("\n1" + ",1" * 20_000) * 3)
     (tmp_path / "commas.csv.gz").write_bytes(gzip.compress(b"ab," * 40_000_000, 1))
+    late = b"a,b\n" + b"1,2\n" * 500 + b"ab," * 40_000_000
+    (tmp_path / "late.csv.gz").write_bytes(gzip.compress(late, 1))
     parquet.write_table(pa.table(dict.fromkeys(names, pa.array([1]))), tmp_path / "wide.parquet")
 
     command = [sys.executable, "-c", READ_UNDER_A_CAP, str(tmp_path)]
@@ -77,3 +81,15 @@ def test_max_columns_sets_the_limit(lab, files):
     with pytest.raises(tfxs.DataError, match="max_columns"):
         lab.tables(files, max_columns=2)
     assert lab.tables(files, max_columns=3).values("i", "rows") == [[0], [1]]
+
+
+def test_rare_keys_are_read_in_parts(lab, monkeypatch):
+    monkeypatch.setattr(json_lines, "_MOST_CELLS", 50)
+    rows = lab.tables({"a.jsonl": new_keys(60, '{{"i": {0}, "k{0}": 1}}\n')}).rows("rows")
+    assert bag(rows) == bag({"i": [i], f"k{i}": [1]} for i in range(60))
+
+
+def test_an_open_quote_before_countless_lines_is_named(lab, tiny_blocks):
+    text = "a,b\n" + "1,2\n" * 500 + '1,"' + "x,y\n" * 30_000
+    with pytest.raises(tfxs.DataError, match="line 502: the row has over 100,000 bytes"):
+        lab.tables(text, max_record_bytes=100_000)

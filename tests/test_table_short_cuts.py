@@ -112,7 +112,8 @@ def test_flat_json_gives_what_pythons_parser_gives(rows, others, style, only):
     if flat is None:
         assert others or any({"a", " a"} <= row.keys() for row in rows)
     else:
-        assert described(flat) == described(json_lines._parsed_cells("a.jsonl", lines, 7, options))
+        (parsed,) = json_lines._parsed_cells("a.jsonl", lines, 7, options)
+        assert described(flat) == described(parsed)
 
 
 def test_a_value_of_many_lines_is_not_read_line_by_line():

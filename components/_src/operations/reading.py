@@ -86,6 +86,11 @@ def _cut(element: tuple[Sequence[Source], _Sections]) -> Iterator[Sequence[Sourc
     yield cut or sources  # A portion has a group to itself.
 
 
+def _bytes_of(column: Column) -> int:
+    """An empty cell counts too, lest many rare columns make a huge block."""
+    return column.values.get_total_buffer_size() + (column.rows if column.width is None else 0)
+
+
 class _Typed(NamedTuple):
     split: str
     runs: list[Converted]
@@ -145,7 +150,7 @@ class TableReading(Operation[TableOptions]):
                 names[file.format].update(cells.columns)
                 self.options.check_width(len(names[file.format]), file.format)
                 parts.append((file, cells))
-                held += sum(c.values.get_total_buffer_size() for c in cells.columns.values())
+                held += sum(map(_bytes_of, cells.columns.values()))
                 if held >= widened(size, len(cells.columns), most_times=4):
                     yield parts
                     parts, held = [], 0

@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import functools
 import io
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -89,10 +90,8 @@ def _sample(path: str, text: io.TextIOBase, options: TableOptions) -> _Sample:
             break
         if "\0" in line:
             raise DataError("this is not a text file. If it is, pass its encoding as encoding.")
-        if len(line) > _LONG_LINE:  # Far too many cells would fill the memory as they are counted.
-            cells = max(map(line.count, ",;\t|"))
-            if cells > 100 * options.most_columns():
-                options.check_width(cells + 1)
+        if len(line) > _LONG_LINE:
+            _check_long_line(line.encode(), options)
         if source.comments > len(sample.comments):
             sample.comments.append(len(sample.lines))
         elif len(sample.lines) >= skip and line.strip():
@@ -103,6 +102,14 @@ def _sample(path: str, text: io.TextIOBase, options: TableOptions) -> _Sample:
                 break
             raise DataError(f"its first {_MOST_EMPTY_LINES:,} lines hold no row. Pass skip_rows.")
     return sample
+
+
+def _check_long_line(line: bytes, options: TableOptions) -> None:
+    """Refuses one with so many cells that a parser would fill the memory in counting them."""
+    quote = b'"' if b'"' in line else b""
+    cells = 1 + max(line.count(quote + mark + quote) for mark in (b",", b";", b"\t", b"|"))
+    if cells > 100 * options.most_columns():
+        options.check_width(cells)
 
 
 class _Reader:
@@ -131,23 +138,25 @@ class _Reader:
             with self._data_lines() as text:
                 for piece in whole_rows(text, self._dialect.delimiter, block_bytes, limit):
                     yield from self._read_piece(piece)
-        except LongRowError:
-            with self._data_lines() as again:
-                self._checks.check(iter(again.readline, ""), before)
+        except LongRowError as error:
+            with self._data_lines(skip=self._lines_before - before) as again:
+                self._checks.find_long_row(again, self._lines_before, error)
             raise
         skipped = {"blank_rows": self._blank_rows - text.comments, "comment_lines": text.comments}
         yield Cells(self._path, self._dialect.style, np.zeros(0), {}, {}, skipped, self._as_read)
 
     @contextlib.contextmanager
-    def _data_lines(self) -> Iterator[Lines]:
+    def _data_lines(self, skip: int = 0) -> Iterator[Lines]:
         delimiter = WHITESPACE if self._dialect.padded else self._dialect.delimiter
         with self._file.text(self._encoding, self._section) as text:
-            for _ in range(0 if self._section.start else self._dialect.lines_before):
+            for _ in range(skip + (0 if self._section.start else self._dialect.lines_before)):
                 text.readline()
             yield Lines(text, delimiter, self._options.comment, self._options.max_record_bytes)
 
     def _read_piece(self, piece: bytes) -> Iterator[Cells]:
         before = self._lines_before
+        if len(last_line := piece[piece.rfind(b"\n", 0, -1) + 1 :]) > _LONG_LINE:
+            _check_long_line(last_line, self._options)
         arrays, odd = self._parse(piece)
         count = count_lines(piece) + (not piece.endswith(b"\n"))
         has_breaks = count > len(arrays[0]) + len(odd)
@@ -172,24 +181,29 @@ class _Reader:
         reading = arrow_csv.ReadOptions(
             use_threads=False, block_size=min(len(piece) + 1, 2**31 - 1), column_names=self._names
         )
-        parsing = arrow_csv.ParseOptions(
+        parsing = functools.partial(
+            arrow_csv.ParseOptions,
             delimiter=self._dialect.delimiter,
             newlines_in_values=True,
             ignore_empty_lines=False,
-            invalid_row_handler=on_odd_row,
         )
         as_text = arrow_csv.ConvertOptions(
             column_types=dict.fromkeys(self._names, pa.string()), check_utf8=False
         )
         copy = pa.allocate_buffer(len(piece))  # Arrow's threads can free this without Python.
         np.frombuffer(copy, np.uint8)[:] = np.frombuffer(piece, np.uint8)
+        # In pyarrow 10, read_csv searches all of Python's objects at every call. But open_csv may
+        # free a handler in a thread of its own, which aborts an interpreter that is ending.
         try:
-            # In pyarrow 10, read_csv also searches all of Python's objects, at every call.
-            batches = list(filter(len, arrow_csv.open_csv(copy, reading, parsing, as_text)))
-        except pa.ArrowInvalid as error:
-            for row in filter(self._holds_data, odd):
-                raise self._checks.first_fault(piece, self._lines_before, row) from None
-            raise DataError(f"it cannot be read as CSV ({error}).") from None
+            batches = list(filter(len, arrow_csv.open_csv(copy, reading, parsing(), as_text)))
+        except pa.ArrowInvalid:
+            lenient = parsing(invalid_row_handler=on_odd_row)
+            try:
+                batches = arrow_csv.read_csv(copy, reading, lenient, as_text).to_batches()
+            except pa.ArrowInvalid as error:
+                for row in filter(self._holds_data, odd):
+                    raise self._checks.first_fault(piece, self._lines_before, row) from None
+                raise DataError(f"it cannot be read as CSV ({error}).") from None
         if len(batches) == 1:
             return batches[0].columns, odd
         columns = [[batch.column(i) for batch in batches] for i in range(len(self._names))]

@@ -1,5 +1,6 @@
 """JSON Lines as cells."""
 
+import collections
 import itertools
 import json
 import re
@@ -12,7 +13,7 @@ import pyarrow as pa
 from tfx_sequences._src.errors import DataError, check_limit, quoted
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.records.columns import Column
-from tfx_sequences._src.tables.cells import Cells, without_missing
+from tfx_sequences._src.tables.cells import Cells, comment_hint, without_missing
 from tfx_sequences._src.tables.flat_json import flat_columns
 from tfx_sequences._src.tables.text import WHOLE, Section, count_lines, opened
 
@@ -26,6 +27,7 @@ _DECODER = json.JSONDecoder(
 )
 
 _FEW_LINES = 50  # Python's parser is the faster for these.
+_MOST_CELLS = 8_000_000  # In one part, with the empty ones.
 _STEP = 1 << 20
 _LINE = re.compile(r".*\n|.+")
 
@@ -45,63 +47,92 @@ def read_json_lines(
                 if not lines.endswith("\n"):
                     lines += text.readline(options.max_record_bytes + 1)
                 data = lines.encode()
-                cells = _flat_cells(path, data, before, options)
-                cells = cells or _parsed_cells(path, lines, before, options)
-                cells.dialect = {"encoding": encoding}
+                flat = _flat_cells(path, data, before, options)
+                for cells in [flat] if flat else _parsed_cells(path, lines, before, options):
+                    cells.dialect = {"encoding": encoding}
+                    yield cells
                 before += count_lines(data)
-                yield cells
 
 
 def _flat_cells(path: str, data: bytes, before: int, options: TableOptions) -> Cells | None:
     may_be_comments = (options.comment or "").startswith("{")
-    if may_be_comments or len(data) > options.max_record_bytes or count_lines(data) <= _FEW_LINES:
+    rows = count_lines(data) + 1
+    if may_be_comments or len(data) > options.max_record_bytes or rows <= _FEW_LINES:
         return None
-    if not (found := flat_columns(data, options.columns_to_read, options.most_columns("jsonl"))):
+    most = min(options.most_columns("jsonl"), _MOST_CELLS // rows)
+    if not (found := flat_columns(data, options.columns_to_read, most)):
         return None
     columns = {name: without_missing(c, options.missing_values) for name, c in found.items()}
     rows = next(iter(columns.values())).rows
     return Cells(path, "jsonl", before + 1 + np.arange(rows), columns)
 
 
-def _parsed_cells(path: str, lines: str, before: int, options: TableOptions) -> Cells:
+def _parsed_cells(path: str, lines: str, before: int, options: TableOptions) -> Iterator[Cells]:
     limit, only, comment = options.max_record_bytes, options.columns_to_read, options.comment
-    most = options.most_columns("jsonl")
-    rows, skipped = {}, {"blank_rows": 0, "comment_lines": 0}
-    names: dict[str, Any] = {}
+    most, rows = options.most_columns("jsonl"), _Rows()
     for number, line in enumerate(_LINE.findall(lines), before + 1):
         size = min(len(line), limit + 1)  # The rest may not have been read.
         check_limit(f"characters in line {number}", size, "max_record_bytes", limit)
         if comment and line.startswith(comment):
-            skipped["comment_lines"] += 1
-        elif not line.isspace():
-            rows[number] = row = _parse(path, number, line, only)
-            names.update(row)
-            if len(names) > most and not only:
-                raise DataError(
-                    f"{path}, line {number}: the keys so far make {len(names):,} columns, above "
-                    f"the limit of {most:,}. Name those to read in columns, or raise max_columns."
-                )
+            rows.skipped["comment_lines"] += 1
+        elif line.isspace():
+            rows.skipped["blank_rows"] += 1
         else:
-            skipped["blank_rows"] += 1
-    columns = dict.fromkeys(names, Column(pa.array([], pa.string()), len(rows), 0))
-    for name in names.keys() & only if only else names:
-        columns[name] = _column(name, [row.get(name, []) for row in rows.values()], options)
-    return Cells(path, "jsonl", np.array([*rows]), columns, {}, skipped)
+            rows.add(number, _parse(path, number, line, only, None if only else most + 1))
+            if (columns := len(only or rows.by_name)) > most:
+                raise DataError(
+                    f"{path}, line {number}: the keys so far make {columns:,} columns, above the "
+                    f"limit of {most:,}. Name those to read in columns, or raise max_columns."
+                )
+            if len(rows.lines) * columns > _MOST_CELLS:
+                yield rows.cells(path, options)
+                rows = _Rows()
+    yield rows.cells(path, options)
 
 
-def _parse(path: str, number: int, line: str, only: Collection[str]) -> dict[str, list[str]]:
+class _Rows:
+    """Parsed lines, kept by column. A key costs nothing in the lines that lack it."""
+
+    def __init__(self) -> None:
+        self.lines: list[int] = []
+        self.skipped = {"blank_rows": 0, "comment_lines": 0}
+        self.by_name: dict[str, dict[int, list[str]]] = collections.defaultdict(dict)
+
+    def add(self, line: int, fields: dict[str, list[str]]) -> None:
+        row, by_name = len(self.lines), self.by_name
+        self.lines.append(line)
+        for name, values in fields.items():
+            by_name[name][row] = values
+
+    def cells(self, path: str, options: TableOptions) -> Cells:
+        rows, only = len(self.lines), options.columns_to_read
+        columns = dict.fromkeys(self.by_name, Column(pa.array([], pa.string()), rows, 0))
+        for name in columns.keys() & only if only else self.by_name:
+            columns[name] = _column(name, self.by_name[name], rows, options)
+        return Cells(path, "jsonl", np.array(self.lines), columns, {}, self.skipped)
+
+
+def _parse(
+    path: str, number: int, line: str, only: Collection[str], most: int | None
+) -> dict[str, list[str]]:
+    """A line's fields. Once there are `most` names, the rest is not looked at."""
     try:
         row = _DECODER.decode(line.lstrip("\ufeff"))
         if not isinstance(row, tuple):
             raise json.JSONDecodeError("Expecting one object on each line", line, 0)
-        fields = list(_fields(row, only))
+        remaining = _fields(row, only)
+        fields = list(itertools.islice(remaining, most))
         if len(by_name := dict(fields)) < len(fields):
+            fields += remaining
+            by_name = dict(fields)
             _check_repeats(fields, by_name)
         return by_name
     except RecursionError:
         raise DataError(f"{path}, line {number}: the values are nested too deeply.") from None
     except json.JSONDecodeError as error:
-        raise DataError(f"{path}, line {number}, column {error.pos + 1}: {error.msg}.") from None
+        advice = comment_hint(line) or " In JSON Lines, each line is one whole object."
+        where = f"{path}, line {number}, column {error.pos + 1}"
+        raise DataError(f"{where}: {error.msg}.{advice}") from None
     except DataError as error:
         raise DataError(f"{path}, line {number}, {error}") from None
 
@@ -139,13 +170,14 @@ def _texts(name: str, value: Any) -> list[str]:
     return ["NaN" if value is None else str(value).strip()]
 
 
-def _column(name: str, rows: list[list[str]], options: TableOptions) -> Column:
+def _column(name: str, by_row: dict[int, list[str]], rows: int, options: TableOptions) -> Column:
     try:
-        values = pa.array(itertools.chain.from_iterable(rows), pa.string())
+        values = pa.array(itertools.chain.from_iterable(by_row.values()), pa.string())
     except UnicodeEncodeError as error:
         raise DataError(
             f"column {name!r}: {quoted(error.object)} holds half a character. "
             "Mend it, or leave it out of columns."
         ) from None
-    column = Column(values, len(rows), np.array([len(row) for row in rows], np.int64))
-    return without_missing(column, options.missing_values)
+    lengths = np.zeros(rows, np.int64)
+    lengths[list(by_row)] = list(map(len, by_row.values()))
+    return without_missing(Column(values, rows, lengths), options.missing_values)

@@ -20,7 +20,14 @@ _QUOTED = '(?:"(?:[^"]|"")*")'
 
 
 class LongRowError(DataError):
-    """Its message cannot name the line."""
+    """Its message cannot name the line.
+
+    Attributes:
+        begins_within: of the lines that `whole_rows` has not given yet, how many come up to the
+            row's start at most. None if that is not known.
+    """
+
+    begins_within: int | None = None
 
 
 class Text(Protocol):
@@ -35,7 +42,11 @@ def whole_rows(text: Text, delimiter: str, size: int, limit: int) -> Iterator[by
     while start := ahead + _whole_lines(text, size):
         piece, ahead = encoded(start), ""
         if ends_inside_quotes(piece, delimiter):
-            rest, ahead = _rest_of_row(text, delimiter, min(size, _STEP), limit)
+            try:
+                rest, ahead = _rest_of_row(text, delimiter, min(size, _STEP), limit)
+            except LongRowError as error:
+                error.begins_within = piece.count(b"\n") + 1
+                raise
             piece += rest
         if piece:
             yield piece

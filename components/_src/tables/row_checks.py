@@ -2,13 +2,16 @@
 
 import csv
 import io
+import itertools
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple, Protocol
 
 from tfx_sequences._src.errors import DataError, quoted
 from tfx_sequences._src.tables.cells import comment_hint
-from tfx_sequences._src.tables.lines import long_row
+from tfx_sequences._src.tables.lines import Lines, long_row
 from tfx_sequences._src.tables.pieces import BOM, LongRowError
+
+_MORE_LINES = 10_000
 
 
 class OddRow(Protocol):
@@ -46,6 +49,17 @@ class RowChecks(NamedTuple):
             if last_line is not None and row.last_line >= last_line:
                 return
 
+    def find_long_row(self, text: Lines, lines_before: int, error: LongRowError) -> None:
+        """Refuses it by its line, or an earlier fault, without parsing a row of countless lines."""
+
+        def lines() -> Iterator[str]:
+            most = error.begins_within and error.begins_within + _MORE_LINES
+            yield from itertools.islice(iter(text.readline, ""), most)
+            if text.readline():
+                raise error
+
+        self.check(lines(), lines_before)
+
     def first_fault(self, piece: bytes, lines_before: int, odd: OddRow) -> DataError:
         """The error for a row of the wrong width, unless `check` refuses it or an earlier one."""
         try:
@@ -72,7 +86,8 @@ class RowChecks(NamedTuple):
                 held += len(line.encode())
                 if held > self.max_record_bytes:
                     raise LongRowError
-                yield line.removeprefix(BOM)
+                # Only quotes matter here, and a line's cells could fill the memory.
+                yield line.removeprefix(BOM) if '"' in line else "x\n"
 
         reader = csv.reader(within_limit(), delimiter=self.delimiter, strict=strict)
         while True:

@@ -6,6 +6,7 @@ it gets a process of its own, with a limit on memory. This file imports nothing 
 
 import csv
 import datetime
+import functools
 import itertools
 import json
 import os
@@ -24,9 +25,10 @@ _MOST_DRIFT = 0.2  # Seconds. A million rows of `=A2+1/24` are off by less.
 
 def main(book_path: str, folder: str, request: dict[str, Any]) -> dict[str, Any]:
     """Writes `sheet.tsv`, if one sheet is meant and it is within the limits. Says what it saw."""
-    _, hard = resource.getrlimit(resource.RLIMIT_DATA)
-    most = request["bytes"] if hard == resource.RLIM_INFINITY else min(hard, request["bytes"])
-    resource.setrlimit(resource.RLIMIT_DATA, (most, hard))
+    if sys.platform == "linux":  # macOS refuses such a limit.
+        _, hard = resource.getrlimit(resource.RLIMIT_DATA)
+        most = request["bytes"] if hard == resource.RLIM_INFINITY else min(hard, request["bytes"])
+        resource.setrlimit(resource.RLIMIT_DATA, (most, hard))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     try:
         with open(book_path, "rb") as file:
@@ -49,22 +51,23 @@ def main(book_path: str, folder: str, request: dict[str, Any]) -> dict[str, Any]
 
 def _save(sheet: CalamineSheet, path: str, mark: str) -> list[int]:
     """Returns the lines of each row, since cells may hold line breaks."""
-    heights: list[int] = []
-    drifting: set[int] | None = None
+    heights = []
+    drifting = functools.cache(lambda: _drifting_columns(sheet))
     with open(path, "w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, delimiter="\t", lineterminator="\n")
         for row in sheet.iter_rows():
             if row.count("") == len(row):
-                file.write("\n")
-                heights.append(1)
-                continue
+                row = []
             for at, cell in enumerate(row):
-                if type(cell) in _TIMES and _since_start(cell).microseconds:
-                    drifting = _drifting_columns(sheet) if drifting is None else drifting
-                    row[at] = _to_the_second(cell) if at in drifting else cell
-            texts = [_as_text(cell, mark) for cell in row]
-            writer.writerow(texts)
-            heights.append(1 + "".join(texts).count("\n"))
+                if (kind := type(cell)) is float:
+                    row[at] = _number_text(cell, mark)
+                elif kind is not str:
+                    rounds = kind in _TIMES and _has_fraction(cell) and at in drifting()
+                    row[at] = _other_text(_to_the_second(cell) if rounds else cell)
+                elif "\r" in cell:
+                    row[at] = cell.replace("\r\n", "\n").replace("\r", "\n")
+            writer.writerow(row)
+            heights.append(1 + "".join(row).count("\n"))
     return heights
 
 
@@ -94,18 +97,26 @@ def _to_the_second(cell: Any) -> Any:
     return datetime.datetime.min + rounded if isinstance(cell, datetime.datetime) else rounded
 
 
-def _as_text(cell: Any, mark: str) -> str:
-    if isinstance(cell, float):
-        if cell.is_integer() and abs(cell) < 2**63:
-            return str(int(cell))
-        text = repr(cell)
-        return (text + "0" if _LIKE_THOUSANDS.fullmatch(text) else text).replace(".", mark)
-    if isinstance(cell, datetime.timedelta):
-        minutes, seconds = divmod(abs(cell), datetime.timedelta(minutes=1))
-        sign = "-" if cell.days < 0 else ""
-        return f"{sign}{minutes // 60:02}:{minutes % 60:02}:{str(seconds).removeprefix('0:00:')}"
-    return str(cell).replace("\r\n", "\n").replace("\r", "\n")
+def _has_fraction(cell: Any) -> bool:
+    return bool(cell.microseconds if type(cell) is datetime.timedelta else cell.microsecond)
+
+
+def _number_text(number: float, mark: str) -> str:
+    if number.is_integer() and abs(number) < 2**63:
+        return str(int(number))
+    text = repr(number)
+    if text[-4:-3] == "." and _LIKE_THOUSANDS.fullmatch(text):
+        text += "0"
+    return text if mark == "." else text.replace(".", mark)
+
+
+def _other_text(cell: Any) -> str:
+    if type(cell) is not datetime.timedelta:
+        return str(cell)
+    minutes, seconds = divmod(abs(cell), datetime.timedelta(minutes=1))
+    sign = "-" if cell.days < 0 else ""
+    return f"{sign}{minutes // 60:02}:{minutes % 60:02}:{str(seconds).removeprefix('0:00:')}"
 
 
 if __name__ == "__main__":
-    json.dump(main(sys.argv[1], sys.argv[2], json.loads(sys.argv[3])), sys.stdout)
+    sys.stdout.write(json.dumps(main(sys.argv[1], sys.argv[2], json.loads(sys.argv[3]))))

@@ -5,6 +5,7 @@ The sheet is saved as text and read as such, so titles, headers and comments fol
 
 import dataclasses
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -58,8 +59,10 @@ def _saved(content: bytes, folder: str, options: TableOptions) -> dict[str, Any]
         "cells": (most_cells := _CELLS + _CELLS_PER_BYTE * len(content)),
         "bytes": (most_bytes := _MEMORY + _MEMORY_PER_BYTE * len(content)),
     }
-    command = [sys.executable, str(_SAVER), str(book), folder, json.dumps(request)]
-    done = subprocess.run(command, capture_output=True, check=False)
+    command = [sys.executable, "-S", str(_SAVER), str(book), folder, json.dumps(request)]
+    # With -S it starts sooner, and finds its modules where this process does.
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(os.path.isabs, sys.path))}
+    done = subprocess.run(command, capture_output=True, check=False, env=environment)
     if done.returncode:
         if b"memory" in done.stderr.lower() or b"capacity overflow" in done.stderr:
             raise DataError(f"its cells take over {most_bytes >> 20:,} MB. {_STRAY_CELLS}")
