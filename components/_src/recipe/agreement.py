@@ -4,19 +4,22 @@ import collections
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
 from tfx_sequences._src.errors import DataError, listed
-from tfx_sequences._src.options.times import NO_GAPS
-from tfx_sequences._src.options.window import WindowOptions
+from tfx_sequences._src.options.times import NO_GAPS, duration
 from tfx_sequences._src.recipe.stored import Feature, Step, StoredRecipe
+from tfx_sequences._src.records import zones
 
 # These say which examples there are and where they go, but not what an example means.
 _MAY_DIFFER = frozenset(
     [
         *("split_at", "split_each_sequence", "ties", "shuffle", "seed", "counts", "module_file"),
         *("allow_empty", "max_record_bytes", "max_output_bytes", "max_window_values"),
-        *("max_batch_keys", "max_classes", "max_copies"),
+        *("max_batch_keys", "max_classes", "max_copies", "min_coverage"),
     ]
 )
+_WINTER_AND_SUMMER = np.array(["2024-01-15", "2024-07-15"], "M8[ns]").view(np.int64)
 _READER = "TableExampleGen"  # A table may be saved differently each day, and hold the same.
 _REMAKE = "Make them in one way, or leave one out."
 
@@ -47,9 +50,10 @@ def differences(first: StoredRecipe, second: StoredRecipe) -> Iterator[str]:
         yield f"one went through {listed(names[0])}, the other {listed(names[1])}. {_REMAKE}"
         return
     for one, other in zip(*steps, strict=True):
-        for option in sorted({*_telling(one), *_telling(other)}):
-            if one.options.get(option, ...) != other.options.get(option, ...):
-                values = f"{_shown(one, option)} in one, and {_shown(other, option)} in the other"
+        ours, theirs = _telling(one), _telling(other)
+        for option in sorted({*ours, *theirs}):
+            if ours.get(option, ...) != theirs.get(option, ...):
+                values = f"{_shown(ours, option)} in one, and {_shown(theirs, option)} in the other"
                 yield f"{one.component}'s {option} is {values}. {_REMAKE}"
         if one.code != other.code:
             yield f"{one.component}'s code was edited between them. {_REMAKE}"
@@ -84,16 +88,29 @@ def _compared(recipe: StoredRecipe) -> list[Step]:
     return [step for step in recipe.steps if step.component != _READER]
 
 
-def _telling(step: Step) -> set[str]:
+def _telling(step: Step) -> dict[str, Any]:
     """The options that say what an example means."""
-    names = {name for name, value in step.options.items() if (name, value) != ("max_gap", NO_GAPS)}
-    if step.component == WindowOptions.SUBJECT and "calendar" not in names:
-        names.discard("timezone")
-    return names - _MAY_DIFFER
+    silent = {*_MAY_DIFFER, *([] if _zone_matters(step) else ["timezone"])}
+    options = {name: value for name, value in step.options.items() if name not in silent}
+    return {name: value for name, value in options.items() if (name, value) != ("max_gap", NO_GAPS)}
 
 
-def _shown(step: Step, option: str) -> str:
-    return repr(step.options[option]) if option in step.options else "its default"
+def _zone_matters(step: Step) -> bool:
+    """Whether its calendar, or its grid, is another than UTC's."""
+    zone, length = step.options.get("timezone"), duration(step.options.get("step"))
+    if not zone or zone == "UTC":
+        return False
+    if not length:
+        return "calendar" in step.options
+    if not (size := length.nanoseconds) or size >= zones.DAY:
+        return True
+    offsets = zones.to_wall_clock(_WINTER_AND_SUMMER, zone) - _WINTER_AND_SUMMER
+    return bool((offsets % size).any()) and not step.learnt.get("version_1")
+
+
+def _shown(options: Mapping[str, Any], option: str) -> str:
+    default = "UTC" if option == "timezone" else "its default"
+    return repr(options[option]) if option in options else default
 
 
 def _covering(ours: Mapping[str, Feature], theirs: Mapping[str, Feature]) -> dict[str, Feature]:

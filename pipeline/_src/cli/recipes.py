@@ -5,7 +5,6 @@ from typing import Any
 
 from tfx_sequences._src.options.window import FUTURE
 from tfx_sequences._src.recipe.stored import Feature, Step, StoredRecipe
-from tfx_sequences._src.recipe.versions import upgraded
 from tfx_sequences.pipeline._src.config import Config, located, section
 
 _WHERE = ("input_base", "input_config", "range_config")
@@ -15,10 +14,10 @@ def of_push(pushed: Mapping[str, Any], current: Config) -> StoredRecipe:
     """From as much as `pushed.json` holds, and from the config for the rest."""
     trained = Config.parse(pushed["config"]) if "config" in pushed else current
     if pushed.get("recipe"):
-        recipe = StoredRecipe.parse(upgraded(pushed["recipe"]))
+        recipe = StoredRecipe.parse(pushed["recipe"])
     else:
         steps = [step.model_dump() for step in _steps(pushed, trained, current)]
-        recipe = StoredRecipe.parse(upgraded({"format_version": 1, "steps": steps}))
+        recipe = StoredRecipe.parse({"format_version": 1, "steps": steps})
     answers = {
         FUTURE + name: Feature(role="answer", type=None, width=None, future_of=name)
         for name in trained.task.targets
