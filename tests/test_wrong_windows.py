@@ -134,3 +134,14 @@ def test_the_recipe_has_the_range_and_the_missing_values_of_the_training_split(l
     for result in (windows, lab.oversample(windows, repeats="window_end")):
         feature = tfxs.Recipe.load(result.examples.uri).features["v"]
         assert (feature.low, feature.high, feature.most_missing) == (-1, 5, 2)
+
+
+def test_numbers_that_a_stray_cell_has_made_text_are_a_question(lab):
+    def windows(**reading):
+        text = "t,v,word\n" + "".join(f"{t},{'ERR' if t == 3 else t / 2},w{t}\n" for t in range(9))
+        return lab.window(lab.tables(text, input_config=TRAIN, **reading), length=9).rows()[0]["v"]
+
+    with pytest.raises(tfxs.DataError, match=r"""'v' is mostly numbers.*also_missing=\["ERR"\]"""):
+        windows()
+    np.testing.assert_array_equal(windows(also_missing=["ERR"])[2:5], [1, NAN, 2])
+    assert windows(column_types={"v": "text"})[2:5] == ["1.0", "ERR", "2.0"]

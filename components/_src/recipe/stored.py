@@ -105,6 +105,14 @@ class StoredRecipe(Options):
         step = self.last(WindowOptions.SUBJECT)
         return WindowOptions.parse(step.options) if step else None
 
+    @property
+    def detected_as_text(self) -> set[str]:
+        """The columns that TableExampleGen has read as text without being told to."""
+        if not (step := self.last("TableExampleGen")):
+            return set()
+        texts = {name for name, kind in step.learnt.get("types", {}).items() if kind == "text"}
+        return texts - step.options.get("column_types", {}).keys()
+
     def with_role(self, role: Role) -> list[str]:
         return [name for name, feature in self.features.items() if feature.role == role]
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfx_sequences._src.options.times import SECONDS, duration
+from tfx_sequences._src.options.times import duration
 from tfx_sequences._src.records.zones import DAY, SECOND
 from tfx_sequences._src.sequences.clock import Clock
 
@@ -126,8 +126,8 @@ def size_of(step: Any) -> float:
 
 def spelt(nanoseconds: int) -> str:
     """A duration in the largest unit that measures it exactly."""
-    for unit in ("d", "h", "m", "s"):
-        count, rest = divmod(nanoseconds, SECONDS[unit] * SECOND)
+    for unit, size in (("d", DAY), ("h", _HOUR), ("m", 60 * SECOND), ("s", SECOND)):
+        count, rest = divmod(nanoseconds, size)
         if not rest:
             return f"{count}{unit}"
     return f"{nanoseconds // 10**6}.{nanoseconds % 10**6:06d}".rstrip("0").rstrip(".") + "ms"

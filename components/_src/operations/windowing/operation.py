@@ -23,7 +23,11 @@ from tfx_sequences._src.operations.windowing.edges import (
 )
 from tfx_sequences._src.operations.windowing.mixing import Chosen, writing_stages
 from tfx_sequences._src.operations.windowing.plan import WindowPlan, shape_of
-from tfx_sequences._src.operations.windowing.refusals import check_rounding
+from tfx_sequences._src.operations.windowing.refusals import (
+    check_numerals,
+    check_rounding,
+    count_numerals,
+)
 from tfx_sequences._src.operations.windowing.tails import tail_of
 from tfx_sequences._src.operations.windowing.trimming import inside_sequences, trim
 from tfx_sequences._src.operations.windowing.windows import Windows
@@ -156,10 +160,13 @@ class Windowing(Operation[WindowOptions]):
             if len(earlier):
                 tally = Tally(minima={("history_start",): earlier.min().item()})
                 yield tally.add("history", "rows", count=len(earlier))
+        windowed = {*o.features_among(table.features), *o.known_future, *o.targets}
+        yield count_numerals(table, windowed & self.input_recipe.detected_as_text)
         has_value = has_any(table, o.values_among(table.features))
         yield Block(block.split, table), Sample.of(table, self.sizes.group, has_value)
 
     def _plan(self, tally: Tally, samples: list[Sample]) -> tuple[Cuts, WindowPlan]:
+        check_numerals(tally)
         sequences = Sequences.of(self._ordering, tally, samples, self.options.timezone)
         start = tally.minima.get(("history_start",))
         plan = WindowPlan(self.options, tally.input_layout, sequences, self._has_history, start)

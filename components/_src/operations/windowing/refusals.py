@@ -1,10 +1,14 @@
 """Rows that would give wrong windows without anyone noticing."""
 
 import json
+from collections.abc import Iterable
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.engine.tally import Tally
+from tfx_sequences._src.errors import DataError, text
 from tfx_sequences._src.operations.windowing.plan import WindowPlan
 from tfx_sequences._src.records.columns import Table
 from tfx_sequences._src.records.zones import DAY
@@ -14,6 +18,8 @@ from tfx_sequences._src.sequences.spacing import Steps, UsualStep, spelt
 
 _VISIBLE_ROUNDING = 1e-3  # A finer one is noise in the last bit, unless its steps add up.
 _STEPS_THAT_ADD_UP = 4
+_NUMERAL = r"^[-+]?[\d.,]*\d([eE][-+]?\d+)?$"
+_NUMERALS_TO_A_WORD = 4
 
 
 def check_gaps(steps: Steps, plan: WindowPlan) -> None:
@@ -82,4 +88,29 @@ def check_rounding(table: Table, breaks: np.ndarray, plan: WindowPlan) -> None:
                 f"{values[row]:.8g}, where float32 has rounded it to multiples of "
                 f"{rounding[wrong.argmax()]:.2g}. That is as large as its changes, so they are "
                 "lost. In the table, subtract its first value from it, or store its changes."
+            )
+
+
+def count_numerals(table: Table, names: Iterable[str]) -> Tally:
+    """For `check_numerals`: how many values of these features spell a number, and how many not."""
+    tally = Tally()
+    for name in (name for name in names if table[name].kind == "text"):
+        values, counts = table[name].values.value_counts().flatten()
+        is_numeral = pc.match_substring_regex(values, _NUMERAL).to_numpy(zero_copy_only=False)
+        tally.add("numerals", name, count=counts.to_numpy()[is_numeral].sum())
+        tally.add("words", name, count=counts.to_numpy()[~is_numeral].sum())
+        if not is_numeral.all():
+            tally.minima["word", name] = pc.min(values.filter(pa.array(~is_numeral))).as_py()
+    return tally
+
+
+def check_numerals(tally: Tally) -> None:
+    """Refuses a feature that a few stray cells have made text, since a model would lose it."""
+    for name, words in tally.counts_under("words").items():
+        if tally.counts["numerals", name] >= _NUMERALS_TO_A_WORD * words:
+            word = json.dumps(text(tally.minima["word", name]), ensure_ascii=False)
+            raise DataError(
+                f"feature {name!r} is mostly numbers, but was read as text because of cells such "
+                f"as {word}. If those stand for no value, read the table with "
+                f'also_missing=[{word}]. If it is text, pass column_types={{{name!r}: "text"}}.'
             )
