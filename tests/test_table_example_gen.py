@@ -225,6 +225,7 @@ def test_the_report_says_which_cell_made_a_column_text(lab):
         ("Report, March\n\nsite,v\nA,1\nB,2\nC,3\n", r"lines 1 and 3 both look like a header"),
         ('v,w\n21.375,"1,2"\n', r"line 2, column 'v': '21.375'.*decimal="),
         ("d\n24/03/15\n24/03/16\n", r"line 2, column 'd'.*year first"),
+        ("t,v\nSensor,101\n2024-01-01,2\n", r"lines 1 and 2 both look like a header"),
         ("t,v\n1,2\nt,w\n2,3\n", r"line 3 looks like a header"),
         ("t,a,b\n" + "1,2,3\n" * 200 + "Zeit,x,y\n4,5,6\n", r"line 202 looks like a header"),
         ("site,v\na,1\nv,site\n2,b\n", r"line 3 looks like a header"),

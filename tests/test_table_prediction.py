@@ -48,6 +48,7 @@ def ask(request, tmp_path):
     ("training", "asked", "expected"),
     [
         (["1.234,5", "1.250", "1.300"], ["1.250", "1.300"], [1250, 1300]),
+        (["1.234,5"], [" 1.250 "], [1250]),
         (["1,234.5", "1,250"], ["1,250"], [1250]),
         (["1,5", "1,250"], ["1,250"], [1.25]),
         (["25/03/2024"], ["03/04/2024"], ["2024-04-03T00:00:00Z"]),
@@ -160,3 +161,8 @@ def test_only_the_columns_that_are_used_are_noted(lab, ask):
     reader = trained(lab, lines(1))
     reader.used = {"i"}
     assert UNREADABLE not in ask(reader, lines("ERR")).columns
+
+
+def test_a_row_of_unreadable_cells_is_no_header(lab, ask):
+    table = ask(trained(lab, "k,t,v\na,1,1\n"), "k,t,v\na,ERR,\nb,2,3\nc,soon,ERR\nd,4,5\n")
+    assert [note is None for note in values(table, UNREADABLE)] == [False, True, False, True]

@@ -19,7 +19,7 @@ from tfx_sequences._src.tables.cells import CellError, Cells, emptied
 from tfx_sequences._src.tables.convert import convert
 from tfx_sequences._src.tables.discovery import TableFile, find_tables
 from tfx_sequences._src.tables.empty_cells import with_empty_cells_settled
-from tfx_sequences._src.tables.frames import Frame, float_columns, frame_cells
+from tfx_sequences._src.tables.frames import Frame, float_columns, frame_cells, without_outer_blanks
 from tfx_sequences._src.tables.observed import observed
 from tfx_sequences._src.tables.readings import Reading, decide, declared_types
 from tfx_sequences._src.tables.repeated_hours import Inferred, infer
@@ -90,8 +90,11 @@ class RowReader:
     def _cells_of(self, file: TableFile) -> list[Cells]:
         """By the first way that finds the trained columns, or else by the first of all."""
         o = self.options
-        texts = {name: kind for name, kind in self.types.items() if kind == "text"}
-        o = o.model_copy(update={"column_types": {**texts, **o.column_types}})
+        # As text, a row of unreadable cells is not taken for another header.
+        names = [*self.types, *(part for parts in o.time_columns.values() for part in parts)]
+        o = o.model_copy(
+            update={"column_types": {**o.column_types, **dict.fromkeys(names, "text")}}
+        )
         in_header = self.types.keys() - (o.unpivot.new_columns if o.unpivot else ())
         outcomes: list[list[Cells] | DataError] = []
         for changes in self._ways_of_reading():
@@ -130,6 +133,9 @@ class RowReader:
         only = [*types, *made, *parts] if self.types and not o.unpivot else []
         floats = self._plain_floats(frame, types) if only else {}
         cells = frame_cells(frame, o, [name for name in only if name not in floats], self._mark_of)
+        for name, column in cells.columns.items():
+            if self._trained.dialects or types.get(name) != "text":  # Parquet's texts keep theirs.
+                cells.columns[name] = without_outer_blanks(column, o)
         # A frame may have its time in one column already, and may be long already.
         joins = {
             name: names

@@ -59,7 +59,8 @@ def convert(
     """The cells in their types, beside the columns that are `ready`. Raises `CellError`."""
     rows = len(cells.lines)
     columns = {**dict.fromkeys(readings, Column.missing(rows)), **(ready or {})}
-    ambiguous, near_changes = np.zeros(rows, bool), []
+    ambiguous = np.zeros(rows, bool)
+    near_changes: list[Nearby] = []
     for name, column in cells.columns.items():
         if not len(column.values):
             continue

@@ -123,7 +123,7 @@ def order_evidence(texts: pa.Array) -> dict[str, int]:
 
 def look_like_times(texts: pa.Array, day_first: bool | None) -> np.ndarray:
     """A quick test. `as_iso` has the last word on those that pass it."""
-    patterns = (*PATTERNS, *_IF_DECLARED)
+    patterns: tuple[str, ...] = (*PATTERNS, *_IF_DECLARED)
     if day_first is None:
         alike = (rf"0?{n}[-/.] ?0?{n}[-/.] ?\d{{2,4}}" + _TIME for n in range(1, 13))
         patterns = (*_PLAIN, *_IF_DECLARED, *alike)

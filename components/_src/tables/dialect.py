@@ -229,7 +229,13 @@ def _checked_value_columns(
 ) -> tuple[int, ...]:
     """The columns that begin with numbers or times. Refuses lines of words above those."""
 
+    is_dated = options.column_types.get(names[0]) != "text" and any(
+        forms.form_of(row.cells[0]) == "time" for row in below[_MOST_HEADER_LINES::-1][:2]
+    )
+
     def lacks_values(row: _Row) -> bool:
+        if is_dated and row.cells[0][:1].isalpha() and _is_word(row.cells[0]):
+            return True  # Such as `Sensor,101,102`.
         return not any(map(forms.is_value, row.cells[:COLUMNS_LOOKED_AT]))
 
     extra = list(itertools.takewhile(lacks_values, below[: _MOST_HEADER_LINES + 1]))

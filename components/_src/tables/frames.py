@@ -17,6 +17,7 @@ from tfx_sequences._src.records.parquet_times import in_one_unit
 from tfx_sequences._src.tables.cells import FRAME, Cells, without_missing
 from tfx_sequences._src.tables.parquet_cells import as_text
 from tfx_sequences._src.tables.parquet_zones import as_typed
+from tfx_sequences._src.tables.text_bytes import TextBytes
 
 Frame: TypeAlias = pd.DataFrame | pa.Table | pa.RecordBatch
 
@@ -46,6 +47,14 @@ def frame_cells(
             column = Column(texts, stored.rows, stored.lengths)
             cells.columns[name] = without_missing(column, options.missing_values)
     return cells
+
+
+def without_outer_blanks(column: Column, options: TableOptions) -> Column:
+    """As the cells of a text file are."""
+    if column.values.type != pa.string() or TextBytes(column.values).is_within("!", "~"):
+        return column
+    trimmed = Column(pc.utf8_trim_whitespace(column.values), column.rows, column.lengths)
+    return without_missing(trimmed, options.missing_values)
 
 
 def float_columns(frame: Frame, names: Collection[str]) -> dict[str, Column]:

@@ -13,6 +13,7 @@ import os
 import re
 import resource
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum
@@ -55,7 +56,8 @@ def _save(sheet: CalamineSheet, path: str, mark: str) -> list[int]:
     drifting = functools.cache(lambda: _drifting_columns(sheet))
     with open(path, "w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, delimiter="\t", lineterminator="\n")
-        for row in sheet.iter_rows():
+        rows: Iterator[list[Any]] = sheet.iter_rows()
+        for row in rows:
             if row.count("") == len(row):
                 row = []
             for at, cell in enumerate(row):

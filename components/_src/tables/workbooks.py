@@ -69,6 +69,8 @@ def _saved(content: bytes, folder: str, options: TableOptions) -> dict[str, Any]
         cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         raise DataError(f"it cannot be read ({cause or done.returncode}). Save the sheet as CSV.")
     seen = json.loads(done.stdout)
+    if "limit exceeded" in seen.get("damage", ""):  # Newer versions of calamine have their own.
+        raise DataError(f"its cells are too many ({seen['damage']}). {_STRAY_CELLS}")
     if "damage" in seen:
         raise DataError(f"it is damaged, has a password, or is no workbook ({seen['damage']}).")
     if options.sheet is not None and options.sheet not in seen["names"]:
