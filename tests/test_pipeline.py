@@ -127,12 +127,12 @@ def test_the_trainer_normalises_all_windows_as_batch_normalizer_does_a_sample(
     def rows(recipe, step):
         ((inputs, answers),) = recipe.dataset(newest(folder, step) / "Split-train/*", 10_000)
         parts = [np.reshape(part, (len(answers), -1)) for part in (*inputs.values(), answers)]
-        return np.hstack(parts)
+        return np.nan_to_num(np.hstack(parts), nan=-99)
 
     graph = newest(folder, "Transform/transform_graph")
     stored = tfxs.Recipe.load(newest(folder, "BatchNormalizer/examples"), transform_graph=graph)
     roles = {name: feature.role for name, feature in recipes[0].features.items()}
-    expected = rows(stored.with_roles(roles), "BatchNormalizer/examples")
+    expected = rows(stored.with_roles(roles).expecting_nan(), "BatchNormalizer/examples")
     read = rows(recipes[0], "SequenceWindower/examples")
     assert len(read) == made["rows_out"]["train"]
     assert max(np.abs(read - row).max(axis=1).min() for row in expected) < 1e-5
