@@ -1,7 +1,7 @@
 """Reading the earlier version of `recipe.json`.
 
-A recipe holds only the options that differ from their defaults. Where a default has changed, the
-upgrade spells the old one out, so that the steps are repeated as the model was trained.
+Where a rule has changed, the upgrade notes the old one among what the step has learnt, so that the
+step is repeated as the model was trained.
 """
 
 import copy
@@ -25,24 +25,23 @@ def upgraded(recipe: Any) -> Any:
     recipe = {**copy.deepcopy(recipe), "format_version": FORMAT_VERSION}
     steps = recipe.get("steps")
     for step in steps if isinstance(steps, list | tuple) else ():
-        if isinstance(step, dict) and (upgrade := _UPGRADES.get(str(step.get("component")))):
-            options, learnt = step.get("options"), step.setdefault("learnt", {})
-            if isinstance(options, dict) and isinstance(learnt, dict):
-                upgrade(options, learnt)
+        learnt = step.setdefault("learnt", {}) if isinstance(step, dict) else None
+        if isinstance(learnt, dict) and (upgrade := _UPGRADES.get(str(step.get("component")))):
+            upgrade(learnt)
     return recipe
 
 
-def _windower(options: dict[str, Any], learnt: dict[str, Any]) -> None:
+def _windower(learnt: dict[str, Any]) -> None:
     if smallest := learnt.pop("smallest_step", None):
         learnt["typical_steps"] = [smallest, None]
 
 
-def _reader(options: dict[str, Any], learnt: dict[str, Any]) -> None:
-    options.setdefault("missing_values", _MISSING_IN_TEXT_TOO)
+def _reader(learnt: dict[str, Any]) -> None:
+    learnt["missing_values"] = _MISSING_IN_TEXT_TOO
     learnt.setdefault("dialects", [{"encoding": "cp1252"}])
 
 
-def _regridder(options: dict[str, Any], learnt: dict[str, Any]) -> None:
+def _regridder(learnt: dict[str, Any]) -> None:
     learnt["version_1"] = True  # No option gives its hours and its sums.
 
 

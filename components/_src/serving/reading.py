@@ -58,7 +58,9 @@ class RowReader:
             types = {name: feature.type or "float" for name, feature in first.inputs.items()}
             return cls(TableOptions(missing_values=()), Decisions(types), answers)
         learnt = {name: first.learnt[name] for name in Decisions._fields if name in first.learnt}
-        return cls(TableOptions.parse(first.options), Decisions(**learnt), answers)
+        # An upgraded recipe has the words that it took for no value in text too.
+        options = {"missing_values": first.learnt.get("missing_values"), **first.options}
+        return cls(TableOptions.parse(options), Decisions(**learnt), answers)
 
     def read(self, rows: Rows) -> Table:
         """A fault of a whole file is an error. A fault of one cell is noted in `UNREADABLE`."""

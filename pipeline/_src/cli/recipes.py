@@ -32,9 +32,7 @@ def reading_as(recipe: StoredRecipe, config: Config) -> StoredRecipe:
     first, *others = recipe.steps
     if first.component != config.data.SUBJECT:
         return recipe
-    # Which words are missing decides what the model takes for a class or a key.
-    kept = {name: value for name, value in first.options.items() if name == "missing_values"}
-    reading = first.model_copy(update={"options": {**kept, **section(config.data, without=_WHERE)}})
+    reading = first.model_copy(update={"options": section(config.data, without=_WHERE)})
     return recipe.model_copy(update={"steps": (reading, *others)})
 
 
