@@ -418,7 +418,7 @@ def test_sequence_examples_are_refused(lab):
     ("content", "message"),
     [
         (None, "has no recipe.*transform_graph but not its examples"),
-        ('{"format_version": 2}', "from a newer tfx-sequences"),
+        ('{"format_version": 99}', "from a newer tfx-sequences"),
         ('{"format_version": 1, "ste', "recipe.json: it is damaged"),
         ("[]", "it is no recipe"),
     ],
