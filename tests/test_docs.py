@@ -12,7 +12,7 @@ from tests.support import write_records
 from tests.test_in_other_pipelines import BEAM
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLES = {
     f"{page.stem}-{number}": found
     for page in PAGES
