@@ -5,6 +5,9 @@ import pytest
 
 import tfx_sequences as tfxs
 from tests.support import series
+from tfx_sequences._src.recipe.agreement import agreed
+from tfx_sequences._src.recipe.code import Code
+from tfx_sequences._src.recipe.stored import Step, StoredRecipe
 
 TRAIN = {"splits": [{"name": "train", "pattern": "*"}]}
 
@@ -53,3 +56,15 @@ def test_resampled_rows_are_no_sequences(lab, kind, options, undersample):
     label = "label" if "label" in options else "y"
     classes = lab.oversample(ordered, label=label, undersample=undersample).values(label)
     assert classes.count([0]) == classes.count([1])
+
+
+def test_spans_agree_unless_a_module_of_their_filter_is_known_to_differ():
+    def span(**modules):
+        code = Code(source="import helper", modules=modules)
+        return StoredRecipe(
+            steps=[Step(component="FilterMapper", options={}, inputs={}, code=code)]
+        )
+
+    assert agreed({"stored": span(), "new": span(helper="A = 1")}).steps[0].code.modules
+    with pytest.raises(tfxs.DataError, match="code was edited"):
+        agreed({"old": span(helper="A = 1"), "new": span(helper="A = 2")})

@@ -55,7 +55,7 @@ def differences(first: StoredRecipe, second: StoredRecipe) -> Iterator[str]:
             if ours.get(option, ...) != theirs.get(option, ...):
                 values = f"{_shown(ours, option)} in one, and {_shown(theirs, option)} in the other"
                 yield f"{one.component}'s {option} is {values}. {_REMAKE}"
-        if one.code != other.code:
+        if one.code and other.code and not one.code.is_like(other.code):
             yield f"{one.component}'s code was edited between them. {_REMAKE}"
         if one.learnt.get("statistics") != other.learnt.get("statistics"):
             yield (

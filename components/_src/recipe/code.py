@@ -21,5 +21,10 @@ class Code(Options):
     fingerprint: str | None = None
     modules: dict[str, str] = Field(default_factory=dict)
 
+    def is_like(self, other: "Code") -> bool:
+        """A recipe of version 1 has no `modules`, so only the function's own can be compared."""
+        alike = self.modules == other.modules or not (self.modules and other.modules)
+        return alike and (self.source, self.fingerprint) == (other.source, other.fingerprint)
+
     def cache_key(self) -> str:
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()

@@ -81,7 +81,7 @@ class StoredRecipe(Options):
         package_version: the release that wrote it, with a hash of that release's code.
         model_inputs: in an exported model, the features of a raw window that it reads.
         model_answers: there, the features that it predicts, in the order of its output.
-        classes: there, the classes of a text label, in the order of their numbers.
+        classes: there, the class of each of a classifier's output columns.
     """
 
     format_version: Literal[2] = 2
