@@ -234,7 +234,8 @@ def _checked_value_columns(
     )
 
     def lacks_values(row: _Row) -> bool:
-        if is_dated and row.cells[0][:1].isalpha() and _is_word(row.cells[0]):
+        first = row.cells[0]
+        if is_dated and first[:1].isalpha() and _is_word(first) and first.lower() != "total":
             return True  # Such as `Sensor,101,102`.
         return not any(map(forms.is_value, row.cells[:COLUMNS_LOOKED_AT]))
 
