@@ -49,6 +49,15 @@ def test_rows_that_are_missing_at_random_are_gaps(init, times, lost):  # noqa: F
     assert init(save(frame(kept))).step in ("1d", "1h")
 
 
+@pytest.mark.parametrize("listed", [DAYS, WEEKDAYS], ids=["weekends too", "holidays"])
+def test_closed_days_may_have_blank_rows(init, listed):  # noqa: F811
+    table = frame(TRADING)
+    found = init(save(table.set_index("when").reindex(listed).rename_axis("when").reset_index()))
+    assert (found.step, found.config.windows.length) == ("2bd", 24)
+    expected = windows_of(table.value, np.zeros(len(table)), 30)
+    np.testing.assert_allclose(found.histories(30), expected, rtol=1e-6)
+
+
 def test_months_without_august(init):  # noqa: F811
     months = pd.date_range("2000", "2020", freq="MS")
     table = frame(months[months.month != 8])

@@ -4,6 +4,8 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from tfx_sequences._src.engine.driver import Finished
 from tfx_sequences._src.engine.in_process import run_stages
 from tfx_sequences._src.engine.operation import Operation
@@ -13,9 +15,12 @@ from tfx_sequences._src.operations.windowing.operation import Windowing
 from tfx_sequences._src.options.regrid import RegridOptions
 from tfx_sequences._src.options.window import WindowOptions
 from tfx_sequences._src.records.block import Block, table_of
-from tfx_sequences._src.records.columns import Table
+from tfx_sequences._src.records.columns import Column, Table
 from tfx_sequences._src.report.document import describe_drops
+from tfx_sequences._src.sequences.blanks import has_any
 from tfx_sequences.pipeline._src.guessing.rows import Rows
+
+_ANY = "(any feature)"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,8 +57,10 @@ def regridded(rows: Rows, options: Mapping[str, Any]) -> Table:
 
 
 def count_windows(table: Table, rows: Rows, options: WindowOptions) -> Findings:
-    """Without the features, which take the time and change no count."""
-    windowing = Windowing(options.model_copy(update={"features": ()}))
+    """One feature stands for all, which would take time. Only where they are blank counts."""
+    has_value = has_any(table, options.values_among(table.features))
+    table = table.with_columns({_ANY: Column.of(np.float32([np.nan, 0])[has_value * 1])})
+    windowing = Windowing(options.model_copy(update={"features": (_ANY,), "missing": "keep"}))
     blocks, tally = _run(windowing, table, rows)
     figures = windowing.figures(tally)
     classes: dict[str, set[Any]] = {}

@@ -7,6 +7,7 @@ import numpy as np
 
 from tfx_sequences._src.errors import DataError, listed
 from tfx_sequences._src.records.columns import Table
+from tfx_sequences._src.sequences.blanks import has_any
 from tfx_sequences.pipeline._src.config import Config, load_config
 from tfx_sequences.pipeline._src.guessing import checking, combining, ties
 from tfx_sequences.pipeline._src.guessing.closures import with_closures
@@ -71,6 +72,12 @@ def _proposals(layout: Layout, flags: Flags) -> Iterator[tuple[Proposal, Table]]
     zone = rows.parsed.timezone
     ties.check_clock_change(layout, timeline)
     for task in tasks_to_try(layout.rows, timeline, layout.taken, flags):
+        if is_clock and _is_blank_while_closed(layout, task):
+            dropping = [*rows.parsed.drop_if_missing, task.answer]
+            note = "The rows of closed days and hours are blank, and drop_if_missing drops them."
+            opened = layout.rows.reread(drop_if_missing=dropping)
+            yield from _proposals(layout._replace(rows=opened, notes=[*layout.notes, note]), flags)
+            return
         tied = ties.count_ties(layout, task, timeline)
         ties.check_conflicts(layout, tied, flags)
         notes = layout.notes + check_answered(layout.rows, timeline, task, flags)
@@ -98,6 +105,19 @@ def _proposals(layout: Layout, flags: Flags) -> Iterator[tuple[Proposal, Table]]
             for split in splits_to_try(final, step, is_clock, rows.is_whole):
                 parts = (step, timeline.ties, regrid, task, shorter, split, notes)
                 yield Proposal(rows, key, time, *parts), table
+
+
+def _is_blank_while_closed(layout: Layout, task: Task) -> bool:
+    """Whether weekends or holidays have rows without any value, and would else be closures."""
+    table, zone = layout.rows.table, layout.rows.parsed.timezone
+    has_value = has_any(table, [*task.features, task.answer])
+    if task.counts_rows or has_value.all() or (has_value != has_any(table, [task.answer])).any():
+        return False
+    timeline = Timeline.of(table.take(np.flatnonzero(has_value)), layout.key, layout.time)
+    if not len(timeline.steps):
+        return False
+    step = with_closures(find_step(timeline, True, zone, False), timeline, zone)
+    return bool(step.closure) or step.unit == "bd"
 
 
 def _notes(layout: Layout, task: Task, step: Step) -> list[str]:
