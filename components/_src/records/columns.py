@@ -78,7 +78,7 @@ class Column:
             return cls.from_lists(array)
         return cls(array, len(array), 1)
 
-    @property
+    @functools.cached_property
     def kind(self) -> str | None:
         """`"int"`, `"float"` or `"text"`; None if nothing tells."""
         return _KINDS.get(self.values.type)

@@ -55,6 +55,8 @@ class Series:
         """For `[windows, n]` row numbers, a column with `n * k` values a window."""
         width = rows.shape[1] * self.k
         if consecutive and rows.size and self._column.kind != "text":  # One copy for each window.
-            stretches = np.lib.stride_tricks.sliding_window_view(self._column.numpy(), width)
+            values = self._column.numpy()  # NumPy's sliding_window_view takes longer to check.
+            shape = (len(values) - width + 1, width)
+            stretches = np.ndarray(shape, values.dtype, values, strides=values.strides * 2)
             return Column.of(stretches[rows[:, 0] * self.k], len(rows))
         return Column(self._column.take(rows.ravel()).values, len(rows), width)
