@@ -157,7 +157,7 @@ def test_a_range_gets_only_the_tails_that_it_needs(monkeypatch):
 
     monkeypatch.setattr(Windowing, "_attach", counting)
     options = WindowOptions.parse({"order_by": "t", "length": 3, "missing": "ffill"})
-    rows = Block.from_dicts({"t": t, "v": NAN if t else 7.0} for t in range(2000))
+    rows = Block.from_dicts({"t": t, "v": NAN if t % 1999 else 7.0} for t in range(2000))
     blocks, _ = run_operation(Windowing(options), [rows], ["train"])
     assert [w["v"] for block in blocks for w in block.to_dicts()] == [[7.0] * 3] * 1998
     assert received[2] > 30

@@ -286,5 +286,6 @@ def test_the_component_on_beam_and_the_beam_transform_agree(beam_lab, tiny_block
     ],
 )
 def test_a_config_whose_sections_disagree_is_refused(options, message):
+    windows = {**FORECAST["windows"], "timezone": "UTC"}
     with pytest.raises(tfxs.OptionError, match=message):
-        load_config({**FORECAST, "regrid": {"order_by": "when", **options}})
+        load_config({**FORECAST, "windows": windows, "regrid": {"order_by": "when", **options}})

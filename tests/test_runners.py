@@ -85,7 +85,7 @@ def test_a_runner_that_loses_or_repeats_work_is_found_out(lab, monkeypatch, endi
 
     monkeypatch.setattr(chain._Link, "run", careless)
     with pytest.raises(tfxs.DataError, match=r"lost or repeated work|two rows"):
-        lab.window(ROWS, **WINDOWS)
+        lab.window(ROWS, **WINDOWS, max_gap=1)
 
 
 def test_values_on_a_disk_share_one_file_and_pass_the_runner_by(tmp_path):
