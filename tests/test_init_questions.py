@@ -263,3 +263,9 @@ def test_a_full_disk_leaves_no_config_behind(init, cli, monkeypatch):
         patch.setattr(Path, "write_text", fill_up)
         assert "t.yaml cannot be written (No space left" in cli("init", "t.csv", status=2)
     assert "Wrote t.yaml" in cli("init", "t.csv")
+
+
+def test_a_clock_beside_the_full_time_is_no_key(init):
+    hours = pd.date_range("2024-01-01", periods=24 * 30, freq="60min")
+    found = init(save(frame(hours, Uhrzeit=hours.strftime("%H:%M"))))
+    assert (found.config.windows.sequence_key, found.step) == ((), "1h")

@@ -9,6 +9,7 @@ import numpy as np
 
 from tfx_sequences._src.errors import DataError, listed, text
 from tfx_sequences._src.records.hashing import hash_rows
+from tfx_sequences._src.records.zones import DAY
 from tfx_sequences.pipeline._src.guessing import names
 from tfx_sequences.pipeline._src.guessing.flags import (
     Flags,
@@ -25,6 +26,7 @@ _FEW_TIES = 0.05
 _EVEN = 0.7  # Business days have four usual steps in five, and holidays besides.
 _CALENDAR_WORD = r"(mon|tue|wed|thu|fri|sat|sun|jan|feb|mar|apr|may|ju[nl]|aug|sep|oct|nov|dec)"
 _CALENDAR_WORD += r"(\w*day|\w*uary|ch|il|e|y|ust|\w*ber)?"
+_CLOCK = r"\d\d?:\d\d(:\d\d)?( ?[ap]m)?"
 _SHARD = re.compile(r"(?i)(^|/)(part|chunk|shard|batch)[-_.]?\d|\d-of-\d|[0-9a-f]{12}|^\d{6}_\d")
 
 
@@ -151,7 +153,8 @@ class _Search:
         if rows.distinct[name] == 1 and rows.is_complete(name):
             return not rows.is_whole and self._is_named(name)  # Later rows may have other values.
         is_of_time = names.CALENDAR.is_in(name) or names.TIME.ends(name)
-        return self._is_named(name) or not (is_of_time or rows.all_match(name, _CALENDAR_WORD))
+        is_of_time = is_of_time or rows.all_match(name, f"{_CALENDAR_WORD}|{_CLOCK}")
+        return self._is_named(name) or not is_of_time
 
     def _is_named(self, name: str) -> bool:
         return names.KEY.ends(name) and not names.LABEL.ends(name)
@@ -256,6 +259,9 @@ class _Search:
         ids = hash_rows(self.table.select([name]))[before.order]
         take_turns = (before.continues & (ids[1:] != ids[:-1])).sum() > added
         if take_turns and after.evenness >= 0.9 and after.usual_step > 1.5 * before.usual_step:
+            # Hours of the day and days of the week take turns too, in any language.
+            if after.usual_step in (DAY, 7 * DAY) and not self._is_named(name):
+                raise self._doubt(key, [name])
             return True
         if take_turns and before.evenness >= _EVEN:
             return False  # A state that comes and goes within an even series.
