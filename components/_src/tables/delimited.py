@@ -5,7 +5,7 @@ import csv
 import functools
 import io
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -173,10 +173,12 @@ class _Reader:
     def _parse(self, piece: bytes) -> tuple[list[pa.Array], list[OddRow]]:
         """The columns, and the blank rows that have too few or too many cells."""
         odd: list[OddRow] = []
+        faulty: list[OddRow] = []
 
         def on_odd_row(row: OddRow) -> str:
-            odd.append(row)
-            return "error" if self._holds_data(row) else "skip"
+            if not faulty:
+                (faulty if self._holds_data(row) else odd).append(row)
+            return "skip"
 
         reading = arrow_csv.ReadOptions(
             use_threads=False, block_size=min(len(piece) + 1, 2**31 - 1), column_names=self._names
@@ -192,18 +194,23 @@ class _Reader:
         )
         copy = pa.allocate_buffer(len(piece))  # Arrow's threads can free this without Python.
         np.frombuffer(copy, np.uint8)[:] = np.frombuffer(piece, np.uint8)
-        # In pyarrow 10, read_csv searches all of Python's objects at every call. But open_csv may
-        # free a handler in a thread of its own, which aborts an interpreter that is ending.
+
+        def read(handler: Any) -> list[pa.RecordBatch]:
+            # In pyarrow 10, read_csv searches all of Python's objects, at every call.
+            options = parsing(invalid_row_handler=handler)
+            return list(filter(len, arrow_csv.open_csv(copy, reading, options, as_text)))
+
+        # After a failure, Arrow may free a handler in a thread of its own, which aborts an
+        # interpreter that is ending. So the read that may fail has none.
         try:
-            batches = list(filter(len, arrow_csv.open_csv(copy, reading, parsing(), as_text)))
+            batches = read(None)
         except pa.ArrowInvalid:
-            lenient = parsing(invalid_row_handler=on_odd_row)
             try:
-                batches = arrow_csv.read_csv(copy, reading, lenient, as_text).to_batches()
+                batches = read(on_odd_row)
             except pa.ArrowInvalid as error:
-                for row in filter(self._holds_data, odd):
-                    raise self._checks.first_fault(piece, self._lines_before, row) from None
                 raise DataError(f"it cannot be read as CSV ({error}).") from None
+        for row in faulty:
+            raise self._checks.first_fault(piece, self._lines_before, row)
         if len(batches) == 1:
             return batches[0].columns, odd
         columns = [[batch.column(i) for batch in batches] for i in range(len(self._names))]
