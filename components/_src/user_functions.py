@@ -186,8 +186,9 @@ def _forget_edited(modules: list[Module]) -> None:
     """Has Python import these anew if it holds an older text of one, or another folder's."""
     importlib.invalidate_caches()
     with _loading:
-        if _are_outdated(modules):
-            _forget(_top(module.name) for module in modules)
+        outdated = [_top(module.name) for module in modules if _is_outdated(module)]
+        _seen(modules)  # So that those which import an outdated one are found.
+        _forget(outdated)
     for module in modules:
         # Python would trust its bytecode after an edit that keeps the file's size and second.
         compiled = Path(importlib.util.cache_from_source(str(module.file)))
@@ -196,17 +197,14 @@ def _forget_edited(modules: list[Module]) -> None:
                 compiled.unlink()
 
 
-def _are_outdated(modules: list[Module]) -> bool:
-    is_known = True
-    for module in modules:
-        file = getattr(sys.modules.get(module.name), "__file__", None)
-        if file and os.path.realpath(file) != os.path.realpath(module.file):
-            return True
-        if _imported_as.get(module.name, module) != module:
-            return True
-        is_known &= not file or module.name in _imported_as
-    started = psutil.Process().create_time()  # It may have imported them at any time since.
-    return not is_known and any(module.file.stat().st_ctime > started for module in modules)
+def _is_outdated(module: Module) -> bool:
+    file = getattr(sys.modules.get(module.name), "__file__", None)
+    if file and os.path.realpath(file) != os.path.realpath(module.file):
+        return True
+    if module.name in _imported_as:
+        return _imported_as[module.name] != module
+    # This process may have imported it at any time since it started.
+    return bool(file) and module.file.stat().st_ctime > psutil.Process().create_time()
 
 
 def _forget(packages: Iterable[str]) -> None:
