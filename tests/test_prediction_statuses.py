@@ -1,5 +1,6 @@
 """`ok` means that training had windows like this one, and one bad sequence spoils no other."""
 
+import shutil
 import subprocess
 import sys
 
@@ -67,7 +68,7 @@ def test_a_few_missing_values_in_training_do_not_excuse_a_whole_history(lab):
 def test_an_input_far_outside_the_training_range_is_named(hourly):
     rows = table(keys="abcd")
     rows.loc[[11, 23, 35], "u"] = [15, 100, -100]
-    rows.loc[35, "y"] = 7
+    rows.loc[35, "y"] = -1
     found = hourly.predict(rows)
     far = "far outside the training range: "
     assert list(found.status) == ["ok", far + "'u'", far + "'u', 'y'", "ok"]
@@ -202,6 +203,27 @@ def test_rows_without_a_key_or_any_time_get_a_line_of_their_own(hourly):
     assert list(found.k) == [None, "a", "b", "c"]
     lacks = "a row has no value for "
     assert list(found.status) == [lacks + "'k'", "ok", "ok", lacks + "'t'"]
+
+
+def test_a_spreadsheets_empty_last_lines_are_no_fault_in_a_frame_either(hourly):
+    rows = table().reindex(range(26))
+    pd.testing.assert_frame_equal(hourly.predict(rows), hourly.predict(table()))
+
+
+def test_a_stray_decimal_comma_spoils_only_its_own_sequence(lab, tmp_path):
+    model = Trained(lab, [windows()], table().to_csv(index=False, sep=";", decimal=","))
+    rows = table().astype({"u": object})
+    rows.loc[0, "u"] = "1,5"
+    rows.to_csv(tmp_path / "a.csv", index=False)
+    found = model.predict(tmp_path / "a.csv")
+    assert list(found.status) == ["unreadable value: '1,5' in 'u' is not a number", "ok"]
+    np.testing.assert_array_equal(values(found), values(model.predict(table())))
+
+
+def test_a_trainers_artifact_holds_a_model(hourly, tmp_path):
+    shutil.copytree(hourly.path, tmp_path / "10" / "Format-Serving")
+    for folder in (tmp_path, tmp_path / "10"):
+        assert tfxs.Predictor(folder).predict(table()).equals(hourly.predict(table()))
 
 
 def test_an_unreadable_cell_that_the_model_does_not_need_is_no_fault(lab):

@@ -10,6 +10,7 @@ from tfx_sequences._src.records.classes import single_values
 from tfx_sequences._src.records.columns import Table
 from tfx_sequences._src.records.hashing import hash_rows
 from tfx_sequences._src.records.times import ISO_8601
+from tfx_sequences._src.sequences.blanks import has_any
 from tfx_sequences._src.serving.predictions import OK
 from tfx_sequences._src.serving.reading import UNREADABLE
 
@@ -43,6 +44,8 @@ class Faults:
     def without_placeless(self, table: Table, names: Sequence[str], time: str | None) -> Table:
         """Notes and leaves out the rows that lack one of these keys and order values.
 
+        A row without any other value is no fault, as a spreadsheet's last lines are none.
+
         Args:
             time: the one among them that holds times as text which nothing has read yet, if any.
         """
@@ -60,7 +63,9 @@ class Faults:
                 status[lacking] = f"a row has no value for {name!r}"
         if status is None:
             return table
-        self._note(table, status)
+        others = table.features.keys() - set(names)
+        is_blank = ~has_any(table, others) & bool(others) & (status == OK).any()
+        self._note(table, np.where(is_blank, OK, status))
         if (status != OK).all():
             raise DataError(
                 f"no row has a place in a sequence: {next(iter(self._by_hash.values()))}."

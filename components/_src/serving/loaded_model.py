@@ -21,17 +21,21 @@ _WINDOWS_AT_ONCE = 4096
 
 def find_model(path: str) -> str:
     """This folder if it holds a model, or else its version with the highest number."""
-    if holds_model(path):
-        return path
+    if found := _model_in(path):
+        return found
     if not (versions := version_folders(path)):
         raise DataError(f"{path} holds no SavedModel, and no numbered versions of one.")
-    newest = versions[0]
-    if not holds_model(newest):
+    if not (found := _model_in(versions[0])):
         raise DataError(
-            f"{newest} is the newest version, but holds no SavedModel. Wait until it is written, "
-            "or pass an older version's folder."
+            f"{versions[0]} is the newest version, but holds no SavedModel. Wait until it is "
+            "written, or pass an older version's folder."
         )
-    return newest
+    return found
+
+
+def _model_in(folder: str) -> str | None:
+    """A Trainer's artifact has its model one level down."""
+    return next(filter(holds_model, [folder, os.path.join(folder, "Format-Serving")]), None)
 
 
 def version_folders(path: str) -> list[str]:

@@ -63,11 +63,15 @@ class InputCheck:
 
 
 def _limits(feature: Feature) -> tuple[float, float]:
-    """A value is far outside a range if it lies more than the range's width from it."""
+    """A value is far outside a range if it lies more than the range's width from it.
+
+    So is a negative one, if the range begins at just 0, as that of a count does.
+    """
     if feature.low is None or feature.high is None:
         return _FINITE
     margin = max(feature.high - feature.low, 1e-6 * abs(feature.high))
-    return max(feature.low - margin, _FINITE[0]), min(feature.high + margin, _FINITE[1])
+    least = max(feature.low - margin, _FINITE[0]) if feature.low else 0
+    return least, min(feature.high + margin, _FINITE[1])
 
 
 def _too_many_missing(inputs: Table, name: str, trained: Feature) -> np.ndarray:

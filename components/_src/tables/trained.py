@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import pyarrow.compute as pc
+
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.tables import forms
@@ -104,6 +106,9 @@ class Decisions(NamedTuple):
         for name, own in seen.items():
             shown = marks_shown(own) or marks_shown(others)
             trained = self.only_mark(name)
+            if len(marks_shown(own)) > 1:  # A stray cell must not spoil all the others.
+                marks[name] = _commoner_mark(parts, name)
+                continue
             if trained and (trained in shown or not shown):
                 marks[name] = trained
                 continue
@@ -112,3 +117,13 @@ class Decisions(NamedTuple):
             except DataError:  # Nothing settles it, so the numbers that need it are unreadable.
                 marks[name] = None
         return {name: mark or "" for name, mark in marks.items()}
+
+
+def _commoner_mark(parts: Sequence[Cells], name: str) -> str:
+    """The one that more cells of a column end their whole part with."""
+    texts = [cells.columns[name].values for cells in parts if name in cells.columns]
+    counts = {
+        mark: sum(pc.sum(pc.match_substring_regex(t, rf"[{mark}]\d+$")).as_py() or 0 for t in texts)
+        for mark in ".,"
+    }
+    return max(counts, key=counts.__getitem__)

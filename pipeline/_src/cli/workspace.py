@@ -53,7 +53,8 @@ class Workspace:
             pushed = json.loads((self.folder / "pushed.json").read_text())
         except FileNotFoundError:
             raise DataError(
-                f"{self.folder} has no pushed model. Run the pipeline first, or pass --model."
+                f"{self.folder} has no pushed model. Run the pipeline first, or pass --model. A "
+                f"model that was not blessed lies in {self.folder / 'artifacts/Trainer/model'}."
             ) from None
         except ValueError:
             raise DataError(
