@@ -81,6 +81,7 @@ def _header(tag: int, size: int) -> bytes:
     return bytes([tag, *(digit | 0x80 for digit in digits[:-1]), digits[-1]])
 
 
+@functools.lru_cache(maxsize=4096)
 def _entry_header(name: str, kind: str | None, size: int) -> bytes:
     """All of a feature but its values, from the inside out."""
     header = b""

@@ -16,6 +16,7 @@ from tfx_sequences._src.sequences.clock import Clock
 from tfx_sequences._src.sequences.runs import Break
 from tfx_sequences._src.sequences.spacing import Steps, UsualStep, spelt
 
+_TWO_ROUNDINGS = 2 * float(np.finfo(np.float32).eps)  # As a share of a value, at most.
 _VISIBLE_ROUNDING = 1e-3  # A finer one is noise in the last bit, unless its steps add up.
 _STEPS_THAT_ADD_UP = 4
 _NUMERAL = r"^[-+]?[\d.,]*\d([eE][-+]?\d+)?$"
@@ -71,18 +72,17 @@ def check_rounding(table: Table, breaks: np.ndarray, plan: WindowPlan) -> None:
         values = table[name].filled(1, "float").numpy()
         with np.errstate(invalid="ignore", over="ignore"):
             changes = np.where(breaks[1:] < Break.SPLIT, np.diff(values), 0)
-            rounding = np.spacing(np.abs(values[1:]))
             moves = np.abs(changes) > 0
-            coarse = np.flatnonzero(moves & (np.abs(changes) <= 2 * rounding))
-        if len(coarse) < 2:
+            small = np.flatnonzero(moves & (np.abs(changes) <= _TWO_ROUNDINGS * np.abs(values[1:])))
+        if len(small) < 2:
             continue
         sequence = np.cumsum(breaks[1:] >= Break.SPLIT)
-        owner, rounding = sequence[coarse], rounding[coarse]
+        owner, rounding = sequence[small], np.spacing(np.abs(values[small + 1]))
         count = np.bincount(owner)[owner]
         mostly = (count > 1) & (2 * count > np.bincount(sequence[moves])[owner])
-        adds_up = np.abs(np.bincount(owner, changes[coarse] / rounding)) >= _STEPS_THAT_ADD_UP
+        adds_up = np.abs(np.bincount(owner, changes[small] / rounding)) >= _STEPS_THAT_ADD_UP
         if (wrong := mostly & (adds_up[owner] | (rounding >= _VISIBLE_ROUNDING))).any():
-            row = coarse[wrong.argmax()] + 1
+            row = small[wrong.argmax()] + 1
             raise DataError(
                 f"in {plan.sequences.ordering.sequence_name(table, row)}, {name!r} is near "
                 f"{values[row]:.8g}, where float32 has rounded it to multiples of "

@@ -11,6 +11,8 @@ from tfx_sequences._src.records.layout import Feature
 
 def missing_values(column: Column, feature: Feature) -> np.ndarray:
     """`[rows, k]`: no value at all, NaN, or empty text."""
+    if column.width:
+        return column.is_missing().reshape(column.rows, column.width)
     missing = column.filled(feature.width or 1, feature.kind or "float").is_missing()
     return missing.reshape(column.rows, -1) | (column.lengths == 0)[:, None]
 
@@ -34,8 +36,10 @@ class Series:
         self.missing = missing_values(column, feature)
         self.filled_from, self.unfilled = np.arange(column.rows), self.missing.any(axis=1)
         kind = "float" if as_float else feature.kind or "float"
-        values = column.values.cast("float32", safe=False) if as_float else column.values
-        filled = Column(values, column.rows, column.width or column.lengths).filled(self.k, kind)
+        if as_float:
+            values = column.values.cast("float32", safe=False)
+            column = Column(values, column.rows, column.width or column.lengths)
+        filled = column.filled(self.k, kind)
         padded = pa.concat_arrays([filled.values, _blank_row(self.k, kind)])
         self._column = Column(padded, column.rows + 1, self.k)
 
