@@ -65,6 +65,13 @@ def test_a_few_missing_values_in_training_do_not_excuse_a_whole_history(lab):
     assert list(model.predict(rows).status) == ["ok", "missing values: 'u'"]
 
 
+def test_a_dead_sensor_is_named_though_ffill_hides_it(lab):
+    model, rows = Trained(lab, [windows(missing="ffill")], table()), table()
+    rows.loc[[11, *range(15, 24)], "u"] = np.nan
+    dead = "missing values, filled from before the history: 'u'"
+    assert list(model.predict(rows).status) == ["ok", dead]
+
+
 def test_an_input_far_outside_the_training_range_is_named(hourly):
     rows = table(keys="abcd")
     rows.loc[[11, 23, 35], "u"] = [15, 100, -100]

@@ -28,6 +28,7 @@ from tfx_sequences._src.sequences.order import KEY, SPLIT, TIME, Ordering, descr
 from tfx_sequences._src.sequences.overview import Sequences
 from tfx_sequences._src.sequences.runs import Break, find_breaks
 from tfx_sequences._src.sequences.ties import TieError, sort_range
+from tfx_sequences._src.serving import statuses
 from tfx_sequences._src.serving.horizons import extend_runs
 from tfx_sequences._src.serving.rhythm import Rhythm
 
@@ -90,6 +91,11 @@ class Windower:
         o = self.options = WindowOptions.parse(step.options)
         self.columns, self.rhythm = list(step.inputs), Rhythm(step.learnt, o, grid)
         self.looks_ahead = bool(o.known_future or o.known_calendar_features)
+        self._never_filled = [
+            name
+            for name, feature in step.inputs.items()
+            if o.missing == "ffill" and not (feature.optional or feature.has_nan)
+        ]
         self.kinds = {name: feature.type for name, feature in written.items()}
         self.kinds.update({name: self.kinds.get(KNOWN + name) for name in o.known_future})
 
@@ -106,7 +112,10 @@ class Windower:
         plan = WindowPlan(self._asking(layout, with_times), layout, sequences)
         table = self._without_blank_ends(_sorted(table, sequences), plan)
         cut = _Cutting(table, plan, self.rhythm, [n for n in plan.inputs if n in gappy], o.answers)
-        return cut.histories(self._newest_rows(table, cut.starts, plan), all_windows)
+        found = cut.histories(self._newest_rows(table, cut.starts, plan), all_windows)
+        if names := [name for name in plan.features if name in self._never_filled]:
+            found.status = statuses.joined(found.status, cut.filled_throughout(found.row, names))
+        return found
 
     def _in_trained_types(self, rows: Table) -> dict[str, Column]:
         """An integer feature with a blank in training was written as float, and padded with NaN."""
@@ -264,6 +273,16 @@ class _Cutting:
             clock=self.plan.clock,
             horizon=self._horizon_times(chosen) if self.options.horizon else None,
         )
+
+    def filled_throughout(self, rows: np.ndarray, names: list[str]) -> np.ndarray:
+        """A status for each window, which names those of these features that it has no value of."""
+        dead = {}
+        for name in names:
+            if not has_any(self.table, [name]).all():
+                has_value = has_any(self.extended.table, [name])
+                is_last = has_value[self.extended.places[rows]]
+                dead[name] = ~(is_last | self.windows.cover(has_value, self.ends[rows]))
+        return statuses.naming("missing values, filled from before the history", dead, len(rows))
 
     def _usable(self, rows: np.ndarray) -> np.ndarray:
         usable = (self.rows_in_run[rows] >= self.rows_needed) & self._has_horizon(rows)

@@ -52,13 +52,13 @@ class InputCheck:
             far[name] = _in_any(column, np.isfinite(values) & ((values < least) | (values > most)))
             if trained:
                 missing[name] = _too_many_missing(inputs, name, trained) | missing.get(name, False)
-        status = _naming("missing values", missing, inputs.rows)
+        status = naming("missing values", missing, inputs.rows)
         withheld = status != OK
         if (padded := far.pop(MASK, None)) is not None:
             far = {name: rows & ~padded for name, rows in far.items()}
             status = joined(status, where(padded, "too few rows: training had no padded window"))
         for what, found in (("infinite values", infinite), ("far outside the training range", far)):
-            status = joined(status, _naming(what, found, inputs.rows)) if found else status
+            status = joined(status, naming(what, found, inputs.rows)) if found else status
         return Findings(status, withheld)
 
 
@@ -88,7 +88,7 @@ def _in_any(column: Column, marked: np.ndarray) -> np.ndarray:
     return np.bincount(owner[marked], minlength=column.rows) > 0
 
 
-def _naming(what: str, found: Mapping[str, np.ndarray], rows: int) -> np.ndarray:
+def naming(what: str, found: Mapping[str, np.ndarray], rows: int) -> np.ndarray:
     """For each row, `what` and the features in which it was found, or else ok."""
     status = np.full(rows, OK, object)
     if found := {name: marked for name, marked in found.items() if marked.any()}:
