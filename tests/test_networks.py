@@ -85,7 +85,12 @@ def test_known_values_are_used_past_gaps_and_padding_and_no_target_is_drowned(
     lab, tmp_path, caplog, network
 ):
     caplog.set_level(logging.INFO, "tfx_sequences")
-    truth, outputs = train(cut(lab), tmp_path, type=network, mixed_precision=True)
+    # A batch is for each device. Given many more epochs, `dense` learns these few windows' noise.
+    devices = len(tf.config.list_logical_devices("CPU"))
+    batch_size = 16 // devices if network == "dense" else MODEL["batch_size"]
+    truth, outputs = train(
+        cut(lab), tmp_path, type=network, mixed_precision=True, batch_size=batch_size
+    )
     # Without the offers, the errors would be about half of the two steps, 5 and 2,000.
     np.testing.assert_array_less(np.abs(outputs["forecast"] - truth).mean(axis=(0, 1)), [0.7, 280])
     low, high = np.moveaxis(outputs["quantiles"], -1, 0)

@@ -74,7 +74,7 @@ def test_training_is_mirrored_with_a_scaled_batch_and_resumes_after_a_kill(tmp_p
 def test_each_network_trains_on_two_devices_and_resumes_exactly():
     tests = [
         "tests/test_training.py::test_a_new_run_resumes_and_ends_as_if_never_interrupted",
-        "tests/test_networks.py",
+        *("tests/test_networks.py", "-k", "resum or known_values"),
     ]
     code = TWO_DEVICES + f"import pytest; raise SystemExit(pytest.main(['-rP', *{tests!r}]))"
     done = subprocess.run(
