@@ -38,12 +38,10 @@ def missing_in_each(table: Table, name: str) -> np.ndarray:
     """For each example, how many of a feature's values are NaN. Padding does not count."""
     column, length = table[name], table[MASK].width
     missing = column.is_missing()
-    if not column.width:
-        owner = np.repeat(np.arange(table.rows), column.lengths)
-        return np.bincount(owner[missing], minlength=table.rows)
-    if length and column.width % length == 0 and not name.startswith((FUTURE, KNOWN)):
-        missing = missing & np.repeat(table[MASK].numpy() != 0, column.width // length)
-    return np.count_nonzero(missing.reshape(table.rows, -1), axis=1)
+    width = column.width
+    if width and length and width % length == 0 and not name.startswith((FUTURE, KNOWN)):
+        missing = missing & np.repeat(table[MASK].numpy() != 0, width // length)
+    return column.count_in_rows(missing)
 
 
 def described(figures: Mapping[str, Any]) -> dict[str, Any]:

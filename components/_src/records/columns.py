@@ -110,6 +110,13 @@ class Column:
             return pc.binary_length(self.values).to_numpy() == 0
         return np.isnan(self.numpy()) if self.kind == "float" else np.zeros(len(self.values), bool)
 
+    def count_in_rows(self, marked: np.ndarray) -> np.ndarray:
+        """For each row, how many of its values are marked."""
+        if self.width:
+            return np.count_nonzero(marked.reshape(self.rows, self.width), axis=1)
+        owner = np.repeat(np.arange(self.rows), self.lengths)
+        return np.bincount(owner[marked], minlength=self.rows)
+
     def take(self, rows: np.ndarray) -> "Column":
         if self.width and pa.types.is_primitive(self.values.type):  # NumPy is the faster here.
             taken = self.numpy().reshape(self.rows, self.width).take(rows, axis=0)

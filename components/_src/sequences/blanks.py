@@ -12,10 +12,7 @@ def has_any(table: Table, names: Iterable[str]) -> np.ndarray:
     found = np.zeros(table.rows, bool)
     for column in (table[name] for name in names):
         present = ~column.is_missing()
-        if column.width == 1:
-            found |= present
-        else:
-            found[np.repeat(np.arange(table.rows), column.lengths)[present]] = True
+        found |= present if column.width == 1 else column.count_in_rows(present) > 0
         if found.all():
             break
     return found

@@ -94,8 +94,7 @@ class Steps:
 def _step_around(size: Any, clock: Clock) -> UsualStep:
     if clock.kind == "float":
         rounding = 2 * clock.resolution if size > 4 * clock.resolution else 0
-        digits = next(n for n in range(1, 18) if abs(float(f"{size:.{n}g}") - size) <= rounding / 2)
-        return UsualStep(float(f"{size:.{digits}g}"), size - rounding, size + rounding)
+        return UsualStep(shortest_decimal(size, rounding / 2), size - rounding, size + rounding)
     if clock.kind != "text":
         return UsualStep(size, size, size)
     months = round(size / DAY / _DAYS_IN_A_MONTH)
@@ -103,6 +102,12 @@ def _step_around(size: Any, clock: Clock) -> UsualStep:
         middle, margin = int(months * _DAYS_IN_A_MONTH * DAY), 5 * DAY // 2
         return UsualStep(f"{months}mo", middle - margin, middle + margin)
     return _fixed_step(size)
+
+
+def shortest_decimal(value: float, leeway: float) -> float:
+    """The number with the fewest digits that lies within `leeway` of `value`."""
+    rounded = (float(f"{value:.{digits}g}") for digits in range(1, 18))
+    return next(number for number in rounded if abs(number - value) <= leeway)
 
 
 def _fixed_step(size: int) -> UsualStep:

@@ -9,7 +9,6 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from tfx_sequences._src.errors import DataError, prefixed
 from tfx_sequences._src.operations.dependence import differing_rows
@@ -19,6 +18,7 @@ from tfx_sequences._src.recipe import stored
 from tfx_sequences._src.recipe.code import Code
 from tfx_sequences._src.records.columns import Column, Table
 from tfx_sequences._src.records.layout import Feature, Layout
+from tfx_sequences._src.tables.cells import emptied
 from tfx_sequences._src.user_functions import function_as_it_was, stored_function
 
 PROBES = (10**6, 1, -(10**6))
@@ -101,7 +101,7 @@ class Filter:
         mapped, unknown, keep, keep_is_unknown = self.apply(table, {}, {})
         columns = {n: column for n, column in table.columns.items() if n not in table.features}
         for name, column in mapped.features.items():
-            columns[name] = _without(column, unknown[name]) if name in unknown else column
+            columns[name] = emptied(column, unknown[name]) if name in unknown else column
         keep = keep if self.options.per_example else keep | keep_is_unknown
         return Table(table.rows, columns).take(np.flatnonzero(keep))
 
@@ -146,8 +146,3 @@ def _layout(table: Table, inputs: Mapping[str, stored.Feature]) -> Layout:
             found, kind=found.kind or trained.type, varies=not trained.is_dense
         )
     return Layout(table.rows, features)
-
-
-def _without(column: Column, rows: np.ndarray) -> Column:
-    values = column.values.filter(pa.array(np.repeat(~rows, column.lengths)))
-    return Column(values, column.rows, np.where(rows, 0, column.lengths))

@@ -193,9 +193,8 @@ class Predictor:
         }
         examples = conformed(examples, kinds)
         findings = self._check_inputs(examples)
-        if (
-            findings.withheld.any()
-        ):  # The model refuses a whole batch if one example lacks an input.
+        # The model refuses a whole batch if one example lacks an input.
+        if findings.withheld.any():
             dense = {n: f for n, f in trained.items() if f.is_dense and n in examples.columns}
             examples = examples.with_columns(
                 {n: examples[n].filled(f.width or 1, kinds[n] or "float") for n, f in dense.items()}

@@ -10,7 +10,7 @@ from tfx_sequences._src.options.window import CALENDAR, KNOWN, MASK
 from tfx_sequences._src.recipe.roles import INPUT_ROLES
 from tfx_sequences._src.recipe.seen import missing_in_each
 from tfx_sequences._src.recipe.stored import Feature
-from tfx_sequences._src.records.columns import Column, Table
+from tfx_sequences._src.records.columns import Table
 from tfx_sequences._src.records.zones import DAY, SECOND
 from tfx_sequences._src.sequences.clock import Clock
 from tfx_sequences._src.serving.predictions import OK
@@ -48,8 +48,9 @@ class InputCheck:
                 continue
             if least <= values.min() and values.max() <= most:  # No NaN either.
                 continue
-            infinite[name] = _in_any(column, np.isinf(values))
-            far[name] = _in_any(column, np.isfinite(values) & ((values < least) | (values > most)))
+            infinite[name] = column.count_in_rows(np.isinf(values)) > 0
+            is_far = np.isfinite(values) & ((values < least) | (values > most))
+            far[name] = column.count_in_rows(is_far) > 0
             if trained:
                 missing[name] = _too_many_missing(inputs, name, trained) | missing.get(name, False)
         status = naming("missing values", missing, inputs.rows)
@@ -80,12 +81,6 @@ def _too_many_missing(inputs: Table, name: str, trained: Feature) -> np.ndarray:
     if trained.optional or (most is None and trained.has_nan):
         return np.zeros(inputs.rows, bool)
     return count > (np.maximum(most, inputs[name].lengths // 2) if most else 0)
-
-
-def _in_any(column: Column, marked: np.ndarray) -> np.ndarray:
-    """Which rows have a marked value."""
-    owner = np.repeat(np.arange(column.rows), column.lengths)
-    return np.bincount(owner[marked], minlength=column.rows) > 0
 
 
 def naming(what: str, found: Mapping[str, np.ndarray], rows: int) -> np.ndarray:

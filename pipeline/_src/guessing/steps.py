@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tfx_sequences._src.records.zones import DAY, SECOND, to_wall_clock
+from tfx_sequences._src.sequences.spacing import shortest_decimal
 from tfx_sequences.pipeline._src.guessing.timeline import Timeline
 
 _MINUTE, _HOUR = 60 * SECOND, 3600 * SECOND
@@ -71,7 +72,7 @@ def find_step(timeline: Timeline, is_clock: bool, zone: str | None, has_conflict
     rounding = 0.0
     if steps.dtype.kind == "f":
         rounding = 2 * float(np.spacing(np.float32(abs(timeline.times).max())))
-        usual = _shortest_decimal(usual, rounding)
+        usual = shortest_decimal(usual, rounding)
     is_usual, is_shorter = abs(steps - usual) <= rounding, steps < usual - rounding
     is_near = abs(steps - usual) <= 0.25 * usual
     if is_shorter.mean() <= 0.01 and is_usual.mean() >= 0.5 and (is_near == is_usual).mean() > 0.99:
@@ -88,11 +89,6 @@ def _fixed(size: float, is_clock: bool, rounding: float = 0) -> Step:
         return Step(size, "", size + rounding)
     unit = next((unit for unit, length in _SIZES.items() if size % length == 0), "ms")
     return Step(size / _SIZES[unit], unit, size)
-
-
-def _shortest_decimal(value: float, leeway: float) -> float:
-    rounded = (float(f"{value:.{digits}g}") for digits in range(1, 18))
-    return next(number for number in rounded if abs(number - value) <= leeway)
 
 
 def _round_steps(near: float, is_clock: bool) -> list[Any]:

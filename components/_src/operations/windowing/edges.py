@@ -163,8 +163,8 @@ def link(ranges: Sequence[Edges], plan: WindowPlan) -> Links:
             by_range[i - 1].rows_after = ranges[i].first_run + through * by_range[i].rows_after
     all_steps = Steps.total_of(steps)
     check_ties(all_steps, plan)
-    check_gaps(all_steps, plan)
     usual_step = all_steps.usual(plan.clock)
+    check_gaps(all_steps, usual_step, plan)
     for neighbors in by_range:
         neighbors.smallest_step, neighbors.usual_step = all_steps.smallest, usual_step
     readers = collections.defaultdict(list)

@@ -23,9 +23,9 @@ _NUMERAL = r"^[-+]?[\d.,]*\d([eE][-+]?\d+)?$"
 _NUMERALS_TO_A_WORD = 4
 
 
-def check_gaps(steps: Steps, plan: WindowPlan) -> None:
+def check_gaps(steps: Steps, usual: UsualStep | None, plan: WindowPlan) -> None:
     """Without max_gap, windows would cross the holes in regular readings."""
-    clock, usual = plan.clock, steps.usual(plan.clock)
+    clock = plan.clock
     if plan.options.max_gap is not None or plan.shape.span == 1:
         return
     if usual and steps.largest > usual.longest:
