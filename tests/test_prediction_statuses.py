@@ -238,6 +238,16 @@ def test_an_unreadable_cell_that_the_model_does_not_need_is_no_fault(lab):
     assert list(model.predict(table().assign(y="ERR")).status) == ["ok", "ok"]
 
 
+def test_now_alone_is_refused_unless_it_decides_which_sum_is_over(lab):
+    def model(aggregate):
+        grid = {"sequence_key": "k", "order_by": "t", "step": "1h", "aggregate": aggregate}
+        return Trained(lab, [(tfxs.Regridder, grid), windows()], table())
+
+    assert list(model("sum").predict(table(), now=START + DAY).status) == ["ok", "ok"]
+    with pytest.raises(tfxs.OptionError, match="only with max_age, or with a Regridder that sums"):
+        model("mean").predict(table(), now=START + DAY)
+
+
 UNDER_A_CAP = """
 import resource, sys
 import pandas as pd

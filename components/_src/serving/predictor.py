@@ -97,8 +97,11 @@ class Predictor:
     def _predictions(
         self, rows: Rows, all_windows: bool, with_times: bool, max_age: Any, now: Any
     ) -> Predictions:
-        if now is not None and max_age is None and not self._steps.regrids:
-            raise OptionError(f"now={now!r} has an effect only with max_age, or with a Regridder.")
+        if now is not None and max_age is None and not self._steps.uses_now:
+            raise OptionError(
+                f"now={now!r} has an effect only with max_age, "
+                "or with a Regridder that sums or counts."
+            )
         windower = self._steps.windower
         if max_age is not None and not windower:
             raise OptionError("max_age has an effect only on a model of windows.")

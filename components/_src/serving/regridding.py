@@ -34,7 +34,6 @@ def regridded(table: Table, step: Step, reach: int | None = None, now: Any = Non
     """
     options = RegridOptions.parse(step.options)
     aggregate = options.aggregates({name: c.kind for name, c in table.features.items()})
-    counts = options.adds_up and not step.learnt.get("version_1")
     if table[ANSWERED].kind:
         aggregate[_ANSWERED_FEATURE] = "max"
         table = table.with_columns({_ANSWERED_FEATURE: table[ANSWERED]})
@@ -44,13 +43,18 @@ def regridded(table: Table, step: Step, reach: int | None = None, now: Any = Non
         rows = operation.ordering.with_order_columns(Table(table.rows, table.features))
         blocks, _ = run_stages([Block("rows", rows)], operation.stages())
     steps = Table.concat([table_of(block) for block in blocks])
-    if counts:
+    if waits_for_its_steps(step):
         running = _running_steps(rows, operation, repeat.readings, now)
         steps = _without(steps, *running, values=[*aggregate, options.count_feature])
     names = {name: name for name in steps.features} | {_ANSWERED_FEATURE: ANSWERED, OMITS: SKIPS}
     return Table(
         steps.rows, {new: steps[old] for old, new in names.items() if old in steps.columns}
     )
+
+
+def waits_for_its_steps(step: Step) -> bool:
+    """Whether this Regridder leaves out a step that is not over."""
+    return RegridOptions.parse(step.options).adds_up and not step.learnt.get("version_1")
 
 
 def _running_steps(

@@ -25,7 +25,7 @@ from tfx_sequences._src.serving.histories import (
     without_splits,
 )
 from tfx_sequences._src.serving.reading import RowReader, Rows
-from tfx_sequences._src.serving.regridding import regridded
+from tfx_sequences._src.serving.regridding import regridded, waits_for_its_steps
 
 _SHAPING = ("Regridder", "SequenceWindower")
 _REPEATED = (*_SHAPING, "FilterMapper")
@@ -64,7 +64,7 @@ class Steps:
             for step in on_rows
             if step.component in _REPEATED
         ]
-        self.regrids = any(step.component == "Regridder" for step in on_rows)
+        self.uses_now = any(waits_for_its_steps(s) for s in on_rows if s.component == "Regridder")
         self._answers = self.windower.options.answers if self.windower else []
         self.reader = RowReader.of(recipe.steps[0], self._answers)
         self.reader.used = self._used_columns(recipe)
