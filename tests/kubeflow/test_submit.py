@@ -83,6 +83,8 @@ def hang_up(handler):
 
 @contextlib.contextmanager
 def serving(file, tls=None):
+    """On leaving, waits for the threads of any calls that the command has given up on."""
+    earlier = set(threading.enumerate())
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Api) as server:
         if tls:
             server.socket = tls.wrap_socket(server.socket, server_side=True)
@@ -98,6 +100,9 @@ def serving(file, tls=None):
             yield server
         finally:
             server.shutdown()
+    for thread in set(threading.enumerate()) - earlier:
+        thread.join(60)
+        assert not thread.is_alive()
 
 
 @pytest.fixture(autouse=True)
@@ -219,10 +224,14 @@ def test_a_refusal_says_what_to_do(api, capfd, caplog, monkeypatch, gate, phrase
 
 @pytest.fixture
 def silence(monkeypatch):
-    """A fault that gives no answer while the test lasts."""
+    """A fault that gives no answer while the test lasts, and then hangs up.
+
+    A late answer would make kfp print from its thread while pytest replaces `sys.stdout`, which
+    can crash the interpreter (https://github.com/python/cpython/issues/130163).
+    """
     monkeypatch.setattr(client, "_CALL_SECONDS", 2)
     over = threading.Event()
-    yield lambda handler: over.wait(60) and handler.reply("{}")
+    yield lambda handler: over.wait(60)
     over.set()
 
 
