@@ -34,6 +34,12 @@ print(json.dumps(outcomes))
 """
 
 
+def refusals_under_a_cap(folder):
+    command = [sys.executable, "-c", READ_UNDER_A_CAP, str(folder)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300, check=True)
+    return json.loads(done.stdout)
+
+
 def new_keys(rows, line='{{"i": {0}, "by_id": {{"k{0}": 1}}}}\n'):
     return "".join(line.format(i) for i in range(rows))
 
@@ -61,12 +67,22 @@ def test_tables_beyond_the_limits_are_refused_under_a_cap_of_2_gb(tmp_path):
     (tmp_path / "late.csv.gz").write_bytes(gzip.compress(late, 1))
     parquet.write_table(pa.table(dict.fromkeys(names, pa.array([1]))), tmp_path / "wide.parquet")
 
-    command = [sys.executable, "-c", READ_UNDER_A_CAP, str(tmp_path)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=300, check=True)
-    outcomes = json.loads(done.stdout)
+    outcomes = refusals_under_a_cap(tmp_path)
     assert outcomes.keys() == {path.name for path in tmp_path.iterdir()}
     for name, message in outcomes.items():
         assert ("stray cell" if name.endswith(".xlsx") else "raise max_columns") in message
+
+
+def test_a_row_of_countless_cells_is_named_unless_it_is_blank(tmp_path):
+    cells = {"full.csv": "1,", "quoted.csv": '"x\n",', "blank.csv": ","}
+    for name, cell in cells.items():
+        row = cell * 900_000
+        (tmp_path / name).write_text("a,b,c\n" + "1,2,3\n" * 500 + row + "\n1,2,3" * 500)
+
+    outcomes = refusals_under_a_cap(tmp_path)
+    assert outcomes.keys() == {"full.csv", "quoted.csv"}
+    for message in outcomes.values():
+        assert "line 502, column 4: the row has 900001 cells instead of 3" in message
 
 
 def test_the_advice_on_too_many_keys_can_be_followed(lab):

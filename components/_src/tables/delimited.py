@@ -2,10 +2,9 @@
 
 import contextlib
 import csv
-import functools
 import io
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -20,9 +19,10 @@ from tfx_sequences._src.tables.cells import Cells, without_missing
 from tfx_sequences._src.tables.dialect import Dialect, find_dialect
 from tfx_sequences._src.tables.lines import WHITESPACE, Lines, long_row
 from tfx_sequences._src.tables.pieces import BOM, LongRowError, is_quoted_properly, whole_rows
-from tfx_sequences._src.tables.row_checks import OddRow, RowChecks, lines_in
+from tfx_sequences._src.tables.row_checks import RowChecks, lines_in
+from tfx_sequences._src.tables.row_shapes import RowShapes, row_shapes, row_texts
 from tfx_sequences._src.tables.stray_headers import StrayHeaders
-from tfx_sequences._src.tables.text import WHOLE, Section, TextFile, count_lines, opened
+from tfx_sequences._src.tables.text import WHOLE, Section, TextFile, opened
 from tfx_sequences._src.tables.text_bytes import TextBytes
 
 _SAMPLE_LINES = 100
@@ -130,7 +130,7 @@ class _Reader:
         self._checks = RowChecks(path, dialect.delimiter, options.max_record_bytes)
         # The lines above the piece that is being read.
         self._lines_before = section.lines_before if section.start else dialect.lines_before
-        self._blank_rows = 0  # Comments too, which Arrow gets as empty lines.
+        self._blank_rows = 0  # Comments too, which have become empty lines.
 
     def read(self, block_bytes: int) -> Iterator[Cells]:
         limit, before = self._options.max_record_bytes, self._lines_before
@@ -157,67 +157,55 @@ class _Reader:
         before = self._lines_before
         if len(last_line := piece[piece.rfind(b"\n", 0, -1) + 1 :]) > _LONG_LINE:
             _check_long_line(last_line, self._options)
-        arrays, odd = self._parse(piece)
-        count = count_lines(piece) + (not piece.endswith(b"\n"))
-        has_breaks = count > len(arrays[0]) + len(odd)
+        shapes = row_shapes(piece, self._dialect.delimiter)
+        fits = shapes.cells == len(self._names)
+        rows = piece if fits.all() else self._without_odd_rows(piece, shapes, fits)
+        has_breaks = shapes.line_count > len(fits)
         if len(piece) > self._options.max_record_bytes or (
             has_breaks and not is_quoted_properly(piece, self._dialect.delimiter)
         ):
             self._checks.check(lines_in(piece), before)
-        self._lines_before += count
-        self._blank_rows += len(odd)
-        if len(arrays[0]):
-            lines = before + 1 + _first_lines(arrays, odd, has_breaks)
-            yield self._cells(arrays, lines, has_quotes=b'"' in piece)
+        self._lines_before += shapes.line_count
+        self._blank_rows += int(np.count_nonzero(~fits))
+        if fits.any():
+            lines = before + 1 + shapes.lines_above[fits]
+            yield self._cells(self._parse(rows), lines, has_quotes=b'"' in piece)
 
-    def _parse(self, piece: bytes) -> tuple[list[pa.Array], list[OddRow]]:
-        """The columns, and the blank rows that have too few or too many cells."""
-        odd: list[OddRow] = []
-        faulty: list[OddRow] = []
+    def _without_odd_rows(self, piece: bytes, shapes: RowShapes, fits: np.ndarray) -> pa.Buffer:
+        """Drops the rows with too few or too many cells, and refuses one that is not blank."""
+        texts = row_texts(piece, shapes)
+        odd = np.flatnonzero(~fits)
+        trimmed = pc.ascii_trim(texts.take(odd), ' \t\n"\x1a' + self._dialect.delimiter)
+        faulty = odd[pc.binary_length(trimmed).to_numpy() > 0]
+        if len(faulty):
+            at = faulty[0]
+            line = self._lines_before + 1 + int(shapes.lines_above[at])
+            self._checks.check(lines_in(piece), self._lines_before, line)
+            text = texts[at].as_py().removesuffix("\n")
+            raise self._checks.wrong_width(line, text, int(shapes.cells[at]), len(self._names))
+        return texts.take(np.flatnonzero(fits)).buffers()[2]
 
-        def on_odd_row(row: OddRow) -> str:
-            if not faulty:
-                (faulty if self._holds_data(row) else odd).append(row)
-            return "skip"
-
+    def _parse(self, rows: bytes | pa.Buffer) -> list[pa.Array]:
+        """The columns of rows that all have the header's width."""
         reading = arrow_csv.ReadOptions(
-            use_threads=False, block_size=min(len(piece) + 1, 2**31 - 1), column_names=self._names
+            use_threads=False, block_size=min(len(rows) + 1, 2**31 - 1), column_names=self._names
         )
-        parsing = functools.partial(
-            arrow_csv.ParseOptions,
-            delimiter=self._dialect.delimiter,
-            newlines_in_values=True,
-            ignore_empty_lines=False,
+        parsing = arrow_csv.ParseOptions(
+            delimiter=self._dialect.delimiter, newlines_in_values=True, ignore_empty_lines=False
         )
         as_text = arrow_csv.ConvertOptions(
             column_types=dict.fromkeys(self._names, pa.string()), check_utf8=False
         )
-        copy = pa.allocate_buffer(len(piece))  # Arrow's threads can free this without Python.
-        np.frombuffer(copy, np.uint8)[:] = np.frombuffer(piece, np.uint8)
-
-        def read(handler: Any) -> list[pa.RecordBatch]:
-            # In pyarrow 10, read_csv searches all of Python's objects, at every call.
-            options = parsing(invalid_row_handler=handler)
-            return list(filter(len, arrow_csv.open_csv(copy, reading, options, as_text)))
-
-        # After a failure, Arrow may free a handler in a thread of its own, which aborts an
-        # interpreter that is ending. So the read that may fail has none.
+        copy = pa.allocate_buffer(len(rows))  # Arrow's threads can free this without Python.
+        np.frombuffer(copy, np.uint8)[:] = np.frombuffer(rows, np.uint8)
         try:
-            batches = read(None)
-        except pa.ArrowInvalid:
-            try:
-                batches = read(on_odd_row)
-            except pa.ArrowInvalid as error:
-                raise DataError(f"it cannot be read as CSV ({error}).") from None
-        for row in faulty:
-            raise self._checks.first_fault(piece, self._lines_before, row)
+            # In pyarrow 10, read_csv searches all of Python's objects, at every call.
+            batches = list(filter(len, arrow_csv.open_csv(copy, reading, parsing, as_text)))
+        except pa.ArrowInvalid as error:
+            raise DataError(f"it cannot be read as CSV ({error}).") from None
         if len(batches) == 1:
-            return batches[0].columns, odd
-        columns = [[batch.column(i) for batch in batches] for i in range(len(self._names))]
-        return [pa.concat_arrays(parts or [_NO_VALUES.values]) for parts in columns], odd
-
-    def _holds_data(self, row: OddRow) -> bool:
-        return bool(row.text.strip(' \t\n"\x1a' + self._dialect.delimiter))
+            return batches[0].columns
+        return [pa.concat_arrays(column.chunks) for column in pa.Table.from_batches(batches)]
 
     def _cells(self, arrays: list[pa.Array], lines: np.ndarray, has_quotes: bool) -> Cells:
         arrays = [_trimmed(array, has_quotes) for array in arrays]
@@ -235,21 +223,6 @@ class _Reader:
         self._blank_rows += int(np.count_nonzero(blank))
         skipped = {"repeated_headers": int(np.count_nonzero(header))}
         return Cells(self._path, self._dialect.style, lines, columns, {}, skipped, self._as_read)
-
-
-def _first_lines(arrays: list[pa.Array], odd: list[OddRow], has_breaks: bool) -> np.ndarray:
-    """How many lines of a piece stand above each of its rows."""
-    rows = len(arrays[0])
-    if not has_breaks and not odd:
-        return np.arange(rows)
-    heights = np.ones(rows, np.int64)
-    for array in arrays if has_breaks else ():
-        if not TextBytes(array).is_within(" ", "\xff"):
-            heights += pc.count_substring(array, "\n").to_numpy()
-    skipped = np.zeros(rows + 1, np.int64)
-    for earlier, row in enumerate(odd):
-        skipped[row.number - 1 - earlier] += 1 + row.text.count("\n")
-    return np.cumsum(heights + skipped[:-1]) - heights
 
 
 def _trimmed(array: pa.Array, has_quotes: bool) -> pa.Array:

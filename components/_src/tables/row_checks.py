@@ -4,7 +4,7 @@ import csv
 import io
 import itertools
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from tfx_sequences._src.errors import DataError, quoted
 from tfx_sequences._src.tables.cells import comment_hint
@@ -12,15 +12,6 @@ from tfx_sequences._src.tables.lines import Lines, long_row
 from tfx_sequences._src.tables.pieces import BOM, LongRowError
 
 _MORE_LINES = 10_000
-
-
-class OddRow(Protocol):
-    """What Arrow says of a row with too few or too many cells. The first row's `number` is 1."""
-
-    number: int
-    text: str
-    actual_columns: int
-    expected_columns: int
 
 
 class _Row(NamedTuple):
@@ -40,7 +31,7 @@ class RowChecks(NamedTuple):
 
     def check(self, lines: Iterable[str], lines_before: int, last_line: int | None = None) -> None:
         """Refuses a row above the limit, and a quote that is never closed, as Arrow does not."""
-        for row in self._rows(lines, lines_before, strict=True):
+        for row in self._rows(lines, lines_before):
             if row.is_broken and row.last_line > row.first_line:
                 raise DataError(
                     f"{self.path}, line {row.first_line}: a quote is opened and not properly "
@@ -60,24 +51,15 @@ class RowChecks(NamedTuple):
 
         self.check(lines(), lines_before)
 
-    def first_fault(self, piece: bytes, lines_before: int, odd: OddRow) -> DataError:
-        """The error for a row of the wrong width, unless `check` refuses it or an earlier one."""
-        try:
-            rows = self._rows(lines_in(piece), lines_before, strict=False)
-            line = next(row for n, row in enumerate(rows, 1) if n == odd.number).first_line
-        except DataError:  # A row is too long, perhaps because an earlier quote is not closed.
-            self.check(lines_in(piece), lines_before)
-            raise
-        self.check(lines_in(piece), lines_before, line)
-        column = min(odd.actual_columns, odd.expected_columns) + 1
+    def wrong_width(self, line: int, text: str, cells: int, expected: int) -> DataError:
         return DataError(
-            f"{self.path}, line {line}, column {column}: the row has {odd.actual_columns} "
-            f"cells instead of {odd.expected_columns}: {quoted(odd.text)}. Mend or remove it; "
+            f"{self.path}, line {line}, column {min(cells, expected) + 1}: the row has {cells} "
+            f"cells instead of {expected}: {quoted(text)}. Mend or remove it; "
             "if the file is misread, pass delimiter, skip_rows or column_names."
-            + comment_hint(odd.text)
+            + comment_hint(text)
         )
 
-    def _rows(self, lines: Iterable[str], before: int, strict: bool) -> Iterator[_Row]:
+    def _rows(self, lines: Iterable[str], before: int) -> Iterator[_Row]:
         held = 0
 
         def within_limit() -> Iterator[str]:
@@ -89,7 +71,7 @@ class RowChecks(NamedTuple):
                 # Only quotes matter here, and a line's cells could fill the memory.
                 yield line.removeprefix(BOM) if '"' in line else "x\n"
 
-        reader = csv.reader(within_limit(), delimiter=self.delimiter, strict=strict)
+        reader = csv.reader(within_limit(), delimiter=self.delimiter, strict=True)
         while True:
             first_line, held, is_broken = before + reader.line_num + 1, 0, False
             try:

@@ -1,0 +1,26 @@
+"""Rows and cells are counted as Python's CSV parser counts them."""
+
+import csv
+import io
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tfx_sequences._src.tables.row_shapes import row_shapes, row_texts
+
+
+@given(st.text('",\né ', min_size=1, max_size=40))
+@settings(max_examples=settings.default.max_examples * 20)
+def test_rows_are_those_that_python_finds(text):
+    lines = io.StringIO(text).readlines()
+    reader = csv.reader(lines)
+    cells, bounds = [], [0]
+    for row in reader:
+        cells.append(len(row) or 1)
+        bounds.append(reader.line_num)
+
+    shapes = row_shapes(text.encode(), ",")
+    assert shapes.cells.tolist() == cells
+    assert [*shapes.lines_above, shapes.line_count] == bounds
+    texts = row_texts(text.encode(), shapes).to_pylist()
+    assert texts == ["".join(lines[bounds[i] : bounds[i + 1]]) for i in range(len(cells))]
