@@ -85,6 +85,13 @@ def test_a_row_of_countless_cells_is_named_unless_it_is_blank(tmp_path):
         assert "line 502, column 4: the row has 900001 cells instead of 3" in message
 
 
+@pytest.mark.parametrize("rows_above", [0, 500])
+def test_the_commas_of_a_long_json_value_are_no_columns(lab, rows_above):
+    value = json.dumps(["item"] * 200_000, separators=(",", ":"))
+    text = "a,b\n" + "1,x\n" * rows_above + '2,"' + value.replace('"', '""') + '"\n'
+    assert [value] in lab.tables(text, max_columns=2).values("b", "rows")
+
+
 def test_the_advice_on_too_many_keys_can_be_followed(lab):
     files = {"a.jsonl": new_keys(1001)}
     with pytest.raises(tfxs.DataError, match=r"line 1000: .* limit of 1,000.* in columns"):

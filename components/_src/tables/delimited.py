@@ -106,6 +106,7 @@ def _sample(path: str, text: io.TextIOBase, options: TableOptions) -> _Sample:
 
 def _check_long_line(line: bytes, options: TableOptions) -> None:
     """Refuses one with so many cells that a parser would fill the memory in counting them."""
+    line = line.replace(b'""', b"")  # Escaped quotes, as in JSON, do not end a cell.
     quote = b'"' if b'"' in line else b""
     cells = 1 + max(line.count(quote + mark + quote) for mark in (b",", b";", b"\t", b"|"))
     if cells > 100 * options.most_columns():
