@@ -108,6 +108,14 @@ def is_quoted_properly(rows: bytes, delimiter: str) -> bool:
     return _all_values_match(rows, rf'(?:{_QUOTED}|[^"{ends}][^{ends}]*)?', ends)
 
 
+def has_quoted_separators(rows: bytes, delimiter: str) -> bool:
+    """Whether any delimiter or line end lies inside a quoted value."""
+    if b'"' not in rows:
+        return False
+    ends = rf"\x{ord(delimiter):02x}\n"
+    return not _all_values_match(rows, rf'(?:"[^"{ends}]*")*(?:[^"{ends}][^{ends}]*)?', ends)
+
+
 def _all_values_match(rows: bytes, value: str, ends: str) -> bool:
     pattern = rf"^{value}(?:[{ends}]{value})*$"
     return pc.match_substring_regex(as_one_value(rows), pattern)[0].as_py()

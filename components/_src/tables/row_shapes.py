@@ -9,6 +9,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from tfx_sequences._src.tables.pieces import has_quoted_separators
+
 _LINE_END = ord("\n")
 
 
@@ -30,13 +32,13 @@ def row_shapes(piece: bytes, delimiter: str) -> RowShapes:
     """`piece` is not empty, and begins with a row."""
     if not piece.endswith(b"\n"):
         piece += b"\n"
-    has_quotes = b'"' in piece
+    quotes_matter = has_quoted_separators(piece, delimiter)
     # Two quotes together are an empty value or an escaped quote, and neither moves a boundary.
-    codes = np.frombuffer(piece.replace(b'""', b"") if has_quotes else piece, np.uint8)
+    codes = np.frombuffer(piece.replace(b'""', b"") if quotes_matter else piece, np.uint8)
     line_starts = _line_starts(codes)
     lines_above = np.arange(len(line_starts))
     is_delimiter = codes == ord(delimiter)
-    if has_quotes:
+    if quotes_matter:
         is_outside = _outside_quotes(codes, delimiter)
         is_delimiter &= is_outside
         lines_above = np.flatnonzero(np.append(True, is_outside[line_starts[1:] - 1]))
