@@ -13,6 +13,7 @@ import numpy as np
 
 from tfx_sequences._src.engine.tally import Tally
 from tfx_sequences._src.errors import listed, text
+from tfx_sequences._src.operations.regridding.filling import SKIPS
 from tfx_sequences._src.operations.windowing.edges import Neighbors
 from tfx_sequences._src.operations.windowing.plan import WindowPlan
 from tfx_sequences._src.operations.windowing.series import missing_values
@@ -34,7 +35,6 @@ from tfx_sequences._src.serving.rhythm import Rhythm
 
 ANSWERED = HIDDEN + "answered"  # 1 in the rows that had an answer when they were read.
 
-SKIPS = HIDDEN + "skips"  # 1 in a row before which Regridder has left empty steps out.
 _BLOCKED = HIDDEN + "blocked"  # Text that says why a row's sequence has no window.
 _SPLITTING = {"split_at": None, "split_by_sequence": None, "split_each_sequence": False}
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from tfx_sequences._src.engine.in_process import run_stages
 from tfx_sequences._src.errors import prefixed
-from tfx_sequences._src.operations.regridding.filling import OMITS
+from tfx_sequences._src.operations.regridding.filling import SKIPS
 from tfx_sequences._src.operations.regridding.operation import Regridding, Repeat
 from tfx_sequences._src.operations.regridding.readings import Readings
 from tfx_sequences._src.operations.regridding.summaries import only_where, present
@@ -17,7 +17,7 @@ from tfx_sequences._src.records.block import Block, table_of
 from tfx_sequences._src.records.columns import Column, Table
 from tfx_sequences._src.sequences.durations import Days
 from tfx_sequences._src.sequences.order import KEY, TIME, differs_from_previous
-from tfx_sequences._src.serving.histories import ANSWERED, SKIPS
+from tfx_sequences._src.serving.histories import ANSWERED
 
 _ANSWERED_FEATURE = "(answered)"  # Regridder keeps only features.
 
@@ -46,7 +46,7 @@ def regridded(table: Table, step: Step, reach: int | None = None, now: Any = Non
     if waits_for_its_steps(step):
         running = _running_steps(rows, operation, repeat.readings, now)
         steps = _without(steps, *running, values=[*aggregate, options.count_feature])
-    names = {name: name for name in steps.features} | {_ANSWERED_FEATURE: ANSWERED, OMITS: SKIPS}
+    names = {name: name for name in (*steps.features, SKIPS)} | {_ANSWERED_FEATURE: ANSWERED}
     return Table(
         steps.rows, {new: steps[old] for old, new in names.items() if old in steps.columns}
     )

@@ -10,7 +10,7 @@ from tfx_sequences._src.operations.regridding.summaries import spread
 from tfx_sequences._src.records.columns import HIDDEN, Column, Table
 from tfx_sequences._src.sequences.order import KEY, SPLIT, TIME, differs_from_previous
 
-OMITS = HIDDEN + "omits"  # With a reach: 1 in a row before which empty steps are left out.
+SKIPS = HIDDEN + "skips"  # With a reach: 1 in a row before which empty steps are left out.
 
 
 class Holes(NamedTuple):
@@ -70,8 +70,8 @@ class Filling:
                 yield self._rows(following, rows_back)
                 continue
             rows = self._rows(following, rows_back + omitted[following] * (rows_back > self.reach))
-            omits = (omitted[following] > 0) & (rows_back == self.reach)
-            yield rows.with_columns({OMITS: Column.of(omits.astype(np.int64))})
+            skips = (omitted[following] > 0) & (rows_back == self.reach)
+            yield rows.with_columns({SKIPS: Column.of(skips.astype(np.int64))})
 
     def _rows(self, following: np.ndarray, steps_back: np.ndarray) -> Table:
         real = steps_back == 0

@@ -14,7 +14,7 @@ from tfx_sequences._src.engine.stages import Barrier, Each, Group, Stage
 from tfx_sequences._src.engine.tally import Tally
 from tfx_sequences._src.errors import DataError, OptionError, check_limit, listed, quoted
 from tfx_sequences._src.operations.regridding import summaries
-from tfx_sequences._src.operations.regridding.filling import OMITS, Filling, Holes, within_reach
+from tfx_sequences._src.operations.regridding.filling import SKIPS, Filling, Holes, within_reach
 from tfx_sequences._src.operations.regridding.readings import Readings
 from tfx_sequences._src.operations.regridding.regularity import Survey, readings_of
 from tfx_sequences._src.operations.regridding.summaries import ROWS, Aggregates, count_of
@@ -311,7 +311,7 @@ class Regridding(Operation[RegridOptions]):
             for name, is_whole in self._whole_sums(table, plan).items():
                 columns[name] = summaries.only_where(table[name], is_whole)
                 yield Tally().add("incomplete_sums", name, count=(~is_whole).sum())
-            working = [n for n in (KEY, TIME, OMITS) if self._repeat and n in table.columns]
+            working = [n for n in (KEY, TIME, SKIPS) if self._repeat and n in table.columns]
             rows = table.select([*o.sequence_key, *plan.aggregates, *working]).with_columns(columns)
             for split, places in grouped(table[SPLIT].numpy()):
                 yield Block(
