@@ -6,6 +6,7 @@ import io
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tfx_sequences._src.tables.pieces import ends_inside_quotes
 from tfx_sequences._src.tables.row_shapes import row_shapes, row_texts
 
 
@@ -24,3 +25,10 @@ def test_rows_are_those_that_python_finds(text):
     assert [*shapes.lines_above, shapes.line_count] == bounds
     texts = row_texts(text.encode(), shapes).to_pylist()
     assert texts == ["".join(lines[bounds[i] : bounds[i + 1]]) for i in range(len(cells))]
+
+
+@given(st.text('",\nx', max_size=20))
+@settings(max_examples=settings.default.max_examples * 20)
+def test_text_ends_inside_quotes_if_python_joins_the_next_line_to_it(text):
+    *_, last_row = csv.reader(io.StringIO(text + "\nnext"))
+    assert ends_inside_quotes(text.encode(), ",") == (last_row != ["next"])

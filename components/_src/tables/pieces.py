@@ -98,13 +98,18 @@ def ends_inside_quotes(rows: bytes, delimiter: str) -> bool:
     """A quote opens a value only as its first character, so counting quotes would not tell."""
     if b'"' not in rows:
         return False
-    ends = rf"\x{ord(delimiter):02x}\n"
-    return not _all_values_match(rows, rf'{_QUOTED}?(?:[^"{ends}][^{ends}]*)?', ends)
+    ends = _value_ends(delimiter)
+    value = rf'{_QUOTED}?(?:[^"{ends}][^{ends}]*)?'
+    # The last line with a quote usually ends outside, whether it begins inside a value or not.
+    start = rows.rfind(b"\n", 0, rows.rfind(b'"')) + 1
+    if start and all(_all_values_match(quote + rows[start:], value, ends) for quote in (b"", b'"')):
+        return False
+    return not _all_values_match(rows, value, ends)
 
 
 def is_quoted_properly(rows: bytes, delimiter: str) -> bool:
     """Whether every quote that opens a value is closed at that value's end."""
-    ends = rf"\x{ord(delimiter):02x}\n"
+    ends = _value_ends(delimiter)
     return _all_values_match(rows, rf'(?:{_QUOTED}|[^"{ends}][^{ends}]*)?', ends)
 
 
@@ -112,8 +117,13 @@ def has_quoted_separators(rows: bytes, delimiter: str) -> bool:
     """Whether any delimiter or line end lies inside a quoted value."""
     if b'"' not in rows:
         return False
-    ends = rf"\x{ord(delimiter):02x}\n"
+    ends = _value_ends(delimiter)
     return not _all_values_match(rows, rf'(?:"[^"{ends}]*")*(?:[^"{ends}][^{ends}]*)?', ends)
+
+
+def _value_ends(delimiter: str) -> str:
+    """The characters that end a value, as they are written between a pattern's brackets."""
+    return rf"\x{ord(delimiter):02x}\n"
 
 
 def _all_values_match(rows: bytes, value: str, ends: str) -> bool:
