@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from tfx_sequences._src.records.columns import Column, Table
-from tfx_sequences._src.records.tfrecord import write_records
+from tfx_sequences._src.columnar.columns import Column, Table
+from tfx_sequences._src.io.tfrecord import write_records
 from tfx_sequences.beam import Block
 
 CACHE = Path(__file__).parent.parent / ".cache" / "bench"

@@ -9,9 +9,9 @@ import pandas as pd
 
 from benchmarks.contestants import Job
 from benchmarks.datasets import CACHE
+from tfx_sequences._src.columnar.block import Block
 from tfx_sequences._src.engine import memory
-from tfx_sequences._src.records.block import Block
-from tfx_sequences._src.records.tfrecord import write_records
+from tfx_sequences._src.io.tfrecord import write_records
 
 SHRUNK = 500  # Rows and blocks alike, so a run has as many blocks and ranges as a real one.
 

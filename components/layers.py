@@ -15,11 +15,11 @@ from typing_extensions import Unpack
 
 from tfx_sequences import ops
 from tfx_sequences._src.errors import DataError, OptionError, prefixed
-from tfx_sequences._src.ops.fitted_statistics import by_channel
-from tfx_sequences._src.ops.normalize import apply_by_channel, over_channels
-from tfx_sequences._src.ops.select import keep_or
 from tfx_sequences._src.options.normalize import Formula
 from tfx_sequences._src.options.signatures import options_among
+from tfx_sequences._src.tf_ops.fitted_statistics import by_channel
+from tfx_sequences._src.tf_ops.normalize import apply_by_channel, over_channels
+from tfx_sequences._src.tf_ops.select import keep_or
 
 __all__ = ["Denormalize", "Normalize"]
 

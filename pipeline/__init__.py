@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tfx_sequences.pipeline._src.config import Config, load_config, load_example
-    from tfx_sequences.pipeline._src.graph import create_pipeline
+    from tfx_sequences.pipeline._src.config.config import Config, load_config, load_example
+    from tfx_sequences.pipeline._src.dag.graph import create_pipeline
 
 __all__ = ["Config", "create_pipeline", "load_config", "load_example"]
 
@@ -14,9 +14,9 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     if name == "create_pipeline":
-        from tfx_sequences.pipeline._src import graph
+        from tfx_sequences.pipeline._src.dag import graph
 
         return graph.create_pipeline
-    from tfx_sequences.pipeline._src import config
+    from tfx_sequences.pipeline._src.config import config
 
     return getattr(config, name)

@@ -10,8 +10,8 @@ import tfx_sequences as tfxs
 from tests.support import Lab, series
 from tfx_sequences._src.beam import io
 from tfx_sequences._src.engine.scratch import Scratch
-from tfx_sequences._src.records import commits, examples_folder, filesystem
-from tfx_sequences._src.records.stores import disk, s3
+from tfx_sequences._src.io import commits, examples_folder, filesystem
+from tfx_sequences._src.io.stores import disk, s3
 
 OLD = {"train": [1, 2, 3], "eval": [4, 5]}  # In files of two rows, so old and new share names.
 NEW = {"train": [11, 12], "eval": [14, 15]}
@@ -94,7 +94,7 @@ def check_every_kill(root, folder, writer, over_old):
     for changes in itertools.count():
         uri = f"{root}/{changes}"
         if over_old:
-            with mock.patch("tfx_sequences._src.data.examples._EXAMPLES_PER_FILE", 2):
+            with mock.patch("tfx_sequences._src.tf_data.examples._EXAMPLES_PER_FILE", 2):
                 tfxs.data.write_examples(rows(OLD), uri)
         write = writer(uri, f"{folder}/{changes}")
         with killed_after(changes) as struck:

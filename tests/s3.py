@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tfx_sequences._src.records.stores import s3 as store
+from tfx_sequences._src.io.stores import s3 as store
 
 BUCKET = "mlpipeline"
 _ACCESS_KEY, _SECRET_KEY = "access", "a-secret"

@@ -6,8 +6,8 @@ import tensorflow as tf
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from tfx_sequences._src.ops.window import is_float_gap, positions_in_runs
-from tfx_sequences._src.records import hashing
+from tfx_sequences._src.columnar import hashing
+from tfx_sequences._src.tf_ops.window import is_float_gap, positions_in_runs
 
 
 @given(st.lists(st.text().map(str.encode) | st.binary(), min_size=1, max_size=4))

@@ -19,10 +19,10 @@ from tfx.components.trainer.fn_args_utils import FnArgs
 
 from tests.machines import TIME_LIMIT
 from tests.support import Lab
-from tfx_sequences.pipeline._src.model import training
-from tfx_sequences.pipeline._src.model.networks import BUILDERS
-from tfx_sequences.pipeline._src.plan import Plan
-from tfx_sequences.pipeline._src.roles import Roles
+from tfx_sequences.pipeline._src.training import training
+from tfx_sequences.pipeline._src.training.networks import BUILDERS
+from tfx_sequences.pipeline._src.training.plan import Plan
+from tfx_sequences.pipeline._src.training.roles import Roles
 
 # For each task: its options, and the feature that it predicts.
 TASKS = {

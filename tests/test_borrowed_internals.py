@@ -24,7 +24,7 @@ from tfx.utils import dependency_utils, proto_utils
 
 from tests.kubeflow import own_components as own
 from tfx_sequences import Error
-from tfx_sequences.pipeline._src.stepwise import split_into_steps
+from tfx_sequences.pipeline._src.runner.stepwise import split_into_steps
 
 RUNNER = "apache_beam.runners.portability.fn_api_runner.FnApiRunner"
 

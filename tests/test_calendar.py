@@ -13,9 +13,9 @@ import tfx_sequences as tfxs
 from tests.support import bag
 from tests.test_properties import one_of, seeds, sizes, staged
 from tfx_sequences._src.engine import memory
-from tfx_sequences._src.operations.windowing.operation import Windowing
 from tfx_sequences._src.options.window import WindowOptions
-from tfx_sequences._src.records import zones
+from tfx_sequences._src.time import zones
+from tfx_sequences._src.transforms.window.operation import Windowing
 
 ZONES = ["Europe/Berlin", "America/Sao_Paulo", "Australia/Lord_Howe", "Asia/Kolkata"]
 

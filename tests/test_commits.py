@@ -19,7 +19,7 @@ import tfx_sequences as tfxs
 from tests import killing
 from tests.killing import NEW, OLD, Killed, found, killed_after, rows
 from tests.support import LOCAL, parse, read_records
-from tfx_sequences._src.records import commits, filesystem
+from tfx_sequences._src.io import commits, filesystem
 from tfx_sequences.pipeline._src.cli import show
 
 LATER = {split: [t + 10 for t in times] for split, times in OLD.items()}

@@ -12,10 +12,10 @@ import tfx_sequences as tfxs
 from tests.machines import COMMAND, TIME_LIMIT, command
 from tests.test_cli import cli  # noqa: F401
 from tests.test_pipeline import FORECAST, saved
-from tfx_sequences._src.records.checksums import checksums_under, write_checksums
+from tfx_sequences._src.io.checksums import checksums_under, write_checksums
 from tfx_sequences._src.serving.loaded_model import LoadedModel
 from tfx_sequences.pipeline._src.cli import pushing
-from tfx_sequences.pipeline._src.events import RunFinished
+from tfx_sequences.pipeline._src.runner.events import RunFinished
 
 FILES = [
     "saved_model.pb",

@@ -9,7 +9,7 @@ from tests.machines import readings
 from tests.test_pipeline import FORECAST, REGRID, saved
 from tfx_sequences import DataError
 from tfx_sequences.pipeline import load_config
-from tfx_sequences.pipeline._src import data_check
+from tfx_sequences.pipeline._src.runner import data_check
 
 
 def windows(**changes):

@@ -10,7 +10,7 @@ import tensorflow as tf
 import tfx_sequences as tfxs
 from tests.test_data import RANGE, listed
 from tfx_sequences import data
-from tfx_sequences._src.data import batching
+from tfx_sequences._src.tf_data import batching
 
 COUNTS = {0: 20, 1: 10}
 TRANSFORMS = {

@@ -13,7 +13,7 @@ from imblearn import over_sampling, under_sampling
 import tfx_sequences as tfxs
 from tests.test_data import FORMS, RANGE, listed
 from tfx_sequences import data
-from tfx_sequences._src.data import batching
+from tfx_sequences._src.tf_data import batching
 
 LABELS = np.random.default_rng(0).permutation(np.repeat([0, 1, 2], [60, 7, 13]))
 COUNTS = pd.Series(LABELS).value_counts()

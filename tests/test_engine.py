@@ -7,16 +7,16 @@ import numpy as np
 import pytest
 
 from tests.support import NAN
+from tfx_sequences._src.columnar.block import Block, table_of
+from tfx_sequences._src.columnar.columns import Column, Table
 from tfx_sequences._src.engine import memory
 from tfx_sequences._src.engine.in_process import run_operation, run_stages
 from tfx_sequences._src.engine.routing import Route, address_of, tables_of
 from tfx_sequences._src.engine.stages import Barrier, Each, Pinned
 from tfx_sequences._src.engine.threads import Workers
-from tfx_sequences._src.operations.windowing.operation import Windowing
 from tfx_sequences._src.options.window import WindowOptions
-from tfx_sequences._src.records.block import Block, table_of
-from tfx_sequences._src.records.columns import Column, Table
 from tfx_sequences._src.sequences.ranges import sorted_by
+from tfx_sequences._src.transforms.window.operation import Windowing
 
 
 def in_threads(functions, inputs, threads):

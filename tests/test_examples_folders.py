@@ -19,8 +19,8 @@ from tests.support import LOCAL, parse, read_records, series, write_records
 from tests.test_in_other_pipelines import rows, run
 from tfx_sequences._src.beam import io
 from tfx_sequences._src.engine.scratch import Scratch
-from tfx_sequences._src.records import examples_folder
-from tfx_sequences._src.records.stores import disk
+from tfx_sequences._src.io import examples_folder
+from tfx_sequences._src.io.stores import disk
 from tfx_sequences.pipeline._src.cli import show
 
 READERS = {
@@ -208,7 +208,7 @@ def test_write_examples_on_beam_ends_whole_when_its_last_step_is_retried(tmp_pat
 def test_an_interrupted_writer_leaves_a_whole_split_and_can_run_again(
     lab, tiny_blocks, monkeypatch, writer
 ):
-    monkeypatch.setattr("tfx_sequences._src.data.examples._EXAMPLES_PER_FILE", 5)
+    monkeypatch.setattr("tfx_sequences._src.tf_data.examples._EXAMPLES_PER_FILE", 5)
     uri, given = lab.folder("output"), series([1.0] * 20)
 
     def write():

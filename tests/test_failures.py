@@ -11,8 +11,8 @@ import tensorflow as tf
 import tfx_sequences as tfxs
 from tests.machines import TIME_LIMIT, command
 from tests.test_pipeline import FORECAST, saved
-from tfx_sequences.pipeline._src import events
-from tfx_sequences.pipeline._src.local_run import describe
+from tfx_sequences.pipeline._src.runner import events
+from tfx_sequences.pipeline._src.runner.local_run import describe
 
 # The real `main`, with a subcommand that writes past Python's stderr and then ends as it is told.
 ENDING = """
@@ -72,7 +72,7 @@ def test_what_libraries_wrote_is_shown_after_a_crash(tmp_path, statement, status
 def test_events_arrive_whole_whatever_else_is_printed(tmp_path):
     sent = [events.StepStarted("A", 1, 2), events.Note("two\nlines \udcff" + "x" * 100_000)]
     code = (
-        "import os, sys; from tfx_sequences.pipeline._src.events import *\n"
+        "import os, sys; from tfx_sequences.pipeline._src.runner.events import *\n"
         "for event in eval(sys.stdin.read()): print('{\"kind\": ', end=''); emit(event)\n"
         "open(os.environ[FILE_VARIABLE], 'a').write('{\"kind\": \"cut off')"
     )

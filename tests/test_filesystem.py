@@ -11,9 +11,9 @@ import tensorflow as tf
 
 import tfx_sequences as tfxs
 from tests.s3 import BUCKET
-from tfx_sequences._src.records import filesystem
-from tfx_sequences._src.records.stores import disk
-from tfx_sequences._src.records.stores import s3 as s3_store
+from tfx_sequences._src.io import filesystem
+from tfx_sequences._src.io.stores import disk
+from tfx_sequences._src.io.stores import s3 as s3_store
 
 NAMES = ["a.csv", "ab.csv", ".hidden", "x/1.csv", "x/y/2.csv", "z/3", "ü +%20#/[b]*.gz"]
 

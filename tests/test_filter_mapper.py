@@ -4,8 +4,8 @@ import tensorflow as tf
 
 import tfx_sequences as tfxs
 from tests.support import bag, series
+from tfx_sequences._src.columnar.python_values import to_table
 from tfx_sequences._src.recipe.stored import read_recipe
-from tfx_sequences._src.records.python_values import to_table
 from tfx_sequences._src.serving.filters import Filter
 
 

@@ -9,7 +9,7 @@ CODE = """
 import sys
 from tfx_sequences import data, layers, ops
 from tfx_sequences._src.operations import filtering, normalizing, reading, resampling
-from tfx_sequences._src.operations.windowing import operation
+from tfx_sequences._src.transforms.window import operation
 from tfx_sequences.pipeline._src.cli import init, predict, show
 print(sorted({"apache_beam", "tfx", "tensorflow"} & set(sys.modules)))
 """

@@ -10,13 +10,13 @@ import pytest
 
 from tests.test_cli import cli  # noqa: F401
 from tfx_sequences._src.engine.in_process import run_operation
-from tfx_sequences._src.operations.reading import TableReading
-from tfx_sequences._src.operations.regridding.operation import Regridding
-from tfx_sequences._src.operations.windowing.operation import Windowing
 from tfx_sequences._src.options.window import WindowOptions
 from tfx_sequences._src.tables.discovery import find_tables
+from tfx_sequences._src.transforms.read import TableReading
+from tfx_sequences._src.transforms.regrid.operation import Regridding
+from tfx_sequences._src.transforms.window.operation import Windowing
 from tfx_sequences.pipeline import load_config
-from tfx_sequences.pipeline._src.config import section
+from tfx_sequences.pipeline._src.config.config import section
 
 HOURS = pd.date_range("2024-03-01", periods=120, freq="60min")
 
@@ -359,7 +359,7 @@ def test_reader_options_are_yaml_and_users_text_stays_text(init):
 
 
 def test_it_says_when_it_read_only_the_first_rows(init, cli, monkeypatch, tiny_blocks):  # noqa: F811
-    monkeypatch.setattr("tfx_sequences.pipeline._src.guessing.rows.MOST_ROWS", 40)
+    monkeypatch.setattr("tfx_sequences.pipeline._src.init.rows.MOST_ROWS", 40)
     shown = cli("init", save(frame()))
     assert "Only the first" in shown
     assert "Only the first" in Path("t.yaml").read_text()

@@ -9,8 +9,8 @@ import tensorflow_model_analysis as tfma
 
 import tfx_sequences as tfxs
 from tests.machines import newest, run_here
+from tfx_sequences._src.io import examples_folder
 from tfx_sequences._src.options.resample import class_name
-from tfx_sequences._src.records import examples_folder
 from tfx_sequences._src.serving.loaded_model import LoadedModel
 from tfx_sequences.pipeline._src.cli.conclusion import say_results
 

@@ -15,15 +15,15 @@ import tfx_sequences as tfxs
 from tests.machines import run_here
 from tests.support import serialize
 from tests.test_training import Killed
+from tfx_sequences._src.io import examples_folder
 from tfx_sequences._src.recipe.stored import read_recipe
-from tfx_sequences._src.records import examples_folder
 from tfx_sequences._src.serving.loaded_model import LoadedModel
-from tfx_sequences.pipeline._src.model import training
-from tfx_sequences.pipeline._src.model.training_data import as_configured
-from tfx_sequences.pipeline._src.model.watching import Board
-from tfx_sequences.pipeline._src.nodes.training_plan import check_joined_numbers
-from tfx_sequences.pipeline._src.plan import Plan
-from tfx_sequences.pipeline._src.roles import Roles
+from tfx_sequences.pipeline._src.dag.training_plan import check_joined_numbers
+from tfx_sequences.pipeline._src.training import training
+from tfx_sequences.pipeline._src.training.early_stopping import Board
+from tfx_sequences.pipeline._src.training.plan import Plan
+from tfx_sequences.pipeline._src.training.roles import Roles
+from tfx_sequences.pipeline._src.training.training_data import as_configured
 
 MODEL = {"steps": 400, "checkpoint_steps": 200, "batch_size": 32, "learning_rate": 0.02}
 NETWORKS = pytest.mark.parametrize("network", ["dense", "linear", "conv"])

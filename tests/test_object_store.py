@@ -5,8 +5,8 @@ import pytest
 
 import tfx_sequences as tfxs
 from tests.s3 import BUCKET
-from tfx_sequences._src.records import filesystem, object_store, tfrecord
-from tfx_sequences._src.records.stores.s3 import MINIO_SECRET_KEY, S3
+from tfx_sequences._src.io import filesystem, object_store, tfrecord
+from tfx_sequences._src.io.stores.s3 import MINIO_SECRET_KEY, S3
 
 pytestmark = pytest.mark.usefixtures("s3")
 

@@ -11,12 +11,12 @@ import yaml
 import tfx_sequences as tfxs
 from tests.machines import newest, readings, run_here
 from tests.support import parse, read_records
-from tfx_sequences._src.records import examples_folder
+from tfx_sequences._src.io import examples_folder
 from tfx_sequences._src.serving.loaded_model import LoadedModel
 from tfx_sequences.pipeline import load_config, load_example
-from tfx_sequences.pipeline._src import sampling
 from tfx_sequences.pipeline._src.cli import main
-from tfx_sequences.pipeline._src.model import training
+from tfx_sequences.pipeline._src.dag import sampling
+from tfx_sequences.pipeline._src.training import training
 
 FORECAST = {
     "name": "pumps",
@@ -231,7 +231,7 @@ def test_a_classifier_with_text_classes_weights_and_the_users_own_functions(tmp_
         ({"task": {"type": "regression"}}, "a regression needs windows.label"),
         ({"thresholds": {"coverage": {"min": 0.5}}}, "no metric 'coverage'"),
         ({"model": {"type": "linear", "hidden_units": [8]}}, "only with type: dense or conv"),
-        ({"format_version": 2}, "needs a newer tfx-sequences"),
+        ({"format_version": 2}, "from a newer tfx-sequences"),
     ],
 )
 def test_a_mistake_in_a_config_is_named(change, message):

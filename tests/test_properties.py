@@ -14,16 +14,16 @@ from hypothesis import strategies as st
 from tests import reference
 from tests.support import LOCAL, NAN, Lab, bag, parse, serialize
 from tfx_sequences import data, ops
-from tfx_sequences._src.data import batching
 from tfx_sequences._src.engine import memory
 from tfx_sequences._src.engine.beam.beam_flags import LOCAL_RUNNER
 from tfx_sequences._src.engine.in_process import run_operation
-from tfx_sequences._src.operations.normalizing import Normalizing
-from tfx_sequences._src.operations.resampling import resampling
-from tfx_sequences._src.operations.windowing.operation import Windowing
 from tfx_sequences._src.options.normalize import NormalizeOptions
 from tfx_sequences._src.options.resample import ResampleOptions
 from tfx_sequences._src.options.window import WindowOptions
+from tfx_sequences._src.tf_data import batching
+from tfx_sequences._src.transforms.normalize import Normalizing
+from tfx_sequences._src.transforms.resample import resampling
+from tfx_sequences._src.transforms.window.operation import Windowing
 from tfx_sequences.beam import Block, Window
 
 # Tracing a dataset, or starting Beam with side inputs, takes a good part of a second.

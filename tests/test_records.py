@@ -16,7 +16,8 @@ from hypothesis import strategies as st
 
 from tests.support import features, parse, plain, serialize, write_records
 from tfx_sequences import DataError
-from tfx_sequences._src.records import decoding, encoding, framing, tfrecord
+from tfx_sequences._src.columnar import decoding, encoding
+from tfx_sequences._src.io import framing, tfrecord
 from tfx_sequences.beam import Block
 
 more = settings(max_examples=settings.default.max_examples * 6)

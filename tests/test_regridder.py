@@ -19,8 +19,8 @@ from tests.test_pipeline import FORECAST
 from tests.test_properties import one_of, seeds, sizes, staged
 from tfx_sequences._src.engine import memory
 from tfx_sequences._src.engine.beam.beam_flags import LOCAL_RUNNER
-from tfx_sequences._src.operations.regridding.operation import Regridding
 from tfx_sequences._src.options.regrid import RegridOptions
+from tfx_sequences._src.transforms.regrid.operation import Regridding
 from tfx_sequences.pipeline import load_config
 
 AGGREGATES = ["mean", "sum", "min", "max", "first", "last", "count"]

@@ -9,14 +9,14 @@ import tfx_sequences as tfxs
 from tests.support import NAN, rows_of
 from tests.test_predictor import Trained
 from tests.test_properties import fewer, seeds, sizes, staged
+from tfx_sequences._src.columnar.python_values import to_table
 from tfx_sequences._src.engine import memory
-from tfx_sequences._src.operations.regridding.filling import SKIPS
-from tfx_sequences._src.operations.regridding.operation import Regridding
 from tfx_sequences._src.options.regrid import RegridOptions
 from tfx_sequences._src.recipe.stored import Step, read_recipe
-from tfx_sequences._src.records.python_values import to_table
 from tfx_sequences._src.serving.histories import ANSWERED
 from tfx_sequences._src.serving.regridding import regridded
+from tfx_sequences._src.transforms.regrid.filling import SKIPS
+from tfx_sequences._src.transforms.regrid.operation import Regridding
 
 SUM = {"sequence_key": "k", "order_by": "t", "step": "1d", "aggregate": {"v": "sum"}}
 BERLIN = "Europe/Berlin"

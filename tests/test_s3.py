@@ -15,8 +15,8 @@ import tfx_sequences as tfxs
 from tests import killing
 from tests.support import LOCAL, Lab, bag, series
 from tests.test_in_other_pipelines import run
-from tfx_sequences._src.records import examples_folder, filesystem, object_store
-from tfx_sequences._src.records.stores import s3
+from tfx_sequences._src.io import examples_folder, filesystem, object_store
+from tfx_sequences._src.io.stores import s3
 
 pytestmark = pytest.mark.extended
 
@@ -98,7 +98,7 @@ def test_a_pipeline_in_a_bucket_gives_what_it_gives_on_a_disk_and_is_cached(real
 
 
 def test_examples_pass_through_tf_data_and_beam(real_s3, monkeypatch):
-    monkeypatch.setattr("tfx_sequences._src.data.examples._EXAMPLES_PER_FILE", 1)
+    monkeypatch.setattr("tfx_sequences._src.tf_data.examples._EXAMPLES_PER_FILE", 1)
     tfxs.data.write_examples({"train": series([1.0] * 20), "eval": []}, f"{real_s3}/a b")
     with beam.Pipeline(options=PipelineOptions(LOCAL)) as pipeline:
         blocks = pipeline | tfxs.beam.ReadExamples(f"{real_s3}/a b/")

@@ -15,11 +15,11 @@ import tfx_sequences as tfxs
 from tests.machines import command
 from tests.support import series
 from tests.test_pipeline import FORECAST, saved
-from tfx_sequences._src.operations.normalizing import Normalizing
-from tfx_sequences._src.user_functions import function_in_source
+from tfx_sequences._src.transforms.normalize import Normalizing
+from tfx_sequences._src.user_code.user_functions import function_in_source
 from tfx_sequences.pipeline._src.cli.terminal import say
+from tfx_sequences.pipeline._src.config.yaml_text import parse_yaml
 from tfx_sequences.pipeline._src.output_folder import plain_path
-from tfx_sequences.pipeline._src.yaml_text import parse_yaml
 
 LEAST, MOST = -(2**63), 2**63 - 1
 

@@ -7,9 +7,9 @@ import tensorflow_data_validation as tfdv
 from tensorflow_data_validation.statistics import stats_impl
 
 from tests.support import NAN, bag, serialize
-from tfx_sequences._src.records.decoding import decode
-from tfx_sequences.pipeline._src import sampling
-from tfx_sequences.pipeline._src.sampling import Sample
+from tfx_sequences._src.columnar.decoding import decode
+from tfx_sequences.pipeline._src.dag import sampling
+from tfx_sequences.pipeline._src.dag.sampling import Sample
 
 RARE = {
     "lacking": None,

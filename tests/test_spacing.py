@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tfx_sequences._src.sequences.clock import Clock
-from tfx_sequences._src.sequences.spacing import Steps
+from tfx_sequences._src.time.clock import Clock
+from tfx_sequences._src.time.spacing import Steps
 
 
 def usual(times, kind="text"):

@@ -5,8 +5,9 @@ import sys
 import types
 
 from tfx_sequences._src.engine import progress
-from tfx_sequences.pipeline._src import counting, events
+from tfx_sequences.pipeline._src import counting
 from tfx_sequences.pipeline._src.cli.step_lines import StepLines
+from tfx_sequences.pipeline._src.runner import events
 
 LONG = "Trainer: " + "x" * 200 + ", about 0:00:05 left."
 

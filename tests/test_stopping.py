@@ -29,7 +29,7 @@ from tfx_sequences.pipeline._src.output_folder import locked
 SMALL_RUN = """
 import os, pathlib, signal, sys
 from tfx_sequences._src.interrupts import exit_status, interruptible
-from tfx_sequences.pipeline._src.cli.process_group import guarded
+from tfx_sequences.pipeline._src.runner.process_group import guarded
 from tfx_sequences.pipeline._src.output_folder import locked
 
 work = '''

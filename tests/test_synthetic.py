@@ -16,8 +16,8 @@ from tests.support import NAN, serialize, series
 from tests.test_properties import fewer, one_of, seeds, sizes, staged
 from tfx_sequences._src.engine import memory
 from tfx_sequences._src.engine.beam.beam_flags import LOCAL_RUNNER
-from tfx_sequences._src.operations.resampling import resampling, synthesizing
 from tfx_sequences._src.options.resample import ResampleOptions
+from tfx_sequences._src.transforms.resample import resampling, synthesizing
 
 both_methods = pytest.mark.parametrize("method", ["smote", "jitter"])
 

@@ -19,7 +19,7 @@ import json, pathlib, resource, sys
 resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))
 from tfx_sequences._src.engine.in_process import run_operation
 from tfx_sequences._src.errors import DataError
-from tfx_sequences._src.operations.reading import TableReading
+from tfx_sequences._src.transforms.read import TableReading
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.tables.discovery import find_tables
 

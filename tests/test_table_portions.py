@@ -20,11 +20,11 @@ from tests.support import bag
 from tfx_sequences._src.engine import memory
 from tfx_sequences._src.engine.in_process import run_stages
 from tfx_sequences._src.engine.stages import Each
-from tfx_sequences._src.operations.reading import TableReading
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.tables import delimited
 from tfx_sequences._src.tables.discovery import find_tables
 from tfx_sequences._src.tables.portions import portions_of
+from tfx_sequences._src.transforms.read import TableReading
 
 
 def groups_of(path, most, options):
@@ -44,8 +44,8 @@ def read(groups, options, block=1 << 20):
 
     first = [*reading.before_reading(groups), Each(reading.read), Each(noting_lines)]
     try:
-        blocks, tally = run_stages(groups, [*first, *reading.stages()])
-        report = reading.report(tally, ["rows"])
+        blocks, counters = run_stages(groups, [*first, *reading.stages()])
+        report = reading.report(counters, ["rows"])
     except tfxs.DataError as error:
         return str(error)
     return lines, [row for block in blocks for row in block.to_dicts()], report

@@ -13,10 +13,11 @@ from hypothesis import strategies as st
 
 import tfx_sequences as tfxs
 from tests.support import bag
+from tfx_sequences._src.columnar import block
+from tfx_sequences._src.columnar.columns import Column
 from tfx_sequences._src.engine import memory
+from tfx_sequences._src.io import filesystem
 from tfx_sequences._src.options.table import TableOptions
-from tfx_sequences._src.records import block, filesystem
-from tfx_sequences._src.records.columns import Column
 from tfx_sequences._src.tables import forms, json_lines
 from tfx_sequences._src.tables.cells import MISSING, Cells
 from tfx_sequences._src.tables.decimals import Decimals

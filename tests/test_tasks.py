@@ -12,15 +12,15 @@ import tensorflow as tf
 from sklearn import metrics
 
 import tfx_sequences as tfxs
+from tfx_sequences._src.columnar.python_values import to_table
 from tfx_sequences._src.recipe.signatures import trace_signatures
-from tfx_sequences._src.records.python_values import to_table
-from tfx_sequences.pipeline._src.model.options import ModelOptions
-from tfx_sequences.pipeline._src.model.preprocessing import preprocessing_fn
-from tfx_sequences.pipeline._src.plan import Plan
-from tfx_sequences.pipeline._src.roles import Roles, Use
+from tfx_sequences.pipeline._src.config.model import ModelOptions
 from tfx_sequences.pipeline._src.tasks.base import Predicted, added
 from tfx_sequences.pipeline._src.tasks.options import TaskOptions, TaskSettings
 from tfx_sequences.pipeline._src.tasks.registry import TASKS, TaskType, load_task
+from tfx_sequences.pipeline._src.training.plan import Plan
+from tfx_sequences.pipeline._src.training.preprocessing import preprocessing_fn
+from tfx_sequences.pipeline._src.training.roles import Roles, Use
 
 
 def plan_for(**task):
@@ -278,7 +278,7 @@ def test_a_feature_may_be_named_function():
 def test_configs_roles_and_plans_load_without_the_heavy_libraries():
     program = """
 import sys
-import tfx_sequences.pipeline._src.plan
+import tfx_sequences.pipeline._src.training.plan
 from tfx_sequences.pipeline import load_example
 
 load_example("rain"), load_example("temperature")

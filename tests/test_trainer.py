@@ -10,7 +10,7 @@ import pytest
 
 import tfx_sequences as tfxs
 from tests.machines import readings
-from tfx_sequences.pipeline._src.model.devices import choose_strategy
+from tfx_sequences.pipeline._src.training.devices import choose_strategy
 
 TWO_DEVICES = """
 import tensorflow as tf

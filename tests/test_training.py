@@ -14,17 +14,21 @@ import tensorflow as tf
 from tfx.components.trainer.fn_args_utils import FnArgs
 
 import tfx_sequences as tfxs
+from tfx_sequences._src.io import filesystem
 from tfx_sequences._src.recipe.stored import Feature, StoredRecipe
-from tfx_sequences._src.records import filesystem
 from tfx_sequences.pipeline import load_config
-from tfx_sequences.pipeline._src.graph import _roles
-from tfx_sequences.pipeline._src.model import loop, training
-from tfx_sequences.pipeline._src.model.checkpoints import Checkpoint, CheckpointFolder, work_name
-from tfx_sequences.pipeline._src.model.options import ModelOptions
-from tfx_sequences.pipeline._src.model.training_data import DataSummary, TrainingData, as_configured
-from tfx_sequences.pipeline._src.plan import Plan
-from tfx_sequences.pipeline._src.roles import Roles
+from tfx_sequences.pipeline._src.config.model import ModelOptions
+from tfx_sequences.pipeline._src.dag.graph import _roles
 from tfx_sequences.pipeline._src.tasks.forecast import ForecastHead
+from tfx_sequences.pipeline._src.training import loop, training
+from tfx_sequences.pipeline._src.training.checkpoints import Checkpoint, CheckpointFolder, work_name
+from tfx_sequences.pipeline._src.training.plan import Plan
+from tfx_sequences.pipeline._src.training.roles import Roles
+from tfx_sequences.pipeline._src.training.training_data import (
+    DataSummary,
+    TrainingData,
+    as_configured,
+)
 
 SPEC = {
     "x": tf.io.FixedLenFeature([2], tf.float32),

@@ -12,12 +12,13 @@ import tfx_sequences as tfxs
 from tests.machines import newest
 from tests.support import parse, read_records, series
 from tests.test_pipeline import FORECAST
-from tfx_sequences._src import package_code, user_functions
+from tfx_sequences._src import package_code
+from tfx_sequences._src.columnar.python_values import to_table
 from tfx_sequences._src.recipe.stored import read_recipe
-from tfx_sequences._src.records.python_values import to_table
 from tfx_sequences._src.serving.filters import Filter
+from tfx_sequences._src.user_code import user_functions
 from tfx_sequences.pipeline import create_pipeline, load_config
-from tfx_sequences.pipeline._src import own_functions
+from tfx_sequences.pipeline._src.training import own_functions
 
 SCALE = "def filter_map_fn(batch):\n    {}\n    return {{'v': batch['v'] * {}}}, True\n"
 PLAIN = "import helper\n" + SCALE.format("pass", "helper.FACTOR")

@@ -8,13 +8,13 @@ from tfx.dsl.components.base import executor_spec
 from tfx.types import BaseChannel
 from tfx.types.component_spec import ChannelParameter
 
+from tfx_sequences._src.columnar.schema import Schema
 from tfx_sequences._src.errors import prefixed
-from tfx_sequences._src.operations.normalizing import Normalizing, check_takes_statistics
 from tfx_sequences._src.options.normalize import NormalizeOptions
 from tfx_sequences._src.options.signatures import RuntimeParameter, explains_wrong_calls
-from tfx_sequences._src.records.layout import Layout
 from tfx_sequences._src.tfx import component, executor
 from tfx_sequences._src.tfx.report_artifact import Report
+from tfx_sequences._src.transforms.normalize import Normalizing, check_takes_statistics
 from tfx_sequences.batch_normalizer._earlier import read_statistics
 
 # A property that is 1 if the channel is connected. Its being empty may leave no other trace.
@@ -35,7 +35,7 @@ class Executor(executor.Executor):
     OPTIONS = NormalizeOptions
 
     def operation(
-        self, options: Any, schema: Layout | None, properties: Mapping[str, Any]
+        self, options: Any, schema: Schema | None, properties: Mapping[str, Any]
     ) -> Normalizing:
         return Normalizing(options, schema)
 

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from tfx_sequences._src.errors import DataError, listed, prefixed
-from tfx_sequences._src.ops import fitted_statistics
+from tfx_sequences._src.io import filesystem
 from tfx_sequences._src.options.normalize import NormalizeOptions
-from tfx_sequences._src.records import filesystem
 from tfx_sequences._src.report import document
+from tfx_sequences._src.tf_ops import fitted_statistics
 
 # The options that decide what the numbers in statistics.json stand for.
 _MUST_MATCH = ("center", "scale", "op", "min_scale")

@@ -12,7 +12,7 @@ from tfx_sequences._src.beam.transforms import (
     Reported,
     Window,
 )
-from tfx_sequences._src.records.block import Block
+from tfx_sequences._src.columnar.block import Block
 
 __all__ = [
     "Block",

@@ -1,12 +1,12 @@
 """tf.data transforms. Each takes a dataset first and returns one; none needs TFX or Beam."""
 
-from tfx_sequences._src.data.examples import read_examples, write_examples
-from tfx_sequences._src.data.filter import filter_map, filter_values, py_filter_map
-from tfx_sequences._src.data.from_records import from_records
-from tfx_sequences._src.data.normalize import normalize
-from tfx_sequences._src.data.oversample import oversample
-from tfx_sequences._src.data.rebalance import rebalance
-from tfx_sequences._src.data.window import window
+from tfx_sequences._src.tf_data.examples import read_examples, write_examples
+from tfx_sequences._src.tf_data.filter import filter_map, filter_values, py_filter_map
+from tfx_sequences._src.tf_data.from_records import from_records
+from tfx_sequences._src.tf_data.normalize import normalize
+from tfx_sequences._src.tf_data.oversample import oversample
+from tfx_sequences._src.tf_data.rebalance import rebalance
+from tfx_sequences._src.tf_data.window import window
 
 __all__ = [
     "filter_map",

@@ -9,13 +9,13 @@ from tfx.orchestration.portable import base_driver as portable_driver
 from tfx.proto.orchestration import driver_output_pb2
 from tfx.types import BaseChannel
 
-from tfx_sequences._src import user_functions
+from tfx_sequences._src.columnar.schema import Schema
 from tfx_sequences._src.errors import prefixed
-from tfx_sequences._src.operations.filtering import FilterMapping, UserFunction
 from tfx_sequences._src.options.filter_map import FilterMapOptions
 from tfx_sequences._src.options.signatures import RuntimeParameter, explains_wrong_calls
-from tfx_sequences._src.records.layout import Layout
 from tfx_sequences._src.tfx import component, executor
+from tfx_sequences._src.transforms.filter import FilterMapping, UserFunction
+from tfx_sequences._src.user_code import user_functions
 
 _SOURCE = "module_source"
 
@@ -36,7 +36,7 @@ class Executor(executor.Executor):
     OPTIONS = FilterMapOptions
 
     def operation(
-        self, options: Any, schema: Layout | None, properties: Mapping[str, Any]
+        self, options: Any, schema: Schema | None, properties: Mapping[str, Any]
     ) -> FilterMapping:
         return FilterMapping(options, schema, _function(options, properties))
 

@@ -6,13 +6,13 @@ from typing import Any, Literal
 from tfx.dsl.components.base import executor_spec
 from tfx.types import BaseChannel
 
+from tfx_sequences._src.columnar.schema import Schema
 from tfx_sequences._src.engine.operation import Operation
-from tfx_sequences._src.operations.resampling import resampling
+from tfx_sequences._src.io.examples_folder import SEQUENCE_EXAMPLE
 from tfx_sequences._src.options.resample import ResampleOptions
 from tfx_sequences._src.options.signatures import RuntimeParameter, explains_wrong_calls
-from tfx_sequences._src.records.examples_folder import SEQUENCE_EXAMPLE
-from tfx_sequences._src.records.layout import Layout
 from tfx_sequences._src.tfx import component, executor
+from tfx_sequences._src.transforms.resample import resampling
 
 
 class Spec(component.Spec):
@@ -24,7 +24,7 @@ class Executor(executor.Executor):
     PAYLOADS = (*executor.Executor.PAYLOADS, SEQUENCE_EXAMPLE)
 
     def operation(
-        self, options: Any, schema: Layout | None, properties: Mapping[str, Any]
+        self, options: Any, schema: Schema | None, properties: Mapping[str, Any]
     ) -> Operation:
         return resampling(options, schema)
 

@@ -6,11 +6,11 @@ from typing import Any, Literal
 from tfx.dsl.components.base import executor_spec
 from tfx.types import BaseChannel
 
-from tfx_sequences._src.operations.regridding.operation import Regridding
+from tfx_sequences._src.columnar.schema import Schema
 from tfx_sequences._src.options.regrid import RegridOptions
 from tfx_sequences._src.options.signatures import RuntimeParameter, explains_wrong_calls
-from tfx_sequences._src.records.layout import Layout
 from tfx_sequences._src.tfx import component, executor
+from tfx_sequences._src.transforms.regrid.operation import Regridding
 
 
 class Spec(component.Spec):
@@ -21,7 +21,7 @@ class Executor(executor.Executor):
     OPTIONS = RegridOptions
 
     def operation(
-        self, options: Any, schema: Layout | None, properties: Mapping[str, Any]
+        self, options: Any, schema: Schema | None, properties: Mapping[str, Any]
     ) -> Regridding:
         return Regridding(options, schema)
 

@@ -8,11 +8,11 @@ from tfx.dsl.components.base import executor_spec
 from tfx.types import BaseChannel, standard_artifacts
 from tfx.types.component_spec import ChannelParameter
 
-from tfx_sequences._src.operations.windowing.operation import Windowing
+from tfx_sequences._src.columnar.schema import Schema
 from tfx_sequences._src.options.signatures import RuntimeParameter, explains_wrong_calls
 from tfx_sequences._src.options.window import CalendarPart, WindowOptions
-from tfx_sequences._src.records.layout import Layout
 from tfx_sequences._src.tfx import component, executor
+from tfx_sequences._src.transforms.window.operation import Windowing
 
 # An executor cannot tell a channel that is still empty from one that was never given.
 _HAS_HISTORY = "has_history"
@@ -30,7 +30,7 @@ class Executor(executor.Executor):
     OPTIONS = WindowOptions
 
     def operation(
-        self, options: Any, schema: Layout | None, properties: Mapping[str, Any]
+        self, options: Any, schema: Schema | None, properties: Mapping[str, Any]
     ) -> Windowing:
         return Windowing(options, schema, has_history=bool(properties.get(_HAS_HISTORY)))
 

@@ -12,15 +12,15 @@ from tfx.proto import example_gen_pb2, range_config_pb2
 from tfx.proto.orchestration import driver_output_pb2
 from tfx.utils import proto_utils
 
+from tfx_sequences._src.columnar.schema import Schema
 from tfx_sequences._src.errors import OptionError, prefixed
-from tfx_sequences._src.operations.reading import TableReading
 from tfx_sequences._src.options.base import SplitNames
 from tfx_sequences._src.options.signatures import RuntimeParameter, explains_wrong_calls
 from tfx_sequences._src.options.table import TableOptions
-from tfx_sequences._src.records.layout import Layout
 from tfx_sequences._src.tables.sources import check_columns
 from tfx_sequences._src.tfx import component, executor
 from tfx_sequences._src.tfx.table_inputs import find_inputs, fingerprint
+from tfx_sequences._src.transforms.read import TableReading
 
 _FINGERPRINT = "input_fingerprint"
 
@@ -34,7 +34,7 @@ class Executor(executor.Executor):
     OPTIONS = TableOptions
 
     def operation(
-        self, options: Any, schema: Layout | None, properties: Mapping[str, Any]
+        self, options: Any, schema: Schema | None, properties: Mapping[str, Any]
     ) -> TableReading:
         return TableReading(options)
 

@@ -13,7 +13,7 @@ from tfx.orchestration.kubeflow.v2.container import kubeflow_v2_entrypoint_utils
 from tfx.types import standard_artifacts, value_artifact
 
 from tfx_sequences._src.errors import Error
-from tfx_sequences._src.records import filesystem
+from tfx_sequences._src.io import filesystem
 from tfx_sequences.kubeflow._src import placeholders
 
 _FOLDERS = {"minio": "minio", "s3": "s3", "gs": "gcs"}

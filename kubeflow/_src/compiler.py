@@ -16,8 +16,8 @@ from tfx.utils import name_utils
 
 from tfx_sequences._src.engine.beam import beam_flags
 from tfx_sequences._src.errors import Error, OptionError, listed, unknown
-from tfx_sequences._src.records import filesystem
-from tfx_sequences._src.records.stores.s3 import MINIO_ENDPOINT
+from tfx_sequences._src.io import filesystem
+from tfx_sequences._src.io.stores.s3 import MINIO_ENDPOINT
 from tfx_sequences._src.tfx.component import CODE_FINGERPRINT
 from tfx_sequences._src.tfx.report_artifact import Report
 from tfx_sequences.kubeflow._src import graph, placeholders, pod_settings, user_modules
@@ -31,7 +31,7 @@ from tfx_sequences.kubeflow._src.extra import require_kfp
 from tfx_sequences.kubeflow._src.node_description import UI_HTML, UI_METRICS, NodeDescription
 from tfx_sequences.kubeflow._src.settings import EVERY_NODE, Settings
 from tfx_sequences.kubeflow._src.user_modules import Sources
-from tfx_sequences.pipeline._src.resources import Resources
+from tfx_sequences.pipeline._src.config.resources import Resources
 
 # Argo copies a task's arguments into the workflow's status six times or more, and Kubernetes stores
 # no object above 1 MiB. And Linux takes at most 128 KiB as one argument of a program.

@@ -7,7 +7,7 @@ from typing import Any
 
 from tfx.types import standard_artifacts
 
-from tfx_sequences._src.records import filesystem
+from tfx_sequences._src.io import filesystem
 from tfx_sequences._src.report import document
 from tfx_sequences._src.tfx.report_artifact import Report
 from tfx_sequences.kubeflow._src.artifacts import Storage

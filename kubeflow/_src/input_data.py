@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from tfx_sequences._src.errors import DataError
-from tfx_sequences._src.records import object_store
-from tfx_sequences._src.records.checksums import content_version
-from tfx_sequences._src.records.parallel import in_parallel
+from tfx_sequences._src.io import object_store
+from tfx_sequences._src.io.checksums import content_version
+from tfx_sequences._src.io.parallel import in_parallel
 from tfx_sequences._src.tables.discovery import matching_files, resolve
 from tfx_sequences._src.tfx.table_inputs import select
 

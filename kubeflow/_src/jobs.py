@@ -13,7 +13,7 @@ from tfx.utils import import_utils, json_utils
 
 from tfx_sequences._src.engine.beam import beam_flags
 from tfx_sequences._src.errors import DataError, Error
-from tfx_sequences._src.records import filesystem, object_store
+from tfx_sequences._src.io import filesystem, object_store
 from tfx_sequences.kubeflow._src import user_modules
 from tfx_sequences.kubeflow._src.artifacts import Storage, Translator
 from tfx_sequences.kubeflow._src.display import display

@@ -7,7 +7,7 @@ from tfx import types
 from tfx.proto import pusher_pb2
 from tfx.utils import proto_utils
 
-from tfx_sequences._src.records import object_store
+from tfx_sequences._src.io import object_store
 
 
 class StagedPush:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from tfx_sequences._src.errors import OptionError
-from tfx_sequences._src.own_modules import imported_names
+from tfx_sequences._src.user_code.own_modules import imported_names
 
 Sources = Mapping[str, str]  # The text of modules, by file name.
 

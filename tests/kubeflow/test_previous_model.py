@@ -9,7 +9,7 @@ from tests.kubeflow.harness import Cluster
 from tests.kubeflow.test_replay import SECRETS
 from tests.s3 import BUCKET
 from tests.test_judging import meters, same_error
-from tfx_sequences._src.records import object_store
+from tfx_sequences._src.io import object_store
 from tfx_sequences.pipeline._src.cli import main
 
 

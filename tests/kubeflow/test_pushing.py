@@ -6,7 +6,7 @@ from tfx.utils import proto_utils
 
 from tests.s3 import BUCKET
 from tfx_sequences.kubeflow._src.pushing import StagedPush
-from tfx_sequences.pipeline._src.nodes import previous_model
+from tfx_sequences.pipeline._src.dag import previous_model
 
 SERVING = f"minio://{BUCKET}/serving"
 

@@ -14,11 +14,11 @@ import tfx_sequences as tfxs
 from tests.kubeflow.harness import Cluster, Rejected, TaskFailed
 from tests.s3 import BUCKET
 from tests.support import bag, parse, read_records
-from tfx_sequences._src.records import object_store
+from tfx_sequences._src.io import object_store
 from tfx_sequences.kubeflow import KubeflowDagRunner, KubeflowDagRunnerConfig
 from tfx_sequences.pipeline import load_example
 from tfx_sequences.pipeline._src.cli import main
-from tfx_sequences.pipeline._src.config import example_path, section
+from tfx_sequences.pipeline._src.config.config import example_path, section
 
 HERE = Path(__file__).parent
 SECRETS = {"mlpipeline-minio-artifact": {"accesskey": "access", "secretkey": "secret"}}

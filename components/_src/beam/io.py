@@ -10,13 +10,13 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.pipeline import PipelineVisitor
 
+from tfx_sequences._src.columnar.block import Block
 from tfx_sequences._src.engine import job, memory, rewriting
 from tfx_sequences._src.engine.beam.plain import refuse_dask
 from tfx_sequences._src.engine.scratch import Scratch
 from tfx_sequences._src.errors import DataError, listed
+from tfx_sequences._src.io import commits, examples_folder, filesystem
 from tfx_sequences._src.options.base import MAX_RECORD_BYTES, ComponentOptions
-from tfx_sequences._src.records import commits, examples_folder, filesystem
-from tfx_sequences._src.records.block import Block
 
 _BATCH = 4096
 

@@ -10,14 +10,10 @@ from typing import Any, Literal, NamedTuple
 import apache_beam as beam
 from tensorflow_metadata.proto.v0 import schema_pb2
 
+from tfx_sequences._src.columnar.schema import Schema
 from tfx_sequences._src.engine.beam.plain import apply_operation
 from tfx_sequences._src.engine.operation import Operation, OptionsT
 from tfx_sequences._src.errors import OptionError, prefixed
-from tfx_sequences._src.operations.filtering import FilterMapping
-from tfx_sequences._src.operations.normalizing import Normalizing
-from tfx_sequences._src.operations.regridding.operation import Regridding
-from tfx_sequences._src.operations.resampling import resampling
-from tfx_sequences._src.operations.windowing.operation import Windowing
 from tfx_sequences._src.options.filter_map import MapOptions
 from tfx_sequences._src.options.normalize import NormalizeOptions
 from tfx_sequences._src.options.regrid import RegridOptions
@@ -27,7 +23,11 @@ from tfx_sequences._src.options.signatures import (
     options_among,
 )
 from tfx_sequences._src.options.window import CalendarPart, WindowOptions
-from tfx_sequences._src.records.layout import Layout
+from tfx_sequences._src.transforms.filter import FilterMapping
+from tfx_sequences._src.transforms.normalize import Normalizing
+from tfx_sequences._src.transforms.regrid.operation import Regridding
+from tfx_sequences._src.transforms.resample import resampling
+from tfx_sequences._src.transforms.window.operation import Windowing
 
 
 class Reported(NamedTuple):
@@ -352,7 +352,7 @@ def _checked(model: type[OptionsT], arguments: Mapping[str, Any]) -> OptionsT:
         return model.parse(options_among(model, arguments))
 
 
-def _layout(schema: schema_pb2.Schema | None) -> Layout | None:
+def _layout(schema: schema_pb2.Schema | None) -> Schema | None:
     if schema is None:
         return None
     if not isinstance(schema, schema_pb2.Schema):
@@ -360,4 +360,4 @@ def _layout(schema: schema_pb2.Schema | None) -> Layout | None:
             f"schema should be a Schema proto, not {type(schema).__name__}. "
             "tfdv.load_schema_text reads one from a file."
         )
-    return Layout.from_schema(schema)
+    return Schema.from_proto(schema)

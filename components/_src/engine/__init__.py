@@ -1,1 +1,1 @@
-"""Stages and tallies, and the drivers that run them."""
+"""Stages and counters, and the drivers that run them."""

@@ -9,7 +9,7 @@ import json
 import numpy as np
 import pyarrow as pa
 
-from tfx_sequences._src.records.columns import HIDDEN, Column, Table
+from tfx_sequences._src.columnar.columns import HIDDEN, Column, Table
 
 _NUMBERS = HIDDEN + "numbers"
 _FIELDS = b"fields"  # In the schema's metadata: each name, with its type and width if packed.

@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
+from tfx_sequences._src.engine.counters import Counters
 from tfx_sequences._src.engine.scratch import Scratch
 from tfx_sequences._src.engine.stages import Stage
-from tfx_sequences._src.engine.tally import Tally
 
 
 class Finished(NamedTuple):
-    """What the last stage gave, and the total of all tallies."""
+    """What the last stage gave, and the total of all counters."""
 
     elements: list[Any]
-    tally: Tally
+    counters: Counters
 
 
 class Driver(Protocol):

@@ -6,16 +6,16 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from tfx_sequences._src.columnar.block import Block, records_of
+from tfx_sequences._src.engine.counters import Counters
 from tfx_sequences._src.engine.driver import Driver, Finished
 from tfx_sequences._src.engine.operation import Operation
 from tfx_sequences._src.engine.scratch import Scratch
 from tfx_sequences._src.engine.stages import Each
-from tfx_sequences._src.engine.tally import Tally
 from tfx_sequences._src.errors import DataError, prefixed
+from tfx_sequences._src.io import commits, examples_folder, filesystem, tfrecord
+from tfx_sequences._src.io.parallel import in_parallel
 from tfx_sequences._src.recipe import stored
-from tfx_sequences._src.records import commits, examples_folder, filesystem, tfrecord
-from tfx_sequences._src.records.block import Block, records_of
-from tfx_sequences._src.records.parallel import in_parallel
 
 
 class Shard(NamedTuple):
@@ -41,16 +41,16 @@ def run_job(
         operation.check_splits(splits)
         scratch = _fresh_scratch(uri)
         try:
-            shards, tally = _run(driver, operation, files, scratch)
-            report = operation.report(tally, splits)
-            recipe = operation.recipe(tally)
+            shards, counters = _run(driver, operation, files, scratch)
+            report = operation.report(counters, splits)
+            recipe = operation.recipe(counters)
             recipe.write(scratch.folder)
             beside = [os.path.join(scratch.folder, stored.FILE_NAME)]
             written = files_by_split(shards, report["rows_out"])
             examples_folder.replace_splits(scratch.folder, written, beside)
         finally:
             commits.discard(scratch.folder)
-    return Outcome(report, {**operation.attachments(tally), stored.FILE_NAME: recipe.to_dict()})
+    return Outcome(report, {**operation.attachments(counters), stored.FILE_NAME: recipe.to_dict()})
 
 
 def _fresh_scratch(uri: str) -> Scratch:
@@ -65,7 +65,7 @@ def _fresh_scratch(uri: str) -> Scratch:
 
 def _run(driver: Driver, operation: Operation, files: Sequence[Any], scratch: Scratch) -> Finished:
     if not files:
-        return Finished([], Tally())
+        return Finished([], Counters())
     groups = _file_groups(files, operation)
     stages = [
         *operation.before_reading(groups),
@@ -73,12 +73,12 @@ def _run(driver: Driver, operation: Operation, files: Sequence[Any], scratch: Sc
         *operation.stages(),
         Each(functools.partial(write_shard, scratch)),
     ]
-    shards, tally = driver.run(operation.name, groups, stages, scratch)
-    if (read := tally.counts["files",]) != (expected := sum(map(len, groups))):
+    shards, counters = driver.run(operation.name, groups, stages, scratch)
+    if (read := counters.counts["files",]) != (expected := sum(map(len, groups))):
         what = "files" if expected == len(files) else "files and portions of files"
         raise DataError(f"the Beam runner read {read} {what} instead of {expected}.")
-    tally.counts["files",] = len(files)
-    return Finished(shards, tally)
+    counters.counts["files",] = len(files)
+    return Finished(shards, counters)
 
 
 def _file_groups(files: Sequence[Any], operation: Operation) -> list[list[Any]]:
@@ -100,7 +100,7 @@ def _file_groups(files: Sequence[Any], operation: Operation) -> list[list[Any]]:
 
 def _read(operation: Operation, files: Sequence[Any]) -> Iterator[Any]:
     yield from operation.read(files)
-    yield Tally().add("files", count=len(files))
+    yield Counters().add("files", count=len(files))
 
 
 def write_shard(scratch: Scratch, block: Block) -> Iterator[Shard]:

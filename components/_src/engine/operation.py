@@ -5,11 +5,14 @@ import collections
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Generic, TypeVar
 
+from tfx_sequences._src.columnar.block import Block, coalesce, table_of
+from tfx_sequences._src.columnar.schema import Schema
 from tfx_sequences._src.engine import memory
+from tfx_sequences._src.engine.counters import Counters
 from tfx_sequences._src.engine.routing import Route
 from tfx_sequences._src.engine.stages import Barrier, Each, Stage
-from tfx_sequences._src.engine.tally import Tally
 from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.io.examples_folder import read_blocks
 from tfx_sequences._src.options.base import ComponentOptions
 from tfx_sequences._src.options.regrid import RegridOptions
 from tfx_sequences._src.options.window import WindowOptions
@@ -18,9 +21,6 @@ from tfx_sequences._src.recipe import following, seen
 from tfx_sequences._src.recipe.code import Code
 from tfx_sequences._src.recipe.roles import Part
 from tfx_sequences._src.recipe.stored import Step, StoredRecipe
-from tfx_sequences._src.records.block import Block, coalesce, table_of
-from tfx_sequences._src.records.examples_folder import read_blocks
-from tfx_sequences._src.records.layout import Layout
 from tfx_sequences._src.report import document
 
 OptionsT = TypeVar("OptionsT", bound=ComponentOptions)
@@ -31,10 +31,10 @@ class Operation(abc.ABC, Generic[OptionsT]):
 
     KEEPS_RECORDS: ClassVar[bool] = False
 
-    def __init__(self, options: OptionsT, schema: Layout | None = None) -> None:
+    def __init__(self, options: OptionsT, schema: Schema | None = None) -> None:
         self.name = options.SUBJECT
         self.options = options
-        self.schema = schema or Layout()
+        self.schema = schema or Schema()
         self.sizes = memory.SIZES
         # For each feature in which reading a table may have made one value of two, such a cell.
         self.merged_values: Mapping[str, str] = {}
@@ -70,14 +70,14 @@ class Operation(abc.ABC, Generic[OptionsT]):
     def stages(self) -> list[Stage]:
         return [Each(self._admit), *self._stages(), Each(self._release)]
 
-    def _admit(self, block: Block) -> Iterator[Block | Tally]:
+    def _admit(self, block: Block) -> Iterator[Block | Counters]:
         if not isinstance(block, Block):
             raise DataError(f"expected blocks, got {type(block).__name__}. Apply ToBlocks first.")
         if not len(block):
             return
         block = self._conformed(block)
-        tally = Tally(input_layout=Layout.of(table_of(block)) + self.schema)
-        yield tally.add("rows_in", block.split, count=len(block))
+        counters = Counters(input_schema=Schema.of(table_of(block)) + self.schema)
+        yield counters.add("rows_in", block.split, count=len(block))
         yield block
 
     def _conformed(self, block: Block) -> Block:
@@ -85,10 +85,10 @@ class Operation(abc.ABC, Generic[OptionsT]):
         records = block._records if self.KEEPS_RECORDS else None
         return Block(block.split, self.schema.conform(table_of(block)), records, block._sequential)
 
-    def _release(self, block: Block) -> Iterator[Block | Tally]:
+    def _release(self, block: Block) -> Iterator[Block | Counters]:
         if len(block):
-            tally = Tally() if self.KEEPS_RECORDS else _described(block)
-            yield tally.add("rows_out", block.split, count=len(block))
+            counters = Counters() if self.KEEPS_RECORDS else _described(block)
+            yield counters.add("rows_out", block.split, count=len(block))
             yield block
 
     def check_splits(self, splits: Sequence[str]) -> None:
@@ -97,22 +97,22 @@ class Operation(abc.ABC, Generic[OptionsT]):
     def output_splits(self, splits: Sequence[str]) -> list[str]:
         return list(splits)
 
-    def figures(self, tally: Tally) -> dict[str, Any]:
+    def figures(self, counters: Counters) -> dict[str, Any]:
         """The report's figures that are this operation's own."""
         return {}
 
-    def charts(self, tally: Tally) -> list[dict[str, Any]]:
+    def charts(self, counters: Counters) -> list[dict[str, Any]]:
         return []
 
-    def attachments(self, tally: Tally) -> dict[str, Any]:
+    def attachments(self, counters: Counters) -> dict[str, Any]:
         """JSON files to store beside the report, by name."""
         return {}
 
-    def parts(self, tally: Tally) -> dict[str, Part]:
+    def parts(self, counters: Counters) -> dict[str, Part]:
         """The features whose part this operation decides. The others keep theirs."""
         return {}
 
-    def learnt(self, tally: Tally) -> dict[str, Any]:
+    def learnt(self, counters: Counters) -> dict[str, Any]:
         """What it has taken from the data, for the recipe."""
         return {}
 
@@ -120,44 +120,46 @@ class Operation(abc.ABC, Generic[OptionsT]):
         """The user's code that it runs, if any."""
         return None
 
-    def output_layout(self, tally: Tally) -> Layout:
+    def output_schema(self, counters: Counters) -> Schema:
         """Records that are passed on as they came are not decoded again to be described."""
-        return tally.input_layout if self.KEEPS_RECORDS else tally.output_layout
+        return counters.input_schema if self.KEEPS_RECORDS else counters.output_schema
 
-    def recipe(self, tally: Tally) -> StoredRecipe:
+    def recipe(self, counters: Counters) -> StoredRecipe:
         """The input's recipe, with this step added."""
         before = self.input_recipe
         step = Step(
             component=self.name,
             options=self.options.model_dump(mode="json", exclude_defaults=True),
-            inputs=before.describe(tally.input_layout, {}),
-            learnt=self.learnt(tally),
+            inputs=before.describe(counters.input_schema, {}),
+            learnt=self.learnt(counters),
             code=self.code(),
         )
-        values = None if self.KEEPS_RECORDS else _seen_in_training(tally)
-        features = before.describe(self.output_layout(tally), self.parts(tally), values)
+        values = None if self.KEEPS_RECORDS else _seen_in_training(counters)
+        features = before.describe(self.output_schema(counters), self.parts(counters), values)
         steps = (*before.steps, step)
         return StoredRecipe(package_version=package_version(), steps=steps, features=features)
 
-    def why_empty(self, split: str, tally: Tally) -> str:
+    def why_empty(self, split: str, counters: Counters) -> str:
         """Why a split that had rows has none now."""
-        return document.describe_drops(tally.counts_under("dropped"))
+        return document.describe_drops(counters.counts_under("dropped"))
 
-    def report(self, tally: Tally, splits: Sequence[str]) -> dict[str, Any]:
-        """Checks the final tally, and describes it."""
-        rows_in = {split: tally.counts["rows_in", split] for split in splits}
-        if (handled := tally.counts["rows_handled",]) != sum(rows_in.values()):
+    def report(self, counters: Counters, splits: Sequence[str]) -> dict[str, Any]:
+        """Checks the final counters, and describes it."""
+        rows_in = {split: counters.counts["rows_in", split] for split in splits}
+        if (handled := counters.counts["rows_handled",]) != sum(rows_in.values()):
             raise DataError(
                 f"{sum(rows_in.values()):,} rows were read, but {handled:,} reached the last "
                 "step. The Beam runner lost or repeated work."
             )
         self.check_splits(splits)
-        figures = self.figures(tally)
-        rows_out = {split: tally.counts["rows_out", split] for split in self.output_splits(splits)}
+        figures = self.figures(counters)
+        rows_out = {
+            split: counters.counts["rows_out", split] for split in self.output_splits(splits)
+        }
         if not self.options.allow_empty:
             for split in [split for split, rows in rows_out.items() if not rows]:
                 fed = rows_in[split] if list(rows_in) == list(rows_out) else any(rows_in.values())
-                why = self.why_empty(split, tally) if fed else "its input has no rows"
+                why = self.why_empty(split, counters) if fed else "its input has no rows"
                 raise DataError(
                     f"split {split!r} comes out empty: {why}. Pass allow_empty=True to accept that."
                 )
@@ -166,28 +168,28 @@ class Operation(abc.ABC, Generic[OptionsT]):
             options=self.options.model_dump(mode="json"),
             rows_in=rows_in,
             rows_out=rows_out,
-            dropped=tally.counts_under("dropped"),
-            features_in=tally.input_layout.describe(),
+            dropped=counters.counts_under("dropped"),
+            features_in=counters.input_schema.describe(),
             figures=figures,
-            charts=self.charts(tally),
+            charts=self.charts(counters),
         )
 
 
-def _described(block: Block) -> Tally:
+def _described(block: Block) -> Counters:
     table = table_of(block)
     maxima = {
         ("seen", block.split, name, what): figure
         for name in table.features
         for what, figure in seen.measured(table, name).items()
     }
-    return Tally(maxima=maxima, output_layout=Layout.of(table))
+    return Counters(maxima=maxima, output_schema=Schema.of(table))
 
 
-def _seen_in_training(tally: Tally) -> dict[str, dict[str, Any]]:
+def _seen_in_training(counters: Counters) -> dict[str, dict[str, Any]]:
     """If no split is named train, all of them count."""
-    has_train = tally.counts["rows_out", "train"] > 0
+    has_train = counters.counts["rows_out", "train"] > 0
     figures: dict[str, dict[str, Any]] = collections.defaultdict(dict)
-    for path, figure in tally.maxima.items():
+    for path, figure in counters.maxima.items():
         if path[0] == "seen" and (path[1] == "train" or not has_train):
             name, what = path[2:]
             figures[name][what] = max(figure, figures[name].get(what, figure))
@@ -198,9 +200,9 @@ def _wait(block: Block) -> Iterator[tuple[Block, None]]:
     yield block, None
 
 
-def _layout(tally: Tally, summaries: list[None]) -> Layout:
-    return tally.input_layout
+def _layout(counters: Counters, summaries: list[None]) -> Schema:
+    return counters.input_schema
 
 
 # Pairs each block with the layout of the whole data set.
-WITH_LAYOUT: list[Stage] = [Each(_wait), Barrier(_layout, lambda nothing: nothing[:1])]
+WITH_SCHEMA: list[Stage] = [Each(_wait), Barrier(_layout, lambda nothing: nothing[:1])]

@@ -10,10 +10,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
+from tfx_sequences._src.columnar import hashing
 from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.io import commits, examples_folder, filesystem
+from tfx_sequences._src.io.examples_folder import DataFile
 from tfx_sequences._src.recipe import stored
-from tfx_sequences._src.records import commits, examples_folder, filesystem, hashing
-from tfx_sequences._src.records.examples_folder import DataFile
 
 _OUTDATED_RECIPE = "recipe.outdated.json"
 

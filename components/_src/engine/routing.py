@@ -16,9 +16,9 @@ import numpy as np
 import pyarrow as pa
 from isal import isal_zlib
 
+from tfx_sequences._src.columnar.columns import HIDDEN, Table, group_order
 from tfx_sequences._src.engine.batches import to_batch, to_table
 from tfx_sequences._src.engine.stages import Each, Group, Sent, Shuffle, Stage
-from tfx_sequences._src.records.columns import HIDDEN, Table, group_order
 
 _DESTINATION = pa.field(HIDDEN + "destination", pa.int32())
 # Roughly, as blocks are smaller than groups. The two cuts then make equally many pieces in all.

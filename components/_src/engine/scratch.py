@@ -13,8 +13,8 @@ from typing import Any, BinaryIO, NamedTuple
 
 from tfx_sequences._src.engine.packing import pack, unpack
 from tfx_sequences._src.errors import Error
-from tfx_sequences._src.records import filesystem
-from tfx_sequences._src.records.stores.base import StoreError
+from tfx_sequences._src.io import filesystem
+from tfx_sequences._src.io.stores.base import StoreError
 
 _ERROR = "error"
 

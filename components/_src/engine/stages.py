@@ -1,6 +1,6 @@
 """The three kinds of stage, which describe work without saying how it is run.
 
-Any stage may also yield a `Tally`, which is carried to the end, or something `Sent`, which is
+Any stage may also yield a `Counters`, which is carried to the end, or something `Sent`, which is
 carried to its shuffle. The stages between do not see them.
 """
 
@@ -9,7 +9,7 @@ import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from tfx_sequences._src.engine.tally import Tally
+from tfx_sequences._src.engine.counters import Counters
 
 Function = Callable[[Any], Iterable[Any]]
 
@@ -62,12 +62,12 @@ class Barrier:
     """Waits for all `(item, summary)` pairs, and turns each into `(item, plan)`.
 
     Attributes:
-        plan: is called once, with the tally so far and all summaries in any order. What it adds to
-            that tally is kept. Every worker holds the plan, so it must be small.
+        plan: is called once, with the counters so far and all summaries in any order. What it adds to
+            that counters is kept. Every worker holds the plan, so it must be small.
         condense: makes fewer summaries that give the same plan, if all together would be large.
     """
 
-    plan: Callable[[Tally, list[Any]], Any]
+    plan: Callable[[Counters, list[Any]], Any]
     condense: Callable[[list[Any]], list[Any]] | None = None
 
     def gather(self, summaries: Iterable[Any], held: list[Any]) -> list[Any]:
@@ -82,7 +82,7 @@ class Barrier:
 Stage = Each | Shuffle | Barrier
 
 
-class Stretch(NamedTuple):
+class FusedStage(NamedTuple):
     """The functions of the `Each` stages between two others. None is the beginning or the end."""
 
     after: Shuffle | Barrier | None
@@ -90,13 +90,13 @@ class Stretch(NamedTuple):
     before: Shuffle | Barrier | None
 
 
-def stretches(stages: Sequence[Stage]) -> Iterator[Stretch]:
+def fuse(stages: Sequence[Stage]) -> Iterator[FusedStage]:
     after, functions = None, []
     for stage in (*stages, None):
         if isinstance(stage, Each):
             functions.append(stage.function)
         else:
-            yield Stretch(after, functions, stage)
+            yield FusedStage(after, functions, stage)
             after, functions = stage, []
 
 
@@ -106,12 +106,12 @@ def name_of(*functions: Callable[..., Any]) -> str:
     return ", ".join(function.__name__.strip("_").replace("_", " ") for function in plain)
 
 
-def through(functions: Sequence[Function], element: Any, tally: Tally) -> Iterator[Any]:
-    """Passes an element through functions in turn, and takes out the tallies that they yield."""
-    if isinstance(element, Tally):
-        tally.absorb(element)
+def through(functions: Sequence[Function], element: Any, counters: Counters) -> Iterator[Any]:
+    """Passes an element through functions in turn, and takes out the counters that they yield."""
+    if isinstance(element, Counters):
+        counters.absorb(element)
     elif not functions or isinstance(element, Sent):
         yield element
     else:
         for result in functions[0](element):
-            yield from through(functions[1:], result, tally)
+            yield from through(functions[1:], result, counters)

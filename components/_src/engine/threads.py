@@ -14,8 +14,8 @@ from typing import Any
 
 import joblib
 
+from tfx_sequences._src.engine.counters import Counters
 from tfx_sequences._src.engine.stages import Function, Pinned, Sent
-from tfx_sequences._src.engine.tally import Tally
 
 Origin = tuple[int, ...]  # An input's number, and then that of each result that led to this one.
 
@@ -54,7 +54,7 @@ class Workers:
         inputs: Sequence[Any],
         deliver: Callable[[Origin, Any], None],
     ) -> None:
-        """`deliver` gets the last function's results, and every tally and all that is sent."""
+        """`deliver` gets the last function's results, and every counters and all that is sent."""
         self._functions, self._deliver = functions, deliver
         self._waiting = [self._call(element, (n,)) for n, element in enumerate(inputs)]
         self._calls_by_input = [1] * len(inputs)
@@ -113,7 +113,7 @@ class Workers:
     def _advance(self, call: _Call) -> _Call | None:
         """The call for the next result that needs one, or None if there are no more."""
         for number, result in call.results:
-            if call.ahead and not isinstance(result, Tally | Sent):
+            if call.ahead and not isinstance(result, Counters | Sent):
                 return self._call(result, (*call.origin, number))
             self._deliver((*call.origin, number), result)
         return None

@@ -20,7 +20,7 @@ from tfx_sequences._src.options.window import FUTURE, KNOWN
 CENTER, SCALE = "_center", "_scale"
 
 
-class Companions(NamedTuple):
+class FutureFeatures(NamedTuple):
     """The features that hold another's values over the horizon, and so get its statistics.
 
     Attributes:
@@ -34,7 +34,7 @@ class Companions(NamedTuple):
     @classmethod
     def by_name(
         cls, features: Sequence[str], known_future: Sequence[str]
-    ) -> dict[str, "Companions"]:
+    ) -> dict[str, "FutureFeatures"]:
         """Those of each of `features`, where no recipe names them."""
         known = set(known_future)
         if others := known.difference(features):
@@ -88,7 +88,7 @@ class NormalizeOptions(Formula, ComponentOptions):
     def _consistent(self) -> "NormalizeOptions":
         if not self.features:
             raise OptionError("features should name at least one feature.")
-        Companions.by_name(self.features, self.known_future)
+        FutureFeatures.by_name(self.features, self.known_future)
         self._only_with(self.scope == "batch", 'scope="batch"', "fit_split", "batch_key")
         for name, value in (("center", self.center), ("scale", self.scale)):
             if self.scope == "batch" and value in ("first", "last", "median", "iqr", "mad"):

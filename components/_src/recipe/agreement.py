@@ -9,7 +9,7 @@ import numpy as np
 from tfx_sequences._src.errors import DataError, listed
 from tfx_sequences._src.options.times import NO_GAPS, duration
 from tfx_sequences._src.recipe.stored import Feature, Step, StoredRecipe
-from tfx_sequences._src.records import zones
+from tfx_sequences._src.time import zones
 
 # These say which examples there are and where they go, but not what an example means.
 _MAY_DIFFER = frozenset(

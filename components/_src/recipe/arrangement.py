@@ -9,11 +9,11 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfx_sequences._src.columnar.tensors import DTYPES
 from tfx_sequences._src.errors import DataError, listed
 from tfx_sequences._src.recipe.filling import filled
 from tfx_sequences._src.recipe.roles import INPUT_ROLES, Role
 from tfx_sequences._src.recipe.stored import Feature
-from tfx_sequences._src.records.tensors import DTYPES
 
 _logger = logging.getLogger("tfx_sequences")
 

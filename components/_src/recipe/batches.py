@@ -11,9 +11,9 @@ from typing import Any
 import tensorflow as tf
 
 from tfx_sequences._src.errors import DataError, listed, prefixed, text
-from tfx_sequences._src.records import examples_folder, object_store, tfrecord
-from tfx_sequences._src.records.autotuning import without_autotuning
-from tfx_sequences._src.records.parallel import in_parallel
+from tfx_sequences._src.io import examples_folder, object_store, tfrecord
+from tfx_sequences._src.io.autotuning import without_autotuning
+from tfx_sequences._src.io.parallel import in_parallel
 
 MOST_BYTES_HELD = 512 << 20
 _BUFFER_BYTES = 64 << 20

@@ -5,8 +5,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfx_sequences._src.io.autotuning import without_autotuning
 from tfx_sequences._src.recipe.view import View, is_missing
-from tfx_sequences._src.records.autotuning import without_autotuning
 
 MOST_CLASSES = 10_000
 _RECORDS_AT_ONCE = 1024

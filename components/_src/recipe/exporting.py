@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfx_sequences._src.errors import DataError, OptionError, listed, text, unknown
+from tfx_sequences._src.io import checksums
 from tfx_sequences._src.recipe import batches, model_checks, predictions
 from tfx_sequences._src.recipe.arrangement import parsed_as
 from tfx_sequences._src.recipe.classes import label_values, numbered_classes
@@ -18,7 +19,6 @@ from tfx_sequences._src.recipe.roles import INPUT_ROLES
 from tfx_sequences._src.recipe.signatures import trace_signatures
 from tfx_sequences._src.recipe.stored import MODEL_FOLDER
 from tfx_sequences._src.recipe.view import View, as_bytes
-from tfx_sequences._src.records import checksums
 
 Outputs = Callable[[Any, Mapping[str, Any]], Mapping[str, tf.Tensor]]
 

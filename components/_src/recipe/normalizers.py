@@ -6,15 +6,15 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfx_sequences._src.columnar.tensors import DTYPES
 from tfx_sequences._src.errors import DataError, listed
-from tfx_sequences._src.ops.checks import asserted
-from tfx_sequences._src.ops.features import normalize_with
-from tfx_sequences._src.ops.fitted_statistics import FittedStatistics
 from tfx_sequences._src.options.normalize import CENTER, SCALE, NormalizeOptions
 from tfx_sequences._src.options.window import MASK
-from tfx_sequences._src.recipe.companions import companions_of
+from tfx_sequences._src.recipe.future_features import future_features_of
 from tfx_sequences._src.recipe.stored import Step, StoredRecipe
-from tfx_sequences._src.records.tensors import DTYPES
+from tfx_sequences._src.tf_ops.checks import asserted
+from tfx_sequences._src.tf_ops.features import normalize_with
+from tfx_sequences._src.tf_ops.fitted_statistics import FittedStatistics
 
 
 class Normalizer:
@@ -41,8 +41,8 @@ class Normalizer:
 
     def apply(self, batch: Mapping[str, Any]) -> dict[str, Any]:
         statistics = self.fitted.lookup(batch)[0] if self.fitted else None
-        companions = companions_of(self._given, self._options)
-        return normalize_with(batch, self._options, companions, statistics)
+        future_features = future_features_of(self._given, self._options)
+        return normalize_with(batch, self._options, future_features, statistics)
 
 
 class Normalizers:

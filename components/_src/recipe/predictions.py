@@ -9,10 +9,10 @@ import numpy as np
 import tensorflow as tf
 
 from tfx_sequences._src.errors import DataError
-from tfx_sequences._src.ops.normalize import denormalize
-from tfx_sequences._src.ops.resample import prior_correction
 from tfx_sequences._src.options.normalize import CENTER, SCALE
 from tfx_sequences._src.recipe.arrangement import Arrangement
+from tfx_sequences._src.tf_ops.normalize import denormalize
+from tfx_sequences._src.tf_ops.resample import prior_correction
 
 _logger = logging.getLogger("tfx_sequences")
 

@@ -14,17 +14,17 @@ import keras
 import tensorflow as tf
 
 from tfx_sequences._src.errors import DataError, OptionError, listed, prefixed, unknown
+from tfx_sequences._src.io import examples_folder, filesystem, object_store
+from tfx_sequences._src.io.autotuning import without_autotuning
 from tfx_sequences._src.options.base import Count, Integer, Options, Positive
 from tfx_sequences._src.options.resample import ResampleOptions
 from tfx_sequences._src.recipe import agreement, batches
 from tfx_sequences._src.recipe.classes import MOST_CLASSES, label_values
 from tfx_sequences._src.recipe.exporting import Exporter, Outputs
-from tfx_sequences._src.recipe.past_transform import TransformGraph
 from tfx_sequences._src.recipe.roles import Role
 from tfx_sequences._src.recipe.stored import Feature, Step, StoredRecipe, read_recipe
+from tfx_sequences._src.recipe.transform_graph import TransformGraph
 from tfx_sequences._src.recipe.view import View, as_bytes
-from tfx_sequences._src.records import examples_folder, filesystem, object_store
-from tfx_sequences._src.records.autotuning import without_autotuning
 
 Path = str | os.PathLike[str]
 

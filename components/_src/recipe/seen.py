@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from tfx_sequences._src.columnar.columns import Table
+from tfx_sequences._src.columnar.schema import inexact
 from tfx_sequences._src.options.window import FUTURE, KNOWN, MASK
-from tfx_sequences._src.records.columns import Table
-from tfx_sequences._src.records.layout import inexact
 
 _ROUNDINGS_IN_A_CHANGE = 1000  # With fewer, rounding to float32 shows in a feature's changes.
 

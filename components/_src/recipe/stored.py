@@ -7,14 +7,15 @@ from typing import Any, Literal
 
 from pydantic import Field, model_validator
 
+from tfx_sequences._src.columnar.schema import Schema
 from tfx_sequences._src.errors import DataError, OptionError, prefixed
+from tfx_sequences._src.formats import versions
+from tfx_sequences._src.formats.recipe_v1 import upgraded
+from tfx_sequences._src.io import commits, filesystem
 from tfx_sequences._src.options.base import Options
 from tfx_sequences._src.options.window import WindowOptions
 from tfx_sequences._src.recipe.code import Code
 from tfx_sequences._src.recipe.roles import Part, Role, part_by_name
-from tfx_sequences._src.recipe.versions import FORMAT_VERSION, upgraded
-from tfx_sequences._src.records import commits, filesystem
-from tfx_sequences._src.records.layout import Layout
 
 FILE_NAME = "recipe.json"
 _SEEN = {"low", "high", "most_missing", "blurred"}
@@ -118,7 +119,7 @@ class StoredRecipe(Options):
 
     def describe(
         self,
-        layout: Layout,
+        layout: Schema,
         parts: Mapping[str, Part],
         seen: Mapping[str, Mapping[str, Any]] | None = None,
     ) -> dict[str, Feature]:
@@ -149,7 +150,7 @@ class StoredRecipe(Options):
         return features
 
     def to_dict(self) -> dict[str, Any]:
-        return {"format_version": FORMAT_VERSION, **self.model_dump(exclude_defaults=True)}
+        return {"format_version": versions.RECIPE.version, **self.model_dump(exclude_defaults=True)}
 
     def write(self, folder: str) -> None:
         filesystem.make_folder(folder)
@@ -168,9 +169,7 @@ def read_recipe(folder: str) -> StoredRecipe | None:
             values = json.loads(content)
         except (ValueError, RecursionError):
             raise DataError("it is damaged. Write the examples or the model anew.") from None
-        version = values.get("format_version") if isinstance(values, dict) else None
-        if isinstance(version, int) and version > FORMAT_VERSION:
-            raise DataError("it is from a newer tfx-sequences. Upgrade to read it.")
+        versions.RECIPE.check(values, "it")
         try:
             return StoredRecipe.parse(values)
         except OptionError as error:

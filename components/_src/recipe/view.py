@@ -7,15 +7,15 @@ from typing import Any
 import tensorflow as tf
 
 from tfx_sequences._src.errors import listed
-from tfx_sequences._src.ops.checks import asserted
 from tfx_sequences._src.options.resample import ResampleOptions
 from tfx_sequences._src.options.window import KNOWN
 from tfx_sequences._src.recipe.arrangement import Arrangement, parsed_as
 from tfx_sequences._src.recipe.normalizers import Normalizers
-from tfx_sequences._src.recipe.past_transform import TransformGraph
 from tfx_sequences._src.recipe.precision import check_exact
 from tfx_sequences._src.recipe.roles import INPUT_ROLES, Role
 from tfx_sequences._src.recipe.stored import Feature, StoredRecipe
+from tfx_sequences._src.recipe.transform_graph import TransformGraph
+from tfx_sequences._src.tf_ops.checks import asserted
 
 _MISSING_ANSWER = (
     "some windows have no {}, or one that is NaN or infinite. Drop them with SequenceWindower's "

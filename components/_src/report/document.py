@@ -6,18 +6,18 @@ from collections.abc import Mapping
 from typing import Any
 
 from tfx_sequences._src.errors import DataError
-from tfx_sequences._src.records import filesystem
+from tfx_sequences._src.formats import versions
+from tfx_sequences._src.io import filesystem
 from tfx_sequences._src.report.page import render
 from tfx_sequences._version import __version__
 
-FORMAT_VERSION = 1
 JSON_NAME, HTML_NAME = "report.json", "report.html"
 SAMPLE_OF = "sample_of"  # A figure: the windows there are, if a step was given only some.
 
 
 def new_report(component: str, **parts: Any) -> dict[str, Any]:
     return {
-        "format_version": FORMAT_VERSION,
+        "format_version": versions.REPORT.version,
         "package_version": __version__,
         "component": component,
         **parts,
@@ -40,8 +40,7 @@ def read_report(uri: str) -> dict[str, Any]:
             f"{path} is cut off or damaged. Run the pipeline again without its cache, as "
             "`tfx-sequences run --no-cache` does."
         ) from None
-    if report["format_version"] > FORMAT_VERSION:
-        raise DataError(f"the report in {uri} is from a newer tfx-sequences. Upgrade to read it.")
+    versions.REPORT.check(report, f"the report in {uri}")
     return report
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from tfx_sequences._src.records.columns import Table
+from tfx_sequences._src.columnar.columns import Table
 
 
 def has_any(table: Table, names: Iterable[str]) -> np.ndarray:

@@ -4,8 +4,8 @@ import enum
 
 import numpy as np
 
-from tfx_sequences._src.records.columns import HIDDEN, Column, Table
-from tfx_sequences._src.records.examples_folder import Delivery
+from tfx_sequences._src.columnar.columns import HIDDEN, Column, Table
+from tfx_sequences._src.io.examples_folder import Delivery
 
 AGE = HIDDEN + "age"  # As in `Delivery`.
 ARRIVAL = HIDDEN + "arrival"  # An `Arrival`. Only a component with a history has this column.

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tfx_sequences._src.records.columns import Table
+from tfx_sequences._src.columnar.columns import Table
 
 
 def split_by_key(keys: Table, weights: Mapping[str, int]) -> np.ndarray:

@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tfx_sequences._src.columnar.classes import single_values
+from tfx_sequences._src.columnar.columns import HIDDEN, Column, Table
+from tfx_sequences._src.columnar.hashing import hash_rows
 from tfx_sequences._src.errors import DataError, prefixed, quoted, unknown
-from tfx_sequences._src.records.classes import single_values
-from tfx_sequences._src.records.columns import HIDDEN, Column, Table
-from tfx_sequences._src.records.hashing import hash_rows
-from tfx_sequences._src.records.times import ISO_8601, parse_times
+from tfx_sequences._src.time.times import ISO_8601, parse_times
 
 KEY = HIDDEN + "key"  # A hash of the sequence's key.
 TIME = HIDDEN + "time"  # The first order value as a number: nanoseconds, if it is text.

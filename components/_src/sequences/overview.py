@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfx_sequences._src.engine.tally import Tally
-from tfx_sequences._src.records.columns import Table
-from tfx_sequences._src.records.hashing import uniform
-from tfx_sequences._src.sequences.clock import Clock
+from tfx_sequences._src.columnar.columns import Table
+from tfx_sequences._src.columnar.hashing import uniform
+from tfx_sequences._src.engine.counters import Counters
 from tfx_sequences._src.sequences.order import KEY, TIME, Ordering
+from tfx_sequences._src.time.clock import Clock
 
 _DRAWN_SEQUENCES = 20
 _SAMPLES_PER_RANGE = 64
@@ -65,14 +65,14 @@ class Sequences:
 
     @classmethod
     def of(
-        cls, ordering: Ordering, tally: Tally, samples: Sequence[Sample], zone: str | None
+        cls, ordering: Ordering, counters: Counters, samples: Sequence[Sample], zone: str | None
     ) -> "Sequences":
         time = ordering.order_by[0]
         counted = [sample for sample in samples if not sample.is_blank] or samples
         oldest, newest = min(s.oldest for s in counted), max(s.newest for s in counted)
         return cls(
             ordering,
-            list(tally.counts_under("rows_in")),
-            Clock(time, tally.input_layout[time].kind, oldest, newest, zone),
+            list(counters.counts_under("rows_in")),
+            Clock(time, counters.input_schema[time].kind, oldest, newest, zone),
             np.unique(np.concatenate([s.least_keys for s in samples]))[:_DRAWN_SEQUENCES],
         )

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tfx_sequences._src.columnar.columns import Column, Table
 from tfx_sequences._src.engine.routing import Route
 from tfx_sequences._src.engine.stages import Sent
-from tfx_sequences._src.records.columns import Column, Table
 from tfx_sequences._src.sequences.order import (
     KEY,
     SPLIT,

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tfx_sequences._src.columnar.columns import Table
 from tfx_sequences._src.errors import DataError
-from tfx_sequences._src.records.columns import Table
-from tfx_sequences._src.sequences.durations import Step
 from tfx_sequences._src.sequences.order import KEY, SPLIT, TIME, differs_from_previous
 from tfx_sequences._src.sequences.overview import Sequences
+from tfx_sequences._src.time.durations import Step
 
 
 class Break(enum.IntEnum):

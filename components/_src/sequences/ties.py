@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tfx_sequences._src.columnar.columns import Column, Table
+from tfx_sequences._src.columnar.hashing import hash_rows
 from tfx_sequences._src.errors import DataError
-from tfx_sequences._src.records.columns import Column, Table
-from tfx_sequences._src.records.hashing import hash_rows
 from tfx_sequences._src.sequences.deliveries import AGE, ARRIVAL, Arrival
 from tfx_sequences._src.sequences.order import (
     KEY,

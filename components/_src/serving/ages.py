@@ -9,10 +9,10 @@ import pandas as pd
 
 from tfx_sequences._src.errors import OptionError
 from tfx_sequences._src.options.times import number
-from tfx_sequences._src.records import zones
-from tfx_sequences._src.sequences.clock import Clock
 from tfx_sequences._src.serving.predictions import OK
 from tfx_sequences._src.serving.statuses import distance
+from tfx_sequences._src.time import zones
+from tfx_sequences._src.time.clock import Clock
 
 
 class AgeLimit:

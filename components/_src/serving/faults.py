@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow.compute as pc
 
+from tfx_sequences._src.columnar.classes import single_values
+from tfx_sequences._src.columnar.columns import Table
+from tfx_sequences._src.columnar.hashing import hash_rows
 from tfx_sequences._src.errors import DataError, quoted, text
-from tfx_sequences._src.records.classes import single_values
-from tfx_sequences._src.records.columns import Table
-from tfx_sequences._src.records.hashing import hash_rows
-from tfx_sequences._src.records.times import ISO_8601
 from tfx_sequences._src.sequences.blanks import has_any
 from tfx_sequences._src.serving.predictions import OK
 from tfx_sequences._src.serving.reading import UNREADABLE
+from tfx_sequences._src.time.times import ISO_8601
 
 
 def unreadable(table: Table) -> np.ndarray:

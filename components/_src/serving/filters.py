@@ -10,16 +10,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tfx_sequences._src.columnar.columns import Column, Table
+from tfx_sequences._src.columnar.schema import Feature, Schema
 from tfx_sequences._src.errors import DataError, prefixed
-from tfx_sequences._src.operations.dependence import differing_rows
-from tfx_sequences._src.operations.filtering import MODULE_FUNCTION, FilterMapping, UserFunction
 from tfx_sequences._src.options.filter_map import FilterMapOptions
 from tfx_sequences._src.recipe import stored
 from tfx_sequences._src.recipe.code import Code
-from tfx_sequences._src.records.columns import Column, Table
-from tfx_sequences._src.records.layout import Feature, Layout
 from tfx_sequences._src.tables.cells import emptied
-from tfx_sequences._src.user_functions import function_as_it_was, stored_function
+from tfx_sequences._src.transforms.dependence import differing_rows
+from tfx_sequences._src.transforms.filter import MODULE_FUNCTION, FilterMapping, UserFunction
+from tfx_sequences._src.user_code.user_functions import function_as_it_was, stored_function
 
 PROBES = (10**6, 1, -(10**6))
 
@@ -82,7 +82,7 @@ class Filter:
                 self._one_probe_tells.add(frozenset(holes))
         return result
 
-    def _probe(self, found: Filtered, table: Table, layout: Layout) -> Filtered:
+    def _probe(self, found: Filtered, table: Table, layout: Schema) -> Filtered:
         """Marks as unknown whatever comes out otherwise for this table."""
         try:
             again, keep = self._mapping.apply(table, layout)
@@ -108,7 +108,7 @@ class Filter:
 
 def conformed(table: Table, kinds: Mapping[str, str | None]) -> Table:
     """An integer feature with gaps was float in training, and may have none in a few rows."""
-    layout = Layout(0, {name: Feature(kind) for name, kind in kinds.items() if kind})
+    layout = Schema(0, {name: Feature(kind) for name, kind in kinds.items() if kind})
     with prefixed("the rows differ from those in training"):
         return layout.conform(table)
 
@@ -137,12 +137,12 @@ def _function(options: FilterMapOptions, code: Code | None) -> Callable[..., Any
     return UserFunction.of(options, code.source).load()
 
 
-def _layout(table: Table, inputs: Mapping[str, stored.Feature]) -> Layout:
+def _layout(table: Table, inputs: Mapping[str, stored.Feature]) -> Schema:
     """A feature that was ragged in training is ragged here, whatever these few examples show."""
-    features = Layout.of(table).features
+    features = Schema.of(table).features
     for name, trained in inputs.items():
         found = features.get(name, Feature())
         features[name] = dataclasses.replace(
             found, kind=found.kind or trained.type, varies=not trained.is_dense
         )
-    return Layout(table.rows, features)
+    return Schema(table.rows, features)

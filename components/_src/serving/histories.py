@@ -11,20 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from tfx_sequences._src.engine.tally import Tally
+from tfx_sequences._src.columnar.columns import HIDDEN, Column, Table
+from tfx_sequences._src.columnar.schema import Schema
+from tfx_sequences._src.engine.counters import Counters
 from tfx_sequences._src.errors import listed, text
-from tfx_sequences._src.operations.regridding.filling import SKIPS
-from tfx_sequences._src.operations.windowing.edges import Neighbors
-from tfx_sequences._src.operations.windowing.plan import WindowPlan
-from tfx_sequences._src.operations.windowing.series import missing_values
-from tfx_sequences._src.operations.windowing.windows import Windows
 from tfx_sequences._src.options.window import KNOWN, WindowOptions
 from tfx_sequences._src.recipe.stored import Feature, Step
-from tfx_sequences._src.records.columns import HIDDEN, Column, Table
-from tfx_sequences._src.records.layout import Layout
 from tfx_sequences._src.report.document import describe_drops
 from tfx_sequences._src.sequences.blanks import has_any, values_around
-from tfx_sequences._src.sequences.clock import Clock
 from tfx_sequences._src.sequences.order import KEY, SPLIT, TIME, Ordering, describe
 from tfx_sequences._src.sequences.overview import Sequences
 from tfx_sequences._src.sequences.runs import Break, find_breaks
@@ -32,6 +26,12 @@ from tfx_sequences._src.sequences.ties import TieError, sort_range
 from tfx_sequences._src.serving import statuses
 from tfx_sequences._src.serving.horizons import extend_runs
 from tfx_sequences._src.serving.rhythm import Rhythm
+from tfx_sequences._src.time.clock import Clock
+from tfx_sequences._src.transforms.regrid.filling import SKIPS
+from tfx_sequences._src.transforms.window.edges import Neighbors
+from tfx_sequences._src.transforms.window.plan import WindowPlan
+from tfx_sequences._src.transforms.window.series import missing_values
+from tfx_sequences._src.transforms.window.windows import Windows
 
 ANSWERED = HIDDEN + "answered"  # 1 in the rows that had an answer when they were read.
 
@@ -126,16 +126,16 @@ class Windower:
                 columns[name] = Column(floats, rows.rows, column.width or column.lengths)
         return columns
 
-    def _layout(self, table: Table) -> tuple[Layout, list[str]]:
+    def _layout(self, table: Table) -> tuple[Schema, list[str]]:
         """One in which trained integers stay integers; and those of them that lack values."""
-        features = Layout.of(table).features
+        features = Schema.of(table).features
         gappy = [
             name
             for name, feature in features.items()
             if feature.kind == self.kinds.get(name) == "int" and feature.present < table.rows
         ]
         features.update({n: dataclasses.replace(features[n], present=table.rows) for n in gappy})
-        return Layout(table.rows, features), gappy
+        return Schema(table.rows, features), gappy
 
     def _without_blank_ends(self, table: Table, plan: WindowPlan) -> Table:
         """Blank rows after the last value stay as rows ahead, unless their times are closed."""
@@ -150,7 +150,7 @@ class Windower:
         table = _blocked(table, ~earlier & ~later, f"missing values: {listed(names)}, in every row")
         return table.take(np.flatnonzero((earlier & later) | is_ahead | (starts & ~later)))
 
-    def _asking(self, layout: Layout, with_times: bool) -> WindowOptions:
+    def _asking(self, layout: Schema, with_times: bool) -> WindowOptions:
         """The options without answers. They keep the horizon only if something needs it."""
         o = self.options
         changes = {
@@ -287,7 +287,7 @@ class _Cutting:
     def _usable(self, rows: np.ndarray) -> np.ndarray:
         usable = (self.rows_in_run[rows] >= self.rows_needed) & self._has_horizon(rows)
         if usable.any():
-            usable[usable] = self.windows.complete(self.ends[rows[usable]], Tally())
+            usable[usable] = self.windows.complete(self.ends[rows[usable]], Counters())
         if _BLOCKED in self.table.columns:
             usable &= self.table[_BLOCKED].filled(1, "text").is_missing()[rows]
         if SKIPS in self.table.columns:
@@ -376,10 +376,10 @@ class _Cutting:
             ahead = self.plan.shape.ahead
             fault = f"known_future values are missing: {names}, in the {ahead} rows ahead"
             return fault if self._has_horizon(rows)[0] else f"{fault}. {self._why_no_horizon(row)}"
-        tally = Tally()
-        if self.windows.complete(self.ends[rows], tally)[0]:
+        counters = Counters()
+        if self.windows.complete(self.ends[rows], counters)[0]:
             whole = np.array(self.whole, object)[
                 self.windows.unfilled(self.ends[rows], self.whole)[0]
             ]
             return f"missing values: {listed(whole)}"
-        return f"missing values: {listed(tally.counts_under('missing'))}"
+        return f"missing values: {listed(counters.counts_under('missing'))}"

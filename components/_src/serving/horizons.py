@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfx_sequences._src.records.columns import Column, Table
-from tfx_sequences._src.records.zones import DAY
-from tfx_sequences._src.sequences.clock import Clock
-from tfx_sequences._src.sequences.durations import Days, Months, Step, as_stored
-from tfx_sequences._src.sequences.opening import Closures
+from tfx_sequences._src.columnar.columns import Column, Table
 from tfx_sequences._src.sequences.order import TIME
+from tfx_sequences._src.time.clock import Clock
+from tfx_sequences._src.time.durations import Days, Months, Step, as_stored
+from tfx_sequences._src.time.opening import Closures
+from tfx_sequences._src.time.zones import DAY
 
 
 class Extended(NamedTuple):

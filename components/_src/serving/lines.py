@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tfx_sequences._src.columnar.columns import HIDDEN, Column, Table
+from tfx_sequences._src.columnar.hashing import hash_rows
 from tfx_sequences._src.recipe.stored import Step
-from tfx_sequences._src.records.columns import HIDDEN, Column, Table
-from tfx_sequences._src.records.hashing import hash_rows
 from tfx_sequences._src.sequences.ranges import sorted_by
 from tfx_sequences._src.serving.faults import Faults
 from tfx_sequences._src.serving.predictions import OK

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tfx_sequences._src.columnar.columns import Table
+from tfx_sequences._src.columnar.encoding import encode
+from tfx_sequences._src.columnar.tensors import DTYPES, strings
 from tfx_sequences._src.errors import DataError
-from tfx_sequences._src.paths import MISREAD
+from tfx_sequences._src.io import checksums, filesystem, object_store
+from tfx_sequences._src.io.paths import MISREAD
 from tfx_sequences._src.recipe.signatures import argument_name
-from tfx_sequences._src.records import checksums, filesystem, object_store
-from tfx_sequences._src.records.columns import Table
-from tfx_sequences._src.records.encoding import encode
-from tfx_sequences._src.records.tensors import DTYPES, strings
 
 _WINDOWS_AT_ONCE = 4096
 

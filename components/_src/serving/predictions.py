@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from tfx_sequences._src.columnar.columns import Column, Table
 from tfx_sequences._src.errors import OptionError, text
 from tfx_sequences._src.options.window import END
-from tfx_sequences._src.records.columns import Column, Table
 
 OK, STATUS = "ok", "status"
 _CLASSES, _LEVELS = "classes", "quantile_levels"  # Outputs that only name the columns of others.

@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from tfx_sequences._src.columnar.columns import Table
 from tfx_sequences._src.errors import DataError, OptionError, listed, prefixed
-from tfx_sequences._src.operations.dependence import differing_values
 from tfx_sequences._src.options.window import FUTURE
 from tfx_sequences._src.recipe.stored import Feature, StoredRecipe, read_recipe
-from tfx_sequences._src.records.columns import Table
 from tfx_sequences._src.serving import lines, statuses
 from tfx_sequences._src.serving.ages import AgeLimit
 from tfx_sequences._src.serving.faults import Faults, unreadable
@@ -23,6 +22,7 @@ from tfx_sequences._src.serving.predictions import OK, Ends, Predictions
 from tfx_sequences._src.serving.reading import UNREADABLE, Rows
 from tfx_sequences._src.serving.statuses import Findings
 from tfx_sequences._src.serving.steps import Steps
+from tfx_sequences._src.transforms.dependence import differing_values
 
 
 class _Answered(NamedTuple):

@@ -9,11 +9,11 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
+from tfx_sequences._src.columnar.columns import HIDDEN, TYPES, Column, Table
 from tfx_sequences._src.engine import memory
 from tfx_sequences._src.errors import DataError, OptionError, quoted
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.recipe.stored import Step
-from tfx_sequences._src.records.columns import HIDDEN, TYPES, Column, Table
 from tfx_sequences._src.report.document import describe_drops
 from tfx_sequences._src.tables.cells import CellError, Cells, emptied
 from tfx_sequences._src.tables.convert import convert

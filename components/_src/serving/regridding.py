@@ -4,20 +4,20 @@ from typing import Any
 
 import numpy as np
 
+from tfx_sequences._src.columnar.block import Block, table_of
+from tfx_sequences._src.columnar.columns import Column, Table
 from tfx_sequences._src.engine.in_process import run_stages
 from tfx_sequences._src.errors import prefixed
-from tfx_sequences._src.operations.regridding.filling import SKIPS
-from tfx_sequences._src.operations.regridding.operation import Regridding, Repeat
-from tfx_sequences._src.operations.regridding.readings import Readings
-from tfx_sequences._src.operations.regridding.summaries import only_where, present
 from tfx_sequences._src.options.regrid import RegridOptions
 from tfx_sequences._src.recipe.stored import Step
-from tfx_sequences._src.records import zones
-from tfx_sequences._src.records.block import Block, table_of
-from tfx_sequences._src.records.columns import Column, Table
-from tfx_sequences._src.sequences.durations import Days
 from tfx_sequences._src.sequences.order import KEY, TIME, differs_from_previous
 from tfx_sequences._src.serving.histories import ANSWERED
+from tfx_sequences._src.time import zones
+from tfx_sequences._src.time.durations import Days
+from tfx_sequences._src.transforms.regrid.filling import SKIPS
+from tfx_sequences._src.transforms.regrid.operation import Regridding, Repeat
+from tfx_sequences._src.transforms.regrid.readings import Readings
+from tfx_sequences._src.transforms.regrid.summaries import only_where, present
 
 _ANSWERED_FEATURE = "(answered)"  # Regridder keeps only features.
 

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from tfx_sequences._src.operations.windowing.plan import WindowPlan
-from tfx_sequences._src.operations.windowing.windows import Windows
 from tfx_sequences._src.options.window import WindowOptions
-from tfx_sequences._src.sequences.opening import Closures
 from tfx_sequences._src.sequences.order import TIME
-from tfx_sequences._src.sequences.spacing import size_of
 from tfx_sequences._src.serving import statuses
 from tfx_sequences._src.serving.horizons import Schedule
 from tfx_sequences._src.serving.predictions import OK
+from tfx_sequences._src.time.opening import Closures
+from tfx_sequences._src.time.spacing import size_of
+from tfx_sequences._src.transforms.window.plan import WindowPlan
+from tfx_sequences._src.transforms.window.windows import Windows
 
 _CROSSES = "the history crosses a gap, and none did in training"
 _CLOSED = "the history has rows on weekdays or at hours that training never had"

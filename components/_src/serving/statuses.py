@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tfx_sequences._src.columnar.columns import Table
 from tfx_sequences._src.errors import listed
 from tfx_sequences._src.options.window import CALENDAR, KNOWN, MASK
 from tfx_sequences._src.recipe.roles import INPUT_ROLES
 from tfx_sequences._src.recipe.seen import missing_in_each
 from tfx_sequences._src.recipe.stored import Feature
-from tfx_sequences._src.records.columns import Table
-from tfx_sequences._src.records.zones import DAY, SECOND
-from tfx_sequences._src.sequences.clock import Clock
 from tfx_sequences._src.serving.predictions import OK
+from tfx_sequences._src.time.clock import Clock
+from tfx_sequences._src.time.zones import DAY, SECOND
 
 _UNITS = {"d": DAY // SECOND, "h": 3600, "m": 60}
 _FINITE = (float(np.finfo(np.float32).min), float(np.finfo(np.float32).max))

@@ -5,17 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from tfx_sequences._src.columnar.block import Block, table_of
+from tfx_sequences._src.columnar.columns import Column, Table
 from tfx_sequences._src.engine.in_process import run_stages
 from tfx_sequences._src.errors import DataError, prefixed
-from tfx_sequences._src.operations.windowing.operation import Windowing
-from tfx_sequences._src.operations.windowing.plan import shape_of
 from tfx_sequences._src.options.times import NO_GAPS
 from tfx_sequences._src.options.window import WindowOptions
 from tfx_sequences._src.recipe.stored import Feature, Step, StoredRecipe
-from tfx_sequences._src.records.block import Block, table_of
-from tfx_sequences._src.records.columns import Column, Table
 from tfx_sequences._src.sequences.blanks import has_any
-from tfx_sequences._src.sequences.clock import Clock
 from tfx_sequences._src.serving.ages import moment
 from tfx_sequences._src.serving.faults import Faults
 from tfx_sequences._src.serving.filters import Filter, conformed
@@ -26,6 +23,9 @@ from tfx_sequences._src.serving.histories import (
 )
 from tfx_sequences._src.serving.reading import RowReader, Rows
 from tfx_sequences._src.serving.regridding import regridded, waits_for_its_steps
+from tfx_sequences._src.time.clock import Clock
+from tfx_sequences._src.transforms.window.operation import Windowing
+from tfx_sequences._src.transforms.window.plan import shape_of
 
 _SHAPING = ("Regridder", "SequenceWindower")
 _REPEATED = (*_SHAPING, "FilterMapper")

@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tfx_sequences._src.columnar.columns import Column
 from tfx_sequences._src.options.table import TableOptions
-from tfx_sequences._src.records.columns import Column
 from tfx_sequences._src.tables.cells import MISSING, without_values
 from tfx_sequences._src.tables.text_bytes import TextBytes
 

@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tfx_sequences._src.columnar.columns import Column
 from tfx_sequences._src.errors import DataError, Error, quoted
-from tfx_sequences._src.records.columns import Column
 from tfx_sequences._src.tables.text_bytes import TextBytes
 
 FRAME = "frame"  # The style of a table that is in memory.

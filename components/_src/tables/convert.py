@@ -7,17 +7,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tfx_sequences._src.columnar.columns import TYPES, Column, Table, first_failure
+from tfx_sequences._src.columnar.schema import is_whole
 from tfx_sequences._src.options.resample import FALSE, TRUE
 from tfx_sequences._src.options.table import TableOptions
-from tfx_sequences._src.records.columns import TYPES, Column, Table, first_failure
-from tfx_sequences._src.records.layout import is_whole
-from tfx_sequences._src.records.times import format_times
 from tfx_sequences._src.tables import epochs
 from tfx_sequences._src.tables.cells import CellError, Cells, Place, failures
 from tfx_sequences._src.tables.forms import are_numbers, plain_numbers
 from tfx_sequences._src.tables.moments import read_moments
 from tfx_sequences._src.tables.readings import Reading
 from tfx_sequences._src.tables.repeated_hours import Nearby, with_labels, with_later_moments
+from tfx_sequences._src.time.times import format_times
 
 _EXPECTED = {
     "int": "an integer",

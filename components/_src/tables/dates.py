@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfx_sequences._src.records.times import ISO_8601
+from tfx_sequences._src.time.times import ISO_8601
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _TWO_DIGITS = pa.array([f"{number:02d}" for number in range(100)])

@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
+from tfx_sequences._src.columnar.columns import Column
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.options.table import TableOptions
-from tfx_sequences._src.records.columns import Column
 from tfx_sequences._src.tables.bare_values import missing_words
 from tfx_sequences._src.tables.cells import Cells, without_missing
 from tfx_sequences._src.tables.dialect import Dialect, find_dialect

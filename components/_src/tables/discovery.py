@@ -8,7 +8,7 @@ from importlib import metadata
 from typing import NamedTuple
 
 from tfx_sequences._src.errors import DataError, listed
-from tfx_sequences._src.records import filesystem
+from tfx_sequences._src.io import filesystem
 from tfx_sequences._src.tables import formats
 from tfx_sequences._src.tables.logged_tables import refuse_logged_tables
 from tfx_sequences._src.tables.partitions import Partitions, partitions_of

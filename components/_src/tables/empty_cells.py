@@ -5,9 +5,9 @@ import dataclasses
 import numpy as np
 import pyarrow as pa
 
+from tfx_sequences._src.columnar.columns import Column, Table
 from tfx_sequences._src.errors import DataError, unknown
 from tfx_sequences._src.options.table import TableOptions
-from tfx_sequences._src.records.columns import Column, Table
 from tfx_sequences._src.tables.bare_values import bare_values
 from tfx_sequences._src.tables.cells import Cells
 from tfx_sequences._src.tables.readings import declared_types

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfx_sequences._src.records.columns import Column, grouped
+from tfx_sequences._src.columnar.columns import Column, grouped
 from tfx_sequences._src.tables.pieces import as_one_value
 from tfx_sequences._src.tables.text_bytes import TextBytes
 

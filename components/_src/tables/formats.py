@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable, Sequence
 
-from tfx_sequences._src.records import filesystem
+from tfx_sequences._src.io import filesystem
 
 _TABLES = {
     **dict.fromkeys((".csv", ".tsv", ".tab", ".psv"), "csv"),

@@ -9,11 +9,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tfx_sequences._src.columnar.columns import Column
 from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.io import parquet
+from tfx_sequences._src.io.parquet_times import in_one_unit
 from tfx_sequences._src.options.table import TableOptions
-from tfx_sequences._src.records import parquet
-from tfx_sequences._src.records.columns import Column
-from tfx_sequences._src.records.parquet_times import in_one_unit
 from tfx_sequences._src.tables.cells import FRAME, Cells, without_missing
 from tfx_sequences._src.tables.parquet_cells import as_text
 from tfx_sequences._src.tables.parquet_zones import as_typed

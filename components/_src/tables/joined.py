@@ -7,7 +7,7 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from tfx_sequences._src.records.columns import Table
+from tfx_sequences._src.columnar.columns import Table
 from tfx_sequences._src.tables.cells import Cells
 
 

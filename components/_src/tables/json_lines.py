@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from tfx_sequences._src.columnar.columns import Column
 from tfx_sequences._src.errors import DataError, check_limit, quoted
 from tfx_sequences._src.options.table import TableOptions
-from tfx_sequences._src.records.columns import Column
 from tfx_sequences._src.tables.cells import Cells, comment_hint, without_missing
 from tfx_sequences._src.tables.flat_json import flat_columns
 from tfx_sequences._src.tables.text import WHOLE, Section, count_lines, opened

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from tfx_sequences._src.errors import DataError
-from tfx_sequences._src.records import filesystem
+from tfx_sequences._src.io import filesystem
 
 _LOG_FILES = {
     "a Delta": re.compile(r"(.*/)_delta_log/"),

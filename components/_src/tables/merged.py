@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfx_sequences._src.engine.tally import Tally
+from tfx_sequences._src.engine.counters import Counters
 from tfx_sequences._src.options.resample import TRUE
 from tfx_sequences._src.tables.cells import Cells, Place
 from tfx_sequences._src.tables.forms import plain_numbers
@@ -61,7 +61,7 @@ def number_spellings(cells: Cells, name: str, numerals: Numerals, mark: str = ".
     return {way: cells.place(name, index) for way, index in first_places(ways).items()}
 
 
-def noted(columns: Mapping[str, Spellings], readings: Mapping[str, Reading]) -> Tally:
+def noted(columns: Mapping[str, Spellings], readings: Mapping[str, Reading]) -> Counters:
     """Columns' spellings, for `notes`."""
     minima = {
         (_SPELLING, name, way): (place.order, place)
@@ -69,7 +69,7 @@ def noted(columns: Mapping[str, Spellings], readings: Mapping[str, Reading]) -> 
         for way, place in found.items()
         if way.name != "too_fine" or readings[name].type == "float"
     }
-    return Tally(minima=minima)
+    return Counters(minima=minima)
 
 
 def _number_ways(numerals: Numerals) -> dict[_Way, np.ndarray]:
@@ -111,11 +111,11 @@ def _too_fine(numbers: np.ndarray) -> np.ndarray:
         return (floats != numbers) & (np.abs(steps - np.rint(steps)) > 1e-7)
 
 
-def notes(tally: Tally) -> dict[str, str]:
+def notes(counters: Counters) -> dict[str, str]:
     """For each suspect column, a phrase that names a cell and its place."""
     columns: dict[str, Spellings] = collections.defaultdict(dict)
-    for path in sorted(path for path in tally.minima if path[0] == _SPELLING):
-        columns[path[1]][path[2]] = tally.minima[path][-1]
+    for path in sorted(path for path in counters.minima if path[0] == _SPELLING):
+        columns[path[1]][path[2]] = counters.minima[path][-1]
     return {name: note for name, ways in columns.items() if (note := _note(ways))}
 
 

@@ -9,16 +9,16 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tfx_sequences._src.columnar.columns import first_failure
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.options.table import TableOptions
-from tfx_sequences._src.records import intervals, times, zones
-from tfx_sequences._src.records.columns import first_failure
 from tfx_sequences._src.tables.cells import CellError, Cells, Place, failures
 from tfx_sequences._src.tables.dates import ZONE_NAMES, as_iso, look_like_times
 from tfx_sequences._src.tables.parquet_zones import as_stored
 from tfx_sequences._src.tables.readings import Reading
 from tfx_sequences._src.tables.repeated_hours import Nearby, are_near
 from tfx_sequences._src.tables.text_bytes import TextBytes
+from tfx_sequences._src.time import intervals, times, zones
 
 
 class Moments(NamedTuple):

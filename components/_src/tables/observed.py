@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfx_sequences._src.engine.tally import Tally
+from tfx_sequences._src.columnar.columns import Column
+from tfx_sequences._src.engine.counters import Counters
 from tfx_sequences._src.options.table import TableOptions
-from tfx_sequences._src.records.columns import Column
 from tfx_sequences._src.tables import forms, merged
 from tfx_sequences._src.tables.bare_values import Written, bare_values
 from tfx_sequences._src.tables.cells import Cells
@@ -39,9 +39,9 @@ class Observed(NamedTuple):
     written: dict[str, Written]
 
     def converted(
-        self, readings: Mapping[str, Reading], options: TableOptions, tally: Tally
+        self, readings: Mapping[str, Reading], options: TableOptions, counters: Counters
     ) -> Converted:
-        """The typed columns. Notes their spellings in `tally`."""
+        """The typed columns. Notes their spellings in `counters`."""
         rows, declared = len(self.cells.lines), declared_types(options)
         texts, ready, spellings = dict(self.cells.columns), {}, {}
         for name, numbers in self.numbers.items():
@@ -60,7 +60,7 @@ class Observed(NamedTuple):
         converted = convert(cells, readings, options, ready)
         for name in texts.keys() - declared.keys():
             spellings[name] = merged.spellings(cells, name, readings[name])
-        tally.absorb(merged.noted(spellings, readings))
+        counters.absorb(merged.noted(spellings, readings))
         if names := self.written.keys() & set(options.drop_if_missing):
             lacking = np.logical_or.reduce([converted.table[name].lengths == 0 for name in names])
             converted.dropped["ambiguous_times"] &= ~lacking

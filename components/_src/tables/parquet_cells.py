@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tfx_sequences._src.columnar.columns import Column
+from tfx_sequences._src.io import parquet
 from tfx_sequences._src.options.table import TableOptions
-from tfx_sequences._src.records import parquet
-from tfx_sequences._src.records.columns import Column
 from tfx_sequences._src.tables.cells import Cells, without_missing, without_values
 
 

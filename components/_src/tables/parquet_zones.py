@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import parquet
 
-from tfx_sequences._src.records import filesystem
+from tfx_sequences._src.io import filesystem
 
 
 def as_stored(texts: pa.Array, path: str, column: str) -> pa.Array:

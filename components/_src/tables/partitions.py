@@ -7,8 +7,8 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
+from tfx_sequences._src.columnar.columns import Column
 from tfx_sequences._src.errors import DataError
-from tfx_sequences._src.records.columns import Column
 from tfx_sequences._src.tables.cells import Cells, without_missing
 
 Partitions = tuple[tuple[str, str], ...]  # Names and values. A missing value is empty.

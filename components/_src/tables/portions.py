@@ -10,8 +10,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.io import filesystem, parquet
 from tfx_sequences._src.options.table import TableOptions
-from tfx_sequences._src.records import filesystem, parquet
 from tfx_sequences._src.tables.delimited import read_head
 from tfx_sequences._src.tables.dialect import Dialect
 from tfx_sequences._src.tables.discovery import TableFile

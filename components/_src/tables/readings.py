@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from tfx_sequences._src.errors import DataError, listed, unknown
 from tfx_sequences._src.options.table import TableOptions
-from tfx_sequences._src.records.intervals import are_intervals
 from tfx_sequences._src.tables import epochs
 from tfx_sequences._src.tables.cells import Place
 from tfx_sequences._src.tables.forms import BOOLEANS, NUMBERS, Evidence
+from tfx_sequences._src.time.intervals import are_intervals
 
 _TIME_NAME = re.compile(r"(?i)time|date|epoch|stamp|(^|_)(t|ts|at)$")
 STORED_AS_TEXT = "stored_as_text"  # A trait of words such as `NA` that a file calls text.

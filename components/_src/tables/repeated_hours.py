@@ -13,10 +13,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tfx_sequences._src.columnar.columns import TYPES, Column, Table
 from tfx_sequences._src.errors import DataError
-from tfx_sequences._src.records import times, zones
-from tfx_sequences._src.records.columns import TYPES, Column, Table
 from tfx_sequences._src.tables.cells import Place
+from tfx_sequences._src.time import times, zones
 
 _HALF_HOUR = 1800 * zones.SECOND
 

@@ -4,8 +4,8 @@ import dataclasses
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from tfx_sequences._src.errors import DataError, prefixed, unknown
+from tfx_sequences._src.io import filesystem
 from tfx_sequences._src.options.table import TableOptions
-from tfx_sequences._src.records import filesystem
 from tfx_sequences._src.tables.cells import Cells
 from tfx_sequences._src.tables.delimited import read_delimited
 from tfx_sequences._src.tables.discovery import TableFile

@@ -11,7 +11,7 @@ import charset_normalizer
 import numpy as np
 
 from tfx_sequences._src.errors import DataError
-from tfx_sequences._src.records import filesystem
+from tfx_sequences._src.io import filesystem
 
 _STEP = 1 << 20
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]

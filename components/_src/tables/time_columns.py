@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tfx_sequences._src.columnar.columns import Column
 from tfx_sequences._src.errors import DataError, listed, prefixed, unknown
 from tfx_sequences._src.options.table import TableOptions
-from tfx_sequences._src.records import intervals
-from tfx_sequences._src.records.columns import Column
 from tfx_sequences._src.tables.bare_values import bare_values
 from tfx_sequences._src.tables.cells import Cells, failures
 from tfx_sequences._src.tables.moments import by_format
+from tfx_sequences._src.time import intervals
 
 _UNITS = ("year", "month", "day", "hour", "minute", "second")
 _QUARTER = re.compile(r"(?i)q|qtr|quarter")

@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
+from tfx_sequences._src.columnar.columns import Column
 from tfx_sequences._src.errors import DataError, unknown
 from tfx_sequences._src.options.table import Unpivot
-from tfx_sequences._src.records.columns import Column
 from tfx_sequences._src.tables.cells import Cells
 
 _INDEX = "unnamed_1"  # A first column without a name labels the rows, as pandas and R save it.

@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 
 from tfx_sequences._src.errors import DataError, listed, prefixed, unknown
+from tfx_sequences._src.io import filesystem
 from tfx_sequences._src.options.table import TableOptions
-from tfx_sequences._src.records import filesystem
 from tfx_sequences._src.tables.cells import Cells
 from tfx_sequences._src.tables.delimited import read_delimited
 

@@ -15,6 +15,7 @@ from tfx.proto import example_gen_pb2
 from tfx.types import artifact_utils
 from tfx.utils import io_utils
 
+from tfx_sequences._src.columnar.schema import Schema
 from tfx_sequences._src.engine.beam import beam_flags
 from tfx_sequences._src.engine.beam.chain import ChainDriver
 from tfx_sequences._src.engine.beam.plain import PlainDriver
@@ -23,10 +24,9 @@ from tfx_sequences._src.engine.job import run_job
 from tfx_sequences._src.engine.operation import Operation
 from tfx_sequences._src.engine.threads import usable_cores
 from tfx_sequences._src.errors import DataError, prefixed
+from tfx_sequences._src.io import examples_folder
 from tfx_sequences._src.options.base import ComponentOptions
 from tfx_sequences._src.recipe.stored import StoredRecipe
-from tfx_sequences._src.records import examples_folder
-from tfx_sequences._src.records.layout import Layout
 from tfx_sequences._src.report import document
 from tfx_sequences._src.tfx import input_artifacts
 from tfx_sequences._src.tfx.component import read_options
@@ -70,7 +70,7 @@ class Executor(base_beam_executor.BaseBeamExecutor):
 
     @abc.abstractmethod
     def operation(
-        self, options: Any, schema: Layout | None, properties: Mapping[str, Any]
+        self, options: Any, schema: Schema | None, properties: Mapping[str, Any]
     ) -> Operation:
         """The work to do."""
 
@@ -154,8 +154,8 @@ def _merged_values(artifacts: Iterable[types.Artifact]) -> dict[str, str]:
     return merged
 
 
-def _schema(inputs: Artifacts) -> Layout | None:
+def _schema(inputs: Artifacts) -> Schema | None:
     if not inputs.get("schema"):
         return None
     path = io_utils.get_only_uri_in_dir(artifact_utils.get_single_uri(list(inputs["schema"])))
-    return Layout.from_schema(io_utils.parse_pbtxt_file(path, schema_pb2.Schema()))
+    return Schema.from_proto(io_utils.parse_pbtxt_file(path, schema_pb2.Schema()))

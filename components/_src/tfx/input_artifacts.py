@@ -11,7 +11,7 @@ from tfx import types
 from tfx.components.util import examples_utils
 
 from tfx_sequences._src.errors import DataError
-from tfx_sequences._src.records import commits, examples_folder, filesystem, shards
+from tfx_sequences._src.io import commits, examples_folder, filesystem, shards
 
 # TFX's runners write to <node>/<output>/<execution>, and add /<index> if that holds several.
 _OUTPUT_URI = re.compile(

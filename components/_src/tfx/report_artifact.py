@@ -6,7 +6,7 @@ import os
 from tfx import types
 from tfx.orchestration.experimental.interactive import visualizations
 
-from tfx_sequences._src.records import filesystem
+from tfx_sequences._src.io import filesystem
 from tfx_sequences._src.report.document import HTML_NAME
 
 

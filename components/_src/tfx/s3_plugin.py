@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from tfx.dsl.io import filesystem as plugins
 from tfx.dsl.io import filesystem_registry
 
-from tfx_sequences._src.records import filesystem
-from tfx_sequences._src.records.parallel import in_parallel
-from tfx_sequences._src.records.stores.s3 import S3
+from tfx_sequences._src.io import filesystem
+from tfx_sequences._src.io.parallel import in_parallel
+from tfx_sequences._src.io.stores.s3 import S3
 
 _PRIORITY = 9  # TFX gives the scheme to TensorFlow at 10, and the lowest number wins.
 

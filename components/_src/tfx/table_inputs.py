@@ -13,10 +13,10 @@ from tfx.proto import example_gen_pb2, range_config_pb2
 from tfx.utils import proto_utils
 
 from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.io import filesystem
+from tfx_sequences._src.io.checksums import content_version
+from tfx_sequences._src.io.parallel import in_parallel
 from tfx_sequences._src.options.table import TableOptions
-from tfx_sequences._src.records import filesystem
-from tfx_sequences._src.records.checksums import content_version
-from tfx_sequences._src.records.parallel import in_parallel
 from tfx_sequences._src.tables.discovery import find_tables, resolve
 from tfx_sequences._src.tfx.executor import Source
 

@@ -8,17 +8,17 @@ from typing import Any
 from tfx import v1 as tfx
 
 from tfx_sequences._src.errors import OptionError, quoted
-from tfx_sequences._src.own_modules import own_file
-from tfx_sequences._src.records import object_store
+from tfx_sequences._src.io import object_store
+from tfx_sequences._src.user_code.own_modules import own_file
 from tfx_sequences.kubeflow._src import pod_settings, user_modules
 from tfx_sequences.kubeflow._src.compiler import Compiler, write_documents
 from tfx_sequences.kubeflow._src.settings import EVERY_NODE, Settings
 from tfx_sequences.pipeline._src.cli.terminal import say
 from tfx_sequences.pipeline._src.cli.workspace import config_path
-from tfx_sequences.pipeline._src.config import Config, load_config, located
-from tfx_sequences.pipeline._src.graph import Placement, create_components
-from tfx_sequences.pipeline._src.plan import RUN_PARAMETERS
-from tfx_sequences.pipeline._src.resources import Resources
+from tfx_sequences.pipeline._src.config.config import Config, load_config, located
+from tfx_sequences.pipeline._src.config.resources import Resources
+from tfx_sequences.pipeline._src.dag.graph import Placement, create_components
+from tfx_sequences.pipeline._src.training.plan import RUN_PARAMETERS
 
 _VOLUME = "/data"
 _STOCK_BUCKET = "minio://mlpipeline/tfx-sequences"

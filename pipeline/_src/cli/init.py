@@ -11,12 +11,12 @@ from typing import Any
 from tfx_sequences._src.errors import DataError, OptionError, listed, prefixed
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences.pipeline._src.cli.terminal import pairs, say, say_table
-from tfx_sequences.pipeline._src.guessing.flags import Flags
-from tfx_sequences.pipeline._src.guessing.guess import Checked, guess
-from tfx_sequences.pipeline._src.guessing.shape import first_reading
-from tfx_sequences.pipeline._src.guessing.writing import config_text
+from tfx_sequences.pipeline._src.config.yaml_text import parse_yaml
+from tfx_sequences.pipeline._src.init.flags import Flags
+from tfx_sequences.pipeline._src.init.guess import Checked, guess
+from tfx_sequences.pipeline._src.init.shape import first_reading
+from tfx_sequences.pipeline._src.init.writing import config_text
 from tfx_sequences.pipeline._src.output_folder import local_path
-from tfx_sequences.pipeline._src.yaml_text import parse_yaml
 
 # Their values are text, even where YAML would see a comment or an alias.
 _TEXT_OPTIONS = ("comment", "file_pattern")

@@ -8,11 +8,11 @@ import pandas as pd
 
 from tfx_sequences._src.errors import DataError, OptionError
 from tfx_sequences._src.recipe.stored import StoredRecipe, read_recipe
-from tfx_sequences._src.records.times import format_times
 from tfx_sequences._src.sequences.order import describe
 from tfx_sequences._src.serving.loaded_model import find_model
 from tfx_sequences._src.serving.predictions import OK, Predictions
 from tfx_sequences._src.serving.predictor import Predictor
+from tfx_sequences._src.time.times import format_times
 from tfx_sequences.pipeline._src.cli import recipes
 from tfx_sequences.pipeline._src.cli.terminal import printable, say_csv
 from tfx_sequences.pipeline._src.cli.workspace import Workspace

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tfx_sequences._src.errors import DataError
-from tfx_sequences._src.records.checksums import checksums_under
-from tfx_sequences.pipeline._src.events import RunFinished
+from tfx_sequences._src.io.checksums import checksums_under
+from tfx_sequences.pipeline._src.runner.events import RunFinished
 
 
 def newest_version(serving: Path, result: RunFinished) -> Path:

@@ -5,7 +5,7 @@ from typing import Any
 
 from tfx_sequences._src.options.window import FUTURE
 from tfx_sequences._src.recipe.stored import Feature, Step, StoredRecipe
-from tfx_sequences.pipeline._src.config import Config, located, section
+from tfx_sequences.pipeline._src.config.config import Config, located, section
 
 _WHERE = ("input_base", "input_config", "range_config")
 

@@ -14,24 +14,24 @@ from typing import TextIO
 
 from tfx_sequences._src.errors import Error
 from tfx_sequences._src.interrupts import interruptible
-from tfx_sequences._src.records import filesystem
+from tfx_sequences._src.io import filesystem
 from tfx_sequences._src.report.document import read_report
-from tfx_sequences.pipeline._src import events
 from tfx_sequences.pipeline._src.cli import pushing
 from tfx_sequences.pipeline._src.cli.conclusion import say_results
-from tfx_sequences.pipeline._src.cli.process_group import guarded
 from tfx_sequences.pipeline._src.cli.step_lines import StepLines
 from tfx_sequences.pipeline._src.cli.terminal import say, say_table
 from tfx_sequences.pipeline._src.cli.workspace import Workspace
-from tfx_sequences.pipeline._src.data_check import check_data
 from tfx_sequences.pipeline._src.output_folder import check_metadata, locked, write_whole
-from tfx_sequences.pipeline._src.tfx_command import HOME_VARIABLE
+from tfx_sequences.pipeline._src.runner import events
+from tfx_sequences.pipeline._src.runner.data_check import check_data
+from tfx_sequences.pipeline._src.runner.process_group import guarded
+from tfx_sequences.pipeline._src.runner.tfx_command import HOME_VARIABLE
 
 _LEAST_FREE_BYTES = 1 << 20
 
 _RUNNER = """\
 # What `tfx run create` runs. `tfx-sequences run` writes it anew each time.
-from tfx_sequences.pipeline._src.local_run import run
+from tfx_sequences.pipeline._src.runner.local_run import run
 
 run({config!r}, {folder!r}, uses_cache={uses_cache})
 """
@@ -39,7 +39,7 @@ run({config!r}, {folder!r}, uses_cache={uses_cache})
 _TFX = """\
 import sys
 sys.path = list(filter(None, sys.path))
-from tfx_sequences.pipeline._src.tfx_command import main
+from tfx_sequences.pipeline._src.runner.tfx_command import main
 main(*sys.argv[1:])
 """
 

@@ -4,9 +4,9 @@ import argparse
 import os
 from typing import Any
 
+from tfx_sequences._src.columnar.schema import Feature, Schema
 from tfx_sequences._src.errors import DataError, quoted
-from tfx_sequences._src.records import examples_folder, filesystem
-from tfx_sequences._src.records.layout import Feature, Layout
+from tfx_sequences._src.io import examples_folder, filesystem
 from tfx_sequences._src.report import document
 from tfx_sequences.pipeline._src.cli.terminal import say, say_table
 
@@ -33,10 +33,10 @@ def main(arguments: argparse.Namespace) -> None:
 
 
 def _show_split(split: str, files: list[Any], wanted: int) -> None:
-    layout = Layout()
+    layout = Schema()
     first: list[dict[str, Any]] = []
     for table in examples_folder.read_tables(files):
-        layout += Layout.of(table)
+        layout += Schema.of(table)
         first += table.take(range(min(wanted - len(first), table.rows))).to_dicts()
     say(f"{split}: {layout.rows:,} examples in {len(files):,} file{'s' * (len(files) != 1)}")
     features = sorted(layout.features.items())

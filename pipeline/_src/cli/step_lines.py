@@ -5,8 +5,8 @@ import sys
 import time
 from collections.abc import Callable
 
-from tfx_sequences.pipeline._src import events
 from tfx_sequences.pipeline._src.cli.terminal import printable, say
+from tfx_sequences.pipeline._src.runner import events
 
 _INDENT = " " * 8
 _CLEAR = "\r\x1b[K"

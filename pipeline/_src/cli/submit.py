@@ -16,7 +16,7 @@ from tfx_sequences._src.interrupts import interruptible
 from tfx_sequences.kubeflow._src.extra import require_kfp
 from tfx_sequences.kubeflow._src.placeholders import check_run_parameter
 from tfx_sequences.pipeline._src.cli.terminal import pairs, say
-from tfx_sequences.pipeline._src.yaml_text import parse_yaml_documents
+from tfx_sequences.pipeline._src.config.yaml_text import parse_yaml_documents
 
 if TYPE_CHECKING:
     from tfx_sequences.kubeflow._src.client import Client

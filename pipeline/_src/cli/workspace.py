@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.formats import versions
 from tfx_sequences._src.recipe.stored import read_recipe
-from tfx_sequences.pipeline._src.config import Config, example_path, load_config
+from tfx_sequences.pipeline._src.config.config import Config, example_path, load_config
 from tfx_sequences.pipeline._src.output_folder import output_folder, plain_path, write_whole
-
-_FORMAT_VERSION = 1
 
 
 def config_path(arguments: argparse.Namespace) -> Path:
@@ -36,7 +35,7 @@ class Workspace:
         """Notes how the model's windows were made, since the config may change before the next."""
         recipe = read_recipe(examples)
         pushed = {
-            "format_version": _FORMAT_VERSION,
+            "format_version": versions.PUSHED.version,
             "model": model.name,
             "config": self.config.model_dump(mode="json", exclude_unset=True),
             "table": {
@@ -61,6 +60,5 @@ class Workspace:
                 f"{self.folder / 'pushed.json'} is cut off or damaged. Run the pipeline again, "
                 "which writes it anew, or pass --model."
             ) from None
-        if pushed["format_version"] > _FORMAT_VERSION:
-            raise DataError(f"{self.folder} is from a newer tfx-sequences. Upgrade to use it.")
+        versions.PUSHED.check(pushed, str(self.folder / "pushed.json"))
         return {**pushed, "model": self.folder / "serving" / pushed["model"]}

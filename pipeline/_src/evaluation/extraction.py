@@ -8,9 +8,9 @@ import numpy as np
 import tensorflow_model_analysis as tfma
 from tensorflow_model_analysis.extractors import slice_key_extractor
 
+from tfx_sequences._src.columnar.columns import Table
+from tfx_sequences._src.columnar.decoding import decode
 from tfx_sequences._src.errors import DataError
-from tfx_sequences._src.records.columns import Table
-from tfx_sequences._src.records.decoding import decode
 from tfx_sequences._src.serving.loaded_model import DamagedModel, LoadedModel, holds_model
 from tfx_sequences.pipeline._src.counting import count
 from tfx_sequences.pipeline._src.evaluation import slices

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from tfx_sequences._src.columnar.columns import Table, grouped
+from tfx_sequences._src.columnar.hashing import hash_rows
 from tfx_sequences._src.errors import quoted
-from tfx_sequences._src.records.columns import Table, grouped
-from tfx_sequences._src.records.hashing import hash_rows
 
 # Pairs of a feature and its value.
 SliceKey = tuple[tuple[str, str | int | float], ...]

@@ -9,11 +9,11 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tfx_sequences._src.columnar.columns import Table
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.options.window import MASK
-from tfx_sequences._src.records.columns import Table
-from tfx_sequences.pipeline._src.plan import Plan
 from tfx_sequences.pipeline._src.tasks.options import TaskSettings
+from tfx_sequences.pipeline._src.training.plan import Plan
 
 # What is added up over windows, under keys of the task's own choice. The values have a `+`.
 Sums = Mapping[str, Any]

@@ -7,14 +7,14 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tfx_sequences._src.columnar.classes import classes_of
+from tfx_sequences._src.columnar.columns import Table
+from tfx_sequences._src.columnar.tensors import to_column
 from tfx_sequences._src.errors import DataError, listed
-from tfx_sequences._src.ops.resample import prior_correction
 from tfx_sequences._src.options.resample import class_name
-from tfx_sequences._src.records.classes import classes_of
-from tfx_sequences._src.records.columns import Table
-from tfx_sequences._src.records.tensors import to_column
-from tfx_sequences.pipeline._src.plan import Plan
+from tfx_sequences._src.tf_ops.resample import prior_correction
 from tfx_sequences.pipeline._src.tasks.base import Head, Task
+from tfx_sequences.pipeline._src.training.plan import Plan
 
 _MOST_CLASSES = 10_000
 _NO_CLASS = ""  # Empty text is a missing value, so no class has this name.

@@ -11,11 +11,11 @@ from tfx_sequences import ops
 from tfx_sequences._src.options.normalize import CENTER, SCALE
 from tfx_sequences._src.options.window import FUTURE
 from tfx_sequences._src.report import charts
-from tfx_sequences.pipeline._src.plan import Plan
 from tfx_sequences.pipeline._src.tasks import baselines, forecast_pictures
 from tfx_sequences.pipeline._src.tasks.base import Chart, Head, Predicted, Score, Sums
 from tfx_sequences.pipeline._src.tasks.numeric import Numeric, NumericHead, ratio
 from tfx_sequences.pipeline._src.tasks.series import Series
+from tfx_sequences.pipeline._src.training.plan import Plan
 
 _OUTPUT = "forecast"
 _MODEL, _LAST_VALUE, _LAST_SEASON = range(3)  # Along the first axis of the sums of errors.

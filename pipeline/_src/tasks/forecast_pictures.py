@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tfx_sequences._src.columnar.columns import Table
 from tfx_sequences._src.options.window import END, MASK, START
-from tfx_sequences._src.records.columns import Table
-from tfx_sequences._src.records.times import parse_times
 from tfx_sequences._src.report import charts
 from tfx_sequences._src.sequences.order import describe
+from tfx_sequences._src.time.times import parse_times
 from tfx_sequences.pipeline._src.tasks.base import Chart, Predicted
 from tfx_sequences.pipeline._src.tasks.numeric import QUANTILES, numbers_of
 from tfx_sequences.pipeline._src.tasks.options import TaskSettings

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tfx_sequences._src.columnar.classes import classes_of
 from tfx_sequences._src.options.resample import class_name
-from tfx_sequences._src.records.classes import classes_of
 from tfx_sequences._src.report import charts
-from tfx_sequences.pipeline._src.plan import Plan
 from tfx_sequences.pipeline._src.tasks.base import Head, Predicted, Score, Sums
 from tfx_sequences.pipeline._src.tasks.classifier import Classifier, ClassifierHead, find_classes
+from tfx_sequences.pipeline._src.training.plan import Plan
 
 _OUTPUT = "class"
 

@@ -8,11 +8,11 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tfx_sequences._src.columnar.columns import Table
 from tfx_sequences._src.errors import DataError, listed
-from tfx_sequences._src.records.columns import Table
-from tfx_sequences.pipeline._src.model.spreads import Spreads
-from tfx_sequences.pipeline._src.plan import Plan
 from tfx_sequences.pipeline._src.tasks.base import Head, Predicted, Score, Sums, Task
+from tfx_sequences.pipeline._src.training.plan import Plan
+from tfx_sequences.pipeline._src.training.spreads import Spreads
 
 QUANTILES, QUANTILE_LEVELS = "quantiles", "quantile_levels"
 _NOT_FINITE = "not finite"

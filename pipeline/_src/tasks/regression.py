@@ -8,9 +8,9 @@ import numpy as np
 import tensorflow as tf
 
 from tfx_sequences._src.report import charts
-from tfx_sequences.pipeline._src.plan import Plan
 from tfx_sequences.pipeline._src.tasks.base import Chart, Head, Predicted, Score, Sums
 from tfx_sequences.pipeline._src.tasks.numeric import Numeric, NumericHead, numbers_of, ratio
+from tfx_sequences.pipeline._src.training.plan import Plan
 
 _OUTPUT = "prediction"
 _MOST_BINS = 4096

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tfx_sequences._src.columnar.columns import Table
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.options.window import FUTURE, MASK
-from tfx_sequences._src.records.columns import Table
 from tfx_sequences.pipeline._src.tasks.numeric import numbers_of
 from tfx_sequences.pipeline._src.tasks.options import TaskSettings
 

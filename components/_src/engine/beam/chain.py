@@ -20,6 +20,7 @@ from apache_beam.transforms.window import GlobalWindows
 from tfx_sequences._src.engine import progress
 from tfx_sequences._src.engine.beam import metrics
 from tfx_sequences._src.engine.beam.launching import leave_result, run_for_result
+from tfx_sequences._src.engine.counters import Counters
 from tfx_sequences._src.engine.driver import Finished
 from tfx_sequences._src.engine.packing import pack
 from tfx_sequences._src.engine.scratch import Carried, Scratch, Ticket, ticket_as_bytes, ticket_from
@@ -30,10 +31,9 @@ from tfx_sequences._src.engine.stages import (
     Sent,
     Shuffle,
     Stage,
+    fuse,
     name_of,
-    stretches,
 )
-from tfx_sequences._src.engine.tally import Tally
 from tfx_sequences._src.engine.threads import Origin, Workers
 
 Message = tuple[str, bytes]
@@ -50,7 +50,7 @@ class _Link:
         after, before: the stages around `functions`, if there are any.
         shuffles: for each shuffle, the link that it leads to.
         planner: the link that has made the last plan.
-        gatherer: the next link that plans or finishes, and so needs the tally.
+        gatherer: the next link that plans or finishes, and so needs the counters.
     """
 
     number: int
@@ -69,13 +69,13 @@ class _Link:
         inputs.sort(key=lambda group: (-sum(ticket.size for ticket in group[1]), group[0]))
         plan = self.scratch.published(f"plan-{self.planner}") if self.after else None
         sent: dict[Origin, list[Message]] = {}  # By the call that has given them.
-        tally, lock = Tally(), threading.Lock()
+        counters, lock = Counters(), threading.Lock()
         with self.scratch.keeper() as keep:
 
             def deliver(origin: Origin, result: Any) -> None:
-                if isinstance(result, Tally):
+                if isinstance(result, Counters):
                     with lock:
-                        tally.absorb(result)
+                        counters.absorb(result)
                     return
                 messages = sent.setdefault(origin[:-1], [])
                 if isinstance(result, Sent):
@@ -90,9 +90,9 @@ class _Link:
             )
             with progress.reported(progress.Progress(self.title, len(inputs)), workers.done):
                 workers.run(threads)
-            metrics.count(tally)
+            metrics.count(counters)
             messages = [message for call in sorted(sent) for message in sent[call]]
-            return [*messages, _message(self.gatherer, _ALL, keep(tally, False))]
+            return [*messages, _message(self.gatherer, _ALL, keep(counters, False))]
 
     def _open(self, plan: Any, group: tuple[str, list[Ticket]]) -> Iterator[Any]:
         key, values = group[0], self.scratch.redeem(group[1])
@@ -122,20 +122,20 @@ class _Gathering:
 
     def run(self, groups: Sequence[Messages], threads: int) -> list[Message]:
         ((_, messages),) = groups
-        tally, held = Tally(), list[Any]()
+        counters, held = Counters(), list[Any]()
         for value in self.scratch.redeem(map(ticket_from, messages)):
-            if isinstance(value, Tally):
-                tally.absorb(value)
+            if isinstance(value, Counters):
+                counters.absorb(value)
             elif self.barrier:
                 held = self.barrier.gather([value], held)
             else:
                 held.append(value)
         if not self.barrier:
-            leave_result(self.scratch, Finished(held, tally))
+            leave_result(self.scratch, Finished(held, counters))
             return []
         if held:
-            self.scratch.publish(f"plan-{self.number}", self.barrier.plan(tally, held))
-        return [_message(self.gatherer, _ALL, Carried(pack(tally)))]
+            self.scratch.publish(f"plan-{self.number}", self.barrier.plan(counters, held))
+        return [_message(self.gatherer, _ALL, Carried(pack(counters)))]
 
 
 def _message(link: int, key: str, ticket: Ticket) -> Message:
@@ -177,7 +177,7 @@ class _RunLink(beam.DoFn):
 
 def _links(name: str, stages: Sequence[Stage], scratch: Scratch) -> Iterator[_Link | _Gathering]:
     """Each stretch has an even number, and what gathers its results the odd one after it."""
-    parts = list(stretches(stages))
+    parts = list(fuse(stages))
     shuffles = {p.after.name: 2 * n for n, p in enumerate(parts) if isinstance(p.after, Shuffle)}
     gatherers = [2 * n + 1 for n, part in enumerate(parts) if not isinstance(part.before, Shuffle)]
     planner = 0

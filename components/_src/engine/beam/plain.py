@@ -2,7 +2,7 @@
 
 The public transforms always take this way, and the components do on Dataflow, Flink and Spark.
 
-The graph forks only at a barrier and at the end. Tallies, and values for a later shuffle, travel
+The graph forks only at a barrier and at the end. Counters, and values for a later shuffle, travel
 with the data as parcels. Flink's planner walks every path through a job, so each further fork
 would multiply its time.
 """
@@ -18,22 +18,22 @@ from apache_beam.pvalue import AsList, AsSingleton, TaggedOutput
 
 from tfx_sequences._src.engine.beam import metrics
 from tfx_sequences._src.engine.beam.launching import leave_result, run_for_result
+from tfx_sequences._src.engine.counters import Counters
 from tfx_sequences._src.engine.driver import Finished
 from tfx_sequences._src.engine.operation import Operation
 from tfx_sequences._src.engine.packing import pack, unpack
 from tfx_sequences._src.engine.scratch import Scratch
 from tfx_sequences._src.engine.stages import (
     Barrier,
+    FusedStage,
     Group,
     Sent,
     Shuffle,
     Stage,
-    Stretch,
+    fuse,
     name_of,
-    stretches,
     through,
 )
-from tfx_sequences._src.engine.tally import Tally
 from tfx_sequences._src.errors import OptionError, prefixed
 
 # The outputs at a fork: for the plan or the final count, and all the rest.
@@ -44,14 +44,14 @@ _Parcel = tuple[str, Iterable[bytes]]
 _PARCELS = beam.typehints.KV[str, beam.typehints.Iterable[bytes]]
 _PAIRS = beam.typehints.KV[str, bytes]
 # The kinds of parcel, besides the names of shuffles.
-_ITEM, _SUMMARY, _TALLY = "_item", "_summary", "_tally"
+_ITEM, _SUMMARY, _TALLY = "_item", "_summary", "_counters"
 
 
 class _Applied(NamedTuple):
-    """What the last stage gives, and the one total of all tallies."""
+    """What the last stage gives, and the one total of all counters."""
 
     results: beam.PCollection
-    tally: beam.PCollection
+    counters: beam.PCollection
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,8 +78,8 @@ class PlainDriver:
         self, name: str, elements: Sequence[Any], stages: Sequence[Stage], scratch: Scratch
     ) -> Finished:
         files = self._pipeline | "Files" >> beam.Create(elements)
-        shards, tally = _apply(files, stages, _Errors(name, scratch))
-        _ = tally | "Tell the launcher" >> beam.Map(_finish, AsList(shards), scratch)
+        shards, counters = _apply(files, stages, _Errors(name, scratch))
+        _ = counters | "Tell the launcher" >> beam.Map(_finish, AsList(shards), scratch)
         return run_for_result(self._pipeline, scratch)
 
 
@@ -88,8 +88,8 @@ def apply_operation(
 ) -> tuple[beam.PCollection, beam.PCollection]:
     """The operation's blocks, and its one report."""
     refuse_dask(blocks.pipeline)
-    results, tally = _apply(blocks, operation.stages(), _Errors(operation.name))
-    return results, tally | "Report" >> beam.Map(_report, operation)
+    results, counters = _apply(blocks, operation.stages(), _Errors(operation.name))
+    return results, counters | "Report" >> beam.Map(_report, operation)
 
 
 def refuse_dask(pipeline: beam.Pipeline) -> None:
@@ -103,7 +103,7 @@ def refuse_dask(pipeline: beam.Pipeline) -> None:
 
 def _apply(stream: beam.PCollection, stages: Sequence[Stage], errors: _Errors) -> _Applied:
     plan: list[AsSingleton] = []  # The side input, from the first barrier on.
-    for number, stretch in enumerate(stretches(stages), start=1):
+    for number, stretch in enumerate(fuse(stages), start=1):
         label, stage = f"{number} {name_of(*stretch.functions)}", stretch.before
         work = beam.ParDo(_Work(stretch, errors), *plan)
         if isinstance(stage, Shuffle):
@@ -114,9 +114,9 @@ def _apply(stream: beam.PCollection, stages: Sequence[Stage], errors: _Errors) -
         collected, stream = outputs[_COLLECTED], outputs[_ONWARD]
         if stage:
             planning = f"{number} {name_of(stage.plan)}" >> _Plan(stage, errors)
-            made, tally = _typed(collected, _PARCELS) | planning
+            made, counters = _typed(collected, _PARCELS) | planning
             plan = [AsSingleton(made)]
-            both = _typed(tally, _PARCELS), _typed(stream, _PARCELS)
+            both = _typed(counters, _PARCELS), _typed(stream, _PARCELS)
             stream = both | f"{number} join" >> beam.Flatten()
     return _Applied(stream, collected | "Add up" >> beam.CombineGlobally(_sum))
 
@@ -138,7 +138,7 @@ def _kind(parcel: _Parcel) -> str:
 class _Work(beam.DoFn):
     """One stretch. What the runner is to hold is packed, and a plan is unpacked only once."""
 
-    def __init__(self, stretch: Stretch, errors: _Errors) -> None:
+    def __init__(self, stretch: FusedStage, errors: _Errors) -> None:
         self._stretch, self._errors = stretch, errors
 
     def setup(self) -> None:
@@ -159,15 +159,15 @@ class _Work(beam.DoFn):
             (item,) = values
             yield from self._work((unpack(item), self._plan))
         elif kind == _TALLY:
-            yield self._routed(_parcel(_TALLY, Tally.total(map(unpack, values))))
+            yield self._routed(_parcel(_TALLY, Counters.total(map(unpack, values))))
         else:
             yield from (self._routed((address, [value])) for value in values)
 
     def _work(self, element: Any) -> Iterator[Any]:
         _, functions, before = self._stretch
-        tally = Tally()
+        counters = Counters()
         with self._errors.reported():
-            for result in through(functions, element, tally):
+            for result in through(functions, element, counters):
                 if isinstance(result, Sent):
                     yield self._routed((f"{result.shuffle}/{result.key}", [pack(result.value)]))
                 elif isinstance(before, Barrier):
@@ -175,12 +175,12 @@ class _Work(beam.DoFn):
                     yield TaggedOutput(_COLLECTED, _parcel(_SUMMARY, result[1]))
                 else:
                     yield result
-        metrics.count(tally)
-        if tally != Tally():
-            yield self._routed(_parcel(_TALLY, tally))
+        metrics.count(counters)
+        if counters != Counters():
+            yield self._routed(_parcel(_TALLY, counters))
 
     def _routed(self, parcel: _Parcel) -> Any:
-        """One tally or sent value, in the form that the next step takes."""
+        """One counters or sent value, in the form that the next step takes."""
         before, kind = self._stretch.before, _kind(parcel)
         address, (value,) = parcel
         if before is None:
@@ -190,12 +190,12 @@ class _Work(beam.DoFn):
         return TaggedOutput(_COLLECTED, parcel) if kind == _TALLY else parcel
 
 
-def _sum(tallies: Any) -> Any:
-    return Tally.total(tallies)
+def _sum(counters: Any) -> Any:
+    return Counters.total(counters)
 
 
 class _Plan(beam.PTransform):
-    """From summaries and tallies to the packed plan, and the tally as planning leaves it."""
+    """From summaries and counters to the packed plan, and the counters as planning leaves it."""
 
     def __init__(self, barrier: Barrier, errors: _Errors) -> None:
         super().__init__()
@@ -212,27 +212,27 @@ class _Plan(beam.PTransform):
 
 
 class _Gather(beam.CombineFn):
-    """Gives the total of the tallies, and the summaries."""
+    """Gives the total of the counters, and the summaries."""
 
     def __init__(self, barrier: Barrier, errors: _Errors) -> None:
         self._barrier, self._errors = barrier, errors
 
     def create_accumulator(self) -> Any:
-        return Tally(), []
+        return Counters(), []
 
     def add_input(self, gathered: Any, parcel: Any) -> Any:
-        tally, held = gathered
+        counters, held = gathered
         (value,) = map(unpack, parcel[1])
         if _kind(parcel) == _SUMMARY:
-            return tally, self._gather([value], held)
-        tally.absorb(value)
+            return counters, self._gather([value], held)
+        counters.absorb(value)
         return gathered
 
     def merge_accumulators(self, parts: Any) -> Any:
-        total = Tally()
+        total = Counters()
         held: list[Any] = []
-        for tally, summaries in parts:
-            total.absorb(tally)
+        for counters, summaries in parts:
+            total.absorb(counters)
             held = self._gather(summaries, held)
         return total, held
 
@@ -245,18 +245,23 @@ class _Gather(beam.CombineFn):
 
 
 def _plan(gathered: Any, barrier: Barrier, errors: _Errors) -> Iterator[Any]:
-    tally, summaries = gathered
-    tally = Tally.total([tally])  # Planning may add to it, and Beam's inputs must not change.
+    counters, summaries = gathered
+    counters = Counters.total(
+        [counters]
+    )  # Planning may add to it, and Beam's inputs must not change.
     with errors.reported():
-        yield pack(barrier.plan(tally, summaries)) if summaries else b""
-    yield TaggedOutput(_ONWARD, _parcel(_TALLY, tally))
+        yield pack(barrier.plan(counters, summaries)) if summaries else b""
+    yield TaggedOutput(_ONWARD, _parcel(_TALLY, counters))
 
 
-def _finish(tally: Any, shards: Any, scratch: Scratch) -> None:
-    leave_result(scratch, Finished(list(shards), tally))
+def _finish(counters: Any, shards: Any, scratch: Scratch) -> None:
+    leave_result(scratch, Finished(list(shards), counters))
 
 
-def _report(tally: Any, operation: Operation) -> Any:
-    splits = list(tally.counts_under("rows_in")) or ["train"]
+def _report(counters: Any, operation: Operation) -> Any:
+    splits = list(counters.counts_under("rows_in")) or ["train"]
     with prefixed(operation.name):
-        return {**operation.report(tally, splits), "attachments": operation.attachments(tally)}
+        return {
+            **operation.report(counters, splits),
+            "attachments": operation.attachments(counters),
+        }

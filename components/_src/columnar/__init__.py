@@ -1,0 +1,1 @@
+"""Examples as columns and blocks, and the codec between those and serialised tf.Examples."""

@@ -1,0 +1,1 @@
+"""The version of every stored format, and the readers of older versions."""

@@ -1,0 +1,1 @@
+"""File systems, commits, Examples folders, and TFRecord and Parquet files."""

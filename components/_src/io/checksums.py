@@ -1,0 +1,45 @@
+"""Telling files apart by what they hold."""
+
+import hashlib
+import json
+import os
+
+from tfx_sequences._src.io import filesystem
+
+_CHUNK_BYTES = 1 << 20
+_CHECKSUMS = "assets.extra/checksums.json"
+
+
+def checksum(path: str) -> str:
+    digest = hashlib.sha256()
+    with filesystem.reading(path) as file:
+        while chunk := file.read(_CHUNK_BYTES):
+            digest.update(chunk)
+    return digest.hexdigest()
+
+
+def content_version(path: str) -> str:
+    """Changes with a file's content. On a disk, another file can have the same size and time."""
+    return filesystem.version(path) if "://" in path else checksum(path)
+
+
+def checksums_under(folder: str) -> dict[str, str]:
+    """By each file's path below `folder`."""
+    paths = filesystem.files_under(folder)
+    return {os.path.relpath(path, folder): checksum(path) for path in paths}
+
+
+def write_checksums(model: str) -> None:
+    """Notes a SavedModel's assets. TensorFlow checks its weights, but takes half a vocabulary."""
+    if assets := checksums_under(os.path.join(model, "assets")):
+        path = os.path.join(model, _CHECKSUMS)
+        filesystem.make_folder(os.path.dirname(path))
+        filesystem.write(path, json.dumps(assets))
+
+
+def has_its_assets(model: str) -> bool:
+    """Whether they are as `write_checksums` found them, if it was called."""
+    noted = filesystem.read_if_present(os.path.join(model, _CHECKSUMS))
+    if noted is None:
+        return True
+    return json.loads(noted).items() <= checksums_under(os.path.join(model, "assets")).items()

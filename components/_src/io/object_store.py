@@ -1,0 +1,112 @@
+"""Copies to and from S3, for TensorFlow's own readers and writers, which cannot reach it."""
+
+import contextlib
+import functools
+import hashlib
+import os
+import shutil
+import tempfile
+import uuid
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import pyarrow as pa
+
+from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.io import filesystem
+from tfx_sequences._src.io.parallel import in_parallel
+from tfx_sequences._src.io.stores import s3
+
+_GRAPH = "saved_model.pb"
+_COPY_BYTES = 8 << 20
+
+
+def is_remote(uri: str) -> bool:
+    return uri.startswith(s3.SCHEMES)
+
+
+def names_under(uri: str) -> list[str]:
+    """The keys of the objects below `uri`. If `uri` is itself an object, its name is empty."""
+    paths: list[str] = []
+    with contextlib.suppress(FileNotFoundError):  # Unlike a listing, a status hides a wrong bucket.
+        paths = s3.S3().files_in(uri)
+    paths = paths or filesystem.files_under(uri)
+    return sorted(path.removeprefix(uri.rstrip("/")).removeprefix("/") for path in paths)
+
+
+def uri_of(uri: str, name: str) -> str:
+    return os.path.join(uri, name) if name else uri
+
+
+def local_path(path: str, name: str) -> Path:
+    """Where the object `name` lies in a copy at `path`."""
+    if name.startswith("/") or ".." in name.split("/"):
+        raise DataError(f"the object {name!r} has a name that no file can have. Rename it.")
+    return Path(path, name)
+
+
+def download(uri: str, path: str, names: Sequence[str] | None = None) -> None:
+    """Copies an object to the file `path`, or those below `uri` into the folder `path`.
+
+    With `names`, it copies only those. If there is nothing at `uri`, it does nothing.
+    """
+
+    def copy(name: str) -> None:
+        target = local_path(path, name)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with filesystem.reading(uri_of(uri, name)) as source, target.open("wb") as file:
+            shutil.copyfileobj(source, file, _COPY_BYTES)
+
+    in_parallel(copy, names_under(uri) if names is None else names)
+
+
+def upload(path: str, uri: str) -> None:
+    """Copies a file to `uri`, or a folder's files below it. Each appears whole or not at all.
+
+    A model server loads a SavedModel as soon as it sees the graph, so that goes last.
+    """
+
+    def copy(file: Path) -> None:
+        name = "" if file == source else file.relative_to(source).as_posix()
+        with pa.memory_map(str(file)) as mapped:
+            s3.S3().write(uri_of(uri, name), mapped.read_buffer())
+
+    source = Path(path)
+    files = [source] if source.is_file() else list(filter(Path.is_file, source.rglob("*")))
+    in_parallel(copy, (file for file in files if file.name != _GRAPH))
+    in_parallel(copy, (file for file in files if file.name == _GRAPH))
+
+
+def for_reading(path: str) -> str:
+    """A path at which TensorFlow finds this file or folder.
+
+    What is in S3 is downloaded, again only if it changes, and kept until the process ends.
+    """
+    if not is_remote(path):
+        return path
+    names = names_under(path)
+    if not names:
+        raise DataError(f"there is no file or folder {path!r}.")
+    versions = in_parallel(filesystem.version, (uri_of(path, name) for name in names))
+    copy = Path(_copies().name, hashlib.sha256(repr((path, names, versions)).encode()).hexdigest())
+    if not copy.exists():
+        download(path, draft := os.path.join(_copies().name, uuid.uuid4().hex), names)
+        if not copy.exists():  # Another thread may have been quicker.
+            os.rename(draft, copy)
+    return str(copy)
+
+
+@contextlib.contextmanager
+def for_writing(folder: str) -> Iterator[str]:
+    """A folder to which TensorFlow can write. For S3 it is then uploaded, unless that fails."""
+    if not is_remote(folder):
+        yield folder
+        return
+    with tempfile.TemporaryDirectory() as local:
+        yield local
+        upload(local, folder)
+
+
+@functools.cache
+def _copies() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="tfx-sequences-")

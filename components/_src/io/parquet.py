@@ -1,0 +1,192 @@
+"""Parquet files as tables."""
+
+import contextlib
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import parquet
+
+from tfx_sequences._src.columnar.columns import TYPES, Column, Table
+from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.io import filesystem
+from tfx_sequences._src.io.pandas_metadata import PandasIndex, period_starts, period_types
+from tfx_sequences._src.io.parquet_times import in_one_unit
+
+
+class Batch(NamedTuple):
+    """The columns have Parquet's own types, but for times, which `in_one_unit` gives."""
+
+    rows_before: int
+    rows: int
+    columns: dict[str, Column]
+
+
+def read_batches(
+    path: str,
+    block_bytes: int,
+    only: Collection[str] = (),
+    named: Collection[str] = (),
+    row_groups: range | None = None,
+) -> Iterator[Batch]:
+    """A file's rows, or those of some of its row groups.
+
+    Args:
+        only: If there are any, other columns are not read, and come without values.
+        named: Columns that the user knows by their stored names, even if they are pandas' own.
+    """
+    with _opened(path) as file:
+        yield from _Reader(file, only, named).batches(block_bytes, row_groups)
+
+
+def count_row_groups(path: str) -> int:
+    with _opened(path) as file:
+        return parquet.ParquetFile(file, pre_buffer=False).num_row_groups
+
+
+def read_tables(path: str, block_bytes: int) -> Iterator[Table]:
+    """The examples of an artifact in Parquet form."""
+    for _, rows, columns in read_batches(path, block_bytes):
+        yield Table(rows, {name: _stored(name, column) for name, column in columns.items()})
+
+
+@contextlib.contextmanager
+def _opened(path: str) -> Iterator[Any]:
+    with filesystem.reading(path) as file:
+        try:
+            yield file
+        except (pa.ArrowException, OSError) as error:
+            raise DataError(f"the file is damaged, or is not Parquet ({error}).") from None
+
+
+class _Reader:
+    def __init__(self, file: Any, only: Collection[str], named: Collection[str]) -> None:
+        # Without pre_buffer, no thread of Arrow's calls this Python file.
+        self._file, self._parquet = file, parquet.ParquetFile(file, pre_buffer=False)
+        schema, self._only = self._parquet.schema_arrow, only
+        self._index = PandasIndex(schema, self._parquet.metadata.num_rows, {*only, *named})
+        self._periods = period_types(schema)
+        self._names: list[str] = []
+        self._fields: dict[str, None] = {}  # The stored columns that hold what is wanted.
+        for field in schema:
+            if (name := self._index.name_of(field.name)) is not None:
+                names = list(_leaf_names(name, field.type))
+                self._names += names
+                if any(map(self._is_wanted, names)):
+                    self._fields[field.name] = None
+
+    def batches(self, block_bytes: int, row_groups: range | None) -> Iterator[Batch]:
+        metadata = self._parquet.metadata
+        groups = [metadata.row_group(i) for i in range(metadata.num_row_groups)]
+        size = sum(group.total_byte_size for group in groups)
+        rows = max(1, min(65536, block_bytes * metadata.num_rows // max(size, 1)))
+        done = sum(group.num_rows for group in groups[: row_groups.start]) if row_groups else 0
+        chosen = {"batch_size": rows, "row_groups": row_groups, "use_threads": False}
+        coarse_batches = self._int96_in_milliseconds(chosen)
+        fields = list(self._fields) if self._only else None
+        for batch in self._parquet.iter_batches(columns=fields, **chosen):
+            coarse = next(coarse_batches, {})
+            columns = {n: Column.missing(len(batch)) for n in self._names if not self._is_wanted(n)}
+            for name, column in self._columns(batch).items():
+                columns[name] = in_one_unit(name, column, coarse.get(name))
+            yield Batch(done, len(batch), {**self._index.ranges(done, len(batch)), **columns})
+            done += len(batch)
+
+    def _int96_in_milliseconds(self, chosen: dict[str, Any]) -> Iterator[dict[str, Column]]:
+        """Arrow reads INT96 as nanoseconds, which wrap around without a word. These do not."""
+        paths = [column.path for column in self._parquet.schema if column.physical_type == "INT96"]
+        outer = {path[:i] for path in paths for i, c in enumerate(f"{path}.") if c == "."}
+        if fields := [field for field in self._fields if field in outer]:
+            again = parquet.ParquetFile(
+                self._file, pre_buffer=False, coerce_int96_timestamp_unit="ms"
+            )
+            yield from map(self._columns, again.iter_batches(columns=fields, **chosen))
+
+    def _is_wanted(self, name: str) -> bool:
+        return not self._only or name in self._only
+
+    def _columns(self, batch: pa.RecordBatch) -> dict[str, Column]:
+        columns: dict[str, Column] = {}
+        for stored, array in zip(batch.schema.names, batch.columns, strict=True):
+            if (own_name := self._index.name_of(stored)) is None:
+                continue
+            period = self._periods.get(stored)
+            values = period_starts(array, period) if period else array
+            for name, leaf in _leaves(own_name, values):
+                if name in columns:
+                    raise DataError(
+                        f"two columns are named {name!r}. Rename one, or leave both out of columns."
+                    )
+                if self._is_wanted(name):
+                    columns[name] = _column(name, leaf)
+        return columns
+
+
+def leaf_columns(name: str, array: pa.Array) -> Iterator[tuple[str, Column]]:
+    """An Arrow array as a column with its own type; a struct as a column for each field."""
+    return ((leaf_name, _column(leaf_name, leaf)) for leaf_name, leaf in _leaves(name, array))
+
+
+def _leaf_names(name: str, stored: pa.DataType) -> Iterator[str]:
+    if isinstance(stored, pa.BaseExtensionType):
+        stored = stored.storage_type
+    if pa.types.is_struct(stored):
+        for field in stored:
+            yield from _leaf_names(f"{name}.{field.name}", field.type)
+    else:
+        yield name
+
+
+def _leaves(name: str, array: pa.Array) -> Iterator[tuple[str, pa.Array]]:
+    if isinstance(array, pa.ExtensionArray):
+        array = array.storage
+    if pa.types.is_struct(array.type):
+        for field, child in zip(array.type, array.flatten(), strict=True):
+            yield from _leaves(f"{name}.{field.name}", child)
+    else:
+        yield name, array
+
+
+def _column(name: str, array: pa.Array) -> Column:
+    offsets = np.arange(len(array) + 1)
+    while hasattr(array, "value_lengths") or pa.types.is_fixed_size_list(array.type):
+        if pa.types.is_map(array.type):
+            break
+        inner = Column.from_lists(array)
+        array, offsets = inner.values, inner.offsets[offsets]
+    if pa.types.is_dictionary(array.type):
+        array = array.dictionary_decode()
+    if pa.types.is_nested(array.type):
+        raise DataError(
+            f"column {name!r} is {array.type}, which a tf.Example cannot hold. "
+            "Leave it out of columns."
+        )
+    if pa.types.is_float16(array.type):  # Older Arrows cannot compute with it.
+        nulls = array.is_null().to_numpy(zero_copy_only=False)
+        array = pa.array(array.to_numpy(zero_copy_only=False).astype(np.float32), mask=nulls)
+
+    if not array.null_count:
+        return Column(array, len(offsets) - 1, np.diff(offsets))
+    valid = array.is_valid().to_numpy(zero_copy_only=False)
+    lengths = np.diff(np.concatenate([[0], np.cumsum(valid)])[offsets])
+    if ((lengths > 0) & (lengths != np.diff(offsets))).any():
+        if not pa.types.is_floating(array.type):
+            raise DataError(f"column {name!r} has a null inside a list, which only floats can.")
+        array, lengths = array.fill_null(np.nan), np.diff(offsets)
+    return Column(array.drop_null(), len(lengths), lengths)
+
+
+def _stored(name: str, column: Column) -> Column:
+    found = column.values.type
+    if pa.types.is_null(found):
+        return column
+    whole = pa.types.is_integer(found) or pa.types.is_boolean(found)
+    fractional = pa.types.is_floating(found) or pa.types.is_decimal(found)
+    kind = "int" if whole else "float" if fractional else "text"
+    try:
+        values = pc.cast(column.values, TYPES[kind], safe=not fractional)
+    except pa.ArrowException as error:
+        raise DataError(f"column {name!r} cannot be stored as {kind} ({error}).") from None
+    return Column(values, column.rows, column.lengths)

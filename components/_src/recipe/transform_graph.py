@@ -1,0 +1,109 @@
+"""A Transform's graph, applied to our examples on their way to a model."""
+
+import math
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.io import object_store
+from tfx_sequences._src.options.window import KNOWN
+from tfx_sequences._src.recipe.roles import Role
+from tfx_sequences._src.recipe.stored import Feature
+
+
+class TransformGraph:
+    """A `transform_graph` artifact.
+
+    Attributes:
+        reads: how each feature that it can take is parsed.
+        writes: likewise for its outputs.
+        layer: holds its tables, which an exported model must keep.
+        was_applied: whether the files at hand hold its outputs already.
+    """
+
+    def __init__(self, path: str, was_applied: bool = False) -> None:
+        import tensorflow_transform as tft  # It loads Beam, which nothing else here needs.
+
+        output = tft.TFTransformOutput(object_store.for_reading(path))
+        self.reads = output.raw_feature_spec()
+        self.layer = output.transform_features_layer()
+        self.writes = output.transformed_feature_spec()
+        self.was_applied = was_applied
+
+    def apply(self, batch: Mapping[str, Any]) -> dict[str, Any]:
+        """The outputs that can be made of these features."""
+        given = {name: self._as_read(name, batch[name]) for name in self.reads if name in batch}
+        return dict(self.layer(given))
+
+    def _as_read(self, name: str, values: Any) -> Any:
+        wants_sparse = isinstance(self.reads[name], tf.io.VarLenFeature)
+        if wants_sparse and not isinstance(values, tf.SparseTensor):
+            is_ragged = isinstance(values, tf.RaggedTensor)
+            return (values if is_ragged else tf.RaggedTensor.from_tensor(values)).to_sparse()
+        return values
+
+    def outputs_from(self, names: Collection[str]) -> set[str]:
+        """The outputs that need no other features than these."""
+        spec = {name: form for name, form in self.reads.items() if name in names}
+        found: set[str] = set()
+
+        def trace(records: tf.Tensor) -> None:
+            found.update(self.apply(tf.io.parse_example(records, spec)))
+
+        if spec:
+            tf.function(trace, autograph=False).get_concrete_function(
+                tf.TensorSpec([None], tf.string)
+            )
+        return found
+
+    def keeps(self, name: str, value: int) -> bool:
+        """Whether it passes this value of a feature through, as far as float32 can tell."""
+        form = self.reads.get(name)
+        if not isinstance(form, tf.io.FixedLenFeature):
+            return False
+        output = self.apply({name: tf.constant(value, form.dtype, [1, *form.shape])}).get(name)
+        return output is not None and bool(tf.reduce_all(tf.cast(output, tf.float32) == value))
+
+    def features(
+        self, ours: Mapping[str, Feature], length: int, horizon: int
+    ) -> dict[str, Feature]:
+        """Its outputs, and beside them our answers and weight."""
+        for name in self.reads.keys() - ours.keys():
+            if isinstance(self.reads[name], tf.io.FixedLenFeature):
+                raise DataError(
+                    f"the Transform reads {name!r}, which the Trainer's examples lack. "
+                    "Give both the same examples."
+                )
+        truth = {name: f for name, f in ours.items() if f.role in ("answer", "weight")}
+        ignored = {name for name, feature in ours.items() if feature.role == "ignored"}
+        servable = self.outputs_from(ours.keys() - truth.keys() - ignored)
+        features = {n: f for n, f in truth.items() if n in self.writes or not self.was_applied}
+        for name in dict.fromkeys([*ours, *sorted(self.writes)]):
+            if name not in self.writes or (name in truth and truth[name].future_of):
+                continue
+            form = self.writes[name]
+            shape = list(form.shape) if isinstance(form, tf.io.FixedLenFeature) else None
+            role = _role(name, shape or [], ours.get(name), length, horizon)
+            features[name] = Feature(
+                role=role if name in servable or name in truth else "ignored",
+                type="text"
+                if form.dtype == tf.string
+                else "int"
+                if form.dtype.is_integer
+                else "float",
+                width=None if shape is None else math.prod(shape),
+                has_nan=name not in ours or ours[name].has_nan or ours[name].optional,  # It may.
+            )
+        return features
+
+
+def _role(name: str, shape: list[int], before: Feature | None, length: int, horizon: int) -> Role:
+    """An output keeps the role that its name had, as long as its shape suits that."""
+    if before:
+        rows = {"history": length, "known": horizon}.get(before.role)
+        return "static" if rows and math.prod(shape) % rows else before.role
+    if name.startswith(KNOWN) and shape[:1] == [horizon]:
+        return "known"
+    return "history" if shape[:1] == [length] and length > 1 else "static"

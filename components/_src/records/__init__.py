@@ -1,1 +1,0 @@
-"""Examples as columnar blocks, and as TFRecord files."""

@@ -1,0 +1,208 @@
+"""Working on many elements of a dataset at once."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import tensorflow as tf
+
+from tfx_sequences._src.errors import OptionError
+from tfx_sequences._src.tf_ops.tracing import without_autograph
+
+_BLOCK_VALUES = 1 << 20
+_MOST_ELEMENTS = 4096
+_ELEMENTS_OF_UNKNOWN_SIZE = 256
+
+
+def call(function: Callable[..., Any], element: Any) -> Any:
+    """Passes an element as `Dataset.map` does: a plain tuple is spread over the arguments."""
+    return function(*element) if type(element) is tuple else function(element)
+
+
+def call_in_graph(function: Callable[..., Any], element: Any) -> Any:
+    """As `call`, with AutoGraph only for a function that needs it, as one with an `if` may.
+
+    AutoGraph is slow, and warns of every function whose source it cannot find.
+    """
+
+    def called(element: Any) -> Any:
+        return call(function, element)
+
+    try:
+        return tf.function(called, autograph=False)(element)
+    except Exception:  # The call below repeats any error that is the function's own.
+        return tf.function(called)(element)
+
+
+def mapped(dataset: tf.data.Dataset, function: Callable[[Any], Any]) -> tf.data.Dataset:
+    """`Dataset.map` for our own functions, which take a whole element and need no AutoGraph."""
+    spec = dataset.element_spec
+    return dataset.map(without_autograph(lambda *arguments: function(_whole(arguments, spec))))
+
+
+def extended(element: Any, *members: Any) -> tuple[Any, ...]:
+    """A tuple with more members. Anything else becomes the first member of one."""
+    return (*element, *members) if isinstance(element, tuple) else (element, *members)
+
+
+def refuse_in_graph(
+    work: str, advice: str = "Call it outside tf.function and Dataset.map."
+) -> None:
+    if not tf.executing_eagerly():
+        raise OptionError(f"it {work}, which cannot happen inside a graph. {advice}")
+
+
+def _whole(arguments: tuple[Any, ...], spec: Any) -> Any:
+    """The element that `Dataset.map` has passed as `arguments`."""
+    return arguments if type(spec) is tuple else arguments[0]
+
+
+def is_uniform(spec: Any) -> bool:
+    """Whether all elements have the same shapes, and so can be stacked."""
+    specs = tf.nest.flatten(spec)
+    return all(isinstance(s, tf.TensorSpec) and s.shape.is_fully_defined() for s in specs)
+
+
+def block_size(spec: Any, copies: int = 1) -> int:
+    """How many elements to take at once, if each is to be held `copies` times."""
+    specs = tf.nest.flatten(spec)
+    if is_uniform(spec) and all(s.dtype != tf.string for s in specs):
+        values = sum(s.shape.num_elements() for s in specs)
+    else:
+        known = sum(s.shape.num_elements() or 0 for s in specs)
+        values = max(known, _BLOCK_VALUES // _ELEMENTS_OF_UNKNOWN_SIZE)
+    return max(1, min(_MOST_ELEMENTS, _BLOCK_VALUES // max(values * copies, 1)))
+
+
+def blocks_with(
+    dataset: tf.data.Dataset,
+    function: Callable[..., Any],
+    size: int,
+    stack: Callable[[tf.data.Dataset, int], tf.data.Dataset],
+) -> tf.data.Dataset:
+    """`(block, results)`: elements stacked, beside what `function` gives for each.
+
+    Args:
+        stack: Batches pairs of an element and a result, for elements that are not uniform.
+    """
+
+    def result(element: Any) -> Any:
+        return call_in_graph(function, element)
+
+    def vectorised(block: Any) -> tuple[Any, Any]:
+        return block, tf.vectorized_map(result, block, fallback_to_while_loop=False, warn=False)
+
+    if is_uniform(dataset.element_spec):
+        # A call for each element would cost more than all the rest of a transform.
+        # The last line repeats any error that is the function's own.
+        with contextlib.suppress(Exception), _without_tensorflows_log():
+            return mapped(dataset.batch(size), vectorised)
+    return stack(mapped(dataset, lambda element: (element, result(element))), size)
+
+
+@contextlib.contextmanager
+def _without_tensorflows_log() -> Iterator[None]:
+    """It logs a failed attempt at vectorising as hundreds of errors."""
+
+    def never(record: object) -> bool:
+        return False
+
+    tf.get_logger().addFilter(never)
+    try:
+        yield
+    finally:
+        tf.get_logger().removeFilter(never)
+
+
+class Stacker:
+    """Stacks elements of any form. Those that differ in shape are serialised for the while."""
+
+    def __init__(self, spec: Any) -> None:
+        self._spec = spec
+
+    def batch(self, pairs: tf.data.Dataset, size: int) -> tf.data.Dataset:
+        if not is_uniform(self._spec):
+            pairs = mapped(pairs, lambda pair: (self._pack(pair[0]), pair[1]))
+        return pairs.batch(size)
+
+    def unbatch(self, blocks: tf.data.Dataset) -> tf.data.Dataset:
+        elements = blocks.unbatch()
+        return elements if is_uniform(self._spec) else mapped(elements, self._unpack)
+
+    def unbatch_with(self, pairs: tf.data.Dataset) -> tf.data.Dataset:
+        """From `(block, values)`: each element, with its value as one more member."""
+        if is_uniform(self._spec):
+            return mapped(pairs, lambda pair: extended(*pair)).unbatch()
+        return mapped(pairs.unbatch(), lambda pair: extended(self._unpack(pair[0]), pair[1]))
+
+    def _pack(self, element: Any) -> tf.Tensor:
+        parts = tf.nest.flatten(element, expand_composites=True)
+        return tf.stack([tf.io.serialize_tensor(part) for part in parts])
+
+    def _unpack(self, packed: tf.Tensor) -> Any:
+        parts = [
+            tf.ensure_shape(tf.io.parse_tensor(packed[i], spec.dtype), spec.shape)
+            for i, spec in enumerate(tf.nest.flatten(self._spec, expand_composites=True))
+        ]
+        return tf.nest.pack_sequence_as(self._spec, parts, expand_composites=True)
+
+
+def in_steps(
+    function: Callable[[tf.Tensor], Any], start: Any, stop: Any, size: int
+) -> tf.data.Dataset:
+    """What `function` gives for the numbers from `start` to `stop`, `size` at a time."""
+    starts = tf.data.Dataset.range(start, stop, size)
+    return mapped(starts, lambda at: function(tf.range(at, tf.minimum(at + size, stop))))
+
+
+def count(block: Any) -> tf.Tensor:
+    part = tf.nest.flatten(block)[0]
+    if isinstance(part, tf.RaggedTensor):
+        return part.nrows(tf.int64)
+    return tf.shape(part, tf.int64)[0]
+
+
+def take(block: Any, indices: tf.Tensor) -> Any:
+    return tf.nest.map_structure(lambda part: tf.gather(part, indices), block)
+
+
+def join(*blocks: Any) -> Any:
+    return tf.nest.map_structure(lambda *parts: tf.concat(parts, axis=0), *blocks)
+
+
+def empty_block(spec: Any) -> Any:
+    """A block of no elements, from the spec of blocks."""
+
+    def empty(part: Any) -> Any:
+        if isinstance(part, tf.TensorSpec):
+            return tf.zeros([0, *part.shape[1:]], part.dtype)
+        values = tf.zeros([0, *part.shape[1 + part.ragged_rank :]], part.dtype)
+        splits = [tf.zeros([1], part.row_splits_dtype)] * part.ragged_rank
+        return tf.RaggedTensor.from_nested_row_splits(values, splits)
+
+    return tf.nest.map_structure(empty, spec)
+
+
+def scan(blocks: tf.data.Dataset, start: Any, step: Callable[[Any, Any], Any]) -> tf.data.Dataset:
+    """`Dataset.scan`, with a state that may hold ragged tensors: it carries their parts."""
+
+    def parts_of(state: Any) -> tuple[tf.Tensor, ...]:
+        return tuple(tf.nest.flatten(state, expand_composites=True))
+
+    @without_autograph
+    def step_on_parts(parts: Any, block: Any) -> Any:
+        state, result = step(tf.nest.pack_sequence_as(start, parts, True), block)
+        return parts_of(state), result
+
+    return blocks.scan(parts_of(start), step_on_parts)
+
+
+def cardinality(dataset: tf.data.Dataset) -> int:
+    """Inside a graph, it is unknown."""
+    return int(dataset.cardinality()) if tf.executing_eagerly() else tf.data.UNKNOWN_CARDINALITY
+
+
+def with_cardinality(dataset: tf.data.Dataset, elements: int) -> tf.data.Dataset:
+    if elements == tf.data.UNKNOWN_CARDINALITY:
+        return dataset
+    return dataset.apply(tf.data.experimental.assert_cardinality(elements))

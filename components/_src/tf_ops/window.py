@@ -1,0 +1,127 @@
+"""What a window is: where one ends, which rows it holds, and how its label is made.
+
+The rules that tf.data shares with the components take tensors and NumPy arrays alike.
+"""
+
+import dataclasses
+import math
+
+import numpy as np
+
+from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.tf_ops.arrays import Array, library_of
+
+
+@dataclasses.dataclass(frozen=True)
+class WindowShape:
+    """The rows of a window. A window is known by its *end*: its last row, horizon included."""
+
+    length: int
+    shift: int = 1
+    dilation: int = 1
+    lead: int = 0
+    horizon: int = 0
+    align: str = "start"
+    pad: bool = False
+
+    @property
+    def ahead(self) -> int:
+        """Rows from the last history row to the end."""
+        return self.lead + self.horizon
+
+    @property
+    def span(self) -> int:
+        """Rows that a whole window covers."""
+        return (self.length - 1) * self.dilation + 1 + self.ahead
+
+    @property
+    def shortest_run(self) -> int:
+        """Rows in the shortest run that gives a window."""
+        return 1 + self.ahead if self.pad else self.span
+
+    def is_end(self, position: Array, run_length: Array) -> Array:
+        """Whether a window ends at each row, given its place in its run and the run's length."""
+        start = position - (self.span - 1)
+        remaining = run_length - 1 - position
+        in_step = (start if self.align == "start" else remaining) % self.shift == 0
+        padded = (remaining == 0) & (start < 0) & (run_length >= self.shortest_run)
+        return ((start >= 0) & in_step) | padded
+
+    def count(self, run_length: int) -> int:
+        """The whole windows in a run."""
+        return max((run_length - self.span) // self.shift + 1, 0)
+
+    def left_over(self, run_length: np.ndarray) -> np.ndarray:
+        """Rows at one end of each run that the shift leaves without a window."""
+        return np.maximum(run_length - self.span, 0) % self.shift
+
+    def history_rows(self, ends: Array) -> Array:
+        """`[windows, length]` row numbers, oldest first."""
+        back = np.arange(self.length - 1, -1, -1, dtype=np.int64) * self.dilation
+        return ends[:, None] - (self.ahead + back)
+
+    def future_rows(self, ends: Array) -> Array:
+        """`[windows, horizon]` row numbers."""
+        return ends[:, None] + np.arange(1 - self.horizon, 1, dtype=np.int64)
+
+
+def positions_in_runs(starts_run: Array, rows_before: Array | int) -> Array:
+    """Each row's place in its run. Leading rows go on with a run that has `rows_before` rows."""
+    xp = library_of(starts_run)
+    starts = xp.concat([[-rows_before], xp.true_places(starts_run)])
+    run = xp.cumsum(xp.cast(starts_run, "int64"))
+    return xp.places(run) - xp.take(starts, run)
+
+
+def is_integer_gap(earlier: Array, later: Array, max_gap: float) -> Array:
+    """Whether each step between int64 times exceeds `max_gap`."""
+    step = later - earlier
+    return (step > min(math.floor(max_gap), 2**63 - 1)) | (step < 0)  # Below 0: overflow.
+
+
+def is_float_gap(earlier: Array, later: Array, max_gap: float, stored_as: str = "float32") -> Array:
+    """Whether each step between float64 times exceeds `max_gap`.
+
+    It must do so by more than the rounding of the type that the times were stored as.
+    """
+    spacing = _float64_spacing if stored_as == "float64" else _float32_spacing
+    with np.errstate(all="ignore"):
+        return later - earlier >= max_gap + (spacing(earlier) + spacing(later)) / 2
+
+
+def _float32_spacing(values: Array) -> Array:
+    xp = library_of(values)
+    size = abs(xp.cast(values, "float32"))
+    spacing = xp.nextafter(size, np.float32(math.inf)) - size
+    # Near zero the true spacing is a denormal, which TensorFlow flushes to nothing.
+    return xp.cast(xp.maximum(spacing, 1e-30), "float64")
+
+
+def _float64_spacing(values: Array) -> Array:
+    """A few last bits, since working out the step rounds as well."""
+    return abs(values) * 2.0**-49
+
+
+def reduce_label(values: np.ndarray, real: np.ndarray, how: str) -> np.ndarray:
+    """Reduces `[windows, rows, k]` numbers over the rows that are `real`, which the last one is."""
+    if how == "any":
+        return (real & (values != 0)).any(axis=1).astype(np.int64)
+    if how in ("min", "max"):
+        values = np.where(real, values, values[:, -1:])
+        return values.min(axis=1) if how == "min" else values.max(axis=1)
+    with np.errstate(over="ignore", invalid="ignore"):
+        total = values.sum(axis=1, dtype=np.float64, where=real)
+        if how == "mean":
+            return (total / real.sum(axis=1)).astype(np.float32)
+        if values.dtype.kind == "i":
+            label = values.sum(axis=1, where=real)
+            beyond = np.abs(total - label) > 2.0**63  # Wrapping is off by 2^64.
+        else:
+            label = total.astype(np.float32)
+            beyond = np.isinf(label) & np.isfinite(total)
+    if beyond.any():
+        raise DataError(
+            f"the label sums to {total[beyond][0]}, which is beyond {label.dtype.name}. "
+            'Pass label_reduce="mean".'
+        )
+    return label

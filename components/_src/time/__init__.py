@@ -1,0 +1,1 @@
+"""Parsing times, and time zones, durations and calendars."""

@@ -1,0 +1,138 @@
+"""Whether rows are regular readings, and at what step.
+
+They are if one step makes up at least half of all steps between the rows of a sequence.
+"""
+
+import collections
+import dataclasses
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfx_sequences._src.options.times import duration
+from tfx_sequences._src.time.clock import Clock
+from tfx_sequences._src.time.zones import DAY, SECOND
+
+_MOST_SIZES = 64
+_HOUR = DAY // 24
+_DAYS_IN_A_MONTH = 365.25 / 12
+
+
+class UsualStep(NamedTuple):
+    """The step of regular readings. Sizes are in the unit of the `TIME` column.
+
+    Attributes:
+        option: the step as `max_gap` spells it, such as `"1h"`, `"1mo"` or `5`.
+        shortest, longest: the sizes that count as this step. Months differ in length, a change of
+            the clocks adds an hour to a day, and float32 rounds.
+    """
+
+    option: Any
+    shortest: Any
+    longest: Any
+
+
+@dataclasses.dataclass(frozen=True)
+class Steps:
+    """How often each size of step occurs. Parts of a data set are joined by `total_of`.
+
+    Attributes:
+        counts: by size. Only the commonest sizes of each part are kept.
+        total, smallest, largest: of all steps. Two rows at one time make no step.
+    """
+
+    counts: collections.Counter[Any] = dataclasses.field(default_factory=collections.Counter)
+    total: int = 0
+    smallest: Any = None
+    largest: Any = None
+
+    @classmethod
+    def of(cls, steps: np.ndarray) -> "Steps":
+        """Takes the differences between neighbouring times of one sequence."""
+        steps = steps[steps > 0]
+        if not len(steps):
+            return cls()
+        likely = steps[len(steps) // 2]  # Sorting is slow, and most steps are usually this one.
+        others = steps[steps != likely]
+        sizes, counts = np.unique(others, return_counts=True)
+        sizes, counts = np.append(sizes, likely), np.append(counts, len(steps) - len(others))
+        kept = np.argsort(-counts, kind="stable")[:_MOST_SIZES]
+        commonest = dict(zip(sizes[kept].tolist(), counts[kept].tolist(), strict=True))
+        extremes = sizes.min().item(), sizes.max().item()
+        return cls(collections.Counter(commonest), len(steps), *extremes)
+
+    @classmethod
+    def total_of(cls, parts: Iterable["Steps"]) -> "Steps":
+        filled = [part for part in parts if part.total]
+        counts: collections.Counter[Any] = collections.Counter()
+        for part in filled:
+            counts.update(part.counts)
+        return cls(
+            counts,
+            sum(part.total for part in filled),
+            min((part.smallest for part in filled), default=None),
+            max((part.largest for part in filled), default=None),
+        )
+
+    def usual(self, clock: Clock) -> UsualStep | None:
+        """None for irregular events. Of two steps that make up half each, it is the shorter."""
+        if not self.total:
+            return None
+        sizes, counts = map(np.array, zip(*sorted(self.counts.items()), strict=True))
+        so_far = np.cumsum(counts)
+        for side in ("left", "right"):  # A step that makes up half of all is a median.
+            median = sizes[np.searchsorted(so_far, so_far[-1] / 2, side)].item()
+            step = _step_around(median, clock)
+            inside = (sizes >= step.shortest) & (sizes <= step.longest)
+            found = int(counts[inside].sum())
+            if 2 * found >= self.total and found >= min(self.total, 2):
+                return _unless_fixed(step, sizes[inside], found) if clock.kind == "text" else step
+        return None
+
+
+def _step_around(size: Any, clock: Clock) -> UsualStep:
+    if clock.kind == "float":
+        rounding = 2 * clock.resolution if size > 4 * clock.resolution else 0
+        return UsualStep(shortest_decimal(size, rounding / 2), size - rounding, size + rounding)
+    if clock.kind != "text":
+        return UsualStep(size, size, size)
+    months = round(size / DAY / _DAYS_IN_A_MONTH)
+    if months and abs(size / DAY - months * _DAYS_IN_A_MONTH) < 2.5:
+        middle, margin = int(months * _DAYS_IN_A_MONTH * DAY), 5 * DAY // 2
+        return UsualStep(f"{months}mo", middle - margin, middle + margin)
+    return _fixed_step(size)
+
+
+def shortest_decimal(value: float, leeway: float) -> float:
+    """The number with the fewest digits that lies within `leeway` of `value`."""
+    rounded = (float(f"{value:.{digits}g}") for digits in range(1, 18))
+    return next(number for number in rounded if abs(number - value) <= leeway)
+
+
+def _fixed_step(size: int) -> UsualStep:
+    days = round(size / DAY)
+    if days and size - days * DAY in (-_HOUR, 0, _HOUR):
+        return UsualStep(f"{days}d", days * DAY - _HOUR, days * DAY + _HOUR)
+    return UsualStep(spelt(size), size, size)
+
+
+def _unless_fixed(step: UsualStep, sizes: np.ndarray, count: int) -> UsualStep:
+    """Months differ in length, so more than three equal ones are a number of days, such as 28."""
+    is_fixed = step.option.endswith("mo") and count > 3 and np.ptp(sizes) <= 2 * _HOUR
+    return _fixed_step(int(np.median(sizes))) if is_fixed else step
+
+
+def size_of(step: Any) -> float:
+    """Of a `UsualStep.option`, in the unit of the `TIME` column. A month has its mean length."""
+    length = duration(step)
+    return (length.nanoseconds or int(length.amount) * _DAYS_IN_A_MONTH * DAY) if length else step
+
+
+def spelt(nanoseconds: int) -> str:
+    """A duration in the largest unit that measures it exactly."""
+    for unit, size in (("d", DAY), ("h", _HOUR), ("m", 60 * SECOND), ("s", SECOND)):
+        count, rest = divmod(nanoseconds, size)
+        if not rest:
+            return f"{count}{unit}"
+    return f"{nanoseconds // 10**6}.{nanoseconds % 10**6:06d}".rstrip("0").rstrip(".") + "ms"

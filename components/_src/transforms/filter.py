@@ -1,0 +1,199 @@
+"""FilterMapper's work. The data is seen whole first, so every batch has the same form."""
+
+import dataclasses
+import logging
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from tfx_sequences._src.columnar import python_values
+from tfx_sequences._src.columnar.block import Block, table_of
+from tfx_sequences._src.columnar.columns import Table
+from tfx_sequences._src.columnar.schema import Schema
+from tfx_sequences._src.columnar.tensors import to_column, to_tensors
+from tfx_sequences._src.engine.counters import Counters
+from tfx_sequences._src.engine.operation import WITH_SCHEMA, Operation
+from tfx_sequences._src.engine.stages import Each, Pinned, Stage
+from tfx_sequences._src.errors import DataError, listed, prefixed, unknown
+from tfx_sequences._src.io import filesystem
+from tfx_sequences._src.options.filter_map import FilterMapOptions, MapOptions
+from tfx_sequences._src.recipe.code import Code
+from tfx_sequences._src.recipe.roles import INPUT_ROLES, Part, part_by_name
+from tfx_sequences._src.transforms.dependence import Dependence, Result, dependence, differing
+from tfx_sequences._src.user_code import user_functions
+
+MODULE_FUNCTION = "filter_map_fn"
+_MOST_CALLS_AGAIN = 2000  # In each block, of a function of single examples.
+
+_logger = logging.getLogger("tfx_sequences")
+
+
+@dataclasses.dataclass(frozen=True)
+class UserFunction:
+    """A function given by import path or as a module's text, and found again on each worker.
+
+    Attributes:
+        folder: that of the config beside which its modules lie, if there is one.
+    """
+
+    path: str | None
+    code: Code
+    folder: str | None
+
+    @classmethod
+    def of(cls, options: FilterMapOptions, source: str | None = None) -> "UserFunction":
+        """Reads `module_file` unless its `source` is known, and checks that the function loads."""
+        if options.module_file:
+            source = source or filesystem.read(options.module_file).decode("utf-8-sig")
+            code = user_functions.code_in(source, MODULE_FUNCTION)
+        else:
+            code = user_functions.code_at(options.fn or "")
+        return cls(options.fn, code, user_functions.folder_in_use())
+
+    def load(self) -> Callable[..., Any]:
+        user_functions.use_folder(self.folder)
+        if self.path:
+            return user_functions.import_function(self.path)
+        return user_functions.function_in_source(self.code.source or "", MODULE_FUNCTION)
+
+    def __call__(self, features: Any) -> Any:
+        return self.load()(features)
+
+
+class FilterMapping(Operation[MapOptions]):
+    def __init__(
+        self, options: MapOptions, schema: Schema | None, function: Callable[..., Any]
+    ) -> None:
+        super().__init__(options, schema)
+        self._function = function
+
+    def _stages(self) -> list[Stage]:
+        return [*WITH_SCHEMA, Each(Pinned(self._map))]
+
+    def _map(self, element: tuple[Block, Schema]) -> Iterator[Block | Counters]:
+        block, layout = element
+        table = table_of(block)
+        mapped, keep = self.apply(table, layout)
+        kept = mapped if keep.all() else mapped.take(np.flatnonzero(keep))
+        counters = Counters().add("rows_handled", count=len(block))
+        changed = differing(table, mapped, keep, mapped.features)
+        found = self._dependence(table, Result(mapped, keep), changed, layout)
+        facts = {"changed": changed, "from_answers": found.on_answers, "random": found.random}
+        counters.facts.update(
+            {(fact, name): True for fact, names in facts.items() for name in names}
+        )
+        yield counters.add("dropped", "examples_filtered_out", count=len(block) - kept.rows)
+        yield Block(block.split, kept)
+
+    def apply(self, table: Table, layout: Schema) -> Result:
+        function = self._function
+        function = function.load() if isinstance(function, UserFunction) else function
+        if self.options.per_example:
+            examples = table.select(sorted(layout.features)).to_dicts()
+            results = [_call(function, example, layout) for example in examples]
+            with prefixed("the function's result"):
+                mapped = python_values.to_table([{} if r is None else r for r in results])
+            return Result(mapped, np.array([result is not None for result in results]))
+        result = _call(function, to_tensors(table, layout), layout)
+        with prefixed("the function's result"):
+            return _from_batch(result, table.rows)
+
+    def _dependence(
+        self, table: Table, result: Result, changed: list[str], layout: Schema
+    ) -> Dependence:
+        """Of the features that it adds, and of the inputs that it changes."""
+        before = self.input_recipe.features
+        answers = [name for name in self.input_recipe.with_role("answer") if name in table.columns]
+        names = [name for name in result.table.features if name not in layout.features]
+        names += [name for name in changed if name in before and before[name].role in INPUT_ROLES]
+        if not answers or not names:
+            return Dependence([], [])
+        if self.options.per_example and table.rows > _MOST_CALLS_AGAIN:
+            some = np.linspace(0, table.rows - 1, _MOST_CALLS_AGAIN).astype(np.int64)
+            table, result = table.take(some), Result(result.table.take(some), result.keep[some])
+        return dependence(lambda other: self.apply(other, layout), table, answers, names, result)
+
+    def parts(self, counters: Counters) -> dict[str, Part]:
+        before, windows = self.input_recipe.features, self.input_recipe.window_options
+        if windows is None:
+            return {}
+        features, from_answers = (
+            counters.output_schema.features,
+            counters.facts_under("from_answers"),
+        )
+        added = sorted(features.keys() - before.keys())
+        parts = {n: part_by_name(n) for n in added if part_by_name(n).role == "answer"}
+        derived = [name for name in added if name in from_answers and name not in parts]
+        # A function that leaves no answer has replaced them by what it made of them.
+        has_answer = parts or features.keys() & self.input_recipe.with_role("answer")
+        if windows.label_name in derived:
+            parts[windows.label_name] = Part("answer")
+        elif not has_answer:
+            parts.update(dict.fromkeys(derived, Part("answer")))
+        for name in sorted(features.keys() - parts.keys()):
+            width = features[name].width or 0
+            if name in from_answers:
+                parts[name] = Part("ignored")
+            elif name in before:
+                rows = {"history": windows.length, "known": windows.horizon}.get(before[name].role)
+                if rows and width % rows:
+                    parts[name] = Part("static")
+            elif width == windows.length > 1:
+                parts[name] = Part("history")
+        return parts
+
+    def learnt(self, counters: Counters) -> dict[str, Any]:
+        learnt = {"changed": list(counters.facts_under("changed"))}
+        random = counters.facts_under("random").keys() - counters.facts_under("from_answers").keys()
+        return {**learnt, "random": sorted(random)} if random else learnt
+
+    def code(self) -> Code | None:
+        return self._function.code if isinstance(self._function, UserFunction) else None
+
+    def figures(self, counters: Counters) -> dict[str, Any]:
+        before, after = (
+            counters.input_schema.features.keys(),
+            counters.output_schema.features.keys(),
+        )
+        if lost := sorted(before & counters.facts_under("from_answers").keys()):
+            _logger.warning(
+                "%s: it changes %s by the answers, so that is no longer an input. If those values "
+                "are known ahead, list their column in known_future instead of targets.",
+                self.name,
+                listed(lost),
+            )
+        return {
+            "features_added": sorted(after - before),
+            "features_removed": sorted(before - after),
+        }
+
+
+def _call(function: Callable[..., Any], features: dict[str, Any], layout: Schema) -> Any:
+    try:
+        return function(features)
+    except Exception as error:
+        place = traceback.extract_tb(error.__traceback__)[:2][-1]
+        what = f"{type(error).__name__}: {error}"
+        if isinstance(error, KeyError) and error.args and error.args[0] not in layout.features:
+            what += "; " + unknown("feature", str(error.args[0]), layout.features)
+        raise DataError(
+            f"{place.name} failed at {place.filename}, line {place.lineno}, with {what}"
+        ) from error
+
+
+def _from_batch(result: Any, rows: int) -> Result:
+    if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[0], Mapping)):
+        raise DataError(
+            f"expected (features, keep), got {type(result).__name__}. "
+            "For a function of single examples, pass per_example=True."
+        )
+    features, keep = result[0], np.asarray(result[1])
+    if keep.dtype != bool or keep.shape not in ((), (rows,), (rows, 1)):
+        raise DataError(
+            f"keep should be one bool for each of the {rows} examples, "
+            f"but is {keep.dtype} of shape {keep.shape}."
+        )
+    columns = {str(name): to_column(name, tensor, rows) for name, tensor in features.items()}
+    return Result(Table(rows, columns), np.broadcast_to(keep.ravel(), rows))

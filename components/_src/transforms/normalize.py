@@ -1,0 +1,263 @@
+"""BatchNormalizer's work. By window it is one pass; by batch, statistics are fitted first."""
+
+import collections
+import dataclasses
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tfx_sequences._src.columnar.block import Block, table_of
+from tfx_sequences._src.columnar.columns import Column, Table, grouped
+from tfx_sequences._src.columnar.hashing import hash_rows
+from tfx_sequences._src.columnar.schema import Schema
+from tfx_sequences._src.columnar.tensors import to_column, to_tensor
+from tfx_sequences._src.engine.counters import SAMPLES, Counters
+from tfx_sequences._src.engine.operation import WITH_SCHEMA, Operation
+from tfx_sequences._src.engine.stages import Barrier, Each, Stage
+from tfx_sequences._src.errors import DataError, OptionError, check_limit, unknown
+from tfx_sequences._src.formats import versions
+from tfx_sequences._src.options.normalize import CENTER, SCALE, FutureFeatures, NormalizeOptions
+from tfx_sequences._src.options.window import KNOWN, MASK
+from tfx_sequences._src.recipe.future_features import declared, future_features_of
+from tfx_sequences._src.recipe.roles import Part
+from tfx_sequences._src.report import charts
+from tfx_sequences._src.tf_ops import fitted_statistics
+from tfx_sequences._src.tf_ops.features import (
+    check_known,
+    check_names,
+    history,
+    left_alone,
+    normalize_with,
+)
+from tfx_sequences._src.tf_ops.statistics import settle
+from tfx_sequences._src.transforms.moments import Moments, PooledMeasures, moments_by_group
+
+_DRAWN_FEATURES = 3
+
+_ByKey = dict[bytes, Moments]
+
+_logger = logging.getLogger("tfx_sequences")
+
+
+def check_takes_statistics(scope: str) -> None:
+    if scope != "batch":
+        raise OptionError(
+            'statistics has an effect only with scope="batch". With scope="window", each window '
+            "has its own."
+        )
+
+
+class Normalizing(Operation[NormalizeOptions]):
+    def __init__(
+        self,
+        options: NormalizeOptions,
+        schema: Schema | None = None,
+        statistics: Mapping[str, Any] | None = None,
+    ) -> None:
+        super().__init__(options, schema)
+        # Each block costs dozens of TensorFlow ops a feature, and none has to wait for a shuffle.
+        self.sizes = dataclasses.replace(self.sizes, block=2 * self.sizes.block)
+        self._given: Mapping[str, Any] | None = None
+        if statistics is not None:
+            self.use_statistics(statistics)
+
+    def use_statistics(self, stored: Mapping[str, Any]) -> None:
+        """Makes the operation apply an earlier `statistics.json`, and fit nothing."""
+        o = self.options
+        check_takes_statistics(o.scope)
+        fitted_statistics.check_stored(stored, o.measured)
+        if list(stored["batch_key"]) != list(o.batch_key):
+            raise DataError(
+                f"the statistics were fitted with batch_key={stored['batch_key']}, not "
+                f"{list(o.batch_key)}. Pass the same, or leave statistics out to fit anew."
+            )
+        self._given = stored
+
+    @property
+    def _future_features(self) -> dict[str, FutureFeatures]:
+        return future_features_of(self.input_recipe.features, self.options)
+
+    def _stages(self) -> list[Stage]:
+        if self._given:
+            return [Each(self._apply_given)]
+        if self.options.scope == "batch":
+            return [Each(self._measure), Barrier(self._fit, self._add_up), Each(self._apply)]
+        if self.options.scale is None:  # The result's type may depend on a feature a block lacks.
+            return [*WITH_SCHEMA, Each(self._typed), Each(self._normalize)]
+        return [Each(self._normalize)]
+
+    def _typed(self, element: tuple[Block, Schema]) -> Iterator[Block]:
+        block, layout = element
+        table = table_of(block)
+        absent = [name for name in self.options.measured if not len(table[name].values)]
+        typed = {name: Column.missing(table.rows, layout[name].kind) for name in absent}
+        yield Block(block.split, table.with_columns(typed))
+
+    def check_splits(self, splits: Sequence[str]) -> None:
+        fits = self.options.scope == "batch" and not self._given
+        if fits and self.options.fit_split not in splits:
+            raise DataError("fit_split: " + unknown("split", self.options.fit_split, splits))
+
+    def _batches(self, table: Table) -> Iterator[tuple[Table, dict[str, Any]]]:
+        """The table's rows as tensors, in parts of like length where padding would be wasteful."""
+        o = self.options
+        optional = [
+            MASK,
+            *(name for found in self._future_features.values() for name in found.names),
+        ]
+        names = [
+            *o.features,
+            *o.measured,
+            *o.batch_key,
+            *(n for n in optional if n in table.columns),
+        ]
+        longest = np.maximum.reduce([table[name].lengths for name in names])
+        parts = [table]
+        if longest.max() * table.rows > 4 * longest.sum() + 2**16:
+            parts = [table.take(rows) for _, rows in grouped(np.frexp(longest)[1])]
+        for part in parts:
+            columns = part.select(names).columns
+            yield part, {n: to_tensor(c, c.kind, bool(c.width)) for n, c in columns.items()}
+
+    def _normalize(self, block: Block, fitted: Any = None) -> Iterator[Block | Counters]:
+        o, counters = self.options, Counters().add("rows_handled", count=len(block))
+        for table, batch in self._batches(table_of(block)):
+            statistics = None
+            if fitted:
+                statistics, rows = fitted.lookup(batch)
+                if o.batch_key:
+                    unseen = (np.broadcast_to(rows.numpy(), table.rows) == 0).sum()
+                    counters.add("unseen_keys", block.split, count=unseen)
+            result = normalize_with(batch, o, self._future_features, statistics)
+            changed = {
+                name: to_column(name, tensor, table.rows)
+                for name, tensor in result.items()
+                if tensor is not batch.get(name)
+            }
+            normalized = table.with_columns(changed)
+            counters.absorb(self._observe(table, normalized))
+            yield Block(block.split, normalized)
+        yield counters
+
+    def _observe(self, before: Table, after: Table) -> Counters:
+        counters = Counters()
+        for name in self.options.features:
+            if before[name].kind == "float":
+                counters.add("not_finite", name, count=(~np.isfinite(before[name].numpy())).sum())
+        for name in self.options.features[:_DRAWN_FEATURES]:
+            priority = hash_rows(after.select([name + CENTER, name + SCALE]))
+            rows = np.argsort(priority)[:SAMPLES]
+            drawn = [table[name].take(rows).to_lists().to_pylist() for table in (before, after)]
+            counters.samples["windows", name] = [
+                (int(rank), *(np.array(window[-200:], float).tobytes() for window in pair))
+                for rank, *pair in zip(priority[rows], *drawn, strict=True)
+            ]
+        return counters
+
+    def _measure(self, block: Block) -> Iterator[Any]:
+        o = self.options
+        found: list[tuple[str, _ByKey]] = []
+        for table, batch in self._batches(table_of(block)) if block.split == o.fit_split else ():
+            keys = [b""] * table.rows
+            if o.batch_key:
+                keys = fitted_statistics.key_texts(batch, o.batch_key).numpy()
+            encoded = pa.array(keys, pa.large_binary()).dictionary_encode()
+            distinct, codes = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+            check_limit("batch keys", len(distinct), "max_batch_keys", o.max_batch_keys)
+            for name in o.measured:
+                values, real = history(batch, name)
+                valid = np.isfinite(values.numpy()) & (True if real is None else real.numpy())
+                group = np.repeat(codes.astype(np.int64), valid.sum(axis=1))
+                moments = moments_by_group(values.numpy()[valid], group, len(distinct))
+                found.append((name, dict(zip(distinct, moments, strict=True))))
+        yield block, found
+
+    def _add_up(self, summaries: list[list[tuple[str, _ByKey]]]) -> list[list[tuple[str, _ByKey]]]:
+        o = self.options
+        totals: dict[str, _ByKey] = {name: collections.defaultdict(Moments) for name in o.measured}
+        for name, by_key in (pair for summary in summaries for pair in summary):
+            for key, moments in by_key.items():
+                totals[name][key] += moments
+            check_limit("batch keys", len(totals[name]), "max_batch_keys", o.max_batch_keys)
+        return [list(totals.items())]
+
+    def _fit(self, counters: Counters, summaries: list[list[tuple[str, _ByKey]]]) -> dict[str, Any]:
+        o = self.options
+        self._check_layout(counters)
+        if not counters.counts["rows_in", o.fit_split]:
+            raise DataError(f"fit_split {o.fit_split!r} has no examples to take statistics from.")
+        totals = dict(self._add_up(summaries)[0])
+        keys = sorted(totals[o.measured[0]]) if o.batch_key else []
+        features = {}
+        for name, by_key in totals.items():
+            groups = [sum(by_key.values(), Moments()), *(by_key[key] for key in keys)]
+            statistics = settle(
+                PooledMeasures(groups, counters.input_schema[name].kind == "int"), o
+            )
+            features[name] = {k: v.numpy()[:, 0].tolist() for k, v in statistics._asdict().items()}
+        stored = {
+            "format_version": versions.STATISTICS.version,
+            "batch_key": list(o.batch_key),
+            "keys": [key.decode(errors="surrogateescape") for key in keys],
+            "features": features,
+        }
+        counters.facts["attachment", fitted_statistics.FILE_NAME] = stored
+        return stored
+
+    def _apply(self, element: tuple[Block, dict[str, Any]]) -> Iterator[Block | Counters]:
+        block, stored = element
+        return self._normalize(block, fitted_statistics.FittedStatistics(stored))
+
+    def _apply_given(self, block: Block) -> Iterator[Block | Counters]:
+        return self._apply((block, dict(self._given or {})))
+
+    def _check_layout(self, counters: Counters) -> None:
+        if counters.input_schema.rows:
+            o, present = self.options, counters.input_schema.features.keys()
+            check_names(present, self._future_features, o.reference)
+            check_known(present, o.known_future)
+            counters.input_schema.require(o.batch_key)
+
+    def figures(self, counters: Counters) -> dict[str, Any]:
+        self._check_layout(counters)
+        undeclared = set(counters.input_schema.features).difference(declared(self.input_recipe))
+        for message in left_alone(undeclared, self._future_features):
+            _logger.warning("%s: %s", self.name, message)
+        stored = self.attachments(counters).get(fitted_statistics.FILE_NAME, {})
+        return {
+            "not_finite": counters.counts_under("not_finite"),
+            "batch_keys": len(stored.get("keys", ())),
+            "unseen_keys": counters.counts_under("unseen_keys"),
+        }
+
+    def attachments(self, counters: Counters) -> dict[str, Any]:
+        if self._given:
+            return {fitted_statistics.FILE_NAME: self._given}
+        return counters.facts_under("attachment")
+
+    def parts(self, counters: Counters) -> dict[str, Part]:
+        added = [name + suffix for name in self.options.features for suffix in (CENTER, SCALE)]
+        before = self.input_recipe.with_role("known")
+        known = {
+            KNOWN + name: Part("known", name)
+            for name in self.options.known_future
+            if KNOWN + name not in before
+        }
+        return {**known, **dict.fromkeys(added, Part("statistic"))}
+
+    def learnt(self, counters: Counters) -> dict[str, Any]:
+        stored = self.attachments(counters).get(fitted_statistics.FILE_NAME)
+        return {"statistics": stored} if stored else {}
+
+    def charts(self, counters: Counters) -> list[dict[str, Any]]:
+        return [
+            charts.lines(
+                f"{name}: sample windows {when}",
+                {f"window {i + 1}": np.frombuffer(s[part]) for i, s in enumerate(samples)},
+            )
+            for (_, name), samples in sorted(counters.samples.items())
+            for part, when in ((1, "before"), (2, "after"))
+        ]

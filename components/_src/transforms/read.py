@@ -1,0 +1,289 @@
+"""TableExampleGen's work: read all files as text, decide the types, convert."""
+
+import collections
+import itertools
+import logging
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfx_sequences._src.columnar.block import Block, widened
+from tfx_sequences._src.columnar.columns import Column, Table
+from tfx_sequences._src.engine.counters import Counters
+from tfx_sequences._src.engine.operation import Operation
+from tfx_sequences._src.engine.stages import Barrier, Each, Stage
+from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.options.table import TableOptions
+from tfx_sequences._src.report import charts
+from tfx_sequences._src.tables import cuts, merged, repeated_hours
+from tfx_sequences._src.tables.cells import Cells, Place
+from tfx_sequences._src.tables.convert import Converted
+from tfx_sequences._src.tables.discovery import TableFile
+from tfx_sequences._src.tables.joined import likeness
+from tfx_sequences._src.tables.observed import Observed, observed
+from tfx_sequences._src.tables.portions import Portion, portions_of
+from tfx_sequences._src.tables.readings import Observation, Reading, condensed, decide
+from tfx_sequences._src.tables.sources import Source, read_cells
+from tfx_sequences._src.tables.text import Section
+from tfx_sequences._src.tables.trained import Decisions
+
+_MOST_LISTED = 1000
+_MOST_DIALECTS = 5
+_FAULT = ("fault",)
+
+FileParts = list[tuple[TableFile, Cells]]
+
+_logger = logging.getLogger("tfx_sequences")
+
+
+class _Run(NamedTuple):
+    """Like parts of one or more files, with the file's name and the number of rows for each."""
+
+    split: str
+    file_names: list[str]
+    rows: list[int]
+    waiting: Observed
+
+
+class _Summary(NamedTuple):
+    """What some rows show. `start`, their first file and line, keeps the columns in order."""
+
+    start: tuple[str, int]
+    seen: list[Observation]
+
+
+def _condense(summaries: list[_Summary]) -> list[_Summary]:
+    in_order = sorted(summaries, key=lambda summary: summary.start)
+    seen = condensed(each for summary in in_order for each in summary.seen)
+    return [_Summary(first.start, seen) for first in in_order[:1]]
+
+
+class _Scanned(NamedTuple):
+    file: TableFile
+    number: int
+    scan: cuts.Scan | None
+
+
+_Sections = dict[TableFile, list[Section | None]]
+
+
+def _uncut_among(sources: Sequence[Source]) -> list[Portion]:
+    return [source for source in sources if isinstance(source, Portion) and source.syntax]
+
+
+def _find_rows(counters: Counters, summaries: list[list[_Scanned]]) -> _Sections:
+    in_order = sorted(itertools.chain(*summaries), key=lambda each: (each.file, each.number))
+    by_file = itertools.groupby(in_order, lambda each: each.file)
+    return {file: cuts.exact_sections([each.scan for each in group]) for file, group in by_file}
+
+
+def _cut(element: tuple[Sequence[Source], _Sections]) -> Iterator[Sequence[Source]]:
+    sources, sections = element
+    cut = [
+        p._replace(extent=sections[p.file][p.number], syntax=None) for p in _uncut_among(sources)
+    ]
+    yield cut or sources  # A portion has a group to itself.
+
+
+def _bytes_of(column: Column) -> int:
+    """An empty cell counts too, lest many rare columns make a huge block."""
+    return column.values.get_total_buffer_size() + (column.rows if column.width is None else 0)
+
+
+class _Typed(NamedTuple):
+    split: str
+    runs: list[Converted]
+
+
+def _note_changes(typed: _Typed) -> Iterator[tuple[_Typed, list[repeated_hours.Nearby]]]:
+    yield typed, [each for run in typed.runs for each in run.near_changes]
+
+
+def _infer(counters: Counters, summaries: list[list[repeated_hours.Nearby]]) -> set[Place]:
+    inferred = repeated_hours.infer(itertools.chain(*summaries))
+    if inferred.unclear:
+        raise repeated_hours.unclear_error(min(inferred.unclear, key=lambda place: place.order))
+    return inferred.second
+
+
+def _apply_inferred(element: tuple[_Typed, set[Place]]) -> Iterator[_Typed]:
+    typed, second = element
+    yield typed._replace(runs=[run.with_second_passes(second) for run in typed.runs])
+
+
+def _join(typed: _Typed) -> Iterator[Block | Counters]:
+    counters = Counters()
+    for run in typed.runs:
+        counters.add("rows_handled", count=run.table.rows)
+        for reason, rows in run.dropped.items():
+            counters.add("dropped", reason, count=np.count_nonzero(rows))
+    yield counters
+    yield Block(typed.split, Table.concat([run.kept() for run in typed.runs]))
+
+
+class TableReading(Operation[TableOptions]):
+    def __init__(self, options: TableOptions) -> None:
+        super().__init__(options)
+        self.passed_over: Mapping[str, str] = {}  # Files that are not read, and why.
+
+    def portions(self, file: TableFile, size: int) -> Sequence[Source]:
+        return portions_of(file, size, self.options, self.sizes.block * 3 // 2) or [file]
+
+    def before_reading(self, groups: Sequence[Sequence[Source]]) -> list[Stage]:
+        if not any(map(_uncut_among, groups)):
+            return []
+        return [Each(self._scan), Barrier(_find_rows), Each(_cut)]
+
+    def _scan(self, sources: Sequence[Source]) -> Iterator[tuple[Sequence[Source], list[_Scanned]]]:
+        yield (
+            sources,
+            [_Scanned(p.file, p.number, cuts.scan(p, self.options)) for p in _uncut_among(sources)],
+        )
+
+    def read(self, files: Sequence[Source]) -> Iterator[FileParts]:
+        size, parts, held = self.sizes.block // 2, [], 0
+        names: dict[str, set[str]] = collections.defaultdict(set)  # By format.
+        for source in files:
+            file = source.file if isinstance(source, Portion) else source
+            for cells in self._cells_of(source, size):
+                names[file.format].update(cells.columns)
+                self.options.check_width(len(names[file.format]), file.format)
+                parts.append((file, cells))
+                held += sum(map(_bytes_of, cells.columns.values()))
+                if held >= widened(size, len(cells.columns), most_times=4):
+                    yield parts
+                    parts, held = [], 0
+        if parts:
+            yield parts
+
+    def _cells_of(self, source: Source, size: int) -> Iterator[Cells]:
+        """A portion's fault waits for the barrier, since one before it may have an earlier."""
+        if isinstance(source, Portion) and source.extent is None:
+            return
+        try:
+            yield from read_cells(source, self.options, size)
+        except DataError as error:
+            if not (isinstance(source, Portion) and source.number):
+                raise
+            fault = source.number, str(error)
+            yield Cells(source.file.path, source.file.format, np.zeros(0), {}, fault=fault)
+
+    def _admit(self, parts: Any) -> Iterator[Any]:
+        counters = Counters()
+        for file, cells in parts:
+            if cells.fault:
+                counters.absorb(Counters(minima={_FAULT: (cells.path, *cells.fault)}))
+            counters.add("rows_in", file.split, count=len(cells.lines))
+            for reason, count in cells.skipped.items():
+                counters.add("dropped", reason, count=count)
+            encoding = cells.dialect.get("encoding")
+            found = cells.style if encoding is None else f"{cells.style!r}, {encoding}"
+            if cells.dialect:
+                counters.add("dialect", tuple(cells.dialect.items()), count=len(cells.lines))
+            counters.add("rows_by_dialect", found, count=len(cells.lines))
+        yield counters
+        yield parts
+
+    def _stages(self) -> list[Stage]:
+        typed: list[Stage] = [
+            Each(self._observe),
+            Barrier(self.decide, _condense),
+            Each(self._convert),
+        ]
+        if self.options.ambiguous_times != "infer":
+            return [*typed, Each(_join)]
+        return [*typed, Each(_note_changes), Barrier(_infer), Each(_apply_inferred), Each(_join)]
+
+    def _observe(self, parts: FileParts) -> Iterator[tuple[list[_Run], _Summary]]:
+        runs, seen = [], []
+        filled = [(file, cells) for file, cells in parts if cells.columns or len(cells.lines)]
+        for _, group in itertools.groupby(filled or parts[:1], self._likeness):
+            files, like = zip(*group, strict=True)
+            waiting, shown = observed(like, self.options)
+            rows = [len(cells.lines) for cells in like]
+            runs.append(_Run(files[0].split, [file.name for file in files], rows, waiting))
+            seen += shown
+        first = next((cells for _, cells in parts if len(cells.lines)), parts[0][1])
+        yield runs, _Summary((first.path, int(first.lines[:1].sum())), condensed(seen))
+
+    def _likeness(self, part: tuple[TableFile, Cells]) -> Hashable:
+        _, cells = part
+        # Only its own Parquet file knows whether a time has a zone.
+        own = cells.path if self.options.timezone and cells.style == "parquet" else None
+        return likeness(cells), own
+
+    def decide(self, counters: Counters, summaries: list[_Summary]) -> dict[str, Reading]:
+        if fault := counters.minima.get(_FAULT):
+            raise DataError(fault[-1])
+        (summary,) = _condense(summaries)
+        in_json = {each.name for each in summary.seen if each.style == "jsonl"}
+        self.options.check_width(len(in_json), "jsonl")
+        self.options.check_width(len({each.name for each in summary.seen}))
+        readings = decide(summary.seen, self.options)
+        for name, reading in readings.items():
+            counters.facts["reading", name] = reading
+            if place := reading.text_because:
+                counters.facts["text_because", name] = str(place.error("is no number or time."))
+        return readings
+
+    def _convert(
+        self, element: tuple[list[_Run], dict[str, Reading]]
+    ) -> Iterator[_Typed | Counters]:
+        runs, readings = element
+        counters, converted = Counters(), []
+        for run in runs:
+            typed = run.waiting.converted(readings, self.options, counters)
+            if name := self.options.file_name_feature:
+                source = np.repeat(np.arange(len(run.rows)), run.rows)
+                names = Column.of(np.array(run.file_names, object)).take(source)
+                typed = typed._replace(table=typed.table.with_columns({name: names}))
+            converted.append(typed)
+        yield counters
+        yield _Typed(runs[0].split, converted)
+
+    def learnt(self, counters: Counters) -> dict[str, Any]:
+        return _decisions(counters)._asdict()
+
+    def figures(self, counters: Counters) -> dict[str, Any]:
+        types, notes = column_types(counters), counters.facts_under("text_because")
+        for note in notes.values():
+            _logger.warning("%s: a column is read as text. %s", self.name, note)
+        return {
+            "files": counters.counts["files",],
+            "passed_over": dict(sorted(self.passed_over.items())[:_MOST_LISTED]),
+            "rows_by_dialect": counters.counts_under("rows_by_dialect"),
+            "types": types,
+            "day_first": _decisions(counters).day_first,
+            "text_because": notes,
+            "merged_values": merged_values(counters),
+            "missing": self._missing(counters),
+        }
+
+    def charts(self, counters: Counters) -> list[dict[str, Any]]:
+        missing = {name: {"missing": count} for name, count in self._missing(counters).items()}
+        return [charts.bars("Missing values", missing)]
+
+    @staticmethod
+    def _missing(counters: Counters) -> dict[str, int]:
+        rows, features = (
+            counters.output_schema.rows,
+            sorted(counters.output_schema.features.items()),
+        )
+        return {name: rows - f.present for name, f in features if f.present < rows}
+
+
+def column_types(counters: Counters) -> dict[str, str]:
+    """The type that was decided for each column."""
+    return dict(_decisions(counters).types)
+
+
+def _decisions(counters: Counters) -> Decisions:
+    rows = counters.counts_under("dialect")
+    commonest = sorted(rows, key=lambda dialect: -rows[dialect])[:_MOST_DIALECTS]
+    return Decisions.of(counters.facts_under("reading"), [dict(dialect) for dialect in commonest])
+
+
+def merged_values(counters: Counters) -> dict[str, str]:
+    """For each column whose detected type may have made one value of two, such a cell."""
+    return merged.notes(counters)

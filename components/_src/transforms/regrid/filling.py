@@ -1,0 +1,89 @@
+"""A range's finished steps as rows, with rows for the empty steps between them."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from tfx_sequences._src.columnar.columns import HIDDEN, Column, Table
+from tfx_sequences._src.sequences.order import KEY, SPLIT, TIME, differs_from_previous
+from tfx_sequences._src.transforms.regrid.summaries import spread
+
+SKIPS = HIDDEN + "skips"  # With a reach: 1 in a row before which empty steps are left out.
+
+
+class Holes(NamedTuple):
+    """What lies before each of some sorted steps.
+
+    Attributes:
+        starts_sequence: whether it is the first of its key in its split.
+        empty: the empty steps since the one before, in the same sequence.
+    """
+
+    starts_sequence: np.ndarray
+    empty: np.ndarray
+
+    @classmethod
+    def of(cls, steps: Table, sequence_key: tuple[str, ...]) -> "Holes":
+        starts = differs_from_previous(steps, [KEY, *sequence_key, SPLIT])
+        index = steps[TIME].numpy()
+        # Unsigned, since two int64 can lie further apart than an int64 can say.
+        empty = np.diff(index, prepend=index[0]).view(np.uint64) - np.uint64(1)
+        return cls(starts, np.where(starts, np.uint64(0), empty))
+
+    def filled(self, max_fill: int) -> np.ndarray:
+        """How many steps to fill before each step."""
+        return np.where(self.empty <= max_fill, self.empty, np.uint64(0)).astype(np.int64)
+
+
+def within_reach(filled: np.ndarray, reach: int | None) -> np.ndarray:
+    """How many of these steps get a row, if that is only `reach` at each end of a long stretch."""
+    return filled if reach is None else np.where(filled > 2 * reach + 1, 2 * reach, filled)
+
+
+@dataclasses.dataclass(frozen=True)
+class Filling:
+    """Steps, each with the number of steps to fill before it.
+
+    Attributes:
+        kept: the columns that an added row takes from the step after it.
+        zeros: the columns in which it has 0. In all others it has no value.
+        reach: as for `within_reach`.
+    """
+
+    steps: Table
+    filled: np.ndarray
+    kept: set[str]
+    zeros: set[str]
+    reach: int | None
+
+    def parts(self, most_rows: int) -> Iterator[Table]:
+        """All rows in order, a few at a time, since there may be far more than steps."""
+        added = within_reach(self.filled, self.reach)
+        places, omitted = np.cumsum(added + 1) - 1, self.filled - added
+        for start in range(0, places[-1] + 1, most_rows):
+            wanted = np.arange(start, min(start + most_rows, places[-1] + 1))
+            following = np.searchsorted(places, wanted)
+            rows_back = places[following] - wanted
+            if self.reach is None:
+                yield self._rows(following, rows_back)
+                continue
+            rows = self._rows(following, rows_back + omitted[following] * (rows_back > self.reach))
+            skips = (omitted[following] > 0) & (rows_back == self.reach)
+            yield rows.with_columns({SKIPS: Column.of(skips.astype(np.int64))})
+
+    def _rows(self, following: np.ndarray, steps_back: np.ndarray) -> Table:
+        real = steps_back == 0
+        if real.all():
+            return self.steps if len(following) == self.steps.rows else self.steps.take(following)
+        columns = {TIME: Column.of(self.steps[TIME].numpy()[following] - steps_back)}
+        for name, column in self.steps.columns.items():
+            if name in self.kept:
+                columns[name] = column.take(following)
+            elif name in self.zeros:
+                values = column.numpy()[following]
+                columns[name] = Column.of(np.where(real, values, np.zeros_like(values)))
+            elif name != TIME:
+                columns[name] = spread(column, following[real], real)
+        return Table(len(following), columns)

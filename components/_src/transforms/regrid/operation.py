@@ -1,0 +1,404 @@
+"""The stages of regridding. From the first on, the `TIME` column holds a step's number."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow.compute as pc
+
+from tfx_sequences._src.columnar.block import Block, table_of
+from tfx_sequences._src.columnar.columns import HIDDEN, TYPES, Column, Table, grouped
+from tfx_sequences._src.columnar.hashing import scramble
+from tfx_sequences._src.columnar.schema import Schema
+from tfx_sequences._src.engine.counters import Counters
+from tfx_sequences._src.engine.operation import Operation
+from tfx_sequences._src.engine.routing import address_of, tables_of
+from tfx_sequences._src.engine.stages import Barrier, Each, Group, Stage
+from tfx_sequences._src.errors import DataError, OptionError, check_limit, listed, quoted
+from tfx_sequences._src.options.regrid import RegridOptions
+from tfx_sequences._src.recipe.roles import Part
+from tfx_sequences._src.report import charts
+from tfx_sequences._src.sequences.order import (
+    KEY,
+    SPLIT,
+    TIME,
+    VALUES,
+    Ordering,
+    differs_from_previous,
+    order_columns,
+)
+from tfx_sequences._src.sequences.overview import Sample
+from tfx_sequences._src.sequences.ranges import Cuts, sorted_by
+from tfx_sequences._src.time.clock import Clock
+from tfx_sequences._src.time.durations import FixedStep, Step
+from tfx_sequences._src.time.times import format_times
+from tfx_sequences._src.time.zones import DAY
+from tfx_sequences._src.transforms.regrid import summaries
+from tfx_sequences._src.transforms.regrid.filling import SKIPS, Filling, Holes, within_reach
+from tfx_sequences._src.transforms.regrid.readings import Readings
+from tfx_sequences._src.transforms.regrid.regularity import Survey, readings_of
+from tfx_sequences._src.transforms.regrid.summaries import ROWS, Aggregates, count_of
+
+_EXACT_TIME = HIDDEN + "exact time"
+_ROWS_WORTH_A_SUMMARY = 3
+_RANGES, _TIMES = "ranges", "times"
+_MOST_STEPS_FILLED_IN_MEMORY = 5_000_000
+_TIME_OF_DAY = r"^\d\d?:\d\d"
+
+
+class Repeat(NamedTuple):
+    """How prediction repeats a Regridder. Its rows come with `KEY` and `TIME`, as its steps do.
+
+    Attributes:
+        readings: as training found them; None for events.
+        reach: how many steps are filled at each end of a long stretch; None for all.
+        version_1: keeps to the rules of such recipes. Hours are counted in UTC, a sum without
+            values is 0, and each column settles its own ties.
+    """
+
+    readings: Readings | None
+    reach: int | None
+    version_1: bool
+
+
+class _Samples(NamedTuple):
+    """Of a block's steps, and of its times if those are surveyed."""
+
+    steps: Sample
+    times: Sample | None
+
+
+class _Plan(NamedTuple):
+    """`splits` are the input's, which the `SPLIT` column indexes."""
+
+    layout: Schema
+    aggregates: Aggregates
+    splits: list[str]
+    clock: Clock
+    readings: Readings | None
+
+
+class _Sorting(NamedTuple):
+    """Where the ranges of steps begin, and those of times if they are surveyed."""
+
+    steps: Cuts
+    times: Cuts | None
+
+
+class _Range(NamedTuple):
+    """Finished steps, in order."""
+
+    number: int
+    steps: Table
+    plan: _Plan
+
+
+class _Edges(NamedTuple):
+    """A range's first and last step, and roughly what its rows take."""
+
+    number: int
+    head: Table
+    tail: Table
+    rows: int
+    added: int
+    row_bytes: int
+
+
+class Regridding(Operation[RegridOptions]):
+    def __init__(
+        self, options: RegridOptions, schema: Schema | None = None, repeat: Repeat | None = None
+    ) -> None:
+        super().__init__(options, schema)
+        self._repeat = repeat
+        self._reach = repeat.reach if repeat else None
+        self._version_1 = bool(repeat and repeat.version_1)
+        # Summaries hide the steps between rows, so the times take a shuffle of their own.
+        self._surveys = options.adds_up and not repeat
+
+    def _stages(self) -> list[Stage]:
+        survey = [
+            *self._route(_TIMES).stages(),
+            Each(self._survey),
+            Barrier(self._find_readings),
+            Each(_drop),
+        ]
+        return [
+            Each(self._summarize),
+            Barrier(self._plan),
+            Each(self._scatter),
+            *(survey if self._surveys else []),
+            *self._route(_RANGES).stages(),
+            Each(self._finish),
+            Barrier(self._link),
+            Each(self._emit),
+        ]
+
+    @property
+    def ordering(self) -> Ordering:
+        o = self.options
+        ties: Any = "dedupe" if o.ties == "dedupe" else "error"  # The latter hashes no rows.
+        return Ordering(o.sequence_key, o.order_by, ties, self.merged_values)
+
+    @property
+    def _place(self) -> list[str]:
+        """The columns that tell steps apart."""
+        return [KEY, *self.options.sequence_key, TIME]
+
+    def grid(self, kind: str | None, oldest: Any = 0, newest: Any = 0) -> Step:
+        o = self.options
+        step = Clock(o.time, kind, oldest, newest, o.timezone).step("step", o.step)
+        if isinstance(step, FixedStep) and step.size % 1:
+            raise OptionError(f"step is {o.step!r}, but {o.time!r} is int: pass a whole number.")
+        if isinstance(step, FixedStep) and self._version_1:
+            return FixedStep(step.size, step.origin)
+        return step
+
+    def _summarize(self, block: Block) -> Iterator[Any]:
+        o, table = self.options, table_of(block)
+        table = table if self._repeat else self.ordering.with_order_columns(table)
+        aggregates = o.aggregates({n: c.kind for n, c in table.features.items()})
+        times = table[TIME].numpy()
+        oldest, newest = times.min().item(), times.max().item()
+        step = self.grid(table[o.time].kind, oldest, newest)
+        self._check_tie_breakers(table, step)
+        hashes = [VALUES] if o.ties == "dedupe" else []
+        surveyed = table.select([KEY, TIME, *hashes]) if self._surveys else None
+        kept = [*self._place, *order_columns(table), *hashes, *aggregates]
+        table = table.select(kept).with_columns(
+            {TIME: Column.of(step.index_of(times)), _EXACT_TIME: table[TIME]}
+        )
+        counters = Counters(minima={("time",): oldest}, maxima={("time",): newest})
+        for name in aggregates:
+            counters.add("values", name, count=summaries.present(table[name]).sum())
+        yield counters
+
+        # A summary takes about three times a row's bytes, so it pays only for several rows.
+        places = Column.of(table[KEY].numpy() ^ scramble(table[TIME].numpy().view(np.uint64)))
+        if not hashes and len(places.values.unique()) * _ROWS_WORTH_A_SUMMARY <= table.rows:
+            table = self._as_summaries(sorted_by(table, self._place), aggregates)
+            table = summaries.combined(table, differs_from_previous(table, self._place), aggregates)
+        size = self.sizes.group
+        samples = _Samples(Sample.of(table, size), Sample.of(surveyed, size) if surveyed else None)
+        yield (Block(block.split, table), surveyed), samples
+
+    def _check_tie_breakers(self, table: Table, step: Step) -> None:
+        o = self.options
+        if table[o.time].kind != "text" or not (isinstance(step, FixedStep) and step.size < DAY):
+            return
+        for name in (name for name in o.order_by[1:] if table[name].kind == "text"):
+            if pc.any(pc.match_substring_regex(table[name].values, _TIME_OF_DAY)).as_py():
+                raise DataError(
+                    f"order_by {name!r} holds times of day, but only {o.time!r} says which step a "
+                    "row is in. Join them with TableExampleGen's time_columns."
+                )
+
+    def _as_summaries(self, table: Table, aggregates: Aggregates) -> Table:
+        """Makes each row a summary of itself, unless it is a summary already."""
+        if _EXACT_TIME not in table.columns:
+            return table
+        order = [table[name] for name in (_EXACT_TIME, *order_columns(table)[1:])]
+        working = summaries.of_single_rows(table, order, aggregates, self._version_1)
+        kept = [name for name in (*self._place, SPLIT) if name in table.columns]
+        return table.select(kept).with_columns(working)
+
+    def _plan(self, counters: Counters, samples: list[_Samples]) -> tuple[_Sorting, _Plan]:
+        o, layout = self.options, counters.input_schema
+        layout.require(o.aggregate if isinstance(o.aggregate, dict) else [])
+        aggregates = self._aggregates(layout)
+        if o.count_feature in aggregates:
+            raise DataError(
+                f"count_feature={o.count_feature!r} is a feature's name. Choose another."
+            )
+        times = [sample.times for sample in samples if sample.times]
+        cuts = Cuts.of([sample.steps for sample in samples], self.sizes.group)
+        sorting = _Sorting(cuts, Cuts.of(times, self.sizes.group) if times else None)
+        extremes = counters.minima["time",], counters.maxima["time",]
+        clock = Clock(o.time, layout[o.time].kind, *extremes, o.timezone)
+        readings = self._repeat.readings if self._repeat else None
+        splits = list(counters.counts_under("rows_in"))
+        return sorting, _Plan(layout, aggregates, splits, clock, readings)
+
+    def _aggregates(self, layout: Schema) -> Aggregates:
+        return self.options.aggregates({name: f.kind for name, f in layout.features.items()})
+
+    def _scatter(self, element: Any) -> Iterator[Any]:
+        (block, surveyed), (sorting, plan) = element
+        split = plan.splits.index(block.split)
+        yield from sorting.steps.scatter(table_of(block), split, self._route(_RANGES))
+        if surveyed:
+            yield from sorting.times.scatter(surveyed, split, self._route(_TIMES))
+
+    def _survey(self, group: Group) -> Iterator[tuple[None, tuple[Survey, _Plan]]]:
+        """It hands the plan on, since the next barrier's takes its place."""
+        _, plan = group.plan
+        rows = sorted_by(self._distinct(Table.concat(tables_of(group))), [KEY, TIME])
+        yield None, (Survey.of(rows[KEY].numpy(), rows[TIME].numpy(), plan.clock), plan)
+
+    def _find_readings(
+        self, counters: Counters, found: list[tuple[Survey, _Plan]]
+    ) -> tuple[None, _Plan]:
+        _, plan = found[0]
+        readings = readings_of([survey for survey, _ in found], plan.clock)
+        if readings:
+            counters.facts["learnt", "readings"] = dataclasses.asdict(readings)
+        return None, plan._replace(readings=readings)
+
+    def _distinct(self, rows: Table) -> Table:
+        """Equal rows share a range. Those of two splits both stay, and are refused later."""
+        if self.options.ties != "dedupe":
+            return rows
+        hashes = rows[VALUES].numpy() + rows[SPLIT].numpy().astype(np.uint64)
+        _, firsts = np.unique(hashes, return_index=True)
+        return rows.take(firsts)
+
+    def _finish(self, group: Group) -> Iterator[Any]:
+        o, number, (_, plan) = self.options, address_of(group).number, group.plan
+        tables = tables_of(group)
+        if o.ties == "dedupe":
+            rows = Table.concat(tables)
+            tables = [self._distinct(rows)]
+            counters = Counters().add("dropped", "duplicate_rows", count=rows.rows - tables[0].rows)
+            yield counters.add("rows_handled", count=rows.rows - tables[0].rows)
+        table = Table.concat([self._as_summaries(t, plan.aggregates) for t in tables])
+        table = sorted_by(table, [*self._place, SPLIT])
+        starts = differs_from_previous(table, self._place)
+        if (shared := ~starts & differs_from_previous(table, [SPLIT])).any():
+            raise self._shared_step(table, int(shared.argmax()), plan)
+        table = summaries.combined(table, starts, plan.aggregates)
+
+        features = summaries.finished(table, plan.aggregates, plan.layout)
+        places = table.select([*self._place, SPLIT])
+        steps = places.with_columns({**features, ROWS: table[ROWS]})
+        added = int(self._added(Holes.of(steps, o.sequence_key)).sum(dtype=float))
+        head, tail = places.take([0]), places.take([steps.rows - 1])
+        edges = _Edges(number, head, tail, steps.rows, added, _row_bytes(steps))
+        yield _Range(number, steps, plan), edges
+
+    def _added(self, holes: Holes) -> np.ndarray:
+        return within_reach(holes.filled(self.options.max_fill), self._reach)
+
+    def _link(self, counters: Counters, all_edges: list[_Edges]) -> dict[int, Holes]:
+        """What lies before each range's first step, but for the first range's."""
+        o, ranges = self.options, sorted(all_edges, key=lambda edges: edges.number)
+        seams, added = {}, [edges.added for edges in ranges]
+        for place, (before, after) in enumerate(itertools.pairwise(ranges), start=1):
+            seams[after.number] = Holes.of(Table.concat([before.tail, after.head]), o.sequence_key)
+            added[place] += int(self._added(seams[after.number])[1])
+        if self._repeat and sum(added) > _MOST_STEPS_FILLED_IN_MEMORY:
+            raise DataError(
+                f"{sum(added):,} empty steps would be filled, and a prediction fills at most "
+                f"{_MOST_STEPS_FILLED_IN_MEMORY:,}. Pass fewer rows, or leave out all_windows."
+            )
+        size = sum((e.rows + more) * e.row_bytes for e, more in zip(ranges, added, strict=True))
+        check_limit("bytes of rows, roughly", size, "max_output_bytes", o.max_output_bytes)
+        return seams
+
+    def _emit(self, element: tuple[_Range, dict[int, Holes]]) -> Iterator[Block | Counters]:
+        o, ((number, steps, plan), seams) = self.options, element
+        holes = Holes.of(steps, o.sequence_key)
+        if seam := seams.get(number):
+            holes.starts_sequence[0], holes.empty[0] = seam.starts_sequence[1], seam.empty[1]
+        added = holes.filled(o.max_fill)
+        yield self._counters(steps, holes, added)
+
+        zeros = [name for name, how in plan.aggregates.items() if how in ("sum", "count")]
+        zeros += [ROWS, *map(count_of, zeros)]
+        filling = Filling(steps, added, {KEY, *o.sequence_key, SPLIT}, set(zeros), self._reach)
+        for table in filling.parts(max(1, self.sizes.shard // _row_bytes(steps))):
+            columns = {o.time: self._times(table[TIME].numpy(), plan)}
+            if o.count_feature:
+                columns[o.count_feature] = table[ROWS]
+            for name, is_whole in self._whole_sums(table, plan).items():
+                columns[name] = summaries.only_where(table[name], is_whole)
+                yield Counters().add("incomplete_sums", name, count=(~is_whole).sum())
+            working = [n for n in (KEY, TIME, SKIPS) if self._repeat and n in table.columns]
+            rows = table.select([*o.sequence_key, *plan.aggregates, *working]).with_columns(columns)
+            for split, places in grouped(table[SPLIT].numpy()):
+                yield Block(
+                    plan.splits[split], rows if len(places) == rows.rows else rows.take(places)
+                )
+
+    def _whole_sums(self, steps: Table, plan: _Plan) -> dict[str, np.ndarray]:
+        """For each sum, the steps that have enough values for it to stand for the whole step."""
+        o, summed = self.options, [name for name, how in plan.aggregates.items() if how == "sum"]
+        if self._version_1 or not summed:
+            return {}
+        needed = np.minimum(steps[ROWS].numpy(), 1)
+        if plan.readings:
+            grid, index = self.grid(plan.layout[o.time].kind), steps[TIME].numpy()
+            starts, ends = grid.start_of(index), grid.start_of(index + 1)
+            expected = plan.readings.expected(steps[KEY].numpy(), starts, ends)
+            needed = np.maximum(needed, np.round(o.min_coverage * expected, 6))
+        return {name: steps[count_of(name)].numpy() >= needed for name in summed}
+
+    def _times(self, index: np.ndarray, plan: _Plan) -> Column:
+        """Each step's first time, in the input's type."""
+        kind = plan.layout[self.options.time].kind
+        starts = self.grid(kind).start_of(index)
+        if kind == "text":
+            return Column.of(format_times(starts).cast(TYPES["text"]))
+        return Column.of(starts.astype(np.float32) if kind == "float" else starts)
+
+    def _shared_step(self, table: Table, row: int, plan: _Plan) -> DataError:
+        splits = [plan.splits[split] for split in table[SPLIT].numpy()[[row - 1, row]]]
+        (start,) = self._times(table[TIME].numpy()[[row]], plan).values.to_pylist()
+        return DataError(
+            f"{self.ordering.sequence_name(table, row)} has rows in the step at {quoted(start)} "
+            f"in two splits, {listed(splits)}, so neither would have the whole step. Give "
+            "Regridder its rows in one split, and split them afterwards with SequenceWindower."
+        )
+
+    def _counters(self, steps: Table, holes: Holes, added: np.ndarray) -> Counters:
+        rows = steps[ROWS].numpy()
+        counters = Counters(maxima={("rows_in_a_step",): int(rows.max())})
+        counters.add("rows_handled", count=rows.sum())
+        counters.add("sequences", count=holes.starts_sequence.sum())
+        counters.add("steps_with_rows", count=steps.rows)
+        counters.add("filled_steps", count=added.sum())
+        return counters.add("gaps", count=((holes.empty > 0) & (added == 0)).sum())
+
+    def parts(self, counters: Counters) -> dict[str, Part]:
+        keys = dict.fromkeys(self.options.sequence_key, Part("key"))
+        return {**keys, self.options.time: Part("time")}
+
+    def learnt(self, counters: Counters) -> dict[str, Any]:
+        return counters.facts_under("learnt")
+
+    def figures(self, counters: Counters) -> dict[str, Any]:
+        o, layout = self.options, counters.input_schema
+        aggregates, counted = (
+            self._aggregates(layout),
+            ("sequences", "steps_with_rows", "filled_steps", "gaps"),
+        )
+        missing = {name: layout.rows - counters.counts["values", name] for name in aggregates}
+        return {
+            **{name: counters.counts[name,] for name in counted},
+            "most_rows_in_a_step": counters.maxima.get(("rows_in_a_step",), 0),
+            "reading_step": self.learnt(counters).get("readings", {}).get("step"),
+            "incomplete_sums": counters.counts_under("incomplete_sums"),
+            "aggregates": aggregates,
+            "features_removed": sorted(
+                layout.features.keys() - {*aggregates, *o.sequence_key, o.time}
+            ),
+            "missing": {name: count for name, count in missing.items() if count},
+        }
+
+    def charts(self, counters: Counters) -> list[dict[str, Any]]:
+        kinds = {"with rows": "steps_with_rows", "filled": "filled_steps"}
+        return [
+            charts.bars(
+                "Steps", {kind: {"steps": counters.counts[name,]} for kind, name in kinds.items()}
+            )
+        ]
+
+
+def _drop(element: Any) -> Iterator[Any]:
+    """The steps are waiting in their shuffle, and need only the plan."""
+    return iter(())
+
+
+def _row_bytes(steps: Table) -> int:
+    """Roughly what a row takes as a record, where each feature has its name."""
+    return steps.nbytes // steps.rows + sum(len(name) + 8 for name in steps.columns)

@@ -1,0 +1,226 @@
+"""Summaries of rows: tables with a row for each step, which can be combined and then finished.
+
+Beside the key, a summary has working columns of two kinds. Some are added up: counts, and the
+digits of sums. For the other aggregates one row's value is chosen. For `first` and `last` it keeps
+its row's place in the order.
+"""
+
+import collections
+import itertools
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tfx_sequences._src.columnar.columns import HIDDEN, Column, Table
+from tfx_sequences._src.columnar.hashing import hash_rows
+from tfx_sequences._src.columnar.schema import Schema
+from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.options.regrid import NEEDS_NUMBERS, Aggregate
+from tfx_sequences._src.transforms.regrid import sums
+
+Aggregates = Mapping[str, Aggregate]
+
+_ADDED = HIDDEN + "added/"
+ROWS = _ADDED + "rows"
+_CHOSEN = ("min", "max", "first", "last")
+
+
+def count_of(name: str) -> str:
+    """The working column that counts a feature's values."""
+    return f"{_ADDED}count/{name}"
+
+
+def _infinite(name: str) -> str:
+    return f"{_ADDED}infinite/{name}"
+
+
+def _digits(name: str) -> str:
+    return f"{_ADDED}digit/{name}{HIDDEN}"
+
+
+def _place(name: str, criterion: int) -> str:
+    return f"{HIDDEN}place {criterion} of/{name}"
+
+
+def _places(table: Table, name: str) -> list[str]:
+    """The working columns that say where a chosen value's row lay, the most telling first."""
+    names = (_place(name, criterion) for criterion in itertools.count())
+    return list(itertools.takewhile(table.columns.__contains__, names))
+
+
+def present(column: Column) -> np.ndarray:
+    """Which rows have a value: neither nothing, nor a single NaN or empty text."""
+    has_value = column.lengths > 0
+    if (missing := column.is_missing()).any():
+        single = column.lengths == 1
+        has_value[single] = ~missing[column.offsets[:-1][single]]
+    return has_value
+
+
+def of_single_rows(
+    table: Table, order: Sequence[Column], aggregates: Aggregates, ties_by_column: bool
+) -> dict[str, Column]:
+    """The working columns that make each row a summary of itself.
+
+    `order` has the rows' times and tie-breakers. `ties_by_column` is a rule of version 1 recipes.
+    """
+    columns = {ROWS: Column.of(np.ones(table.rows, np.int64))}
+    ordered = table.select([name for name, how in aggregates.items() if how in ("first", "last")])
+    ranks = _ranks_among_ties(ordered) if ordered.columns else {}
+    for name, how in aggregates.items():
+        column = table[name]
+        if not len(column.values):
+            continue
+        _check(name, column, how)
+        has_value = present(column)
+        if how in ("mean", "sum", "count"):
+            columns[count_of(name)] = Column.of(has_value.astype(np.int64))
+        if how in ("mean", "sum"):
+            columns.update(_terms(name, column.filled(1, column.kind or "float").numpy()))
+        if how in _CHOSEN:
+            columns[name] = only_where(column, has_value)
+        if how in ("first", "last"):
+            rank = hash_rows(table.select([name])) if ties_by_column else ranks[how]
+            for criterion, values in enumerate([*order, Column.of(rank)]):
+                columns[_place(name, criterion)] = values
+    return columns
+
+
+def _ranks_among_ties(table: Table) -> dict[str, np.ndarray]:
+    """`first` takes the least and `last` the greatest: the fullest row, and then by a hash."""
+    values = np.sum([present(column) for column in table.columns.values()], axis=0, dtype=np.uint64)
+    ranks = values << np.uint64(44) | hash_rows(table) >> np.uint64(20)
+    return {"last": ranks, "first": ranks ^ np.uint64(2**64 - 2**44)}
+
+
+def _check(name: str, column: Column, how: Aggregate) -> None:
+    if how in NEEDS_NUMBERS and (column.kind == "text" or column.lengths.max() > 1):
+        what = "is text" if column.kind == "text" else "has several values in a row"
+        raise DataError(
+            f"feature {name!r} {what}, which has no {how}. In a dict for aggregate, give it "
+            '"first", "last" or "count", or leave it out.'
+        )
+
+
+def _terms(name: str, values: np.ndarray) -> dict[str, Column]:
+    terms = {}
+    if values.dtype.kind == "f" and not (finite := np.isfinite(values)).all():
+        if (infinite := np.isinf(values)).any():
+            terms[_infinite(name)] = Column.of(np.where(infinite, values, np.float32(0)))
+        values = np.where(finite, values, np.float32(0))
+    for place, digit in sums.digits_of(values).items():
+        terms[f"{_digits(name)}{place}"] = Column.of(digit)
+    return terms
+
+
+def spread(column: Column, rows: np.ndarray, has_value: np.ndarray) -> Column:
+    """A column with these rows' values, in turn, where `has_value`; and with none elsewhere."""
+    taken, lengths = column.take(rows), np.zeros(len(has_value), np.int64)
+    lengths[has_value] = taken.lengths
+    return Column(taken.values, len(has_value), lengths)
+
+
+def only_where(column: Column, has_value: np.ndarray) -> Column:
+    """The column without the values of the other rows."""
+    return column if has_value.all() else spread(column, np.flatnonzero(has_value), has_value)
+
+
+def combined(table: Table, starts: np.ndarray, aggregates: Aggregates) -> Table:
+    """One summary for each stretch of summaries. `starts` says where each stretch begins."""
+    if starts.all():
+        return table
+    firsts, stretch = np.flatnonzero(starts), np.cumsum(starts) - 1
+    columns = {}
+    for name, how in aggregates.items():
+        if how in _CHOSEN and name in table.columns:
+            rows = _choose(table, name, how, stretch)
+            has_value = np.zeros(len(firsts), bool)
+            has_value[stretch[rows]] = True
+            for key in [name, *_places(table, name)]:
+                columns[key] = spread(table[key], rows, has_value)
+    for name, column in table.columns.items():
+        if name.startswith(_ADDED):
+            with np.errstate(invalid="ignore"):  # Infinities of both signs make NaN.
+                columns[name] = Column.of(np.add.reduceat(_or_zero(column), firsts))
+        elif name not in columns:
+            columns[name] = column.take(firsts)
+    return Table(len(firsts), columns)
+
+
+def _choose(table: Table, name: str, how: Aggregate, stretch: np.ndarray) -> np.ndarray:
+    """The chosen row of each stretch that has a value."""
+    rows = np.flatnonzero(table[name].lengths > 0)
+    if not len(rows):
+        return rows
+    if how in ("min", "max"):
+        criteria = [table[name].numpy()]
+    else:
+        criteria = [_comparable(table[key].take(rows)) for key in _places(table, name)]
+    best, left = np.minimum if how in ("min", "first") else np.maximum, np.arange(len(rows))
+    for criterion in criteria:
+        values, starts = criterion[left], _changes(stretch[rows[left]])
+        left = left[values == best.reduceat(values, np.flatnonzero(starts))[np.cumsum(starts) - 1]]
+    return rows[left[_changes(stretch[rows[left]])]]
+
+
+def _comparable(column: Column) -> np.ndarray:
+    is_text = column.kind == "text"
+    return pc.rank(column.values, tiebreaker="dense").to_numpy() if is_text else column.numpy()
+
+
+def _changes(numbers: np.ndarray) -> np.ndarray:
+    return np.diff(numbers, prepend=-1) != 0
+
+
+def _or_zero(column: Column) -> np.ndarray:
+    """A block without a feature, or without large values of it, lacks some columns."""
+    if column.width == 1:
+        return column.numpy()
+    values = np.zeros(column.rows, np.float32 if column.kind == "float" else np.int64)
+    values[column.lengths > 0] = column.numpy()
+    return values
+
+
+def finished(table: Table, aggregates: Aggregates, layout: Schema) -> dict[str, Column]:
+    """Each feature's aggregate in each of the summaries, and for a sum its count of values."""
+    digits: dict[str, dict[str, Column]] = collections.defaultdict(dict)
+    for key, column in table.columns.items():
+        stem, separator, place = key.rpartition(HIDDEN)
+        digits[stem + separator][place] = column
+    columns = {}
+    for name, how in aggregates.items():
+        columns[name] = _finished(table, name, how, layout[name].kind, digits[_digits(name)])
+        if how == "sum":
+            columns[count_of(name)] = Column.of(_or_zero(table[count_of(name)]))
+    return columns
+
+
+def _finished(
+    table: Table, name: str, how: Aggregate, kind: str | None, digits: dict[str, Column]
+) -> Column:
+    """`kind` is the feature's type, and `digits` are its sum's, by their place."""
+    if how in _CHOSEN:
+        return table[name]
+    counts = _or_zero(table[count_of(name)])
+    if how == "count":
+        return Column.of(counts)
+    totals = {int(place): _or_zero(column) for place, column in digits.items()}
+    if how == "sum" and kind == "int":
+        if (integers := sums.as_integers(totals, table.rows)) is None:
+            raise _too_large(name, "int64")
+        return Column.of(integers)
+    exact = sums.as_floats(totals, table.rows) / (np.maximum(counts, 1) if how == "mean" else 1)
+    if (np.abs(exact) > np.finfo(np.float32).max).any():
+        raise _too_large(name, "float32")
+    values = (exact + _or_zero(table[_infinite(name)])).astype(np.float32)
+    if how == "sum":
+        return Column.of(values)
+    return Column(pa.array(values[counts > 0]), table.rows, (counts > 0).astype(np.int64))
+
+
+def _too_large(name: str, kind: str) -> DataError:
+    return DataError(
+        f"a step's sum of {name!r} is beyond {kind}. Take its mean, or a shorter step."
+    )

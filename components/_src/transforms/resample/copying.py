@@ -1,0 +1,287 @@
+"""Resampling by copying and dropping.
+
+Examples are shuffled into buckets by a hash of their values, and ranked in their class by that
+hash. A rank thus depends on the values and the seed alone, and decides the number of copies.
+Copies are made after the shuffle, a shard at a time.
+"""
+
+import math
+import zlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfx_sequences._src.columnar import sequence_examples
+from tfx_sequences._src.columnar.block import Block, records_of, table_of
+from tfx_sequences._src.columnar.buffer import as_arrow, sizes_of
+from tfx_sequences._src.columnar.classes import classes_of, single_values
+from tfx_sequences._src.columnar.columns import Column, Table, grouped, places_within
+from tfx_sequences._src.columnar.hashing import hash_rows, ranks_within, uniform
+from tfx_sequences._src.columnar.schema import Feature, Schema
+from tfx_sequences._src.engine.counters import Counters
+from tfx_sequences._src.engine.operation import Operation
+from tfx_sequences._src.engine.routing import Route, address_of, tables_of
+from tfx_sequences._src.engine.stages import Barrier, Each, Group, Sent, Stage
+from tfx_sequences._src.errors import DataError, check_limit, prefixed, unknown
+from tfx_sequences._src.options.resample import ResampleOptions
+from tfx_sequences._src.recipe.roles import Part
+from tfx_sequences._src.report import charts
+from tfx_sequences._src.tf_ops.resample import (
+    class_targets,
+    class_weights,
+    copies_by_chance,
+    copies_by_rank,
+)
+from tfx_sequences._src.transforms.resample.plan import (
+    CELLS,
+    Census,
+    Piece,
+    Quota,
+    Rows,
+    SplitPlan,
+    by_split,
+    cells_of,
+    part_of,
+)
+
+_SPREAD_ABOVE = 4  # Times the mean number of copies that one bucket makes of one example.
+
+
+class Copying(Operation[ResampleOptions]):
+    KEEPS_RECORDS = True
+
+    def _stages(self) -> list[Stage]:
+        return [
+            Each(self._count),
+            Barrier(self._plan, _condensed),
+            Each(self._scatter),
+            *self._buckets.stages(),
+            Each(self._emit),
+        ]
+
+    @property
+    def _buckets(self) -> Route:
+        return self._route("buckets")
+
+    def check_splits(self, splits: Sequence[str]) -> None:
+        for split in self.options.splits:
+            if split not in splits:
+                raise DataError(unknown("split", split, splits))
+
+    def _count(self, block: Block) -> Iterator[Any]:
+        o, table, split = self.options, table_of(block), block.split
+        block = Block(split, None, records_of(block), block._sequential)
+        if split not in o.splits:
+            yield block, None
+            return
+        hashes, size = hash_rows(table, o.seed), int(sizes_of(records_of(block)).sum())
+        census = Census(split, table.rows, size, {}, 0, [], block._sequential)
+        if o.repeats:
+            column, missing = _numbers(o.repeats, table[o.repeats])
+            repeats = np.where(missing, np.nan, column)
+            wrong = repeats[~(repeats >= 0) | (repeats > o.max_copies)][:1].tolist()
+            yield (
+                Rows(block, hashes, repeats, []),
+                census._replace(repeats=repeats.sum(), wrong_repeats=wrong),
+            )
+            return
+        classes, codes = classes_of(o.label or "", table[o.label or ""])
+        check_limit("classes", len(classes), "max_classes", o.max_classes)
+        cells = cells_of(hashes)
+        counts = {
+            classes[code - 1]: np.unique(cells[rows], return_counts=True)
+            for code, rows in grouped(codes + 1)
+            if code
+        }
+        yield Rows(block, hashes, codes, classes), census._replace(cells=counts)
+
+    def _plan(self, counters: Counters, censuses: list[Census | None]) -> dict[str, SplitPlan]:
+        o = self.options
+        counters.input_schema.require([o.label, o.repeats])
+        totals = by_split(censuses)
+        for census in totals:
+            for value in census.wrong_repeats:
+                if 0 <= value < np.inf:
+                    check_limit(
+                        "copies of one example", math.ceil(value), "max_copies", o.max_copies
+                    )
+                found = "no value" if np.isnan(value) else f"the value {value:g}"
+                raise DataError(
+                    f"an example has {found} for {o.repeats!r}. It should be 0 or more."
+                )
+        plans = {}
+        for census in totals:
+            with prefixed(f"split {census.split!r}"):
+                plans[census.split] = self._plan_split(census)
+        size = sum(plan.output_bytes for plan in plans.values())
+        check_limit("bytes of output, roughly", size, "max_output_bytes", o.max_output_bytes)
+        return plans
+
+    def _plan_split(self, census: Census) -> SplitPlan:
+        o, rows, size, names = self.options, census.rows, census.size, sorted(census.cells)
+        check_limit("classes", len(names), "max_classes", o.max_classes)
+        if o.label and not names:
+            raise DataError(f"no example has a value for {o.label!r}.")
+        before = {name: int(census.cells[name][1].sum()) for name in names}
+        after = class_targets(before, o)
+        for name in names:
+            most = -(-after[name] // before[name])
+            check_limit(
+                f"copies of one example of class {name!r}", most, "max_copies", o.max_copies
+            )
+        total = rows + sum(after.values()) - sum(before.values())
+        mean_copies = (census.repeats if o.repeats else total) / rows
+
+        # Copies are made in their bucket, but synthetic examples have to get there.
+        shuffled = size if o.method == "copy" else int(size * max(mean_copies, 1))
+        buckets = min(CELLS, shuffled // self.sizes.group + 1)
+        counts = np.zeros((len(names) + 1, buckets), np.int64)
+        for code, name in enumerate(names):
+            cells, found = census.cells[name]
+            np.add.at(counts[code], cells * buckets // CELLS, found)
+        had, has = np.array([*before.values(), 1]), np.array([*after.values(), 1])
+        copied = has if o.method == "copy" else np.minimum(had, has)
+        quota = Quota(names, had, has, copied, np.cumsum(counts, axis=1) - counts)
+        return SplitPlan(buckets, mean_copies, int(size * mean_copies), quota, census.sequential)
+
+    def _scatter(self, element: tuple[Rows | Block, dict[str, SplitPlan]]) -> Iterator[Any]:
+        rows, plans = element
+        if isinstance(rows, Block):
+            block = self._weighted(rows, np.ones(len(rows)))
+            first = as_arrow(records_of(block))[0].as_py()
+            yield Sent(self._buckets.name, f"{block.split}/unchanged/{zlib.crc32(first)}", block)
+            return
+
+        plan, amount = plans[rows.block.split], rows.amount
+        quota = plan.quota
+        if self.options.repeats:
+            least, weights = amount.astype(np.int64), 1 / np.where(amount > 0, amount, 1)
+        else:
+            amount = quota.codes_of(rows)
+            least = (quota.copied // quota.before)[amount]
+            weights = class_weights(quota.before, quota.after)[amount]
+        records = as_arrow(records_of(self._weighted(rows.block, weights)))
+
+        ways = np.ceil(least / (_SPREAD_ABOVE * max(plan.mean_copies, 1)))
+        ways = ways.clip(1, plan.buckets).astype(np.int64)
+        row, way = np.repeat(np.arange(len(ways)), ways), places_within(ways)
+        home = part_of(rows.hashes, plan.buckets)
+        bucket = (home[row] + way * plan.buckets // ways[row]) % plan.buckets
+        extra = (least[row] + way) // ways[row] - least[row] * (way == 0)
+        records = records.take(row) if len(row) > len(records) else records
+        piece = Piece(records, rows.hashes[row], amount[row], way == 0, extra)
+        yield from self._buckets.send(piece.to_table(), bucket, plan.buckets, rows.block.split)
+
+    def _weighted(self, block: Block, weights: np.ndarray) -> Block:
+        if not (name := self.options.weight_feature):
+            return block
+        table = table_of(block)
+        existing, missing = _numbers(name, table[name])
+        weights = (weights * np.where(missing, 1, existing)).astype(np.float32)
+        table = table.with_columns({name: Column.of(weights)})
+        if block._sequential:
+            records = sequence_examples.with_context(block.to_records(), table)
+            return Block(block.split, None, records, True)
+        return Block(block.split, None, records_of(Block(block.split, table)))
+
+    def _split_plans(self, plan: Any) -> dict[str, SplitPlan]:
+        return plan
+
+    def _emit(self, group: Group) -> Iterator[Block | Counters]:
+        if isinstance(group.values[0], Block):
+            yield Counters().add("rows_handled", count=sum(map(len, group.values)))
+            yield from group.values
+            return
+
+        split, number = address_of(group)
+        plan = self._split_plans(group.plan)[split]
+        quota, arrived = plan.quota.in_bucket(number), Piece.of(Table.concat(tables_of(group)))
+        order = np.argsort(arrived.hashes, kind="stable")
+        # The records stay where they are until they are copied.
+        rows = Piece(arrived.records, *(numbers[order] for numbers in arrived[1:]))
+        copies = rows.extra.copy()
+        copies[rows.home] += self._copies(rows.hashes[rows.home], rows.amount[rows.home], quota)
+        yield self._counters(split, rows, copies, quota)
+
+        # Each shard gets an even share of every example's copies.
+        size = int(sizes_of(rows.records)[order] @ copies)
+        shards = (size + 16 * int(copies.sum())) // self.sizes.shard + 1
+        random = np.random.default_rng([self.options.seed % 2**64, zlib.crc32(group.key.encode())])
+        phase = random.integers(shards, size=len(copies))
+        for shard in range(shards):
+            share = ((shard + 1) * copies + phase) // shards - (shard * copies + phase) // shards
+            chosen = random.permutation(np.repeat(np.arange(len(copies)), share))
+            yield Block(split, None, rows.records.take(order[chosen]), plan.sequential)
+
+    def _copies(self, hashes: np.ndarray, amount: np.ndarray, quota: Quota) -> np.ndarray:
+        if self.options.repeats:
+            draws = uniform(hashes, ranks_within(hashes))
+            return copies_by_chance(tf.constant(amount), tf.constant(draws)).numpy()
+        rank = quota.first_rank[amount] + ranks_within(amount)
+        counts = (tf.constant(count[amount]) for count in (quota.before, quota.copied))
+        return copies_by_rank(tf.constant(rank), *counts).numpy()
+
+    def _counters(self, split: str, rows: Piece, copies: np.ndarray, quota: Quota) -> Counters:
+        counters = Counters().add("rows_handled", count=rows.home.sum())
+        reason = "examples_with_no_repeats" if self.options.repeats else "examples_undersampled"
+        counters.add("dropped", reason, count=(rows.home & (copies == 0)).sum())
+        if self.options.label:
+            before = np.bincount(rows.amount[rows.home], minlength=len(quota.before))
+            after = np.bincount(rows.amount, copies, minlength=len(quota.before))
+            for code, name in enumerate(quota.classes):
+                counters.add("classes", split, name, "before", count=before[code])
+                counters.add("classes", split, name, "after", count=after[code])
+            counters.add("unlabelled", count=before[-1])
+        return counters
+
+    def figures(self, counters: Counters) -> dict[str, Any]:
+        classes = {
+            split: {name: {"before": 0, "after": 0, **counts} for name, counts in found.items()}
+            for split, found in counters.counts_under("classes").items()
+        }
+        for split, found in classes.items():
+            planned = class_targets({name: c["before"] for name, c in found.items()}, self.options)
+            if planned != {name: counts["after"] for name, counts in found.items()}:
+                raise DataError(f"split {split!r} has wrong counts: the Beam runner lost work.")
+        return {"classes": classes, "unlabelled": counters.counts["unlabelled",]}
+
+    def parts(self, counters: Counters) -> dict[str, Part]:
+        o, parts = self.options, {}
+        # Where there are answers already, the classes may be those of an input, such as a region.
+        if o.label and not self.input_recipe.with_role("answer"):
+            parts[o.label] = Part("answer")
+        if o.repeats and o.repeats not in self.input_recipe.with_role("answer"):
+            parts[o.repeats] = Part("ignored")
+        if o.weight_feature:
+            parts[o.weight_feature] = Part("weight")
+        return parts
+
+    def learnt(self, counters: Counters) -> dict[str, Any]:
+        return {"classes": self.figures(counters)["classes"]}
+
+    def output_schema(self, counters: Counters) -> Schema:
+        layout, weight = counters.input_schema, self.options.weight_feature
+        if not weight or not layout.rows:
+            return layout
+        return Schema(
+            layout.rows, {**layout.features, weight: Feature("float", (1, 1), layout.rows)}
+        )
+
+    def charts(self, counters: Counters) -> list[dict[str, Any]]:
+        return [
+            charts.bars(f"Classes in {split}", classes)
+            for split, classes in self.figures(counters)["classes"].items()
+        ]
+
+
+def _condensed(censuses: list[Census | None]) -> list[Census | None]:
+    return [*by_split(censuses), None]
+
+
+def _numbers(name: str, column: Column) -> tuple[np.ndarray, np.ndarray]:
+    if column.kind == "text":
+        raise DataError(f"feature {name!r} should be a number, but is text.")
+    filled, missing = single_values(name, column)
+    return filled.numpy().astype(np.float64), missing

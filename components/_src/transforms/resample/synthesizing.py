@@ -1,0 +1,392 @@
+"""Resampling that adds synthetic examples: SMOTE and jitter.
+
+Each class that grows is dealt into *groups* by the hash of its examples' values. A group's size
+follows from the data alone, so neither sharding nor memory settings change who meets whom. What a
+group makes is then shuffled into the same buckets as the originals.
+"""
+
+import collections
+import zlib
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow.compute as pc
+import tensorflow as tf
+
+from tfx_sequences._src.columnar.block import Block, records_of, table_of
+from tfx_sequences._src.columnar.buffer import as_arrow
+from tfx_sequences._src.columnar.columns import HIDDEN, Column, Table, grouped
+from tfx_sequences._src.columnar.schema import Schema
+from tfx_sequences._src.engine.counters import SAMPLES, Counters
+from tfx_sequences._src.engine.routing import Route, address_of, tables_of
+from tfx_sequences._src.engine.stages import Barrier, Each, Group, Sent, Stage
+from tfx_sequences._src.errors import DataError, prefixed
+from tfx_sequences._src.recipe.roles import INPUT_ROLES, Part, part_by_name
+from tfx_sequences._src.report import charts
+from tfx_sequences._src.tf_ops.resample import class_weights, copies_by_rank
+from tfx_sequences._src.transforms.moments import Moments, PooledMeasures, added, moments_by_group
+from tfx_sequences._src.transforms.resample.copying import Copying
+from tfx_sequences._src.transforms.resample.plan import (
+    CELLS,
+    Census,
+    Piece,
+    Rows,
+    SplitPlan,
+    part_of,
+)
+from tfx_sequences._src.transforms.resample.points import Followers, Points, Values
+
+_GROUP_EXAMPLES, _GROUP_BYTES, _LEAST_GROUP_EXAMPLES = 10_000, 64 << 20, 64
+_MOST_VALUES_DRAWN = 256
+_HASH = HIDDEN + "hash"
+_CLASS = "/class "  # Between a split and a class's code, in the channel of a group.
+
+
+class _Measures(NamedTuple):
+    """A block's census, and for each class its features' moments and its values' bytes."""
+
+    census: Census
+    moments: dict[str, dict[str, Moments]]
+    size: dict[str, int]
+
+
+def _by_split(measures: list[_Measures | None]) -> list[_Measures | None]:
+    """Adds up those of each split. A None stands for the splits that pass through."""
+    parts = collections.defaultdict(list)
+    for found in filter(None, measures):
+        parts[found.census.split].append(found)
+    totals = []
+    for some in parts.values():
+        moments: dict[str, dict[str, Moments]] = collections.defaultdict(dict)
+        size: collections.Counter[str] = collections.Counter()
+        for found in some:
+            size.update(found.size)
+            for name, by_feature in found.moments.items():
+                moments[name] = added(moments[name], by_feature)
+        totals.append(_Measures(Census.total([found.census for found in some]), moments, size))
+    return [*totals, None]
+
+
+class _Features(NamedTuple):
+    """What becomes of the features in a synthetic example. All others are those of its source.
+
+    Attributes:
+        changed: are measured and moved.
+        following: are moved as far as those are, by SMOTE.
+        classes: answers that have no values in between. SMOTE takes the nearer example's.
+        whole: those whose values in the split are all whole numbers.
+    """
+
+    changed: list[str]
+    following: list[str]
+    classes: list[str]
+    whole: set[str]
+
+
+class _Growth(NamedTuple):
+    """How one class grows.
+
+    Attributes:
+        code: its place in the quota.
+        group_size: the examples in a group, on average at most.
+        first_rank: of each group's first example in the class.
+        spreads: the standard deviation of each feature that is changed; 0 if it is flat.
+    """
+
+    code: int
+    group_size: int
+    first_rank: np.ndarray
+    spreads: dict[str, float]
+    features: _Features
+
+
+class _Plans(NamedTuple):
+    splits: dict[str, SplitPlan]
+    growths: dict[tuple[str, str], _Growth]  # By split and class.
+
+
+class _Sources(NamedTuple):
+    """Where a group's examples are from."""
+
+    split: str
+    growth: _Growth
+    plan: SplitPlan
+
+
+class Synthesizing(Copying):
+    def _stages(self) -> list[Stage]:
+        return [
+            Each(self._measure),
+            Barrier(self._plan_growth, _by_split),
+            Each(self._deal),
+            *self._groups.stages(),
+            Each(self._synthesize),
+            *self._buckets.stages(),
+            Each(self._emit),
+        ]
+
+    @property
+    def _groups(self) -> Route:
+        return self._route("groups")
+
+    def _split_plans(self, plan: _Plans) -> dict[str, SplitPlan]:
+        return plan.splits
+
+    def _part(self, name: str) -> Part:
+        known = self.input_recipe.features.get(name)
+        return known.part if known else part_by_name(name)
+
+    def _changes(self, name: str, kind: str | None) -> bool:
+        o = self.options
+        if o.features is not None:
+            return kind == "float" and name in o.features
+        is_input = self._part(name).role in INPUT_ROLES and name not in (o.label, o.weight_feature)
+        return kind == "float" and is_input
+
+    def _values(self, table: Table, name: str) -> Values:
+        role = self._part(name).role
+        may_be_history = role == "static" and name not in self.input_recipe.features
+        return Values.of(table, name, padded=role == "history" or may_be_history)
+
+    def _measure(self, block: Block) -> Iterator[Any]:
+        if block._sequential:
+            raise DataError(f'method="{self.options.method}" cannot change SequenceExamples.')
+        table = table_of(block)
+        for rows, census in self._count(block):
+            if census is None:
+                yield rows, None
+                continue
+            yield _fractions(block.split, table)
+            codes, classes = rows.amount + 1, len(rows.classes) + 1
+            moments: dict[str, dict[str, Moments]] = {name: {} for name in rows.classes}
+            for name, column in table.features.items():
+                if self._changes(name, column.kind) and len(column.values):
+                    numbers, valid = self._values(table, name)
+                    group = np.repeat(codes, valid.sum(axis=1))
+                    found = moments_by_group(numbers[valid], group, classes)
+                    for class_name, of_class in zip(rows.classes, found[1:], strict=True):
+                        moments[class_name][name] = of_class
+            sizes = np.bincount(codes, _value_bytes(table), classes)[1:].astype(np.int64).tolist()
+            yield rows, _Measures(census, moments, dict(zip(rows.classes, sizes, strict=True)))
+
+    def _plan_growth(self, counters: Counters, measures: list[_Measures | None]) -> _Plans:
+        totals = {found.census.split: found for found in filter(None, _by_split(measures))}
+        plans = self._plan(counters, [found.census for found in totals.values()])
+        growths = {}
+        for split, plan in plans.items():
+            quota, features = plan.quota, self._features(counters, split)
+            for code, name in enumerate(quota.classes):
+                if quota.after[code] > quota.before[code]:
+                    with prefixed(f"split {split!r}"):
+                        growths[split, name] = self._growth(code, name, totals[split], features)
+                    counters.add("groups", split, name, count=len(growths[split, name].first_rank))
+        return _Plans(plans, growths)
+
+    def _features(self, counters: Counters, split: str) -> _Features:
+        o, layout = self.options, counters.input_schema
+        changed = self._changed(layout)
+        following: list[str] = []
+        classes: list[str] = []
+        for name in sorted(layout.features.keys() - {*changed, o.label, o.weight_feature}):
+            (role, source), kind = self._part(name), layout[name].kind
+            if source in layout.features and self._part(source).role in INPUT_ROLES:
+                if source in changed:  # A feature's future goes where its history goes.
+                    following.append(name)
+            elif role == "answer":
+                is_number = kind == "float" or (kind == "int" and self._is_amount(name))
+                (following if is_number else classes).append(name)
+        whole = layout.features.keys() - counters.counts_under("fractions", split).keys()
+        return _Features(changed, following, classes, whole)
+
+    def _is_amount(self, answer: str) -> bool:
+        """Whether an integer is a target or a sum. Any other label may be a class's number."""
+        windows = self.input_recipe.window_options
+        is_sum = windows and windows.label_name == answer and windows.label_reduce == "sum"
+        return bool(is_sum or self._part(answer).future_of)
+
+    def _changed(self, layout: Schema) -> list[str]:
+        o = self.options
+        for name in o.features or ():
+            if layout[name].kind != "float":
+                raise DataError(
+                    f"features: {name!r} is {layout[name].kind or 'empty'}, and only floats can be "
+                    "changed. Leave it out, or make it a float."
+                )
+        names = sorted(n for n, found in layout.features.items() if self._changes(n, found.kind))
+        if not names and layout.rows:
+            raise DataError(
+                f'method="{o.method}" changes floats, and no input is one. Pass method="copy", or '
+                "make a feature a float."
+            )
+        return names
+
+    def _growth(self, code: int, name: str, total: _Measures, features: _Features) -> _Growth:
+        by_cell = np.bincount(*total.census.cells[name], CELLS).astype(np.int64)
+        examples = int(by_cell.sum())
+        if examples == 1 and self.options.method == "smote":
+            raise DataError(
+                f"class {name!r} has one example, so SMOTE has no neighbour for it. Pass "
+                'method="jitter" or "copy", or leave the class as it is, with counts.'
+            )
+        fitting = _GROUP_BYTES * examples // total.size[name]
+        group_size = min(max(fitting, _LEAST_GROUP_EXAMPLES), _GROUP_EXAMPLES)
+        groups = min(-(-examples // group_size), CELLS)
+        by_group = np.bincount(np.arange(CELLS) * groups // CELLS, by_cell).astype(np.int64)
+        moments = [total.moments[name].get(feature, Moments()) for feature in features.changed]
+        measures = PooledMeasures(moments, integer=False)
+        stds = np.where(measures.is_flat, 0, measures.std)[:, 0].tolist()
+        spreads = dict(zip(features.changed, stds, strict=True))
+        first_rank = np.cumsum(by_group) - by_group
+        return _Growth(code, group_size, first_rank, spreads, features)
+
+    def _deal(self, element: tuple[Rows | Block, _Plans]) -> Iterator[Sent]:
+        rows, plans = element
+        yield from self._scatter((rows, plans.splits))
+        if isinstance(rows, Block):
+            return
+        split = rows.block.split
+        for code, of_class in grouped(rows.amount + 1):
+            if code and (growth := plans.growths.get((split, rows.classes[code - 1]))):
+                hashes, count = rows.hashes[of_class], len(growth.first_rank)
+                table = table_of(rows.block).take(of_class).with_columns({_HASH: Column.of(hashes)})
+                channel = f"{split}{_CLASS}{growth.code}"
+                yield from self._groups.send(table, part_of(hashes, count), count, channel)
+
+    def _synthesize(self, group: Group) -> Iterator[Any]:
+        channel, number = address_of(group)
+        split, _, code = channel.rpartition(_CLASS)
+        plan = group.plan.splits[split]
+        quota, table = plan.quota, Table.concat(tables_of(group))
+        growth = group.plan.growths[split, quota.classes[int(code)]]
+        sources, order = (
+            _Sources(split, growth, plan),
+            np.argsort(table[_HASH].numpy(), kind="stable"),
+        )
+        ranks = tf.constant(growth.first_rank[number] + np.arange(table.rows))
+        more = copies_by_rank(ranks, quota.before[growth.code], quota.after[growth.code]) - 1
+        random = np.random.default_rng([self.options.seed % 2**64, zlib.crc32(group.key.encode())])
+        # Identical examples share a hash, and can make a group far larger than was planned.
+        for part in np.array_split(
+            np.arange(table.rows), table.rows // (2 * growth.group_size) + 1
+        ):
+            yield from self._made_from(table.take(order[part]), more.numpy()[part], sources, random)
+
+    def _made_from(
+        self, table: Table, more: np.ndarray, sources: _Sources, random: np.random.Generator
+    ) -> Iterator[Any]:
+        """So many synthetic examples from each of `table`, on their way to their buckets."""
+        o, growth = self.options, sources.growth
+        changed, following, classes, whole = growth.features
+        points = Points({n: self._values(table, n) for n in changed}, growth.spreads, whole)
+        followers = Followers(
+            {n: self._values(table, n) for n in following if len(table[n].values)}, whole
+        )
+        neighbors = points.nearest(o.neighbors) if o.method == "smote" else None
+        ends = np.cumsum(more)
+        for start in range(0, ends[-1], growth.group_size):
+            numbers = np.arange(start, min(start + growth.group_size, ends[-1]))
+            first = np.searchsorted(ends, numbers, side="right")
+            examples, drawn = table.take(first), {"source": points.numbers[first]}
+            if neighbors is not None:
+                second = neighbors[first, random.integers(neighbors.shape[1], size=len(first))]
+                drawn["neighbour"] = points.numbers[second]
+                # Inputs stay where they are if their answers cannot go with them.
+                way = random.random(len(first)) * followers.can_follow(first, second)
+                made = points.between(first, second, way)
+                nearer = table.select([name for name in classes if name in table.columns]).take(
+                    np.where(way > 0.5, second, first)
+                )
+                examples = followers.written_into(examples, first, second, way)
+                examples = examples.with_columns(nearer.columns)
+            else:
+                made = points.near(first, random.normal(0, o.noise, drawn["source"].shape))
+            hashes = random.integers(2**64, size=len(first), dtype=np.uint64)
+            yield _samples(sources, hashes, points.places, {**drawn, "synthetic": made})
+            yield from self._to_buckets(points.written_into(examples, made), hashes, sources)
+
+    def _to_buckets(self, table: Table, hashes: np.ndarray, sources: _Sources) -> Iterator[Any]:
+        plan, code = sources.plan, sources.growth.code
+        weight = class_weights(plan.quota.before, plan.quota.after)[code]
+        block = self._weighted(Block(sources.split, table), np.full(table.rows, weight))
+        ones = np.ones(table.rows, np.int64)
+        piece = Piece(as_arrow(records_of(block)), hashes, ones * code, home=ones == 0, extra=ones)
+        buckets = part_of(hashes, plan.buckets)
+        return self._buckets.send(piece.to_table(), buckets, plan.buckets, sources.split)
+
+    def figures(self, counters: Counters) -> dict[str, Any]:
+        figures = super().figures(counters)
+        synthetic = {
+            split: {
+                n: c["after"] - c["before"] for n, c in found.items() if c["after"] > c["before"]
+            }
+            for split, found in figures["classes"].items()
+        }
+        return {
+            **figures,
+            "synthetic": synthetic,
+            "features_changed": self._changed(counters.input_schema),
+            "groups": counters.counts_under("groups"),
+        }
+
+    def charts(self, counters: Counters) -> list[dict[str, Any]]:
+        found = [s for path in sorted(counters.samples) for s in counters.samples[path]]
+        return super().charts(counters) + [
+            charts.lines(sample.title, dict(sample.series), axes=sample.axes) for sample in found
+        ]
+
+
+class _Sample(NamedTuple):
+    """A synthetic example for the report. Those with the least hashes are drawn."""
+
+    hash: int
+    title: str
+    axes: tuple[str, str]
+    series: list[tuple[str, list[float]]]
+
+
+def _samples(
+    sources: _Sources, hashes: np.ndarray, places: Mapping[str, slice], drawn: Mapping[str, Any]
+) -> Counters:
+    """The widest feature is shown, or all together if each is one number."""
+    name = max(places, key=lambda name: places[name].stop - places[name].start)
+    place, axes = places[name], ("step", name)
+    if place.stop - place.start == 1:
+        place, axes = slice(None), ("feature, in the order of their names", "")
+    class_name = sources.plan.quota.classes[sources.growth.code]
+    title = f"A synthetic example of class {class_name} in {sources.split}"
+    samples = [
+        _Sample(
+            int(hashes[row]),
+            title,
+            axes,
+            [
+                (role, found[row, place][:_MOST_VALUES_DRAWN].tolist())
+                for role, found in drawn.items()
+            ],
+        )
+        for row in np.argsort(hashes)[:SAMPLES]
+    ]
+    return Counters(samples={("synthetic", sources.split): samples})
+
+
+def _fractions(split: str, table: Table) -> Counters:
+    """Counts the values that are not whole. Integers with an empty cell arrive as floats."""
+    counters = Counters()
+    for name, column in table.features.items():
+        if column.kind == "float":
+            values = column.numpy()
+            counters.add("fractions", split, name, count=(values > np.floor(values)).sum())
+    return counters
+
+
+def _value_bytes(table: Table) -> np.ndarray:
+    """The size of each row's values, which unlike its record's does not depend on the encoder."""
+
+    def of(column: Column) -> np.ndarray:
+        if column.kind != "text":
+            return 8 * column.lengths
+        running = np.cumsum(np.append(0, pc.binary_length(column.values).to_numpy()))
+        return np.diff(running[column.offsets]) + 8 * column.lengths
+
+    return np.sum([of(column) for column in table.features.values()], axis=0)

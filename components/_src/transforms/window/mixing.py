@@ -1,0 +1,116 @@
+"""Writing windows in a mixed order, within each shard or across all of them.
+
+Each window has a *draw* in [0, 1), made from its key and its place. Shards are in order of draw.
+
+Neighbouring windows share most of their values, and if each lay anywhere, the files would be ten
+times as large. So a few form a *bundle* with one draw, and as many bundles as gzip can see at once
+take turns.
+"""
+
+import collections
+import functools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from tfx_sequences._src.columnar.block import Block
+from tfx_sequences._src.columnar.columns import HIDDEN, Column, Table
+from tfx_sequences._src.columnar.hashing import scramble, uniform
+from tfx_sequences._src.engine.counters import Counters
+from tfx_sequences._src.engine.routing import Route, address_of, tables_of
+from tfx_sequences._src.engine.stages import Barrier, Each, Group, Sent, Stage
+from tfx_sequences._src.sequences.order import KEY, TIME
+from tfx_sequences._src.transforms.window.windows import Windows
+
+_DRAW = HIDDEN + "draw"
+_SEED = 2  # Any would do. With this one, the example in the docs of 0.1.0 prints as it did.
+_BUNDLE = 8
+_GZIP_SEES_BYTES = 6500  # At its fastest level, it finds few repeats that lie further back.
+_BYTES_WORTH_BUNDLING = range(512, 12_000)  # Of a window.
+_FEWEST_BUNDLED = 4096  # Windows. Fewer take little space, and would be mixed badly.
+
+
+class Chosen(NamedTuple):
+    """The windows that a range will write: their ends by split, and how many fill a shard."""
+
+    windows: Windows
+    ends: dict[str, np.ndarray]
+    per_shard: int
+    window_bytes: int
+
+
+class _Batch(NamedTuple):
+    """No more than a shard of windows, in the order to write them in."""
+
+    split: str
+    table: Table
+    draws: np.ndarray
+
+
+def writing_stages(route: Route | None) -> list[Stage]:
+    """From each range's `Chosen` to blocks of windows, which a route mixes across shards."""
+    if not route:
+        return [Each(_assemble)]
+    dealing = Each(functools.partial(_deal, route))
+    return [Each(_measure), Barrier(_count_shards), dealing, *route.stages(), Each(_join)]
+
+
+def _batches(chosen: Chosen) -> Iterator[_Batch]:
+    """Only the ends are permuted, so mixing copies no window."""
+    windows = chosen.windows
+    keys, times = windows.table[KEY].numpy(), windows.table[TIME].numpy().view(np.uint64)
+    for split, ends in chosen.ends.items():
+        places = windows.position[ends - windows.first]  # These tell tied rows apart.
+        draws = uniform(keys[ends] + scramble(times[ends]), places + _SEED)
+        if _is_worth_bundling(chosen, len(ends)):
+            order = _in_bundles(draws, max(_GZIP_SEES_BYTES // chosen.window_bytes, 2))
+        else:
+            order = np.argsort(draws)
+        for part in np.array_split(order, -(-len(ends) // chosen.per_shard)):
+            yield _Batch(split, windows.assemble(ends[part]), draws[part])
+
+
+def _is_worth_bundling(chosen: Chosen, count: int) -> bool:
+    o = chosen.windows.options
+    overlap = 2 * o.shift <= o.length and o.dilation == 1
+    is_large = count >= _FEWEST_BUNDLED and chosen.window_bytes in _BYTES_WORTH_BUNDLING
+    return overlap and is_large and not o.shuffle
+
+
+def _in_bundles(draws: np.ndarray, turns: int) -> np.ndarray:
+    """The first windows of `turns` bundles, then their second ones, and so on; then the next."""
+    bundle, member = np.divmod(np.arange(len(draws)), _BUNDLE)
+    rank = np.argsort(np.argsort(draws[::_BUNDLE]))[bundle]
+    return np.lexsort((rank, member, rank // turns))
+
+
+def _assemble(chosen: Chosen) -> Iterator[Block]:
+    for batch in _batches(chosen):
+        yield Block(batch.split, batch.table)
+
+
+def _measure(chosen: Chosen) -> Iterator[tuple[Chosen, dict[str, float]]]:
+    yield chosen, {split: len(ends) / chosen.per_shard for split, ends in chosen.ends.items()}
+
+
+def _count_shards(counters: Counters, by_range: list[dict[str, float]]) -> dict[str, int]:
+    shards: dict[str, float] = collections.defaultdict(float)
+    for filled in by_range:
+        for split, share in filled.items():
+            shards[split] += share
+    return {split: int(total) + 1 for split, total in shards.items()}
+
+
+def _deal(route: Route, element: tuple[Chosen, dict[str, int]]) -> Iterator[Sent]:
+    """Each shard takes an equal stretch of the draws."""
+    chosen, shards = element
+    for split, table, draws in _batches(chosen):
+        table = table.with_columns({_DRAW: Column.of(draws)})
+        yield from route.send(table, (draws * shards[split]).astype(np.int64), shards[split], split)
+
+
+def _join(group: Group) -> Iterator[Block]:
+    table = Table.concat(tables_of(group))
+    order = np.argsort(table[_DRAW].numpy())
+    yield Block(address_of(group).channel, Table(table.rows, table.features).take(order))

@@ -1,0 +1,327 @@
+"""The stages of windowing."""
+
+import dataclasses
+import itertools
+import logging
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfx_sequences._src.columnar.block import Block, table_of
+from tfx_sequences._src.columnar.columns import Table, grouped
+from tfx_sequences._src.columnar.schema import Schema
+from tfx_sequences._src.engine.counters import Counters
+from tfx_sequences._src.engine.operation import Operation
+from tfx_sequences._src.engine.routing import address_of, tables_of
+from tfx_sequences._src.engine.stages import Barrier, Each, Group, Sent, Shuffle, Stage
+from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.io.examples_folder import DataFile
+from tfx_sequences._src.options.window import WindowOptions
+from tfx_sequences._src.recipe.roles import Part, parts_of_windows
+from tfx_sequences._src.sequences.blanks import has_any
+from tfx_sequences._src.sequences.deliveries import ARRIVAL, Arrival, with_delivery
+from tfx_sequences._src.sequences.order import TIME, Ordering
+from tfx_sequences._src.sequences.overview import Sample, Sequences
+from tfx_sequences._src.sequences.ranges import Cuts
+from tfx_sequences._src.sequences.runs import (
+    Break,
+    check_overlap,
+    find_breaks,
+)
+from tfx_sequences._src.sequences.ties import sort_range
+from tfx_sequences._src.transforms.window import figures, rhythm
+from tfx_sequences._src.transforms.window.edges import Edges, Links, Neighbors, link, window_bytes
+from tfx_sequences._src.transforms.window.mixing import Chosen, writing_stages
+from tfx_sequences._src.transforms.window.plan import WindowPlan, shape_of
+from tfx_sequences._src.transforms.window.refusals import (
+    check_numerals,
+    check_rounding,
+    count_numerals,
+)
+from tfx_sequences._src.transforms.window.tails import tail_of
+from tfx_sequences._src.transforms.window.trimming import inside_sequences, trim
+from tfx_sequences._src.transforms.window.windows import Windows
+
+_RANGES, _SEAMS = "ranges", "seams"
+_BLANK = "blank_rows_outside_sequences"
+_FEW_SEQUENCES = (
+    "%s: split %r has windows of only %d sequences, and another of %d. If sequences end at "
+    'different times, pass a split_at such as "-14d" with split_each_sequence=True.'
+)
+# For each of the history's figures that calls for a warning when it is not 0.
+_HISTORY_WARNINGS = {
+    "corrected_rows": (
+        "%s: %d row(s) correct the history. Their windows are written again, and earlier outputs "
+        "still hold the old ones."
+    ),
+    "insertions": (
+        "%s: in %d place(s) late rows fill no gap, but lie inside a run. Their windows are "
+        "written, and earlier outputs still hold windows that skip them."
+    ),
+    "rows_short_of_history": (
+        "%s: the windows of %d new row(s) would reach back before the history given, so they are "
+        "missing or not filled. If there are older spans, pass more of them as history."
+    ),
+}
+_logger = logging.getLogger("tfx_sequences")
+
+
+class _Tail(NamedTuple):
+    """A range's last rows, which later ranges may need."""
+
+    number: int
+    table: Table
+
+
+class _WindowCount(NamedTuple):
+    """A range's windows of its first sequence, and how that sequence lies."""
+
+    number: int
+    in_first_sequence: int
+    began_earlier: bool
+    fills_range: bool
+
+
+class _Range(NamedTuple):
+    """Sorted rows. `later_windows` are those that its last sequence has in later ranges."""
+
+    number: int
+    table: Table
+    breaks: np.ndarray
+    plan: WindowPlan
+    neighbors: Neighbors = Neighbors()
+    later_windows: int = 0
+
+    def windows(self) -> Windows:
+        return Windows(self.table, self.breaks, self.neighbors, self.plan)
+
+
+class Windowing(Operation[WindowOptions]):
+    """With `has_history`, it leaves out the windows that the history's files alone would give."""
+
+    def __init__(
+        self, options: WindowOptions, schema: Schema | None = None, has_history: bool = False
+    ) -> None:
+        super().__init__(options, schema)
+        self._has_history = has_history
+        options.check_label()
+        if has_history:
+            options.check_for_history()
+
+    def read(self, files: Sequence[DataFile]) -> Iterator[Block]:
+        if not (self._has_history or self.options.ties == "latest"):
+            yield from super().read(files)
+            return
+        for delivery, some in itertools.groupby(files, lambda file: file.delivery):
+            for block in super().read(list(some)):
+                table = with_delivery(table_of(block), delivery, self._has_history)
+                yield Block(block.split, table)
+
+    def _stages(self) -> list[Stage]:
+        newest: list[Stage] = [Each(self._count), Barrier(self._count_later), Each(self._limit)]
+        return [
+            Each(self._sample),
+            Barrier(self._plan),
+            Each(self._scatter),
+            *self._route(_RANGES).stages(),
+            Each(self._sort),
+            Barrier(self._link),
+            Each(self._send_tail),
+            Shuffle(_SEAMS),
+            Each(self._attach),
+            *(newest if self.options.max_windows else []),
+            Each(self._choose),
+            *self._writing_stages(),
+        ]
+
+    def _writing_stages(self) -> list[Stage]:
+        return writing_stages(self._route("shards") if self.options.shuffle else None)
+
+    @property
+    def _ordering(self) -> Ordering:
+        o = self.options
+        return Ordering(o.sequence_key, o.order_by, o.ties, self.merged_values)
+
+    def _sample(self, block: Block) -> Iterator[tuple[Block, Sample] | Counters]:
+        o, table = self.options, self._ordering.with_order_columns(table_of(block))
+        if o.features is not None:
+            inputs = {*o.features, *o.statics, *o.known_future}
+            used = {*o.sequence_key, *o.order_by, *inputs, *o.targets, o.label}
+            table = table.select([n for n in table.columns if n in used or n not in table.features])
+        if self._has_history:
+            earlier = table[TIME].numpy()[table[ARRIVAL].numpy() == Arrival.EARLIER]
+            if len(earlier):
+                counters = Counters(minima={("history_start",): earlier.min().item()})
+                yield counters.add("history", "rows", count=len(earlier))
+        windowed = {*o.features_among(table.features), *o.known_future, *o.targets}
+        yield count_numerals(table, windowed & self.input_recipe.detected_as_text)
+        has_value = has_any(table, o.values_among(table.features))
+        yield Block(block.split, table), Sample.of(table, self.sizes.group, has_value)
+
+    def _plan(self, counters: Counters, samples: list[Sample]) -> tuple[Cuts, WindowPlan]:
+        check_numerals(counters)
+        sequences = Sequences.of(self._ordering, counters, samples, self.options.timezone)
+        start = counters.minima.get(("history_start",))
+        plan = WindowPlan(self.options, counters.input_schema, sequences, self._has_history, start)
+        return Cuts.of(samples, self.sizes.group), plan
+
+    def _scatter(self, element: tuple[Block, tuple[Cuts, WindowPlan]]) -> Iterator[Sent]:
+        block, (cuts, plan) = element
+        pooled = self.options.output_splits is not None
+        split = 0 if pooled else plan.sequences.splits.index(block.split)
+        return cuts.scatter(table_of(block), split, self._route(_RANGES))
+
+    def _sort(self, group: Group) -> Iterator[Any]:
+        number, (_, plan) = address_of(group).number, group.plan
+        table, duplicates, superseded = sort_range(tables_of(group), plan.sequences)
+        yield Counters().add("dropped", "superseded_rows", count=superseded)
+        yield Counters().add("dropped", "duplicate_rows", count=duplicates)
+        yield Counters().add("rows_handled", count=duplicates + superseded)
+        breaks = find_breaks(table, plan.sequences, plan.max_gap)
+        check_overlap(table, breaks, plan.sequences)
+        check_rounding(table, breaks, plan)
+        pieces = trim(number, table, breaks, plan)
+        yield _blank_rows(table.rows - sum(piece.table.rows for piece in pieces))
+        for number, table, breaks in pieces:
+            tail = tail_of(table, breaks, plan)
+            yield Sent(_SEAMS, str(number), _Range(number, table, breaks, plan))
+            yield _Tail(number, tail), (Edges.of(number, table, breaks, tail, plan), plan)
+
+    def _link(self, counters: Counters, summaries: list[tuple[Edges, WindowPlan]]) -> Links:
+        plan = summaries[0][1]
+        return link(inside_sequences([edges for edges, _ in summaries], plan), plan)
+
+    def _send_tail(self, element: tuple[_Tail, Links]) -> Iterator[Sent]:
+        tail, links = element
+        for number in links.readers.get(tail.number, ()):
+            yield Sent(_SEAMS, str(number), tail)
+
+    def _attach(self, group: Group) -> Iterator[_Range | Counters]:
+        """Its own range has the greatest number in a group."""
+        *tails, rows = sorted(group.values, key=lambda value: value.number)
+        if int(group.key) not in group.plan.sources:
+            yield _blank_rows(rows.table.rows)
+            return
+        if [tail.number for tail in tails] != group.plan.sources[int(group.key)] or (
+            not isinstance(rows, _Range)
+        ):
+            raise DataError("a range of rows is not whole. The Beam runner lost or repeated work.")
+        earlier = Table.concat([tail.table for tail in tails]) if tails else None
+        neighbors = dataclasses.replace(group.plan.neighbors[rows.number], earlier=earlier)
+        yield rows._replace(neighbors=neighbors)
+
+    def _count(self, rows: _Range) -> Iterator[Any]:
+        windows = rows.windows()
+        in_first = int((windows.sequence_of(windows.choose(Counters())[0]) == 0).sum())
+        starts = windows.breaks >= Break.SPLIT
+        yield rows, _WindowCount(rows.number, in_first, not starts[0], not starts[1:].any())
+
+    def _count_later(self, counters: Counters, counts: list[_WindowCount]) -> dict[int, int]:
+        later, following = {}, 0
+        for count in sorted(counts, reverse=True):
+            later[count.number] = following
+            from_here = count.in_first_sequence + (following if count.fills_range else 0)
+            following = from_here if count.began_earlier else 0
+        return later
+
+    def _limit(self, element: tuple[_Range, dict[int, int]]) -> Iterator[_Range]:
+        rows, later = element
+        yield rows._replace(later_windows=later[rows.number])
+
+    def _choose(self, rows: _Range) -> Iterator[Chosen | Counters]:
+        windows, counters = rows.windows(), Counters().add("rows_handled", count=rows.table.rows)
+        figures.count_runs(windows, rows.neighbors, counters)
+        ends, splits = windows.choose(counters)
+        if self.options.max_windows:
+            sequence = windows.sequence_of(ends)
+            newer = np.searchsorted(sequence, sequence, side="right") - np.arange(len(ends)) - 1
+            last = windows.sequence_of(np.array(windows.table.rows - 1))
+            keep = newer + (sequence == last) * rows.later_windows < self.options.max_windows
+            counters.add("dropped", "windows_beyond_max_windows", count=(~keep).sum())
+            ends, splits = ends[keep], splits[keep]
+        names = self.output_splits(rows.plan.sequences.splits)
+        by_split = {names[split]: ends[places] for split, places in grouped(splits)}
+        for split, some in by_split.items():
+            figures.count_sequences(windows, some, split, counters)
+        rhythm.note(rows.number, windows, by_split, rows.neighbors.usual_step, counters)
+        yield counters.add("windows_chosen", count=len(ends))
+        size = window_bytes(rows.table, rows.plan)
+        yield Chosen(windows, by_split, max(1, self.sizes.shard // size), size)
+
+    def output_splits(self, splits: Sequence[str]) -> list[str]:
+        return self.options.output_splits or list(splits)
+
+    def figures(self, counters: Counters) -> dict[str, Any]:
+        found = figures.figures(counters, shape_of(self.options).shortest_run)
+        return (
+            {**found, "history": figures.history_figures(counters)} if self._has_history else found
+        )
+
+    def report(self, counters: Counters, splits: Sequence[str]) -> dict[str, Any]:
+        made = sum(counters.counts_under("rows_out").values())
+        if (chosen := counters.counts["windows_chosen",]) != made:
+            raise DataError(
+                f"{chosen:,} windows were chosen, but {made:,} reached the last step. "
+                "The Beam runner lost or repeated work."
+            )
+        report = super().report(counters, splits)
+        for name, warning in _HISTORY_WARNINGS.items():
+            if count := counters.counts["history", name]:
+                _logger.warning(warning, self.name, count)
+        held = report["figures"]["sequences_by_split"]
+        for split, count in held.items() if self.options.split_at else ():
+            if count < (most := max(held.values())) / 2:
+                _logger.warning(_FEW_SEQUENCES, self.name, split, count, most)
+        return report
+
+    def parts(self, counters: Counters) -> dict[str, Part]:
+        return parts_of_windows(self.options, counters.input_schema.features)
+
+    def learnt(self, counters: Counters) -> dict[str, Any]:
+        return rhythm.learnt(counters)
+
+    def charts(self, counters: Counters) -> list[dict[str, Any]]:
+        return [figures.timeline(counters)]
+
+    def why_empty(self, split: str, counters: Counters) -> str:
+        o, found = self.options, self.figures(counters)
+        longest = counters.maxima.get(("longest_run", None if o.output_splits else split), 0)
+        if longest < found["rows_needed"]:
+            gaps = f" ({found['gaps']:,} steps exceed max_gap)" if found["gaps"] else ""
+            if blank := counters.counts["dropped", _BLANK]:
+                gaps += f" ({blank:,} rows without any value are left out)"
+            return (
+                f"a window needs {found['rows_needed']} rows, the longest run has {longest}{gaps}. "
+                "A smaller length or horizon needs fewer"
+            )
+        reasons = [super().why_empty(split, counters)]
+        if counters.counts["dropped", "windows_off_the_clock"]:
+            reasons.append('align="clock" needs rows at multiples of max_gap, as Regridder gives')
+        if left := counters.counts["history", "windows_left_to_earlier_runs"]:
+            reasons.append(f"{left:,} windows use only the history, and are left to earlier runs")
+        if found["missing"]:
+            reasons.append(f"values are missing in {', '.join(map(repr, found['missing']))}")
+        if found["boundaries"]:
+            oldest, newest = counters.facts["clock",]
+            starts = ", ".join(f"{name} at {at}" for name, at in found["boundaries"].items())
+            reasons.append(f"the rows run from {oldest} to {newest}, and split_at starts {starts}")
+        if o.split_by_sequence:
+            reasons.append(f"split_by_sequence shares out {found['sequences']:,} sequences by hash")
+        return "; ".join(reasons)
+
+
+class WindowCounting(Windowing):
+    """Gives the same report and the same errors, but assembles no window."""
+
+    def _writing_stages(self) -> list[Stage]:
+        return [Each(_count_chosen)]
+
+
+def _count_chosen(chosen: Chosen) -> Iterator[Counters]:
+    for split, ends in chosen.ends.items():
+        yield Counters().add("rows_out", split, count=len(ends))
+
+
+def _blank_rows(count: int) -> Counters:
+    return Counters().add("dropped", _BLANK, count=count).add("rows_handled", count=count)

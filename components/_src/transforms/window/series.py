@@ -1,0 +1,66 @@
+"""One feature along a range: where it is missing, and its values for any rows."""
+
+import functools
+
+import numpy as np
+import pyarrow as pa
+
+from tfx_sequences._src.columnar.columns import Column
+from tfx_sequences._src.columnar.schema import Feature
+
+
+def missing_values(column: Column, feature: Feature) -> np.ndarray:
+    """`[rows, k]`: no value at all, NaN, or empty text."""
+    if column.width:
+        return column.is_missing().reshape(column.rows, column.width)
+    missing = column.filled(feature.width or 1, feature.kind or "float").is_missing()
+    return missing.reshape(column.rows, -1) | (column.lengths == 0)[:, None]
+
+
+@functools.lru_cache(maxsize=16)
+def _blank_row(width: int, kind: str) -> pa.Array:
+    return Column.missing(1, kind).filled(width, kind).values
+
+
+class Series:
+    """A feature with `k` values in every row, and a last, blank row that padding is taken from.
+
+    Attributes:
+        missing: `[rows, k]`, before any filling.
+        filled_from: for each row, the oldest row that it has a value of.
+        unfilled: the rows in which a value is still missing.
+    """
+
+    def __init__(self, column: Column, feature: Feature, as_float: bool) -> None:
+        self.k = feature.width or 1
+        self.missing = missing_values(column, feature)
+        self.filled_from, self.unfilled = np.arange(column.rows), self.missing.any(axis=1)
+        kind = "float" if as_float else feature.kind or "float"
+        if as_float:
+            values = column.values.cast("float32", safe=False)
+            column = Column(values, column.rows, column.width or column.lengths)
+        filled = column.filled(self.k, kind)
+        padded = pa.concat_arrays([filled.values, _blank_row(self.k, kind)])
+        self._column = Column(padded, column.rows + 1, self.k)
+
+    def fill_forward(self, run_starts: np.ndarray) -> None:
+        """Replaces each missing value by the run's previous one, where there is one."""
+        if not self.missing.any():
+            return
+        rows = np.arange(len(self.missing))[:, None]
+        previous = np.maximum.accumulate(np.where(self.missing, -1, rows), axis=0)
+        source = np.where(previous >= run_starts[:, None], previous, rows)
+        self.filled_from = source.min(axis=1)
+        self.unfilled = (previous < run_starts[:, None]).any(axis=1)
+        places = np.append(source, [[len(rows)] * self.k], axis=0) * self.k + np.arange(self.k)
+        self._column = Column(self._column.values.take(places.ravel()), len(places), self.k)
+
+    def gather(self, rows: np.ndarray, consecutive: bool = False) -> Column:
+        """For `[windows, n]` row numbers, a column with `n * k` values a window."""
+        width = rows.shape[1] * self.k
+        if consecutive and rows.size and self._column.kind != "text":  # One copy for each window.
+            values = self._column.numpy()  # NumPy's sliding_window_view takes longer to check.
+            shape = (len(values) - width + 1, width)
+            stretches = np.ndarray(shape, values.dtype, values, strides=values.strides * 2)
+            return Column.of(stretches[rows[:, 0] * self.k], len(rows))
+        return Column(self._column.take(rows.ravel()).values, len(rows), width)

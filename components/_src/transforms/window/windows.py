@@ -1,0 +1,309 @@
+"""Choosing and assembling the windows that end in one range."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from tfx_sequences._src.columnar.columns import Column, Table
+from tfx_sequences._src.columnar.schema import Feature
+from tfx_sequences._src.engine.counters import Counters
+from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.options.window import CALENDAR, END, FUTURE, KNOWN, MASK, START
+from tfx_sequences._src.sequences.key_splits import split_by_key
+from tfx_sequences._src.sequences.order import SPLIT, TIME, describe
+from tfx_sequences._src.sequences.runs import Break
+from tfx_sequences._src.tf_ops.window import positions_in_runs, reduce_label
+from tfx_sequences._src.time.calendar_parts import calendar_part
+from tfx_sequences._src.transforms.window.arrivals import Arrivals
+from tfx_sequences._src.transforms.window.edges import Neighbors
+from tfx_sequences._src.transforms.window.plan import WindowPlan
+from tfx_sequences._src.transforms.window.series import Series
+
+_ROW_NUMBERS_AT_ONCE = 1 << 22
+
+
+class Windows:
+    """A sorted range, with the rows before it that its first windows reach back to.
+
+    Attributes:
+        table: those earlier rows, then the range's own.
+        first: the first of its own rows. `breaks`, `position` and `run_length` start there.
+    """
+
+    def __init__(
+        self, table: Table, breaks: np.ndarray, neighbors: Neighbors, plan: WindowPlan
+    ) -> None:
+        self.plan, self.options, self.shape = plan, plan.options, plan.shape
+        self.table = Table.concat([neighbors.earlier, table]) if neighbors.earlier else table
+        self.first = self.table.rows - table.rows
+        self._last_sequence_end = neighbors.last_sequence_end
+        self.breaks = np.append(np.int8(neighbors.first_break), breaks[1:])
+
+        self._rows_after = neighbors.rows_after
+        self.position = positions_in_runs(self.breaks != Break.NONE, neighbors.rows_before)
+        own_starts = np.maximum(np.arange(self.first, self.table.rows) - self.position, 0)
+        self._run_start = np.append(np.zeros(self.first, np.int64), own_starts)
+
+    @functools.cached_property
+    def run_length(self) -> np.ndarray:
+        ends_run = np.append(self.breaks[1:] != Break.NONE, False)
+        remaining = positions_in_runs(ends_run[::-1], self._rows_after)[::-1]
+        return self.position + remaining + 1
+
+    def sequence_of(self, ends: np.ndarray) -> np.ndarray:
+        """Counts from 0 at the range's first row."""
+        return np.cumsum(np.append(False, self.breaks[1:] >= Break.SPLIT))[ends - self.first]
+
+    def choose(self, counters: Counters) -> tuple[np.ndarray, np.ndarray]:
+        """The ends of the windows to keep, and the index of each one's split."""
+        ends = np.flatnonzero(self.shape.is_end(self.position, self.run_length)) + self.first
+        if self.options.align == "clock":
+            on_time = self.plan.on_the_clock(self.table[TIME].numpy()[ends - self.shape.ahead])
+            counters.add("dropped", "windows_off_the_clock", count=(~on_time).sum())
+            ends = ends[on_time]
+        if self.plan.has_history:
+            ends = self._brought_by_examples(ends, counters)
+        splits, whole = self._splits(ends)
+        counters.add("dropped", "windows_across_split_boundary", count=(~whole).sum())
+        ends, splits = ends[whole], splits[whole]
+        keep = self._in_parts(lambda some: self.complete(some, counters), ends)
+        return ends[keep], splits[keep]
+
+    def _in_parts(self, test: Callable[[np.ndarray], np.ndarray], ends: np.ndarray) -> np.ndarray:
+        """Which windows pass a test that looks at each of their rows, in bounded memory."""
+        step = max(1, _ROW_NUMBERS_AT_ONCE // (self.shape.length + self.shape.horizon))
+        passed = np.ones(len(ends), bool)
+        for at in range(0, len(ends), step):
+            passed[at : at + step] = test(ends[at : at + step])
+        return passed
+
+    def _brought_by_examples(self, ends: np.ndarray, counters: Counters) -> np.ndarray:
+        """The ends of the windows that no earlier run has written as they are now."""
+        arrivals = Arrivals(self.table, self.first, self._run_start, self.plan)
+        arrivals.count(self._inputs.values(), counters)
+        brought = arrivals.hold_new_row(ends)
+        last_change = np.maximum(arrivals.last_new, arrivals.last_corrected)[ends]
+        maybe = ~brought & (last_change >= self._run_start[ends])
+        brought[maybe] = self._in_parts(lambda some: self._corrected(some, arrivals), ends[maybe])
+        counters.add("history", "windows_left_to_earlier_runs", count=(~brought).sum())
+        return ends[brought]
+
+    def _corrected(self, ends: np.ndarray, arrivals: Arrivals) -> np.ndarray:
+        """Which of these windows, all written before, have a value from a corrected row."""
+        used = np.hstack([self._history_rows(ends)[0], self.future_rows(ends)])
+        corrected = arrivals.are_corrected(used).any(axis=1)
+        filled = list(self._input_uses(ends)) if self.options.missing == "ffill" else []
+        for _, series, rows in filled:
+            corrected |= (arrivals.last_corrected[rows] >= series.filled_from[rows]).any(axis=1)
+        for name, series, rows in filled:
+            changed = (arrivals.last_new[rows] >= series.filled_from[rows]) & ~corrected[:, None]
+            if changed.any():
+                raise self._refilled_error(name, rows[changed][0])
+        return corrected
+
+    def assemble(self, ends: np.ndarray) -> Table:
+        o, table, last = self.options, self.table, ends - self.shape.ahead
+        rows, real = self._history_rows(ends)
+        future = self.future_rows(ends)
+        consecutive = o.dilation == 1 and real.all()
+        columns = dict(table.select([*o.sequence_key, *o.statics]).take(last).columns)
+        for name in self.plan.statics:
+            columns[name] = self._inputs[name].gather(last[:, None])
+        for name in self.plan.features:
+            columns[name] = self._inputs[name].gather(rows, consecutive)
+        for name in o.known_future:
+            columns[KNOWN + name] = self._inputs[name].gather(future, consecutive=True)
+        for name, series in self._calendar.items():
+            columns[name] = series.gather(rows, consecutive)
+            if o.horizon:
+                columns[KNOWN + name] = series.gather(future, consecutive=True)
+        for name in o.targets:
+            columns[FUTURE + name] = self._answers[name].gather(future, consecutive=True)
+        if o.label:
+            columns[o.label_name] = self._label(self._answers[o.label], self._label_rows(ends))
+        columns[START] = table[o.order_by[0]].take(rows.min(axis=1))
+        columns[END] = table[o.order_by[0]].take(last)
+        if self.shape.pad:
+            columns[MASK] = Column.of(real.astype(np.int64), len(ends))
+        return Table(len(ends), columns)
+
+    @functools.cached_property
+    def _inputs(self) -> dict[str, Series]:
+        policy, names = self.options.missing, self.plan.inputs
+        inputs = {name: self._series(name, policy in ("keep", "ffill")) for name in names}
+        if policy == "ffill":
+            for series in inputs.values():
+                series.fill_forward(self._run_start)
+        return inputs
+
+    @functools.cached_property
+    def _calendar(self) -> dict[str, Series]:
+        times, calendar = self.table[TIME].numpy(), {}
+        for part in self.options.calendar:
+            column = Column.of(calendar_part(part, times, self.options.timezone))
+            calendar[CALENDAR + part] = Series(column, Feature("int"), as_float=False)
+        return calendar
+
+    @functools.cached_property
+    def _answers(self) -> dict[str, Series]:
+        keeps = self.options.missing_targets == "keep"
+        return {name: self._series(name, keeps) for name in self.plan.answers}
+
+    def _series(self, name: str, keeps_missing: bool) -> Series:
+        as_float = self.plan.as_float(name, keeps_missing)
+        return Series(self.table[name], self.plan.layout[name], as_float)
+
+    def _history_rows(self, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Row numbers, and which are real. Padding has the number of a series' blank row."""
+        rows = self.shape.history_rows(ends)
+        real = rows >= self._run_start[ends, None]
+        return np.where(real, rows, self.table.rows) if self.shape.pad else rows, real
+
+    def typical_steps(self, ends: np.ndarray) -> np.ndarray:
+        """The geometric mean of each history's steps, which one hole hardly moves; or NaN."""
+        steps = np.diff(self.table[TIME].numpy(), prepend=self.table[TIME].numpy()[0])
+        logs, counts = np.cumsum(np.log(np.where(steps > 0, steps, 1))), np.cumsum(steps > 0)
+        first, last = self._first_rows(ends), ends - self.shape.ahead
+        with np.errstate(invalid="ignore"):
+            return np.exp((logs[last] - logs[first]) / (counts[last] - counts[first]))
+
+    def cover(self, marked: np.ndarray, ends: np.ndarray, ahead: bool = False) -> np.ndarray:
+        """Which histories, or with `ahead` whole windows, cover a marked row after their first."""
+        so_far = np.cumsum(marked)
+        return so_far[ends if ahead else ends - self.shape.ahead] > so_far[self._first_rows(ends)]
+
+    def _first_rows(self, ends: np.ndarray) -> np.ndarray:
+        return np.maximum(ends - (self.shape.span - 1), self._run_start[ends])
+
+    def future_rows(self, ends: np.ndarray) -> np.ndarray:
+        return self.shape.future_rows(ends)
+
+    def _label_rows(self, ends: np.ndarray) -> np.ndarray:
+        if self.options.label_reduce == "last":
+            return ends[:, None]
+        return self.future_rows(ends) if self.shape.horizon else self._history_rows(ends)[0]
+
+    def _label(self, series: Series, rows: np.ndarray) -> Column:
+        column, how = series.gather(rows), self.options.label_reduce
+        if how == "last":
+            return column
+        values = column.numpy().reshape(*rows.shape, series.k)
+        real = (rows < self.table.rows)[..., None]
+        label = reduce_label(values, real, how)
+        name = self.options.label or ""
+        if self.options.missing_targets == "keep" and self._label_can_be_nan(name):
+            unknown = (np.isnan(values) & real).any(axis=1)
+            label = np.where(unknown, np.nan, label).astype(np.float32)
+        return Column.of(label, len(rows))
+
+    def _label_can_be_nan(self, name: str) -> bool:
+        feature = self.plan.layout[name]
+        if feature.kind == "int" or self.options.label_reduce == "any":
+            return feature.has_nan or self.plan.layout.may_be_missing(name)
+        return True
+
+    def _splits(self, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each window's split, and whether all of its answers lie in that split."""
+        o, whole = self.options, np.ones(len(ends), bool)
+        if o.split_by_sequence:
+            _, firsts, sequence = np.unique(self.sequence_of(ends), True, True)
+            keys = self.table.select(o.sequence_key).take(ends[firsts])
+            return split_by_key(keys, o.split_by_sequence)[sequence], whole
+        if not o.split_at:
+            return self.table[SPLIT].numpy()[ends], whole
+
+        first_answer = ends - max(self.shape.horizon - 1, 0)
+        if o.label and not o.horizon and o.label_reduce != "last":
+            reach = np.minimum(ends - self._run_start[ends], self.shape.span - 1)
+            first_answer = ends - reach // o.dilation * o.dilation
+        split = self._split_of_rows()
+        return split[ends], split[first_answer] == split[ends]
+
+    def _split_of_rows(self) -> np.ndarray:
+        """For each row, the index of the split that began last before it. `train` is 0."""
+        times = self.table[TIME].numpy()
+        each = self.options.split_each_sequence
+        newest = self._sequence_ends() if each else np.array([self.plan.clock.newest])
+        split, since = np.zeros(len(times), np.int64), times
+        for index, start in enumerate(self.plan.split_starts(newest).values(), start=1):
+            inside = (start <= times) & ((split == 0) | (start >= since))
+            split, since = np.where(inside, index, split), np.where(inside, start, since)
+        return split
+
+    def _sequence_ends(self) -> np.ndarray:
+        """For each row, the newest time of its sequence."""
+        starts = np.flatnonzero(self.breaks[1:] >= Break.SPLIT) + 1 + self.first
+        ends = self.table[TIME].numpy()[np.append(starts, self.table.rows) - 1]
+        if self._last_sequence_end is not None:
+            ends[-1] = self._last_sequence_end
+        return np.repeat(ends, np.diff(starts, prepend=0, append=self.table.rows))
+
+    def complete(self, ends: np.ndarray, counters: Counters) -> np.ndarray:
+        """Which windows lack no value that the options insist on."""
+        keep = np.ones(len(ends), bool)
+        for option, reason, uses in (
+            ("missing_targets", "windows_missing_target", self._answer_uses),
+            ("missing", "windows_missing_history", self._input_uses),
+        ):
+            if (policy := getattr(self.options, option)) not in ("drop", "error"):
+                continue
+            lacking: dict[str, np.ndarray] = {}
+            for name, series, rows in uses(ends):
+                hit = np.append(series.missing.any(axis=1), False)[rows] & keep[:, None]
+                if policy == "error" and hit.any():
+                    raise self._missing_error(option, name, rows[hit][0])
+                lacking[name] = lacking.get(name, False) | hit.any(axis=1)
+            before = keep.sum()
+            for name, windows in lacking.items():
+                counters.add("missing", name, count=windows.sum())
+                keep &= ~windows
+            counters.add("dropped", reason, count=before - keep.sum())
+        return keep
+
+    def unfilled(self, ends: np.ndarray, names: Sequence[str]) -> np.ndarray:
+        """`[windows, names]`: whether such an input lacks a value, after any filling."""
+        lacking = np.zeros((len(ends), len(names)), bool)
+        for name, series, rows in self._input_uses(ends):
+            if name in names:
+                lacking[:, names.index(name)] |= np.append(series.unfilled, False)[rows].any(axis=1)
+        return lacking
+
+    def _answer_uses(self, ends: np.ndarray) -> Iterator[tuple[str, Series, np.ndarray]]:
+        targets = set(self.options.targets)
+        for name, series in self._answers.items():
+            if series.missing.any() and name in targets:
+                yield name, series, self.future_rows(ends)
+            if series.missing.any() and name == self.options.label:
+                yield name, series, self._label_rows(ends)
+
+    def _input_uses(self, ends: np.ndarray) -> Iterator[tuple[str, Series, np.ndarray]]:
+        gappy = {name: series for name, series in self._inputs.items() if series.missing.any()}
+        if gappy:
+            rows = self._history_rows(ends)[0]
+            features, statics = set(self.plan.features), set(self.plan.statics)
+            known = set(self.options.known_future)
+            for name, series in gappy.items():
+                if name in features:
+                    yield name, series, rows
+                if name in statics:
+                    yield name, series, rows[:, -1:]
+                if name in known:
+                    yield name, series, self.future_rows(ends)
+
+    def _refilled_error(self, name: str, row: int) -> DataError:
+        sequence = self.plan.sequences.ordering.sequence_name(self.table, row)
+        return DataError(
+            f'{sequence} has late rows, across which missing="ffill" now fills {name!r} at '
+            f"{describe(self.table, row, self.options.order_by)}, in windows that an earlier run "
+            "has written. Start afresh, with all spans as examples. "
+            'With missing="keep" or missing="drop", late rows never change such windows.'
+        )
+
+    def _missing_error(self, option: str, name: str, row: int) -> DataError:
+        sequence = self.plan.sequences.ordering.sequence_name(self.table, row)
+        return DataError(
+            f"{sequence} has no value for {name!r} at "
+            f"{describe(self.table, row, self.options.order_by)}. "
+            f'Pass {option}="drop" or {option}="keep" to go on.'
+        )

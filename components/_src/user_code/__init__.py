@@ -1,0 +1,1 @@
+"""Finding, storing and running users' functions."""

@@ -1,0 +1,185 @@
+"""The YAML file that describes a pipeline."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
+
+from tfx_sequences._src.errors import OptionError, prefixed, unknown
+from tfx_sequences._src.formats import versions
+from tfx_sequences._src.options.base import Name, Options
+from tfx_sequences._src.options.filter_map import FilterMapOptions
+from tfx_sequences._src.options.normalize import NormalizeOptions
+from tfx_sequences._src.options.regrid import RegridOptions
+from tfx_sequences._src.options.resample import ResampleOptions
+from tfx_sequences._src.options.table import TableOptions
+from tfx_sequences._src.options.times import duration
+from tfx_sequences._src.options.window import WindowOptions
+from tfx_sequences._src.user_code.user_functions import use_folder
+from tfx_sequences.pipeline._src.config.model import ModelOptions
+from tfx_sequences.pipeline._src.config.resources import Cluster
+from tfx_sequences.pipeline._src.config.yaml_text import parse_yaml
+from tfx_sequences.pipeline._src.tasks.options import Bounds, TaskOptions, TaskSettings
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+class InputSplit(Options):
+    name: Name
+    pattern: Name
+
+
+class InputConfig(Options):
+    splits: tuple[InputSplit, ...]
+
+
+class Data(TableOptions):
+    input_base: Annotated[Name, BeforeValidator(lambda v: str(v) if isinstance(v, Path) else v)]
+    input_config: InputConfig | None = None
+    range_config: dict[str, Any] | None = None
+
+
+class Config(Options):
+    """A checked pipeline description. docs/pipeline.md has every key."""
+
+    format_version: Literal[1] = 1
+    name: Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9-]{0,62}$")]
+    data: Data
+    regrid: RegridOptions | None = None
+    windows: WindowOptions
+    filter: FilterMapOptions | None = None
+    normalize: NormalizeOptions | None = None
+    resample: ResampleOptions | None = None
+    task: TaskOptions
+    model: ModelOptions = ModelOptions()
+    thresholds: dict[str, Bounds] = Field(default_factory=dict)
+    beam_args: tuple[str, ...] = ()
+    kubeflow: Cluster = Cluster()
+
+    _folder: Path | None = PrivateAttr(None)
+    _module_folder: str | None = PrivateAttr(None)  # Where its functions are looked for first.
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "Config":
+        windows, task = self.windows, self.task
+        for name in self.thresholds:
+            if name not in task.metrics:
+                raise OptionError("thresholds: " + unknown("metric", name, task.metrics))
+        if not {"train", "eval"} <= set(self._splits):
+            raise OptionError(
+                "there must be a train and an eval split. Set windows.split_at, as in "
+                "{eval: 2024-09-01}, or windows.split_by_sequence."
+            )
+        if self.regrid:
+            _check_regrid(self.regrid, windows, self.data.timezone)
+        if self.resample and "eval" in self.resample.splits:
+            raise OptionError("resample.splits: a resampled eval split gives false metrics.")
+        if windows.missing_targets == "keep" and not (self.model.run_fn or self.filter):
+            raise OptionError(
+                "windows.missing_targets: the model cannot learn from a missing answer."
+            )
+        if not self.filter:  # A filter may add what the windows lack.
+            task.check_windows(windows)
+        task.check_season(windows)
+        if self.normalize:
+            task.check_normalize(self.normalize)
+        if task.is_classifier and self.model.loss != "mae":
+            raise OptionError("model.loss has an effect only with a forecast or a regression.")
+        return self
+
+    @property
+    def _task_settings(self) -> TaskSettings:
+        windows = self.windows
+        return TaskSettings(
+            task=self.task,
+            length=windows.length,
+            dilation=windows.dilation,
+            lead=windows.lead,
+            sequence_key=windows.sequence_key,
+        )
+
+    @property
+    def _trainer_normalizes(self) -> bool:
+        """Whether BatchNormalizer gets only a sample, and the Trainer repeats it as it reads.
+
+        Windows that each have their own centre share no values, so their files are many times
+        as large as the raw ones. They are written only if something else reads them.
+        """
+        by_window = self.normalize is not None and self.normalize.scope == "window"
+        return by_window and not self.resample and self.model._is_built_in
+
+    @property
+    def _splits(self) -> list[str]:
+        """Those of the windows."""
+        given = self.data.input_config.splits if self.data.input_config else ()
+        return self.windows.output_splits or [split.name for split in given]
+
+
+def _check_regrid(regrid: RegridOptions, windows: WindowOptions, data_zone: str | None) -> None:
+    for name in windows.sequence_key:
+        if name not in regrid.sequence_key:
+            raise OptionError(
+                f"regrid.sequence_key should hold {name!r}, as windows.sequence_key does, or "
+                "each step would combine the rows of several sequences."
+            )
+    unit = getattr(duration(regrid.step), "unit", None)
+    zone = regrid.timezone or data_zone or "UTC"
+    if unit in ("d", "w", "bd", "mo", "q", "y") and windows.timezone not in (None, zone):
+        raise OptionError(
+            "regrid and windows should have the same timezone, to agree on the steps."
+        )
+
+
+def section(options: Options, *, without: tuple[str, ...] = ()) -> dict[str, Any]:
+    """A section as a component's keyword arguments."""
+    return options.model_dump(mode="json", exclude_unset=True, exclude=set(without))
+
+
+def load_config(source: str | os.PathLike[str] | Mapping[str, Any] | Config) -> Config:
+    """Reads and checks a config, given as a YAML file or as a dict.
+
+    In a file, paths are relative to the file, and the modules beside it can be imported.
+    """
+    if isinstance(source, Config):
+        return source
+    if isinstance(source, Mapping):
+        return _checked(source, Path.cwd())
+    path = Path(source)
+    with prefixed(str(path)):
+        try:
+            values = parse_yaml(path.read_bytes(), Config)
+        except OSError as error:
+            raise OptionError(f"it cannot be read ({error.strerror}).") from None
+        if not isinstance(values, dict):
+            raise OptionError("it should hold keys such as name, data and windows.")
+        config = _checked(values, path.absolute().parent)
+    if config._folder != EXAMPLES and (config.filter or not config.model._is_built_in):
+        config._module_folder = str(config._folder)
+        use_folder(config._module_folder)
+    return config
+
+
+def load_example(name: str) -> Config:
+    """The config of `"rain"` or `"temperature"`."""
+    return load_config(example_path(name))
+
+
+def example_path(name: str) -> Path:
+    known = {path.stem: path for path in EXAMPLES.glob("*.yaml")}
+    if name not in known:
+        raise OptionError(unknown("example", name, known))
+    return known[name]
+
+
+def _checked(values: Mapping[str, Any], folder: Path) -> Config:
+    versions.CONFIG.check(values, "the config", OptionError)
+    config = Config.parse(values)
+    config._folder = folder
+    return config
+
+
+def located(config: Config, path: str) -> str:
+    """A path of the config's, made absolute."""
+    return path if "://" in path else str((config._folder or Path.cwd()) / os.path.expanduser(path))

@@ -1,0 +1,1 @@
+"""A config as TFX components, and the small components that only that pipeline has."""

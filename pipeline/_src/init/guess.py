@@ -1,0 +1,143 @@
+"""From a table to a config that has been tried on its rows."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from tfx_sequences._src.columnar.columns import Table
+from tfx_sequences._src.errors import DataError, listed
+from tfx_sequences._src.sequences.blanks import has_any
+from tfx_sequences.pipeline._src.config.config import Config, load_config
+from tfx_sequences.pipeline._src.config.yaml_text import parse_yaml
+from tfx_sequences.pipeline._src.init import checking, combining, ties
+from tfx_sequences.pipeline._src.init.closures import with_closures
+from tfx_sequences.pipeline._src.init.flags import Flags
+from tfx_sequences.pipeline._src.init.layout import Layout, find_layout
+from tfx_sequences.pipeline._src.init.missing import check_markers
+from tfx_sequences.pipeline._src.init.proposal import Proposal
+from tfx_sequences.pipeline._src.init.rows import TIME_TYPES, Rows
+from tfx_sequences.pipeline._src.init.splits import splits_to_try
+from tfx_sequences.pipeline._src.init.steps import Step, find_step
+from tfx_sequences.pipeline._src.init.task import Task, check_answered, tasks_to_try
+from tfx_sequences.pipeline._src.init.timeline import Timeline
+from tfx_sequences.pipeline._src.init.totals import check_totals
+
+_LONGEST_WINDOW = 24
+_REMEDY = "If a guess is wrong, pass --key, --time, --target or --label."
+
+
+class Checked(NamedTuple):
+    """A config's text, and what came of running it."""
+
+    text: str
+    proposal: Proposal
+    findings: checking.Findings
+
+
+def guess(rows: Rows, flags: Flags, write: Callable[[Proposal], str]) -> Checked:
+    """The first proposal that gives windows to train on and to judge by, as `write` spells it."""
+    layout = _with_room_for_nan(find_layout(rows, flags))
+    problem = None
+    for proposal, table in _proposals(layout, flags):
+        text = write(proposal)
+        windows = load_config(parse_yaml(text, Config)).windows
+        findings = checking.count_windows(table, proposal.rows, windows)
+        if not findings.problem:
+            checking.check_features(table, proposal.rows, windows)
+            return Checked(text, proposal, findings)
+        problem = problem or f"with a step of {proposal.step.times()}, {findings.problem}"
+    raise DataError(f"{_described(layout)}: {problem}. {_REMEDY}")
+
+
+def _described(layout: Layout) -> str:
+    return f"the key is taken to be {layout.key or 'none'}, and the time {layout.time!r}"
+
+
+def _with_room_for_nan(layout: Layout) -> Layout:
+    """Large integers with empty cells are declared floats, since only a float can be NaN."""
+    rows = layout.rows
+    gappy = [n for n in rows.of_type("int") if n not in layout.taken and not rows.is_complete(n)]
+    large = [n for n in gappy if abs(rows.numbers(n)).max() > 2**24 and n not in rows.declared]
+    return layout._replace(rows=rows.reread(column_types=dict.fromkeys(large, "float")))
+
+
+def _proposals(layout: Layout, flags: Flags) -> Iterator[tuple[Proposal, Table]]:
+    """Each with the rows that SequenceWindower would get. The likelier come first."""
+    rows, key, time = layout.rows, layout.key, layout.time
+    timeline = Timeline.of(rows.table, key, time)
+    if not len(timeline.steps):
+        raise DataError(f"{_described(layout)}, but no sequence has rows at two times. {_REMEDY}")
+    is_clock = rows.types[time] in TIME_TYPES
+    zone = rows.parsed.timezone
+    ties.check_clock_change(layout, timeline)
+    for task in tasks_to_try(layout.rows, timeline, layout.taken, flags):
+        if is_clock and _is_blank_while_closed(layout, task):
+            dropping = [*rows.parsed.drop_if_missing, task.answer]
+            note = "The rows of closed days and hours are blank, and drop_if_missing drops them."
+            opened = layout.rows.reread(drop_if_missing=dropping)
+            yield from _proposals(layout._replace(rows=opened, notes=[*layout.notes, note]), flags)
+            return
+        tied = ties.count_ties(layout, task, timeline)
+        ties.check_conflicts(layout, tied, flags)
+        notes = layout.notes + check_answered(layout.rows, timeline, task, flags)
+        if not task.counts_rows:
+            notes += check_markers(layout.rows, task.features, task.answer, flags)
+        check_totals(layout, task.answer, flags)
+        must_combine = bool(tied.conflicts) or task.counts_rows or flags.repeats in ("sum", "mean")
+        step = find_step(timeline, is_clock, zone, must_combine)
+        is_regridded = must_combine or step.is_imposed
+        rows = ties.settle_repeats(layout, task, tied, is_regridded, flags)
+        regrid = None
+        if is_regridded:
+            regrid = combining.regrid_options(layout, task, step, timeline, flags)
+            notes += combining.regrid_notes(layout, step, tied.conflicts, regrid)
+        table = checking.regridded(rows, regrid) if regrid else rows.table
+        step = with_closures(step, Timeline.of(table, key, time) if regrid else timeline, zone)
+        answered = table.take(np.flatnonzero(table[task.answer].lengths))
+        final = Timeline.of(answered, key, time)
+        filled = 0 if step.closure else (regrid or {}).get("max_fill", 0)
+        runs = final.run_lengths(step.longest * (1 + filled))
+        usual_run = int(np.median(np.repeat(runs, runs)))
+        length = max(1, min(_LONGEST_WINDOW, usual_run // 4))
+        notes += _notes(layout, task, step)
+        for shorter in dict.fromkeys([length, max(1, length // 4)]):
+            for split in splits_to_try(final, step, is_clock, rows.is_whole):
+                parts = (step, timeline.ties, regrid, task, shorter, split, notes)
+                yield Proposal(rows, key, time, *parts), table
+
+
+def _is_blank_while_closed(layout: Layout, task: Task) -> bool:
+    """Whether weekends or holidays have rows without any value, and would else be closures."""
+    table, zone = layout.rows.table, layout.rows.parsed.timezone
+    has_value = has_any(table, [*task.features, task.answer])
+    if task.counts_rows or has_value.all() or (has_value != has_any(table, [task.answer])).any():
+        return False
+    timeline = Timeline.of(table.take(np.flatnonzero(has_value)), layout.key, layout.time)
+    if not len(timeline.steps):
+        return False
+    step = with_closures(find_step(timeline, True, zone, False), timeline, zone)
+    return bool(step.closure) or step.unit == "bd"
+
+
+def _notes(layout: Layout, task: Task, step: Step) -> list[str]:
+    rows, notes = layout.rows, []
+    used = ties.used_columns(layout, task)
+    if unused := [name for name in rows.types if name not in used]:
+        notes.append(f"The model does not see {listed(unused, 10)}.")
+    if step.closure:
+        notes.append(
+            f"The rows pause for closures or holidays, so windows cross up to {step.closure}. To "
+            "change that, edit windows.max_gap in the config."
+        )
+    if step.zone and "timezone" not in rows.options:
+        notes.append(
+            f"The times fit the days of {step.zone}. If they are of another zone, add "
+            "--option timezone=NAME."
+        )
+    if not rows.is_whole:
+        notes.append(
+            f"Only the first {rows.table.rows:,} rows were read. Later ones may have other keys, "
+            "steps or ties."
+        )
+    return notes

@@ -1,0 +1,156 @@
+"""The role of each column: the time, the key, and what is left out."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from tfx_sequences._src.errors import DataError, OptionError, listed
+from tfx_sequences.pipeline._src.init import names, shape
+from tfx_sequences.pipeline._src.init.flags import Flags, option_flag
+from tfx_sequences.pipeline._src.init.keys import find_key
+from tfx_sequences.pipeline._src.init.missing import check_stray_words
+from tfx_sequences.pipeline._src.init.rows import Rows
+from tfx_sequences.pipeline._src.init.task import guess_label, varying_numbers
+from tfx_sequences.pipeline._src.init.timeline import Timeline
+from tfx_sequences.pipeline._src.init.times import NoTimeError, Timed, find_time, time_parts
+
+
+class Layout(NamedTuple):
+    """Rows with one reading of one sequence in each, and the columns that place them.
+
+    Attributes:
+        numbering: the columns that only number the rows.
+        left_out: other columns that are no readings, such as those of folders.
+    """
+
+    rows: Rows
+    key: list[str]
+    time: str
+    numbering: list[str]
+    left_out: list[str]
+    notes: list[str]
+
+    @property
+    def taken(self) -> list[str]:
+        """The columns that are neither features nor answers."""
+        return [*self.key, self.time, *self.numbering, *self.left_out]
+
+
+def find_layout(first: Rows, flags: Flags) -> Layout:
+    layout = _placed(first, flags, _timed(first, flags))
+    is_time_given = (
+        flags.time or "time_columns" in first.options or "unpivot" in layout.rows.options
+    )
+    if not is_time_given and (constant := _constant_with_time(layout)):
+        layout = _with_another_time(first, flags, layout, constant)
+    rows, key = layout.rows, layout.key
+    unused = [name for name in rows.types if name not in (*key, layout.time, flags.label)]
+    check_stray_words(rows, unused, flags)
+    if flags.answer or "unpivot" in rows.options:
+        return layout
+    if rows.file_column in key:
+        return _with_one_value_column(layout)
+    return layout if key or flags.key else _lengthened(layout)
+
+
+def _constant_with_time(layout: Layout) -> list[str]:
+    """If the time stands still in most sequences, all the columns that do."""
+    rows, time = layout.rows, layout.time
+    timeline = Timeline.of(rows.table, layout.key, time)
+    if not timeline.is_mostly_constant(rows.table, time):
+        return []
+    constant = [name for name in rows.types if timeline.is_mostly_constant(rows.table, name)]
+    return [*constant, *time_parts(rows, time)]
+
+
+def _with_another_time(first: Rows, flags: Flags, tried: Layout, barred: Collection[str]) -> Layout:
+    fact = f"{tried.time!r} does not change within most sequences"
+    try:
+        timed = find_time(first, flags, barred)
+    except NoTimeError:
+        raise DataError(
+            f"{fact} (the key is {listed(tried.key)}). Pass the column that orders their rows as "
+            "--time COLUMN."
+        ) from None
+    note = f"{fact}, so {timed.time!r} is taken for the time. To change that, add --time COLUMN."
+    return _placed(first, flags, timed._replace(notes=[note, *timed.notes]))
+
+
+def _placed(first: Rows, flags: Flags, timed: Timed) -> Layout:
+    """Finds the key that goes with a time, and the columns to leave out."""
+    rows, time, notes = timed.rows, timed.time, list(timed.notes)
+    if "comment" in rows.options and "comment" not in flags.options:
+        notes.append(f"Lines that begin with {rows.options['comment']!r} are skipped as comments.")
+    if unpivot := rows.options.get("unpivot") if "unpivot" not in first.options else None:
+        notes.append(f"Each row is read as a series, with its steps in {time!r}.")
+    if parts := rows.options.get("time_columns", {}).get(time):
+        notes.append(f"{time!r} is put together from {listed(parts)}.")
+    if flags.answer:
+        rows.require("--target" if flags.target else "--label", [flags.answer])
+
+    numbering = [name for name in shape.row_numbers(rows) if name not in (time, flags.answer)]
+    if not varying_numbers(rows, [time, *numbering]):
+        numbering = []
+    rows, key, key_notes = find_key(rows, time, flags, numbering)
+    if time in key or flags.answer in (time, *key):
+        raise OptionError("--key, --time, and --target or --label should name different columns.")
+    numbering = [name for name in numbering if name not in key]
+    left_out = [name for file in rows.files for name, _ in file.partitions]
+    if unpivot:  # The other columns describe a series, and the headers are its times.
+        left_out += [*unpivot["keep"], unpivot["names_to"]]
+    left_out = [name for name in left_out if name != flags.answer]
+    return Layout(rows, key, time, numbering, left_out, notes + key_notes)
+
+
+def _timed(rows: Rows, flags: Flags) -> Timed:
+    if flags.time or "unpivot" in rows.options:
+        return find_time(rows, flags)
+    if dated := shape.with_row_for_each_series(rows, has_time=True):
+        return dated
+    try:
+        found = find_time(rows, flags)
+    except NoTimeError:
+        if numbered := shape.with_row_for_each_series(rows, has_time=False):
+            return numbered
+        raise
+    if found.rows.types[found.time] == "int" and not names.TIME.is_in(found.time):
+        # What counts the rows may as well count series.
+        is_broad = len(rows.types) > min(rows.table.rows, 20)
+        return (is_broad and shape.with_row_for_each_series(rows, has_time=False)) or found
+    return found
+
+
+def _with_one_value_column(layout: Layout) -> Layout:
+    """Unpivots files that each name their one numeric column after their series."""
+    rows = layout.rows
+    columns = [name for name in rows.of_type("int", "float") if name not in layout.taken]
+    if not shape.have_a_file_each(rows, columns):
+        return layout
+    rows, series = shape.with_column_for_each_series(rows, columns)
+    note = (
+        f"Each of {listed(columns, 5)} is in one file only, so they are read as one column, and "
+        "all are forecast. To forecast just one, add --target COLUMN."
+    )
+    return layout._replace(
+        rows=rows, left_out=[*layout.left_out, series], notes=[*layout.notes, note]
+    )
+
+
+def _lengthened(layout: Layout) -> Layout:
+    """Unpivots a table that has a column for each series."""
+    rows = layout.rows
+    columns = [name for name in rows.of_type("int", "float") if name not in layout.taken]
+    if len(columns) < 2 or guess_label(rows, layout.taken):
+        return layout
+    if not shape.are_series(rows, columns):
+        keep = [name for name in rows.types if name not in columns]
+        note = (
+            "The numeric columns are taken for measurements of one thing. If each is a series to "
+            f"forecast, add {option_flag('unpivot', {'keep': keep})}."
+        )
+        return layout._replace(notes=[*layout.notes, note])
+    rows, series = shape.with_column_for_each_series(rows, columns)
+    note = (
+        f"Each of the columns {listed(columns, 5)} is read as a series, and all are forecast. "
+        "If they are measurements of one thing, add --target COLUMN."
+    )
+    return layout._replace(rows=rows, key=[series], notes=[*layout.notes, note])

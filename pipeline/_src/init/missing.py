@@ -1,0 +1,126 @@
+"""Words and numbers that seem to stand for no value, though the reader does not know them."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tfx_sequences._src.errors import DataError, listed, text
+from tfx_sequences.pipeline._src.init.flags import Flags, option_flag
+from tfx_sequences.pipeline._src.init.rows import Rows, usual_spellings_in
+
+NUMBER = r"[-+]?(?:\d+(?:,\d{3})*(?:[.,]\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
+_MARKED = (
+    r"-?(?P<before>(?:[$<>~]|€|£|¥)?)\s*"
+    rf"(?P<number>{NUMBER}|[-+]?[\d.]+,\d+)\s*"
+    r"(?P<after>[^\d\s]{0,8})"
+)
+_MARKER = re.compile(r"-?9{2,}(\.9+)?|-[09]\.9+|-\d0*|-?3276[78]|65535")
+_MOST_WORDS = 10
+_MOST_STATES = 100  # Beside numbers with fractions, which are no codes.
+_FEWEST_NUMBERS = 0.05
+
+
+class _Strays(NamedTuple):
+    """Cells without a number, and marks beside one, such as the `p` of `101.2 p`."""
+
+    words: list[str]
+    marks: list[str]
+
+
+def check_stray_words(rows: Rows, unused: Sequence[str], flags: Flags) -> None:
+    """Stops at numbers that words, or marks beside them, have made text."""
+    strays = {
+        name: found
+        for name in rows.of_type("text")
+        if name in unused and name not in rows.declared and (found := _strays(rows, name))
+    }
+    if not strays:
+        return
+    words = list(dict.fromkeys(word for found in strays.values() for word in found.words))
+    marks = list(dict.fromkeys(mark for found in strays.values() for mark in found.marks))
+    facts, effects, advice = [], [], []
+    if words:
+        facts.append(f"{listed(words, 10)} among numbers")
+        effects.append("read such words as no value")
+        advice.append(option_flag("also_missing", [*rows.parsed.also_missing, *words]))
+    if marks:
+        facts.append(f"{listed(marks)} beside numbers")
+        effects.append("remove such marks")
+        advice.append(option_flag("number_marks", [*rows.parsed.number_marks, *marks]))
+    given = flags.options.get("column_types", {})
+    as_text = option_flag("column_types", {**given, **dict.fromkeys(strays, "text")})
+    # A wide table has nothing but its values.
+    otherwise = "" if rows.parsed.unpivot else f" If it is text, pass {as_text}."
+    raise DataError(
+        f"{listed(strays, 5)} would be read as text, for holding {' and '.join(facts)}. "
+        f"To {' and '.join(effects)}, pass {' '.join(advice)}.{otherwise}"
+    )
+
+
+def _strays(rows: Rows, name: str) -> _Strays | None:
+    """What keeps a column from being numbers. None if it is rather text, or codes such as `A12`."""
+    counts = pc.value_counts(rows.texts(name))
+    cells, counts = counts.field("values"), counts.field("counts").to_numpy()
+    has_number = pc.match_substring_regex(cells, f"^{_MARKED}$")
+    is_reading = has_number.to_numpy(zero_copy_only=False)
+    is_rare = counts[is_reading].sum() < _FEWEST_NUMBERS * counts.sum()
+    if is_rare and is_reading.sum() < _MOST_WORDS:
+        return None
+    parts = pc.extract_regex(cells.filter(has_number), f"^{_MARKED}$")
+    beside = pa.concat_arrays([parts.field("before"), parts.field("after")])
+    marks = [text(mark) for mark in beside.unique().to_pylist() if mark]
+    is_bare = pc.match_substring_regex(cells, f"^{NUMBER}$")
+    if len(cells) <= _MOST_WORDS and not pc.any(is_bare).as_py():  # Such as 1st, 2nd and 3rd.
+        return None
+    words = cells.filter(pc.invert(has_number))
+    has_fractions = pc.any(pc.match_substring_regex(parts.field("number"), r"[.,]")).as_py()
+    if len(marks) > _MOST_WORDS or len(words) > (_MOST_STATES if has_fractions else _MOST_WORDS):
+        return None
+    return (
+        _Strays([text(word) for word in words.to_pylist()], marks) if marks or len(words) else None
+    )
+
+
+def check_markers(rows: Rows, features: Sequence[str], answer: str, flags: Flags) -> list[str]:
+    """Stops at a number such as -999 in the answer, and gives a note for one elsewhere."""
+    markers = {name: marker for name in features if (marker := _marker(rows, name))}
+    if not markers:
+        return []
+    if answer in markers and "missing_values" not in flags.options:
+        raise DataError(
+            f"{answer!r} often holds {markers[answer]}, far from its other values. If that stands "
+            f"for no value, in every column, pass {missing_values_flags(rows, [markers[answer]])}. "
+            f"If it is a true value, pass {missing_values_flags(rows, [])}."
+        )
+    numbers = list(dict.fromkeys(markers.values()))
+    return [
+        f"In {listed(markers, 5)}, {' or '.join(numbers)} recurs far from the other values. If "
+        f"that stands for no value, in every column, add {missing_values_flags(rows, numbers)}."
+    ]
+
+
+def _marker(rows: Rows, name: str) -> str | None:
+    """A repeated lowest or highest value that lies far off, and is spelt as markers are."""
+    if rows.types[name] not in ("int", "float") or rows.distinct[name] < 5:
+        return None
+    values = rows.numbers(name)
+    values = values[np.isfinite(values)].astype(np.float64)
+    for extreme in (values.min(), values.max()) if len(values) else ():
+        spelt, rest = f"{extreme:.7g}", values[values != extreme]
+        is_repeated = len(values) - len(rest) >= 2
+        if _MARKER.fullmatch(spelt) and is_repeated and abs(rest - extreme).min() > 3 * rest.std():
+            return spelt
+    return None
+
+
+def missing_values_flags(rows: Rows, more: Sequence[str]) -> str:
+    """The option as advice. It replaces the usual words, so those in the table are named too."""
+    options = rows.parsed
+    advice = option_flag("missing_values", [*more, *(options.missing_values or ())])
+    if options.missing_values is None and (usual := usual_spellings_in(rows)):
+        advice += " " + option_flag("also_missing", [*options.also_missing, *usual])
+    return advice

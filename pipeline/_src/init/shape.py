@@ -1,0 +1,151 @@
+"""Wide tables, which have a column or a row for each series, and columns that number the rows."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tfx_sequences._src.columnar.hashing import hash_rows
+from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.tables.forms import form_of
+from tfx_sequences.pipeline._src.init import names
+from tfx_sequences.pipeline._src.init.rows import Rows, read
+from tfx_sequences.pipeline._src.init.times import COMPACT_DATE, PERIOD, YEAR, Timed
+
+_FEWEST_STEPS = 5
+# The reader's question about a first line that has numbers or dates in it.
+_DOUBTED_HEADER = re.compile(r"skip_rows=(\d+) if this is it")
+# Its question about a line that begins with a mark and a blank, as a value such as #12 does not.
+_COMMENT = re.compile(r"""['"](#|//|%)\1*['" ].* pass comment="\1"\.""")
+
+
+def first_reading(path: str, options: Mapping[str, Any]) -> Rows:
+    """Reads, and skips comments if the reader stumbles over a plain one."""
+    try:
+        return _with_dated_header(path, options)
+    except DataError as error:
+        if "comment" not in options and (asked := _COMMENT.search(str(error))):
+            return _with_dated_header(path, {**options, "comment": asked[1]})
+        raise
+
+
+def _with_dated_header(path: str, options: Mapping[str, Any]) -> Rows:
+    """Reads, and accepts a header that looks like data if it is a series of dates or years."""
+    try:
+        return read(path, options)
+    except DataError as error:
+        if asked := _DOUBTED_HEADER.search(str(error)):
+            rows = read(path, {**options, "skip_rows": int(asked[1])})
+            columns = list(rows.types)
+            if max(len(_dated(columns)), len(_years(columns))) >= _FEWEST_STEPS:
+                return rows
+        raise
+
+
+def row_numbers(rows: Rows) -> list[str]:
+    """The columns that only number the rows."""
+    found, numbers = [], rows.of_type("int", "float")
+    for name in filter(rows.is_complete, rows.of_type("int")):
+        values = rows.numbers(name)
+        steps, is_named = (
+            np.diff(values),
+            names.ROW_NUMBER.covers(name) or "id" in names.words(name),
+        )
+        restarts = (steps < 0) & (values[1:] <= 1)
+        if (
+            is_named
+            and len(steps)
+            and ((steps == 1) | restarts).all()
+            and (steps == 1).mean() > 0.8
+        ):
+            found.append(name)
+        elif is_named and len(numbers) > 2 and name.lower() != "x" and (steps > 0).all():
+            found.append(name)  # Such as an index that was saved after a filter.
+    return found
+
+
+def with_row_for_each_series(rows: Rows, has_time: bool) -> Timed | None:
+    """Unpivots a table whose headers are times, or, if no column holds a time, numbered steps."""
+    columns = list(rows.types)
+    dated, years = _dated(columns), _years(columns)
+    steps = max(dated, years, [] if has_time else _numbered(columns), key=len)
+    if len(steps) < _FEWEST_STEPS:
+        return None
+
+    keep = [name for name in rows.types if name not in steps]
+    if not keep and len(rows.files) == 1 and rows.table.rows > 1:
+        raise DataError(
+            "each row seems to be a series, but no column names it. Add one that does. If the "
+            "rows are steps instead, add a column that numbers them, and pass it as --time."
+        )
+    time, value = (names.free_name(name, keep) for name in ("time", "value"))
+    unpivot: dict[str, Any] = {"keep": keep, "names_to": time, "values_to": value}
+    if steps is dated or steps is years:
+        return Timed(_unpivoted(rows, unpivot, {time: "time" if steps is dated else "int"}), time)
+    header, step = (names.free_name(name, keep) for name in ("column", "step"))
+    unpivot.update(names_to=header, position_to=step)
+    return Timed(_unpivoted(rows, unpivot, {header: "text"}), step)
+
+
+def _dated(columns: Sequence[str]) -> list[str]:
+    period = re.compile(f"{PERIOD}|{COMPACT_DATE}", re.IGNORECASE)
+    return [name for name in columns if form_of(name) == "time" or period.fullmatch(name)]
+
+
+def _years(columns: Sequence[str]) -> list[str]:
+    """Names such as `1990`, if they lie evenly apart, as a row of readings would not."""
+    years = [name for name in columns if re.fullmatch(YEAR, name)]
+    steps = np.diff([int(year) for year in years])
+    return years if len(steps) and (steps == np.median(steps)).mean() >= 0.8 else []
+
+
+def _numbered(columns: Sequence[str]) -> list[str]:
+    """The longest family of names such as `d_1`, `d_2`, if it counts up by one."""
+    families: dict[str, dict[str, int]] = {}
+    for name in columns:
+        if match := re.fullmatch(r"(\D*)(\d+)", name):
+            families.setdefault(match[1], {})[name] = int(match[2])
+    family = max(families.values(), key=len, default={})
+    return list(family) if (np.diff(list(family.values())) == 1).all() else []
+
+
+def are_series(rows: Rows, columns: Sequence[str]) -> bool:
+    """Whether numeric columns hold one quantity of many things, rather than many of one thing."""
+    if len(columns) < 2:
+        return False
+    words = [names.words(name) for name in columns]
+    shared = set(words[0]).intersection(*words)
+    own = [" ".join(word for word in spelt if word not in shared) for spelt in words]
+    if all(text.isdigit() or re.fullmatch("[a-w]", text) for text in own):
+        return not shared & {"feature", "feat", "f", "x", "ch", "channel", "axis", "setting", "pm"}
+    if all(map(names.PLACE.is_in, own)):
+        return True
+    if any(map(names.MEASUREMENT.is_in, own)) or len(columns) < 3:
+        return False
+    # Names that say nothing, such as cities or tickers: one quantity has one sign and like sizes.
+    levels = np.array([np.median(rows.numbers(name)) for name in columns])
+    return bool(levels.min() > 0 and levels.max() <= 30 * levels.min())
+
+
+def have_a_file_each(rows: Rows, columns: Sequence[str]) -> bool:
+    """Whether each of the columns has its values in one file, and no two in the same."""
+    if not rows.file_column or len(columns) < 2:
+        return False
+    files = hash_rows(rows.table.select([rows.file_column]))
+    homes = [np.unique(files[rows.table[name].lengths > 0]) for name in columns]
+    return all(len(home) == 1 for home in homes) and len(np.unique(homes)) == len(columns)
+
+
+def with_column_for_each_series(rows: Rows, columns: Sequence[str]) -> tuple[Rows, str]:
+    """The rows with those columns unpivoted, and the new column that names the series."""
+    keep = [name for name in rows.types if name not in columns]
+    series, value = (names.free_name(name, keep) for name in ("series", "value"))
+    unpivot = {"keep": keep, "names_to": series, "values_to": value}
+    return _unpivoted(rows, unpivot, {series: "text"}), series
+
+
+def _unpivoted(rows: Rows, unpivot: dict[str, Any], types: dict[str, str]) -> Rows:
+    kept = {name: kind for name, kind in rows.declared.items() if name in unpivot["keep"]}
+    unpivot = {**unpivot, "keep": [name for name in unpivot["keep"] if name != rows.file_column]}
+    return read(rows.path, {**rows.options, "unpivot": unpivot, "column_types": {**kept, **types}})

@@ -1,0 +1,162 @@
+"""How far apart a sequence's rows lie, or how far apart Regridder should put them."""
+
+import dataclasses
+import datetime
+import zoneinfo
+from typing import Any
+
+import numpy as np
+
+from tfx_sequences._src.time.spacing import shortest_decimal
+from tfx_sequences._src.time.zones import DAY, SECOND, to_wall_clock
+from tfx_sequences.pipeline._src.init.timeline import Timeline
+
+_MINUTE, _HOUR = 60 * SECOND, 3600 * SECOND
+_SIZES = {"d": DAY, "h": _HOUR, "m": _MINUTE, "s": SECOND, "ms": SECOND // 1000}
+_ROUND_COUNTS = {
+    "ms": (1, 2, 5, 10, 20, 50, 100, 200, 500),
+    "s": (1, 2, 5, 10, 15, 30),
+    "m": (1, 2, 5, 10, 15, 30),
+    "h": (1, 2, 3, 6, 12),
+    "d": (1, 7),
+}
+# Of zones that fit the rows equally well, one of these is named.
+FAMILIAR_ZONES = (
+    *("Europe/Berlin", "Europe/London", "Europe/Athens", "Europe/Moscow", "America/New_York"),
+    *("America/Chicago", "America/Denver", "America/Los_Angeles", "America/Sao_Paulo"),
+    *("Asia/Kolkata", "Asia/Shanghai", "Asia/Tokyo", "Australia/Sydney", "Pacific/Auckland"),
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Step:
+    """The distance between rows.
+
+    Attributes:
+        count, unit: such as 15 and `"m"`. Numeric times have no unit.
+        longest: the longest distance on the timeline that ends no run.
+        zone: the zone whose calendar it follows.
+        wavers: whether steps are only about this long.
+        is_imposed: whether the rows have no step of their own, and need regridding.
+        closure: the longest regular closure, such as a weekend, as options spell it.
+        spread: how many steps lie between two rows on average, closures included.
+    """
+
+    count: float
+    unit: str
+    longest: float
+    zone: str | None = None
+    wavers: bool = False
+    is_imposed: bool = False
+    closure: str | None = None
+    spread: float = 1
+
+    def times(self, factor: float = 1) -> Any:
+        """This step, or a multiple of it, as options spell it."""
+        count = self.count * factor
+        number = int(count) if count == int(count) else float(f"{count:.9g}")
+        return f"{np.format_float_positional(number, trim='-')}{self.unit}" if self.unit else number
+
+    @property
+    def max_gap(self) -> Any:
+        return self.closure or self.times(1.5 if self.wavers else 1)
+
+
+def find_step(timeline: Timeline, is_clock: bool, zone: str | None, has_conflicts: bool) -> Step:
+    """`is_clock` says that times are moments, and `has_conflicts` that rows must be combined."""
+    if is_clock and timeline.usual_step >= 23 * _HOUR:
+        for tried in dict.fromkeys([zone, _local_zone(timeline.times, zone)]):
+            if step := _calendar_step(timeline, tried):
+                return step
+    steps, usual = timeline.steps, timeline.usual_step
+    rounding = 0.0
+    if steps.dtype.kind == "f":
+        rounding = 2 * float(np.spacing(np.float32(abs(timeline.times).max())))
+        usual = shortest_decimal(usual, rounding)
+    is_usual, is_shorter = abs(steps - usual) <= rounding, steps < usual - rounding
+    is_near = abs(steps - usual) <= 0.25 * usual
+    if is_shorter.mean() <= 0.01 and is_usual.mean() >= 0.5 and (is_near == is_usual).mean() > 0.99:
+        return _fixed(usual, is_clock, rounding)
+    if is_near.mean() >= 0.8 and (steps < 0.75 * usual).mean() <= 0.01 and not has_conflicts:
+        near = min(_round_steps(usual, is_clock), key=lambda size: abs(size - usual))
+        step = _fixed(near if abs(near - usual) < 0.1 * usual else usual, is_clock)
+        return dataclasses.replace(step, longest=1.5 * step.longest, wavers=True)
+    return _imposed(timeline, is_clock, zone)
+
+
+def _fixed(size: float, is_clock: bool, rounding: float = 0) -> Step:
+    if not is_clock:
+        return Step(size, "", size + rounding)
+    unit = next((unit for unit, length in _SIZES.items() if size % length == 0), "ms")
+    return Step(size / _SIZES[unit], unit, size)
+
+
+def _round_steps(near: float, is_clock: bool) -> list[Any]:
+    if is_clock:
+        return [count * _SIZES[unit] for unit, counts in _ROUND_COUNTS.items() for count in counts]
+    power = int(np.floor(np.log10(near)))
+    return [
+        float(f"{count}e{power}") if power < 0 else count * 10**power for count in (1, 2, 5, 10)
+    ]
+
+
+def _imposed(timeline: Timeline, is_clock: bool, zone: str | None) -> Step:
+    """A round step that is long enough for few steps to stay empty."""
+    wanted = float(np.quantile(timeline.steps, 0.9))
+    # The pauses between bursts, such as nights, are gaps.
+    wanted = min(wanted, 5 * timeline.usual_step)
+    sizes = [size for size in _round_steps(wanted, is_clock) if size >= 0.95 * wanted]
+    if sizes:
+        step = _fixed(sizes[0], is_clock)
+        slack = _HOUR if zone and step.unit == "d" else 0.01 * step.longest
+        return dataclasses.replace(step, longest=step.longest + slack, zone=zone, is_imposed=True)
+    months = next((months for months in (1, 3) if wanted <= months * 32 * DAY), 12)
+    return dataclasses.replace(_months(months, zone), is_imposed=True)
+
+
+def _months(months: int, zone: str | None) -> Step:
+    unit, size = next((u, s) for u, s in (("y", 12), ("q", 3), ("mo", 1)) if months % s == 0)
+    return Step(months // size, unit, months * 31 * DAY + _HOUR, zone)
+
+
+def _calendar_step(timeline: Timeline, zone: str | None) -> Step | None:
+    """Months, business days or days, if each sequence keeps to one time of day in this zone."""
+    days, clock = np.divmod(to_wall_clock(timeline.times, zone), DAY)
+    advances = timeline.advances
+    if np.diff(clock)[advances].any():
+        return None
+    dates = days.astype("datetime64[D]")
+    months = dates.astype("datetime64[M]")
+    is_month_end = (dates + 1).astype("datetime64[M]") != months
+    same_day = (np.diff((dates - months).astype(int)) == 0) | (is_month_end[1:] & is_month_end[:-1])
+    if same_day[advances].all() and (count := _commonest(np.diff(months.astype(int))[advances])):
+        return _months(count, zone)
+    apart = np.diff(days)[advances]
+    if np.is_busday(dates).all() and (apart == 3).any() and _commonest(apart) == 1:
+        return Step(1, "bd", 3 * DAY + _HOUR, zone)
+    if zone and (count := _commonest(apart)):
+        return Step(count, "d", count * DAY + _HOUR, zone)
+    return None
+
+
+def _commonest(steps: np.ndarray) -> int | None:
+    """The smallest step, if at least half are that long."""
+    return int(steps.min()) if (steps == steps.min()).mean() >= 0.5 else None
+
+
+def _local_zone(times: np.ndarray, given: str | None) -> str | None:
+    """A zone in which all times are midnights, or else at one time of day. Offsets name none."""
+    times = np.unique(times)
+    clocks, firsts = np.unique(times % DAY, return_index=True)
+    if given or len(clocks) > 3 or not clocks.any():
+        return given
+    sample = times[firsts] // SECOND
+    zones = [*FAMILIAR_ZONES, *sorted(z for z in zoneinfo.available_timezones() if "/" in z)]
+    for wants_midnight in (True, False) if len(clocks) > 1 else (True,):
+        for zone in zones:
+            rules = zoneinfo.ZoneInfo(zone)
+            shown = {datetime.datetime.fromtimestamp(int(at), rules).time() for at in sample}
+            fits = shown == {datetime.time()} if wants_midnight else len(shown) == 1
+            if fits and np.ptp(to_wall_clock(times, zone) % DAY) == 0:
+                return zone
+    return None

@@ -1,0 +1,270 @@
+"""Which column holds the time, and how it must be read."""
+
+import re
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow.compute as pc
+
+from tfx_sequences._src.errors import DataError, listed, quoted, text
+from tfx_sequences._src.tables import epochs
+from tfx_sequences._src.tables.forms import form_of
+from tfx_sequences._src.time.zones import DAY, to_wall_clock
+from tfx_sequences.pipeline._src.init import names
+from tfx_sequences.pipeline._src.init.flags import Flags, column_list, flag, option_flag
+from tfx_sequences.pipeline._src.init.missing import NUMBER
+from tfx_sequences.pipeline._src.init.rows import TIME_TYPES, Rows, read
+
+YEAR, _MONTH, _DAY = r"(1[7-9]|2[01])\d\d", r"(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])"
+_HOUR = r"([01]\d|2[0-3])"
+_CLOCK = r"\d\d?(:\d\d|[:.]\d\d[:.]\d\d([.,]\d+)?)( ?[ap]\.?m\.?)?( ?-.*|z|\+[\d:]+)?|\d\d? ?[ap]m"
+PERIOD = rf"{YEAR}([-/ ]?[qm]|[-/])\d\d?|(q\d|\d\d?|[a-z]{{3,9}})[-/ ]{YEAR}|{YEAR}[- ][a-z]{{3,9}}"
+COMPACT_DATE = YEAR + _MONTH + _DAY
+# Times written in digits alone, with the format to read them by, if the reader needs one.
+_COMPACT = {
+    YEAR + _MONTH: "%Y%m",
+    COMPACT_DATE: None,
+    COMPACT_DATE + _HOUR: "%Y%m%d%H",
+    COMPACT_DATE + _HOUR + r"[0-5]\d": "%Y%m%d%H%M",
+    COMPACT_DATE + _HOUR + r"[0-5]\d[0-5]\d": "%Y%m%d%H%M%S",
+}
+_FEW_ROWS = 0.05
+_MOST_STRAYS = 3
+_CLOCK_NAME = names.Vocabulary("hour hr time clock hhmm")
+_DATE_PARTS = (("year", "yr", "yyyy", "yy"), ("month", "mon", "mo", "mm"), ("day", "dy", "dd"))
+_WEEK = ("week", "wk", "isoweek", "weekofyear", "weeknumber")
+_CLOCK_PARTS = (("hour", "hr", "hh"), ("minute", "min", "mn"), ("second", "sec", "ss"))
+
+
+class Timed(NamedTuple):
+    """Rows, read so that the column `time` orders them."""
+
+    rows: Rows
+    time: str
+    notes: Sequence[str] = ()
+
+
+class NoTimeError(DataError):
+    """No column seems to hold a time."""
+
+
+def find_time(rows: Rows, flags: Flags, barred: Collection[str] = ()) -> Timed:
+    """`barred` are columns that must not be guessed."""
+    joined = list(rows.options.get("time_columns", ()))
+    given = column_list(flags.time, rows.types)
+    if joined and given in ([], time_parts(rows, joined[0])):
+        found = Timed(rows, joined[0])
+    elif given:
+        rows.require("--time", given)
+        found = _joined(rows, given) if len(given) > 1 else _as_time(rows, given[0])
+    elif position := (rows.options.get("unpivot") or {}).get("position_to"):
+        found = Timed(rows, position)
+    else:
+        taken = {flags.answer, rows.file_column, *barred, *column_list(flags.key, rows.types)}
+        found = _guess(rows, [name for name in rows.types if name not in taken])
+    return _without_timeless_rows(found)
+
+
+def time_parts(rows: Rows, time: str) -> list[str]:
+    """The files' columns that hold a time."""
+    return list(rows.parsed.time_columns.get(time, [time]))
+
+
+def time_flags(rows: Rows, time: str) -> str:
+    return " ".join(flag("--time", name) for name in time_parts(rows, time))
+
+
+def _without_timeless_rows(found: Timed) -> Timed:
+    rows, time, notes = found
+    lacking = rows.table.rows - rows.present(time)
+    if not lacking:
+        return found
+    columns = [*rows.parsed.drop_if_missing, time]
+    fact = f"{time!r} is empty in {lacking:,} of {rows.table.rows:,} rows"
+    if lacking > _FEW_ROWS * rows.table.rows:
+        raise DataError(
+            f"{fact}, which therefore have no place in a sequence. If another column holds the "
+            f"time, pass it as --time. To drop them, pass "
+            f"{option_flag('drop_if_missing', columns)}."
+        )
+    note = f"{fact}, which drop_if_missing drops. If another column holds the time, add --time."
+    return Timed(rows.reread(drop_if_missing=columns), time, [*notes, note])
+
+
+def _guess(rows: Rows, columns: list[str]) -> Timed:
+    dates = [name for name in columns if _holds_dates(rows, name)]
+    date = max(dates, key=lambda n: (rows.is_complete(n), rows.distinct[n]), default=None)
+    parts = _date_parts(rows, columns)
+    if date and not (len(parts) == 3 and rows.distinct[date] == 1):
+        found = _as_time(rows, date)
+        clock = _clock_parts(rows, columns) if _has_only_days(found) else []
+        return _joined(rows, [date, *clock]) if clock else found
+    if len(parts) > 1:
+        return _joined(rows, parts + (_clock_parts(rows, columns) if len(parts) == 3 else []))
+
+    numbers = [name for name in rows.of_type("int", "float") if name in columns]
+    varying = [name for name in numbers if rows.distinct[name] > 1]
+    if named := [name for name in varying if names.TIME.is_in(name) and _advances(rows, name)]:
+        return _as_time(rows, max(named, key=rows.distinct.__getitem__))
+    for name in rows.of_type("text"):
+        if name in columns and (names.TIME.is_in(name) or rows.all_match(name, _CLOCK)):
+            return _as_time(rows, name)
+    if counters := [name for name in varying if _is_epoch(rows, name) or _counts(rows, name)]:
+        return _as_time(rows, min(counters, key=names.KEY.ends))
+    raise NoTimeError(
+        f"none of the columns {listed(columns, 10)} seems to hold a time or a step number. "
+        "Pass it as --time COLUMN, or its parts as --time DATE,CLOCK."
+    )
+
+
+def _holds_dates(rows: Rows, name: str) -> bool:
+    if rows.types[name] in TIME_TYPES:
+        return rows.present(name) > 0
+    if name in rows.declared or name not in rows.of_type("text", "int"):
+        return False
+    if rows.types[name] == "text":
+        return rows.all_match(name, PERIOD)
+    if names.KEY.ends(name) and not names.TIME.is_in(name):
+        return False
+    # Six digits are too often a plain number to be taken for months without a name that says so.
+    patterns = list(_COMPACT)[0 if names.TIME.is_in(name) else 1 :]
+    is_compact = any(rows.all_match(name, pattern) for pattern in patterns)
+    return is_compact or (names.TIME.is_in(name) and _epoch_unit(rows, name) is not None)
+
+
+def _has_only_days(found: Timed) -> bool:
+    times = to_wall_clock(found.rows.numbers(found.time), found.rows.options.get("timezone"))
+    return not (times % DAY).any()
+
+
+def _named(columns: Sequence[str], spellings: Sequence[Sequence[str]]) -> list[str]:
+    """The column for each part of a time, as far as there is one."""
+    found: list[str] = []
+    for spelt in spellings:
+        matches = [name for name in columns if "".join(names.words(name)) in spelt]
+        matches = [name for name in matches if name not in found]
+        if not matches:
+            break
+        found.append(matches[0])
+    return found
+
+
+def _date_parts(rows: Rows, columns: Sequence[str]) -> list[str]:
+    parts = _named(columns, _DATE_PARTS)
+    if len(parts) == 3 and not rows.all_match(parts[2], r"\d\d?"):  # Such as a weekday's name.
+        return parts[:2]
+    if len(parts) in (1, 2) and (week := _named(columns, [_WEEK])):
+        # Beside a month, a week may be that of the month.
+        return [parts[0], *week] if rows.distinct[week[0]] > 6 or len(parts) == 1 else parts
+    return parts + _named(columns, [("quarter", "qtr")]) if len(parts) == 1 else parts
+
+
+def _clock_parts(rows: Rows, columns: Sequence[str]) -> list[str]:
+    if clocks := [n for n in rows.of_type("text") if n in columns and rows.all_match(n, _CLOCK)]:
+        named = [name for name in clocks if names.TIME.is_in(name) or "clock" in names.words(name)]
+        return (named or [name for name in clocks if _repeats_days(rows, columns)])[:1]
+    small = [name for name in columns if rows.present(name) and rows.all_match(name, r"\d\d?")]
+    if parts := _named(small, _CLOCK_PARTS):
+        return parts
+    # Such as "Hour ending", or a "time" of 1330.
+    named = [name for name in columns if _CLOCK_NAME.is_in(name) and rows.distinct[name] > 1]
+    digits = [name for name in named if rows.all_match(name, r"([01]?\d|2[0-4])([0-5]\d){0,2}")]
+    return digits[:1] if _repeats_days(rows, columns) and _are_clocks(rows, digits[:1]) else []
+
+
+def _are_clocks(rows: Rows, columns: Sequence[str]) -> bool:
+    """Whether each value recurs from day to day, as a duration would not."""
+    counts = [np.unique(rows.table[name].numpy(), return_counts=True)[1] for name in columns]
+    return all(np.median(count) >= 0.8 * count.max() for count in counts)
+
+
+def _repeats_days(rows: Rows, columns: Sequence[str]) -> bool:
+    """Whether dates repeat. If they do not, a clock is a reading, such as the sunrise."""
+    return all(rows.distinct[n] < rows.table.rows for n in columns if _holds_dates(rows, n))
+
+
+def _joined(rows: Rows, parts: list[str]) -> Timed:
+    time = names.free_name("time", set(rows.types) - set(parts))
+    types = {name: kind for name, kind in rows.declared.items() if name not in parts}
+    joined = {**rows.options.get("time_columns", {}), time: parts}
+    return Timed(
+        read(rows.path, {**rows.options, "column_types": types, "time_columns": joined}), time
+    )
+
+
+def _as_time(rows: Rows, name: str) -> Timed:
+    """Declares the column's type, where it is not read as a time without that."""
+    kind = rows.types[name]
+    if kind == "text":
+        try:
+            return Timed(rows.reread(column_types={name: "time"}), name)
+        except DataError as error:
+            if strays := _strays_among_times(rows, name):
+                spellings = [*rows.parsed.also_missing, *strays]
+                rows = rows.reread(column_types={name: "time"}, also_missing=spellings)
+                return Timed(rows, name, [f"In {name!r}, {listed(strays)} is read as no time."])
+            raise NoTimeError(
+                f"{name!r} cannot be read as a time, with values such as "
+                f"{quoted(rows.table[name].values[0].as_py())}. Pass its format, as in "
+                f"--option \"time_formats={{{name!r}: '%d.%m.%Y %H:%M'}}\", or another column as "
+                f"--time. The reader says: {error}"
+            ) from None
+    if kind == "int" and name not in rows.declared:
+        for pattern, spelling in _COMPACT.items():
+            if rows.all_match(name, pattern) and _holds_dates(rows, name):
+                formats = {name: spelling} if spelling else {}
+                return Timed(rows.reread(column_types={name: "time"}, time_formats=formats), name)
+        if unit := _epoch_unit(rows, name):
+            return Timed(rows.reread(column_types={name: unit}), name)
+    if kind == "float" and _is_too_fine(rows, name):
+        return Timed(rows.reread(column_types={name: _epoch_unit(rows, name) or "epoch_s"}), name)
+    return Timed(rows, name)
+
+
+def _strays_among_times(rows: Rows, name: str) -> list[str]:
+    """A few texts in a column of dates, such as `Total`."""
+    counts = pc.value_counts(rows.texts(name)).to_pylist()
+    strays = {
+        text(c["values"]): c["counts"] for c in counts if form_of(text(c["values"])) != "time"
+    }
+    if len(strays) > _MOST_STRAYS or sum(strays.values()) > _FEW_ROWS * rows.table.rows:
+        return []
+    return [] if any(re.fullmatch(NUMBER, stray) for stray in strays) else list(strays)
+
+
+def _epoch_unit(rows: Rows, name: str) -> str | None:
+    """The type that makes times of a column's numbers. The reader refuses a second unit."""
+    traits = epochs.traits(rows.numbers(name))
+    if traits[epochs.NO_EPOCH].any():
+        return None
+    return next(unit for unit in epochs.UNITS if traits[unit].any())
+
+
+def _is_too_fine(rows: Rows, name: str) -> bool:
+    """Whether float32 blurs the steps. Read as seconds, the digits stay exact."""
+    values = np.unique(rows.numbers(name))
+    are_years = 1700 <= values[0] <= values[-1] < 2200  # With fractions, such as 1958.208.
+    if len(values) < 2 or (name in rows.merged and not are_years) or _epoch_unit(rows, name):
+        return bool(values[0] >= 0)
+    rounding = np.spacing(np.float32(values[-1]))
+    return bool(values[0] >= 0 and rounding * 100 > np.median(np.diff(values)))
+
+
+def _advances(rows: Rows, name: str) -> bool:
+    """Whether values mostly go one way, or recur, as times do and durations do not."""
+    steps = np.diff(rows.numbers(name))
+    one_way = max((steps >= 0).mean(), (steps <= 0).mean()) >= 0.8
+    return bool(one_way) or len(names.words(name)) == 1 or rows.all_match(name, YEAR)
+
+
+def _is_epoch(rows: Rows, name: str) -> bool:
+    return _epoch_unit(rows, name) is not None and (np.diff(rows.numbers(name)) >= 0).mean() > 0.95
+
+
+def _counts(rows: Rows, name: str) -> bool:
+    """Whether an integer mostly rises by one amount from row to row."""
+    if rows.types[name] != "int":
+        return False
+    steps = np.diff(rows.numbers(name))
+    return bool(np.median(steps) > 0 and (steps == np.median(steps)).mean() >= 0.8)

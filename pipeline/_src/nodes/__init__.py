@@ -1,1 +1,0 @@
-"""The small components that only the configured pipeline has."""

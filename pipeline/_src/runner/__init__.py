@@ -1,0 +1,1 @@
+"""Runs a configured pipeline on this machine, through TFX's command line."""

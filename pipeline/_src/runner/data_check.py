@@ -1,0 +1,178 @@
+"""Finds, before TFX starts, mistakes that the run itself would end on.
+
+It refuses nothing that the run accepts. A row's type can depend on any other row, so only a small
+table is put through the first steps. Of a large one, the names of the columns are checked.
+"""
+
+import contextlib
+import hashlib
+import logging
+import os
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from tfx_sequences._src.columnar.block import Block
+from tfx_sequences._src.engine.counters import Counters
+from tfx_sequences._src.engine.in_process import run_stages
+from tfx_sequences._src.engine.operation import Operation
+from tfx_sequences._src.errors import DataError, prefixed, unknown
+from tfx_sequences._src.io import filesystem
+from tfx_sequences._src.options.table import TableOptions
+from tfx_sequences._src.options.window import MASK
+from tfx_sequences._src.package_code import package_version
+from tfx_sequences._src.recipe.roles import parts_of_windows
+from tfx_sequences._src.tables.discovery import TableFile, find_tables
+from tfx_sequences._src.tables.sources import read_shaped
+from tfx_sequences._src.transforms.read import FileParts, TableReading, merged_values
+from tfx_sequences._src.transforms.regrid.operation import Regridding
+from tfx_sequences._src.transforms.window.operation import WindowCounting, Windowing
+from tfx_sequences.pipeline._src.config.config import Config, located, section
+from tfx_sequences.pipeline._src.output_folder import write_whole
+
+_MOST_FILES = 50
+_SMALL_BYTES = 4 << 20  # Of all files, as they are stored.
+_MOST_CELLS = 2_000_000
+_MOST_WINDOW_VALUES = 30_000_000
+_PEEK_BYTES = 1 << 16
+
+
+def check_data(config: Config, passed: Path) -> None:
+    """Raises what the run would.
+
+    Args:
+        passed: a file that notes the last check that passed, so that it is not made again.
+    """
+    options = TableOptions.parse(
+        section(config.data, without=("input_base", "input_config", "range_config"))
+    )
+    with prefixed(options.SUBJECT):
+        by_split = _files(config, options)
+        files = [file for some in by_split.values() for file in some]
+        if not 0 < len(files) <= _MOST_FILES:
+            return
+        versions = [(file, filesystem.state(file.path)) for file in files]
+    subject = repr((package_version(), config.model_dump_json(exclude={"model"}), versions))
+    digest = hashlib.sha256(subject.encode()).hexdigest().encode()
+    if passed.is_file() and passed.read_bytes() == digest:
+        return
+    with _without_warnings():
+        with prefixed(options.SUBJECT):
+            cells = _all_cells(by_split.values(), options) if _are_small(files) else None
+            columns = _first_columns(files, options) if cells is None else _columns_of(cells)
+        if columns:
+            _check_names(config, {*columns, *filter(None, [options.file_name_feature])})
+        if cells:
+            _try_steps(config, TableReading(options), cells, list(by_split))
+    write_whole(passed, digest)
+
+
+def _files(config: Config, options: TableOptions) -> dict[str, list[TableFile]]:
+    """There are none if a span is to be chosen, which takes TFX."""
+    data = config.data
+    splits = data.input_config.splits if data.input_config else None
+    patterns = {"rows": "*"} if splits is None else {s.name: s.pattern for s in splits}
+    if data.range_config or any("{" in pattern for pattern in patterns.values()):
+        return {}
+    base = located(config, data.input_base)
+    return {
+        split: find_tables(base, split, pattern, options.format_to_find, options.file_pattern)[0]
+        for split, pattern in patterns.items()
+    }
+
+
+def _are_small(files: Sequence[TableFile]) -> bool:
+    paths = [file.path for file in files]
+    return all(map(os.path.isfile, paths)) and sum(map(os.path.getsize, paths)) <= _SMALL_BYTES
+
+
+def _all_cells(
+    splits: Iterable[Sequence[TableFile]], options: TableOptions
+) -> list[FileParts] | None:
+    """None if there are too many, as a compressed file may hold."""
+    batches, count = [], 0
+    for files in splits:
+        for parts in TableReading(options).read(files):
+            batches.append(parts)
+            count += sum(len(cells.lines) * len(cells.columns) for _, cells in parts)
+            if count > _MOST_CELLS:
+                return None
+    return batches
+
+
+def _columns_of(batches: Iterable[FileParts]) -> set[str]:
+    return {name for parts in batches for _, cells in parts for name in cells.columns}
+
+
+def _first_columns(files: Sequence[TableFile], options: TableOptions) -> set[str] | None:
+    """None if the first rows do not tell: JSON's lines may differ, and a workbook is read whole."""
+    if any(file.format in ("jsonl", "workbook") for file in files):
+        return None
+    columns: set[str] = set()
+    for file in files:
+        for cells in read_shaped(file, options, _PEEK_BYTES):
+            columns.update(cells.columns)
+            if len(cells.lines):
+                break
+    return columns
+
+
+def _check_names(config: Config, columns: set[str]) -> None:
+    if regrid := config.regrid:
+        aggregated = regrid.aggregate if isinstance(regrid.aggregate, dict) else ()
+        _require(regrid.SUBJECT, [*regrid.sequence_key, regrid.time, *aggregated], columns)
+        columns = {*columns, *filter(None, [regrid.count_feature])}
+    w = config.windows
+    inputs = [*(w.features or ()), *w.static_features, *w.known_future]
+    _require(w.SUBJECT, [*w.sequence_key, *w.order_by, *inputs, *w.targets, w.label], columns)
+    if (normalize := config.normalize) and not config.filter:  # A filter may add features.
+        names = [*normalize.features, normalize.reference, *normalize.batch_key]
+        written = parts_of_windows(w, columns).keys() - ([] if w.short == "pad" else [MASK])
+        _require(normalize.SUBJECT, names, written)
+
+
+def _require(step: str, names: Iterable[str | None], present: Collection[str]) -> None:
+    for name in names:
+        if name is not None and name not in present:
+            raise DataError(f"{step}: {unknown('feature', name, present)}")
+
+
+def _try_steps(
+    config: Config, reading: TableReading, cells: list[FileParts], splits: list[str]
+) -> None:
+    with prefixed(reading.name):
+        blocks, counters = run_stages(cells, reading.stages())
+        reading.report(counters, splits)
+    recipe = reading.recipe(counters)
+
+    def run(operation: Operation[Any], is_whole: bool = True) -> tuple[list[Block], Counters]:
+        operation.merged_values = merged_values(counters)
+        with prefixed(operation.name):
+            operation.follow(recipe)
+            made, counts = run_stages(blocks, operation.stages())
+            if is_whole:
+                operation.report(counts, splits)
+        return made, counts
+
+    rows = sum(map(len, blocks))
+    if config.regrid:
+        if rows * (1 + config.regrid.max_fill) * len(_columns_of(cells)) > _MOST_WINDOW_VALUES:
+            return
+        blocks, counts = run(regridding := Regridding(config.regrid))
+        recipe = regridding.recipe(counts)
+    w = config.windows
+    lists = len([*w.targets, *w.known_future, *w.calendar]) + 1
+    if sum(map(len, blocks)) * (w.length + w.horizon) * lists <= _MOST_WINDOW_VALUES:
+        run(WindowCounting(w))
+        run(Windowing(w.model_copy(update={"max_windows": 1})), is_whole=False)
+
+
+@contextlib.contextmanager
+def _without_warnings() -> Iterator[None]:
+    """The run will give them."""
+    logger = logging.getLogger("tfx_sequences")
+    before, logger.disabled = logger.disabled, True
+    try:
+        yield
+    finally:
+        logger.disabled = before

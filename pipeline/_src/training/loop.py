@@ -1,0 +1,166 @@
+"""The training loop. Its steps run inside TensorFlow's graph, and never wait for Python."""
+
+import dataclasses
+import logging
+import time
+from collections.abc import Callable
+from concurrent import futures
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tfx_sequences._src.engine.progress import roughly
+from tfx_sequences.pipeline._src.config.model import ModelOptions
+from tfx_sequences.pipeline._src.training.checkpoints import Checkpoint, CheckpointFolder
+from tfx_sequences.pipeline._src.training.early_stopping import Best, Board
+
+_logger = logging.getLogger("tfx_sequences")
+
+_MOST_STEPS_PER_CALL = 500  # Python sees Ctrl-C only between calls.
+_BATCHES_ON_DEVICE = 2
+
+
+@dataclasses.dataclass(frozen=True)
+class Progress:
+    """How the steps between two checkpoints went.
+
+    Attributes:
+        loss: their mean.
+        waiting_seconds: the part of `seconds` in which the next batch was not ready, if known.
+    """
+
+    loss: float
+    examples: int
+    seconds: float
+    waiting_seconds: float | None
+    eval_loss: float | None = None
+    seconds_left: float = 0.0
+
+    def __str__(self) -> str:
+        parts = [f"loss {self.loss:.4g}"]
+        if self.eval_loss is not None:
+            parts.append(f"eval loss {self.eval_loss:.4g}")
+        parts.append(f"{self.examples / self.seconds:,.0f} examples/s")
+        if self.waiting_seconds is not None:
+            parts.append(f"{self.waiting_seconds / self.seconds:.0%} of the time waiting for input")
+        if self.seconds_left:
+            parts.append(f"about {roughly(self.seconds_left)} left")
+        return ", ".join(parts)
+
+
+def train(
+    network: keras.Model,
+    batches_after: Callable[[int], tf.data.Dataset],
+    options: ModelOptions,
+    folder: CheckpointFolder,
+    eval_loss: Callable[[], float] | None = None,
+    board: Board | None = None,
+) -> None:
+    """Trains a compiled network up to `options.steps`, from the folder's checkpoint if any.
+
+    With `options.patience` it may stop sooner, and ends with the weights of the least eval loss.
+
+    Args:
+        batches_after: gives the endless batches that follow a number of steps.
+    """
+    step, best = 0, Best()
+    if checkpoint := folder.read():
+        checkpoint.restore(network)
+        step, best = checkpoint.step, checkpoint.best
+        _logger.info("Trainer: resuming at step %d.", step)
+
+    def save(checkpoint: Checkpoint, progress: Progress) -> None:
+        folder.write(checkpoint)
+        _logger.info("Trainer: step %d of %d, %s.", checkpoint.step, options.steps, progress)
+
+    loop = _GraphLoop(network, batches_after(step))
+    # The next steps run while a checkpoint is being stored.
+    with futures.ThreadPoolExecutor(max_workers=1) as background:
+        saving = None
+        while step < options.steps and best.readings_since != options.patience:
+            count = min(options.checkpoint_steps, options.steps - step)
+            progress = loop.run(count)
+            step += count
+            losses = {"train": progress.loss, **({"eval": eval_loss()} if eval_loss else {})}
+            if options.patience and "eval" in losses:
+                best = best.after(losses["eval"], step, network)
+            if board:
+                board.write(step, **losses)
+            left = progress.seconds * (options.steps - step) / count
+            progress = dataclasses.replace(
+                progress, eval_loss=losses.get("eval"), seconds_left=left
+            )
+            if saving:
+                saving.result()
+            saving = background.submit(save, Checkpoint.of(network, step, best), progress)
+        if saving:
+            saving.result()
+    if best.weights:
+        network.set_weights(best.weights)
+        _logger.info("Trainer: keeping step %d, whose eval loss was %.4g.", best.step, best.loss)
+
+
+class _GraphLoop:
+    """Keras's own `train_step`, repeated in a graph.
+
+    `Model.fit` can also run many steps in a call, but cannot tell how long they wait for input.
+    """
+
+    def __init__(self, network: keras.Model, batches: tf.data.Dataset) -> None:
+        self._network = network
+        self._strategy = network.distribute_strategy
+        self._batch_size = batches.element_spec[1].shape[0]
+        prefetch = tf.distribute.InputOptions(
+            experimental_fetch_to_device=True,
+            experimental_per_replica_buffer_size=_BATCHES_ON_DEVICE,
+        )
+        self._batches = iter(self._strategy.experimental_distribute_dataset(batches, prefetch))
+        self._has_clock = _graph_has_clock()
+        self._call = tf.function(self._steps, autograph=False)
+        self._call(self._batches, tf.constant(0))  # So that tracing is not timed as training.
+
+    def run(self, steps: int) -> Progress:
+        self._network.reset_metrics()
+        start, waiting_seconds = time.perf_counter(), 0.0
+        for done in range(0, steps, _MOST_STEPS_PER_CALL):
+            count = min(_MOST_STEPS_PER_CALL, steps - done)
+            waiting_seconds += float(self._call(self._batches, tf.constant(count)))
+        return Progress(
+            loss=float(self._network.get_metrics_result()["loss"]),
+            examples=steps * self._batch_size,
+            seconds=time.perf_counter() - start,
+            waiting_seconds=waiting_seconds if self._has_clock else None,
+        )
+
+    def _steps(self, batches: Any, count: tf.Tensor) -> tf.Tensor:
+        """Takes `count` steps, and returns the seconds that they waited for their batches."""
+
+        def step(done: tf.Tensor, waited: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            asked = self._time_after([done])
+            with tf.control_dependencies([asked]):
+                batch = next(batches)
+            given = self._time_after(self._strategy.experimental_local_results(batch))
+            with tf.control_dependencies([given]):
+                self._strategy.run(self._network.train_step, args=(batch,))
+            with tf.device("CPU:0"):
+                return done + 1, waited + (given - asked)
+
+        # One iteration at a time, or a step's own time would count as the next one's wait.
+        with tf.device("CPU:0"):
+            start = (tf.constant(0), tf.constant(0, tf.float64))
+        _, waited = tf.while_loop(lambda done, _: done < count, step, start, parallel_iterations=1)
+        return waited
+
+    def _time_after(self, tensors: Any) -> tf.Tensor:
+        with tf.device("CPU:0"), tf.control_dependencies(tf.nest.flatten(tensors)):
+            return tf.timestamp() if self._has_clock else tf.constant(0, tf.float64)
+
+
+def _graph_has_clock() -> bool:
+    """TensorFlow refuses to tell the time once a user asks for deterministic ops."""
+    try:
+        tf.timestamp()
+    except tf.errors.FailedPreconditionError:
+        return False
+    return True
