@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs MinIO, which tests/test_s3.py runs on loopback, unless it is there already.
+# Installs MinIO, which tests/components/io/test_s3.py runs on loopback, unless it is there already.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 . scripts/tools.sh

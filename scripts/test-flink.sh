@@ -26,14 +26,14 @@ need() {
 }
 need java openjdk=17
 
-if ! cmp -s tests/flink/pom.xml "$flink/pom.xml"; then
+if ! cmp -s tests/e2e/flink/pom.xml "$flink/pom.xml"; then
   need mvn maven openjdk=17
   rm -rf "$flink"
-  mvn --batch-mode --quiet --file tests/flink/pom.xml dependency:copy-dependencies \
+  mvn --batch-mode --quiet --file tests/e2e/flink/pom.xml dependency:copy-dependencies \
     -DoutputDirectory="$jars"
-  cp tests/flink/pom.xml "$flink/"
+  cp tests/e2e/flink/pom.xml "$flink/"
 fi
 
 export CLASSPATH="$jars/*"
 exec "${private[@]}" timeout --foreground --kill-after 10 1800 \
-  "$python" -m pytest -m flink tests/flink "$@"
+  "$python" -m pytest -m flink tests/e2e/flink "$@"

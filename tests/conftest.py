@@ -7,7 +7,12 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 import hypothesis
 import pytest
 
-from tests.s3 import minio, real_s3, s3  # noqa: F401
+from tests.support.cli import cli  # noqa: F401
+from tests.support.s3 import (
+    minio,  # noqa: F401
+    real_s3,  # noqa: F401
+    s3,  # noqa: F401
+)
 
 # `HYPOTHESIS_PROFILE=long make test` searches further, from a fresh seed.
 _shared = {
@@ -24,14 +29,14 @@ hypothesis.settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "ci"))
 
 @pytest.fixture
 def lab(tmp_path):
-    from tests.support import Lab
+    from tests.support.lab import Lab
 
     return Lab(tmp_path)
 
 
 @pytest.fixture
 def beam_lab(tmp_path):
-    from tests.support import LOCAL, Lab
+    from tests.support.lab import LOCAL, Lab
 
     return Lab(tmp_path, LOCAL)
 

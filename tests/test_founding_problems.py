@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tests.support import bag, rows_of
+from tests.support.lab import bag, rows_of
 from tfx_sequences import data
 
 PAIRS = [(1, 5), (2, 4), (3, 3), (4, 2), (5, 1)]

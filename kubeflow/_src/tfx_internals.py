@@ -1,6 +1,6 @@
 """The two places where compiling has to reach inside TFX, which offers no other way.
 
-`tests/test_borrowed_internals.py` fails when TFX changes either.
+`tests/project/test_borrowed_internals.py` fails when TFX changes either.
 """
 
 import contextlib

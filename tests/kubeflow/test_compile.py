@@ -2,7 +2,6 @@ import json
 import random
 import re
 import sys
-from pathlib import Path
 
 import pytest
 import yaml
@@ -10,16 +9,15 @@ from tfx import v1 as tfx
 from tfx.orchestration.kubeflow.v2 import compiler_utils
 
 import tfx_sequences as tfxs
-from tests.kubeflow import own_components as own
-from tests.kubeflow.harness import load
-from tests.test_pipeline import FORECAST
+from tests.support import ROOT
+from tests.support import own_components as own
+from tests.support.configs import FORECAST
+from tests.support.kubeflow_cluster import load
 from tfx_sequences.kubeflow import KubeflowDagRunner, KubeflowDagRunnerConfig
 from tfx_sequences.kubeflow._src import user_modules
 from tfx_sequences.kubeflow._src.artifacts import Storage
 from tfx_sequences.pipeline import load_example
 from tfx_sequences.pipeline._src.cli import main
-
-ROOT = Path(__file__).parent.parent.parent
 
 
 def compiled(folder, *arguments, **config):
@@ -259,7 +257,8 @@ def test_compiling_leaves_the_pipeline_as_it_was(tmp_path):
     notes = own.write(flag=True, names=["a"], large=1)
     with tfx.dsl.Cond(notes.outputs["notes"].future()[0].custom_property("ok") == 1):
         trainer = tfx.components.Trainer(
-            examples=source.outputs["examples"], module_file=str(ROOT / "tests" / "user_module.py")
+            examples=source.outputs["examples"],
+            module_file=str(ROOT / "tests/support/user_module.py"),
         )
     nodes = [source, notes, trainer]
     pipeline = tfx.dsl.Pipeline("My_Own", "gs://b/root", components=nodes)

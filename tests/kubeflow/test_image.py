@@ -6,14 +6,14 @@ import runpy
 import subprocess
 import sys
 from importlib import metadata, util
-from pathlib import Path
 
 import pytest
 import setuptools
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-ROOT = Path(__file__).parent.parent.parent
+from tests.support import ROOT
+
 DOCKERFILE = (ROOT / "kubeflow" / "Dockerfile").read_text()
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import tfx_sequences as tfxs
-from tests.s3 import BUCKET
+from tests.support.s3 import BUCKET
 from tfx_sequences.kubeflow._src.input_data import InputData
 
 SPANS = json.dumps({"splits": [{"name": "all", "pattern": "span-{SPAN}/*"}]})

@@ -5,10 +5,9 @@ import json
 import pytest
 import yaml
 
-from tests.kubeflow.harness import Cluster
-from tests.kubeflow.test_replay import SECRETS
-from tests.s3 import BUCKET
-from tests.test_judging import meters, same_error
+from tests.support.evaluation import meters, same_error
+from tests.support.kubeflow_cluster import Cluster
+from tests.support.s3 import BUCKET, SECRETS
 from tfx_sequences._src.io import object_store
 from tfx_sequences.pipeline._src.cli import main
 

@@ -4,7 +4,7 @@ from tfx.proto import pusher_pb2
 from tfx.types import standard_artifacts
 from tfx.utils import proto_utils
 
-from tests.s3 import BUCKET
+from tests.support.s3 import BUCKET
 from tfx_sequences.kubeflow._src.pushing import StagedPush
 from tfx_sequences.pipeline._src.dag import previous_model
 

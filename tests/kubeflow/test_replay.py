@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from pathlib import Path
 
 import pytest
 import tensorflow as tf
@@ -11,17 +10,17 @@ from tfx import v1 as tfx
 from tfx.orchestration.kubeflow.v2 import kubeflow_v2_dag_runner as stock
 
 import tfx_sequences as tfxs
-from tests.kubeflow.harness import Cluster, Rejected, TaskFailed
-from tests.s3 import BUCKET
-from tests.support import bag, parse, read_records
+from tests.support import ROOT
+from tests.support.kubeflow_cluster import Cluster, Rejected, TaskFailed
+from tests.support.lab import bag, parse, read_records
+from tests.support.s3 import BUCKET, SECRETS
 from tfx_sequences._src.io import object_store
 from tfx_sequences.kubeflow import KubeflowDagRunner, KubeflowDagRunnerConfig
 from tfx_sequences.pipeline import load_example
 from tfx_sequences.pipeline._src.cli import main
 from tfx_sequences.pipeline._src.config.config import example_path, section
 
-HERE = Path(__file__).parent
-SECRETS = {"mlpipeline-minio-artifact": {"accesskey": "access", "secretkey": "secret"}}
+SUPPORT = ROOT / "tests" / "support"
 
 
 @pytest.fixture
@@ -80,7 +79,7 @@ def stock_pipeline(tmp_path, volume, nodes=6):
         (volume / f"span-{span}" / "a.csv").write_text(
             "v,y\n" + "".join(f"{i},{i % 2}\n" for i in range(rows))
         )
-    module = str(shutil.copy(HERE.parent / "user_module.py", tmp_path))
+    module = str(shutil.copy(SUPPORT / "user_module.py", tmp_path))
     source = tfx.components.CsvExampleGen(
         input_base=tfx.dsl.experimental.RuntimeParameter("data", str, f"{tmp_path}/mount"),
         input_config=tfx.proto.Input(
@@ -162,7 +161,7 @@ def test_data_in_the_store_is_read_again_only_when_it_changes(tmp_path, s3, stor
 
 @pytest.fixture
 def own(monkeypatch):
-    monkeypatch.syspath_prepend(HERE)
+    monkeypatch.syspath_prepend(SUPPORT)
     import own_components
 
     return own_components

@@ -62,8 +62,8 @@ class Barrier:
     """Waits for all `(item, summary)` pairs, and turns each into `(item, plan)`.
 
     Attributes:
-        plan: is called once, with the counters so far and all summaries in any order. What it adds to
-            that counters is kept. Every worker holds the plan, so it must be small.
+        plan: is called once, with the counters so far and all summaries in any order. What it adds
+            to the counters is kept. Every worker holds the plan, so it must be small.
         condense: makes fewer summaries that give the same plan, if all together would be large.
     """
 

@@ -93,7 +93,7 @@ def normalize_with(
     future_features: Mapping[str, FutureFeatures],
     statistics: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
-    """As `normalize_features`, given the future features. Those that the batch lacks are skipped."""
+    """As `normalize_features`, given the future features. Absent ones are skipped."""
     of_each = {name: future_features.get(name, FutureFeatures()) for name in options.features}
     return _normalized(batch, options, options.reference, of_each, statistics)
 

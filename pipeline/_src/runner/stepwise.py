@@ -1,7 +1,7 @@
 """Takes a compiled pipeline through TFX's local runner a node at a time.
 
 The runner has no callbacks, so this is how a caller learns when each node starts, and how it ended.
-`tests/test_borrowed_internals.py` fails if TFX stops treating the steps as one run.
+`tests/project/test_borrowed_internals.py` fails if TFX stops treating the steps as one run.
 """
 
 import dataclasses

@@ -2,7 +2,7 @@
 
 On its own, each command imports TFX, and `run create` starts a further Python that does so again.
 Those imports are most of what a run with cached steps waits for.
-`tests/test_borrowed_internals.py` fails if TFX changes how it starts that Python.
+`tests/project/test_borrowed_internals.py` fails if TFX changes how it starts that Python.
 """
 
 import contextlib

@@ -1,0 +1,109 @@
+"""A disk, S3 and TensorFlow's file systems behave alike."""
+
+import gzip
+import os
+import subprocess
+import sys
+import threading
+
+import pytest
+import tensorflow as tf
+
+import tfx_sequences as tfxs
+from tests.support.s3 import BUCKET
+from tfx_sequences._src.io import filesystem
+from tfx_sequences._src.io.stores import disk
+from tfx_sequences._src.io.stores import s3 as s3_store
+
+NAMES = ["a.csv", "ab.csv", ".hidden", "x/1.csv", "x/y/2.csv", "z/3", "ü +%20#/[b]*.gz"]
+
+
+@pytest.fixture(params=["disk", "s3", "ram"])
+def root(request, tmp_path):
+    if request.param == "s3":
+        request.getfixturevalue("s3")
+        return f"s3://{BUCKET}/data"
+    return f"{tmp_path}/data" if request.param == "disk" else f"ram://{tmp_path.name}"
+
+
+def fill(root, names=NAMES):
+    for name in names:
+        filesystem.make_folder(os.path.dirname(f"{root}/{name}"))
+        filesystem.write(f"{root}/{name}", name)
+    return [f"{root}/{name}" for name in names]
+
+
+def test_files_are_written_listed_moved_and_removed(root):
+    paths = fill(root)
+    assert filesystem.files_under(root) == filesystem.files_under(root + "/") == sorted(paths)
+    assert [filesystem.read(path).decode() for path in paths] == NAMES
+    assert filesystem.sizes(paths) == [len(name.encode()) for name in NAMES]
+    listed = [(entry.name, entry.is_folder) for entry in filesystem.entries(f"{root}/x")]
+    assert listed == [("1.csv", False), ("y", True)]
+    filesystem.rename(f"{root}/a.csv", f"{root}/ab.csv")
+    assert (filesystem.exists(f"{root}/a.csv"), filesystem.read(paths[1])) == (False, b"a.csv")
+    for name in ("x", "ab.csv", "absent"):
+        filesystem.remove(f"{root}/{name}")
+    assert filesystem.files_under(root) == sorted([paths[2], *paths[5:]])
+    assert filesystem.entries(f"{root}/x") == filesystem.files_under(f"{root}/x") == []
+
+
+def test_a_file_seeks_unzips_and_is_named_when_absent(root):
+    filesystem.make_folder(root)
+    filesystem.write(path := f"{root}/a.gz", packed := gzip.compress(b"text"))
+    with filesystem.reading(path) as file:
+        file.seek(-4, os.SEEK_END)
+        assert (file.read(), file.read(1), file.tell()) == (packed[-4:], b"", len(packed))
+    with filesystem.reading(path, gzipped=True) as file:
+        assert file.read() == b"text"
+    for use in (filesystem.read, filesystem.size):
+        with pytest.raises(tfxs.DataError, match=f"^{root}/b: there is no such file"):
+            use(f"{root}/b")
+
+
+@pytest.mark.parametrize("root", ["disk", "s3"], indirect=True)
+def test_patterns_match_what_tensorflow_matches(root, tmp_path):
+    fill(root), fill(local := str(tmp_path / "local"))
+    patterns = ["*", "a?.csv", "[^a]*", "[!a]*/*", "*/*/*", "x", "x/", "x/*.csv", "*/y", "b", "a"]
+    for pattern in [*patterns, r"*/\[b]\*.gz", "a.csv/*", "[a-c]b.*"]:
+        matches = tf.io.gfile.glob(f"{local}/{pattern}")
+        expected = sorted(file for match in matches for file in filesystem.files_under(match))
+        found = filesystem.matching(root, pattern)
+        assert found == [file.replace(local, root) for file in expected], pattern
+
+
+def test_a_whole_path_may_be_a_pattern(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    fill(tmp_path)
+    for pattern in ("a*", "x/*", "./x/*.csv", "*/1.csv", f"{tmp_path}/*/y/*", "a.csv", "b", "b/*"):
+        found, expected = filesystem.expand(pattern), tf.io.gfile.glob(pattern)
+        assert [*map(os.path.normpath, found)] == sorted(map(os.path.normpath, expected)), pattern
+
+
+def test_amazon_is_asked_for_a_buckets_region_and_another_server_is_not(monkeypatch):
+    for name in ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "S3_ENDPOINT", "AWS_REGION"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("AWS_DEFAULT_REGION", "mine")
+    monkeypatch.setattr(s3_store, "_region_of", {"bucket": "its own"}.get)
+    monkeypatch.setattr(s3_store, "_client", lambda _, **settings: settings)
+    assert s3_store._s3_client("s3://bucket/a") == {"region": "its own"}
+    for name in ("S3_ENDPOINT", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"):
+        monkeypatch.setenv(name, f"{name}/")
+        assert s3_store._s3_client("s3://b/a") == {"endpoint_override": name, "region": "mine"}
+
+
+def test_sizes_are_asked_for_at_once(tmp_path, monkeypatch):
+    paths, together, status = fill(tmp_path), threading.Barrier(len(NAMES)), disk.Disk.status
+    monkeypatch.setattr(disk.Disk, "status", lambda *a: (together.wait(60), status(*a))[1])
+    assert filesystem.sizes(paths) == [len(name.encode()) for name in NAMES]
+
+
+def test_an_object_that_is_rewritten_within_a_second_is_noticed(s3):
+    filesystem.write(path := f"s3://{BUCKET}/a", "1")
+    with pytest.raises(tfxs.DataError, match="it changed while"), filesystem.unchanged(path):
+        filesystem.write(path, "2")
+
+
+def test_files_and_jobs_need_no_tensorflow():
+    code = "import sys, tfx_sequences._src.engine.job; print('tensorflow' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], timeout=300) == b"False\n"

@@ -1,0 +1,179 @@
+"""What `Recipe.export` refuses, and how the exported model names and checks what it handles."""
+
+import traceback
+
+import keras
+import numpy as np
+import pandas as pd
+import pytest
+import tensorflow as tf
+import tensorflow_model_analysis as tfma
+from tfx import v1 as tfx
+from tfx.components.evaluator import executor as evaluator
+from tfx.types import standard_artifacts
+
+import tfx_sequences as tfxs
+from tests.support.lab import LOCAL, NAN
+from tests.support.recipes import LABELLED, linear, recipe_of, rows, served, whole
+
+
+@pytest.fixture
+def recipe(lab):
+    return recipe_of(lab.normalize(lab.window(rows(), **LABELLED), features=["v", "u"]))
+
+
+def with_layer(recipe, layer, policy="float32"):
+    keras.utils.set_random_seed(0)
+    inputs = recipe.keras_inputs()
+    hidden = keras.layers.Dense(8, dtype=policy)(keras.layers.Flatten()(inputs["history"]))
+    return keras.Model(inputs, keras.layers.Dense(1, "sigmoid")(layer(hidden)))
+
+
+class AlwaysDropout(keras.layers.Dropout):
+    def call(self, inputs):
+        return super().call(inputs, training=True)
+
+
+@pytest.mark.parametrize(
+    ("layer", "message"),
+    [
+        (lambda x: x - keras.ops.mean(x, axis=0), "depends on the other windows of its batch"),
+        (lambda x: x + keras.ops.max(x) / 100, "depends on the other windows of its batch"),
+        (lambda x: keras.ops.flip(x, axis=0), "depends on the other windows of its batch"),
+        (lambda x: AlwaysDropout(0.5)(x), "different predictions each time"),
+        (
+            lambda x: keras.ops.reshape(keras.ops.softmax(keras.ops.reshape(x, [-1, 16])), [-1, 8]),
+            "any size",
+        ),
+    ],
+    ids=["mean", "max", "order", "random", "pairs"],
+)
+def test_a_model_that_depends_on_more_than_its_window_is_refused(recipe, tmp_path, layer, message):
+    with pytest.raises(tfxs.DataError, match=message):
+        recipe.export(with_layer(recipe, layer), tmp_path / "model")
+    assert not (tmp_path / "model").exists()
+
+
+def test_outputs_are_checked_too(recipe, tmp_path):
+    model = linear(recipe, 3)
+    with pytest.raises(tfxs.DataError, match="depends on the other windows"):
+        recipe.export(model, tmp_path / "a", outputs=lambda x, _: {"p": tf.nn.softmax(x, axis=0)})
+    recipe.export(
+        model,
+        tmp_path / "a",
+        outputs=lambda x, _: {"p": tf.nn.softmax(x), "version": tf.constant([1, 2])},
+    )
+    assert tfxs.Recipe.load(tmp_path / "a").features == recipe.features
+
+
+def test_dropout_batch_normalization_and_float16_pass(lab, tmp_path):
+    def layers(hidden):
+        return keras.layers.Dropout(0.5)(keras.layers.BatchNormalization()(hidden))
+
+    raw = lab.window(rows(), **LABELLED)
+    scaled = lab.normalize(raw, features=["v", "u"])
+    recipe = recipe_of(scaled)
+    model = with_layer(recipe, layers, "mixed_float16")
+    recipe.export(model, tmp_path / "model")
+    prediction = served(tmp_path / "model", raw, scaled)["prediction"]
+    np.testing.assert_allclose(prediction, model(whole(recipe, scaled)[0]), atol=1e-2)
+
+
+def test_a_recipe_without_windows_checks_a_model_on_random_inputs(recipe, tmp_path):
+    recipe.export(linear(recipe, 1), tmp_path / "first")
+    loaded = tfxs.Recipe.load(tmp_path / "first")
+    with pytest.raises(tfxs.DataError, match="depends on the other windows"):
+        loaded.export(with_layer(loaded, lambda x: x - keras.ops.mean(x, 0)), tmp_path / "second")
+    loaded.export(linear(loaded, 2), tmp_path / "second")
+    assert tfxs.Recipe.load(tmp_path / "second").features == recipe.features
+
+
+@pytest.mark.parametrize("value", [NAN, float("inf")])
+def test_weights_that_are_not_finite_are_never_exported(recipe, tmp_path, value):
+    model = linear(recipe, 1)
+    model.weights[-1].assign([value])
+    with pytest.raises(tfxs.DataError, match=r"weights '.*bias' are NaN or infinite"):
+        recipe.export(model, tmp_path / "model")
+    assert not (tmp_path / "model").exists()
+
+
+@pytest.mark.parametrize(
+    ("labels", "columns", "names"),
+    [
+        ([0, 1, 2, 3, 4], 5, [0, 1, 2, 3, 4]),
+        ([0.0, 1.0, 2.0], 3, [0, 1, 2]),
+        ([1, 3], 5, [0, 1, 2, 3, 4]),
+        ([1, 2, 3, 4, 5], 6, [0, 1, 2, 3, 4, 5]),
+        ([-1, 0, 1], 3, [-1, 0, 1]),
+        ([10, 20, 30, 40], 2, [1, 2]),  # Such as a count's mean and spread.
+        ([0.5, 1.0], 2, [1, 2]),
+    ],
+)
+def test_a_column_is_named_after_its_class(lab, tmp_path, labels, columns, names):
+    data = [{**row, "y": labels[row["t"] % len(labels)]} for row in rows()]
+    recipe = recipe_of(lab.window(data, **LABELLED))
+    model = linear(recipe, columns)
+    model.set_weights([0 * model.get_weights()[0], np.arange(columns)])
+    recipe.export(model, tmp_path / "model")
+    found = tfxs.Predictor(tmp_path / "model").predict(pd.DataFrame(data)).iloc[0]
+    expected = {f"prediction_{name}": place for place, name in enumerate(names)}
+    assert found.filter(like="prediction").to_dict() == expected
+
+
+def test_classes_from_1_are_corrected_and_logits_are_not(lab, tmp_path):
+    raw = lab.window([{**row, "y": 1 + row["y"]} for row in rows()], **LABELLED)
+    balanced = lab.oversample(raw, label="label")
+    recipe = recipe_of(balanced)
+    for activation in ("softmax", None):
+        model = linear(recipe, 2, activation=activation)
+        model.set_weights([0 * model.get_weights()[0], np.full(2, 3)])
+        recipe.export(model, tmp_path / str(activation))
+    corrected = served(tmp_path / "softmax", raw, raw)["corrected_prediction"]
+    np.testing.assert_allclose(corrected[0], [42 / 52, 10 / 52], rtol=1e-5)
+    assert list(served(tmp_path / "None", raw, raw)) == ["prediction"]
+
+
+def test_features_may_differ_only_in_case(lab, tmp_path):
+    data = [{**row, "Temp": row["v"], "temp": row["u"]} for row in rows()]
+    windows = lab.window(data, **{**LABELLED, "features": ["Temp", "temp"]})
+    recipe = recipe_of(windows)
+    model = linear(recipe, 1)
+    recipe.export(model, tmp_path / "model")
+    found = tfxs.Predictor(tmp_path / "model").predict(pd.DataFrame(data))
+    history = np.float32([[[row["Temp"], row["temp"]] for row in data[-4:]]])
+    assert found["prediction"].iloc[-1] == pytest.approx(model({"history": history}).numpy().item())
+
+
+def test_the_stock_evaluator_is_told_to_take_the_raw_windows(lab):
+    raw = lab.window(rows(), **LABELLED, split_at={"eval": 20})
+    scaled = lab.normalize(raw, features=["u", "v"])  # `u` turns from integers into floats.
+    recipe, model = recipe_of(scaled), standard_artifacts.Model()
+    model.uri = lab.folder("model")
+    network = linear(recipe, 1)
+    recipe.export(network, f"{model.uri}/Format-Serving")
+    config = tfma.EvalConfig(
+        model_specs=[tfma.ModelSpec(label_key="label", prediction_key="prediction")],
+        metrics_specs=[tfma.MetricsSpec(metrics=[tfma.MetricConfig(class_name="MeanPrediction")])],
+    )
+    channel = tfx.dsl.Channel(type=standard_artifacts.Examples)
+    properties = tfx.components.Evaluator(examples=channel, eval_config=config).exec_properties
+
+    def evaluate(result):
+        outputs = [standard_artifacts.ModelEvaluation(), standard_artifacts.ModelBlessing()]
+        for artifact in outputs:
+            artifact.uri = lab.folder("evaluator")
+        evaluator.Executor(evaluator.Executor.Context(list(LOCAL))).Do(
+            {"examples": [result.examples], "model": [model]},
+            {"evaluation": outputs[:1], "blessing": outputs[1:]},
+            properties,
+        )
+        return tfma.load_eval_result(outputs[0].uri).get_metrics_for_slice()
+
+    with pytest.raises(Exception, match="serving_default") as raised:  # TFMA wraps our message.
+        evaluate(scaled)
+    assert "the examples output of SequenceWindower" in "".join(
+        traceback.format_exception(raised.value)
+    )
+    ((inputs, _),) = recipe.dataset(f"{scaled.examples.uri}/Split-eval/*", 1000)
+    mean = evaluate(raw)["mean_prediction"]["doubleValue"]
+    assert mean == pytest.approx(network(inputs).numpy().mean(), rel=1e-4)

@@ -1,0 +1,70 @@
+"""The worked example, through TFX's own command line."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import tfx_sequences as tfxs
+from tests.support import ROOT
+from tests.support.lab import parse, read_records
+from tests.support.machines import TIME_LIMIT, ask_elsewhere, newest
+
+EXAMPLES = ROOT / "examples"
+
+
+def pump(name, phase):
+    """It heats up for six hours, and then fails."""
+    hours = np.arange(24 * 20)
+    until_fault = (phase - hours) % 40
+    noise = np.random.default_rng(phase).normal(size=(2, len(hours)))
+    return pd.DataFrame(
+        {
+            "pump": name,
+            "time": (pd.Timestamp("2024-01-01") + pd.to_timedelta(hours, "h")).map(
+                pd.Timestamp.isoformat
+            ),
+            "temp": 20 * phase + noise[0] / 4 + np.maximum(7 - until_fault, 0),
+            "load": noise[1],
+            "fault": (until_fault == 0).astype(int),
+        }
+    )
+
+
+@pytest.mark.extended
+def test_a_stock_pipeline_trains_and_serves_a_keras_model(tmp_path):
+    rows = pd.concat([pump("a", 3), pump("b", 17)])
+    (tmp_path / "data").mkdir()
+    rows.to_csv(tmp_path / "data" / "rows.csv", index=False)
+    programs = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
+    for command in (
+        ["pipeline", "create", f"--pipeline-path={EXAMPLES / 'own_trainer.py'}"],
+        ["run", "create", "--pipeline-name=own-trainer"],
+    ):
+        done = subprocess.run(
+            ["tfx", *command, "--engine=local"],
+            cwd=tmp_path,
+            env={**os.environ, "LOCAL_HOME": str(tmp_path / "home"), "PATH": programs},
+            capture_output=True,
+            text=True,
+            timeout=TIME_LIMIT,
+        )
+        assert done.returncode == 0, done.stderr[-3000:]
+
+    (model,) = tmp_path.glob("output/serving/*")
+    raw = newest(tmp_path / "output", "SequenceWindower/examples")
+    windows = [parse(record) for file in read_records(raw / "Split-eval") for record in file]
+    answers = ask_elsewhere(model, raw)
+    prediction = np.ravel(answers["prediction"])
+    fails = np.array([window["label"] == [1] for window in windows])
+    assert answers["inputs"] == ["load", "temp"]
+    assert prediction[fails].mean() > prediction[~fails].mean()
+
+    found = tfxs.Predictor(model).predict(rows, all_windows=True)
+    by_place = found.set_index(["pump", "window_end"])["prediction"]
+    places = [(window["pump"][0], window["window_end"][0]) for window in windows]
+    np.testing.assert_allclose(by_place[places], prediction, rtol=1e-4)

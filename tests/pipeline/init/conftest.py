@@ -1,0 +1,1 @@
+from tests.support.init import init, refusal  # noqa: F401

@@ -1,0 +1,137 @@
+"""A built-in network's prediction for a window does not depend on the rest of the batch.
+
+TensorFlow reads its settings for threads and oneDNN when it starts, so the models are trained and
+asked in a process of their own, which runs this module.
+"""
+
+import itertools
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from tensorflow.core.protobuf import saved_model_pb2
+from tfx.components.trainer.fn_args_utils import FnArgs
+
+from tests.support import ROOT
+from tests.support.lab import Lab
+from tests.support.machines import TIME_LIMIT
+from tfx_sequences.pipeline._src.training import training
+from tfx_sequences.pipeline._src.training.networks import BUILDERS
+from tfx_sequences.pipeline._src.training.plan import Plan
+from tfx_sequences.pipeline._src.training.roles import Roles
+
+# For each task: its options, and the feature that it predicts.
+TASKS = {
+    "forecast": ({"target": "load", "quantiles": [0.1, 0.9]}, "load"),
+    "regression": ({}, "load"),
+    "binary": ({}, "is_high"),
+    "multiclass": ({}, "level"),
+}
+MODELS = [f"{network}-{task}" for network, task in itertools.product(BUILDERS, TASKS)]
+SETTINGS = {
+    "TF_ENABLE_ONEDNN_OPTS": "1",
+    "TF_NUM_INTRAOP_THREADS": "2",
+    "TF_NUM_INTEROP_THREADS": "2",
+}
+MOST = 200
+
+
+def meters(random):
+    for meter, hour in itertools.product(range(10), range(50)):
+        temp, price = random.normal(size=2).tolist()
+        load = meter + 2 * temp - price
+        row = {"meter": meter, "t": hour, "size": float(meter), "temp": temp, "price": price}
+        yield {**row, "load": load, "is_high": int(load > 5), "level": int(load > 3) + (load > 6)}
+
+
+def train(lab, rows, name):
+    """Exports a model as `name`, and returns its windows' records."""
+    network, task = name.split("-")
+    options, column = TASKS[task]
+    answer = {"targets": column} if task == "forecast" else {"label": column}
+    windows = lab.window(
+        rows,
+        sequence_key="meter",
+        length=24,
+        horizon=6 if task == "forecast" else 1,
+        features=["load", "temp"],
+        known_future="price",
+        static_features="size",
+        **answer,
+    )
+    plan = Plan(
+        roles=Roles(answer=f"future_{column}" if task == "forecast" else "label", keys=("meter",)),
+        task={"type": task, **options},
+        model={"type": network, "steps": 10, "batch_size": 16, "learning_rate": 0.02},
+        gpus=0,
+        checkpoints=lab.folder("checkpoints"),
+    )
+    arguments = FnArgs(
+        train_files=[f"{windows.examples.uri}/Split-train/*"],
+        serving_model_dir=f"{lab.root}/{name}",
+        hyperparameters=json.loads(plan.to_json()),
+    )
+    training.run_fn(arguments)
+    return np.array(windows.records()[:MOST], object)
+
+
+def ask(folder, records, random):
+    """The batch sizes at which a prediction differs from that for its window alone."""
+    model = tf.saved_model.load(folder)
+
+    def predict(chosen):
+        outputs = model.signatures["serving_default"](tf.constant(records[chosen]))
+        numbers = [outputs[name] for name in sorted(outputs) if outputs[name].dtype.is_floating]
+        return np.concatenate([part.numpy().reshape(len(chosen), -1) for part in numbers], axis=1)
+
+    alone = np.concatenate([predict([place]) for place in range(MOST)])
+    batches = (random.permutation(MOST)[:size] for size in range(1, MOST + 1))
+    wrong = [len(b) for b in batches if not np.allclose(predict(b), alone[b], 1e-4, 1e-4)]
+    return {"wrong_sizes": wrong, "spread": float(alone[:, 0].std())}
+
+
+def main(folder):
+    random = np.random.default_rng(0)
+    lab, rows = Lab(folder), list(meters(random))
+    found = {name: ask(f"{folder}/{name}", train(lab, rows, name), random) for name in MODELS}
+    Path(folder, "found.json").write_text(json.dumps(found))
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("models")
+    done = subprocess.run(
+        [sys.executable, "-m", "tests.pipeline.training.test_batch_independence", folder],
+        cwd=ROOT,
+        env={**os.environ, **SETTINGS},
+        capture_output=True,
+        text=True,
+        timeout=TIME_LIMIT,
+    )
+    assert done.returncode == 0, done.stderr[-3000:]
+    return folder
+
+
+def test_a_prediction_is_the_same_in_batches_of_any_size(folder):
+    found = json.loads((folder / "found.json").read_text())
+    assert {name: found[name]["wrong_sizes"] for name in MODELS} == {name: [] for name in MODELS}
+    assert min(found[name]["spread"] for name in MODELS) > 0.01  # No model is a constant.
+
+
+def test_every_matrix_product_is_of_two_dimensions(folder):
+    """oneDNN gets the others wrong only on some processors, which this one need not be among."""
+    for name in MODELS:
+        saved = saved_model_pb2.SavedModel.FromString(
+            (folder / name / "saved_model.pb").read_bytes()
+        )
+        ops = [op.name for op in saved.meta_graphs[0].meta_info_def.stripped_op_list.op]
+        assert [op for op in ops if "MatMul" in op or op == "Einsum"] == ["MatMul"], name
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

@@ -1,0 +1,36 @@
+"""What the light parts load. `make lint` checks our own imports; this also sees the libraries'."""
+
+import subprocess
+import sys
+
+from tests.support.machines import readings
+
+CODE = """
+import sys
+from tfx_sequences import data, layers, ops
+from tfx_sequences._src.operations import filtering, normalizing, reading, resampling
+from tfx_sequences._src.transforms.window import operation
+from tfx_sequences.pipeline._src.cli import init, predict, show
+print(sorted({"apache_beam", "tfx", "tensorflow"} & set(sys.modules)))
+"""
+
+
+def test_operations_and_the_commands_that_run_them_load_neither_beam_nor_tfx():
+    shown = subprocess.check_output([sys.executable, "-c", CODE], text=True, timeout=300)
+    assert shown == "['tensorflow']\n"
+
+
+def test_init_and_what_run_does_before_tfx_need_no_tensorflow(tmp_path):
+    code = """
+import pathlib, sys
+from tfx_sequences.pipeline._src.cli import main, run
+from tfx_sequences.pipeline import load_config
+main(["init", "pumps.csv"])
+run.check_data(load_config("pumps.yaml"), pathlib.Path("checked"))
+print({"apache_beam", "tfx", "tensorflow", "matplotlib"} & set(sys.modules))
+"""
+    (tmp_path / "pumps.csv").write_text(readings())
+    shown = subprocess.check_output(
+        [sys.executable, "-c", code], cwd=tmp_path, text=True, timeout=300
+    )
+    assert shown.endswith("set()\n")

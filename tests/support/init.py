@@ -1,0 +1,96 @@
+"""Tables for `init`, and the windows of the config that it writes."""
+
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tfx_sequences._src.engine.in_process import run_operation
+from tfx_sequences._src.options.window import WindowOptions
+from tfx_sequences._src.tables.discovery import find_tables
+from tfx_sequences._src.transforms.read import TableReading
+from tfx_sequences._src.transforms.regrid.operation import Regridding
+from tfx_sequences._src.transforms.window.operation import Windowing
+from tfx_sequences.pipeline import load_config
+from tfx_sequences.pipeline._src.config.config import section
+
+HOURS = pd.date_range("2024-03-01", periods=120, freq="60min")
+
+
+def wave(count, level=0):
+    return (level + np.sin(np.arange(count)) + 2).round(2)
+
+
+def frame(times=HOURS, level=0, **columns):
+    return pd.DataFrame({"when": times, "value": wave(len(times), level), **columns})
+
+
+def save(table, path="t.csv", **options):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    table.to_csv(path, **{"index": False, **options})
+    return path
+
+
+def windows_of(values, runs, length):
+    """Each run's windows, by pandas."""
+    groups = pd.Series(np.asarray(values, float)).groupby(np.asarray(runs))
+    return [w.tolist() for _, run in groups for w in run.rolling(length) if len(w) == length]
+
+
+class Written:
+    def __init__(self, shown):
+        self.shown, self.config = shown, load_config("out.yaml")
+        self.key, self.step = list(self.config.windows.sequence_key), self.config.windows.max_gap
+
+    def run(self, options):
+        data = self.config.data
+        files, _ = find_tables(data.input_base, "rows", file_pattern=data.file_pattern)
+        reading = TableReading(data)
+        blocks, _ = run_operation(reading, reading.read(files), ["rows"])
+        if self.config.regrid:
+            blocks, _ = run_operation(Regridding(self.config.regrid), blocks, ["rows"])
+        return run_operation(Windowing(options), blocks, ["rows"])
+
+    def histories(self, length, feature="value"):
+        """Every window of this length, without answers or splits."""
+        kept = ("sequence_key", "order_by", "max_gap", "timezone", "ties", "missing", "features")
+        options = {k: v for k, v in section(self.config.windows).items() if k in kept}
+        blocks, _ = self.run(WindowOptions.parse({**options, "length": length}))
+        windows = [window for block in blocks for window in block.to_dicts()]
+        windows.sort(key=lambda window: [window[name] for name in (*self.key, "window_end")])
+        return np.array([window[feature] for window in windows])
+
+
+@pytest.fixture
+def init(cli):
+    """Also requires that the config runs, and gives the windows that were printed."""
+
+    def run(*arguments):
+        Path("out.yaml").unlink(missing_ok=True)
+        written = Written(cli("init", *arguments, "--output", "out.yaml"))
+        made = written.run(written.config.windows).report["rows_out"]
+        assert f"train {made['train']:,}, eval {made['eval']:,} " in written.shown
+        return written
+
+    return run
+
+
+@pytest.fixture
+def refusal(cli):
+    def run(*arguments):
+        message = cli("init", *arguments, "--output", "refused.yaml", status=2)
+        assert not Path("refused.yaml").exists()
+        return message
+
+    return run
+
+
+def advised(message, before):
+    """The flags that follow some words in a message."""
+    return shlex.split(re.search(rf"{before} (--.*?)(?: \(| to combine|[.;] |\.$)", message)[1])
+
+
+DAYS = pd.date_range("2021-01-01", periods=90)

@@ -1,0 +1,80 @@
+"""Models that are trained on a table, to be asked about raw rows."""
+
+import keras
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+
+import tfx_sequences as tfxs
+from tests.support.lab import parse
+
+HOUR, START = pd.Timedelta(hours=1), pd.Timestamp("2024-03-30T12:00Z")
+PLACE = {"sequence_key": "k", "order_by": "t"}
+FORECAST = {**PLACE, "max_gap": "1h", "length": 3, "targets": "v", "horizon": 2}
+SCALED = (tfxs.BatchNormalizer, {"features": ["v", "u"], "fill_missing": 0})
+
+
+def windows(**options):
+    return tfxs.SequenceWindower, {**FORECAST, "features": ["v", "u"], **options}
+
+
+def table(hours=12, keys="ab"):
+    random, size = np.random.default_rng(0), hours * len(keys)
+    return pd.DataFrame(
+        {
+            "k": np.repeat(list(keys), hours),
+            "t": [START + HOUR * h for h in range(hours)] * len(keys),
+            "v": random.integers(100, size=size) / 10 + 0.05,
+            "u": random.integers(100, size=size) / 10 + 0.05,
+            "y": random.integers(2, size=size),
+        }
+    )
+
+
+class Trained:
+    """A recipe's steps on a table, and a random linear model exported after them."""
+
+    def __init__(self, lab, steps, rows, outputs=None, roles=None, **reading):
+        self.lab, self.steps, self.reading = lab, steps, reading
+        last = self.results(rows)[-1]
+        recipe = tfxs.Recipe.load(last.examples.uri).with_roles(roles or {})
+        keras.utils.set_random_seed(0)
+        inputs = recipe.keras_inputs()
+        flat = keras.ops.concatenate([keras.layers.Flatten()(x) for x in inputs.values()], 1)
+        answers = recipe.channels["answers"]
+        size = len(answers) * (recipe.horizon if answers[0].startswith("future_") else 1)
+        self.path = lab.folder("model")
+        model = keras.Model(inputs, keras.layers.Dense(size)(flat))
+        recipe.export(model, self.path, outputs=outputs)
+        self.predictor = tfxs.Predictor(self.path)
+        self.predict = self.predictor.predict
+        self._loaded = tf.saved_model.load(self.path)
+
+    def results(self, rows, **more):
+        """`rows` is a frame or a file's text, for TableExampleGen; or dicts, to do without that."""
+        result = rows
+        if not isinstance(rows, list):
+            text = rows if isinstance(rows, str) else rows.to_csv(index=False)
+            splits = {"splits": [{"name": "train", "pattern": "*"}]}
+            result = self.lab.tables(text, input_config=splits, **self.reading)
+        results = []
+        for kind, options in self.steps:
+            if more and kind in (tfxs.BatchNormalizer, tfxs.Oversampler):
+                continue
+            results.append(result := self.lab.run(kind, result, **options, **more))
+        return results
+
+    def on_stored_windows(self, rows):
+        """By key and end, the model's output for the windows that the components make."""
+        records = self.results(rows, allow_empty=True)[-1].records()
+        if not records:
+            return {}
+        outputs = self._loaded.signatures["serving_default"](examples=tf.constant(records))
+        places = [(w["k"][0], pd.Timestamp(w["window_end"][0])) for w in map(parse, records)]
+        return dict(
+            zip(places, outputs["prediction"].numpy().reshape(len(places), -1), strict=True)
+        )
+
+
+def values(answers):
+    return answers.filter(regex="^prediction").to_numpy()
