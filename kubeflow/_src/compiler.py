@@ -29,9 +29,9 @@ from tfx_sequences.kubeflow._src.container_tasks import (
 )
 from tfx_sequences.kubeflow._src.extra import require_kfp
 from tfx_sequences.kubeflow._src.node_description import UI_HTML, UI_METRICS, NodeDescription
+from tfx_sequences.kubeflow._src.resources import Resources
 from tfx_sequences.kubeflow._src.settings import EVERY_NODE, Settings
 from tfx_sequences.kubeflow._src.user_modules import Sources
-from tfx_sequences.pipeline._src.config.resources import Resources
 
 # Argo copies a task's arguments into the workflow's status six times or more, and Kubernetes stores
 # no object above 1 MiB. And Linux takes at most 128 KiB as one argument of a program.

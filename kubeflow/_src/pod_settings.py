@@ -5,7 +5,7 @@ from typing import Any
 
 from tfx_sequences._src.errors import OptionError
 from tfx_sequences._src.io.stores.s3 import MINIO_ACCESS_KEY, MINIO_SECRET_KEY
-from tfx_sequences.pipeline._src.config.resources import ObjectStore, Resources, Secret
+from tfx_sequences.kubeflow._src.resources import ObjectStore, Resources, Secret
 
 DEFAULT_GPUS = {"kfp": "nvidia.com/gpu", "vertex": "NVIDIA_TESLA_T4"}
 _AN_HOUR = 3600

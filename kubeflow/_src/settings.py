@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from tfx_sequences._src.errors import OptionError
 from tfx_sequences._src.options.base import Count, Name, Options
 from tfx_sequences.kubeflow._src import pod_settings
-from tfx_sequences.pipeline._src.config.resources import ObjectStore, Resources
+from tfx_sequences.kubeflow._src.resources import ObjectStore, Resources
 
 EVERY_NODE = "*"
 

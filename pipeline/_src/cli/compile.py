@@ -12,11 +12,11 @@ from tfx_sequences._src.io import object_store
 from tfx_sequences._src.user_code.own_modules import own_file
 from tfx_sequences.kubeflow._src import pod_settings, user_modules
 from tfx_sequences.kubeflow._src.compiler import Compiler, write_documents
+from tfx_sequences.kubeflow._src.resources import Resources
 from tfx_sequences.kubeflow._src.settings import EVERY_NODE, Settings
 from tfx_sequences.pipeline._src.cli.terminal import say
 from tfx_sequences.pipeline._src.cli.workspace import config_path
 from tfx_sequences.pipeline._src.config.config import Config, load_config, located
-from tfx_sequences.pipeline._src.config.resources import Resources
 from tfx_sequences.pipeline._src.dag.graph import Placement, create_components
 from tfx_sequences.pipeline._src.training.plan import RUN_PARAMETERS
 
