@@ -14,6 +14,8 @@ from tests.support.s3 import (
     s3,  # noqa: F401
 )
 
+pytest_plugins = ["tests.support.cpu_time"]
+
 # `HYPOTHESIS_PROFILE=long make test` searches further, from a fresh seed.
 _shared = {
     "deadline": None,
