@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from tfx_sequences._src.errors import OptionError, unknown
 
 MAX_RECORD_BYTES = 2**28
+MAX_OUTPUT_BYTES = 10**12
 
 Self = TypeVar("Self", bound="Options")
 

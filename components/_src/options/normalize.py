@@ -19,6 +19,11 @@ from tfx_sequences._src.options.window import FUTURE, KNOWN
 
 CENTER, SCALE = "_center", "_scale"
 
+Center = Literal["mean", "median", "min", "max", "first", "last"]
+Scale = Literal["std", "range", "iqr", "mad", "mean_abs", "max_abs"]
+CenterOp = Literal["subtract", "add"]
+Scope = Literal["window", "batch"]
+
 
 class FutureFeatures(NamedTuple):
     """The features that hold another's values over the horizon, and so get its statistics.
@@ -51,10 +56,10 @@ class FutureFeatures(NamedTuple):
 class Formula(Options):
     """How values are normalised, wherever they come from."""
 
-    center: Literal["mean", "median", "min", "max", "first", "last"] | None = "mean"
-    scale: Literal["std", "range", "iqr", "mad", "mean_abs", "max_abs"] | None = "std"
-    op: Literal["subtract", "add"] = "subtract"
-    scope: Literal["window", "batch"] = "window"
+    center: Center | None = "mean"
+    scale: Scale | None = "std"
+    op: CenterOp = "subtract"
+    scope: Scope = "window"
     min_scale: Annotated[Number, Field(ge=0)] = 0.0
     fill_missing: Number | None = None
 

@@ -6,10 +6,11 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import BeforeValidator, Field, model_validator
 
 from tfx_sequences._src.errors import OptionError, listed
-from tfx_sequences._src.options.base import ComponentOptions, Count, Name, Names, Number, Positive
+from tfx_sequences._src.options.base import MAX_OUTPUT_BYTES, ComponentOptions, Count, Name, Names, Number, Positive
 from tfx_sequences._src.options.times import Distance, Zone
 
 Aggregate = Literal["mean", "sum", "min", "max", "first", "last", "count"]
+RegridTies = Literal["keep", "dedupe"]
 NEEDS_NUMBERS = ("mean", "sum", "min", "max")
 
 
@@ -30,10 +31,10 @@ class RegridOptions(ComponentOptions):
     timezone: Zone | None = None
     aggregate: Annotated[Aggregate | dict[Name, Aggregate], BeforeValidator(_known)] = "mean"
     min_coverage: Annotated[Number, Field(ge=0, le=1)] = 0.9
-    ties: Literal["keep", "dedupe"] = "keep"
+    ties: RegridTies = "keep"
     max_fill: Count = 0
     count_feature: Name | None = None
-    max_output_bytes: Positive = 10**12
+    max_output_bytes: Positive = MAX_OUTPUT_BYTES
 
     @model_validator(mode="after")
     def _consistent(self) -> "RegridOptions":

@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from tfx_sequences._src.errors import OptionError, text
 from tfx_sequences._src.options.base import (
+    MAX_OUTPUT_BYTES,
     ComponentOptions,
     Count,
     Integer,
@@ -16,6 +17,8 @@ from tfx_sequences._src.options.base import (
     Options,
     Positive,
 )
+
+ResampleMethod = Literal["copy", "smote", "jitter"]
 
 TRUE, FALSE = ("true", "yes", "y", "t", "on"), ("false", "no", "n", "f", "off")
 
@@ -78,7 +81,7 @@ class ResampleOptions(Balance, ComponentOptions):
 
     repeats: Name | None = None
     label: Name | None = None
-    method: Literal["copy", "smote", "jitter"] = "copy"
+    method: ResampleMethod = "copy"
     features: Names | None = None
     neighbors: Positive = 5
     noise: Annotated[Number, Field(gt=0)] = 0.05
@@ -86,7 +89,7 @@ class ResampleOptions(Balance, ComponentOptions):
     splits: Names = ("train",)
     max_classes: Positive = 10_000
     max_copies: Positive = 1_000_000
-    max_output_bytes: Positive = 10**12
+    max_output_bytes: Positive = MAX_OUTPUT_BYTES
 
     @model_validator(mode="after")
     def _consistent(self) -> "ResampleOptions":

@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, model_validator
 from tfx_sequences._src.errors import OptionError
 from tfx_sequences._src.options.base import (
     DISTINCT,
+    MAX_OUTPUT_BYTES,
     ONE_OR_MANY,
     ComponentOptions,
     Count,
@@ -23,7 +24,13 @@ from tfx_sequences._src.options.times import NO_GAPS, Boundary, Gap, Zone, durat
 START, END, MASK = "window_start", "window_end", "window_mask"
 FUTURE, KNOWN, CALENDAR = "future_", "known_", "calendar_"
 
+Align = Literal["start", "end", "clock"]
 CalendarPart = Literal["hour", "day_of_week", "day_of_month", "day_of_year", "month"]
+LabelReduce = Literal["last", "any", "min", "max", "sum", "mean"]
+Short = Literal["drop", "pad"]
+Ties = Literal["error", "dedupe", "latest", "keep"]
+Missing = Literal["keep", "ffill", "drop", "error"]
+MissingTargets = Literal["drop", "keep", "error"]
 
 
 class StrideOptions(Options):
@@ -72,7 +79,7 @@ class WindowOptions(StrideOptions, ComponentOptions):
 
     order_by: Names
     sequence_key: Names = ()
-    align: Literal["start", "end", "clock"] = "start"
+    align: Align = "start"
     max_gap: Gap = None
     timezone: Zone | None = None
     max_windows: Positive | None = None
@@ -84,18 +91,18 @@ class WindowOptions(StrideOptions, ComponentOptions):
     horizon: Count = 0
     lead: Count = 0
     label: Name | None = None
-    label_reduce: Literal["last", "any", "min", "max", "sum", "mean"] = "last"
+    label_reduce: LabelReduce = "last"
     label_name: Name = "label"
-    short: Literal["drop", "pad"] = "drop"
-    ties: Literal["error", "dedupe", "latest", "keep"] = "error"
-    missing: Literal["keep", "ffill", "drop", "error"] = "keep"
-    missing_targets: Literal["drop", "keep", "error"] = "drop"
+    short: Short = "drop"
+    ties: Ties = "error"
+    missing: Missing = "keep"
+    missing_targets: MissingTargets = "drop"
     split_at: dict[SplitName, Boundary] | None = None
     split_by_sequence: dict[SplitName, Positive] | None = None
     split_each_sequence: bool = False
     shuffle: bool = False
     max_window_values: Positive = 10_000_000
-    max_output_bytes: Positive = 10**12
+    max_output_bytes: Positive = MAX_OUTPUT_BYTES
 
     @model_validator(mode="after")
     def _consistent(self) -> "WindowOptions":
