@@ -4,7 +4,6 @@ import contextlib
 import csv
 import importlib.metadata
 import json
-import pkgutil
 import sqlite3
 import subprocess
 import sys
@@ -13,7 +12,6 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import pytest
-import yaml
 
 import tfx_sequences as tfxs
 from tests.support.lab import bag, parse, read_records
@@ -21,13 +19,8 @@ from tests.support.lab import bag, parse, read_records
 STORED = Path(__file__).parent / "files"
 STORED_0_2 = STORED / "0.2.0"
 MADE_IN = "/tmp/demo"
-SURFACE = yaml.safe_load((STORED / "surface.yaml").read_text())
 OUTPUTS = ("forecast", "quantiles", "prediction", "probability")
 RUNNER = "apache_beam.runners.portability.fn_api_runner.FnApiRunner"
-
-
-def find(path):
-    return pkgutil.resolve_name(path)
 
 
 def console_script():

@@ -55,7 +55,7 @@ def test_beam_reads_every_example(tmp_path):
         assert bag(rows) == read_by_tensorflow(folder, split)
 
 
-def test_a_component_makes_of_stored_examples_what_the_release_did(tmp_path):
+def test_a_component_turns_stored_examples_into_the_released_output(tmp_path):
     windows = shutil.copytree(ARTIFACTS / "SequenceWindower" / "examples", tmp_path / "windows")
     released = ARTIFACTS / "BatchNormalizer"
     report = read_json(released / "report" / "report.json")
@@ -89,12 +89,13 @@ def test_a_config_means_what_it_did(name, project):
     assert_holds(load_config(name), CONFIGS[name], name)
 
 
-def test_a_config_makes_the_steps_that_it_did(project):
+def test_a_config_makes_a_node_for_each_of_its_sections(project):
     ids = {component.id for component in create_pipeline("binary.yaml").components}
-    assert set(read_json(PRINTED / "steps.json")) <= ids
+    assert {"TableExampleGen", "SequenceWindower", "FilterMapper", "BatchNormalizer"} <= ids
+    assert {"Oversampler", "Trainer", "Evaluator", "Pusher"} <= ids
 
 
-def test_a_keras_model_with_our_layers_answers_as_it_did():
+def test_a_keras_model_with_our_layers_predicts_as_it_did():
     released = read_json(PRINTED / "keras.json")
     model = keras.models.load_model(STORED / "layers.keras")
     assert (type(model.layers[1]), type(model.layers[-1])) == (layers.Normalize, layers.Denormalize)

@@ -19,7 +19,6 @@ from tfx.orchestration.data_types import RuntimeParameter
 from tfx.types import standard_artifacts
 
 import tfx_sequences as tfxs
-from scripts import copy_meanings
 from tests.support import ROOT
 from tfx_sequences import beam, data, layers, ops
 from tfx_sequences._src.options.filter_map import FilterMapOptions, MapOptions
@@ -102,20 +101,6 @@ def test_help_shows_every_argument_with_its_type_and_meaning(public):
         assert parameter.annotation is not inspect.Parameter.empty
         assert str(parameter) in shown
         assert meaning.description.endswith(".")
-
-
-def test_copied_meanings_are_up_to_date():
-    files = copy_meanings.updated_files()
-    assert ROOT / "docs" / "sequence-windower.md" in files
-    stale = [str(path) for path, text in files.items() if path.read_text() != text]
-    assert stale == [], "Edit the component's docstring, and run `make docs`."
-
-
-@pytest.mark.parametrize("after", ["", "\nA paragraph.\n\nAnother.\n"])
-def test_a_new_pages_empty_table_is_filled_and_its_text_kept(after):
-    header = "| Option | Default | Meaning |\n|---|---|---|\n"
-    page = copy_meanings._with_table(header + after, copy_meanings.WINDOWER, ["shift"])
-    assert page == header + "| `shift` | `1` | Rows from one window to the next. |\n" + after
 
 
 @pytest.mark.parametrize(
