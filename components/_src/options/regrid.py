@@ -6,7 +6,15 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import BeforeValidator, Field, model_validator
 
 from tfx_sequences._src.errors import OptionError, listed
-from tfx_sequences._src.options.base import MAX_OUTPUT_BYTES, ComponentOptions, Count, Name, Names, Number, Positive
+from tfx_sequences._src.options.base import (
+    MAX_OUTPUT_BYTES,
+    ComponentOptions,
+    Count,
+    Name,
+    Names,
+    Number,
+    Positive,
+)
 from tfx_sequences._src.options.times import Distance, Zone
 
 Aggregate = Literal["mean", "sum", "min", "max", "first", "last", "count"]
