@@ -1,13 +1,32 @@
-"""The errors that users see, and the phrases they share."""
+"""The errors that users see, and the functions that format their messages."""
 
 import contextlib
 import difflib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 
 class Error(ValueError):
-    """A mistake in options or data. Its message is meant to be read without a traceback."""
+    """A mistake in options or data. Its message is meant to be read without a traceback.
+
+    Code that reacts to an error reads these attributes, and never the message.
+
+    Attributes:
+        column: The column that caused the error, if there is one.
+        value: The cell or line that caused it, as it was written.
+        remedies: Each option that can settle it, with the candidate values that are known. For an
+            option that is set per column, such as `column_types`, they are values for `column`.
+    """
+
+    def __init__(
+        self,
+        *args: object,
+        column: str | None = None,
+        value: str | bytes | None = None,
+        remedies: Mapping[str, Sequence[Any]] | None = None,
+    ) -> None:
+        super().__init__(*args)
+        self.column, self.value, self.remedies = column, value, remedies or {}
 
 
 class OptionError(Error):
@@ -30,12 +49,12 @@ def prefixed(subject: str) -> Iterator[None]:
 
 
 def text(value: Any) -> str:
-    """A feature value as text."""
+    """Returns a feature value as a string. Bytes that are not UTF-8 are escaped."""
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
 
 
 def quoted(value: Any) -> str:
-    """A feature value as it is quoted in a message."""
+    """Formats a feature value for a message. Text is quoted, and shortened if it is long."""
     if not isinstance(value, str | bytes):
         return str(value)
     shown = text(value)
@@ -43,13 +62,14 @@ def quoted(value: Any) -> str:
 
 
 def listed(names: Iterable[Any], most: int = 50) -> str:
+    """Formats up to `most` values for a message, and counts the rest."""
     shown = [quoted(name) for name in names]
     more = f" and {len(shown) - most:,} more" if len(shown) > most else ""
     return (", ".join(shown[:most]) or "none") + more
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> str:
-    """Says that `name` does not exist, what comes nearest, and what does exist."""
+    """Says that `name` does not exist, which name comes nearest, and which names do exist."""
     known = sorted(known)
     nearest = difflib.get_close_matches(name, known)
     nearest.sort(key=lambda other: sorted(other) != sorted(name))  # Swapped letters come first.
@@ -58,7 +78,9 @@ def unknown(what: str, name: str, known: Iterable[str]) -> str:
 
 
 def check_limit(what: str, found: int, option: str, limit: int) -> None:
+    """Raises a `DataError` that names `option` if `found` is above `limit`."""
     if found > limit:
         raise DataError(
-            f"{what}: {found:,}, above the limit of {limit:,}. If that is meant, raise {option}."
+            f"{what}: {found:,}, above the limit of {limit:,}. If that is meant, raise {option}.",
+            remedies={option: [found]},
         )

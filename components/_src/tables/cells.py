@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfx_sequences._src.columnar.columns import Column
-from tfx_sequences._src.errors import DataError, Error, quoted
+from tfx_sequences._src.errors import DataError, quoted
 from tfx_sequences._src.tables.text_bytes import TextBytes
 
 FRAME = "frame"  # The style of a table that is in memory.
@@ -39,28 +39,31 @@ class Place(NamedTuple):
         """By length first, so that line 9 comes before line 10."""
         return self.path, len(self.line), self.line
 
-    def error(self, problem: str) -> DataError:
+    def error(self, problem: str, **remedies: Sequence[Any]) -> DataError:
+        """Returns an error about this cell, with the options that can settle it."""
         where = f"{self.path}, {self.line}, column {self.column!r}"
-        hint = comment_hint(self.value) if isinstance(self.value, str) else ""
-        return DataError(f"{where}: {quoted(self.value)} {problem}{hint}")
+        message = f"{where}: {quoted(self.value)} {problem}"
+        error = DataError(message, column=self.column, value=self.value, remedies=remedies)
+        return with_comment_advice(error, self.value)
 
 
 class CellError(DataError):
-    """Values of a column that cannot be read. The message names the first.
+    """Some values of a column cannot be read. The message names the first of them.
 
     Attributes:
-        problem: a short phrase that is true of each, such as "is not a number".
-        find_all: gives their indices among the column's values, which can take a while.
+        problem: A short phrase that is true of each, such as "is not a number".
+        find_all: Returns their indices among the column's values, which can take a while.
     """
 
-    def __init__(
-        self, message: Error, column: str, problem: str, find_all: Callable[[], np.ndarray]
-    ) -> None:
-        super().__init__(*message.args)
-        self.column, self.problem, self.find_all = column, problem, find_all
+    column: str
+
+    def __init__(self, first: DataError, problem: str, find_all: Callable[[], np.ndarray]) -> None:
+        super().__init__(*first.args, **vars(first))
+        self.problem, self.find_all, self._first = problem, find_all, first
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return DataError, self.args
+        # `find_all` holds a whole block of cells, so it stays in this process.
+        return DataError, self.args, vars(self._first)
 
 
 def failures(
@@ -84,10 +87,18 @@ def failures(
     return np.flatnonzero(failed)
 
 
-def comment_hint(line: str) -> str:
-    """Advice to add to an error about text that may be a comment."""
-    mark = re.match(r"\s*(#|//|%)", line)
-    return f' If its line is a comment, pass comment="{mark[1]}".' if mark else ""
+def comment_mark(line: str | bytes) -> str | None:
+    """Returns the mark that a line begins with, if it is a common one for comments."""
+    match = re.match(r"\s*(#|//|%)", line) if isinstance(line, str) else None
+    return match[1] if match else None
+
+
+def with_comment_advice(error: DataError, line: str | bytes) -> DataError:
+    """Adds the `comment` option to an error's advice if `line` looks like a comment."""
+    if mark := comment_mark(line):
+        error.args = (f'{error} If its line is a comment, pass comment="{mark}".',)
+        error.remedies = {**error.remedies, "comment": [mark]}
+    return error
 
 
 @dataclasses.dataclass

@@ -101,11 +101,12 @@ def _converted(cells: Cells, name: str, reading: Reading, is_declared: bool) -> 
         place = cells.place(name, first_failure(converter, values, pa.ArrowInvalid))
     problem = f"is not {_EXPECTED[reading.type]}"
     error = place.error(
-        f"{problem}{_RANGES.get(reading.type, '')}. Mend it, list it in missing_values, or pass "
-        f'column_types={{{name!r}: "text"}}.'
+        f"{problem}{_RANGES.get(reading.type, '')}. Correct it, list it in missing_values, or pass "
+        f'column_types={{{name!r}: "text"}}.',
+        column_types=["text"],
     )
     raise CellError(
-        error, name, problem, lambda: failures(converter, values, _may_fit(values, reading, mark))
+        error, problem, lambda: failures(converter, values, _may_fit(values, reading, mark))
     )
 
 

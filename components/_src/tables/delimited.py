@@ -89,7 +89,10 @@ def _sample(path: str, text: io.TextIOBase, options: TableOptions) -> _Sample:
         if not line:
             break
         if "\0" in line:
-            raise DataError("this is not a text file. If it is, pass its encoding as encoding.")
+            raise DataError(
+                "this does not look like a text file. If it is one, pass its encoding as encoding.",
+                remedies={"encoding": []},
+            )
         if len(line) > _LONG_LINE:
             _check_long_line(line.encode(), options)
         if source.comments > len(sample.comments):
@@ -100,7 +103,10 @@ def _sample(path: str, text: io.TextIOBase, options: TableOptions) -> _Sample:
         if len(sample.lines) > skip + _MOST_EMPTY_LINES:
             if filled:
                 break
-            raise DataError(f"its first {_MOST_EMPTY_LINES:,} lines hold no row. Pass skip_rows.")
+            raise DataError(
+                f"its first {_MOST_EMPTY_LINES:,} lines hold no row. Pass skip_rows.",
+                remedies={"skip_rows": []},
+            )
     return sample
 
 

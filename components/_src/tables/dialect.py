@@ -11,7 +11,7 @@ from tfx_sequences._src.errors import DataError, listed
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.tables import forms
 from tfx_sequences._src.tables.bare_values import missing_words
-from tfx_sequences._src.tables.cells import MISSING, comment_hint
+from tfx_sequences._src.tables.cells import MISSING, comment_mark
 from tfx_sequences._src.tables.lines import WHITESPACE, without_padding
 from tfx_sequences._src.tables.stray_headers import COLUMNS_LOOKED_AT
 
@@ -80,7 +80,8 @@ def find_dialect(lines: Sequence[str], options: TableOptions) -> Dialect | None:
         unless = f" If that line is data, it is skip_rows={rows[at].start}." if is_data else ""
         raise DataError(
             f"line {rows[at].start + 1} names two columns {listed(repeated)}. Rename one, "
-            f"or pass column_names with skip_rows={rows[at].stop}.{unless}"
+            f"or pass column_names with skip_rows={rows[at].stop}.{unless}",
+            remedies={"column_names": []},
         )
     return Dialect(delimiter, header, rows[at].start, rows[at].stop, padded, values)
 
@@ -104,7 +105,7 @@ def _find_delimiter(
 
 def _is_padded(rows: Sequence[_Row]) -> bool:
     """Whether blanks divide columns, rather than the words of one column's names or times."""
-    rows = [row for row in rows if not comment_hint(row.cells[0])]
+    rows = [row for row in rows if not comment_mark(row.cells[0])]
     width = _usual_width(rows)
     usual = [row.cells for row in rows if len(row.cells) == width]
     if width < 2 or len(usual) < 2 or len(usual) * 2 < len(rows):
@@ -220,7 +221,8 @@ def _check_header(header: _Row, below: Sequence[_Row]) -> None:
     if any(map(forms.is_value, header.cells)) and not _names_values(header, below):
         raise DataError(
             f"line {line} looks like data, not like a header: {listed(header.cells, 6)}. Pass "
-            f"column_names if there is no header, or skip_rows={header.start} if this is it."
+            f"column_names if there is no header, or skip_rows={header.start} if this is it.",
+            remedies={"column_names": [], "skip_rows": [header.start]},
         )
 
 
@@ -261,12 +263,14 @@ def _checked_value_columns(
     if header is None:
         raise DataError(
             f"line {first.start + 1} looks like a header, not like data: {listed(first.cells, 6)}. "
-            f"Pass skip_rows={last.stop}."
+            f"Pass skip_rows={last.stop}.",
+            remedies={"skip_rows": [last.stop]},
         )
     second = f", or skip_rows={first.start} if the second is the header" if first is last else ""
     raise DataError(
         f"lines {header.start + 1} and {last.start + 1} both look like a header. Pass "
-        f"column_names={_one_header(names, extra)} with skip_rows={last.stop}{second}."
+        f"column_names={_one_header(names, extra)} with skip_rows={last.stop}{second}.",
+        remedies={"column_names": []},
     )
 
 

@@ -13,7 +13,12 @@ import pyarrow as pa
 from tfx_sequences._src.columnar.columns import Column
 from tfx_sequences._src.errors import DataError, check_limit, quoted
 from tfx_sequences._src.options.table import TableOptions
-from tfx_sequences._src.tables.cells import Cells, comment_hint, without_missing
+from tfx_sequences._src.tables.cells import (
+    Cells,
+    comment_mark,
+    with_comment_advice,
+    without_missing,
+)
 from tfx_sequences._src.tables.flat_json import flat_columns
 from tfx_sequences._src.tables.text import WHOLE, Section, count_lines, opened
 
@@ -82,7 +87,8 @@ def _parsed_cells(path: str, lines: str, before: int, options: TableOptions) -> 
             if (columns := len(only or rows.by_name)) > most:
                 raise DataError(
                     f"{path}, line {number}: the keys so far make {columns:,} columns, above the "
-                    f"limit of {most:,}. Name those to read in columns, or raise max_columns."
+                    f"limit of {most:,}. Name those to read in columns, or raise max_columns.",
+                    remedies={"columns": [], "max_columns": []},
                 )
             if len(rows.lines) * columns > _MOST_CELLS:
                 yield rows.cells(path, options)
@@ -130,9 +136,9 @@ def _parse(
     except RecursionError:
         raise DataError(f"{path}, line {number}: the values are nested too deeply.") from None
     except json.JSONDecodeError as error:
-        advice = comment_hint(line) or " In JSON Lines, each line is one whole object."
+        advice = "" if comment_mark(line) else " In JSON Lines, each line is one whole object."
         where = f"{path}, line {number}, column {error.pos + 1}"
-        raise DataError(f"{where}: {error.msg}.{advice}") from None
+        raise with_comment_advice(DataError(f"{where}: {error.msg}.{advice}"), line) from None
     except DataError as error:
         raise DataError(f"{path}, line {number}, {error}") from None
 

@@ -32,7 +32,8 @@ def read_line(text: io.TextIOBase, limit: int) -> str:
 def long_row(path: str, line: int, limit: int) -> DataError:
     return DataError(
         f"{path}, line {line}: the row has over {limit:,} bytes. Close the quote that it opens, "
-        "or else raise max_record_bytes."
+        "or else raise max_record_bytes.",
+        remedies={"max_record_bytes": []},
     )
 
 

@@ -48,10 +48,10 @@ class _Distinct(NamedTuple):
     def place(self, at: int) -> Place:
         return self.cells.place(self.name, int((self.indices == at).argmax()))
 
-    def refuse(self, chosen: np.ndarray, problem: str, advice: str) -> None:
+    def refuse(self, chosen: np.ndarray, problem: str, advice: str, **remedies: list[str]) -> None:
         if chosen.any():
-            error = self.place(int(chosen.argmax())).error(f"{problem}. {advice}")
-            raise CellError(error, self.name, problem, lambda: self.values_of(chosen))
+            error = self.place(int(chosen.argmax())).error(f"{problem}. {advice}", **remedies)
+            raise CellError(error, problem, lambda: self.values_of(chosen))
 
 
 def read_moments(cells: Cells, name: str, reading: Reading, options: TableOptions) -> Moments:
@@ -70,6 +70,7 @@ def read_moments(cells: Cells, name: str, reading: Reading, options: TableOption
         zone_names != "",
         "has an abbreviation for its time zone",
         'Several zones share those, so pass its name, as in timezone="Europe/Berlin".',
+        timezone=[],
     )
     return Moments(times.format_times(clocks).take(distinct.indices))
 
@@ -110,7 +111,7 @@ def _parsed(distinct: _Distinct, reading: Reading) -> tuple[pa.Array, np.ndarray
     except pa.ArrowInvalid:
         place = distinct.place(first_failure(parse, texts, pa.ArrowInvalid))
     error = _no_time(place, reading.time_format)
-    raise CellError(error, distinct.name, "is not a clear time", refused)
+    raise CellError(error, "is not a clear time", refused)
 
 
 def _in_zone(
@@ -138,6 +139,7 @@ def _in_zone(
             f"has an abbreviation that {zone} does not have at that time",
             "Pass the right timezone. To pass over the abbreviation, write it out in time_formats, "
             'as in "%Y-%m-%d %H:%M:%S CET".',
+            timezone=[],
         )
         named &= is_earlier != is_later
         chosen = np.where(named, np.where(is_earlier, earlier, later), chosen)
@@ -154,12 +156,14 @@ def _in_zone(
         unclear & ~twice,
         f"is skipped in {zone}",
         f"The clocks change there. Check timezone, or for such rows pass {choices}",
+        ambiguous_times=["earlier", "later", "drop"],
     )
     distinct.refuse(
         twice & (rule == "error"),
         f"comes twice in {zone}",
         'The clocks change there. Pass ambiguous_times="infer" if the rows are in the order of '
         f"time. Otherwise pass {choices}",
+        ambiguous_times=["infer", "earlier", "later", "drop"],
     )
     values = distinct.values_of(local & ~days & are_near(clocks, zone))
     cells, name = distinct.cells, distinct.name
@@ -176,18 +180,22 @@ def _no_time(place: Place, time_format: str | None) -> DataError:
     if time_format:
         return place.error(
             f"is not a time of the form {time_format!r}. Mend it, list it in missing_values, or "
-            "change time_formats."
+            "change time_formats.",
+            time_formats=[],
         )
     if re.fullmatch(r"\d{4}-W\d\d", str(place.value)):
         return place.error(
             "is no week of ISO 8601. If a year's weeks count from its first Monday, pass "
             f'time_formats={{{place.column!r}: "%Y-W%W"}}, or for two columns "%Y %W". With %U '
-            "they count from its first Sunday."
+            "they count from its first Sunday.",
+            time_formats=["%Y-W%W", "%Y-W%U"],
         )
     return place.error(
         "is not a date between the years 1678 and 2261, with a possible clock and offset. Mend "
         "it, list it in missing_values, pass its format in time_formats, or pass "
-        f'column_types={{{place.column!r}: "text"}}.'
+        f'column_types={{{place.column!r}: "text"}}.',
+        time_formats=[],
+        column_types=["text"],
     )
 
 

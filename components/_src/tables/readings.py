@@ -167,13 +167,16 @@ def decimal_mark(own: Evidence, others: Evidence, style: str, options: TableOpti
         return None
     if options.decimal:
         for mark in shown.keys() - {options.decimal}:
-            raise shown[mark].error(f"is not a number with decimal={options.decimal!r}.")
+            raise shown[mark].error(
+                f"is not a number with decimal={options.decimal!r}.", decimal=[mark]
+            )
         return options.decimal
     if len(shown) > 1:
         point = shown["."]
         raise shown[","].error(
             f"has a decimal comma, but {point.value!r} ({point.path}, {point.line}) has a point. "
-            f'Mend one, or pass column_types={{{point.column!r}: "text"}}.'
+            f'Mend one, or pass column_types={{{point.column!r}: "text"}}.',
+            column_types=["text"],
         )
     elsewhere = {form[-1] for form in others if form.startswith("decimal")}
     # Where commas divide the cells, a point is a decimal point, unless something says otherwise.
@@ -182,7 +185,9 @@ def decimal_mark(own: Evidence, others: Evidence, style: str, options: TableOpti
     if len(settled := shown.keys() or elsewhere) == 1:
         return next(iter(settled))
     if unsure := own.get("either,") or own.get("either."):
-        raise unsure.error('could be a fraction or thousands. Pass decimal="." or decimal=",".')
+        raise unsure.error(
+            'could be a fraction or thousands. Pass decimal="." or decimal=",".', decimal=[".", ","]
+        )
     return None
 
 
@@ -197,7 +202,8 @@ def _check_one_unit(evidence: Evidence) -> None:
         raise second.error(
             f"is a time in {epochs.UNITS[units[1]].name}, but {first.value!r} ({first.path}, "
             f"{first.line}) is in {epochs.UNITS[units[0]].name}. Write all in one unit, or pass "
-            f'column_types={{{first.column!r}: "int"}} if they are no times.'
+            f'column_types={{{first.column!r}: "int"}} if they are not times.',
+            column_types=["int"],
         )
 
 
@@ -218,12 +224,14 @@ def _number_type(name: str, styles: Mapping[str, Evidence], marks: Mapping[str, 
     if epoch:
         raise evidence["rounded"].error(
             f"looks like a time, which float32 would round. Pass column_types={{{name!r}: "
-            f'"{epoch}"}} if it is one, or "float" if rounding is fine.'
+            f'"{epoch}"}} if it is one, or "float" if rounding is fine.',
+            column_types=[epoch, "float"],
         )
     if "rounded_integer" in evidence:
         raise evidence["rounded_integer"].error(
             f"would be rounded, since {evidence['fraction'].value!r} makes the column float32. "
-            f'Pass column_types={{{name!r}: "float"}} if that is fine, or "text".'
+            f'Pass column_types={{{name!r}: "float"}} if that is fine, or "text".',
+            column_types=["float", "text"],
         )
     return "float"
 
@@ -234,19 +242,23 @@ def _day_first(own: Evidence, others: Evidence, options: TableOptions) -> bool |
     if "year_first" in own:
         raise own["year_first"].error(
             "seems to have the year first, in two digits. Pass its format in time_formats, "
-            'such as "%y-%m-%d", or day_first=True if that is the day.'
+            'such as "%y-%m-%d", or day_first=True if that is the day.',
+            time_formats=[],
+            day_first=[True],
         )
     if "day_first" in own and "month_first" in own:
         other = own["day_first"]
         raise own["month_first"].error(
             f"has the month first, but {other.value!r} ({other.path}, {other.line}) has the day "
-            f'first. Mend one, or pass column_types={{{other.column!r}: "text"}}.'
+            f'first. Mend one, or pass column_types={{{other.column!r}: "text"}}.',
+            column_types=["text"],
         )
     for evidence in (own, others if "either_order" in own else {}):
         if ("day_first" in evidence) != ("month_first" in evidence):
             return "day_first" in evidence
     if "either_order" in own:
         raise own["either_order"].error(
-            "could have the day or the month first. Pass day_first=True or day_first=False."
+            "could have the day or the month first. Pass day_first=True or day_first=False.",
+            day_first=[True, False],
         )
     return True if "dotted" in own else None

@@ -49,7 +49,8 @@ class Inferred(NamedTuple):
 def unclear_error(place: Place) -> DataError:
     return place.error(
         "comes twice where the clocks change, and the order of the rows does not show which one "
-        'this is. Give such times their offsets, or pass ambiguous_times="drop" to leave them out.'
+        'this is. Give such times their offsets, or pass ambiguous_times="drop" to leave them out.',
+        ambiguous_times=["drop"],
     )
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from tfx_sequences._src.errors import DataError, quoted
-from tfx_sequences._src.tables.cells import comment_hint
+from tfx_sequences._src.tables.cells import with_comment_advice
 from tfx_sequences._src.tables.lines import Lines, long_row
 from tfx_sequences._src.tables.pieces import BOM, LongRowError
 
@@ -52,12 +52,14 @@ class RowChecks(NamedTuple):
         self.check(lines(), lines_before)
 
     def wrong_width(self, line: int, text: str, cells: int, expected: int) -> DataError:
-        return DataError(
+        error = DataError(
             f"{self.path}, line {line}, column {min(cells, expected) + 1}: the row has {cells} "
             f"cells instead of {expected}: {quoted(text)}. Mend or remove it; "
-            "if the file is misread, pass delimiter, skip_rows or column_names."
-            + comment_hint(text)
+            "if the file is misread, pass delimiter, skip_rows or column_names.",
+            value=text,
+            remedies={"delimiter": [], "skip_rows": [], "column_names": []},
         )
+        return with_comment_advice(error, text)
 
     def _rows(self, lines: Iterable[str], before: int) -> Iterator[_Row]:
         held = 0

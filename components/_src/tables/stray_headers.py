@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from tfx_sequences._src.errors import DataError, listed
 from tfx_sequences._src.tables import forms
-from tfx_sequences._src.tables.cells import comment_hint
+from tfx_sequences._src.tables.cells import comment_mark
 from tfx_sequences._src.tables.text_bytes import TextBytes
 
 COLUMNS_LOOKED_AT = 30
@@ -44,11 +44,14 @@ class StrayHeaders:
                 continue
             as_text = {self._header[at]: "text" for at in self._value_columns if row[at]}
             if_data = f" If it is data, pass column_types={as_text}." if as_text else ""
-            note = comment_hint(row[0]) or " If it is a note, pass its first word as comment."
+            mark = comment_mark(row[0])
+            comment = f'comment="{mark}"' if mark else "its first word as comment"
             raise DataError(
                 f"{path}, line {lines[at_row]} looks like a header, not like data: "
-                f"{listed(row, 6)}. Save it and the rows below it as a file of their own.{note}"
-                + ("" if self._has_values else if_data)
+                f"{listed(row, 6)}. Save it and the rows below it as a file of their own. If it "
+                f"is a note, pass {comment}.{'' if self._has_values else if_data}",
+                value=row[0],
+                remedies={"comment": [mark] if mark else [], "column_types": []},
             )
 
     def _suspects(self, arrays: Sequence[pa.Array]) -> np.ndarray:

@@ -76,7 +76,8 @@ class TextFile:
         except UnicodeError:
             raise DataError(
                 f"line {self._undecodable_line(encoding)} is not {encoding} text. "
-                "Pass the file's encoding as encoding."
+                "Pass the file's encoding as encoding.",
+                remedies={"encoding": []},
             ) from None
 
     def _undecodable_line(self, encoding: str) -> int:
@@ -119,7 +120,8 @@ def _detected(data: bytes) -> str:
     if (found := charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS).best()) is None:
         raise DataError(
             "this is not UTF-8, and its letters do not show its encoding. Pass encoding, such as "
-            'encoding="cp1252" for Western European languages or encoding="cp1251" for Cyrillic.'
+            'encoding="cp1252" for Western European languages or encoding="cp1251" for Cyrillic.',
+            remedies={"encoding": ["cp1252", "cp1251"]},
         )
     return codecs.lookup(found.encoding).name
 

@@ -113,7 +113,8 @@ def _check_units(name: str, names: Sequence[str], from_year: bool) -> None:
         raise DataError(
             f"time_columns: {listed(names)} should be a date and a clock, or the first of "
             f"{', '.join(_UNITS)}, in that order. For other parts, pass the format that they have "
-            f'with blanks between them, as in time_formats={{{name!r}: "%Y %j"}}.'
+            f'with blanks between them, as in time_formats={{{name!r}: "%Y %j"}}.',
+            remedies={"time_formats": []},
         )
 
 
@@ -151,7 +152,8 @@ def _clock(texts: pa.Array) -> pa.Array:
         raise DataError(
             f"time_columns: the interval {texts[evidence[intervals.BACKWARDS]].as_py()!r} ends "
             "before it starts. If that is an offset, pass the format of the joined columns in "
-            'time_formats, such as "%Y-%m-%d %H:%M%z".'
+            'time_formats, such as "%Y-%m-%d %H:%M%z".',
+            remedies={"time_formats": []},
         )
     texts = pc.replace_substring_regex(texts, r"^(\d\d?)-(\d\d?)$", r"\1:00-\2:00")
     return pc.replace_substring_regex(texts, r"^(\d\d?:\d\d)-(\d\d?:\d\d)$", r"\1 - \2")

@@ -46,7 +46,8 @@ def read_workbook(path: str, options: TableOptions, block_bytes: int) -> Iterato
                     cells, path=where, style="workbook", lines=rows, dialect={}
                 )
         except DataError as error:
-            raise DataError(str(error).replace(copy, where)) from None
+            error.args = (str(error).replace(copy, where),)
+            raise
 
 
 def _saved(content: bytes, folder: str, options: TableOptions) -> dict[str, Any]:
@@ -77,7 +78,8 @@ def _saved(content: bytes, folder: str, options: TableOptions) -> dict[str, Any]
         raise DataError(unknown("sheet", options.sheet, seen["names"]))
     if len(seen["filled"]) > 1:
         raise DataError(
-            f"several sheets have cells: {listed(seen['filled'])}. Pass the name of one as sheet."
+            f"several sheets have cells: {listed(seen['filled'])}. Pass the name of one as sheet.",
+            remedies={"sheet": seen["filled"]},
         )
     if seen["filled"] and "heights" not in seen:
         options.check_width(seen["columns"])

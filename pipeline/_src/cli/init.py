@@ -40,8 +40,8 @@ def main(arguments: argparse.Namespace) -> None:
         rows = first_reading(arguments.data, given)
         checked = guess(rows, flags, lambda proposal: config_text(proposal, name, location))
     except DataError as error:
-        if re.search(r"\b[Pp]ass [a-z]+[_=]", str(error)):
-            raise DataError(f"{error} Here, an option is passed as --option KEY=VALUE.") from None
+        if error.remedies.keys() & TableOptions.model_fields.keys():
+            error.args = (f"{error} With init, pass an option as --option KEY=VALUE.",)
         raise
     _write(output, checked.text)
     _say_findings(checked)

@@ -1,6 +1,5 @@
 """The first rows of a table, as TableExampleGen reads them with the options proposed so far."""
 
-import ast
 import dataclasses
 import functools
 import re
@@ -14,7 +13,7 @@ import pyarrow.compute as pc
 from tfx_sequences._src.columnar.block import table_of
 from tfx_sequences._src.columnar.columns import Table
 from tfx_sequences._src.engine.in_process import run_stages
-from tfx_sequences._src.errors import DataError, OptionError, unknown
+from tfx_sequences._src.errors import DataError, OptionError, text, unknown
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.tables import epochs
 from tfx_sequences._src.tables.bare_values import missing_words
@@ -27,12 +26,7 @@ from tfx_sequences.pipeline._src.init.names import free_name
 MOST_ROWS = 2_000_000
 TIME_TYPES = ("time", *epochs.UNITS)
 
-# The reader's question about a column of large numbers, some of which have fractions.
-_ROUNDING = re.compile(
-    r"""rounded?\b.* Pass column_types=\{('.*'|".*"): "(?:float|epoch_[mun]?s)"\}"""
-)
-# Its complaint about a clock such as 18.00.00, which looks like a date.
-_DOTTED_CLOCK = re.compile(r"""column ('.*'|".*"): '[0-2]\d\.[0-5]\d\.[0-5]\d' """)
+_DOTTED_CLOCK = re.compile(r"[0-2]\d\.[0-5]\d\.[0-5]\d")  # The reader takes 18.00.00 for a date.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -137,10 +131,10 @@ def read(path: str, options: Mapping[str, Any]) -> Rows:
         try:
             return _read(path, options)
         except DataError as error:
-            declared, answer = options.get("column_types", {}), _type_asked_for(str(error))
-            if answer.keys() <= declared.keys():
+            declared, kind = options.get("column_types", {}), _harmless_type(error)
+            if not kind or error.column in declared:
                 raise
-            options = {**options, "column_types": {**declared, **answer}}
+            options = {**options, "column_types": {**declared, error.column: kind}}
 
 
 def usual_spellings_in(rows: Rows) -> list[str]:
@@ -156,11 +150,14 @@ def usual_spellings_in(rows: Rows) -> list[str]:
     return sorted(found)
 
 
-def _type_asked_for(message: str) -> dict[str, str]:
-    for kind, question in (("float", _ROUNDING), ("text", _DOTTED_CLOCK)):
-        if asked := question.search(message):
-            return {ast.literal_eval(asked[1]): kind}
-    return {}
+def _harmless_type(error: DataError) -> str | None:
+    """Returns the type that settles an error about a column, if it is safe to choose."""
+    if error.column is None:
+        return None
+    if _DOTTED_CLOCK.fullmatch(text(error.value)):
+        return "text"
+    likeliest = next(iter(error.remedies.get("column_types", [])), None)
+    return "float" if likeliest == "float" else None
 
 
 def _read(path: str, given: Mapping[str, Any]) -> Rows:

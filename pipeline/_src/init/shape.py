@@ -7,17 +7,14 @@ from typing import Any
 import numpy as np
 
 from tfx_sequences._src.columnar.hashing import hash_rows
-from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.errors import DataError, text
 from tfx_sequences._src.tables.forms import form_of
 from tfx_sequences.pipeline._src.init import names
 from tfx_sequences.pipeline._src.init.rows import Rows, read
 from tfx_sequences.pipeline._src.init.times import COMPACT_DATE, PERIOD, YEAR, Timed
 
 _FEWEST_STEPS = 5
-# The reader's question about a first line that has numbers or dates in it.
-_DOUBTED_HEADER = re.compile(r"skip_rows=(\d+) if this is it")
-# Its question about a line that begins with a mark and a blank, as a value such as #12 does not.
-_COMMENT = re.compile(r"""['"](#|//|%)\1*['" ].* pass comment="\1"\.""")
+_PLAIN_COMMENT = re.compile(r"""(#|//|%)\1*(['" ]|$)""")  # A value such as #12 does not match.
 
 
 def first_reading(path: str, options: Mapping[str, Any]) -> Rows:
@@ -25,8 +22,9 @@ def first_reading(path: str, options: Mapping[str, Any]) -> Rows:
     try:
         return _with_dated_header(path, options)
     except DataError as error:
-        if "comment" not in options and (asked := _COMMENT.search(str(error))):
-            return _with_dated_header(path, {**options, "comment": asked[1]})
+        marks = error.remedies.get("comment")
+        if marks and "comment" not in options and _PLAIN_COMMENT.match(text(error.value)):
+            return _with_dated_header(path, {**options, "comment": marks[0]})
         raise
 
 
@@ -35,8 +33,8 @@ def _with_dated_header(path: str, options: Mapping[str, Any]) -> Rows:
     try:
         return read(path, options)
     except DataError as error:
-        if asked := _DOUBTED_HEADER.search(str(error)):
-            rows = read(path, {**options, "skip_rows": int(asked[1])})
+        if "column_names" in error.remedies and (skips := error.remedies.get("skip_rows")):
+            rows = read(path, {**options, "skip_rows": skips[0]})
             columns = list(rows.types)
             if max(len(_dated(columns)), len(_years(columns))) >= _FEWEST_STEPS:
                 return rows
@@ -117,7 +115,7 @@ def are_series(rows: Rows, columns: Sequence[str]) -> bool:
     words = [names.words(name) for name in columns]
     shared = set(words[0]).intersection(*words)
     own = [" ".join(word for word in spelt if word not in shared) for spelt in words]
-    if all(text.isdigit() or re.fullmatch("[a-w]", text) for text in own):
+    if all(rest.isdigit() or re.fullmatch("[a-w]", rest) for rest in own):
         return not shared & {"feature", "feat", "f", "x", "ch", "channel", "axis", "setting", "pm"}
     if all(map(names.PLACE.is_in, own)):
         return True
