@@ -12,9 +12,9 @@ from typing import NamedTuple, cast
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.tables.dialect import Dialect
-from tfx_sequences._src.tables.lines import Lines
-from tfx_sequences._src.tables.pieces import encoded, ends_inside_quotes
+from tfx_sequences._src.tables.lines import LineReader
 from tfx_sequences._src.tables.portions import Portion, Syntax
+from tfx_sequences._src.tables.quoting import ends_inside_quotes
 from tfx_sequences._src.tables.text import (
     WHOLE,
     Section,
@@ -134,9 +134,9 @@ class _Quotes(NamedTuple):
         text = io.TextIOWrapper(io.BytesIO(data), encoding, errors="replace")
         for _ in range(lines_above):
             text.readline()
-        lines = Lines(text, delimiter, self.comment, 4 * len(data), begins_inside)
-        rows = encoded(lines.read(len(data)))
-        return ends_inside_quotes(b'"' + rows if begins_inside else rows, delimiter)
+        limit = 4 * len(data)
+        lines = LineReader(text, delimiter, self.comment, limit, begins_inside=begins_inside)
+        return ends_inside_quotes(lines.read(len(data)), delimiter, begins_inside=begins_inside)
 
 
 def _from_inside(data: bytes, start: int, quotes: _Quotes, outside: _Case) -> _Case:

@@ -1,7 +1,5 @@
 """CSV and its kin as cells."""
 
-import contextlib
-import csv
 import io
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -12,15 +10,13 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from tfx_sequences._src.columnar.columns import Column
-from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.errors import DataError, quoted
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.tables.bare_values import missing_words
-from tfx_sequences._src.tables.cells import Cells, without_missing
+from tfx_sequences._src.tables.cells import Cells, with_comment_advice, without_missing
 from tfx_sequences._src.tables.dialect import Dialect, find_dialect
-from tfx_sequences._src.tables.lines import WHITESPACE, Lines, long_row
-from tfx_sequences._src.tables.pieces import BOM, LongRowError, is_quoted_properly, whole_rows
-from tfx_sequences._src.tables.row_checks import RowChecks, lines_in
-from tfx_sequences._src.tables.row_shapes import RowShapes, row_shapes, row_texts
+from tfx_sequences._src.tables.lines import BOM, LineReader
+from tfx_sequences._src.tables.quoting import RowShapes, row_shapes, row_texts
 from tfx_sequences._src.tables.stray_headers import StrayHeaders
 from tfx_sequences._src.tables.text import WHOLE, Section, TextFile, opened
 from tfx_sequences._src.tables.text_bytes import TextBytes
@@ -43,25 +39,21 @@ def read_delimited(
             if skipped:
                 yield Cells(path, ",", np.zeros(0), {}, {}, skipped, {"encoding": encoding})
             return
+        reader = _RowParser(path, encoding, dialect, options)
+        # The first part only names the columns, so that a file without rows still has them.
         columns = dict.fromkeys(filter(None, dialect.header), _NO_VALUES)
-        yield Cells(
-            path,
-            dialect.style,
-            np.zeros(0),
-            columns,
-            {},
-            {} if section.start else skipped,
-            dialect.as_options(encoding),
-        )
-        yield from _Reader(path, file, section, encoding, dialect, options).read(block_bytes)
+        yield reader.part(np.zeros(0), columns, {} if section.start else skipped)
+        with file.text(encoding, section) as text:
+            for _ in range(0 if section.start else dialect.lines_before):
+                text.readline()
+            lines_before = section.lines_before if section.start else dialect.lines_before
+            yield from reader.read(text, lines_before, block_bytes)
 
 
 def read_head(
     path: str, file: TextFile, encoding: str, options: TableOptions
 ) -> tuple[Dialect | None, dict[str, int]]:
     """The dialect, if there are any rows, and the lines that are skipped above the header."""
-    # Python's reader looks only at the first lines, and at quotes; the limit is applied below.
-    csv.field_size_limit(2**31 - 1)
     with file.text(encoding) as text:
         sample = _sample(path, text, options)
     if (dialect := find_dialect(sample.lines, options)) is None:
@@ -78,14 +70,13 @@ class _Sample(NamedTuple):
 
 
 def _sample(path: str, text: io.TextIOBase, options: TableOptions) -> _Sample:
-    source = Lines(text, options.delimiter or ",", options.comment, options.max_record_bytes)
+    source = LineReader(text, options.delimiter or ",", options.comment, options.max_record_bytes)
     sample, filled, size, skip = _Sample([], []), 0, 0, options.skip_rows or 0
     # A row or two of any length show the header. Comments and skipped lines show nothing.
     while filled < _SAMPLE_LINES and (size < _SAMPLE_CHARACTERS or filled < 3):
-        try:
-            line = source.readline()
-        except LongRowError:
-            raise long_row(path, len(sample.lines) + 1, options.max_record_bytes) from None
+        line = source.readline()
+        if source.met_long_row:
+            raise _long_row(path, len(sample.lines) + 1, options)
         if not line:
             break
         if "\0" in line:
@@ -119,78 +110,80 @@ def _check_long_line(line: bytes, options: TableOptions) -> None:
         options.check_width(cells)
 
 
-class _Reader:
-    def __init__(
-        self,
-        path: str,
-        file: TextFile,
-        section: Section,
-        encoding: str,
-        dialect: Dialect,
-        options: TableOptions,
-    ) -> None:
-        self._path, self._file, self._section, self._encoding = path, file, section, encoding
-        self._dialect, self._options = dialect, options
+def _long_row(path: str, line: int, options: TableOptions) -> DataError:
+    return DataError(
+        f"{path}, line {line}: the row has over {options.max_record_bytes:,} bytes. If it opens a "
+        "quote, close that quote. Otherwise raise max_record_bytes.",
+        remedies={"max_record_bytes": []},
+    )
+
+
+class _RowParser:
+    """Parses the rows below a file's header.
+
+    It counts each row's cells first, and gives Arrow only rows of the header's width. Before
+    version 20, Arrow writes past the end of a buffer when a row has too many cells
+    (https://github.com/apache/arrow/issues/45497).
+    """
+
+    def __init__(self, path: str, encoding: str, dialect: Dialect, options: TableOptions) -> None:
+        self._path, self._dialect, self._options = path, dialect, options
         self._names = [name or f"{_UNNAMED}{i + 1}" for i, name in enumerate(dialect.header)]
         self._as_read = dialect.as_options(encoding)
         self._strays = StrayHeaders(dialect.header, dialect.value_columns, missing_words(options))
-        self._checks = RowChecks(path, dialect.delimiter, options.max_record_bytes)
-        # The lines above the piece that is being read.
-        self._lines_before = section.lines_before if section.start else dialect.lines_before
-        self._blank_rows = 0  # Comments too, which have become empty lines.
+        self._blank_rows = 0  # This counts comments too, which have become empty lines.
 
-    def read(self, block_bytes: int) -> Iterator[Cells]:
-        limit, before = self._options.max_record_bytes, self._lines_before
-        try:
-            with self._data_lines() as text:
-                for piece in whole_rows(text, self._dialect.delimiter, block_bytes, limit):
-                    yield from self._read_piece(piece)
-        except LongRowError as error:
-            with self._data_lines(skip=self._lines_before - before) as again:
-                self._checks.find_long_row(again, self._lines_before, error)
-            raise
-        skipped = {"blank_rows": self._blank_rows - text.comments, "comment_lines": text.comments}
-        yield Cells(self._path, self._dialect.style, np.zeros(0), {}, {}, skipped, self._as_read)
+    def part(self, lines: np.ndarray, columns: dict[str, Column], skipped: dict[str, int]) -> Cells:
+        return Cells(self._path, self._dialect.style, lines, columns, {}, skipped, self._as_read)
 
-    @contextlib.contextmanager
-    def _data_lines(self, skip: int = 0) -> Iterator[Lines]:
-        delimiter = WHITESPACE if self._dialect.padded else self._dialect.delimiter
-        with self._file.text(self._encoding, self._section) as text:
-            for _ in range(skip + (0 if self._section.start else self._dialect.lines_before)):
-                text.readline()
-            yield Lines(text, delimiter, self._options.comment, self._options.max_record_bytes)
+    def read(self, text: io.TextIOBase, lines_before: int, block_bytes: int) -> Iterator[Cells]:
+        options, delimiter = self._options, self._as_read["delimiter"]
+        source = LineReader(text, delimiter, options.comment, options.max_record_bytes)
+        for piece in source.pieces(block_bytes):
+            if len(last_line := piece[piece.rfind(b"\n", 0, -1) + 1 :]) > _LONG_LINE:
+                _check_long_line(last_line, options)
+            shapes = row_shapes(piece, self._dialect.delimiter)
+            lines, fits = lines_before + 1 + shapes.lines_above, shapes.cells == len(self._names)
+            rows = piece
+            if not fits.all() or len(shapes.misquoted) or len(piece) > options.max_record_bytes:
+                texts = row_texts(piece, shapes)
+                self._check_rows(texts, shapes, lines)
+                rows = texts.take(np.flatnonzero(fits)).buffers()[2]
+            lines_before += shapes.line_count
+            self._blank_rows += int(np.count_nonzero(~fits))
+            if fits.any():
+                yield self._cells(self._parse(rows), lines[fits], has_quotes=b'"' in piece)
+        if source.met_long_row:
+            raise _long_row(self._path, lines_before + 1, options)
+        comments = source.comments
+        skipped = {"blank_rows": self._blank_rows - comments, "comment_lines": comments}
+        yield self.part(np.zeros(0), {}, skipped)
 
-    def _read_piece(self, piece: bytes) -> Iterator[Cells]:
-        before = self._lines_before
-        if len(last_line := piece[piece.rfind(b"\n", 0, -1) + 1 :]) > _LONG_LINE:
-            _check_long_line(last_line, self._options)
-        shapes = row_shapes(piece, self._dialect.delimiter)
-        fits = shapes.cells == len(self._names)
-        rows = piece if fits.all() else self._without_odd_rows(piece, shapes, fits)
-        has_breaks = shapes.line_count > len(fits)
-        if len(piece) > self._options.max_record_bytes or (
-            has_breaks and not is_quoted_properly(piece, self._dialect.delimiter)
-        ):
-            self._checks.check(lines_in(piece), before)
-        self._lines_before += shapes.line_count
-        self._blank_rows += int(np.count_nonzero(~fits))
-        if fits.any():
-            lines = before + 1 + shapes.lines_above[fits]
-            yield self._cells(self._parse(rows), lines, has_quotes=b'"' in piece)
-
-    def _without_odd_rows(self, piece: bytes, shapes: RowShapes, fits: np.ndarray) -> pa.Buffer:
-        """Drops the rows with too few or too many cells, and refuses one that is not blank."""
-        texts = row_texts(piece, shapes)
-        odd = np.flatnonzero(~fits)
+    def _check_rows(self, texts: pa.Array, shapes: RowShapes, lines: np.ndarray) -> None:
+        """Refuses the first row that is too long, misquoted, or of another width and not blank."""
+        width = len(self._names)
+        odd = np.flatnonzero(shapes.cells != width)
         trimmed = pc.ascii_trim(texts.take(odd), ' \t\n"\x1a' + self._dialect.delimiter)
-        faulty = odd[pc.binary_length(trimmed).to_numpy() > 0]
-        if len(faulty):
-            at = faulty[0]
-            line = self._lines_before + 1 + int(shapes.lines_above[at])
-            self._checks.check(lines_in(piece), self._lines_before, line)
-            text = texts[at].as_py().removesuffix("\n")
-            raise self._checks.wrong_width(line, text, int(shapes.cells[at]), len(self._names))
-        return texts.take(np.flatnonzero(fits)).buffers()[2]
+        odd = odd[pc.binary_length(trimmed).to_numpy() > 0]
+        long = np.flatnonzero(pc.binary_length(texts).to_numpy() > self._options.max_record_bytes)
+        if (at := min([*long[:1], *shapes.misquoted[:1], *odd[:1]], default=None)) is None:
+            return
+        if at in long:
+            raise _long_row(self._path, lines[at], self._options)
+        if at in shapes.misquoted:
+            raise DataError(
+                f"{self._path}, line {lines[at]}: a quote is opened and not properly closed. "
+                'Inside a quoted value, write a quote as "".'
+            )
+        text, cells = texts[at].as_py().removesuffix("\n"), shapes.cells[at]
+        error = DataError(
+            f"{self._path}, line {lines[at]}, column {min(cells, width) + 1}: the row has {cells} "
+            f"cells instead of {width}: {quoted(text)}. Correct or remove the row. If the file is "
+            "being misread, pass delimiter, skip_rows or column_names.",
+            value=text,
+            remedies={"delimiter": [], "skip_rows": [], "column_names": []},
+        )
+        raise with_comment_advice(error, text)
 
     def _parse(self, rows: bytes | pa.Buffer) -> list[pa.Array]:
         """The columns of rows that all have the header's width."""
@@ -228,8 +221,7 @@ class _Reader:
             if given or len(column.values):
                 columns[name] = column
         self._blank_rows += int(np.count_nonzero(blank))
-        skipped = {"repeated_headers": int(np.count_nonzero(header))}
-        return Cells(self._path, self._dialect.style, lines, columns, {}, skipped, self._as_read)
+        return self.part(lines, columns, {"repeated_headers": int(np.count_nonzero(header))})
 
 
 def _trimmed(array: pa.Array, has_quotes: bool) -> pa.Array:

@@ -1,7 +1,6 @@
 """Finds a delimited file's delimiter and header from its first lines."""
 
 import collections
-import csv
 import functools
 import itertools
 from collections.abc import Callable, Sequence
@@ -13,6 +12,7 @@ from tfx_sequences._src.tables import forms
 from tfx_sequences._src.tables.bare_values import missing_words
 from tfx_sequences._src.tables.cells import MISSING, comment_mark
 from tfx_sequences._src.tables.lines import WHITESPACE, without_padding
+from tfx_sequences._src.tables.quoting import split_rows
 from tfx_sequences._src.tables.stray_headers import COLUMNS_LOOKED_AT
 
 # Where two fit equally well, the earlier is the less likely to stand inside values.
@@ -121,14 +121,14 @@ def _is_padded(rows: Sequence[_Row]) -> bool:
 
 
 def _rows(lines: Sequence[str], skip: int, delimiter: str) -> list[_Row]:
+    text = "".join(lines[skip:])
     if delimiter == WHITESPACE:
-        lines, delimiter = [without_padding(line) for line in lines], " "
-    reader = csv.reader(lines[skip:], delimiter=delimiter, skipinitialspace=delimiter != " ")
+        text, delimiter = without_padding(text), " "
     rows, start = [], skip
-    for cells in reader:
-        if any(cells := list(map(str.strip, cells))):
-            rows.append(_Row(start, skip + reader.line_num, cells))
-        start = skip + reader.line_num
+    for height, cells in split_rows(text, delimiter):
+        if any(cells):
+            rows.append(_Row(start, start + height, cells))
+        start += height
     return rows
 
 

@@ -11,15 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfx_sequences._src.columnar.columns import Column, grouped
-from tfx_sequences._src.tables.pieces import as_one_value
-from tfx_sequences._src.tables.text_bytes import TextBytes
+from tfx_sequences._src.tables.text_bytes import TextBytes, matches_whole
 
 # No quote is escaped, so every second one opens a string.
 _STRING = r'"(?:[^"\\\x00-\x1f]|\\[\\/bfnrt]|\\u[0-9a-fA-F]{4})*"'
 _NUMBER = r"-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][-+]?\d+)?|NaN|-?Infinity"
 _PAIR = rf" *{_STRING} *: *(?:{_STRING}|{_NUMBER}|true|false|null) *"
 _OBJECT = rf"\{{{_PAIR}(?:,{_PAIR})*\}} *"
-_LINES = rf"^(?:{_OBJECT}\n)*(?:{_OBJECT})?$"
+_LINES = rf"(?:{_OBJECT}\n)*(?:{_OBJECT})?"
 
 
 def flat_columns(data: bytes, only: Collection[str], most: int) -> dict[str, Column] | None:
@@ -29,7 +28,7 @@ def flat_columns(data: bytes, only: Collection[str], most: int) -> dict[str, Col
         only: If there are any, other columns come without values.
         most: Lines with more keys than this are left to that parser.
     """
-    if len(data) >= 2**31 or not pc.match_substring_regex(as_one_value(data), _LINES)[0].as_py():
+    if len(data) >= 2**31 or not matches_whole(data, _LINES):
         return None
     codes = np.frombuffer(data, np.uint8)
     marks = _punctuation(codes)

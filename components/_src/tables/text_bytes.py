@@ -2,6 +2,19 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+
+
+def matches(texts: pa.Array, pattern: str) -> np.ndarray:
+    """Returns which texts hold a match of a regular expression."""
+    return pc.match_substring_regex(texts, pattern).to_numpy(zero_copy_only=False)
+
+
+def matches_whole(data: bytes, pattern: str) -> bool:
+    """Returns whether all of `data` matches a regular expression, without copying it."""
+    bounds = pa.py_buffer(np.array([0, len(data)], np.int64))
+    whole = pa.Array.from_buffers(pa.large_binary(), 1, [None, bounds, pa.py_buffer(data)])
+    return bool(matches(whole, f"^{pattern}$")[0])
 
 
 class TextBytes:

@@ -21,8 +21,8 @@ from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.tables import forms, json_lines
 from tfx_sequences._src.tables.cells import MISSING, Cells
 from tfx_sequences._src.tables.decimals import Decimals
+from tfx_sequences._src.tables.lines import LineReader
 from tfx_sequences._src.tables.numerals import plain_numerals
-from tfx_sequences._src.tables.pieces import whole_rows
 
 NUMBERS = st.one_of(
     st.integers(-(10**18) + 1, 10**18 - 1).map(str),
@@ -119,7 +119,7 @@ def test_flat_json_gives_what_pythons_parser_gives(rows, others, style, only):
 
 def test_a_value_of_many_lines_is_not_read_line_by_line():
     text = mock.Mock(wraps=io.StringIO(row := '1,"' + 'a ""b""\n' * 50_000 + '"\n2,c\n'))
-    assert b"".join(whole_rows(text, ",", 40_000, 10**6)) == row.encode()
+    assert b"".join(LineReader(text, ",", None, 10**6).pieces(40_000)) == row.encode()
     assert text.readline.call_count < 20
 
 

@@ -19,7 +19,7 @@ import tfx_sequences as tfxs
 from tests.support.lab import bag, rows_of
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.tables.delimited import read_delimited
-from tfx_sequences._src.tables.pieces import whole_rows
+from tfx_sequences._src.tables.lines import LineReader
 
 CLEAN = """\
 site,time,temp,count,ok,code
@@ -351,11 +351,27 @@ def test_text_is_cut_only_between_rows(text, delimiter, size):
     def rows(text):
         return list(csv.reader(io.StringIO(text), delimiter=delimiter))
 
-    pieces = [piece.decode() for piece in whole_rows(io.StringIO(text), delimiter, size, 100)]
+    def cut(size):
+        reader = LineReader(io.StringIO(text), delimiter, None, 100)
+        return [piece.decode() for piece in reader.pieces(size)]
+
+    pieces = cut(size)
     assert "".join(pieces) == text
     assert [row for piece in pieces for row in rows(piece)] == rows(text)
-    single = whole_rows(io.StringIO(text), delimiter, 1, 100)
-    assert len(list(single)) == len(rows(text))
+    assert len(cut(1)) == len(rows(text))
+
+
+def test_the_limit_of_pythons_csv_module_is_neither_changed_nor_obeyed(lab, monkeypatch):
+    before = (set_limit := csv.field_size_limit)(5)
+    monkeypatch.setattr(csv, "field_size_limit", lambda *_: pytest.fail("the limit was used"))
+    try:
+        value = "x,\n" * 100_000 + "x"
+        assert column(lab, f'"{value}"', "short") == [value, "short"]
+        with pytest.raises(tfxs.DataError, match="line 3: a quote is opened"):
+            column(lab, "short", f'"{value}"x')
+        assert set_limit() == 5
+    finally:
+        set_limit(before)
 
 
 def test_a_read_that_fails_half_way_returns_every_time(tmp_path):

@@ -2,12 +2,12 @@
 
 import csv
 import io
+import itertools
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tfx_sequences._src.tables.pieces import ends_inside_quotes
-from tfx_sequences._src.tables.row_shapes import row_shapes, row_texts
+from tfx_sequences._src.tables.quoting import ends_inside_quotes, row_shapes, row_texts, split_rows
 
 
 @given(st.text('",\né ', min_size=1, max_size=40))
@@ -32,3 +32,13 @@ def test_rows_are_those_that_python_finds(text):
 def test_text_ends_inside_quotes_if_python_joins_the_next_line_to_it(text):
     *_, last_row = csv.reader(io.StringIO(text + "\nnext"))
     assert ends_inside_quotes(text.encode(), ",") == (last_row != ["next"])
+
+
+@given(st.text('",\né ', max_size=30), st.sampled_from(", "))
+@settings(max_examples=settings.default.max_examples * 20)
+def test_a_files_first_rows_have_the_values_that_python_finds(text, delimiter):
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=delimiter != " ")
+    expected = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
+    heights, rows = zip(*split_rows(text, delimiter), strict=True)
+    found = zip(itertools.accumulate(heights), rows, strict=True)
+    assert [row for row in found if any(row[1])] == [row for row in expected if any(row[1])]
