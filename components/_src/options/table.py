@@ -109,6 +109,13 @@ class TableOptions(ComponentOptions):
         return self.file_format or ("workbook" if self.sheet else None)
 
     @property
+    def declared_types(self) -> dict[str, str]:
+        """`column_types`, and the type "time" for the columns that other options make times."""
+        parts = {part for parts in self.time_columns.values() for part in parts}
+        times = [*self.time_columns, *(name for name in self.time_formats if name not in parts)]
+        return {**dict.fromkeys(times, "time"), **self.column_types}
+
+    @property
     def columns_to_read(self) -> frozenset[str]:
         """`columns`, and those that other options need. Empty if all are read."""
         if not self.columns:

@@ -10,7 +10,6 @@ from tfx_sequences._src.errors import DataError, unknown
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.tables.bare_values import bare_values
 from tfx_sequences._src.tables.cells import Cells
-from tfx_sequences._src.tables.readings import declared_types
 
 
 def with_empty_cells_settled(cells: Cells, options: TableOptions) -> Cells:
@@ -19,7 +18,7 @@ def with_empty_cells_settled(cells: Cells, options: TableOptions) -> Cells:
         return cells
     bare = {
         name: bare_values(cells.columns[name], options)[0]
-        for name, kind in declared_types(options).items()
+        for name, kind in options.declared_types.items()
         if kind != "text" and name in cells.columns
     }
     cells = dataclasses.replace(cells, columns={**cells.columns, **bare})

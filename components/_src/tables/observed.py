@@ -17,7 +17,7 @@ from tfx_sequences._src.tables.decimals import Decimals
 from tfx_sequences._src.tables.empty_cells import filled
 from tfx_sequences._src.tables.joined import joined
 from tfx_sequences._src.tables.numerals import plain_numerals
-from tfx_sequences._src.tables.readings import STORED_AS_TEXT, Observation, Reading, declared_types
+from tfx_sequences._src.tables.readings import STORED_AS_TEXT, Observation, Reading
 
 
 class _Numbers(NamedTuple):
@@ -42,7 +42,7 @@ class Observed(NamedTuple):
         self, readings: Mapping[str, Reading], options: TableOptions, counters: Counters
     ) -> Converted:
         """The typed columns. Notes their spellings in `counters`."""
-        rows, declared = len(self.cells.lines), declared_types(options)
+        rows, declared = len(self.cells.lines), options.declared_types
         texts, ready, spellings = dict(self.cells.columns), {}, {}
         for name, numbers in self.numbers.items():
             reading = readings[name]
@@ -70,7 +70,7 @@ class Observed(NamedTuple):
 
 def observed(parts: Sequence[Cells], options: TableOptions) -> tuple[Observed, list[Observation]]:
     """Joins like parts, and notes what each column shows."""
-    whole, declared = joined(parts), declared_types(options)
+    whole, declared = joined(parts), options.declared_types
     cells, written = _bare(whole, whole.columns.keys() - declared.keys(), options)
     texts, numbers, seen = {}, {}, []
     for name, column in cells.columns.items():

@@ -66,13 +66,6 @@ def _firsts(shown: Iterable[tuple[str, Place]]) -> Evidence:
     return evidence
 
 
-def declared_types(options: TableOptions) -> dict[str, str]:
-    """`column_types`, and the columns that other options make times."""
-    parts = {part for parts in options.time_columns.values() for part in parts}
-    times = [*options.time_columns, *(name for name in options.time_formats if name not in parts)]
-    return {**dict.fromkeys(times, "time"), **options.column_types}
-
-
 def decide(
     observations: Iterable[tuple[str, str, Evidence]], options: TableOptions
 ) -> dict[str, Reading]:
@@ -84,7 +77,7 @@ def decide(
         if not (options.decimal and style == ","):
             evidence = _firsts(("text" if f in foreign else f, at) for f, at in evidence.items())
         seen[name][style] = evidence
-    declared = declared_types(options)
+    declared = options.declared_types
     _check_names(seen, options)
     if options.file_name_feature in seen:
         raise DataError(f"file_name_feature={options.file_name_feature!r} is a column's name.")
@@ -122,7 +115,7 @@ def _check_names(columns: Collection[str], options: TableOptions) -> None:
     for name, parts in options.time_columns.items():
         if columns and name not in columns:
             raise DataError(f"time_columns: no row has all of {listed(parts)}.")
-    for name in declared_types(options):
+    for name in options.declared_types:
         if name not in columns and name not in options.time_columns:
             option = "column_types" if name in options.column_types else "time_formats"
             raise DataError(f"{option}: " + unknown("column", name, columns))
