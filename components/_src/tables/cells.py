@@ -1,29 +1,73 @@
-"""A part of a table as text, with the line that each row came from."""
+"""Texts as bytes, which NumPy examines much faster than a regular expression does."""
 
+import bisect
 import dataclasses
-import decimal
+import itertools
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfx_sequences._src.columnar.columns import Column
+from tfx_sequences._src.columnar.columns import Column, Table
 from tfx_sequences._src.errors import DataError, quoted
-from tfx_sequences._src.tables.text_bytes import TextBytes
 
 FRAME = "frame"  # The style of a table that is in memory.
 
-_ANY_CASE = ("n/a", "n.a.", "#n/a", "#na", "<na>", "null", "(null)", "none", "nil", "missing")
-MISSING = (
-    *("", "-", "--", "\N{EN DASH}", "\N{EM DASH}", "?", ".", r"\N", "NaT"),
-    *("NA", "na", "NaN", "nan", "NAN", "-NaN", "-nan", "#VALUE!", "#DIV/0!", "#NUM!", "#REF!"),
-    *(spell(word) for word in _ANY_CASE for spell in (str.lower, str.upper, str.title)),
-)
-# Not codes such as 007, and no comma that may group thousands.
-_NUMBER = r"^[-+]?((0|[1-9]\d*)(\.\d*|,\d\d?|,\d{4,})?|\.\d+)([eE][-+]?\d{1,3})?$"
+
+def matches(texts: pa.Array, pattern: str) -> np.ndarray:
+    """Returns which texts hold a match of a regular expression."""
+    return pc.match_substring_regex(texts, pattern).to_numpy(zero_copy_only=False)
+
+
+def matches_whole(data: bytes, pattern: str) -> bool:
+    """Returns whether all of `data` matches a regular expression, without copying it."""
+    bounds = pa.py_buffer(np.array([0, len(data)], np.int64))
+    whole = pa.Array.from_buffers(pa.large_binary(), 1, [None, bounds, pa.py_buffer(data)])
+    return bool(matches(whole, f"^{pattern}$")[0])
+
+
+class TextBytes:
+    """A view of an array of `pa.string()` without nulls.
+
+    Attributes:
+        data: the bytes of all texts in a row.
+        bounds: where each text starts in `data`, and where the last one ends.
+    """
+
+    def __init__(self, texts: pa.Array) -> None:
+        _, offsets, data = texts.buffers()
+        bounds = np.frombuffer(offsets, np.int32, len(texts) + 1, 4 * texts.offset)
+        self.data = np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]]
+        self.bounds = bounds - bounds[0] if bounds[0] else bounds
+
+    def is_within(self, lowest: str, highest: str) -> bool:
+        """Whether there are no characters but these and those between them."""
+        data = self.data
+        return not len(data) or bool(data.min() >= ord(lowest) and data.max() <= ord(highest))
+
+    def are_empty(self) -> np.ndarray:
+        return self.bounds[1:] == self.bounds[:-1]
+
+    def all_end_in_digits(self) -> bool:
+        if self.are_empty().any():
+            return False
+        last = self.data.take(self.bounds[1:] - 1)
+        return bool(last.min(initial=255) >= ord("0") and last.max(initial=0) <= ord("9"))
+
+    def look_like_numbers(self) -> np.ndarray:
+        """Which texts have a digit first, or second after a sign or a point."""
+        if not len(self.data):
+            return np.zeros(len(self.bounds) - 1, bool)
+        starts, lengths = self.bounds[:-1], np.diff(self.bounds)
+        first = self.data.take(starts, mode="clip")
+        found = (first - np.uint8(ord("0")) < 10) & (lengths > 0)
+        if not found.all():
+            second = self.data.take(starts + 1, mode="clip")
+            found |= (first < ord("0")) & (second - np.uint8(ord("0")) < 10) & (lengths > 1)
+        return found
 
 
 class Place(NamedTuple):
@@ -66,7 +110,7 @@ class CellError(DataError):
         return DataError, self.args, vars(self._first)
 
 
-def failures(
+def failing_indices(
     convert: Callable[[pa.Array], Any], values: pa.Array, likely: np.ndarray
 ) -> np.ndarray:
     """The indices of the values that `convert` refuses. Only the `likely` ones are put to it."""
@@ -141,54 +185,47 @@ class Cells:
         return self.path
 
 
-def without_missing(column: Column, spellings: Sequence[str] | None) -> Column:
-    """Empties the rows whose one value is empty, or is one of `spellings`."""
-    if column.values.type != pa.string() or not len(column.values):
-        return column
-    if not spellings:
-        return without_values(column, TextBytes(column.values).are_empty())
-    missing = pc.is_in(column.values, pa.array(["", *spellings]))
-    if numbers := {_number(spelt) for spelt in spellings if re.match(_NUMBER, spelt)}:
-        missing = pc.or_(missing, pc.is_in(column.values, _spellings_of(numbers, column.values)))
-    return without_values(column, missing.to_numpy(zero_copy_only=False))
-
-
-def without_values(column: Column, chosen: np.ndarray) -> Column:
-    """Empties the rows whose one value is chosen. A list keeps all its values."""
-    if not chosen.any():
-        return column
-    if column.width == 1:
-        return Column(
-            column.values.filter(pa.array(~chosen)), column.rows, (~chosen).astype(np.int64)
-        )
-    row = np.repeat(np.arange(column.rows), column.lengths)
-    present = ~chosen | (column.lengths[row] > 1)
-    lengths = np.bincount(row[present], minlength=column.rows)
-    return Column(column.values.filter(pa.array(present)), column.rows, lengths)
-
-
 def emptied(column: Column, rows: np.ndarray) -> Column:
     """Without the values of the rows for which `rows` is true."""
     kept = pa.array(np.repeat(~rows, column.lengths))
     return Column(column.values.filter(kept), column.rows, np.where(rows, 0, column.lengths))
 
 
-def _number(text: str) -> decimal.Decimal:
-    return decimal.Decimal(text.replace(",", "."))
-
-
-def _spellings_of(numbers: set[decimal.Decimal], values: pa.Array) -> pa.Array:
-    """The ways in which `values` write any of `numbers`, such as -999.0 for -999."""
-    written = values.unique()
-    signed = with_signs(pc.replace_substring(written, "\N{MINUS SIGN}", "-"))
-    is_number = pc.match_substring_regex(signed, _NUMBER)
-    written, signed = written.filter(is_number), signed.filter(is_number)
-    floats = pc.replace_substring(pc.utf8_ltrim(signed, "+"), ",", ".").cast(pa.float64())
-    near = np.flatnonzero(np.isin(floats.to_numpy(), [float(number) for number in numbers]))
-    equal = [at for at in near if _number(signed[at].as_py()) in numbers]
-    return written.take(np.array(equal, np.int64))
-
-
 def with_signs(values: pa.Array) -> pa.Array:
     """Ledgers write -5 as `(5)` or `5-`."""
     return pc.replace_substring_regex(values, r"^(?:\((\d.*)\)|(\d.*)-)$", r"-\1\2")
+
+
+@dataclasses.dataclass
+class _JoinedCells(Cells):
+    """Each of `paths` has the rows up to its number in `ends`."""
+
+    paths: Sequence[str] = ()
+    ends: Sequence[int] = ()
+
+    def path_of(self, row: int) -> str:
+        return self.paths[bisect.bisect_right(self.ends, row)]
+
+
+def join_key(cells: Cells) -> Hashable:
+    """Parts can be joined if this is equal."""
+    types = tuple((name, column.values.type.id) for name, column in cells.columns.items())
+    return cells.style, types, tuple(cells.typed.items())
+
+
+def join_cells(parts: Sequence[Cells]) -> Cells:
+    """The rows of like parts. What they have skipped is not carried over."""
+    filled = [cells for cells in parts if len(cells.lines)] or parts[:1]
+    first = filled[0]
+    if len(filled) == 1:
+        return first
+    table = Table.concat([Table(len(cells.lines), cells.columns) for cells in filled])
+    return _JoinedCells(
+        first.path,
+        first.style,
+        np.concatenate([cells.lines for cells in filled]),
+        dict(table.columns),
+        first.typed,
+        paths=[cells.path for cells in filled],
+        ends=list(itertools.accumulate(len(cells.lines) for cells in filled)),
+    )

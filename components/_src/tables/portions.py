@@ -7,22 +7,34 @@ import math
 import re
 import socket
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.io import filesystem, parquet
 from tfx_sequences._src.options.table import TableOptions
-from tfx_sequences._src.tables.delimited import read_head
-from tfx_sequences._src.tables.dialect import Dialect
 from tfx_sequences._src.tables.discovery import TableFile
-from tfx_sequences._src.tables.text import Section, TextFile, opened
+from tfx_sequences._src.tables.readers.delimited import read_head
+from tfx_sequences._src.tables.readers.dialect import Dialect
+from tfx_sequences._src.tables.readers.lines import LineReader
+from tfx_sequences._src.tables.readers.quoting import ends_inside_quotes
+from tfx_sequences._src.tables.readers.text import (
+    WHOLE,
+    Section,
+    TextFile,
+    count_lines,
+    detect_encoding,
+    open_text,
+)
 
 # In these a byte that looks like a line end is one, and no letter depends on those before it.
 _CUTTABLE_ENCODINGS = re.compile(r"utf-8(-sig)?|ascii|iso8859-\d+|cp(125\d|437|85\d)|koi8-.|mac-.+")
 _HEAD_BYTES = 1 << 20
 
+_LONGEST_LINE = 32 << 20
+_MOST_TRIES = 1000
 
-class Version(NamedTuple):
+
+class FileVersion(NamedTuple):
     """A file as it was when it was divided. Its `state` means something only on that host."""
 
     version: str
@@ -30,20 +42,20 @@ class Version(NamedTuple):
     state: str | None
 
     @classmethod
-    def of(cls, path: str) -> "Version":
+    def of(cls, path: str) -> "FileVersion":
         return cls(filesystem.version(path), socket.gethostname(), filesystem.state(path))
 
     @contextlib.contextmanager
     def kept_by(self, path: str) -> Iterator[None]:
         """Refuses a file that has changed since, or that changes meanwhile."""
         with filesystem.unchanged(path):
-            now = Version.of(path) if filesystem.exists(path) else None
+            now = FileVersion.of(path) if filesystem.exists(path) else None
             if not now or (now != self if now.host == self.host else now.version != self.version):
                 raise filesystem.changed(path)
             yield
 
 
-class Syntax(NamedTuple):
+class RowSyntax(NamedTuple):
     """What it takes to tell where the rows of a text file end.
 
     Attributes:
@@ -64,10 +76,10 @@ class Portion(NamedTuple):
     """
 
     file: TableFile
-    version: Version
+    version: FileVersion
     number: int
     extent: range | Section | None
-    syntax: Syntax | None = None
+    syntax: RowSyntax | None = None
 
     @property
     def split(self) -> str:
@@ -78,14 +90,14 @@ def portions_of(file: TableFile, size: int, options: TableOptions, most: int) ->
     """Portions of up to about `most` bytes, unless the file is small or cannot be divided."""
     if size <= most or file.format == "workbook":
         return []
-    count, version, syntax = math.ceil(size / most), Version.of(file.path), None
+    count, version, syntax = math.ceil(size / most), FileVersion.of(file.path), None
     extents: Sequence[range | Section] = []
     with contextlib.suppress(DataError):  # Its reader will say what is wrong with it.
         if file.format == "parquet":
             groups = parquet.count_row_groups(file.path)
             extents = [range(*ends) for ends in _divided(0, groups, count)]
         else:
-            with opened(file.path) as text:
+            with open_text(file.path) as text:
                 if syntax := _syntax(file, text, options):
                     extents = _sections(text, size, syntax, count)
     if len(extents) < 2:
@@ -98,7 +110,7 @@ def _divided(start: int, stop: int, count: int) -> list[tuple[int, int]]:
     return list(itertools.pairwise(sorted(ends)))
 
 
-def _syntax(file: TableFile, text: TextFile, options: TableOptions) -> Syntax | None:
+def _syntax(file: TableFile, text: TextFile, options: TableOptions) -> RowSyntax | None:
     """None for a file that has to be read from its start."""
     if text.is_gzipped:
         return None
@@ -108,16 +120,144 @@ def _syntax(file: TableFile, text: TextFile, options: TableOptions) -> Syntax | 
         return None
     # `unpivot` numbers the columns that no header names in the order in which they turn up.
     if file.format == "jsonl":
-        return None if options.unpivot else Syntax(encoding)
+        return None if options.unpivot else RowSyntax(encoding)
     dialect, _ = read_head(file.path, text, encoding or "utf-8", options)
     if dialect is None or (options.unpivot and "" in dialect.header):
         return None
-    return Syntax(encoding, dialect._replace(header=[]))
+    return RowSyntax(encoding, dialect._replace(header=[]))
 
 
-def _sections(text: TextFile, size: int, syntax: Syntax, count: int) -> list[Section]:
+def _sections(text: TextFile, size: int, syntax: RowSyntax, count: int) -> list[Section]:
     """The first one also holds all that stands above the rows."""
     lines = io.TextIOWrapper(text.binary(), "latin-1", newline="")
     skipped = itertools.islice(lines, syntax.dialect.lines_before if syntax.dialect else 0)
     ends = _divided(sum(map(len, skipped)), size, count)
     return [Section(start if number else 0, stop) for number, (start, stop) in enumerate(ends)]
+
+
+class _Cut(NamedTuple):
+    """The start of a row, and the lines between the start of the scan and there."""
+
+    offset: int
+    lines: int
+
+
+class _QuoteCase(NamedTuple):
+    first_row: _Cut | None
+    ends_inside: bool
+
+
+class PortionScan(NamedTuple):
+    """The lines that begin within a section.
+
+    Attributes:
+        encoding: the one that is known, or else the one that these lines show, if any.
+        outside: what holds if they begin outside a quoted value.
+        inside: what holds if they begin inside one.
+    """
+
+    lines: int
+    encoding: str | None
+    outside: _QuoteCase
+    inside: _QuoteCase
+
+
+def scan_portion(portion: Portion, options: TableOptions) -> PortionScan | None:
+    """None if its lines are a reason to read the file whole."""
+    path, section, syntax = (
+        portion.file.path,
+        cast(Section, portion.extent),
+        cast(RowSyntax, portion.syntax),
+    )
+    with portion.version.kept_by(path), open_text(path) as file:
+        return _scan(file, section, syntax, options)
+
+
+def _scan(
+    file: TextFile, section: Section, syntax: RowSyntax, options: TableOptions
+) -> PortionScan | None:
+    start, stop = _line_start(file, section.start), _line_start(file, section.stop or 0)
+    if start is None or stop is None:
+        return None
+    data = file.binary(start, stop).read()
+    try:
+        encoding = syntax.encoding or detect_encoding([data])
+    except DataError:
+        return None
+    first_row = _Cut(start, 0) if data else None
+    outside, inside = _QuoteCase(first_row, False), _QuoteCase(None, True)
+    if syntax.dialect and b'"' in data:
+        if syntax.dialect.padded:
+            return None
+        quotes = _QuoteTracker(syntax.dialect, encoding or "utf-8", options.comment)
+        above = 0 if section.start else syntax.dialect.lines_before
+        outside = _QuoteCase(first_row, quotes.end_inside(data, False, above))
+        if section.start:
+            inside = _from_inside(data, start, quotes, outside)
+    return PortionScan(count_lines(data), encoding, outside, inside)
+
+
+def exact_sections(scans: Sequence[PortionScan | None]) -> list[Section | None]:
+    """For each of a file's portions, its rows. One in which no row begins has none."""
+    found = [each for each in scans if each]
+    encodings = {each.encoding for each in found} - {None}
+    if len(found) < len(scans) or len(encodings) > 1:
+        return [WHOLE, *[None] * (len(scans) - 1)]
+    starts, lines, is_inside = {}, 0, False
+    for number, each in enumerate(found):
+        case = each.inside if is_inside else each.outside
+        if cut := case.first_row:
+            starts[number] = _Cut(cut.offset, lines + cut.lines)
+        lines, is_inside = lines + each.lines, case.ends_inside
+    stops = [*(cut.offset for cut in starts.values()), None][1:]
+    encoding = next(iter(encodings), "utf-8")
+    sections = {
+        number: Section(cut.offset, stop, cut.lines, encoding)
+        for (number, cut), stop in zip(starts.items(), stops, strict=True)
+    }
+    return [sections.get(number) for number in range(len(scans))]
+
+
+def _line_start(file: TextFile, offset: int) -> int | None:
+    """The first place from `offset` on that follows a line feed, or the file's end."""
+    if not offset:
+        return 0
+    rest, at = file.binary(offset - 1), offset - 1
+    while at < offset + _LONGEST_LINE:
+        line, feed, _ = (chunk := rest.read(1 << 16)).partition(b"\n")
+        at += len(line) + len(feed)
+        if feed or not chunk:
+            return at
+    return None
+
+
+class _QuoteTracker(NamedTuple):
+    """Follows quotes as the reader does."""
+
+    dialect: Dialect
+    encoding: str
+    comment: str | None
+
+    def end_inside(self, data: bytes, begins_inside: bool, lines_above: int = 0) -> bool:
+        encoding, delimiter = self.encoding.removesuffix("-sig"), self.dialect.delimiter
+        text = io.TextIOWrapper(io.BytesIO(data), encoding, errors="replace")
+        for _ in range(lines_above):
+            text.readline()
+        limit = 4 * len(data)
+        lines = LineReader(text, delimiter, self.comment, limit, begins_inside=begins_inside)
+        return ends_inside_quotes(lines.read(len(data)), delimiter, begins_inside=begins_inside)
+
+
+def _from_inside(data: bytes, start: int, quotes: _QuoteTracker, outside: _QuoteCase) -> _QuoteCase:
+    """Only a line with a quote can end the row. After it, the two cases nearly always agree."""
+    end = 0
+    for _ in range(_MOST_TRIES):
+        if (quote := data.find(b'"', end)) < 0:
+            return _QuoteCase(None, True)
+        begin, end = data.rfind(b"\n", 0, quote) + 1, data.find(b"\n", quote) + 1 or len(data)
+        if not quotes.end_inside(data[begin:end], True):
+            first_row = _Cut(start + end, count_lines(data[:end]))
+            if quotes.end_inside(data[:end], False):
+                return _QuoteCase(first_row, quotes.end_inside(data[end:], False))
+            return _QuoteCase(first_row, outside.ends_inside)
+    return _QuoteCase(None, quotes.end_inside(data[end:], True))

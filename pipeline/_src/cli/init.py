@@ -13,9 +13,9 @@ from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences.pipeline._src.cli.terminal import pairs, say, say_table
 from tfx_sequences.pipeline._src.config.yaml_text import parse_yaml
 from tfx_sequences.pipeline._src.init.flags import Flags
-from tfx_sequences.pipeline._src.init.guess import Checked, guess
-from tfx_sequences.pipeline._src.init.shape import first_reading
-from tfx_sequences.pipeline._src.init.writing import config_text
+from tfx_sequences.pipeline._src.init.guess import CheckedConfig, guess_config
+from tfx_sequences.pipeline._src.init.proposal import config_text
+from tfx_sequences.pipeline._src.init.wide_tables import read_first_sample
 from tfx_sequences.pipeline._src.output_folder import local_path
 
 # Their values are text, even where YAML would see a comment or an alias.
@@ -37,8 +37,8 @@ def main(arguments: argparse.Namespace) -> None:
         arguments.key, arguments.time, arguments.target, arguments.label, arguments.repeats, given
     )
     try:
-        rows = first_reading(arguments.data, given)
-        checked = guess(rows, flags, lambda proposal: config_text(proposal, name, location))
+        rows = read_first_sample(arguments.data, given)
+        checked = guess_config(rows, flags, lambda proposal: config_text(proposal, name, location))
     except DataError as error:
         if error.remedies.keys() & TableOptions.model_fields.keys():
             error.args = (f"{error} With init, pass an option as --option KEY=VALUE.",)
@@ -72,7 +72,7 @@ def _value(option: str, text: str) -> Any:
         return parse_yaml(text, field.annotation if field else Any)
 
 
-def _say_findings(checked: Checked) -> None:
+def _say_findings(checked: CheckedConfig) -> None:
     _, proposal, findings = checked
     rows, task = proposal.rows, proposal.task
     windows = ", ".join(f"{split} {count:,}" for split, count in findings.windows.items())

@@ -10,24 +10,25 @@ from tfx_sequences._src.errors import DataError, listed
 from tfx_sequences._src.sequences.blanks import has_any
 from tfx_sequences.pipeline._src.config.config import Config, load_config
 from tfx_sequences.pipeline._src.config.yaml_text import parse_yaml
-from tfx_sequences.pipeline._src.init import checking, combining, ties
-from tfx_sequences.pipeline._src.init.closures import with_closures
+from tfx_sequences.pipeline._src.init import checking, ties
+from tfx_sequences.pipeline._src.init.column_roles import ColumnRoles, check_totals, find_roles
 from tfx_sequences.pipeline._src.init.flags import Flags
-from tfx_sequences.pipeline._src.init.layout import Layout, find_layout
 from tfx_sequences.pipeline._src.init.missing import check_markers
-from tfx_sequences.pipeline._src.init.proposal import Proposal
-from tfx_sequences.pipeline._src.init.rows import TIME_TYPES, Rows
-from tfx_sequences.pipeline._src.init.splits import splits_to_try
-from tfx_sequences.pipeline._src.init.steps import Step, find_step
-from tfx_sequences.pipeline._src.init.task import Task, check_answered, tasks_to_try
+from tfx_sequences.pipeline._src.init.proposal import Proposal, splits_to_try
+from tfx_sequences.pipeline._src.init.sample import TIME_TYPES, TableSample
+from tfx_sequences.pipeline._src.init.steps import TimeStep, find_step, with_closures
+from tfx_sequences.pipeline._src.init.task import (
+    TaskGuess,
+    check_sequences_have_target,
+    tasks_to_try,
+)
 from tfx_sequences.pipeline._src.init.timeline import Timeline
-from tfx_sequences.pipeline._src.init.totals import check_totals
 
 _LONGEST_WINDOW = 24
 _REMEDY = "If a guess is wrong, pass --key, --time, --target or --label."
 
 
-class Checked(NamedTuple):
+class CheckedConfig(NamedTuple):
     """A config's text, and what came of running it."""
 
     text: str
@@ -35,9 +36,11 @@ class Checked(NamedTuple):
     findings: checking.Findings
 
 
-def guess(rows: Rows, flags: Flags, write: Callable[[Proposal], str]) -> Checked:
+def guess_config(
+    rows: TableSample, flags: Flags, write: Callable[[Proposal], str]
+) -> CheckedConfig:
     """The first proposal that gives windows to train on and to judge by, as `write` spells it."""
-    layout = _with_room_for_nan(find_layout(rows, flags))
+    layout = _with_room_for_nan(find_roles(rows, flags))
     problem = None
     for proposal, table in _proposals(layout, flags):
         text = write(proposal)
@@ -45,16 +48,16 @@ def guess(rows: Rows, flags: Flags, write: Callable[[Proposal], str]) -> Checked
         findings = checking.count_windows(table, proposal.rows, windows)
         if not findings.problem:
             checking.check_features(table, proposal.rows, windows)
-            return Checked(text, proposal, findings)
+            return CheckedConfig(text, proposal, findings)
         problem = problem or f"with a step of {proposal.step.times()}, {findings.problem}"
     raise DataError(f"{_described(layout)}: {problem}. {_REMEDY}")
 
 
-def _described(layout: Layout) -> str:
+def _described(layout: ColumnRoles) -> str:
     return f"the key is taken to be {layout.key or 'none'}, and the time {layout.time!r}"
 
 
-def _with_room_for_nan(layout: Layout) -> Layout:
+def _with_room_for_nan(layout: ColumnRoles) -> ColumnRoles:
     """Large integers with empty cells are declared floats, since only a float can be NaN."""
     rows = layout.rows
     gappy = [n for n in rows.of_type("int") if n not in layout.taken and not rows.is_complete(n)]
@@ -62,7 +65,7 @@ def _with_room_for_nan(layout: Layout) -> Layout:
     return layout._replace(rows=rows.reread(column_types=dict.fromkeys(large, "float")))
 
 
-def _proposals(layout: Layout, flags: Flags) -> Iterator[tuple[Proposal, Table]]:
+def _proposals(layout: ColumnRoles, flags: Flags) -> Iterator[tuple[Proposal, Table]]:
     """Each with the rows that SequenceWindower would get. The likelier come first."""
     rows, key, time = layout.rows, layout.key, layout.time
     timeline = Timeline.of(rows.table, key, time)
@@ -80,7 +83,7 @@ def _proposals(layout: Layout, flags: Flags) -> Iterator[tuple[Proposal, Table]]
             return
         tied = ties.count_ties(layout, task, timeline)
         ties.check_conflicts(layout, tied, flags)
-        notes = layout.notes + check_answered(layout.rows, timeline, task, flags)
+        notes = layout.notes + check_sequences_have_target(layout.rows, timeline, task, flags)
         if not task.counts_rows:
             notes += check_markers(layout.rows, task.features, task.answer, flags)
         check_totals(layout, task.answer, flags)
@@ -90,8 +93,8 @@ def _proposals(layout: Layout, flags: Flags) -> Iterator[tuple[Proposal, Table]]
         rows = ties.settle_repeats(layout, task, tied, is_regridded, flags)
         regrid = None
         if is_regridded:
-            regrid = combining.regrid_options(layout, task, step, timeline, flags)
-            notes += combining.regrid_notes(layout, step, tied.conflicts, regrid)
+            regrid = ties.regrid_options(layout, task, step, timeline, flags)
+            notes += ties.regrid_notes(layout, step, tied.conflicts, regrid)
         table = checking.regridded(rows, regrid) if regrid else rows.table
         step = with_closures(step, Timeline.of(table, key, time) if regrid else timeline, zone)
         answered = table.take(np.flatnonzero(table[task.answer].lengths))
@@ -107,7 +110,7 @@ def _proposals(layout: Layout, flags: Flags) -> Iterator[tuple[Proposal, Table]]
                 yield Proposal(rows, key, time, *parts), table
 
 
-def _is_blank_while_closed(layout: Layout, task: Task) -> bool:
+def _is_blank_while_closed(layout: ColumnRoles, task: TaskGuess) -> bool:
     """Whether weekends or holidays have rows without any value, and would else be closures."""
     table, zone = layout.rows.table, layout.rows.parsed.timezone
     has_value = has_any(table, [*task.features, task.answer])
@@ -120,7 +123,7 @@ def _is_blank_while_closed(layout: Layout, task: Task) -> bool:
     return bool(step.closure) or step.unit == "bd"
 
 
-def _notes(layout: Layout, task: Task, step: Step) -> list[str]:
+def _notes(layout: ColumnRoles, task: TaskGuess, step: TimeStep) -> list[str]:
     rows, notes = layout.rows, []
     used = ties.used_columns(layout, task)
     if unused := [name for name in rows.types if name not in used]:

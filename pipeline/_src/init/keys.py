@@ -12,7 +12,7 @@ from tfx_sequences._src.errors import DataError, listed, text
 from tfx_sequences._src.time.zones import DAY
 from tfx_sequences.pipeline._src.init import names
 from tfx_sequences.pipeline._src.init.flags import Flags, column_list, flag, key_flags, option_flag
-from tfx_sequences.pipeline._src.init.rows import TIME_TYPES, Rows
+from tfx_sequences.pipeline._src.init.sample import TIME_TYPES, TableSample
 from tfx_sequences.pipeline._src.init.timeline import Timeline
 from tfx_sequences.pipeline._src.init.times import time_flags
 
@@ -24,15 +24,15 @@ _CLOCK = r"\d\d?:\d\d(:\d\d)?( ?[ap]m)?"
 _SHARD = re.compile(r"(?i)(^|/)(part|chunk|shard|batch)[-_.]?\d|\d-of-\d|[0-9a-f]{12}|^\d{6}_\d")
 
 
-class Keyed(NamedTuple):
+class KeyGuess(NamedTuple):
     """Rows, read so that the columns of `key` keep every sequence apart."""
 
-    rows: Rows
+    rows: TableSample
     key: list[str]
     notes: list[str]
 
 
-def find_key(rows: Rows, time: str, flags: Flags, numbering: Sequence[str]) -> Keyed:
+def find_key(rows: TableSample, time: str, flags: Flags, numbering: Sequence[str]) -> KeyGuess:
     notes: list[str] = []
     if flags.key:
         rows, key = _given_key(rows, flags.key)
@@ -41,7 +41,7 @@ def find_key(rows: Rows, time: str, flags: Flags, numbering: Sequence[str]) -> K
         spelt = [name for name in rows.merged if name != time and _repeats(rows, name)]
         trial = trial.reread(column_types=dict.fromkeys(spelt, "text"))
         counters = [name for name in numbering if not _may_number_series(rows, name)]
-        search = _Search(trial, time, flags.answer, counters)
+        search = _KeySearch(trial, time, flags.answer, counters)
         key, notes = search.key(), search.notes
         if trial.file_column in key:
             rows = rows.with_file_names()
@@ -51,10 +51,10 @@ def find_key(rows: Rows, time: str, flags: Flags, numbering: Sequence[str]) -> K
         if not rows.is_complete(name):
             rows, note = _filled(rows, name, is_part=len(key) > 1)
             notes.append(note)
-    return Keyed(rows, key, notes)
+    return KeyGuess(rows, key, notes)
 
 
-def _filled(rows: Rows, name: str, is_part: bool) -> tuple[Rows, str]:
+def _filled(rows: TableSample, name: str, is_part: bool) -> tuple[TableSample, str]:
     """Gives a value to the empty cells of a part of a key, such as a country's province."""
     fact = f"{name!r} has no value in {rows.table.rows - rows.present(name):,} rows"
     filler = names.free_name("none", set(map(text, rows.table[name].values.unique().to_pylist())))
@@ -68,7 +68,7 @@ def _filled(rows: Rows, name: str, is_part: bool) -> tuple[Rows, str]:
     return rows.reread(fill_missing={name: filler}), note
 
 
-def _given_key(rows: Rows, typed: Sequence[str]) -> tuple[Rows, list[str]]:
+def _given_key(rows: TableSample, typed: Sequence[str]) -> tuple[TableSample, list[str]]:
     key = [name for name in column_list(typed, rows.types) if name]
     if key == ["none"] and "none" not in rows.types:
         return rows, []
@@ -79,19 +79,21 @@ def _given_key(rows: Rows, typed: Sequence[str]) -> tuple[Rows, list[str]]:
     return rows, key
 
 
-def _repeats(rows: Rows, name: str) -> bool:
+def _repeats(rows: TableSample, name: str) -> bool:
     return rows.distinct[name] <= rows.table.rows / 2
 
 
-def _may_number_series(rows: Rows, name: str) -> bool:
+def _may_number_series(rows: TableSample, name: str) -> bool:
     """Whether row numbers begin again and again, and not just in each file."""
     return _repeats(rows, name) and (np.diff(rows.numbers(name)) < 0).sum() >= len(rows.files)
 
 
-class _Search:
+class _KeySearch:
     """Tries keys on the rows. Rows that repeat another in full say nothing, and count once."""
 
-    def __init__(self, rows: Rows, time: str, answer: str | None, counters: list[str]) -> None:
+    def __init__(
+        self, rows: TableSample, time: str, answer: str | None, counters: list[str]
+    ) -> None:
         self.rows, self.time = rows, time
         self.notes: list[str] = []
         barred = {time, answer, *counters}

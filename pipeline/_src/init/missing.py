@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from tfx_sequences._src.errors import DataError, listed, text
 from tfx_sequences.pipeline._src.init.flags import Flags, option_flag
-from tfx_sequences.pipeline._src.init.rows import Rows, usual_spellings_in
+from tfx_sequences.pipeline._src.init.sample import TableSample, usual_spellings_in
 
 NUMBER = r"[-+]?(?:\d+(?:,\d{3})*(?:[.,]\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
 _MARKED = (
@@ -24,14 +24,14 @@ _MOST_STATES = 100  # Beside numbers with fractions, which are no codes.
 _FEWEST_NUMBERS = 0.05
 
 
-class _Strays(NamedTuple):
+class _StrayTexts(NamedTuple):
     """Cells without a number, and marks beside one, such as the `p` of `101.2 p`."""
 
     words: list[str]
     marks: list[str]
 
 
-def check_stray_words(rows: Rows, unused: Sequence[str], flags: Flags) -> None:
+def check_stray_words(rows: TableSample, unused: Sequence[str], flags: Flags) -> None:
     """Stops at numbers that words, or marks beside them, have made text."""
     strays = {
         name: found
@@ -61,7 +61,7 @@ def check_stray_words(rows: Rows, unused: Sequence[str], flags: Flags) -> None:
     )
 
 
-def _strays(rows: Rows, name: str) -> _Strays | None:
+def _strays(rows: TableSample, name: str) -> _StrayTexts | None:
     """What keeps a column from being numbers. None if it is rather text, or codes such as `A12`."""
     counts = pc.value_counts(rows.texts(name))
     cells, counts = counts.field("values"), counts.field("counts").to_numpy()
@@ -81,11 +81,15 @@ def _strays(rows: Rows, name: str) -> _Strays | None:
     if len(marks) > _MOST_WORDS or len(words) > (_MOST_STATES if has_fractions else _MOST_WORDS):
         return None
     return (
-        _Strays([text(word) for word in words.to_pylist()], marks) if marks or len(words) else None
+        _StrayTexts([text(word) for word in words.to_pylist()], marks)
+        if marks or len(words)
+        else None
     )
 
 
-def check_markers(rows: Rows, features: Sequence[str], answer: str, flags: Flags) -> list[str]:
+def check_markers(
+    rows: TableSample, features: Sequence[str], answer: str, flags: Flags
+) -> list[str]:
     """Stops at a number such as -999 in the answer, and gives a note for one elsewhere."""
     markers = {name: marker for name in features if (marker := _marker(rows, name))}
     if not markers:
@@ -103,7 +107,7 @@ def check_markers(rows: Rows, features: Sequence[str], answer: str, flags: Flags
     ]
 
 
-def _marker(rows: Rows, name: str) -> str | None:
+def _marker(rows: TableSample, name: str) -> str | None:
     """A repeated lowest or highest value that lies far off, and is spelt as markers are."""
     if rows.types[name] not in ("int", "float") or rows.distinct[name] < 5:
         return None
@@ -117,7 +121,7 @@ def _marker(rows: Rows, name: str) -> str | None:
     return None
 
 
-def missing_values_flags(rows: Rows, more: Sequence[str]) -> str:
+def missing_values_flags(rows: TableSample, more: Sequence[str]) -> str:
     """The option as advice. It replaces the usual words, so those in the table are named too."""
     options = rows.parsed
     advice = option_flag("missing_values", [*more, *(options.missing_values or ())])

@@ -10,7 +10,7 @@ def words(name: str) -> list[str]:
     return re.findall(r"[^\W\d_]+|\d+", spaced.lower())
 
 
-class Vocabulary:
+class Keywords:
     """Words that give a name a meaning."""
 
     def __init__(self, text: str) -> None:
@@ -27,31 +27,31 @@ class Vocabulary:
         return all(word in self._words or word.isdigit() for word in words(name))
 
 
-TIME = Vocabulary(
+TIME = Keywords(
     "time date datetime epoch stamp timestamp unixtime unix step timestep cycle cycles t ts at ds "
     "dt day week month quarter year yearmonth yyyymm yyyymmdd period second seconds sec millis "
     "elapsed frame tick timepoint when datum zeit fecha"
 )
-CALENDAR = Vocabulary(
+CALENDAR = Keywords(
     "year yr month mnth mon quarter qtr week weekday dow dayofweek day date dt ds hour hr minute "
     "season weekend holiday workingday"
 )
-KEY = Vocabulary(
+KEY = Keywords(
     "id key unit device sensor station site machine series store shop item sku product user "
     "customer patient subject symbol ticker country city region state county entity location "
     "meter host server engine vehicle turbine account serial name"
 )
-ROW_NUMBER = Vocabulary("unnamed column index idx no nr n row rownames rowid number id instant x")
-BATCH = Vocabulary("part chunk shard batch bucket span version split page")
-LABEL = Vocabulary(
+ROW_NUMBER = Keywords("unnamed column index idx no nr n row rownames rowid number id instant x")
+BATCH = Keywords("part chunk shard batch bucket span version split page")
+LABEL = Keywords(
     "label class target y state status fault failure failed anomaly event alarm outcome activity "
     "occupancy fraud churn"
 )
-TARGET = Vocabulary("target y value sales demand revenue close cnt count ot")
-AMOUNT = Vocabulary("count counts cnt quantity qty sales sold amount total revenue orders")
-LEVEL = Vocabulary("price rate ratio per percent percentage pct share mean avg average cumulative")
-PLACE = Vocabulary("north south east west central northeast northwest southeast southwest")
-MEASUREMENT = Vocabulary(
+TARGET = Keywords("target y value sales demand revenue close cnt count ot")
+AMOUNT = Keywords("count counts cnt quantity qty sales sold amount total revenue orders")
+LEVEL = Keywords("price rate ratio per percent percentage pct share mean avg average cumulative")
+PLACE = Keywords("north south east west central northeast northwest southeast southwest")
+MEASUREMENT = Keywords(
     "temp temperature tmin tmax humidity hum rh pressure wind rain precipitation dew speed flow "
     "load voltage volt current power energy vibration rpm torque cpu memory mem disk open high low "
     "close volume price sales revenue cost profit demand lat lon latitude longitude min max mean "
@@ -59,8 +59,8 @@ MEASUREMENT = Vocabulary(
 )
 
 
-_TOTAL = Vocabulary("total totals subtotal gesamt insgesamt summe totaal totale totalt")
-_WHOLE = Vocabulary("all sum overall world")
+_TOTAL = Keywords("total totals subtotal gesamt insgesamt summe totaal totale totalt")
+_WHOLE = Keywords("all sum overall world")
 
 
 def is_total(name: str) -> bool:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import datetime
+import math
 import zoneinfo
 from typing import Any
 
@@ -27,9 +28,15 @@ FAMILIAR_ZONES = (
     *("Asia/Kolkata", "Asia/Shanghai", "Asia/Tokyo", "Australia/Sydney", "Pacific/Auckland"),
 )
 
+_HOUR, _WEEK, _YEAR = DAY // 24, 7 * DAY, 365 * DAY + DAY // 4
+_WEEKEND = 3 * DAY  # From Friday to Monday.
+_SHORTEST_NIGHT = 6 * _HOUR
+_HOLIDAYS = 4 * DAY  # The most that holidays add to a weekend or a night.
+_LONGEST_CLOSURE = 18 * DAY  # Two weeks and a weekend.
+
 
 @dataclasses.dataclass(frozen=True)
-class Step:
+class TimeStep:
     """The distance between rows.
 
     Attributes:
@@ -62,7 +69,9 @@ class Step:
         return self.closure or self.times(1.5 if self.wavers else 1)
 
 
-def find_step(timeline: Timeline, is_clock: bool, zone: str | None, has_conflicts: bool) -> Step:
+def find_step(
+    timeline: Timeline, is_clock: bool, zone: str | None, has_conflicts: bool
+) -> TimeStep:
     """`is_clock` says that times are moments, and `has_conflicts` that rows must be combined."""
     if is_clock and timeline.usual_step >= 23 * _HOUR:
         for tried in dict.fromkeys([zone, _local_zone(timeline.times, zone)]):
@@ -84,11 +93,11 @@ def find_step(timeline: Timeline, is_clock: bool, zone: str | None, has_conflict
     return _imposed(timeline, is_clock, zone)
 
 
-def _fixed(size: float, is_clock: bool, rounding: float = 0) -> Step:
+def _fixed(size: float, is_clock: bool, rounding: float = 0) -> TimeStep:
     if not is_clock:
-        return Step(size, "", size + rounding)
+        return TimeStep(size, "", size + rounding)
     unit = next((unit for unit, length in _SIZES.items() if size % length == 0), "ms")
-    return Step(size / _SIZES[unit], unit, size)
+    return TimeStep(size / _SIZES[unit], unit, size)
 
 
 def _round_steps(near: float, is_clock: bool) -> list[Any]:
@@ -100,7 +109,7 @@ def _round_steps(near: float, is_clock: bool) -> list[Any]:
     ]
 
 
-def _imposed(timeline: Timeline, is_clock: bool, zone: str | None) -> Step:
+def _imposed(timeline: Timeline, is_clock: bool, zone: str | None) -> TimeStep:
     """A round step that is long enough for few steps to stay empty."""
     wanted = float(np.quantile(timeline.steps, 0.9))
     # The pauses between bursts, such as nights, are gaps.
@@ -114,12 +123,12 @@ def _imposed(timeline: Timeline, is_clock: bool, zone: str | None) -> Step:
     return dataclasses.replace(_months(months, zone), is_imposed=True)
 
 
-def _months(months: int, zone: str | None) -> Step:
+def _months(months: int, zone: str | None) -> TimeStep:
     unit, size = next((u, s) for u, s in (("y", 12), ("q", 3), ("mo", 1)) if months % s == 0)
-    return Step(months // size, unit, months * 31 * DAY + _HOUR, zone)
+    return TimeStep(months // size, unit, months * 31 * DAY + _HOUR, zone)
 
 
-def _calendar_step(timeline: Timeline, zone: str | None) -> Step | None:
+def _calendar_step(timeline: Timeline, zone: str | None) -> TimeStep | None:
     """Months, business days or days, if each sequence keeps to one time of day in this zone."""
     days, clock = np.divmod(to_wall_clock(timeline.times, zone), DAY)
     advances = timeline.advances
@@ -133,9 +142,9 @@ def _calendar_step(timeline: Timeline, zone: str | None) -> Step | None:
         return _months(count, zone)
     apart = np.diff(days)[advances]
     if np.is_busday(dates).all() and (apart == 3).any() and _commonest(apart) == 1:
-        return Step(1, "bd", 3 * DAY + _HOUR, zone)
+        return TimeStep(1, "bd", 3 * DAY + _HOUR, zone)
     if zone and (count := _commonest(apart)):
-        return Step(count, "d", count * DAY + _HOUR, zone)
+        return TimeStep(count, "d", count * DAY + _HOUR, zone)
     return None
 
 
@@ -160,3 +169,72 @@ def _local_zone(times: np.ndarray, given: str | None) -> str | None:
             if fits and np.ptp(to_wall_clock(times, zone) % DAY) == 0:
                 return zone
     return None
+
+
+def with_closures(step: TimeStep, timeline: Timeline, zone: str | None) -> TimeStep:
+    """`step`, with a `max_gap` that crosses regular closures and holidays, but no longer hole."""
+    if not step.unit or not len(timeline.steps):
+        return step
+    zone = step.zone or zone
+    times = to_wall_clock(timeline.times, zone)
+    starts, lengths = times[:-1][timeline.advances], np.diff(times)[timeline.advances]
+    if step.unit == "bd":
+        longest = _with_holidays(_WEEKEND, starts, lengths)
+        first, last = (_dates(ends[lengths <= longest], "D") for ends in (starts, starts + lengths))
+        count = np.busday_count(first, last).max()
+        closure = f"{count}bd" if count > 1 else None
+        return dataclasses.replace(step, closure=closure, longest=longest + _HOUR)
+
+    longest = max(_closure(timeline, times, step, cycle) for cycle in (DAY, _WEEK))
+    if longest >= _SHORTEST_NIGHT:
+        longest = _with_holidays(longest, starts, lengths)
+    longest = longest or _closure(timeline, times, step, _YEAR)
+    if not longest:
+        return step
+    # Whole days leave room for a change of the clocks.
+    unit, size = ("d", DAY) if longest >= _SHORTEST_NIGHT else ("m", 60 * SECOND)
+    count = math.ceil(longest / size)
+    return dataclasses.replace(
+        step,
+        closure=f"{count}{unit}",
+        longest=count * size + (_HOUR if zone else 0),
+        zone=zone,
+        spread=float(lengths[lengths <= longest].mean() / timeline.usual_step),
+    )
+
+
+def _closure(timeline: Timeline, times: np.ndarray, step: TimeStep, cycle: int) -> int:
+    """The length of the pauses that come back after each `cycle`, or 0 if there are none.
+
+    Missing rows do so by chance now and then, so such pauses must be most of the time that is lost.
+    """
+    lengths = np.diff(times)
+    is_pause = timeline.continues & (lengths > step.longest)
+    pauses = np.flatnonzero(is_pause & (lengths <= max(_LONGEST_CLOSURE, 3 * step.longest)))
+    if not len(pauses) or cycle <= 2 * step.longest:
+        return 0
+    # One axis in seconds, on which the sequences lie too far apart to reach one another.
+    seconds = times / SECOND
+    sequence = np.append(0, np.cumsum(~timeline.continues))
+    axis = seconds + sequence * (np.ptp(seconds) + 3 * cycle / SECOND)
+    middles = (axis[pauses] + axis[pauses + 1]) / 2
+    echoes = np.searchsorted(axis, middles[:, None] + np.array([-2, -1, 1, 2]) * (cycle / SECOND))
+    in_sequence, in_pause = (np.pad(m, 1)[echoes].sum(1) for m in (timeline.continues, is_pause))
+    regular = lengths[pauses[(in_pause >= 2) & (in_pause == in_sequence)]]
+    if regular.sum(dtype=float) < lengths[pauses].sum(dtype=float) / 2:
+        return 0
+    # Weekends are more than a tenth of the pauses, and holidays are fewer.
+    return int(np.sort(regular)[len(regular) * 9 // 10])
+
+
+def _with_holidays(closure: int, starts: np.ndarray, lengths: np.ndarray) -> int:
+    """The longest pause that holidays explain: a few more days, or up to two weeks each year."""
+    years = _dates(starts, "Y")
+    is_long = (lengths > closure + _HOLIDAYS) & (lengths <= _LONGEST_CLOSURE)
+    is_yearly = len(np.unique(years[is_long])) >= max(2, 0.75 * len(np.unique(years)))
+    limit = _LONGEST_CLOSURE if is_yearly else closure + _HOLIDAYS
+    return int(lengths[lengths <= limit].max())
+
+
+def _dates(times: np.ndarray, unit: str) -> np.ndarray:
+    return times.astype("datetime64[ns]").astype(f"datetime64[{unit}]")

@@ -11,7 +11,7 @@ from tfx_sequences._src.errors import DataError, text
 from tfx_sequences._src.recipe import seen
 from tfx_sequences.pipeline._src.init import names
 from tfx_sequences.pipeline._src.init.flags import Flags, flag, option_flag
-from tfx_sequences.pipeline._src.init.rows import Rows
+from tfx_sequences.pipeline._src.init.sample import TableSample
 from tfx_sequences.pipeline._src.init.timeline import Timeline
 
 _MOST_GUESSED_CLASSES = 10
@@ -20,7 +20,7 @@ _WIDE_RANGE = 10
 
 
 @dataclasses.dataclass(frozen=True)
-class Task:
+class TaskGuess:
     """A forecast has a `target`; a classifier has a `label`, with its `classes`, rarest first.
 
     Attributes:
@@ -42,12 +42,12 @@ class Task:
         return str(self.target or self.label)
 
 
-def varying_numbers(rows: Rows, taken: Sequence[str]) -> list[str]:
+def varying_numbers(rows: TableSample, taken: Sequence[str]) -> list[str]:
     numbers = [name for name in rows.of_type("int", "float", "bool") if name not in taken]
     return [name for name in numbers if rows.distinct[name] > 1]
 
 
-def guess_label(rows: Rows, taken: Sequence[str]) -> str | None:
+def guess_label(rows: TableSample, taken: Sequence[str]) -> str | None:
     """A column of few values that is named as a label, or stands last, or is all there is."""
     columns = [name for name in rows.of_type("text", "int", "bool") if name not in taken]
     few = [
@@ -67,8 +67,8 @@ def guess_label(rows: Rows, taken: Sequence[str]) -> str | None:
 
 
 def tasks_to_try(
-    rows: Rows, timeline: Timeline, taken: Sequence[str], flags: Flags
-) -> Iterator[Task]:
+    rows: TableSample, timeline: Timeline, taken: Sequence[str], flags: Flags
+) -> Iterator[TaskGuess]:
     """The likelier first. `taken` are the columns with another role, or none."""
     features = varying_numbers(rows, taken)
     if flags.target:
@@ -88,17 +88,21 @@ def tasks_to_try(
         normalized = [name for name in levels if name != label]
         is_scaled = any(_levels_differ(rows, timeline, name) for name in normalized)
         classes = _classes(rows, label)
-        tasks.append(Task(features or [label], normalized, is_scaled, label=label, classes=classes))
+        tasks.append(
+            TaskGuess(features or [label], normalized, is_scaled, label=label, classes=classes)
+        )
     targets = [name for name in levels or features if name != label]
     if not flags.label and (flags.target or targets):
         target = flags.target or min(
             targets, key=lambda name: _rank_as_target(rows, timeline, name)
         )
         normalized = list(dict.fromkeys([*levels, target]))
-        tasks.append(Task(features, normalized, _levels_differ(rows, timeline, target), target))
+        tasks.append(
+            TaskGuess(features, normalized, _levels_differ(rows, timeline, target), target)
+        )
     if not (features or flags.answer) and timeline.evenness < 0.7:
         count = names.free_name("count", rows.types)
-        tasks.insert(0, Task([count], [count], False, count, counts_rows=True))
+        tasks.insert(0, TaskGuess([count], [count], False, count, counts_rows=True))
     if not tasks:
         raise DataError(
             "no column holds numbers to forecast, or classes to predict. If one should hold "
@@ -108,7 +112,7 @@ def tasks_to_try(
     return (_without(task, blurred, flags) for task in tasks)
 
 
-def _is_blurred(rows: Rows, timeline: Timeline, name: str) -> bool:
+def _is_blurred(rows: TableSample, timeline: Timeline, name: str) -> bool:
     """Whether a model would refuse these integers, since float32 rounds their changes away."""
     if rows.types[name] != "int":
         return False
@@ -117,7 +121,7 @@ def _is_blurred(rows: Rows, timeline: Timeline, name: str) -> bool:
     return "blurred" in seen.described(seen.measured(window, name))
 
 
-def _without(task: Task, blurred: Sequence[str], flags: Flags) -> Task:
+def _without(task: TaskGuess, blurred: Sequence[str], flags: Flags) -> TaskGuess:
     if task.target in blurred:
         types = {**flags.options.get("column_types", {}), task.answer: "float"}
         raise DataError(
@@ -132,7 +136,9 @@ def _without(task: Task, blurred: Sequence[str], flags: Flags) -> Task:
     )
 
 
-def check_answered(rows: Rows, timeline: Timeline, task: Task, flags: Flags) -> list[str]:
+def check_sequences_have_target(
+    rows: TableSample, timeline: Timeline, task: TaskGuess, flags: Flags
+) -> list[str]:
     """Stops if a guessed target leaves out sequences that have other values; else gives a note."""
 
     def sequences_with(name: str) -> np.ndarray:
@@ -160,7 +166,7 @@ def check_answered(rows: Rows, timeline: Timeline, task: Task, flags: Flags) -> 
     )
 
 
-def _follows_the_time(rows: Rows, timeline: Timeline, name: str) -> bool:
+def _follows_the_time(rows: TableSample, timeline: Timeline, name: str) -> bool:
     """Whether a column is the time in other units, such as a year with a fraction."""
     values = rows.numbers_by_row(name)[timeline.order]
     known = np.isfinite(values)
@@ -170,7 +176,7 @@ def _follows_the_time(rows: Rows, timeline: Timeline, name: str) -> bool:
     return bool(np.corrcoef(times, values)[0, 1] > 0.99999)
 
 
-def _rank_as_target(rows: Rows, timeline: Timeline, name: str) -> tuple[bool, ...]:
+def _rank_as_target(rows: TableSample, timeline: Timeline, name: str) -> tuple[bool, ...]:
     return (
         _follows_the_time(rows, timeline, name),
         rows.present(name) < 0.8 * rows.table.rows,
@@ -180,7 +186,7 @@ def _rank_as_target(rows: Rows, timeline: Timeline, name: str) -> tuple[bool, ..
     )
 
 
-def _classes(rows: Rows, label: str) -> list[Any]:
+def _classes(rows: TableSample, label: str) -> list[Any]:
     is_discrete = label in rows.of_type("text", "int", "bool")
     if not is_discrete or not 2 <= rows.distinct[label] <= _MOST_CLASSES:
         raise DataError(
@@ -193,7 +199,7 @@ def _classes(rows: Rows, label: str) -> list[Any]:
     return [text(value) if isinstance(value, bytes) else value for value in ordered]
 
 
-def _levels_differ(rows: Rows, timeline: Timeline, name: str) -> bool:
+def _levels_differ(rows: TableSample, timeline: Timeline, name: str) -> bool:
     sizes = np.nan_to_num(abs(rows.numbers_by_row(name)), posinf=0)[timeline.order]
     totals = np.add.reduceat(sizes, timeline.starts)
     counts = np.add.reduceat((sizes > 0).astype(int), timeline.starts)

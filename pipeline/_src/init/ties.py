@@ -1,24 +1,27 @@
 """Rows with the key and time of another: copies, events, or a sign of a wrong reading."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tfx_sequences._src.columnar.hashing import hash_rows
 from tfx_sequences._src.errors import DataError, listed
 from tfx_sequences._src.time.zones import from_wall_clock, to_wall_clock
+from tfx_sequences.pipeline._src.init import names
+from tfx_sequences.pipeline._src.init.column_roles import ColumnRoles
 from tfx_sequences.pipeline._src.init.flags import Flags, key_flags
-from tfx_sequences.pipeline._src.init.layout import Layout
-from tfx_sequences.pipeline._src.init.rows import Rows
-from tfx_sequences.pipeline._src.init.steps import FAMILIAR_ZONES
-from tfx_sequences.pipeline._src.init.task import Task
+from tfx_sequences.pipeline._src.init.sample import TableSample
+from tfx_sequences.pipeline._src.init.steps import FAMILIAR_ZONES, TimeStep
+from tfx_sequences.pipeline._src.init.task import TaskGuess
 from tfx_sequences.pipeline._src.init.timeline import Timeline
 from tfx_sequences.pipeline._src.init.times import time_flags
 
 _FEW_REPEATS = 0.05
 
+_MOST_STEPS_FILLED = 2
 
-class Ties(NamedTuple):
+
+class TieCounts(NamedTuple):
     """How many rows have the key and time of an earlier one.
 
     Attributes:
@@ -34,13 +37,13 @@ class Ties(NamedTuple):
     copies: int = 0
 
 
-def used_columns(layout: Layout, task: Task) -> list[str]:
+def used_columns(layout: ColumnRoles, task: TaskGuess) -> list[str]:
     return [*layout.key, layout.time, *([] if task.counts_rows else [*task.features, task.answer])]
 
 
-def count_ties(layout: Layout, task: Task, timeline: Timeline) -> Ties:
+def count_ties(layout: ColumnRoles, task: TaskGuess, timeline: Timeline) -> TieCounts:
     if not timeline.ties:
-        return Ties()
+        return TieCounts()
     rows = layout.rows.with_file_names() if len(layout.rows.files) > 1 else layout.rows
 
     def repeated(columns: list[str]) -> int:
@@ -48,7 +51,7 @@ def count_ties(layout: Layout, task: Task, timeline: Timeline) -> Ties:
 
     used = used_columns(layout, task)
     repeats = repeated(used)
-    return Ties(
+    return TieCounts(
         conflicts=timeline.ties - repeats,
         repeats=repeats,
         repeats_in_a_file=repeated([*used, *filter(None, [rows.file_column])]),
@@ -56,7 +59,7 @@ def count_ties(layout: Layout, task: Task, timeline: Timeline) -> Ties:
     )
 
 
-def check_clock_change(layout: Layout, timeline: Timeline) -> None:
+def check_clock_change(layout: ColumnRoles, timeline: Timeline) -> None:
     """Stops if rows share a time in the hour that some zone's clocks repeat, and seldom else."""
     rows = layout.rows
     if not timeline.ties or rows.types[layout.time] != "time" or rows.parsed.timezone:
@@ -74,7 +77,7 @@ def check_clock_change(layout: Layout, timeline: Timeline) -> None:
             )
 
 
-def check_conflicts(layout: Layout, ties: Ties, flags: Flags) -> None:
+def check_conflicts(layout: ColumnRoles, ties: TieCounts, flags: Flags) -> None:
     """Stops where combining the rows would more likely merge series than mend a few repeats."""
     rows, key, time, conflicts = layout.rows, layout.key, layout.time, ties.conflicts
     if conflicts and rows.has_steps_in_headers(time):
@@ -93,8 +96,8 @@ def check_conflicts(layout: Layout, ties: Ties, flags: Flags) -> None:
 
 
 def settle_repeats(
-    layout: Layout, task: Task, ties: Ties, is_regridded: bool, flags: Flags
-) -> Rows:
+    layout: ColumnRoles, task: TaskGuess, ties: TieCounts, is_regridded: bool, flags: Flags
+) -> TableSample:
     """Stops where equal rows may be copies as well as events, unless `--repeats` says which.
 
     In a series with one reading for each step, a few copies are just that, and so are those in
@@ -127,3 +130,62 @@ def settle_repeats(
     else:
         columns = list(dict.fromkeys([*used_columns(layout, task), *rows.declared]))
     return rows if len(columns) == len(rows.types) else rows.reread(columns=columns)
+
+
+def regrid_options(
+    layout: ColumnRoles, task: TaskGuess, step: TimeStep, timeline: Timeline, flags: Flags
+) -> dict[str, Any]:
+    aggregate = {
+        name: "sum" if _adds_up(layout, name, timeline) else "mean"
+        for name in task.features
+        if not task.counts_rows
+    }
+    if task.label:
+        aggregate[task.label] = "last"
+    elif flags.repeats in ("sum", "mean") and not task.counts_rows:
+        aggregate[task.answer] = flags.repeats
+    are_events = flags.repeats == "sum"
+    options = {
+        "sequence_key": layout.key,
+        "order_by": layout.time,
+        "step": step.times(),
+        "timezone": step.zone,
+        "aggregate": aggregate,
+        "count_feature": task.target if task.counts_rows else None,
+        "ties": "dedupe" if flags.repeats == "drop" else None,
+        "max_fill": _MOST_STEPS_FILLED if step.is_imposed or are_events else 0,
+    }
+    options = {name: value for name, value in options.items() if value}
+    # A step without events has the sum 0, however regular the others are.
+    return {**options, "min_coverage": 0} if are_events else options
+
+
+def _adds_up(layout: ColumnRoles, name: str, timeline: Timeline) -> bool:
+    """Whether a column is named as an amount, and is no running total."""
+    if not names.AMOUNT.is_in(name) or names.LEVEL.is_in(name):
+        return False
+    changes = np.diff(layout.rows.numbers_by_row(name)[timeline.order])[timeline.advances]
+    return bool((changes < 0).sum() >= 0.05 * (changes > 0).sum())
+
+
+def regrid_notes(
+    layout: ColumnRoles, step: TimeStep, conflicts: int, regrid: dict[str, Any]
+) -> list[str]:
+    notes = []
+    if step.is_imposed:
+        notes.append(f"The times are irregular, so regrid makes one row for each {step.times()}.")
+    if conflicts:
+        notes.append(
+            f"Different rows share a time ({conflicts:,} too many), so regrid combines them. "
+            f"If they are of different series, add {key_flags([*layout.key, 'COLUMN'])}."
+        )
+    if aggregate := regrid.get("aggregate"):
+        chosen = (
+            f"the {how} of {listed([name for name in aggregate if aggregate[name] == how], 5)}"
+            for how in dict.fromkeys(aggregate.values())
+        )
+        notes.append(
+            f"Each step gets {', and '.join(chosen)}. To change that, edit regrid.aggregate in "
+            "the config: sum suits amounts, and mean suits levels."
+        )
+    return notes

@@ -8,13 +8,13 @@ import numpy as np
 import pyarrow.compute as pc
 
 from tfx_sequences._src.errors import DataError, listed, quoted, text
-from tfx_sequences._src.tables import epochs
-from tfx_sequences._src.tables.forms import form_of
+from tfx_sequences._src.tables.inference import epochs
+from tfx_sequences._src.tables.inference.forms import form_of
 from tfx_sequences._src.time.zones import DAY, to_wall_clock
 from tfx_sequences.pipeline._src.init import names
 from tfx_sequences.pipeline._src.init.flags import Flags, column_list, flag, option_flag
 from tfx_sequences.pipeline._src.init.missing import NUMBER
-from tfx_sequences.pipeline._src.init.rows import TIME_TYPES, Rows, read
+from tfx_sequences.pipeline._src.init.sample import TIME_TYPES, TableSample, read_sample
 
 YEAR, _MONTH, _DAY = r"(1[7-9]|2[01])\d\d", r"(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])"
 _HOUR = r"([01]\d|2[0-3])"
@@ -31,16 +31,16 @@ _COMPACT = {
 }
 _FEW_ROWS = 0.05
 _MOST_STRAYS = 3
-_CLOCK_NAME = names.Vocabulary("hour hr time clock hhmm")
+_CLOCK_NAME = names.Keywords("hour hr time clock hhmm")
 _DATE_PARTS = (("year", "yr", "yyyy", "yy"), ("month", "mon", "mo", "mm"), ("day", "dy", "dd"))
 _WEEK = ("week", "wk", "isoweek", "weekofyear", "weeknumber")
 _CLOCK_PARTS = (("hour", "hr", "hh"), ("minute", "min", "mn"), ("second", "sec", "ss"))
 
 
-class Timed(NamedTuple):
+class TimeGuess(NamedTuple):
     """Rows, read so that the column `time` orders them."""
 
-    rows: Rows
+    rows: TableSample
     time: str
     notes: Sequence[str] = ()
 
@@ -49,33 +49,33 @@ class NoTimeError(DataError):
     """No column seems to hold a time."""
 
 
-def find_time(rows: Rows, flags: Flags, barred: Collection[str] = ()) -> Timed:
+def find_time(rows: TableSample, flags: Flags, barred: Collection[str] = ()) -> TimeGuess:
     """`barred` are columns that must not be guessed."""
     joined = list(rows.options.get("time_columns", ()))
     given = column_list(flags.time, rows.types)
     if joined and given in ([], time_parts(rows, joined[0])):
-        found = Timed(rows, joined[0])
+        found = TimeGuess(rows, joined[0])
     elif given:
         rows.require("--time", given)
         found = _joined(rows, given) if len(given) > 1 else _as_time(rows, given[0])
     elif position := (rows.options.get("unpivot") or {}).get("position_to"):
-        found = Timed(rows, position)
+        found = TimeGuess(rows, position)
     else:
         taken = {flags.answer, rows.file_column, *barred, *column_list(flags.key, rows.types)}
         found = _guess(rows, [name for name in rows.types if name not in taken])
     return _without_timeless_rows(found)
 
 
-def time_parts(rows: Rows, time: str) -> list[str]:
+def time_parts(rows: TableSample, time: str) -> list[str]:
     """The files' columns that hold a time."""
     return list(rows.parsed.time_columns.get(time, [time]))
 
 
-def time_flags(rows: Rows, time: str) -> str:
+def time_flags(rows: TableSample, time: str) -> str:
     return " ".join(flag("--time", name) for name in time_parts(rows, time))
 
 
-def _without_timeless_rows(found: Timed) -> Timed:
+def _without_timeless_rows(found: TimeGuess) -> TimeGuess:
     rows, time, notes = found
     lacking = rows.table.rows - rows.present(time)
     if not lacking:
@@ -89,10 +89,10 @@ def _without_timeless_rows(found: Timed) -> Timed:
             f"{option_flag('drop_if_missing', columns)}."
         )
     note = f"{fact}, which drop_if_missing drops. If another column holds the time, add --time."
-    return Timed(rows.reread(drop_if_missing=columns), time, [*notes, note])
+    return TimeGuess(rows.reread(drop_if_missing=columns), time, [*notes, note])
 
 
-def _guess(rows: Rows, columns: list[str]) -> Timed:
+def _guess(rows: TableSample, columns: list[str]) -> TimeGuess:
     dates = [name for name in columns if _holds_dates(rows, name)]
     date = max(dates, key=lambda n: (rows.is_complete(n), rows.distinct[n]), default=None)
     parts = _date_parts(rows, columns)
@@ -118,7 +118,7 @@ def _guess(rows: Rows, columns: list[str]) -> Timed:
     )
 
 
-def _holds_dates(rows: Rows, name: str) -> bool:
+def _holds_dates(rows: TableSample, name: str) -> bool:
     if rows.types[name] in TIME_TYPES:
         return rows.present(name) > 0
     if name in rows.declared or name not in rows.of_type("text", "int"):
@@ -133,7 +133,7 @@ def _holds_dates(rows: Rows, name: str) -> bool:
     return is_compact or (names.TIME.is_in(name) and _epoch_unit(rows, name) is not None)
 
 
-def _has_only_days(found: Timed) -> bool:
+def _has_only_days(found: TimeGuess) -> bool:
     times = to_wall_clock(found.rows.numbers(found.time), found.rows.options.get("timezone"))
     return not (times % DAY).any()
 
@@ -150,7 +150,7 @@ def _named(columns: Sequence[str], spellings: Sequence[Sequence[str]]) -> list[s
     return found
 
 
-def _date_parts(rows: Rows, columns: Sequence[str]) -> list[str]:
+def _date_parts(rows: TableSample, columns: Sequence[str]) -> list[str]:
     parts = _named(columns, _DATE_PARTS)
     if len(parts) == 3 and not rows.all_match(parts[2], r"\d\d?"):  # Such as a weekday's name.
         return parts[:2]
@@ -160,7 +160,7 @@ def _date_parts(rows: Rows, columns: Sequence[str]) -> list[str]:
     return parts + _named(columns, [("quarter", "qtr")]) if len(parts) == 1 else parts
 
 
-def _clock_parts(rows: Rows, columns: Sequence[str]) -> list[str]:
+def _clock_parts(rows: TableSample, columns: Sequence[str]) -> list[str]:
     if clocks := [n for n in rows.of_type("text") if n in columns and rows.all_match(n, _CLOCK)]:
         named = [name for name in clocks if names.TIME.is_in(name) or "clock" in names.words(name)]
         return (named or [name for name in clocks if _repeats_days(rows, columns)])[:1]
@@ -173,37 +173,38 @@ def _clock_parts(rows: Rows, columns: Sequence[str]) -> list[str]:
     return digits[:1] if _repeats_days(rows, columns) and _are_clocks(rows, digits[:1]) else []
 
 
-def _are_clocks(rows: Rows, columns: Sequence[str]) -> bool:
+def _are_clocks(rows: TableSample, columns: Sequence[str]) -> bool:
     """Whether each value recurs from day to day, as a duration would not."""
     counts = [np.unique(rows.table[name].numpy(), return_counts=True)[1] for name in columns]
     return all(np.median(count) >= 0.8 * count.max() for count in counts)
 
 
-def _repeats_days(rows: Rows, columns: Sequence[str]) -> bool:
+def _repeats_days(rows: TableSample, columns: Sequence[str]) -> bool:
     """Whether dates repeat. If they do not, a clock is a reading, such as the sunrise."""
     return all(rows.distinct[n] < rows.table.rows for n in columns if _holds_dates(rows, n))
 
 
-def _joined(rows: Rows, parts: list[str]) -> Timed:
+def _joined(rows: TableSample, parts: list[str]) -> TimeGuess:
     time = names.free_name("time", set(rows.types) - set(parts))
     types = {name: kind for name, kind in rows.declared.items() if name not in parts}
     joined = {**rows.options.get("time_columns", {}), time: parts}
-    return Timed(
-        read(rows.path, {**rows.options, "column_types": types, "time_columns": joined}), time
+    return TimeGuess(
+        read_sample(rows.path, {**rows.options, "column_types": types, "time_columns": joined}),
+        time,
     )
 
 
-def _as_time(rows: Rows, name: str) -> Timed:
+def _as_time(rows: TableSample, name: str) -> TimeGuess:
     """Declares the column's type, where it is not read as a time without that."""
     kind = rows.types[name]
     if kind == "text":
         try:
-            return Timed(rows.reread(column_types={name: "time"}), name)
+            return TimeGuess(rows.reread(column_types={name: "time"}), name)
         except DataError as error:
             if strays := _strays_among_times(rows, name):
                 spellings = [*rows.parsed.also_missing, *strays]
                 rows = rows.reread(column_types={name: "time"}, also_missing=spellings)
-                return Timed(rows, name, [f"In {name!r}, {listed(strays)} is read as no time."])
+                return TimeGuess(rows, name, [f"In {name!r}, {listed(strays)} is read as no time."])
             raise NoTimeError(
                 f"{name!r} cannot be read as a time, with values such as "
                 f"{quoted(rows.table[name].values[0].as_py())}. Pass its format, as in "
@@ -214,15 +215,19 @@ def _as_time(rows: Rows, name: str) -> Timed:
         for pattern, spelling in _COMPACT.items():
             if rows.all_match(name, pattern) and _holds_dates(rows, name):
                 formats = {name: spelling} if spelling else {}
-                return Timed(rows.reread(column_types={name: "time"}, time_formats=formats), name)
+                return TimeGuess(
+                    rows.reread(column_types={name: "time"}, time_formats=formats), name
+                )
         if unit := _epoch_unit(rows, name):
-            return Timed(rows.reread(column_types={name: unit}), name)
+            return TimeGuess(rows.reread(column_types={name: unit}), name)
     if kind == "float" and _is_too_fine(rows, name):
-        return Timed(rows.reread(column_types={name: _epoch_unit(rows, name) or "epoch_s"}), name)
-    return Timed(rows, name)
+        return TimeGuess(
+            rows.reread(column_types={name: _epoch_unit(rows, name) or "epoch_s"}), name
+        )
+    return TimeGuess(rows, name)
 
 
-def _strays_among_times(rows: Rows, name: str) -> list[str]:
+def _strays_among_times(rows: TableSample, name: str) -> list[str]:
     """A few texts in a column of dates, such as `Total`."""
     counts = pc.value_counts(rows.texts(name)).to_pylist()
     strays = {
@@ -233,7 +238,7 @@ def _strays_among_times(rows: Rows, name: str) -> list[str]:
     return [] if any(re.fullmatch(NUMBER, stray) for stray in strays) else list(strays)
 
 
-def _epoch_unit(rows: Rows, name: str) -> str | None:
+def _epoch_unit(rows: TableSample, name: str) -> str | None:
     """The type that makes times of a column's numbers. The reader refuses a second unit."""
     traits = epochs.traits(rows.numbers(name))
     if traits[epochs.NO_EPOCH].any():
@@ -241,7 +246,7 @@ def _epoch_unit(rows: Rows, name: str) -> str | None:
     return next(unit for unit in epochs.UNITS if traits[unit].any())
 
 
-def _is_too_fine(rows: Rows, name: str) -> bool:
+def _is_too_fine(rows: TableSample, name: str) -> bool:
     """Whether float32 blurs the steps. Read as seconds, the digits stay exact."""
     values = np.unique(rows.numbers(name))
     are_years = 1700 <= values[0] <= values[-1] < 2200  # With fractions, such as 1958.208.
@@ -251,18 +256,18 @@ def _is_too_fine(rows: Rows, name: str) -> bool:
     return bool(values[0] >= 0 and rounding * 100 > np.median(np.diff(values)))
 
 
-def _advances(rows: Rows, name: str) -> bool:
+def _advances(rows: TableSample, name: str) -> bool:
     """Whether values mostly go one way, or recur, as times do and durations do not."""
     steps = np.diff(rows.numbers(name))
     one_way = max((steps >= 0).mean(), (steps <= 0).mean()) >= 0.8
     return bool(one_way) or len(names.words(name)) == 1 or rows.all_match(name, YEAR)
 
 
-def _is_epoch(rows: Rows, name: str) -> bool:
+def _is_epoch(rows: TableSample, name: str) -> bool:
     return _epoch_unit(rows, name) is not None and (np.diff(rows.numbers(name)) >= 0).mean() > 0.95
 
 
-def _counts(rows: Rows, name: str) -> bool:
+def _counts(rows: TableSample, name: str) -> bool:
     """Whether an integer mostly rises by one amount from row to row."""
     if rows.types[name] != "int":
         return False

@@ -13,7 +13,7 @@ from pyarrow import parquet
 
 import tfx_sequences as tfxs
 from tfx_sequences._src.options.table import TableOptions
-from tfx_sequences._src.tables.delimited import read_delimited
+from tfx_sequences._src.tables.readers.delimited import read_delimited
 from tfx_sequences._src.time.times import format_times, parse_times
 
 BERLIN = {"timezone": "Europe/Berlin"}

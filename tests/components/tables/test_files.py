@@ -17,7 +17,7 @@ import tfx_sequences as tfxs
 from tests.support.lab import bag, rows_of
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.tables.discovery import find_tables
-from tfx_sequences._src.tables.sources import read_cells
+from tfx_sequences._src.tables.reader import read_cells
 
 ONE, TWO = "v\n1\n", "v\n2\n"
 

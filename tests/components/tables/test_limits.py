@@ -12,7 +12,7 @@ from pyarrow import parquet
 
 import tfx_sequences as tfxs
 from tests.support.lab import bag
-from tfx_sequences._src.tables import json_lines
+from tfx_sequences._src.tables.readers import json_lines
 
 READ_UNDER_A_CAP = """
 import json, pathlib, resource, sys

@@ -21,9 +21,9 @@ from tfx_sequences._src.engine import memory
 from tfx_sequences._src.engine.in_process import run_stages
 from tfx_sequences._src.engine.stages import Each
 from tfx_sequences._src.options.table import TableOptions
-from tfx_sequences._src.tables import delimited
 from tfx_sequences._src.tables.discovery import find_tables
 from tfx_sequences._src.tables.portions import portions_of
+from tfx_sequences._src.tables.readers import delimited
 from tfx_sequences._src.transforms.read import TableReading
 
 

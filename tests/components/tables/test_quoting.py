@@ -7,7 +7,12 @@ import itertools
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tfx_sequences._src.tables.quoting import ends_inside_quotes, row_shapes, row_texts, split_rows
+from tfx_sequences._src.tables.readers.quoting import (
+    ends_inside_quotes,
+    row_shapes,
+    row_texts,
+    split_rows,
+)
 
 
 @given(st.text('",\né ', min_size=1, max_size=40))

@@ -18,11 +18,12 @@ from tfx_sequences._src.columnar.columns import Column
 from tfx_sequences._src.engine import memory
 from tfx_sequences._src.io import filesystem
 from tfx_sequences._src.options.table import TableOptions
-from tfx_sequences._src.tables import forms, json_lines
-from tfx_sequences._src.tables.cells import MISSING, Cells
-from tfx_sequences._src.tables.decimals import Decimals
-from tfx_sequences._src.tables.lines import LineReader
-from tfx_sequences._src.tables.numerals import plain_numerals
+from tfx_sequences._src.tables.cells import Cells
+from tfx_sequences._src.tables.inference import forms
+from tfx_sequences._src.tables.inference.numerals import Decimals, plain_numerals
+from tfx_sequences._src.tables.missing import MISSING
+from tfx_sequences._src.tables.readers import json_lines
+from tfx_sequences._src.tables.readers.lines import LineReader
 
 NUMBERS = st.one_of(
     st.integers(-(10**18) + 1, 10**18 - 1).map(str),

@@ -18,8 +18,8 @@ from pyarrow import parquet
 import tfx_sequences as tfxs
 from tests.support.lab import bag, rows_of
 from tfx_sequences._src.options.table import TableOptions
-from tfx_sequences._src.tables.delimited import read_delimited
-from tfx_sequences._src.tables.lines import LineReader
+from tfx_sequences._src.tables.readers.delimited import read_delimited
+from tfx_sequences._src.tables.readers.lines import LineReader
 
 CLEAN = """\
 site,time,temp,count,ok,code

@@ -276,7 +276,7 @@ def test_reader_options_are_yaml_and_users_text_stays_text(init):
 
 
 def test_it_says_when_it_read_only_the_first_rows(init, cli, monkeypatch, tiny_blocks):
-    monkeypatch.setattr("tfx_sequences.pipeline._src.init.rows.MOST_ROWS", 40)
+    monkeypatch.setattr("tfx_sequences.pipeline._src.init.sample.MAX_ROWS", 40)
     shown = cli("init", save(frame()))
     assert "Only the first" in shown
     assert "Only the first" in Path("t.yaml").read_text()

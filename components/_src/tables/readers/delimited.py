@@ -12,14 +12,12 @@ from pyarrow import csv as arrow_csv
 from tfx_sequences._src.columnar.columns import Column
 from tfx_sequences._src.errors import DataError, quoted
 from tfx_sequences._src.options.table import TableOptions
-from tfx_sequences._src.tables.bare_values import missing_words
-from tfx_sequences._src.tables.cells import Cells, with_comment_advice, without_missing
-from tfx_sequences._src.tables.dialect import Dialect, find_dialect
-from tfx_sequences._src.tables.lines import BOM, LineReader
-from tfx_sequences._src.tables.quoting import RowShapes, row_shapes, row_texts
-from tfx_sequences._src.tables.stray_headers import StrayHeaders
-from tfx_sequences._src.tables.text import WHOLE, Section, TextFile, opened
-from tfx_sequences._src.tables.text_bytes import TextBytes
+from tfx_sequences._src.tables.cells import Cells, TextBytes, with_comment_advice
+from tfx_sequences._src.tables.missing import missing_words, without_missing
+from tfx_sequences._src.tables.readers.dialect import Dialect, StrayHeaders, find_dialect
+from tfx_sequences._src.tables.readers.lines import BOM, LineReader
+from tfx_sequences._src.tables.readers.quoting import RowShapes, row_shapes, row_texts
+from tfx_sequences._src.tables.readers.text import WHOLE, Section, TextFile, open_text
 
 _SAMPLE_LINES = 100
 _MOST_EMPTY_LINES = 100_000
@@ -32,7 +30,7 @@ _NO_VALUES = Column.of(pa.array([], pa.string()))
 def read_delimited(
     path: str, options: TableOptions, block_bytes: int, section: Section = WHOLE
 ) -> Iterator[Cells]:
-    with opened(path) as file:
+    with open_text(path) as file:
         encoding = options.encoding or section.encoding or file.find_encoding()
         dialect, skipped = read_head(path, file, encoding, options)
         if dialect is None:
@@ -55,23 +53,23 @@ def read_head(
 ) -> tuple[Dialect | None, dict[str, int]]:
     """The dialect, if there are any rows, and the lines that are skipped above the header."""
     with file.text(encoding) as text:
-        sample = _sample(path, text, options)
+        sample = _first_lines(path, text, options)
     if (dialect := find_dialect(sample.lines, options)) is None:
         return None, {"comment_lines": len(sample.comments)} if sample.comments else {}
     comments = sum(at < dialect.titles for at in sample.comments)
     return dialect, {"title_lines": dialect.titles - comments, "comment_lines": comments}
 
 
-class _Sample(NamedTuple):
+class _Head(NamedTuple):
     """A file's first lines, and the indices of those that are empty because they were comments."""
 
     lines: list[str]
     comments: list[int]
 
 
-def _sample(path: str, text: io.TextIOBase, options: TableOptions) -> _Sample:
+def _first_lines(path: str, text: io.TextIOBase, options: TableOptions) -> _Head:
     source = LineReader(text, options.delimiter or ",", options.comment, options.max_record_bytes)
-    sample, filled, size, skip = _Sample([], []), 0, 0, options.skip_rows or 0
+    sample, filled, size, skip = _Head([], []), 0, 0, options.skip_rows or 0
     # A row or two of any length show the header. Comments and skipped lines show nothing.
     while filled < _SAMPLE_LINES and (size < _SAMPLE_CHARACTERS or filled < 3):
         line = source.readline()

@@ -19,7 +19,7 @@ from tfx_sequences._src.errors import DataError, listed, prefixed, unknown
 from tfx_sequences._src.io import filesystem
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.tables.cells import Cells
-from tfx_sequences._src.tables.delimited import read_delimited
+from tfx_sequences._src.tables.readers.delimited import read_delimited
 
 _SAVER = Path(__file__).with_name("sheet_saver.py")
 

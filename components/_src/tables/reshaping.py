@@ -1,9 +1,9 @@
-"""One column of times from several that hold their parts."""
+"""Folders named `name=value` as columns."""
 
 import dataclasses
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -11,16 +11,39 @@ import pyarrow.compute as pc
 
 from tfx_sequences._src.columnar.columns import Column
 from tfx_sequences._src.errors import DataError, listed, prefixed, unknown
-from tfx_sequences._src.options.table import TableOptions
-from tfx_sequences._src.tables.bare_values import bare_values
-from tfx_sequences._src.tables.cells import Cells, failures
-from tfx_sequences._src.tables.moments import by_format
+from tfx_sequences._src.options.table import TableOptions, Unpivot
+from tfx_sequences._src.tables.cells import Cells, failing_indices
+from tfx_sequences._src.tables.file_formats import Partitions
+from tfx_sequences._src.tables.inference.timestamps import parse_with_format
+from tfx_sequences._src.tables.missing import cleaned_values, without_missing
 from tfx_sequences._src.time import intervals
+
+_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]*")
 
 _UNITS = ("year", "month", "day", "hour", "minute", "second")
 _QUARTER = re.compile(r"(?i)q|qtr|quarter")
 _WEEK = re.compile(r"(?i)(iso|calendar)?.?(week|wk|kw|cw|woche).?(no|nr|num|number|of.?year)?")
 _OTHER_UNIT = re.compile(r"(?i).*(week|doy|of.?year|julian|yday).*")
+
+_INDEX = "unnamed_1"  # A first column without a name labels the rows, as pandas and R save it.
+_BYTES_PER_ROW = 32  # A guess, to keep the long table's parts near the size of a block.
+
+
+def with_partitions(cells: Cells, partitions: Partitions, missing: Sequence[str] | None) -> Cells:
+    """A column in the file itself goes before a folder of its name.
+
+    Folders differ by their spelling, so `01` and `1.10` are text, and `NA` is a value.
+    """
+    if not partitions or not (cells.columns or len(cells.lines)):
+        return cells
+    rows, columns, typed = len(cells.lines), dict(cells.columns), dict(cells.typed)
+    for name, value in partitions:
+        if name not in columns:
+            repeated = Column(pa.repeat(pa.scalar(value, pa.string()), rows), rows, 1)
+            columns[name] = without_missing(repeated, missing)
+            if not _PLAIN_INTEGER.fullmatch(value):
+                typed[name] = "name"
+    return dataclasses.replace(cells, columns=columns, typed=typed)
 
 
 def with_time_columns(cells: Cells, options: TableOptions) -> Cells:
@@ -67,20 +90,24 @@ def _joined_column(cells: Cells, name: str, options: TableOptions) -> Column:
 
 def _part(cells: Cells, name: str, options: TableOptions) -> pa.Array:
     """A text or a null for each row."""
-    column, _ = bare_values(cells.columns[name], options)
+    column, _ = cleaned_values(cells.columns[name], options)
     time_format = options.time_formats.get(name)
     if (column.lengths > 1).any() or column.values.type not in (pa.string(), pa.null()):
         raise DataError(f"time_columns: column {name!r} should have one number or text in a row.")
     texts = pc.replace_substring_regex(column.values.cast(pa.string()), r"^(\d+)\.0$", r"\1")
     if time_format and len(texts):
         try:
-            texts = by_format(texts, time_format)
+            texts = parse_with_format(texts, time_format)
         except pa.ArrowInvalid:  # Those that do not fit will fail as cells of the joined column.
             fit = np.ones(len(texts), bool)
-            fit[failures(lambda some: by_format(some, time_format), texts, fit)] = False
+            fit[failing_indices(lambda some: parse_with_format(some, time_format), texts, fit)] = (
+                False
+            )
             marked = pc.binary_join_element_wise(texts, f" (not {time_format})", "")
             fitting = (
-                by_format(texts.filter(pa.array(fit)), time_format) if fit.any() else texts[:0]
+                parse_with_format(texts.filter(pa.array(fit)), time_format)
+                if fit.any()
+                else texts[:0]
             )
             texts = pc.replace_with_mask(marked, pa.array(fit), fitting)
     return texts.take(pa.array(column.offsets[:-1], mask=column.lengths == 0))
@@ -161,3 +188,66 @@ def _clock(texts: pa.Array) -> pa.Array:
 
 def _two_digits(texts: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(texts, r"^(\d(?:\.\d+)?)$", r"0\1")
+
+
+def unpivoted(
+    parts: Iterable[Cells], unpivot: Unpivot, also_kept: Collection[str], block_bytes: int
+) -> Iterator[Cells]:
+    """The parts of one file, with a row for each cell outside the columns that are kept."""
+    keep = {*unpivot.keep, *also_kept, _INDEX}
+    positions: dict[str, int] = {}
+    seen: set[str] = set()
+    for cells in parts:
+        seen.update(cells.columns)
+        if taken := [name for name in unpivot.new_columns if name in keep & seen]:
+            raise DataError(
+                f"{cells.path}: unpivot would make a second column {taken[0]!r}. "
+                "Choose another name for names_to, values_to or position_to."
+            )
+        names = [name for name in cells.columns if name not in keep]
+        for name in names:
+            positions.setdefault(name, len(positions))
+        at_once = max(1, block_bytes // _BYTES_PER_ROW // max(len(cells.lines), 1))
+        for start in range(0, max(len(names), 1), at_once):
+            long = _long_rows(cells, names[start : start + at_once], keep, positions, unpivot)
+            yield dataclasses.replace(long, skipped={}) if start else long
+    if positions and (absent := [name for name in unpivot.keep if name not in seen]):
+        raise DataError(f"{cells.path}: unpivot.keep: {unknown('column', absent[0], seen)}")
+    if seen - set(also_kept) and not positions:
+        raise DataError(f"{cells.path}: unpivot keeps every column, so none is left to make rows.")
+
+
+def _long_rows(
+    cells: Cells,
+    names: Sequence[str],
+    keep: Collection[str],
+    positions: dict[str, int],
+    unpivot: Unpivot,
+) -> Cells:
+    wide = [cells.columns[name] for name in names]
+    lengths = np.concatenate([np.zeros(0, np.int64), *(column.lengths for column in wide)])
+    # Columns that no header names are known only where they have values.
+    in_header = [cells.style != "jsonl" and not name.startswith("unnamed_") for name in names]
+    exists = np.repeat(np.array(in_header, bool), len(cells.lines)) | (lengths > 0)
+    source, row = np.divmod(np.flatnonzero(exists), max(len(cells.lines), 1))
+
+    columns = {name: column.take(row) for name, column in cells.columns.items() if name in keep}
+    columns[unpivot.names_to] = Column.of(pa.array(names, pa.string()).take(source))
+    columns[unpivot.values_to] = Column(_concatenated(wide), len(row), lengths[exists])
+    if unpivot.position_to:
+        numbers = pa.array([str(positions[name]) for name in names], pa.string())
+        columns[unpivot.position_to] = Column.of(numbers.take(source))
+
+    typed = {name: kind for name, kind in cells.typed.items() if name in keep}
+    typed[unpivot.names_to] = "name"  # The series "1.1" is not the series "1.10".
+    kinds = {cells.typed.get(name) for name in names if len(cells.columns[name].values)}
+    if kind := next((kind for kind in ("text", "float") if kind in kinds), None):
+        typed[unpivot.values_to] = kind
+    return dataclasses.replace(cells, lines=cells.lines[row], columns=columns, typed=typed)
+
+
+def _concatenated(columns: Sequence[Column]) -> pa.Array:
+    arrays = [column.values for column in columns if len(column.values)]
+    if any(array.type != pa.string() for array in arrays):  # Bytes that are no text.
+        arrays = [array.cast(pa.large_binary()) for array in arrays]
+    return pa.concat_arrays(arrays) if arrays else pa.array([], pa.string())

@@ -1,27 +1,27 @@
 """A column of times as moments in UTC, by its format and its zone."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow import parquet
 
 from tfx_sequences._src.columnar.columns import first_failure
 from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.io import filesystem
 from tfx_sequences._src.options.table import TableOptions
-from tfx_sequences._src.tables.cells import CellError, Cells, Place, failures
-from tfx_sequences._src.tables.dates import ZONE_NAMES, as_iso, look_like_times
-from tfx_sequences._src.tables.parquet_zones import as_stored
-from tfx_sequences._src.tables.readings import Reading
-from tfx_sequences._src.tables.repeated_hours import Nearby, are_near
-from tfx_sequences._src.tables.text_bytes import TextBytes
+from tfx_sequences._src.tables.cells import CellError, Cells, Place, TextBytes, failing_indices
+from tfx_sequences._src.tables.inference.dates import ZONE_NAMES, as_iso, look_like_times
+from tfx_sequences._src.tables.inference.readings import ColumnReading
+from tfx_sequences._src.tables.inference.repeated_hours import NearClockChange, are_near
 from tfx_sequences._src.time import intervals, times, zones
 
 
-class Moments(NamedTuple):
+class UtcTimes(NamedTuple):
     """A column's values as ISO 8601 text in UTC, and what `ambiguous_times` needs.
 
     Attributes:
@@ -31,10 +31,10 @@ class Moments(NamedTuple):
 
     texts: pa.Array
     to_drop: np.ndarray = np.zeros(0, np.int64)
-    near_changes: Sequence[Nearby] = ()
+    near_changes: Sequence[NearClockChange] = ()
 
 
-class _Distinct(NamedTuple):
+class _DistinctTexts(NamedTuple):
     """A column's distinct texts, and for each of its values which of them that is."""
 
     cells: Cells
@@ -54,13 +54,15 @@ class _Distinct(NamedTuple):
             raise CellError(error, problem, lambda: self.values_of(chosen))
 
 
-def read_moments(cells: Cells, name: str, reading: Reading, options: TableOptions) -> Moments:
+def convert_times(
+    cells: Cells, name: str, reading: ColumnReading, options: TableOptions
+) -> UtcTimes:
     encoded = cells.columns[name].values.dictionary_encode()
     texts = encoded.dictionary
     if options.timezone and cells.style == "parquet":
-        texts = as_stored(texts, cells.path, name)
+        texts = _as_in_parquet(texts, cells.path, name)
     texts, zone_names = _without_zone_names(texts, reading.time_format, options.timezone)
-    distinct = _Distinct(cells, name, texts, encoded.indices.to_numpy())
+    distinct = _DistinctTexts(cells, name, texts, encoded.indices.to_numpy())
     iso, clocks = _parsed(distinct, reading)
     if options.timezone:
         return _in_zone(
@@ -72,7 +74,7 @@ def read_moments(cells: Cells, name: str, reading: Reading, options: TableOption
         'Several zones share those, so pass its name, as in timezone="Europe/Berlin".',
         timezone=[],
     )
-    return Moments(times.format_times(clocks).take(distinct.indices))
+    return UtcTimes(times.format_times(clocks).take(distinct.indices))
 
 
 def _without_zone_names(
@@ -92,7 +94,7 @@ def _without_zone_names(
     return pc.replace_substring_regex(texts, pattern, " UTC"), np.array(names.to_pylist())
 
 
-def _parsed(distinct: _Distinct, reading: Reading) -> tuple[pa.Array, np.ndarray]:
+def _parsed(distinct: _DistinctTexts, reading: ColumnReading) -> tuple[pa.Array, np.ndarray]:
     """In ISO 8601, and as nanoseconds that take a time without an offset for one in UTC."""
 
     def parse(some: pa.Array) -> tuple[pa.Array, np.ndarray]:
@@ -103,25 +105,25 @@ def _parsed(distinct: _Distinct, reading: Reading) -> tuple[pa.Array, np.ndarray
         likely = np.ones(len(texts), bool)
         if texts.type == pa.string() and not (reading.time_format or reading.intervals):
             likely = look_like_times(texts, reading.day_first)
-        return np.flatnonzero(np.isin(distinct.indices, failures(parse, texts, likely)))
+        return np.flatnonzero(np.isin(distinct.indices, failing_indices(parse, texts, likely)))
 
     texts = distinct.texts
     try:
         return parse(texts)
     except pa.ArrowInvalid:
         place = distinct.place(first_failure(parse, texts, pa.ArrowInvalid))
-    error = _no_time(place, reading.time_format)
+    error = _not_a_time_error(place, reading.time_format)
     raise CellError(error, "is not a clear time", refused)
 
 
 def _in_zone(
-    distinct: _Distinct,
+    distinct: _DistinctTexts,
     iso: pa.Array,
     clocks: np.ndarray,
     zone_names: np.ndarray,
     zone: str,
     rule: str,
-) -> Moments:
+) -> UtcTimes:
     named = zone_names != ""
     local = named | ~times.have_offsets(iso)
     days = pc.equal(pc.binary_length(iso), len("2000-01-01")).to_numpy(zero_copy_only=False)
@@ -147,9 +149,9 @@ def _in_zone(
 
     unclear = local & ~named & ~days & (earlier != later)
     if rule == "drop":
-        return Moments(texts, distinct.values_of(unclear))
+        return UtcTimes(texts, distinct.values_of(unclear))
     if rule in ("earlier", "later") or (rule == "error" and not unclear.any()):
-        return Moments(texts)
+        return UtcTimes(texts)
     twice = unclear & (zones.to_wall_clock(earlier, zone) == clocks)
     choices = 'ambiguous_times="earlier" or "later" to choose a moment, or "drop" to omit them.'
     distinct.refuse(
@@ -168,15 +170,17 @@ def _in_zone(
     values = distinct.values_of(local & ~days & are_near(clocks, zone))
     cells, name = distinct.cells, distinct.name
     nearby = [
-        Nearby(cells.place(name, v), row, v, int(clocks[at]), int(later[at]) if twice[at] else None)
+        NearClockChange(
+            cells.place(name, v), row, v, int(clocks[at]), int(later[at]) if twice[at] else None
+        )
         for v, row, at in zip(
             values.tolist(), cells.rows_of(name, values), distinct.indices[values], strict=True
         )
     ]
-    return Moments(texts, near_changes=nearby)
+    return UtcTimes(texts, near_changes=nearby)
 
 
-def _no_time(place: Place, time_format: str | None) -> DataError:
+def _not_a_time_error(place: Place, time_format: str | None) -> DataError:
     if time_format:
         return place.error(
             f"is not a time of the form {time_format!r}. Mend it, list it in missing_values, or "
@@ -199,9 +203,9 @@ def _no_time(place: Place, time_format: str | None) -> DataError:
     )
 
 
-def _in_iso(texts: pa.Array, reading: Reading) -> pa.Array:
+def _in_iso(texts: pa.Array, reading: ColumnReading) -> pa.Array:
     if reading.time_format:
-        return by_format(texts, reading.time_format)
+        return parse_with_format(texts, reading.time_format)
     if reading.intervals:
         texts = intervals.starts(texts)
     elif intervals.SURE in intervals.interval_evidence(texts):
@@ -209,7 +213,7 @@ def _in_iso(texts: pa.Array, reading: Reading) -> pa.Array:
     return as_iso(texts, reading.day_first)
 
 
-def by_format(texts: pa.Array, time_format: str) -> pa.Array:
+def parse_with_format(texts: pa.Array, time_format: str) -> pa.Array:
     """Times of a `strptime` format in ISO 8601: dates, if it has no clock. Raises `ArrowInvalid`.
 
     Arrow's own `strptime` has no `%f`, and reads 30 February as a day in March.
@@ -243,3 +247,30 @@ def _has_impossible_offset(texts: pa.Array) -> bool:
     offsets = texts.filter(pc.match_substring_regex(texts, r"[+-]\d\d:?\d\d$"))
     possible = pc.match_substring_regex(offsets, times.POSSIBLE_OFFSET + "$")
     return bool(pc.any(pc.invert(possible)).as_py())
+
+
+def _as_in_parquet(texts: pa.Array, path: str, column: str) -> pa.Array:
+    """A column's times as dates, or without their `Z`, if the file has them so."""
+    with filesystem.reading(path) as file:
+        schema = parquet.ParquetFile(file, pre_buffer=False).schema_arrow
+    types = dict(leaf for field in schema for leaf in _leaves(field.name, field.type))
+    return without_added_zone(texts, types.get(column, pa.null()))
+
+
+def without_added_zone(texts: pa.Array, stored: pa.DataType) -> pa.Array:
+    """The same, given the Arrow type that the times had."""
+    if pa.types.is_date(stored):
+        return pc.replace_substring(texts, "T00:00:00Z", "")
+    if pa.types.is_timestamp(stored) and stored.tz is None:
+        return pc.ascii_rtrim(texts, "Z")
+    return texts
+
+
+def _leaves(name: str, kind: pa.DataType) -> Iterator[tuple[str, pa.DataType]]:
+    if pa.types.is_struct(kind):
+        for field in kind:
+            yield from _leaves(f"{name}.{field.name}", field.type)
+    elif hasattr(kind, "value_type"):
+        yield from _leaves(name, kind.value_type)
+    else:
+        yield name, kind

@@ -9,7 +9,7 @@ import re
 import tempfile
 from collections.abc import Iterator
 
-from tfx_sequences._src.tables.quoting import ends_inside_quotes, row_ends
+from tfx_sequences._src.tables.readers.quoting import ends_inside_quotes, row_ends
 
 BOM = "\ufeff"
 WHITESPACE = "whitespace"

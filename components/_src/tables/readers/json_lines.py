@@ -9,18 +9,20 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from tfx_sequences._src.columnar.columns import Column
+from tfx_sequences._src.columnar.columns import Column, grouped
 from tfx_sequences._src.errors import DataError, check_limit, quoted
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.tables.cells import (
     Cells,
+    TextBytes,
     comment_mark,
+    matches_whole,
     with_comment_advice,
-    without_missing,
 )
-from tfx_sequences._src.tables.flat_json import flat_columns
-from tfx_sequences._src.tables.text import WHOLE, Section, count_lines, opened
+from tfx_sequences._src.tables.missing import without_missing
+from tfx_sequences._src.tables.readers.text import WHOLE, Section, count_lines, open_text
 
 # Numbers stay as they were written. Arrow's reader would round long integers, and stops where a
 # column changes its type. Objects are tuples of pairs, in which a repeated key still shows.
@@ -38,11 +40,18 @@ _LINE = re.compile(r".*\n|.+")
 
 _Field = tuple[str, list[str]]
 
+# No quote is escaped, so every second one opens a string.
+_STRING = r'"(?:[^"\\\x00-\x1f]|\\[\\/bfnrt]|\\u[0-9a-fA-F]{4})*"'
+_NUMBER = r"-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][-+]?\d+)?|NaN|-?Infinity"
+_PAIR = rf" *{_STRING} *: *(?:{_STRING}|{_NUMBER}|true|false|null) *"
+_OBJECT = rf"\{{{_PAIR}(?:,{_PAIR})*\}} *"
+_LINES = rf"(?:{_OBJECT}\n)*(?:{_OBJECT})?"
+
 
 def read_json_lines(
     path: str, options: TableOptions, block_bytes: int, section: Section = WHOLE
 ) -> Iterator[Cells]:
-    with opened(path) as file:
+    with open_text(path) as file:
         encoding = options.encoding or section.encoding or file.find_encoding()
         with file.text(encoding, section) as text:
             before = section.lines_before
@@ -65,7 +74,7 @@ def _flat_cells(path: str, data: bytes, before: int, options: TableOptions) -> C
     if may_be_comments or len(data) > options.max_record_bytes or rows <= _FEW_LINES:
         return None
     most = min(options.most_columns("jsonl"), _MOST_CELLS // rows)
-    if not (found := flat_columns(data, options.columns_to_read, most)):
+    if not (found := _flat_columns(data, options.columns_to_read, most)):
         return None
     columns = {name: without_missing(c, options.missing_values) for name, c in found.items()}
     rows = next(iter(columns.values())).rows
@@ -74,7 +83,7 @@ def _flat_cells(path: str, data: bytes, before: int, options: TableOptions) -> C
 
 def _parsed_cells(path: str, lines: str, before: int, options: TableOptions) -> Iterator[Cells]:
     limit, only, comment = options.max_record_bytes, options.columns_to_read, options.comment
-    most, rows = options.most_columns("jsonl"), _Rows()
+    most, rows = options.most_columns("jsonl"), _ParsedLines()
     for number, line in enumerate(_LINE.findall(lines), before + 1):
         size = min(len(line), limit + 1)  # The rest may not have been read.
         check_limit(f"characters in line {number}", size, "max_record_bytes", limit)
@@ -92,11 +101,11 @@ def _parsed_cells(path: str, lines: str, before: int, options: TableOptions) -> 
                 )
             if len(rows.lines) * columns > _MOST_CELLS:
                 yield rows.cells(path, options)
-                rows = _Rows()
+                rows = _ParsedLines()
     yield rows.cells(path, options)
 
 
-class _Rows:
+class _ParsedLines:
     """Parsed lines, kept by column. A key costs nothing in the lines that lack it."""
 
     def __init__(self) -> None:
@@ -187,3 +196,79 @@ def _column(name: str, by_row: dict[int, list[str]], rows: int, options: TableOp
     lengths = np.zeros(rows, np.int64)
     lengths[list(by_row)] = list(map(len, by_row.values()))
     return without_missing(Column(values, rows, lengths), options.missing_values)
+
+
+def _flat_columns(data: bytes, only: Collection[str], most: int) -> dict[str, Column] | None:
+    """What Python's parser would give for UTF-8 lines, or None if it takes that parser.
+
+    Args:
+        only: If there are any, other columns come without values.
+        most: Lines with more keys than this are left to that parser.
+    """
+    if len(data) >= 2**31 or not matches_whole(data, _LINES):
+        return None
+    codes = np.frombuffer(data, np.uint8)
+    marks = _punctuation(codes)
+    kinds = codes.take(marks)
+    is_colon = kinds == ord(":")
+    bounds = pa.py_buffer((marks + is_colon).astype(np.int32))
+    pieces = pa.Array.from_buffers(pa.string(), len(marks) - 1, [None, bounds, pa.py_buffer(data)])
+    colons = np.flatnonzero(is_colon)
+    row_of = np.cumsum(kinds.take(colons - 1) == ord("{")) - 1
+    rows = int(row_of[-1]) + 1
+
+    keys = pieces.take(colons - 1).dictionary_encode()  # Such as `, "name":`.
+    if len(keys.dictionary) > most:
+        return None
+    spelt = [json.loads(key[1:-1]).strip() for key in keys.dictionary.to_pylist()]
+    names = list(dict.fromkeys(spelt))
+    numbers = {name: number for number, name in enumerate(names)}
+    name_of = np.array([numbers[name] for name in spelt]).take(keys.indices.to_numpy())
+
+    columns = {}
+    for number, pairs in grouped(name_of):
+        name, own_rows = names[number], row_of.take(pairs)
+        if only and name not in only:
+            columns[name] = Column(pa.array([], pa.string()), rows, 0)
+            continue
+        if (own_rows[1:] == own_rows[:-1]).any():  # An object has this key twice.
+            return None
+        try:
+            values, present = _values(pc.ascii_trim(pieces.take(colons.take(pairs)), " "))
+        except UnicodeEncodeError:
+            return None
+        lengths = 1 if len(values) == rows else np.bincount(own_rows[present], minlength=rows)
+        columns[name] = Column(values, rows, lengths)
+    return columns
+
+
+def _punctuation(codes: np.ndarray) -> np.ndarray:
+    """Where the braces, commas and colons outside strings are."""
+    found = codes == ord('"')
+    for mark in b"{},:":
+        found |= codes == mark
+    marks = np.flatnonzero(found)
+    is_quote = codes.take(marks) == ord('"')
+    return marks.compress(~(np.logical_xor.accumulate(is_quote) | is_quote))
+
+
+def _values(literals: pa.Array) -> tuple[pa.Array, np.ndarray]:
+    """The texts of those that are not null or NaN, and which those are."""
+    view = TextBytes(literals)
+    first = view.data.take(view.bounds[:-1])
+    present = (first != ord("n")) & (first != ord("N"))
+    if (first == ord('"')).any():
+        literals = pc.ascii_trim(literals, '"')
+        if (view.data == ord("\\")).any():
+            literals = _unescaped(literals)
+        literals = pc.utf8_trim_whitespace(literals)
+    for word in ("True", "False"):  # As Python spells them.
+        if (chosen := first == ord(word[0].lower())).any():
+            literals = pc.if_else(pa.array(chosen), word, literals)
+    return (literals if present.all() else literals.filter(pa.array(present))), present
+
+
+def _unescaped(texts: pa.Array) -> pa.Array:
+    encoded = texts.dictionary_encode()
+    decoded = json.loads('["' + '","'.join(encoded.dictionary.to_pylist()) + '"]')
+    return pa.array(decoded, pa.string()).take(encoded.indices)

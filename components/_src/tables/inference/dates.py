@@ -147,7 +147,7 @@ def as_iso(texts: pa.Array, day_first: bool | None) -> pa.Array:
                 raise pa.ArrowInvalid("either the day or the month is first")
             groups["day"], groups["month"] = groups["month"], groups["day"]
         if len(at):
-            spelt.append(_Groups(groups).iso())
+            spelt.append(_DateParts(groups).iso())
             spelt_places.append(places[at])
             rest, places = _without(rest, at), np.delete(places, at)
         if not len(rest):
@@ -155,7 +155,7 @@ def as_iso(texts: pa.Array, day_first: bool | None) -> pa.Array:
     raise pa.ArrowInvalid("a text is not a date")
 
 
-class _Groups:
+class _DateParts:
     """What one pattern found in some texts."""
 
     def __init__(self, groups: dict[str, pa.Array]) -> None:

@@ -8,10 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfx_sequences._src.options.resample import FALSE, TRUE
-from tfx_sequences._src.tables import dates, epochs
-from tfx_sequences._src.tables.cells import Cells, Place, with_signs
-from tfx_sequences._src.tables.numerals import Numerals, first_places, plain_numerals
-from tfx_sequences._src.tables.text_bytes import TextBytes
+from tfx_sequences._src.tables.cells import Cells, Place, TextBytes, with_signs
+from tfx_sequences._src.tables.inference import dates, epochs
+from tfx_sequences._src.tables.inference.numerals import Numerals, first_places, plain_numerals
 from tfx_sequences._src.time.intervals import interval_evidence
 
 _SIGN = "[-+\N{MINUS SIGN}]?"

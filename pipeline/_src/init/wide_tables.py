@@ -8,16 +8,16 @@ import numpy as np
 
 from tfx_sequences._src.columnar.hashing import hash_rows
 from tfx_sequences._src.errors import DataError, text
-from tfx_sequences._src.tables.forms import form_of
+from tfx_sequences._src.tables.inference.forms import form_of
 from tfx_sequences.pipeline._src.init import names
-from tfx_sequences.pipeline._src.init.rows import Rows, read
-from tfx_sequences.pipeline._src.init.times import COMPACT_DATE, PERIOD, YEAR, Timed
+from tfx_sequences.pipeline._src.init.sample import TableSample, read_sample
+from tfx_sequences.pipeline._src.init.times import COMPACT_DATE, PERIOD, YEAR, TimeGuess
 
 _FEWEST_STEPS = 5
 _PLAIN_COMMENT = re.compile(r"""(#|//|%)\1*(['" ]|$)""")  # A value such as #12 does not match.
 
 
-def first_reading(path: str, options: Mapping[str, Any]) -> Rows:
+def read_first_sample(path: str, options: Mapping[str, Any]) -> TableSample:
     """Reads, and skips comments if the reader stumbles over a plain one."""
     try:
         return _with_dated_header(path, options)
@@ -28,42 +28,20 @@ def first_reading(path: str, options: Mapping[str, Any]) -> Rows:
         raise
 
 
-def _with_dated_header(path: str, options: Mapping[str, Any]) -> Rows:
+def _with_dated_header(path: str, options: Mapping[str, Any]) -> TableSample:
     """Reads, and accepts a header that looks like data if it is a series of dates or years."""
     try:
-        return read(path, options)
+        return read_sample(path, options)
     except DataError as error:
         if "column_names" in error.remedies and (skips := error.remedies.get("skip_rows")):
-            rows = read(path, {**options, "skip_rows": skips[0]})
+            rows = read_sample(path, {**options, "skip_rows": skips[0]})
             columns = list(rows.types)
             if max(len(_dated(columns)), len(_years(columns))) >= _FEWEST_STEPS:
                 return rows
         raise
 
 
-def row_numbers(rows: Rows) -> list[str]:
-    """The columns that only number the rows."""
-    found, numbers = [], rows.of_type("int", "float")
-    for name in filter(rows.is_complete, rows.of_type("int")):
-        values = rows.numbers(name)
-        steps, is_named = (
-            np.diff(values),
-            names.ROW_NUMBER.covers(name) or "id" in names.words(name),
-        )
-        restarts = (steps < 0) & (values[1:] <= 1)
-        if (
-            is_named
-            and len(steps)
-            and ((steps == 1) | restarts).all()
-            and (steps == 1).mean() > 0.8
-        ):
-            found.append(name)
-        elif is_named and len(numbers) > 2 and name.lower() != "x" and (steps > 0).all():
-            found.append(name)  # Such as an index that was saved after a filter.
-    return found
-
-
-def with_row_for_each_series(rows: Rows, has_time: bool) -> Timed | None:
+def with_row_for_each_series(rows: TableSample, has_time: bool) -> TimeGuess | None:
     """Unpivots a table whose headers are times, or, if no column holds a time, numbered steps."""
     columns = list(rows.types)
     dated, years = _dated(columns), _years(columns)
@@ -80,10 +58,12 @@ def with_row_for_each_series(rows: Rows, has_time: bool) -> Timed | None:
     time, value = (names.free_name(name, keep) for name in ("time", "value"))
     unpivot: dict[str, Any] = {"keep": keep, "names_to": time, "values_to": value}
     if steps is dated or steps is years:
-        return Timed(_unpivoted(rows, unpivot, {time: "time" if steps is dated else "int"}), time)
+        return TimeGuess(
+            _unpivoted(rows, unpivot, {time: "time" if steps is dated else "int"}), time
+        )
     header, step = (names.free_name(name, keep) for name in ("column", "step"))
     unpivot.update(names_to=header, position_to=step)
-    return Timed(_unpivoted(rows, unpivot, {header: "text"}), step)
+    return TimeGuess(_unpivoted(rows, unpivot, {header: "text"}), step)
 
 
 def _dated(columns: Sequence[str]) -> list[str]:
@@ -108,7 +88,7 @@ def _numbered(columns: Sequence[str]) -> list[str]:
     return list(family) if (np.diff(list(family.values())) == 1).all() else []
 
 
-def are_series(rows: Rows, columns: Sequence[str]) -> bool:
+def are_series(rows: TableSample, columns: Sequence[str]) -> bool:
     """Whether numeric columns hold one quantity of many things, rather than many of one thing."""
     if len(columns) < 2:
         return False
@@ -126,7 +106,7 @@ def are_series(rows: Rows, columns: Sequence[str]) -> bool:
     return bool(levels.min() > 0 and levels.max() <= 30 * levels.min())
 
 
-def have_a_file_each(rows: Rows, columns: Sequence[str]) -> bool:
+def have_a_file_each(rows: TableSample, columns: Sequence[str]) -> bool:
     """Whether each of the columns has its values in one file, and no two in the same."""
     if not rows.file_column or len(columns) < 2:
         return False
@@ -135,7 +115,9 @@ def have_a_file_each(rows: Rows, columns: Sequence[str]) -> bool:
     return all(len(home) == 1 for home in homes) and len(np.unique(homes)) == len(columns)
 
 
-def with_column_for_each_series(rows: Rows, columns: Sequence[str]) -> tuple[Rows, str]:
+def with_column_for_each_series(
+    rows: TableSample, columns: Sequence[str]
+) -> tuple[TableSample, str]:
     """The rows with those columns unpivoted, and the new column that names the series."""
     keep = [name for name in rows.types if name not in columns]
     series, value = (names.free_name(name, keep) for name in ("series", "value"))
@@ -143,7 +125,9 @@ def with_column_for_each_series(rows: Rows, columns: Sequence[str]) -> tuple[Row
     return _unpivoted(rows, unpivot, {series: "text"}), series
 
 
-def _unpivoted(rows: Rows, unpivot: dict[str, Any], types: dict[str, str]) -> Rows:
+def _unpivoted(rows: TableSample, unpivot: dict[str, Any], types: dict[str, str]) -> TableSample:
     kept = {name: kind for name, kind in rows.declared.items() if name in unpivot["keep"]}
     unpivot = {**unpivot, "keep": [name for name in unpivot["keep"] if name != rows.file_column]}
-    return read(rows.path, {**rows.options, "unpivot": unpivot, "column_types": {**kept, **types}})
+    return read_sample(
+        rows.path, {**rows.options, "unpivot": unpivot, "column_types": {**kept, **types}}
+    )

@@ -3,23 +3,28 @@
 import collections
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from tfx_sequences._src.errors import DataError, listed
 from tfx_sequences._src.options.table import TableOptions
-from tfx_sequences._src.tables import forms
-from tfx_sequences._src.tables.bare_values import missing_words
-from tfx_sequences._src.tables.cells import MISSING, comment_mark
-from tfx_sequences._src.tables.lines import WHITESPACE, without_padding
-from tfx_sequences._src.tables.quoting import split_rows
-from tfx_sequences._src.tables.stray_headers import COLUMNS_LOOKED_AT
+from tfx_sequences._src.tables.cells import TextBytes, comment_mark
+from tfx_sequences._src.tables.inference import forms
+from tfx_sequences._src.tables.missing import MISSING, missing_words
+from tfx_sequences._src.tables.readers.lines import WHITESPACE, without_padding
+from tfx_sequences._src.tables.readers.quoting import split_rows
 
 # Where two fit equally well, the earlier is the less likely to stand inside values.
 _DELIMITERS = ("\t", ";", "|", ",")
 _NO_DELIMITER = "\x1f"
 _MISSING = frozenset(MISSING)
 _MOST_HEADER_LINES = 10
+
+_COLUMNS_LOOKED_AT = 30
 
 
 class Dialect(NamedTuple):
@@ -45,7 +50,7 @@ class Dialect(NamedTuple):
         return {"encoding": encoding, "delimiter": delimiter, "skip_rows": self.titles}
 
 
-class _Row(NamedTuple):
+class _HeadRow(NamedTuple):
     start: int
     stop: int
     cells: list[str]
@@ -87,7 +92,7 @@ def find_dialect(lines: Sequence[str], options: TableOptions) -> Dialect | None:
 
 
 def _find_delimiter(
-    lines: Sequence[str], rows_by: Callable[[str], list[_Row]], options: TableOptions
+    lines: Sequence[str], rows_by: Callable[[str], list[_HeadRow]], options: TableOptions
 ) -> str:
     fits = {
         delimiter: _fit(rows_by(delimiter), delimiter)
@@ -103,7 +108,7 @@ def _find_delimiter(
     return best
 
 
-def _is_padded(rows: Sequence[_Row]) -> bool:
+def _is_padded(rows: Sequence[_HeadRow]) -> bool:
     """Whether blanks divide columns, rather than the words of one column's names or times."""
     rows = [row for row in rows if not comment_mark(row.cells[0])]
     width = _usual_width(rows)
@@ -120,25 +125,25 @@ def _is_padded(rows: Sequence[_Row]) -> bool:
     return any(column and all(map(forms.is_value, column)) for column in columns)
 
 
-def _rows(lines: Sequence[str], skip: int, delimiter: str) -> list[_Row]:
+def _rows(lines: Sequence[str], skip: int, delimiter: str) -> list[_HeadRow]:
     text = "".join(lines[skip:])
     if delimiter == WHITESPACE:
         text, delimiter = without_padding(text), " "
     rows, start = [], skip
     for height, cells in split_rows(text, delimiter):
         if any(cells):
-            rows.append(_Row(start, start + height, cells))
+            rows.append(_HeadRow(start, start + height, cells))
         start += height
     return rows
 
 
-def _usual_width(rows: Sequence[_Row]) -> int:
+def _usual_width(rows: Sequence[_HeadRow]) -> int:
     """The commonest number of cells. Titles lose a draw."""
     counts = collections.Counter(len(row.cells) for row in reversed(rows))
     return counts.most_common(1)[0][0] if rows else 0
 
 
-def _fit(rows: Sequence[_Row], delimiter: str) -> float:
+def _fit(rows: Sequence[_HeadRow], delimiter: str) -> float:
     """How many lines are in rows that a delimiter splits. One column is left if those are few.
 
     Rows would not do: a wrong delimiter makes a row of each line of a quoted value.
@@ -150,11 +155,11 @@ def _fit(rows: Sequence[_Row], delimiter: str) -> float:
     return (_lines(several) + _lines([row for row in several if len(row.cells) == width])) / 2
 
 
-def _lines(rows: Sequence[_Row]) -> int:
+def _lines(rows: Sequence[_HeadRow]) -> int:
     return sum(row.stop - row.start for row in rows)
 
 
-def _has_row_names(rows: Sequence[_Row], width: int) -> bool:
+def _has_row_names(rows: Sequence[_HeadRow], width: int) -> bool:
     """Whether each row begins with a number that has no place in the header, as R writes them."""
     header, below = rows[0].cells, [row.cells for row in rows[1:]]
     if len(header) != width - 1 or len(header) < 2 or any(map(forms.is_value, header)):
@@ -163,7 +168,7 @@ def _has_row_names(rows: Sequence[_Row], width: int) -> bool:
     return len(numbers) == len(below) and any(cells[-1] for cells in below)
 
 
-def _find_header(rows: Sequence[_Row], width: int) -> int:
+def _find_header(rows: Sequence[_HeadRow], width: int) -> int:
     """The first row that names every column that is much used; the first may be an index."""
     usual = [row.cells for row in rows if len(row.cells) == width]
     filled = [len(column) - column.count("") for column in zip(*usual, strict=True)]
@@ -179,7 +184,7 @@ def _find_header(rows: Sequence[_Row], width: int) -> int:
     return 0
 
 
-def _header_with_gaps(rows: Sequence[_Row], at: int, width: int) -> int:
+def _header_with_gaps(rows: Sequence[_HeadRow], at: int, width: int) -> int:
     """Above rows of text, `name,,city` is the header, though the row `at` has no such gap."""
     if _names_values(rows[at], rows[at + 1 :]):
         return at
@@ -192,16 +197,16 @@ def _header_with_gaps(rows: Sequence[_Row], at: int, width: int) -> int:
     return at
 
 
-def _is_header(rows: Sequence[_Row], width: int) -> bool:
+def _is_header(rows: Sequence[_HeadRow], width: int) -> bool:
     return bool(rows) and len(rows[0].cells) == width and _names_all_values(rows[0], rows[1:])
 
 
-def _names_values(row: _Row, below: Sequence[_Row]) -> bool:
+def _names_values(row: _HeadRow, below: Sequence[_HeadRow]) -> bool:
     """Whether `row` has a word above any column of numbers or times."""
     return any(_is_word(cell) and _holds_values(below, i) for i, cell in enumerate(row.cells))
 
 
-def _names_all_values(row: _Row, below: Sequence[_Row]) -> bool:
+def _names_all_values(row: _HeadRow, below: Sequence[_HeadRow]) -> bool:
     """Whether there are such columns, and it has a word above each."""
     others = (i for i, cell in enumerate(row.cells) if not _is_word(cell))
     return not any(_holds_values(below, i) for i in others) and _names_values(row, below)
@@ -211,12 +216,12 @@ def _is_word(cell: str) -> bool:
     return cell not in _MISSING and not forms.is_value(cell)
 
 
-def _holds_values(rows: Sequence[_Row], column: int) -> bool:
+def _holds_values(rows: Sequence[_HeadRow], column: int) -> bool:
     cells = {row.cells[column] for row in rows if column < len(row.cells)} - _MISSING
     return bool(cells) and all(map(forms.is_value, cells))
 
 
-def _check_header(header: _Row, below: Sequence[_Row]) -> None:
+def _check_header(header: _HeadRow, below: Sequence[_HeadRow]) -> None:
     line = header.start + 1
     if any(map(forms.is_value, header.cells)) and not _names_values(header, below):
         raise DataError(
@@ -227,7 +232,7 @@ def _check_header(header: _Row, below: Sequence[_Row]) -> None:
 
 
 def _checked_value_columns(
-    names: Sequence[str], header: _Row | None, below: Sequence[_Row], options: TableOptions
+    names: Sequence[str], header: _HeadRow | None, below: Sequence[_HeadRow], options: TableOptions
 ) -> tuple[int, ...]:
     """The columns that begin with numbers or times. Refuses lines of words above those."""
 
@@ -235,17 +240,17 @@ def _checked_value_columns(
         forms.form_of(row.cells[0]) == "time" for row in below[_MOST_HEADER_LINES::-1][:2]
     )
 
-    def lacks_values(row: _Row) -> bool:
+    def lacks_values(row: _HeadRow) -> bool:
         first = row.cells[0]
         if is_dated and first[:1].isalpha() and _is_word(first) and first.lower() != "total":
             return True  # Such as `Sensor,101,102`.
-        return not any(map(forms.is_value, row.cells[:COLUMNS_LOOKED_AT]))
+        return not any(map(forms.is_value, row.cells[:_COLUMNS_LOOKED_AT]))
 
     extra = list(itertools.takewhile(lacks_values, below[: _MOST_HEADER_LINES + 1]))
     data = list(itertools.islice(itertools.filterfalse(lacks_values, below[len(extra) :]), 3))
     columns = tuple(
         at
-        for at, name in enumerate(names[:COLUMNS_LOOKED_AT])
+        for at, name in enumerate(names[:_COLUMNS_LOOKED_AT])
         if options.column_types.get(name) != "text" and _holds_values(data, at)
     )
     if len(extra) > _MOST_HEADER_LINES:
@@ -274,9 +279,9 @@ def _checked_value_columns(
     )
 
 
-def _one_header(names: Sequence[str], below: Sequence[_Row]) -> list[str] | str:
+def _one_header(names: Sequence[str], below: Sequence[_HeadRow]) -> list[str] | str:
     """Names for a header of several lines, as pandas writes one for columns with several levels."""
-    if len(names) > COLUMNS_LOOKED_AT:
+    if len(names) > _COLUMNS_LOOKED_AT:
         return "[...]"
     names = list(names)
     for row in below:
@@ -286,3 +291,75 @@ def _one_header(names: Sequence[str], below: Sequence[_Row]) -> list[str] | str:
         elif len(set(names)) < len(names):
             names = [f"{name} {cell}".strip() for name, cell in zip(names, cells, strict=False)]
     return [name or f"unnamed_{at}" for at, name in enumerate(names, 1)]
+
+
+class StrayHeaders:
+    """For one file.
+
+    Args:
+        value_columns: the places of the columns that begin with numbers or times.
+        missing: the words that stand for no value.
+    """
+
+    def __init__(
+        self, header: Sequence[str], value_columns: Sequence[int], missing: Collection[str]
+    ) -> None:
+        self._header, self._value_columns = header[:_COLUMNS_LOOKED_AT], value_columns
+        self._names = {name.lower() for name in self._header if name}
+        self._missing = {"", *missing}
+        self._has_values = any(forms.is_value(self._header[at]) for at in value_columns)
+
+    def check(self, path: str, arrays: Sequence[pa.Array], lines: np.ndarray) -> None:
+        arrays = arrays[:_COLUMNS_LOOKED_AT]
+        if not len(rows := self._suspects(arrays)):
+            return
+        cells = list(zip(*(array.take(rows).to_pylist() for array in arrays), strict=True))
+        for row in filter(self._is_stray, dict.fromkeys(cells)):
+            at_row = int(rows[cells.index(row)])
+            if self._continues_a_series(arrays, at_row):
+                continue
+            as_text = {self._header[at]: "text" for at in self._value_columns if row[at]}
+            if_data = f" If it is data, pass column_types={as_text}." if as_text else ""
+            mark = comment_mark(row[0])
+            comment = f'comment="{mark}"' if mark else "its first word as comment"
+            raise DataError(
+                f"{path}, line {lines[at_row]} looks like a header, not like data: "
+                f"{listed(row, 6)}. Save it and the rows below it as a file of their own. If it "
+                f"is a note, pass {comment}.{'' if self._has_values else if_data}",
+                value=row[0],
+                remedies={"comment": [mark] if mark else [], "column_types": []},
+            )
+
+    def _suspects(self, arrays: Sequence[pa.Array]) -> np.ndarray:
+        """Rules out nearly all rows of data, without a loop over them."""
+        if len(arrays) < 2:
+            return np.zeros(0, np.int64)
+        if self._has_values or not self._value_columns:
+            is_name = pc.is_in(pc.utf8_lower(arrays[0]), pa.array(self._names, pa.string()))
+            return np.flatnonzero(is_name.to_numpy(zero_copy_only=False))
+        rows = np.arange(len(arrays[0]))
+        for at in self._value_columns:
+            rows = rows[~TextBytes(arrays[at]).look_like_numbers()[rows]]
+            if not len(rows):
+                return rows
+        missing = pa.array(self._missing)
+        empty = [pc.is_in(arrays[at].take(rows), missing) for at in self._value_columns]
+        return rows[~np.logical_and.reduce([e.to_numpy(zero_copy_only=False) for e in empty])]
+
+    def _continues_a_series(self, arrays: Sequence[pa.Array], row: int) -> bool:
+        """Whether it shares a text that is no column's name, such as a key, with the row above."""
+        texts = [array for at, array in enumerate(arrays) if at not in self._value_columns]
+        shared = {a[row].as_py().lower() for a in texts if row and a[row] == a[row - 1]}
+        return bool(shared - self._names - {""})
+
+    def _is_stray(self, row: Sequence[str]) -> bool:
+        if self._has_values:  # Such as years, and the next header has other ones.
+            return row[0].lower() == self._header[0].lower()
+        names = self._names & {cell.lower() for cell in row}
+        if len(names) > len(row) / 2:
+            return True
+        if any(cell[:1].isdigit() or forms.is_value(cell) for cell in row):
+            return False
+        words = {row[at] for at in self._value_columns} - self._missing
+        is_title = row[0] in words and not any(row[1:])
+        return len(words) > 1 or bool(words and names) or is_title

@@ -3,18 +3,29 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from tfx_sequences._src.errors import DataError, OptionError, listed
-from tfx_sequences.pipeline._src.init import names, shape
+import numpy as np
+import pandas as pd
+
+from tfx_sequences._src.columnar.hashing import hash_rows
+from tfx_sequences._src.errors import DataError, OptionError, listed, text
+from tfx_sequences.pipeline._src.init import names, wide_tables
 from tfx_sequences.pipeline._src.init.flags import Flags, option_flag
 from tfx_sequences.pipeline._src.init.keys import find_key
-from tfx_sequences.pipeline._src.init.missing import check_stray_words
-from tfx_sequences.pipeline._src.init.rows import Rows
+from tfx_sequences.pipeline._src.init.missing import check_stray_words, missing_values_flags
+from tfx_sequences.pipeline._src.init.sample import TableSample
 from tfx_sequences.pipeline._src.init.task import guess_label, varying_numbers
 from tfx_sequences.pipeline._src.init.timeline import Timeline
-from tfx_sequences.pipeline._src.init.times import NoTimeError, Timed, find_time, time_parts
+from tfx_sequences.pipeline._src.init.times import (
+    NoTimeError,
+    TimeGuess,
+    find_time,
+    time_parts,
+)
+
+_FEWEST_PARTS = 3  # One of three series is too often the sum of two by chance.
 
 
-class Layout(NamedTuple):
+class ColumnRoles(NamedTuple):
     """Rows with one reading of one sequence in each, and the columns that place them.
 
     Attributes:
@@ -22,7 +33,7 @@ class Layout(NamedTuple):
         left_out: other columns that are no readings, such as those of folders.
     """
 
-    rows: Rows
+    rows: TableSample
     key: list[str]
     time: str
     numbering: list[str]
@@ -35,8 +46,8 @@ class Layout(NamedTuple):
         return [*self.key, self.time, *self.numbering, *self.left_out]
 
 
-def find_layout(first: Rows, flags: Flags) -> Layout:
-    layout = _placed(first, flags, _timed(first, flags))
+def find_roles(first: TableSample, flags: Flags) -> ColumnRoles:
+    layout = _with_key(first, flags, _guess_time(first, flags))
     is_time_given = (
         flags.time or "time_columns" in first.options or "unpivot" in layout.rows.options
     )
@@ -49,10 +60,10 @@ def find_layout(first: Rows, flags: Flags) -> Layout:
         return layout
     if rows.file_column in key:
         return _with_one_value_column(layout)
-    return layout if key or flags.key else _lengthened(layout)
+    return layout if key or flags.key else _with_columns_unpivoted(layout)
 
 
-def _constant_with_time(layout: Layout) -> list[str]:
+def _constant_with_time(layout: ColumnRoles) -> list[str]:
     """If the time stands still in most sequences, all the columns that do."""
     rows, time = layout.rows, layout.time
     timeline = Timeline.of(rows.table, layout.key, time)
@@ -62,7 +73,9 @@ def _constant_with_time(layout: Layout) -> list[str]:
     return [*constant, *time_parts(rows, time)]
 
 
-def _with_another_time(first: Rows, flags: Flags, tried: Layout, barred: Collection[str]) -> Layout:
+def _with_another_time(
+    first: TableSample, flags: Flags, tried: ColumnRoles, barred: Collection[str]
+) -> ColumnRoles:
     fact = f"{tried.time!r} does not change within most sequences"
     try:
         timed = find_time(first, flags, barred)
@@ -72,10 +85,10 @@ def _with_another_time(first: Rows, flags: Flags, tried: Layout, barred: Collect
             "--time COLUMN."
         ) from None
     note = f"{fact}, so {timed.time!r} is taken for the time. To change that, add --time COLUMN."
-    return _placed(first, flags, timed._replace(notes=[note, *timed.notes]))
+    return _with_key(first, flags, timed._replace(notes=[note, *timed.notes]))
 
 
-def _placed(first: Rows, flags: Flags, timed: Timed) -> Layout:
+def _with_key(first: TableSample, flags: Flags, timed: TimeGuess) -> ColumnRoles:
     """Finds the key that goes with a time, and the columns to leave out."""
     rows, time, notes = timed.rows, timed.time, list(timed.notes)
     if "comment" in rows.options and "comment" not in flags.options:
@@ -87,7 +100,7 @@ def _placed(first: Rows, flags: Flags, timed: Timed) -> Layout:
     if flags.answer:
         rows.require("--target" if flags.target else "--label", [flags.answer])
 
-    numbering = [name for name in shape.row_numbers(rows) if name not in (time, flags.answer)]
+    numbering = [name for name in _row_numbers(rows) if name not in (time, flags.answer)]
     if not varying_numbers(rows, [time, *numbering]):
         numbering = []
     rows, key, key_notes = find_key(rows, time, flags, numbering)
@@ -98,34 +111,34 @@ def _placed(first: Rows, flags: Flags, timed: Timed) -> Layout:
     if unpivot:  # The other columns describe a series, and the headers are its times.
         left_out += [*unpivot["keep"], unpivot["names_to"]]
     left_out = [name for name in left_out if name != flags.answer]
-    return Layout(rows, key, time, numbering, left_out, notes + key_notes)
+    return ColumnRoles(rows, key, time, numbering, left_out, notes + key_notes)
 
 
-def _timed(rows: Rows, flags: Flags) -> Timed:
+def _guess_time(rows: TableSample, flags: Flags) -> TimeGuess:
     if flags.time or "unpivot" in rows.options:
         return find_time(rows, flags)
-    if dated := shape.with_row_for_each_series(rows, has_time=True):
+    if dated := wide_tables.with_row_for_each_series(rows, has_time=True):
         return dated
     try:
         found = find_time(rows, flags)
     except NoTimeError:
-        if numbered := shape.with_row_for_each_series(rows, has_time=False):
+        if numbered := wide_tables.with_row_for_each_series(rows, has_time=False):
             return numbered
         raise
     if found.rows.types[found.time] == "int" and not names.TIME.is_in(found.time):
         # What counts the rows may as well count series.
         is_broad = len(rows.types) > min(rows.table.rows, 20)
-        return (is_broad and shape.with_row_for_each_series(rows, has_time=False)) or found
+        return (is_broad and wide_tables.with_row_for_each_series(rows, has_time=False)) or found
     return found
 
 
-def _with_one_value_column(layout: Layout) -> Layout:
+def _with_one_value_column(layout: ColumnRoles) -> ColumnRoles:
     """Unpivots files that each name their one numeric column after their series."""
     rows = layout.rows
     columns = [name for name in rows.of_type("int", "float") if name not in layout.taken]
-    if not shape.have_a_file_each(rows, columns):
+    if not wide_tables.have_a_file_each(rows, columns):
         return layout
-    rows, series = shape.with_column_for_each_series(rows, columns)
+    rows, series = wide_tables.with_column_for_each_series(rows, columns)
     note = (
         f"Each of {listed(columns, 5)} is in one file only, so they are read as one column, and "
         "all are forecast. To forecast just one, add --target COLUMN."
@@ -135,22 +148,87 @@ def _with_one_value_column(layout: Layout) -> Layout:
     )
 
 
-def _lengthened(layout: Layout) -> Layout:
+def _with_columns_unpivoted(layout: ColumnRoles) -> ColumnRoles:
     """Unpivots a table that has a column for each series."""
     rows = layout.rows
     columns = [name for name in rows.of_type("int", "float") if name not in layout.taken]
     if len(columns) < 2 or guess_label(rows, layout.taken):
         return layout
-    if not shape.are_series(rows, columns):
+    if not wide_tables.are_series(rows, columns):
         keep = [name for name in rows.types if name not in columns]
         note = (
             "The numeric columns are taken for measurements of one thing. If each is a series to "
             f"forecast, add {option_flag('unpivot', {'keep': keep})}."
         )
         return layout._replace(notes=[*layout.notes, note])
-    rows, series = shape.with_column_for_each_series(rows, columns)
+    rows, series = wide_tables.with_column_for_each_series(rows, columns)
     note = (
         f"Each of the columns {listed(columns, 5)} is read as a series, and all are forecast. "
         "If they are measurements of one thing, add --target COLUMN."
     )
     return layout._replace(rows=rows, key=[series], notes=[*layout.notes, note])
+
+
+def _row_numbers(rows: TableSample) -> list[str]:
+    """The columns that only number the rows."""
+    found, numbers = [], rows.of_type("int", "float")
+    for name in filter(rows.is_complete, rows.of_type("int")):
+        values = rows.numbers(name)
+        steps, is_named = (
+            np.diff(values),
+            names.ROW_NUMBER.covers(name) or "id" in names.words(name),
+        )
+        restarts = (steps < 0) & (values[1:] <= 1)
+        if (
+            is_named
+            and len(steps)
+            and ((steps == 1) | restarts).all()
+            and (steps == 1).mean() > 0.8
+        ):
+            found.append(name)
+        elif is_named and len(numbers) > 2 and name.lower() != "x" and (steps > 0).all():
+            found.append(name)  # Such as an index that was saved after a filter.
+    return found
+
+
+def check_totals(layout: ColumnRoles, answer: str, flags: Flags) -> None:
+    """Stops at a total among the values of a key, unless the user has declared that column."""
+    rows, declared = layout.rows, flags.options.get("column_types", {})
+    for name in layout.key:
+        if name in declared or name == rows.file_column or rows.types[name] != "text":
+            continue
+        values = [text(value) for value in rows.table[name].values.unique().to_pylist()]
+        totals = list(filter(names.is_total, values)) or _sums_of_others(layout, name, answer)
+        if 0 < len(totals) < len(values):
+            raise _total_error(rows, name, totals, declared)
+
+
+def _sums_of_others(layout: ColumnRoles, name: str, answer: str) -> list[str]:
+    """The key's value, if there is one, whose `answer` is that of all the others added up."""
+    rows = layout.rows
+    if rows.distinct[name] <= _FEWEST_PARTS or answer not in rows.of_type("int", "float"):
+        return []
+    values = pd.Series(rows.numbers_by_row(answer))
+    place = [layout.time, *(other for other in layout.key if other != name)]
+    together = values.groupby(hash_rows(rows.table.select(place)))
+    is_half = np.isclose(2 * values, together.transform("sum"), rtol=1e-3, atol=0) & (values != 0)
+    is_half &= together.transform("count") > _FEWEST_PARTS
+    shares = is_half.groupby(rows.table[name].numpy()).mean()
+    return [text(shares.idxmax())] if shares.max() > 0.9 else []
+
+
+def _total_error(
+    rows: TableSample, name: str, totals: list[str], declared: dict[str, str]
+) -> DataError:
+    as_series = option_flag("column_types", {**declared, name: "text"})
+    if (parsed := rows.parsed.unpivot) and name == parsed.names_to:
+        unpivot = rows.options["unpivot"]
+        as_series += " " + option_flag("unpivot", unpivot)
+        without = option_flag("unpivot", {**unpivot, "keep": [*parsed.keep, *totals]})
+    else:
+        dropping = option_flag("drop_if_missing", [*rows.parsed.drop_if_missing, name])
+        without = f"{missing_values_flags(rows, totals)} {dropping}"
+    return DataError(
+        f"in the key {name!r}, {listed(totals, 5)} seems to be a total of other series. "
+        f"To do without it, pass {without}. To keep it as a series, pass {as_series}."
+    )

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from tfx_sequences._src.tables.text_bytes import matches_whole
+from tfx_sequences._src.tables.cells import matches_whole
 
 _LINE_END = ord("\n")
 

@@ -15,7 +15,7 @@ BETWEEN_UNITS = "between_units"
 _RECENT_SECONDS = (5e8, 4.2e9)  # From 1985 to 2103.
 
 
-class Unit(NamedTuple):
+class EpochUnit(NamedTuple):
     """One of this unit is ten to the power of `digits` nanoseconds."""
 
     name: str
@@ -28,10 +28,10 @@ class Unit(NamedTuple):
 
 
 UNITS = {
-    "epoch_s": Unit("seconds", 9),
-    "epoch_ms": Unit("milliseconds", 6),
-    "epoch_us": Unit("microseconds", 3),
-    "epoch_ns": Unit("nanoseconds", 0),
+    "epoch_s": EpochUnit("seconds", 9),
+    "epoch_ms": EpochUnit("milliseconds", 6),
+    "epoch_us": EpochUnit("microseconds", 3),
+    "epoch_ns": EpochUnit("nanoseconds", 0),
 }
 
 
@@ -51,7 +51,7 @@ def only_unit(shown: Collection[str]) -> str | None:
     return units[0] if len(units) == 1 and NO_EPOCH not in shown else None
 
 
-def nanoseconds(numbers: pa.Array, unit: Unit) -> np.ndarray:
+def nanoseconds(numbers: pa.Array, unit: EpochUnit) -> np.ndarray:
     """From decimal numbers as text, without passing through a float. Raises `ArrowInvalid`."""
     powers = pc.match_substring_regex(numbers, r"^-?\d+(\.\d*)?[eE]\+?\d\d?$")
     if pc.any(powers).as_py():

@@ -1,0 +1,1 @@
+"""Infers the type of each column from its cells, and converts the cells to that type."""

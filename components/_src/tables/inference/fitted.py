@@ -1,0 +1,135 @@
+"""What reading decided in training, kept for prediction, where a few rows may not show it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import pyarrow.compute as pc
+
+from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.options.table import TableOptions
+from tfx_sequences._src.tables.cells import FRAME, Cells
+from tfx_sequences._src.tables.inference import forms
+from tfx_sequences._src.tables.inference.readings import (
+    ColumnReading,
+    decimal_mark,
+    decimal_marks_in,
+    merge_evidence,
+    time_reading,
+)
+
+
+class FittedReadings(NamedTuple):
+    """A step's `learnt`. A column is left out of whatever its cells did not show.
+
+    Attributes:
+        types: each column's type, which also says whether words such as `NA` are missing.
+        decimal: each column's decimal mark, by the style of file. The other mark groups thousands.
+        day_first, intervals: by column, as in `Reading`.
+        recent_epochs: the columns whose epoch times were all recent ones.
+        dialects: for each kind of text file, the options that say how it was read.
+    """
+
+    types: Mapping[str, str] = {}
+    decimal: Mapping[str, Mapping[str, str]] = {}
+    day_first: Mapping[str, bool] = {}
+    intervals: Mapping[str, bool] = {}
+    recent_epochs: Sequence[str] = ()
+    dialects: Sequence[Mapping[str, Any]] = ()
+
+    @classmethod
+    def of(
+        cls, readings: Mapping[str, ColumnReading], dialects: list[dict[str, Any]]
+    ) -> "FittedReadings":
+        return cls(
+            types={name: r.type for name, r in readings.items()},
+            decimal={
+                name: dict(sorted(r.marks.items())) for name, r in readings.items() if r.marks
+            },
+            day_first={n: r.day_first for n, r in readings.items() if r.day_first is not None},
+            intervals={n: r.intervals for n, r in readings.items() if r.intervals is not None},
+            recent_epochs=[name for name, r in readings.items() if r.is_recent],
+            dialects=dialects,
+        )
+
+    def only_mark(self, name: str) -> str | None:
+        """A column's decimal mark, if all its files had the same."""
+        marks = set(self.decimal.get(name, {}).values())
+        return marks.pop() if len(marks) == 1 else None
+
+    def readings(self, parts: Sequence[Cells], options: TableOptions) -> dict[str, ColumnReading]:
+        """For the parts of one file or frame, all of whose types are in `column_types`."""
+        readings, numeric = {}, []
+        for name in dict.fromkeys(name for cells in parts for name in cells.columns):
+            kind = options.column_types.get(name, "text")
+            if parts[0].typed.get(name) == "time":
+                readings[name] = ColumnReading("time")
+            elif kind == "time":
+                readings[name] = self._time_reading(name, parts, options)
+            else:
+                readings[name] = ColumnReading(kind, is_recent=name in self.recent_epochs)
+                are_floats = all(cells.typed.get(name) == "float" for cells in parts)
+                if kind not in ("text", "bool") and not are_floats:
+                    numeric.append(name)
+        for name, mark in self._marks(numeric, parts, options).items():
+            readings[name] = readings[name]._replace(marks={parts[0].style: mark})
+        return readings
+
+    def _time_reading(
+        self, name: str, parts: Sequence[Cells], options: TableOptions
+    ) -> ColumnReading:
+        own = merge_evidence(
+            forms.observe_times(cells, name) for cells in parts if name in cells.columns
+        )
+        orders = {self.day_first[name]} if name in self.day_first else {*self.day_first.values()}
+        if len(orders) == 1:
+            options = options.model_copy(update={"day_first": orders.pop()})
+        try:
+            reading = time_reading(name, own, {}, options)
+        except DataError:  # Nothing settles the order, so the dates that need it are unreadable.
+            return ColumnReading("time")
+        return reading._replace(intervals=self.intervals.get(name, reading.intervals))
+
+    def _marks(
+        self, names: Sequence[str], parts: Sequence[Cells], options: TableOptions
+    ) -> dict[str, str]:
+        """As in training, unless a file of another style shows only the other mark."""
+        if not names or (style := parts[0].style) in ("parquet", "jsonl"):
+            return {}
+        if options.decimal:
+            return dict.fromkeys(names, options.decimal)
+        marks = {
+            name: self.only_mark(name) if style == FRAME else self.decimal.get(name, {}).get(style)
+            for name in names
+        }
+        seen = {
+            name: merge_evidence(
+                forms.observe_marks(cells, name) for cells in parts if name in cells.columns
+            )
+            for name in names
+            if not marks[name]
+        }
+        others = merge_evidence(seen.values())
+        for name, own in seen.items():
+            shown = decimal_marks_in(own) or decimal_marks_in(others)
+            trained = self.only_mark(name)
+            if len(decimal_marks_in(own)) > 1:  # A stray cell must not spoil all the others.
+                marks[name] = _commoner_mark(parts, name)
+                continue
+            if trained and (trained in shown or not shown):
+                marks[name] = trained
+                continue
+            try:
+                marks[name] = decimal_mark(own, others, "," if style == FRAME else style, options)
+            except DataError:  # Nothing settles it, so the numbers that need it are unreadable.
+                marks[name] = None
+        return {name: mark or "" for name, mark in marks.items()}
+
+
+def _commoner_mark(parts: Sequence[Cells], name: str) -> str:
+    """The one that more cells of a column end their whole part with."""
+    texts = [cells.columns[name].values for cells in parts if name in cells.columns]
+    counts = {
+        mark: sum(pc.sum(pc.match_substring_regex(t, rf"[{mark}]\d+$")).as_py() or 0 for t in texts)
+        for mark in ".,"
+    }
+    return max(counts, key=counts.__getitem__)

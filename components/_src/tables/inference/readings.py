@@ -1,0 +1,267 @@
+"""One type for each column, from the forms that all files show."""
+
+import collections
+import re
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
+
+from tfx_sequences._src.errors import DataError, listed, unknown
+from tfx_sequences._src.options.table import TableOptions
+from tfx_sequences._src.tables.cells import Place
+from tfx_sequences._src.tables.inference import epochs
+from tfx_sequences._src.tables.inference.forms import BOOLEANS, NUMBERS, Evidence
+from tfx_sequences._src.time.intervals import are_intervals
+
+_TIME_NAME = re.compile(r"(?i)time|date|epoch|stamp|(^|_)(t|ts|at)$")
+STORED_AS_TEXT = "stored_as_text"  # A trait of words such as `NA` that a file calls text.
+_NOT_VALUES = {"text", "digits"}
+
+
+class ColumnReading(NamedTuple):
+    """How to read a column.
+
+    Attributes:
+        marks: the decimal mark, for each style of file whose cells depend on it. If it is empty,
+            nothing settles it, and no such cell can be read.
+        day_first: None if no date shows it.
+        text_because: the cell that made text of a column that has numbers or times too.
+        intervals: whether `08:00-09:00` is an interval, rather than a clock and an offset.
+            None if no cell is like that.
+        time_format: for `strptime`.
+        is_recent: whether all its epoch times are recent ones, so that another unit would show.
+    """
+
+    type: str
+    marks: Mapping[str, str] = {}
+    day_first: bool | None = None
+    text_because: Place | None = None
+    intervals: bool | None = None
+    time_format: str | None = None
+    is_recent: bool = False
+
+    def mark(self, style: str) -> str:
+        return self.marks.get(style, ".")
+
+
+class Observation(NamedTuple):
+    """What a column shows in some rows of one style."""
+
+    name: str
+    style: str
+    evidence: Evidence
+
+
+def merge_observations(observations: Iterable[tuple[str, str, Evidence]]) -> list[Observation]:
+    """One for each column and style, with the first cell of each form in any of them."""
+    seen: dict[tuple[str, str], list[tuple[str, Place]]] = collections.defaultdict(list)
+    for name, style, evidence in observations:
+        seen[name, style] += evidence.items()
+    return [
+        Observation(name, style, _earliest_cells(shown)) for (name, style), shown in seen.items()
+    ]
+
+
+def _earliest_cells(shown: Iterable[tuple[str, Place]]) -> Evidence:
+    evidence: Evidence = {}
+    for form, place in sorted(shown, key=lambda pair: pair[1].order):
+        evidence.setdefault(form, place)
+    return evidence
+
+
+def infer_readings(
+    observations: Iterable[tuple[str, str, Evidence]], options: TableOptions
+) -> dict[str, ColumnReading]:
+    """Each column's reading, from any number of `(name, style, evidence)`."""
+    seen: dict[str, dict[str, Evidence]] = collections.defaultdict(dict)
+    for name, style, evidence in merge_observations(observations):
+        # Such text is more likely a list or an address than a number of another country's.
+        foreign = {"jsonl": ("decimal,", "either,", "grouped,"), ",": ("grouped,",)}.get(style, ())
+        if not (options.decimal and style == ","):
+            evidence = _earliest_cells(
+                ("text" if f in foreign else f, at) for f, at in evidence.items()
+            )
+        seen[name][style] = evidence
+    declared = options.declared_types
+    _check_names(seen, options)
+    if options.file_name_feature in seen:
+        raise DataError(f"file_name_feature={options.file_name_feature!r} is a column's name.")
+
+    merged = {name: merge_evidence(styles.values()) for name, styles in seen.items()}
+    families = {name: declared.get(name) or _family(merged[name]) for name in seen}
+    numeric = {name: seen[name] for name in seen if families[name] not in ("text", "bool", "time")}
+    numbers_by_style = {
+        style: merge_evidence(styles.get(style, {}) for styles in numeric.values())
+        for style in {style for styles in numeric.values() for style in styles}
+    }
+    dated = merge_evidence(merged[name] for name in seen if families[name] == "time")
+    readings = {}
+    for name, family in families.items():
+        evidence = merged[name]
+        if name in numeric:
+            marks = {
+                style: mark
+                for style, own in seen[name].items()
+                if (mark := decimal_mark(own, numbers_by_style[style], style, options))
+            }
+            if family in epochs.UNITS or (family == "number" and _are_epochs(name, evidence)):
+                _check_one_unit(evidence)
+            found = _number_type(name, seen[name], marks) if family == "number" else family
+            readings[name] = ColumnReading(
+                found, marks, is_recent=epochs.only_unit(evidence) == found
+            )
+        elif family == "time":
+            readings[name] = time_reading(name, evidence, dated, options)
+        else:
+            mixed = evidence.keys() & {*NUMBERS, "time"} and name not in declared
+            readings[name] = ColumnReading(
+                family, text_because=evidence.get("text") if mixed else None
+            )
+    return readings
+
+
+def _check_names(columns: Collection[str], options: TableOptions) -> None:
+    for name, parts in options.time_columns.items():
+        if columns and name not in columns:
+            raise DataError(f"time_columns: no row has all of {listed(parts)}.")
+    for name in options.declared_types:
+        if name not in columns and name not in options.time_columns:
+            option = "column_types" if name in options.column_types else "time_formats"
+            raise DataError(f"{option}: " + unknown("column", name, columns))
+
+
+def time_reading(
+    name: str, own: Evidence, others: Evidence, options: TableOptions
+) -> ColumnReading:
+    # A format under the name of a part is that part's, and has been applied.
+    if name in options.time_formats and name not in options.time_columns.get(name, ()):
+        return ColumnReading("time", time_format=options.time_formats[name])
+    intervals = are_intervals(own) if any("interval" in trait for trait in own) else None
+    return ColumnReading("time", day_first=_day_first(own, others, options), intervals=intervals)
+
+
+def merge_evidence(many: Iterable[Evidence]) -> Evidence:
+    """Where several show a form, the first one's cell."""
+    return {form: place for evidence in reversed([*many]) for form, place in evidence.items()}
+
+
+def _family(evidence: Evidence) -> str:
+    families = {
+        "number": evidence.keys() & NUMBERS,
+        "bool": evidence.keys() & BOOLEANS,
+        "time": evidence.keys() & {"time"},
+        "text": evidence.keys() & _NOT_VALUES,
+    }
+    found = [family for family, forms in families.items() if forms]
+    if found == ["bool"] and families["bool"] in ({"yes"}, {"no"}):
+        return "text"  # "F" alone is as likely a unit or a sex.
+    if not found:
+        return "text" if STORED_AS_TEXT in evidence else "number"
+    return "text" if len(found) > 1 else found[0]
+
+
+def decimal_marks_in(evidence: Evidence) -> dict[str, Place]:
+    return {f[-1]: place for f, place in evidence.items() if f.startswith(("decimal", "grouped"))}
+
+
+def decimal_mark(own: Evidence, others: Evidence, style: str, options: TableOptions) -> str | None:
+    """None if neither these cells nor those of the other columns tell, and none needs it."""
+    shown = decimal_marks_in(own)
+    if style in ("parquet", "jsonl"):
+        return None
+    if options.decimal:
+        for mark in shown.keys() - {options.decimal}:
+            raise shown[mark].error(
+                f"is not a number with decimal={options.decimal!r}.", decimal=[mark]
+            )
+        return options.decimal
+    if len(shown) > 1:
+        point = shown["."]
+        raise shown[","].error(
+            f"has a decimal comma, but {point.value!r} ({point.path}, {point.line}) has a point. "
+            f'Mend one, or pass column_types={{{point.column!r}: "text"}}.',
+            column_types=["text"],
+        )
+    elsewhere = {form[-1] for form in others if form.startswith("decimal")}
+    # Where commas divide the cells, a point is a decimal point, unless something says otherwise.
+    if style == "," and "either." in own and "either," not in own and not shown:
+        elsewhere.add(".")
+    if len(settled := shown.keys() or elsewhere) == 1:
+        return next(iter(settled))
+    if unsure := own.get("either,") or own.get("either."):
+        raise unsure.error(
+            'could be a fraction or thousands. Pass decimal="." or decimal=",".', decimal=[".", ","]
+        )
+    return None
+
+
+def _are_epochs(name: str, evidence: Evidence) -> bool:
+    return bool(_TIME_NAME.search(name)) and epochs.NO_EPOCH not in evidence
+
+
+def _check_one_unit(evidence: Evidence) -> None:
+    units = sorted(epochs.UNITS.keys() & evidence.keys(), key=lambda unit: evidence[unit].order)
+    if len(units) > 1 and epochs.BETWEEN_UNITS not in evidence:
+        first, second = (evidence[unit] for unit in units[:2])
+        raise second.error(
+            f"is a time in {epochs.UNITS[units[1]].name}, but {first.value!r} ({first.path}, "
+            f"{first.line}) is in {epochs.UNITS[units[0]].name}. Write all in one unit, or pass "
+            f'column_types={{{first.column!r}: "int"}} if they are not times.',
+            column_types=["int"],
+        )
+
+
+def _number_type(name: str, styles: Mapping[str, Evidence], marks: Mapping[str, str]) -> str:
+    evidence = merge_evidence(styles.values())
+    fractional = {"power", "decimal.", "decimal,"} & evidence.keys() or any(
+        f"either{marks.get(style, '.')}" in own for style, own in styles.items()
+    )
+    if not fractional:
+        return "int" if evidence else "float"
+    if "rounded" not in evidence:
+        return "float"
+    if "fraction" not in evidence:
+        return "int"
+    epoch = epochs.only_unit(evidence)
+    if epoch and _TIME_NAME.search(name):
+        return epoch
+    if epoch:
+        raise evidence["rounded"].error(
+            f"looks like a time, which float32 would round. Pass column_types={{{name!r}: "
+            f'"{epoch}"}} if it is one, or "float" if rounding is fine.',
+            column_types=[epoch, "float"],
+        )
+    if "rounded_integer" in evidence:
+        raise evidence["rounded_integer"].error(
+            f"would be rounded, since {evidence['fraction'].value!r} makes the column float32. "
+            f'Pass column_types={{{name!r}: "float"}} if that is fine, or "text".',
+            column_types=["float", "text"],
+        )
+    return "float"
+
+
+def _day_first(own: Evidence, others: Evidence, options: TableOptions) -> bool | None:
+    if options.day_first is not None:
+        return options.day_first
+    if "year_first" in own:
+        raise own["year_first"].error(
+            "seems to have the year first, in two digits. Pass its format in time_formats, "
+            'such as "%y-%m-%d", or day_first=True if that is the day.',
+            time_formats=[],
+            day_first=[True],
+        )
+    if "day_first" in own and "month_first" in own:
+        other = own["day_first"]
+        raise own["month_first"].error(
+            f"has the month first, but {other.value!r} ({other.path}, {other.line}) has the day "
+            f'first. Mend one, or pass column_types={{{other.column!r}: "text"}}.',
+            column_types=["text"],
+        )
+    for evidence in (own, others if "either_order" in own else {}):
+        if ("day_first" in evidence) != ("month_first" in evidence):
+            return "day_first" in evidence
+    if "either_order" in own:
+        raise own["either_order"].error(
+            "could have the day or the month first. Pass day_first=True or day_first=False.",
+            day_first=[True, False],
+        )
+    return True if "dotted" in own else None

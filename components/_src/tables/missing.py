@@ -1,0 +1,176 @@
+"""A part of a table as text, with the line that each row came from."""
+
+import dataclasses
+import decimal
+import functools
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tfx_sequences._src.columnar.columns import Column, Table
+from tfx_sequences._src.errors import DataError, unknown
+from tfx_sequences._src.options.table import TableOptions
+from tfx_sequences._src.tables.cells import (
+    Cells,
+    TextBytes,
+    with_signs,
+)
+
+_ANY_CASE = ("n/a", "n.a.", "#n/a", "#na", "<na>", "null", "(null)", "none", "nil", "missing")
+MISSING = (
+    *("", "-", "--", "\N{EN DASH}", "\N{EM DASH}", "?", ".", r"\N", "NaT"),
+    *("NA", "na", "NaN", "nan", "NAN", "-NaN", "-nan", "#VALUE!", "#DIV/0!", "#NUM!", "#REF!"),
+    *(spell(word) for word in _ANY_CASE for spell in (str.lower, str.upper, str.title)),
+)
+# Not codes such as 007, and no comma that may group thousands.
+_NUMBER = r"^[-+]?((0|[1-9]\d*)(\.\d*|,\d\d?|,\d{4,})?|\.\d+)([eE][-+]?\d{1,3})?$"
+
+
+def without_missing(column: Column, spellings: Sequence[str] | None) -> Column:
+    """Empties the rows whose one value is empty, or is one of `spellings`."""
+    if column.values.type != pa.string() or not len(column.values):
+        return column
+    if not spellings:
+        return without_values(column, TextBytes(column.values).are_empty())
+    missing = pc.is_in(column.values, pa.array(["", *spellings]))
+    if numbers := {_number(spelt) for spelt in spellings if re.match(_NUMBER, spelt)}:
+        missing = pc.or_(missing, pc.is_in(column.values, _spellings_of(numbers, column.values)))
+    return without_values(column, missing.to_numpy(zero_copy_only=False))
+
+
+def without_values(column: Column, chosen: np.ndarray) -> Column:
+    """Empties the rows whose one value is chosen. A list keeps all its values."""
+    if not chosen.any():
+        return column
+    if column.width == 1:
+        return Column(
+            column.values.filter(pa.array(~chosen)), column.rows, (~chosen).astype(np.int64)
+        )
+    row = np.repeat(np.arange(column.rows), column.lengths)
+    present = ~chosen | (column.lengths[row] > 1)
+    lengths = np.bincount(row[present], minlength=column.rows)
+    return Column(column.values.filter(pa.array(present)), column.rows, lengths)
+
+
+def _number(text: str) -> decimal.Decimal:
+    return decimal.Decimal(text.replace(",", "."))
+
+
+def _spellings_of(numbers: set[decimal.Decimal], values: pa.Array) -> pa.Array:
+    """The ways in which `values` write any of `numbers`, such as -999.0 for -999."""
+    written = values.unique()
+    signed = with_signs(pc.replace_substring(written, "\N{MINUS SIGN}", "-"))
+    is_number = pc.match_substring_regex(signed, _NUMBER)
+    written, signed = written.filter(is_number), signed.filter(is_number)
+    floats = pc.replace_substring(pc.utf8_ltrim(signed, "+"), ",", ".").cast(pa.float64())
+    near = np.flatnonzero(np.isin(floats.to_numpy(), [float(number) for number in numbers]))
+    equal = [at for at in near if _number(signed[at].as_py()) in numbers]
+    return written.take(np.array(equal, np.int64))
+
+
+class OriginalCells(NamedTuple):
+    """Some rows of a column, and the one text that each had."""
+
+    rows: np.ndarray
+    texts: pa.Array
+
+    def restored(self, bare: Column) -> Column:
+        lengths = np.concatenate([bare.lengths, np.ones(len(self.rows), np.int64)])
+        both = Column(pa.concat_arrays([bare.values, self.texts]), len(lengths), lengths)
+        source = np.arange(bare.rows)
+        source[self.rows] = np.arange(bare.rows, both.rows)
+        return both.take(source)
+
+
+def missing_words(options: TableOptions) -> tuple[str, ...]:
+    usual = MISSING if options.missing_values is None else options.missing_values
+    return (*usual, *options.also_missing)
+
+
+def cleaned_values(column: Column, options: TableOptions) -> tuple[Column, OriginalCells | None]:
+    """The column as it is unless it is text, and the cells that this has changed, if any."""
+    texts = column.values
+    if texts.type != pa.string() or not len(texts):
+        return column, None
+    words = missing_words(options)
+    # `missing_values` are gone already, and no usual word ends in a digit.
+    is_usual = not (options.also_missing or options.number_marks)
+    if is_usual and (options.missing_values is not None or TextBytes(texts).all_end_in_digits()):
+        return column, None
+    bare = _without_marks(texts, options.number_marks) if options.number_marks else texts
+    changed = missing = pc.is_in(bare, _as_array(words)).to_numpy(zero_copy_only=False)
+    if options.number_marks:
+        changed = missing | pc.not_equal(bare, texts).to_numpy(zero_copy_only=False)
+    places = rows = np.flatnonzero(changed)
+    if column.width != 1 and len(places):
+        rows = np.repeat(np.arange(column.rows), column.lengths)[places]
+        alone = column.lengths[rows] == 1
+        places, rows = places[alone], rows[alone]
+    if not len(places):
+        return column, None
+    unmarked = Column(bare, column.rows, column.width or column.lengths)
+    return without_values(unmarked, missing), OriginalCells(rows, texts.take(places))
+
+
+@functools.lru_cache(maxsize=16)
+def _as_array(words: tuple[str, ...]) -> pa.Array:
+    return pa.array(words, pa.string())
+
+
+def _without_marks(texts: pa.Array, marks: tuple[str, ...]) -> pa.Array:
+    """A sign or a bracket stays, on either side of a mark. So does `:` of the cell `: p`."""
+    blanks = r"[\s\x{a0}\x{202f}]*"
+    mark = "|".join(re.sub(r"[!-/:-@[-`{-~]", r"\\\g<0>", mark) for mark in marks)
+    sign, number = "[-+(\N{MINUS SIGN}]?", r"[\d.,](?:.*?\d)??|:"
+    return pc.replace_substring_regex(
+        texts,
+        rf"^({sign})(?:(?:{mark}){blanks})?({sign}(?:{number}))(?:{blanks}(?:{mark}))*(\)?)$",
+        r"\1\2\3",
+    )
+
+
+def fill_or_drop_missing(cells: Cells, options: TableOptions) -> Cells:
+    """Words such as `NA` count as empty only where a column's declared type says so."""
+    if not len(cells.lines):
+        return cells
+    bare = {
+        name: cleaned_values(cells.columns[name], options)[0]
+        for name, kind in options.declared_types.items()
+        if kind != "text" and name in cells.columns
+    }
+    cells = dataclasses.replace(cells, columns={**cells.columns, **bare})
+    for name, text in options.fill_missing.items():
+        column = fill_empty_rows(_named_column(cells, name, "fill_missing"), text)
+        cells = dataclasses.replace(cells, columns={**cells.columns, name: column})
+    keep = np.ones(len(cells.lines), bool)
+    for name in options.drop_if_missing:
+        keep &= _named_column(cells, name, "drop_if_missing").lengths > 0
+    if keep.all():
+        return cells
+    rows = np.flatnonzero(keep)
+    return dataclasses.replace(
+        cells,
+        lines=cells.lines[rows],
+        columns=dict(Table(len(keep), cells.columns).take(rows).columns),
+        skipped={**cells.skipped, "rows_missing_a_value": len(keep) - len(rows)},
+    )
+
+
+def _named_column(cells: Cells, name: str, option: str) -> Column:
+    if name in cells.columns:
+        return cells.columns[name]
+    if cells.style != "jsonl":  # There, other lines may have it.
+        raise DataError(f"{cells.path}: {option}: {unknown('column', name, cells.columns)}")
+    return Column(pa.array([], pa.string()), len(cells.lines), 0)
+
+
+def fill_empty_rows(column: Column, text: str) -> Column:
+    lengths = np.maximum(column.lengths, 1)
+    own = np.repeat(column.lengths > 0, lengths)
+    places = pa.array(np.cumsum(own) - 1, mask=~own)
+    values = column.values if len(column.values) else pa.array([], pa.string())
+    return Column(values.take(places).fill_null(text), column.rows, lengths)

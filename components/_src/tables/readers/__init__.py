@@ -1,0 +1,1 @@
+"""One reader for each file format. Each yields `Cells`, which hold the values as text."""

@@ -1,0 +1,159 @@
+"""DataFrames and Arrow tables as cells, so that they are read by the same rules as files."""
+
+import decimal
+from collections.abc import Callable, Collection, Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tfx_sequences._src.columnar.columns import Column
+from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.io import parquet
+from tfx_sequences._src.io.parquet_times import in_one_unit
+from tfx_sequences._src.options.table import TableOptions
+from tfx_sequences._src.tables.cells import FRAME, Cells, TextBytes
+from tfx_sequences._src.tables.inference.timestamps import without_added_zone
+from tfx_sequences._src.tables.missing import without_missing, without_values
+
+Frame: TypeAlias = pd.DataFrame | pa.Table | pa.RecordBatch
+
+
+def read_parquet(
+    path: str, options: TableOptions, block_bytes: int, row_groups: range | None = None
+) -> Iterator[Cells]:
+    only, named = options.columns_to_read, options.column_types
+    for done, rows, found in parquet.read_batches(path, block_bytes, only, named, row_groups):
+        cells = Cells(path, "parquet", np.arange(done + 1, done + rows + 1), {})
+        for name, column in found.items():
+            stored = column.values.type
+            if pa.types.is_floating(stored):
+                cells.typed[name] = "float"
+                column = without_values(column, np.isnan(column.numpy()))
+            elif "string" in str(stored) or "binary" in str(stored):
+                cells.typed[name] = "text"
+            text = Column(as_text(column.values), rows, column.lengths)
+            cells.columns[name] = without_missing(text, options.missing_values)
+        yield cells
+
+
+def as_text(values: pa.Array) -> pa.Array:
+    try:
+        texts = values.cast(pa.string())
+    except pa.ArrowInvalid:  # Bytes that are no text.
+        return values
+    except pa.ArrowNotImplementedError:
+        return pa.array(map(str, values.to_pylist()), pa.string())
+    if pa.types.is_floating(values.type):
+        # The shortest spelling of a large float is another integer: 123456790 for 123456792.
+        numbers = values.to_numpy()
+        exact_up_to = 2.0 ** (np.finfo(numbers.dtype).nmant + 1)
+        if (large := (np.abs(numbers) > exact_up_to) & (np.abs(numbers) < 2.0**63)).any():
+            integers = pa.array(numbers[large].astype(np.int64)).cast(pa.string())
+            return pc.replace_with_mask(texts, pa.array(large), integers)
+    return texts
+
+
+def frame_cells(
+    frame: Frame, options: TableOptions, only: Collection[str], mark_of: Callable[[str], str | None]
+) -> Cells:
+    """The frame's columns as text.
+
+    Args:
+        only: If it names any columns, the others are left out.
+        mark_of: A column's decimal mark, with which its floats are to be written.
+    """
+    cells = Cells("the table", FRAME, np.arange(1, len(frame) + 1), {})
+    for outer_name, array in _arrays(frame, only, mark_of):
+        for name, stored in parquet.leaf_columns(outer_name, array):
+            if name in cells.columns:
+                raise DataError(f"two columns are named {name!r}. Rename one.")
+            kind, texts = stored.values.type, as_text(in_one_unit(name, stored, None).values)
+            if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+                cells.typed[name], texts = "time", without_added_zone(texts, kind)
+            elif pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+                if mark_of(name) == ",":  # With `unpivot` they may come to stand among texts.
+                    texts = pc.replace_substring(texts, ".", ",")
+                else:
+                    cells.typed[name] = "float"
+            column = Column(texts, stored.rows, stored.lengths)
+            cells.columns[name] = without_missing(column, options.missing_values)
+    return cells
+
+
+def without_outer_blanks(column: Column, options: TableOptions) -> Column:
+    """As the cells of a text file are."""
+    if column.values.type != pa.string() or TextBytes(column.values).is_within("!", "~"):
+        return column
+    trimmed = Column(pc.utf8_trim_whitespace(column.values), column.rows, column.lengths)
+    return without_missing(trimmed, options.missing_values)
+
+
+def float_columns(frame: Frame, names: Collection[str]) -> dict[str, Column]:
+    """Of these columns, those that a DataFrame holds as floats within float32. NaN is missing."""
+    columns = {}
+    if isinstance(frame, pd.DataFrame) and frame.columns.is_unique:
+        for name in (name for name in names if name in frame.columns):
+            if (values := frame[name].values).dtype in (np.dtype("f4"), np.dtype("f8")):
+                present = ~np.isnan(values)
+                with np.errstate(over="ignore"):
+                    floats = values[present].astype(np.float32)
+                if (np.isinf(floats) == np.isinf(values[present])).all():
+                    lengths = 1 if present.all() else present.astype(np.int64)
+                    columns[name] = Column(pa.array(floats), len(values), lengths)
+    return columns
+
+
+def _arrays(
+    frame: Frame, only: Collection[str], mark_of: Callable[[str], str | None]
+) -> Iterator[tuple[str, pa.Array]]:
+    if isinstance(frame, pd.DataFrame):
+        columns = [*_index_columns(frame), *((str(n), values) for n, values in frame.items())]
+    else:
+        columns = list(zip(frame.schema.names, frame.columns, strict=True))
+    for name, values in columns:
+        if only and name not in only and not any(n.startswith(f"{name}.") for n in only):
+            continue
+        array = (
+            _from_pandas(name, values, mark_of(name)) if isinstance(frame, pd.DataFrame) else values
+        )
+        if isinstance(array, pa.ChunkedArray):
+            array = pa.concat_arrays(array.chunks or [pa.array([], array.type)])
+        if array.type in (pa.float32(), pa.float64()) and not isinstance(frame, pd.DataFrame):
+            array = pc.if_else(pc.is_nan(array), None, array)
+        yield name, array
+
+
+def _index_columns(frame: pd.DataFrame) -> Iterator[tuple[str, pd.Index]]:
+    """Those that `reset_index` would give, unless the index only numbers the rows."""
+    index = frame.index
+    for level, name in enumerate(index.names):
+        if name is None and index.nlevels == 1 and pd.api.types.is_integer_dtype(index):
+            continue
+        unnamed = "index" if index.nlevels == 1 else f"level_{level}"
+        if (name := unnamed if name is None else name) not in frame.columns:
+            yield str(name), index.get_level_values(level)
+
+
+def _from_pandas(name: str, values: pd.Series | pd.Index, mark: str | None) -> pa.Array:
+    if isinstance(values.dtype, pd.PeriodDtype):
+        values = values.array.to_timestamp()
+    elif isinstance(values.dtype, np.dtype):
+        values = values.to_numpy()  # Arrow takes far longer to look at a Series.
+    try:
+        return pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError) as error:
+        if all(map(pd.api.types.is_scalar, values)):
+            return pa.array([_cell_text(value, mark or ".") for value in values], pa.string())
+        raise DataError(
+            f"column {name!r} does not hold one kind of number, time or text ({error})."
+        ) from None
+
+
+def _cell_text(value: Any, mark: str) -> str | None:
+    if pd.isna(value):
+        return None
+    is_fraction = isinstance(value, float | np.floating | decimal.Decimal)
+    return str(value).replace(".", mark) if is_fraction else str(value).strip()

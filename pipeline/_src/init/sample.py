@@ -1,0 +1,190 @@
+"""The first rows of a table, as TableExampleGen reads them with the options proposed so far."""
+
+import dataclasses
+import functools
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tfx_sequences._src.columnar.block import table_of
+from tfx_sequences._src.columnar.columns import Table
+from tfx_sequences._src.engine.in_process import run_stages
+from tfx_sequences._src.errors import DataError, OptionError, text, unknown
+from tfx_sequences._src.options.table import TableOptions
+from tfx_sequences._src.tables.discovery import TableFile, find_tables
+from tfx_sequences._src.tables.inference import epochs
+from tfx_sequences._src.tables.missing import MISSING, missing_words
+from tfx_sequences._src.time.times import parse_times
+from tfx_sequences._src.transforms.read import FileParts, TableReading, column_types, merged_values
+from tfx_sequences.pipeline._src.init.names import free_name
+
+MAX_ROWS = 2_000_000
+TIME_TYPES = ("time", *epochs.UNITS)
+
+_DOTTED_CLOCK = re.compile(r"[0-2]\d\.[0-5]\d\.[0-5]\d")  # The reader takes 18.00.00 for a date.
+
+
+@dataclasses.dataclass(frozen=True)
+class TableSample:
+    """What was read, and how.
+
+    Attributes:
+        options: the reader's options, as the config will hold them.
+        types: each column's type, in the files' order.
+        merged: the columns in which different cells may have become one value.
+        is_whole: whether these are all the rows that there are.
+    """
+
+    path: str
+    options: Mapping[str, Any]
+    files: list[TableFile]
+    table: Table
+    types: Mapping[str, str]
+    merged: Mapping[str, str]
+    is_whole: bool
+
+    def reread(self, **options: Any) -> "TableSample":
+        """With more options. A dict adds to the one in force."""
+        changed = dict(self.options)
+        for name, value in options.items():
+            changed[name] = {**changed.get(name, {}), **value} if isinstance(value, dict) else value
+        changed = {name: value for name, value in changed.items() if value != {}}
+        return self if changed == self.options else read_sample(self.path, changed)
+
+    def with_file_names(self) -> "TableSample":
+        name = self.file_column or free_name("file", self.types)
+        return self.reread(file_name_feature=name)
+
+    @functools.cached_property
+    def parsed(self) -> TableOptions:
+        return TableOptions.parse(self.options)
+
+    @property
+    def file_column(self) -> str | None:
+        return self.options.get("file_name_feature")
+
+    @property
+    def declared(self) -> Mapping[str, str]:
+        return self.options.get("column_types", {})
+
+    @functools.cached_property
+    def distinct(self) -> dict[str, int]:
+        return {name: len(self.table[name].values.unique()) for name in self.types}
+
+    def of_type(self, *types: str) -> list[str]:
+        """The columns of these types that have values, and at most one in a row."""
+        return [n for n, t in self.types.items() if t in types and self.table[n].lengths.max() == 1]
+
+    def present(self, name: str) -> int:
+        """How many rows have a value."""
+        return len(self.table[name].values)
+
+    def is_complete(self, name: str) -> bool:
+        return self.table[name].width == 1
+
+    def numbers(self, name: str) -> np.ndarray:
+        """A column's values, with times as nanoseconds."""
+        column = self.table[name]
+        if self.types[name] in TIME_TYPES:
+            return parse_times(column.values)
+        return column.numpy().astype(np.float64 if column.kind == "float" else np.int64)
+
+    def numbers_by_row(self, name: str) -> np.ndarray:
+        """Like `numbers`, with NaN for each row that has none."""
+        values = np.full(self.table.rows, np.nan)
+        values[self.table[name].lengths > 0] = self.numbers(name)
+        return values
+
+    def has_steps_in_headers(self, time: str) -> bool:
+        """Whether each row of the files is a series, whose headers were unpivoted into `time`."""
+        unpivot = self.parsed.unpivot
+        return unpivot is not None and time in (unpivot.names_to, unpivot.position_to)
+
+    def texts(self, name: str) -> pa.Array:
+        """A text column's values, but for words such as `NA`, which another type would drop."""
+        values = self.table[name].values
+        words = pa.array(missing_words(self.parsed), values.type)
+        return values.filter(pc.invert(pc.is_in(values, words)))
+
+    def all_match(self, name: str, pattern: str) -> bool:
+        """Whether each value, as text, fits a regular expression."""
+        if self.table[name].kind == "text":
+            texts = self.texts(name).unique()
+        else:
+            texts = self.table[name].values.unique().cast(pa.string())
+        return bool(pc.all(pc.match_substring_regex(texts, f"(?i)^(?:{pattern})$")).as_py())
+
+    def require(self, flag: str, names: Iterable[str]) -> None:
+        for name in names:
+            if name not in self.types:
+                raise OptionError(f"{flag}: {unknown('column', name, self.types)}")
+
+
+def read_sample(path: str, options: Mapping[str, Any]) -> TableSample:
+    """Reads, and answers those of the reader's questions that have a harmless answer."""
+    while True:
+        try:
+            return _read(path, options)
+        except DataError as error:
+            declared, kind = options.get("column_types", {}), _harmless_type(error)
+            if not kind or error.column in declared:
+                raise
+            options = {**options, "column_types": {**declared, error.column: kind}}
+
+
+def usual_spellings_in(rows: TableSample) -> list[str]:
+    """Those of the usual spellings of a missing value, such as `NA`, that the rows use."""
+    reshaping = ("time_columns", "unpivot", "drop_if_missing", "fill_missing")
+    plain = {name: value for name, value in rows.options.items() if name not in reshaping}
+    reading = TableReading(TableOptions.parse({**plain, "missing_values": []}))
+    found: set[str] = set()
+    for parts in _first_rows(reading.read(rows.files)):
+        arrays = (column.values for _, cells in parts for column in cells.columns.values())
+        for values in (array for array in arrays if array.type == pa.string()):
+            found.update(values.filter(pc.is_in(values, pa.array(MISSING))).unique().to_pylist())
+    return sorted(found)
+
+
+def _harmless_type(error: DataError) -> str | None:
+    """Returns the type that settles an error about a column, if it is safe to choose."""
+    if error.column is None:
+        return None
+    if _DOTTED_CLOCK.fullmatch(text(error.value)):
+        return "text"
+    likeliest = next(iter(error.remedies.get("column_types", [])), None)
+    return "float" if likeliest == "float" else None
+
+
+def _read(path: str, given: Mapping[str, Any]) -> TableSample:
+    options = TableOptions.parse(given)
+    files, _ = find_tables(
+        path, "rows", file_format=options.format_to_find, file_pattern=options.file_pattern
+    )
+    reading = TableReading(options)
+    batches = reading.read(files)
+    blocks, counters = run_stages(_first_rows(batches), reading.stages())
+    if not sum(map(len, blocks)):
+        raise DataError(f"{path} has no rows.")
+    table, types = Table.concat([table_of(block) for block in blocks]), column_types(counters)
+    return TableSample(
+        path=path,
+        options={name: value for name, value in given.items() if value != {}},
+        files=files,
+        table=table,
+        types={name: types.get(name, "text") for name in table.columns},
+        merged=merged_values(counters),
+        is_whole=next(batches, None) is None,
+    )
+
+
+def _first_rows(batches: Iterable[FileParts]) -> Iterator[FileParts]:
+    rows = 0
+    for parts in batches:
+        yield parts
+        rows += sum(len(cells.lines) for _, cells in parts)
+        if rows >= MAX_ROWS:
+            return
