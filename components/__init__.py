@@ -59,7 +59,7 @@ def _load(name: str) -> Any:
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
-if not TYPE_CHECKING:  # Or a type checker would accept any name, however it is spelt.
+if not TYPE_CHECKING:  # Otherwise a type checker would accept any name, however it is spelt.
     __getattr__ = _load
 
 

@@ -7,19 +7,17 @@ SavedModel holds only standard ops, and loads without this package.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, TypedDict
+from typing import Any, TypedDict
 
 import keras
 import tensorflow as tf
 from typing_extensions import Unpack
 
-from tfx_sequences import ops
 from tfx_sequences._src.errors import DataError, OptionError, prefixed
-from tfx_sequences._src.options.normalize import Formula
-from tfx_sequences._src.options.signatures import options_among
+from tfx_sequences._src.options.normalize import Center, CenterOp, Formula, Scale, Scope
+from tfx_sequences._src.tf_ops.checks import keep_or
 from tfx_sequences._src.tf_ops.fitted_statistics import by_channel
-from tfx_sequences._src.tf_ops.normalize import apply_by_channel, over_channels
-from tfx_sequences._src.tf_ops.select import keep_or
+from tfx_sequences._src.tf_ops.normalize import denormalize, normalize_tensor, over_channels
 
 __all__ = ["Denormalize", "Normalize"]
 
@@ -33,34 +31,29 @@ class _LayerArguments(TypedDict, total=False):
     input_shape: Sequence[int | None]
 
 
-class _RealUnits(keras.layers.Layer):
-    """Mixed precision would round raw values before their level is taken out."""
+class _Float32Layer(keras.layers.Layer):
+    """Computes in float32, since mixed precision would round raw values before centring them."""
 
     def __init__(self, **layer: Unpack[_LayerArguments]) -> None:
         super().__init__(**{**layer, "dtype": "float32", "autocast": False})
 
 
 @keras.saving.register_keras_serializable("tfx_sequences")
-class Normalize(_RealUnits):
-    """Turns `[batch, time]` or `[batch, time, channel]` into `(values, center, scale)`.
+class Normalize(_Float32Layer):
+    """Turns `[batch, time]` or `[batch, time, channel]` windows into `(values, center, scale)`.
 
-    Padding counts for nothing. Keras's own mask marks it, as after `Masking`: those rows come out
-    as 0, and the values keep the mask. Or a `window_mask` does, given as `real=` in the call.
+    Padding is ignored. It may be marked by a Keras mask, as after `Masking`: those rows come out
+    as 0, and the values keep the mask. Or pass a `window_mask` as `real=` in the call. The options
+    from `center` on are those of [`BatchNormalizer`][tfx_sequences.BatchNormalizer].
 
     Args:
-        reference: A channel whose statistics are used for all channels.
-        statistics: To use instead of measuring: a BatchNormalizer's `statistics.json`, loaded; or
-            `(center, scale)`, with a number or one a channel. They are saved with the layer.
+        reference: The index of a channel whose statistics are used for all channels.
+        statistics: Statistics to apply instead of measuring, which are saved with the layer: a
+            loaded `statistics.json`, or `(center, scale)` with one number or one for each channel.
         features: The channels' names in `statistics.json`, if it holds several.
-        center: `mean`, `median`, `min`, `max`, `first`, `last` or None.
-        scale: `std` (ddof 0), `range`, `iqr`, `mad` (unscaled), `mean_abs`, `max_abs` or None. Of
-            the raw values; quantiles as NumPy's default.
-        op: `"add"` adds the centre instead of subtracting it.
-        scope: `"window"`: each window has its own statistics. `"batch"`: a whole split shares them,
-            or for tensors the batch at hand.
-        min_scale: A floor on the scale, for windows that are nearly flat.
-        fill_missing: Replaces NaN in the history and in known values after normalising.
-        **layer: What every Keras layer takes, such as `name`.
+        scope: `"batch"` pools the statistics over the batch at hand. Without `statistics`, that
+            is an error outside training, since a prediction would depend on its batch.
+        **layer: The arguments of every Keras layer, such as `name`.
     """
 
     def __init__(
@@ -69,17 +62,17 @@ class Normalize(_RealUnits):
         reference: int | None = None,
         statistics: Mapping[str, Any] | Sequence[Any] | None = None,
         features: str | Sequence[str] | None = None,
-        center: Literal["mean", "median", "min", "max", "first", "last"] | None = "mean",
-        scale: Literal["std", "range", "iqr", "mad", "mean_abs", "max_abs"] | None = "std",
-        op: Literal["subtract", "add"] = "subtract",
-        scope: Literal["window", "batch"] = "window",
+        center: Center | None = "mean",
+        scale: Scale | None = "std",
+        op: CenterOp = "subtract",
+        scope: Scope = "window",
         min_scale: float = 0.0,
         fill_missing: float | None = None,
         **layer: Unpack[_LayerArguments],
     ) -> None:
         super().__init__(**layer)
         with prefixed("Normalize"):
-            self._formula = Formula.parse(options_among(Formula, locals()))
+            self._formula = Formula.from_arguments(locals())
             if statistics is not None:
                 statistics = by_channel(statistics, features, reference)
             elif features is not None:
@@ -94,6 +87,7 @@ class Normalize(_RealUnits):
         mask: Any = None,
         values_mask: Any = None,  # Keras's name for `mask` in a call with several tensors.
     ) -> tuple[Any, ...]:
+        """Returns `(values, center, scale)`. `real` is a `window_mask`, and `mask` is Keras's."""
         if self._statistics is None and self._formula.scope == "batch" and not training:
             raise OptionError(
                 'Normalize: with scope="batch", a prediction would depend on the other examples '
@@ -114,34 +108,35 @@ class Normalize(_RealUnits):
         return keep_or(over_channels(mask, normalized), normalized, 0), center, scale
 
     def _normalized(self, values: Any, real: Any) -> tuple[Any, ...]:
-        if self._statistics is not None:
-            return tuple(apply_by_channel(values, real, self._statistics, self._formula))
-        options = self._formula.formula
-        return tuple(ops.normalize(values, reference=self._reference, mask=real, **options))
+        with prefixed("Normalize"):
+            result = normalize_tensor(
+                values, real, self._formula, self._reference, self._statistics
+            )
+        return tuple(result)
 
     def compute_mask(self, inputs: Any, previous_mask: Any) -> Any:
-        """The centre and the scale have no rows to mask."""
+        """Passes the mask on with the values. The centre and the scale have no rows to mask."""
         return previous_mask, None, None
 
     def compute_output_spec(self, *arguments: Any, **keywords: Any) -> Any:
-        """Building a model is not inference."""
+        """Traces the layer as in training, since building a model is not inference."""
         if len(arguments) < 3:
             keywords = {**keywords, "training": True}
         return super().compute_output_spec(*arguments, **keywords)
 
     def get_config(self) -> dict[str, Any]:
-        config = {**super().get_config(), **self._formula.formula, "reference": self._reference}
+        config = {**super().get_config(), **dict(self._formula), "reference": self._reference}
         if self._statistics is not None:
             config["statistics"] = [list(part) for part in self._statistics]
         return config
 
 
 @keras.saving.register_keras_serializable("tfx_sequences")
-class Denormalize(_RealUnits):
-    """Turns `(values, center, scale)` back into real units."""
+class Denormalize(_Float32Layer):
+    """Turns `(values, center, scale)` back into real units: `values * scale + center`."""
 
     def call(self, inputs: Sequence[Any]) -> Any:
-        return ops.denormalize(*inputs)
+        return denormalize(*inputs)
 
     def compute_mask(self, inputs: Any, previous_mask: Any) -> Any:
         return previous_mask[0] if previous_mask else None

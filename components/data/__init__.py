@@ -1,8 +1,11 @@
-"""tf.data transforms. Each takes a dataset first and returns one; none needs TFX or Beam."""
+"""The components' operations as tf.data transforms, which need neither TFX nor Beam.
 
-from tfx_sequences._src.tf_data.examples import read_examples, write_examples
+Each transform takes a dataset first and returns one. Functions receive elements as in
+`Dataset.map`. Tensors, tuples and dicts all work, and static shapes survive.
+"""
+
+from tfx_sequences._src.tf_data.examples import from_records, read_examples, write_examples
 from tfx_sequences._src.tf_data.filter import filter_map, filter_values, py_filter_map
-from tfx_sequences._src.tf_data.from_records import from_records
 from tfx_sequences._src.tf_data.normalize import normalize
 from tfx_sequences._src.tf_data.oversample import oversample
 from tfx_sequences._src.tf_data.rebalance import rebalance

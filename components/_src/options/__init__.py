@@ -1,1 +1,1 @@
-"""What each transform accepts: shared by components, Beam, tf.data and configs."""
+"""The models that check options, shared by the TFX, Beam and tf.data APIs and by configs."""

@@ -14,7 +14,7 @@ def _path(value: Any) -> Any:
 
 
 class MapOptions(ComponentOptions):
-    """How a function is called, wherever it comes from."""
+    """The options that FilterMapper shares with `beam.FilterMap`, which is given a callable."""
 
     SUBJECT = "FilterMapper"
 
@@ -22,6 +22,8 @@ class MapOptions(ComponentOptions):
 
 
 class FilterMapOptions(MapOptions):
+    """FilterMapper's options, which also say where the function is defined."""
+
     fn: Name | None = None
     module_file: Annotated[Name | None, BeforeValidator(_path)] = None
 

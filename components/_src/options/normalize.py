@@ -1,7 +1,7 @@
-"""BatchNormalizer's options."""
+"""The options of BatchNormalizer, and of the ops and layers that share its formula."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field, model_validator
 
@@ -26,11 +26,11 @@ Scope = Literal["window", "batch"]
 
 
 class FutureFeatures(NamedTuple):
-    """The features that hold another's values over the horizon, and so get its statistics.
+    """Names the features that hold one feature's future values, and so share its statistics.
 
     Attributes:
-        answer: what is to be predicted. It is never filled in.
-        known: what is known ahead, and is an input.
+        answer: The target to be predicted. Its missing values are never filled in.
+        known: The values that are known ahead, which are an input.
     """
 
     answer: str | None = None
@@ -40,7 +40,7 @@ class FutureFeatures(NamedTuple):
     def by_name(
         cls, features: Sequence[str], known_future: Sequence[str]
     ) -> dict[str, "FutureFeatures"]:
-        """Those of each of `features`, where no recipe names them."""
+        """Derives each feature's future features from its name, for data without a recipe."""
         known = set(known_future)
         if others := known.difference(features):
             raise OptionError(f"known_future names {min(others)!r}, which is not among features.")
@@ -54,7 +54,7 @@ class FutureFeatures(NamedTuple):
 
 
 class Formula(Options):
-    """How values are normalised, wherever they come from."""
+    """The options that define `(x - center) / scale`, in every API."""
 
     center: Center | None = "mean"
     scale: Scale | None = "std"
@@ -68,15 +68,6 @@ class Formula(Options):
         self._only_with(self.center, "a center", "op")
         self._only_with(self.scale, "a scale", "min_scale")
         return self
-
-    @classmethod
-    def of(cls, **options: Any) -> "Formula":
-        return cls.parse(options)
-
-    @property
-    def formula(self) -> dict[str, Any]:
-        """The keyword arguments for `ops.normalize`."""
-        return {name: getattr(self, name) for name in Formula.model_fields}
 
 
 class NormalizeOptions(Formula, ComponentOptions):

@@ -22,10 +22,10 @@ RegridTies = Literal["keep", "dedupe"]
 NEEDS_NUMBERS = ("mean", "sum", "min", "max")
 
 
-def _known(value: Any) -> Any:
-    """Pydantic would report a wrong word once for each form that the option may have."""
-    for word in value.values() if isinstance(value, Mapping) else [value]:
-        if word not in get_args(Aggregate):
+def _check_aggregates(value: Any) -> Any:
+    """Reports an unknown aggregate once. Pydantic would do so for each member of the union."""
+    for name in value.values() if isinstance(value, Mapping) else [value]:
+        if name not in get_args(Aggregate):
             raise ValueError(f"should be one of {listed(get_args(Aggregate))}, or a dict of those")
     return value
 
@@ -37,7 +37,9 @@ class RegridOptions(ComponentOptions):
     step: Distance
     sequence_key: Names = ()
     timezone: Zone | None = None
-    aggregate: Annotated[Aggregate | dict[Name, Aggregate], BeforeValidator(_known)] = "mean"
+    aggregate: Annotated[Aggregate | dict[Name, Aggregate], BeforeValidator(_check_aggregates)] = (
+        "mean"
+    )
     min_coverage: Annotated[Number, Field(ge=0, le=1)] = 0.9
     ties: RegridTies = "keep"
     max_fill: Count = 0
@@ -66,12 +68,12 @@ class RegridOptions(ComponentOptions):
 
     @property
     def adds_up(self) -> bool:
-        """Whether a value grows with a step's rows, so that a part of a step gives too little."""
+        """Whether any output is a sum or a count, which an incomplete step would understate."""
         used = self.aggregate.values() if isinstance(self.aggregate, dict) else [self.aggregate]
         return bool(self.count_feature) or "sum" in used or "count" in used
 
     def aggregates(self, kinds: Mapping[str, str | None]) -> dict[str, Aggregate]:
-        """What becomes of each of these features, given its type. Some may be left out."""
+        """Returns the aggregate of each feature that is kept, given the features' types."""
         if isinstance(self.aggregate, dict):
             return {name: how for name, how in self.aggregate.items() if name in kinds}
         of_text = "last" if self.aggregate in NEEDS_NUMBERS else self.aggregate

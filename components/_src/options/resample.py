@@ -1,4 +1,4 @@
-"""Oversampler's options."""
+"""The options of Oversampler and `data.rebalance`, and how they name classes."""
 
 import re
 from typing import Annotated, Any, Literal
@@ -24,7 +24,7 @@ TRUE, FALSE = ("true", "yes", "y", "t", "on"), ("false", "no", "n", "f", "off")
 
 
 def class_name(value: Any) -> str:
-    """The one spelling of a class, whether it came as text, an integer or a whole float."""
+    """Returns the canonical name of a class given as text, an integer or a whole float."""
     value = value.item() if hasattr(value, "item") else value
     if isinstance(value, bool) or (isinstance(value, float) and value.is_integer()):
         value = int(value)
@@ -32,7 +32,7 @@ def class_name(value: Any) -> str:
 
 
 def spellings(name: str) -> set[str]:
-    """The classes that a user may mean by a name. A column of yes and no is read as 1 and 0."""
+    """Returns the classes that a name may mean. A column of yes and no is read as 1 and 0."""
     if whole := re.fullmatch(r"(-?\d+)\.0+", name):
         return {name, whole[1]}
     word = name.lower()
@@ -40,43 +40,46 @@ def spellings(name: str) -> set[str]:
 
 
 def _by_class_name(counts: Any) -> Any:
-    """Of a dict, or of what pandas' `value_counts` gives."""
+    """Keys a dict, or the result of pandas' `value_counts`, by canonical class names."""
     return {class_name(k): v for k, v in counts.items()} if hasattr(counts, "items") else counts
 
 
-class Balance(Options):
-    """The class counts to aim for."""
+ClassCounts = Annotated[dict[str, Count] | None, BeforeValidator(_by_class_name)]
+
+
+class BalanceOptions(Options):
+    """The options that decide how many examples each class has after resampling."""
 
     ratio: Annotated[Number, Field(gt=0, le=1)] = 1.0
     undersample: bool = False
-    counts: Annotated[dict[str, Count] | None, BeforeValidator(_by_class_name)] = None
+    counts: ClassCounts = None
     seed: Integer = 0
 
     @model_validator(mode="after")
-    def _one_aim(self) -> "Balance":
+    def _counts_or_ratio(self) -> "BalanceOptions":
         if self.counts == {}:
             raise OptionError("counts should name at least one class.")
         self._only_with(self.counts is None, "no counts", "ratio", "undersample")
         return self
 
 
-class StreamBalance(Balance):
-    """What `data.rebalance` accepts."""
+class RebalanceOptions(BalanceOptions):
+    """The options of `data.rebalance`."""
 
-    class_counts: Annotated[dict[str, Count] | None, BeforeValidator(_by_class_name)] = None
+    class_counts: ClassCounts = None
     buffer_size: Positive = 10_000
     reshuffle_each_iteration: bool = False
     weights: bool = False
 
     @model_validator(mode="after")
-    def _effective(self) -> "StreamBalance":
+    def _effective(self) -> "RebalanceOptions":
         if self.class_counts is not None and not any(self.class_counts.values()):
             raise OptionError("class_counts should have a count above 0.")
         self._only_with(self.class_counts, "class_counts", "buffer_size")
         return self
 
 
-class ResampleOptions(Balance, ComponentOptions):
+class ResampleOptions(BalanceOptions, ComponentOptions):
     SUBJECT = "Oversampler"
 
     repeats: Name | None = None

@@ -1,4 +1,4 @@
-"""Durations and moments, as options spell them."""
+"""The field types for durations, split boundaries and time zones."""
 
 import datetime
 import math
@@ -14,21 +14,21 @@ NO_GAPS = "none"  # As max_gap, it says that no step is too long.
 
 
 class Duration(NamedTuple):
-    """Such as `"15m"`. Months, quarters, years and business days come in whole numbers."""
+    """A duration such as `"15m"`. Months, quarters, years and business days must be whole."""
 
     amount: Fraction
     unit: str
 
     @property
     def nanoseconds(self) -> int | None:
-        """None for a unit that only a calendar can measure."""
+        """The length in nanoseconds, or None if it depends on the calendar."""
         if self.unit not in SECONDS:
             return None
         return int(self.amount * Fraction(str(SECONDS[self.unit])) * 10**9)
 
 
 def duration(value: Any) -> Duration | None:
-    """`value` as a duration above zero, or None if it is not one."""
+    """Parses a positive duration, or returns None if `value` is not one."""
     match = re.fullmatch(r"(\d+(?:\.\d+)?)(ms|[smhdw])|(\d{1,6})(mo|bd|[qy])", str(value))
     if not match:
         return None
@@ -37,7 +37,7 @@ def duration(value: Any) -> Duration | None:
 
 
 def number(value: Any) -> int | float | None:
-    """`value` as a finite number, or None if it is not one."""
+    """Parses a finite number, or returns None if `value` is not one."""
     for convert in (int, float):
         try:
             result = convert(str(value))

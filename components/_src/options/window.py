@@ -1,4 +1,4 @@
-"""SequenceWindower's options."""
+"""The options of SequenceWindower and `data.window`, and the names of the features they add."""
 
 import datetime
 from collections.abc import Iterable
@@ -34,7 +34,7 @@ MissingTargets = Literal["drop", "keep", "error"]
 
 
 class StrideOptions(Options):
-    """The rows of a window."""
+    """The options that select a window's history rows."""
 
     length: Positive
     shift: Positive = 1
@@ -50,8 +50,8 @@ def _no_duration(gap: object) -> object:
     return None if gap == NO_GAPS else gap
 
 
-class StreamOptions(StrideOptions):
-    """What `data.window` accepts, beside its functions."""
+class DatasetWindowOptions(StrideOptions):
+    """The options of `data.window`, apart from its `key` and `time` functions."""
 
     max_gap: Annotated[Gap, BeforeValidator(_no_duration)] = None
     horizon: Count = 0
@@ -61,7 +61,7 @@ class StreamOptions(StrideOptions):
     read_ahead: Positive | None = None
 
     @model_validator(mode="after")
-    def _consistent(self) -> "StreamOptions":
+    def _consistent(self) -> "DatasetWindowOptions":
         self._only_with(self.horizon, "a horizon", "lead")
         self._only_with(self.interleaved, "interleaved=True", "max_keys")
         return self
@@ -106,7 +106,6 @@ class WindowOptions(StrideOptions, ComponentOptions):
 
     @model_validator(mode="after")
     def _consistent(self) -> "WindowOptions":
-        answers = self.targets or self.label
         if not self.order_by:
             raise OptionError("order_by should name at least one feature.")
         if self.split_at == {} or self.split_by_sequence == {}:
@@ -117,7 +116,9 @@ class WindowOptions(StrideOptions, ComponentOptions):
             raise OptionError("split_at cannot name 'train', which lies before the first boundary.")
         if self.align == "clock" and self.max_gap in (None, NO_GAPS):
             raise OptionError('align="clock" needs max_gap, the step that the clock counts in.')
-        self._only_with(answers, "targets or label", "horizon", "missing_targets")
+        self._only_with(
+            self.targets or self.label, "targets or label", "horizon", "missing_targets"
+        )
         self._only_with(self.horizon, "a horizon", "targets", "lead", "known_future")
         if both := {*self.targets, self.label}.intersection(self.known_future):
             raise OptionError(
@@ -188,12 +189,12 @@ class WindowOptions(StrideOptions, ComponentOptions):
                     )
 
     def features_among(self, present: Iterable[str]) -> tuple[str, ...]:
-        """What is windowed: `features`, or else every feature that has no other role."""
+        """Returns the features to window: `features`, or else all that have no other role."""
         others = {*self.sequence_key, *self.order_by, *self.static_features, self.label}
         return tuple(sorted(set(present) - others)) if self.features is None else self.features
 
     def values_among(self, present: Iterable[str]) -> list[str]:
-        """The features of which a row that is not blank has at least one."""
+        """Returns the features that carry values. A row that has none of them is blank."""
         names = dict.fromkeys([*self.features_among(present), *self.known_future, *self.answers])
         return [name for name in names if name not in (*self.sequence_key, *self.order_by)]
 
@@ -204,21 +205,22 @@ class WindowOptions(StrideOptions, ComponentOptions):
 
     @property
     def statics(self) -> tuple[str, ...]:
+        """The static features that are not keys, since keys are written anyway."""
         return tuple(name for name in self.static_features if name not in self.sequence_key)
 
     @property
     def calendar_features(self) -> tuple[str, ...]:
-        """The names that the calendar is written under, over the history."""
+        """The names of the calendar features over the history."""
         return tuple(CALENDAR + part for part in self.calendar)
 
     @property
     def known_calendar_features(self) -> tuple[str, ...]:
-        """The same over the horizon, if there is one."""
+        """The names of the calendar features over the horizon, if there is one."""
         return tuple(KNOWN + name for name in self.calendar_features) if self.horizon else ()
 
     @property
     def output_splits(self) -> list[str] | None:
-        """The splits that are made anew, or None if the input's are kept."""
+        """The names of the new splits, or None if the input's splits are kept."""
         if self.split_at:
             return ["train", *self.split_at]
         return list(self.split_by_sequence) if self.split_by_sequence else None

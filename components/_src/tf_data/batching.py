@@ -1,4 +1,8 @@
-"""Working on many elements of a dataset at once."""
+"""Helpers that let a transform work on *blocks*: many elements stacked along a new first axis.
+
+A call for each element would cost more than all the rest of a transform. So each transform stacks
+its elements, runs vectorised ops on the blocks, and unbatches the result.
+"""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -7,7 +11,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfx_sequences._src.errors import OptionError
-from tfx_sequences._src.tf_ops.tracing import without_autograph
+from tfx_sequences._src.tf_ops.checks import without_autograph
 
 _BLOCK_VALUES = 1 << 20
 _MOST_ELEMENTS = 4096
@@ -20,7 +24,7 @@ def call(function: Callable[..., Any], element: Any) -> Any:
 
 
 def call_in_graph(function: Callable[..., Any], element: Any) -> Any:
-    """As `call`, with AutoGraph only for a function that needs it, as one with an `if` may.
+    """Traces a user's function, with AutoGraph only if it needs that, as one with an `if` may.
 
     AutoGraph is slow, and warns of every function whose source it cannot find.
     """
@@ -35,13 +39,13 @@ def call_in_graph(function: Callable[..., Any], element: Any) -> Any:
 
 
 def mapped(dataset: tf.data.Dataset, function: Callable[[Any], Any]) -> tf.data.Dataset:
-    """`Dataset.map` for our own functions, which take a whole element and need no AutoGraph."""
-    spec = dataset.element_spec
-    return dataset.map(without_autograph(lambda *arguments: function(_whole(arguments, spec))))
+    """Maps one of our own functions, which takes a whole element and needs no AutoGraph."""
+    spread = type(dataset.element_spec) is tuple
+    return dataset.map(without_autograph(lambda *args: function(args if spread else args[0])))
 
 
 def extended(element: Any, *members: Any) -> tuple[Any, ...]:
-    """A tuple with more members. Anything else becomes the first member of one."""
+    """Appends members to a tuple. Any other element becomes the first member of a new one."""
     return (*element, *members) if isinstance(element, tuple) else (element, *members)
 
 
@@ -52,11 +56,6 @@ def refuse_in_graph(
         raise OptionError(f"it {work}, which cannot happen inside a graph. {advice}")
 
 
-def _whole(arguments: tuple[Any, ...], spec: Any) -> Any:
-    """The element that `Dataset.map` has passed as `arguments`."""
-    return arguments if type(spec) is tuple else arguments[0]
-
-
 def is_uniform(spec: Any) -> bool:
     """Whether all elements have the same shapes, and so can be stacked."""
     specs = tf.nest.flatten(spec)
@@ -64,7 +63,7 @@ def is_uniform(spec: Any) -> bool:
 
 
 def block_size(spec: Any, copies: int = 1) -> int:
-    """How many elements to take at once, if each is to be held `copies` times."""
+    """Returns how many elements a block should have, if each is to be held `copies` times."""
     specs = tf.nest.flatten(spec)
     if is_uniform(spec) and all(s.dtype != tf.string for s in specs):
         values = sum(s.shape.num_elements() for s in specs)
@@ -80,10 +79,10 @@ def blocks_with(
     size: int,
     stack: Callable[[tf.data.Dataset, int], tf.data.Dataset],
 ) -> tf.data.Dataset:
-    """`(block, results)`: elements stacked, beside what `function` gives for each.
+    """Returns pairs of a block of `size` elements and the results of `function` for each.
 
-    Args:
-        stack: Batches pairs of an element and a result, for elements that are not uniform.
+    The function is vectorised if it can be. Otherwise it is mapped over the elements, and `stack`
+    batches the pairs of an element and its result.
     """
 
     def result(element: Any) -> Any:
@@ -93,8 +92,7 @@ def blocks_with(
         return block, tf.vectorized_map(result, block, fallback_to_while_loop=False, warn=False)
 
     if is_uniform(dataset.element_spec):
-        # A call for each element would cost more than all the rest of a transform.
-        # The last line repeats any error that is the function's own.
+        # The fallback below repeats any error that is the function's own.
         with contextlib.suppress(Exception), _without_tensorflows_log():
             return mapped(dataset.batch(size), vectorised)
     return stack(mapped(dataset, lambda element: (element, result(element))), size)
@@ -102,7 +100,7 @@ def blocks_with(
 
 @contextlib.contextmanager
 def _without_tensorflows_log() -> Iterator[None]:
-    """It logs a failed attempt at vectorising as hundreds of errors."""
+    """Silences TensorFlow, which logs a failed attempt at vectorising as hundreds of errors."""
 
     def never(record: object) -> bool:
         return False
@@ -115,12 +113,17 @@ def _without_tensorflows_log() -> Iterator[None]:
 
 
 class Stacker:
-    """Stacks elements of any form. Those that differ in shape are serialised for the while."""
+    """Stacks a dataset's elements and unstacks them. Those that differ in shape are serialised."""
 
-    def __init__(self, spec: Any) -> None:
-        self._spec = spec
+    def __init__(self, dataset: tf.data.Dataset) -> None:
+        self._dataset, self._spec = dataset, dataset.element_spec
+        self.size = block_size(self._spec)
 
-    def batch(self, pairs: tf.data.Dataset, size: int) -> tf.data.Dataset:
+    def blocks_with(self, function: Callable[..., Any], size: int | None = None) -> tf.data.Dataset:
+        """Returns pairs of a block and the results of `function` for its elements."""
+        return blocks_with(self._dataset, function, size or self.size, self._batch)
+
+    def _batch(self, pairs: tf.data.Dataset, size: int) -> tf.data.Dataset:
         if not is_uniform(self._spec):
             pairs = mapped(pairs, lambda pair: (self._pack(pair[0]), pair[1]))
         return pairs.batch(size)
@@ -130,7 +133,7 @@ class Stacker:
         return elements if is_uniform(self._spec) else mapped(elements, self._unpack)
 
     def unbatch_with(self, pairs: tf.data.Dataset) -> tf.data.Dataset:
-        """From `(block, values)`: each element, with its value as one more member."""
+        """Unbatches `(block, values)`, and gives each element its value as one more member."""
         if is_uniform(self._spec):
             return mapped(pairs, lambda pair: extended(*pair)).unbatch()
         return mapped(pairs.unbatch(), lambda pair: extended(self._unpack(pair[0]), pair[1]))
@@ -150,7 +153,7 @@ class Stacker:
 def in_steps(
     function: Callable[[tf.Tensor], Any], start: Any, stop: Any, size: int
 ) -> tf.data.Dataset:
-    """What `function` gives for the numbers from `start` to `stop`, `size` at a time."""
+    """Maps `function` over the numbers from `start` to `stop`, `size` numbers at a time."""
     starts = tf.data.Dataset.range(start, stop, size)
     return mapped(starts, lambda at: function(tf.range(at, tf.minimum(at + size, stop))))
 
@@ -171,7 +174,7 @@ def join(*blocks: Any) -> Any:
 
 
 def empty_block(spec: Any) -> Any:
-    """A block of no elements, from the spec of blocks."""
+    """Makes a block without elements, given the spec of the blocks."""
 
     def empty(part: Any) -> Any:
         if isinstance(part, tf.TensorSpec):
@@ -184,21 +187,21 @@ def empty_block(spec: Any) -> Any:
 
 
 def scan(blocks: tf.data.Dataset, start: Any, step: Callable[[Any, Any], Any]) -> tf.data.Dataset:
-    """`Dataset.scan`, with a state that may hold ragged tensors: it carries their parts."""
+    """Calls `Dataset.scan` with a state that may hold ragged tensors, by flattening them."""
 
     def parts_of(state: Any) -> tuple[tf.Tensor, ...]:
         return tuple(tf.nest.flatten(state, expand_composites=True))
 
     @without_autograph
     def step_on_parts(parts: Any, block: Any) -> Any:
-        state, result = step(tf.nest.pack_sequence_as(start, parts, True), block)
+        state, result = step(tf.nest.pack_sequence_as(start, parts, expand_composites=True), block)
         return parts_of(state), result
 
     return blocks.scan(parts_of(start), step_on_parts)
 
 
 def cardinality(dataset: tf.data.Dataset) -> int:
-    """Inside a graph, it is unknown."""
+    """Returns the cardinality as a Python number, which inside a graph is unknown."""
     return int(dataset.cardinality()) if tf.executing_eagerly() else tf.data.UNKNOWN_CARDINALITY
 
 
@@ -206,3 +209,30 @@ def with_cardinality(dataset: tf.data.Dataset, elements: int) -> tf.data.Dataset
     if elements == tf.data.UNKNOWN_CARDINALITY:
         return dataset
     return dataset.apply(tf.data.experimental.assert_cardinality(elements))
+
+
+def key_changes(keys: Any) -> tf.Tensor:
+    """Marks the first key and each that differs from the one before. Keys may be nested."""
+    differs = [
+        tf.reduce_any(part[1:] != part[:-1], axis=list(range(1, part.shape.rank)))
+        for part in tf.nest.flatten(keys)
+    ]
+    return tf.concat([[True], tf.reduce_any(differs, axis=0)], axis=0)
+
+
+def key_numbers(keys: Any) -> tf.Tensor:
+    """Gives equal keys the same number: 0, 1, ... in the order in which they first appear."""
+    numbers = [
+        tf.raw_ops.UniqueV2(x=part, axis=tf.constant([0], tf.int64), out_idx=tf.int64).idx
+        for part in tf.nest.flatten(keys)
+    ]
+    combined = numbers[0]
+    for more in numbers[1:]:
+        combined = tf.unique(combined * tf.size(more, tf.int64) + more, tf.int64).idx
+    return tf.reshape(combined, [-1])
+
+
+def stable_argsort(numbers: tf.Tensor) -> tf.Tensor:
+    """Argsorts small int64 numbers stably. `tf.argsort` promises no order among equals."""
+    size = tf.size(numbers, tf.int64)
+    return tf.cast(tf.argsort(numbers * size + tf.range(size)), tf.int64)

@@ -1,19 +1,20 @@
-"""An Examples folder as a dataset of dicts, and back."""
+"""Makes datasets from Examples folders and Python records, and writes Examples folders."""
 
 from __future__ import annotations
 
 import itertools
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from tfx_sequences._src.columnar.block import Block, table_of
 from tfx_sequences._src.columnar.schema import Schema
 from tfx_sequences._src.columnar.tensors import DTYPES, dense_width, to_tensors
 from tfx_sequences._src.engine import rewriting
-from tfx_sequences._src.errors import prefixed
+from tfx_sequences._src.errors import DataError, prefixed
 from tfx_sequences._src.io import commits, examples_folder, filesystem, tfrecord
 from tfx_sequences._src.options.base import MAX_RECORD_BYTES, ComponentOptions, SplitNames
 from tfx_sequences._src.tf_data import batching
@@ -24,36 +25,39 @@ _EXAMPLES_PER_FILE = 50_000
 def read_examples(
     uri: str | os.PathLike[str], split: str, *, max_record_bytes: int = MAX_RECORD_BYTES
 ) -> tf.data.Dataset:
-    """One split of an Examples artifact, each example a dict of vectors.
+    """Reads one split of an Examples artifact. It cannot be called inside a graph.
 
-    The files are read through at once, to check them and to learn types and widths. A feature
-    that has the same width everywhere has it as its static shape.
+    The files are read through once at the call, to check them and to infer types and widths.
 
     Args:
         uri: The artifact's folder.
-        split: Such as `"train"`.
-        max_record_bytes: A longer record or table row is refused, without being read whole.
+        split: The split's name, such as `"train"`.
+        max_record_bytes: A longer record is refused, without being read whole.
+
+    Returns:
+        Each example as a dict of vectors. A feature that always has the same width has that as its
+        static shape.
     """
     with prefixed("read_examples"):
         batching.refuse_in_graph("reads the files from Python")
     limit = ComponentOptions.parse({"max_record_bytes": max_record_bytes}).max_record_bytes
     files = examples_folder.find_split(os.fspath(uri), split)
 
-    layout = sum(map(Schema.of, examples_folder.read_tables(files, limit)), Schema())
-    if not layout.rows:
+    schema = sum(map(Schema.of, examples_folder.read_tables(files, limit)), Schema())
+    if not schema.rows:
         return batching.mapped(tf.data.Dataset.range(0), lambda _: {})
     signature = {}
-    for name, feature in layout.features.items():
-        width, dtype = dense_width(layout, name), DTYPES[feature.kind or "float"]
+    for name, feature in schema.features.items():
+        width, dtype = dense_width(schema, name), DTYPES[feature.kind or "float"]
         signature[name] = (tf.TensorSpec if width else tf.RaggedTensorSpec)([None, width], dtype)
     blocks = tf.data.Dataset.from_generator(
-        lambda: (to_tensors(table, layout) for table in examples_folder.read_tables(files, limit)),
+        lambda: (to_tensors(table, schema) for table in examples_folder.read_tables(files, limit)),
         output_signature=signature,
     )
     examples = blocks.unbatch()
     if not all(isinstance(spec, tf.TensorSpec) for spec in signature.values()):
         examples = batching.mapped(examples, dict)  # A row of a ragged block is an ordinary vector.
-    return batching.with_cardinality(examples, layout.rows)
+    return batching.with_cardinality(examples, schema.rows)
 
 
 def write_examples(
@@ -80,16 +84,77 @@ def write_examples(
         staging = examples_folder.new_scratch_folder(uri)
         filesystem.make_folder(staging)
         try:
-            layout = Schema()
+            schema = Schema()
             written: dict[str, list[str]] = {}
             for split, records in records_by_split.items():
                 paths = written[split] = []
                 records = iter(records)
                 while chunk := list(itertools.islice(records, _EXAMPLES_PER_FILE)):
                     block = Block.from_dicts(chunk)
-                    layout += Schema.of(table_of(block))
+                    schema += Schema.of(table_of(block))
                     paths.append(os.path.join(staging, f"{split}-{len(paths)}"))
                     tfrecord.write_records(paths[-1], block.to_records())
             rewriting.replace_splits(staging, written)
         finally:
             commits.discard(staging)
+
+
+def from_records(records: Iterable[Any]) -> tf.data.Dataset:
+    """Makes a dataset from tuples, named tuples or dicts whose members differ in type.
+
+    Lists and arrays become tensors. A member whose length varies between records is ragged.
+    Python integers become int64 and floats float32; NumPy values keep their type.
+
+    Args:
+        records: At least one record. All must have the same members.
+
+    Returns:
+        One element for each record, of the same structure.
+    """
+    records = list(records)
+    if not records:
+        raise DataError("from_records: there are no records to take types from.")
+    return tf.data.Dataset.from_tensor_slices(_columns(records, "record"))
+
+
+def _members(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return sorted(value)
+    return len(value) if isinstance(value, tuple) else None
+
+
+def _columns(values: Sequence[Any], path: str) -> Any:
+    """Transposes records into one nest of tensors. `path` names them in error messages."""
+    first = values[0]
+    for number, value in enumerate(values):
+        if _members(value) != _members(first):
+            raise DataError(
+                f"from_records: {path} is {first!r:.60} in record 0, "
+                f"but {value!r:.60} in record {number}."
+            )
+    if isinstance(first, Mapping):
+        return {key: _columns([v[key] for v in values], f"{path}[{key!r}]") for key in first}
+    if isinstance(first, tuple):
+        parts = [_columns([v[i] for v in values], f"{path}[{i}]") for i in range(len(first))]
+        return type(first)(*parts) if hasattr(first, "_fields") else tuple(parts)
+    try:
+        return _tensor(values)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise DataError(f"from_records: {path} does not fit one tensor: {error}") from None
+
+
+def _tensor(values: Sequence[Any]) -> Any:
+    values = [np.asarray(v) if tf.is_tensor(v) else v for v in values]
+    leaves = [leaf for leaf in tf.nest.flatten(values) if np.size(leaf)]
+    types = {getattr(leaf, "dtype", type(leaf)) for leaf in leaves}
+    dtypes = [np.dtype({float: np.float32, int: np.int64}.get(t, t)) for t in types]
+    if any(dtype.kind in "OSU" for dtype in dtypes):
+        dtype = tf.string
+    elif types == {int, float} or not types:
+        dtype = tf.float32
+    else:
+        dtype = tf.as_dtype(np.result_type(*dtypes))
+    try:
+        return tf.constant(values, dtype)
+    except ValueError:
+        return tf.ragged.constant(values, dtype)

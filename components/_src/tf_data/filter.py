@@ -11,7 +11,7 @@ import tensorflow as tf
 from tfx_sequences._src.columnar.narrowing import narrowed
 from tfx_sequences._src.errors import DataError, prefixed
 from tfx_sequences._src.tf_data import batching
-from tfx_sequences._src.tf_ops.tracing import without_autograph
+from tfx_sequences._src.tf_ops.checks import without_autograph
 
 
 def filter_map(dataset: tf.data.Dataset, fn: Callable[..., Any]) -> tf.data.Dataset:
@@ -20,6 +20,9 @@ def filter_map(dataset: tf.data.Dataset, fn: Callable[..., Any]) -> tf.data.Data
     Args:
         dataset: Any elements.
         fn: Returns `(element, keep)`, where `keep` is one bool.
+
+    Returns:
+        The new elements for which `keep` is true.
     """
     pairs = batching.mapped(dataset, lambda element: batching.call_in_graph(fn, element))
     spec = pairs.element_spec
@@ -38,6 +41,9 @@ def py_filter_map(
         dataset: Any elements. Scalar text arrives as `bytes`.
         fn: Returns values in the structure of `output_signature`, or None.
         output_signature: `tf.TensorSpec`s or `tf.RaggedTensorSpec`s.
+
+    Returns:
+        The other results. This runs Python, so it works neither in a graph nor with checkpoints.
     """
     with prefixed("py_filter_map"):
         batching.refuse_in_graph("reads the dataset from Python")
@@ -52,7 +58,7 @@ def py_filter_map(
 
 
 def _check_integers(value: Any, spec: Any) -> None:
-    """TensorFlow would wrap NumPy's integers into the type that the signature names."""
+    """Refuses NumPy integers that overflow the signature's dtype. TensorFlow would wrap them."""
     if isinstance(spec, Mapping) and isinstance(value, Mapping):
         for key in spec.keys() & value.keys():
             _check_integers(value[key], spec[key])
@@ -72,6 +78,9 @@ def filter_values(dataset: tf.data.Dataset, predicate: Callable[..., Any]) -> tf
         dataset: Any elements.
         predicate: Returns one mask, which is applied to every component, or a mask for each. A
             mask with more than one axis gives ragged results.
+
+    Returns:
+        Every element, with only the values that its mask keeps.
     """
 
     def masked(element: Any) -> Any:

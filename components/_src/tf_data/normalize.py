@@ -1,27 +1,38 @@
+"""`data.normalize`, which normalises batches of windows, and their futures with them."""
+
 from __future__ import annotations
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any
 
 import tensorflow as tf
 
-from tfx_sequences import ops
 from tfx_sequences._src.errors import DataError, OptionError, listed, prefixed
-from tfx_sequences._src.options.normalize import CENTER, SCALE, Formula
+from tfx_sequences._src.options.base import as_names
+from tfx_sequences._src.options.normalize import (
+    CENTER,
+    SCALE,
+    Center,
+    CenterOp,
+    Formula,
+    Scale,
+    Scope,
+)
 from tfx_sequences._src.options.signatures import explains_wrong_calls
 from tfx_sequences._src.options.window import FUTURE
 from tfx_sequences._src.tf_data import batching
-from tfx_sequences._src.tf_ops.fitted_statistics import by_channel
+from tfx_sequences._src.tf_ops.features import normalize_features
+from tfx_sequences._src.tf_ops.fitted_statistics import ByChannel, by_channel
 from tfx_sequences._src.tf_ops.normalize import (
     Normalized,
     apply,
     as_windows,
     channel,
-    given_by_channel,
     shift_and_scale,
+    statistics_of,
 )
-from tfx_sequences._src.tf_ops.statistics import Statistics, measure
+from tfx_sequences._src.tf_ops.statistics import CenterAndScale
 
 
 @explains_wrong_calls("normalize")
@@ -34,65 +45,61 @@ def normalize(
     statistics: Mapping[str, Any] | Sequence[Any] | None = None,
     targets: bool | int | str | Sequence[int] = False,
     with_statistics: bool = False,
-    center: Literal["mean", "median", "min", "max", "first", "last"] | None = "mean",
-    scale: Literal["std", "range", "iqr", "mad", "mean_abs", "max_abs"] | None = "std",
-    op: Literal["subtract", "add"] = "subtract",
-    scope: Literal["window", "batch"] = "window",
+    center: Center | None = "mean",
+    scale: Scale | None = "std",
+    op: CenterOp = "subtract",
+    scope: Scope = "window",
     min_scale: float = 0.0,
     fill_missing: float | None = None,
 ) -> tf.data.Dataset:
-    """Normalises batches of windows as BatchNormalizer does; of a tuple, the first member.
+    """Normalises batches of windows. If they are tuples, it normalises the first member.
+
+    The other options are those of [`BatchNormalizer`][tfx_sequences.BatchNormalizer].
 
     Args:
-        dataset: `[batch, time, channel]` or `[batch, time]` tensors, of which only the values come
-            out; or dicts, which gain `<name>_center` and `<name>_scale`.
+        dataset: Batches of shape `[batch, time]` or `[batch, time, channel]`, or dicts of features.
         features: For dicts, the names to normalise.
         reference: The channel index, or the feature, whose statistics are used for all.
-        known_future: Those of `features` whose `known_<name>` holds their future, and gets their
-            statistics. Only for windows without a recipe that says so.
-        statistics: To use instead of measuring: a BatchNormalizer's `statistics.json`, loaded. Or
-            `(center, scale)`: for dicts by name, and for tensors with a number or one a channel.
-        targets: True gives a pair's second member, the future, the statistics of the first. If it
-            holds only some channels, or one feature as a tensor, name those instead.
-        with_statistics: Adds the centre and the scale as two last members, for `ops.denormalize`.
-            With `targets` they are those of the future.
-        center: `mean`, `median`, `min`, `max`, `first`, `last` or None.
-        scale: `std` (ddof 0), `range`, `iqr`, `mad` (unscaled), `mean_abs`, `max_abs` or None. Of
-            the raw values; quantiles as NumPy's default.
-        op: `"add"` adds the centre instead of subtracting it.
-        scope: `"window"`: each window has its own statistics. `"batch"`: a whole split shares them,
-            or for tensors the batch at hand.
-        min_scale: A floor on the scale, for windows that are nearly flat.
-        fill_missing: Replaces NaN in the history and in known values after normalising.
+        statistics: Statistics to apply instead of measuring: a loaded `statistics.json`, or
+            `(center, scale)`. For dicts, give one for each name. For tensors, each of the two is
+            one number or one for each channel.
+        targets: True normalises a pair's second member, the future, with the statistics of the
+            first. If it holds only some channels, or one feature as a tensor, name those instead.
+        with_statistics: Adds the centre and the scale as two last members, for
+            [`ops.denormalize`][tfx_sequences.ops.denormalize]. With `targets` they fit the future.
+        scope: `"batch"` pools the statistics over the batch at hand.
+
+    Returns:
+        The normalised batches. Dicts gain `<name>_center` and `<name>_scale`.
     """
     with prefixed("normalize"):
-        formula = Formula.of(
-            center=center,
-            scale=scale,
-            op=op,
-            scope=scope,
-            min_scale=min_scale,
-            fill_missing=fill_missing,
-        )
-        if known_future and features is None:
+        formula = Formula.from_arguments(locals())
+        normalizer: _TensorNormalizer | _DictNormalizer
+        if features is not None:
+            options = {
+                "reference": reference,
+                "known_future": known_future,
+                "statistics": statistics,
+            }
+            normalizer = _DictNormalizer(as_names(features), {**options, **dict(formula)}, targets)
+        elif known_future:
             raise OptionError("known_future has an effect only with features.")
-        if features is None:
-            normalizer: _Tensors | _Dicts = _Tensors(formula, reference, statistics, targets)
         else:
-            named = {"reference": reference, "known_future": known_future, "statistics": statistics}
-            normalizer = _Dicts(features, {**named, **formula.formula}, targets)
+            given = None if statistics is None else by_channel(statistics, None, reference)
+            normalizer = _TensorNormalizer(formula, reference, given, targets)
 
         def normalized(element: Any) -> Any:
             members = list(element) if isinstance(element, tuple) else [element]
             if isinstance(members[0], Mapping) != (features is not None):
                 raise OptionError("pass features= if batches are dicts, and only then.")
-            history, (members[0], *found) = members[0], normalizer.history(members[0])
+            history = members[0]
+            members[0], *center_and_scale = normalizer.history(history)
             if targets is not False:
                 if len(members) < 2:
                     raise OptionError("targets needs pairs, as window gives with a horizon.")
-                members[1], *found = normalizer.future(history, members[1])
+                members[1], *center_and_scale = normalizer.future(history, members[1])
             if with_statistics:
-                return *members, *found
+                return *members, *center_and_scale
             if not isinstance(element, tuple):
                 return members[0]
             return tuple(members) if type(element) is tuple else type(element)(*members)
@@ -101,12 +108,12 @@ def normalize(
 
 
 @dataclasses.dataclass(frozen=True)
-class _Tensors:
-    """For batches without names."""
+class _TensorNormalizer:
+    """Normalises batches that are tensors, whose channels have no names."""
 
     formula: Formula
     reference: Any
-    given: Any
+    given: ByChannel | None
     targets: Any
 
     def history(self, values: Any) -> Normalized:
@@ -122,7 +129,8 @@ class _Tensors:
         statistics = self._statistics(history)
         zeros = tf.zeros_like(history[:, :1])
         if history.shape.rank == 2:
-            zeros, statistics = zeros[..., None], Statistics(*(s[..., None] for s in statistics))
+            zeros = zeros[..., None]
+            statistics = CenterAndScale(*(part[..., None] for part in statistics))
         center, scale = (part + tf.cast(zeros, part.dtype) for part in statistics)
         if self.targets is not True:
             chosen = self.targets if isinstance(self.targets, list | tuple) else [self.targets]
@@ -131,7 +139,7 @@ class _Tensors:
                 for part in (center, scale)
             )
         channels = future.shape[2] if future.shape.rank == 3 else 1
-        if self.reference is not None and self.targets is True:  # All channels have the same.
+        if self.reference is not None and self.targets is True:  # All channels share one.
             center, scale = center[..., :1], scale[..., :1]
         elif None not in (channels, center.shape[2]) and channels != center.shape[2]:
             raise DataError(
@@ -140,42 +148,38 @@ class _Tensors:
             )
         if future.shape.rank == 2:
             center, scale = center[..., 0], scale[..., 0]
-        values = shift_and_scale(future, None, Statistics(center, scale), self.formula)
+        values = shift_and_scale(future, None, CenterAndScale(center, scale), self.formula)
         return Normalized(values, tf.cast(center, tf.float32), tf.cast(scale, tf.float32))
 
-    def _statistics(self, values: tf.Tensor) -> Statistics:
-        if self.given is not None:
-            return given_by_channel(values, by_channel(self.given, None, self.reference))
-        source = values if self.reference is None else channel(values, self.reference)
-        return measure(source, None, self.formula)
+    def _statistics(self, values: tf.Tensor) -> CenterAndScale:
+        return statistics_of(values, None, self.formula, self.reference, self.given)
 
 
-class _Dicts:
-    """For batches of features by name."""
+@dataclasses.dataclass(frozen=True)
+class _DictNormalizer:
+    """Normalises batches that are dicts of features. `options` are for `normalize_features`."""
 
-    def __init__(
-        self, features: str | Sequence[str], options: dict[str, Any], targets: Any
-    ) -> None:
-        self._features = [features] if isinstance(features, str) else list(features)
-        self._options, self._targets = options, targets
+    features: list[str]
+    options: Mapping[str, Any]
+    targets: Any
 
     def history(self, batch: Mapping[str, Any]) -> tuple[dict[str, Any], ...]:
-        """The batch, and the centres and the scales by name."""
-        result = ops.normalize_features(batch, self._features, **self._options)
-        centers = {name: result[name + CENTER] for name in self._features}
-        return result, centers, {name: result[name + SCALE] for name in self._features}
+        """Returns the normalised batch, and the centres and the scales by name."""
+        result = normalize_features(batch, self.features, **self.options)
+        centers = {name: result[name + CENTER] for name in self.features}
+        return result, centers, {name: result[name + SCALE] for name in self.features}
 
     def future(self, batch: Mapping[str, Any], future: Any) -> tuple[Any, ...]:
-        if isinstance(future, Mapping) and self._targets is True:
-            names = [name for name in self._features if name in future]
+        if isinstance(future, Mapping) and self.targets is True:
+            names = [name for name in self.features if name in future]
             with_futures = {**batch, **{FUTURE + name: future[name] for name in names}}
-            result, *found = self.history(with_futures)
-            return {**future, **{name: result[FUTURE + name] for name in names}}, *found
-        if isinstance(future, Mapping) or self._targets not in self._features:
+            result, *center_and_scale = self.history(with_futures)
+            return {**future, **{name: result[FUTURE + name] for name in names}}, *center_and_scale
+        if isinstance(future, Mapping) or self.targets not in self.features:
             raise OptionError(
                 "with dicts, targets should be True if the future is a dict too, and otherwise "
-                f"the one of {listed(self._features)} that it holds."
+                f"the one of {listed(self.features)} that it holds."
             )
-        name = self._targets
+        name = self.targets
         result, centers, scales = self.history({**batch, FUTURE + name: future})
         return result[FUTURE + name], centers[name], scales[name]

@@ -1,3 +1,5 @@
+"""`data.oversample`, which repeats each element as often as a function says."""
+
 from __future__ import annotations
 
 from collections.abc import Callable
@@ -8,40 +10,41 @@ import tensorflow as tf
 from tfx_sequences._src.errors import DataError, prefixed
 from tfx_sequences._src.options.base import Options, Positive
 from tfx_sequences._src.tf_data import batching
-from tfx_sequences._src.tf_ops.checks import asserted, first_where
-from tfx_sequences._src.tf_ops.tracing import without_autograph
+from tfx_sequences._src.tf_ops.checks import asserted, first_where, without_autograph
 
 
-class _Mix(Options):
+class _MixOption(Options):
     mix: Positive
 
 
 def oversample(
     dataset: tf.data.Dataset, repeats: Callable[..., Any], *, mix: int = 1
 ) -> tf.data.Dataset:
-    """Gives each element `repeats(element)` times. Copies are made as they are read.
+    """Repeats each element `repeats(element)` times. Copies are made as they are read.
 
     Args:
-        dataset: Any elements.
-        repeats: Returns a whole number, 0 or more.
-        mix: Take turns among this many elements, in the order of `interleave(..., mix, 1)`.
+        dataset: Any elements. It may be endless.
+        repeats: Returns a whole number, 0 or more. Any other value is an error when it is read.
+        mix: Takes turns among this many elements, in the order of `interleave(..., mix, 1)`.
+            That is slower.
+
+    Returns:
+        The copies, with the element spec of `dataset`.
     """
     with prefixed("oversample"):
-        mix = _Mix.parse({"mix": mix}).mix
-        size, stacker = (
-            batching.block_size(dataset.element_spec),
-            batching.Stacker(dataset.element_spec),
-        )
-        blocks = batching.blocks_with(dataset, repeats, size, stacker.batch)
+        mix = _MixOption.parse({"mix": mix}).mix
+        stacker = batching.Stacker(dataset)
+        blocks = stacker.blocks_with(repeats)
         spec = blocks.element_spec[1]
         if not isinstance(spec, tf.TensorSpec) or spec.dtype == tf.string:
             raise DataError(f"repeats should return one number, not {spec}.")
-    blocks = batching.mapped(blocks, lambda pair: (pair[0], _checked(pair[1]))).prefetch(1)
-    return stacker.unbatch(_in_turns(blocks, mix, size) if mix > 1 else repeated(blocks, size))
+    blocks = batching.mapped(blocks, lambda pair: (pair[0], _whole_counts(pair[1]))).prefetch(1)
+    copies = _interleaved(blocks, mix, stacker.size) if mix > 1 else repeated(blocks, stacker.size)
+    return stacker.unbatch(copies)
 
 
 def repeated(blocks: tf.data.Dataset, size: int) -> tf.data.Dataset:
-    """From `(block, counts)`: blocks of up to `size` copies."""
+    """Turns `(block, counts)` into blocks of up to `size` copies."""
 
     @without_autograph
     def copies(block: Any, counts: tf.Tensor) -> tf.data.Dataset:
@@ -56,7 +59,7 @@ def repeated(blocks: tf.data.Dataset, size: int) -> tf.data.Dataset:
     return blocks.flat_map(copies)
 
 
-def _checked(counts: tf.Tensor) -> tf.Tensor:
+def _whole_counts(counts: tf.Tensor) -> tf.Tensor:
     counts = tf.reshape(counts, [tf.shape(counts)[0]])
     whole = tf.cast(counts, tf.int64)
     wrong = (whole < 0) | (tf.cast(whole, counts.dtype) != counts)
@@ -64,8 +67,8 @@ def _checked(counts: tf.Tensor) -> tf.Tensor:
     return asserted(whole, wrong, message, first_where(counts, wrong))
 
 
-def _in_turns(blocks: tf.data.Dataset, mix: int, size: int) -> tf.data.Dataset:
-    """Blocks of copies, in the order that `interleave` gives.
+def _interleaved(blocks: tf.data.Dataset, mix: int, size: int) -> tf.data.Dataset:
+    """Turns `(block, counts)` into blocks of copies, in the order that `interleave` gives.
 
     Tick `t` belongs to slot `t % mix`. An element takes the slot that is free first, gives a copy
     at each of its ticks, and idles for one more, as `interleave` does on finding it exhausted.
@@ -75,11 +78,9 @@ def _in_turns(blocks: tf.data.Dataset, mix: int, size: int) -> tf.data.Dataset:
     def schedule(state: Any, item: Any) -> Any:
         (held, held_counts), held_starts, free, since = state
         (block, counts), is_last = item
-        free, starts = _seat(counts, free, mix)
-        pool, starts = (
-            batching.join((held, held_counts), (block, counts)),
-            tf.concat([held_starts, starts], 0),
-        )
+        free, starts = _assign_slots(counts, free, mix)
+        pool = batching.join((held, held_counts), (block, counts))
+        starts = tf.concat([held_starts, starts], axis=0)
         until = tf.where(is_last, tf.reduce_max(free), tf.reduce_min(free))
         unfinished = tf.where(starts + pool[1] * mix > until)[:, 0]
         state = batching.take(pool, unfinished), tf.gather(starts, unfinished), free, until
@@ -89,12 +90,13 @@ def _in_turns(blocks: tf.data.Dataset, mix: int, size: int) -> tf.data.Dataset:
     def copies(pool: Any, starts: tf.Tensor, since: tf.Tensor, until: tf.Tensor) -> Any:
         # Sorted by slot, then by start, each tick's element is the last that has begun.
         stride = tf.maximum(tf.reduce_max(starts), until) + 1
-        order = tf.argsort(starts % mix * stride + starts)
-        keys = tf.gather(starts % mix * stride + starts, order)
+        keys = starts % mix * stride + starts
+        order = tf.argsort(keys)
+        keys = tf.gather(keys, order)
 
         def at(ticks: tf.Tensor) -> Any:
-            place = tf.searchsorted(keys, ticks % mix * stride + ticks, side="right") - 1
-            ticks, element = ticks[place >= 0], tf.gather(order, place[place >= 0])
+            index = tf.searchsorted(keys, ticks % mix * stride + ticks, side="right") - 1
+            ticks, element = ticks[index >= 0], tf.gather(order, index[index >= 0])
             age = ticks - tf.gather(starts, element)
             busy = (age >= 0) & (age % mix == 0) & (age < tf.gather(pool[1], element) * mix)
             return batching.take(pool[0], element[busy])
@@ -107,13 +109,13 @@ def _in_turns(blocks: tf.data.Dataset, mix: int, size: int) -> tf.data.Dataset:
     return batching.scan(items, start, schedule).flat_map(copies)
 
 
-def _seat(counts: tf.Tensor, free: tf.Tensor, mix: int) -> tuple[tf.Tensor, tf.Tensor]:
-    """When each slot is free after these elements, and the tick at which each element starts."""
+def _assign_slots(counts: tf.Tensor, free: tf.Tensor, mix: int) -> tuple[tf.Tensor, tf.Tensor]:
+    """Returns when each slot is free after these elements, and the tick at which each starts."""
 
-    def seat(state: Any, count: tf.Tensor) -> Any:
+    def assign(state: Any, count: tf.Tensor) -> Any:
         start = tf.reduce_min(state[0])
         return tf.where(state[0] == start, start + (count + 1) * mix, state[0]), start
 
-    # One element more makes the scan work on none, and is left out again.
-    frees, starts = tf.scan(seat, tf.concat([counts, [0]], 0), (free, tf.zeros([], tf.int64)))
+    # tf.scan needs at least one element, so one is appended and its result is dropped.
+    frees, starts = tf.scan(assign, tf.concat([counts, [0]], 0), (free, tf.zeros([], tf.int64)))
     return tf.concat([[free], frees], 0)[-2], starts[:-1]

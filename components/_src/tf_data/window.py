@@ -1,15 +1,40 @@
+"""`data.window`, which cuts windows from a stream of rows that are already in order.
+
+A `Dataset.scan` runs over blocks of rows. Each step joins the new block to the rows that it still
+holds, cuts the windows that end in the new rows, and keeps the rows that later windows need.
+"""
+
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from tfx_sequences._src.errors import DataError, prefixed
-from tfx_sequences._src.options.signatures import explains_wrong_calls, options_among
-from tfx_sequences._src.options.window import StreamOptions
-from tfx_sequences._src.tf_data import batching, sparse
-from tfx_sequences._src.tf_data.cutting import InterleavedCutter, RunCutter
+from tfx_sequences._src.options.signatures import explains_wrong_calls
+from tfx_sequences._src.options.window import DatasetWindowOptions
+from tfx_sequences._src.tf_data import batching
+from tfx_sequences._src.tf_ops.checks import asserted, first_where, warned
+from tfx_sequences._src.tf_ops.window import (
+    WindowShape,
+    is_float_gap,
+    is_integer_gap,
+    positions_in_runs,
+)
+
+_SHORT_KEYS_REMEMBERED = 4096
+_KEY_CAME_BACK = (
+    "window: a key came back after too few rows for a window, and each change of key starts a new "
+    "sequence. If the sequences' rows take turns, pass interleaved=True. The key is "
+)
+_NOT_RISING = (
+    "window: time should rise within a sequence. Sort the rows and drop repeated times, or pass "
+    "key to tell sequences apart.{} It does not rise between these two:"
+)
+_ROUNDING = " Large times need int64 or float64, since float32 rounds them."
+_GAPS_TO_WARN_OF = 100
+_ONLY_GAPS = "window: every step is a gap. max_gap is in the unit of time, whose least step is "
 
 
 @explains_wrong_calls("window")
@@ -28,28 +53,29 @@ def window(
     max_keys: int = 100_000,
     read_ahead: int | None = None,
 ) -> tf.data.Dataset:
-    """Windows of `length` elements, in arrival order. Every component gains a first axis.
+    """Cuts windows of `length` elements, in arrival order. Every component gains a first axis.
 
     No window spans a change of `key(element)` or a gap, and the shift starts afresh after each.
-    Elements that differ in shape give ragged windows.
+    Elements that differ in shape give ragged windows, and sparse ones give sparse windows.
+    `length`, `shift`, `dilation` and `lead` are the options of
+    [`SequenceWindower`][tfx_sequences.SequenceWindower].
 
     Args:
-        dataset: Rows, already in order.
-        length: History rows in a window.
+        dataset: The rows, already in order. Nothing is sorted.
         key: Returns a tensor, or a tuple or dict of them, that names an element's sequence.
-        time: Returns a number that rises within a sequence. One that does not is an error.
-        max_gap: A longer step in `time` is a gap, which no window crosses.
-        shift: Rows from one window to the next.
-        dilation: Rows from one history row to the next.
-        horizon: Rows ahead. Above 0, each window is a pair: `(history, future)`.
-        lead: Rows skipped between the history and the horizon.
-        interleaved: Keys come in any mixture. The newest rows of each are held.
+        time: Returns a number. It is an error if that does not rise within a sequence.
+        max_gap: A longer step in `time` is a gap. It is a number in the same unit.
+        horizon: The number of future rows. Above 0, each window is a pair `(history, future)`.
+        interleaved: Allows the sequences' rows to be mixed. The newest rows of each are held.
         max_keys: With `interleaved`, more distinct keys are an error.
-        read_ahead: The most elements that a window waits for: 1 for a live stream. By default a few
-            thousand, which is much faster.
+        read_ahead: The most elements that a window waits for. Pass 1 for a live stream. The
+            default of a few thousand is much faster.
+
+    Returns:
+        The windows. Without `key` and `max_gap`, their cardinality is known if the input's is.
     """
     with prefixed("window"):
-        options = StreamOptions.parse(options_among(StreamOptions, locals()))
+        options = DatasetWindowOptions.from_arguments(locals())
         options.check_functions(key, time)
 
         def key_and_time(*arguments: Any) -> tuple[Any, Any]:
@@ -64,31 +90,31 @@ def window(
         windows_per_row = -(-(options.length + options.horizon) // options.shift)
         size = batching.block_size(spec, windows_per_row)
         size = min(size, options.read_ahead or size)
-        blocks = batching.blocks_with(dataset, key_and_time, size, _stacked)
+        blocks = batching.blocks_with(dataset, key_and_time, size, _stack)
         _check_results(*blocks.element_spec[1])
 
     if options.read_ahead is None:
         blocks = blocks.prefetch(1)
-    kind = InterleavedCutter if options.interleaved else RunCutter
-    cutter = kind(options, blocks.element_spec, has_key=bool(key), has_time=bool(time))
+    cutter_class = _InterleavedCutter if options.interleaved else _ConsecutiveCutter
+    cutter = cutter_class(options, blocks.element_spec, has_key=bool(key), has_time=bool(time))
     windows = batching.scan(blocks, cutter.start(), cutter.step).unbatch()
-    if sparse.is_in(spec):
-        windows = batching.mapped(windows, lambda window: _unpacked(window, spec, options))
+    if _has_sparse(spec):
+        windows = _restore_sparse(windows, spec, has_horizon=bool(options.horizon))
 
-    rows = batching.cardinality(dataset)
     if key or options.max_gap:
         return windows
+    rows = batching.cardinality(dataset)
     return batching.with_cardinality(windows, rows if rows < 0 else cutter.shape.count(rows))
 
 
 def _one_number(time: Any) -> tf.Tensor:
-    """A feature of an example is a list of one."""
+    """Unwraps a list of one number, which is how an example's feature holds a time."""
     time = tf.convert_to_tensor(time)
     return tf.reshape(time, []) if time.shape.num_elements() in (1, None) else time
 
 
 def _check_results(keys: Any, spec: tf.TensorSpec) -> None:
-    """Takes the specs of blocks of keys and of times."""
+    """Checks what `key` and `time` return, given the specs of blocks of their results."""
     if not all(isinstance(part, tf.TensorSpec) for part in tf.nest.flatten(keys)):
         raise DataError("key should return a fixed shape. If the rows are batched, unbatch them.")
     if spec.dtype == tf.string:
@@ -101,17 +127,196 @@ def _check_results(keys: Any, spec: tf.TensorSpec) -> None:
         raise DataError(f"time should return one number, not {found}.")
 
 
-def _stacked(pairs: tf.data.Dataset, size: int) -> tf.data.Dataset:
-    if sparse.is_in(pairs.element_spec):
-        pairs = batching.mapped(pairs, sparse.packed)
+def _has_sparse(spec: Any) -> bool:
+    return any(isinstance(part, tf.SparseTensorSpec) for part in tf.nest.flatten(spec))
+
+
+def _stack(pairs: tf.data.Dataset, size: int) -> tf.data.Dataset:
+    """Batches uneven elements. Sparse components become strings, which can be gathered."""
+
+    def pack(part: Any) -> Any:
+        return tf.io.serialize_sparse(part) if isinstance(part, tf.SparseTensor) else part
+
+    if _has_sparse(pairs.element_spec):
+        pairs = batching.mapped(pairs, lambda pair: tf.nest.map_structure(pack, pair))
     return pairs.ragged_batch(size)
 
 
-def _unpacked(window: Any, spec: Any, options: StreamOptions) -> Any:
-    if not options.horizon:
-        return sparse.unpacked(window, spec, options.length)
-    history, future = window
-    return (
-        sparse.unpacked(history, spec, options.length),
-        sparse.unpacked(future, spec, options.horizon),
-    )
+def _restore_sparse(windows: tf.data.Dataset, row_spec: Any, has_horizon: bool) -> tf.data.Dataset:
+    """Turns the strings that `_stack` made back into sparse components."""
+
+    def unpack(part: Any, spec: Any) -> Any:
+        if not isinstance(spec, tf.SparseTensorSpec):
+            return part
+        restored = tf.io.deserialize_many_sparse(part, spec.dtype)
+        restored.set_shape(part.shape[:1].concatenate(spec.shape))
+        return restored
+
+    specs = (row_spec, row_spec) if has_horizon else row_spec
+    return batching.mapped(windows, lambda window: tf.nest.map_structure(unpack, window, specs))
+
+
+class _RowBlock(NamedTuple):
+    """A block of rows, with each row's sequence, time and position.
+
+    Attributes:
+        sequence: The key, or a number that stands for it.
+        position: The index in its run. It is 0 until the row has been through a step.
+    """
+
+    elements: Any
+    sequence: Any
+    time: tf.Tensor
+    position: tf.Tensor
+
+
+class _Cutter:
+    """The part of the scan that both orders of rows share. Blocks are `(rows, (keys, times))`."""
+
+    def __init__(
+        self, options: DatasetWindowOptions, spec: Any, has_key: bool, has_time: bool
+    ) -> None:
+        self._options = options
+        self._has_key, self._has_time = has_key, has_time
+        self.shape = WindowShape(
+            options.length, options.shift, options.dilation, options.lead, options.horizon
+        )
+        # At least one row of each sequence is held, since it carries the position in the run.
+        self._held = max(self.shape.span - 1, 1)
+        self._no_elements, (self._no_keys, self._no_times) = batching.empty_block(spec)
+
+    def _no_rows(self, sequence: Any) -> _RowBlock:
+        return _RowBlock(self._no_elements, sequence, self._no_times, tf.zeros([0], tf.int64))
+
+    def _positions(self, begins: tf.Tensor, time: tf.Tensor, known: tf.Tensor) -> tf.Tensor:
+        """Returns each sorted row's position in its run. `begins` marks where sequences start."""
+        starts = begins | self._gaps(begins, time) if self._has_time else begins
+        within = positions_in_runs(starts)
+        first_of_run = tf.range(tf.size(within, tf.int64)) - within
+        return within + tf.gather(known, first_of_run)
+
+    def _gaps(self, begins: tf.Tensor, time: tf.Tensor) -> tf.Tensor:
+        """Whether a gap lies before each row. It fails if the times are out of order."""
+        wide = tf.cast(time, tf.int64 if time.dtype.is_integer else tf.float64)
+        earlier, later, max_gap = wide[:-1], wide[1:], self._options.max_gap
+        if not max_gap:
+            gaps = tf.zeros_like(begins[1:])
+        elif time.dtype.is_integer:
+            gaps = is_integer_gap(earlier, later, max_gap)
+        else:
+            gaps = is_float_gap(earlier, later, max_gap, time.dtype.name)
+        goes_on = ~begins[1:]
+        wrong = goes_on & (later <= earlier)
+        message = _NOT_RISING.format(_ROUNDING if time.dtype == tf.float32 else "")
+        gaps = asserted(
+            gaps, wrong, message, first_where(earlier, wrong), first_where(later, wrong)
+        )
+        if time.dtype.is_floating:
+            gaps = asserted(gaps, tf.math.is_nan(wide), "window: a time is NaN. Drop such rows.")
+        if max_gap:
+            steps = tf.boolean_mask(later - earlier, goes_on)
+            only_gaps = (tf.size(steps) >= _GAPS_TO_WARN_OF) & tf.reduce_all(gaps | ~goes_on)
+            gaps = warned(gaps, only_gaps, _ONLY_GAPS, tf.reduce_min(steps))
+        return tf.concat([[False], gaps], axis=0)
+
+    def _is_end(self, position: tf.Tensor) -> tf.Tensor:
+        # With align="start" and no padding, a run's length does not matter.
+        return self.shape.is_end(position, position + 1)
+
+    def _windows(self, elements: Any, order: tf.Tensor, ends: tf.Tensor) -> Any:
+        """Gathers the windows. `order` sorts the elements, and `ends` are indices into it."""
+        history = batching.take(elements, tf.gather(order, self.shape.history_rows(ends)))
+        if not self.shape.horizon:
+            return history
+        return history, batching.take(elements, tf.gather(order, self.shape.future_rows(ends)))
+
+
+def _joined(held: _RowBlock, elements: Any, sequence: Any, time: tf.Tensor) -> _RowBlock:
+    return batching.join(held, _RowBlock(elements, sequence, time, tf.zeros_like(time, tf.int64)))
+
+
+class _ConsecutiveCutter(_Cutter):
+    """Cuts sequences that come one after another.
+
+    Its state is the last rows, and the keys of the latest sequences that were too short.
+    """
+
+    def start(self) -> tuple[_RowBlock, Any]:
+        return self._no_rows(self._no_keys), self._no_keys
+
+    def step(self, state: tuple[_RowBlock, Any], block: Any) -> tuple[Any, Any]:
+        (held, short_keys), (elements, (key, time)) = state, block
+        rows, first_new = _joined(held, elements, key, time), batching.count(held.time)
+        indices = tf.range(batching.count(rows.time))
+        begins, is_new = batching.key_changes(rows.sequence), indices >= first_new
+        position = self._positions(begins, rows.time, rows.position)
+        if self._has_key:
+            short_keys = self._warn_if_interleaved(
+                short_keys, rows.sequence, begins & is_new, position
+            )
+        ends = tf.where(self._is_end(position) & is_new)[:, 0]
+        held = batching.take(rows._replace(position=position), indices[-self._held :])
+        return (held, short_keys), self._windows(rows.elements, indices, ends)
+
+    def _warn_if_interleaved(
+        self, short_keys: Any, key: Any, begins: tf.Tensor, position: tf.Tensor
+    ) -> Any:
+        """Warns, once, if a key that was too short comes back. Returns the latest such keys."""
+        begun = tf.where(begins[1:])[:, 0] + 1
+        too_short = tf.gather(position, begun - 1) < self.shape.span - 1
+        left_at = tf.boolean_mask(begun - 1, too_short)
+        remembered = batching.count(short_keys)
+        short_keys = batching.join(short_keys, batching.take(key, left_at))
+        left_at = tf.concat([tf.zeros([remembered], tf.int64), left_at], axis=0)
+
+        numbers = batching.key_numbers(batching.join(short_keys, batching.take(key, begun)))
+        shorts = batching.count(left_at)
+        first_left = tf.math.unsorted_segment_min(left_at, numbers[:shorts], tf.size(numbers))
+        came_back = tf.gather(first_left, numbers[shorts:]) < begun
+        culprit = tf.nest.flatten(batching.take(key, first_where(begun, came_back)))
+        kept = tf.range(shorts)[-_SHORT_KEYS_REMEMBERED:]
+        kept = warned(kept, tf.reduce_any(came_back), _KEY_CAME_BACK, *culprit)
+        return batching.take(short_keys, kept)
+
+
+class _InterleavedCutter(_Cutter):
+    """Cuts sequences whose rows are mixed. Its state is each one's last rows, and all keys."""
+
+    def start(self) -> tuple[_RowBlock, Any]:
+        return self._no_rows(tf.zeros([0], tf.int64)), self._no_keys
+
+    def step(self, state: tuple[_RowBlock, Any], block: Any) -> tuple[Any, Any]:
+        (held, known_keys), (elements, (key, time)) = state, block
+        known_keys, sequence = self._numbered(known_keys, key)
+        rows, first_new = _joined(held, elements, sequence, time), batching.count(held.time)
+
+        # Only the sequences that have new rows are sorted.
+        new_rows = tf.math.unsorted_segment_sum(
+            tf.ones_like(sequence), sequence, batching.count(known_keys)
+        )
+        is_active = tf.gather(new_rows > 0, rows.sequence)
+        idle, active = tf.where(~is_active)[:, 0], tf.where(is_active)[:, 0]
+        order = tf.gather(active, batching.stable_argsort(tf.gather(rows.sequence, active)))
+
+        begins = batching.key_changes(tf.gather(rows.sequence, order))
+        position = self._positions(begins, *batching.take((rows.time, rows.position), order))
+        ends = tf.where(self._is_end(position) & (order >= first_new))[:, 0]
+        ends = tf.gather(ends, tf.argsort(tf.gather(order, ends)))  # In order of arrival.
+
+        is_last = tf.concat([begins[1:], [True]], axis=0)
+        rows_after = positions_in_runs(is_last[::-1])[::-1]
+        kept = tf.concat([idle, tf.boolean_mask(order, rows_after < self._held)], axis=0)
+        position = tf.tensor_scatter_nd_update(rows.position, order[:, None], position)
+        held = batching.take(rows._replace(position=position), kept)
+        return (held, known_keys), self._windows(rows.elements, order, ends)
+
+    def _numbered(self, known_keys: Any, key: Any) -> tuple[Any, tf.Tensor]:
+        """Adds any new keys to the known ones, and returns those with the index of each `key`."""
+        both, limit = batching.join(known_keys, key), self._options.max_keys
+        numbers = batching.key_numbers(both)
+        distinct = tf.reduce_max(numbers) + 1
+        message = f"window: there are over {limit:,} keys. If that is meant, raise max_keys."
+        distinct = asserted(distinct, distinct > limit, message)
+        indices = tf.range(batching.count(numbers))
+        firsts = tf.math.unsorted_segment_min(indices, numbers, distinct)
+        return batching.take(both, firsts), numbers[batching.count(known_keys) :]

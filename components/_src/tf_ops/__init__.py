@@ -1,1 +1,1 @@
-"""What a window, a resample and a normalisation are."""
+"""The rules of windowing, resampling and normalising, which every API shares."""

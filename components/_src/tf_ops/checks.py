@@ -1,33 +1,49 @@
-"""Checks of values that hold eagerly and in a graph."""
+"""Helpers for ops that run both eagerly and in a graph: tracing, assertions and warnings."""
+
+from typing import Any, cast
 
 import tensorflow as tf
 
 from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.options.signatures import Function
 
 
-def checked(result: tf.Tensor, wrong: tf.Tensor, culprits: tf.Tensor, message: str) -> tf.Tensor:
-    """`result`, unless any of `wrong` is true. The `{}` in `message` becomes the first culprit.
+def without_autograph(function: Function) -> Function:
+    """Turns AutoGraph off. Our ops never branch on a tensor, so it would only add warnings."""
+    return cast(Function, tf.autograph.experimental.do_not_convert(function))
 
-    Eagerly that is a `DataError`. A graph fails with an `InvalidArgumentError` when it runs.
+
+def keep_or(keep: tf.Tensor, values: tf.Tensor, other: Any) -> tf.Tensor:
+    """Returns `values` where `keep` is true, and elsewhere the constant `other` in their dtype."""
+    is_eager = tf.executing_eagerly() and hasattr(keep, "numpy")
+    if is_eager and keep.shape == values.shape and keep.numpy().all():
+        return values  # This is the usual case, and tf.where costs more than a reduction.
+    return tf.where(keep, values, tf.constant(other, values.dtype))
+
+
+def checked(result: tf.Tensor, wrong: tf.Tensor, values: tf.Tensor, message: str) -> tf.Tensor:
+    """Returns `result`, or fails if any of `wrong` is true, with the first wrong value as `{}`.
+
+    Eagerly it raises a `DataError`. A graph fails with an `InvalidArgumentError` when it runs.
     """
     if tf.executing_eagerly():
         if tf.reduce_any(wrong):
-            culprit = tf.broadcast_to(culprits, wrong.shape).numpy()[wrong.numpy()][0]
-            raise DataError(message.format(culprit))
+            value = tf.broadcast_to(values, wrong.shape).numpy()[wrong.numpy()][0]
+            raise DataError(message.format(value))
         return result
     return asserted(result, wrong, message.format("a value"))
 
 
 def asserted(result: tf.Tensor, wrong: tf.Tensor, *message: str | tf.Tensor) -> tf.Tensor:
-    """`result` in a graph, which fails with the parts of `message` if any of `wrong` is true."""
-    # The bare op: tf.Assert adds a branch, which takes long to trace and to optimise.
+    """Returns `result`, and makes the graph fail with `message` if any of `wrong` is true."""
+    # tf.Assert would add a branch, which is slow to trace and to optimise.
     check = tf.raw_ops.Assert(condition=~tf.reduce_any(wrong), data=list(message))
     with tf.control_dependencies([check]):
         return tf.identity(result)
 
 
 def warned(result: tf.Tensor, when: tf.Tensor, message: str, *values: tf.Tensor) -> tf.Tensor:
-    """`result` in a graph, which writes a line to stderr the first time that `when` is true."""
+    """Returns `result`, and makes the graph write to stderr the first time that `when` is true."""
     # Of the ops that print, only this one can be part of an iterator's checkpoint.
     return tf.cond(
         when,
@@ -37,5 +53,5 @@ def warned(result: tf.Tensor, when: tf.Tensor, message: str, *values: tf.Tensor)
 
 
 def first_where(values: tf.Tensor, chosen: tf.Tensor) -> tf.Tensor:
-    """The first of `values` that is `chosen`, for a message. It is empty if none is."""
+    """Returns the first of `values` that is `chosen`, for a message, or an empty tensor."""
     return tf.gather(values, tf.where(chosen)[:1, 0])

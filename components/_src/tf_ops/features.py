@@ -1,23 +1,29 @@
-"""Normalising a dict of features, with the names that SequenceWindower gives them."""
+"""Normalises a dict of features that are named as SequenceWindower names them."""
 
 from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence, Set
-from typing import Any, Literal
+from typing import Any
 
 import tensorflow as tf
 
 from tfx_sequences._src.errors import DataError, prefixed, unknown
+from tfx_sequences._src.options.base import as_names
 from tfx_sequences._src.options.normalize import (
     CENTER,
     SCALE,
+    Center,
+    CenterOp,
     Formula,
     FutureFeatures,
     NormalizeOptions,
+    Scale,
+    Scope,
 )
 from tfx_sequences._src.options.signatures import explains_wrong_calls
 from tfx_sequences._src.options.window import KNOWN, MASK
+from tfx_sequences._src.tf_ops.checks import keep_or, without_autograph
 from tfx_sequences._src.tf_ops.fitted_statistics import FittedStatistics, check_stored, is_stored
 from tfx_sequences._src.tf_ops.normalize import (
     apply,
@@ -26,9 +32,7 @@ from tfx_sequences._src.tf_ops.normalize import (
     over_channels,
     shift_and_scale,
 )
-from tfx_sequences._src.tf_ops.select import keep_or
-from tfx_sequences._src.tf_ops.statistics import Statistics, measure
-from tfx_sequences._src.tf_ops.tracing import without_autograph
+from tfx_sequences._src.tf_ops.statistics import CenterAndScale, measure
 
 
 @without_autograph
@@ -40,50 +44,35 @@ def normalize_features(
     reference: str | None = None,
     known_future: str | Sequence[str] | None = (),
     statistics: Mapping[str, Any] | None = None,
-    center: Literal["mean", "median", "min", "max", "first", "last"] | None = "mean",
-    scale: Literal["std", "range", "iqr", "mad", "mean_abs", "max_abs"] | None = "std",
-    op: Literal["subtract", "add"] = "subtract",
-    scope: Literal["window", "batch"] = "window",
+    center: Center | None = "mean",
+    scale: Scale | None = "std",
+    op: CenterOp = "subtract",
+    scope: Scope = "window",
     min_scale: float = 0.0,
     fill_missing: float | None = None,
 ) -> dict[str, Any]:
-    """Does to a batch what BatchNormalizer does to an artifact.
+    """Normalises a batch of features, as BatchNormalizer does examples that have no recipe.
 
-    Replaces each of `features`, and its `future_<name>` if there is one, and adds `<name>_center`
-    and `<name>_scale`. Rows that `window_mask` marks as padding count for nothing.
+    Rows that `window_mask` marks as padding are ignored. The other options are those of
+    [`BatchNormalizer`][tfx_sequences.BatchNormalizer].
 
     Args:
         batch: Dense or ragged `[batch, n]` tensors by name.
-        features: The features to normalise: lists of numbers. All of a list's values count
-            together.
-        reference: Take the statistics from this feature, and apply them to all.
-        known_future: Those of `features` whose `known_<name>` holds their future, and gets their
-            statistics. Only for windows without a recipe that says so.
-        statistics: To use instead of measuring: a BatchNormalizer's `statistics.json`, loaded; or a
-            `(center, scale)` for each feature, or for `reference`.
-        center: `mean`, `median`, `min`, `max`, `first`, `last` or None.
-        scale: `std` (ddof 0), `range`, `iqr`, `mad` (unscaled), `mean_abs`, `max_abs` or None. Of
-            the raw values; quantiles as NumPy's default.
-        op: `"add"` adds the centre instead of subtracting it.
-        scope: `"window"`: each window has its own statistics. `"batch"`: a whole split shares them,
-            or for tensors the batch at hand.
-        min_scale: A floor on the scale, for windows that are nearly flat.
-        fill_missing: Replaces NaN in the history and in known values after normalising.
+        statistics: Statistics to apply instead of measuring: a loaded `statistics.json`, or a
+            `(center, scale)` for each feature or for `reference`.
+        scope: `"batch"` pools the statistics over the batch at hand.
+
+    Returns:
+        The batch with each of `features` and its `future_<name>` replaced, and with
+        `<name>_center` and `<name>_scale` added.
     """
-    formula = Formula.of(
-        center=center,
-        scale=scale,
-        op=op,
-        scope=scope,
-        min_scale=min_scale,
-        fill_missing=fill_missing,
-    )
-    features, known_future = _names(features), _names(known_future)
+    formula = Formula.from_arguments(locals())
+    features, known_future = as_names(features), as_names(known_future)
     future_features = FutureFeatures.by_name(features, known_future)
     check_known(batch.keys(), known_future)
     for message in left_alone(batch.keys(), future_features):
         warnings.warn(f"normalize_features: {message}", stacklevel=2)
-    return _normalized(batch, formula, reference, future_features, statistics)
+    return _normalize(batch, formula, reference, future_features, statistics)
 
 
 @without_autograph
@@ -93,12 +82,12 @@ def normalize_with(
     future_features: Mapping[str, FutureFeatures],
     statistics: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
-    """As `normalize_features`, given the future features. Absent ones are skipped."""
+    """Normalises a batch whose future features are known. Those that it lacks are skipped."""
     of_each = {name: future_features.get(name, FutureFeatures()) for name in options.features}
-    return _normalized(batch, options, options.reference, of_each, statistics)
+    return _normalize(batch, options, options.reference, of_each, statistics)
 
 
-def _normalized(
+def _normalize(
     batch: Mapping[str, Any],
     formula: Formula,
     reference: str | None,
@@ -106,7 +95,9 @@ def _normalized(
     statistics: Mapping[str, Any] | None,
 ) -> dict[str, Any]:
     check_names(batch.keys(), future_features, reference)
-    given = _given(batch, statistics or {}, [reference] if reference else list(future_features))
+    given = _given_statistics(
+        batch, statistics or {}, [reference] if reference else list(future_features)
+    )
     if reference and reference not in given:
         given[reference] = measure(*history(batch, reference), formula)
 
@@ -114,36 +105,34 @@ def _normalized(
     for name, futures in future_features.items():
         values, real = history(batch, name)
         found = given.get(reference or name) or measure(values, real, formula)
-        found = Statistics(*(over_channels(part, values) for part in found))
+        found = CenterAndScale(*(over_channels(part, values) for part in found))
         with prefixed(f"feature {name!r}"):
             normalized = apply(values, real, found, formula)
         result[name] = _shaped_as(batch[name], normalized.values)
         result[name + CENTER], result[name + SCALE] = normalized.center, normalized.scale
         for future in (future for future in futures.names if batch.get(future) is not None):
             with prefixed(f"feature {future!r}"):
-                moved = shift_and_scale(*_unmasked(batch[future]), found, formula)
+                moved = shift_and_scale(*_dense_and_real(batch[future], mask=None), found, formula)
             moved = filled(moved, formula) if future == futures.known else moved
             result[future] = _shaped_as(batch[future], moved)
     return result
 
 
-def _given(
+def _given_statistics(
     batch: Mapping[str, Any], statistics: Mapping[str, Any], measured: Sequence[str]
-) -> dict[str, Statistics]:
+) -> dict[str, CenterAndScale]:
     if is_stored(statistics):
         check_stored(statistics, measured)
         statistics, _ = FittedStatistics(statistics).lookup(batch)
-    return {name: Statistics(*map(tf.convert_to_tensor, pair)) for name, pair in statistics.items()}
-
-
-def _names(names: str | Sequence[str] | None) -> list[str]:
-    return [names] if isinstance(names, str) else [] if names is None else list(names)
+    return {
+        name: CenterAndScale(*map(tf.convert_to_tensor, pair)) for name, pair in statistics.items()
+    }
 
 
 def check_names(
     present: Set[str], future_features: Mapping[str, FutureFeatures], reference: str | None
 ) -> None:
-    """`future_features` has an entry for each feature that is to be normalised."""
+    """Checks that the keys of `future_features` exist and that no name would be written twice."""
     for name in [*future_features, *([reference] if reference else [])]:
         if name not in present:
             raise DataError(unknown("feature", name, present))
@@ -159,13 +148,14 @@ def check_names(
 
 
 def check_known(present: Set[str], known_future: Sequence[str]) -> None:
+    """Checks that each of `known_future` has its `known_<name>`."""
     for name in known_future:
         if KNOWN + name not in present:
             raise DataError("known_future: " + unknown("feature", KNOWN + name, present))
 
 
 def left_alone(present: Set[str], future_features: Mapping[str, FutureFeatures]) -> Iterator[str]:
-    """A warning for each of `present` that is named as a companion is, but stays in real units."""
+    """Yields a warning for each `known_<name>` that stays in real units while `name` does not."""
     for name, futures in future_features.items():
         if not futures.known and KNOWN + name in present and KNOWN + name not in future_features:
             yield (
@@ -175,28 +165,24 @@ def left_alone(present: Set[str], future_features: Mapping[str, FutureFeatures])
 
 
 def history(batch: Mapping[str, Any], name: str) -> tuple[tf.Tensor, tf.Tensor | None]:
-    """A feature as a dense tensor, and which of its values are real, unless all are."""
+    """Returns a feature as a dense tensor, and a mask of its real values or None if all are."""
     with prefixed(f"feature {name!r}"):
-        values = _dense(batch[name])
-    if MASK not in batch and not isinstance(batch[name], tf.RaggedTensor):
-        return values, None
-    place, lengths = tf.range(tf.shape(values, tf.int64)[1]), _lengths(batch[name])
-    real = place < lengths
-    if MASK in batch:
-        # A flat feature holds k values a row. If no k fits, it is not one of the window's lists.
-        rows = _lengths(batch[MASK])
-        windowed = real & (rows > 0) & (lengths % tf.maximum(rows, 1) == 0)
-        row = keep_or(windowed, place * rows // tf.maximum(lengths, 1), 0)
-        real &= ~windowed | (tf.gather(_dense(batch[MASK]), row, batch_dims=1) != 0)
-    return values, over_channels(real, values)
+        return _dense_and_real(batch[name], batch.get(MASK))
 
 
-def _unmasked(feature: Any) -> tuple[tf.Tensor, tf.Tensor | None]:
-    """As `history`, for a feature that `window_mask` does not apply to."""
+def _dense_and_real(feature: Any, mask: Any) -> tuple[tf.Tensor, tf.Tensor | None]:
+    """A value is real unless it pads a ragged feature, or `mask` marks its row as padding."""
     values = _dense(feature)
-    if not isinstance(feature, tf.RaggedTensor):
+    if mask is None and not isinstance(feature, tf.RaggedTensor):
         return values, None
-    real = tf.range(tf.shape(values, tf.int64)[1]) < _lengths(feature)
+    position, lengths = tf.range(tf.shape(values, tf.int64)[1]), _lengths(feature)
+    real = position < lengths
+    if mask is not None:
+        # A flat feature holds k values a row. If no k fits, the mask does not apply to it.
+        rows = _lengths(mask)
+        windowed = real & (rows > 0) & (lengths % tf.maximum(rows, 1) == 0)
+        row = keep_or(windowed, position * rows // tf.maximum(lengths, 1), 0)
+        real &= ~windowed | (tf.gather(_dense(mask), row, batch_dims=1) != 0)
     return values, over_channels(real, values)
 
 

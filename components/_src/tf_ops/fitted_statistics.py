@@ -1,4 +1,4 @@
-"""Statistics that were fitted on a whole split, as they are stored and looked up."""
+"""Checks statistics that were fitted on a whole split, and looks them up by key or channel."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,10 +8,13 @@ import tensorflow as tf
 
 from tfx_sequences._src.errors import DataError, OptionError, listed, unknown
 from tfx_sequences._src.formats import versions
+from tfx_sequences._src.options.base import as_names
 
 FILE_NAME = "statistics.json"
 _SEPARATOR = "\x1f"
 _PARTS = ("center", "scale")
+
+ByChannel = list[list[float]]  # The centres and the scales of a tensor's channels.
 
 
 def is_stored(statistics: Any) -> bool:
@@ -22,7 +25,7 @@ def is_stored(statistics: Any) -> bool:
 def check_stored(stored: Any, measured: Sequence[str] = ()) -> None:
     """Refuses what is not a whole `statistics.json` with statistics for all of `measured`."""
     versions.STATISTICS.check(stored, FILE_NAME)
-    if not (is_stored(stored) and _is_whole(stored)):
+    if not (is_stored(stored) and _is_complete(stored)):
         raise DataError(f"statistics should be a BatchNormalizer's {FILE_NAME}, loaded as JSON.")
     for name in measured:
         if name not in stored["features"]:
@@ -32,7 +35,7 @@ def check_stored(stored: Any, measured: Sequence[str] = ()) -> None:
             )
 
 
-def _is_whole(stored: Mapping[str, Any]) -> bool:
+def _is_complete(stored: Mapping[str, Any]) -> bool:
     try:
         lists = [np.array(found[part]) for found in stored["features"].values() for part in _PARTS]
         names, rows = [*stored["batch_key"], *stored["keys"]], len(stored["keys"]) + 1
@@ -44,8 +47,8 @@ def _is_whole(stored: Mapping[str, Any]) -> bool:
 
 def by_channel(
     statistics: Any, features: str | Sequence[str] | None, reference: int | None
-) -> list[list[float]]:
-    """The centres and the scales for a tensor without names: one for all channels, or one each.
+) -> ByChannel:
+    """Returns a list of centres and one of scales, with one entry in all or one for each channel.
 
     `statistics` is such a pair already, or a `statistics.json` whose `features` are the channels.
     """
@@ -54,7 +57,7 @@ def by_channel(
             f"reference={reference!r} has no effect with statistics. Pass that channel's alone."
         )
     if isinstance(statistics, Mapping):
-        names = [features] if isinstance(features, str) else list(features or ())
+        names = as_names(features)
         check_stored(statistics, names)
         found = statistics["features"]
         if statistics["batch_key"]:
@@ -84,7 +87,7 @@ def by_channel(
 
 
 def key_texts(batch: Mapping[str, Any], batch_key: Sequence[str]) -> tf.Tensor:
-    """Each example's key as one string. A part that is missing is empty."""
+    """Joins each example's key features into one string, in which a missing one is empty."""
     parts = []
     for name in batch_key:
         if name not in batch:
@@ -124,7 +127,7 @@ class FittedStatistics(tf.Module):
             tf.debugging.assert_none_equal(self._hashes[1:], self._hashes[:-1], message=message)
 
     def lookup(self, batch: Mapping[str, Any]) -> tuple[dict[str, Any], tf.Tensor]:
-        """`statistics=` for `normalize_features`, and each example's row."""
+        """Returns each feature's `(center, scale)` for the batch, and the row each example uses."""
         rows = tf.zeros([1], tf.int64)
         if self._batch_key:
             rows = self._rows(key_texts(batch, self._batch_key))
@@ -145,6 +148,6 @@ def _hashes(keys: tf.Tensor) -> tf.Tensor:
 
 
 def constant(values: Sequence[Any]) -> tf.Tensor:
-    """Integers stay exact, and all else is float64."""
+    """Makes an int64 constant of integers, so that they stay exact, and else a float64 one."""
     whole = all(isinstance(value, int) for value in values)
     return tf.constant(list(values), tf.int64 if whole else tf.float64)

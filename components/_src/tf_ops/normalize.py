@@ -1,25 +1,29 @@
-"""Normalising a tensor of windows, and the way back."""
+"""Normalises a tensor of windows, and converts results back to real units."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from tfx_sequences._src.errors import DataError, OptionError, prefixed
-from tfx_sequences._src.options.normalize import Formula
+from tfx_sequences._src.options.normalize import Center, CenterOp, Formula, Scale, Scope
 from tfx_sequences._src.options.signatures import explains_wrong_calls
-from tfx_sequences._src.tf_ops.checks import checked
-from tfx_sequences._src.tf_ops.fitted_statistics import constant
-from tfx_sequences._src.tf_ops.select import keep_or
-from tfx_sequences._src.tf_ops.statistics import Statistics, measure
-from tfx_sequences._src.tf_ops.tracing import without_autograph
+from tfx_sequences._src.tf_ops.checks import checked, keep_or, without_autograph
+from tfx_sequences._src.tf_ops.fitted_statistics import ByChannel, constant
+from tfx_sequences._src.tf_ops.statistics import CenterAndScale, measure
 
 
 class Normalized(NamedTuple):
-    """Normalised values, and the float32 centre and scale that `denormalize` needs."""
+    """The result of [`normalize`][tfx_sequences.ops.normalize].
+
+    Attributes:
+        values: The normalised values as float32. Integers stay int64 if there is no `scale` and
+            the centre is their `min`, `max`, `first` or `last`.
+        center: The float32 centre, whose time axis has length 1.
+        scale: The float32 scale, of the same shape.
+    """
 
     values: tf.Tensor
     center: tf.Tensor
@@ -33,65 +37,79 @@ def normalize(
     *,
     reference: int | None = None,
     mask: Any = None,
-    center: Literal["mean", "median", "min", "max", "first", "last"] | None = "mean",
-    scale: Literal["std", "range", "iqr", "mad", "mean_abs", "max_abs"] | None = "std",
-    op: Literal["subtract", "add"] = "subtract",
-    scope: Literal["window", "batch"] = "window",
+    center: Center | None = "mean",
+    scale: Scale | None = "std",
+    op: CenterOp = "subtract",
+    scope: Scope = "window",
     min_scale: float = 0.0,
     fill_missing: float | None = None,
 ) -> Normalized:
     """Computes `(values - center) / scale`, with statistics taken along the time axis.
 
-    Statistics ignore NaN, infinities and masked rows, and are summed in float64. Flat values
-    have a spread of 1; no values at all have centre 0 and scale 1.
+    Statistics ignore NaN, infinities and masked rows, and are summed in float64. Flat values have
+    a spread of 1, and a window without values has centre 0 and scale 1. The options from `center`
+    on are those of [`BatchNormalizer`][tfx_sequences.BatchNormalizer].
 
     Args:
-        values: `[batch, time]` or `[batch, time, channel]` numbers.
-        reference: A channel whose statistics are used for all channels.
-        mask: `[batch, time]`, nonzero for real rows. Other rows come out as NaN, or as 0 if the
-            result is integer.
-        center: `mean`, `median`, `min`, `max`, `first`, `last` or None.
-        scale: `std` (ddof 0), `range`, `iqr`, `mad` (unscaled), `mean_abs`, `max_abs` or None. Of
-            the raw values; quantiles as NumPy's default.
-        op: `"add"` adds the centre instead of subtracting it.
-        scope: `"window"`: each window has its own statistics. `"batch"`: a whole split shares them,
-            or for tensors the batch at hand.
-        min_scale: A floor on the scale, for windows that are nearly flat.
-        fill_missing: Replaces NaN in the history and in known values after normalising.
+        values: Numbers of shape `[batch, time]` or `[batch, time, channel]`.
+        reference: The index of a channel whose statistics are used for all channels.
+        mask: A `[batch, time]` tensor that is nonzero for real rows. Other rows come out as NaN,
+            or as 0 if the result is integer.
+        scope: `"batch"` pools the statistics over the batch at hand.
 
     Returns:
-        The values, as float32, or as int64 where that is exact; and their centre and scale,
-        whose time axis has length 1.
+        The normalised values, with their centre and scale.
     """
     with prefixed("normalize"):
-        formula = Formula.of(
-            center=center,
-            scale=scale,
-            op=op,
-            scope=scope,
-            min_scale=min_scale,
-            fill_missing=fill_missing,
-        )
-        values = as_windows(values)
-        real = None if mask is None else over_channels(tf.cast(mask, tf.bool), values)
-        source = values if reference is None else channel(values, reference)
-        return apply(values, real, measure(source, real, formula), formula)
+        return normalize_tensor(values, mask, Formula.from_arguments(locals()), reference)
 
 
 def denormalize(values: Any, center: Any, scale: Any) -> tf.Tensor:
-    """The inverse of `normalize`: `values * scale + center`, as float32.
+    """Undoes [`normalize`][tfx_sequences.ops.normalize].
 
     Args:
         values: Normalised values, or a model's predictions of them.
-        center: As `normalize` gave it.
-        scale: Likewise.
+        center: The centre that they were normalised with.
+        scale: The scale that they were normalised with.
+
+    Returns:
+        `values * scale + center`, computed in float64 and rounded to float32.
     """
     values, center, scale = (tf.cast(x, tf.float64) for x in (values, center, scale))
     return tf.cast(values * scale + center, tf.float32)
 
 
+def normalize_tensor(
+    values: Any, mask: Any, formula: Formula, reference: int | None, given: ByChannel | None = None
+) -> Normalized:
+    """Implements `normalize`, with `given` statistics if there are any."""
+    values = as_windows(values)
+    real = None if mask is None else over_channels(tf.cast(mask, tf.bool), values)
+    return apply(values, real, statistics_of(values, real, formula, reference, given), formula)
+
+
+def statistics_of(
+    values: tf.Tensor,
+    real: tf.Tensor | None,
+    formula: Formula,
+    reference: int | None,
+    given: ByChannel | None,
+) -> CenterAndScale:
+    """Returns the `given` statistics if they fit the channels, or else measures them."""
+    if given is None:
+        return measure(values if reference is None else channel(values, reference), real, formula)
+    channels = values.shape[2] if values.shape.rank == 3 else 1
+    for part in given:
+        if channels is not None and len(part) not in (1, channels):
+            raise DataError(
+                f"there are statistics for {len(part)} channels, but shape {values.shape} has "
+                f"{channels}."
+            )
+    return CenterAndScale(*map(constant, given))
+
+
 def apply(
-    values: tf.Tensor, real: tf.Tensor | None, statistics: Statistics, formula: Formula
+    values: tf.Tensor, real: tf.Tensor | None, statistics: CenterAndScale, formula: Formula
 ) -> Normalized:
     """Normalises a history with statistics that are already known."""
     result = shift_and_scale(values, real, statistics, formula)
@@ -102,45 +120,25 @@ def apply(
     return Normalized(result, *(tf.cast(part, tf.float32) + zeros for part in statistics))
 
 
-def apply_by_channel(
-    values: Any, mask: Any, statistics: Sequence[Sequence[float]], formula: Formula
-) -> Normalized:
-    """As `normalize`, with the centres and scales that `fitted_statistics.by_channel` gives."""
-    values = as_windows(values)
-    real = None if mask is None else over_channels(tf.cast(mask, tf.bool), values)
-    return apply(values, real, given_by_channel(values, statistics), formula)
-
-
-def given_by_channel(values: tf.Tensor, statistics: Sequence[Sequence[float]]) -> Statistics:
-    """Centres and scales as tensors, if they fit the channels of `values`."""
-    channels = values.shape[2] if values.shape.rank == 3 else 1
-    for part in statistics:
-        if channels is not None and len(part) not in (1, channels):
-            raise DataError(
-                f"there are statistics for {len(part)} channels, but shape {values.shape} has "
-                f"{channels}."
-            )
-    return Statistics(*map(constant, statistics))
-
-
 def filled(normalized: tf.Tensor, formula: Formula) -> tf.Tensor:
-    """An input, with `fill_missing` in place of NaN."""
+    """Replaces NaN by `fill_missing`, if that is set."""
     if formula.fill_missing is None or not normalized.dtype.is_floating:
         return normalized
     return keep_or(~tf.math.is_nan(normalized), normalized, formula.fill_missing)
 
 
 def shift_and_scale(
-    values: tf.Tensor, real: tf.Tensor | None, statistics: Statistics, formula: Formula
+    values: tf.Tensor, real: tf.Tensor | None, statistics: CenterAndScale, formula: Formula
 ) -> tf.Tensor:
+    """Applies the formula, in exact integers if it only subtracts an integer from integers."""
     center, scale = statistics
     if values.dtype.is_integer and center.dtype.is_integer and formula.scale is None:
-        return _difference(values, real, center)
+        return _subtract_exactly(values, real, center)
     shifted = tf.cast(values, tf.float64) - tf.cast(center, tf.float64)
     return tf.cast(shifted / tf.cast(scale, tf.float64), tf.float32)
 
 
-def _difference(values: tf.Tensor, real: tf.Tensor | None, center: tf.Tensor) -> tf.Tensor:
+def _subtract_exactly(values: tf.Tensor, real: tf.Tensor | None, center: tf.Tensor) -> tf.Tensor:
     result = values - center
     wrapped = (result > values) != (center < 0)
     message = (
@@ -151,7 +149,7 @@ def _difference(values: tf.Tensor, real: tf.Tensor | None, center: tf.Tensor) ->
 
 
 def as_windows(values: Any) -> tf.Tensor:
-    """`values` as a tensor of int64 or floats, with a batch and a time axis."""
+    """Converts `values` to int64 or floats, and checks that they have a batch and a time axis."""
     if isinstance(values, tf.RaggedTensor):
         raise DataError("the windows are ragged. Give them a fixed shape, or pass them in a dict.")
     values = tf.convert_to_tensor(values)
@@ -179,6 +177,7 @@ def over_channels(by_row: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
 
 
 def channel(values: tf.Tensor, index: int, option: str = "reference") -> tf.Tensor:
+    """Selects one channel and keeps its axis. An error names the `option` that gave `index`."""
     channels = values.shape[2] if values.shape.rank == 3 else 0
     if not isinstance(index, int) or (channels is not None and not -channels <= index < channels):
         raise OptionError(f"{option}={index!r} is not a channel of shape {values.shape}.")

@@ -1,4 +1,4 @@
-"""What a resample is: how large each class becomes, and which examples are copied."""
+"""The rules of resampling: how large each class becomes, and which examples are copied."""
 
 import math
 from collections.abc import Mapping
@@ -8,22 +8,22 @@ import numpy as np
 import tensorflow as tf
 
 from tfx_sequences._src.errors import DataError, unknown
-from tfx_sequences._src.options.resample import Balance, spellings
+from tfx_sequences._src.options.resample import BalanceOptions, spellings
 
 
-def class_targets(before: Mapping[str, int], balance: Balance) -> dict[str, int]:
-    """Each class's count after resampling."""
+def class_targets(before: Mapping[str, int], balance: BalanceOptions) -> dict[str, int]:
+    """Returns each class's count after resampling."""
     if balance.counts is not None:
-        return {**before, **{_class_meant(name, before): n for name, n in balance.counts.items()}}
+        return {**before, **{_find_class(name, before): n for name, n in balance.counts.items()}}
     ratio = Fraction(str(balance.ratio))  # As typed: in binary, 0.285 x 100 falls short of a half.
     if balance.undersample:
-        most = _nearest(min(before.values(), default=0) / ratio)
+        most = _round_half_up(min(before.values(), default=0) / ratio)
         return {name: min(count, most) for name, count in before.items()}
-    least = _nearest(max(before.values(), default=0) * ratio)
+    least = _round_half_up(max(before.values(), default=0) * ratio)
     return {name: max(count, least) for name, count in before.items()}
 
 
-def _class_meant(name: str, classes: Mapping[str, int]) -> str:
+def _find_class(name: str, classes: Mapping[str, int]) -> str:
     for spelling in (name, *spellings(name)):
         if spelling in classes:
             return spelling
@@ -31,17 +31,19 @@ def _class_meant(name: str, classes: Mapping[str, int]) -> str:
 
 
 def class_weights(before: np.ndarray, after: np.ndarray) -> np.ndarray:
-    """For each class, the weight that undoes its resampling."""
+    """Returns, for each class, the weight that undoes its resampling."""
     return before / np.maximum(after, 1)
 
 
 def prior_correction(
     counts: Mapping[str, Mapping[str, int]], column_of: Mapping[str, int], columns: int
 ) -> list[float]:
-    """What to add to each column of logits to undo a resampling. Classes may share a column.
+    """Returns what to add to each column of logits to undo a resampling.
 
     Args:
-        counts: each class's examples `before` and `after`.
+        counts: Each class's number of examples `before` and `after` resampling.
+        column_of: Each class's column. Classes may share one.
+        columns: The number of columns.
     """
     before, after = [0] * columns, [0] * columns
     for name in counts.keys() & column_of.keys():
@@ -50,12 +52,12 @@ def prior_correction(
     return [math.log(b / a) if a else 0.0 for b, a in zip(before, after, strict=True)]
 
 
-def _nearest(value: Fraction) -> int:
+def _round_half_up(value: Fraction) -> int:
     return math.floor(value + Fraction(1, 2))
 
 
 def copies_by_rank(rank: tf.Tensor, before: tf.Tensor, after: tf.Tensor) -> tf.Tensor:
-    """The copies of the example with each `rank`, in a class that goes from `before` to `after`.
+    """Counts the copies of each `rank`, in a class that goes from `before` to `after` examples.
 
     The remainder goes to evenly spaced ranks. The total is thus exact, copies differ by at most
     one, and a group of identical examples, whose ranks are adjacent, gets its fair share.
@@ -66,6 +68,6 @@ def copies_by_rank(rank: tf.Tensor, before: tf.Tensor, after: tf.Tensor) -> tf.T
 
 
 def copies_by_chance(repeats: tf.Tensor, draws: tf.Tensor) -> tf.Tensor:
-    """The whole part of `repeats`, and one more where a uniform draw falls below the rest."""
+    """Returns `floor(repeats)`, plus one where a uniform draw falls below the fractional part."""
     whole = tf.floor(repeats)
     return tf.cast(whole, tf.int64) + tf.cast(draws < repeats - whole, tf.int64)

@@ -1,4 +1,4 @@
-"""The centre and the scale of windows."""
+"""Computes the centre and the scale of windows, with the rules for empty and flat values."""
 
 import functools
 import math
@@ -8,13 +8,12 @@ import numpy as np
 import tensorflow as tf
 
 from tfx_sequences._src.options.normalize import Formula
-from tfx_sequences._src.tf_ops.checks import checked
-from tfx_sequences._src.tf_ops.select import keep_or
+from tfx_sequences._src.tf_ops.checks import checked, keep_or
 
-_ROUNDINGS = 4  # Values that went through a few operations differ by so many last bits.
+_ROUNDINGS = 4  # A few float operations leave errors of this many units in the last place.
 
 
-class Statistics(NamedTuple):
+class CenterAndScale(NamedTuple):
     """A centre and a scale that broadcast against windows. An int64 centre is exact."""
 
     center: tf.Tensor
@@ -24,7 +23,7 @@ class Statistics(NamedTuple):
 class Measures:
     """Reductions over axis 1 of the valid values, named as the options name them.
 
-    Each is worked out on first use. Where no value is valid the result is arbitrary.
+    Each is computed on first use. Where no value is valid the result is arbitrary.
     """
 
     def __init__(self, values: tf.Tensor, valid: tf.Tensor) -> None:
@@ -107,7 +106,7 @@ class Measures:
         return self.range <= self.rounding_at(self.max_abs)
 
     def rounding_at(self, level: tf.Tensor) -> tf.Tensor:
-        """The largest difference that rounding explains, between values near `level`."""
+        """Returns the largest difference that rounding explains between values near `level`."""
         precision = 0 if self._dtype.is_integer else np.finfo(self._dtype.as_numpy_dtype).eps
         return tf.abs(level) * (_ROUNDINGS * float(precision))
 
@@ -131,8 +130,8 @@ def _sum(values: tf.Tensor) -> tf.Tensor:
     return tf.reduce_sum(values, axis=1, keepdims=True)
 
 
-def measure(values: tf.Tensor, real: tf.Tensor | None, formula: Formula) -> Statistics:
-    """The statistics of each window, or of all together, from the finite values that are `real`."""
+def measure(values: tf.Tensor, real: tf.Tensor | None, formula: Formula) -> CenterAndScale:
+    """Computes the statistics of each window, or of the batch, from its finite `real` values."""
     valid = tf.math.is_finite(values) if values.dtype.is_floating else tf.ones_like(values, tf.bool)
     if real is not None:
         valid &= real
@@ -142,7 +141,7 @@ def measure(values: tf.Tensor, real: tf.Tensor | None, formula: Formula) -> Stat
     return settle(Measures(values, valid), formula)
 
 
-def settle(measures: Measures, formula: Formula) -> Statistics:
+def settle(measures: Measures, formula: Formula) -> CenterAndScale:
     """Chooses the centre and the scale, and applies the rules for empty and flat values."""
     empty, equal = measures.count == 0, measures.max == measures.min
     center, scale = tf.zeros_like(measures.count), tf.ones_like(measures.count)
@@ -151,13 +150,13 @@ def settle(measures: Measures, formula: Formula) -> Statistics:
         center = keep_or(~empty, tf.where(equal, tf.cast(measures.max, center.dtype), center), 0)
     if formula.scale:
         scale = getattr(measures, formula.scale)
-        useless = empty | (tf.cast(scale, tf.float32) == 0)
+        degenerate = empty | (tf.cast(scale, tf.float32) == 0)
         if formula.scale in ("std", "range", "iqr", "mad"):
-            useless |= measures.is_flat
+            degenerate |= measures.is_flat
         if formula.scale in ("iqr", "mad"):  # These see only the values around the median.
-            useless |= scale <= measures.rounding_at(measures.median)
-        scale = tf.maximum(keep_or(~useless, scale, 1), formula.min_scale)
-    return Statistics(_negated(center) if formula.op == "add" else center, scale)
+            degenerate |= scale <= measures.rounding_at(measures.median)
+        scale = tf.maximum(keep_or(~degenerate, scale, 1), formula.min_scale)
+    return CenterAndScale(_negated(center) if formula.op == "add" else center, scale)
 
 
 def _negated(center: tf.Tensor) -> tf.Tensor:

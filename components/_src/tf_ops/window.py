@@ -1,20 +1,50 @@
-"""What a window is: where one ends, which rows it holds, and how its label is made.
+"""The rules of windowing: where a window ends, which rows it holds, and how its label is made.
 
 The rules that tf.data shares with the components take tensors and NumPy arrays alike.
 """
 
 import dataclasses
 import math
+import types
+from typing import Any
 
 import numpy as np
 
 from tfx_sequences._src.errors import DataError
-from tfx_sequences._src.tf_ops.arrays import Array, library_of
+
+Array = Any  # A NumPy array or a tensor.
+
+
+def _functions_for(values: Array) -> types.SimpleNamespace:
+    """Returns the few functions that NumPy and TensorFlow spell differently, to suit `values`."""
+    if isinstance(values, np.ndarray):
+        return types.SimpleNamespace(
+            cumsum=np.cumsum,
+            maximum=np.maximum,
+            cast=np.asarray,
+            concat=np.concatenate,
+            take=np.take,
+            nextafter=np.nextafter,
+            indices=lambda array: np.arange(len(array), dtype=np.int64),
+            true_indices=np.flatnonzero,
+        )
+    import tensorflow as tf  # It is slow to import, and arrays do not need it.
+
+    return types.SimpleNamespace(
+        cumsum=tf.cumsum,
+        maximum=tf.maximum,
+        cast=tf.cast,
+        concat=tf.concat,
+        take=tf.gather,
+        nextafter=tf.math.nextafter,
+        indices=lambda tensor: tf.range(tf.size(tensor, tf.int64)),
+        true_indices=lambda flags: tf.where(flags)[:, 0],
+    )
 
 
 @dataclasses.dataclass(frozen=True)
 class WindowShape:
-    """The rows of a window. A window is known by its *end*: its last row, horizon included."""
+    """Locates a window's rows relative to its *end*: its last row, horizon included."""
 
     length: int
     shift: int = 1
@@ -26,21 +56,21 @@ class WindowShape:
 
     @property
     def ahead(self) -> int:
-        """Rows from the last history row to the end."""
+        """The number of rows from the last history row to the end."""
         return self.lead + self.horizon
 
     @property
     def span(self) -> int:
-        """Rows that a whole window covers."""
+        """The number of rows that a whole window covers."""
         return (self.length - 1) * self.dilation + 1 + self.ahead
 
     @property
     def shortest_run(self) -> int:
-        """Rows in the shortest run that gives a window."""
+        """The number of rows in the shortest run that gives a window."""
         return 1 + self.ahead if self.pad else self.span
 
     def is_end(self, position: Array, run_length: Array) -> Array:
-        """Whether a window ends at each row, given its place in its run and the run's length."""
+        """Whether a window ends at each row, given its position in its run and the run's length."""
         start = position - (self.span - 1)
         remaining = run_length - 1 - position
         in_step = (start if self.align == "start" else remaining) % self.shift == 0
@@ -48,35 +78,35 @@ class WindowShape:
         return ((start >= 0) & in_step) | padded
 
     def count(self, run_length: int) -> int:
-        """The whole windows in a run."""
+        """Counts the unpadded windows in a run."""
         return max((run_length - self.span) // self.shift + 1, 0)
 
     def left_over(self, run_length: np.ndarray) -> np.ndarray:
-        """Rows at one end of each run that the shift leaves without a window."""
+        """Counts the rows at one end of each run that the shift leaves without a window."""
         return np.maximum(run_length - self.span, 0) % self.shift
 
     def history_rows(self, ends: Array) -> Array:
-        """`[windows, length]` row numbers, oldest first."""
+        """Returns the `[windows, length]` indices of the history rows, oldest first."""
         back = np.arange(self.length - 1, -1, -1, dtype=np.int64) * self.dilation
         return ends[:, None] - (self.ahead + back)
 
     def future_rows(self, ends: Array) -> Array:
-        """`[windows, horizon]` row numbers."""
+        """Returns the `[windows, horizon]` indices of the future rows."""
         return ends[:, None] + np.arange(1 - self.horizon, 1, dtype=np.int64)
 
 
-def positions_in_runs(starts_run: Array, rows_before: Array | int) -> Array:
-    """Each row's place in its run. Leading rows go on with a run that has `rows_before` rows."""
-    xp = library_of(starts_run)
-    starts = xp.concat([[-rows_before], xp.true_places(starts_run)])
+def positions_in_runs(starts_run: Array, rows_before: int = 0) -> Array:
+    """Returns each row's position in its run. Leading rows continue a run of `rows_before` rows."""
+    xp = _functions_for(starts_run)
+    starts = xp.concat([[-rows_before], xp.true_indices(starts_run)], axis=0)
     run = xp.cumsum(xp.cast(starts_run, "int64"))
-    return xp.places(run) - xp.take(starts, run)
+    return xp.indices(run) - xp.take(starts, run)
 
 
 def is_integer_gap(earlier: Array, later: Array, max_gap: float) -> Array:
     """Whether each step between int64 times exceeds `max_gap`."""
     step = later - earlier
-    return (step > min(math.floor(max_gap), 2**63 - 1)) | (step < 0)  # Below 0: overflow.
+    return (step > min(math.floor(max_gap), 2**63 - 1)) | (step < 0)  # It is below 0 on overflow.
 
 
 def is_float_gap(earlier: Array, later: Array, max_gap: float, stored_as: str = "float32") -> Array:
@@ -90,7 +120,8 @@ def is_float_gap(earlier: Array, later: Array, max_gap: float, stored_as: str = 
 
 
 def _float32_spacing(values: Array) -> Array:
-    xp = library_of(values)
+    """Returns the distance from each value to the next float32."""
+    xp = _functions_for(values)
     size = abs(xp.cast(values, "float32"))
     spacing = xp.nextafter(size, np.float32(math.inf)) - size
     # Near zero the true spacing is a denormal, which TensorFlow flushes to nothing.
@@ -98,7 +129,7 @@ def _float32_spacing(values: Array) -> Array:
 
 
 def _float64_spacing(values: Array) -> Array:
-    """A few last bits, since working out the step rounds as well."""
+    """Returns a few units in the last place, since computing the step rounds as well."""
     return abs(values) * 2.0**-49
 
 

@@ -1,4 +1,4 @@
-"""Signatures, options models and docs agree, and type checkers can read the signatures."""
+"""Signatures, option models and docstrings agree, and type checkers can read the signatures."""
 
 import inspect
 import os
@@ -24,10 +24,10 @@ from tfx_sequences import beam, data, layers, ops
 from tfx_sequences._src.options.filter_map import FilterMapOptions, MapOptions
 from tfx_sequences._src.options.normalize import Formula, NormalizeOptions
 from tfx_sequences._src.options.regrid import RegridOptions
-from tfx_sequences._src.options.resample import ResampleOptions, StreamBalance
+from tfx_sequences._src.options.resample import RebalanceOptions, ResampleOptions
 from tfx_sequences._src.options.table import TableOptions
-from tfx_sequences._src.options.window import StreamOptions, WindowOptions
-from tfx_sequences._src.tfx.component import read_options
+from tfx_sequences._src.options.window import DatasetWindowOptions, WindowOptions
+from tfx_sequences._src.tfx.component import Component, read_options
 
 # Each with its model, and the arguments that are not the model's.
 MODELS = {
@@ -49,9 +49,12 @@ MODELS = {
         Formula,
         "dataset features reference known_future statistics targets with_statistics",
     ),
-    data.window: (StreamOptions, "dataset key time"),
-    data.rebalance: (StreamBalance, "dataset label"),
+    data.window: (DatasetWindowOptions, "dataset key time"),
+    data.rebalance: (RebalanceOptions, "dataset label"),
 }
+COMPONENTS = [
+    public for public in MODELS if inspect.isclass(public) and issubclass(public, Component)
+]
 WITHOUT_MODELS = [
     beam.ReadExamples,
     beam.WriteExamples,
@@ -92,15 +95,26 @@ def test_a_signature_has_its_models_options_defaults_and_choices(public):
         assert hints[name] is not typing.Any
 
 
+def explained_by(public):
+    found = docstring_parser.parse(public.__doc__, docstring_parser.Style.GOOGLE).params
+    return {param.arg_name.lstrip("*"): param.description for param in found}
+
+
 @pytest.mark.parametrize("public", [*MODELS, *WITHOUT_MODELS], ids=full_name)
-def test_help_shows_every_argument_with_its_type_and_meaning(public):
-    explained = docstring_parser.parse(public.__doc__, docstring_parser.Style.GOOGLE).params
-    assert [p.arg_name.lstrip("*") for p in explained] == list(parameters(public))
+def test_every_argument_has_a_type_and_is_explained_here_or_by_the_linked_component(public):
+    own, found = explained_by(public), parameters(public)
+    assert list(own) == [name for name in found if name in own]
+    assert all(description.endswith(".") for description in own.values())
+    explained = set(own)
+    if public not in COMPONENTS:
+        for component in COMPONENTS:
+            if f"[tfx_sequences.{component.__name__}]" in public.__doc__:
+                explained.update(explained_by(component))
     shown = pydoc.render_doc(public, renderer=pydoc.plaintext)
-    for parameter, meaning in zip(parameters(public).values(), explained, strict=True):
+    for name, parameter in found.items():
+        assert name in explained
         assert parameter.annotation is not inspect.Parameter.empty
         assert str(parameter) in shown
-        assert meaning.description.endswith(".")
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ def test_text_hashes_as_in_tensorflow(texts):
 
 @given(st.lists(st.booleans(), max_size=20), st.integers(0, 5))
 def test_arrays_and_tensors_have_the_same_places_in_runs(starts, before):
-    of_tensors = positions_in_runs(tf.constant(starts, tf.bool), tf.constant(before, tf.int64))
+    of_tensors = positions_in_runs(tf.constant(starts, tf.bool), before)
     assert positions_in_runs(np.array(starts, bool), before).tolist() == of_tensors.numpy().tolist()
 
 
