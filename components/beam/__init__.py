@@ -1,6 +1,7 @@
-"""The components' work as Beam transforms, for pipelines without TFX.
+"""The components' operations as Beam PTransforms, for pipelines without TFX.
 
-Elements are `Block`s of many examples each.
+Their elements are [`Block`][tfx_sequences.beam.Block]s, each with many examples of one split.
+`Window(...).with_report()`, and likewise the others, also returns the component's report.
 """
 
 from tfx_sequences._src.beam.io import ReadExamples, ToBlocks, ToDicts, WriteExamples

@@ -1,4 +1,4 @@
-"""Ways into blocks and out of them, for people's own Beam pipelines."""
+"""PTransforms that convert examples to and from blocks, and read and write Examples folders."""
 
 from __future__ import annotations
 
@@ -16,9 +16,9 @@ from tfx_sequences._src.engine.beam.plain import refuse_dask
 from tfx_sequences._src.engine.scratch import Scratch
 from tfx_sequences._src.errors import DataError, listed
 from tfx_sequences._src.io import commits, examples_folder, filesystem
-from tfx_sequences._src.options.base import MAX_RECORD_BYTES, ComponentOptions
+from tfx_sequences._src.options.base import MAX_RECORD_BYTES, ComponentOptions, as_names
 
-_BATCH = 4096
+_EXAMPLES_PER_BLOCK = 4096
 
 
 class ToBlocks(beam.PTransform):
@@ -33,7 +33,11 @@ class ToBlocks(beam.PTransform):
         self._split = split
 
     def expand(self, examples: beam.PCollection) -> beam.PCollection:
-        return examples | beam.BatchElements(_BATCH, _BATCH) | beam.Map(_to_block, self._split)
+        return (
+            examples
+            | beam.BatchElements(_EXAMPLES_PER_BLOCK, _EXAMPLES_PER_BLOCK)
+            | beam.Map(_to_block, self._split)
+        )
 
 
 def _to_block(examples: Any, split: str) -> Any:
@@ -44,7 +48,7 @@ def _to_block(examples: Any, split: str) -> Any:
 
 
 class ToDicts(beam.PTransform):
-    """Takes blocks apart into `(split, example)`, each example a dict of lists."""
+    """Turns blocks into pairs of `(split, example)`, where each example is a dict of lists."""
 
     def expand(self, blocks: beam.PCollection) -> beam.PCollection:
         return blocks | beam.FlatMap(_to_dicts)
@@ -59,8 +63,8 @@ class ReadExamples(beam.PTransform):
 
     Args:
         uri: The artifact's folder.
-        splits: The splits to read. By default all.
-        max_record_bytes: A longer record or table row is refused, without being read whole.
+        splits: The splits to read. By default all are read.
+        max_record_bytes: A longer record is refused, without being read whole.
     """
 
     def __init__(
@@ -72,10 +76,9 @@ class ReadExamples(beam.PTransform):
     ) -> None:
         super().__init__()
         self._uri = os.fspath(uri)
-        self._splits = [splits] if isinstance(splits, str) else splits
-        self._limit = ComponentOptions.parse(
-            {"max_record_bytes": max_record_bytes}
-        ).max_record_bytes
+        self._splits = as_names(splits)
+        options = ComponentOptions.parse({"max_record_bytes": max_record_bytes})
+        self._limit = options.max_record_bytes
 
     def _splits_read(self) -> Sequence[str]:
         return self._splits or list(examples_folder.split_folders(self._uri))
@@ -92,8 +95,9 @@ class ReadExamples(beam.PTransform):
 class WriteExamples(beam.PTransform):
     """Writes blocks as gzipped TFRecords in `<uri>/Split-<name>`, replacing such folders.
 
-    Its one output is a dict of the rows in each split. The blocks may come from that same folder,
-    and its `recipe.json` is treated as `data.write_examples` treats it.
+    Its one output is a dict with the number of examples in each split. The blocks may come from
+    that same folder, whose `recipe.json` is then treated as
+    [`data.write_examples`][tfx_sequences.data.write_examples] treats it.
 
     Args:
         uri: The artifact's folder.
@@ -105,7 +109,7 @@ class WriteExamples(beam.PTransform):
     ) -> None:
         super().__init__()
         self._uri = os.fspath(uri)
-        self._splits = [splits] if isinstance(splits, str) else splits
+        self._splits = as_names(splits)
 
     def expand(self, blocks: beam.PCollection) -> beam.PCollection:
         refuse_dask(blocks.pipeline)
@@ -146,7 +150,7 @@ def _write(block: Any, scratch: Scratch) -> Iterator[Any]:
 
 
 def _commit(shards: Any, scratch: Scratch, read: frozenset[str] = frozenset()) -> Any:
-    """`read` are the splits that the pipeline has read from this same folder."""
+    """Moves the shards into place. `read` names the splits that were read from this folder."""
     rows: collections.Counter[str] = collections.Counter()
     for shard in shards:
         rows[shard.split] += shard.rows

@@ -1,12 +1,11 @@
-"""Between a public signature, which spells every option out, and the model that checks them."""
+"""Helpers for public signatures, which spell out every option with its type."""
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, Protocol, TypeVar, cast
 
 from tfx_sequences._src.errors import OptionError, unknown
-from tfx_sequences._src.options.base import Options
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -41,7 +40,7 @@ def explains_wrong_calls(subject: str) -> Callable[[Function], Function]:
                 if name not in known:
                     raise OptionError(f"{subject}: {unknown('option', name, known)}")
             missing = [name for name in required if name not in keywords]
-            # Python's own error says that an option was given without its name.
+            # With too many positional arguments, Python's own TypeError is the clearer message.
             if missing and len(arguments) <= positional:
                 raise OptionError(f"{subject}: " + "\n".join(f"{n} is required." for n in missing))
             return function(*arguments, **keywords)
@@ -49,8 +48,3 @@ def explains_wrong_calls(subject: str) -> Callable[[Function], Function]:
         return cast(Function, checked)
 
     return decorate
-
-
-def options_among(model: type[Options], arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """Of a constructor's `locals()`, those that are the model's options."""
-    return {name: arguments[name] for name in model.model_fields}

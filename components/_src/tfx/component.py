@@ -1,4 +1,4 @@
-"""What the five components share: their spec, and how options reach the executor."""
+"""The base class and spec of our components, and how their options reach the executor."""
 
 import json
 import typing
@@ -15,16 +15,15 @@ from tfx.types.component_spec import ChannelParameter, ExecutionParameter
 
 from tfx_sequences._src.errors import OptionError, prefixed
 from tfx_sequences._src.options.base import ComponentOptions, Options
-from tfx_sequences._src.options.signatures import options_among
 from tfx_sequences._src.package_code import package_version
 from tfx_sequences._src.tfx import s3_plugin
 from tfx_sequences._src.tfx.report_artifact import Report
 
 s3_plugin.register()
 
-# Fixed options travel as one JSON text, which every orchestrator passes on unchanged. A
-# RuntimeParameter must be a property of its own, and has its option's name behind this prefix.
-# As a value in a dict it has that name, `_ENTRY`, and its place there.
+# Fixed options travel in one JSON property, which every orchestrator passes on unchanged. A
+# RuntimeParameter must be a property of its own, named `option_<name>`. If it is the i-th value
+# of a dict, the property is named `option_<name>_entry_<i>`.
 _OPTIONS, _RUNTIME, _ENTRY = "options", "option_", "_entry_"
 
 # Properties of a component that runs a user's function: a hash of its code, and the folder on this
@@ -33,6 +32,8 @@ CODE_FINGERPRINT, MODULE_FOLDER = "function_fingerprint", "module_folder"
 
 
 class Spec(types.ComponentSpec):
+    """The channels of a component that turns examples into examples and a report."""
+
     PARAMETERS: ClassVar[dict[str, Any]] = {}
     INPUTS: ClassVar[dict[str, Any]] = {
         "input_examples": ChannelParameter(type=standard_artifacts.Examples),
@@ -45,13 +46,14 @@ class Spec(types.ComponentSpec):
 
 
 def parameters(options: type[Options], *more: str) -> dict[str, ExecutionParameter]:
+    """Declares the execution properties that carry `options`, and those named in `more`."""
     runtime = [_RUNTIME + name for name in options.model_fields]
     names = [_OPTIONS, "package_version", *runtime, *more]
     return {name: ExecutionParameter(type=typing.Any, optional=True) for name in names}
 
 
 def read_options(options: Any, properties: Mapping[str, Any]) -> Any:
-    """The options that an executor was given."""
+    """Parses the option model `options` from an executor's properties."""
     values = json.loads(properties[_OPTIONS])
     for key, value in properties.items():
         if key.startswith(_RUNTIME) and value is not None:
@@ -64,7 +66,7 @@ def read_options(options: Any, properties: Mapping[str, Any]) -> Any:
 
 
 class Component(base_beam_component.BaseBeamComponent):
-    """Checks its options when it is made, and has the outputs `examples` and `report`."""
+    """A component that checks its options when constructed, and outputs examples and a report."""
 
     _OPTIONS_CLASS: ClassVar[type[ComponentOptions]]
 
@@ -73,7 +75,8 @@ class Component(base_beam_component.BaseBeamComponent):
         with prefixed(self._OPTIONS_CLASS.SUBJECT):
             for key, parameter in self.SPEC_CLASS.INPUTS.items():
                 _check_channel(key.removeprefix("input_"), arguments[key], parameter)
-            properties = self._properties(options_among(self._OPTIONS_CLASS, given))
+            options = {name: given[name] for name in self._OPTIONS_CLASS.model_fields}
+            properties = self._properties(options)
         # A spec declares its parameters in advance, which it cannot do for the entries of a dict.
         entries = {name: properties.pop(name) for name in list(properties) if _ENTRY in name}
         spec = self.SPEC_CLASS(
@@ -90,18 +93,19 @@ class Component(base_beam_component.BaseBeamComponent):
         """Refuses options that do not go with the component's channels."""
 
     def _properties(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Checks the options as far as they are known, and encodes them as properties."""
         runtime = {k: v for k, v in given.items() if isinstance(v, RuntimeParameter)}
         fixed = {k: v for k, v in given.items() if k not in runtime}
         defaults = {k: parameter.default for k, parameter in runtime.items()}
         pending = [k for k in runtime if k in self._OPTIONS_CLASS.model_fields]
-        unknown = None in defaults.values()
+        lacks_default = None in defaults.values()
         for option, entries in fixed.items():
             if inside := _parameters_inside(entries):
                 fixed[option] = {**entries, **{key: p.default for key, p in inside.items()}}
                 runtime.update({_entry_name(option, list(entries), k): inside[k] for k in inside})
                 pending.append(option)
-                unknown |= any(parameter.default is None for parameter in inside.values())
-        if unknown:
+                lacks_default |= any(parameter.default is None for parameter in inside.values())
+        if lacks_default:
             self._OPTIONS_CLASS.check_without({**fixed, **defaults}, pending)
             plain = pydantic_core.to_jsonable_python(fixed, fallback=_from_numpy)
         else:
@@ -117,7 +121,7 @@ def _parameters_inside(value: object) -> dict[Any, RuntimeParameter]:
 
 
 def _entry_name(option: str, keys: list[Any], key: Any) -> str:
-    """Orchestrators restrict names, so an entry goes by its place in the dict."""
+    """Names a dict's entry by its index, since orchestrators restrict property names."""
     return f"{option}{_ENTRY}{keys.index(key)}"
 
 

@@ -11,7 +11,11 @@ from tfx_sequences._src.report.document import HTML_NAME
 
 
 class Report(types.Artifact):
-    """A folder with `report.json` and `report.html`."""
+    """The artifact type of every component's `report` output.
+
+    Its folder holds `report.json`, with the options, the row counts and every dropped row by
+    reason, and `report.html`, which shows the same. `InteractiveContext.show` displays the page.
+    """
 
     TYPE_NAME = "tfx_sequences.Report"  # On Kubeflow, TFX imports a type by this name.
 
