@@ -10,13 +10,12 @@ import tfx_sequences as tfxs
 from tests.support.lab import Lab, series
 from tfx_sequences._src.beam import io
 from tfx_sequences._src.engine.scratch import Scratch
-from tfx_sequences._src.io import commits, examples_folder, filesystem
-from tfx_sequences._src.io.stores import disk, s3
+from tfx_sequences._src.io import commits, examples_folder, filesystem, remote
 
 OLD = {"train": [1, 2, 3], "eval": [4, 5]}  # In files of two rows, so old and new share names.
 NEW = {"train": [11, 12], "eval": [14, 15]}
 REFUSED = "refused"
-_CHANGES = ("write", "rename", "place", "remove", "make_folder")
+_CHANGES = ("write", "rename", "copy_object", "remove", "make_folder")
 
 
 class Killed(BaseException):
@@ -32,24 +31,26 @@ def killed_after(changes, error=Killed, spared=()):
     counter, struck = itertools.count(), threading.Event()
 
     def guarded(real):
-        def change(store, path, *more):
+        def change(path, *more):
+            if real.__name__ == "make_folder" and path.startswith(remote.S3_SCHEMES):
+                return None
             number = next(counter)
             if number < changes or (error is KeyboardInterrupt and number > changes):
-                return real(store, path, *more)
+                return real(path, *more)
             if real.__name__ == "remove" and not struck.is_set():  # A folder goes file by file.
                 for file in filesystem.files_under(path)[:-1][:1]:
-                    real(store, file)
+                    real(file)
             if real.__name__ == "write" and not struck.is_set():
-                real(store, path, more[0][: len(more[0]) // 2])
+                real(path, more[0][: len(more[0]) // 2])
             struck.set()
             raise error
 
         return change
 
     with contextlib.ExitStack() as stack:
-        for store, name in itertools.product((disk.Disk, s3.S3), _CHANGES):
-            if name in vars(store) and name not in spared:
-                stack.enter_context(mock.patch.object(store, name, guarded(vars(store)[name])))
+        for name in set(_CHANGES) - set(spared):
+            change = guarded(getattr(filesystem, name))
+            stack.enter_context(mock.patch.object(filesystem, name, change))
         stack.enter_context(contextlib.suppress(error))
         yield struck
 

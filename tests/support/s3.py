@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from tests.support import ROOT
-from tfx_sequences._src.io.stores import s3 as store
+from tfx_sequences._src.io import remote
 
 BUCKET = "mlpipeline"
 SECRETS = {"mlpipeline-minio-artifact": {"accesskey": "access", "secretkey": "secret"}}
@@ -28,9 +28,9 @@ def _lead_to(endpoint, monkeypatch):
         "AWS_SECRET_ACCESS_KEY": _SECRET_KEY,
         "AWS_REGION": "us-east-1",
         "AWS_DEFAULT_REGION": "us-east-1",
-        store.MINIO_ENDPOINT: endpoint,
-        store.MINIO_ACCESS_KEY: _ACCESS_KEY,
-        store.MINIO_SECRET_KEY: _SECRET_KEY,
+        remote.MINIO_ENDPOINT: endpoint,
+        remote.MINIO_ACCESS_KEY: _ACCESS_KEY,
+        remote.MINIO_SECRET_KEY: _SECRET_KEY,
     }.items():
         monkeypatch.setenv(name, value)
     for name in ("AWS_ENDPOINT_URL_S3", "AWS_SESSION_TOKEN", "AWS_PROFILE"):

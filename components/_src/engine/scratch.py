@@ -14,7 +14,7 @@ from typing import Any, BinaryIO, NamedTuple
 from tfx_sequences._src.engine.packing import pack, unpack
 from tfx_sequences._src.errors import Error
 from tfx_sequences._src.io import filesystem
-from tfx_sequences._src.io.stores.base import StoreError
+from tfx_sequences._src.io.remote import StoreError
 
 _ERROR = "error"
 
@@ -89,7 +89,7 @@ class Scratch:
         A local runner would hold four times the data, so values wait on disk. On a bucket, reading
         each shuffled piece would cost a request, so there only whole blocks are written.
         """
-        if "://" in self.folder:
+        if not filesystem.is_local(self.folder):
             yield lambda value, is_block: self._park(value) if is_block else Carried(pack(value))
             return
         files: dict[int, _KeptFile] = {}

@@ -20,7 +20,7 @@ def checksum(path: str) -> str:
 
 def content_version(path: str) -> str:
     """Changes with a file's content. On a disk, another file can have the same size and time."""
-    return filesystem.version(path) if "://" in path else checksum(path)
+    return checksum(path) if filesystem.is_local(path) else filesystem.version(path)
 
 
 def checksums_under(folder: str) -> dict[str, str]:

@@ -117,12 +117,11 @@ def files_matching(patterns: Sequence[str]) -> list[str]:
     """The files that match patterns such as `<uri>/Split-train/*`, unless some are gone."""
     places: dict[str, str] = {}
     for pattern in patterns:
-        folders, names = os.path.split(pattern)
-        artifacts, splits = os.path.split(folders)
+        artifacts = os.path.dirname(os.path.dirname(pattern))
         paths = filesystem.expand(pattern)
         views = [commits.View(uri) for uri in filesystem.expand(artifacts or ".")]
         for view in views:
-            paths = view.listing(paths, functools.partial(_matches, splits, names))
+            paths = view.listing(paths, functools.partial(_ends_match, pattern))
         located = paths
         for view in views:
             located = view.locate(located)
@@ -132,9 +131,11 @@ def files_matching(patterns: Sequence[str]) -> list[str]:
     return [places[path] for path in paths]
 
 
-def _matches(folder_pattern: str, name_pattern: str, path: str) -> bool:
-    folder, name = path.split("/")[-2:]
-    return bool(globs.matcher(folder_pattern)(folder) and globs.matcher(name_pattern)(name))
+def _ends_match(pattern: str, path: str) -> bool:
+    """Compares the last two names of a path, its split's and its own, with those of a pattern."""
+    return globs.matches(
+        "/".join(os.path.normpath(pattern).split("/")[-2:]), "/".join(path.split("/")[-2:])
+    )
 
 
 def read_blocks(file: DataFile, block_bytes: int, max_record_bytes: int) -> Iterator[Block]:

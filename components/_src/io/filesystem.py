@@ -1,31 +1,54 @@
-"""All access to files, wherever they lie. Only a path that needs TensorFlow imports it."""
+"""Reads, writes, lists and moves files, on a disk or under a URI. Any thread may call anything.
+
+A URI goes to a `pyarrow.fs` client. A plain path goes to `os`, because Arrow's local file system
+fails on names that are not UTF-8, takes `ab:c` for a URI, and does not say which names are links.
+"""
 
 import contextlib
 import gzip
-import itertools
+import heapq
+import io
 import os
+import shutil
+import stat
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from isal import igzip, isal_zlib
+from pyarrow import fs
 
 from tfx_sequences._src.errors import DataError, prefixed
-from tfx_sequences._src.io import globs
+from tfx_sequences._src.io import globs, remote
 from tfx_sequences._src.io.parallel import in_parallel
-from tfx_sequences._src.io.stores import disk, s3
-from tfx_sequences._src.io.stores.base import Entry, Status, Store
 
 GZIP_MAGIC = b"\x1f\x8b"
 
 
-def _store(path: str) -> Store:
-    if "://" not in path:
-        return disk.Disk()
-    if path.startswith(s3.SCHEMES):
-        return s3.S3()
-    from tfx_sequences._src.io.stores import gfile
+class FolderEntry(NamedTuple):
+    """A file or folder that a listing found, with its whole path."""
 
-    return gfile.GFiles()
+    path: str
+    is_folder: bool
+
+    @property
+    def name(self) -> str:
+        return os.path.basename(self.path)
+
+
+class FileStatus(NamedTuple):
+    is_folder: bool
+    size: int
+    modified_ns: int
+
+
+def is_local(path: str) -> bool:
+    return "://" not in path
+
+
+def open_file(path: str) -> io.BufferedReader:
+    """Opens a file for reading bytes, or raises FileNotFoundError."""
+    return open(path, "rb") if is_local(path) else remote.open_file(path)
 
 
 @contextlib.contextmanager
@@ -33,7 +56,7 @@ def reading(path: str, gzipped: bool = False) -> Iterator[Any]:
     """Opens a file for reading bytes. Whatever is wrong with it is reported under its name."""
     with prefixed(path):
         try:
-            with _store(path).open(path) as file:
+            with open_file(path) as file:
                 yield gunzipped(file) if gzipped else file
         except (EOFError, gzip.BadGzipFile, isal_zlib.error) as error:
             raise DataError(f"the gzip stream is cut off or damaged ({error}).") from None
@@ -44,7 +67,7 @@ def reading(path: str, gzipped: bool = False) -> Iterator[Any]:
 
 
 def gunzipped(file: Any) -> Any:
-    """For use inside `reading`, once `file.peek` has shown that it is gzipped."""
+    """Decompresses a file that `reading` has opened, once `file.peek` has shown it is gzipped."""
     return igzip.IGzipFile(fileobj=file, mode="rb")
 
 
@@ -54,25 +77,26 @@ def read(path: str) -> bytes:
 
 
 def read_if_present(path: str) -> bytes | None:
+    with contextlib.suppress(FileNotFoundError), open_file(path) as file:
+        return file.read()
+    return None
+
+
+def status(path: str) -> FileStatus | None:
+    """Describes a file or folder. Returns None if there is nothing at `path`."""
     try:
-        with _store(path).open(path) as file:
-            return file.read()
-    except FileNotFoundError:
-        return None
-
-
-def write(path: str, data: bytes | str) -> None:
-    _store(path).write(path, data.encode() if isinstance(data, str) else data)
-
-
-def status(path: str) -> Status | None:
-    """None if there is nothing at `path`."""
-    try:
-        return _store(path).status(path)
+        if is_local(path):
+            found = os.stat(path)
+            return FileStatus(stat.S_ISDIR(found.st_mode), found.st_size, found.st_mtime_ns)
+        with remote.client_for(path) as client:
+            info = client.get_file_info(remote.key(path))
     except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError as error:
-        raise DataError(f"{printable(path)}: it cannot be read ({error.strerror}).") from None
+        raise _unreadable(path, error) from None
+    if info.type == fs.FileType.NotFound:
+        return None
+    return FileStatus(not info.is_file, info.size or 0, info.mtime_ns or 0)
 
 
 def exists(path: str) -> bool:
@@ -84,106 +108,31 @@ def is_folder(path: str) -> bool:
     return found is not None and found.is_folder
 
 
-def size(path: str) -> int:
-    if (found := status(path)) is None:
-        raise DataError(f"{path}: there is no such file.")
-    return found.size
-
-
 def sizes(paths: Iterable[str]) -> list[int]:
-    """The bytes in each of many files."""
-    return in_parallel(size, paths)
-
-
-def entries(folder: str) -> list[Entry]:
-    """What lies directly in a folder, in order. Nothing, if there is no such folder."""
-    try:
-        return sorted(_store(folder).entries(folder))
-    except (FileNotFoundError, NotADirectoryError):
-        return []
-
-
-def files_under(path: str) -> list[str]:
-    """`path` itself if it is a file, else all files below it. Each folder is entered once."""
-    if (found := status(path)) is None:
-        return []
-    return sorted(_store(path).files_in(path)) if found.is_folder else [path]
-
-
-def glob(base: str, pattern: str) -> list[Entry]:
-    """The files and folders that `pattern` matches below `base`, whose own name is no pattern."""
-    matches = [Entry(base, is_folder=True)]
-    for step in filter(None, pattern.split("/")):
-        folders = [match.path for match in matches if match.is_folder]
-        if globs.is_pattern(step):
-            fits = globs.matcher(step)
-            listings = in_parallel(entries, folders)
-            matches = [entry for listing in listings for entry in listing if fits(entry.name)]
-        else:
-            paths = [os.path.join(folder, step) for folder in folders]
-            statuses = zip(paths, in_parallel(status, paths), strict=True)
-            matches = [Entry(path, found.is_folder) for path, found in statuses if found]
-    return matches
-
-
-def expand(pattern: str) -> list[str]:
-    """The paths that match a pattern, any step of which may have wildcards."""
-    steps = pattern.split("/")
-    fixed = list(itertools.takewhile(lambda step: not globs.is_pattern(step), steps))
-    if fixed == steps:
-        return [pattern] if exists(pattern) else []
-    base = "".join(f"{step}/" for step in fixed)
-    return [match.path for match in glob(base or "./", pattern.removeprefix(base))]
-
-
-def matching(base: str, pattern: str) -> list[str]:
-    """The files that `pattern` matches below `base`, and those in the folders that it matches."""
-    matches = glob("/" if os.path.isabs(pattern) else base, pattern)
-    for match in matches:
-        check_name(match.path)
-    inside = in_parallel(files_under, (match.path for match in matches if match.is_folder))
-    return sorted({match.path for match in matches if not match.is_folder}.union(*inside))
-
-
-def real_path(path: str) -> str:
-    """Where links lead."""
-    return path if "://" in path else os.path.realpath(path)
-
-
-def printable(path: str) -> str:
-    """A path with escapes for the bytes that are not UTF-8."""
-    return os.fsencode(path).decode(errors="backslashreplace")
-
-
-def check_name(path: str) -> None:
-    """TensorFlow and TFX's metadata take only paths in UTF-8."""
-    if printable(path) != path:
-        raise DataError(f"{printable(path)}: the name is not UTF-8 text. Rename it.")
-
-
-def make_folder(path: str) -> None:
-    _store(path).make_folder(path)
-
-
-def remove(path: str) -> None:
-    """Deletes a file or a folder, if there is one."""
-    with contextlib.suppress(FileNotFoundError):
-        _store(path).remove(path)
-
-
-def rename(source: str, target: str) -> None:
-    """Moves a file within one store, over any file at `target`. It appears whole or not at all."""
-    _store(source).rename(source, target)
-
-
-def place(targets: Mapping[str, str]) -> None:
-    """Renames many files, but may leave their sources behind where that saves requests."""
-    in_parallel(lambda source: _store(source).place(source, targets[source]), targets)
+    """Returns the size in bytes of each of many files."""
+    return [found.size for found in in_parallel(_required_status, paths)]
 
 
 def version(path: str) -> str:
-    """Text that changes when a file is written, such as its size and time."""
-    return _store(path).version(path)
+    """Returns text that changes when a file is written, and is the same on every machine."""
+    if not path.startswith(remote.S3_SCHEMES):
+        found = _required_status(path)
+        return f"{found.size} {found.modified_ns}"
+    # S3 keeps times in whole seconds, so only the ETag tells two quick writes apart.
+    with remote.client_for(path) as client, client.open_input_file(remote.key(path)) as file:
+        headers = file.metadata()
+    return b" ".join(headers.get(name, b"") for name in ("ETag", "Last-Modified")).decode()
+
+
+def state(path: str) -> str | None:
+    """Like `version`, but for this machine alone. Returns None if the file is gone."""
+    try:
+        if not is_local(path):
+            return version(path)
+        found = os.stat(path)  # A copy over a file may keep its size and mtime, but not its ctime.
+        return f"{found.st_size} {found.st_mtime_ns} {found.st_ctime_ns}"
+    except (FileNotFoundError, DataError):
+        return None
 
 
 @contextlib.contextmanager
@@ -204,9 +153,178 @@ def changed(path: str) -> DataError:
     return DataError(f"{path}: it changed while it was read. Run again once it is complete.")
 
 
-def state(path: str) -> str | None:
-    """More than `version`, but perhaps not the same on another machine. None if it is gone."""
+def entries(folder: str, *, recursive: bool = False) -> list[FolderEntry]:
+    """Lists a folder in order, or returns nothing if there is no such folder.
+
+    Args:
+        recursive: also lists what lies further down. For a disk, use `files_under`.
+    """
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+        if is_local(folder):
+            listed = _scan(folder, is_hidden=_is_hidden(os.path.basename(folder)))
+            return sorted(FolderEntry(entry.path, os.path.isdir(entry)) for entry in listed)
+        scheme = folder.partition("://")[0]
+        with remote.client_for(folder) as client:
+            found = client.get_file_info(fs.FileSelector(remote.key(folder), recursive=recursive))
+        return sorted(FolderEntry(f"{scheme}://{info.path}", not info.is_file) for info in found)
+    return []
+
+
+def files_under(path: str) -> list[str]:
+    """Lists all files below a folder, in order. For a file, returns that file."""
+    if (found := status(path)) is None:
+        return []
+    if not found.is_folder:
+        return [path]
+    if is_local(path):
+        return sorted(_walk(path))
+    return [entry.path for entry in entries(path, recursive=True) if not entry.is_folder]
+
+
+def glob(base: str, pattern: str) -> list[FolderEntry]:
+    """Finds the files and folders that `pattern` matches below `base`, which is not a pattern."""
+    matches = [FolderEntry(base, is_folder=True)]
+    for part in filter(None, pattern.split("/")):
+        folders = [match.path for match in matches if match.is_folder]
+        if globs.is_pattern(part):
+            listings = in_parallel(entries, folders)
+            matches = [e for listing in listings for e in listing if globs.matches(part, e.name)]
+        else:
+            paths = [os.path.join(folder, part) for folder in folders]
+            statuses = zip(paths, in_parallel(status, paths), strict=True)
+            matches = [FolderEntry(path, found.is_folder) for path, found in statuses if found]
+    return matches
+
+
+def expand(pattern: str) -> list[str]:
+    """Finds the paths that match a whole path with wildcards."""
+    if not globs.is_pattern(pattern):
+        return [pattern] if exists(pattern) else []
+    base = globs.fixed_prefix(pattern)
+    return [match.path for match in glob(base or "./", pattern.removeprefix(base))]
+
+
+def matching(base: str, pattern: str) -> list[str]:
+    """Finds the files that `pattern` matches below `base`, and those in the folders it matches."""
+    matches = glob("/" if os.path.isabs(pattern) else base, pattern)
+    for match in matches:
+        check_name(match.path)
+    inside = in_parallel(files_under, (match.path for match in matches if match.is_folder))
+    return sorted({match.path for match in matches if not match.is_folder}.union(*inside))
+
+
+def write(path: str, data: bytes | memoryview | str) -> None:
+    content = data.encode() if isinstance(data, str) else data
+    if is_local(path):
+        Path(path).write_bytes(content)
+        return
+    with (
+        remote.client_for(path) as client,
+        client.open_output_stream(remote.key(path), compression=None) as file,
+    ):
+        file.write(content)
+
+
+def make_folder(path: str) -> None:
+    """Creates a folder and its parents. S3 needs none."""
+    if is_local(path):
+        os.makedirs(path, exist_ok=True)
+    elif not path.startswith(remote.S3_SCHEMES):
+        with remote.client_for(path) as client:
+            client.create_dir(remote.key(path))
+
+
+def remove(path: str) -> None:
+    """Deletes a file, or a folder with all that it holds, if there is one."""
+    with contextlib.suppress(FileNotFoundError):
+        if is_local(path):
+            (shutil.rmtree if stat.S_ISDIR(os.lstat(path).st_mode) else os.remove)(path)
+        elif found := status(path):
+            with remote.client_for(path) as client:
+                (client.delete_dir if found.is_folder else client.delete_file)(remote.key(path))
+
+
+def rename(source: str, target: str) -> None:
+    """Moves a file within one store, over any file at `target`. It appears whole or not at all."""
+    if is_local(source):
+        os.replace(source, target)
+        return
+    with remote.client_for(source) as client:
+        client.move(remote.key(source), remote.key(target))
+
+
+def copy_object(source: str, target: str) -> None:
+    """Copies an object from one key to another, without downloading it."""
+    with remote.client_for(source) as client:
+        client.copy_file(remote.key(source), remote.key(target))
+
+
+def place(targets: Mapping[str, str]) -> None:
+    """Renames many files. On S3 it copies them, in one request where a move takes three."""
+
+    def move(source: str) -> None:
+        (copy_object if source.startswith(remote.S3_SCHEMES) else rename)(source, targets[source])
+
+    in_parallel(move, targets)
+
+
+def real_path(path: str) -> str:
+    """Resolves the links in a path."""
+    return os.path.realpath(path) if is_local(path) else path
+
+
+def printable(path: str) -> str:
+    """Returns a path with escapes for the bytes that are not UTF-8."""
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def check_name(path: str) -> None:
+    """Refuses a path that is not UTF-8, which TensorFlow and ML Metadata cannot take."""
+    if printable(path) != path:
+        raise DataError(f"{printable(path)}: the name is not UTF-8 text. Rename it.")
+
+
+def _walk(folder: str) -> Iterator[str]:
+    """Yields the files below a local folder, following links but entering each folder once.
+
+    Of several paths to a folder, it takes one that is not hidden and has the fewest links.
+    """
+    entered = set(map(str, Path(folder).resolve().parents))  # A link to one of these is a loop.
+    waiting = [(False, 0, folder)]
+    while waiting:
+        is_hidden, links, folder = heapq.heappop(waiting)
+        if (real := os.path.realpath(folder)) in entered:
+            continue
+        entered.add(real)
+        for entry in _scan(folder, is_hidden=is_hidden):
+            if os.path.isdir(entry):
+                hidden = is_hidden or _is_hidden(entry.name)
+                heapq.heappush(waiting, (hidden, links + entry.is_symlink(), entry.path))
+            else:
+                yield entry.path
+
+
+def _scan(folder: str, *, is_hidden: bool) -> list[os.DirEntry[str]]:
+    """Lists a local folder. One that is gone, or both hidden and unreadable, counts as empty."""
     try:
-        return _store(path).state(path)
+        return list(os.scandir(folder))
     except FileNotFoundError:
-        return None
+        return []
+    except PermissionError as error:
+        if is_hidden or os.path.basename(folder) == "lost+found":
+            return []
+        raise _unreadable(folder, error) from None
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith((".", "_"))
+
+
+def _required_status(path: str) -> FileStatus:
+    if (found := status(path)) is None:
+        raise DataError(f"{path}: there is no such file.")
+    return found
+
+
+def _unreadable(path: str, error: OSError) -> DataError:
+    return DataError(f"{printable(path)}: it cannot be read ({error.strerror}).")

@@ -13,24 +13,21 @@ from pathlib import Path
 import pyarrow as pa
 
 from tfx_sequences._src.errors import DataError
-from tfx_sequences._src.io import filesystem
+from tfx_sequences._src.io import filesystem, remote
 from tfx_sequences._src.io.parallel import in_parallel
-from tfx_sequences._src.io.stores import s3
 
 _GRAPH = "saved_model.pb"
 _COPY_BYTES = 8 << 20
 
 
 def is_remote(uri: str) -> bool:
-    return uri.startswith(s3.SCHEMES)
+    return uri.startswith(remote.S3_SCHEMES)
 
 
 def names_under(uri: str) -> list[str]:
     """The keys of the objects below `uri`. If `uri` is itself an object, its name is empty."""
-    paths: list[str] = []
-    with contextlib.suppress(FileNotFoundError):  # Unlike a listing, a status hides a wrong bucket.
-        paths = s3.S3().files_in(uri)
-    paths = paths or filesystem.files_under(uri)
+    listed = filesystem.entries(uri, recursive=True)  # Unlike a status, this names a wrong bucket.
+    paths = [entry.path for entry in listed if not entry.is_folder] or filesystem.files_under(uri)
     return sorted(path.removeprefix(uri.rstrip("/")).removeprefix("/") for path in paths)
 
 
@@ -69,7 +66,7 @@ def upload(path: str, uri: str) -> None:
     def copy(file: Path) -> None:
         name = "" if file == source else file.relative_to(source).as_posix()
         with pa.memory_map(str(file)) as mapped:
-            s3.S3().write(uri_of(uri, name), mapped.read_buffer())
+            filesystem.write(uri_of(uri, name), memoryview(mapped.read_buffer()))
 
     source = Path(path)
     files = [source] if source.is_file() else list(filter(Path.is_file, source.rglob("*")))

@@ -1,6 +1,3 @@
-"""Paths that TensorFlow and Beam would misread."""
+"""Moved to `io.globs`."""
 
-import re
-
-# What makes a path a pattern to them, and bytes that are not UTF-8.
-MISREAD = re.compile(r"[*?[\\\ud800-\udfff]")
+from tfx_sequences._src.io.globs import MISREAD  # noqa: F401

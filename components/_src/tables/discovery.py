@@ -1,6 +1,5 @@
 """Which files under a folder are tables."""
 
-import fnmatch
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -8,7 +7,7 @@ from importlib import metadata
 from typing import NamedTuple
 
 from tfx_sequences._src.errors import DataError, listed
-from tfx_sequences._src.io import filesystem
+from tfx_sequences._src.io import filesystem, globs
 from tfx_sequences._src.tables import formats
 from tfx_sequences._src.tables.logged_tables import refuse_logged_tables
 from tfx_sequences._src.tables.partitions import Partitions, partitions_of
@@ -59,7 +58,7 @@ def find_tables(
     tables = []
     for path in _each_once(chosen, base):
         filesystem.check_name(path)
-        if "://" not in path and not os.path.exists(path):
+        if filesystem.is_local(path) and not os.path.exists(path):
             raise DataError(f"{path}: the link leads to no file. Mend or remove it.")
         found = file_format or formats.format_of(path)
         tables.append(TableFile(path, split, names[path], found, partitions_of(path, base)))
@@ -88,7 +87,7 @@ def resolve(location: str) -> str:
 
 
 def _fixed_folder(base: str, pattern: str) -> str:
-    return os.path.join(base, os.path.dirname(re.split(r"[*?\[]", pattern)[0]), "")
+    return os.path.join(base, globs.fixed_prefix(pattern), "")
 
 
 def _listed(names: Mapping[str, str]) -> str:
@@ -97,11 +96,12 @@ def _listed(names: Mapping[str, str]) -> str:
 
 def _chosen_by(file_pattern: str, base: str, names: Mapping[str, str]) -> list[str]:
     """The pattern may begin at `base`, or at the fixed folders of a split's own pattern."""
-    parts = os.path.normpath(file_pattern).split("/")
+    pattern = os.path.normpath(file_pattern)
     chosen = [
         path
         for path, name in names.items()
-        if any(_matches(way.split("/"), parts) for way in {name, os.path.relpath(path, base)})
+        if globs.matches_as_in_shell(pattern, name, _is_hidden)
+        or globs.matches_as_in_shell(pattern, os.path.relpath(path, base), _is_hidden)
     ]
     if not chosen:
         raise DataError(
@@ -111,19 +111,8 @@ def _chosen_by(file_pattern: str, base: str, names: Mapping[str, str]) -> list[s
     return chosen
 
 
-def _matches(names: Sequence[str], parts: Sequence[str]) -> bool:
-    """Whether the steps of a path fit those of a glob. No wildcard begins a hidden name."""
-    if not names or not parts:
-        return not names and not parts
-    step = names[0] + ("/" if names[1:] else "")
-    hidden = _HIDDEN.match(step) or formats.is_marker(step)
-    if parts[0] == "**":
-        rest = parts[1:] or ["*"]
-        return _matches(names, rest) or (not hidden and _matches(names[1:], parts))
-    if hidden and parts[0][0] in "*?[":
-        return False
-    fits = names[0] == parts[0] or fnmatch.fnmatchcase(names[0], parts[0])
-    return fits and _matches(names[1:], parts[1:])
+def _is_hidden(name: str) -> bool:
+    return bool(_HIDDEN.match(name)) or formats.is_marker(name)
 
 
 def _each_once(paths: Sequence[str], base: str) -> list[str]:

@@ -1,6 +1,5 @@
 """Which of the Examples artifacts that a component is given it reads, and which of their files."""
 
-import fnmatch
 import logging
 import os
 import re
@@ -11,7 +10,7 @@ from tfx import types
 from tfx.components.util import examples_utils
 
 from tfx_sequences._src.errors import DataError
-from tfx_sequences._src.io import commits, examples_folder, filesystem, shards
+from tfx_sequences._src.io import commits, examples_folder, filesystem, globs, shards
 
 # TFX's runners write to <node>/<output>/<execution>, and add /<index> if that holds several.
 _OUTPUT_URI = re.compile(
@@ -131,10 +130,11 @@ def split_files(artifact: types.Artifact, split: str) -> list[str]:
 
 def _matching(uri: str, pattern: str) -> list[str]:
     """A pattern may pick some shards on purpose, so only those that it would match are missed."""
+    parts = [part for part in pattern.split("/") if part]
 
     def is_wanted(path: str) -> bool:
-        name, glob = path.removeprefix(uri).lstrip("/"), pattern.replace("[^", "[!").rstrip("/")
-        return fnmatch.fnmatchcase(name, glob) or fnmatch.fnmatchcase(name, f"{glob}/*")
+        names = path.removeprefix(uri).lstrip("/").split("/")
+        return globs.matches("/".join(parts), "/".join(names[: len(parts)]))  # Or its folder does.
 
     view = commits.View(uri)
     paths = view.listing(filesystem.matching(uri, pattern), is_wanted)

@@ -1,6 +1,5 @@
 """Gives `s3://` to TFX's `fileio`, through which its runners make folders and find spans."""
 
-import contextlib
 import io
 import os
 from collections.abc import Callable, Iterator
@@ -9,16 +8,14 @@ from typing import Any, NamedTuple
 from tfx.dsl.io import filesystem as plugins
 from tfx.dsl.io import filesystem_registry
 
-from tfx_sequences._src.io import filesystem
-from tfx_sequences._src.io.parallel import in_parallel
-from tfx_sequences._src.io.stores.s3 import S3
+from tfx_sequences._src.io import filesystem, remote
 
 _PRIORITY = 9  # TFX gives the scheme to TensorFlow at 10, and the lowest number wins.
 
 _Path = str | bytes
 
 
-class _Statistics(NamedTuple):
+class _FileStatistics(NamedTuple):
     """Named as `tf.io.gfile.stat` names them."""
 
     length: int
@@ -45,14 +42,6 @@ class _Upload(io.BytesIO):
             filesystem.write(self._path, content)
 
 
-@contextlib.contextmanager
-def _tfx_errors() -> Iterator[None]:
-    try:
-        yield
-    except FileNotFoundError as error:
-        raise plugins.NotFoundError(str(error)) from error
-
-
 class _S3Plugin(plugins.Filesystem):
     SUPPORTED_SCHEMES = ("s3://",)
 
@@ -63,25 +52,19 @@ class _S3Plugin(plugins.Filesystem):
             return _Upload(path, b"")
         if "a" in mode:
             return _Upload(path, filesystem.read_if_present(path) or b"")
-        with _tfx_errors():
-            file = S3().open(path)
+        file = filesystem.open_file(_existing(path))
         return file if "b" in mode else io.TextIOWrapper(file, "utf-8", newline="")
 
     @staticmethod
     def copy(src: _Path, dst: _Path, overwrite: bool = False) -> None:
-        _check_target(dst, overwrite)
-        with _tfx_errors():
-            S3().copy(os.fsdecode(src), os.fsdecode(dst))
+        filesystem.copy_object(_existing(src), _target(dst, overwrite))
 
     @staticmethod
     def rename(src: _Path, dst: _Path, overwrite: bool = False) -> None:
-        _check_target(dst, overwrite)
-        source, target = (os.fsdecode(path).rstrip("/") for path in (src, dst))
-        with _tfx_errors():
-            S3().status(source)
-            files = filesystem.files_under(source)
-            in_parallel(lambda file: S3().copy(file, target + file.removeprefix(source)), files)
-            S3().remove(source)
+        source, target = _existing(src), _target(dst, overwrite)
+        files = filesystem.files_under(source)
+        filesystem.place({file: target + file.removeprefix(source) for file in files})
+        filesystem.remove(source)
 
     @staticmethod
     def exists(path: _Path) -> bool:
@@ -92,10 +75,10 @@ class _S3Plugin(plugins.Filesystem):
         return filesystem.is_folder(os.fsdecode(path))
 
     @staticmethod
-    def stat(path: _Path) -> _Statistics:
-        with _tfx_errors():
-            status = S3().status(os.fsdecode(path))
-        return _Statistics(status.size, status.modified_ns, status.is_folder)
+    def stat(path: _Path) -> _FileStatistics:
+        if (status := filesystem.status(os.fsdecode(path))) is None:
+            raise _not_found(path)
+        return _FileStatistics(status.size, status.modified_ns, status.is_folder)
 
     @staticmethod
     def glob(pattern: _Path) -> list[str]:
@@ -103,8 +86,7 @@ class _S3Plugin(plugins.Filesystem):
 
     @staticmethod
     def listdir(path: _Path) -> list[str]:
-        with _tfx_errors():
-            return sorted(entry.name for entry in S3().entries(os.fsdecode(path)))
+        return [entry.name for entry in filesystem.entries(_existing(path))]
 
     @staticmethod
     def walk(
@@ -122,7 +104,9 @@ class _S3Plugin(plugins.Filesystem):
 
     @staticmethod
     def makedirs(path: _Path) -> None:
-        S3().mark_folder(os.fsdecode(path))
+        """Writes an empty object whose key ends in a slash, so that an empty folder exists."""
+        with remote.client_for(uri := os.fsdecode(path)) as client:
+            client.create_dir(remote.key(uri))
 
     @staticmethod
     def remove(path: _Path) -> None:
@@ -132,15 +116,25 @@ class _S3Plugin(plugins.Filesystem):
 
     @staticmethod
     def rmtree(path: _Path) -> None:
-        with _tfx_errors():
-            S3().remove(os.fsdecode(path))
+        filesystem.remove(_existing(path))
 
     mkdir = makedirs
 
 
-def _check_target(path: _Path, overwrite: bool) -> None:
+def _existing(path: _Path) -> str:
+    if not _S3Plugin.exists(path):
+        raise _not_found(path)
+    return os.fsdecode(path).rstrip("/")
+
+
+def _target(path: _Path, overwrite: bool) -> str:
     if not overwrite and _S3Plugin.exists(path):
         raise FileExistsError(f"{os.fsdecode(path)} exists already.")
+    return os.fsdecode(path).rstrip("/")
+
+
+def _not_found(path: _Path) -> Exception:
+    return plugins.NotFoundError(f"{os.fsdecode(path)}: there is no such file or folder.")
 
 
 def register() -> None:

@@ -19,8 +19,7 @@ from tests.support.lab import LOCAL, parse, read_records, series, write_records
 from tests.support.stock_pipelines import rows, run
 from tfx_sequences._src.beam import io
 from tfx_sequences._src.engine.scratch import Scratch
-from tfx_sequences._src.io import examples_folder
-from tfx_sequences._src.io.stores import disk
+from tfx_sequences._src.io import examples_folder, filesystem
 from tfx_sequences.pipeline._src.cli import show
 
 READERS = {
@@ -91,7 +90,7 @@ def test_other_ways_to_number_shards_are_read(lab, names):
 def test_shards_that_are_dealt_among_the_splits_are_listed_once(tmp_path):
     for number in range(20):
         write_records(f"{tmp_path}/Split-{number % 2}/a-{number}-of-20", [])
-    with mock.patch.object(disk.Disk, "files_in", wraps=disk.Disk().files_in) as listing:
+    with mock.patch.object(filesystem, "files_under", wraps=filesystem.files_under) as listing:
         assert len(examples_folder.find_split(str(tmp_path), "0")) == 10
     assert listing.call_count == 2
 
@@ -177,14 +176,14 @@ def test_a_resolver_gives_a_rerun_once_and_the_advice_brings_a_shard_back(tmp_pa
 @contextlib.contextmanager
 def interrupted(renames):
     """Lets so many shards move into their splits, and stops at the next."""
-    rename, allowed = disk.Disk.rename, iter(range(renames))
+    rename, allowed = filesystem.rename, iter(range(renames))
 
-    def stopping(store, source, target):
+    def stopping(source, target):
         if "Split-" in target and next(allowed, None) is None:
             raise Killed
-        rename(store, source, target)
+        rename(source, target)
 
-    with mock.patch.object(disk.Disk, "rename", stopping), pytest.raises(Killed):
+    with mock.patch.object(filesystem, "rename", stopping), pytest.raises(Killed):
         yield
 
 

@@ -10,10 +10,9 @@ import pytest
 import tensorflow as tf
 
 import tfx_sequences as tfxs
+from tests.support import killing
 from tests.support.s3 import BUCKET
-from tfx_sequences._src.io import filesystem
-from tfx_sequences._src.io.stores import disk
-from tfx_sequences._src.io.stores import s3 as s3_store
+from tfx_sequences._src.io import filesystem, globs, remote
 
 NAMES = ["a.csv", "ab.csv", ".hidden", "x/1.csv", "x/y/2.csv", "z/3", "ü +%20#/[b]*.gz"]
 
@@ -56,7 +55,8 @@ def test_a_file_seeks_unzips_and_is_named_when_absent(root):
         assert (file.read(), file.read(1), file.tell()) == (packed[-4:], b"", len(packed))
     with filesystem.reading(path, gzipped=True) as file:
         assert file.read() == b"text"
-    for use in (filesystem.read, filesystem.size):
+    assert filesystem.read_if_present(f"{root}/b") is filesystem.state(f"{root}/b") is None
+    for use in (filesystem.read, lambda absent: filesystem.sizes([absent])):
         with pytest.raises(tfxs.DataError, match=f"^{root}/b: there is no such file"):
             use(f"{root}/b")
 
@@ -84,24 +84,56 @@ def test_amazon_is_asked_for_a_buckets_region_and_another_server_is_not(monkeypa
     for name in ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "S3_ENDPOINT", "AWS_REGION"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("AWS_DEFAULT_REGION", "mine")
-    monkeypatch.setattr(s3_store, "_region_of", {"bucket": "its own"}.get)
-    monkeypatch.setattr(s3_store, "_client", lambda _, **settings: settings)
-    assert s3_store._s3_client("s3://bucket/a") == {"region": "its own"}
+    monkeypatch.setattr(remote, "_region_of", {"bucket": "its own"}.get)
+    assert remote._s3_settings("s3://bucket/a") == {"region": "its own"}
     for name in ("S3_ENDPOINT", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"):
         monkeypatch.setenv(name, f"{name}/")
-        assert s3_store._s3_client("s3://b/a") == {"endpoint_override": name, "region": "mine"}
+        assert remote._s3_settings("s3://b/a") == {"endpoint_override": name, "region": "mine"}
 
 
 def test_sizes_are_asked_for_at_once(tmp_path, monkeypatch):
-    paths, together, status = fill(tmp_path), threading.Barrier(len(NAMES)), disk.Disk.status
-    monkeypatch.setattr(disk.Disk, "status", lambda *a: (together.wait(60), status(*a))[1])
+    paths, together, status = fill(tmp_path), threading.Barrier(len(NAMES)), filesystem.status
+    monkeypatch.setattr(filesystem, "status", lambda *a: (together.wait(60), status(*a))[1])
     assert filesystem.sizes(paths) == [len(name.encode()) for name in NAMES]
 
 
-def test_an_object_that_is_rewritten_within_a_second_is_noticed(s3):
-    filesystem.write(path := f"s3://{BUCKET}/a", "1")
+@pytest.mark.parametrize("root", ["s3"], indirect=True)
+def test_an_object_that_is_rewritten_within_a_second_is_noticed(root):
+    filesystem.write(path := f"{root}/a", "1")
     with pytest.raises(tfxs.DataError, match="it changed while"), filesystem.unchanged(path):
         filesystem.write(path, "2")
+
+
+@pytest.mark.parametrize("root", ["ram"], indirect=True)
+def test_a_killed_writer_leaves_old_or_new_examples_in_a_scheme_of_tensorflow(root, tmp_path):
+    killing.check_every_kill(root, tmp_path, killing.by_data, over_old=True)
+
+
+def test_an_unknown_scheme_is_named():
+    with pytest.raises(tfxs.Error, match=r"nosuch://a is not a valid location: .*scheme"):
+        filesystem.exists("nosuch://a")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "matched"),
+    [
+        ("*.csv", ["a.csv", "[a].csv"]),
+        ("[a].csv", ["a.csv", "[a].csv"]),
+        (r"\[a].csv", ["[a].csv"]),
+        ("[^a]*", ["[a].csv"]),
+        ("**/*.csv", ["a.csv", "[a].csv", "x/y/b.csv"]),
+        ("x/**", ["x/y/b.csv"]),
+        (".x/*", [".x/c.csv"]),
+    ],
+)
+def test_a_shell_pattern_crosses_folders_only_with_two_stars_and_skips_hidden_names(
+    pattern, matched
+):
+    def is_hidden(name):
+        return name.startswith(".")
+
+    paths = ["a.csv", "[a].csv", ".a.csv", "x/y/b.csv", ".x/c.csv"]
+    assert [p for p in paths if globs.matches_as_in_shell(pattern, p, is_hidden)] == matched
 
 
 def test_files_and_jobs_need_no_tensorflow():

@@ -6,7 +6,7 @@ import pytest
 import tfx_sequences as tfxs
 from tests.support.s3 import BUCKET
 from tfx_sequences._src.io import filesystem, object_store, tfrecord
-from tfx_sequences._src.io.stores.s3 import MINIO_SECRET_KEY, S3
+from tfx_sequences._src.io.remote import MINIO_SECRET_KEY
 
 pytestmark = pytest.mark.usefixtures("s3")
 
@@ -63,13 +63,13 @@ def test_a_copy_for_tensorflow_is_made_again_only_when_the_objects_change():
 def test_a_models_graph_goes_up_last(tmp_path):
     for name in ("a", "saved_model.pb", "z"):
         (tmp_path / name).touch()
-    with mock.patch.object(S3, "write") as write:
+    with mock.patch.object(filesystem, "write") as write:
         object_store.upload(str(tmp_path), f"s3://{BUCKET}")
     assert [call.args[0] for call in write.call_args_list][2:] == [f"s3://{BUCKET}/saved_model.pb"]
 
 
 def test_a_file_of_records_is_opened_once():
     tfrecord.write_records(path := f"s3://{BUCKET}/a.gz", [b"a", b"b"])
-    with mock.patch.object(S3, "open", wraps=S3().open) as opening:
+    with mock.patch.object(filesystem, "open_file", wraps=filesystem.open_file) as opening:
         assert [len(records) for records in tfrecord.read_records(path, 100, 100)] == [2]
     assert opening.call_count == 1
