@@ -35,16 +35,16 @@ def _below_base(pattern: str) -> str:
     return pattern
 
 
-def _spelt(value: Any) -> Any:
+def _number_as_text(value: Any) -> Any:
     is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
     return str(value) if is_number else value
 
 
-TextOrNumber = Annotated[str, BeforeValidator(_spelt)]
+TextOrNumber = Annotated[str, BeforeValidator(_number_as_text)]
 
 
 class Unpivot(Options):
-    """How a wide table's columns become rows."""
+    """Describes how the columns of a wide table become rows."""
 
     keep: Names = ()
     names_to: Name = "series"
@@ -97,7 +97,7 @@ class TableOptions(ComponentOptions):
     max_columns: Positive | None = None
 
     def most_columns(self, file_format: str | None = None) -> int:
-        """JSON Lines has fewer, since a short file can make each row's keys columns of all rows."""
+        """Returns the limit on columns. It is lower for JSON Lines, where any line can add some."""
         return self.max_columns or (1_000 if file_format == "jsonl" else 20_000)
 
     def check_width(self, columns: int, file_format: str | None = None) -> None:
@@ -117,7 +117,7 @@ class TableOptions(ComponentOptions):
 
     @property
     def columns_to_read(self) -> frozenset[str]:
-        """`columns`, and those that other options need. Empty if all are read."""
+        """`columns`, and the columns that other options need. It is empty if all are read."""
         if not self.columns:
             return frozenset()
         parts = [name for names in self.time_columns.values() for name in names]

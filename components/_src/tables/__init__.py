@@ -1,5 +1,7 @@
-"""Tables as people save them, read as typed columns.
+"""Reads tables, as people save them, into typed columns.
 
-Every file is first read as text *cells*. The *forms* that occur in each column are noted, a type
-is decided from the forms in all files, and only then are the cells converted.
+`discovery` finds the files, and `portions` divides large ones among workers. `reader` is the entry
+point: it has one of the `readers` turn a file into `Cells`, which hold every value as text, and
+applies `reshaping` and `missing`. `inference` then notes which forms of value each column has,
+chooses one type from the forms in all files, and only then converts the cells.
 """

@@ -1,4 +1,4 @@
-"""Texts as bytes, which NumPy examines much faster than a regular expression does."""
+"""A part of a table with its values as text, and the errors that point to one of its cells."""
 
 import bisect
 import dataclasses
@@ -30,11 +30,11 @@ def matches_whole(data: bytes, pattern: str) -> bool:
 
 
 class TextBytes:
-    """A view of an array of `pa.string()` without nulls.
+    """A view of non-null strings as bytes, which NumPy examines faster than a regular expression.
 
     Attributes:
-        data: the bytes of all texts in a row.
-        bounds: where each text starts in `data`, and where the last one ends.
+        data: The bytes of all texts, one after another.
+        bounds: Where each text starts in `data`, and where the last one ends.
     """
 
     def __init__(self, texts: pa.Array) -> None:
@@ -44,7 +44,7 @@ class TextBytes:
         self.bounds = bounds - bounds[0] if bounds[0] else bounds
 
     def is_within(self, lowest: str, highest: str) -> bool:
-        """Whether there are no characters but these and those between them."""
+        """Returns whether every character lies between `lowest` and `highest`, inclusive."""
         data = self.data
         return not len(data) or bool(data.min() >= ord(lowest) and data.max() <= ord(highest))
 
@@ -58,7 +58,7 @@ class TextBytes:
         return bool(last.min(initial=255) >= ord("0") and last.max(initial=0) <= ord("9"))
 
     def look_like_numbers(self) -> np.ndarray:
-        """Which texts have a digit first, or second after a sign or a point."""
+        """Returns which texts begin with a digit, or with a sign or a point and then a digit."""
         if not len(self.data):
             return np.zeros(len(self.bounds) - 1, bool)
         starts, lengths = self.bounds[:-1], np.diff(self.bounds)
@@ -71,7 +71,7 @@ class TextBytes:
 
 
 class Place(NamedTuple):
-    """A cell, for messages."""
+    """Identifies one cell, so that a message can point to it."""
 
     path: str
     line: str
@@ -80,7 +80,7 @@ class Place(NamedTuple):
 
     @property
     def order(self) -> tuple[str, int, str]:
-        """By length first, so that line 9 comes before line 10."""
+        """A sort key that follows the files and their lines, with line 9 before line 10."""
         return self.path, len(self.line), self.line
 
     def error(self, problem: str, **remedies: Sequence[Any]) -> DataError:
@@ -113,7 +113,7 @@ class CellError(DataError):
 def failing_indices(
     convert: Callable[[pa.Array], Any], values: pa.Array, likely: np.ndarray
 ) -> np.ndarray:
-    """The indices of the values that `convert` refuses. Only the `likely` ones are put to it."""
+    """Returns the indices of the values that are not `likely`, or that `convert` refuses."""
     encoded = values.filter(pa.array(likely)).dictionary_encode()
     refused = np.zeros(len(encoded.dictionary), bool)
     groups = [np.arange(len(refused))] if len(refused) else []
@@ -147,15 +147,17 @@ def with_comment_advice(error: DataError, line: str | bytes) -> DataError:
 
 @dataclasses.dataclass
 class Cells:
-    """Columns of text, without empty cells and `missing_values`.
+    """Some rows of a table, with their values as text. An empty or missing cell has no value.
 
     Attributes:
-        style: the delimiter, or the format's name. Files of one style spell numbers alike.
-        typed: what the file itself says of a column: `"float"`, `"text"` or `"time"`; or
-            `"name"` for the names of folders and columns, of which none stands for no value.
-        skipped: the rows before and among these that hold no data, by reason.
-        dialect: the options that say how a text file was read, such as its `encoding`.
-        fault: the number of a portion that could not be read to its end, and the message.
+        style: The delimiter, or else the format's name. Files of one style write numbers alike.
+        lines: Each row's line number in its file.
+        typed: The type that the file itself gives a column: `"float"`, `"text"` or `"time"`. The
+            type `"name"` marks names of folders or columns, in which `NA` is never a missing value.
+        skipped: The number of lines without data before and among these rows, by reason.
+        dialect: The options that say how a text file was read, such as its `encoding`.
+        fault: The number of a portion that could not be read to its end, and the error's message.
+        joined: If the rows come from several files, each path with the row that follows its last.
     """
 
     path: str
@@ -166,66 +168,50 @@ class Cells:
     skipped: dict[str, int] = dataclasses.field(default_factory=dict)
     dialect: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     fault: tuple[int, str] | None = None
+    joined: Sequence[tuple[str, int]] = ()
 
     def rows_of(self, name: str, indices: Any) -> Any:
-        """The row of one of a column's values, or the rows of several."""
+        """Returns the row of each of the values at `indices` in a column."""
         column = self.columns[name]
         if column.width:
             return indices // column.width
         return np.searchsorted(column.offsets, indices, side="right") - 1
 
     def place(self, name: str, index: int) -> Place:
-        """Where value number `index` of a column stands."""
+        """Returns the cell that holds the value at `index` in a column."""
         column, row = self.columns[name], int(self.rows_of(name, index))
         unit = "row" if self.style in ("parquet", FRAME) else "line"
         value = column.values[index].as_py()
-        return Place(self.path_of(row), f"{unit} {self.lines[row]}", name, value)
-
-    def path_of(self, row: int) -> str:
-        return self.path
+        at = bisect.bisect_right(self.joined, row, key=lambda file: file[1])
+        path = self.joined[at][0] if self.joined else self.path
+        return Place(path, f"{unit} {self.lines[row]}", name, value)
 
 
 def emptied(column: Column, rows: np.ndarray) -> Column:
-    """Without the values of the rows for which `rows` is true."""
+    """Returns the column without any value in the rows for which `rows` is true."""
     kept = pa.array(np.repeat(~rows, column.lengths))
     return Column(column.values.filter(kept), column.rows, np.where(rows, 0, column.lengths))
 
 
 def with_signs(values: pa.Array) -> pa.Array:
-    """Ledgers write -5 as `(5)` or `5-`."""
+    """Rewrites `(5)` and `5-`, which ledgers use, as `-5`."""
     return pc.replace_substring_regex(values, r"^(?:\((\d.*)\)|(\d.*)-)$", r"-\1\2")
 
 
-@dataclasses.dataclass
-class _JoinedCells(Cells):
-    """Each of `paths` has the rows up to its number in `ends`."""
-
-    paths: Sequence[str] = ()
-    ends: Sequence[int] = ()
-
-    def path_of(self, row: int) -> str:
-        return self.paths[bisect.bisect_right(self.ends, row)]
-
-
 def join_key(cells: Cells) -> Hashable:
-    """Parts can be joined if this is equal."""
+    """Returns a value that is equal for the parts that `join_cells` can join."""
     types = tuple((name, column.values.type.id) for name, column in cells.columns.items())
     return cells.style, types, tuple(cells.typed.items())
 
 
 def join_cells(parts: Sequence[Cells]) -> Cells:
-    """The rows of like parts. What they have skipped is not carried over."""
+    """Joins the rows of small parts, since inspecting a column has a fixed cost for each part."""
     filled = [cells for cells in parts if len(cells.lines)] or parts[:1]
     first = filled[0]
     if len(filled) == 1:
         return first
     table = Table.concat([Table(len(cells.lines), cells.columns) for cells in filled])
-    return _JoinedCells(
-        first.path,
-        first.style,
-        np.concatenate([cells.lines for cells in filled]),
-        dict(table.columns),
-        first.typed,
-        paths=[cells.path for cells in filled],
-        ends=list(itertools.accumulate(len(cells.lines) for cells in filled)),
-    )
+    lines = np.concatenate([cells.lines for cells in filled])
+    ends = itertools.accumulate(len(cells.lines) for cells in filled)
+    joined = [(cells.path, end) for cells, end in zip(filled, ends, strict=True)]
+    return Cells(first.path, first.style, lines, dict(table.columns), first.typed, joined=joined)

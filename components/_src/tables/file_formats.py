@@ -1,4 +1,4 @@
-"""Which format a file has, and which of a folder's files are its data."""
+"""Tells which of a folder's files are tables, which format they have, and what their paths say."""
 
 import os
 import re
@@ -13,7 +13,7 @@ _TABLES = {
     **dict.fromkeys((".jsonl", ".ndjson"), "jsonl"),
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
 }
-# Beside real tables these are usually notes, or what the tables were saved from.
+# Beside real tables, these are usually notes, or the files that the tables were saved from.
 _TEXTS = {".txt": "csv", ".dat": "csv", ".json": "jsonl"}
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
@@ -34,13 +34,13 @@ _LOG_FILES = {
     "an Iceberg": re.compile(r"(.*/)metadata/(v\d+|\d+-[^/]+)(\.gz)?\.metadata\.json(\.gz)?$"),
 }
 
-Partitions = tuple[tuple[str, str], ...]  # Names and values. A missing value is empty.
+Partitions = tuple[tuple[str, str], ...]  # Each name with its value, which is empty if missing.
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 def format_of(path: str) -> str:
-    """What the extension says, or else the first bytes. Some programs save text as `.xls`."""
+    """Returns the format that a file's extension shows, or else its first bytes."""
     if known := {**_TABLES, **_TEXTS}.get(_extension(path)):
         return known
     with filesystem.reading(path) as file:
@@ -52,12 +52,12 @@ def format_of(path: str) -> str:
 
 
 def is_marker(name: str) -> bool:
-    """Such as `_SUCCESS` and `_metadata`, which Hadoop's kin leave beside their data."""
+    """Returns whether a name is like `_SUCCESS` or `_metadata`, which Spark leaves beside data."""
     return bool(re.fullmatch(r"_[^./]*", name))
 
 
 def tables_among(paths: Sequence[str], file_format: str | None) -> list[str]:
-    """The files of the likeliest kind that there is."""
+    """Returns the files of the kind that is most likely to be the data."""
     kinds: list[Callable[[str], bool]] = [
         lambda path: file_format == "workbook" and _extension(path) in _WORKBOOKS,
         lambda path: _extension(path) in _TABLES,
@@ -79,7 +79,7 @@ def _is_note(path: str) -> bool:
 
 
 def _is_bare(path: str) -> bool:
-    """Whether it is a file without an extension, and not a link that leads nowhere."""
+    """Returns whether a path is a file without an extension, and is not a broken link."""
     return not (_extension(path) or _is_note(path)) and ("://" in path or os.path.isfile(path))
 
 
@@ -88,14 +88,14 @@ def _extension(path: str) -> str:
 
 
 def refuse_logged_tables(tables: Sequence[str], listed: Sequence[str]) -> None:
-    """Looks for a log among the `listed` files, and above the partitions of `tables`."""
+    """Refuses Delta, Iceberg and Hudi tables, whose folders keep files that no longer count."""
     tables = [_absolute(path) for path in tables]
     for path in (*map(_absolute, listed), *_beside_partitions(tables)):
         for kind, log_file in _LOG_FILES.items():
             if (log := log_file.match(path)) and any(t.startswith(log[1]) for t in tables):
                 raise DataError(
-                    f"{log[1]} is {kind} table. Only its log says which of its files still "
-                    "count, and that is not read. Export the table as plain Parquet, and read that."
+                    f"{log[1]} is {kind} table. Only its log says which files are current, and "
+                    "logs are not supported. Export the table as plain Parquet, and read that."
                 )
 
 
@@ -113,7 +113,7 @@ def _absolute(path: str) -> str:
 
 
 def partitions_of(path: str, base: str) -> Partitions:
-    """What the folders between `base` and a file say."""
+    """Returns the names and values of the `name=value` folders between `base` and a file."""
     found: dict[str, str] = {}
     for folder in path.removeprefix(base).split("/")[:-1]:
         name, equals, value = (unquote(p, errors="backslashreplace") for p in folder.partition("="))

@@ -1,4 +1,9 @@
-"""A part of a table as text, with the line that each row came from."""
+"""Recognises missing values, and fills them or drops their rows.
+
+A word such as `None` is a missing value among numbers, times and booleans, but an ordinary value in
+a column of text. So the cells that are cleaned are also kept as they were written, until the
+column's type is known.
+"""
 
 import dataclasses
 import decimal
@@ -26,12 +31,12 @@ MISSING = (
     *("NA", "na", "NaN", "nan", "NAN", "-NaN", "-nan", "#VALUE!", "#DIV/0!", "#NUM!", "#REF!"),
     *(spell(word) for word in _ANY_CASE for spell in (str.lower, str.upper, str.title)),
 )
-# Not codes such as 007, and no comma that may group thousands.
+# This matches no code such as 007, and no number whose comma may group thousands.
 _NUMBER = r"^[-+]?((0|[1-9]\d*)(\.\d*|,\d\d?|,\d{4,})?|\.\d+)([eE][-+]?\d{1,3})?$"
 
 
 def without_missing(column: Column, spellings: Sequence[str] | None) -> Column:
-    """Empties the rows whose one value is empty, or is one of `spellings`."""
+    """Empties the rows whose only value is empty, or is one of `spellings`."""
     if column.values.type != pa.string() or not len(column.values):
         return column
     if not spellings:
@@ -43,7 +48,7 @@ def without_missing(column: Column, spellings: Sequence[str] | None) -> Column:
 
 
 def without_values(column: Column, chosen: np.ndarray) -> Column:
-    """Empties the rows whose one value is chosen. A list keeps all its values."""
+    """Empties the rows whose only value is `chosen`. A list keeps all its values."""
     if not chosen.any():
         return column
     if column.width == 1:
@@ -61,7 +66,7 @@ def _number(text: str) -> decimal.Decimal:
 
 
 def _spellings_of(numbers: set[decimal.Decimal], values: pa.Array) -> pa.Array:
-    """The ways in which `values` write any of `numbers`, such as -999.0 for -999."""
+    """Returns the texts in `values` that equal any of `numbers`, such as -999.0 for -999."""
     written = values.unique()
     signed = with_signs(pc.replace_substring(written, "\N{MINUS SIGN}", "-"))
     is_number = pc.match_substring_regex(signed, _NUMBER)
@@ -73,7 +78,7 @@ def _spellings_of(numbers: set[decimal.Decimal], values: pa.Array) -> pa.Array:
 
 
 class OriginalCells(NamedTuple):
-    """Some rows of a column, and the one text that each had."""
+    """The rows of a column that `cleaned_values` changed, and the text that each had."""
 
     rows: np.ndarray
     texts: pa.Array
@@ -92,7 +97,7 @@ def missing_words(options: TableOptions) -> tuple[str, ...]:
 
 
 def cleaned_values(column: Column, options: TableOptions) -> tuple[Column, OriginalCells | None]:
-    """The column as it is unless it is text, and the cells that this has changed, if any."""
+    """Removes missing-value words and `number_marks`. Also returns the cells that changed."""
     texts = column.values
     if texts.type != pa.string() or not len(texts):
         return column, None
@@ -122,7 +127,7 @@ def _as_array(words: tuple[str, ...]) -> pa.Array:
 
 
 def _without_marks(texts: pa.Array, marks: tuple[str, ...]) -> pa.Array:
-    """A sign or a bracket stays, on either side of a mark. So does `:` of the cell `: p`."""
+    """Removes marks around numbers. Signs and brackets stay, and so does the `:` of `: p`."""
     blanks = r"[\s\x{a0}\x{202f}]*"
     mark = "|".join(re.sub(r"[!-/:-@[-`{-~]", r"\\\g<0>", mark) for mark in marks)
     sign, number = "[-+(\N{MINUS SIGN}]?", r"[\d.,](?:.*?\d)??|:"
@@ -134,18 +139,15 @@ def _without_marks(texts: pa.Array, marks: tuple[str, ...]) -> pa.Array:
 
 
 def fill_or_drop_missing(cells: Cells, options: TableOptions) -> Cells:
-    """Words such as `NA` count as empty only where a column's declared type says so."""
+    """Applies `fill_missing` and `drop_if_missing`. `NA` counts only under a declared type."""
     if not len(cells.lines):
         return cells
-    bare = {
-        name: cleaned_values(cells.columns[name], options)[0]
-        for name, kind in options.declared_types.items()
-        if kind != "text" and name in cells.columns
-    }
-    cells = dataclasses.replace(cells, columns={**cells.columns, **bare})
+    cells = dataclasses.replace(cells, columns=dict(cells.columns))
+    for name, kind in options.declared_types.items():
+        if kind != "text" and name in cells.columns:
+            cells.columns[name], _ = cleaned_values(cells.columns[name], options)
     for name, text in options.fill_missing.items():
-        column = fill_empty_rows(_named_column(cells, name, "fill_missing"), text)
-        cells = dataclasses.replace(cells, columns={**cells.columns, name: column})
+        cells.columns[name] = fill_empty_rows(_named_column(cells, name, "fill_missing"), text)
     keep = np.ones(len(cells.lines), bool)
     for name in options.drop_if_missing:
         keep &= _named_column(cells, name, "drop_if_missing").lengths > 0
@@ -163,7 +165,7 @@ def fill_or_drop_missing(cells: Cells, options: TableOptions) -> Cells:
 def _named_column(cells: Cells, name: str, option: str) -> Column:
     if name in cells.columns:
         return cells.columns[name]
-    if cells.style != "jsonl":  # There, other lines may have it.
+    if cells.style != "jsonl":  # In JSON Lines, other lines may have the column.
         raise DataError(f"{cells.path}: {option}: {unknown('column', name, cells.columns)}")
     return Column(pa.array([], pa.string()), len(cells.lines), 0)
 

@@ -1,4 +1,9 @@
-"""A large file as portions that different workers read. Only its head is looked at here."""
+"""Divides a large file into portions that different workers read.
+
+A worker cannot tell from its own bytes how many lines precede them, whether they begin inside a
+quoted value, or which encoding the file has. So each portion of a text file is first scanned under
+both assumptions. Together, the scans show where each portion's rows begin, and on which line.
+"""
 
 import contextlib
 import io
@@ -26,7 +31,7 @@ from tfx_sequences._src.tables.readers.text import (
     open_text,
 )
 
-# In these a byte that looks like a line end is one, and no letter depends on those before it.
+# In these encodings a line-break byte is always a line break, and there is no shift state.
 _CUTTABLE_ENCODINGS = re.compile(r"utf-8(-sig)?|ascii|iso8859-\d+|cp(125\d|437|85\d)|koi8-.|mac-.+")
 _HEAD_BYTES = 1 << 20
 
@@ -35,7 +40,7 @@ _MOST_TRIES = 1000
 
 
 class FileVersion(NamedTuple):
-    """A file as it was when it was divided. Its `state` means something only on that host."""
+    """Identifies a file as it was when it was divided. `state` is valid only on that `host`."""
 
     version: str
     host: str
@@ -56,11 +61,11 @@ class FileVersion(NamedTuple):
 
 
 class RowSyntax(NamedTuple):
-    """What it takes to tell where the rows of a text file end.
+    """What a worker must know to find the ends of a text file's rows.
 
     Attributes:
-        encoding: None if it depends on bytes that have not been seen.
-        dialect: None for JSON Lines, in which every line end is a row's.
+        encoding: None if it depends on bytes that have not been seen yet.
+        dialect: None for JSON Lines, in which every line break ends a row.
     """
 
     encoding: str | None
@@ -71,8 +76,8 @@ class Portion(NamedTuple):
     """One of the consecutive parts of a file.
 
     Attributes:
-        extent: a Parquet file's row groups, or a text file's bytes. None if there are none.
-        syntax: is there as long as the ends of `extent` are not yet those of rows.
+        extent: A Parquet file's row groups, or a text file's bytes. None if it holds no rows.
+        syntax: Is set until the ends of `extent` have been moved to the ends of rows.
     """
 
     file: TableFile
@@ -87,7 +92,7 @@ class Portion(NamedTuple):
 
 
 def portions_of(file: TableFile, size: int, options: TableOptions, most: int) -> list[Portion]:
-    """Portions of up to about `most` bytes, unless the file is small or cannot be divided."""
+    """Returns portions of about `most` bytes, or none if the file is small or cannot be divided."""
     if size <= most or file.format == "workbook":
         return []
     count, version, syntax = math.ceil(size / most), FileVersion.of(file.path), None
@@ -111,7 +116,7 @@ def _divided(start: int, stop: int, count: int) -> list[tuple[int, int]]:
 
 
 def _syntax(file: TableFile, text: TextFile, options: TableOptions) -> RowSyntax | None:
-    """None for a file that has to be read from its start."""
+    """Returns None for a file that can only be read from its start."""
     if text.is_gzipped:
         return None
     head = text.binary(0, _HEAD_BYTES).read()
@@ -128,7 +133,7 @@ def _syntax(file: TableFile, text: TextFile, options: TableOptions) -> RowSyntax
 
 
 def _sections(text: TextFile, size: int, syntax: RowSyntax, count: int) -> list[Section]:
-    """The first one also holds all that stands above the rows."""
+    """Divides the bytes evenly. The first section also holds everything above the rows."""
     lines = io.TextIOWrapper(text.binary(), "latin-1", newline="")
     skipped = itertools.islice(lines, syntax.dialect.lines_before if syntax.dialect else 0)
     ends = _divided(sum(map(len, skipped)), size, count)
@@ -136,7 +141,7 @@ def _sections(text: TextFile, size: int, syntax: RowSyntax, count: int) -> list[
 
 
 class _Cut(NamedTuple):
-    """The start of a row, and the lines between the start of the scan and there."""
+    """The offset at which a row starts, and the number of lines from the scan's start to there."""
 
     offset: int
     lines: int
@@ -148,12 +153,12 @@ class _QuoteCase(NamedTuple):
 
 
 class PortionScan(NamedTuple):
-    """The lines that begin within a section.
+    """Describes the lines that begin within a portion.
 
     Attributes:
-        encoding: the one that is known, or else the one that these lines show, if any.
-        outside: what holds if they begin outside a quoted value.
-        inside: what holds if they begin inside one.
+        encoding: The file's encoding, if it was known or if these lines show it.
+        outside: The result if the lines begin outside a quoted value.
+        inside: The result if they begin inside one.
     """
 
     lines: int
@@ -163,23 +168,13 @@ class PortionScan(NamedTuple):
 
 
 def scan_portion(portion: Portion, options: TableOptions) -> PortionScan | None:
-    """None if its lines are a reason to read the file whole."""
-    path, section, syntax = (
-        portion.file.path,
-        cast(Section, portion.extent),
-        cast(RowSyntax, portion.syntax),
-    )
-    with portion.version.kept_by(path), open_text(path) as file:
-        return _scan(file, section, syntax, options)
-
-
-def _scan(
-    file: TextFile, section: Section, syntax: RowSyntax, options: TableOptions
-) -> PortionScan | None:
-    start, stop = _line_start(file, section.start), _line_start(file, section.stop or 0)
-    if start is None or stop is None:
-        return None
-    data = file.binary(start, stop).read()
+    """Scans a text file's portion. Returns None if its lines show that the file cannot be cut."""
+    section, syntax = cast(Section, portion.extent), cast(RowSyntax, portion.syntax)
+    with portion.version.kept_by(portion.file.path), open_text(portion.file.path) as file:
+        start, stop = _line_start(file, section.start), _line_start(file, section.stop or 0)
+        if start is None or stop is None:
+            return None
+        data = file.binary(start, stop).read()
     try:
         encoding = syntax.encoding or detect_encoding([data])
     except DataError:
@@ -198,7 +193,7 @@ def _scan(
 
 
 def exact_sections(scans: Sequence[PortionScan | None]) -> list[Section | None]:
-    """For each of a file's portions, its rows. One in which no row begins has none."""
+    """Returns the section of whole rows for each portion, or None if no row begins in it."""
     found = [each for each in scans if each]
     encodings = {each.encoding for each in found} - {None}
     if len(found) < len(scans) or len(encodings) > 1:
@@ -219,7 +214,7 @@ def exact_sections(scans: Sequence[PortionScan | None]) -> list[Section | None]:
 
 
 def _line_start(file: TextFile, offset: int) -> int | None:
-    """The first place from `offset` on that follows a line feed, or the file's end."""
+    """Returns the first line start from `offset` on, or None if the line is too long."""
     if not offset:
         return 0
     rest, at = file.binary(offset - 1), offset - 1
@@ -232,7 +227,7 @@ def _line_start(file: TextFile, offset: int) -> int | None:
 
 
 class _QuoteTracker(NamedTuple):
-    """Follows quotes as the reader does."""
+    """Follows the quotes in raw bytes as the reader does, which means skipping comments."""
 
     dialect: Dialect
     encoding: str
@@ -249,7 +244,7 @@ class _QuoteTracker(NamedTuple):
 
 
 def _from_inside(data: bytes, start: int, quotes: _QuoteTracker, outside: _QuoteCase) -> _QuoteCase:
-    """Only a line with a quote can end the row. After it, the two cases nearly always agree."""
+    """Scans lines that begin inside a value. After one row, both cases nearly always agree."""
     end = 0
     for _ in range(_MOST_TRIES):
         if (quote := data.find(b'"', end)) < 0:

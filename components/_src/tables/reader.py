@@ -1,4 +1,4 @@
-"""A file of any format as cells, with the columns and in the shape that the options ask for."""
+"""Reads a file of any format as cells, with the columns and the shape that the options ask for."""
 
 import dataclasses
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -28,11 +28,12 @@ _PEEK_BYTES = 2**18
 
 
 def read_cells(source: TableSource, options: TableOptions, block_bytes: int) -> Iterator[Cells]:
+    """Yields a file or a portion in parts of about `block_bytes`, with all options applied."""
     return (fill_or_drop_missing(c, options) for c in read_reshaped(source, options, block_bytes))
 
 
 def read_reshaped(source: TableSource, options: TableOptions, block_bytes: int) -> Iterator[Cells]:
-    """With their empty cells as they are."""
+    """Does what `read_cells` does, except for `fill_missing` and `drop_if_missing`."""
     if isinstance(source, TableFile):
         file, guard = source, filesystem.unchanged(source.path)
         parts = _all_columns(file, options, block_bytes)
@@ -46,7 +47,7 @@ def read_reshaped(source: TableSource, options: TableOptions, block_bytes: int) 
 def reshape(
     parts: Iterable[Cells], options: TableOptions, block_bytes: int, kept: Collection[str] = ()
 ) -> Iterator[Cells]:
-    """Applies `columns`, `time_columns` and `unpivot`, which leaves the columns in `kept` alone."""
+    """Applies `columns`, `time_columns` and `unpivot`. The columns in `kept` are not unpivoted."""
     wanted = options.columns_to_read
     joined = (with_time_columns(_only(cells, wanted), options) for cells in parts)
     if not options.unpivot:
@@ -66,7 +67,7 @@ def check_columns(files: Sequence[TableFile], options: TableOptions) -> None:
             seen.update(cells.columns)
             if absent <= seen:
                 return
-            if len(cells.lines) and file.format != "jsonl":  # Only there do rows differ in names.
+            if len(cells.lines) and file.format != "jsonl":  # Other formats have a header.
                 break
     if seen and (absent := absent - seen):
         raise DataError("columns: " + unknown("column", min(absent), seen))
@@ -75,7 +76,7 @@ def check_columns(files: Sequence[TableFile], options: TableOptions) -> None:
 def _all_columns(
     file: TableFile, options: TableOptions, block_bytes: int, *extent: object
 ) -> Iterator[Cells]:
-    """Columns that are not wanted are there by name, but may lack their values."""
+    """Yields a file's parts with every column by name. Unwanted columns may lack their values."""
     names: set[str] = set()
     for cells in _READERS[file.format](file.path, options, block_bytes, *extent):
         names.update(_only(cells, options.columns_to_read).columns)

@@ -1,4 +1,4 @@
-"""Folders named `name=value` as columns."""
+"""Adds and rearranges columns: those of partition folders, `time_columns`, and `unpivot`."""
 
 import dataclasses
 import functools
@@ -26,11 +26,11 @@ _WEEK = re.compile(r"(?i)(iso|calendar)?.?(week|wk|kw|cw|woche).?(no|nr|num|numb
 _OTHER_UNIT = re.compile(r"(?i).*(week|doy|of.?year|julian|yday).*")
 
 _INDEX = "unnamed_1"  # A first column without a name labels the rows, as pandas and R save it.
-_BYTES_PER_ROW = 32  # A guess, to keep the long table's parts near the size of a block.
+_BYTES_PER_ROW = 32  # This estimate keeps the long table's parts near the size of a block.
 
 
 def with_partitions(cells: Cells, partitions: Partitions, missing: Sequence[str] | None) -> Cells:
-    """A column in the file itself goes before a folder of its name.
+    """Adds a column for each `name=value` folder, unless the file has a column of that name.
 
     Folders differ by their spelling, so `01` and `1.10` are text, and `NA` is a value.
     """
@@ -47,29 +47,20 @@ def with_partitions(cells: Cells, partitions: Partitions, missing: Sequence[str]
 
 
 def with_time_columns(cells: Cells, options: TableOptions) -> Cells:
-    """Joins the parts as text, which is read like any column declared `time`.
-
-    A row that lacks a part has no time.
-    """
+    """Replaces the parts of each time by one text column. A row that lacks a part has no time."""
     if not options.time_columns or not cells.columns:
         return cells
-    with prefixed(cells.path):
-        return _with_parts_replaced(cells, options)
-
-
-def _with_parts_replaced(cells: Cells, options: TableOptions) -> Cells:
     replaced = {part for parts in options.time_columns.values() for part in parts}
     columns = {name: column for name, column in cells.columns.items() if name not in replaced}
     for name, parts in options.time_columns.items():
-        if name in columns:
-            raise DataError(
-                f"time_columns: there already is a column {name!r}. Give the new one another name."
-            )
         absent = [part for part in parts if part not in cells.columns]
-        if not absent:
-            columns[name] = _joined_column(cells, name, options)
-        elif cells.style != "jsonl":  # There, other lines may have it.
-            raise DataError("time_columns: " + unknown("column", absent[0], cells.columns))
+        with prefixed(f"{cells.path}: time_columns"):
+            if name in columns:
+                raise DataError(f"there already is a column {name!r}. Rename the new one.")
+            if not absent:
+                columns[name] = _joined_column(cells, name, options)
+            elif cells.style != "jsonl":  # In JSON Lines, other lines may have the column.
+                raise DataError(unknown("column", absent[0], cells.columns))
     typed = {name: kind for name, kind in cells.typed.items() if name not in replaced}
     return dataclasses.replace(cells, columns=columns, typed=typed)
 
@@ -89,11 +80,11 @@ def _joined_column(cells: Cells, name: str, options: TableOptions) -> Column:
 
 
 def _part(cells: Cells, name: str, options: TableOptions) -> pa.Array:
-    """A text or a null for each row."""
+    """Returns one part of a time as a string array, with a null for each row that lacks it."""
     column, _ = cleaned_values(cells.columns[name], options)
     time_format = options.time_formats.get(name)
     if (column.lengths > 1).any() or column.values.type not in (pa.string(), pa.null()):
-        raise DataError(f"time_columns: column {name!r} should have one number or text in a row.")
+        raise DataError(f"column {name!r} should have one number or text in each row.")
     texts = pc.replace_substring_regex(column.values.cast(pa.string()), r"^(\d+)\.0$", r"\1")
     if time_format and len(texts):
         try:
@@ -104,17 +95,14 @@ def _part(cells: Cells, name: str, options: TableOptions) -> pa.Array:
                 False
             )
             marked = pc.binary_join_element_wise(texts, f" (not {time_format})", "")
-            fitting = (
-                parse_with_format(texts.filter(pa.array(fit)), time_format)
-                if fit.any()
-                else texts[:0]
-            )
+            fitting = texts.filter(pa.array(fit))
+            fitting = parse_with_format(fitting, time_format) if fit.any() else fitting
             texts = pc.replace_with_mask(marked, pa.array(fit), fitting)
     return texts.take(pa.array(column.offsets[:-1], mask=column.lengths == 0))
 
 
 def _time(name: str, names: Sequence[str], parts: Sequence[pa.Array]) -> pa.Array:
-    """From a year and a week, a year and smaller units, or a date and what follows its day."""
+    """Joins a year and a week, a year and smaller units, or a date and a time of day."""
     is_year = pc.match_substring_regex(parts[0], r"^(\d\d|\d{4})$")
     if len(names) == 2 and _WEEK.fullmatch(names[1]):
         week = pc.replace_substring_regex(parts[1], "^[Ww]", "")
@@ -129,7 +117,7 @@ def _time(name: str, names: Sequence[str], parts: Sequence[pa.Array]) -> pa.Arra
 
 
 def _check_units(name: str, names: Sequence[str], from_year: bool) -> None:
-    """The parts are taken by their order, which their names should not contradict."""
+    """Refuses parts whose names contradict their order, since the order gives their units."""
     expected = _UNITS if from_year else _UNITS[2:]
     fits = len(names) <= len(expected)
     for at, (part, unit) in enumerate(zip(names, expected, strict=False)):
@@ -138,9 +126,9 @@ def _check_units(name: str, names: Sequence[str], from_year: bool) -> None:
         fits &= not (at > 0 and _OTHER_UNIT.fullmatch(part))
     if not fits:
         raise DataError(
-            f"time_columns: {listed(names)} should be a date and a clock, or the first of "
+            f"{listed(names)} should be a date and a time of day, or the first few of "
             f"{', '.join(_UNITS)}, in that order. For other parts, pass the format that they have "
-            f'with blanks between them, as in time_formats={{{name!r}: "%Y %j"}}.',
+            f'with spaces between them, as in time_formats={{{name!r}: "%Y %j"}}.',
             remedies={"time_formats": []},
         )
 
@@ -154,7 +142,7 @@ def _date(names: Sequence[str], parts: Sequence[pa.Array]) -> pa.Array:
 
 
 def _day(dates: pa.Array) -> pa.Array:
-    """Spreadsheets and Parquet give a date its midnight."""
+    """Removes the midnight that spreadsheets and Parquet add to a date."""
     return pc.replace_substring_regex(dates, r"[T ]0?0:00(:00(\.0+)?)?Z?$", "")
 
 
@@ -168,7 +156,7 @@ def _with_clock(dates: pa.Array, parts: Sequence[pa.Array]) -> pa.Array:
 
 def _clock(texts: pa.Array) -> pa.Array:
     for pattern, replacement in (
-        (r"^(?:1899-12-3[01]|1900-01-01)[T ]", ""),  # The day that a clock gets where it needs one.
+        (r"^(?:1899-12-3[01]|1900-01-01)[T ]", ""),  # Spreadsheets add these dates to a time.
         (r"^(\d\d)(\d\d)$", r"\1:\2"),
         (r"^(\d\d)(\d\d)(\d\d)$", r"\1:\2:\3"),
     ):
@@ -177,7 +165,7 @@ def _clock(texts: pa.Array) -> pa.Array:
     spaced = pc.binary_join_element_wise("", texts, " ")
     if intervals.BACKWARDS in (evidence := intervals.interval_evidence(spaced)):
         raise DataError(
-            f"time_columns: the interval {texts[evidence[intervals.BACKWARDS]].as_py()!r} ends "
+            f"the interval {texts[evidence[intervals.BACKWARDS]].as_py()!r} ends "
             "before it starts. If that is an offset, pass the format of the joined columns in "
             'time_formats, such as "%Y-%m-%d %H:%M%z".',
             remedies={"time_formats": []},
@@ -193,7 +181,7 @@ def _two_digits(texts: pa.Array) -> pa.Array:
 def unpivoted(
     parts: Iterable[Cells], unpivot: Unpivot, also_kept: Collection[str], block_bytes: int
 ) -> Iterator[Cells]:
-    """The parts of one file, with a row for each cell outside the columns that are kept."""
+    """Yields one file's parts with a row for each cell outside the columns that are kept."""
     keep = {*unpivot.keep, *also_kept, _INDEX}
     positions: dict[str, int] = {}
     seen: set[str] = set()
@@ -248,6 +236,6 @@ def _long_rows(
 
 def _concatenated(columns: Sequence[Column]) -> pa.Array:
     arrays = [column.values for column in columns if len(column.values)]
-    if any(array.type != pa.string() for array in arrays):  # Bytes that are no text.
+    if any(array.type != pa.string() for array in arrays):  # Some bytes are not valid text.
         arrays = [array.cast(pa.large_binary()) for array in arrays]
     return pa.concat_arrays(arrays) if arrays else pa.array([], pa.string())

@@ -1,4 +1,4 @@
-"""`init`: a commented config for a table, checked on its rows."""
+"""The `init` command, which writes a commented config for a table and checks it on the rows."""
 
 import argparse
 import contextlib
@@ -45,11 +45,11 @@ def main(arguments: argparse.Namespace) -> None:
         raise
     _write(output, checked.text)
     _say_findings(checked)
-    say(f"Wrote {output}. Check it, then: tfx-sequences run {shlex.quote(str(output))}")
+    say(f"Wrote {output}. Check it, and then run: tfx-sequences run {shlex.quote(str(output))}")
 
 
 def _write(output: Path, text: str) -> None:
-    """Leaves no part of a config behind, since that would block the next try."""
+    """Writes the config. It leaves no partial file behind, since that would block the next try."""
     try:
         output.parent.mkdir(parents=True, exist_ok=True)
         output.write_text(text, encoding="utf-8")
@@ -62,7 +62,7 @@ def _write(output: Path, text: str) -> None:
 
 
 def _value(option: str, text: str) -> Any:
-    """As in a config; a lone character, such as a delimiter, is itself."""
+    """Parses an option's value as in a config. A single character, such as a delimiter, is text."""
     if len(text) == 1 and not text.isdigit():
         return text
     if option in _TEXT_OPTIONS and not text.startswith(("'", '"')):
@@ -81,10 +81,10 @@ def _say_findings(checked: CheckedConfig) -> None:
             ("rows", f"{'' if rows.is_whole else 'the first '}{rows.table.rows:,}"),
             ("key", listed(proposal.key)),
             ("sequences", f"{findings.sequences:,}"),
-            ("time", f"{proposal.time!r}, in steps of {proposal.step.times()}"),
+            ("time", f"{proposal.time!r}, in steps of {proposal.step.as_option()}"),
             ("ties", f"{proposal.ties:,}"),
             ("gaps", f"{findings.gaps:,}"),
-            ("task", f"{'classify' if task.label else 'forecast'} {task.answer!r}"),
+            ("task", f"{'classify' if task.label else 'forecast'} {task.predicted!r}"),
             ("windows", f"{windows} (length {proposal.length}, horizon {proposal.horizon})"),
         ]
     )

@@ -1,1 +1,1 @@
-"""How `init` gets from a table to a config. `guess.py` shows the order of the steps."""
+"""Guesses a config from a table, for `init`. `guess.py` shows the order of the steps."""

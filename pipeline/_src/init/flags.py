@@ -1,4 +1,4 @@
-"""What the user has settled on the command line."""
+"""The flags that the user gave to `init`, and the flags that its messages suggest."""
 
 import dataclasses
 import json
@@ -9,7 +9,7 @@ from typing import Any
 
 @dataclasses.dataclass(frozen=True)
 class Flags:
-    """`key` and `time` are as typed: each entry is a name, or several with commas between."""
+    """The given flags. An entry of `key` or `time` is a name, or several separated by commas."""
 
     key: Sequence[str] = ()
     time: Sequence[str] = ()
@@ -19,12 +19,13 @@ class Flags:
     options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     @property
-    def answer(self) -> str | None:
+    def predicted(self) -> str | None:
+        """The column that the user wants to predict, whether it is a target or a label."""
         return self.target or self.label
 
 
 def column_list(typed: Sequence[str], columns: Container[str]) -> list[str]:
-    """The names in a flag's values. A column whose name holds a comma stays whole."""
+    """Returns the names in a flag's values. A column whose name holds a comma stays whole."""
     names: list[str] = []
     for text in typed:
         names += [text] if text in columns else [name.strip() for name in text.split(",")]
@@ -32,15 +33,15 @@ def column_list(typed: Sequence[str], columns: Container[str]) -> list[str]:
 
 
 def flag(name: str, value: str) -> str:
-    """A flag as advice, ready to be pasted into a shell."""
+    """Formats a flag so that it can be pasted into a shell."""
     return f"{name}{'=' if value.startswith('-') else ' '}{shlex.quote(value)}"
 
 
 def option_flag(name: str, value: Any) -> str:
-    """A reader option as advice."""
+    """Formats one of the reader's options as a flag."""
     return flag("--option", f"{name}={json.dumps(value, ensure_ascii=False)}")
 
 
 def key_flags(key: Sequence[str]) -> str:
-    """Advice names the whole key: `--key` replaces the guess, and a part would merge series."""
+    """Formats a whole key, since `--key` replaces the guess and part of one would merge series."""
     return " ".join(flag("--key", name) for name in key or ["none"])

@@ -1,4 +1,4 @@
-"""From a table to a config that has been tried on its rows."""
+"""Guesses a config for a table, and tries it on the table's rows."""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from tfx_sequences.pipeline._src.init.column_roles import ColumnRoles, check_tot
 from tfx_sequences.pipeline._src.init.flags import Flags
 from tfx_sequences.pipeline._src.init.missing import check_markers
 from tfx_sequences.pipeline._src.init.proposal import Proposal, splits_to_try
-from tfx_sequences.pipeline._src.init.sample import TIME_TYPES, TableSample
+from tfx_sequences.pipeline._src.init.sample import TableSample
 from tfx_sequences.pipeline._src.init.steps import TimeStep, find_step, with_closures
 from tfx_sequences.pipeline._src.init.task import (
     TaskGuess,
@@ -29,7 +29,7 @@ _REMEDY = "If a guess is wrong, pass --key, --time, --target or --label."
 
 
 class CheckedConfig(NamedTuple):
-    """A config's text, and what came of running it."""
+    """A config's text, and the result of trying it on the rows."""
 
     text: str
     proposal: Proposal
@@ -39,93 +39,92 @@ class CheckedConfig(NamedTuple):
 def guess_config(
     rows: TableSample, flags: Flags, write: Callable[[Proposal], str]
 ) -> CheckedConfig:
-    """The first proposal that gives windows to train on and to judge by, as `write` spells it."""
-    layout = _with_room_for_nan(find_roles(rows, flags))
+    """Returns the first proposal whose config, as `write` writes it, has train and eval windows."""
+    roles = _with_room_for_nan(find_roles(rows, flags))
     problem = None
-    for proposal, table in _proposals(layout, flags):
+    for proposal, table in _proposals(roles, flags):
         text = write(proposal)
         windows = load_config(parse_yaml(text, Config)).windows
         findings = checking.count_windows(table, proposal.rows, windows)
         if not findings.problem:
             checking.check_features(table, proposal.rows, windows)
             return CheckedConfig(text, proposal, findings)
-        problem = problem or f"with a step of {proposal.step.times()}, {findings.problem}"
-    raise DataError(f"{_described(layout)}: {problem}. {_REMEDY}")
+        problem = problem or f"with a step of {proposal.step.as_option()}, {findings.problem}"
+    raise DataError(f"{_described(roles)}: {problem}. {_REMEDY}")
 
 
-def _described(layout: ColumnRoles) -> str:
-    return f"the key is taken to be {layout.key or 'none'}, and the time {layout.time!r}"
+def _described(roles: ColumnRoles) -> str:
+    return f"the key is taken to be {roles.key or 'none'}, and the time {roles.time!r}"
 
 
-def _with_room_for_nan(layout: ColumnRoles) -> ColumnRoles:
-    """Large integers with empty cells are declared floats, since only a float can be NaN."""
-    rows = layout.rows
-    gappy = [n for n in rows.of_type("int") if n not in layout.taken and not rows.is_complete(n)]
+def _with_room_for_nan(roles: ColumnRoles) -> ColumnRoles:
+    """Declares large integers with empty cells as floats, since only a float can be NaN."""
+    rows = roles.rows
+    gappy = [n for n in rows.of_type("int") if n not in roles.taken and not rows.is_complete(n)]
     large = [n for n in gappy if abs(rows.numbers(n)).max() > 2**24 and n not in rows.declared]
-    return layout._replace(rows=rows.reread(column_types=dict.fromkeys(large, "float")))
+    return roles._replace(rows=rows.reread(column_types=dict.fromkeys(large, "float")))
 
 
-def _proposals(layout: ColumnRoles, flags: Flags) -> Iterator[tuple[Proposal, Table]]:
-    """Each with the rows that SequenceWindower would get. The likelier come first."""
-    rows, key, time = layout.rows, layout.key, layout.time
+def _proposals(roles: ColumnRoles, flags: Flags) -> Iterator[tuple[Proposal, Table]]:
+    """Yields the proposals, likeliest first, each with the rows that SequenceWindower would get."""
+    rows, key, time = roles.rows, roles.key, roles.time
     timeline = Timeline.of(rows.table, key, time)
     if not len(timeline.steps):
-        raise DataError(f"{_described(layout)}, but no sequence has rows at two times. {_REMEDY}")
-    is_clock = rows.types[time] in TIME_TYPES
+        raise DataError(f"{_described(roles)}, but no sequence has rows at two times. {_REMEDY}")
     zone = rows.parsed.timezone
-    ties.check_clock_change(layout, timeline)
-    for task in tasks_to_try(layout.rows, timeline, layout.taken, flags):
-        if is_clock and _is_blank_while_closed(layout, task):
-            dropping = [*rows.parsed.drop_if_missing, task.answer]
-            note = "The rows of closed days and hours are blank, and drop_if_missing drops them."
-            opened = layout.rows.reread(drop_if_missing=dropping)
-            yield from _proposals(layout._replace(rows=opened, notes=[*layout.notes, note]), flags)
+    ties.check_clock_change(roles, timeline)
+    for task in tasks_to_try(roles.rows, timeline, roles.taken, flags):
+        if timeline.is_datetime and _is_blank_while_closed(roles, task):
+            dropping = [*rows.parsed.drop_if_missing, task.predicted]
+            note = "The rows for closed days or hours are blank, so drop_if_missing drops them."
+            opened = roles.rows.reread(drop_if_missing=dropping)
+            yield from _proposals(roles._replace(rows=opened, notes=[*roles.notes, note]), flags)
             return
-        tied = ties.count_ties(layout, task, timeline)
-        ties.check_conflicts(layout, tied, flags)
-        notes = layout.notes + check_sequences_have_target(layout.rows, timeline, task, flags)
+        tied = ties.count_ties(roles, task, timeline)
+        ties.check_conflicts(roles, tied, flags)
+        notes = roles.notes + check_sequences_have_target(roles.rows, timeline, task, flags)
         if not task.counts_rows:
-            notes += check_markers(layout.rows, task.features, task.answer, flags)
-        check_totals(layout, task.answer, flags)
+            notes += check_markers(roles.rows, task.features, task.predicted, flags)
+        check_totals(roles, task.predicted, flags)
         must_combine = bool(tied.conflicts) or task.counts_rows or flags.repeats in ("sum", "mean")
-        step = find_step(timeline, is_clock, zone, must_combine)
+        step = find_step(timeline, zone, must_combine=must_combine)
         is_regridded = must_combine or step.is_imposed
-        rows = ties.settle_repeats(layout, task, tied, is_regridded, flags)
+        rows = ties.settle_repeats(roles, task, tied, is_regridded, flags)
         regrid = None
         if is_regridded:
-            regrid = ties.regrid_options(layout, task, step, timeline, flags)
-            notes += ties.regrid_notes(layout, step, tied.conflicts, regrid)
+            regrid = ties.regrid_options(roles, task, step, timeline, flags)
+            notes += ties.regrid_notes(roles, step, tied.conflicts, regrid)
         table = checking.regridded(rows, regrid) if regrid else rows.table
         step = with_closures(step, Timeline.of(table, key, time) if regrid else timeline, zone)
-        answered = table.take(np.flatnonzero(table[task.answer].lengths))
-        final = Timeline.of(answered, key, time)
+        labelled = table.take(np.flatnonzero(table[task.predicted].lengths))
+        final = Timeline.of(labelled, key, time)
         filled = 0 if step.closure else (regrid or {}).get("max_fill", 0)
         runs = final.run_lengths(step.longest * (1 + filled))
         usual_run = int(np.median(np.repeat(runs, runs)))
         length = max(1, min(_LONGEST_WINDOW, usual_run // 4))
-        notes += _notes(layout, task, step)
+        notes += _notes(roles, task, step)
         for shorter in dict.fromkeys([length, max(1, length // 4)]):
-            for split in splits_to_try(final, step, is_clock, rows.is_whole):
+            for split in splits_to_try(final, step, is_whole=rows.is_whole):
                 parts = (step, timeline.ties, regrid, task, shorter, split, notes)
                 yield Proposal(rows, key, time, *parts), table
 
 
-def _is_blank_while_closed(layout: ColumnRoles, task: TaskGuess) -> bool:
-    """Whether weekends or holidays have rows without any value, and would else be closures."""
-    table, zone = layout.rows.table, layout.rows.parsed.timezone
-    has_value = has_any(table, [*task.features, task.answer])
-    if task.counts_rows or has_value.all() or (has_value != has_any(table, [task.answer])).any():
+def _is_blank_while_closed(roles: ColumnRoles, task: TaskGuess) -> bool:
+    """Returns whether blank rows stand for weekends or holidays, which would else be closures."""
+    table, zone = roles.rows.table, roles.rows.parsed.timezone
+    has_value = has_any(table, [*task.features, task.predicted])
+    if task.counts_rows or has_value.all() or (has_value != has_any(table, [task.predicted])).any():
         return False
-    timeline = Timeline.of(table.take(np.flatnonzero(has_value)), layout.key, layout.time)
+    timeline = Timeline.of(table.take(np.flatnonzero(has_value)), roles.key, roles.time)
     if not len(timeline.steps):
         return False
-    step = with_closures(find_step(timeline, True, zone, False), timeline, zone)
+    step = with_closures(find_step(timeline, zone), timeline, zone)
     return bool(step.closure) or step.unit == "bd"
 
 
-def _notes(layout: ColumnRoles, task: TaskGuess, step: TimeStep) -> list[str]:
-    rows, notes = layout.rows, []
-    used = ties.used_columns(layout, task)
+def _notes(roles: ColumnRoles, task: TaskGuess, step: TimeStep) -> list[str]:
+    rows, notes = roles.rows, []
+    used = ties.used_columns(roles, task)
     if unused := [name for name in rows.types if name not in used]:
         notes.append(f"The model does not see {listed(unused, 10)}.")
     if step.closure:

@@ -1,4 +1,4 @@
-"""Which columns tell the sequences apart. A wrong answer mixes them, so doubt is an error."""
+"""Guesses which columns tell the sequences apart. A wrong key mixes them, so doubt is an error."""
 
 import itertools
 import re
@@ -25,7 +25,7 @@ _SHARD = re.compile(r"(?i)(^|/)(part|chunk|shard|batch)[-_.]?\d|\d-of-\d|[0-9a-f
 
 
 class KeyGuess(NamedTuple):
-    """Rows, read so that the columns of `key` keep every sequence apart."""
+    """The key, and the rows as they must be read for it to keep all sequences apart."""
 
     rows: TableSample
     key: list[str]
@@ -41,7 +41,7 @@ def find_key(rows: TableSample, time: str, flags: Flags, numbering: Sequence[str
         spelt = [name for name in rows.merged if name != time and _repeats(rows, name)]
         trial = trial.reread(column_types=dict.fromkeys(spelt, "text"))
         counters = [name for name in numbering if not _may_number_series(rows, name)]
-        search = _KeySearch(trial, time, flags.answer, counters)
+        search = _KeySearch(trial, time, flags.predicted, counters)
         key, notes = search.key(), search.notes
         if trial.file_column in key:
             rows = rows.with_file_names()
@@ -55,7 +55,7 @@ def find_key(rows: TableSample, time: str, flags: Flags, numbering: Sequence[str
 
 
 def _filled(rows: TableSample, name: str, is_part: bool) -> tuple[TableSample, str]:
-    """Gives a value to the empty cells of a part of a key, such as a country's province."""
+    """Fills the empty cells of one column of a compound key, such as a country's province."""
     fact = f"{name!r} has no value in {rows.table.rows - rows.present(name):,} rows"
     filler = names.free_name("none", set(map(text, rows.table[name].values.unique().to_pylist())))
     if not (is_part and rows.types[name] == "text"):
@@ -84,19 +84,19 @@ def _repeats(rows: TableSample, name: str) -> bool:
 
 
 def _may_number_series(rows: TableSample, name: str) -> bool:
-    """Whether row numbers begin again and again, and not just in each file."""
+    """Returns whether row numbers restart many times, and not just in each file."""
     return _repeats(rows, name) and (np.diff(rows.numbers(name)) < 0).sum() >= len(rows.files)
 
 
 class _KeySearch:
-    """Tries keys on the rows. Rows that repeat another in full say nothing, and count once."""
+    """Tries keys on the rows. Exact copies of a row show nothing, so they count only once."""
 
     def __init__(
-        self, rows: TableSample, time: str, answer: str | None, counters: list[str]
+        self, rows: TableSample, time: str, predicted: str | None, counters: list[str]
     ) -> None:
         self.rows, self.time = rows, time
         self.notes: list[str] = []
-        barred = {time, answer, *counters}
+        barred = {time, predicted, *counters}
         content = rows.table.select([name for name in rows.types if name not in counters])
         _, firsts = np.unique(hash_rows(content), return_index=True)
         self.table = content.take(np.sort(firsts))
@@ -156,7 +156,7 @@ class _KeySearch:
         return names.KEY.ends(name) and not names.LABEL.ends(name)
 
     def _is_plausible(self, name: str) -> bool:
-        """Whether a column looks like a key, apart from what it does to the times."""
+        """Returns whether a column looks like a key, whatever it does to the times."""
         is_text = self.rows.types[name] == "text"
         return self._is_named(name) or (is_text and not names.LABEL.ends(name))
 
@@ -176,11 +176,11 @@ class _KeySearch:
         return is_column and not is_period and self.rows.types[name] not in TIME_TYPES
 
     def _is_series_name(self, name: str) -> bool:
-        """Whether a wide table's headers name series, rather than the steps of one."""
+        """Returns whether a wide table's headers name series, rather than the steps of one."""
         return name != self.time and self.time != self.rows.options["unpivot"].get("position_to")
 
     def _against_ties(self, key: list[str]) -> list[str]:
-        """The fewest further columns under which rows seldom share a time."""
+        """Returns the fewest further columns under which rows seldom share a time."""
         if self._timeline(key).tie_share <= self.few_ties:
             return []
         for columns in (self.exact_candidates, self.candidates):  # Floats are the last resort.
@@ -194,7 +194,7 @@ class _KeySearch:
         timeline = self._timeline(key + more)
         if timeline.tie_share > self.few_ties or len(timeline.starts) > len(timeline.times) / 2:
             return False
-        # A reading also tells rows apart, but leaves no even steps.
+        # A measurement also tells rows apart, but leaves no even steps.
         is_even = timeline.evenness >= _EVEN
         if all(map(self._is_plausible, more)):
             return is_even or all(map(self._is_named, more)) or timeline.ties == 0
@@ -204,7 +204,7 @@ class _KeySearch:
         return all(map(self._is_plausible, more)), self._timeline(key + more).usual_steps
 
     def _files_are_series(self, key: list[str]) -> bool:
-        """Whether files hold different series, rather than periods or shards of the same."""
+        """Returns whether the files hold different series, rather than periods or shards."""
         file, paths = self.rows.file_column, [file.name for file in self.rows.files]
         if not file or len(paths) == 1:
             return False
@@ -228,12 +228,12 @@ class _KeySearch:
         return True
 
     def _are_periods(self, paths: Sequence[str]) -> bool:
-        """Whether the names differ only in dates."""
+        """Returns whether the file names differ only in dates."""
         undated = {re.sub(r"(19|20)\d\d([-_/.]?(q\d|\d\d?))*", "", path.lower()) for path in paths}
         return len(undated) == 1
 
     def _are_overlapping_periods(self, joined: Timeline, apart: Timeline, paths: list[str]) -> bool:
-        """Exports that repeat the end of the one before, perhaps with a few corrections."""
+        """Returns whether each file repeats the end of the one before, with few corrections."""
         file = self.rows.file_column
         content = hash_rows(self.table.select([n for n in self.table.columns if n != file]))
         repeated = len(content) - len(np.unique(content))
@@ -241,7 +241,7 @@ class _KeySearch:
         return begin_apart and repeated > 0 and repeated >= 0.9 * (joined.ties - apart.ties)
 
     def _separates_further(self, key: list[str], name: str) -> bool:
-        """Whether a column divides the sequences into true ones, though few rows share a time."""
+        """Returns whether a column divides the sequences further, though few rows share a time."""
         if not self._is_plausible(name):
             return False
         if self.rows.distinct[name] == 1:
@@ -260,7 +260,7 @@ class _KeySearch:
                 raise self._doubt(key, [name])
             return True
         if take_turns and before.evenness >= _EVEN:
-            return False  # A state that comes and goes within an even series.
+            return False  # It is a state that comes and goes within a regular series.
         if self._is_named(name):
             return True
         raise self._doubt(key, [name])

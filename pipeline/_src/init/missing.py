@@ -1,4 +1,4 @@
-"""Words and numbers that seem to stand for no value, though the reader does not know them."""
+"""Finds words and numbers that seem to mean a missing value, but that the reader does not know."""
 
 import re
 from collections.abc import Sequence
@@ -20,19 +20,19 @@ _MARKED = (
 )
 _MARKER = re.compile(r"-?9{2,}(\.9+)?|-[09]\.9+|-\d0*|-?3276[78]|65535")
 _MOST_WORDS = 10
-_MOST_STATES = 100  # Beside numbers with fractions, which are no codes.
+_MOST_STATES = 100  # This applies beside numbers with fractions, which cannot be codes.
 _FEWEST_NUMBERS = 0.05
 
 
 class _StrayTexts(NamedTuple):
-    """Cells without a number, and marks beside one, such as the `p` of `101.2 p`."""
+    """The cells without a number, and the marks beside one, such as the `p` of `101.2 p`."""
 
     words: list[str]
     marks: list[str]
 
 
 def check_stray_words(rows: TableSample, unused: Sequence[str], flags: Flags) -> None:
-    """Stops at numbers that words, or marks beside them, have made text."""
+    """Asks about numeric columns that stray words or marks have turned into text."""
     strays = {
         name: found
         for name in rows.of_type("text")
@@ -45,7 +45,7 @@ def check_stray_words(rows: TableSample, unused: Sequence[str], flags: Flags) ->
     facts, effects, advice = [], [], []
     if words:
         facts.append(f"{listed(words, 10)} among numbers")
-        effects.append("read such words as no value")
+        effects.append("read such words as missing values")
         advice.append(option_flag("also_missing", [*rows.parsed.also_missing, *words]))
     if marks:
         facts.append(f"{listed(marks)} beside numbers")
@@ -56,13 +56,13 @@ def check_stray_words(rows: TableSample, unused: Sequence[str], flags: Flags) ->
     # A wide table has nothing but its values.
     otherwise = "" if rows.parsed.unpivot else f" If it is text, pass {as_text}."
     raise DataError(
-        f"{listed(strays, 5)} would be read as text, for holding {' and '.join(facts)}. "
+        f"{listed(strays, 5)} would be read as text, because of {' and '.join(facts)}. "
         f"To {' and '.join(effects)}, pass {' '.join(advice)}.{otherwise}"
     )
 
 
 def _strays(rows: TableSample, name: str) -> _StrayTexts | None:
-    """What keeps a column from being numbers. None if it is rather text, or codes such as `A12`."""
+    """Returns what keeps a column from being numeric, or None if it is text or codes like `A12`."""
     counts = pc.value_counts(rows.texts(name))
     cells, counts = counts.field("values"), counts.field("counts").to_numpy()
     has_number = pc.match_substring_regex(cells, f"^{_MARKED}$")
@@ -74,7 +74,7 @@ def _strays(rows: TableSample, name: str) -> _StrayTexts | None:
     beside = pa.concat_arrays([parts.field("before"), parts.field("after")])
     marks = [text(mark) for mark in beside.unique().to_pylist() if mark]
     is_bare = pc.match_substring_regex(cells, f"^{NUMBER}$")
-    if len(cells) <= _MOST_WORDS and not pc.any(is_bare).as_py():  # Such as 1st, 2nd and 3rd.
+    if len(cells) <= _MOST_WORDS and not pc.any(is_bare).as_py():  # They are like 1st and 2nd.
         return None
     words = cells.filter(pc.invert(has_number))
     has_fractions = pc.any(pc.match_substring_regex(parts.field("number"), r"[.,]")).as_py()
@@ -88,27 +88,27 @@ def _strays(rows: TableSample, name: str) -> _StrayTexts | None:
 
 
 def check_markers(
-    rows: TableSample, features: Sequence[str], answer: str, flags: Flags
+    rows: TableSample, features: Sequence[str], predicted: str, flags: Flags
 ) -> list[str]:
-    """Stops at a number such as -999 in the answer, and gives a note for one elsewhere."""
-    markers = {name: marker for name in features if (marker := _marker(rows, name))}
+    """Asks about a number such as -999 in the predicted column. Returns a note for any other."""
+    markers = {name: found for name in features if (found := _marker(rows, name))}
     if not markers:
         return []
-    if answer in markers and "missing_values" not in flags.options:
+    if (marker := markers.get(predicted)) and "missing_values" not in flags.options:
         raise DataError(
-            f"{answer!r} often holds {markers[answer]}, far from its other values. If that stands "
-            f"for no value, in every column, pass {missing_values_flags(rows, [markers[answer]])}. "
+            f"{predicted!r} often holds {marker}, far from its other values. If that means a "
+            f"missing value in every column, pass {missing_values_flags(rows, [marker])}. "
             f"If it is a true value, pass {missing_values_flags(rows, [])}."
         )
     numbers = list(dict.fromkeys(markers.values()))
     return [
         f"In {listed(markers, 5)}, {' or '.join(numbers)} recurs far from the other values. If "
-        f"that stands for no value, in every column, add {missing_values_flags(rows, numbers)}."
+        f"that means a missing value in every column, add {missing_values_flags(rows, numbers)}."
     ]
 
 
 def _marker(rows: TableSample, name: str) -> str | None:
-    """A repeated lowest or highest value that lies far off, and is spelt as markers are."""
+    """Returns a repeated extreme value that lies far from the rest, and looks like -999."""
     if rows.types[name] not in ("int", "float") or rows.distinct[name] < 5:
         return None
     values = rows.numbers(name)
@@ -122,7 +122,7 @@ def _marker(rows: TableSample, name: str) -> str | None:
 
 
 def missing_values_flags(rows: TableSample, more: Sequence[str]) -> str:
-    """The option as advice. It replaces the usual words, so those in the table are named too."""
+    """Formats `missing_values`. It replaces the usual words, so those in use are added again."""
     options = rows.parsed
     advice = option_flag("missing_values", [*more, *(options.missing_values or ())])
     if options.missing_values is None and (usual := usual_spellings_in(rows)):

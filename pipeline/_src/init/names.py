@@ -1,17 +1,17 @@
-"""What a column's name suggests. A name only ever chooses among what the rows allow."""
+"""The words that suggest a column's role. A name only chooses among what the rows allow."""
 
 import re
 from collections.abc import Container
 
 
 def words(name: str) -> list[str]:
-    """`deviceID`, `device_id` and `Device ID` all give `["device", "id"]`."""
+    """Splits a name, so that `deviceID`, `device_id` and `Device ID` give `["device", "id"]`."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
     return re.findall(r"[^\W\d_]+|\d+", spaced.lower())
 
 
 class Keywords:
-    """Words that give a name a meaning."""
+    """A set of words to look for in column names."""
 
     def __init__(self, text: str) -> None:
         self._words = frozenset(text.split())
@@ -23,7 +23,7 @@ class Keywords:
         return not self._words.isdisjoint(words(name)[-1:])
 
     def covers(self, name: str) -> bool:
-        """Whether the name has no other words, numbers aside."""
+        """Returns whether the name has no other words, apart from numbers."""
         return all(word in self._words or word.isdigit() for word in words(name))
 
 
@@ -64,7 +64,7 @@ _WHOLE = Keywords("all sum overall world")
 
 
 def is_total(name: str) -> bool:
-    """Whether a series is named as `Total`, `North subtotal` and `All shops` are."""
+    """Returns whether a series has a name like `Total`, `North subtotal` or `All shops`."""
     return _TOTAL.is_in(name) or _WHOLE.is_in(" ".join(words(name)[:1]))
 
 

@@ -1,6 +1,7 @@
-"""Where the eval split begins."""
+"""Chooses the eval split, and writes all the guesses as a commented config."""
 
 import dataclasses
+import functools
 import sys
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,47 +21,47 @@ _EVAL_SHARE = 0.2
 
 
 class EvalSplit(NamedTuple):
-    """SequenceWindower's options for it, and the reason, as a sentence."""
+    """SequenceWindower's options for the eval split, and a sentence that explains them."""
 
     eval_from: Any
     for_each_sequence: bool
     reason: str
 
 
-def splits_to_try(
-    timeline: Timeline, step: TimeStep, is_clock: bool, is_whole: bool
-) -> list[EvalSplit]:
-    """The better first."""
+def splits_to_try(timeline: Timeline, step: TimeStep, *, is_whole: bool) -> list[EvalSplit]:
+    """Returns the possible splits, best first."""
     times = timeline.times
     boundary = np.sort(times)[int(len(times) * (1 - _EVAL_SHARE))]
     usual_length = np.median(timeline.ends - timeline.starts + 1) * step.spread
     steps = max(1, int(usual_length * _EVAL_SHARE) - 1)
-    distance = f"-{step.times(steps)}"
+    distance = f"-{step.as_option(steps)}"
     if is_whole:
-        at = format_times(np.array([boundary]))[0].as_py() if is_clock else _plain(boundary)
-        shared = EvalSplit(at, False, "The newest fifth of the rows.")
+        at = _as_option(boundary, timeline)
+        shared = EvalSplit(at, False, "The eval split is the newest fifth of the rows.")
     else:
-        shared = EvalSplit(distance, False, "Counted back from the newest row of all.")
+        shared = EvalSplit(distance, False, "The eval split begins this far before the newest row.")
     if len(timeline.starts) == 1:
         return [shared]
-    own = EvalSplit(distance, True, "About a fifth of a typical sequence.")
+    own = EvalSplit(distance, True, "The eval split is about a fifth of a typical sequence.")
     straddle = (times[timeline.starts] < boundary) & (times[timeline.ends] >= boundary)
     end_together = np.ptp(times[timeline.ends]) <= step.longest
     return [shared, own] if end_together or straddle.mean() >= 0.9 else [own, shared]
 
 
-def _plain(value: Any) -> Any:
-    return float(str(np.float32(value))) if isinstance(value, np.floating) else int(value)
+def _as_option(time: Any, timeline: Timeline) -> Any:
+    if timeline.is_datetime:
+        return format_times(np.array([time]))[0].as_py()
+    return float(str(np.float32(time))) if isinstance(time, np.floating) else int(time)
 
 
 @dataclasses.dataclass(frozen=True)
 class Proposal:
-    """Guesses that fit together.
+    """A set of guesses that fit together, from which a config is written.
 
     Attributes:
-        ties: rows with the key and time of an earlier one.
+        ties: The number of rows with the key and time of an earlier one.
         regrid: Regridder's options, if the rows need it.
-        notes: what was decided that the user may not expect, each with the way to change it.
+        notes: The decisions that the user may not expect, each with the way to change it.
     """
 
     rows: TableSample
@@ -85,8 +86,9 @@ class Proposal:
 
 class _Dumper(yaml.SafeDumper):
     def _text(self, value: str) -> yaml.Node:
-        """Only between double quotes are line breaks and control characters escaped."""
-        return self.represent_scalar("tag:yaml.org,2002:str", value, _style(value))
+        """Uses double quotes for control characters, since no other style escapes them."""
+        style = None if value.isprintable() else '"'
+        return self.represent_scalar("tag:yaml.org,2002:str", value, style)
 
     def ignore_aliases(self, data: Any) -> bool:
         return True
@@ -95,14 +97,17 @@ class _Dumper(yaml.SafeDumper):
 _Dumper.add_representer(str, _Dumper._text)
 
 
-def config_text(proposal: Proposal, name: str, input_base: str) -> str:
+@functools.cache
+def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         trim_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined
     )
-    environment.filters["yaml"] = _inline
-    environment.filters["comment"] = _comment
-    template = Path(__file__).with_name("config.yaml.jinja").read_text(encoding="utf-8")
-    return environment.from_string(template).render(
+    environment.filters.update(yaml=_inline, comment=_comment)
+    return environment.from_string(Path(__file__).with_name("config.yaml.jinja").read_text("utf-8"))
+
+
+def config_text(proposal: Proposal, name: str, input_base: str) -> str:
+    return _template().render(
         name=name,
         data={"input_base": input_base, **proposal.rows.options},
         proposal=proposal,
@@ -110,12 +115,8 @@ def config_text(proposal: Proposal, name: str, input_base: str) -> str:
     )
 
 
-def _style(text: str) -> str | None:
-    return None if text.isprintable() else '"'
-
-
 def _inline(value: Any) -> str:
-    """A value as YAML on one line, whatever characters it holds."""
+    """Formats a value as YAML on one line, whatever characters it holds."""
     text = yaml.dump(
         [value],
         Dumper=_Dumper,
@@ -128,5 +129,5 @@ def _inline(value: Any) -> str:
 
 
 def _comment(text: str) -> str:
-    """Text that cannot end its comment."""
+    """Escapes the characters that could end a comment."""
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)

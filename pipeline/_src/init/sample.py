@@ -1,4 +1,4 @@
-"""The first rows of a table, as TableExampleGen reads them with the options proposed so far."""
+"""Reads a table's first rows as TableExampleGen would, with the options proposed so far."""
 
 import dataclasses
 import functools
@@ -30,13 +30,13 @@ _DOTTED_CLOCK = re.compile(r"[0-2]\d\.[0-5]\d\.[0-5]\d")  # The reader takes 18.
 
 @dataclasses.dataclass(frozen=True)
 class TableSample:
-    """What was read, and how.
+    """The first rows of a table, and how they were read.
 
     Attributes:
-        options: the reader's options, as the config will hold them.
-        types: each column's type, in the files' order.
-        merged: the columns in which different cells may have become one value.
-        is_whole: whether these are all the rows that there are.
+        options: The reader's options, as the config will hold them.
+        types: Each column's type, in the order of the files' columns.
+        merged: The columns in which different cells may have become one value.
+        is_whole: Whether these are all the rows of the table.
     """
 
     path: str
@@ -48,7 +48,7 @@ class TableSample:
     is_whole: bool
 
     def reread(self, **options: Any) -> "TableSample":
-        """With more options. A dict adds to the one in force."""
+        """Reads the rows again with more options. A dict is merged with the one in force."""
         changed = dict(self.options)
         for name, value in options.items():
             changed[name] = {**changed.get(name, {}), **value} if isinstance(value, dict) else value
@@ -76,42 +76,42 @@ class TableSample:
         return {name: len(self.table[name].values.unique()) for name in self.types}
 
     def of_type(self, *types: str) -> list[str]:
-        """The columns of these types that have values, and at most one in a row."""
+        """Returns the columns of these types that have values, and at most one in each row."""
         return [n for n, t in self.types.items() if t in types and self.table[n].lengths.max() == 1]
 
     def present(self, name: str) -> int:
-        """How many rows have a value."""
+        """Returns the number of rows that have a value."""
         return len(self.table[name].values)
 
     def is_complete(self, name: str) -> bool:
         return self.table[name].width == 1
 
     def numbers(self, name: str) -> np.ndarray:
-        """A column's values, with times as nanoseconds."""
+        """Returns a column's values, with times as nanoseconds."""
         column = self.table[name]
         if self.types[name] in TIME_TYPES:
             return parse_times(column.values)
         return column.numpy().astype(np.float64 if column.kind == "float" else np.int64)
 
     def numbers_by_row(self, name: str) -> np.ndarray:
-        """Like `numbers`, with NaN for each row that has none."""
+        """Returns what `numbers` does, with NaN for each row that has no value."""
         values = np.full(self.table.rows, np.nan)
         values[self.table[name].lengths > 0] = self.numbers(name)
         return values
 
     def has_steps_in_headers(self, time: str) -> bool:
-        """Whether each row of the files is a series, whose headers were unpivoted into `time`."""
+        """Returns whether each row of the files is a series, whose headers became `time`."""
         unpivot = self.parsed.unpivot
         return unpivot is not None and time in (unpivot.names_to, unpivot.position_to)
 
     def texts(self, name: str) -> pa.Array:
-        """A text column's values, but for words such as `NA`, which another type would drop."""
+        """Returns a text column's values without words such as `NA`, which other types drop."""
         values = self.table[name].values
         words = pa.array(missing_words(self.parsed), values.type)
         return values.filter(pc.invert(pc.is_in(values, words)))
 
     def all_match(self, name: str, pattern: str) -> bool:
-        """Whether each value, as text, fits a regular expression."""
+        """Returns whether every value, as text, matches a regular expression."""
         if self.table[name].kind == "text":
             texts = self.texts(name).unique()
         else:
@@ -125,7 +125,7 @@ class TableSample:
 
 
 def read_sample(path: str, options: Mapping[str, Any]) -> TableSample:
-    """Reads, and answers those of the reader's questions that have a harmless answer."""
+    """Reads the first rows, and declares a column's type where an error leaves a safe choice."""
     while True:
         try:
             return _read(path, options)
@@ -137,7 +137,7 @@ def read_sample(path: str, options: Mapping[str, Any]) -> TableSample:
 
 
 def usual_spellings_in(rows: TableSample) -> list[str]:
-    """Those of the usual spellings of a missing value, such as `NA`, that the rows use."""
+    """Returns those usual spellings of a missing value, such as `NA`, that the rows use."""
     reshaping = ("time_columns", "unpivot", "drop_if_missing", "fill_missing")
     plain = {name: value for name, value in rows.options.items() if name not in reshaping}
     reading = TableReading(TableOptions.parse({**plain, "missing_values": []}))

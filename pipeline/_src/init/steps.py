@@ -1,52 +1,53 @@
-"""How far apart a sequence's rows lie, or how far apart Regridder should put them."""
+"""Guesses the step between a sequence's rows, and the closures that windows should cross.
+
+`time.spacing` checks a step and `time.opening` records weekly opening hours, both from summaries of
+a whole data set. Guessing needs more: an unknown zone, jitter, holidays and yearly closures.
+"""
 
 import dataclasses
 import datetime
 import math
 import zoneinfo
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from tfx_sequences._src.time.spacing import shortest_decimal
+from tfx_sequences._src.options.times import Duration, duration
+from tfx_sequences._src.time.spacing import shortest_decimal, spelt
 from tfx_sequences._src.time.zones import DAY, SECOND, to_wall_clock
 from tfx_sequences.pipeline._src.init.timeline import Timeline
 
-_MINUTE, _HOUR = 60 * SECOND, 3600 * SECOND
-_SIZES = {"d": DAY, "h": _HOUR, "m": _MINUTE, "s": SECOND, "ms": SECOND // 1000}
-_ROUND_COUNTS = {
-    "ms": (1, 2, 5, 10, 20, 50, 100, 200, 500),
-    "s": (1, 2, 5, 10, 15, 30),
-    "m": (1, 2, 5, 10, 15, 30),
-    "h": (1, 2, 3, 6, 12),
-    "d": (1, 7),
-}
-# Of zones that fit the rows equally well, one of these is named.
+_MINUTE, _HOUR, _WEEK, _YEAR = 60 * SECOND, DAY // 24, 7 * DAY, 365 * DAY + DAY // 4
+_ROUND_STEPS = [
+    *(count * SECOND // 1000 for count in (1, 2, 5, 10, 20, 50, 100, 200, 500)),
+    *(count * unit for unit in (SECOND, _MINUTE) for count in (1, 2, 5, 10, 15, 30)),
+    *(count * _HOUR for count in (1, 2, 3, 6, 12, 24, 7 * 24)),
+]
+# When several zones fit the rows equally well, one of these is chosen.
 FAMILIAR_ZONES = (
     *("Europe/Berlin", "Europe/London", "Europe/Athens", "Europe/Moscow", "America/New_York"),
     *("America/Chicago", "America/Denver", "America/Los_Angeles", "America/Sao_Paulo"),
     *("Asia/Kolkata", "Asia/Shanghai", "Asia/Tokyo", "Australia/Sydney", "Pacific/Auckland"),
 )
 
-_HOUR, _WEEK, _YEAR = DAY // 24, 7 * DAY, 365 * DAY + DAY // 4
-_WEEKEND = 3 * DAY  # From Friday to Monday.
+_WEEKEND = 3 * DAY  # This is the step from Friday to Monday.
 _SHORTEST_NIGHT = 6 * _HOUR
-_HOLIDAYS = 4 * DAY  # The most that holidays add to a weekend or a night.
-_LONGEST_CLOSURE = 18 * DAY  # Two weeks and a weekend.
+_HOLIDAYS = 4 * DAY  # Holidays add at most this much to a weekend or a night.
+_LONGEST_CLOSURE = 18 * DAY  # This is two weeks and a weekend.
 
 
 @dataclasses.dataclass(frozen=True)
 class TimeStep:
-    """The distance between rows.
+    """The distance between neighbouring rows.
 
     Attributes:
-        count, unit: such as 15 and `"m"`. Numeric times have no unit.
-        longest: the longest distance on the timeline that ends no run.
-        zone: the zone whose calendar it follows.
-        wavers: whether steps are only about this long.
-        is_imposed: whether the rows have no step of their own, and need regridding.
-        closure: the longest regular closure, such as a weekend, as options spell it.
-        spread: how many steps lie between two rows on average, closures included.
+        count, unit: The step, such as 15 and `"m"`. Numeric times have no unit.
+        longest: The longest distance on the timeline that is not a gap.
+        zone: The time zone whose calendar the step follows.
+        wavers: Whether the steps are only approximately this long.
+        is_imposed: Whether the rows have no step of their own, and need regridding.
+        closure: The longest regular closure, such as a weekend, as the value of `max_gap`.
+        spread: The mean number of steps between two rows, closures included.
     """
 
     count: float
@@ -58,22 +59,21 @@ class TimeStep:
     closure: str | None = None
     spread: float = 1
 
-    def times(self, factor: float = 1) -> Any:
-        """This step, or a multiple of it, as options spell it."""
+    def as_option(self, factor: float = 1) -> Any:
+        """Returns this step, or a multiple of it, as the value of an option."""
         count = self.count * factor
         number = int(count) if count == int(count) else float(f"{count:.9g}")
         return f"{np.format_float_positional(number, trim='-')}{self.unit}" if self.unit else number
 
     @property
     def max_gap(self) -> Any:
-        return self.closure or self.times(1.5 if self.wavers else 1)
+        return self.closure or self.as_option(1.5 if self.wavers else 1)
 
 
-def find_step(
-    timeline: Timeline, is_clock: bool, zone: str | None, has_conflicts: bool
-) -> TimeStep:
-    """`is_clock` says that times are moments, and `has_conflicts` that rows must be combined."""
-    if is_clock and timeline.usual_step >= 23 * _HOUR:
+def find_step(timeline: Timeline, zone: str | None, *, must_combine: bool = False) -> TimeStep:
+    """Returns the rows' own step, or else a round one that Regridder should impose."""
+    is_datetime = timeline.is_datetime
+    if is_datetime and timeline.usual_step >= 23 * _HOUR:
         for tried in dict.fromkeys([zone, _local_zone(timeline.times, zone)]):
             if step := _calendar_step(timeline, tried):
                 return step
@@ -85,38 +85,38 @@ def find_step(
     is_usual, is_shorter = abs(steps - usual) <= rounding, steps < usual - rounding
     is_near = abs(steps - usual) <= 0.25 * usual
     if is_shorter.mean() <= 0.01 and is_usual.mean() >= 0.5 and (is_near == is_usual).mean() > 0.99:
-        return _fixed(usual, is_clock, rounding)
-    if is_near.mean() >= 0.8 and (steps < 0.75 * usual).mean() <= 0.01 and not has_conflicts:
-        near = min(_round_steps(usual, is_clock), key=lambda size: abs(size - usual))
-        step = _fixed(near if abs(near - usual) < 0.1 * usual else usual, is_clock)
+        return _fixed(usual, is_datetime, rounding)
+    if is_near.mean() >= 0.8 and (steps < 0.75 * usual).mean() <= 0.01 and not must_combine:
+        near = min(_round_steps(usual, is_datetime), key=lambda size: abs(size - usual))
+        step = _fixed(near if abs(near - usual) < 0.1 * usual else usual, is_datetime)
         return dataclasses.replace(step, longest=1.5 * step.longest, wavers=True)
-    return _imposed(timeline, is_clock, zone)
+    return _imposed(timeline, zone)
 
 
-def _fixed(size: float, is_clock: bool, rounding: float = 0) -> TimeStep:
-    if not is_clock:
+def _fixed(size: float, is_datetime: bool, rounding: float = 0) -> TimeStep:
+    if not is_datetime:
         return TimeStep(size, "", size + rounding)
-    unit = next((unit for unit, length in _SIZES.items() if size % length == 0), "ms")
-    return TimeStep(size / _SIZES[unit], unit, size)
+    amount, unit = cast(Duration, duration(spelt(int(size))))
+    return TimeStep(float(amount), unit, size)
 
 
-def _round_steps(near: float, is_clock: bool) -> list[Any]:
-    if is_clock:
-        return [count * _SIZES[unit] for unit, counts in _ROUND_COUNTS.items() for count in counts]
+def _round_steps(near: float, is_datetime: bool) -> list[Any]:
+    if is_datetime:
+        return _ROUND_STEPS
     power = int(np.floor(np.log10(near)))
     return [
         float(f"{count}e{power}") if power < 0 else count * 10**power for count in (1, 2, 5, 10)
     ]
 
 
-def _imposed(timeline: Timeline, is_clock: bool, zone: str | None) -> TimeStep:
-    """A round step that is long enough for few steps to stay empty."""
+def _imposed(timeline: Timeline, zone: str | None) -> TimeStep:
+    """Returns a round step that is long enough for few steps to stay empty."""
     wanted = float(np.quantile(timeline.steps, 0.9))
     # The pauses between bursts, such as nights, are gaps.
     wanted = min(wanted, 5 * timeline.usual_step)
-    sizes = [size for size in _round_steps(wanted, is_clock) if size >= 0.95 * wanted]
+    sizes = [size for size in _round_steps(wanted, timeline.is_datetime) if size >= 0.95 * wanted]
     if sizes:
-        step = _fixed(sizes[0], is_clock)
+        step = _fixed(sizes[0], timeline.is_datetime)
         slack = _HOUR if zone and step.unit == "d" else 0.01 * step.longest
         return dataclasses.replace(step, longest=step.longest + slack, zone=zone, is_imposed=True)
     months = next((months for months in (1, 3) if wanted <= months * 32 * DAY), 12)
@@ -129,7 +129,7 @@ def _months(months: int, zone: str | None) -> TimeStep:
 
 
 def _calendar_step(timeline: Timeline, zone: str | None) -> TimeStep | None:
-    """Months, business days or days, if each sequence keeps to one time of day in this zone."""
+    """Returns a step of months, business days or days, if each sequence keeps one local time."""
     days, clock = np.divmod(to_wall_clock(timeline.times, zone), DAY)
     advances = timeline.advances
     if np.diff(clock)[advances].any():
@@ -149,12 +149,12 @@ def _calendar_step(timeline: Timeline, zone: str | None) -> TimeStep | None:
 
 
 def _commonest(steps: np.ndarray) -> int | None:
-    """The smallest step, if at least half are that long."""
+    """Returns the smallest step, if at least half of all steps are that long."""
     return int(steps.min()) if (steps == steps.min()).mean() >= 0.5 else None
 
 
 def _local_zone(times: np.ndarray, given: str | None) -> str | None:
-    """A zone in which all times are midnights, or else at one time of day. Offsets name none."""
+    """Returns a zone in which all times are midnights, or else share one time of day."""
     times = np.unique(times)
     clocks, firsts = np.unique(times % DAY, return_index=True)
     if given or len(clocks) > 3 or not clocks.any():
@@ -172,7 +172,7 @@ def _local_zone(times: np.ndarray, given: str | None) -> str | None:
 
 
 def with_closures(step: TimeStep, timeline: Timeline, zone: str | None) -> TimeStep:
-    """`step`, with a `max_gap` that crosses regular closures and holidays, but no longer hole."""
+    """Returns `step` with a `max_gap` that crosses regular closures and holidays, but no more."""
     if not step.unit or not len(timeline.steps):
         return step
     zone = step.zone or zone
@@ -204,16 +204,16 @@ def with_closures(step: TimeStep, timeline: Timeline, zone: str | None) -> TimeS
 
 
 def _closure(timeline: Timeline, times: np.ndarray, step: TimeStep, cycle: int) -> int:
-    """The length of the pauses that come back after each `cycle`, or 0 if there are none.
+    """Returns the length of the pauses that recur after each `cycle`, or 0 if there are none.
 
-    Missing rows do so by chance now and then, so such pauses must be most of the time that is lost.
+    Missing rows sometimes recur by chance, so such pauses must make up most of the lost time.
     """
     lengths = np.diff(times)
     is_pause = timeline.continues & (lengths > step.longest)
     pauses = np.flatnonzero(is_pause & (lengths <= max(_LONGEST_CLOSURE, 3 * step.longest)))
     if not len(pauses) or cycle <= 2 * step.longest:
         return 0
-    # One axis in seconds, on which the sequences lie too far apart to reach one another.
+    # On this axis, in seconds, the sequences lie too far apart to reach one another.
     seconds = times / SECOND
     sequence = np.append(0, np.cumsum(~timeline.continues))
     axis = seconds + sequence * (np.ptp(seconds) + 3 * cycle / SECOND)
@@ -228,7 +228,7 @@ def _closure(timeline: Timeline, times: np.ndarray, step: TimeStep, cycle: int) 
 
 
 def _with_holidays(closure: int, starts: np.ndarray, lengths: np.ndarray) -> int:
-    """The longest pause that holidays explain: a few more days, or up to two weeks each year."""
+    """Returns the longest pause that holidays explain: a few more days, or two weeks each year."""
     years = _dates(starts, "Y")
     is_long = (lengths > closure + _HOLIDAYS) & (lengths <= _LONGEST_CLOSURE)
     is_yearly = len(np.unique(years[is_long])) >= max(2, 0.75 * len(np.unique(years)))

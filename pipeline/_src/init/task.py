@@ -1,4 +1,4 @@
-"""What the model sees, and what it is to predict."""
+"""Guesses which columns the model sees, and which one it predicts."""
 
 import dataclasses
 from collections.abc import Iterator, Sequence
@@ -21,12 +21,13 @@ _WIDE_RANGE = 10
 
 @dataclasses.dataclass(frozen=True)
 class TaskGuess:
-    """A forecast has a `target`; a classifier has a `label`, with its `classes`, rarest first.
+    """A forecast, which has a `target`, or a classifier, which has a `label`.
 
     Attributes:
-        normalized: the features whose level is taken out of each window.
-        is_scaled: whether sequences lie so far apart that each window is scaled too.
-        counts_rows: whether the rows are bare events, and the target their number in a step.
+        normalized: The features from which each window's level is subtracted.
+        is_scaled: Whether the sequences differ so much in size that each window is scaled too.
+        classes: The label's values, with the rarest first.
+        counts_rows: Whether the rows are bare events, and the target is their number in a step.
     """
 
     features: list[str]
@@ -38,7 +39,7 @@ class TaskGuess:
     counts_rows: bool = False
 
     @property
-    def answer(self) -> str:
+    def predicted(self) -> str:
         return str(self.target or self.label)
 
 
@@ -48,7 +49,7 @@ def varying_numbers(rows: TableSample, taken: Sequence[str]) -> list[str]:
 
 
 def guess_label(rows: TableSample, taken: Sequence[str]) -> str | None:
-    """A column of few values that is named as a label, or stands last, or is all there is."""
+    """Returns a column of few values that is named like a label, comes last, or is the only one."""
     columns = [name for name in rows.of_type("text", "int", "bool") if name not in taken]
     few = [
         name
@@ -69,13 +70,13 @@ def guess_label(rows: TableSample, taken: Sequence[str]) -> str | None:
 def tasks_to_try(
     rows: TableSample, timeline: Timeline, taken: Sequence[str], flags: Flags
 ) -> Iterator[TaskGuess]:
-    """The likelier first. `taken` are the columns with another role, or none."""
+    """Returns the possible tasks, likeliest first. The columns in `taken` have other roles."""
     features = varying_numbers(rows, taken)
     if flags.target:
         if flags.target not in rows.of_type("int", "float", "bool"):
             raise DataError(
                 f"--target {flags.target!r} holds no numbers to forecast. If it holds classes, "
-                f"pass {flag('--label', flags.target)}; if a word in it stands for no value, "
+                f"pass {flag('--label', flags.target)}; if a word in it means a missing value, "
                 "pass --option 'also_missing=[WORD]'."
             )
         features = list(dict.fromkeys([*features, flags.target]))
@@ -100,20 +101,20 @@ def tasks_to_try(
         tasks.append(
             TaskGuess(features, normalized, _levels_differ(rows, timeline, target), target)
         )
-    if not (features or flags.answer) and timeline.evenness < 0.7:
+    if not (features or flags.predicted) and timeline.evenness < 0.7:
         count = names.free_name("count", rows.types)
         tasks.insert(0, TaskGuess([count], [count], False, count, counts_rows=True))
     if not tasks:
         raise DataError(
             "no column holds numbers to forecast, or classes to predict. If one should hold "
-            "numbers, --option 'column_types={COLUMN: float}' shows the cell that is none."
+            "numbers, --option 'column_types={COLUMN: float}' shows which cell does not."
         )
     blurred = [name for name in features if _is_blurred(rows, timeline, name)]
     return (_without(task, blurred, flags) for task in tasks)
 
 
 def _is_blurred(rows: TableSample, timeline: Timeline, name: str) -> bool:
-    """Whether a model would refuse these integers, since float32 rounds their changes away."""
+    """Returns whether a model would refuse these integers, as float32 rounds their changes away."""
     if rows.types[name] != "int":
         return False
     values = rows.table[name].take(timeline.order).values
@@ -123,7 +124,7 @@ def _is_blurred(rows: TableSample, timeline: Timeline, name: str) -> bool:
 
 def _without(task: TaskGuess, blurred: Sequence[str], flags: Flags) -> TaskGuess:
     if task.target in blurred:
-        types = {**flags.options.get("column_types", {}), task.answer: "float"}
+        types = {**flags.options.get("column_types", {}), task.predicted: "float"}
         raise DataError(
             f"{task.target!r} is so large that float32, which the model takes, would blur its "
             "changes. In the table, subtract its first value from it. If some rounding is fine, "
@@ -131,7 +132,7 @@ def _without(task: TaskGuess, blurred: Sequence[str], flags: Flags) -> TaskGuess
         )
     return dataclasses.replace(
         task,
-        features=[name for name in task.features if name not in blurred] or [task.answer],
+        features=[name for name in task.features if name not in blurred] or [task.predicted],
         normalized=[name for name in task.normalized if name not in blurred],
     )
 
@@ -139,17 +140,17 @@ def _without(task: TaskGuess, blurred: Sequence[str], flags: Flags) -> TaskGuess
 def check_sequences_have_target(
     rows: TableSample, timeline: Timeline, task: TaskGuess, flags: Flags
 ) -> list[str]:
-    """Stops if a guessed target leaves out sequences that have other values; else gives a note."""
+    """Asks if a guessed target leaves out sequences that have other values. Else returns a note."""
 
     def sequences_with(name: str) -> np.ndarray:
         return np.logical_or.reduceat(rows.table[name].lengths[timeline.order] > 0, timeline.starts)
 
     if task.counts_rows:
         return []
-    lacking = ~sequences_with(task.answer)
+    lacking = ~sequences_with(task.predicted)
     if not lacking.any():
         return []
-    fact = f"{task.answer!r} has no value in {lacking.sum():,} of {len(lacking):,} sequences"
+    fact = f"{task.predicted!r} has no value in {lacking.sum():,} of {len(lacking):,} sequences"
     if (
         task.label
         or flags.target
@@ -161,13 +162,13 @@ def check_sequences_have_target(
         "--option 'column_names=[NAME, ...]' --option skip_rows=1."
     )
     raise DataError(
-        f"{fact}, which would give no windows.{renaming if len(rows.files) > 1 else ''} To do "
-        f"without them, pass {flag('--target', task.answer)}; or pass another column as --target."
+        f"{fact}, which would give no windows.{renaming if len(rows.files) > 1 else ''} To leave "
+        f"them out, pass {flag('--target', task.predicted)}. Or pass another column as --target."
     )
 
 
 def _follows_the_time(rows: TableSample, timeline: Timeline, name: str) -> bool:
-    """Whether a column is the time in other units, such as a year with a fraction."""
+    """Returns whether a column is the time in other units, such as a year with a fraction."""
     values = rows.numbers_by_row(name)[timeline.order]
     known = np.isfinite(values)
     values, times = values[known], timeline.times[known].astype(np.float64)

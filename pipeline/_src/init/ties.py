@@ -1,4 +1,4 @@
-"""Rows with the key and time of another: copies, events, or a sign of a wrong reading."""
+"""Decides whether rows that share a key and a time are copies, events, or a wrong guess."""
 
 from typing import Any, NamedTuple
 
@@ -6,7 +6,8 @@ import numpy as np
 
 from tfx_sequences._src.columnar.hashing import hash_rows
 from tfx_sequences._src.errors import DataError, listed
-from tfx_sequences._src.time.zones import from_wall_clock, to_wall_clock
+from tfx_sequences._src.tables.inference.repeated_hours import come_twice
+from tfx_sequences._src.time.zones import from_wall_clock
 from tfx_sequences.pipeline._src.init import names
 from tfx_sequences.pipeline._src.init.column_roles import ColumnRoles
 from tfx_sequences.pipeline._src.init.flags import Flags, key_flags
@@ -22,13 +23,13 @@ _MOST_STEPS_FILLED = 2
 
 
 class TieCounts(NamedTuple):
-    """How many rows have the key and time of an earlier one.
+    """Counts the rows that have the key and time of an earlier row.
 
     Attributes:
-        conflicts: those that differ from it in a column that the model uses.
-        repeats: those that do not.
-        repeats_in_a_file: the repeats that lie in the same file as that row.
-        copies: the repeats that differ in no other column either, row numbers aside.
+        conflicts: Those that differ from that row in a column that the model uses.
+        repeats: Those that do not.
+        repeats_in_a_file: The repeats that lie in the same file as that row.
+        copies: The repeats that differ in no other column either, apart from row numbers.
     """
 
     conflicts: int = 0
@@ -37,49 +38,48 @@ class TieCounts(NamedTuple):
     copies: int = 0
 
 
-def used_columns(layout: ColumnRoles, task: TaskGuess) -> list[str]:
-    return [*layout.key, layout.time, *([] if task.counts_rows else [*task.features, task.answer])]
+def used_columns(roles: ColumnRoles, task: TaskGuess) -> list[str]:
+    return [*roles.key, roles.time, *([] if task.counts_rows else [*task.features, task.predicted])]
 
 
-def count_ties(layout: ColumnRoles, task: TaskGuess, timeline: Timeline) -> TieCounts:
+def count_ties(roles: ColumnRoles, task: TaskGuess, timeline: Timeline) -> TieCounts:
     if not timeline.ties:
         return TieCounts()
-    rows = layout.rows.with_file_names() if len(layout.rows.files) > 1 else layout.rows
+    rows = roles.rows.with_file_names() if len(roles.rows.files) > 1 else roles.rows
 
     def repeated(columns: list[str]) -> int:
         return rows.table.rows - len(np.unique(hash_rows(rows.table.select(columns))))
 
-    used = used_columns(layout, task)
+    used = used_columns(roles, task)
     repeats = repeated(used)
     return TieCounts(
         conflicts=timeline.ties - repeats,
         repeats=repeats,
         repeats_in_a_file=repeated([*used, *filter(None, [rows.file_column])]),
-        copies=repeated([name for name in layout.rows.types if name not in layout.numbering]),
+        copies=repeated([name for name in roles.rows.types if name not in roles.numbering]),
     )
 
 
-def check_clock_change(layout: ColumnRoles, timeline: Timeline) -> None:
-    """Stops if rows share a time in the hour that some zone's clocks repeat, and seldom else."""
-    rows = layout.rows
-    if not timeline.ties or rows.types[layout.time] != "time" or rows.parsed.timezone:
+def check_clock_change(roles: ColumnRoles, timeline: Timeline) -> None:
+    """Asks for the zone if rows share a time mostly in an hour that some zone's clocks repeat."""
+    rows = roles.rows
+    if not timeline.ties or rows.types[roles.time] != "time" or rows.parsed.timezone:
         return
     tied = np.unique(timeline.times[1:][timeline.continues & ~timeline.advances])
     for zone in FAMILIAR_ZONES:
         earlier, later = from_wall_clock(tied, zone)
-        comes_twice = (earlier != later) & (to_wall_clock(earlier, zone) == tied)
-        if comes_twice.mean() >= 0.5 and timeline.usual_step <= (later - earlier).max():
+        if come_twice(tied, zone).mean() >= 0.5 and timeline.usual_step <= (later - earlier).max():
             raise DataError(
-                f"rows share a value of {layout.time!r} in the hour that comes twice in {zone} "
+                f"rows share a value of {roles.time!r} in the hour that comes twice in {zone} "
                 "and zones like it. If the times are local, pass their zone, as in "
                 f"--option timezone={zone} --option ambiguous_times=infer. If they are not, pass "
                 "--option timezone=UTC."
             )
 
 
-def check_conflicts(layout: ColumnRoles, ties: TieCounts, flags: Flags) -> None:
-    """Stops where combining the rows would more likely merge series than mend a few repeats."""
-    rows, key, time, conflicts = layout.rows, layout.key, layout.time, ties.conflicts
+def check_conflicts(roles: ColumnRoles, ties: TieCounts, flags: Flags) -> None:
+    """Asks where combining the rows would more likely merge series than remove a few repeats."""
+    rows, key, time, conflicts = roles.rows, roles.key, roles.time, ties.conflicts
     if conflicts and rows.has_steps_in_headers(time):
         raise DataError(
             f"each row is a series, but the key ({listed(key)}) is the same in different rows. "
@@ -96,26 +96,22 @@ def check_conflicts(layout: ColumnRoles, ties: TieCounts, flags: Flags) -> None:
 
 
 def settle_repeats(
-    layout: ColumnRoles, task: TaskGuess, ties: TieCounts, is_regridded: bool, flags: Flags
+    roles: ColumnRoles, task: TaskGuess, ties: TieCounts, is_regridded: bool, flags: Flags
 ) -> TableSample:
-    """Stops where equal rows may be copies as well as events, unless `--repeats` says which.
+    """Asks whether equal rows are copies or events, unless `--repeats` or the rows settle it.
 
-    In a series with one reading for each step, a few copies are just that, and so are those in
+    In a series with one reading for each step, a few equal rows are copies, and so are those in
     another file. Among rows that are combined, those that an id tells apart are events.
 
     Returns:
         The rows without the columns that would keep `ties: dedupe` from seeing the copies.
     """
-    rows, total = layout.rows, layout.rows.table.rows
+    rows, total = roles.rows, roles.rows.table.rows
+    are_many = ties.repeats_in_a_file > _FEW_REPEATS * total
+    have_ids = ties.repeats_in_a_file and ties.repeats > ties.copies
+    doubtful = ties.repeats if are_many or have_ids else 0
     if is_regridded:
         doubtful = ties.copies
-    else:
-        are_many = ties.repeats_in_a_file > _FEW_REPEATS * total
-        doubtful = (
-            ties.repeats
-            if are_many or (ties.repeats_in_a_file and ties.repeats > ties.copies)
-            else 0
-        )
     if doubtful and not flags.repeats:
         raise DataError(
             f"{doubtful:,} of {total:,} rows repeat the key, time and values of another. If they "
@@ -126,29 +122,29 @@ def settle_repeats(
     if not ties.repeats or rows.parsed.unpivot or (is_regridded and flags.repeats != "drop"):
         return rows
     if is_regridded or ties.repeats == ties.copies:
-        columns = [name for name in rows.types if name not in layout.numbering]
+        columns = [name for name in rows.types if name not in roles.numbering]
     else:
-        columns = list(dict.fromkeys([*used_columns(layout, task), *rows.declared]))
+        columns = list(dict.fromkeys([*used_columns(roles, task), *rows.declared]))
     return rows if len(columns) == len(rows.types) else rows.reread(columns=columns)
 
 
 def regrid_options(
-    layout: ColumnRoles, task: TaskGuess, step: TimeStep, timeline: Timeline, flags: Flags
+    roles: ColumnRoles, task: TaskGuess, step: TimeStep, timeline: Timeline, flags: Flags
 ) -> dict[str, Any]:
     aggregate = {
-        name: "sum" if _adds_up(layout, name, timeline) else "mean"
+        name: "sum" if _adds_up(roles, name, timeline) else "mean"
         for name in task.features
         if not task.counts_rows
     }
     if task.label:
         aggregate[task.label] = "last"
     elif flags.repeats in ("sum", "mean") and not task.counts_rows:
-        aggregate[task.answer] = flags.repeats
+        aggregate[task.predicted] = flags.repeats
     are_events = flags.repeats == "sum"
     options = {
-        "sequence_key": layout.key,
-        "order_by": layout.time,
-        "step": step.times(),
+        "sequence_key": roles.key,
+        "order_by": roles.time,
+        "step": step.as_option(),
         "timezone": step.zone,
         "aggregate": aggregate,
         "count_feature": task.target if task.counts_rows else None,
@@ -160,24 +156,26 @@ def regrid_options(
     return {**options, "min_coverage": 0} if are_events else options
 
 
-def _adds_up(layout: ColumnRoles, name: str, timeline: Timeline) -> bool:
-    """Whether a column is named as an amount, and is no running total."""
+def _adds_up(roles: ColumnRoles, name: str, timeline: Timeline) -> bool:
+    """Returns whether a column is named like an amount, and is not a running total."""
     if not names.AMOUNT.is_in(name) or names.LEVEL.is_in(name):
         return False
-    changes = np.diff(layout.rows.numbers_by_row(name)[timeline.order])[timeline.advances]
+    changes = np.diff(roles.rows.numbers_by_row(name)[timeline.order])[timeline.advances]
     return bool((changes < 0).sum() >= 0.05 * (changes > 0).sum())
 
 
 def regrid_notes(
-    layout: ColumnRoles, step: TimeStep, conflicts: int, regrid: dict[str, Any]
+    roles: ColumnRoles, step: TimeStep, conflicts: int, regrid: dict[str, Any]
 ) -> list[str]:
     notes = []
     if step.is_imposed:
-        notes.append(f"The times are irregular, so regrid makes one row for each {step.times()}.")
+        notes.append(
+            f"The times are irregular, so regrid makes one row for each {step.as_option()}."
+        )
     if conflicts:
         notes.append(
             f"Different rows share a time ({conflicts:,} too many), so regrid combines them. "
-            f"If they are of different series, add {key_flags([*layout.key, 'COLUMN'])}."
+            f"If they are of different series, add {key_flags([*roles.key, 'COLUMN'])}."
         )
     if aggregate := regrid.get("aggregate"):
         chosen = (
@@ -186,6 +184,6 @@ def regrid_notes(
         )
         notes.append(
             f"Each step gets {', and '.join(chosen)}. To change that, edit regrid.aggregate in "
-            "the config: sum suits amounts, and mean suits levels."
+            "the config. Use sum for amounts and mean for levels."
         )
     return notes

@@ -1,4 +1,4 @@
-"""Which column holds the time, and how it must be read."""
+"""Guesses which column holds the time, and how it must be read."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -21,7 +21,7 @@ _HOUR = r"([01]\d|2[0-3])"
 _CLOCK = r"\d\d?(:\d\d|[:.]\d\d[:.]\d\d([.,]\d+)?)( ?[ap]\.?m\.?)?( ?-.*|z|\+[\d:]+)?|\d\d? ?[ap]m"
 PERIOD = rf"{YEAR}([-/ ]?[qm]|[-/])\d\d?|(q\d|\d\d?|[a-z]{{3,9}})[-/ ]{YEAR}|{YEAR}[- ][a-z]{{3,9}}"
 COMPACT_DATE = YEAR + _MONTH + _DAY
-# Times written in digits alone, with the format to read them by, if the reader needs one.
+# These times are written in digits alone. Each has its format, if the reader needs one.
 _COMPACT = {
     YEAR + _MONTH: "%Y%m",
     COMPACT_DATE: None,
@@ -38,7 +38,7 @@ _CLOCK_PARTS = (("hour", "hr", "hh"), ("minute", "min", "mn"), ("second", "sec",
 
 
 class TimeGuess(NamedTuple):
-    """Rows, read so that the column `time` orders them."""
+    """The time column, and the rows as they must be read for it to order them."""
 
     rows: TableSample
     time: str
@@ -50,7 +50,7 @@ class NoTimeError(DataError):
 
 
 def find_time(rows: TableSample, flags: Flags, barred: Collection[str] = ()) -> TimeGuess:
-    """`barred` are columns that must not be guessed."""
+    """Returns the given time column, or else guesses one that is not `barred`."""
     joined = list(rows.options.get("time_columns", ()))
     given = column_list(flags.time, rows.types)
     if joined and given in ([], time_parts(rows, joined[0])):
@@ -61,13 +61,13 @@ def find_time(rows: TableSample, flags: Flags, barred: Collection[str] = ()) -> 
     elif position := (rows.options.get("unpivot") or {}).get("position_to"):
         found = TimeGuess(rows, position)
     else:
-        taken = {flags.answer, rows.file_column, *barred, *column_list(flags.key, rows.types)}
+        taken = {flags.predicted, rows.file_column, *barred, *column_list(flags.key, rows.types)}
         found = _guess(rows, [name for name in rows.types if name not in taken])
     return _without_timeless_rows(found)
 
 
 def time_parts(rows: TableSample, time: str) -> list[str]:
-    """The files' columns that hold a time."""
+    """Returns the columns of the files from which a time is made."""
     return list(rows.parsed.time_columns.get(time, [time]))
 
 
@@ -139,7 +139,7 @@ def _has_only_days(found: TimeGuess) -> bool:
 
 
 def _named(columns: Sequence[str], spellings: Sequence[Sequence[str]]) -> list[str]:
-    """The column for each part of a time, as far as there is one."""
+    """Returns the column for each part of a time, up to the first part that has none."""
     found: list[str] = []
     for spelt in spellings:
         matches = [name for name in columns if "".join(names.words(name)) in spelt]
@@ -152,7 +152,7 @@ def _named(columns: Sequence[str], spellings: Sequence[Sequence[str]]) -> list[s
 
 def _date_parts(rows: TableSample, columns: Sequence[str]) -> list[str]:
     parts = _named(columns, _DATE_PARTS)
-    if len(parts) == 3 and not rows.all_match(parts[2], r"\d\d?"):  # Such as a weekday's name.
+    if len(parts) == 3 and not rows.all_match(parts[2], r"\d\d?"):  # It may be a weekday's name.
         return parts[:2]
     if len(parts) in (1, 2) and (week := _named(columns, [_WEEK])):
         # Beside a month, a week may be that of the month.
@@ -167,20 +167,20 @@ def _clock_parts(rows: TableSample, columns: Sequence[str]) -> list[str]:
     small = [name for name in columns if rows.present(name) and rows.all_match(name, r"\d\d?")]
     if parts := _named(small, _CLOCK_PARTS):
         return parts
-    # Such as "Hour ending", or a "time" of 1330.
+    # These are columns such as "Hour ending", or a "time" of 1330.
     named = [name for name in columns if _CLOCK_NAME.is_in(name) and rows.distinct[name] > 1]
     digits = [name for name in named if rows.all_match(name, r"([01]?\d|2[0-4])([0-5]\d){0,2}")]
     return digits[:1] if _repeats_days(rows, columns) and _are_clocks(rows, digits[:1]) else []
 
 
 def _are_clocks(rows: TableSample, columns: Sequence[str]) -> bool:
-    """Whether each value recurs from day to day, as a duration would not."""
+    """Returns whether each value recurs from day to day, as a duration would not."""
     counts = [np.unique(rows.table[name].numpy(), return_counts=True)[1] for name in columns]
     return all(np.median(count) >= 0.8 * count.max() for count in counts)
 
 
 def _repeats_days(rows: TableSample, columns: Sequence[str]) -> bool:
-    """Whether dates repeat. If they do not, a clock is a reading, such as the sunrise."""
+    """Returns whether dates repeat. If not, a time of day is a measurement, such as the sunrise."""
     return all(rows.distinct[n] < rows.table.rows for n in columns if _holds_dates(rows, n))
 
 
@@ -195,7 +195,7 @@ def _joined(rows: TableSample, parts: list[str]) -> TimeGuess:
 
 
 def _as_time(rows: TableSample, name: str) -> TimeGuess:
-    """Declares the column's type, where it is not read as a time without that."""
+    """Declares the column's type if it would not be read as a time otherwise."""
     kind = rows.types[name]
     if kind == "text":
         try:
@@ -204,7 +204,9 @@ def _as_time(rows: TableSample, name: str) -> TimeGuess:
             if strays := _strays_among_times(rows, name):
                 spellings = [*rows.parsed.also_missing, *strays]
                 rows = rows.reread(column_types={name: "time"}, also_missing=spellings)
-                return TimeGuess(rows, name, [f"In {name!r}, {listed(strays)} is read as no time."])
+                return TimeGuess(
+                    rows, name, [f"In {name!r}, {listed(strays)} is read as a missing time."]
+                )
             raise NoTimeError(
                 f"{name!r} cannot be read as a time, with values such as "
                 f"{quoted(rows.table[name].values[0].as_py())}. Pass its format, as in "
@@ -228,7 +230,7 @@ def _as_time(rows: TableSample, name: str) -> TimeGuess:
 
 
 def _strays_among_times(rows: TableSample, name: str) -> list[str]:
-    """A few texts in a column of dates, such as `Total`."""
+    """Returns the other texts in a column of dates, such as `Total`, if there are only a few."""
     counts = pc.value_counts(rows.texts(name)).to_pylist()
     strays = {
         text(c["values"]): c["counts"] for c in counts if form_of(text(c["values"])) != "time"
@@ -239,7 +241,7 @@ def _strays_among_times(rows: TableSample, name: str) -> list[str]:
 
 
 def _epoch_unit(rows: TableSample, name: str) -> str | None:
-    """The type that makes times of a column's numbers. The reader refuses a second unit."""
+    """Returns the epoch type of a column's numbers, if any. The reader refuses a second unit."""
     traits = epochs.traits(rows.numbers(name))
     if traits[epochs.NO_EPOCH].any():
         return None
@@ -247,9 +249,9 @@ def _epoch_unit(rows: TableSample, name: str) -> str | None:
 
 
 def _is_too_fine(rows: TableSample, name: str) -> bool:
-    """Whether float32 blurs the steps. Read as seconds, the digits stay exact."""
+    """Returns whether float32 blurs the steps. Read as epoch seconds, the digits stay exact."""
     values = np.unique(rows.numbers(name))
-    are_years = 1700 <= values[0] <= values[-1] < 2200  # With fractions, such as 1958.208.
+    are_years = 1700 <= values[0] <= values[-1] < 2200  # They have fractions, as in 1958.208.
     if len(values) < 2 or (name in rows.merged and not are_years) or _epoch_unit(rows, name):
         return bool(values[0] >= 0)
     rounding = np.spacing(np.float32(values[-1]))
@@ -257,7 +259,7 @@ def _is_too_fine(rows: TableSample, name: str) -> bool:
 
 
 def _advances(rows: TableSample, name: str) -> bool:
-    """Whether values mostly go one way, or recur, as times do and durations do not."""
+    """Returns whether values mostly go one way, or recur, as times do and durations do not."""
     steps = np.diff(rows.numbers(name))
     one_way = max((steps >= 0).mean(), (steps <= 0).mean()) >= 0.8
     return bool(one_way) or len(names.words(name)) == 1 or rows.all_match(name, YEAR)
@@ -268,7 +270,7 @@ def _is_epoch(rows: TableSample, name: str) -> bool:
 
 
 def _counts(rows: TableSample, name: str) -> bool:
-    """Whether an integer mostly rises by one amount from row to row."""
+    """Returns whether an integer column mostly rises by the same amount from row to row."""
     if rows.types[name] != "int":
         return False
     steps = np.diff(rows.numbers(name))

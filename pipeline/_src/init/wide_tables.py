@@ -1,4 +1,4 @@
-"""Wide tables, which have a column or a row for each series, and columns that number the rows."""
+"""Recognises and unpivots wide tables, which have a column or a row for each series."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -18,7 +18,7 @@ _PLAIN_COMMENT = re.compile(r"""(#|//|%)\1*(['" ]|$)""")  # A value such as #12 
 
 
 def read_first_sample(path: str, options: Mapping[str, Any]) -> TableSample:
-    """Reads, and skips comments if the reader stumbles over a plain one."""
+    """Reads the first rows. If a line that is plainly a comment causes an error, it is skipped."""
     try:
         return _with_dated_header(path, options)
     except DataError as error:
@@ -29,7 +29,7 @@ def read_first_sample(path: str, options: Mapping[str, Any]) -> TableSample:
 
 
 def _with_dated_header(path: str, options: Mapping[str, Any]) -> TableSample:
-    """Reads, and accepts a header that looks like data if it is a series of dates or years."""
+    """Reads the rows, and accepts a header that looks like data if it holds dates or years."""
     try:
         return read_sample(path, options)
     except DataError as error:
@@ -72,14 +72,14 @@ def _dated(columns: Sequence[str]) -> list[str]:
 
 
 def _years(columns: Sequence[str]) -> list[str]:
-    """Names such as `1990`, if they lie evenly apart, as a row of readings would not."""
+    """Returns names such as `1990` if they are evenly spaced, as a row of data would not be."""
     years = [name for name in columns if re.fullmatch(YEAR, name)]
     steps = np.diff([int(year) for year in years])
     return years if len(steps) and (steps == np.median(steps)).mean() >= 0.8 else []
 
 
 def _numbered(columns: Sequence[str]) -> list[str]:
-    """The longest family of names such as `d_1`, `d_2`, if it counts up by one."""
+    """Returns the longest family of names such as `d_1` and `d_2`, if it counts up by one."""
     families: dict[str, dict[str, int]] = {}
     for name in columns:
         if match := re.fullmatch(r"(\D*)(\d+)", name):
@@ -89,7 +89,7 @@ def _numbered(columns: Sequence[str]) -> list[str]:
 
 
 def are_series(rows: TableSample, columns: Sequence[str]) -> bool:
-    """Whether numeric columns hold one quantity of many things, rather than many of one thing."""
+    """Returns whether numeric columns hold one quantity of many things, or many of one thing."""
     if len(columns) < 2:
         return False
     words = [names.words(name) for name in columns]
@@ -101,13 +101,13 @@ def are_series(rows: TableSample, columns: Sequence[str]) -> bool:
         return True
     if any(map(names.MEASUREMENT.is_in, own)) or len(columns) < 3:
         return False
-    # Names that say nothing, such as cities or tickers: one quantity has one sign and like sizes.
+    # Names such as cities say nothing, but one quantity has one sign and similar sizes.
     levels = np.array([np.median(rows.numbers(name)) for name in columns])
     return bool(levels.min() > 0 and levels.max() <= 30 * levels.min())
 
 
 def have_a_file_each(rows: TableSample, columns: Sequence[str]) -> bool:
-    """Whether each of the columns has its values in one file, and no two in the same."""
+    """Returns whether each column has its values in a single file, and no two in the same."""
     if not rows.file_column or len(columns) < 2:
         return False
     files = hash_rows(rows.table.select([rows.file_column]))
@@ -118,7 +118,7 @@ def have_a_file_each(rows: TableSample, columns: Sequence[str]) -> bool:
 def with_column_for_each_series(
     rows: TableSample, columns: Sequence[str]
 ) -> tuple[TableSample, str]:
-    """The rows with those columns unpivoted, and the new column that names the series."""
+    """Unpivots these columns. Also returns the name of the new column that names the series."""
     keep = [name for name in rows.types if name not in columns]
     series, value = (names.free_name(name, keep) for name in ("series", "value"))
     unpivot = {"keep": keep, "names_to": series, "values_to": value}

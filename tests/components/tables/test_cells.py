@@ -228,8 +228,8 @@ def test_a_time_replaces_its_parts(lab, header, lines, formats, expected):
     [
         ("year,day,month", "2024,3,4", "year day month", "in that order"),
         ("year,doy", "2024,3", "year doy", "time_formats"),
-        ("year,week", "2024,0", "year week", "no week of ISO 8601.*%Y %W"),
-        ("year,week", "2019,53", "year week", "no week of ISO 8601"),
+        ("year,week", "2024,0", "year week", "not a week of ISO 8601.*%Y %W"),
+        ("year,week", "2019,53", "year week", "not a week of ISO 8601"),
         ("Date,Clock", "2024-01-01,8:00", "Date Clok", "Did you mean 'Clock'"),
         ("Date,Clock,t", "2024-01-01,8:00,1", "Date Clock", "already is a column 't'"),
         ("Date,Clock", "2024-01-01,25:00", "Date Clock", "line 2, column 't'"),

@@ -349,14 +349,14 @@ def test_files_that_name_their_values_after_their_series(init):
 def test_a_target_that_whole_sequences_lack_is_asked_for(init, refusal):
     parts = [frame(site="a", rain=np.nan), frame(site="b", rain=wave(120)).drop(columns="value")]
     message = refusal(save(pd.concat(parts)))
-    found = init("t.csv", *advised(message, "without them, pass"))
+    found = init("t.csv", *advised(message, "them out, pass"))
     assert "'value' has no value in 1 of 2 sequences" in found.shown
 
 
 def test_a_stray_word_among_numbers_is_named(init, refusal):
     table = frame(rain=["'-", *wave(119)], wind=["NA", *wave(119)])
     message = refusal(save(table))
-    found = init("t.csv", *advised(message, "no value, pass"))
+    found = init("t.csv", *advised(message, "missing values, pass"))
     assert found.config.windows.features == ("value", "rain", "wind")
     found = init("t.csv", *advised(message, "is text, pass"))
     assert found.config.windows.features == ("value", "wind")

@@ -50,7 +50,7 @@ def test_flags_in_a_table_with_a_column_for_each_series(init, refusal):
     numbers = pd.DataFrame({name: wave(90, 100).round() for name in ("north", "south")}, DAYS)
     numbers.iloc[5:60, 1] = np.nan
     message = refusal(save(numbers, index=True, index_label="day", na_rep=":"))
-    found = init("t.csv", *advised(message, "no value, pass"))
+    found = init("t.csv", *advised(message, "missing values, pass"))
     assert_windows(found, numbers.melt(), "variable")
 
 
@@ -67,8 +67,8 @@ def test_states_of_which_some_are_numbers(init, refusal, switches):
     others = [frame(value=["on", "off"] * 60, entity_id=f"switch.{n}") for n in range(switches)]
     table = pd.concat([sensors, *others]).rename(columns={"value": "state", "when": "time"})
     message = refusal(save(table[["entity_id", "state", "time"]]))
-    assert "'state' would be read as text, for holding 'on', 'off'" in message
-    found = init("t.csv", *advised(message, "no value, pass"))
+    assert "'state' would be read as text, because of 'on', 'off'" in message
+    found = init("t.csv", *advised(message, "missing values, pass"))
     assert f"'state' has no value in {switches} of {switches + 2} sequences" in found.shown
     assert_windows(found, sensors.rename(columns={"value": "state"}), "entity_id", "state")
 
@@ -101,7 +101,7 @@ def test_a_total_among_the_series(init, refusal, total, count, shape):
     tables = {"long": long, "rows": wide.T.rename_axis("shop"), "columns": wide}
     message = refusal(save(tables[shape], index=True))
     assert f"{total!r} seems to be a total" in message
-    found = init("t.csv", *advised(message, "without it, pass"))
+    found = init("t.csv", *advised(message, "leave it out, pass"))
     assert_windows(found, long[long.shop != total], "shop")
     assert_windows(init("t.csv", *advised(message, "a series, pass")), long, "shop")
 
@@ -174,7 +174,7 @@ def test_fine_epochs_are_times(init, unit, factor):
 
 
 @pytest.mark.parametrize(
-    ("odd", "before"), [(2, None), ("ERR", "no value, pass"), (-999, "every column, pass")]
+    ("odd", "before"), [(2, None), ("ERR", "missing values, pass"), (-999, "every column, pass")]
 )
 def test_none_is_a_class_whatever_else_is_missing(init, refusal, odd, before):
     faults = (["None"] * 8 + ["Leak", "Jam"]) * 12

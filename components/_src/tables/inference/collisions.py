@@ -1,7 +1,7 @@
-"""Finds columns in which different cells may have become one number or boolean.
+"""Finds columns in which different cells, such as `1.1` and `1.10`, may have become one value.
 
-Comparing all cells would need all of them in one place. So each part of a table notes its ways of
-spelling, and a column is suspect if two of them could write the same value.
+Comparing all cells would need them all in one place. So each part of a table records the spellings
+that it uses, and a column is suspect if two of those could write the same value.
 """
 
 import collections
@@ -10,26 +10,25 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfx_sequences._src.engine.counters import Counters
 from tfx_sequences._src.options.resample import TRUE
-from tfx_sequences._src.tables.cells import Cells, Place
+from tfx_sequences._src.tables.cells import Cells, Place, matches
 from tfx_sequences._src.tables.inference.forms import plain_numbers
 from tfx_sequences._src.tables.inference.numerals import Numerals, first_places
 from tfx_sequences._src.tables.inference.readings import ColumnReading
 
 _SPELLING = "spelling"
 _PROGRAMS_POWER = r"^-?\d(\.\d+)?[eE][-+]\d+$"
-# Ways of spelling that can write the same number as their counterparts.
+# Each of these spellings can write the same number as its counterpart.
 _COUNTERPARTS = {"plus": "unsigned", "grouped": "ungrouped", "bare_point": "zero_point"}
 # By float32's exponent: the finest power of ten whose multiples it tells apart, inverted.
 _STEPS_IN_ONE = 10.0 ** np.floor(-np.log10(2.0) * (np.arange(256) - 150))
 
 
 class _Spelling(NamedTuple):
-    """A way of spelling. `detail` is a number of decimals, or a boolean's word."""
+    """A way of writing values. `detail` is a number of decimals, or a boolean's word."""
 
     name: str
     detail: int | str = 0
@@ -39,7 +38,7 @@ Spellings = dict[_Spelling, Place]
 
 
 def spellings(cells: Cells, name: str, reading: ColumnReading) -> Spellings:
-    """The first cell for each way in which a column is spelt."""
+    """Returns the first cell of each spelling in a column."""
     values = cells.columns[name].values
     if not len(values) or reading.type not in ("bool", "int", "float"):
         return {}
@@ -51,10 +50,10 @@ def spellings(cells: Cells, name: str, reading: ColumnReading) -> Spellings:
 
 
 def number_spellings(cells: Cells, name: str, numerals: Numerals, mark: str = ".") -> Spellings:
-    """The same for a column of numbers that has been parsed."""
+    """Does what `spellings` does, for a column of numbers that is already parsed."""
     ways = _number_ways(numerals)
     if (values := cells.columns[name].values) is not numerals.texts:
-        plus, grouped = _matches(values, r"^\+"), _matches(values, rf"\d[^\d{mark}eE)-]\d")
+        plus, grouped = matches(values, r"^\+"), matches(values, rf"\d[^\d{mark}eE)-]\d")
         ways[_Spelling("plus")], ways[_Spelling("grouped")] = plus, grouped
         ways[_Spelling("unsigned")] &= ~plus
         ways[_Spelling("ungrouped")] &= ~grouped
@@ -64,7 +63,7 @@ def number_spellings(cells: Cells, name: str, numerals: Numerals, mark: str = ".
 def spelling_counters(
     columns: Mapping[str, Spellings], readings: Mapping[str, ColumnReading]
 ) -> Counters:
-    """Columns' spellings, for `notes`."""
+    """Records the spellings of some columns in counters, from which `notes` reads them."""
     minima = {
         (_SPELLING, name, way): (place.order, place)
         for name, found in columns.items()
@@ -82,7 +81,7 @@ def _number_ways(numerals: Numerals) -> dict[_Spelling, np.ndarray]:
     odd |= numerals.last == ord(".")
     if len(places := np.flatnonzero(power)):
         powers = numerals.texts.take(places)
-        odd[places] |= _matches(powers, r"[\d.][eE]") & ~_matches(powers, _PROGRAMS_POWER)
+        odd[places] |= matches(powers, r"[\d.][eE]") & ~matches(powers, _PROGRAMS_POWER)
     ways = {
         _Spelling("odd"): odd,
         _Spelling("unsigned"): ~numerals.negative,
@@ -101,12 +100,8 @@ def _number_ways(numerals: Numerals) -> dict[_Spelling, np.ndarray]:
     return ways
 
 
-def _matches(texts: pa.Array, pattern: str) -> np.ndarray:
-    return pc.match_substring_regex(texts, pattern).to_numpy(zero_copy_only=False)
-
-
 def _too_fine(numbers: np.ndarray) -> np.ndarray:
-    """Which have digits that float32 loses, beyond the noise in 0.30000000000000004."""
+    """Returns which numbers lose digits in float32, beyond the noise in 0.30000000000000004."""
     with np.errstate(invalid="ignore", over="ignore"):
         floats = numbers.astype(np.float32)
         steps = numbers * _STEPS_IN_ONE.take((floats.view(np.uint32) >> 23) & 255)
@@ -114,7 +109,7 @@ def _too_fine(numbers: np.ndarray) -> np.ndarray:
 
 
 def notes(counters: Counters) -> dict[str, str]:
-    """For each suspect column, a phrase that names a cell and its place."""
+    """Returns a sentence for each suspect column, which names a cell and its place."""
     columns: dict[str, Spellings] = collections.defaultdict(dict)
     for path in sorted(path for path in counters.minima if path[0] == _SPELLING):
         columns[path[1]][path[2]] = counters.minima[path][-1]
@@ -133,9 +128,8 @@ def _note(ways: Spellings) -> str | None:
         _Spelling(name) for name, other in _COUNTERPARTS.items() if _Spelling(other) in ways
     ]
     padded = max((way for way in ways if way.name == "padded"), default=None)
-    if padded and min(way for way in ways if way.name == "decimals") < _Spelling(
-        "decimals", padded.detail
-    ):
+    decimals = [int(way.detail) for way in ways if way.name == "decimals"]
+    if padded and min(decimals) < int(padded.detail):
         suspects.append(padded)
     if place := next((ways[way] for way in suspects if way in ways), None):
         return f"{_cell(place)} is read as a number, which other cells may spell differently"

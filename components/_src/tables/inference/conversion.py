@@ -1,4 +1,4 @@
-"""Cells as typed columns."""
+"""Collects the evidence of some cells, and converts them once their columns' types are known."""
 
 import dataclasses
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -37,12 +37,12 @@ _RANGES = {"int": " within int64", "float": " within float32"}
 
 
 class ConvertedRows(NamedTuple):
-    """Some rows in their types.
+    """Some rows with typed columns.
 
     Attributes:
-        table: all rows, with the earlier moment for each time that is yet to be inferred.
-        dropped: by reason, which rows to leave out. No row has two reasons.
-        near_changes: the times that `ambiguous_times="infer"` goes by.
+        table: All rows. A time in a repeated hour has its earlier moment until it is inferred.
+        dropped: Which rows to leave out, by reason. No row has two reasons.
+        near_changes: The times that `ambiguous_times="infer"` needs.
     """
 
     table: Table
@@ -64,7 +64,7 @@ def convert(
     options: TableOptions,
     ready: Mapping[str, Column] | None = None,
 ) -> ConvertedRows:
-    """The cells in their types, beside the columns that are `ready`. Raises `CellError`."""
+    """Converts the cells, and adds the columns that are `ready`. Raises `CellError`."""
     rows = len(cells.lines)
     columns = {**dict.fromkeys(readings, Column.missing(rows)), **(ready or {})}
     ambiguous = np.zeros(rows, bool)
@@ -81,8 +81,8 @@ def convert(
             values = _convert_column(cells, name, readings[name], name in options.column_types)
         columns[name] = Column(values, rows, column.lengths)
     table = Table(rows, columns)
-    labels = [name for name, reading in readings.items() if reading.type in ("text", "int")]
-    near_changes = with_identifiers(near_changes, table.select(labels))
+    identifiers = [name for name, reading in readings.items() if reading.type in ("text", "int")]
+    near_changes = with_identifiers(near_changes, table.select(identifiers))
     return ConvertedRows(table, {"ambiguous_times": ambiguous}, near_changes)
 
 
@@ -96,7 +96,7 @@ def _convert_column(cells: Cells, name: str, reading: ColumnReading, is_declared
         if reading.type == "bool":
             return _booleans(texts)
         plain = plain_numbers(texts, mark)
-        # A detected type has seen each cell's form. Here 1,5 could lose its comma and become 15.
+        # No form was checked for a declared type, so 1,5 could lose its comma and become 15.
         if is_declared and (plain is not texts or not mark):
             _require(are_numbers(texts, mark))
         if reading.type in epochs.UNITS:
@@ -119,7 +119,7 @@ def _convert_column(cells: Cells, name: str, reading: ColumnReading, is_declared
 
 
 def _may_fit(values: pa.Array, reading: ColumnReading, mark: str) -> np.ndarray:
-    """Rules out most values that do not fit, all at once."""
+    """Returns which values may be convertible. It rules out most others at once."""
     if values.type != pa.string() or reading.type == "bool":
         return np.ones(len(values), bool)
     fit = are_numbers(values, mark)
@@ -156,7 +156,7 @@ def _booleans(values: pa.Array) -> pa.Array:
 def _integers(values: pa.Array) -> pa.Array:
     try:
         return values.cast(pa.int64())
-    except pa.ArrowInvalid:  # Such as 12.0 or 1.7e9.
+    except pa.ArrowInvalid:  # Some are written like 12.0 or 1.7e9.
         values = pc.replace_substring_regex(values, r"\.0*$", "")
     powers = pc.match_substring_regex(values, "[eE]")
     floats = values.filter(powers).cast(pa.float64())
@@ -182,9 +182,11 @@ class _NumberColumn(NamedTuple):
 
 
 class ObservedCells(NamedTuple):
-    """Columns of bare values, with what was `written` in case they turn out to be text.
+    """Cells whose evidence has been collected, and which wait for their columns' types.
 
-    `cells` lacks the columns that are in `numbers`.
+    Attributes:
+        cells: The cleaned columns, except for those in `numbers`.
+        written: The cells that cleaning changed, in case their column turns out to be text.
     """
 
     cells: Cells
@@ -194,7 +196,7 @@ class ObservedCells(NamedTuple):
     def converted(
         self, readings: Mapping[str, ColumnReading], options: TableOptions, counters: Counters
     ) -> ConvertedRows:
-        """The typed columns. Notes their spellings in `counters`."""
+        """Returns the typed rows, and records their spellings in `counters`."""
         rows, declared = len(self.cells.lines), options.declared_types
         texts, ready, spellings = dict(self.cells.columns), {}, {}
         for name, numbers in self.numbers.items():
@@ -224,7 +226,7 @@ class ObservedCells(NamedTuple):
 def observe_cells(
     parts: Sequence[Cells], options: TableOptions
 ) -> tuple[ObservedCells, list[Observation]]:
-    """Joins like parts, and notes what each column shows."""
+    """Joins parts that have one `join_key`, and returns them with each column's evidence."""
     whole, declared = join_cells(parts), options.declared_types
     cells, written = _cleaned(whole, whole.columns.keys() - declared.keys(), options)
     texts, numbers, seen = {}, {}, []
@@ -241,8 +243,8 @@ def observe_cells(
             texts[name] = column
             observe = forms.observe_times if declared.get(name) == "time" else forms.observe
             found = [observe(cells, name)]
-            # One file's text would hide the next one's numbers. Years that differ by file show no
-            # order.
+            # Files are observed apart where one file's text would hide the next one's numbers, or
+            # where years that differ by file would suggest a wrong order.
             filled_parts = [part for part in parts if len(part.lines)]
             if len(filled_parts) > 1 and (found[0].keys() == {"text"} or "year_first" in found[0]):
                 changed = written.keys() & {name}
@@ -258,7 +260,7 @@ def observe_cells(
 def _cleaned(
     cells: Cells, names: Iterable[str], options: TableOptions
 ) -> tuple[Cells, dict[str, OriginalCells]]:
-    """With these columns as they are unless they are text, and their cells that have changed."""
+    """Applies `cleaned_values` to these columns. Also returns the cells that changed."""
     columns, written = {}, {}
     for name in (name for name in names if cells.typed.get(name) != "name"):
         column, changed = cleaned_values(cells.columns[name], options)

@@ -1,4 +1,4 @@
-"""The ways in which people write dates and times."""
+"""Recognises the ways in which people write dates and times, and rewrites them in ISO 8601."""
 
 import datetime
 import re
@@ -19,7 +19,7 @@ _WEEKDAY = (
     r"(?:(?:(?:mon|tues|wednes|thurs|fri|satur|sun)day|mon|tues?|wed|thu(?:rs?)?|fri|sat|sun)"
     r"\.?,? )?"
 )
-# The abbreviations in the world's database of time zones. Only `timezone` says what they mean.
+# These are the IANA database's abbreviations. Only `timezone` says which zone one stands for.
 ZONE_NAMES = (
     "[acemp][sd]t|a[cekw][sd]t|[cew]es?t|[cew]at|[hin][sd]t|[bjks]st|nz[sd]t|chst|hkt|msk|pkt|sast"
     "|wib|wita?"
@@ -34,7 +34,7 @@ _CLOCK = (
     rf"(?P<hour>\d\d?)(?::(?P<minute>\d\d)(?::(?P<second>\d\d){_FRACTION})?"
     r"|\.(?P<dotted_minute>\d\d)\.(?P<dotted_second>\d\d))?"
 )
-# The end of an interval, where it cannot be an offset.
+# This matches the end of an interval, where that cannot be an offset.
 _UNTIL = "(?: - | ?\N{EN DASH} ?)" + r"\d\d?:\d\d(?::\d\d)?|-\d\d?:\d\d:\d\d"
 _TIME = rf"(?:(?:t|,? +| at ){_CLOCK}(?:[ \x{{202f}}]?(?P<half>[ap])\.?m\.?)?(?:{_ZONE}|{_UNTIL}))?"
 
@@ -42,7 +42,7 @@ _TIME = rf"(?:(?:t|,? +| at ){_CLOCK}(?:[ \x{{202f}}]?(?P<half>[ap])\.?m\.?)?(?:
 _NUMERIC = (
     r"(?P<day>\d\d?)[/-](?P<month>\d\d?)[/-](?P<year>\d{4})" + _TIME,
     r"(?P<day>\d\d?)/(?P<month>\d\d?)/(?P<year>\d\d)" + _TIME,
-    # Narrower, since codes such as 20-45-77 look alike.
+    # These two are stricter, since codes such as 20-45-77 look alike.
     r"(?P<day>0[1-9]|[12]\d|3[01])-(?P<month>0?[1-9]|1[0-2])-(?P<year>\d\d)" + _TIME,
     r"(?P<day>0[1-9]|1[0-2])-(?P<month>1[3-9]|2\d|3[01])-(?P<year>\d\d)" + _TIME,
 )
@@ -65,7 +65,7 @@ PATTERNS = (*_PLAIN, *_NUMERIC, *_DOTTED)
 
 # These could as well be numbers or names, so they are times only in a column declared one.
 _YEAR = r"(?P<year>\d{4})"
-_RECENT_YEAR = r"(?P<year>(?:1[89]|20)\d\d)"  # Lest 210315 be a month of 2103.
+_RECENT_YEAR = r"(?P<year>(?:1[89]|20)\d\d)"  # Otherwise 210315 would be a month of 2103.
 _IF_DECLARED = (
     rf"{_YEAR}(?P<month>\d\d)(?P<day>\d\d)(?:\.0)?" + _TIME,
     rf"{_RECENT_YEAR}(?P<month>\d\d)(?:(?P<day>\d\d)[ _-]?(?P<hour>\d\d)"
@@ -84,7 +84,7 @@ _IF_DECLARED = (
 
 
 def _parts(texts: pa.Array, pattern: str) -> tuple[np.ndarray, dict[str, pa.Array]]:
-    """Which texts match, and their groups."""
+    """Returns the indices of the texts that match, and their named groups."""
     found = pc.extract_regex(texts, f"^{pattern}$")
     matched = found.filter(found.is_valid())
     groups = {field.name: part for field, part in zip(found.type, matched.flatten(), strict=True)}
@@ -100,7 +100,7 @@ def _integers(texts: pa.Array) -> np.ndarray:
 
 
 def order_evidence(texts: pa.Array) -> dict[str, int]:
-    """For each order of day, month and year that dates show, the index of one."""
+    """Returns each order of day, month and year that the dates show, with one date's index."""
     evidence: dict[str, int] = {}
     if not pc.any(pc.match_substring_regex(texts, r"^\d\d?[/.-]")).as_py():
         return evidence
@@ -114,7 +114,7 @@ def order_evidence(texts: pa.Array) -> dict[str, int]:
         shown["dotted"] = np.full(len(at), pattern in _DOTTED)
         years = _integers(groups["year"])
         if years.max(initial=0) <= 31 and len(np.unique(years)) > len(np.unique(first)):
-            shown["year_first"] = first > 12  # In 24/03/15 and 24/03/16 the last is no year.
+            shown["year_first"] = first > 12  # In 24/03/15 and 24/03/16 the last is not a year.
         for name, chosen in shown.items():
             if chosen.any():
                 evidence.setdefault(name, int(at[chosen.argmax()]))
@@ -122,7 +122,7 @@ def order_evidence(texts: pa.Array) -> dict[str, int]:
 
 
 def look_like_times(texts: pa.Array, day_first: bool | None) -> np.ndarray:
-    """A quick test. `as_iso` has the last word on those that pass it."""
+    """Returns which texts may be times. It is quick, but `as_iso` may still refuse some of them."""
     patterns: tuple[str, ...] = (*PATTERNS, *_IF_DECLARED)
     if day_first is None:
         alike = (rf"0?{n}[-/.] ?0?{n}[-/.] ?\d{{2,4}}" + _TIME for n in range(1, 13))
@@ -132,9 +132,9 @@ def look_like_times(texts: pa.Array, day_first: bool | None) -> np.ndarray:
 
 
 def as_iso(texts: pa.Array, day_first: bool | None) -> pa.Array:
-    """Respells times in ISO 8601, without checking the calendar. Raises `ArrowInvalid`.
+    """Rewrites times in ISO 8601, without checking that the dates exist.
 
-    Without `day_first`, a date that depends on it is refused.
+    Raises `ArrowInvalid` for other texts, and for a date that needs `day_first` if that is None.
     """
     if pc.all(pc.match_substring_regex(texts, ISO_8601)).as_py():
         return texts
@@ -156,7 +156,7 @@ def as_iso(texts: pa.Array, day_first: bool | None) -> pa.Array:
 
 
 class _DateParts:
-    """What one pattern found in some texts."""
+    """Assembles ISO 8601 times from the named groups of one pattern."""
 
     def __init__(self, groups: dict[str, pa.Array]) -> None:
         self._groups = groups
@@ -174,7 +174,7 @@ class _DateParts:
         return _joined(date, pc.if_else(self._has("hour"), clock, ""))
 
     def _day_of_week(self) -> pa.Array:
-        """By ISO 8601's weeks, which begin on Monday."""
+        """Returns the dates of ISO 8601 weeks, which begin on Monday."""
         numbers = (_integers(self._text(name)).tolist() for name in ("year", "week", "weekday"))
         try:
             days = [
@@ -197,7 +197,7 @@ class _DateParts:
 
     def _year(self) -> pa.Array:
         year = self._text("year")
-        century = pc.if_else(pc.less(year, "69"), "20", "19")  # As POSIX reads two digits.
+        century = pc.if_else(pc.less(year, "69"), "20", "19")  # This is POSIX's rule.
         return pc.if_else(pc.equal(pc.binary_length(year), 2), _joined(century, year), year)
 
     def _month(self) -> pa.Array | str:

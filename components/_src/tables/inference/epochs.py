@@ -1,4 +1,4 @@
-"""Times that are written as numbers since 1970."""
+"""Recognises and converts times that are written as numbers since 1970."""
 
 import decimal
 from collections.abc import Collection
@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-# Traits of a column's numbers, beside the names of the units in which some are recent times.
+# A column's numbers can have these traits, and the name of each unit in which some are recent.
 NO_EPOCH = "no_epoch"
 BETWEEN_UNITS = "between_units"
 
@@ -16,13 +16,13 @@ _RECENT_SECONDS = (5e8, 4.2e9)  # From 1985 to 2103.
 
 
 class EpochUnit(NamedTuple):
-    """One of this unit is ten to the power of `digits` nanoseconds."""
+    """A unit of time that is ten to the power of `digits` nanoseconds long."""
 
     name: str
     digits: int
 
     def is_recent(self, numbers: np.ndarray) -> np.ndarray:
-        """No number is a recent time in two units."""
+        """Returns which numbers are recent times in this unit. None is recent in two units."""
         low, high = (seconds * 10 ** (9 - self.digits) for seconds in _RECENT_SECONDS)
         return (numbers >= low) & (numbers < high)
 
@@ -36,7 +36,7 @@ UNITS = {
 
 
 def traits(numbers: np.ndarray) -> dict[str, np.ndarray]:
-    """Which numbers have each trait."""
+    """Returns which numbers have each trait."""
     small = numbers < _RECENT_SECONDS[0]
     if small.all():
         return {NO_EPOCH: small}
@@ -46,13 +46,13 @@ def traits(numbers: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def only_unit(shown: Collection[str]) -> str | None:
-    """The unit in which all numbers with these traits are recent times, if there is one."""
+    """Returns the unit in which all numbers with these traits are recent times, if there is one."""
     units = [name for name in UNITS if name in shown]
     return units[0] if len(units) == 1 and NO_EPOCH not in shown else None
 
 
 def nanoseconds(numbers: pa.Array, unit: EpochUnit) -> np.ndarray:
-    """From decimal numbers as text, without passing through a float. Raises `ArrowInvalid`."""
+    """Converts decimal text exactly, without passing through a float. Raises `ArrowInvalid`."""
     powers = pc.match_substring_regex(numbers, r"^-?\d+(\.\d*)?[eE]\+?\d\d?$")
     if pc.any(powers).as_py():
         in_full = [f"{decimal.Decimal(text):f}" for text in numbers.filter(powers).to_pylist()]

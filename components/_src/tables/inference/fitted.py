@@ -1,13 +1,12 @@
-"""What reading decided in training, kept for prediction, where a few rows may not show it."""
+"""Keeps what was inferred in training, for prediction, where a few rows may not show it."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-import pyarrow.compute as pc
-
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.options.table import TableOptions
-from tfx_sequences._src.tables.cells import FRAME, Cells
+from tfx_sequences._src.tables.cells import FRAME, Cells, matches
 from tfx_sequences._src.tables.inference import forms
 from tfx_sequences._src.tables.inference.readings import (
     ColumnReading,
@@ -19,14 +18,14 @@ from tfx_sequences._src.tables.inference.readings import (
 
 
 class FittedReadings(NamedTuple):
-    """A step's `learnt`. A column is left out of whatever its cells did not show.
+    """The readings as the recipe stores them. A column is absent where its cells showed nothing.
 
     Attributes:
-        types: each column's type, which also says whether words such as `NA` are missing.
-        decimal: each column's decimal mark, by the style of file. The other mark groups thousands.
-        day_first, intervals: by column, as in `Reading`.
-        recent_epochs: the columns whose epoch times were all recent ones.
-        dialects: for each kind of text file, the options that say how it was read.
+        types: Each column's type, which also says whether words such as `NA` are missing values.
+        decimal: Each column's decimal mark, by the style of file.
+        day_first, intervals: By column, as in `ColumnReading`.
+        recent_epochs: The columns whose epoch times were all recent.
+        dialects: For each kind of text file, the options that say how it was read.
     """
 
     types: Mapping[str, str] = {}
@@ -52,12 +51,12 @@ class FittedReadings(NamedTuple):
         )
 
     def only_mark(self, name: str) -> str | None:
-        """A column's decimal mark, if all its files had the same."""
+        """Returns a column's decimal mark, if it was the same in all files."""
         marks = set(self.decimal.get(name, {}).values())
         return marks.pop() if len(marks) == 1 else None
 
     def readings(self, parts: Sequence[Cells], options: TableOptions) -> dict[str, ColumnReading]:
-        """For the parts of one file or frame, all of whose types are in `column_types`."""
+        """Returns the readings for one file or frame, all of whose types are in `column_types`."""
         readings, numeric = {}, []
         for name in dict.fromkeys(name for cells in parts for name in cells.columns):
             kind = options.column_types.get(name, "text")
@@ -92,7 +91,7 @@ class FittedReadings(NamedTuple):
     def _marks(
         self, names: Sequence[str], parts: Sequence[Cells], options: TableOptions
     ) -> dict[str, str]:
-        """As in training, unless a file of another style shows only the other mark."""
+        """Returns the marks of training, unless a file of another style shows only the other."""
         if not names or (style := parts[0].style) in ("parquet", "jsonl"):
             return {}
         if options.decimal:
@@ -114,22 +113,17 @@ class FittedReadings(NamedTuple):
             trained = self.only_mark(name)
             if len(decimal_marks_in(own)) > 1:  # A stray cell must not spoil all the others.
                 marks[name] = _commoner_mark(parts, name)
-                continue
-            if trained and (trained in shown or not shown):
+            elif trained and (trained in shown or not shown):
                 marks[name] = trained
-                continue
-            try:
-                marks[name] = decimal_mark(own, others, "," if style == FRAME else style, options)
-            except DataError:  # Nothing settles it, so the numbers that need it are unreadable.
-                marks[name] = None
+            else:
+                # If nothing settles the mark, the numbers that need one are unreadable.
+                with contextlib.suppress(DataError):
+                    like = "," if style == FRAME else style
+                    marks[name] = decimal_mark(own, others, like, options)
         return {name: mark or "" for name, mark in marks.items()}
 
 
 def _commoner_mark(parts: Sequence[Cells], name: str) -> str:
-    """The one that more cells of a column end their whole part with."""
+    """Returns the mark that precedes the last digits in more of a column's cells."""
     texts = [cells.columns[name].values for cells in parts if name in cells.columns]
-    counts = {
-        mark: sum(pc.sum(pc.match_substring_regex(t, rf"[{mark}]\d+$")).as_py() or 0 for t in texts)
-        for mark in ".,"
-    }
-    return max(counts, key=counts.__getitem__)
+    return max(".,", key=lambda mark: sum(matches(t, rf"[{mark}]\d+$").sum() for t in texts))

@@ -1,4 +1,4 @@
-"""The forms that a cell's text can have, and what the cells of a column show."""
+"""Classifies cells by the form of their text, and collects the evidence for a column's type."""
 
 import functools
 import re
@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfx_sequences._src.options.resample import FALSE, TRUE
-from tfx_sequences._src.tables.cells import Cells, Place, TextBytes, with_signs
+from tfx_sequences._src.tables.cells import Cells, Place, TextBytes, matches, with_signs
 from tfx_sequences._src.tables.inference import dates, epochs
 from tfx_sequences._src.tables.inference.numerals import Numerals, first_places, plain_numerals
 from tfx_sequences._src.time.intervals import interval_evidence
@@ -43,12 +43,12 @@ BOOLEANS = {"true", "false", "yes", "no"}
 _VALUES = {*NUMBERS, "digits", "time"}
 _NAMES = list(_FORMS)
 
-Evidence = dict[str, Place]
+Evidence = dict[str, Place]  # Each form or trait that a column shows, with a cell that has it.
 
 
 @functools.cache
 def _any_form() -> re.Pattern[str]:
-    """A group for each form, and no other."""
+    """Compiles a pattern that has one capturing group for each form."""
     groups = "|".join(f"({re.sub(r'[(](?![?])', '(?:', _FORMS[name])})" for name in _NAMES)
     return re.compile(groups.replace(r"\x{202f}", r"\u202f"), re.IGNORECASE | re.ASCII)
 
@@ -59,16 +59,12 @@ def form_of(text: str) -> str:
 
 
 def is_value(text: str) -> bool:
-    """Whether a cell is a number or a time, which a column's name rarely is."""
+    """Returns whether a text is a number or a time, which a column's name rarely is."""
     return form_of(text) in _VALUES
 
 
 def observe(cells: Cells, name: str, numerals: Numerals | None = None) -> Evidence:
-    """A cell for each form that a column has, and for each trait that its type depends on.
-
-    Args:
-        numerals: What `plain_numerals` makes of the column. It only saves time.
-    """
+    """Returns a column's evidence. Passing its `plain_numerals` only saves time."""
     values = cells.columns[name].values
     if len(values) and values.type != pa.string():
         return {"text": cells.place(name, 0)}
@@ -90,7 +86,7 @@ def observe(cells: Cells, name: str, numerals: Numerals | None = None) -> Eviden
 
 
 def observe_marks(cells: Cells, name: str) -> Evidence:
-    """The forms of number in a column that is known to hold numbers, whatever else it has."""
+    """Returns the forms of number in a column that is known to be numeric, ignoring other cells."""
     values = cells.columns[name].values
     if values.type != pa.string() or TextBytes(values).is_within("0", "9"):
         return {}
@@ -102,7 +98,7 @@ def observe_marks(cells: Cells, name: str) -> Evidence:
 
 
 def observe_times(cells: Cells, name: str) -> Evidence:
-    """The same for a column that is declared to hold times, whatever their forms."""
+    """Returns the evidence of a column that is declared to hold times."""
     values = cells.columns[name].values
     found = _time_traits(values) if values.type == pa.string() else {}
     return {trait: cells.place(name, index) for trait, index in found.items()}
@@ -113,7 +109,7 @@ def _time_traits(values: pa.Array) -> dict[str, int]:
 
 
 def _forms_in(values: pa.Array) -> dict[str, int]:
-    """Each form, with the first value that has it. Once there is text, the rest is no matter."""
+    """Returns the index of the first value of each form. It stops at the first that is text."""
     found: dict[str, int] = {}
     rest, places = values, np.arange(len(values))
     while len(rest) and "text" not in found:
@@ -122,13 +118,13 @@ def _forms_in(values: pa.Array) -> dict[str, int]:
             form = "text"
         found[form] = int(places[0])
         if form != "text":
-            other = pc.invert(pc.match_substring_regex(rest, f"(?i)^(?:{_FORMS[form]})$"))
-            rest, places = rest.filter(other), places[other.to_numpy(zero_copy_only=False)]
+            other = ~matches(rest, f"(?i)^(?:{_FORMS[form]})$")
+            rest, places = rest.filter(pa.array(other)), places[other]
     return found
 
 
 def _plain_forms(numerals: Numerals) -> dict[str, int]:
-    """What `_forms_in` would find, without a pattern."""
+    """Returns what `_forms_in` would, without using a regular expression."""
     if numerals.integers is not None:
         return {"integer": 0}
     point, power = numerals.has_point, numerals.has_letters
@@ -150,12 +146,12 @@ def _numerals(values: pa.Array, found: dict[str, int]) -> Numerals | None:
     marks = {form[-1] for form in found if form.startswith(("decimal", "grouped"))}
     try:
         return Numerals(plain_numbers(values, min(marks, default=".")))
-    except pa.ArrowInvalid:  # Both marks in one column, which is reported when types are decided.
+    except pa.ArrowInvalid:  # The column has both decimal marks, which is reported later.
         return None
 
 
 def _sizes(numerals: Numerals, found: dict[str, int]) -> dict[str, int]:
-    """Traits of numbers that decide whether float32 would round an id or a time."""
+    """Returns the traits of numbers that show whether float32 would round an id or a time."""
     numbers = np.abs(numerals.doubles)
     traits = {
         "fraction": (numbers != np.floor(numbers)) | ~(numbers < 2.0**63),
@@ -167,7 +163,7 @@ def _sizes(numerals: Numerals, found: dict[str, int]) -> dict[str, int]:
                 (numbers.astype(np.float32) != numbers) | (numbers > 2**53)
             )
         whole = ~numerals.has_point & ~numerals.has_letters
-        if found.keys() != {"decimal."}:  # Else they are a Parquet file's floats.
+        if found.keys() != {"decimal."}:  # Otherwise they are a Parquet file's floats.
             traits["rounded_integer"] = traits["rounded"] & whole
             for at in np.flatnonzero(whole & (numbers >= 2.0**63)):
                 if not -(2**63) <= int(numerals.texts[at].as_py()) < 2**63:
@@ -176,16 +172,15 @@ def _sizes(numerals: Numerals, found: dict[str, int]) -> dict[str, int]:
 
 
 def are_numbers(values: pa.Array, mark: str) -> np.ndarray:
-    """Which texts are numbers with this decimal mark. With none, those that do without one."""
+    """Returns which texts are numbers with this decimal mark, or without any if `mark` is empty."""
     unmarked = ["digits", "spaced", "power"]
     marked = ["either.", "either,", f"decimal{mark}", f"grouped{mark}"] if mark else []
     pattern = "|".join(_FORMS[name] for name in (*unmarked, *marked))
-    found = pc.match_substring_regex(with_signs(values), f"(?i)^(?:{pattern})$")
-    return found.to_numpy(zero_copy_only=False)
+    return matches(with_signs(values), f"(?i)^(?:{pattern})$")
 
 
 def plain_numbers(values: pa.Array, mark: str) -> pa.Array:
-    """Numbers as programs write them: no groups, a decimal point, and no sign but `-`."""
+    """Rewrites numbers as programs write them: ungrouped, with a point, and no sign but `-`."""
     is_plain = mark != "," and TextBytes(values).is_within("-", "z")
     if is_plain and not pc.any(pc.ends_with(values, "-")).as_py():
         return values

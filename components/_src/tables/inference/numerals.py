@@ -1,4 +1,4 @@
-"""Numbers as programs write them, parsed and measured once for all who ask."""
+"""Parses plain numbers once, and stores them compactly until their column's type is known."""
 
 import re
 from collections.abc import Mapping
@@ -23,16 +23,18 @@ _EXACT = 1e15  # A double keeps all the digits of a number that has fewer than t
 
 
 class Numerals:
-    """One or more numbers without groups or decimal commas. Raises `ArrowInvalid`.
+    """Parses and measures numbers without group separators or decimal commas.
+
+    Raises `ArrowInvalid` for other texts.
 
     Attributes:
-        integers: their exact values, if all are written as integers and fit int64.
-        doubles: their nearest float64 values.
-        has_letters: which have an exponent, or are such as `inf`.
-        whole_digits: the characters between the sign and the point or the end.
-        decimals: the characters after the point.
-        first: the first byte after the sign.
-        last: the last byte.
+        integers: Their exact values, if all are written as integers and fit int64.
+        doubles: Their nearest float64 values.
+        has_letters: Which of them have an exponent, or are words such as `inf`.
+        whole_digits: The number of characters between the sign and the point or the end.
+        decimals: The number of characters after the point.
+        first: The first byte after the sign.
+        last: The last byte.
     """
 
     def __init__(self, texts: pa.Array) -> None:
@@ -66,12 +68,12 @@ class Numerals:
         self.first, self.last = data.take(unsigned), data.take(ends - 1)
 
     def leading_zeros(self) -> np.ndarray:
-        """Which are such as `007` and `01.5`."""
+        """Returns which numbers are written like `007` or `01.5`."""
         return (self.first == _ZERO) & (self.whole_digits > 1)
 
 
 def plain_numerals(texts: pa.Array) -> Numerals | None:
-    """None unless all texts are plainly numbers: none could be a code, or needs respelling."""
+    """Returns None unless every text is a plain number, which cannot be a code such as `007`."""
     if texts.type != pa.string() or not len(texts):
         return None
     # The first is looked at alone, since Arrow is slow to fail on each of many dates.
@@ -88,7 +90,7 @@ def plain_numerals(texts: pa.Array) -> Numerals | None:
 
 
 def _has_only_number_bytes(view: TextBytes) -> bool:
-    """Digits, points and minus signs, and `e` or `e+` for a power."""
+    """Returns whether there are only digits, points, minus signs, and `e` or `e+`."""
     if view.is_within("-", "9"):
         return True
     data = view.data
@@ -105,13 +107,13 @@ def _integers(texts: pa.Array) -> np.ndarray | None:
 
 
 def first_places(chosen: Mapping[Name, np.ndarray]) -> dict[Name, int]:
-    """For each mask that is true anywhere, the first such place."""
+    """Returns the first true index of each mask that has one."""
     places = {name: int(mask.argmax()) for name, mask in chosen.items()}
     return {name: at for name, at in places.items() if chosen[name][at]}
 
 
 class _Irregular(NamedTuple):
-    """Numbers whose digits and scale would not give their text, such as `1e-7` and `.5`."""
+    """The numbers whose digits and scale would not give their text back, such as `1e-7`."""
 
     places: np.ndarray
     texts: pa.Array
@@ -119,7 +121,11 @@ class _Irregular(NamedTuple):
 
 
 class Decimals(NamedTuple):
-    """Each number is its `digits` over ten to the power of its `scale`; integers have no scales."""
+    """A column of plain numbers, each stored as its `digits` over ten to the power of its scale.
+
+    One word in another file would turn the column into text, so the text must be recoverable. This
+    form takes a third of the text's memory, and needs no second parsing. Integers have no `scales`.
+    """
 
     digits: np.ndarray
     scales: np.ndarray | None = None
@@ -143,7 +149,7 @@ class Decimals(NamedTuple):
         return cls(_narrow(digits), scales.astype(np.int8), irregular)
 
     def as_type(self, kind: str, mark: str) -> pa.Array | None:
-        """The values of a column of this type and decimal mark. None if that takes their text."""
+        """Returns the values in this type, or None if they must be converted from their text."""
         if kind == "int" and self.scales is None:
             return pa.array(self.digits.astype(np.int64, copy=False))
         if kind != "float" or (mark != "." and self.scales is not None):
@@ -159,7 +165,7 @@ class Decimals(NamedTuple):
         return None if np.isinf(floats).any() else pa.array(floats)
 
     def texts(self) -> pa.Array:
-        """Exactly as they were written."""
+        """Returns the numbers exactly as they were written."""
         digits = self.digits.astype(np.int64)
         if self.scales is None:
             return _as_text(digits)
@@ -184,5 +190,5 @@ def _as_text(integers: np.ndarray) -> pa.Array:
 
 
 def _narrow(whole: np.ndarray) -> np.ndarray:
-    """Whole numbers in the narrowest signed type."""
+    """Casts whole numbers to the narrowest signed type that holds them."""
     return whole.astype(np.min_scalar_type(min(int(whole.min()), -1 - abs(int(whole.max())))))

@@ -1,4 +1,4 @@
-"""One type for each column, from the forms that all files show."""
+"""Chooses one type for each column, from the evidence of all files."""
 
 import collections
 import re
@@ -13,22 +13,22 @@ from tfx_sequences._src.tables.inference.forms import BOOLEANS, NUMBERS, Evidenc
 from tfx_sequences._src.time.intervals import are_intervals
 
 _TIME_NAME = re.compile(r"(?i)time|date|epoch|stamp|(^|_)(t|ts|at)$")
-STORED_AS_TEXT = "stored_as_text"  # A trait of words such as `NA` that a file calls text.
+STORED_AS_TEXT = "stored_as_text"  # A file has stored words such as `NA` with a text type.
 _NOT_VALUES = {"text", "digits"}
 
 
 class ColumnReading(NamedTuple):
-    """How to read a column.
+    """Says how to convert a column's cells.
 
     Attributes:
-        marks: the decimal mark, for each style of file whose cells depend on it. If it is empty,
-            nothing settles it, and no such cell can be read.
-        day_first: None if no date shows it.
-        text_because: the cell that made text of a column that has numbers or times too.
-        intervals: whether `08:00-09:00` is an interval, rather than a clock and an offset.
-            None if no cell is like that.
-        time_format: for `strptime`.
-        is_recent: whether all its epoch times are recent ones, so that another unit would show.
+        marks: The decimal mark for each style of file whose cells depend on it. An empty mark means
+            that nothing settles it, so those cells cannot be read.
+        day_first: None if no date shows the order.
+        text_because: The cell that turned a column with numbers or times into text.
+        intervals: Whether `08:00-09:00` is an interval, rather than a time with an offset. None if
+            no cell is like that.
+        time_format: A format for `strptime`.
+        is_recent: Whether all its epoch times are recent, so that another unit would be noticed.
     """
 
     type: str
@@ -44,21 +44,19 @@ class ColumnReading(NamedTuple):
 
 
 class Observation(NamedTuple):
-    """What a column shows in some rows of one style."""
+    """The evidence of one column in some rows of one style."""
 
     name: str
     style: str
     evidence: Evidence
 
 
-def merge_observations(observations: Iterable[tuple[str, str, Evidence]]) -> list[Observation]:
-    """One for each column and style, with the first cell of each form in any of them."""
+def merge_observations(observations: Iterable[Observation]) -> list[Observation]:
+    """Returns one observation for each column and style, with the earliest cell of each form."""
     seen: dict[tuple[str, str], list[tuple[str, Place]]] = collections.defaultdict(list)
     for name, style, evidence in observations:
         seen[name, style] += evidence.items()
-    return [
-        Observation(name, style, _earliest_cells(shown)) for (name, style), shown in seen.items()
-    ]
+    return [Observation(*key, _earliest_cells(shown)) for key, shown in seen.items()]
 
 
 def _earliest_cells(shown: Iterable[tuple[str, Place]]) -> Evidence:
@@ -69,12 +67,12 @@ def _earliest_cells(shown: Iterable[tuple[str, Place]]) -> Evidence:
 
 
 def infer_readings(
-    observations: Iterable[tuple[str, str, Evidence]], options: TableOptions
+    observations: Iterable[Observation], options: TableOptions
 ) -> dict[str, ColumnReading]:
-    """Each column's reading, from any number of `(name, style, evidence)`."""
+    """Returns each column's reading, or raises a `DataError` if the cells are ambiguous."""
     seen: dict[str, dict[str, Evidence]] = collections.defaultdict(dict)
     for name, style, evidence in merge_observations(observations):
-        # Such text is more likely a list or an address than a number of another country's.
+        # Such text is more likely a list or an address than a number with a decimal comma.
         foreign = {"jsonl": ("decimal,", "either,", "grouped,"), ",": ("grouped,",)}.get(style, ())
         if not (options.decimal and style == ","):
             evidence = _earliest_cells(
@@ -84,7 +82,9 @@ def infer_readings(
     declared = options.declared_types
     _check_names(seen, options)
     if options.file_name_feature in seen:
-        raise DataError(f"file_name_feature={options.file_name_feature!r} is a column's name.")
+        raise DataError(
+            f"file_name_feature={options.file_name_feature!r} is a column's name already."
+        )
 
     merged = {name: merge_evidence(styles.values()) for name, styles in seen.items()}
     families = {name: declared.get(name) or _family(merged[name]) for name in seen}
@@ -140,7 +140,7 @@ def time_reading(
 
 
 def merge_evidence(many: Iterable[Evidence]) -> Evidence:
-    """Where several show a form, the first one's cell."""
+    """Joins evidence. Where several show the same form, the first one's cell is kept."""
     return {form: place for evidence in reversed([*many]) for form, place in evidence.items()}
 
 
@@ -164,7 +164,7 @@ def decimal_marks_in(evidence: Evidence) -> dict[str, Place]:
 
 
 def decimal_mark(own: Evidence, others: Evidence, style: str, options: TableOptions) -> str | None:
-    """None if neither these cells nor those of the other columns tell, and none needs it."""
+    """Returns a column's decimal mark. It is None if no cell shows it, and no cell needs it."""
     shown = decimal_marks_in(own)
     if style in ("parquet", "jsonl"):
         return None
@@ -178,7 +178,7 @@ def decimal_mark(own: Evidence, others: Evidence, style: str, options: TableOpti
         point = shown["."]
         raise shown[","].error(
             f"has a decimal comma, but {point.value!r} ({point.path}, {point.line}) has a point. "
-            f'Mend one, or pass column_types={{{point.column!r}: "text"}}.',
+            f'Correct one, or pass column_types={{{point.column!r}: "text"}}.',
             column_types=["text"],
         )
     elsewhere = {form[-1] for form in others if form.startswith("decimal")}
@@ -189,7 +189,8 @@ def decimal_mark(own: Evidence, others: Evidence, style: str, options: TableOpti
         return next(iter(settled))
     if unsure := own.get("either,") or own.get("either."):
         raise unsure.error(
-            'could be a fraction or thousands. Pass decimal="." or decimal=",".', decimal=[".", ","]
+            'could be a fraction or a number of thousands. Pass decimal="." or decimal=",".',
+            decimal=[".", ","],
         )
     return None
 
@@ -253,7 +254,7 @@ def _day_first(own: Evidence, others: Evidence, options: TableOptions) -> bool |
         other = own["day_first"]
         raise own["month_first"].error(
             f"has the month first, but {other.value!r} ({other.path}, {other.line}) has the day "
-            f'first. Mend one, or pass column_types={{{other.column!r}: "text"}}.',
+            f'first. Correct one, or pass column_types={{{other.column!r}: "text"}}.',
             column_types=["text"],
         )
     for evidence in (own, others if "either_order" in own else {}):

@@ -1,7 +1,7 @@
-"""Tells the two passes through an hour that comes twice by the order of a file's rows.
+"""Tells apart the two passes through the hour that repeats when the clocks go back.
 
-Each part of a table notes its rows within an hour of that hour. Those of all parts together show
-where the clock goes back, however the file was divided.
+Each part of a table records its rows in and around that hour. Together, the order of those rows
+shows where the clock goes back, however the file was divided.
 """
 
 import collections
@@ -22,13 +22,13 @@ _HALF_HOUR = 1800 * zones.SECOND
 
 
 class NearClockChange(NamedTuple):
-    """A time in or near an hour that comes twice.
+    """A time in or near a repeated hour.
 
     Attributes:
-        row, value: its row in its part of the table, and its index among that column's values.
-        clock: what the zone's clock shows.
-        later: the later of its two moments. None if it has only one.
-        labels: its row's texts and integers, among which may be the name of a series.
+        row, value: Its row in its part of the table, and its index among the column's values.
+        clock: The local time.
+        later: The later of its two moments, or None if it has only one.
+        identifiers: The texts and integers of its row, which may include the name of a series.
     """
 
     place: Place
@@ -36,11 +36,11 @@ class NearClockChange(NamedTuple):
     value: int
     clock: int
     later: int | None
-    labels: tuple[Any, ...] = ()
+    identifiers: tuple[Any, ...] = ()
 
 
 class InferredHours(NamedTuple):
-    """Of the times that come twice, those that are the second, and those that nothing settles."""
+    """The repeated times that belong to the second pass, and those that nothing settles."""
 
     second: set[Place]
     unclear: set[Place]
@@ -54,31 +54,35 @@ def unclear_error(place: Place) -> DataError:
     )
 
 
+def come_twice(clocks: np.ndarray, zone: str) -> np.ndarray:
+    """Returns which local times occur twice in a zone."""
+    earlier, later = zones.from_wall_clock(clocks, zone)
+    return (earlier != later) & (zones.to_wall_clock(earlier, zone) == clocks)
+
+
 def are_near(clocks: np.ndarray, zone: str) -> np.ndarray:
-    """Which times on a zone's clock are within an hour of one that comes twice."""
-    near = np.zeros(len(clocks), bool)
-    for shift in range(-2 * _HALF_HOUR, 3 * _HALF_HOUR, _HALF_HOUR):
-        earlier, later = zones.from_wall_clock(clocks + shift, zone)
-        near |= (earlier != later) & (zones.to_wall_clock(earlier, zone) == clocks + shift)
-    return near
+    """Returns which local times lie within an hour of one that occurs twice."""
+    return np.any([come_twice(clocks + n * _HALF_HOUR, zone) for n in range(-2, 3)], axis=0)
 
 
-def with_identifiers(nearby: Sequence[NearClockChange], labels: Table) -> list[NearClockChange]:
+def with_identifiers(
+    nearby: Sequence[NearClockChange], identifiers: Table
+) -> list[NearClockChange]:
     if not nearby:
         return []
-    rows = labels.take([each.row for each in nearby]).to_dicts()
+    rows = identifiers.take([each.row for each in nearby]).to_dicts()
     return [
-        each._replace(labels=tuple(tuple(values) for values in row.values()))
+        each._replace(identifiers=tuple(tuple(values) for values in row.values()))
         for each, row in zip(nearby, rows, strict=True)
     ]
 
 
 def infer(nearby: Iterable[NearClockChange]) -> InferredHours:
-    """From what all parts have noted, in any order."""
+    """Infers the passes from what all parts have recorded, in any order."""
     changes: dict[tuple[str, str, int], dict[Place, NearClockChange]] = collections.defaultdict(
         dict
     )
-    for each in sorted(nearby, key=lambda each: (each.place.order, each.clock, each.labels)):
+    for each in sorted(nearby, key=lambda each: (each.place.order, each.clock, each.identifiers)):
         # `unpivot` repeats a line. No clock changes near noon, so that divides the changes.
         night = (each.clock + zones.DAY // 2) // zones.DAY
         changes[each.place.path, each.place.column, night].setdefault(each.place, each)
@@ -97,7 +101,7 @@ def infer(nearby: Iterable[NearClockChange]) -> InferredHours:
 def with_later_moments(
     table: Table, nearby: Iterable[NearClockChange], second: Collection[Place]
 ) -> Table:
-    """With the later moment for each time that is in `second`."""
+    """Gives each time that is in `second` its later moment."""
     by_column = collections.defaultdict(list)
     for each in (each for each in nearby if each.place in second):
         by_column[each.place.column].append(each)
@@ -111,7 +115,7 @@ def with_later_moments(
 
 
 def _runs(rows: Sequence[NearClockChange]) -> Iterator[tuple[list[NearClockChange], int]]:
-    """Each run of times that come twice, and how many rows share a time beside it."""
+    """Yields each run of repeated times, and how many rows share a time next to it."""
     groups = [list(group) for _, group in itertools.groupby(rows, lambda r: r.later is None)]
     for at, group in enumerate(groups):
         if group[0].later is not None:
@@ -127,7 +131,7 @@ def _equal_at_start(rows: Sequence[NearClockChange]) -> int:
 
 
 def _second_pass(run: Sequence[NearClockChange], series: int) -> Sequence[NearClockChange] | None:
-    """None unless the rows show it."""
+    """Returns the rows of a run's second pass, or None if their order does not show it."""
     steps = np.diff([each.clock for each in run])
     back = np.flatnonzero(steps < 0)
     if not len(back) and series == 1:
@@ -137,9 +141,9 @@ def _second_pass(run: Sequence[NearClockChange], series: int) -> Sequence[NearCl
     if steps.any() or len(run) != 2 * series:
         return None
     # Hourly rows of several series all show one time. A column that names each twice tells.
-    answers = set()
-    for labels in zip(*(each.labels for each in run), strict=True):
-        if set(collections.Counter(labels).values()) == {2}:
-            last_places = {label: at for at, label in enumerate(labels)}
-            answers.add(frozenset(last_places.values()))
-    return [run[at] for at in answers.pop()] if len(answers) == 1 else None
+    candidates = set()
+    for identifiers in zip(*(each.identifiers for each in run), strict=True):
+        if set(collections.Counter(identifiers).values()) == {2}:
+            last_places = {name: at for at, name in enumerate(identifiers)}
+            candidates.add(frozenset(last_places.values()))
+    return [run[at] for at in candidates.pop()] if len(candidates) == 1 else None

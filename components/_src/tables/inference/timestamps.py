@@ -1,4 +1,4 @@
-"""A column of times as moments in UTC, by its format and its zone."""
+"""Converts a column of times to UTC, according to its format and its time zone."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -17,16 +17,16 @@ from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.tables.cells import CellError, Cells, Place, TextBytes, failing_indices
 from tfx_sequences._src.tables.inference.dates import ZONE_NAMES, as_iso, look_like_times
 from tfx_sequences._src.tables.inference.readings import ColumnReading
-from tfx_sequences._src.tables.inference.repeated_hours import NearClockChange, are_near
+from tfx_sequences._src.tables.inference.repeated_hours import NearClockChange, are_near, come_twice
 from tfx_sequences._src.time import intervals, times, zones
 
 
 class UtcTimes(NamedTuple):
-    """A column's values as ISO 8601 text in UTC, and what `ambiguous_times` needs.
+    """A column's values as ISO 8601 text in UTC, with what `ambiguous_times` needs.
 
     Attributes:
-        to_drop: the indices of the values whose rows are to be dropped.
-        near_changes: what it takes to infer which of two moments a time is.
+        to_drop: The indices of the values whose rows are to be dropped.
+        near_changes: The times from which a repeated hour's two passes are inferred.
     """
 
     texts: pa.Array
@@ -35,7 +35,7 @@ class UtcTimes(NamedTuple):
 
 
 class _DistinctTexts(NamedTuple):
-    """A column's distinct texts, and for each of its values which of them that is."""
+    """A column's distinct texts, and the index of each of its values among them."""
 
     cells: Cells
     name: str
@@ -71,7 +71,7 @@ def convert_times(
     distinct.refuse(
         zone_names != "",
         "has an abbreviation for its time zone",
-        'Several zones share those, so pass its name, as in timezone="Europe/Berlin".',
+        'Several zones share it, so pass the full name, as in timezone="Europe/Berlin".',
         timezone=[],
     )
     return UtcTimes(times.format_times(clocks).take(distinct.indices))
@@ -80,7 +80,7 @@ def convert_times(
 def _without_zone_names(
     texts: pa.Array, time_format: str | None, zone: str | None
 ) -> tuple[pa.Array, np.ndarray]:
-    """Texts with `UTC` in place of an abbreviation such as `CEST`, and those abbreviations."""
+    """Replaces abbreviations such as `CEST` by `UTC`. Also returns those abbreviations."""
     none = np.zeros(len(texts), "U4")
     if texts.type != pa.string() or (time_format and not (zone and "%Z" in time_format)):
         return texts, none
@@ -95,7 +95,7 @@ def _without_zone_names(
 
 
 def _parsed(distinct: _DistinctTexts, reading: ColumnReading) -> tuple[pa.Array, np.ndarray]:
-    """In ISO 8601, and as nanoseconds that take a time without an offset for one in UTC."""
+    """Returns the times in ISO 8601, and as nanoseconds that assume UTC if there is no offset."""
 
     def parse(some: pa.Array) -> tuple[pa.Array, np.ndarray]:
         iso = _in_iso(some.cast(pa.string()), reading)
@@ -139,7 +139,7 @@ def _in_zone(
         distinct.refuse(
             named & ~is_earlier & ~is_later,
             f"has an abbreviation that {zone} does not have at that time",
-            "Pass the right timezone. To pass over the abbreviation, write it out in time_formats, "
+            "Pass the right timezone. To ignore the abbreviation, write it out in time_formats, "
             'as in "%Y-%m-%d %H:%M:%S CET".',
             timezone=[],
         )
@@ -152,7 +152,7 @@ def _in_zone(
         return UtcTimes(texts, distinct.values_of(unclear))
     if rule in ("earlier", "later") or (rule == "error" and not unclear.any()):
         return UtcTimes(texts)
-    twice = unclear & (zones.to_wall_clock(earlier, zone) == clocks)
+    twice = unclear & come_twice(clocks, zone)
     choices = 'ambiguous_times="earlier" or "later" to choose a moment, or "drop" to omit them.'
     distinct.refuse(
         unclear & ~twice,
@@ -183,19 +183,19 @@ def _in_zone(
 def _not_a_time_error(place: Place, time_format: str | None) -> DataError:
     if time_format:
         return place.error(
-            f"is not a time of the form {time_format!r}. Mend it, list it in missing_values, or "
+            f"is not a time of the form {time_format!r}. Correct it, list it in missing_values, or "
             "change time_formats.",
             time_formats=[],
         )
     if re.fullmatch(r"\d{4}-W\d\d", str(place.value)):
         return place.error(
-            "is no week of ISO 8601. If a year's weeks count from its first Monday, pass "
+            "is not a week of ISO 8601. If a year's weeks count from its first Monday, pass "
             f'time_formats={{{place.column!r}: "%Y-W%W"}}, or for two columns "%Y %W". With %U '
             "they count from its first Sunday.",
             time_formats=["%Y-W%W", "%Y-W%U"],
         )
     return place.error(
-        "is not a date between the years 1678 and 2261, with a possible clock and offset. Mend "
+        "is not a date between the years 1678 and 2261, with an optional time and offset. Correct "
         "it, list it in missing_values, pass its format in time_formats, or pass "
         f'column_types={{{place.column!r}: "text"}}.',
         time_formats=[],
@@ -214,14 +214,14 @@ def _in_iso(texts: pa.Array, reading: ColumnReading) -> pa.Array:
 
 
 def parse_with_format(texts: pa.Array, time_format: str) -> pa.Array:
-    """Times of a `strptime` format in ISO 8601: dates, if it has no clock. Raises `ArrowInvalid`.
+    """Rewrites times of a `strptime` format in ISO 8601. Raises `ArrowInvalid`.
 
     Arrow's own `strptime` has no `%f`, and reads 30 February as a day in March.
     """
     if re.fullmatch(r"(%[ymdHMS])+", time_format):  # As a number, 00:15 has lost its zeros.
         texts = pc.utf8_lpad(texts, len(time_format), "0")
     if (week := re.search("%[UWV]", time_format)) and not re.search("%[aAuwdj]", time_format):
-        # Without a day, `strptime` would pass over the week. Sunday begins those of %U.
+        # Without a day, `strptime` would ignore the week. Sunday begins those of %U.
         texts = pc.binary_join_element_wise(texts, "0" if week[0] == "%U" else "1", " ")
         time_format += " %w"
     if "%V" in time_format:
@@ -250,7 +250,7 @@ def _has_impossible_offset(texts: pa.Array) -> bool:
 
 
 def _as_in_parquet(texts: pa.Array, path: str, column: str) -> pa.Array:
-    """A column's times as dates, or without their `Z`, if the file has them so."""
+    """Applies `without_added_zone` with the type that a Parquet file gives the column."""
     with filesystem.reading(path) as file:
         schema = parquet.ParquetFile(file, pre_buffer=False).schema_arrow
     types = dict(leaf for field in schema for leaf in _leaves(field.name, field.type))
@@ -258,7 +258,7 @@ def _as_in_parquet(texts: pa.Array, path: str, column: str) -> pa.Array:
 
 
 def without_added_zone(texts: pa.Array, stored: pa.DataType) -> pa.Array:
-    """The same, given the Arrow type that the times had."""
+    """Removes the `Z`, or a date's midnight, that times of this Arrow type gained as text."""
     if pa.types.is_date(stored):
         return pc.replace_substring(texts, "T00:00:00Z", "")
     if pa.types.is_timestamp(stored) and stored.tz is None:

@@ -1,4 +1,4 @@
-"""DataFrames and Arrow tables as cells, so that they are read by the same rules as files."""
+"""Reads Parquet files, Arrow tables and DataFrames as cells, so the same rules apply to all."""
 
 import decimal
 from collections.abc import Callable, Collection, Iterator
@@ -42,7 +42,7 @@ def read_parquet(
 def as_text(values: pa.Array) -> pa.Array:
     try:
         texts = values.cast(pa.string())
-    except pa.ArrowInvalid:  # Bytes that are no text.
+    except pa.ArrowInvalid:  # The bytes are not valid text.
         return values
     except pa.ArrowNotImplementedError:
         return pa.array(map(str, values.to_pylist()), pa.string())
@@ -59,11 +59,11 @@ def as_text(values: pa.Array) -> pa.Array:
 def frame_cells(
     frame: Frame, options: TableOptions, only: Collection[str], mark_of: Callable[[str], str | None]
 ) -> Cells:
-    """The frame's columns as text.
+    """Returns the columns of a table in memory as text.
 
     Args:
         only: If it names any columns, the others are left out.
-        mark_of: A column's decimal mark, with which its floats are to be written.
+        mark_of: Returns a column's decimal mark, with which its floats are then written.
     """
     cells = Cells("the table", FRAME, np.arange(1, len(frame) + 1), {})
     for outer_name, array in _arrays(frame, only, mark_of):
@@ -84,7 +84,7 @@ def frame_cells(
 
 
 def without_outer_blanks(column: Column, options: TableOptions) -> Column:
-    """As the cells of a text file are."""
+    """Strips the whitespace around each value, as reading a text file does."""
     if column.values.type != pa.string() or TextBytes(column.values).is_within("!", "~"):
         return column
     trimmed = Column(pc.utf8_trim_whitespace(column.values), column.rows, column.lengths)
@@ -92,7 +92,7 @@ def without_outer_blanks(column: Column, options: TableOptions) -> Column:
 
 
 def float_columns(frame: Frame, names: Collection[str]) -> dict[str, Column]:
-    """Of these columns, those that a DataFrame holds as floats within float32. NaN is missing."""
+    """Returns those of these columns that a DataFrame holds as floats within float32's range."""
     columns = {}
     if isinstance(frame, pd.DataFrame) and frame.columns.is_unique:
         for name in (name for name in names if name in frame.columns):
@@ -127,7 +127,7 @@ def _arrays(
 
 
 def _index_columns(frame: pd.DataFrame) -> Iterator[tuple[str, pd.Index]]:
-    """Those that `reset_index` would give, unless the index only numbers the rows."""
+    """Yields the columns that `reset_index` would give, unless the index only numbers the rows."""
     index = frame.index
     for level, name in enumerate(index.names):
         if name is None and index.nlevels == 1 and pd.api.types.is_integer_dtype(index):

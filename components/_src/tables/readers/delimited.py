@@ -1,4 +1,4 @@
-"""CSV and its kin as cells."""
+"""Reads CSV, TSV and other delimited text as cells."""
 
 import io
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from tfx_sequences._src.columnar.columns import Column
 from tfx_sequences._src.errors import DataError, quoted
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.tables.cells import Cells, TextBytes, with_comment_advice
-from tfx_sequences._src.tables.missing import missing_words, without_missing
+from tfx_sequences._src.tables.missing import without_missing
 from tfx_sequences._src.tables.readers.dialect import Dialect, StrayHeaders, find_dialect
 from tfx_sequences._src.tables.readers.lines import BOM, LineReader
 from tfx_sequences._src.tables.readers.quoting import RowShapes, row_shapes, row_texts
@@ -51,13 +51,13 @@ def read_delimited(
 def read_head(
     path: str, file: TextFile, encoding: str, options: TableOptions
 ) -> tuple[Dialect | None, dict[str, int]]:
-    """The dialect, if there are any rows, and the lines that are skipped above the header."""
+    """Returns the dialect, if there are any rows, and counts the lines skipped above the header."""
     with file.text(encoding) as text:
-        sample = _first_lines(path, text, options)
-    if (dialect := find_dialect(sample.lines, options)) is None:
-        return None, {"comment_lines": len(sample.comments)} if sample.comments else {}
-    comments = sum(at < dialect.titles for at in sample.comments)
-    return dialect, {"title_lines": dialect.titles - comments, "comment_lines": comments}
+        lines, comments = _first_lines(path, text, options)
+    if (dialect := find_dialect(lines, options)) is None:
+        return None, {"comment_lines": len(comments)} if comments else {}
+    above = sum(at < dialect.titles for at in comments)
+    return dialect, {"title_lines": dialect.titles - above, "comment_lines": above}
 
 
 class _Head(NamedTuple):
@@ -100,7 +100,7 @@ def _first_lines(path: str, text: io.TextIOBase, options: TableOptions) -> _Head
 
 
 def _check_long_line(line: bytes, options: TableOptions) -> None:
-    """Refuses one with so many cells that a parser would fill the memory in counting them."""
+    """Refuses a line with so many cells that merely counting them would fill the memory."""
     line = line.replace(b'""', b"")  # Escaped quotes, as in JSON, do not end a cell.
     quote = b'"' if b'"' in line else b""
     cells = 1 + max(line.count(quote + mark + quote) for mark in (b",", b";", b"\t", b"|"))
@@ -128,7 +128,7 @@ class _RowParser:
         self._path, self._dialect, self._options = path, dialect, options
         self._names = [name or f"{_UNNAMED}{i + 1}" for i, name in enumerate(dialect.header)]
         self._as_read = dialect.as_options(encoding)
-        self._strays = StrayHeaders(dialect.header, dialect.value_columns, missing_words(options))
+        self._strays = StrayHeaders(dialect, options)
         self._blank_rows = 0  # This counts comments too, which have become empty lines.
 
     def part(self, lines: np.ndarray, columns: dict[str, Column], skipped: dict[str, int]) -> Cells:
@@ -184,7 +184,7 @@ class _RowParser:
         raise with_comment_advice(error, text)
 
     def _parse(self, rows: bytes | pa.Buffer) -> list[pa.Array]:
-        """The columns of rows that all have the header's width."""
+        """Returns the columns of rows that all have the header's width."""
         reading = arrow_csv.ReadOptions(
             use_threads=False, block_size=min(len(rows) + 1, 2**31 - 1), column_names=self._names
         )
@@ -225,14 +225,14 @@ class _RowParser:
 def _trimmed(array: pa.Array, has_quotes: bool) -> pa.Array:
     if TextBytes(array).is_within("!", "~"):
         return array
-    # Arrow takes a quote for one only if no space stands before it.
+    # Arrow does not treat a value as quoted if a space precedes the quote.
     if has_quotes and pc.any(pc.starts_with(array, " ")).as_py():
         array = pc.replace_substring_regex(array, r'^ +"(.*)"\s*$', r"\1")
     return pc.utf8_trim_whitespace(array)
 
 
 def _equal(arrays: list[pa.Array], values: list[str]) -> np.ndarray:
-    """The rows whose cells are `values`."""
+    """Returns which rows consist of exactly these `values`."""
     same = np.ones(len(arrays[0]), bool)
     for array, value in zip(arrays, values, strict=True):
         same &= pc.equal(array, pa.scalar(value, pa.string())).to_numpy(zero_copy_only=False)

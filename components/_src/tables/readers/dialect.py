@@ -1,9 +1,9 @@
-"""Finds a delimited file's delimiter and header from its first lines."""
+"""Finds a delimited file's delimiter and header, and refuses further headers among its rows."""
 
 import collections
 import functools
 import itertools
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,10 +28,13 @@ _COLUMNS_LOOKED_AT = 30
 
 
 class Dialect(NamedTuple):
-    """`titles` are the lines above the header; the data begins after `lines_before`.
+    """Describes how a delimited file is laid out.
 
-    In a `padded` file, any run of blanks stands for the delimiter. `value_columns` are the places
-    of those among the first columns that begin with numbers or times.
+    Attributes:
+        titles: The number of lines above the header.
+        lines_before: The number of lines above the first row of data.
+        padded: Whether any run of spaces and tabs stands for the delimiter.
+        value_columns: The indices of the leading columns that begin with numbers or times.
     """
 
     delimiter: str
@@ -57,7 +60,7 @@ class _HeadRow(NamedTuple):
 
 
 def find_dialect(lines: Sequence[str], options: TableOptions) -> Dialect | None:
-    """None if there is nothing but blank lines."""
+    """Returns the dialect that a file's first lines show, or None if they are all blank."""
     skip = options.skip_rows or 0
     rows_by = functools.cache(functools.partial(_rows, lines, skip))
     delimiter = options.delimiter or _find_delimiter(lines[skip:], rows_by, options)
@@ -100,7 +103,7 @@ def _find_delimiter(
         else 0.0
         for delimiter in _DELIMITERS
     }
-    if max(fits.values()) < len(lines) / 2:  # Else one column could not fit better.
+    if max(fits.values()) < len(lines) / 2:  # Otherwise a single column cannot fit better.
         fits[_NO_DELIMITER] = _fit(rows_by(_NO_DELIMITER), _NO_DELIMITER)
     best = max(fits, key=fits.__getitem__)
     if best == _NO_DELIMITER and len(options.column_names) != 1:
@@ -109,13 +112,13 @@ def _find_delimiter(
 
 
 def _is_padded(rows: Sequence[_HeadRow]) -> bool:
-    """Whether blanks divide columns, rather than the words of one column's names or times."""
+    """Returns whether spaces separate columns, rather than the words of a single column."""
     rows = [row for row in rows if not comment_mark(row.cells[0])]
     width = _usual_width(rows)
     usual = [row.cells for row in rows if len(row.cells) == width]
     if width < 2 or len(usual) < 2 or len(usual) * 2 < len(rows):
         return False
-    if len(rows[0].cells) == 1 and len(usual) == len(rows) - 1:  # One name above all the rows.
+    if len(rows[0].cells) == 1 and len(usual) == len(rows) - 1:  # It has one column name.
         return False
     if all(forms.form_of(" ".join(cells)) == "time" for cells in usual[1:]):
         return False
@@ -138,15 +141,15 @@ def _rows(lines: Sequence[str], skip: int, delimiter: str) -> list[_HeadRow]:
 
 
 def _usual_width(rows: Sequence[_HeadRow]) -> int:
-    """The commonest number of cells. Titles lose a draw."""
+    """Returns the commonest number of cells. In a draw the later rows win, as titles come first."""
     counts = collections.Counter(len(row.cells) for row in reversed(rows))
     return counts.most_common(1)[0][0] if rows else 0
 
 
 def _fit(rows: Sequence[_HeadRow], delimiter: str) -> float:
-    """How many lines are in rows that a delimiter splits. One column is left if those are few.
+    """Scores a delimiter by the number of lines in the rows that it splits.
 
-    Rows would not do: a wrong delimiter makes a row of each line of a quoted value.
+    Counting rows would not work: a wrong delimiter makes a row of each line of a quoted value.
     """
     if delimiter == _NO_DELIMITER:
         return _lines(rows) / 2 - 0.25
@@ -160,7 +163,7 @@ def _lines(rows: Sequence[_HeadRow]) -> int:
 
 
 def _has_row_names(rows: Sequence[_HeadRow], width: int) -> bool:
-    """Whether each row begins with a number that has no place in the header, as R writes them."""
+    """Returns whether each row begins with a number that the header omits, as R writes them."""
     header, below = rows[0].cells, [row.cells for row in rows[1:]]
     if len(header) != width - 1 or len(header) < 2 or any(map(forms.is_value, header)):
         return False
@@ -169,7 +172,7 @@ def _has_row_names(rows: Sequence[_HeadRow], width: int) -> bool:
 
 
 def _find_header(rows: Sequence[_HeadRow], width: int) -> int:
-    """The first row that names every column that is much used; the first may be an index."""
+    """Returns the first row that names every well-filled column, except perhaps the first."""
     usual = [row.cells for row in rows if len(row.cells) == width]
     filled = [len(column) - column.count("") for column in zip(*usual, strict=True)]
     most = max(filled[1:], default=0)
@@ -185,7 +188,7 @@ def _find_header(rows: Sequence[_HeadRow], width: int) -> int:
 
 
 def _header_with_gaps(rows: Sequence[_HeadRow], at: int, width: int) -> int:
-    """Above rows of text, `name,,city` is the header, though the row `at` has no such gap."""
+    """Moves up from row `at` to a header such as `name,,city`, if the rows hold only text."""
     if _names_values(rows[at], rows[at + 1 :]):
         return at
     while at and rows[at - 1].stop == rows[at].start:
@@ -202,12 +205,12 @@ def _is_header(rows: Sequence[_HeadRow], width: int) -> bool:
 
 
 def _names_values(row: _HeadRow, below: Sequence[_HeadRow]) -> bool:
-    """Whether `row` has a word above any column of numbers or times."""
+    """Returns whether `row` has a word above any column of numbers or times."""
     return any(_is_word(cell) and _holds_values(below, i) for i, cell in enumerate(row.cells))
 
 
 def _names_all_values(row: _HeadRow, below: Sequence[_HeadRow]) -> bool:
-    """Whether there are such columns, and it has a word above each."""
+    """Returns whether there are columns of numbers or times, and `row` has a word above each."""
     others = (i for i, cell in enumerate(row.cells) if not _is_word(cell))
     return not any(_holds_values(below, i) for i in others) and _names_values(row, below)
 
@@ -234,7 +237,7 @@ def _check_header(header: _HeadRow, below: Sequence[_HeadRow]) -> None:
 def _checked_value_columns(
     names: Sequence[str], header: _HeadRow | None, below: Sequence[_HeadRow], options: TableOptions
 ) -> tuple[int, ...]:
-    """The columns that begin with numbers or times. Refuses lines of words above those."""
+    """Returns the columns that begin with numbers or times. Refuses a second header above them."""
 
     is_dated = options.column_types.get(names[0]) != "text" and any(
         forms.form_of(row.cells[0]) == "time" for row in below[_MOST_HEADER_LINES::-1][:2]
@@ -243,7 +246,7 @@ def _checked_value_columns(
     def lacks_values(row: _HeadRow) -> bool:
         first = row.cells[0]
         if is_dated and first[:1].isalpha() and _is_word(first) and first.lower() != "total":
-            return True  # Such as `Sensor,101,102`.
+            return True  # The row is like `Sensor,101,102`.
         return not any(map(forms.is_value, row.cells[:_COLUMNS_LOOKED_AT]))
 
     extra = list(itertools.takewhile(lacks_values, below[: _MOST_HEADER_LINES + 1]))
@@ -280,7 +283,7 @@ def _checked_value_columns(
 
 
 def _one_header(names: Sequence[str], below: Sequence[_HeadRow]) -> list[str] | str:
-    """Names for a header of several lines, as pandas writes one for columns with several levels."""
+    """Proposes names for a header of several lines, which pandas writes for a MultiIndex."""
     if len(names) > _COLUMNS_LOOKED_AT:
         return "[...]"
     names = list(names)
@@ -294,20 +297,17 @@ def _one_header(names: Sequence[str], below: Sequence[_HeadRow]) -> list[str] | 
 
 
 class StrayHeaders:
-    """For one file.
+    """Finds a line among one file's rows that is another header, a title or a note.
 
-    Args:
-        value_columns: the places of the columns that begin with numbers or times.
-        missing: the words that stand for no value.
+    Read as a row, such a line would turn every column into text.
     """
 
-    def __init__(
-        self, header: Sequence[str], value_columns: Sequence[int], missing: Collection[str]
-    ) -> None:
-        self._header, self._value_columns = header[:_COLUMNS_LOOKED_AT], value_columns
+    def __init__(self, dialect: Dialect, options: TableOptions) -> None:
+        self._header = dialect.header[:_COLUMNS_LOOKED_AT]
+        self._value_columns = dialect.value_columns
         self._names = {name.lower() for name in self._header if name}
-        self._missing = {"", *missing}
-        self._has_values = any(forms.is_value(self._header[at]) for at in value_columns)
+        self._missing = {"", *missing_words(options)}
+        self._has_values = any(forms.is_value(self._header[at]) for at in dialect.value_columns)
 
     def check(self, path: str, arrays: Sequence[pa.Array], lines: np.ndarray) -> None:
         arrays = arrays[:_COLUMNS_LOOKED_AT]
@@ -331,7 +331,7 @@ class StrayHeaders:
             )
 
     def _suspects(self, arrays: Sequence[pa.Array]) -> np.ndarray:
-        """Rules out nearly all rows of data, without a loop over them."""
+        """Returns the rows that may be headers. It rules out nearly all data without a loop."""
         if len(arrays) < 2:
             return np.zeros(0, np.int64)
         if self._has_values or not self._value_columns:
@@ -347,13 +347,13 @@ class StrayHeaders:
         return rows[~np.logical_and.reduce([e.to_numpy(zero_copy_only=False) for e in empty])]
 
     def _continues_a_series(self, arrays: Sequence[pa.Array], row: int) -> bool:
-        """Whether it shares a text that is no column's name, such as a key, with the row above."""
+        """Returns whether a row shares a text, such as a key, with the row above it."""
         texts = [array for at, array in enumerate(arrays) if at not in self._value_columns]
         shared = {a[row].as_py().lower() for a in texts if row and a[row] == a[row - 1]}
         return bool(shared - self._names - {""})
 
     def _is_stray(self, row: Sequence[str]) -> bool:
-        if self._has_values:  # Such as years, and the next header has other ones.
+        if self._has_values:  # The header holds years, say, and the next one holds others.
             return row[0].lower() == self._header[0].lower()
         names = self._names & {cell.lower() for cell in row}
         if len(names) > len(row) / 2:

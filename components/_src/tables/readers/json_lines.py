@@ -1,4 +1,4 @@
-"""JSON Lines as cells."""
+"""Reads JSON Lines as cells. Lines of flat objects, which most files have, take a faster path."""
 
 import collections
 import itertools
@@ -33,8 +33,8 @@ _DECODER = json.JSONDecoder(
     object_pairs_hook=tuple,
 )
 
-_FEW_LINES = 50  # Python's parser is the faster for these.
-_MOST_CELLS = 8_000_000  # In one part, with the empty ones.
+_FEW_LINES = 50  # Up to this many lines, Python's parser is faster.
+_MOST_CELLS = 8_000_000  # This limits one part, and counts empty cells too.
 _STEP = 1 << 20
 _LINE = re.compile(r".*\n|.+")
 
@@ -106,7 +106,7 @@ def _parsed_cells(path: str, lines: str, before: int, options: TableOptions) -> 
 
 
 class _ParsedLines:
-    """Parsed lines, kept by column. A key costs nothing in the lines that lack it."""
+    """Collects parsed lines by column, so that a key costs nothing in the lines that lack it."""
 
     def __init__(self) -> None:
         self.lines: list[int] = []
@@ -130,7 +130,7 @@ class _ParsedLines:
 def _parse(
     path: str, number: int, line: str, only: Collection[str], most: int | None
 ) -> dict[str, list[str]]:
-    """A line's fields. Once there are `most` names, the rest is not looked at."""
+    """Returns a line's fields. It stops once there are `most` names."""
     try:
         row = _DECODER.decode(line.lstrip("\ufeff"))
         if not isinstance(row, tuple):
@@ -162,14 +162,14 @@ def _check_repeats(fields: list[_Field], by_name: dict[str, list[str]]) -> None:
 
 
 def _fields(row: tuple[Any, ...], only: Collection[str], prefix: str = "") -> Iterator[_Field]:
-    """Fields that are not wanted come without values."""
+    """Yields an object's fields, with dotted names for nested ones. Unwanted fields are empty."""
     for key, value in row:
         name = prefix + key.strip()
         if isinstance(value, tuple):
             yield from _fields(value, only, name + ".")
         elif value is None or (only and name not in only):
             yield name, []
-        elif isinstance(value, str):  # The usual case, numbers included, and faster without a call.
+        elif isinstance(value, str):  # This usual case, which includes numbers, avoids a call.
             yield name, [value.strip()]
         else:
             yield name, _texts(name, value)
@@ -191,7 +191,7 @@ def _column(name: str, by_row: dict[int, list[str]], rows: int, options: TableOp
     except UnicodeEncodeError as error:
         raise DataError(
             f"column {name!r}: {quoted(error.object)} holds half a character. "
-            "Mend it, or leave it out of columns."
+            "Correct it, or leave it out of columns."
         ) from None
     lengths = np.zeros(rows, np.int64)
     lengths[list(by_row)] = list(map(len, by_row.values()))
@@ -199,11 +199,13 @@ def _column(name: str, by_row: dict[int, list[str]], rows: int, options: TableOp
 
 
 def _flat_columns(data: bytes, only: Collection[str], most: int) -> dict[str, Column] | None:
-    """What Python's parser would give for UTF-8 lines, or None if it takes that parser.
+    """Parses lines of flat objects without a loop over rows, or returns None if they are not such.
+
+    A pattern proves that the objects are flat. Their punctuation then shows where each value lies.
 
     Args:
-        only: If there are any, other columns come without values.
-        most: Lines with more keys than this are left to that parser.
+        only: If it names any columns, the others are returned without values.
+        most: Lines with more distinct keys than this are left to Python's parser.
     """
     if len(data) >= 2**31 or not matches_whole(data, _LINES):
         return None
@@ -217,7 +219,7 @@ def _flat_columns(data: bytes, only: Collection[str], most: int) -> dict[str, Co
     row_of = np.cumsum(kinds.take(colons - 1) == ord("{")) - 1
     rows = int(row_of[-1]) + 1
 
-    keys = pieces.take(colons - 1).dictionary_encode()  # Such as `, "name":`.
+    keys = pieces.take(colons - 1).dictionary_encode()  # Each is like `, "name":`.
     if len(keys.dictionary) > most:
         return None
     spelt = [json.loads(key[1:-1]).strip() for key in keys.dictionary.to_pylist()]
@@ -243,7 +245,7 @@ def _flat_columns(data: bytes, only: Collection[str], most: int) -> dict[str, Co
 
 
 def _punctuation(codes: np.ndarray) -> np.ndarray:
-    """Where the braces, commas and colons outside strings are."""
+    """Returns the positions of the braces, commas and colons outside strings."""
     found = codes == ord('"')
     for mark in b"{},:":
         found |= codes == mark
@@ -253,7 +255,7 @@ def _punctuation(codes: np.ndarray) -> np.ndarray:
 
 
 def _values(literals: pa.Array) -> tuple[pa.Array, np.ndarray]:
-    """The texts of those that are not null or NaN, and which those are."""
+    """Returns the texts of the literals that are not null or NaN, and which literals those are."""
     view = TextBytes(literals)
     first = view.data.take(view.bounds[:-1])
     present = (first != ord("n")) & (first != ord("N"))
@@ -262,7 +264,7 @@ def _values(literals: pa.Array) -> tuple[pa.Array, np.ndarray]:
         if (view.data == ord("\\")).any():
             literals = _unescaped(literals)
         literals = pc.utf8_trim_whitespace(literals)
-    for word in ("True", "False"):  # As Python spells them.
+    for word in ("True", "False"):  # The slower path spells them like this.
         if (chosen := first == ord(word[0].lower())).any():
             literals = pc.if_else(pa.array(chosen), word, literals)
     return (literals if present.all() else literals.filter(pa.array(present))), present

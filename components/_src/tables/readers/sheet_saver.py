@@ -25,7 +25,7 @@ _MOST_DRIFT = 0.2  # Seconds. A million rows of `=A2+1/24` are off by less.
 
 
 def main(book_path: str, folder: str, request: dict[str, Any]) -> dict[str, Any]:
-    """Writes `sheet.tsv`, if one sheet is meant and it is within the limits. Says what it saw."""
+    """Writes `sheet.tsv` if exactly one sheet is meant and it fits the limits. Returns a report."""
     if sys.platform == "linux":  # macOS refuses such a limit.
         _, hard = resource.getrlimit(resource.RLIMIT_DATA)
         most = request["bytes"] if hard == resource.RLIM_INFINITY else min(hard, request["bytes"])
@@ -51,7 +51,7 @@ def main(book_path: str, folder: str, request: dict[str, Any]) -> dict[str, Any]
 
 
 def _save(sheet: CalamineSheet, path: str, mark: str) -> list[int]:
-    """Returns the lines of each row, since cells may hold line breaks."""
+    """Writes a sheet, and returns each row's number of lines, since cells may hold line breaks."""
     heights = []
     drifting = functools.cache(lambda: _drifting_columns(sheet))
     with open(path, "w", encoding="utf-8", newline="") as file:
@@ -74,7 +74,7 @@ def _save(sheet: CalamineSheet, path: str, mark: str) -> list[int]:
 
 
 def _drifting_columns(sheet: CalamineSheet) -> set[int]:
-    """Those whose fractions of a second are only the rounding errors of a formula."""
+    """Returns the columns whose fractions of a second are only a formula's rounding errors."""
     last: dict[int, datetime.timedelta] = {}
     exact = set()
     for at, cell in itertools.chain.from_iterable(map(enumerate, sheet.iter_rows())):
@@ -94,7 +94,7 @@ def _since_start(cell: Any) -> datetime.timedelta:
 
 
 def _to_the_second(cell: Any) -> Any:
-    """A clock becomes a duration, which is written alike, but can be 24:00:00."""
+    """Rounds a time. A time of day becomes a duration, which looks alike but can be 24:00:00."""
     rounded = round(_since_start(cell) / _SECOND) * _SECOND
     return datetime.datetime.min + rounded if isinstance(cell, datetime.datetime) else rounded
 

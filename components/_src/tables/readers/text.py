@@ -1,4 +1,4 @@
-"""A file as text, whatever its compression, encoding and line ends."""
+"""Opens a file as text, whatever its compression, encoding and line breaks."""
 
 import codecs
 import contextlib
@@ -16,11 +16,11 @@ from tfx_sequences._src.io import filesystem
 _STEP = 1 << 20
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _PIECE_BYTES = 16
-_SAMPLE_PIECES = 160  # As much as charset_normalizer looks at.
+_SAMPLE_PIECES = 160  # charset_normalizer looks at no more than this.
 
 
 class Section(NamedTuple):
-    """Some of a file's bytes; by default, all. With them comes what the others have shown."""
+    """A range of a file's bytes, with what the rest of the file has shown about it."""
 
     start: int = 0
     stop: int | None = None
@@ -94,9 +94,9 @@ def open_text(path: str) -> Iterator[TextFile]:
 
 
 def detect_encoding(chunks: Iterable[bytes]) -> str | None:
-    """What the first letters beyond ASCII show. None if there are none.
+    """Returns the encoding that the first non-ASCII characters show, or None if there are none.
 
-    charset_normalizer is not asked about UTF-8, which it can take for Windows-1252.
+    UTF-8 is tried first, because charset_normalizer can mistake it for Windows-1252.
     """
     decoder = codecs.getincrementaldecoder("utf-8")()
     for number, chunk in enumerate(itertools.chain(chunks, [b""])):
@@ -113,13 +113,13 @@ def detect_encoding(chunks: Iterable[bytes]) -> str | None:
 
 
 def _detected(data: bytes) -> str:
-    """Only the bytes around those beyond ASCII are shown, lest a table's numbers drown them."""
+    """Asks charset_normalizer about the non-ASCII bytes only, so that numbers do not drown them."""
     pieces = np.flatnonzero(np.frombuffer(data, np.uint8) > 127)[:_STEP] // _PIECE_BYTES
     starts = np.unique(np.unique(pieces)[:, None] + [-1, 0, 1]) * _PIECE_BYTES
     sample = b"".join(data[at : at + _PIECE_BYTES] for at in starts[starts >= 0][:_SAMPLE_PIECES])
     if (found := charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS).best()) is None:
         raise DataError(
-            "this is not UTF-8, and its letters do not show its encoding. Pass encoding, such as "
+            "this file is not UTF-8, and its encoding cannot be detected. Pass encoding, such as "
             'encoding="cp1252" for Western European languages or encoding="cp1251" for Cyrillic.',
             remedies={"encoding": ["cp1252", "cp1251"]},
         )
@@ -127,7 +127,7 @@ def _detected(data: bytes) -> str:
 
 
 def count_lines(data: bytes) -> int:
-    """The line ends, of which a carriage return may be one."""
+    """Counts the line breaks, including lone carriage returns."""
     codes = np.frombuffer(data, np.uint8)
     feeds = codes == ord("\n")
     count = np.count_nonzero(feeds)

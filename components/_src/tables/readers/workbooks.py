@@ -1,4 +1,4 @@
-"""A workbook's sheet as cells.
+"""Reads a workbook's sheet as cells.
 
 The sheet is saved as text and read as such, so titles, headers and comments follow the same rules.
 """
@@ -23,7 +23,7 @@ from tfx_sequences._src.tables.readers.delimited import read_delimited
 
 _SAVER = Path(__file__).with_name("sheet_saver.py")
 
-# What any workbook may take, and how much more for each byte of its file.
+# Each limit has an allowance for any workbook, and a further one for each byte of its file.
 _MEMORY, _MEMORY_PER_BYTE = 768 << 20, 100
 _CELLS, _CELLS_PER_BYTE = 5_000_000, 10
 _STRAY_CELLS = "Delete any stray cell far from the table, or save the sheet as CSV."
@@ -51,7 +51,7 @@ def read_workbook(path: str, options: TableOptions, block_bytes: int) -> Iterato
 
 
 def _saved(content: bytes, folder: str, options: TableOptions) -> dict[str, Any]:
-    """Has the sheet saved in `folder`, and returns what the program that did so saw."""
+    """Runs `sheet_saver` to save the sheet in `folder`, and returns that program's report."""
     (book := Path(folder, "book")).write_bytes(content)
     request = {
         "sheet": options.sheet,
@@ -70,10 +70,10 @@ def _saved(content: bytes, folder: str, options: TableOptions) -> dict[str, Any]
         cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         raise DataError(f"it cannot be read ({cause or done.returncode}). Save the sheet as CSV.")
     seen = json.loads(done.stdout)
-    if "limit exceeded" in seen.get("damage", ""):  # Newer versions of calamine have their own.
-        raise DataError(f"its cells are too many ({seen['damage']}). {_STRAY_CELLS}")
+    if "limit exceeded" in seen.get("damage", ""):  # Newer versions of calamine set a limit.
+        raise DataError(f"it has too many cells ({seen['damage']}). {_STRAY_CELLS}")
     if "damage" in seen:
-        raise DataError(f"it is damaged, has a password, or is no workbook ({seen['damage']}).")
+        raise DataError(f"it is damaged, has a password, or is not a workbook ({seen['damage']}).")
     if options.sheet is not None and options.sheet not in seen["names"]:
         raise DataError(unknown("sheet", options.sheet, seen["names"]))
     if len(seen["filled"]) > 1:
