@@ -1,5 +1,6 @@
 """Tables for `init`, and the windows of the config that it writes."""
 
+import functools
 import re
 import shlex
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.lib.stride_tricks import sliding_window_view
 
 from tfx_sequences._src.engine.in_process import run_operation
 from tfx_sequences._src.options.window import WindowOptions
@@ -18,6 +20,7 @@ from tfx_sequences.pipeline import load_config
 from tfx_sequences.pipeline._src.config.config import section
 
 HOURS = pd.date_range("2024-03-01", periods=120, freq="60min")
+DAYS = pd.date_range("2021-01-01", periods=90)
 
 
 def wave(count, level=0):
@@ -35,27 +38,38 @@ def save(table, path="t.csv", **options):
 
 
 def windows_of(values, runs, length):
-    """Each run's windows, by pandas."""
+    """Returns each run's windows, as pandas and NumPy make them."""
     groups = pd.Series(np.asarray(values, float)).groupby(np.asarray(runs))
-    return [w.tolist() for _, run in groups for w in run.rolling(length) if len(w) == length]
+    long_enough = [run.to_numpy() for _, run in groups if len(run) >= length]
+    return np.concatenate([sliding_window_view(run, length) for run in long_enough])
 
 
-class Written:
+def assert_windows(found, table, key=None, feature="value", length=3):
+    expected = windows_of(table[feature], table[key] if key else np.zeros(len(table)), length)
+    np.testing.assert_allclose(found.histories(length, feature), expected, rtol=1e-6)
+
+
+class WrittenConfig:
     def __init__(self, shown):
         self.shown, self.config = shown, load_config("out.yaml")
         self.key, self.step = list(self.config.windows.sequence_key), self.config.windows.max_gap
 
-    def run(self, options):
+    @functools.cached_property
+    def rows(self):
+        """The blocks that SequenceWindower gets."""
         data = self.config.data
         files, _ = find_tables(data.input_base, "rows", file_pattern=data.file_pattern)
         reading = TableReading(data)
         blocks, _ = run_operation(reading, reading.read(files), ["rows"])
         if self.config.regrid:
             blocks, _ = run_operation(Regridding(self.config.regrid), blocks, ["rows"])
-        return run_operation(Windowing(options), blocks, ["rows"])
+        return blocks
+
+    def run(self, options):
+        return run_operation(Windowing(options), self.rows, ["rows"])
 
     def histories(self, length, feature="value"):
-        """Every window of this length, without answers or splits."""
+        """Returns every window of this length, without targets, labels or splits."""
         kept = ("sequence_key", "order_by", "max_gap", "timezone", "ties", "missing", "features")
         options = {k: v for k, v in section(self.config.windows).items() if k in kept}
         blocks, _ = self.run(WindowOptions.parse({**options, "length": length}))
@@ -66,11 +80,11 @@ class Written:
 
 @pytest.fixture
 def init(cli):
-    """Also requires that the config runs, and gives the windows that were printed."""
+    """Runs `init`, and checks that its config runs and gives the windows that were printed."""
 
     def run(*arguments):
         Path("out.yaml").unlink(missing_ok=True)
-        written = Written(cli("init", *arguments, "--output", "out.yaml"))
+        written = WrittenConfig(cli("init", *arguments, "--output", "out.yaml"))
         made = written.run(written.config.windows).report["rows_out"]
         assert f"train {made['train']:,}, eval {made['eval']:,} " in written.shown
         return written
@@ -89,8 +103,5 @@ def refusal(cli):
 
 
 def advised(message, before):
-    """The flags that follow some words in a message."""
+    """Returns the flags that follow some words in a message."""
     return shlex.split(re.search(rf"{before} (--.*?)(?: \(| to combine|[.;] |\.$)", message)[1])
-
-
-DAYS = pd.date_range("2021-01-01", periods=90)

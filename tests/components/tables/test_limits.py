@@ -52,6 +52,7 @@ def with_stray_cell(path, place):
     book.save(path)
 
 
+@pytest.mark.extended
 def test_tables_beyond_the_limits_are_refused_under_a_cap_of_2_gb(tmp_path):
     with_stray_cell(tmp_path / "last.xlsx", "XFD1048576")
     with_stray_cell(tmp_path / "far.xlsx", "Z500000")
@@ -73,6 +74,7 @@ def test_tables_beyond_the_limits_are_refused_under_a_cap_of_2_gb(tmp_path):
         assert ("stray cell" if name.endswith(".xlsx") else "raise max_columns") in message
 
 
+@pytest.mark.extended
 def test_a_row_of_countless_cells_is_named_unless_it_is_blank(tmp_path):
     cells = {"full.csv": "1,", "quoted.csv": '"x\n",', "blank.csv": ","}
     for name, cell in cells.items():

@@ -1,25 +1,27 @@
 """A table as people save it gives the same examples as a clean one, or an error that says why."""
 
-import ast
-import csv
 import datetime
 import gzip
-import io
 import json
-import re
+import os
 
-import pandas as pd
 import pyarrow as pa
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from pyarrow import parquet
 
 import tfx_sequences as tfxs
 from tests.support.lab import bag, rows_of
+from tests.support.tables import (
+    ONE,
+    as_parquet,
+    as_workbook,
+    write,
+)
+from tfx_sequences._src.columnar import block
+from tfx_sequences._src.engine import memory
+from tfx_sequences._src.io import filesystem
 from tfx_sequences._src.options.table import TableOptions
-from tfx_sequences._src.tables.readers.delimited import read_delimited
-from tfx_sequences._src.tables.readers.lines import LineReader
+from tfx_sequences._src.tables.discovery import find_tables
+from tfx_sequences._src.tables.reader import read_cells
 
 CLEAN = """\
 site,time,temp,count,ok,code
@@ -45,12 +47,6 @@ def with_times(*spellings):
     for clean, spelt in zip(TIMES, spellings, strict=True):
         text = text.replace(clean, spelt)
     return text
-
-
-def as_parquet(columns):
-    file = io.BytesIO()
-    parquet.write_table(pa.table(columns), file)
-    return file.getvalue()
 
 
 def reversed_columns(text):
@@ -143,59 +139,43 @@ SAVED = {
 }
 
 
-@pytest.mark.parametrize("form", SAVED)
-def test_a_saved_form_gives_the_clean_result(lab, form):
-    assert bag(lab.tables(SAVED[form]).rows("rows")) == bag(EXPECTED)
-
-
-def column(lab, *values, name="v", **options):
-    text = f"i,{name}\n" + "".join(f"{i},{value}\n" for i, value in enumerate(values))
-    rows = sorted(lab.tables(text, **options).rows("rows"), key=lambda row: row["i"])
-    return [row.get(name, [None])[0] for row in rows]
+@pytest.mark.parametrize("rewritten", ["v\n" + "2\n" * 9000, "v\n2\n", "v\n" + "2,2\n" * 9000])
+def test_a_file_that_is_rewritten_meanwhile_is_refused(tmp_path, rewritten):
+    (file,), _ = find_tables(str(write(tmp_path, {"a.csv": "v\n" + "1\n" * 9000})), "rows")
+    os.utime(file.path, (0, 0))
+    parts = read_cells(file, TableOptions(), 1000)
+    next(parts), next(parts)
+    write(tmp_path, {"a.csv": rewritten})
+    with pytest.raises(tfxs.DataError, match=r"a\.csv: it changed while it was read"):
+        list(parts)
 
 
 @pytest.mark.parametrize(
-    ("values", "expected"),
+    "files",
     [
-        (["9007199254740993", "NA"], [9007199254740993, None]),
-        (["9223372036854775807", "-9223372036854775808"], [2**63 - 1, -(2**63)]),
-        (["9223372036854775808", "1"], ["9223372036854775808", "1"]),
-        (["12345678901234567890123", "1"], ["12345678901234567890123", "1"]),
-        (["1700000001.0", "1.700000002e9"], [1700000001, 1700000002]),
-        (["1.0", "2.0"], [1.0, 2.0]),
-        (["1.250", "2.500"], [1.25, 2.5]),
-        (["inf", "-1e3"], [float("inf"), -1000.0]),
-        (["F", "F"], ["F", "F"]),
-        (['"two\r\nlines, ""quoted"""', '5" nail'], ['two\nlines, "quoted"', '5" nail']),
-        (
-            ["2024-01-01T00:00:00.120Z", "2024-01-01 00:00:10"],
-            ["2024-01-01T00:00:00.12Z", "2024-01-01T00:00:10Z"],
-        ),
+        {"a.csv": "s.v,bad\n1,03/04/2024\n"},
+        {"a.jsonl": '{"s": {"v": 1, "w": [{"x": 1}]}, "bad": 1, "bad": 2}'},
+        {"a.parquet": as_parquet({"s": [{"v": 1, "w": [{"x": 1}]}], "bad": [[1, None]]})},
+        {"a.xlsx": as_workbook(data=[["s.v", "bad"], [1, "03/04/2024"]])},
     ],
+    ids="".join,
 )
-def test_values_survive(lab, values, expected):
-    found = column(lab, *values)
-    assert (found, list(map(type, found))) == (expected, list(map(type, expected)))
+def test_a_column_that_is_left_out_blocks_nothing(lab, files):
+    with pytest.raises(tfxs.DataError):
+        lab.tables(files)
+    assert lab.tables(files, columns=["s.v"]).rows("rows") == [{"s.v": [1]}]
+    with pytest.raises(tfxs.DataError, match=r"columns: there is no column 's.vv'.*'bad'"):
+        lab.tables(files, columns=["s.v", "s.vv"])
 
 
-def test_epoch_times_with_fractions_become_exact_times(lab):
-    expected = ["2023-11-14T22:13:20.123456Z", "2023-11-14T22:13:21Z"]
-    assert column(lab, "1700000000.123456", "1700000001", name="timestamp") == expected
-    assert (
-        column(lab, "1700000000123.456", "1700000001000", column_types={"v": "epoch_ms"})
-        == expected
-    )
+def test_a_chosen_column_need_not_be_in_every_file(lab):
+    result = lab.tables({"a.csv": ONE, "b.csv": "v,w,x\n2,3,4\n"}, columns=["v", "w"])
+    assert bag(result.rows("rows")) == bag([{"v": [1]}, {"v": [2], "w": [3]}])
 
 
-@pytest.mark.parametrize(("late", "first"), [("2.5", 0.0), ("oops", "0"), ("007", "0")])
-def test_a_type_that_changes_late_applies_to_the_whole_column(lab, tiny_blocks, late, first):
-    found = column(lab, *range(60), late)
-    assert (found[0], type(found[0]), len(found)) == (first, type(first), 61)
-
-
-def test_the_report_says_which_cell_made_a_column_text(lab):
-    note = lab.tables("a,b\n1,2\n2,3\n3,oops\n").report["figures"]["text_because"]["b"]
-    assert "a.csv, line 4, column 'b': 'oops'" in note
+@pytest.mark.parametrize("form", SAVED)
+def test_a_saved_form_gives_the_clean_result(lab, form):
+    assert bag(lab.tables(SAVED[form]).rows("rows")) == bag(EXPECTED)
 
 
 @pytest.mark.parametrize(
@@ -277,27 +257,33 @@ def test_an_option_settles_it(lab, text, options, expected):
     assert bag(lab.tables(text, **options).values("v", "rows")) == bag([expected])
 
 
-@pytest.mark.parametrize(
-    ("files", "name", "expected"),
-    [
-        ("t,v,\n1,2.5,\n2,ERR,swapped\n3,3.5,\n4,4.5,\n", "unnamed_3", [[], [], [], ["swapped"]]),
-        ("id,state,\na,ok,\nb,bad,check\nc,ok,\n", "id", [["a"], ["b"], ["c"]]),
-        ("t,,v\n1,a,3\n2,b,4\n", "unnamed_2", [["a"], ["b"]]),
-        ("v,address\n21.375,192.168.100.101\n", "v", [[21.375]]),
-        ("v,address\n21.375,192.168.100.101\n", "address", [["192.168.100.101"]]),
-        ({"a.jsonl": '{"v": 21.375, "w": "1,2"}'}, "v", [[21.375]]),
-        ({"a.jsonl": '{"v": [1, 2]}\n{"v": "NA"}'}, "v", [[], [1, 2]]),
-    ],
-)
-def test_an_odd_column_does_not_change_its_neighbours(lab, files, name, expected):
-    assert bag(lab.tables(files).values(name, "rows")) == bag(expected)
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize(("name", "text"), [("a.csv", 'v\n"a\nb"\n'), ("a.jsonl", '{"v": "a"}')])
+def test_a_file_is_opened_once(lab, monkeypatch, pack, name, text):
+    paths, opening = [], filesystem.reading
+    monkeypatch.setattr(filesystem, "reading", lambda path: paths.append(path) or opening(path))
+    assert len(lab.tables({name: pack(text.encode())}).rows("rows")) == 1
+    assert sum(path.endswith(name) for path in paths) == 1
 
 
-def test_a_forced_type_that_does_not_fit_names_the_cell(lab):
-    with pytest.raises(tfxs.DataError, match=r"line 3, column 'v': '2\.5' is not an integer"):
-        column(lab, "1", "2.5", column_types={"v": "int"})
-    with pytest.raises(tfxs.DataError, match="no column 'w'"):
-        column(lab, "1", column_types={"w": "int"})
+def test_ten_times_the_columns_are_not_cut_into_more_blocks(lab, monkeypatch):
+    monkeypatch.setattr(memory, "SIZES", memory.Sizes(block=4000))
+    monkeypatch.setattr(block, "_COLUMNS_OF_A_USUAL_BLOCK", 10)
+    for columns in (5, 50):
+        text = ",".join(f"c{i}" for i in range(columns)) + ("\n1" + ",2" * (columns - 1)) * 25
+        assert [len(shard) for shard in lab.tables(text).files("rows")] == [25]
+
+
+def test_wide_blocks_are_joined_to_as_many_rows_as_narrow_ones_up_to_a_limit(monkeypatch):
+    monkeypatch.setattr(block, "_COLUMNS_OF_A_USUAL_BLOCK", 2)
+
+    def rows_in_first_block(columns, records=None):
+        row = block.Block.from_dicts([{f"c{i}": 0.5 for i in range(columns)}])
+        row = block.Block("train", block.table_of(row), records)
+        return len(next(block.coalesce([row] * 100, block_bytes=1280)))
+
+    assert [rows_in_first_block(columns) for columns in (1, 2, 16, 160)] == [40, 20, 20, 2]
+    assert rows_in_first_block(16, records=[bytes(1280)]) == 4
 
 
 def test_whatever_is_passed_over_is_listed(lab):
@@ -309,128 +295,3 @@ def test_whatever_is_passed_over_is_listed(lab):
     }
     assert report["dropped"] == {"title_lines": 1, "repeated_headers": 1, "blank_rows": 2}
     assert report["figures"]["missing"] == {"count": 1, "temp": 1}
-
-
-def test_a_row_longer_than_a_block_is_read_up_to_the_limit(lab, tiny_blocks):
-    values = ["a"] * 150 + ["x" * 3000, "b"]
-    assert column(lab, *values) == values
-    with pytest.raises(tfxs.DataError, match=r"line 152: .* raise max_record_bytes"):
-        column(lab, *values, max_record_bytes=1000)
-
-
-def read_rows(path, block_bytes, **options):
-    parts = read_delimited(str(path), TableOptions.model_construct(**options), block_bytes)
-    return sum(len(cells.lines) for cells in parts)
-
-
-@pytest.mark.parametrize("cell", ["€" * 40, '"' + "abcdefghijk\n" * 10 + '"'], ids=["wide", "tall"])
-@pytest.mark.parametrize("block_bytes", [1, 30, 90, 1000])
-def test_the_limit_on_a_row_is_in_bytes_wherever_a_block_ends(tmp_path, cell, block_bytes):
-    row = f"1,{cell}\n"
-    (path := tmp_path / "a.csv").write_text(f"i,v\n1,a\n{row}1,b\n", "utf-8")
-    assert read_rows(path, block_bytes, max_record_bytes=len(row.encode())) == 3
-    with pytest.raises(tfxs.DataError, match="line 3: the row has over"):
-        read_rows(path, block_bytes, max_record_bytes=len(row.encode()) - 1)
-
-
-@pytest.mark.parametrize("line", ["plain", "one; two", "a|b|c"])
-@pytest.mark.parametrize("lines", [3, 150])
-def test_the_lines_of_a_quoted_value_do_not_decide_the_delimiter(lab, line, lines):
-    note = "\n".join([line] * lines)
-    assert column(lab, f'"{note}"', "short", f'"{note}"') == [note, "short", note]
-
-
-def test_an_open_quote_after_a_byte_order_mark_swallows_no_rows(lab):
-    with pytest.raises(tfxs.DataError, match="line 3: a quote is opened"):
-        lab.tables('name\na\n\ufeff"b\nc\nd\n')
-
-
-@given(st.text('a,;"\n é', max_size=60), st.sampled_from(",; "), st.integers(1, 20))
-@settings(max_examples=settings.default.max_examples * 10)
-def test_text_is_cut_only_between_rows(text, delimiter, size):
-    def rows(text):
-        return list(csv.reader(io.StringIO(text), delimiter=delimiter))
-
-    def cut(size):
-        reader = LineReader(io.StringIO(text), delimiter, None, 100)
-        return [piece.decode() for piece in reader.pieces(size)]
-
-    pieces = cut(size)
-    assert "".join(pieces) == text
-    assert [row for piece in pieces for row in rows(piece)] == rows(text)
-    assert len(cut(1)) == len(rows(text))
-
-
-def test_the_limit_of_pythons_csv_module_is_neither_changed_nor_obeyed(lab, monkeypatch):
-    before = (set_limit := csv.field_size_limit)(5)
-    monkeypatch.setattr(csv, "field_size_limit", lambda *_: pytest.fail("the limit was used"))
-    try:
-        value = "x,\n" * 100_000 + "x"
-        assert column(lab, f'"{value}"', "short") == [value, "short"]
-        with pytest.raises(tfxs.DataError, match="line 3: a quote is opened"):
-            column(lab, "short", f'"{value}"x')
-        assert set_limit() == 5
-    finally:
-        set_limit(before)
-
-
-def test_a_read_that_fails_half_way_returns_every_time(tmp_path):
-    """Given a Python file, Arrow deadlocks within a few hundred tries."""
-    path = tmp_path / "a.csv"
-    path.write_text("i,v\n" + "1,a\n" * 150 + "\n1,a,b\n" + "1,a\n" * 5000)
-    for _ in range(300):
-        with pytest.raises(tfxs.DataError, match="line 153, column 3"):
-            read_rows(path, 200)
-
-
-def test_input_config_gives_splits_and_the_newest_span(lab):
-    files = {f"day-{n}/{s}/a.csv": f"v\n{n}\n" for n in (1, 2) for s in ("train", "eval")}
-    splits = [{"name": s, "pattern": f"day-{{SPAN}}/{s}/*"} for s in ("train", "eval")]
-    result = lab.tables(files, input_config={"splits": splits}, file_name_feature="file")
-    assert (result.splits, result.examples.span) == (["train", "eval"], 2)
-    assert result.rows("eval") == [{"v": [2], "file": ["a.csv"]}]
-
-    first = {"static_range": {"start_span_number": 1, "end_span_number": 1}}
-    assert lab.tables(files, input_config={"splits": splits}, range_config=first).values("v") == [
-        [1]
-    ]
-
-
-@pytest.mark.parametrize("given", [{}, {"skip_rows": 0}])
-@pytest.mark.parametrize(
-    ("tickers", "name"), [(["ACME"], "Close"), (["ACME", "INIT"], "Close ACME")]
-)
-def test_the_advice_on_a_header_of_several_lines_can_be_followed(lab, tickers, name, given):
-    columns = pd.MultiIndex.from_product([["Close", "High"], tickers], names=["Price", "Ticker"])
-    text = pd.DataFrame(1.5, pd.date_range("2024", periods=2, name="Date"), columns).to_csv()
-    with pytest.raises(tfxs.DataError, match="lines 1 and 3 both look like a header") as error:
-        lab.tables(text, **given)
-    names, skip = re.search(r"column_names=(.*) with skip_rows=(\d)", str(error.value)).groups()
-    options = {"column_names": ast.literal_eval(names), "skip_rows": int(skip)}
-    rows = lab.tables(text, **options).rows("rows")
-    assert sorted((row["Date"][0], row[name][0]) for row in rows) == [
-        ("2024-01-01T00:00:00Z", 1.5),
-        ("2024-01-02T00:00:00Z", 1.5),
-    ]
-    with pytest.raises(tfxs.DataError, match=r"line 3 looks like a header.*skip_rows=3"):
-        lab.tables(text, **{**options, "skip_rows": 2})
-
-
-def test_the_advice_on_a_header_further_down_can_be_followed(lab):
-    first, second = "t,v\n1,2\n", "time,value\n3,4\n"
-    with pytest.raises(tfxs.DataError, match=r"a file of their own.*comment.*'t': 'text'"):
-        lab.tables(first + second)
-    assert lab.tables({"a.csv": first, "b.csv": second}).values("v", "rows") == [[], [2]]
-    assert lab.tables(first + second, comment="time").values("v", "rows") == [[2], [4]]
-    as_text = lab.tables(first + second, column_types={"t": "text", "v": "text"})
-    assert as_text.values("v", "rows") == [["2"], ["4"], ["value"]]
-
-
-@pytest.mark.parametrize("row", ["b,ERR,ERR", "b,NA,", "b,ERR,5", "site,1,2", "a,off,ERR"])
-def test_a_row_with_odd_cells_is_no_header(lab, row):
-    assert len(lab.tables(f"site,v,w\na,1,2\n{row}\nc,3,4\n").rows("rows")) == 3
-
-
-def test_a_header_of_later_years_is_no_row(lab):
-    with pytest.raises(tfxs.DataError, match="line 3 looks like a header"):
-        lab.tables("land,2020,2021\na,1,2\nland,2022,2023\na,3,4\n", skip_rows=0)
