@@ -14,6 +14,7 @@ from tfx_sequences._src.tf_data import batching
 from tfx_sequences._src.tf_ops.checks import without_autograph
 
 
+@without_autograph
 def filter_map(dataset: tf.data.Dataset, fn: Callable[..., Any]) -> tf.data.Dataset:
     """Maps and filters in one step.
 
@@ -71,6 +72,7 @@ def _check_integers(value: Any, spec: Any) -> None:
                 narrowed("py_filter_map: the result", np.ravel(leaf), spec.dtype.as_numpy_dtype)
 
 
+@without_autograph
 def filter_values(dataset: tf.data.Dataset, predicate: Callable[..., Any]) -> tf.data.Dataset:
     """Keeps the values inside each element for which `predicate(element)` is true.
 

@@ -22,6 +22,7 @@ from tfx_sequences._src.options.normalize import (
 from tfx_sequences._src.options.signatures import explains_wrong_calls
 from tfx_sequences._src.options.window import FUTURE
 from tfx_sequences._src.tf_data import batching
+from tfx_sequences._src.tf_ops.checks import without_autograph
 from tfx_sequences._src.tf_ops.features import normalize_features
 from tfx_sequences._src.tf_ops.fitted_statistics import ByChannel, by_channel
 from tfx_sequences._src.tf_ops.normalize import (
@@ -35,6 +36,7 @@ from tfx_sequences._src.tf_ops.normalize import (
 from tfx_sequences._src.tf_ops.statistics import CenterAndScale
 
 
+@without_autograph
 @explains_wrong_calls("normalize")
 def normalize(
     dataset: tf.data.Dataset,

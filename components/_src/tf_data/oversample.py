@@ -17,6 +17,7 @@ class _MixOption(Options):
     mix: Positive
 
 
+@without_autograph
 def oversample(
     dataset: tf.data.Dataset, repeats: Callable[..., Any], *, mix: int = 1
 ) -> tf.data.Dataset:

@@ -29,6 +29,7 @@ _UNKNOWN_CLASS = "rebalance: class_counts has no elements of this class:"
 _WRONG = "rebalance: class_counts is wrong. These are a class, its count, and the elements found:"
 
 
+@without_autograph
 @explains_wrong_calls("rebalance")
 def rebalance(
     dataset: tf.data.Dataset,

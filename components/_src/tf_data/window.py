@@ -15,7 +15,7 @@ from tfx_sequences._src.errors import DataError, prefixed
 from tfx_sequences._src.options.signatures import explains_wrong_calls
 from tfx_sequences._src.options.window import DatasetWindowOptions
 from tfx_sequences._src.tf_data import batching
-from tfx_sequences._src.tf_ops.checks import asserted, first_where, warned
+from tfx_sequences._src.tf_ops.checks import asserted, first_where, warned, without_autograph
 from tfx_sequences._src.tf_ops.window import (
     WindowShape,
     is_float_gap,
@@ -37,6 +37,7 @@ _GAPS_TO_WARN_OF = 100
 _ONLY_GAPS = "window: every step is a gap. max_gap is in the unit of time, whose least step is "
 
 
+@without_autograph
 @explains_wrong_calls("window")
 def window(
     dataset: tf.data.Dataset,
