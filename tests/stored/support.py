@@ -37,7 +37,7 @@ def rows_in(text):
 
 
 def assert_same_predictions(printed, released):
-    """Compares two CSV texts. Columns may have been added, and `ok` may have become a finding."""
+    """Compares two CSV texts. Columns may have been added, and `ok` may have become stricter."""
     rows, released = rows_in(printed), rows_in(released)
     assert [column for column in rows[0] if column in released[0]] == list(released[0])
     assert len(rows) == len(released), printed

@@ -44,7 +44,7 @@ def run_step(lab, name, kind, given, upgrades=UPGRADES):
 
 
 def make_anew(lab, name, steps, upgrades=UPGRADES):
-    """The output of the first so many steps, as today's code makes it of the same table."""
+    """Runs a chain's first `steps` steps on the stored table, and returns the output as span 1."""
     result = None
     for kind in list(STEPS[name])[:steps]:
         result = run_step(lab, name, kind, result, upgrades)
@@ -65,7 +65,7 @@ def test_a_recipe_says_what_it_did_and_gives_the_same_batch(name):
     folder = EXAMPLES / name / list(STEPS[name])[-1]
     recipe, stored = tfxs.Recipe.load(folder), read_json(folder / "recipe.json")
     released = read_json(STORED_0_2 / "printed" / f"recipe-{name}.json")
-    inputs, answers = released.pop("inputs"), released.pop("answers")
+    inputs, labels = released.pop("inputs"), released.pop("answers")
     assert_holds(recipe, released, "recipe")
     assert_holds(recipe.features, stored["features"], "features")
     for step, stored_step in zip(recipe.steps, stored["steps"], strict=True):
@@ -77,13 +77,13 @@ def test_a_recipe_says_what_it_did_and_gives_the_same_batch(name):
     assert batch[0].keys() == inputs.keys()
     for role, values in inputs.items():
         np.testing.assert_array_equal(batch[0][role], np.float32(values))
-    np.testing.assert_array_equal(batch[1], answers)
+    np.testing.assert_array_equal(batch[1], labels)
 
 
 @pytest.mark.parametrize(
     ("name", "kind"), [step for step in EVERY_STEP if step != ("sales", "Regridder")]
 )
-def test_a_step_makes_of_its_stored_input_what_it_did(lab, project_0_2, name, kind):
+def test_a_step_turns_its_stored_input_into_its_stored_output(lab, project_0_2, name, kind):
     earlier = list(STEPS[name])[: list(STEPS[name]).index(kind)]
     result = run_step(lab, name, kind, artifact(EXAMPLES / name / earlier[-1]) if earlier else None)
     released = EXAMPLES / name / kind

@@ -14,6 +14,7 @@ import docstring_parser
 import numpy as np
 import pytest
 import tensorflow as tf
+from tensorflow_metadata.proto.v0 import schema_pb2
 from tfx import types
 from tfx.orchestration.data_types import RuntimeParameter
 from tfx.types import standard_artifacts
@@ -150,6 +151,16 @@ def test_numpy_values_can_stand_beside_a_runtime_parameter():
     assert (options.length, options.order_by, options.shift) == (3, ("t", "id"), 2)
 
 
+@pytest.mark.parametrize("layer", [layers.Normalize, layers.Denormalize])
+def test_a_layer_takes_the_arguments_of_keras(layer):
+    made = layer(name="mine", trainable=False, dtype="float32")
+    assert (made.name, made.trainable) == ("mine", False)
+
+
+def test_a_beam_transform_takes_a_schema_proto():
+    assert beam.Window(order_by="t", length=2, schema=schema_pb2.Schema())
+
+
 def test_the_ops_can_be_traced_by_autograph(caplog):
     @tf.function
     def centred(values):
@@ -171,6 +182,14 @@ RIGHT = """
 length = tfx.dsl.experimental.RuntimeParameter("length", int, 3)
 tfxs.SequenceWindower(examples=e, order_by=["t", "id"], length=length, split_at={"eval": 6})
 tfxs.layers.Normalize(center="last", scale=None, name="scaled")
+"""
+# Only this package's own annotations are under test, and its dependencies take long to read.
+MYPY_CONFIG = """
+[mypy]
+ignore_missing_imports = True
+follow_imports = skip
+[mypy-tfx_sequences.*]
+follow_imports = silent
 """
 WRONG = {
     'tfxs.SequenceWindower(examples=e, order_by="t", lenght=3)': 'keyword argument "lenght"',
@@ -203,8 +222,9 @@ def test_mypy_reads_the_options_from_the_built_wheel(tmp_path):
     readme = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
     lines = [*(PREAMBLE + readme + RIGHT).splitlines(), *WRONG]
     (tmp_path / "user.py").write_text("\n".join(lines))
+    (tmp_path / "mypy.ini").write_text(MYPY_CONFIG)
     shown = subprocess.run(
-        [sys.executable, "-m", "mypy", "--ignore-missing-imports", "user.py"],
+        [sys.executable, "-m", "mypy", "--cache-dir", os.devnull, "user.py"],
         cwd=tmp_path,
         env={**os.environ, "PYTHONPATH": str(built_wheel(tmp_path))},
         capture_output=True,

@@ -11,7 +11,11 @@ SERIES = np.random.default_rng(0).normal(50, [1, 9], (12, 2)).astype(np.float32)
 
 
 def pairs(rows):
-    return data.window(tf.data.Dataset.from_tensor_slices(rows), 4, horizon=2).batch(7)
+    """One batch of all histories of 4 rows, each with its future of 2."""
+    windows = np.lib.stride_tricks.sliding_window_view(np.arange(len(tf.nest.flatten(rows)[0])), 6)
+    history = tf.nest.map_structure(lambda column: column[windows[:, :4]], rows)
+    future = tf.nest.map_structure(lambda column: column[windows[:, 4:]], rows)
+    return tf.data.Dataset.from_tensors((history, future))
 
 
 def test_a_future_gets_the_statistics_of_its_history():
@@ -45,8 +49,10 @@ def test_a_future_gets_the_statistics_of_its_history():
     np.testing.assert_allclose(y, expected[1][..., 1], atol=1e-4)
 
 
-def test_a_missing_answer_is_never_filled():
-    ((x, y),) = data.normalize(pairs([np.nan, 1, 3, 2, np.nan, 4]), targets=True, fill_missing=0)
+def test_a_missing_target_is_never_filled():
+    ((x, y),) = data.normalize(
+        pairs(np.float32([np.nan, 1, 3, 2, np.nan, 4])), targets=True, fill_missing=0
+    )
     assert (x[0, 0], np.isnan(y[0, 0])) == (0, True)
 
 

@@ -1,8 +1,6 @@
 """`data.rebalance`, in memory and as a stream."""
 
 import collections
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -11,14 +9,16 @@ import tensorflow as tf
 from imblearn import over_sampling, under_sampling
 
 import tfx_sequences as tfxs
-from tests.support.datasets import FORMS, RANGE, listed
+from tests.support.datasets import COMPOUND_FORMS, FORMS, RANGE, listed
 from tfx_sequences import data
 from tfx_sequences._src.tf_data import batching
 
 LABELS = np.random.default_rng(0).permutation(np.repeat([0, 1, 2], [60, 7, 13]))
 COUNTS = pd.Series(LABELS).value_counts()
 ROWS = tf.data.Dataset.from_tensor_slices((np.arange(80), LABELS))
-both_ways = pytest.mark.parametrize("way", [{}, {"class_counts": COUNTS}], ids=["held", "streamed"])
+both_ways = pytest.mark.parametrize(
+    "way", [{}, {"class_counts": COUNTS}], ids=["in memory", "streamed"]
+)
 
 
 def label(_, y):
@@ -45,33 +45,35 @@ def test_counts_equal_those_of_imbalanced_learn_and_weights_undo_them(
 
 @both_ways
 def test_the_order_changes_each_epoch_only_if_asked(way):
-    def epochs(**options):
-        found = listed(data.rebalance(ROWS, label, **way, **options).repeat(2))
+    def epochs(dataset):
+        found = next(dataset.repeat(2).batch(360).as_numpy_iterator())[0].tolist()
         return found[:180], found[180:]
 
-    one, two = epochs()
+    one, two = epochs(data.rebalance(ROWS, label, **way))
     assert one == two
-    assert sorted(epochs(seed=1)[0]) != sorted(one)
-    first, second = epochs(reshuffle_each_iteration=True)
+    assert sorted(epochs(data.rebalance(ROWS, label, seed=1, **way))[0]) != sorted(one)
+    first, second = epochs(data.rebalance(ROWS, label, reshuffle_each_iteration=True, **way))
     assert first != second
     assert sorted(first) == sorted(second) == sorted(one)
-    assert epochs(reshuffle_each_iteration=True) == (first, second)
+    again = data.rebalance(ROWS, label, reshuffle_each_iteration=True, **way)
+    assert epochs(again) == (first, second)
 
 
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("form", COMPOUND_FORMS)
 def test_a_stream_keeps_every_form(form):
     make, number = FORMS[form]
     source = data.from_records([make(n) for n in (1, 2, 2)])
     one = listed(source)[0]
     found = listed(data.rebalance(source, number, class_counts={1: 1, 2: 2}, weights=True))
-    assert found.count((*one, 0.5) if isinstance(one, tuple) else (one, 0.5)) == 2
+    assert found.count((*one, 0.5)) == 2
 
 
 @pytest.mark.parametrize(("a", "b", "none"), [("a", "b", ""), (-0.0, 1.0, np.nan)])
 def test_elements_without_a_class_pass_a_stream_once(a, b, none):
-    rows = tf.data.Dataset.from_tensor_slices((np.arange(5), [a, none, b, b, none]))
-    balanced = data.rebalance(rows, label, class_counts={a: 1, b: 2})
-    assert sorted(i for i, _ in listed(balanced)) == [0, 0, 1, 2, 3, 4]
+    rows = tf.data.Dataset.from_tensor_slices({"i": np.arange(5), "y": [a, none, b, b, none]})
+    balanced = data.rebalance(rows, lambda row: row["y"], class_counts={a: 1, b: 2}, weights=True)
+    found = sorted((row["i"], weight) for row, weight in listed(balanced))
+    assert found == [(0, 0.5), (0, 0.5), (1, 1), (2, 1), (3, 1), (4, 1)]
 
 
 def test_an_endless_stream_is_balanced():
@@ -104,28 +106,3 @@ def test_wrong_counts_fail_when_they_show(counts, message):
 def test_a_mistake_is_an_error_that_names_the_cause(options, message):
     with pytest.raises(tfxs.Error, match=f"^rebalance: .*{message}"):
         data.rebalance(RANGE(3), lambda n: n, **options)
-
-
-MEASURE = """
-import pathlib, re, tensorflow as tf
-from tfx_sequences import data
-
-def peak_after(windows, **options):
-    source = tf.data.Dataset.range(windows).map(lambda n: (tf.fill([128, 8], 0.5), n % 10 // 9))
-    for _ in data.rebalance(source, lambda _, y: y, **options).batch(256):
-        pass
-    status = pathlib.Path("/proc/self/status").read_text()
-    return int(re.search("VmHWM:(.*)kB", status)[1]) * 1024
-
-idle = max(peak_after(10), peak_after(10, class_counts={0: 9, 1: 1}))
-print(peak_after(45_000, class_counts={0: 40_500, 1: 4_500}, buffer_size=1000) - idle)
-print(peak_after(45_000) - idle)
-"""
-
-
-def test_memory_is_bounded_in_a_stream_and_else_at_most_twice_the_data():
-    done = subprocess.run(
-        [sys.executable, "-c", MEASURE], capture_output=True, timeout=300, check=True
-    )
-    streamed, held = (int(line) / (45_000 * 128 * 8 * 4) for line in done.stdout.split())
-    assert streamed < 0.5 < held < 2

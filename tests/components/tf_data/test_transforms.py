@@ -5,29 +5,37 @@ import pytest
 import tensorflow as tf
 
 import tfx_sequences as tfxs
-from tests.support.datasets import FORMS, RANGE, listed
+from tests.support.datasets import COMPOUND_FORMS, FORMS, RANGE, listed
 from tests.support.lab import rows_of, series
 from tfx_sequences import data
 
 
-@pytest.mark.parametrize("form", FORMS)
-def test_repeating_keeps_elements_and_their_shapes(form):
+def shapes(dataset):
+    return [spec.shape.as_list() for spec in tf.nest.flatten(dataset.element_spec)]
+
+
+@pytest.mark.parametrize(
+    ("form", "mix"), [*((form, 1) for form in FORMS), *((form, 2) for form in COMPOUND_FORMS)]
+)
+def test_oversample_keeps_elements_and_their_shapes(form, mix):
     make, number = FORMS[form]
     source = data.from_records([make(n) for n in (1, 0, 2, 2)])
     one, _, two, _ = listed(source)
-    for mix in (1, 2):
-        repeated = data.oversample(source, number, mix=mix)
-        assert listed(repeated) == [one, two, two, two, two]
-    balanced = data.rebalance(source, number)
-    assert (listed(balanced).count(one), len(balanced)) == (2, 6)
-    for result in (repeated, balanced):
-        shapes = [
-            [s.shape.as_list() for s in tf.nest.flatten(d.element_spec)] for d in (source, result)
-        ]
-        assert shapes[0] == shapes[1]
+    repeated = data.oversample(source, number, mix=mix)
+    assert listed(repeated) == [one, two, two, two, two]
+    assert shapes(repeated) == shapes(source)
 
 
 @pytest.mark.parametrize("form", FORMS)
+def test_rebalance_keeps_elements_and_their_shapes(form):
+    make, number = FORMS[form]
+    source = data.from_records([make(n) for n in (1, 0, 2, 2)])
+    balanced = data.rebalance(source, number)
+    assert (listed(balanced).count(listed(source)[0]), len(balanced)) == (2, 6)
+    assert shapes(balanced) == shapes(source)
+
+
+@pytest.mark.parametrize("form", COMPOUND_FORMS)
 def test_windows_hold_every_component(form):
     make, number = FORMS[form]
     source = data.from_records([make(n) for n in (1, 2, 2)])
@@ -107,6 +115,6 @@ def test_a_mistake_is_an_error_that_names_the_cause(call, message):
 
 
 @pytest.mark.parametrize("repeats", [-1, 1.5])
-def test_repeats_that_are_no_count_fail_when_they_are_met(repeats):
+def test_repeats_that_are_not_whole_numbers_fail_when_they_are_read(repeats):
     with pytest.raises(tf.errors.InvalidArgumentError, match="should be a whole number"):
         list(data.oversample(RANGE(3), lambda n: repeats))

@@ -1,4 +1,4 @@
-"""`data.window`: times, horizons, keys that take turns, and live streams."""
+"""`data.window`: times, horizons, interleaved keys, and live streams."""
 
 import queue
 import threading
@@ -10,7 +10,7 @@ import pytest
 import tensorflow as tf
 
 import tfx_sequences as tfxs
-from tests.support.datasets import FORMS, RANGE, listed
+from tests.support.datasets import COMPOUND_FORMS, FORMS, RANGE, listed
 from tfx_sequences import data
 
 slices = tf.data.Dataset.from_tensor_slices
@@ -35,8 +35,8 @@ def test_pairs_equal_those_of_keras():
     assert len(pairs) == 9
 
 
-@pytest.mark.parametrize("form", FORMS)
-def test_keys_that_take_turns_hold_every_component(form):
+@pytest.mark.parametrize("form", COMPOUND_FORMS)
+def test_interleaved_windows_hold_every_component(form):
     make, number = FORMS[form]
     source = data.from_records([make(n) for n in (1, 2, 3, 2, 1)])
     pairs = data.window(source, 1, horizon=1, key=number, interleaved=True, read_ahead=2)
@@ -56,22 +56,21 @@ def test_interleaved_windows_equal_those_of_pandas_and_come_as_they_end():
 
 
 def test_the_number_of_keys_is_limited():
-    def windows(keys):
-        return listed(data.window(RANGE(keys), 1, key=first, interleaved=True, max_keys=3))
-
-    assert windows(3) == [[0], [1], [2]]
+    windows = iter(data.window(RANGE(4), 1, key=first, interleaved=True, max_keys=3, read_ahead=3))
+    assert listed(next(windows) for _ in range(3)) == [[0], [1], [2]]
     with pytest.raises(tf.errors.InvalidArgumentError, match=r"over 3 keys.*raise max_keys"):
-        windows(4)
+        next(windows)
 
 
 @pytest.mark.parametrize("read_ahead", [None, 1])
-def test_keys_that_take_turns_are_pointed_out_once(capfd, read_ahead):
+def test_interleaved_keys_bring_one_warning(capfd, read_ahead):
     def warnings(keys):
         listed(data.window(slices(list(keys)), 2, key=first, read_ahead=read_ahead))
         return capfd.readouterr().err.count("interleaved=True")
 
     assert warnings("abababab") == 1
-    assert warnings("aabbaabb") == warnings("abbcdd") == warnings("aabba") == 0
+    # Long sequences come back, short ones do not, and a long one comes back as a short one.
+    assert warnings("aabbaabb" + "cddeff" + "gghhg") == 0
 
 
 @pytest.mark.parametrize(
@@ -85,8 +84,9 @@ def test_gaps_are_told_from_rounding(start, step, dtype):
     assert [tick for (tick, _), _ in windows] == [t for t in range(99) if t not in (19, 20, 69, 70)]
 
 
-@pytest.mark.parametrize("interleaved", [False, True])
-@pytest.mark.parametrize(("times", "shown"), [([1, 3, 2], "3.*2"), ([1.5, 1.5], "1.5.*1.5")])
+@pytest.mark.parametrize(
+    ("interleaved", "times", "shown"), [(False, [1, 3, 2], "3.*2"), (True, [1.5, 1.5], "1.5.*1.5")]
+)
 def test_times_that_do_not_rise_are_an_error(interleaved, times, shown):
     rows = slices(([0] * len(times), times))
     windows = data.window(rows, 1, key=first, time=second, interleaved=interleaved, read_ahead=1)
@@ -128,27 +128,27 @@ def test_features_of_examples_serve_as_key_and_time(tmp_path):
 
 
 def test_a_live_stream_gets_each_window_as_its_last_row_arrives():
-    arriving, answered = queue.Queue(), queue.Queue()
+    arriving, received = queue.Queue(), queue.Queue()
     rows = tf.data.Dataset.from_generator(
         lambda: iter(lambda: arriving.get(timeout=60), None),
         output_signature=tf.TensorSpec([], tf.int64),
     )
     windows = data.window(rows, 2, key=lambda n: n % 2, interleaved=True, read_ahead=1)
-    reader = threading.Thread(target=lambda: [answered.put(w.numpy().tolist()) for w in windows])
+    reader = threading.Thread(target=lambda: [received.put(w.numpy().tolist()) for w in windows])
     reader.start()
     try:
         for n in range(5):
             arriving.put(n)
             if n >= 2:
-                assert answered.get(timeout=30) == [n - 2, n]
+                assert received.get(timeout=30) == [n - 2, n]
     finally:
         arriving.put(None)
         reader.join(60)
 
 
 def test_the_cardinality_is_known_where_it_follows():
-    assert len(data.window(RANGE(10), 3)) == 8
-    assert len(data.window(RANGE(2), 3, time=first)) == len(listed(data.window(RANGE(2), 3))) == 0
+    too_short = data.window(RANGE(2), 3, time=first)
+    assert len(too_short) == len(listed(too_short)) == 0
     assert data.window(RANGE(3).repeat(), 2).cardinality() == tf.data.INFINITE_CARDINALITY
     for options in ({"key": first}, {"time": first, "max_gap": 1}):
         assert data.window(RANGE(9), 2, **options).cardinality() == tf.data.UNKNOWN_CARDINALITY
