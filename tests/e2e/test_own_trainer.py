@@ -58,10 +58,10 @@ def test_a_stock_pipeline_trains_and_serves_a_keras_model(tmp_path):
     (model,) = tmp_path.glob("output/serving/*")
     raw = newest(tmp_path / "output", "SequenceWindower/examples")
     windows = [parse(record) for file in read_records(raw / "Split-eval") for record in file]
-    answers = ask_elsewhere(model, raw)
-    prediction = np.ravel(answers["prediction"])
+    outputs = ask_elsewhere(model, raw)
+    prediction = np.ravel(outputs["prediction"])
     fails = np.array([window["label"] == [1] for window in windows])
-    assert answers["inputs"] == ["load", "temp"]
+    assert outputs["inputs"] == ["load", "temp"]
     assert prediction[fails].mean() > prediction[~fails].mean()
 
     found = tfxs.Predictor(model).predict(rows, all_windows=True)

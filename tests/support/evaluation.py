@@ -1,4 +1,4 @@
-"""A table of meters, and a comparison of errors."""
+"""A config for a table of meters, and a tolerance for comparing its errors."""
 
 import numpy as np
 import pandas as pd

@@ -50,7 +50,7 @@ def linear(recipe, *shape, activation=None):
 
 
 def served(path, raw, like):
-    """The outputs for raw windows, in the order in which `like` has those windows."""
+    """Returns the model's outputs for the raw windows, in the order that `like` has them in."""
     by_place = {(row["k"][0], row["window_end"][0]): serialize(row) for row in raw.rows()}
     records = [by_place[row["k"][0], row["window_end"][0]] for row in like.rows()]
     model = tf.saved_model.load(str(path))

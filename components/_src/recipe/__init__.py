@@ -1,1 +1,1 @@
-"""How examples were made, and what each of their features is to a model."""
+"""The recipe: how examples were made, and which role each feature has for a model."""

@@ -1,4 +1,4 @@
-"""One recipe for several spans, unless they were made in different ways."""
+"""Merges the recipes of several spans, and refuses spans that were made in different ways."""
 
 import collections
 from collections.abc import Callable, Iterator, Mapping
@@ -11,7 +11,7 @@ from tfx_sequences._src.options.times import NO_GAPS, duration
 from tfx_sequences._src.recipe.stored import Feature, Step, StoredRecipe
 from tfx_sequences._src.time import zones
 
-# These say which examples there are and where they go, but not what an example means.
+# These options decide which examples there are and their split, but not what an example means.
 _MAY_DIFFER = frozenset(
     [
         *("split_at", "split_each_sequence", "ties", "shuffle", "seed", "counts", "module_file"),
@@ -25,35 +25,36 @@ _REMAKE = "Make them in one way, or leave one out."
 
 
 def agreed(recipes: Mapping[str, StoredRecipe]) -> StoredRecipe:
-    """The last of some recipes, with the class counts of all. Their keys name them in errors."""
+    """Returns the last recipe, with the statistics and class counts of all. Keys are for errors."""
     # A span without examples knows no features, so it is never taken as the last.
     *others, (last_name, last) = sorted(recipes.items(), key=lambda item: bool(item[1].features))
     for name, recipe in others:
-        for difference in differences(recipe, last):
+        for difference in _differences(recipe, last):
             raise DataError(f"{name} and {last_name} were made differently: {difference}")
     steps, features = list(last.steps), last.features
     for _, recipe in others:
-        features = _covering(features, recipe.features)
-        for place, other in enumerate(reversed(_compared(recipe)), start=1):
-            step = _with_rhythm_of(_with_counts_of(steps[-place], other), other)
-            learnt = {**_readings_of(other), **step.learnt}
-            inputs = _covering(step.inputs, other.inputs)
-            steps[-place] = step.model_copy(update={"inputs": inputs, "learnt": learnt})
+        features = _merged_features(features, recipe.features)
+        for place, other in enumerate(reversed(_compared_steps(recipe)), start=1):
+            step = _with_spacing_of(_with_counts_of(steps[-place], other), other)
+            fitted = {**_readings_of(other), **step.learnt}
+            inputs = _merged_features(step.inputs, other.inputs)
+            steps[-place] = step.model_copy(update={"inputs": inputs, "learnt": fitted})
     return last.model_copy(update={"steps": tuple(steps), "features": features})
 
 
-def differences(first: StoredRecipe, second: StoredRecipe) -> Iterator[str]:
-    """How the steps differ, each way with what to do about it."""
-    steps = _compared(first), _compared(second)
+def _differences(first: StoredRecipe, second: StoredRecipe) -> Iterator[str]:
+    """Yields a message for each way in which the steps differ, with its remedy."""
+    steps = _compared_steps(first), _compared_steps(second)
     names = [[step.component for step in some] for some in steps]
     if names[0] != names[1]:
         yield f"one went through {listed(names[0])}, the other {listed(names[1])}. {_REMAKE}"
         return
     for one, other in zip(*steps, strict=True):
-        ours, theirs = _telling(one), _telling(other)
+        ours, theirs = _meaningful_options(one), _meaningful_options(other)
         for option in sorted({*ours, *theirs}):
             if ours.get(option, ...) != theirs.get(option, ...):
-                values = f"{_shown(ours, option)} in one, and {_shown(theirs, option)} in the other"
+                first_value, second_value = _quoted(ours, option), _quoted(theirs, option)
+                values = f"{first_value} in one, and {second_value} in the other"
                 yield f"{one.component}'s {option} is {values}. {_REMAKE}"
         if one.code and other.code and not one.code.is_like(other.code):
             yield f"{one.component}'s code was edited between them. {_REMAKE}"
@@ -65,12 +66,12 @@ def differences(first: StoredRecipe, second: StoredRecipe) -> Iterator[str]:
 
 
 def check_same_features(recipes: Mapping[str, StoredRecipe]) -> None:
-    """A model reads all spans with one parser. A span without examples has no features."""
+    """Refuses spans that one parser cannot read. A span without examples has no features."""
     filled = [(name, recipe.features) for name, recipe in recipes.items() if recipe.features]
     for name, features in filled[:-1]:
         last_name, last = filled[-1]
         for feature in sorted({*features, *last}):
-            one, other = _form(features.get(feature)), _form(last.get(feature))
+            one, other = _type_and_width(features.get(feature)), _type_and_width(last.get(feature))
             if one != other:
                 raise DataError(
                     f"feature {feature!r} is {one} in {name}, but {other} in {last_name}. "
@@ -78,25 +79,25 @@ def check_same_features(recipes: Mapping[str, StoredRecipe]) -> None:
                 )
 
 
-def _form(feature: Feature | None) -> str:
+def _type_and_width(feature: Feature | None) -> str:
     if feature is None:
         return "absent"
     return f"{feature.type or 'float'}[{feature.width or 'any number'}]"
 
 
-def _compared(recipe: StoredRecipe) -> list[Step]:
+def _compared_steps(recipe: StoredRecipe) -> list[Step]:
     return [step for step in recipe.steps if step.component != _READER]
 
 
-def _telling(step: Step) -> dict[str, Any]:
-    """The options that say what an example means."""
-    silent = {*_MAY_DIFFER, *([] if _zone_matters(step) else ["timezone"])}
-    options = {name: value for name, value in step.options.items() if name not in silent}
+def _meaningful_options(step: Step) -> dict[str, Any]:
+    """Returns the options that affect what an example means."""
+    irrelevant = {*_MAY_DIFFER, *([] if _zone_matters(step) else ["timezone"])}
+    options = {name: value for name, value in step.options.items() if name not in irrelevant}
     return {name: value for name, value in options.items() if (name, value) != ("max_gap", NO_GAPS)}
 
 
 def _zone_matters(step: Step) -> bool:
-    """Whether its calendar, or its grid, is another than UTC's."""
+    """Tells whether the step's time zone gives another calendar or grid than UTC would."""
     zone, length = step.options.get("timezone"), duration(step.options.get("step"))
     if not zone or zone == "UTC":
         return False
@@ -108,15 +109,17 @@ def _zone_matters(step: Step) -> bool:
     return bool((offsets % size).any()) and not step.learnt.get("version_1")
 
 
-def _shown(options: Mapping[str, Any], option: str) -> str:
+def _quoted(options: Mapping[str, Any], option: str) -> str:
     default = "UTC" if option == "timezone" else "its default"
     return repr(options[option]) if option in options else default
 
 
-def _covering(ours: Mapping[str, Feature], theirs: Mapping[str, Feature]) -> dict[str, Feature]:
-    """Our features, with room for the values of theirs."""
+def _merged_features(
+    ours: Mapping[str, Feature], theirs: Mapping[str, Feature]
+) -> dict[str, Feature]:
+    """Returns our features, with statistics that cover the other span's values too."""
 
-    def covering(feature: Feature, other: Feature) -> Feature:
+    def merged(feature: Feature, other: Feature) -> Feature:
         either = {
             "optional": feature.optional or other.optional,
             "has_nan": feature.has_nan or other.has_nan,
@@ -127,39 +130,40 @@ def _covering(ours: Mapping[str, Feature], theirs: Mapping[str, Feature]) -> dic
         }
         return feature.model_copy(update=either)
 
-    return {name: covering(feature, theirs.get(name, feature)) for name, feature in ours.items()}
+    return {name: merged(feature, theirs.get(name, feature)) for name, feature in ours.items()}
 
 
 def _of_both(choose: Callable[[Any, Any], Any], one: Any, other: Any) -> Any:
-    """What is not known of one span is not known of both."""
+    """Combines two statistics. One that is unknown for either span is unknown for both."""
     return None if one is None or other is None else choose(one, other)
 
 
 def _readings_of(step: Step) -> dict[str, Any]:
-    """A Regridder's, which the last span may have too few rows to show."""
+    """Returns what a Regridder found about the readings, which a short span may not show."""
     return {"readings": step.learnt["readings"]} if "readings" in step.learnt else {}
 
 
-def _with_rhythm_of(step: Step, other: Step) -> Step:
-    """A windower's. A time of the week is closed only if it is so in each span."""
+def _with_spacing_of(step: Step, other: Step) -> Step:
+    """Merges two windowers' time steps. A time of the week is closed if it is so in both."""
     if "typical_steps" not in other.learnt:
         return step
     ours, theirs = step.learnt or other.learnt, other.learnt
     pairs = zip((min, max), ours.get("typical_steps", ()), theirs["typical_steps"], strict=False)
-    learnt = {
+    fitted = {
         **ours,
         "typical_steps": [_of_both(*each) for each in pairs] or theirs["typical_steps"],
     }
-    learnt["closed"] = [
+    fitted["closed"] = [
         [max(start, other_start), min(stop, other_stop)]
         for start, stop in ours.get("closed", ())
         for other_start, other_stop in theirs.get("closed", ())
         if max(start, other_start) < min(stop, other_stop)
     ]
-    return step.model_copy(update={"learnt": learnt})
+    return step.model_copy(update={"learnt": fitted})
 
 
 def _with_counts_of(step: Step, other: Step) -> Step:
+    """Adds up two Oversamplers' class counts."""
     if "classes" not in step.learnt:
         return step
     totals: dict[str, dict[str, Any]] = {}

@@ -1,4 +1,4 @@
-"""A user's function, as a recipe stores it."""
+"""The source code of a user's function, as a recipe stores it."""
 
 import hashlib
 
@@ -8,7 +8,7 @@ from tfx_sequences._src.options.base import Options
 
 
 class Code(Options):
-    """A user's function.
+    """The code of a user's function, for repeating it and for noticing that it was edited.
 
     Attributes:
         source: the text of the module that holds it, if that has one.
@@ -22,7 +22,7 @@ class Code(Options):
     modules: dict[str, str] = Field(default_factory=dict)
 
     def is_like(self, other: "Code") -> bool:
-        """A recipe of version 1 has no `modules`, so only the function's own can be compared."""
+        """Tells whether both are the same code. Version 1 of a recipe has no `modules`."""
         alike = self.modules == other.modules or not (self.modules and other.modules)
         return alike and (self.source, self.fingerprint) == (other.source, other.fingerprint)
 

@@ -1,4 +1,4 @@
-"""The SavedModel: raw windows in, predictions out."""
+"""Exports a SavedModel that takes raw windows and returns predictions."""
 
 import functools
 import os
@@ -11,14 +11,12 @@ import tensorflow as tf
 
 from tfx_sequences._src.errors import DataError, OptionError, listed, text, unknown
 from tfx_sequences._src.io import checksums
-from tfx_sequences._src.recipe import batches, model_checks, predictions
-from tfx_sequences._src.recipe.arrangement import parsed_as
-from tfx_sequences._src.recipe.classes import label_values, numbered_classes
-from tfx_sequences._src.recipe.normalizers import Normalizers
+from tfx_sequences._src.recipe import dataset, model_checks, predictions
+from tfx_sequences._src.recipe.channels import feature_spec
+from tfx_sequences._src.recipe.preprocessor import Preprocessor, as_bytes
 from tfx_sequences._src.recipe.roles import INPUT_ROLES
 from tfx_sequences._src.recipe.signatures import trace_signatures
 from tfx_sequences._src.recipe.stored import MODEL_FOLDER
-from tfx_sequences._src.recipe.view import View, as_bytes
 
 Outputs = Callable[[Any, Mapping[str, Any]], Mapping[str, tf.Tensor]]
 
@@ -31,63 +29,70 @@ class Exporter:
         train_paths: the files of the training windows. A recipe that came from a model has none.
     """
 
-    def __init__(self, view: View, classes: tuple[str, ...], train_paths: Sequence[str]) -> None:
-        self._view, self._classes, self._train_paths = view, classes, train_paths
-        self._normalizers = Normalizers(view.stored)
+    def __init__(
+        self, preprocessor: Preprocessor, classes: tuple[str, ...], train_paths: Sequence[str]
+    ) -> None:
+        self._preprocessor, self._classes, self._train_paths = preprocessor, classes, train_paths
+        self._stored, self._channels = preprocessor.stored, preprocessor.channels
+        self._transform, self._normalizers = preprocessor.transform, preprocessor.normalizers
         self._classes_of = functools.cache(self._find_classes)
 
     def export(
         self, model: keras.Model, folder: str, outputs: Outputs | None, also_read: Sequence[str]
     ) -> None:
-        view, spec = self._view, self._serving_spec(also_read)
-        view.check_precision()
+        spec = self._serving_spec(also_read)
+        self._preprocessor.check_precision()
         model_checks.check_weights(model)
-        sample_outputs = self._try_out(model, outputs)
-        is_probability = all(map(predictions.are_probabilities, sample_outputs))
-        decode = outputs or functools.partial(self._predictions, is_probability=is_probability)
+        sample_outputs = self._check_on_sample(model, outputs)
+        is_probability = not any(((part < 0) | (part > 1)).any() for part in sample_outputs)
+        decode = outputs or functools.partial(self._default_outputs, is_probability=is_probability)
 
         def predict(raw: Mapping[str, Any]) -> Mapping[str, tf.Tensor]:
             batch = self._normalizers.apply(raw)
-            return decode(_called(model, view.arrangement.inputs(view.transformed(batch))), batch)
+            inputs = self._channels.inputs(self._preprocessor.transformed(batch))
+            return decode(_call_model(model, inputs), batch)
 
-        signatures = trace_signatures(predict, spec, self._normalizers.only_raw)
+        signatures = trace_signatures(predict, spec, self._normalizers.assert_raw)
         exported = {
             "model_inputs": tuple(spec),
-            "model_answers": tuple(view.arrangement.answer_names),
+            "model_answers": tuple(self._channels.label_names),
             "classes": self._column_names(signatures["serving_default"].structured_outputs),
         }
         # A SavedModel keeps only the variables and tables that it can reach from its root.
         root = tf.Module()
         root.weights_ = [variable.value for variable in model.variables]
-        root.transform = view.transform and view.transform.layer
-        root.fitted = [normalizer.fitted for normalizer in self._normalizers.each]
+        root.transform = self._transform and self._transform.layer
+        root.fitted = [normalizer.fitted for normalizer in self._normalizers.steps]
         tf.saved_model.save(root, folder, signatures)
-        view.stored.model_copy(update=exported).write(os.path.join(folder, MODEL_FOLDER))
+        self._stored.model_copy(update=exported).write(os.path.join(folder, MODEL_FOLDER))
         checksums.write_checksums(folder)
 
-    def _try_out(self, model: keras.Model, outputs: Outputs | None) -> list[np.ndarray]:
+    def _check_on_sample(self, model: keras.Model, outputs: Outputs | None) -> list[np.ndarray]:
         """Checks the model on training windows, or else on random inputs. Returns its outputs."""
-        view, arrangement = self._view, self._view.arrangement
-        records = batches.first_records(self._train_paths, model_checks.WINDOWS)
+        records = dataset.first_records(self._train_paths, model_checks.SAMPLE_SIZE)
         if records is None:
             random = np.random.default_rng(0)
             inputs = {
-                role: random.random([model_checks.WINDOWS, *arrangement.shape_of(role, names)], "f")
-                for role, names in arrangement.input_names.items()
+                role: random.random(
+                    [model_checks.SAMPLE_SIZE, *self._channels.shape_of(role, names)], "f"
+                )
+                for role, names in self._channels.input_names.items()
             }
-            return model_checks.check_predictions(functools.partial(_called, model), inputs)
+            return model_checks.check_predictions(functools.partial(_call_model, model), inputs)
 
         def predict(records: tf.Tensor) -> Any:
-            if view.transform and view.transform.was_applied:  # They lack what `outputs` reads.
-                return _called(model, arrangement.inputs(view.parsed(records)))
-            batch = view.normalized(records, view.stored.features)
-            output = _called(model, arrangement.inputs(view.transformed(batch)))
+            if self._transform and self._transform.was_applied:  # They lack what `outputs` reads.
+                return _call_model(model, self._channels.inputs(self._preprocessor.parsed(records)))
+            batch = self._preprocessor.normalized(records, self._stored.features)
+            output = _call_model(
+                model, self._channels.inputs(self._preprocessor.transformed(batch))
+            )
             return output, outputs and outputs(output, batch)
 
         return model_checks.check_predictions(predict, records)
 
     def _column_names(self, outputs: Mapping[str, tf.Tensor]) -> tuple[str, ...]:
-        """The classes by which Predictor names the columns, unless the model gives its own."""
+        """Returns the classes that Predictor names columns by, unless the model outputs its own."""
         for name, output in outputs.items():
             by_class = name.endswith(("prediction", "probabilities")) and "classes" not in outputs
             if by_class and output.shape.rank == 2 and (found := self._classes_of(output.shape[1])):
@@ -95,81 +100,73 @@ class Exporter:
         return self._classes
 
     def _find_classes(self, columns: int | None) -> tuple[str, ...]:
-        arrangement = self._view.arrangement
-        if self._classes or not columns or columns == 1 or arrangement.is_forecast:
+        if self._classes or not columns or columns == 1 or self._channels.is_forecast:
             return self._classes
-        if arrangement.shape_of("answer", arrangement.answer_names) != [1]:
+        if self._channels.shape_of("answer", self._channels.label_names) != [1]:
             return ()
-        with tf.init_scope():  # A signature that is being traced may ask.
-            values = label_values(self._view, self._train_paths, columns)
-        return numbered_classes(values, columns)
+        with tf.init_scope():  # This may be called while a signature is being traced.
+            values = self._preprocessor.label_values(self._train_paths, columns)
+        return predictions.numbered_classes(values, columns)
 
     def _serving_spec(self, also_read: Sequence[str]) -> dict[str, Any]:
-        """What a caller must send, in the types that windows have before they are normalised."""
+        """Returns the spec of what a caller must send, with the types of raw windows."""
         for name in also_read:
-            if name not in self._view.stored.features:
-                raise OptionError(
-                    "also_read: " + unknown("feature", name, self._view.stored.features)
-                )
+            if name not in self._stored.features:
+                raise OptionError("also_read: " + unknown("feature", name, self._stored.features))
         spec = {}
         for name in self._normalizers.raw_names([*self._read_for_inputs(), *also_read]):
-            raw, later = self._normalizers.raw_features[name], self._view.stored.features.get(name)
-            is_untouched = all(name not in one.reads for one in self._normalizers.each)
+            raw, later = self._normalizers.raw_features[name], self._stored.features.get(name)
+            is_untouched = name not in self._normalizers.reads
             same = is_untouched and later and later.type == raw.type
-            spec[name] = self._view.form_of(name, raw) if same else parsed_as(raw)
+            spec[name] = self._preprocessor.spec_of(name, raw) if same else feature_spec(raw)
         return spec
 
     def _read_for_inputs(self) -> list[str]:
-        inputs = [name for some in self._view.arrangement.input_names.values() for name in some]
-        if not self._view.transform:
+        """Returns the stored features that the model's inputs are computed from."""
+        inputs = [name for some in self._channels.input_names.values() for name in some]
+        if not self._transform:
             return inputs
         for roles in ((*INPUT_ROLES, "statistic"), (*INPUT_ROLES, "statistic", "key", "time")):
-            names = [name for role in roles for name in self._view.stored.with_role(role)]
-            names = [name for name in names if name in self._view.transform.reads]
-            if not (lacking := set(inputs) - self._view.transform.outputs_from(names)):
+            names = [name for role in roles for name in self._stored.with_role(role)]
+            names = [name for name in names if name in self._transform.reads]
+            if not (lacking := set(inputs) - self._transform.outputs_from(names)):
                 return names
         raise DataError(
-            f"the Transform makes the input {listed(sorted(lacking))} of an answer or of an "
+            f"the Transform makes the input {listed(sorted(lacking))} of a label, a target or an "
             "ignored feature, which a served model is not given."
         )
 
-    def _predictions(
+    def _default_outputs(
         self, output: Any, batch: Mapping[str, Any], is_probability: bool
     ) -> dict[str, tf.Tensor]:
-        arrangement = self._view.arrangement
         if not tf.is_tensor(output):
             raise DataError("the model has several outputs. Pass outputs, to name and decode them.")
-        if arrangement.is_forecast:
-            added = [name for normalizer in self._normalizers.each for name in normalizer.adds]
-            return {"prediction": predictions.in_real_units(output, batch, arrangement, added)}
-        is_resampled = [arrangement.resampled_by] == arrangement.answer_names
-        if not (is_resampled and self._view.class_counts):
-            return {"prediction": output}
-        if arrangement.weight_name:  # The weights have undone the resampling.
-            return {"prediction": output, "corrected_prediction": tf.identity(output)}
-        if not is_probability:
-            return {"prediction": output}
-        numbers = self._class_numbers(output.shape[-1])
-        corrected = predictions.corrected(output, self._view.class_counts, numbers)
+        if self._channels.is_forecast:
+            return {"prediction": predictions.in_real_units(self._preprocessor, output, batch)}
+        counts, corrected = predictions.resampling_to_undo(self._preprocessor), None
+        if counts == {}:
+            corrected = tf.identity(output)
+        elif counts and is_probability:
+            corrected = predictions.corrected(output, counts, self._class_columns(output.shape[-1]))
         if corrected is None:
             return {"prediction": output}
         return {"prediction": output, "corrected_prediction": corrected}
 
-    def _class_numbers(self, columns: int) -> dict[str, int]:
-        """Empty if a Transform has numbered the classes, in a way that is not known here."""
-        (label,) = self._view.arrangement.answer_names
-        if self._view.stored.features[label].type == "text" and not self._classes:
+    def _class_columns(self, columns: int) -> dict[str, int]:
+        """Returns each class's column, or nothing if a Transform has numbered the classes."""
+        (label,) = self._channels.label_names
+        if self._stored.features[label].type == "text" and not self._classes:
             return {}
         classes = self._classes_of(columns) or (("0", "1") if columns == 1 else ())
         return {text(value): number for number, value in enumerate(as_bytes(classes))}
 
 
-def _called(model: keras.Model, inputs: dict[str, tf.Tensor]) -> Any:
+def _call_model(model: keras.Model, inputs: dict[str, tf.Tensor]) -> Any:
     return model(_as_taken_by(model, inputs), training=False)
 
 
 def _as_taken_by(model: keras.Model, inputs: dict[str, tf.Tensor]) -> Any:
-    """A functional model may take only some inputs, and not as a dict."""
+    """Packs the inputs as the model takes them: perhaps only some, and perhaps not as a dict."""
     taken = getattr(model, "input", None) if isinstance(model, keras.Function) else None
     if taken is None:
         is_sequential = isinstance(model, keras.Sequential)

@@ -1,4 +1,4 @@
-"""What a step that orders rows in time takes from the steps before it."""
+"""What Regridder and SequenceWindower inherit from the steps before them."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from tfx_sequences._src.recipe.stored import StoredRecipe
 
 
 def after(recipe: StoredRecipe, options: WindowOptions | RegridOptions) -> Any:
-    """The options with the recipe's time zone, unless they have their own."""
+    """Refuses resampled rows, and returns the options with the time zone of the earlier steps."""
     if recipe.last(ResampleOptions.SUBJECT):
         raise DataError(
             f"these rows have been through {ResampleOptions.SUBJECT}, which repeats some and "

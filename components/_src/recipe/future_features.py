@@ -1,4 +1,4 @@
-"""Which features are normalised with the statistics of another's history."""
+"""Finds the future features, which are normalised with the statistics of a feature's history."""
 
 from collections.abc import Collection, Mapping
 
@@ -11,7 +11,7 @@ from tfx_sequences._src.recipe.stored import Feature, StoredRecipe
 def future_features_of(
     features: Mapping[str, Feature], options: NormalizeOptions
 ) -> dict[str, FutureFeatures]:
-    """The future features of each normalised one: by a recipe's `features`, or else by name."""
+    """Finds each normalised feature's future features in a recipe's `features`, or by name."""
     by_name = FutureFeatures.by_name(options.features, options.known_future)
     if not features:
         return by_name
@@ -33,7 +33,7 @@ def future_features_of(
 
 
 def declared(recipe: StoredRecipe) -> Collection[str]:
-    """The features whose role a step has stated. Others are static for want of a better guess."""
+    """Returns the features whose role a step has stated. The others are static by default."""
     windows = recipe.window_options
     stated = [name for name, feature in recipe.features.items() if feature.role != "static"]
     return {*stated, *(windows.static_features if windows else ())}

@@ -1,4 +1,4 @@
-"""What a model must pass before it is exported."""
+"""The checks that a model must pass before it is exported."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,9 +9,9 @@ import tensorflow as tf
 
 from tfx_sequences._src.errors import DataError, listed
 
-WINDOWS = 128  # The size of a sample.
-_BATCH_SIZES = (2, 3, 4, 5, 7, 8, 16, 17, 32, 33, 64, 100, WINDOWS)
-_MOST_FLIPS = 0.02  # The share of classes or rounded numbers that a last bit may tip over.
+SAMPLE_SIZE = 128
+_BATCH_SIZES = (2, 3, 4, 5, 7, 8, 16, 17, 32, 33, 64, 100, SAMPLE_SIZE)
+_MOST_FLIPS = 0.02  # The share of classes or rounded numbers that a rounding error may change.
 
 _RANDOM = (
     "the model gives different predictions each time that it is asked about the same windows. "
@@ -46,18 +46,20 @@ def check_predictions(predict: Callable[[Any], Any], sample: Any) -> list[np.nda
     Returns:
         Those tensors for the sample, each as `[window, values]`.
     """
-    model = _Traced(predict, sample)
+    model = _TracedModel(predict, sample)
     count = len(tf.nest.flatten(sample)[0])
-    everyone = np.arange(count)
-    first, again = model.ask(everyone), model.ask(everyone)
+    indices = np.arange(count)
+    first, again = model.predict(indices), model.predict(indices)
     if any(model.differences(*pair).any() for pair in zip(first, again, strict=True)):
         raise DataError(_RANDOM)
 
     random = np.random.default_rng(0)
     batches = [np.resize(random.permutation(count), size) for size in _BATCH_SIZES]
-    places, sizes = np.concatenate(batches), np.repeat(_BATCH_SIZES, _BATCH_SIZES)
-    for alone, together in zip(model.ask(*everyone[:, None]), model.ask(*batches), strict=True):
-        expected = alone[places]
+    chosen, sizes = np.concatenate(batches), np.repeat(_BATCH_SIZES, _BATCH_SIZES)
+    for alone, together in zip(
+        model.predict(*indices[:, None]), model.predict(*batches), strict=True
+    ):
+        expected = alone[chosen]
         wrong = model.differences(expected, together)
         if wrong.any() and (not _is_discrete(expected) or wrong.mean() > _MOST_FLIPS):
             at = tuple(np.argwhere(wrong)[0])
@@ -69,8 +71,8 @@ def _is_discrete(values: np.ndarray) -> bool:
     return values.dtype.kind != "f" or np.array_equal(values, np.round(values))
 
 
-class _Traced:
-    """A model as it is served: one graph, for batches of any size."""
+class _TracedModel:
+    """Runs a model as it is served: as one graph, for batches of any size."""
 
     def __init__(self, predict: Callable[[Any], Any], sample: Any) -> None:
         def spec(part: Any) -> tf.TensorSpec:
@@ -89,36 +91,36 @@ class _Traced:
         )
         types = {out.dtype for op in self._function.graph.get_operations() for out in op.outputs}
         # A GPU multiplies float32 with about the precision of float16.
-        self._is_coarse = bool(
+        self._has_low_precision = bool(
             types & {tf.float16, tf.bfloat16} or tf.config.get_visible_devices("GPU")
         )
 
-    def ask(self, *batches: np.ndarray) -> list[np.ndarray]:
-        """Each output, for the windows at these places of the sample, one batch after another."""
-        results = [self._ask_once(places) for places in batches]
+    def predict(self, *batches: np.ndarray) -> list[np.ndarray]:
+        """Returns each output for these batches of indices into the sample, concatenated."""
+        results = [self._predict_batch(chosen) for chosen in batches]
         return [np.concatenate(parts) for parts in zip(*results, strict=True)]
 
-    def _ask_once(self, places: np.ndarray) -> list[np.ndarray]:
-        batch = tf.nest.map_structure(lambda part: tf.gather(part, places), self._sample)
+    def _predict_batch(self, chosen: np.ndarray) -> list[np.ndarray]:
+        batch = tf.nest.map_structure(lambda part: tf.gather(part, chosen), self._sample)
         try:
             return [output.numpy() for output in self._function(batch)]
         except tf.errors.InvalidArgumentError as error:
             raise DataError(
-                f"the model fails on a batch of {len(places)} training windows, but must take "
+                f"the model fails on a batch of {len(chosen)} training windows, but must take "
                 "batches of any size, and give a row for each window."
             ) from error
 
     def differences(self, expected: np.ndarray, found: np.ndarray) -> np.ndarray:
-        """Where two results differ by more than the order of additions explains."""
+        """Marks where two results differ by more than the order of additions explains."""
         if expected.dtype.kind != "f":
             return expected != found
         finite = np.where(np.isfinite(expected), expected, 0)
-        rounding = (3e-2 if self._is_coarse else 1e-5) * np.abs(finite).max(initial=0.1)
+        rounding = (3e-2 if self._has_low_precision else 1e-5) * np.abs(finite).max(initial=0.1)
         return ~np.isclose(found, expected, 0, rounding + 3e-3 * finite.std(), equal_nan=True)
 
 
 def _by_window(output: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
-    """`[batch, values]`. An output that has no batch axis counts for each window."""
+    """Reshapes to `[batch, values]`. An output without a batch axis is repeated for each window."""
     output = tf.cast(output, tf.float64) if output.dtype.is_floating else output
     if output.shape.is_fully_defined():
         return tf.tile(tf.reshape(output, [1, -1]), [size, 1])

@@ -1,4 +1,4 @@
-"""A recipe's BatchNormalizer steps, repeated in a model's graph."""
+"""Repeats a recipe's BatchNormalizer steps in a TensorFlow graph."""
 
 import itertools
 from collections.abc import Collection, Mapping
@@ -17,8 +17,8 @@ from tfx_sequences._src.tf_ops.features import normalize_with
 from tfx_sequences._src.tf_ops.fitted_statistics import FittedStatistics
 
 
-class Normalizer:
-    """One such step.
+class NormalizerStep:
+    """Repeats one BatchNormalizer step.
 
     Attributes:
         fitted: its statistics, if it has any. An exported model must keep their table.
@@ -32,8 +32,8 @@ class Normalizer:
 
     @property
     def reads(self) -> list[str]:
-        o = self._options
-        return [*o.features, *o.measured, *o.batch_key, *([MASK] if MASK in self._given else [])]
+        options, mask = self._options, [MASK] if MASK in self._given else []
+        return [*options.features, *options.measured, *options.batch_key, *mask]
 
     @property
     def adds(self) -> list[str]:
@@ -45,45 +45,48 @@ class Normalizer:
         return normalize_with(batch, self._options, future_features, statistics)
 
 
-class Normalizers:
-    """All of them, in order.
+class NormalizerChain:
+    """Repeats all of a recipe's BatchNormalizer steps, in order.
 
     Attributes:
-        raw_features: the features as they were before the first.
+        raw_features: the features as they were before the first of them.
+        reads, adds: the features that they read, and the centres and scales that they add.
     """
 
     def __init__(self, recipe: StoredRecipe) -> None:
         subject = NormalizeOptions.SUBJECT
-        steps = list(itertools.dropwhile(lambda step: step.component != subject, recipe.steps))
-        self.raw_features = steps[0].inputs if steps else recipe.features
-        self.each = [Normalizer(step) for step in steps if step.component == subject]
+        later = list(itertools.dropwhile(lambda step: step.component != subject, recipe.steps))
+        self.raw_features = later[0].inputs if later else recipe.features
+        self.steps = [NormalizerStep(step) for step in later if step.component == subject]
+        self.reads = [name for normalizer in self.steps for name in normalizer.reads]
+        self.adds = [name for normalizer in self.steps for name in normalizer.adds]
         self._features = recipe.features
-        self._before = recipe.steps[: -len(steps)][-1:]
-        self._others = [step for step in steps if step.component != subject]
+        self._before = recipe.steps[: -len(later)][-1:]
+        self._others = [step for step in later if step.component != subject]
 
     def raw_names(self, wanted: Collection[str]) -> list[str]:
-        """What a raw window must have for these features to be made of it."""
-        names = {*wanted, *(name for one in self.each for name in one.reads)}
+        """Returns the features that a raw window needs for the `wanted` ones to be computed."""
+        names = {*wanted, *self.reads}
         self._check_repeatable(names)
-        return sorted(names - {name for one in self.each for name in one.adds})
+        return sorted(names.difference(self.adds))
 
     def apply(self, batch: Mapping[str, Any]) -> Mapping[str, Any]:
-        for one in self.each:
-            batch = one.apply(batch)
+        for normalizer in self.steps:
+            batch = normalizer.apply(batch)
         return batch
 
-    def only_raw(self, examples: tf.Tensor) -> tf.Tensor:
-        """Serialised examples, in a graph that fails if they have been normalised already."""
-        added = (name for one in self.each for name in one.adds if name in self._features)
-        if not (mark := next(added, None)):
+    def assert_raw(self, examples: tf.Tensor) -> tf.Tensor:
+        """Passes serialised examples through, or fails if they are normalised already."""
+        added = (name for name in self.adds if name in self._features)
+        if not (marker := next(added, None)):
             return examples
-        form = tf.io.VarLenFeature(DTYPES[self._features[mark].type or "float"])
-        marks = tf.io.parse_example(examples, {mark: form})[mark].values
+        form = tf.io.VarLenFeature(DTYPES[self._features[marker].type or "float"])
+        markers = tf.io.parse_example(examples, {marker: form})[marker].values
         source = f": the examples output of {self._before[0].component}" if self._before else ""
         return asserted(  # Without quotes, which TensorFlow would escape.
             examples,
-            tf.size(marks) > 0,
-            f"These examples have the feature {mark}, so they are normalised already, but this "
+            tf.size(markers) > 0,
+            f"These examples have the feature {marker}, so they are normalised already, but this "
             "model normalises raw windows itself. Give the Evaluator or BulkInferrer the "
             f"channel that BatchNormalizer was given{source}.",
         )

@@ -1,4 +1,4 @@
-"""Integers that a model cannot be given, since it takes float32."""
+"""The check for integers that are too large for a model's float32 inputs."""
 
 from collections.abc import Iterable, Mapping
 
@@ -9,7 +9,7 @@ from tfx_sequences._src.recipe.stored import Feature
 
 
 def check_exact(features: Mapping[str, Feature], names: Iterable[str]) -> None:
-    """Refuses those of these features whose changes float32 would blur, such as epoch seconds."""
+    """Refuses a feature whose changes would be lost in float32, such as epoch seconds."""
     for name in names:
         if name in features and (value := features[name].blurred):
             raise DataError(

@@ -1,68 +1,67 @@
-"""A model's output as a user wants it: in real units, and for the classes' true shares."""
+"""Undoes normalisation and resampling in a model's output."""
 
 import logging
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.options.normalize import CENTER, SCALE
-from tfx_sequences._src.recipe.arrangement import Arrangement
+from tfx_sequences._src.recipe.preprocessor import Preprocessor
 from tfx_sequences._src.tf_ops.normalize import denormalize
 from tfx_sequences._src.tf_ops.resample import prior_correction
+
+ClassCounts = Mapping[str, Mapping[str, int]]  # Each class's examples `before` and `after`.
 
 _logger = logging.getLogger("tfx_sequences")
 
 
 def in_real_units(
-    output: tf.Tensor, batch: Mapping[str, Any], arrangement: Arrangement, added: Sequence[str]
+    preprocessor: Preprocessor, output: tf.Tensor, features: Mapping[str, Any]
 ) -> tf.Tensor:
-    """`[batch, horizon, target]`, or with further axes, from what a model gives for the targets.
-
-    Args:
-        batch: the normalised windows.
-        added: the centres and scales that normalising has added to them.
-    """
-    names = arrangement.answer_names
-    shape, given = arrangement.shape_of("answer", names), output.shape[1:].as_list()
-    if given[:2] != shape:
+    """Denormalises each target's channels with its window's centre and scale, from `features`."""
+    channels = preprocessor.channels
+    names = channels.label_names
+    shape, given = channels.shape_of("answer", names), output.shape[1:].as_list()
+    if given[: len(shape)] != shape:
         if given != [math.prod(shape)]:
             raise DataError(
                 f"the model gives {given} for a window, but its targets are {shape}: "
                 "[horizon, target]."
             )
         output = tf.reshape(output, [-1, *shape])
-    parts = tf.split(tf.cast(output, tf.float32), [*map(arrangement.channels_of, names)], axis=2)
-    for place, name in enumerate(names):
-        target = arrangement.features[name].future_of or name
-        if target + CENTER in added:
-            for_each_window = [-1] + [1] * (output.shape.rank - 1)
-            center, scale = (
-                tf.reshape(batch[target + s], for_each_window) for s in (CENTER, SCALE)
-            )
-            parts[place] = denormalize(parts[place], center, scale)
-    return tf.concat(parts, axis=2)
+    widths = [channels.channel_count(name) for name in names]
+    parts = tf.split(tf.cast(output, tf.float32), widths, axis=len(shape))
+    for index, name in enumerate(names):
+        target = channels.features[name].future_of or name
+        if target + CENTER in preprocessor.normalizers.adds:
+            per_window = [-1] + [1] * (output.shape.rank - 1)
+            center = tf.reshape(features[target + CENTER], per_window)
+            scale = tf.reshape(features[target + SCALE], per_window)
+            parts[index] = denormalize(parts[index], center, scale)
+    return tf.concat(parts, axis=len(shape))
 
 
-def are_probabilities(output: np.ndarray) -> bool:
-    return not ((output < 0) | (output > 1)).any()
+def resampling_to_undo(preprocessor: Preprocessor) -> ClassCounts | None:
+    """Returns the class counts that bias a classifier, or None if its label was not resampled.
+
+    They are empty if the examples have weights, which undo the resampling during training.
+    """
+    channels, counts = preprocessor.channels, preprocessor.stored.class_counts
+    if not counts or [channels.resampled_by] != channels.label_names:
+        return None
+    return {} if channels.weight_name else counts
 
 
 def corrected(
-    probabilities: tf.Tensor, counts: Mapping[str, Mapping[str, int]], number_of: Mapping[str, int]
+    probabilities: tf.Tensor, counts: ClassCounts, column_of: Mapping[str, int]
 ) -> tf.Tensor | None:
-    """Probabilities as they would be without resampling.
-
-    Args:
-        probabilities: a column for each class's number; or one column, for the class numbered 1.
-        counts: each class's `before` and `after`.
-    """
+    """Returns the probabilities for the priors before resampling. A single column is class 1."""
     width = probabilities.shape[1] if probabilities.shape.rank == 2 else 0
     columns = 2 if width == 1 else width
-    if not all(number_of.get(name) in range(columns) for name in counts):
+    if not all(column_of.get(name) in range(columns) for name in counts):
         _logger.warning(
             "Recipe: there is no corrected_prediction, since the classes are not numbered as the "
             "model's %d output(s) are.",
@@ -71,5 +70,18 @@ def corrected(
         return None
     given = tf.cast(probabilities, tf.float32)
     given = tf.concat([1 - given, given], axis=1) if width == 1 else given
-    result = tf.nn.softmax(tf.math.log(given) + prior_correction(counts, number_of, columns))
+    result = tf.nn.softmax(tf.math.log(given) + prior_correction(counts, column_of, columns))
     return result[:, 1:] if width == 1 else result
+
+
+def numbered_classes(values: Sequence[float], columns: int) -> tuple[str, ...]:
+    """Names a model's columns after a numeric label's values, if those are classes.
+
+    `dataset` gives the label as it is, so column 3 is class 3, whether training had that class or
+    not. A model with just one column for each value, such as 1 to 5, has them in rising order.
+    """
+    if not values or not all(float(value).is_integer() for value in values):
+        return ()
+    if values[0] >= 0 and values[-1] < columns:
+        return tuple(map(str, range(columns)))
+    return tuple(str(int(value)) for value in values) if len(values) == columns else ()

@@ -1,8 +1,7 @@
-"""`Recipe`: what a Trainer needs to know of its examples, and of the way back to raw windows."""
+"""The public `Recipe`, which gives a Trainer its model's inputs, its dataset and its export."""
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import glob
 import os
@@ -14,75 +13,69 @@ import keras
 import tensorflow as tf
 
 from tfx_sequences._src.errors import DataError, OptionError, listed, prefixed, unknown
+from tfx_sequences._src.formats.spans_without_recipe import recipes_to_compare
 from tfx_sequences._src.io import examples_folder, filesystem, object_store
 from tfx_sequences._src.io.autotuning import without_autotuning
-from tfx_sequences._src.options.base import Count, Integer, Options, Positive
 from tfx_sequences._src.options.resample import ResampleOptions
-from tfx_sequences._src.recipe import agreement, batches
-from tfx_sequences._src.recipe.classes import MOST_CLASSES, label_values
+from tfx_sequences._src.recipe import agreement, dataset, predictions
 from tfx_sequences._src.recipe.exporting import Exporter, Outputs
+from tfx_sequences._src.recipe.preprocessor import Preprocessor, as_bytes
 from tfx_sequences._src.recipe.roles import Role
 from tfx_sequences._src.recipe.stored import Feature, Step, StoredRecipe, read_recipe
 from tfx_sequences._src.recipe.transform_graph import TransformGraph
-from tfx_sequences._src.recipe.view import View, as_bytes
+from tfx_sequences._src.tf_ops.resample import prior_correction
 
 Path = str | os.PathLike[str]
 
+MAX_CLASSES = 10_000
 _NO_RECIPE = (
     "has no recipe. Only this package's components write one. Give the Trainer the examples of the "
     "last of them, and if there is a Transform, its transform_graph but not its examples."
 )
 
 
-class _Drawing(Options):
-    batch_size: Positive
-    seed: Integer
-    skip: Count
-
-
 class Recipe:
-    """How examples were made, and what each feature is to a model.
+    """Describes how examples were made, and which role each feature has for a model.
 
     Get one from `Recipe.from_fn_args` or `Recipe.load`. It gives a model's inputs and its dataset,
     and exports the model so that it takes raw windows.
     """
 
-    def __init__(self, _view: View, _train_files: Sequence[str]) -> None:
-        self._view, self._train_files = _view, _train_files
-        self._stored, self._arrangement = _view.stored, _view.arrangement
-        self._sources: dict[tuple[Any, ...], batches.Source] = {}
+    def __init__(self, _preprocessor: Preprocessor, _train_files: Sequence[str]) -> None:
+        self._preprocessor, self._train_files = _preprocessor, _train_files
+        self._stored, self._channels = _preprocessor.stored, _preprocessor.channels
+        self._sources: dict[tuple[Any, ...], dataset.BatchSource] = {}
         # For each dataset that this recipe or a copy has made, whether it kept NaN.
         self._kept_nan: set[bool] = set()
 
     @classmethod
     def from_fn_args(cls, fn_args: Any) -> Recipe:
-        """The recipe of a Trainer's examples, and past its `transform_graph` if it has one.
+        """Reads the recipe of a Trainer's examples, and applies its `transform_graph` if any.
 
-        Spans whose recipes disagree are an error. One from before there were recipes is taken to
-        agree with the others.
+        Spans whose recipes disagree are an error. A span without a recipe is assumed to agree with
+        the others. In the configured pipeline, features have the roles that the config gives them.
 
         Args:
             fn_args: What a Trainer or a Tuner passes to the user's function.
         """
         folders = dict.fromkeys(map(_artifact_of, fn_args.train_files))
+        graph = fn_args.transform_graph_path
         with prefixed("Recipe"):
-            recipes = {folder: found for folder in folders if (found := read_recipe(folder))}
-            graph, planned = fn_args.transform_graph_path, _planned_recipe(fn_args)
-            if planned and graph and not recipes:
-                return cls(
-                    View.of(planned, TransformGraph(graph, was_applied=True)), fn_args.train_files
-                )
-            if not recipes:
+            spans = recipes_to_compare({folder: read_recipe(folder) for folder in folders})
+            of_files = agreement.agreed(spans) if spans else None
+            agreement.check_same_features(spans)
+            stored = _configured_recipe(fn_args) or of_files
+            if not stored or not (of_files or graph):
                 raise DataError(f"{listed(folders, 3)} {_NO_RECIPE}")
-            stored = agreement.agreed(recipes)
-            agreement.check_same_features(recipes)
-            return cls(
-                View.of(stored, TransformGraph(graph) if graph else None), fn_args.train_files
-            )
+            # The configured pipeline may give the Trainer examples from after its recipe's last
+            # step, which are Transform's and have no recipe, or from before that step.
+            transform = TransformGraph(graph, was_applied=not of_files) if graph else None
+            raw = of_files if of_files and len(of_files.steps) < len(stored.steps) else None
+            return cls(Preprocessor.of(stored, transform, raw), fn_args.train_files)
 
     @classmethod
     def load(cls, path: Path, *, transform_graph: Path | None = None) -> Recipe:
-        """The recipe of an Examples folder, or of a model that `export` wrote.
+        """Reads the recipe of an Examples folder, or of a model that `export` wrote.
 
         Args:
             path: The folder.
@@ -96,91 +89,83 @@ class Recipe:
                 raise DataError(f"{folder} {_NO_RECIPE}")
             transform = TransformGraph(os.fspath(transform_graph)) if transform_graph else None
             train = os.path.join(examples_folder.split_folder(folder, "train"), "*")
-            return cls(View.of(stored, transform), [train])
+            return cls(Preprocessor.of(stored, transform), [train])
 
     @property
     def steps(self) -> tuple[Step, ...]:
-        """What was done, in order. Each has a `component`, its `options` and what it `learnt`."""
+        """The steps in order. Each has a `component`, its `options`, and what it `learnt`."""
         return self._stored.steps
 
     @property
     def features(self) -> Mapping[str, Feature]:
-        """By name, each with its `role`, `type` and `width`. Past a Transform, its outputs."""
-        return dict(self._arrangement.features)
-
-    @property
-    def features_before_transform(self) -> Mapping[str, Feature]:
-        """Likewise, as the examples' files hold them."""
-        return dict(self._stored.features)
+        """Each feature's `role`, `type` and `width`. With a Transform, these are its outputs."""
+        return dict(self._channels.features)
 
     @property
     def length(self) -> int:
-        """History rows in a window."""
-        return self._arrangement.length
+        """The number of history rows in a window."""
+        return self._channels.length
 
     @property
     def horizon(self) -> int:
-        """Rows in a window's horizon."""
-        return self._arrangement.horizon
+        """The number of rows in a window's horizon."""
+        return self._channels.horizon
 
     @property
     def channels(self) -> dict[str, list[str]]:
-        """For each input and for `"answers"`, the feature behind each place on the last axis."""
-        arrangement = self._arrangement
-        groups: dict[Any, list[str]] = {
-            **arrangement.input_names,
-            "answers": arrangement.answer_names,
-        }
+        """For each input and for `"answers"`, the feature behind each index of the last axis."""
+        channels = self._channels
+        groups: dict[Any, list[str]] = {**channels.input_names, "answers": channels.label_names}
         return {
-            group: [name for name in names for _ in range(arrangement.channels_of(name))]
+            group: [name for name in names for _ in range(channels.channel_count(name))]
             for group, names in groups.items()
         }
 
     @property
     def class_counts(self) -> dict[str, dict[str, int]]:
         """Each class's training windows `before` and `after` resampling; empty without any."""
-        return self._view.class_counts
+        return self._stored.class_counts
 
     @functools.cached_property
     def classes(self) -> tuple[str, ...]:
-        """A text label's values in the training windows, sorted. A class's number is its place."""
-        (label, *_), features = self._arrangement.answer_names, self._arrangement.features
-        if features[label].type != "text" or self._stored.classes:
+        """A text label's values in the training windows, sorted. `dataset` gives their indices."""
+        label = self._channels.features[self._channels.label_names[0]]
+        if label.type != "text" or self._stored.classes:
             return self._stored.classes
-        found = label_values(self._view, batches.find_files(self._train_files), MOST_CLASSES)
-        if len(found) > MOST_CLASSES:
-            raise DataError(f"{label!r} has over {MOST_CLASSES:,} classes.")
+        found = self._preprocessor.label_values(dataset.find_files(self._train_files), MAX_CLASSES)
+        if len(found) > MAX_CLASSES:
+            raise DataError(f"{self._channels.label_names[0]!r} has over {MAX_CLASSES:,} classes.")
         return tuple(value.decode(errors="surrogateescape") for value in found)
 
     def expecting_nan(self) -> Recipe:
-        """A copy for a model and a loss that handle NaN and infinities, which then stay."""
-        return self._copy(self._view.keeping_nan())
+        """Returns a copy that keeps NaN and infinities, for a model and loss that handle them."""
+        return self._copy(self._preprocessor.keeping_nan())
 
     def with_roles(self, roles: Mapping[str, Role]) -> Recipe:
-        """A copy in which some features have other roles.
+        """Returns a copy in which some features have other roles.
 
         Args:
-            roles: Such as `{"load_center": "static", "serial": "ignored"}`. Answers come in the
-                order in which they are named.
+            roles: Such as `{"load_center": "static", "serial": "ignored"}`. Targets come in
+                the order in which they are named.
         """
-        ours, seen = self._stored.features, self._arrangement.features
+        known = {*self._stored.features, *self._channels.features}
         for name, role in roles.items():
-            if name not in ours and name not in seen:
-                raise OptionError("Recipe: " + unknown("feature", name, {*ours, *seen}))
+            if name not in known:
+                raise OptionError("Recipe: " + unknown("feature", name, known))
             if role not in typing.get_args(Role):
                 raise OptionError("Recipe: " + unknown("role", role, typing.get_args(Role)))
-        return self._copy(self._view.with_roles(roles))
+        return self._copy(self._preprocessor.with_roles(roles))
 
     def keras_inputs(self) -> dict[str, keras.KerasTensor]:
-        """A float32 `keras.Input` for each role that has features.
+        """Returns a float32 `keras.Input` for each role that has features.
 
         `"history"` is `[batch, time, channel]`, `"known"` is `[batch, horizon, channel]`, and
         `"static"` is `[batch, channel]`.
         """
         with prefixed("Recipe"):
             inputs: dict[str, Any] = {
-                role: keras.Input(self._arrangement.shape_of(role, names), name=role)
-                for role, names in self._arrangement.input_names.items()
+                role: keras.Input(self._channels.shape_of(role, names), name=role)
+                for role, names in self._channels.input_names.items()
             }
         for tensor in inputs.values():  # Keras 3.12 refuses an input that no layer was given.
             keras.layers.Identity()(tensor)
@@ -197,12 +182,12 @@ class Recipe:
         skip: int = 0,
         allow_unseen: bool = False,
     ) -> tf.data.Dataset:
-        """Batches of `(inputs, answers)`, with weights if there are any.
+        """Returns batches of `(inputs, labels)`, with weights if there are any.
 
-        Answers are `[batch, 1]` for a label, and `[batch, horizon, target]` for targets. A text
-        label comes as its place in `classes`. The files are read through at this call.
+        Labels are `[batch, 1]` for a label, and `[batch, horizon, target]` for targets. A text
+        label comes as its index in `classes`. The files are read through at this call.
 
-        An input that is NaN or infinite takes the previous value in its window, and such an answer
+        An input that is NaN or infinite takes the previous value in its window, and such a label
         is an error. `expecting_nan` turns both off.
 
         Args:
@@ -215,11 +200,34 @@ class Recipe:
             allow_unseen: A text label that no training window has comes as -1, and is no error.
         """
         patterns = [files] if isinstance(files, str | os.PathLike) else files
+        counts = {"batch_size": batch_size, "seed": seed, "skip": skip}
         with prefixed("Recipe"):
-            o = _Drawing.parse({"batch_size": batch_size, "seed": seed, "skip": skip})
-            source = self._source(batches.find_files(self._checked(patterns)), not allow_unseen)
-        order = batches.Order(o.batch_size, o.seed if shuffle else None, endless, o.skip)
-        return without_autotuning(source.batches(order).prefetch(tf.data.AUTOTUNE))
+            order = dataset.BatchOrder.parse(
+                {**counts, "shuffle": bool(shuffle), "endless": bool(endless)}
+            )
+            paths = dataset.find_files(self._checked(patterns))
+            source = self._source(paths, allow_unseen=allow_unseen)
+        return without_autotuning(source(order).prefetch(tf.data.AUTOTUNE))
+
+    def denormalize(self, output: tf.Tensor, features: Mapping[str, Any]) -> tf.Tensor:
+        """Converts a model's output for the targets to real units, as `export` does by default.
+
+        Args:
+            output: Shaped like the labels of `dataset`, perhaps with further axes, or flat.
+            features: The normalised features, which `export` passes to its `outputs`.
+        """
+        return predictions.in_real_units(self._preprocessor, output, features)
+
+    def logit_correction(self, columns: Mapping[str, int]) -> list[float] | None:
+        """Returns what to add to logits to undo resampling, or None if the label had none.
+
+        Args:
+            columns: The column of the logits for each class of `class_counts`.
+        """
+        counts = predictions.resampling_to_undo(self._preprocessor)
+        if counts is None:
+            return None
+        return prior_correction(counts, columns, max(columns.values()) + 1)
 
     def export(
         self,
@@ -245,65 +253,69 @@ class Recipe:
             also_read: Features that `outputs` needs, and the model does not.
         """
         # A model that was trained on `recipe.expecting_nan().dataset(...)` is served NaN too.
-        view = self._view.keeping_nan() if self._kept_nan == {True} else self._view
+        preprocessor = self._preprocessor
+        if self._kept_nan == {True}:
+            preprocessor = preprocessor.keeping_nan()
         with prefixed("Recipe"), object_store.for_writing(os.fspath(path)) as folder:
             has_files = any(map(filesystem.expand, self._train_files))
-            paths = batches.find_files(self._train_files) if has_files else []
-            Exporter(view, self.classes, paths).export(model, folder, outputs, also_read)
+            paths = dataset.find_files(self._train_files) if has_files else []
+            Exporter(preprocessor, self.classes, paths).export(model, folder, outputs, also_read)
 
-    def _copy(self, view: View) -> Recipe:
-        copy = Recipe(view, self._train_files)
+    def _copy(self, preprocessor: Preprocessor) -> Recipe:
+        copy = Recipe(preprocessor, self._train_files)
         copy._kept_nan = self._kept_nan
         return copy
 
     def _checked(self, patterns: Sequence[Path]) -> list[str]:
-        """Another artifact's files may well parse, and would then train on the wrong values."""
+        """Refuses the files of a differently made artifact, which might parse all the same."""
         texts = [os.fspath(pattern) for pattern in patterns]
         for pattern in texts:
             folder = _artifact_of(pattern)
             if theirs := read_recipe(folder):
-                ours = self._view.raw or self._stored
+                ours = self._preprocessor.raw or self._stored
                 agreement.agreed(
-                    {"this recipe's examples": _unsampled(ours), folder: _unsampled(theirs)}
+                    {
+                        "this recipe's examples": _without_resampling(ours),
+                        folder: _without_resampling(theirs),
+                    }
                 )
                 split = os.path.basename(os.path.dirname(pattern)).removeprefix("Split-")
                 if not glob.has_magic(split):
                     examples_folder.find_split(folder, split)
         return texts
 
-    def _source(self, paths: list[str], strict: bool) -> batches.Source:
-        """Files that have not changed since the last call are not read again."""
-        key = (strict, *paths, *map(filesystem.version, paths))
+    def _source(self, paths: list[str], *, allow_unseen: bool) -> dataset.BatchSource:
+        """Opens the files. Those that have not changed since the last call are not read again."""
+        key = (allow_unseen, *paths, *map(filesystem.version, paths))
         if key not in self._sources:
-            self._view.check_precision()
+            self._preprocessor.check_precision()
             classes = tf.constant(as_bytes(self.classes), tf.string)
-            prepare = tf.autograph.experimental.do_not_convert(
-                lambda records: self._view.prepared(records, classes, strict)
-            )
+
+            @tf.autograph.experimental.do_not_convert
+            def prepare(records: tf.Tensor) -> tuple[Any, ...]:
+                return self._preprocessor.training_batch(
+                    records, classes, allow_unseen=allow_unseen
+                )
+
             values = sum(feature.width or 0 for feature in self._stored.features.values())
-            self._sources[key] = batches.open_source(paths, prepare, values)
-            self._kept_nan.add(self._arrangement.keeps_nan)
+            self._sources[key] = dataset.open_source(paths, prepare, values)
+            self._kept_nan.add(self._channels.keeps_nan)
         return self._sources[key]
 
 
-def from_raw_windows(stored: StoredRecipe, graph: str, train_files: Sequence[str]) -> Recipe:
-    """A recipe that ends in BatchNormalizer, for files that have not been through that step."""
-    raw = read_recipe(_artifact_of(train_files[0]))
-    return Recipe(dataclasses.replace(View.of(stored, TransformGraph(graph)), raw=raw), train_files)
-
-
 def _artifact_of(pattern: str) -> str:
-    """The folder above `Split-train/*`."""
+    """Returns the artifact's folder for a pattern such as `.../Split-train/*`."""
     return os.path.dirname(os.path.dirname(pattern))
 
 
-def _unsampled(stored: StoredRecipe) -> StoredRecipe:
-    """Resampling does not change what an example means."""
+def _without_resampling(stored: StoredRecipe) -> StoredRecipe:
+    """Drops the Oversampler steps, which do not change what an example means."""
     steps = tuple(step for step in stored.steps if step.component != ResampleOptions.SUBJECT)
     return stored.model_copy(update={"steps": steps})
 
 
-def _planned_recipe(fn_args: Any) -> StoredRecipe | None:
-    """A config's own `run_fn` reads Transform's files, and is told the recipe in its plan."""
+def _configured_recipe(fn_args: Any) -> StoredRecipe | None:
+    """Returns the recipe that the configured pipeline passes among the hyperparameters."""
     values = (getattr(fn_args, "hyperparameters", None) or {}).get("recipe")
-    return StoredRecipe.parse(values) if values else None
+    is_recipe = isinstance(values, dict) and "format_version" in values
+    return StoredRecipe.parse(values) if is_recipe else None

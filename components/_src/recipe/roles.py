@@ -1,4 +1,4 @@
-"""What each feature is to a model."""
+"""The roles that a feature can have for a model, and those that SequenceWindower assigns."""
 
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
@@ -19,7 +19,7 @@ Role = Literal[
     "history",  # An input with values for each history row.
     "known",  # An input with values for each row of the horizon.
     "static",  # Any other input.
-    "answer",  # The truth: a label, or a target's future.
+    "answer",  # What the model predicts: a label, or a target's values over the horizon.
     "weight",  # How much an example counts in training.
     "statistic",  # A centre or a scale that normalising added.
     "ignored",
@@ -28,7 +28,7 @@ INPUT_ROLES: tuple[Role, ...] = ("history", "known", "static")
 
 
 class Part(NamedTuple):
-    """The part that a feature plays.
+    """A feature's role.
 
     Attributes:
         future_of: the feature whose values over the horizon it holds, if it holds any.
@@ -39,14 +39,14 @@ class Part(NamedTuple):
 
 
 def part_by_name(name: str) -> Part:
-    """For features that no step has given a part, such as windows that were made elsewhere."""
+    """Guesses the role of a feature that no step has described, as in windows made elsewhere."""
     if name.startswith(FUTURE):
         return Part("answer", name.removeprefix(FUTURE))
     return Part("time" if name in (START, END) else "static")
 
 
 def parts_of_windows(options: WindowOptions, columns: Iterable[str]) -> dict[str, Part]:
-    """All that SequenceWindower writes, given the features of its rows."""
+    """Returns the role of each feature that SequenceWindower writes for rows with these columns."""
     parts = dict.fromkeys(options.sequence_key, Part("key"))
     parts.update(dict.fromkeys([START, END], Part("time")))
     calendar = [CALENDAR + name for name in options.calendar]

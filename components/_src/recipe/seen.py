@@ -1,4 +1,4 @@
-"""What a feature's values were like in training, so that prediction can tell what is new."""
+"""Statistics of each feature in the training split, with which Predictor recognises new inputs."""
 
 import math
 from collections.abc import Mapping
@@ -14,28 +14,31 @@ _ROUNDINGS_IN_A_CHANGE = 1000  # With fewer, rounding to float32 shows in a feat
 
 
 def measured(table: Table, name: str) -> dict[str, Any]:
-    """Figures of one block's numbers. That of several blocks is the greatest of theirs."""
+    """Computes the statistics of a numeric feature in one block.
+
+    Blocks are combined by taking the maximum, so a minimum is stored negated, as `-low`.
+    """
     column = table[name]
     if column.kind not in ("int", "float") or not len(values := column.numpy()):
         return {}
-    figures: dict[str, Any] = {}
+    statistics: dict[str, Any] = {}
     low, high = values.min(), values.max()
     if not (math.isfinite(low) and math.isfinite(high)):
-        figures["most_missing"] = int(missing_in_each(table, name).max())
+        statistics["most_missing"] = int(missing_in_each(table, name).max())
         if not len(values := values[np.isfinite(values)]):
-            return figures
+            return statistics
         low, high = values.min(), values.max()
     if column.kind == "int" and max(-int(low), high) > 2**24 and len(changed := inexact(values)):
-        figures["-inexact"] = -int(changed.min())
+        statistics["-inexact"] = -int(changed.min())
         if (column.width or 0) > 1:
             windows = values.reshape(column.rows, -1)
             changes = np.abs(np.diff(windows)[windows[:, :-1] != 0])  # Padding is 0.
-            figures["change"] = float(np.median(changes[changes > 0])) if changes.any() else 0
-    return {**figures, "-low": -low.item(), "high": high.item()}
+            statistics["change"] = float(np.median(changes[changes > 0])) if changes.any() else 0
+    return {**statistics, "-low": -low.item(), "high": high.item()}
 
 
 def missing_in_each(table: Table, name: str) -> np.ndarray:
-    """For each example, how many of a feature's values are NaN. Padding does not count."""
+    """Counts the NaNs of a feature in each example, apart from its padding."""
     column, length = table[name], table[MASK].width
     missing = column.is_missing()
     width = column.width
@@ -44,13 +47,13 @@ def missing_in_each(table: Table, name: str) -> np.ndarray:
     return column.count_in_rows(missing)
 
 
-def described(figures: Mapping[str, Any]) -> dict[str, Any]:
-    """The fields of a stored `Feature`, from the figures of all blocks."""
-    fields: dict[str, Any] = {"most_missing": figures.get("most_missing", 0)}
-    if "high" in figures:
-        fields.update(low=-figures["-low"], high=figures["high"])
-    if value := -figures.get("-inexact", 0):
-        change = figures.get("change") or fields["high"] - fields["low"]
+def described(statistics: Mapping[str, Any]) -> dict[str, Any]:
+    """Converts the combined statistics of all blocks into the fields of a recipe's `Feature`."""
+    fields: dict[str, Any] = {"most_missing": statistics.get("most_missing", 0)}
+    if "high" in statistics:
+        fields.update(low=-statistics["-low"], high=statistics["high"])
+    if value := -statistics.get("-inexact", 0):
+        change = statistics.get("change") or fields["high"] - fields["low"]
         if 0 < change < _ROUNDINGS_IN_A_CHANGE * np.spacing(np.float32(abs(value))):
             fields["blurred"] = value
     return fields

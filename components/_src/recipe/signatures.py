@@ -1,4 +1,4 @@
-"""The signatures of an exported model."""
+"""The serving signatures of an exported model."""
 
 import keyword
 import re
@@ -11,7 +11,7 @@ Predict = Callable[[Mapping[str, Any]], Mapping[str, tf.Tensor]]
 
 
 def argument_name(feature: str) -> str:
-    """A feature's name in the `tensors` signature, where TensorFlow allows only identifiers."""
+    """Returns a feature's name in the `tensors` signature, which allows only identifiers."""
     name = re.sub(r"\W", "_", feature.encode("ascii", "backslashreplace").decode())
     return name if name[:1].isalpha() and not keyword.iskeyword(name) else f"x{name}"
 
@@ -19,7 +19,7 @@ def argument_name(feature: str) -> str:
 def trace_signatures(
     predict: Predict, spec: Mapping[str, Any], check: Callable[[tf.Tensor], tf.Tensor] = tf.identity
 ) -> dict[str, Any]:
-    """`serving_default`, for serialised examples, and `tensors` if the features allow it.
+    """Traces `serving_default`, for serialised examples, and `tensors` if the features allow it.
 
     Args:
         check: returns the serialised examples, or fails, before they are parsed.

@@ -1,4 +1,4 @@
-"""`recipe.json`, as it lies in an Examples folder and in an exported model."""
+"""The data model of `recipe.json`, which lies in every Examples folder and exported model."""
 
 import json
 import os
@@ -13,17 +13,18 @@ from tfx_sequences._src.formats import versions
 from tfx_sequences._src.formats.recipe_v1 import upgraded
 from tfx_sequences._src.io import commits, filesystem
 from tfx_sequences._src.options.base import Options
+from tfx_sequences._src.options.resample import ResampleOptions
 from tfx_sequences._src.options.window import WindowOptions
 from tfx_sequences._src.recipe.code import Code
 from tfx_sequences._src.recipe.roles import Part, Role, part_by_name
 
 FILE_NAME = "recipe.json"
-_SEEN = {"low", "high", "most_missing", "blurred"}
+_TRAINING_STATISTICS = {"low", "high", "most_missing", "blurred"}
 MODEL_FOLDER = "assets.extra"  # Where a SavedModel may keep files that its graph does not use.
 
 
 class Feature(Options):
-    """One feature of the examples.
+    """Describes one feature of the examples.
 
     Attributes:
         type: `"int"`, `"float"` or `"text"`; None if it never has a value.
@@ -31,9 +32,9 @@ class Feature(Options):
         optional: whether an example may lack it.
         has_nan: whether any of its values is NaN.
         future_of: the feature whose values over the horizon it holds, if it holds any.
-        low, high: its least and greatest finite number in the training split.
+        low, high: its minimum and maximum finite value in the training split.
         most_missing: the most NaNs that one example has there. None if that was not recorded.
-        blurred: one of its integers, if rounding to float32 would show in how they change.
+        blurred: one of its integers, if float32 is too coarse for their changes.
     """
 
     role: Role
@@ -60,12 +61,12 @@ class Feature(Options):
 
 
 class Step(Options):
-    """What one component did.
+    """Records what one component did.
 
     Attributes:
         options: those that differ from their defaults.
         inputs: the features that it was given.
-        learnt: what it took from the data, and a repeat on other rows must not take anew.
+        learnt: what it fitted on the data, which is reused when it is repeated on other rows.
     """
 
     component: str
@@ -76,13 +77,13 @@ class Step(Options):
 
 
 class StoredRecipe(Options):
-    """The steps so far, and the features that came out of the last.
+    """The steps that made the examples, and the features that the last step wrote.
 
     Attributes:
         package_version: the release that wrote it, with a hash of that release's code.
         model_inputs: in an exported model, the features of a raw window that it reads.
-        model_answers: there, the features that it predicts, in the order of its output.
-        classes: there, the class of each of a classifier's output columns.
+        model_answers: in an exported model, the features that it predicts, in output order.
+        classes: in an exported classifier, the class of each output column.
     """
 
     format_version: Literal[2] = 2
@@ -99,6 +100,7 @@ class StoredRecipe(Options):
         return upgraded(values)
 
     def last(self, component: str) -> Step | None:
+        """Returns the last step of this component, if there is one."""
         return next((s for s in reversed(self.steps) if s.component == component), None)
 
     @property
@@ -108,42 +110,57 @@ class StoredRecipe(Options):
 
     @property
     def detected_as_text(self) -> set[str]:
-        """The columns that TableExampleGen has read as text without being told to."""
+        """The columns that TableExampleGen inferred to be text, without a declared type."""
         if not (step := self.last("TableExampleGen")):
             return set()
         texts = {name for name, kind in step.learnt.get("types", {}).items() if kind == "text"}
         return texts - step.options.get("column_types", {}).keys()
 
+    @property
+    def class_counts(self) -> dict[str, dict[str, int]]:
+        """Each class's training examples `before` and `after` resampling, if there was any."""
+        step = self.last(ResampleOptions.SUBJECT)
+        by_split = step.learnt["classes"] if step else {}
+        trained_on = [split for split in by_split if split not in ("eval", "test")]
+        return dict(by_split.get("train") or (by_split[trained_on[0]] if trained_on else {}))
+
     def with_role(self, role: Role) -> list[str]:
         return [name for name, feature in self.features.items() if feature.role == role]
 
+    def with_roles(self, roles: Mapping[str, Role]) -> "StoredRecipe":
+        """Returns a copy in which these features have other roles."""
+        return self.model_copy(update={"features": assign_roles(self.features, roles)})
+
     def describe(
         self,
-        layout: Schema,
+        schema: Schema,
         parts: Mapping[str, Part],
         seen: Mapping[str, Mapping[str, Any]] | None = None,
     ) -> dict[str, Feature]:
-        """The features of `layout`, with these parts, or else with those that they have here.
-
-        Those that have a part come in its order, which is the order of a model's channels.
+        """Describes the features of a step's output. The order is that of a model's channels.
 
         Args:
-            seen: by feature, the fields that describe its values. By default they stay as here.
+            schema: the features to describe.
+            parts: the roles that the step assigns. Other features keep those of this recipe.
+            seen: each feature's training statistics. By default they are those of this recipe.
         """
         if seen is None:
-            seen = {name: f.model_dump(include=_SEEN) for name, f in self.features.items()}
+            seen = {
+                name: f.model_dump(include=_TRAINING_STATISTICS)
+                for name, f in self.features.items()
+            }
         known = {**{name: feature.part for name, feature in self.features.items()}, **parts}
         kept = [name for name in self.features if name not in parts]
-        order = dict.fromkeys([*kept, *parts, *sorted(layout.features)])
+        order = dict.fromkeys([*kept, *parts, *sorted(schema.features)])
         features = {}
-        for name in (name for name in order if name in layout.features):
-            found, part = layout.features[name], known.get(name) or part_by_name(name)
+        for name in (name for name in order if name in schema.features):
+            found, part = schema.features[name], known.get(name) or part_by_name(name)
             features[name] = Feature(
                 role=part.role,
                 future_of=part.future_of,
                 type=found.kind,
                 width=None if found.varies else found.width,
-                optional=found.required is False or found.present < layout.rows,
+                optional=found.required is False or found.present < schema.rows,
                 has_nan=found.has_nan,
                 **seen.get(name, {}),
             )
@@ -157,8 +174,18 @@ class StoredRecipe(Options):
         filesystem.write(os.path.join(folder, FILE_NAME), json.dumps(self.to_dict(), indent=1))
 
 
+def assign_roles(features: Mapping[str, Feature], roles: Mapping[str, Role]) -> dict[str, Feature]:
+    """Returns the features with new roles. Labels come last, in the order of `roles`."""
+    labels = [name for name, role in roles.items() if role == "answer" and name in features]
+    others = [name for name in features if name not in labels]
+    return {
+        name: features[name].model_copy(update={"role": roles.get(name, features[name].role)})
+        for name in (*others, *labels)
+    }
+
+
 def read_recipe(folder: str) -> StoredRecipe | None:
-    """The recipe of an Examples folder, its report or an exported model, if it has one."""
+    """Reads the recipe of an Examples folder, a report or an exported model, if it has one."""
     paths = (commits.find_file(os.path.join(folder, at), FILE_NAME) for at in ("", MODEL_FOLDER))
     path = next(filter(None, paths), None)
     if path is None:

@@ -1,4 +1,4 @@
-"""A Transform's graph, applied to our examples on their way to a model."""
+"""Applies a Transform's graph to examples, and finds the roles of its outputs."""
 
 import math
 from collections.abc import Collection, Mapping
@@ -14,13 +14,13 @@ from tfx_sequences._src.recipe.stored import Feature
 
 
 class TransformGraph:
-    """A `transform_graph` artifact.
+    """Wraps a `transform_graph` artifact.
 
     Attributes:
-        reads: how each feature that it can take is parsed.
-        writes: likewise for its outputs.
+        reads: the feature spec of its inputs.
+        writes: the feature spec of its outputs.
         layer: holds its tables, which an exported model must keep.
-        was_applied: whether the files at hand hold its outputs already.
+        was_applied: whether the Trainer's files hold its outputs already.
     """
 
     def __init__(self, path: str, was_applied: bool = False) -> None:
@@ -33,7 +33,7 @@ class TransformGraph:
         self.was_applied = was_applied
 
     def apply(self, batch: Mapping[str, Any]) -> dict[str, Any]:
-        """The outputs that can be made of these features."""
+        """Computes those outputs that the features of this batch are enough for."""
         given = {name: self._as_read(name, batch[name]) for name in self.reads if name in batch}
         return dict(self.layer(given))
 
@@ -45,7 +45,7 @@ class TransformGraph:
         return values
 
     def outputs_from(self, names: Collection[str]) -> set[str]:
-        """The outputs that need no other features than these."""
+        """Returns the outputs that depend on no other features than these."""
         spec = {name: form for name, form in self.reads.items() if name in names}
         found: set[str] = set()
 
@@ -59,7 +59,7 @@ class TransformGraph:
         return found
 
     def keeps(self, name: str, value: int) -> bool:
-        """Whether it passes this value of a feature through, as far as float32 can tell."""
+        """Tells whether this value of a feature passes through unchanged, within float32."""
         form = self.reads.get(name)
         if not isinstance(form, tf.io.FixedLenFeature):
             return False
@@ -67,40 +67,41 @@ class TransformGraph:
         return output is not None and bool(tf.reduce_all(tf.cast(output, tf.float32) == value))
 
     def features(
-        self, ours: Mapping[str, Feature], length: int, horizon: int
+        self, stored: Mapping[str, Feature], length: int, horizon: int
     ) -> dict[str, Feature]:
-        """Its outputs, and beside them our answers and weight."""
-        for name in self.reads.keys() - ours.keys():
+        """Describes its outputs, together with the labels and the weight of the stored examples."""
+        for name in self.reads.keys() - stored.keys():
             if isinstance(self.reads[name], tf.io.FixedLenFeature):
                 raise DataError(
                     f"the Transform reads {name!r}, which the Trainer's examples lack. "
                     "Give both the same examples."
                 )
-        truth = {name: f for name, f in ours.items() if f.role in ("answer", "weight")}
-        ignored = {name for name, feature in ours.items() if feature.role == "ignored"}
-        servable = self.outputs_from(ours.keys() - truth.keys() - ignored)
-        features = {n: f for n, f in truth.items() if n in self.writes or not self.was_applied}
-        for name in dict.fromkeys([*ours, *sorted(self.writes)]):
-            if name not in self.writes or (name in truth and truth[name].future_of):
+        supervision = {name: f for name, f in stored.items() if f.role in ("answer", "weight")}
+        ignored = {name for name, feature in stored.items() if feature.role == "ignored"}
+        servable = self.outputs_from(stored.keys() - supervision.keys() - ignored)
+        features = {
+            n: f for n, f in supervision.items() if n in self.writes or not self.was_applied
+        }
+        for name in dict.fromkeys([*stored, *sorted(self.writes)]):
+            if name not in self.writes or (name in supervision and supervision[name].future_of):
                 continue
             form = self.writes[name]
             shape = list(form.shape) if isinstance(form, tf.io.FixedLenFeature) else None
-            role = _role(name, shape or [], ours.get(name), length, horizon)
+            role = _role_of_output(name, shape or [], stored.get(name), length, horizon)
+            number_type = "int" if form.dtype.is_integer else "float"
             features[name] = Feature(
-                role=role if name in servable or name in truth else "ignored",
-                type="text"
-                if form.dtype == tf.string
-                else "int"
-                if form.dtype.is_integer
-                else "float",
+                role=role if name in servable or name in supervision else "ignored",
+                type="text" if form.dtype == tf.string else number_type,
                 width=None if shape is None else math.prod(shape),
-                has_nan=name not in ours or ours[name].has_nan or ours[name].optional,  # It may.
+                has_nan=name not in stored or stored[name].has_nan or stored[name].optional,
             )
         return features
 
 
-def _role(name: str, shape: list[int], before: Feature | None, length: int, horizon: int) -> Role:
-    """An output keeps the role that its name had, as long as its shape suits that."""
+def _role_of_output(
+    name: str, shape: list[int], before: Feature | None, length: int, horizon: int
+) -> Role:
+    """Keeps the role of the input of that name if the shape suits it, or goes by the shape."""
     if before:
         rows = {"history": length, "known": horizon}.get(before.role)
         return "static" if rows and math.prod(shape) % rows else before.role

@@ -1,4 +1,4 @@
-"""The YAML file that describes a pipeline."""
+"""Loads and validates the YAML file that describes a pipeline."""
 
 import os
 from collections.abc import Mapping
@@ -19,9 +19,13 @@ from tfx_sequences._src.options.times import duration
 from tfx_sequences._src.options.window import WindowOptions
 from tfx_sequences._src.user_code.user_functions import use_folder
 from tfx_sequences.kubeflow._src.resources import Cluster
-from tfx_sequences.pipeline._src.config.model import ModelOptions
+from tfx_sequences.pipeline._src.config.sections import (
+    Bounds,
+    ModelOptions,
+    ScoringOptions,
+    TaskOptions,
+)
 from tfx_sequences.pipeline._src.config.yaml_text import parse_yaml
-from tfx_sequences.pipeline._src.tasks.options import Bounds, TaskOptions, TaskSettings
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -42,7 +46,7 @@ class Data(TableOptions):
 
 
 class Config(Options):
-    """A checked pipeline description. docs/pipeline.md has every key."""
+    """A validated description of a pipeline. docs/pipeline.md lists every key."""
 
     format_version: Literal[1] = 1
     name: Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9-]{0,62}$")]
@@ -78,7 +82,7 @@ class Config(Options):
             raise OptionError("resample.splits: a resampled eval split gives false metrics.")
         if windows.missing_targets == "keep" and not (self.model.run_fn or self.filter):
             raise OptionError(
-                "windows.missing_targets: the model cannot learn from a missing answer."
+                "windows.missing_targets: the model cannot learn from a missing label or target."
             )
         if not self.filter:  # A filter may add what the windows lack.
             task.check_windows(windows)
@@ -90,9 +94,9 @@ class Config(Options):
         return self
 
     @property
-    def _task_settings(self) -> TaskSettings:
+    def _scoring(self) -> ScoringOptions:
         windows = self.windows
-        return TaskSettings(
+        return ScoringOptions(
             task=self.task,
             length=windows.length,
             dilation=windows.dilation,
@@ -112,7 +116,7 @@ class Config(Options):
 
     @property
     def _splits(self) -> list[str]:
-        """Those of the windows."""
+        """The names of the windows' splits."""
         given = self.data.input_config.splits if self.data.input_config else ()
         return self.windows.output_splits or [split.name for split in given]
 
@@ -133,7 +137,7 @@ def _check_regrid(regrid: RegridOptions, windows: WindowOptions, data_zone: str 
 
 
 def section(options: Options, *, without: tuple[str, ...] = ()) -> dict[str, Any]:
-    """A section as a component's keyword arguments."""
+    """Returns a section as a component's keyword arguments."""
     return options.model_dump(mode="json", exclude_unset=True, exclude=set(without))
 
 
@@ -162,7 +166,7 @@ def load_config(source: str | os.PathLike[str] | Mapping[str, Any] | Config) -> 
 
 
 def load_example(name: str) -> Config:
-    """The config of `"rain"` or `"temperature"`."""
+    """Loads the config of the example `"rain"` or `"temperature"`."""
     return load_config(example_path(name))
 
 
@@ -181,5 +185,5 @@ def _checked(values: Mapping[str, Any], folder: Path) -> Config:
 
 
 def located(config: Config, path: str) -> str:
-    """A path of the config's, made absolute."""
+    """Resolves a path in the config against the config's folder."""
     return path if "://" in path else str((config._folder or Path.cwd()) / os.path.expanduser(path))

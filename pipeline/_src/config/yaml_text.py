@@ -1,4 +1,4 @@
-"""Reading YAML as people who write configs mean it.
+"""Parses YAML so that each value gets the type of the option that it is for.
 
 YAML 1.1 guesses a type from a value's look: `010` is 8, `12:30` is 750, and `no` is false. Here the
 option that a value is for decides. Keys, and the values of options that take text, stay as typed.
@@ -20,8 +20,8 @@ _MOST_LEVELS = 64
 _MOST_REPEATED = 1_000_000  # Characters, over all aliases.
 
 
-class _Extent(NamedTuple):
-    """How large a value is with its aliases written out."""
+class _ExpandedSize(NamedTuple):
+    """The size of a value once its aliases are expanded."""
 
     characters: int
     levels: int
@@ -35,7 +35,7 @@ class _Scalar:
     kind: str
 
     def value(self) -> Any:
-        """Numbers are decimal, and only `true` and `false` are booleans."""
+        """Converts the text. Numbers are decimal, and only `true` and `false` are booleans."""
         if self.kind == "null":
             return None
         if self.kind == "bool":
@@ -49,11 +49,11 @@ class _Scalar:
 
 
 class _Loader(yaml.SafeLoader):
-    """Refuses a repeated key and endless values, and leaves each scalar's type open."""
+    """Refuses repeated keys and runaway aliases, and leaves each scalar's type open."""
 
     def __init__(self, text: str | bytes) -> None:
         super().__init__(text)
-        self._extents: dict[yaml.Node, _Extent] = {}
+        self._sizes: dict[yaml.Node, _ExpandedSize] = {}
         self._level = 0
         self._repeated = 0
 
@@ -67,24 +67,24 @@ class _Loader(yaml.SafeLoader):
             self._check_alias(node, event)
         else:
             _check_keys(node)
-            self._extents[node] = self._extent(node)
+            self._sizes[node] = self._size(node)
         return node
 
-    def _extent(self, node: yaml.Node) -> _Extent:
+    def _size(self, node: yaml.Node) -> _ExpandedSize:
         if isinstance(node, yaml.ScalarNode):
-            return _Extent(1 + len(node.value), 1)
+            return _ExpandedSize(1 + len(node.value), 1)
         children = node.value
         if isinstance(node, yaml.MappingNode):
             children = [child for pair in node.value for child in pair]
-        extents = [self._extents[child] for child in children]
-        characters = sum(extent.characters for extent in extents)
-        return _Extent(1 + characters, 1 + max((extent.levels for extent in extents), default=0))
+        sizes = [self._sizes[child] for child in children]
+        characters = sum(size.characters for size in sizes)
+        return _ExpandedSize(1 + characters, 1 + max((size.levels for size in sizes), default=0))
 
     def _check_alias(self, node: yaml.Node, alias: yaml.AliasEvent) -> None:
-        if node not in self._extents:
+        if node not in self._sizes:
             raise _error(f"*{alias.anchor} stands inside the value that it repeats", alias)
-        self._check_levels(self._extents[node].levels, alias)
-        self._repeated += self._extents[node].characters
+        self._check_levels(self._sizes[node].levels, alias)
+        self._repeated += self._sizes[node].characters
         if self._repeated > _MOST_REPEATED:
             raise _error(
                 f"with *{alias.anchor}, aliases repeat more than {_MOST_REPEATED:,} characters",
@@ -104,7 +104,7 @@ for _kind in ("null", "bool", "int", "float", "timestamp", "value", "merge"):
 
 
 def _check_keys(node: yaml.Node) -> None:
-    """Merge keys are not yet resolved here, so a key may override one that is merged in."""
+    """Refuses a repeated key. A key may still override one that a merge key brings in."""
     seen = set()
     for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
         if isinstance(key, yaml.ScalarNode):
@@ -118,58 +118,60 @@ def _error(problem: str, place: Any) -> yaml.YAMLError:
 
 
 def parse_yaml(text: str | bytes, annotation: Any = Any) -> Any:
-    """The value of a YAML text, for an option or a class of options with this type annotation."""
-    with _explained():
-        return _typed(yaml.load(text, _Loader), _forms(annotation))
+    """Parses a YAML text for an option, or a class of options, with this type annotation."""
+    with _as_option_error():
+        return _resolved(yaml.load(text, _Loader), _allowed_types(annotation))
 
 
 def parse_yaml_documents(text: str | bytes) -> list[Any]:
-    with _explained():
-        return [_typed(document, [Any]) for document in yaml.load_all(text, _Loader)]
+    with _as_option_error():
+        return [_resolved(document, [Any]) for document in yaml.load_all(text, _Loader)]
 
 
-def _typed(value: Any, forms: list[Any], is_item: bool = False) -> Any:
-    """`value` with its scalars as one of the types in `forms` takes them."""
+def _resolved(value: Any, allowed: list[Any], is_item: bool = False) -> Any:
+    """Converts the scalars in `value` to suit one of the `allowed` types."""
     if isinstance(value, dict):
         entries = {k.text if isinstance(k, _Scalar) else k: v for k, v in value.items()}
-        is_section = any(map(_is_section, forms))
-        return {k: _typed(v, _inside(forms, k), not is_section) for k, v in entries.items()}
+        is_section = any(map(_is_section, allowed))
+        return {
+            k: _resolved(v, _item_types(allowed, k), not is_section) for k, v in entries.items()
+        }
     if isinstance(value, list):
-        return [_typed(item, _inside(forms), is_item=True) for item in value]
+        return [_resolved(item, _item_types(allowed), is_item=True) for item in value]
     if not isinstance(value, _Scalar):
         return value
-    if value.kind == "null" and not (value.text and (is_item or forms == [str])):
+    if value.kind == "null" and not (value.text and (is_item or allowed == [str])):
         return None  # It leaves an option unset.
-    takes_text = str in (*forms, *_inside(forms))  # One name may stand for a list of names.
-    return value.text if takes_text and not {int, float, bool} & set(forms) else value.value()
+    takes_text = str in (*allowed, *_item_types(allowed))  # One name may stand for a list of names.
+    return value.text if takes_text and not {int, float, bool} & set(allowed) else value.value()
 
 
-def _forms(annotation: Any) -> list[Any]:
-    """The types that an annotation allows."""
+def _allowed_types(annotation: Any) -> list[Any]:
+    """Returns the types that an annotation allows."""
     if get_origin(annotation) is Annotated:
-        return _forms(get_args(annotation)[0])
+        return _allowed_types(get_args(annotation)[0])
     if get_origin(annotation) in (Union, types.UnionType):
-        return [form for member in get_args(annotation) for form in _forms(member)]
+        return [kind for member in get_args(annotation) for kind in _allowed_types(member)]
     return [annotation]
 
 
-def _inside(forms: list[Any], key: str | None = None) -> list[Any]:
-    """The types that these allow under `key`, or without one as an item of a list."""
+def _item_types(allowed: list[Any], key: str | None = None) -> list[Any]:
+    """Returns the types allowed under `key`, or without a key for the items of a list."""
     found = []
-    for form in forms:
-        if _is_section(form) and key in form.model_fields:
-            found += _forms(form.model_fields[key].annotation)
-        elif get_origin(form) is (tuple if key is None else dict):
-            found += _forms(get_args(form)[0 if key is None else 1])
+    for kind in allowed:
+        if _is_section(kind) and key in kind.model_fields:
+            found += _allowed_types(kind.model_fields[key].annotation)
+        elif get_origin(kind) is (tuple if key is None else dict):
+            found += _allowed_types(get_args(kind)[0 if key is None else 1])
     return found
 
 
-def _is_section(form: Any) -> bool:
-    return isinstance(form, type(pydantic.BaseModel))
+def _is_section(kind: Any) -> bool:
+    return isinstance(kind, type(pydantic.BaseModel))
 
 
 @contextlib.contextmanager
-def _explained() -> Iterator[None]:
+def _as_option_error() -> Iterator[None]:
     try:
         yield
     except (yaml.YAMLError, ValueError) as error:

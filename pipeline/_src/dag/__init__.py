@@ -1,1 +1,1 @@
-"""A config as TFX components, and the small components that only that pipeline has."""
+"""The pipeline's graph of TFX components, and the small components that only it has."""

@@ -1,4 +1,4 @@
-"""A config as TFX components."""
+"""Builds the TFX pipeline that a config describes."""
 
 import dataclasses
 import os
@@ -9,36 +9,33 @@ from tfx import v1 as tfx
 
 import tfx_sequences as tfxs
 from tfx_sequences._src.engine.beam import beam_flags
-from tfx_sequences._src.options.window import FUTURE
 from tfx_sequences._src.package_code import package_version
+from tfx_sequences._src.recipe.roles import Role, parts_of_windows
 from tfx_sequences._src.user_code.user_functions import code_at, use_folder
 from tfx_sequences.pipeline._src.config.config import Config, load_config, located, section
-from tfx_sequences.pipeline._src.config.model import ModelOptions
 from tfx_sequences.pipeline._src.dag.previous_model import PreviousModel
 from tfx_sequences.pipeline._src.dag.run_report import RunReport
 from tfx_sequences.pipeline._src.dag.training_plan import TrainingPlan
 from tfx_sequences.pipeline._src.dag.window_sample import WindowSample
-from tfx_sequences.pipeline._src.evaluation.metric import blessing_needs, eval_config
+from tfx_sequences.pipeline._src.evaluation.metric import blessing_thresholds, eval_config
 from tfx_sequences.pipeline._src.output_folder import output_folder, plain_path
 from tfx_sequences.pipeline._src.training import own_functions
-from tfx_sequences.pipeline._src.training.plan import Plan
-from tfx_sequences.pipeline._src.training.roles import Roles
+from tfx_sequences.pipeline._src.training.plan import TrainerOptions, configured_roles
 
 _PREPROCESSING_FN = "tfx_sequences.pipeline._src.training.preprocessing.preprocessing_fn"
-_STANDARDIZING_FN = "tfx_sequences.pipeline._src.training.preprocessing.standardizing_fn"
 _EXTRACTION = "tfx_sequences.pipeline._src.evaluation.extraction"
-_RUN_FN = "tfx_sequences.pipeline._src.training.training.run_fn"
+_RUN_FN = "tfx_sequences.pipeline._src.training.trainer.run_fn"
 _OWN_PREPROCESSING_FN = f"{own_functions.__name__}.preprocessing_fn"
 _OWN_RUN_FN = f"{own_functions.__name__}.run_fn"
 
 
 @dataclasses.dataclass(frozen=True)
 class Placement:
-    """What differs between a local run and one on a cluster.
+    """Holds what differs between a local run and one on a cluster.
 
     Attributes:
         training: values, or RuntimeParameters, that replace those of the `model` section.
-        compares: whether the last pushed model is judged beside the new one.
+        compares: whether the last pushed model is evaluated beside the new one.
         module_folder: where the user's modules lie when the steps run, unless they are carried.
     """
 
@@ -56,7 +53,7 @@ def create_pipeline(
     *,
     output_dir: str | os.PathLike[str] | None = None,
 ) -> tfx.dsl.Pipeline:
-    """The pipeline that a config describes, for any of TFX's local runners.
+    """Creates the pipeline that a config describes, for any of TFX's local runners.
 
     Args:
         config: a YAML file, its content as a dict, or a `Config`.
@@ -89,92 +86,79 @@ def create_pipeline(
 
 
 def create_components(config: Config, placement: Placement) -> list[Any]:
+    """Creates every node, from TableExampleGen to RunReport."""
     use_folder(config._module_folder)
-    ours = [
+    steps = [
         tfxs.TableExampleGen(
             input_base=placement.input_base, **section(config.data, without=("input_base",))
         )
     ]
 
-    def add(kind: Any, options: Any, examples: Any = None, **more: Any) -> Any:
+    def add_step(kind: Any, options: Any, examples: Any = None, **more: Any) -> Any:
+        """Appends a step if its section is there, and returns the last step's examples."""
         if options:
-            given = examples or ours[-1].outputs["examples"]
-            ours.append(kind(examples=given, **{**section(options), **more}))
-        return ours[-1].outputs["examples"]
+            given = examples or steps[-1].outputs["examples"]
+            steps.append(kind(examples=given, **{**section(options), **more}))
+        return steps[-1].outputs["examples"]
 
     samples: list[Any] = []
 
-    def sample(prefix: str = "") -> Any:
-        samples.append(WindowSample(ours[-1]).with_id(prefix + "WindowSample"))
+    def add_sample(prefix: str = "") -> Any:
+        samples.append(WindowSample(steps[-1]).with_id(prefix + "WindowSample"))
         return samples[-1].outputs["sample"]
 
     module_file = config.filter and config.filter.module_file
-    add(tfxs.Regridder, config.regrid)
-    add(tfxs.SequenceWindower, config.windows)
-    raw = add(
+    add_step(tfxs.Regridder, config.regrid)
+    add_step(tfxs.SequenceWindower, config.windows)
+    raw = add_step(
         tfxs.FilterMapper, config.filter, module_file=module_file and located(config, module_file)
     )
     if config._trainer_normalizes:
-        learnt_from, sampled = raw, add(tfxs.BatchNormalizer, config.normalize, sample())
+        trained_on, sampled = raw, add_step(tfxs.BatchNormalizer, config.normalize, add_sample())
     else:
-        learnt_from, sampled = add(tfxs.BatchNormalizer, config.normalize), sample()
+        trained_on, sampled = add_step(tfxs.BatchNormalizer, config.normalize), add_sample()
 
-    statistics, schema = described = _describe(sampled, "")
+    statistics, schema = described = _statistics_and_schema(sampled, "")
     validator = tfx.components.ExampleValidator(
         statistics=statistics.outputs["statistics"], schema=schema.outputs["schema"]
     )
     if config.resample:
-        learnt_from = add(tfxs.Oversampler, config.resample)
+        trained_on = add_step(tfxs.Oversampler, config.resample)
         if config.resample.weight_feature or config.model._is_built_in:
-            sampled = sample("Resampled")
+            sampled = add_sample("Resampled")
         if config.resample.weight_feature:  # Transform drops what a schema lacks.
-            described += _describe(sampled, "Weighted")
-    reports = {component.id: component.outputs["report"] for component in ours}
+            described += _statistics_and_schema(sampled, "Weighted")
+    reports = {component.id: component.outputs["report"] for component in steps}
 
-    model, roles = config.model, _roles(config)
+    model, roles = config.model, _roles_for_transform(config)
     transform = tfx.components.Transform(
-        examples=sampled if model._is_built_in else learnt_from,
+        examples=sampled if model._is_built_in else trained_on,
         schema=described[-1].outputs["schema"],
-        preprocessing_fn=_preprocessing_fn(model),
-        custom_config={**roles.to_dict(), **_code(model.preprocessing_fn, placement)},
-        materialize=bool(model.run_fn),  # The built-in one applies the graph as it reads.
+        preprocessing_fn=_OWN_PREPROCESSING_FN if model.preprocessing_fn else _PREPROCESSING_FN,
+        custom_config={"roles": roles, **_code_config(model.preprocessing_fn, placement)},
+        materialize=bool(model.run_fn),  # The built-in run_fn applies the graph as it reads.
         disable_analyzer_cache=True,
         disable_statistics=True,
     )
-    plan = TrainingPlan(
-        Plan(
-            roles=roles,
-            task=config.task,
-            model=model,
-            gpus=placement.gpus,
-            checkpoints=placement.checkpoints,
-        ),
-        training=placement.training,
-        reports=reports,
-        examples=raw,
-        tells_recipe=bool(model.run_fn) or config._trainer_normalizes,
+    options = TrainerOptions(
+        task=config.task, model=model, gpus=placement.gpus, checkpoints=placement.checkpoints
     )
+    plan = TrainingPlan(options, placement.training, examples=raw, report=reports[steps[-1].id])
     trainer = tfx.components.Trainer(
-        examples=transform.outputs["transformed_examples"] if model.run_fn else learnt_from,
+        examples=transform.outputs["transformed_examples"] if model.run_fn else trained_on,
         transform_graph=transform.outputs["transform_graph"],
         schema=described[-1].outputs["schema"],
         hyperparameters=plan.outputs["plan"],
         run_fn=_OWN_RUN_FN if model.run_fn else _RUN_FN,
         train_args=tfx.proto.TrainArgs(num_steps=model.steps),
-        custom_config=_code(model.run_fn, placement),
+        custom_config=_code_config(model.run_fn, placement),
     )
-    ending = _judge_and_push(config, placement, raw, trainer.outputs["model"], reports)
-    return [*ours, *samples, *described, validator, transform, plan, trainer, *ending]
+    ending = _evaluate_and_push(config, placement, raw, trainer.outputs["model"], reports)
+    return [*steps, *samples, *described, validator, transform, plan, trainer, *ending]
 
 
-def _preprocessing_fn(model: ModelOptions) -> str:
-    if model.preprocessing_fn:
-        return _OWN_PREPROCESSING_FN
-    return _STANDARDIZING_FN if model.run_fn and model.type == "dense" else _PREPROCESSING_FN
-
-
-def _code(own_function: str | None, placement: Placement) -> dict[str, Any]:
-    """For `custom_config`, since TFX's cache key has a function's path but not its code."""
+def _code_config(own_function: str | None, placement: Placement) -> dict[str, Any]:
+    """Returns `custom_config` entries that put a function's code into TFX's cache key."""
     if not own_function:
         return {"code": package_version()}
     return {
@@ -183,61 +167,45 @@ def _code(own_function: str | None, placement: Placement) -> dict[str, Any]:
     }
 
 
-def _judge_and_push(
+def _evaluate_and_push(
     config: Config, placement: Placement, raw: Any, model: Any, reports: Mapping[str, Any]
 ) -> list[Any]:
-    """The served signature is judged, on raw windows that were never resampled."""
-    settings, nodes, shown = config._task_settings, [], {}
-    judged = {"examples": raw, "model": model, "module_path": _EXTRACTION}
+    """Creates the last nodes. They evaluate the served signature on raw, unresampled windows."""
+    scoring, nodes, for_report = config._scoring, [], {}
+    evaluated = {"examples": raw, "model": model, "module_path": _EXTRACTION}
     if placement.compares:
         nodes.append(PreviousModel(model, placement.serving))
-        shown["previous"] = nodes[-1].outputs["previous"]
+        for_report["previous"] = nodes[-1].outputs["previous"]
     evaluator = tfx.components.Evaluator(
-        **judged,
-        baseline_model=shown.get("previous"),
-        eval_config=eval_config(settings, blessing_needs(settings, config.thresholds)),
+        **evaluated,
+        baseline_model=for_report.get("previous"),
+        eval_config=eval_config(scoring, blessing_thresholds(scoring, config.thresholds)),
     )
     if "test" in config._splits:
-        pooled = settings.model_copy(update={"sequence_key": ()})
+        pooled = scoring.model_copy(update={"sequence_key": ()})
         test = tfx.components.Evaluator(
-            **judged, example_splits=["test"], eval_config=eval_config(pooled, needs={})
+            **evaluated, example_splits=["test"], eval_config=eval_config(pooled, thresholds={})
         )
         nodes.append(test.with_id("TestEvaluator"))
-        shown["test_results"] = test.outputs["evaluation"]
+        for_report["test_results"] = test.outputs["evaluation"]
     destination = tfx.proto.PushDestination(
         filesystem=tfx.proto.PushDestination.Filesystem(base_directory=placement.serving)
     )
     pusher = tfx.components.Pusher(
         model=model, model_blessing=evaluator.outputs["blessing"], push_destination=destination
     )
-    page = RunReport(config, reports, examples=raw, model=model, **evaluator.outputs, **shown)
+    page = RunReport(config, reports, examples=raw, model=model, **evaluator.outputs, **for_report)
     return [*nodes, evaluator, pusher, page]
 
 
-def _describe(examples: Any, prefix: str) -> list[Any]:
+def _statistics_and_schema(examples: Any, prefix: str) -> list[Any]:
     statistics = tfx.components.StatisticsGen(examples=examples).with_id(prefix + "StatisticsGen")
     schema = tfx.components.SchemaGen(statistics=statistics.outputs["statistics"])
     return [statistics, schema.with_id(prefix + "SchemaGen")]
 
 
-def _roles(config: Config) -> Roles:
-    windows, resample = config.windows, config.resample
-    hidden = [*config.task.answers, *config.model.ignore]
-    futures = [FUTURE + name for name in windows.targets]
-    hidden += [name for name in futures if name not in hidden]
-    if windows.label:
-        hidden.append(windows.label_name)
-    if resample:
-        hidden += filter(None, [resample.label, resample.weight_feature])
-    declared = (*(windows.features or ()), *windows.static_features)
-    return Roles(
-        future_inputs=tuple(n for n in declared if n.startswith(FUTURE))
-        if config.filter
-        else "all",
-        answer=config.task.answer,
-        more_answers=config.task.answers[1:],
-        weight=resample.weight_feature if resample else None,
-        hidden=tuple(hidden),
-        ignore=config.model.ignore,
-        keys=tuple(name for name in windows.sequence_key if name not in windows.static_features),
-    )
+def _roles_for_transform(config: Config) -> dict[str, Role]:
+    """Returns as much of the recipe's roles as is known before the pipeline runs."""
+    roles = {name: part.role for name, part in parts_of_windows(config.windows, ()).items()}
+    resampled_by = config.resample.label if config.resample else None
+    return configured_roles(roles, config.task, [*config.model.ignore, resampled_by])

@@ -1,4 +1,4 @@
-"""Gives the Evaluator the last pushed model. It looks where Pusher writes, as a server would."""
+"""The PreviousModel component, which fetches the last pushed model from where Pusher writes."""
 
 import hashlib
 import os
@@ -14,44 +14,44 @@ from tfx.utils import io_utils, path_utils
 
 from tfx_sequences._src.io import filesystem, object_store
 from tfx_sequences._src.serving.loaded_model import version_folders
-from tfx_sequences.pipeline._src.dag import step_reports
+from tfx_sequences.pipeline._src.dag.common import create_spec, parameters
 
 PUSHED_VERSION = "pushed_version"  # A custom property, unless there is no such model.
 _FINGERPRINT = "previous_fingerprint"
 _GRAPH = "saved_model.pb"  # Pusher copies it last.
-_TELLING_FILES = (_GRAPH, "variables/variables.index")  # The index has the weights' checksums.
+_IDENTIFYING_FILES = (_GRAPH, "variables/variables.index")  # The index has the weights' checksums.
 
 
 def _versions(serving: str) -> list[str]:
-    """The whole models' folders, the newest first."""
+    """Returns the folders of the completely pushed models, the newest first."""
     return [path for path in version_folders(serving) if filesystem.exists(f"{path}/{_GRAPH}")]
 
 
 def _digest(model: str) -> str:
     digest = hashlib.sha256()
-    for path in (os.path.join(model, name) for name in _TELLING_FILES):
+    for path in (os.path.join(model, name) for name in _IDENTIFYING_FILES):
         digest.update(filesystem.read_if_present(path) or b"")
     return digest.hexdigest()
 
 
 def _is_copy(path: str, model: str) -> bool:
-    """Whether it is `model`, even if its files have since been cut off."""
+    """Tells whether `path` is a copy of `model`, even if its files have since been truncated."""
     return all(
         (filesystem.read_if_present(os.path.join(model, name)) or b"").startswith(
             filesystem.read_if_present(os.path.join(path, name)) or b""
         )
-        for name in _TELLING_FILES
+        for name in _IDENTIFYING_FILES
     )
 
 
 def _previous(serving: str, candidate: types.Artifact) -> str | None:
-    """The candidate itself is passed over, so that a repeated run is judged as the first was."""
+    """Finds the newest model but for the candidate, so that a repeated run has the same verdict."""
     own = path_utils.serving_model_path(candidate.uri)
     return next((path for path in _versions(serving) if not _is_copy(path, own)), None)
 
 
 class Spec(types.ComponentSpec):
-    PARAMETERS = step_reports.parameters("serving")
+    PARAMETERS = parameters("serving")
     INPUTS: ClassVar = {"candidate": ChannelParameter(type=standard_artifacts.Model)}
     OUTPUTS: ClassVar = {"previous": ChannelParameter(type=standard_artifacts.Model)}
 
@@ -67,10 +67,10 @@ class Executor(base_executor.BaseExecutor):
 
 
 class Driver(base_driver.BaseDriver, portable_driver.BaseDriver):
-    """Puts that model into the cache key."""
+    """Puts the last pushed model into the cache key."""
 
     def resolve_exec_properties(self, exec_properties: Any, *_: Any, **__: Any) -> dict[str, Any]:
-        """For notebooks, whose drivers are not told the candidate here."""
+        """Serves notebooks, which do not tell the driver the candidate here."""
         return {**exec_properties, _FINGERPRINT: " ".join(_versions(exec_properties["serving"]))}
 
     def run(self, execution_info: Any) -> driver_output_pb2.DriverOutput:
@@ -84,12 +84,11 @@ class Driver(base_driver.BaseDriver, portable_driver.BaseDriver):
 
 
 class PreviousModel(base_component.BaseComponent):
-    """Its output is empty until a model has been pushed to `serving`."""
+    """Fetches the last pushed model. Its output is empty until there is one in `serving`."""
 
     SPEC_CLASS = Spec
     EXECUTOR_SPEC = executor_spec.ExecutorClassSpec(Executor)
     DRIVER_CLASS = Driver
 
     def __init__(self, candidate: Any, serving: str) -> None:
-        previous = types.Channel(type=standard_artifacts.Model)
-        super().__init__(Spec(candidate=candidate, serving=serving, previous=previous))
+        super().__init__(create_spec(Spec, candidate=candidate, serving=serving))

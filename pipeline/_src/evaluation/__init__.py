@@ -1,1 +1,1 @@
-"""How the stock Evaluator judges a task: `extraction` scores batches, and `metric` adds them up."""
+"""Evaluation by the stock Evaluator: `extraction` scores batches, and `metric` adds them up."""

@@ -1,4 +1,4 @@
-"""The Evaluator's `module_path`. TFMA's own extractors would take windows one at a time."""
+"""The Evaluator's `module_path`, which scores whole batches instead of single windows."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -13,15 +13,20 @@ from tfx_sequences._src.columnar.decoding import decode
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.serving.loaded_model import DamagedModel, LoadedModel, holds_model
 from tfx_sequences.pipeline._src.counting import count
-from tfx_sequences.pipeline._src.evaluation import slices
-from tfx_sequences.pipeline._src.evaluation.metric import settings_in
-from tfx_sequences.pipeline._src.evaluation.totals import EXTRACT_KEY, Totals
-from tfx_sequences.pipeline._src.tasks.base import Predicted, Sums, Task
-from tfx_sequences.pipeline._src.tasks.registry import load_task
+from tfx_sequences.pipeline._src.evaluation.metric import (
+    EXTRACT_KEY,
+    OVERALL,
+    SliceKey,
+    SliceTotals,
+    by_sequence,
+    scoring_in,
+)
+from tfx_sequences.pipeline._src.tasks.base import Predictions, Sums, Task
+from tfx_sequences.pipeline._src.tasks.registry import create_task
 
 
 def custom_eval_shared_model(eval_saved_model_path: str, model_name: str, **_: Any) -> Any:
-    """Only names the model, which `_Scoring` loads."""
+    """Only names the model, which `_ScoreBatch` loads."""
     return tfma.types.EvalSharedModel(
         model_path=eval_saved_model_path,
         model_name=model_name,
@@ -33,15 +38,15 @@ def custom_eval_shared_model(eval_saved_model_path: str, model_name: str, **_: A
 def custom_extractors(eval_shared_model: Any, eval_config: Any, **_: Any) -> list[Any]:
     models = eval_shared_model if isinstance(eval_shared_model, list) else [eval_shared_model]
     candidate, *previous = (model.model_path for model in models)
-    scoring = _Scoring(
-        load_task(settings_in(eval_config)), candidate, next(filter(holds_model, previous), None)
+    scoring = _ScoreBatch(
+        create_task(scoring_in(eval_config)), candidate, next(filter(holds_model, previous), None)
     )
     # TFMA starts to add up after the stage of this name.
     stage = slice_key_extractor.SLICE_KEY_EXTRACTOR_STAGE_NAME
     return [tfma.extractors.Extractor(stage_name=stage, ptransform=beam.ParDo(scoring))]
 
 
-class _Scoring(beam.DoFn):
+class _ScoreBatch(beam.DoFn):
     """Turns a batch of raw windows into totals: overall, and for each sequence in it."""
 
     def __init__(self, task: Task, model_path: str, previous_path: str | None) -> None:
@@ -53,35 +58,39 @@ class _Scoring(beam.DoFn):
         batch = extracts[tfma.constants.ARROW_RECORD_BATCH_KEY]
         records = batch.column(tfma.constants.ARROW_INPUT_COLUMN).flatten().to_pylist()
         count(len(records))
-        task, key = self._task, self._task.settings.sequence_key
+        task, key = self._task, self._task.scoring.sequence_key
         windows = decode(records).select([*task.scored_features, *key])
-        if not len(judged := np.flatnonzero(task.can_judge(windows))):
+        if not len(labelled := np.flatnonzero(task.can_evaluate(windows))):
             return
-        windows, records = windows.take(judged), [records[row] for row in judged]
-        predicted = self._predicted(self._model_path, windows, records)
+        windows, records = windows.take(labelled), [records[row] for row in labelled]
+        predictions = self._predict(self._model_path, windows, records)
         previous = self._previous_sums(windows, records)
-        overall = Totals(windows.rows, task.sums(predicted), True, previous, self._not_comparable)
-        yield _extracts(slices.OVERALL, overall)
-        for sequence, rows in slices.by_sequence(windows, key):
-            yield _extracts(sequence, Totals(len(rows), task.sums(predicted.take(rows))))
+        overall = SliceTotals(
+            windows.rows, task.sums(predictions), True, previous, self._not_comparable
+        )
+        yield _extracts(OVERALL, overall)
+        for sequence, rows in by_sequence(windows, key):
+            yield _extracts(sequence, SliceTotals(len(rows), task.sums(predictions.take(rows))))
 
-    def _predicted(self, path: str, windows: Table, records: list[bytes]) -> Predicted:
+    def _predict(self, path: str, windows: Table, records: list[bytes]) -> Predictions:
         if path not in self._models:
             self._models[path] = LoadedModel(path)
-        return Predicted(windows, self._models[path].predict_records(records))
+        return Predictions(windows, self._models[path].predict_records(records))
 
     def _previous_sums(self, windows: Table, records: list[bytes]) -> Sums:
-        """That model may have been made for other windows, or for another task."""
+        """Scores the last pushed model, unless it was made for other windows or another task."""
         if self._previous_path and not self._not_comparable:
             try:
-                return self._task.sums(self._predicted(self._previous_path, windows, records))
+                return self._task.sums(self._predict(self._previous_path, windows, records))
             except Exception as error:
-                is_unfit = isinstance(error, DataError) and not isinstance(error, DamagedModel)
-                if self._task.options.must_beat_previous and not is_unfit:
+                is_incompatible = isinstance(error, DataError) and not isinstance(
+                    error, DamagedModel
+                )
+                if self._task.options.must_beat_previous and not is_incompatible:
                     raise  # A model that could not be read may still be the better one.
                 self._not_comparable = str(error)
         return {}
 
 
-def _extracts(key: slices.SliceKey, totals: Totals) -> dict[str, Any]:
+def _extracts(key: SliceKey, totals: SliceTotals) -> dict[str, Any]:
     return {tfma.constants.SLICE_KEY_TYPES_KEY: [key], EXTRACT_KEY: totals}

@@ -1,40 +1,91 @@
-"""The Evaluator's configuration: a task's scores as one TFMA metric, and the thresholds."""
+"""The Evaluator's configuration: a slice for each sequence, and a task's scores as one metric."""
 
+import dataclasses
 import json
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import apache_beam as beam
+import numpy as np
 import tensorflow_model_analysis as tfma
 from tensorflow_model_analysis.metrics import metric_types
 
+from tfx_sequences._src.columnar.columns import Table, grouped
+from tfx_sequences._src.columnar.hashing import hash_rows
 from tfx_sequences._version import __version__
-from tfx_sequences.pipeline._src.evaluation.totals import EXTRACT_KEY, Totals
-from tfx_sequences.pipeline._src.tasks.base import Task
-from tfx_sequences.pipeline._src.tasks.options import Bounds, TaskSettings
-from tfx_sequences.pipeline._src.tasks.registry import load_task
+from tfx_sequences.pipeline._src.config.sections import Bounds, ScoringOptions
+from tfx_sequences.pipeline._src.tasks.base import Sums, Task, add_sums
+from tfx_sequences.pipeline._src.tasks.registry import create_task
 
-# What is reported beside a task's metrics. Improvements are in the first of those.
+# A slice's key holds pairs of a feature and its value.
+SliceKey = tuple[tuple[str, str | int | float], ...]
+OVERALL: SliceKey = ()
+EXTRACT_KEY = "totals"  # The key of a batch's `SliceTotals` in TFMA's extracts.
+# These are reported beside a task's metrics. An improvement is measured in the first metric.
 BASELINE_SUFFIX, PREVIOUS_SUFFIX = "_baseline", "_previous"
 IMPROVEMENT, IMPROVEMENT_OVER_PREVIOUS = "improvement", "improvement_over_previous"
 EXAMPLE_COUNT = "example_count"
 DETAILS = "details"  # JSON, on the overall slice.
 
 
-def blessing_needs(settings: TaskSettings, thresholds: Mapping[str, Bounds]) -> dict[str, Bounds]:
-    needs = {**thresholds, IMPROVEMENT: Bounds(min=1e-9)}
-    if settings.task.must_beat_previous:
-        needs[IMPROVEMENT_OVER_PREVIOUS] = Bounds(min=0)
-    return needs
+def by_sequence(windows: Table, key: Sequence[str]) -> Iterator[tuple[SliceKey, np.ndarray]]:
+    """Yields each sequence with its windows' indices, or nothing if a filter removed the key."""
+    if not key or any(windows[name].width != 1 for name in key):
+        return
+    keys = windows.select(key)
+    _, firsts, numbers = np.unique(hash_rows(keys), return_index=True, return_inverse=True)
+    values = keys.take(firsts).to_dicts()
+    for number, rows in grouped(numbers):
+        yield tuple((name, slice_value(values[number][name][0])) for name in key), rows
 
 
-def eval_config(settings: TaskSettings, needs: Mapping[str, Bounds]) -> tfma.EvalConfig:
+def slice_value(value: Any) -> str | int | float:
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else value
+
+
+@dataclasses.dataclass(frozen=True)
+class SliceTotals:
+    """Holds a task's sums over some windows of one slice.
+
+    Attributes:
+        previous: those of the last pushed model, which is evaluated on the overall slice alone.
+        not_comparable: why that model could not be evaluated on some of the windows, if so.
+    """
+
+    windows: int = 0
+    model: Sums = dataclasses.field(default_factory=dict)
+    is_overall: bool = False
+    previous: Sums = dataclasses.field(default_factory=dict)
+    not_comparable: str = ""
+
+    def __add__(self, other: "SliceTotals") -> "SliceTotals":
+        not_comparable = max(self.not_comparable, other.not_comparable)
+        return SliceTotals(
+            self.windows + other.windows,
+            add_sums(self.model, other.model),
+            self.is_overall or other.is_overall,
+            add_sums(self.previous, other.previous),
+            not_comparable,
+        )
+
+
+def blessing_thresholds(
+    scoring: ScoringOptions, thresholds: Mapping[str, Bounds]
+) -> dict[str, Bounds]:
+    """Adds the comparisons with the baseline and the last pushed model to the user's thresholds."""
+    thresholds = {**thresholds, IMPROVEMENT: Bounds(min=1e-9)}
+    if scoring.task.must_beat_previous:
+        thresholds[IMPROVEMENT_OVER_PREVIOUS] = Bounds(min=0)
+    return thresholds
+
+
+def eval_config(scoring: ScoringOptions, thresholds: Mapping[str, Bounds]) -> tfma.EvalConfig:
     # The cache key has this config, but not the code that it names.
-    config = {"settings": settings.model_dump_json(exclude_defaults=True), "version": __version__}
+    config = {"scoring": scoring.model_dump_json(exclude_defaults=True), "version": __version__}
     metric = tfma.MetricConfig(class_name="Scores", module=__name__, config=json.dumps(config))
     spec = tfma.MetricsSpec(metrics=[metric])
-    for name, bounds in needs.items():
+    for name, bounds in thresholds.items():
         threshold = tfma.GenericValueThreshold(
             lower_bound=None if bounds.min is None else {"value": bounds.min},
             upper_bound=None if bounds.max is None else {"value": bounds.max},
@@ -44,8 +95,8 @@ def eval_config(settings: TaskSettings, needs: Mapping[str, Bounds]) -> tfma.Eva
             threshold=tfma.MetricThreshold(value_threshold=threshold),
         )
     slicing = [tfma.SlicingSpec()]
-    if settings.sequence_key:
-        slicing.append(tfma.SlicingSpec(feature_keys=settings.sequence_key))
+    if scoring.sequence_key:
+        slicing.append(tfma.SlicingSpec(feature_keys=scoring.sequence_key))
     return tfma.EvalConfig(
         model_specs=[tfma.ModelSpec(signature_name="serving_default")],
         slicing_specs=slicing,
@@ -53,32 +104,33 @@ def eval_config(settings: TaskSettings, needs: Mapping[str, Bounds]) -> tfma.Eva
     )
 
 
-def settings_in(config: tfma.EvalConfig) -> TaskSettings:
-    text = json.loads(config.metrics_specs[0].metrics[0].config)["settings"]
-    return TaskSettings.parse(json.loads(text))
+def scoring_in(config: tfma.EvalConfig) -> ScoringOptions:
+    """Reads back the options that `eval_config` stored in the metric's config."""
+    text = json.loads(config.metrics_specs[0].metrics[0].config)["scoring"]
+    return ScoringOptions.parse(json.loads(text))
 
 
 class Scores(metric_types.Metric):
-    """A task's metrics beside their baselines, which TFMA's own cannot give."""
+    """Computes a task's metrics together with their baselines, which TFMA's own cannot."""
 
-    def __init__(self, settings: str, version: str, name: str = "scores") -> None:
-        super().__init__(_computations, settings=settings, version=version, name=name)
+    def __init__(self, scoring: str, version: str, name: str = "scores") -> None:
+        super().__init__(_computations, scoring=scoring, version=version, name=name)
 
 
-def _computations(settings: str, model_names: Sequence[str] | None = None, **_: Any) -> list[Any]:
-    task = load_task(TaskSettings.parse(json.loads(settings)))
+def _computations(scoring: str, model_names: Sequence[str] | None = None, **_: Any) -> list[Any]:
+    task = create_task(ScoringOptions.parse(json.loads(scoring)))
     candidate = model_names[0] if model_names else ""
     keys = [_key(name, candidate) for name in (*task.options.metrics, IMPROVEMENT)]
     return [metric_types.MetricComputation(keys, [_TotalsOf()], _Combiner(task, candidate))]
 
 
 def _key(name: str, model_name: str) -> Any:
-    """As TFMA spells the key of a threshold that is given by name."""
+    """Returns a metric's key, spelt as TFMA spells that of a threshold given by name."""
     return metric_types.MetricKey(name=name, model_name=model_name, example_weighted=None)
 
 
 class _TotalsOf(metric_types.Preprocessor):
-    def process(self, extracts: Any) -> Iterator[Totals]:
+    def process(self, extracts: Any) -> Iterator[SliceTotals]:
         yield extracts[EXTRACT_KEY]
 
 
@@ -88,16 +140,16 @@ class _Combiner(beam.CombineFn):
     def __init__(self, task: Task, model_name: str) -> None:
         self._task, self._model_name = task, model_name
 
-    def create_accumulator(self) -> Totals:
-        return Totals()
+    def create_accumulator(self) -> SliceTotals:
+        return SliceTotals()
 
-    def add_input(self, totals: Totals, more: Totals) -> Totals:
+    def add_input(self, totals: SliceTotals, more: SliceTotals) -> SliceTotals:
         return totals + more
 
-    def merge_accumulators(self, parts: Iterable[Totals]) -> Totals:
-        return sum(parts, Totals())
+    def merge_accumulators(self, parts: Iterable[SliceTotals]) -> SliceTotals:
+        return sum(parts, SliceTotals())
 
-    def extract_output(self, totals: Totals) -> Any:
+    def extract_output(self, totals: SliceTotals) -> Any:
         task, first = self._task, self._task.options.metrics[0]
         scores = task.scores(totals.model)
         values: dict[str, Any] = {

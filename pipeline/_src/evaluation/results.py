@@ -1,30 +1,33 @@
-"""Reading an Evaluator's `evaluation` artifact."""
+"""Reads an Evaluator's `evaluation` artifact, and describes it for the run's report."""
 
 import dataclasses
 import heapq
 import json
 import math
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import tensorflow_model_analysis as tfma
 
-from tfx_sequences.pipeline._src.evaluation import slices
-from tfx_sequences.pipeline._src.evaluation.metric import BASELINE_SUFFIX, DETAILS, EXAMPLE_COUNT
+from tfx_sequences._src.errors import quoted
+from tfx_sequences.pipeline._src.config.sections import Bounds
+from tfx_sequences.pipeline._src.evaluation import metric
+from tfx_sequences.pipeline._src.tasks.base import Task
 
 _WORST_KEPT = 10
 
 Metrics = dict[str, float]
 
 
-class Sequence(NamedTuple):
+class SequenceResult(NamedTuple):
     error: float
-    key: slices.SliceKey
+    key: metric.SliceKey
     metrics: Metrics
 
 
 @dataclasses.dataclass
-class Results:
-    """What is kept of any number of slices.
+class EvaluationResults:
+    """Summarises any number of slices in bounded memory.
 
     Attributes:
         worst: the sequences with the largest errors, the largest first.
@@ -34,46 +37,127 @@ class Results:
     details: dict[str, Any] = dataclasses.field(default_factory=dict)
     sequences: int = 0
     worse_than_baseline: int = 0
-    worst: list[Sequence] = dataclasses.field(default_factory=list)
+    worst: list[SequenceResult] = dataclasses.field(default_factory=list)
 
     @property
     def windows(self) -> int:
-        return int(self.overall.get(EXAMPLE_COUNT, 0))
+        return int(self.overall.get(metric.EXAMPLE_COUNT, 0))
 
 
-def read_results(uri: str, sequence_metric: str) -> Results:
-    results = Results()
+def read_results(uri: str, sequence_metric: str) -> EvaluationResults:
+    results = EvaluationResults()
     for found in tfma.load_metrics(uri):
-        key, metrics = slices.from_proto(found.slice_key), _numbers(found)
-        if key == slices.OVERALL:
-            (text,) = (m.value for m in found.metric_keys_and_values if m.key.name == DETAILS)
-            results.overall, results.details = metrics, json.loads(text.bytes_value)
+        key, metrics = _slice_key(found.slice_key), _numbers(found)
+        if key == metric.OVERALL:
+            values = {entry.key.name: entry.value for entry in found.metric_keys_and_values}
+            results.overall = metrics
+            results.details = json.loads(values[metric.DETAILS].bytes_value)
             continue
         results.sequences += 1
         if not math.isnan(error := metrics[sequence_metric]):
-            results.worse_than_baseline += error > metrics[sequence_metric + BASELINE_SUFFIX]
-            ranked = [*results.worst, Sequence(error, key, metrics)]
+            results.worse_than_baseline += error > metrics[sequence_metric + metric.BASELINE_SUFFIX]
+            ranked = [*results.worst, SequenceResult(error, key, metrics)]
             results.worst = heapq.nlargest(_WORST_KEPT, ranked)
     return results
 
 
 def read_failures(uri: str) -> list[str]:
-    """The metrics that missed their thresholds."""
+    """Returns the names of the metrics that missed their thresholds."""
     by_slice = tfma.load_validation_result(uri).metric_validations_per_slice
     return sorted({failure.metric_key.name for one in by_slice for failure in one.failures})
 
 
 def read_metrics(uri: str) -> Metrics:
-    """The model's overall scalar metrics, from any Evaluator."""
+    """Returns the model's overall scalar metrics, from any Evaluator."""
     overall = (s for s in tfma.load_metrics(uri) if not s.slice_key.single_slice_keys)
     return {name: value for found in overall for name, value in _numbers(found).items()}
 
 
+def _slice_key(proto: Any) -> metric.SliceKey:
+    return tuple(
+        (part.column, metric.slice_value(getattr(part, part.WhichOneof("kind"))))
+        for part in proto.single_slice_keys
+    )
+
+
 def _numbers(metrics_for_slice: Any) -> Metrics:
     return {
-        metric.key.name: metric.value.double_value.value
-        for metric in metrics_for_slice.metric_keys_and_values
-        if metric.value.HasField("double_value")
-        and metric.key.model_name != "baseline"
-        and not metric.key.is_diff
+        entry.key.name: entry.value.double_value.value
+        for entry in metrics_for_slice.metric_keys_and_values
+        if entry.value.HasField("double_value")
+        and entry.key.model_name != "baseline"
+        and not entry.key.is_diff
     }
+
+
+def describe_metrics(task: Task, results: EvaluationResults) -> dict[str, dict[str, Any]]:
+    """Describes each metric with its baseline, and the last pushed model's value if known."""
+    if not results.windows:
+        return {}
+    described = _with_baselines(task.options.metrics, results.overall)
+    for name, entry in described.items():
+        entry["baseline_is"] = results.details["baseline_is"][name]
+        if name + metric.PREVIOUS_SUFFIX in results.overall:
+            entry["previous"] = results.overall[name + metric.PREVIOUS_SUFFIX]
+    return described
+
+
+def describe_needs(
+    task: Task, name: str, thresholds: Mapping[str, Bounds], *, compared: bool
+) -> str:
+    """Says what blessing requires of a metric, given whether a pushed model was `compared`."""
+    needs = []
+    if name == task.options.metrics[0]:
+        needs.append("better than the baseline")
+        if compared and task.options.must_beat_previous:
+            needs.append("no worse than the last pushed model")
+    return " and ".join([*needs, *_in_words(thresholds.get(name, Bounds()))])
+
+
+def describe_failure(task: Task, name: str, thresholds: Mapping[str, Bounds]) -> str:
+    first = task.options.metrics[0].replace("_", " ")
+    if name == metric.IMPROVEMENT:
+        return f"Its {first} is no better than the baseline's."
+    if name == metric.IMPROVEMENT_OVER_PREVIOUS:
+        return f"Its {first} is worse than the last pushed model's."
+    return f"Its {name.replace('_', ' ')} should be {' and '.join(_in_words(thresholds[name]))}."
+
+
+def describe_sequences(task: Task, results: EvaluationResults) -> dict[str, Any] | None:
+    if not results.sequences:
+        return None
+    names = dict.fromkeys([task.SEQUENCE_METRIC, *task.options.metrics])
+    return {
+        "count": results.sequences,
+        "ranked_by": task.SEQUENCE_METRIC,
+        "worse_than_baseline": results.worse_than_baseline if task.COMPARES_SEQUENCES else None,
+        "worst": [
+            {
+                "sequence": ", ".join(f"{name}={quoted(value)}" for name, value in one.key),
+                "windows": int(one.metrics[metric.EXAMPLE_COUNT]),
+                "metrics": _with_baselines(names, one.metrics),
+            }
+            for one in results.worst
+        ],
+    }
+
+
+def as_json(value: Any) -> Any:
+    """Replaces each number that is not finite with None."""
+    if isinstance(value, Mapping):
+        return {name: as_json(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [as_json(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _with_baselines(names: Iterable[str], measured: Metrics) -> dict[str, dict[str, Any]]:
+    return {
+        name: {"value": measured[name], "baseline": measured[name + metric.BASELINE_SUFFIX]}
+        for name in names
+    }
+
+
+def _in_words(bounds: Bounds) -> list[str]:
+    limits = {"at least": bounds.min, "at most": bounds.max}
+    return [f"{words} {limit:g}" for words, limit in limits.items() if limit is not None]

@@ -1,4 +1,1 @@
-"""The tasks that a model can be given, a file each. `base` has the contract that they keep.
-
-`options` and `registry` are imported with every config, so they must not import TensorFlow.
-"""
+"""The tasks: for each, the model's head, the metrics, the baseline and the charts."""

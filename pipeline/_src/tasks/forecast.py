@@ -1,45 +1,90 @@
-"""The forecast task: which values will the targets take over the horizon?"""
+"""The forecast task, which predicts the targets over the horizon, and its naive baselines."""
 
-import itertools
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-import tensorflow as tf
 
-from tfx_sequences import ops
-from tfx_sequences._src.options.normalize import CENTER, SCALE
-from tfx_sequences._src.options.window import FUTURE
+from tfx_sequences._src.columnar.columns import Table
+from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.options.window import END, FUTURE, MASK, START
 from tfx_sequences._src.report import charts
-from tfx_sequences.pipeline._src.tasks import baselines, forecast_pictures
-from tfx_sequences.pipeline._src.tasks.base import Chart, Head, Predicted, Score, Sums
-from tfx_sequences.pipeline._src.tasks.numeric import Numeric, NumericHead, ratio
-from tfx_sequences.pipeline._src.tasks.series import Series
-from tfx_sequences.pipeline._src.training.plan import Plan
+from tfx_sequences._src.sequences.order import describe
+from tfx_sequences._src.time.times import parse_times
+from tfx_sequences.pipeline._src.config.sections import ScoringOptions
+from tfx_sequences.pipeline._src.tasks.base import Chart, Predictions, Score, Sums
+from tfx_sequences.pipeline._src.tasks.numeric import QUANTILES, Numeric, as_matrix, ratio
 
-_OUTPUT = "forecast"
-_MODEL, _LAST_VALUE, _LAST_SEASON = range(3)  # Along the first axis of the sums of errors.
-_WORDS = {_LAST_VALUE: "the last value", _LAST_SEASON: "the last season"}
-
-
-class ForecastHead(NumericHead):
-    OUTPUT = _OUTPUT
-
-    def _in_real_units(self, values: tf.Tensor, features: Mapping[str, Any]) -> tf.Tensor:
-        widths = {name: len(list(run)) for name, run in itertools.groupby(self.channels)}
-        parts = tf.split(values, list(widths.values()), axis=2)
-        normalized = self._plan.normalize.features if self._plan.normalize else ()
-        for place, target in enumerate(name.removeprefix(FUTURE) for name in widths):
-            if target in normalized:
-                center, scale = (
-                    tf.reshape(features[target + end], [-1, 1, 1, 1]) for end in (CENTER, SCALE)
-                )
-                parts[place] = ops.denormalize(parts[place], center, scale)
-        return tf.concat(parts, axis=2)
+_DRAWN = 4
+_CANDIDATES = 40
+_MOST_ROWS_DRAWN = 200
+_MODEL, _LAST_VALUE, _LAST_SEASON = range(3)  # The first axis of the sums of errors.
+_BASELINE_NAMES = {_LAST_VALUE: "the last value", _LAST_SEASON: "the last season"}
 
 
-class _Errors:
-    """Sums of errors as `[who, step, target]`, where 0 is the model and 1 the baseline.
+class _TargetArrays(NamedTuple):
+    """Holds the targets as `[window, row, channel]`, with NaN for missing values and padding.
+
+    Attributes:
+        target_of: each channel's target, by index. A target may have several values in a row.
+    """
+
+    history: np.ndarray
+    future: np.ndarray
+    target_of: np.ndarray
+
+    @classmethod
+    def of(cls, windows: Table, scoring: ScoringOptions) -> "_TargetArrays":
+        histories, futures, target_of = [], [], []
+        for index, name in enumerate(scoring.task.targets):
+            history, future = as_matrix(windows, name), as_matrix(windows, FUTURE + name)
+            channels, rest = divmod(history.shape[1], scoring.length)
+            if rest or not channels or future.shape[1] % channels:  # A filter has reshaped it.
+                channels = 1
+            histories.append(history.reshape(windows.rows, history.shape[1] // channels, channels))
+            futures.append(future.reshape(windows.rows, future.shape[1] // channels, channels))
+            target_of += [index] * channels
+        if any(len({part.shape[1] for part in parts}) > 1 for parts in (histories, futures)):
+            raise DataError("the targets should all have the same length and horizon.")
+        history, mask = np.concatenate(histories, axis=2), as_matrix(windows, MASK)
+        if mask.shape == history.shape[:2]:
+            history[mask == 0] = np.nan
+        return cls(history, np.concatenate(futures, axis=2), np.array(target_of))
+
+    def by_target(self, by_channel: np.ndarray) -> np.ndarray:
+        """Adds up each target's channels, along the last axis."""
+        starts = np.flatnonzero(np.diff(self.target_of, prepend=-1))
+        return np.add.reduceat(by_channel, starts, axis=-1)
+
+
+def _last_value(history: np.ndarray) -> np.ndarray:
+    """Returns each history's last finite value, as `[window, 1, channel]`."""
+    back = np.argmax(np.isfinite(history[:, ::-1]), axis=1)[:, None]
+    return np.take_along_axis(history, history.shape[1] - 1 - back, axis=1)
+
+
+def _last_season(history: np.ndarray, season: int, lead: int, horizon: int) -> np.ndarray:
+    """Repeats the history's last season, and the last value where that has a gap."""
+    rows = history.shape[1] - season + (lead + np.arange(horizon)) % season
+    repeated = np.where(rows[:, None] >= 0, history[:, rows.clip(0)], np.nan)
+    return np.where(np.isfinite(repeated), repeated, _last_value(history))
+
+
+def _mase_scale(history: np.ndarray, season: int) -> np.ndarray:
+    """Returns the mean absolute change over a season, or 0, as `[window, 1, channel]`.
+
+    In a history of just one season, it is the change from row to row.
+    """
+    lag = season if season < history.shape[1] else 1
+    with np.errstate(invalid="ignore"):
+        changes = np.abs(history[:, lag:] - history[:, :-lag])
+    known = np.isfinite(changes)
+    total = np.where(known, changes, 0).sum(axis=1, keepdims=True)
+    return total / np.maximum(known.sum(axis=1, keepdims=True), 1)
+
+
+class _ErrorSums:
+    """Holds sums of errors as `[who, step, target]`, where 0 is the model and 1 the baseline.
 
     For each target, the baseline is whichever of the two has the smaller absolute error.
     """
@@ -53,12 +98,12 @@ class _Errors:
             for name in ("absolute", "squared", "scaled")
         )
         self.count, self.scaled_count = sums["count"], sums["scaled_count"]
-        self.words = [f"repeating {_WORDS[choice]}" for choice in better]
+        self.words = [f"repeating {_BASELINE_NAMES[choice]}" for choice in better]
 
     def metrics(
         self, steps: Any = slice(None), targets: Any = slice(None)
     ) -> dict[str, np.ndarray]:
-        """The model's and the baseline's, over some of the steps and targets."""
+        """Returns the model's and the baseline's metrics over some of the steps and targets."""
 
         def total(values: np.ndarray) -> np.ndarray:
             return values[..., steps, targets].sum(axis=(-2, -1))
@@ -70,37 +115,57 @@ class _Errors:
         }
 
     def relative_mae(self) -> float:
-        """The mean over targets. One that the baseline gets right counts only if all are so."""
+        """Averages over targets. One on which the baseline is perfect counts only if all are."""
         model, baseline = self.absolute.sum(axis=1)
         if baseline.any():
             return float(np.mean(model[baseline > 0] / baseline[baseline > 0]))
         return float(ratio(model.sum(), 0.0))
 
 
+class _TimeAxis:
+    """Spaces a window's rows evenly, since it holds only its first and its last time."""
+
+    def __init__(self, window: Table, scoring: ScoringOptions) -> None:
+        self.name, self.is_time, self._end, self._step = "rows ahead", False, 0.0, 1.0
+        mask = as_matrix(window, MASK)
+        steps = (int(mask.sum()) if mask.size else scoring.length) - 1
+        if steps < 1 or not window[START].width or not window[END].width:
+            return
+        self.is_time = window[END].kind == "text"
+        start, self._end = (
+            parse_times(window[name].values)[0] / 1e9
+            if self.is_time
+            else float(window[name].numpy()[0])
+            for name in (START, END)
+        )
+        self._step = (self._end - start) / (steps * scoring.dilation)
+        self.name = "time (UTC)" if self.is_time else "time"
+
+    def at(self, rows: np.ndarray) -> np.ndarray:
+        """Converts rows, counted from the history's last, to times in seconds since 1970."""
+        return self._end + rows * self._step
+
+
 class Forecast(Numeric):
+    OUTPUT = "forecast"
     SEQUENCE_METRIC = "relative_mae"
-    EACH_SHOULD_WIN = True
+    COMPARES_SEQUENCES = True
 
-    def head(self, answers: Iterable[tf.Tensor], channels: Sequence[str], plan: Plan) -> Head:
-        return ForecastHead(answers, channels, plan)
-
-    def sums(self, predicted: Predicted) -> Sums:
-        """Arrays of `[step, target]`. Errors have the model and the baselines before that."""
-        series = Series.of(predicted.windows, self.settings)
-        history, answers, season = series.history, series.future, self.options.season
-        if not answers.size or not history.size:
+    def sums(self, predictions: Predictions) -> Sums:
+        """Returns `[step, target]` arrays. Errors have a first axis for the model and baselines."""
+        series = _TargetArrays.of(predictions.windows, self.scoring)
+        history, labels, season = series.history, series.future, self.options.season
+        if not labels.size or not history.size:
             return {}
         forecasts = [
-            predicted.output(_OUTPUT, answers[0].size).reshape(answers.shape),
-            np.broadcast_to(baselines.last_value(history), answers.shape),
+            predictions.output(self.OUTPUT, labels[0].size).reshape(labels.shape),
+            np.broadcast_to(_last_value(history), labels.shape),
         ]
         if season:
-            forecasts.append(
-                baselines.last_season(history, season, self.settings.lead, answers.shape[1])
-            )
-        known = np.isfinite(answers) & np.isfinite(forecasts[_LAST_VALUE])  # The same for all.
-        errors = np.abs(np.where(known, np.stack(forecasts) - np.where(known, answers, 0), 0))
-        scale = baselines.naive_error(history, season or 1)
+            forecasts.append(_last_season(history, season, self.scoring.lead, labels.shape[1]))
+        known = np.isfinite(labels) & np.isfinite(forecasts[_LAST_VALUE])  # The same for all.
+        errors = np.abs(np.where(known, np.stack(forecasts) - np.where(known, labels, 0), 0))
+        scale = _mase_scale(history, season or 1)
         by_channel = {
             "count": known.sum(axis=0),
             "absolute": errors.sum(axis=1),
@@ -110,14 +175,14 @@ class Forecast(Numeric):
         }
         return {
             **{name: series.by_target(values) for name, values in by_channel.items()},
-            **self._quantile_sums(predicted, answers, known),
+            **self._quantile_sums(predictions, labels, known),
         }
 
     def scores(self, sums: Sums) -> dict[str, Score]:
-        if "count" not in sums:  # No window has both a history and an answer.
+        if "count" not in sums:  # No window has both a history and a target.
             names = (*self.options.metrics, self.SEQUENCE_METRIC)
             return dict.fromkeys(names, Score(np.nan, np.nan, "none"))
-        errors = _Errors(sums)
+        errors = _ErrorSums(sums)
         is_mixed = len(set(errors.words)) > 1
         words = "repeating the last value or season" if is_mixed else errors.words[0]
         return {
@@ -129,24 +194,21 @@ class Forecast(Numeric):
     def breakdown(self, sums: Sums) -> dict[str, Any]:
         if "count" not in sums:
             return {"charts": []}
-        errors, targets = _Errors(sums), self.options.targets
+        errors, targets = _ErrorSums(sums), self.options.targets
         by_step = [errors.metrics(steps=slice(at, at + 1)) for at in range(len(errors.count))]
         by_target = {
             name: {
-                **_beside(errors.metrics(targets=slice(at, at + 1))),
+                **_with_baselines(errors.metrics(targets=slice(at, at + 1))),
                 "baseline_is": errors.words[at],
             }
             for at, name in enumerate(targets)
         }
-        # Targets may differ in unit, which MASE has none of.
-        metric = "mase" if len(targets) > 1 else "mae"
-        label = (
-            "MASE"
-            if len(targets) > 1
-            else charts.with_unit(f"MAE of {targets[0]}", self.options.unit)
-        )
+        # Several targets may differ in unit, so their chart shows MASE, which has none.
+        metric, label = "mase", "MASE"
+        if len(targets) == 1:
+            metric, label = "mae", charts.with_unit(f"MAE of {targets[0]}", self.options.unit)
         model, baseline = np.transpose([step[metric] for step in by_step])
-        steps = np.arange(1, len(by_step) + 1) + self.settings.lead
+        steps = np.arange(1, len(by_step) + 1) + self.scoring.lead
         chart = charts.lines(
             "Error by horizon step",
             {"model": model, "baseline": baseline},
@@ -155,16 +217,52 @@ class Forecast(Numeric):
         )
         return {
             "charts": [chart] if len(by_step) > 1 else [],
-            "by_step": [_beside(step) for step in by_step],
+            "by_step": [_with_baselines(step) for step in by_step],
             "by_target": by_target,
             **self._by_quantile(sums, errors.count.sum()),
         }
 
-    def examples(self, predicted: Predicted, worst: Sequence[int]) -> list[Chart]:
-        return forecast_pictures.draw(predicted, worst, self.settings, _OUTPUT)
+    def window_charts(self, predictions: Predictions, worst: Sequence[int]) -> list[Chart]:
+        """Draws a window of the worst sequence, and of other sequences from all over the sample."""
+        spread = np.linspace(0, predictions.windows.rows - 1, _CANDIDATES).astype(int)
+        spread = spread.reshape(_DRAWN, -1).T.ravel().tolist()
+        by_sequence: dict[str, int] = {}
+        for row in [*worst[:1], *spread]:
+            sequence = describe(predictions.windows, row, self.scoring.sequence_key)
+            by_sequence.setdefault(sequence, row)
+        rows = list(dict.fromkeys([*by_sequence.values(), *spread]))[:_DRAWN]
+        return [self._chart(predictions.take([row]), number) for number, row in enumerate(rows)]
+
+    def _chart(self, one: Predictions, number: int) -> Chart:
+        """Draws one window's forecast beside the truth. Successive charts show each channel."""
+        task, scoring = self.options, self.scoring
+        series = _TargetArrays.of(one.windows, scoring)
+        shape, channel = series.future.shape[1:], number % len(series.target_of)
+        history = series.history[0, -_MOST_ROWS_DRAWN:, channel]
+        truth = series.future[0, :, channel]
+        forecast = one.output(self.OUTPUT, series.future.size).reshape(shape)[:, channel]
+        axis = _TimeAxis(one.windows, scoring)
+        behind = axis.at(np.arange(1 - len(history), 1) * scoring.dilation)
+        ahead = axis.at(np.arange(1, len(truth) + 1) + scoring.lead)
+
+        band = None
+        if len(task.quantiles) > 1 and QUANTILES in one.outputs:
+            quantiles = one.outputs[QUANTILES].reshape(*shape, -1)[:, channel]
+            name = f"{task.quantiles[0]:.0%} to {task.quantiles[-1]:.0%}"
+            band = charts.Band(name, ahead, quantiles[:, 0], quantiles[:, -1])
+        target = task.targets[series.target_of[channel]]
+        sequence = describe(one.windows, 0, scoring.sequence_key)
+        return charts.lines(
+            f"{target} of {sequence}" if sequence else target,
+            {"truth": [*history, *truth], "forecast": forecast},
+            x={"truth": [*behind, *ahead], "forecast": ahead},
+            axes=(axis.name, charts.with_unit(target, task.unit)),
+            x_is_time=axis.is_time,
+            band=band,
+        )
 
 
-def _beside(metrics: Mapping[str, np.ndarray]) -> dict[str, Any]:
+def _with_baselines(metrics: Mapping[str, np.ndarray]) -> dict[str, Any]:
     return {
         name: {"value": float(pair[0]), "baseline": float(pair[1])}
         for name, pair in metrics.items()

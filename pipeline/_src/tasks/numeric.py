@@ -1,8 +1,8 @@
-"""What forecasts and regressions share: their answers are numbers."""
+"""What the forecast and the regression task share: the head, the loss and the quantiles."""
 
-import abc
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar
 
 import keras
 import numpy as np
@@ -10,16 +10,16 @@ import tensorflow as tf
 
 from tfx_sequences._src.columnar.columns import Table
 from tfx_sequences._src.errors import DataError, listed
-from tfx_sequences.pipeline._src.tasks.base import Head, Predicted, Score, Sums, Task
-from tfx_sequences.pipeline._src.training.plan import Plan
-from tfx_sequences.pipeline._src.training.spreads import Spreads
+from tfx_sequences._src.recipe.recipe import Recipe
+from tfx_sequences.pipeline._src.config.sections import ModelOptions, TaskOptions
+from tfx_sequences.pipeline._src.tasks.base import Head, Predictions, Score, Sums, Task
+from tfx_sequences.pipeline._src.tasks.statistics import LabelStatistics
 
 QUANTILES, QUANTILE_LEVELS = "quantiles", "quantile_levels"
-_NOT_FINITE = "not finite"
 
 
-def _parts(outputs: tf.Tensor, levels: Sequence[float]) -> tuple[tf.Tensor, tf.Tensor]:
-    """`[batch, values]` points, and `[batch, values, level]` quantiles.
+def _split_outputs(outputs: tf.Tensor, levels: Sequence[float]) -> tuple[tf.Tensor, tf.Tensor]:
+    """Splits the last layer into `[batch, value]` points and `[batch, value, level]` quantiles.
 
     A network gives each value's point, and then its quantiles as distances from that point.
     """
@@ -28,94 +28,85 @@ def _parts(outputs: tf.Tensor, levels: Sequence[float]) -> tuple[tf.Tensor, tf.T
     return outputs[..., 0], tf.stop_gradient(outputs[..., :1]) + outputs[..., 1:]
 
 
-class _Loss(keras.losses.Loss):
-    """The points' absolute or squared error, and the quantiles' pinball loss."""
+class _PointAndQuantileLoss(keras.losses.Loss):
+    """Adds the quantiles' pinball loss to the points' error."""
 
-    def __init__(self, is_squared: bool, levels: Sequence[float]) -> None:
+    def __init__(self, error: Callable[[tf.Tensor], tf.Tensor], levels: Sequence[float]) -> None:
         super().__init__(name="loss")
-        self._error, self._levels = tf.square if is_squared else tf.abs, list(levels)
+        self._error, self._levels = error, list(levels)
 
-    def call(self, answers: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
-        points, quantiles = _parts(outputs, self._levels)
-        loss = tf.reduce_mean(self._error(answers - points), axis=1)
+    def call(self, labels: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
+        points, quantiles = _split_outputs(outputs, self._levels)
+        loss = tf.reduce_mean(self._error(labels - points), axis=1)
         if not self._levels:
             return loss
-        above = answers[..., None] - quantiles
+        above = labels[..., None] - quantiles
         pinball = above * self._levels + tf.nn.relu(-above)
         return loss + 2 * tf.reduce_mean(pinball, axis=[1, 2])  # At 0.5, that is the MAE.
 
 
 class NumericHead(Head):
-    """Learns each channel in units of its spread, so that none drowns the others.
+    """Standardises each channel of the labels, so that none dominates the loss.
 
     Attributes:
-        channels: the feature behind each value of a step.
-        steps: the horizon, or 1.
+        steps, channels: the horizon or 1, and the values in each step.
         parts: the outputs for each value: its point, and its quantiles.
-        mean, std: of each channel's training answers.
+        mean, std: of each channel's training labels.
     """
 
-    OUTPUT: str
-
-    def __init__(self, answers: Iterable[tf.Tensor], channels: Sequence[str], plan: Plan) -> None:
-        # All the answers count: in whatever order a later run reads them, they must be encoded
-        # as they were for the checkpoint that it resumes.
-        spreads = Spreads(len(channels))
-        for batch in answers:
-            values = np.asarray(batch, np.float64)
-            if not np.isfinite(values).all():
-                raise DataError(
-                    f"some training windows have no finite {listed(plan.roles.answers)}. Drop them."
-                )
-            spreads.add(values)
-            self.steps = values.shape[1] // len(channels)
-        self.channels, self.mean, self.std = list(channels), spreads.mean, spreads.std
-        self._plan, self._levels = plan, plan.task.quantiles
+    def __init__(
+        self, recipe: Recipe, labels: LabelStatistics, task: TaskOptions, loss: str, output: str
+    ) -> None:
+        if labels.has_missing.any():
+            raise DataError(
+                f"some training windows have no finite {listed(task.labels)}. Drop them."
+            )
+        self._recipe, self._task, self._output, self._shape = recipe, task, output, labels.shape
+        self._levels, self._point_is_median = task.quantiles, loss == "mae"
+        self.mean, self.std = labels.mean, labels.std
+        self.steps, self.channels = math.prod(labels.shape[:-1]), labels.shape[-1]
         self.parts = 1 + len(self._levels)
-        self.units = self.steps * len(channels) * self.parts
-        self.loss = _Loss(plan.model.loss == "mse", self._levels)
+        self.units = self.steps * self.channels * self.parts
+        self.loss = _PointAndQuantileLoss(tf.abs if loss == "mae" else tf.square, self._levels)
 
-    def encode(self, answers: tf.Tensor) -> tf.Tensor:
-        mean, std = (np.tile(part, self.steps) for part in (self.mean, self.std))
-        return (tf.cast(answers, tf.float32) - mean) / std
+    def encode(self, labels: tf.Tensor) -> tf.Tensor:
+        scores = (tf.cast(labels, tf.float32) - self.mean) / self.std
+        return tf.reshape(scores, [-1, self.steps * self.channels])
 
-    def eval_losses(self, answers: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
-        encoded = self.encode(answers)
+    def eval_losses(self, labels: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
+        encoded = self.encode(labels)
         return self.loss.call(encoded, outputs)[tf.reduce_all(tf.math.is_finite(encoded), axis=1)]
 
     def decode(self, outputs: tf.Tensor, features: Mapping[str, Any]) -> dict[str, tf.Tensor]:
-        points, quantiles = _parts(outputs, self._levels)
-        values = tf.concat([points[..., None], self._uncrossed(quantiles, points)], axis=2)
-        values = tf.reshape(values, [-1, self.steps, len(self.channels), self.parts])
-        values = self._in_real_units(values * self.std[:, None] + self.mean[:, None], features)
-        bounds = self._plan.task.bounds
+        points, quantiles = _split_outputs(outputs, self._levels)
+        values = tf.concat([points[..., None], self._without_crossing(quantiles, points)], axis=2)
+        values = tf.reshape(values, [-1, *self._shape, self.parts])
+        values = self._recipe.denormalize(values * self.std[:, None] + self.mean[:, None], features)
+        bounds = self._task.bounds
         values = values if bounds.min is None else tf.maximum(values, bounds.min)
         values = values if bounds.max is None else tf.minimum(values, bounds.max)
-        if not isinstance(self._plan.task.target, tuple):  # Only a list gives an axis of targets.
-            values = tf.reshape(values, [-1, self.steps * len(self.channels), self.parts])
+        has_target_axis = isinstance(self._task.target, tuple)  # The config gives a list.
+        shape = [self.steps, self.channels] if has_target_axis else [self.steps * self.channels]
+        values = tf.reshape(values, [-1, *shape, self.parts])
         if not self._levels:
-            return {self.OUTPUT: values[..., 0]}
+            return {self._output: values[..., 0]}
         levels = tf.tile([self._levels], [tf.shape(outputs)[0], 1])
-        return {self.OUTPUT: values[..., 0], QUANTILES: values[..., 1:], QUANTILE_LEVELS: levels}
+        return {self._output: values[..., 0], QUANTILES: values[..., 1:], QUANTILE_LEVELS: levels}
 
-    def _uncrossed(self, quantiles: tf.Tensor, points: tf.Tensor) -> tf.Tensor:
-        """In rising order. With the loss `mae` the point is the median, and takes its place too."""
+    def _without_crossing(self, quantiles: tf.Tensor, points: tf.Tensor) -> tf.Tensor:
+        """Sorts the quantiles. With the loss `mae` the point is the median, and counts too."""
         if not self._levels:
             return quantiles
         quantiles, points = tf.sort(quantiles), points[..., None]
-        if self._plan.model.loss != "mae":
+        if not self._point_is_median:
             return quantiles
         levels = np.array(self._levels)
         quantiles = tf.where(levels <= 0.5, tf.minimum(quantiles, points), quantiles)
         return tf.where(levels >= 0.5, tf.maximum(quantiles, points), quantiles)
 
-    @abc.abstractmethod
-    def _in_real_units(self, values: tf.Tensor, features: Mapping[str, Any]) -> tf.Tensor:
-        """Undoes BatchNormalizer, for `[batch, step, channel, part]` values."""
 
-
-def numbers_of(windows: Table, name: str) -> np.ndarray:
-    """`[windows, values]`, with NaN for a window that lacks the feature."""
+def as_matrix(windows: Table, name: str) -> np.ndarray:
+    """Returns a feature as `[windows, values]`, with NaN for a window that lacks it."""
     column = windows[name]
     width = int(column.lengths.max(initial=0))
     if column.kind == "text":
@@ -129,29 +120,24 @@ def numbers_of(windows: Table, name: str) -> np.ndarray:
 
 
 class Numeric(Task):
+    """A task that predicts numbers, which the model serves under the name `OUTPUT`."""
+
+    OUTPUT: ClassVar[str]
     LOWER_IS_BETTER = True
     DRAWS_WINDOWS = True
 
-    def count_answers(self, windows: Table) -> Mapping[str, int]:
-        answers = [numbers_of(windows, name) for name in self.options.answers]
-        finite = [np.isfinite(part).all(axis=1) & bool(part.size) for part in answers]
-        whole = int(np.all(finite, axis=0).sum())
-        return {"finite": whole, _NOT_FINITE: windows.rows - whole}
+    def head(self, recipe: Recipe, labels: LabelStatistics, model: ModelOptions) -> Head:
+        return NumericHead(recipe, labels, self.options, model.loss, self.OUTPUT)
 
-    def check_answers(self, split: str, counts: Mapping[str, int], is_learnt: bool) -> None:
-        if split == "train" and is_learnt and (lacking := counts.get(_NOT_FINITE)):
-            raise DataError(
-                f"{lacking:,} windows of the train split have no finite "
-                f"{listed(self.options.answers)}. Drop them."
-            )
-
-    def _quantile_sums(self, predicted: Predicted, answers: np.ndarray, known: np.ndarray) -> Sums:
-        """Counts of `known` answers: at or below each quantile, and within the outermost two."""
+    def _quantile_sums(
+        self, predictions: Predictions, labels: np.ndarray, known: np.ndarray
+    ) -> Sums:
+        """Counts the `known` labels at or below each quantile, and between the outermost two."""
         levels = len(self.options.quantiles)
-        if not levels or not answers.size or QUANTILES not in predicted.outputs:
+        if not levels or not labels.size or QUANTILES not in predictions.outputs:
             return {}
-        quantiles = predicted.output(QUANTILES, answers[0].size * levels)
-        quantiles, truth = quantiles.reshape(*answers.shape, levels)[known], answers[known]
+        quantiles = predictions.output(QUANTILES, labels[0].size * levels)
+        quantiles, truth = quantiles.reshape(*labels.shape, levels)[known], labels[known]
         within = (truth >= quantiles[:, 0]) & (truth <= quantiles[:, -1])
         return {"below": (truth[:, None] <= quantiles).sum(axis=0), "within": within.sum()}
 
@@ -160,24 +146,18 @@ class Numeric(Task):
         if len(levels) < 2:
             return {}
         words = f"what {levels[0]:.0%} to {levels[-1]:.0%} should cover"
-        return {
-            "coverage": Score(
-                ratio(sums.get("within", np.nan), count), levels[-1] - levels[0], words
-            )
-        }
+        covered = ratio(sums.get("within", np.nan), count)
+        return {"coverage": Score(covered, levels[-1] - levels[0], words)}
 
     def _by_quantile(self, sums: Sums, count: float) -> dict[str, Any]:
         if "below" not in sums:
             return {}
         shares = ratio(sums["below"], count).tolist()
-        return {
-            "by_quantile": {
-                f"{q:g}": s for q, s in zip(self.options.quantiles, shares, strict=True)
-            }
-        }
+        levels = [f"{level:g}" for level in self.options.quantiles]
+        return {"by_quantile": dict(zip(levels, shares, strict=True))}
 
 
 def ratio(total: Any, count: Any) -> Any:
-    """NaN for 0 over 0, and infinite for more."""
+    """Divides without a warning: 0 over 0 is NaN, and more than 0 is infinite."""
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.divide(total, count)

@@ -1,38 +1,18 @@
-"""Every task, with what a config must know of it before its code is imported."""
+"""Finds the class that implements a config's task."""
 
-import dataclasses
-import pkgutil
-from typing import TYPE_CHECKING, Literal
+from tfx_sequences.pipeline._src.config.sections import ScoringOptions, TaskType
+from tfx_sequences.pipeline._src.tasks.base import Task
+from tfx_sequences.pipeline._src.tasks.classification import Binary, Multiclass
+from tfx_sequences.pipeline._src.tasks.forecast import Forecast
+from tfx_sequences.pipeline._src.tasks.regression import Regression
 
-if TYPE_CHECKING:
-    from tfx_sequences.pipeline._src.tasks.base import Task
-    from tfx_sequences.pipeline._src.tasks.options import TaskSettings
-
-
-@dataclasses.dataclass(frozen=True)
-class Entry:
-    """One task.
-
-    Attributes:
-        code: its `Task`, as `file:Class` in this folder.
-        metrics: those that it has with any options. A model must beat its baseline in the first.
-    """
-
-    code: str
-    metrics: tuple[str, ...]
-
-
-TaskType = Literal["binary", "multiclass", "forecast", "regression"]
-
-TASKS: dict[TaskType, Entry] = {
-    "binary": Entry("binary:Binary", ("average_precision", "recall", "precision")),
-    "multiclass": Entry("multiclass:Multiclass", ("balanced_accuracy", "accuracy")),
-    "forecast": Entry("forecast:Forecast", ("mae", "rmse", "mase")),
-    "regression": Entry("regression:Regression", ("mae", "rmse")),
+TASKS: dict[TaskType, type[Task]] = {
+    "binary": Binary,
+    "multiclass": Multiclass,
+    "forecast": Forecast,
+    "regression": Regression,
 }
 
 
-def load_task(settings: "TaskSettings") -> "Task":
-    """Imports a task's code, and TensorFlow with it."""
-    task_class = pkgutil.resolve_name(f"{__package__}.{TASKS[settings.task.type].code}")
-    return task_class(settings)
+def create_task(scoring: ScoringOptions) -> Task:
+    return TASKS[scoring.task.type](scoring)

@@ -1,1 +1,1 @@
-"""The built-in model: its preprocessing, its training, and its serving signatures."""
+"""The built-in `preprocessing_fn` and `run_fn`, and the plan that a Trainer is given."""

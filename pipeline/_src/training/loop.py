@@ -2,8 +2,9 @@
 
 import dataclasses
 import logging
+import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent import futures
 from typing import Any
 
@@ -11,9 +12,13 @@ import keras
 import tensorflow as tf
 
 from tfx_sequences._src.engine.progress import roughly
-from tfx_sequences.pipeline._src.config.model import ModelOptions
-from tfx_sequences.pipeline._src.training.checkpoints import Checkpoint, CheckpointFolder
-from tfx_sequences.pipeline._src.training.early_stopping import Best, Board
+from tfx_sequences.pipeline._src.config.sections import ModelOptions
+from tfx_sequences.pipeline._src.tasks.base import Head
+from tfx_sequences.pipeline._src.training.checkpoints import (
+    BestWeights,
+    Checkpoint,
+    CheckpointFolder,
+)
 
 _logger = logging.getLogger("tfx_sequences")
 
@@ -22,8 +27,8 @@ _BATCHES_ON_DEVICE = 2
 
 
 @dataclasses.dataclass(frozen=True)
-class Progress:
-    """How the steps between two checkpoints went.
+class _IntervalMetrics:
+    """Describes the steps between two checkpoints, for the log.
 
     Attributes:
         loss: their mean.
@@ -34,19 +39,53 @@ class Progress:
     examples: int
     seconds: float
     waiting_seconds: float | None
-    eval_loss: float | None = None
-    seconds_left: float = 0.0
 
-    def __str__(self) -> str:
+    def describe(self, eval_loss: float | None, seconds_left: float) -> str:
         parts = [f"loss {self.loss:.4g}"]
-        if self.eval_loss is not None:
-            parts.append(f"eval loss {self.eval_loss:.4g}")
+        if eval_loss is not None:
+            parts.append(f"eval loss {eval_loss:.4g}")
         parts.append(f"{self.examples / self.seconds:,.0f} examples/s")
         if self.waiting_seconds is not None:
             parts.append(f"{self.waiting_seconds / self.seconds:.0%} of the time waiting for input")
-        if self.seconds_left:
-            parts.append(f"about {roughly(self.seconds_left)} left")
+        if seconds_left:
+            parts.append(f"about {roughly(seconds_left)} left")
         return ", ".join(parts)
+
+
+class EvalLoss:
+    """Computes the mean loss over batches of inputs and labels, or NaN if no label counts."""
+
+    def __init__(self, network: keras.Model, head: Head, batches: Sequence[Any]) -> None:
+        def losses(inputs: Any, labels: tf.Tensor) -> tf.Tensor:
+            return head.eval_losses(labels, network(inputs, training=False))
+
+        def spec(part: tf.Tensor) -> tf.TensorSpec:
+            return tf.TensorSpec([None, *part.shape[1:]], part.dtype)
+
+        self._batches = batches
+        signature = tf.nest.map_structure(spec, batches[0])
+        self._losses = tf.function(losses, input_signature=signature, autograph=False)
+
+    def __call__(self) -> float:
+        return float(tf.reduce_mean(tf.concat([self._losses(*b) for b in self._batches], axis=0)))
+
+
+class TensorBoardWriter:
+    """Writes the losses for TensorBoard, in the folders `train` and `eval`."""
+
+    def __init__(self, folder: str) -> None:
+        self._writers = {
+            name: tf.summary.create_file_writer(os.path.join(folder, name))
+            for name in ("train", "eval")
+        }
+
+    def write(self, step: int, **losses: float) -> None:
+        # `tf.summary.scalar` does the same, but needs TensorBoard to be installed.
+        scalar = tf.compat.v1.SummaryMetadata(plugin_data={"plugin_name": "scalars"})
+        for name, loss in losses.items():
+            with self._writers[name].as_default():
+                tf.summary.write("loss", tf.constant(loss), step, scalar)
+            self._writers[name].flush()
 
 
 def train(
@@ -55,7 +94,7 @@ def train(
     options: ModelOptions,
     folder: CheckpointFolder,
     eval_loss: Callable[[], float] | None = None,
-    board: Board | None = None,
+    board: TensorBoardWriter | None = None,
 ) -> None:
     """Trains a compiled network up to `options.steps`, from the folder's checkpoint if any.
 
@@ -64,36 +103,34 @@ def train(
     Args:
         batches_after: gives the endless batches that follow a number of steps.
     """
-    step, best = 0, Best()
+    step, best = 0, BestWeights()
     if checkpoint := folder.read():
         checkpoint.restore(network)
         step, best = checkpoint.step, checkpoint.best
         _logger.info("Trainer: resuming at step %d.", step)
 
-    def save(checkpoint: Checkpoint, progress: Progress) -> None:
+    def save(checkpoint: Checkpoint, summary: str) -> None:
         folder.write(checkpoint)
-        _logger.info("Trainer: step %d of %d, %s.", checkpoint.step, options.steps, progress)
+        _logger.info("Trainer: step %d of %d, %s.", checkpoint.step, options.steps, summary)
 
     loop = _GraphLoop(network, batches_after(step))
     # The next steps run while a checkpoint is being stored.
     with futures.ThreadPoolExecutor(max_workers=1) as background:
         saving = None
-        while step < options.steps and best.readings_since != options.patience:
+        while step < options.steps and best.worse_since != options.patience:
             count = min(options.checkpoint_steps, options.steps - step)
-            progress = loop.run(count)
+            metrics = loop.run(count)
             step += count
-            losses = {"train": progress.loss, **({"eval": eval_loss()} if eval_loss else {})}
+            losses = {"train": metrics.loss, **({"eval": eval_loss()} if eval_loss else {})}
             if options.patience and "eval" in losses:
                 best = best.after(losses["eval"], step, network)
             if board:
                 board.write(step, **losses)
-            left = progress.seconds * (options.steps - step) / count
-            progress = dataclasses.replace(
-                progress, eval_loss=losses.get("eval"), seconds_left=left
-            )
+            left = metrics.seconds * (options.steps - step) / count
+            summary = metrics.describe(losses.get("eval"), left)
             if saving:
                 saving.result()
-            saving = background.submit(save, Checkpoint.of(network, step, best), progress)
+            saving = background.submit(save, Checkpoint.of(network, step, best), summary)
         if saving:
             saving.result()
     if best.weights:
@@ -102,7 +139,7 @@ def train(
 
 
 class _GraphLoop:
-    """Keras's own `train_step`, repeated in a graph.
+    """Repeats Keras's own `train_step` inside a graph.
 
     `Model.fit` can also run many steps in a call, but cannot tell how long they wait for input.
     """
@@ -110,7 +147,7 @@ class _GraphLoop:
     def __init__(self, network: keras.Model, batches: tf.data.Dataset) -> None:
         self._network = network
         self._strategy = network.distribute_strategy
-        self._batch_size = batches.element_spec[1].shape[0]
+        self._batch_size = tf.nest.flatten(batches.element_spec)[0].shape[0]
         prefetch = tf.distribute.InputOptions(
             experimental_fetch_to_device=True,
             experimental_per_replica_buffer_size=_BATCHES_ON_DEVICE,
@@ -120,13 +157,13 @@ class _GraphLoop:
         self._call = tf.function(self._steps, autograph=False)
         self._call(self._batches, tf.constant(0))  # So that tracing is not timed as training.
 
-    def run(self, steps: int) -> Progress:
+    def run(self, steps: int) -> _IntervalMetrics:
         self._network.reset_metrics()
         start, waiting_seconds = time.perf_counter(), 0.0
         for done in range(0, steps, _MOST_STEPS_PER_CALL):
             count = min(_MOST_STEPS_PER_CALL, steps - done)
             waiting_seconds += float(self._call(self._batches, tf.constant(count)))
-        return Progress(
+        return _IntervalMetrics(
             loss=float(self._network.get_metrics_result()["loss"]),
             examples=steps * self._batch_size,
             seconds=time.perf_counter() - start,
@@ -158,7 +195,7 @@ class _GraphLoop:
 
 
 def _graph_has_clock() -> bool:
-    """TensorFlow refuses to tell the time once a user asks for deterministic ops."""
+    """Tells whether `tf.timestamp` works, which it does not with deterministic ops."""
     try:
         tf.timestamp()
     except tf.errors.FailedPreconditionError:

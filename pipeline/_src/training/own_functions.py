@@ -1,4 +1,4 @@
-"""What Transform and Trainer call in place of a config's own `preprocessing_fn` and `run_fn`.
+"""Wrappers that Transform and Trainer call for a config's own `preprocessing_fn` and `run_fn`.
 
 Given only an import path, TFX would take whichever module of that name the process has, such as
 another config's, with the modules that it imported before they were edited.
@@ -26,6 +26,7 @@ def run_fn(fn_args: Any) -> None:
 
 
 def _unpacked(custom_config: Mapping[str, Any]) -> tuple[Callable[..., Any], dict[str, Any]]:
+    """Imports the user's function, and returns it with the rest of `custom_config`."""
     others = dict(custom_config)
     path, folder = others.pop(OWN_FUNCTION)
     user_functions.use_folder(folder)

@@ -1,80 +1,73 @@
-"""The training plan: all that is decided before the Trainer starts."""
+"""What the pipeline tells its Trainer: the config's options, and the recipe with its roles."""
 
-import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from pydantic import Field
-
+from tfx_sequences._src.errors import DataError, unknown
 from tfx_sequences._src.options.base import Count, Options
-from tfx_sequences._src.options.normalize import NormalizeOptions
-from tfx_sequences.pipeline._src.config.model import ModelOptions
-from tfx_sequences.pipeline._src.tasks.options import TaskOptions
-from tfx_sequences.pipeline._src.training.roles import Roles
+from tfx_sequences._src.options.normalize import CENTER, SCALE, NormalizeOptions
+from tfx_sequences._src.options.resample import ResampleOptions
+from tfx_sequences._src.recipe.roles import INPUT_ROLES, Role
+from tfx_sequences._src.recipe.stored import StoredRecipe
+from tfx_sequences.pipeline._src.config.sections import ModelOptions, TaskOptions
 
 # The options of the `model` section that each run on a cluster may set anew.
 RUN_PARAMETERS = ("steps", "batch_size", "learning_rate")
 
 
-class RawFeature(Options):
-    """A feature before it was normalised, as BatchNormalizer's report describes it.
-
-    Attributes:
-        width: its values in each window, unless that varies.
-        missing: how many windows lack it.
-    """
-
-    type: str | None
-    width: Count | None
-    missing: Count
-
-
-class ClassCount(Options):
-    """A class's training windows, before and after resampling."""
-
-    before: Count
-    after: Count
-
-
-class Plan(Options):
-    """What to train, and what was done to the data on its way to the Trainer.
-
-    A user's `run_fn` gets this as the dict `fn_args.hyperparameters`, so its JSON is public.
+class TrainerOptions(Options):
+    """The config's part of the hyperparameters.
 
     Attributes:
         gpus: how many the Trainer must find.
         checkpoints: a folder that outlives an attempt at training, if there is one.
-        normalize: BatchNormalizer's options, if it ran.
-        raw_features: what BatchNormalizer was given, if it ran.
-        statistics: its `statistics.json`, if it fitted any.
-        classes: the counts by class, if Oversampler resampled by the answer.
-        recipe: the last step's `recipe.json`, if the Trainer's files are not that step's: for a
-            user's `run_fn` they are Transform's, and for the built-in one they may be raw.
     """
 
-    roles: Roles
     task: TaskOptions
     model: ModelOptions
-    gpus: Count
-    checkpoints: str | None
-    normalize: NormalizeOptions | None = None
-    raw_features: dict[str, RawFeature] = Field(default_factory=dict)
-    statistics: dict[str, Any] | None = None
-    classes: dict[str, ClassCount] | None = None
-    recipe: dict[str, Any] | None = None
+    gpus: Count = 0
+    checkpoints: str | None = None
 
-    def to_json(self) -> str:
-        """One object, with the roles' fields beside the others, and none that was never set."""
-        others = self.model_dump(include=self.model_fields_set - {"roles"})
-        return json.dumps({**self.roles.to_dict(), **others})
 
-    @classmethod
-    def from_dict(cls, values: Mapping[str, Any]) -> "Plan":
-        """Reads what `to_json` wrote, once that is parsed."""
-        others = {name: value for name, value in values.items() if name in cls.model_fields}
-        return cls.parse({"roles": Roles.from_dict(values), **others})
+def configured_roles(
+    roles: Mapping[str, Role], task: TaskOptions, ignore: Iterable[str | None]
+) -> dict[str, Role]:
+    """Returns the roles of all features, once the task has chosen what the model predicts.
 
-    def updated(self, **fields: Any) -> "Plan":
-        """A checked copy in which these fields are set."""
-        kept = {name: getattr(self, name) for name in self.model_fields_set}
-        return self.parse({**kept, **fields})
+    Other labels and targets are ignored. So are the centre and the scale of any feature that is
+    no input, since they would give its values away.
+    """
+    ignored = {*ignore, *(name for name, role in roles.items() if role == "answer")}
+    result = dict(roles)
+    for name in sorted(filter(None, ignored)):
+        if roles.get(name) != "weight":
+            result[name] = "ignored"
+    for name in [name for name, role in result.items() if role not in INPUT_ROLES]:
+        for statistic in (name + CENTER, name + SCALE):
+            if roles.get(statistic) == "statistic":
+                result[statistic] = "ignored"
+    others = {name: role for name, role in result.items() if name not in task.labels}
+    return {**others, **dict.fromkeys(task.labels, "answer")}
+
+
+def hyperparameters(options: TrainerOptions, recipe: StoredRecipe) -> dict[str, Any]:
+    """Returns the Trainer's `fn_args.hyperparameters`, given the last step's recipe.
+
+    `Recipe.from_fn_args` reads their `recipe`. `normalize`, `statistics` and `classes` repeat parts
+    of it, for a user's `run_fn` that does without `Recipe`.
+    """
+    for name in options.model.ignore:
+        if name not in recipe.features:
+            raise DataError("model.ignore: " + unknown("feature", name, recipe.features))
+    values = options.model_dump(mode="json")
+    if normalizing := recipe.last(NormalizeOptions.SUBJECT):
+        values["normalize"] = NormalizeOptions.parse(normalizing.options).model_dump(mode="json")
+        if statistics := normalizing.learnt.get("statistics"):
+            values["statistics"] = statistics
+    resampling = recipe.last(ResampleOptions.SUBJECT)
+    resampled_by = resampling.options.get("label") if resampling else None
+    if resampled_by == options.task.labels[0]:
+        values["classes"] = recipe.class_counts
+    roles = {name: feature.role for name, feature in recipe.features.items()}
+    roles = configured_roles(roles, options.task, [*options.model.ignore, resampled_by])
+    return {**values, "recipe": recipe.with_roles(roles).to_dict()}

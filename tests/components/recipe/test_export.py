@@ -15,6 +15,8 @@ from tfx.types import standard_artifacts
 import tfx_sequences as tfxs
 from tests.support.lab import LOCAL, NAN
 from tests.support.recipes import LABELLED, linear, recipe_of, rows, served, whole
+from tfx_sequences._src.recipe.predictions import numbered_classes
+from tfx_sequences._src.recipe.signatures import trace_signatures
 
 
 @pytest.fixture
@@ -98,16 +100,23 @@ def test_weights_that_are_not_finite_are_never_exported(recipe, tmp_path, value)
 
 
 @pytest.mark.parametrize(
-    ("labels", "columns", "names"),
+    ("labels", "columns", "classes"),
     [
-        ([0, 1, 2, 3, 4], 5, [0, 1, 2, 3, 4]),
-        ([0.0, 1.0, 2.0], 3, [0, 1, 2]),
-        ([1, 3], 5, [0, 1, 2, 3, 4]),
-        ([1, 2, 3, 4, 5], 6, [0, 1, 2, 3, 4, 5]),
-        ([-1, 0, 1], 3, [-1, 0, 1]),
-        ([10, 20, 30, 40], 2, [1, 2]),  # Such as a count's mean and spread.
-        ([0.5, 1.0], 2, [1, 2]),
+        ([0, 1, 2, 3, 4], 5, "0 1 2 3 4"),
+        ([0.0, 1.0, 2.0], 3, "0 1 2"),
+        ([1, 3], 5, "0 1 2 3 4"),
+        ([1, 2, 3, 4, 5], 6, "0 1 2 3 4 5"),
+        ([-1, 0, 1], 3, "-1 0 1"),
+        ([10, 20, 30, 40], 2, ""),  # The columns may be a count's mean and deviation.
+        ([0.5, 1.0], 2, ""),
     ],
+)
+def test_a_numeric_label_gives_each_column_its_class(labels, columns, classes):
+    assert numbered_classes(labels, columns) == tuple(classes.split())
+
+
+@pytest.mark.parametrize(
+    ("labels", "columns", "names"), [([-1.0, 0.0, 1.0], 3, [-1, 0, 1]), ([10, 20, 30], 2, [1, 2])]
 )
 def test_a_column_is_named_after_its_class(lab, tmp_path, labels, columns, names):
     data = [{**row, "y": labels[row["t"] % len(labels)]} for row in rows()]
@@ -144,6 +153,13 @@ def test_features_may_differ_only_in_case(lab, tmp_path):
     assert found["prediction"].iloc[-1] == pytest.approx(model({"history": history}).numpy().item())
 
 
+def test_a_feature_may_be_named_function():
+    spec = {"function": tf.io.FixedLenFeature([1], tf.float32)}
+    signatures = trace_signatures(lambda features: {"twice": 2 * features["function"]}, spec)
+    assert signatures["tensors"](function=tf.constant([[2.0]]))["twice"].numpy().item() == 4
+
+
+@pytest.mark.extended
 def test_the_stock_evaluator_is_told_to_take_the_raw_windows(lab):
     raw = lab.window(rows(), **LABELLED, split_at={"eval": 20})
     scaled = lab.normalize(raw, features=["u", "v"])  # `u` turns from integers into floats.

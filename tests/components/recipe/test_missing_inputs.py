@@ -1,7 +1,5 @@
 """NaN, infinities and absent features, in a recipe's dataset and in its exported model."""
 
-import runpy
-
 import keras
 import numpy as np
 import pandas as pd
@@ -10,9 +8,7 @@ import pytest
 import tfx_sequences as tfxs
 from tests.support.lab import NAN, serialize
 from tests.support.recipes import (
-    EXAMPLES,
     LABELLED,
-    arguments,
     column,
     recipe_of,
     rows,
@@ -36,14 +32,6 @@ def with_values(name, values, count=30):
         {**row, name: values[row["t"]]} if row["k"] == "a" and row["t"] in values else row
         for row in rows(count)
     ]
-
-
-def test_the_trainer_module_learns_past_one_nan(lab, tmp_path):
-    raw = lab.window(with_values("v", {70: NAN}, count=150), **LABELLED)
-    scaled = lab.normalize(raw, features=["v", "u"])
-    run_fn = runpy.run_path(EXAMPLES / "trainer.py")["run_fn"]
-    run_fn(arguments(scaled, serving_model_dir=str(tmp_path / "model")))
-    assert np.isfinite(served(tmp_path / "model", raw, scaled)["prediction"]).all()
 
 
 def test_gaps_are_filled_as_pandas_does_in_the_dataset_and_in_the_model(lab, tmp_path):

@@ -28,7 +28,7 @@ from tests.support.recipes import (
     served,
     whole,
 )
-from tfx_sequences._src.recipe import batches
+from tfx_sequences._src.recipe import dataset as recipe_dataset
 
 FORECAST = {"sequence_key": "k", "length": 4, "targets": ["v", "u"], "horizon": 2}
 
@@ -50,7 +50,7 @@ def halve(features):
     return {**features, "v": features["v"] / 2}, True
 
 
-def test_each_step_is_recorded_with_its_options_and_what_it_learnt(lab):
+def test_each_step_is_recorded_with_its_options_and_what_it_fitted(lab):
     table = lab.tables(pd.DataFrame(rows()).to_csv(index=False))
     windows = lab.window(table, **LABELLED, static_features="t", split_at={"eval": 25})
     scaled = lab.normalize(windows, scope="batch")
@@ -73,10 +73,10 @@ def test_each_step_is_recorded_with_its_options_and_what_it_learnt(lab):
         "v_scale": ("statistic", "float", 1),
         "w": ("weight", "float", 1),
     }
-    inputs, answers, weights = whole(recipe, balanced)
+    inputs, labels, weights = whole(recipe, balanced)
     np.testing.assert_array_equal(inputs["history"][..., 1], column(balanced, "u"))
     np.testing.assert_array_equal(inputs["static"], column(balanced, "t"))
-    np.testing.assert_array_equal(answers, column(balanced, "label"))
+    np.testing.assert_array_equal(labels, column(balanced, "label"))
     np.testing.assert_array_equal(weights, column(balanced, "w")[:, 0])
 
 
@@ -88,7 +88,7 @@ def test_roles_do_not_come_from_names(lab):
     ]
 
 
-def test_what_a_filter_makes_of_the_answers_is_never_an_input(lab):
+def test_what_a_filter_makes_of_the_targets_is_never_an_input(lab):
     filtered = lab.filter_map(lab.window(rows(), **FORECAST), add_label_and_inputs)
     found, recipe = roles(filtered), recipe_of(filtered)
     assert [found[name] for name in ("rises", "double", "level")] == [
@@ -103,14 +103,14 @@ def test_what_a_filter_makes_of_the_answers_is_never_an_input(lab):
 
 @pytest.mark.parametrize("held", [True, False])
 def test_an_epoch_has_every_window_once_mixed_anew(lab, tiny_blocks, monkeypatch, held):
-    monkeypatch.setattr(batches, "MOST_BYTES_HELD", 10**9 if held else 1)
+    monkeypatch.setattr(recipe_dataset, "MAX_BYTES_IN_MEMORY", 10**9 if held else 1)
     data = [{"k": k, "t": t, "v": 100 * k + t} for k in range(10) for t in range(21)]
     windows = lab.window(data, sequence_key="k", length=1, targets="v", horizon=1)
     files = arguments(windows).train_files
     assert len(windows.files()) > 10
 
     def epoch(dataset):
-        return [int(value) for _, answers in dataset for value in answers.numpy().ravel()]
+        return [int(value) for _, labels in dataset for value in labels.numpy().ravel()]
 
     dataset = recipe_of(windows).dataset(files, 30)
     first, second = epoch(dataset), epoch(dataset)
@@ -129,14 +129,16 @@ def test_the_trainer_module_serves_on_raw_windows_what_it_gave_on_normalised_one
 ):
     models, export = [], tfxs.Recipe.export
     monkeypatch.setattr(tfxs.Recipe, "export", lambda *a: models.append(a[1]) or export(*a))
-    raw = lab.window(rows(), **LABELLED, short="pad", static_features="t", known_future="v")
+    data = rows()
+    data[12]["v"] = float("nan")  # It must not spoil the weights.
+    raw = lab.window(data, **LABELLED, short="pad", static_features="t", known_future="v")
     balanced = lab.oversample(lab.normalize(raw, features=["v", "u"]), label="label")
     run_fn = runpy.run_path(EXAMPLES / "trainer.py")["run_fn"]
     run_fn(arguments(balanced, serving_model_dir=str(tmp_path / "model")))
 
     expected = models[0](whole(recipe_of(balanced), balanced)[0]).numpy()
     outputs = served(tmp_path / "model", raw, balanced)
-    np.testing.assert_allclose(outputs["prediction"], expected, rtol=1e-5)
+    np.testing.assert_allclose(outputs["prediction"], expected, rtol=1e-5, equal_nan=False)
     odds = expected / (1 - expected) * (10 / 42)
     np.testing.assert_allclose(outputs["corrected_prediction"], odds / (1 + odds), rtol=1e-4)
     assert tfxs.Recipe.load(tmp_path / "model").features == recipe_of(balanced).features
@@ -148,13 +150,13 @@ def test_a_forecast_is_served_in_real_units_past_two_normalizers(lab, tmp_path):
     scaled = lab.normalize(scaled, features=["u", "y"], scope="batch", batch_key="k")
     scaled = lab.filter_map(scaled, drop_some_normalized)
     recipe = recipe_of(scaled).with_roles({"v_scale": "static"})
-    inputs, answers = whole(recipe, scaled)
+    inputs, labels = whole(recipe, scaled)
     assert {name: tensor.shape[1:] for name, tensor in inputs.items()} == {
         "history": (4, 3),
         "known": (2, 1),
         "static": (1,),
     }
-    np.testing.assert_array_equal(answers[..., 1], np.float32(column(scaled, "future_u")))
+    np.testing.assert_array_equal(labels[..., 1], np.float32(column(scaled, "future_u")))
     model = linear(recipe, 2, 2)
     recipe.export(model, tmp_path / "model")
     prediction = served(tmp_path / "model", raw, scaled)["prediction"]
@@ -173,10 +175,8 @@ def test_text_classes_are_numbered_and_corrected(lab, tmp_path):
     raw = lab.window(data, **LABELLED)
     balanced = lab.oversample(raw, label="label")
     recipe = recipe_of(balanced)
-    inputs, answers = whole(recipe, balanced)
-    assert [recipe.classes[number] for number in answers[:, 0]] == [
-        *column(balanced, "label")[:, 0]
-    ]
+    inputs, labels = whole(recipe, balanced)
+    assert [recipe.classes[number] for number in labels[:, 0]] == [*column(balanced, "label")[:, 0]]
     model = linear(recipe, 3, activation="softmax")
     model.set_weights([weights / 100 for weights in model.get_weights()])
     recipe.export(model, tmp_path / "model")
@@ -192,14 +192,14 @@ def test_a_class_that_training_lacks_is_an_error_unless_allowed(lab):
     recipe, files = recipe_of(windows), f"{windows.examples.uri}/Split-eval/*"
     with pytest.raises(Exception, match="that no training window has"):
         list(recipe.dataset(files, 100))
-    ((_, answers),) = recipe.dataset(files, 100, shuffle=False, allow_unseen=True)
+    ((_, labels),) = recipe.dataset(files, 100, shuffle=False, allow_unseen=True)
     numbers = {"a": 0, "b": 1, "new": -1}
     expected = [numbers[row["label"][0]] for row in windows.rows("eval")]
-    assert answers[:, 0].numpy().tolist() == expected
+    assert labels[:, 0].numpy().tolist() == expected
     assert expected.count(-1) == 2
 
 
-def test_answers_come_in_the_order_in_which_their_roles_are_named(lab):
+def test_targets_come_in_the_order_in_which_their_roles_are_named(lab):
     windows = lab.window(
         rows(), sequence_key="k", order_by="t", length=3, horizon=2, targets=["u", "v"]
     )
@@ -257,15 +257,15 @@ def test_a_transform_is_applied_in_training_and_in_the_model(lab, tmp_path):
         "static": ["k_xf", "k_xf"],
         "answers": ["future_v"],
     }
-    inputs, answers = whole(recipe, scaled)
+    inputs, labels = whole(recipe, scaled)
     np.testing.assert_allclose(inputs["history"][..., 0], 2 * column(scaled, "v"))
-    np.testing.assert_allclose(answers[..., 0], column(scaled, "future_v"))
+    np.testing.assert_allclose(labels[..., 0], column(scaled, "future_v"))
     model = linear(recipe, 2)
     recipe.export(model, tmp_path / "model")
     expected = model(inputs) * column(scaled, "v_scale") + column(scaled, "v_center")
     prediction = served(tmp_path / "model", raw, scaled)["prediction"]
     np.testing.assert_allclose(prediction[..., 0], expected, rtol=1e-4)
-    with pytest.raises(tfxs.DataError, match="makes the input 'leak' of an answer"):
+    with pytest.raises(tfxs.DataError, match="makes the input 'leak' of a label"):
         recipe.with_roles({"leak": "static"}).export(model, tmp_path / "other")
 
 
@@ -317,6 +317,29 @@ def test_the_files_of_another_step_or_of_no_split_are_refused(lab):
         whole(recipe, raw)
     with pytest.raises(tfxs.DataError, match=r"no split 'test'.*There are: 'train'"):
         recipe.dataset(f"{scaled.examples.uri}/Split-test/*", 1)
+
+
+def test_a_span_without_a_recipe_is_read_with_the_others(lab):
+    old, new = spans(lab, {}, {})
+    Path(old.examples.uri, "recipe.json").unlink()
+    recipe = recipe_of(old, new)
+    assert recipe.features == recipe_of(new).features
+    assert len(recipe.dataset(arguments(old, new).train_files, 1)) == len(old.rows() + new.rows())
+    with pytest.raises(tfxs.DataError, match="has no recipe"):
+        recipe_of(old)
+
+
+def test_logits_are_corrected_only_for_a_resampling_of_the_training_labels(lab):
+    windows = lab.window(rows(), **LABELLED, split_at={"test": 15})
+
+    def correction(**options):
+        return recipe_of(lab.oversample(windows, **options)).logit_correction({"0": 0, "1": 1})
+
+    share = column(windows, "label").mean()
+    assert correction(label="label") == pytest.approx([0, np.log(share / (1 - share))])
+    assert correction(label="label", weight_feature="w") == [0, 0]
+    assert correction(label="label", splits="test") is None
+    assert correction(label="k") is None
 
 
 def test_spans_with_other_types_are_told_of_the_schema(lab):

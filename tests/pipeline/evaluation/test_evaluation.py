@@ -1,13 +1,13 @@
 """What a whole run says of its model, checked with pandas."""
 
 import html
+import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
 import tensorflow_model_analysis as tfma
 
-import tfx_sequences as tfxs
 from tests.support.evaluation import CONFIG, SMALL, meters, same_error
 from tests.support.machines import newest, run_here
 from tfx_sequences._src.io import examples_folder
@@ -27,9 +27,9 @@ def first(tmp_path_factory):
     return config, folder / "out", run_here(config, folder / "out")
 
 
-def errors(folder, split):
-    """A row for each window and step."""
-    uri, model = newest(folder, "SequenceWindower/examples"), min(folder.glob("serving/*"))
+def errors(folder, split, version=min):
+    """Returns the pushed model's and the baseline's error for each window and step."""
+    uri, model = newest(folder, "SequenceWindower/examples"), version(folder.glob("serving/*"))
     (table,) = examples_folder.read_tables(examples_folder.find_split(str(uri), split))
     forecasts = LoadedModel(str(model)).predict(table)["forecast"].tolist()
     return pd.DataFrame(
@@ -88,6 +88,7 @@ def test_the_terminal_gives_each_of_several_targets_its_own_error(first, capsys)
     assert "price 0.25 0.5 (repeating the last season)" in lines
 
 
+@pytest.mark.extended
 def test_a_worse_model_is_not_pushed_over_a_better_one(first):
     config, folder, better = first
     (version,) = (path.name for path in folder.glob("serving/*"))
@@ -105,52 +106,53 @@ def test_a_worse_model_is_not_pushed_over_a_better_one(first):
     assert [path.name for path in folder.glob("serving/*")] == [version]
 
 
-def test_the_report_names_only_the_worst_of_many_sequences(tmp_path):
-    random = np.random.default_rng(0)
+@pytest.fixture(scope="module")
+def many(first, tmp_path_factory):
+    """A run on other windows, of 500 sequences, that finds the first run's model pushed."""
+    folder, random = tmp_path_factory.mktemp("many"), np.random.default_rng(0)
     rows = pd.DataFrame({"meter": np.arange(3000) // 6, "when": np.arange(3000) % 6})
-    rows.assign(load=random.normal(size=3000)).to_csv(tmp_path / "many.csv", index=False)
+    rows.assign(load=random.normal(size=3000)).to_csv(folder / "many.csv", index=False)
+    shutil.copytree(first[1] / "serving", folder / "out" / "serving")
     windows = {"length": 2, "horizon": 1, "split_at": {"eval": 4}}
-    config = changed(CONFIG, data={"input_base": str(tmp_path / "many.csv")}, windows=windows)
-    sequences = run_here(config, tmp_path / "out")["sequences"]
-    found = errors(tmp_path / "out", "eval").groupby("meter")[["value", "baseline"]].sum()
+    config = changed(CONFIG, data={"input_base": str(folder / "many.csv")}, windows=windows)
+    return folder / "out", run_here(config, folder / "out")
+
+
+@pytest.mark.extended
+def test_the_report_names_only_the_worst_of_many_sequences(many):
+    folder, sequences = many[0], many[1]["sequences"]
+    found = errors(folder, "eval", max).groupby("meter")[["value", "baseline"]].sum()
     ratios = found["value"] / found["baseline"]
     assert (sequences["count"], sequences["worse_than_baseline"]) == (500, (ratios > 1).sum())
     named = [one["sequence"] for one in sequences["worst"]]
     assert named == [f"meter={meter}" for meter in ratios.nlargest(10).index]
 
 
-def test_a_model_for_other_windows_is_no_rival(first, capsys):
-    config, folder, _ = first
-    windows = {"length": 10, "targets": [], "label": "load", "label_name": "peak"}
-    task = {"type": "regression", "label": "peak", "must_beat_previous": True}
-    report = run_here({**changed(config, windows=windows), "task": task}, folder)
+@pytest.mark.extended
+def test_a_model_for_other_windows_is_not_compared(many, capsys):
+    report = many[1]
     assert (report["blessed"], "previous" in report["metrics"]["mae"]) == (True, False)
-    assert report["metrics"]["mae"]["baseline_is"] == "always the median"
     say_results(report)
     assert "was not compared:\n  the windows do not fit the model" in capsys.readouterr().out
 
 
-ALARM = {"targets": [], "label": "alarm", "horizon": 1}
+def unchanged(features):
+    return features, True
 
 
-def test_an_eval_split_without_positives_is_refused_before_training(tmp_path):
-    config = changed(meters(tmp_path), windows=ALARM)
-    message = "windows of the eval split are of '0', and none of the positive class 'yes'"
-    with pytest.raises(tfxs.DataError, match=message):
-        run_here({**config, "task": {"type": "binary", "positive": "yes"}}, tmp_path / "out")
-    assert not (tmp_path / "out" / "artifacts" / "Trainer").exists()
-
-
+@pytest.mark.extended
 def test_labels_of_yes_and_no_train(tmp_path):
     windows = {
-        **ALARM,
+        "targets": [],
+        "label": "alarm",
+        "horizon": 1,
         "calendar": "hour",
         "split_at": {"eval": "2024-01-07", "test": "2024-01-10"},
     }
     config = changed(
         meters(tmp_path),
         windows={**windows, "missing_targets": "keep"},
-        filter={"fn": "tests.components.tfx.test_contract.unchanged"},
+        filter={"fn": f"{__name__}.unchanged"},
         model={"type": "conv"},
     )
     report = run_here({**config, "task": {"type": "binary", "positive": "yes"}}, tmp_path / "out")

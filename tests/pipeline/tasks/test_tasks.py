@@ -1,9 +1,7 @@
-"""Each task's head, scores and charts, and the types that steer the Trainer."""
+"""Each task's head and scores, checked against scikit-learn where it has them."""
 
 import functools
 import json
-import subprocess
-import sys
 import typing
 
 import numpy as np
@@ -12,34 +10,33 @@ import tensorflow as tf
 from sklearn import metrics
 
 import tfx_sequences as tfxs
+from tests.support.recipes import arguments, recipe_of
 from tfx_sequences._src.columnar.python_values import to_table
-from tfx_sequences._src.recipe.signatures import trace_signatures
-from tfx_sequences.pipeline._src.config.model import ModelOptions
-from tfx_sequences.pipeline._src.tasks.base import Predicted, added
-from tfx_sequences.pipeline._src.tasks.options import TaskOptions, TaskSettings
-from tfx_sequences.pipeline._src.tasks.registry import TASKS, TaskType, load_task
-from tfx_sequences.pipeline._src.training.plan import Plan
-from tfx_sequences.pipeline._src.training.preprocessing import preprocessing_fn
-from tfx_sequences.pipeline._src.training.roles import Roles, Use
+from tfx_sequences.pipeline._src.config.sections import ModelOptions, ScoringOptions, TaskType
+from tfx_sequences.pipeline._src.tasks.base import Predictions, add_sums
+from tfx_sequences.pipeline._src.tasks.registry import TASKS, create_task
+from tfx_sequences.pipeline._src.tasks.statistics import LabelStatistics
+from tfx_sequences.pipeline._src.training.training_data import summarize
 
 
-def plan_for(**task):
-    options = TaskOptions.parse(task)
-    roles = Roles(answer=options.answer, more_answers=options.answers[1:])
-    return Plan(roles=roles, task=options, model=ModelOptions(), gpus=0, checkpoints=None)
+def head_for(examples, **task):
+    recipe = recipe_of(examples).expecting_nan()
+    labels = summarize(recipe.dataset(arguments(examples).train_files, 100)).labels
+    return create_task(ScoringOptions(task=task)).head(recipe, labels, ModelOptions())
 
 
-def head_for(plan, answers):
-    task = load_task(TaskSettings(task=plan.task))
-    return task.head([tf.constant(answers)], plan.task.answers, plan)
+def label_windows(lab, labels):
+    """Returns a window for each label."""
+    rows = [{"t": t, "x": 1.0, "y": y} for t, y in enumerate([labels[0], *labels])]
+    return lab.window(rows, length=1, horizon=1, label="y", missing_targets="keep")
 
 
 def scored(windows, outputs, length=1, lead=0, **options):
-    """The model's scores, the baseline's, and the breakdown. Sums are taken in three parts."""
-    task = load_task(TaskSettings(task=options, length=length, lead=lead))
-    predicted = Predicted(to_table(windows), {k: np.asarray(v) for k, v in outputs.items()})
+    """Returns the model's scores, the baseline's, and the breakdown, summed in three parts."""
+    task = create_task(ScoringOptions(task=options, length=length, lead=lead))
+    predicted = Predictions(to_table(windows), {k: np.asarray(v) for k, v in outputs.items()})
     parts = [rows for rows in np.array_split(np.arange(len(windows)), 3) if len(rows)]
-    sums = functools.reduce(added, (task.sums(predicted.take(rows)) for rows in parts))
+    sums = functools.reduce(add_sums, (task.sums(predicted.take(rows)) for rows in parts))
     scores = task.scores(sums)
     model, baseline = (
         {name: getattr(scores[name], who) for name in task.options.metrics}
@@ -110,6 +107,13 @@ def test_regression_scores_are_scikit_learns_beside_the_best_constants(count):
     assert baseline == pytest.approx({"mae": constant["mae"], "rmse": labels.std()}, rel=1e-5)
 
 
+def test_a_regression_names_its_baseline_and_charts_its_predictions():
+    task = create_task(ScoringOptions(task={"type": "regression", "unit": "kW"}))
+    predictions = Predictions(to_table(labelled([1.0, 2.0])), {"prediction": np.array([1.5, 2.5])})
+    assert task.scores(task.sums(predictions))["mae"].baseline_is == "always the median"
+    assert "predicted label (kW)" in json.dumps(task.window_charts(predictions, []))
+
+
 def test_a_forecast_is_scored_where_the_baseline_has_a_value_to_repeat():
     windows = [
         {"v": [1.0, 2], "future_v": [4.0, 6]},
@@ -175,10 +179,11 @@ def test_padding_is_no_value_to_repeat():
     assert baseline["mae"] == 0
 
 
-def test_served_quantiles_never_cross_and_keep_their_bounds():
+def test_served_quantiles_never_cross_and_keep_their_bounds(lab):
     bounds, levels = {"min": 0, "max": 3}, [0.1, 0.4, 0.9]
-    plan = plan_for(type="forecast", target=["a", "b"], quantiles=levels, bounds=bounds)
-    head = head_for(plan, [[0.0] * 6, [3.0] * 6])
+    rows = [{"t": t, "a": 3.0 * (t % 2), "b": 3.0 * (t % 2)} for t in range(9)]
+    windows = lab.window(rows, length=1, horizon=3, targets=["a", "b"])
+    head = head_for(windows, type="forecast", target=["a", "b"], quantiles=levels, bounds=bounds)
     served = head.decode(tf.random.stateless_normal([500, head.units], [0, 0]), {})
     assert (served["forecast"].shape, served["quantiles"].shape) == ((500, 3, 2), (500, 3, 2, 3))
     ordered = np.insert(served["quantiles"], 2, served["forecast"], axis=-1)
@@ -186,30 +191,28 @@ def test_served_quantiles_never_cross_and_keep_their_bounds():
     assert (ordered.min(), ordered.max()) == (0, 3)
 
 
-def test_the_quantiles_loss_is_scikit_learns_pinball_loss():
-    head = head_for(plan_for(type="regression", quantiles=0.8), [[-1.0], [1.0]])
-    answers, quantiles = np.float32(np.random.default_rng(0).normal(size=(2, 50, 1)))
-    loss = head.loss(answers, np.hstack([answers, quantiles - answers]))
-    witness = metrics.mean_pinball_loss(answers, quantiles, alpha=0.8)
+def test_the_quantiles_loss_is_scikit_learns_pinball_loss(lab):
+    head = head_for(label_windows(lab, [-1.0, 1.0]), type="regression", quantiles=0.8)
+    labels, quantiles = np.float32(np.random.default_rng(0).normal(size=(2, 50, 1)))
+    loss = head.loss(labels, np.hstack([labels, quantiles - labels]))
+    witness = metrics.mean_pinball_loss(labels, quantiles, alpha=0.8)
     assert float(loss) == pytest.approx(2 * witness, rel=1e-5)
 
 
-def test_the_corrected_class_is_that_of_the_corrected_probabilities():
-    classes = {"a": {"before": 90, "after": 90}, "b": {"before": 10, "after": 90}}
-    head = head_for(plan_for(type="multiclass").updated(classes=classes), [["a"], ["b"]])
+def test_the_corrected_class_is_that_of_the_corrected_probabilities(lab):
+    balanced = lab.oversample(label_windows(lab, "aaaaaaaaab"), label="label")
+    head = head_for(balanced, type="multiclass")
     served = head.decode(tf.math.log([[0.3, 0.7], [0.01, 0.99]]), {})
     assert served["class"].numpy().ravel().tolist() == [b"b", b"b"]
     assert served["corrected_class"].numpy().ravel().tolist() == [b"a", b"b"]
     assert np.argmax(served["corrected_probabilities"], axis=1).tolist() == [0, 1]
 
 
-def test_a_binary_head_pools_the_other_classes_and_undoes_resampling():
-    before = {"a": 60, "b": 10, "c": 30}
-    classes = {name: {"before": count, "after": 60} for name, count in before.items()}
-    plan = plan_for(type="binary", positive="b").updated(classes=classes)
-    head = head_for(plan, [["c"], ["a"], ["b"]])
-    assert head.encode(tf.constant([["a"], ["b"], ["c"]])).numpy().tolist() == [0, 1, 0]
-    # A model that has learnt only the resampled shares gives the real ones once corrected.
+def test_a_binary_head_pools_the_other_classes_and_undoes_resampling(lab):
+    balanced = lab.oversample(label_windows(lab, "cccaaaaaab"), label="label")
+    head = head_for(balanced, type="binary", positive="b")
+    assert head.encode(tf.constant([[0], [1], [2]])).numpy().tolist() == [0, 1, 0]
+    # A model that has learned only the resampled shares gives the real ones once corrected.
     predictions = head.decode(tf.math.log([[2 / 3, 1 / 3]]), {})
     assert {name: p.numpy().item() for name, p in predictions.items()} == pytest.approx(
         {"probability": 1 / 3, "corrected_probability": 0.1}, rel=1e-5
@@ -217,73 +220,38 @@ def test_a_binary_head_pools_the_other_classes_and_undoes_resampling():
 
 
 @pytest.mark.parametrize(
-    ("task", "answers", "message"),
+    ("task", "labels", "message"),
     [
-        ({"type": "binary"}, [["no"], ["yes"]], "task.positive: there is no class '1'"),
-        ({"type": "binary"}, [["1"], ["1"]], "all training windows have the class '1'"),
-        ({"type": "multiclass"}, [[1.0], [np.nan]], "have no 'label'"),
-        ({"type": "forecast", "target": "v"}, [[1.0, np.inf]], "no finite 'future_v'"),
+        ("binary", ["a", "b"], "task.positive: there is no class '1'"),
+        ("binary", ["1", "1"], "all training windows have the class '1'"),
+        ("multiclass", [1.0, np.nan], "have no 'label'"),
+        ("multiclass", ["a", "b", None], "have no 'label'"),
+        ("regression", [1.0, np.inf], "no finite 'label'"),
     ],
 )
-def test_answers_that_cannot_be_learnt_are_named(task, answers, message):
+def test_labels_that_cannot_be_learned_are_named(lab, task, labels, message):
     with pytest.raises(tfxs.DataError, match=message):
-        head_for(plan_for(**task), answers)
+        head_for(label_windows(lab, labels), type=task)
+
+
+def test_label_statistics_do_not_depend_on_the_order_of_batches():
+    batches = [np.arange(start, start + 1 + start % 3.0)[:, None] for start in np.arange(60.0)]
+    labels = np.concatenate(batches)
+    for order in (batches, batches[::-1]):
+        statistics = LabelStatistics([1])
+        for batch in order:
+            statistics.add(batch)
+        assert (*statistics.mean, *statistics.std) == pytest.approx((labels.mean(), labels.std()))
+
+
+def test_a_regression_on_a_normalised_future_is_served_in_real_units(lab):
+    rows = [{"t": t, "v": 100.0 + t % 3} for t in range(9)]
+    scaled = lab.normalize(lab.window(rows, length=2, horizon=1, targets="v"), scale=None)
+    head = head_for(scaled, type="regression", label="future_v")
+    features = {"v_center": tf.constant([[100.0]]), "v_scale": tf.constant([[1.0]])}
+    served = head.decode(head.encode(tf.constant([[[2.0]]])), features)
+    assert served["prediction"].numpy().item() == pytest.approx(102)
 
 
 def test_a_config_can_name_exactly_the_registered_tasks():
     assert typing.get_args(TaskType) == tuple(TASKS)
-
-
-def test_each_feature_has_one_role():
-    roles = Roles(answer="y", weight="w", hidden=("y", "w", "other_label", "id"), keys=("k", "id"))
-    expected = {
-        "y": Use.ANSWER,
-        "future_v": Use.HIDDEN,
-        "w": Use.WEIGHT,
-        "other_label": Use.HIDDEN,
-        "id": Use.HIDDEN,
-        "k": Use.PLACE,
-        "window_end": Use.PLACE,
-        "window_mask": Use.INPUT,
-        "v": Use.INPUT,
-    }
-    assert {name: roles.of(name) for name in expected} == expected
-
-
-def test_an_ignored_feature_that_does_not_exist_is_named_with_its_option():
-    inputs = {"y": tf.ones([1, 1]), "serial": tf.ones([1, 1])}
-    with pytest.raises(tfxs.DataError, match=r"model\.ignore: there is no feature 'cereal'"):
-        preprocessing_fn(inputs, {"answer": "y", "ignore": ["cereal"]})
-
-
-def test_a_plan_holds_only_what_was_set_and_survives_json():
-    plan = plan_for(type="binary")
-    assert set(json.loads(plan.to_json())) == {
-        *("answer", "more_answers", "weight", "hidden", "ignore", "keys", "future_inputs"),
-        *("task", "model", "gpus", "checkpoints"),
-    }
-    statistics = {"keys": [b"\xff".decode(errors="surrogateescape")], "center": [2**62, 0.1]}
-    plan = plan.updated(statistics=statistics, classes=None)
-    stored = json.loads(plan.to_json())
-    assert (stored["statistics"], stored["classes"]) == (statistics, None)
-    assert Plan.from_dict(stored) == plan
-
-
-def test_a_feature_may_be_named_function():
-    spec = {"function": tf.io.FixedLenFeature([1], tf.float32)}
-    signatures = trace_signatures(lambda features: {"twice": 2 * features["function"]}, spec)
-    assert signatures["tensors"](function=tf.constant([[2.0]]))["twice"].numpy().item() == 4
-
-
-def test_configs_roles_and_plans_load_without_the_heavy_libraries():
-    program = """
-import sys
-import tfx_sequences.pipeline._src.training.plan
-from tfx_sequences.pipeline import load_example
-
-load_example("rain"), load_example("temperature")
-print(sorted({"apache_beam", "keras", "tensorflow", "tfx"} & set(sys.modules)))
-"""
-    assert (
-        subprocess.check_output([sys.executable, "-c", program], text=True, timeout=120) == "[]\n"
-    )

@@ -15,15 +15,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from tensorflow.core.protobuf import saved_model_pb2
-from tfx.components.trainer.fn_args_utils import FnArgs
 
-from tests.support import ROOT
+from tests.support import ROOT, training
 from tests.support.lab import Lab
-from tests.support.machines import TIME_LIMIT
-from tfx_sequences.pipeline._src.training import training
-from tfx_sequences.pipeline._src.training.networks import BUILDERS
-from tfx_sequences.pipeline._src.training.plan import Plan
-from tfx_sequences.pipeline._src.training.roles import Roles
 
 # For each task: its options, and the feature that it predicts.
 TASKS = {
@@ -32,13 +26,19 @@ TASKS = {
     "binary": ({}, "is_high"),
     "multiclass": ({}, "level"),
 }
-MODELS = [f"{network}-{task}" for network, task in itertools.product(BUILDERS, TASKS)]
+# A network has one form for forecasts and one for all other tasks, whose heads suit any network.
+MODELS = [
+    *("dense-forecast", "linear-forecast", "conv-forecast"),
+    *("dense-regression", "linear-binary", "conv-multiclass"),
+]
 SETTINGS = {
     "TF_ENABLE_ONEDNN_OPTS": "1",
     "TF_NUM_INTRAOP_THREADS": "2",
     "TF_NUM_INTEROP_THREADS": "2",
 }
 MOST = 200
+
+pytestmark = pytest.mark.extended
 
 
 def meters(random):
@@ -53,7 +53,7 @@ def train(lab, rows, name):
     """Exports a model as `name`, and returns its windows' records."""
     network, task = name.split("-")
     options, column = TASKS[task]
-    answer = {"targets": column} if task == "forecast" else {"label": column}
+    predicted = {"targets": column} if task == "forecast" else {"label": column}
     windows = lab.window(
         rows,
         sequence_key="meter",
@@ -62,26 +62,15 @@ def train(lab, rows, name):
         features=["load", "temp"],
         known_future="price",
         static_features="size",
-        **answer,
+        **predicted,
     )
-    plan = Plan(
-        roles=Roles(answer=f"future_{column}" if task == "forecast" else "label", keys=("meter",)),
-        task={"type": task, **options},
-        model={"type": network, "steps": 10, "batch_size": 16, "learning_rate": 0.02},
-        gpus=0,
-        checkpoints=lab.folder("checkpoints"),
-    )
-    arguments = FnArgs(
-        train_files=[f"{windows.examples.uri}/Split-train/*"],
-        serving_model_dir=f"{lab.root}/{name}",
-        hyperparameters=json.loads(plan.to_json()),
-    )
-    training.run_fn(arguments)
+    model = {"type": network, "steps": 10, "batch_size": 16}
+    training.train(windows.examples.uri, f"{lab.root}/{name}", {"type": task, **options}, **model)
     return np.array(windows.records()[:MOST], object)
 
 
-def ask(folder, records, random):
-    """The batch sizes at which a prediction differs from that for its window alone."""
+def compare_batches(folder, records, random):
+    """Returns the batch sizes at which a prediction differs from that for its window alone."""
     model = tf.saved_model.load(folder)
 
     def predict(chosen):
@@ -98,7 +87,9 @@ def ask(folder, records, random):
 def main(folder):
     random = np.random.default_rng(0)
     lab, rows = Lab(folder), list(meters(random))
-    found = {name: ask(f"{folder}/{name}", train(lab, rows, name), random) for name in MODELS}
+    found = {}
+    for name in MODELS:
+        found[name] = compare_batches(f"{folder}/{name}/model", train(lab, rows, name), random)
     Path(folder, "found.json").write_text(json.dumps(found))
 
 
@@ -111,7 +102,7 @@ def folder(tmp_path_factory):
         env={**os.environ, **SETTINGS},
         capture_output=True,
         text=True,
-        timeout=TIME_LIMIT,
+        timeout=600,
     )
     assert done.returncode == 0, done.stderr[-3000:]
     return folder
@@ -127,7 +118,7 @@ def test_every_matrix_product_is_of_two_dimensions(folder):
     """oneDNN gets the others wrong only on some processors, which this one need not be among."""
     for name in MODELS:
         saved = saved_model_pb2.SavedModel.FromString(
-            (folder / name / "saved_model.pb").read_bytes()
+            (folder / name / "model" / "saved_model.pb").read_bytes()
         )
         ops = [op.name for op in saved.meta_graphs[0].meta_info_def.stripped_op_list.op]
         assert [op for op in ops if "MatMul" in op or op == "Einsum"] == ["MatMul"], name

@@ -1,90 +1,103 @@
-"""The built-in trainer on two logical devices, killed on the way. Each attempt is a process."""
+"""The built-in `run_fn`: resuming after an interruption, and training on several devices."""
 
-import shutil
+import logging
+import re
 import signal
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import tfx_sequences as tfxs
 from tests.support import ROOT
-from tests.support.machines import readings
-from tfx_sequences.pipeline._src.training.devices import choose_strategy
+from tests.support.killing import Killed
+from tests.support.training import assert_offers_were_learned, sales_windows, train
+from tfx_sequences._src.io import filesystem
+from tfx_sequences._src.serving.loaded_model import LoadedModel
+from tfx_sequences.pipeline._src.training.checkpoints import Checkpoint
+from tfx_sequences.pipeline._src.training.trainer import choose_strategy
 
-TWO_DEVICES = """
+
+def test_a_new_run_resumes_and_ends_as_if_never_interrupted(lab, tmp_path, monkeypatch, caplog):
+    caplog.set_level(logging.INFO, "tfx_sequences")
+    exported = []
+    monkeypatch.setattr(tfxs.Recipe, "export", lambda _, model, *__, **___: exported.append(model))
+
+    def run():
+        caplog.clear()
+        rows = [{"t": t, "v": float(t * t % 7)} for t in range(30)]
+        windows = lab.window(rows, length=2, horizon=1, targets="v")  # Each run has its own files.
+        task = {"type": "forecast", "target": "v"}
+        train(windows.examples.uri, tmp_path, task, steps=25, checkpoint_steps=10, batch_size=4)
+        return re.findall(r"Trainer: (resuming at step \d+|step \d+ of 25)", caplog.text)
+
+    def write_until_killed(path, content, write=filesystem.write):
+        if path.endswith(".unfinished") and Checkpoint.from_bytes(content).step == 20:
+            write(path, content[: len(content) // 2])
+            raise Killed
+        write(path, content)
+
+    assert run() == ["step 10 of 25", "step 20 of 25", "step 25 of 25"]
+    with monkeypatch.context() as patch:
+        patch.setattr(filesystem, "write", write_until_killed)
+        with pytest.raises(Killed):
+            run()
+    assert run() == ["resuming at step 10", "step 20 of 25", "step 25 of 25"]
+    whole, resumed = (network.get_weights() for network in exported)
+    np.testing.assert_equal(resumed, whole)
+    assert all(weights.any() for weights in whole)
+    assert sorted(path.name for path in (tmp_path / "run").iterdir()) == ["eval", "train"]
+
+
+# TensorFlow fixes its devices when it starts, so this runs in a process of its own.
+ON_TWO_DEVICES = """
+import logging, os, signal, sys
 import tensorflow as tf
 
 (cpu,) = tf.config.list_physical_devices("CPU")
 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
-"""
-ATTEMPT = """
-import logging, os, signal, sys
-from tests.support.machines import run_here
-from tests.support.configs import FORECAST
+from tests.support.training import SALES_TASK, train
 
-class Watch(logging.Handler):
+uri, folder, last_words, *runs = sys.argv[1:]
+
+class Killer(logging.Handler):
     def emit(self, record):
         print(record.getMessage(), flush=True)
-        if sys.argv[2] in record.getMessage():
+        if last_words in record.getMessage():
             os.kill(os.getpid(), signal.SIGKILL)
 
-logging.getLogger("tfx_sequences").addHandler(Watch())
+logging.getLogger("tfx_sequences").addHandler(Killer())
 logging.getLogger("tfx_sequences").setLevel(logging.INFO)
-model = {**FORECAST["model"], "checkpoint_steps": 100, "mixed_precision": True}
-data = {"input_base": sys.argv[1] + "/a.csv"}
-report = run_here({**FORECAST, "data": data, "model": model}, sys.argv[3])
-print("blessed", report["blessed"])
+for run in runs:
+    network = run.split("-")[0]
+    options = {"mixed_precision": True, "batch_size": 8 if network == "dense" else 32}
+    train(uri, f"{folder}/{run}", SALES_TASK, type=network, **options)
 """
 
 
 @pytest.mark.extended
-def test_training_is_mirrored_with_a_scaled_batch_and_resumes_after_a_kill(tmp_path):
-    def attempt(folder, last_words):
-        command = [
-            sys.executable,
-            "-c",
-            TWO_DEVICES + ATTEMPT,
-            tmp_path,
-            last_words,
-            tmp_path / folder,
-        ]
+def test_each_network_trains_on_two_devices_and_a_killed_one_resumes_exactly(lab, tmp_path):
+    def attempt(windows, last_words, *runs):
+        arguments = [windows.examples.uri, tmp_path, last_words, *runs]
+        command = [sys.executable, "-c", ON_TWO_DEVICES, *arguments]
         return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=600)
 
-    (tmp_path / "a.csv").write_text(readings())
-    first = attempt("first", "step 200 of 300")
+    first = attempt(sales_windows(lab), "step 200 of 400", "conv-resumed")
     assert first.returncode == -signal.SIGKILL, first.stderr[-3000:]
     assert "training on /device:CPU:0, /device:CPU:1." in first.stdout
-    assert "300 steps, with batches of 32." in first.stdout
+    assert "400 steps, with batches of 64." in first.stdout
 
-    # A new run, which takes nothing from the cache and has other URIs.
-    (tmp_path / "first").rename(tmp_path / "second")
-    shutil.rmtree(tmp_path / "second" / "artifacts")
-    (tmp_path / "second" / "metadata.db").unlink()
-    second = attempt("second", "never said").stdout
-    assert "resuming at step 200" in second
-    assert "step 100 of" not in second
-    assert "blessed True" in second
-    assert list((tmp_path / "second" / "checkpoints").iterdir()) == []
-
-
-@pytest.mark.extended
-def test_each_network_trains_on_two_devices_and_resumes_exactly():
-    tests = [
-        "tests/pipeline/training/test_training.py::test_a_new_run_resumes_and_ends_as_if_never_interrupted",
-        *("tests/pipeline/training/test_networks.py", "-k", "resum or known_values"),
-    ]
-    code = TWO_DEVICES + f"import pytest; raise SystemExit(pytest.main(['-rP', *{tests!r}]))"
-    done = subprocess.run(
-        [sys.executable, "-c", code],
-        cwd=ROOT,
-        capture_output=True,
-        text=True,
-        timeout=600,
-    )
-    assert done.returncode == 0, done.stdout[-3000:]
-    assert "25 steps, with batches of 8." in done.stdout
-    assert "400 steps, with batches of 64." in done.stdout
+    windows, runs = sales_windows(lab), ["conv-resumed", "conv", "linear", "dense"]
+    second = attempt(windows, "never said", *runs)
+    assert second.returncode == 0, second.stderr[-3000:]
+    assert second.stdout.count("resuming at step 200") == 1
+    assert second.stdout.count("step 200 of") == 3
+    records = windows.records("eval")
+    outputs = [LoadedModel(f"{tmp_path}/{run}/model").predict_records(records) for run in runs]
+    np.testing.assert_allclose(outputs[0]["quantiles"], outputs[1]["quantiles"], rtol=1e-5)
+    for of_network in outputs:
+        assert_offers_were_learned(windows, of_network)
 
 
 def test_a_gpu_that_was_asked_for_must_be_visible():

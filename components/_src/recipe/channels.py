@@ -1,25 +1,24 @@
-"""Features as a model takes them: side by side as channels, in a tensor for each role."""
+"""Arranges features as a model takes them: as channels, side by side, in one tensor a role."""
 
 import dataclasses
 import functools
 import logging
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from tfx_sequences._src.columnar.tensors import DTYPES
 from tfx_sequences._src.errors import DataError, listed
-from tfx_sequences._src.recipe.filling import filled
 from tfx_sequences._src.recipe.roles import INPUT_ROLES, Role
 from tfx_sequences._src.recipe.stored import Feature
 
 _logger = logging.getLogger("tfx_sequences")
 
 
-def parsed_as(feature: Feature) -> Any:
-    """How `tf.io.parse_example` reads a feature."""
+def feature_spec(feature: Feature) -> Any:
+    """Returns the spec with which `tf.io.parse_example` reads a feature."""
     dtype = DTYPES[feature.type or "float"]
     if feature.is_dense:
         return tf.io.FixedLenFeature([feature.width], dtype)
@@ -27,13 +26,13 @@ def parsed_as(feature: Feature) -> Any:
 
 
 @dataclasses.dataclass(frozen=True)
-class Arrangement:
-    """Which features make a model's inputs, answers and weights.
+class ChannelMap:
+    """Maps features to the channels of a model's inputs, labels and weights.
 
     Attributes:
         length, horizon: the rows of the history and of the horizon.
         resampled_by: the label that Oversampler was given, if any.
-        named: the features that the user has asked for by name.
+        named: the features that the user has named in an option or in `with_roles`.
         keeps_nan: whether the model handles missing values itself.
     """
 
@@ -49,7 +48,7 @@ class Arrangement:
 
     @functools.cached_property
     def input_names(self) -> dict[Role, list[str]]:
-        """For each input that there is, its features in order."""
+        """The features of each input tensor, in the order of its channels."""
         by_role = {role: self._with_role(role) for role in INPUT_ROLES}
         names = [name for some in by_role.values() for name in some]
         texts = [name for name in names if self.features[name].type == "text"]
@@ -67,10 +66,10 @@ class Arrangement:
         return {role: some for role, some in numbers.items() if some}
 
     @functools.cached_property
-    def answer_names(self) -> list[str]:
-        """The label if there is one, and else all targets."""
-        answers = self._with_role("answer")
-        labels = [name for name in answers if not self.features[name].future_of]
+    def label_names(self) -> list[str]:
+        """The features to predict: the label if there is one, and otherwise all targets."""
+        predicted = self._with_role("answer")
+        labels = [name for name in predicted if not self.features[name].future_of]
         if self.resampled_by in labels:
             return [self.resampled_by]
         if len(labels) > 1:
@@ -78,30 +77,30 @@ class Arrangement:
                 f"{listed(labels)} could each be the label. Pass the others to with_roles, "
                 f'as in with_roles({{{labels[-1]!r}: "ignored"}}).'
             )
-        if not answers:
+        if not predicted:
             raise DataError(
-                "no feature is an answer. Give SequenceWindower targets or a label, "
+                "there is nothing to predict. Give SequenceWindower targets or a label, "
                 'or name one, as in with_roles({"fault": "answer"}).'
             )
-        return labels or answers
+        return labels or predicted
 
     @property
     def is_forecast(self) -> bool:
-        return self.features[self.answer_names[0]].future_of is not None and self.horizon > 0
+        return self.features[self.label_names[0]].future_of is not None and self.horizon > 0
 
     @property
     def weight_name(self) -> str | None:
         return next(reversed(self._with_role("weight")), None)
 
-    def rows_of(self, role: Role) -> list[int]:
-        """The time axis that features of this role have, if they have one."""
+    def _time_axis(self, role: Role) -> list[int]:
+        """Returns the length of this role's time axis, in a list that is empty if it has none."""
         if role == "answer":
             return [self.horizon] if self.is_forecast else []
         return {"history": [self.length], "known": [self.horizon]}.get(role, [])
 
-    def channels_of(self, name: str) -> int:
+    def channel_count(self, name: str) -> int:
         feature = self.features[name]
-        rows = math.prod(self.rows_of(feature.role))
+        rows = math.prod(self._time_axis(feature.role))
         if feature.width is None:
             raise DataError(
                 f"feature {name!r} varies in length. Pad it with FilterMapper or a Transform, "
@@ -115,31 +114,32 @@ class Arrangement:
         return feature.width // rows
 
     def shape_of(self, role: Role, names: list[str]) -> list[int]:
-        return [*self.rows_of(role), sum(map(self.channels_of, names))]
+        """Returns the shape of the tensor that holds these features, without the batch axis."""
+        return [*self._time_axis(role), sum(map(self.channel_count, names))]
 
     def inputs(self, batch: Mapping[str, Any]) -> dict[str, tf.Tensor]:
         return {role: self._input(batch, names) for role, names in self.input_names.items()}
 
     def _input(self, batch: Mapping[str, Any], names: list[str]) -> tf.Tensor:
-        values = self._joined(batch, names)
+        values = self._concatenated(batch, names)
         if self.keeps_nan:
             return values
-        features = [self.features[n] for n in names for _ in range(self.channels_of(n))]
-        return filled(values, [feature.has_nan or feature.optional for feature in features])
+        features = [self.features[n] for n in names for _ in range(self.channel_count(n))]
+        return _fill_gaps(values, [feature.has_nan or feature.optional for feature in features])
 
     def weights(self, batch: Mapping[str, Any]) -> tf.Tensor | None:
-        return self._joined(batch, [self.weight_name])[:, 0] if self.weight_name else None
+        return self._concatenated(batch, [self.weight_name])[:, 0] if self.weight_name else None
 
-    def answers(self, batch: Mapping[str, Any]) -> tf.Tensor:
-        """Targets as float32. A label keeps its type."""
+    def labels(self, batch: Mapping[str, Any]) -> tf.Tensor:
+        """Returns the targets as float32, or the label in its own type."""
         if self.is_forecast:
-            return self._joined(batch, self.answer_names)
-        return tf.concat([self._shaped(batch, name) for name in self.answer_names], axis=1)
+            return self._concatenated(batch, self.label_names)
+        return tf.concat([self._reshaped(batch, name) for name in self.label_names], axis=1)
 
-    def _joined(self, batch: Mapping[str, Any], names: list[str]) -> tf.Tensor:
-        return tf.concat([tf.cast(self._shaped(batch, n), tf.float32) for n in names], axis=-1)
+    def _concatenated(self, batch: Mapping[str, Any], names: list[str]) -> tf.Tensor:
+        return tf.concat([tf.cast(self._reshaped(batch, n), tf.float32) for n in names], axis=-1)
 
-    def _shaped(self, batch: Mapping[str, Any], name: str) -> tf.Tensor:
+    def _reshaped(self, batch: Mapping[str, Any], name: str) -> tf.Tensor:
         feature, values = self.features[name], batch[name]
         shape = self.shape_of(feature.role, [name])
         if isinstance(values, tf.RaggedTensor):  # Some windows lack it.
@@ -148,3 +148,33 @@ class Arrangement:
             blank = "" if feature.type == "text" else math.nan
             values = values.to_tensor(blank, shape=[None, feature.width])
         return tf.reshape(values, [-1, *shape])
+
+
+def _fill_gaps(values: tf.Tensor, can_be_missing: Sequence[bool]) -> tf.Tensor:
+    """Fills NaN and infinities in `[batch, row, channel]` or `[batch, channel]` values.
+
+    A gap takes the previous row's value, or the first value if it comes before that. A channel
+    without any value in the window becomes 0, but stays NaN unless it `can_be_missing`: a model
+    that has never seen such a 0 would take it for a reading.
+    """
+
+    def fill() -> tf.Tensor:
+        defaults = tf.where(tf.math.is_inf(values) | can_be_missing, 0.0, values)
+        if values.shape.rank == 2:
+            return tf.where(tf.math.is_finite(values), values, defaults)
+        series = tf.transpose(values, [0, 2, 1])
+        return tf.transpose(_fill_along_rows(series, tf.transpose(defaults, [0, 2, 1])), [0, 2, 1])
+
+    result = tf.cond(tf.reduce_all(tf.math.is_finite(values)), lambda: values, fill)
+    return tf.ensure_shape(result, values.shape)
+
+
+def _fill_along_rows(series: tf.Tensor, defaults: tf.Tensor) -> tf.Tensor:
+    """Fills forwards and then backwards along the last axis. An empty series gets `defaults`."""
+    finite = tf.math.is_finite(series)
+    seen = tf.cumsum(tf.cast(finite, tf.int32), axis=-1)
+    counts = seen[..., -1:]
+    # All finite values in one list, and the place in it at which each series begins.
+    values = tf.concat([series[finite], [0.0]], axis=0)
+    starts = tf.reshape(tf.cumsum(tf.reshape(counts, [-1]), exclusive=True), tf.shape(counts))
+    return tf.where(counts > 0, tf.gather(values, starts + tf.maximum(seen - 1, 0)), defaults)

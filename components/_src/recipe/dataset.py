@@ -1,8 +1,6 @@
-"""Batches that are drawn from all windows, however those lie in their files."""
+"""Shuffled batches of windows, from memory if they fit and otherwise streamed from the files."""
 
-import abc
 import codecs
-import dataclasses
 import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,8 +12,9 @@ from tfx_sequences._src.errors import DataError, listed, prefixed, text
 from tfx_sequences._src.io import examples_folder, object_store, tfrecord
 from tfx_sequences._src.io.autotuning import without_autotuning
 from tfx_sequences._src.io.parallel import in_parallel
+from tfx_sequences._src.options.base import Count, Integer, Options, Positive
 
-MOST_BYTES_HELD = 512 << 20
+MAX_BYTES_IN_MEMORY = 512 << 20
 _BUFFER_BYTES = 64 << 20
 _MOST_IN_BUFFER = 50_000
 _READ_BYTES = 4 << 20
@@ -24,60 +23,52 @@ _READ_AHEAD_BYTES = 256 << 10  # For each of those files.
 _VALUES_AT_ONCE = 1 << 20
 _RECORDS_INSPECTED = 100  # At the start of each file.
 
-# From a batch of records to tensors, each with a row for every record.
+# Turns a batch of records into tensors, each with a row for every record.
 Prepare = Callable[[tf.Tensor], Any]
+# Returns prepared batches. Unless they are endless, their number is known.
+BatchSource = Callable[["BatchOrder"], tf.data.Dataset]
 
 
 def find_files(patterns: Sequence[str]) -> list[str]:
-    """The files that match, unless some are gone. Those in S3 are downloaded."""
+    """Returns the matching files, downloaded if they are in S3. A missing shard is an error."""
     return in_parallel(object_store.for_reading, examples_folder.files_matching(patterns))
 
 
-@dataclasses.dataclass(frozen=True)
-class Order:
-    """How windows are drawn.
+class BatchOrder(Options):
+    """The arguments of `Recipe.dataset` that decide how windows are drawn."""
 
-    Attributes:
-        seed: None keeps the order of the files.
-        endless: go on from epoch to epoch, in full batches.
-        skip: windows to leave out first.
-    """
-
-    batch_size: int
-    seed: int | None
+    batch_size: Positive
+    shuffle: bool
+    seed: Integer
     endless: bool
-    skip: int
+    skip: Count
 
     def batched(self, windows: tf.data.Dataset) -> tf.data.Dataset:
         windows = windows.repeat() if self.endless else windows
         return windows.skip(self.skip).batch(self.batch_size, drop_remainder=self.endless)
 
 
-class Source(abc.ABC):
-    @abc.abstractmethod
-    def batches(self, order: Order) -> tf.data.Dataset:
-        """Prepared batches. Unless they are endless, their number is known."""
-
-
-def open_source(paths: Sequence[str], prepare: Prepare, values_per_window: int) -> Source:
+def open_source(paths: Sequence[str], prepare: Prepare, values_per_window: int) -> BatchSource:
     """Counts the windows, and reads them into memory if they fit."""
     records = without_autotuning(tf.data.TFRecordDataset(paths, "GZIP"))
     blocks = records.batch(max(1, min(_VALUES_AT_ONCE // max(values_per_window, 1), 4096)))
-    count, record_bytes = _measure(paths)
+    count, record_bytes = _count_records(paths)
     if not count:
         raise DataError(f"there are no windows in {listed(paths, 3)}.")
     parts = []
-    for part in _explained(blocks.map(prepare, tf.data.AUTOTUNE, deterministic=True).prefetch(1)):
+    for part in _with_data_errors(
+        blocks.map(prepare, tf.data.AUTOTUNE, deterministic=True).prefetch(1)
+    ):
         tensors = tf.nest.flatten(part)
         size = sum(t.shape.num_elements() * t.dtype.size for t in tensors)
-        if size * count > MOST_BYTES_HELD * len(tensors[0]):
+        if size * count > MAX_BYTES_IN_MEMORY * len(tensors[0]):
             return _Streamed(paths, prepare, count, record_bytes // count + 1)
         parts.append(part)
-    return _Held(tf.nest.map_structure(lambda *tensors: tf.concat(tensors, axis=0), *parts))
+    return _InMemory(tf.nest.map_structure(lambda *tensors: tf.concat(tensors, axis=0), *parts))
 
 
-def _explained(dataset: tf.data.Dataset) -> Iterator[Any]:
-    """Its elements. A check that fails in its graph is raised as a `DataError`."""
+def _with_data_errors(dataset: tf.data.Dataset) -> Iterator[Any]:
+    """Yields the dataset's elements, and raises a failed assertion as a `DataError`."""
     try:
         yield from dataset
     except tf.errors.InvalidArgumentError as error:
@@ -87,13 +78,13 @@ def _explained(dataset: tf.data.Dataset) -> Iterator[Any]:
 
 
 def first_records(paths: Sequence[str], count: int) -> tf.Tensor | None:
-    """So many records, or as many as there are, or None."""
+    """Returns up to `count` records as one batch, or None if there are none."""
     records = tf.data.TFRecordDataset(tf.constant(paths, tf.string), "GZIP").batch(count)
     return next(iter(without_autotuning(records)), None)
 
 
 def _refuse_sequence_examples(records: Iterable[bytes]) -> None:
-    """TensorFlow would parse one as a tf.Example of its context, and drop its feature lists."""
+    """Refuses them, since TensorFlow would parse the context and drop the feature lists."""
     for record in itertools.islice(records, _RECORDS_INSPECTED):
         if tf.train.SequenceExample.FromString(record).HasField("feature_lists"):
             raise DataError(
@@ -102,8 +93,8 @@ def _refuse_sequence_examples(records: Iterable[bytes]) -> None:
             )
 
 
-def _measure(paths: Sequence[str]) -> tuple[int, int]:
-    """The number of records, and their bytes. Our reader unzips faster than TensorFlow's."""
+def _count_records(paths: Sequence[str]) -> tuple[int, int]:
+    """Counts the records and their bytes, with our reader, which is faster than TensorFlow's."""
     count = size = 0
     for path in paths:
         with prefixed(path):
@@ -116,16 +107,16 @@ def _measure(paths: Sequence[str]) -> tuple[int, int]:
     return count, size
 
 
-class _Held(Source):
-    """Each epoch is a permutation of all windows, and nothing is unzipped or parsed again."""
+class _InMemory:
+    """Holds the parsed windows. Each epoch is a permutation of them all."""
 
     def __init__(self, tensors: Any) -> None:
         self._tensors = tensors
         self._count = len(tf.nest.flatten(tensors)[0])
 
-    def batches(self, order: Order) -> tf.data.Dataset:
+    def __call__(self, order: BatchOrder) -> tf.data.Dataset:
         rows = tf.data.Dataset.range(self._count)
-        if order.seed is not None:
+        if order.shuffle:
             rows = rows.shuffle(self._count, order.seed)
 
         @tf.autograph.experimental.do_not_convert
@@ -135,8 +126,8 @@ class _Held(Source):
         return order.batched(rows).map(take)
 
 
-class _Streamed(Source):
-    """Many files are read in turns. SequenceWindower has mixed the windows within each."""
+class _Streamed:
+    """Interleaves many files. SequenceWindower has shuffled the windows within each."""
 
     def __init__(
         self, paths: Sequence[str], prepare: Prepare, count: int, record_bytes: int
@@ -144,8 +135,8 @@ class _Streamed(Source):
         self._paths, self._prepare = list(paths), prepare
         self._count, self._record_bytes = count, record_bytes
 
-    def batches(self, order: Order) -> tf.data.Dataset:
-        if order.seed is None:
+    def __call__(self, order: BatchOrder) -> tf.data.Dataset:
+        if not order.shuffle:
             records = tf.data.TFRecordDataset(self._paths, "GZIP")
         else:
             files = tf.data.Dataset.from_tensor_slices(self._paths)
@@ -157,7 +148,7 @@ class _Streamed(Source):
 
     @tf.autograph.experimental.do_not_convert
     def _read_ahead(self, path: tf.Tensor) -> tf.data.Dataset:
-        """A file's records, which a thread of its own reads and unzips.
+        """Returns a file's records, which a thread of its own reads and decompresses.
 
         It hands them over in blocks. A parallel `interleave` does so one by one, which costs more.
         """

@@ -8,8 +8,8 @@ from tensorflow_data_validation.statistics import stats_impl
 
 from tests.support.lab import NAN, bag, serialize
 from tfx_sequences._src.columnar.decoding import decode
-from tfx_sequences.pipeline._src.dag import sampling
-from tfx_sequences.pipeline._src.dag.sampling import Sample
+from tfx_sequences.pipeline._src.dag import window_sample
+from tfx_sequences.pipeline._src.dag.window_sample import PartialSample
 
 RARE = {
     "lacking": None,
@@ -36,7 +36,7 @@ def blocks(rows, size=700):
 
 def sampled(tables):
     total = sum(table.rows for table in tables)
-    return Sample.joined([Sample.of(table, total) for table in tables]).table()
+    return PartialSample.joined([PartialSample.of(table, total) for table in tables]).table()
 
 
 def schema(table):
@@ -47,7 +47,7 @@ def schema(table):
 
 @pytest.fixture
 def few(monkeypatch):
-    monkeypatch.setattr(sampling, "WINDOWS", 200)
+    monkeypatch.setattr(window_sample, "WINDOWS", 200)
 
 
 def test_a_sample_has_the_schema_of_all_windows_however_rare_the_odd_ones_are(few):

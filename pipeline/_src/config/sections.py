@@ -1,15 +1,23 @@
-"""The `task` section of a config, and what it demands of the other sections."""
+"""The `task` and `model` sections of a config, and what they require of the other sections."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from tfx_sequences._src.errors import OptionError
-from tfx_sequences._src.options.base import DISTINCT, Count, Name, Number, Options, Positive
+from tfx_sequences._src.options.base import (
+    DISTINCT,
+    Count,
+    Integer,
+    Name,
+    Names,
+    Number,
+    Options,
+    Positive,
+)
 from tfx_sequences._src.options.normalize import NormalizeOptions
 from tfx_sequences._src.options.resample import class_name
 from tfx_sequences._src.options.window import FUTURE, WindowOptions
-from tfx_sequences.pipeline._src.tasks.registry import TASKS, TaskType
 
 
 def _one_or_many_numbers(value: Any) -> Any:
@@ -21,6 +29,15 @@ def _rising(levels: tuple[float, ...]) -> tuple[float, ...]:
         raise ValueError("should rise, as in [0.1, 0.9]")
     return levels
 
+
+TaskType = Literal["binary", "multiclass", "forecast", "regression"]
+# The metrics that a task has with any options. A model must beat its baseline in the first.
+_METRICS: dict[TaskType, tuple[str, ...]] = {
+    "binary": ("average_precision", "recall", "precision"),
+    "multiclass": ("balanced_accuracy", "accuracy"),
+    "forecast": ("mae", "rmse", "mase"),
+    "regression": ("mae", "rmse"),
+}
 
 Level = Annotated[Number, Field(gt=0, lt=1)]
 Levels = Annotated[
@@ -34,7 +51,7 @@ class Bounds(Options):
 
 
 class TaskOptions(Options):
-    """What the model is to predict: a forecast has a `target`, and any other task a `label`."""
+    """The `task` section. A forecast has a `target`, and any other task has a `label`."""
 
     type: TaskType
     label: Name = "label"
@@ -69,21 +86,16 @@ class TaskOptions(Options):
         return (self.target,) if isinstance(self.target, str) else self.target or ()
 
     @property
-    def answers(self) -> tuple[str, ...]:
-        """The features that hold the truth."""
+    def labels(self) -> tuple[str, ...]:
+        """The features to predict: each target's future, or else the label."""
         return tuple(FUTURE + name for name in self.targets) or (self.label,)
 
     @property
-    def answer(self) -> str:
-        """The first of them."""
-        return self.answers[0]
-
-    @property
     def metrics(self) -> tuple[str, ...]:
-        """The names of its metrics. A model must beat its baseline in the first."""
+        """The names of the task's metrics. A model must beat its baseline in the first."""
         several = ["relative_mae"] if len(self.targets) > 1 else []
         band = ["coverage"] if len(self.quantiles) > 1 else []
-        return (*several, *TASKS[self.type].metrics, *band)
+        return (*several, *_METRICS[self.type], *band)
 
     def check_windows(self, windows: WindowOptions) -> None:
         """Refuses windows that lack what the task needs."""
@@ -110,8 +122,39 @@ class TaskOptions(Options):
             raise OptionError(f"normalize.features should not hold the label, {self.label!r}.")
 
 
-class TaskSettings(Options):
-    """A task, with what judging it must know of the windows.
+class ModelOptions(Options):
+    """The `model` section: the network, its training, and any functions of the user's own."""
+
+    type: Literal["dense", "linear", "conv"] = "dense"
+    hidden_units: tuple[Positive, ...] = (64,)
+    filters: Positive = 32
+    dropout: Annotated[Number, Field(ge=0, lt=1)] = 0.2
+    loss: Literal["mae", "mse"] = "mae"
+    steps: Positive = 2000
+    batch_size: Positive = 128
+    learning_rate: Annotated[Number, Field(gt=0)] = 0.003
+    weight_decay: Annotated[Number, Field(ge=0)] = 0.0
+    patience: Positive | None = None
+    seed: Annotated[Integer, Field(ge=0, lt=2**31)] = 0
+    mixed_precision: bool = False
+    checkpoint_steps: Positive = 500
+    ignore: Names = ()
+    preprocessing_fn: Name | None = None
+    run_fn: Name | None = None
+
+    @model_validator(mode="after")
+    def _effective(self) -> "ModelOptions":
+        self._only_with(self.type == "conv", "type: conv", "filters", "dropout")
+        self._only_with(self.type != "linear", "type: dense or conv", "hidden_units")
+        return self
+
+    @property
+    def _is_built_in(self) -> bool:
+        return not (self.preprocessing_fn or self.run_fn)
+
+
+class ScoringOptions(Options):
+    """The task, with the options of the `windows` section that scoring depends on.
 
     Attributes:
         length, dilation, lead: as in `windows`.

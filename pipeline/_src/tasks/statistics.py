@@ -1,16 +1,19 @@
-"""The mean and the standard deviation of each channel, over batches."""
+"""Streaming statistics of the training split's inputs and labels."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
-CHANGES = "changes"  # Beside the inputs' spreads: those of the history's changes from row to row.
-_ROUNDING = 4 * 2.0**-23  # A spread below this share of the mean is float32's rounding.
+from tfx_sequences._src.recipe.recipe import MAX_CLASSES
+
+_ROUNDING = 4 * 2.0**-23  # A deviation below this share of the mean is float32's rounding.
 
 
-class Spreads:
-    """Values that are not finite are left out.
+class ChannelStatistics:
+    """Accumulates each channel's mean and standard deviation, over its finite values.
 
     Attributes:
-        has_missing: for each channel, whether there were any such.
+        has_missing: for each channel, whether any value was NaN or infinite.
     """
 
     def __init__(self, channels: int) -> None:
@@ -18,7 +21,7 @@ class Spreads:
         self.has_missing = np.zeros(channels, bool)
 
     def add(self, batch: np.ndarray) -> None:
-        """The channels lie along the last axis, or take turns on it."""
+        """Adds a batch whose last axis holds the channels."""
         values = batch.reshape(-1, len(self._count)).astype(np.float64)
         finite = np.isfinite(values)
         values[~finite] = 0
@@ -45,6 +48,24 @@ class Spreads:
 
     @property
     def std(self) -> np.ndarray:
-        """For a flat channel it is 1, or the size of its rounding if that is more."""
+        """The standard deviations. A flat channel has 1, or its rounding error if that is more."""
         unit = np.maximum(_ROUNDING * np.abs(self._mean), 1)
         return np.where(self.is_flat, unit, self._deviation).astype(np.float32)
+
+
+class LabelStatistics(ChannelStatistics):
+    """Also collects the distinct values, until there are too many for them to be classes.
+
+    Attributes:
+        shape: that of one window's labels, `[horizon, channel]` or `[channel]`.
+    """
+
+    def __init__(self, shape: Sequence[int]) -> None:
+        super().__init__(shape[-1])
+        self.shape = list(shape)
+        self.values: set[float] = set()
+
+    def add(self, batch: np.ndarray) -> None:
+        super().add(batch)
+        if self.shape == [1] and len(self.values) <= MAX_CLASSES:
+            self.values.update(np.unique(batch).tolist())

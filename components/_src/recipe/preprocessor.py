@@ -1,0 +1,169 @@
+"""Turns serialised examples into a model's tensors, in the same way for training and serving."""
+
+import dataclasses
+import functools
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from tfx_sequences._src.errors import listed
+from tfx_sequences._src.io.autotuning import without_autotuning
+from tfx_sequences._src.options.resample import ResampleOptions
+from tfx_sequences._src.options.window import KNOWN
+from tfx_sequences._src.recipe.channels import ChannelMap, feature_spec
+from tfx_sequences._src.recipe.normalizers import NormalizerChain
+from tfx_sequences._src.recipe.precision import check_exact
+from tfx_sequences._src.recipe.roles import INPUT_ROLES, Role
+from tfx_sequences._src.recipe.stored import Feature, StoredRecipe, assign_roles
+from tfx_sequences._src.recipe.transform_graph import TransformGraph
+from tfx_sequences._src.tf_ops.checks import asserted
+
+_RECORDS_AT_ONCE = 1024
+_MISSING_LABEL = (
+    "some windows have no {}, or one that is NaN or infinite. Drop them with SequenceWindower's "
+    'missing_targets="drop", or if infinite with FilterMapper. If the loss leaves them out, use '
+    "recipe.expecting_nan()."
+)
+_MISSING_WEIGHT = "some windows have no weight {!r}, or one that is NaN or infinite. Drop them."
+_UNSEEN_CLASS = "the label has a value that no training window has. Pass allow_unseen=True."
+
+
+@dataclasses.dataclass(frozen=True)
+class Preprocessor:
+    """Parses examples, normalises them if they are raw, applies any Transform, and arranges them.
+
+    Attributes:
+        stored: describes the examples as they are before the Transform.
+        channels: describes them as they are after it.
+        raw: the files' own recipe, if they have yet to go through `stored`'s BatchNormalizer.
+    """
+
+    stored: StoredRecipe
+    transform: TransformGraph | None
+    channels: ChannelMap
+    raw: StoredRecipe | None
+
+    @classmethod
+    def of(
+        cls, stored: StoredRecipe, transform: TransformGraph | None, raw: StoredRecipe | None = None
+    ) -> "Preprocessor":
+        windows, resampling = stored.window_options, stored.last(ResampleOptions.SUBJECT)
+        length, horizon = (windows.length, windows.horizon) if windows else (0, 0)
+        features = stored.features
+        if transform:
+            features = transform.features(features, length, horizon)
+        resampled_by = resampling.options.get("label") if resampling else None
+        named: frozenset[str] = frozenset()
+        if windows:
+            known = [KNOWN + name for name in windows.known_future]
+            named = frozenset([*(windows.features or ()), *windows.static_features, *known])
+        channels = ChannelMap(features, length, horizon, resampled_by, named)
+        return cls(stored, transform, channels, raw)
+
+    def keeping_nan(self) -> "Preprocessor":
+        channels = dataclasses.replace(self.channels, keeps_nan=True)
+        return dataclasses.replace(self, channels=channels)
+
+    def with_roles(self, roles: Mapping[str, Role]) -> "Preprocessor":
+        channels = dataclasses.replace(
+            self.channels,
+            features=assign_roles(self.channels.features, roles),
+            named=self.channels.named.union(roles),
+        )
+        return dataclasses.replace(self, stored=self.stored.with_roles(roles), channels=channels)
+
+    @functools.cached_property
+    def normalizers(self) -> NormalizerChain:
+        with tf.init_scope():  # Their tables must not belong to a function that is being traced.
+            return NormalizerChain(self.stored)
+
+    def check_precision(self) -> None:
+        """Refuses inputs and targets that float32 would blur, unless a Transform changes them."""
+        features = self.stored.features
+        inputs = [name for names in self.channels.input_names.values() for name in names]
+        if transform := self.transform:
+            blurred = {name: f.blurred for name, f in features.items() if f.blurred}
+            inputs = [n for n in inputs if n in blurred and transform.keeps(n, blurred[n])]
+        check_exact(features, inputs)
+        check_exact(features, [n for n in self.stored.with_role("answer") if features[n].future_of])
+
+    def spec_of(self, name: str, feature: Feature) -> Any:
+        """Returns the spec with which the Transform reads a feature, or else our own."""
+        spec = self.transform.reads.get(name) if self.transform else None
+        if isinstance(spec, tf.io.VarLenFeature) and feature.role in ("answer", "weight"):
+            return feature_spec(feature)  # The loss cannot take a sparse tensor.
+        return spec or feature_spec(feature)
+
+    def parsed(self, records: tf.Tensor) -> Mapping[str, Any]:
+        """Returns the features that `channels` describes."""
+        if self.transform and self.transform.was_applied:
+            return tf.io.parse_example(records, self.transform.writes)
+        used = (*INPUT_ROLES, "answer", "weight")
+        features = self.stored.features
+        names = [name for name in features if self.transform or features[name].role in used]
+        return self.transformed(self.normalized(records, names))
+
+    def normalized(self, records: tf.Tensor, names: Iterable[str]) -> Mapping[str, Any]:
+        """Returns at least these features, as they are before any Transform."""
+        if self.raw:
+            spec = {name: feature_spec(feature) for name, feature in self.raw.features.items()}
+            return self.normalizers.apply(tf.io.parse_example(records, spec))
+        spec = {name: self.spec_of(name, self.stored.features[name]) for name in names}
+        return tf.io.parse_example(records, spec)
+
+    def transformed(self, batch: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Applies any Transform. Targets stay as they are, so that they can be denormalised."""
+        if not self.transform:
+            return batch
+        features = self.channels.features
+        targets = {n: v for n, v in batch.items() if n in features and features[n].future_of}
+        return {**batch, **self.transform.apply(batch), **targets}
+
+    def training_batch(
+        self, records: tf.Tensor, classes: tf.Tensor, *, allow_unseen: bool
+    ) -> tuple[Any, ...]:
+        """Returns inputs, labels and any weights. A text label becomes its index in `classes`."""
+        channels, batch = self.channels, self.parsed(records)
+        labels = channels.labels(batch)
+        missing = _is_missing(labels)
+        if not channels.keeps_nan:
+            labels = asserted(labels, missing, _MISSING_LABEL.format(listed(channels.label_names)))
+        if labels.dtype == tf.string:
+            matches = labels[..., None] == classes
+            unseen = ~tf.reduce_any(matches, axis=-1)
+            labels = tf.where(unseen, tf.constant(-1, tf.int64), tf.argmax(matches, axis=-1))
+            if not allow_unseen:
+                labels = asserted(labels, unseen & ~missing, _UNSEEN_CLASS)
+        if (weights := channels.weights(batch)) is None:
+            return channels.inputs(batch), labels
+        message = _MISSING_WEIGHT.format(channels.weight_name)
+        return channels.inputs(batch), labels, asserted(weights, _is_missing(weights), message)
+
+    def label_values(self, paths: Sequence[str], limit: int) -> list[Any]:
+        """Returns the label's distinct values, sorted. It stops reading past `limit` of them."""
+
+        @tf.autograph.experimental.do_not_convert
+        def distinct(records: tf.Tensor) -> tf.Tensor:
+            labels = self.channels.labels(self.parsed(records))
+            return tf.unique(labels[~_is_missing(labels)]).y
+
+        records = tf.data.TFRecordDataset(tf.constant(paths, tf.string), "GZIP")
+        found: set[Any] = set()
+        for values in without_autotuning(records.batch(_RECORDS_AT_ONCE).map(distinct)):
+            found.update(values.numpy().tolist())
+            if len(found) > limit:
+                break
+        return sorted(found)
+
+
+def _is_missing(values: tf.Tensor) -> tf.Tensor:
+    """Marks the values that are empty text, NaN or infinite."""
+    if values.dtype == tf.string:
+        return values == ""
+    return ~tf.math.is_finite(tf.cast(values, tf.float32))
+
+
+def as_bytes(classes: Iterable[str]) -> list[bytes]:
+    """Returns classes as the files hold them, which need not be UTF-8."""
+    return [name.encode(errors="surrogateescape") for name in classes]

@@ -1,0 +1,263 @@
+"""The binary and the multi-class task."""
+
+import collections
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tfx_sequences._src.columnar.classes import classes_of
+from tfx_sequences._src.columnar.columns import Table
+from tfx_sequences._src.errors import DataError, listed, unknown
+from tfx_sequences._src.options.resample import class_name, spellings
+from tfx_sequences._src.recipe.preprocessor import as_bytes
+from tfx_sequences._src.recipe.recipe import MAX_CLASSES, Recipe
+from tfx_sequences._src.report import charts
+from tfx_sequences.pipeline._src.config.sections import ModelOptions
+from tfx_sequences.pipeline._src.tasks.base import Head, Predictions, Score, Sums, Task
+from tfx_sequences.pipeline._src.tasks.statistics import LabelStatistics
+
+_BINS_PER_LOGIT = 4096
+_LEAST_PROBABILITY = 1e-12
+_POINTS_DRAWN = 200
+_NO_CLASS = ""  # Empty text is a missing value, so no class has this name.
+
+
+def _training_classes(recipe: Recipe, labels: LabelStatistics) -> dict[str, float]:
+    """Maps each class's name to the value that `Recipe.dataset` gives it, in rising order."""
+    label = recipe.channels["answers"][0]
+    if labels.has_missing.any() or (recipe.classes and -1 in labels.values):
+        raise DataError(f"some training windows have no {label!r}. Drop them.")
+    if len(labels.values) > MAX_CLASSES:
+        raise DataError(f"{label!r} has over {MAX_CLASSES:,} classes.")
+    values = sorted(labels.values)
+    names = map(class_name, as_bytes(recipe.classes) or values)
+    return dict(zip(names, values, strict=True))
+
+
+class ClassifierHead(Head):
+    """A layer of logits, whose probabilities are also served corrected for any resampling.
+
+    Args:
+        classes: the value of each class in the dataset.
+        unit_of: the unit of each class. Several classes may share one.
+    """
+
+    def __init__(
+        self, recipe: Recipe, classes: Mapping[str, float], unit_of: Mapping[str, int]
+    ) -> None:
+        if len(classes) < 2:
+            raise DataError(f"all training windows have the class {next(iter(classes))!r}.")
+        self.units = max(unit_of.values()) + 1
+        self.loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+        self._names, self._values = list(classes), list(classes.values())
+        self._unit_of_value = [unit_of[name] for name in classes]
+        self._correction = recipe.logit_correction(unit_of)
+
+    def encode(self, labels: tf.Tensor) -> tf.Tensor:
+        index = tf.argmax(labels == tf.constant(self._values, labels.dtype), axis=1)
+        return tf.gather(self._unit_of_value, index)
+
+    def eval_losses(self, labels: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
+        """Corrects the logits first, since the eval split is not resampled."""
+        seen = tf.reduce_any(labels == tf.constant(self._values, labels.dtype), axis=1)
+        return self.loss.call(self.encode(labels), outputs + (self._correction or 0.0))[seen]
+
+    def _probabilities(self, name: str, logits: tf.Tensor) -> dict[str, tf.Tensor]:
+        """Returns the probabilities as `name`, and after resampling as `corrected_<name>` too."""
+        probabilities = {name: tf.nn.softmax(logits)}
+        if self._correction:
+            probabilities[f"corrected_{name}"] = tf.nn.softmax(logits + self._correction)
+        return probabilities
+
+
+class BinaryHead(ClassifierHead):
+    """Unit 1 is the positive class, and unit 0 is all the others."""
+
+    def decode(self, outputs: tf.Tensor, features: Mapping[str, Any]) -> dict[str, tf.Tensor]:
+        probabilities = self._probabilities("probability", outputs)
+        return {name: both[:, 1:] for name, both in probabilities.items()}
+
+
+class MulticlassHead(ClassifierHead):
+    """Has a unit for each class."""
+
+    def decode(self, outputs: tf.Tensor, features: Mapping[str, Any]) -> dict[str, tf.Tensor]:
+        probabilities = self._probabilities("probabilities", outputs)
+        likeliest = {}
+        for name, values in probabilities.items():
+            index = tf.argmax(values, axis=1)[:, None]
+            likeliest[name.replace("probabilities", "class")] = tf.gather(self._names, index)
+        classes = tf.tile([self._names], [tf.shape(outputs)[0], 1])
+        return {**probabilities, **likeliest, "classes": classes}
+
+
+class Classifier(Task):
+    """A task whose label is a class."""
+
+    SEQUENCE_METRIC = "error_rate"
+
+    def count_labels(self, windows: Table) -> Mapping[str, int]:
+        """Counts the windows of each class, and those without a label."""
+        names, codes = classes_of(self.options.label, windows[self.options.label])
+        if len(names) > MAX_CLASSES:
+            raise DataError(f"{self.options.label!r} has over {MAX_CLASSES:,} classes.")
+        counts = np.bincount(codes + 1, minlength=len(names) + 1).tolist()
+        return dict(zip([_NO_CLASS, *names], counts, strict=True))
+
+    def check_labels(self, split: str, counts: Mapping[str, int]) -> None:
+        """Refuses a split that lacks labels or classes, given the totals of `count_labels`."""
+        if lacking := counts.get(_NO_CLASS):
+            raise DataError(
+                f"{lacking:,} windows of the {split} split have no {self.options.label!r}. "
+                "Drop them."
+            )
+        self._check_classes(split, counts)
+
+    def can_evaluate(self, windows: Table) -> np.ndarray:
+        return classes_of(self.options.label, windows[self.options.label])[1] >= 0
+
+    def _check_classes(self, split: str, counts: Mapping[str, int]) -> None:
+        if len(counts) == 1:
+            raise self._unusable_split(split, f"have the class {listed(counts)}", counts)
+
+    def _unusable_split(self, split: str, fact: str, counts: Mapping[str, int]) -> DataError:
+        use = "learn" if split == "train" else "be evaluated"
+        return DataError(
+            f"all {sum(counts.values()):,} windows of the {split} split {fact}, so no model could "
+            f"{use} on it. Choose a windows.split_at, or other splits, that give it each class."
+        )
+
+
+class _PrecisionRecallCurve:
+    """Holds recall and precision with the threshold at each bin of logits, highest first."""
+
+    def __init__(self, sums: Sums) -> None:
+        positives, others = sums["positives"], sums["others"]
+        bins = sorted({*positives, *others}, reverse=True)
+        true_positives = np.cumsum([positives[logit_bin] for logit_bin in bins])
+        false_positives = np.cumsum([others[logit_bin] for logit_bin in bins])
+        self.recall = true_positives / max(true_positives[-1], 1)
+        self.precision = true_positives / (true_positives + false_positives)
+        self.chance = self.precision[-1]  # The share of positives.
+
+
+def _count_at_one_half(by_bin: Mapping[int, int]) -> tuple[int, int]:
+    """Counts the windows that are predicted positive and negative at a threshold of 0.5."""
+    called = sum(count for logit_bin, count in by_bin.items() if logit_bin >= 0)
+    return called, sum(by_bin.values()) - called
+
+
+class Binary(Classifier):
+    """Predicts whether a window is of the positive class."""
+
+    def _check_positive(self, classes: Collection[str]) -> None:
+        if spellings(self.options.positive).isdisjoint(classes):
+            raise DataError("task.positive: " + unknown("class", self.options.positive, classes))
+
+    def _check_classes(self, split: str, counts: Mapping[str, int]) -> None:
+        positive = self.options.positive
+        if split == "train" and len(counts) > 1:
+            self._check_positive(counts)
+        if spellings(positive).isdisjoint(counts):
+            fact = f"are of {listed(counts, 5)}, and none of the positive class {positive!r}"
+            raise self._unusable_split(split, fact, counts)
+        super()._check_classes(split, counts)
+
+    def head(self, recipe: Recipe, labels: LabelStatistics, model: ModelOptions) -> Head:
+        classes = _training_classes(recipe, labels)
+        self._check_positive(classes)
+        positive = spellings(self.options.positive)
+        return BinaryHead(recipe, classes, {name: int(name in positive) for name in classes})
+
+    def sums(self, predictions: Predictions) -> Sums:
+        """Counts windows in bins of logits, since a rare class's probabilities all lie near 0."""
+        probability = predictions.output("probability", 1)[:, 0].astype(np.float64)
+        if np.isnan(probability).any():
+            raise DataError("the model gives NaN as a probability.")
+        probability = probability.clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
+        bins = np.floor(np.log(probability / (1 - probability)) * _BINS_PER_LOGIT).astype(int)
+        names, codes = classes_of(self.options.label, predictions.windows[self.options.label])
+        is_positive = np.isin(names, list(spellings(self.options.positive)))[codes]
+        return {
+            "positives": collections.Counter(bins[is_positive].tolist()),
+            "others": collections.Counter(bins[~is_positive].tolist()),
+        }
+
+    def scores(self, sums: Sums) -> dict[str, Score]:
+        curve = _PrecisionRecallCurve(sums)
+        true_positives, false_negatives = _count_at_one_half(sums["positives"])
+        false_positives, true_negatives = _count_at_one_half(sums["others"])
+        wrong, right = false_negatives + false_positives, true_positives + true_negatives
+        values = {
+            "average_precision": np.diff(curve.recall, prepend=0) @ curve.precision,
+            "recall": true_positives / max(true_positives + false_negatives, 1),
+            "precision": true_positives / max(true_positives + false_positives, 1),
+            "error_rate": wrong / (wrong + right),
+        }
+        return {name: Score(value, curve.chance, "chance") for name, value in values.items()}
+
+    def breakdown(self, sums: Sums) -> dict[str, Any]:
+        curve = _PrecisionRecallCurve(sums)
+        recalls = np.linspace(1 / _POINTS_DRAWN, 1, _POINTS_DRAWN)
+        drawn = np.unique(np.searchsorted(curve.recall, recalls).clip(max=len(curve.recall) - 1))
+        chart = charts.lines(
+            "Precision against recall",
+            {"model": curve.precision[drawn], "chance": [curve.chance, curve.chance]},
+            x={"model": curve.recall[drawn], "chance": [0, 1]},
+            axes=("recall", "precision"),
+        )
+        names = self.options.positive, f"not {self.options.positive}"
+        confusion = {
+            name: dict(zip(names, _count_at_one_half(sums[part]), strict=True))
+            for name, part in zip(names, ("positives", "others"), strict=True)
+        }
+        return {"charts": [chart], "confusion": confusion}
+
+
+class _ConfusionMatrix:
+    """Counts each true class's windows: by predicted class, in all, and those predicted right."""
+
+    def __init__(self, sums: Sums) -> None:
+        self.confusion: dict[str, dict[str, int]] = {}
+        for (truth, prediction), count in sorted(sums["pairs"].items()):
+            self.confusion.setdefault(truth, {})[prediction] = count
+        self.right = np.array([row.get(name, 0) for name, row in self.confusion.items()])
+        self.sizes = np.array([sum(row.values()) for row in self.confusion.values()])
+
+
+class Multiclass(Classifier):
+    """Predicts the class of a window."""
+
+    def head(self, recipe: Recipe, labels: LabelStatistics, model: ModelOptions) -> Head:
+        classes = _training_classes(recipe, labels)
+        return MulticlassHead(recipe, classes, {name: unit for unit, name in enumerate(classes)})
+
+    def sums(self, predictions: Predictions) -> Sums:
+        names, codes = classes_of(self.options.label, predictions.windows[self.options.label])
+        given = predictions.output("class", 1)[:, 0].tolist()
+        pairs: collections.Counter[tuple[str, str]] = collections.Counter()
+        found = collections.Counter(zip(codes.tolist(), given, strict=True))
+        for (code, prediction), count in found.items():
+            pairs[names[code], class_name(prediction)] += count
+        return {"pairs": pairs}
+
+    def scores(self, sums: Sums) -> dict[str, Score]:
+        counts, words = _ConfusionMatrix(sums), "always the commonest class"
+        recalls, total = counts.right / counts.sizes, counts.sizes.sum()
+        accuracy, commonest = counts.right.sum() / total, counts.sizes.max() / total
+        return {
+            "balanced_accuracy": Score(recalls.mean(), 1 / len(recalls), words),
+            "accuracy": Score(accuracy, commonest, words),
+            "error_rate": Score(1 - accuracy, 1 - commonest, words),
+        }
+
+    def breakdown(self, sums: Sums) -> dict[str, Any]:
+        counts = _ConfusionMatrix(sums)
+        groups = {
+            name: {"windows": int(size), "right": int(right)}
+            for name, size, right in zip(counts.confusion, counts.sizes, counts.right, strict=True)
+        }
+        return {"charts": [charts.bars("Windows by class", groups)], "confusion": counts.confusion}

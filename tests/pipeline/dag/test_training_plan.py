@@ -1,0 +1,139 @@
+"""What TrainingPlan refuses before training, and what it tells the Trainer."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from tfx import types
+from tfx.types import standard_artifacts
+
+import tfx_sequences as tfxs
+from tests.support.recipes import LABELLED, arguments, recipe_of, rows, whole
+from tests.support.training import fn_args
+from tfx_sequences.pipeline._src.dag.training_plan import Executor, TrainingPlan
+from tfx_sequences.pipeline._src.training.plan import TrainerOptions
+
+SPLIT = {**LABELLED, "split_at": {"eval": 20}}
+TARGETS = {"sequence_key": "k", "length": 4, "horizon": 1, "split_at": {"eval": 20}}
+BINARY, FORECAST = {"type": "binary"}, {"type": "forecast", "target": "v"}
+
+
+def plan(lab, raw, task, *, last=None, training=None, **model):
+    """Runs the component, and returns the hyperparameters."""
+    channels = {"examples": types.Channel(type=standard_artifacts.Examples)}
+    channels["report"] = types.Channel(type=tfxs.Report)
+    component = TrainingPlan(TrainerOptions(task=task, model=model), training or {}, **channels)
+    output = standard_artifacts.HyperParameters()
+    output.uri = lab.folder("plan")
+    inputs = {"examples": [raw.examples], "report": [(last or raw).report_artifact]}
+    Executor().Do(inputs, {"plan": [output]}, component.exec_properties)
+    return json.loads(Path(output.uri, "plan.json").read_text())
+
+
+def roles_in(hyperparameters):
+    return {name: f["role"] for name, f in hyperparameters["recipe"]["features"].items()}
+
+
+def test_the_task_and_ignore_become_roles_on_the_recipe(lab):
+    raw = lab.window(rows(), **TARGETS, targets=["u", "v"], label="y", features=["v", "u"])
+    scaled = lab.normalize(raw, features=["v", "u"])
+    balanced = lab.oversample(scaled, label="label", weight_feature="w")
+    assert roles_in(plan(lab, raw, FORECAST, last=balanced, ignore=["u", "w"])) == {
+        "k": "key",
+        **dict.fromkeys(["window_start", "window_end"], "time"),
+        "v": "history",
+        **dict.fromkeys(["v_center", "v_scale"], "statistic"),
+        **dict.fromkeys(["u", "u_center", "u_scale", "future_u", "label"], "ignored"),
+        "w": "weight",
+        "future_v": "answer",
+    }
+
+
+def test_a_run_fn_is_told_the_documented_keys_and_the_runs_parameters(lab):
+    raw = lab.window(rows(), **SPLIT)
+    scaled = lab.normalize(raw, scope="batch")
+    balanced = lab.oversample(scaled, label="label")
+    told = plan(lab, raw, BINARY, last=balanced, training={"steps": 7}, seed=3)
+    assert (told["task"]["type"], told["model"]["steps"], told["model"]["seed"]) == ("binary", 7, 3)
+    assert told["normalize"] == scaled.report["options"]
+    fitted = Path(scaled.report_artifact.uri, "statistics.json").read_text()
+    assert told["statistics"] == json.loads(fitted)
+    assert told["classes"] == balanced.report["figures"]["classes"]["train"]
+    assert set(plan(lab, raw, BINARY)) == {"task", "model", "gpus", "checkpoints", "recipe"}
+    with pytest.raises(tfxs.OptionError, match=r"model\.steps=0"):
+        plan(lab, raw, BINARY, training={"steps": 0})
+
+
+def add_a_leak(features):
+    return {**features, "hint": features["future_v"] * 2}, True
+
+
+def test_what_a_filter_makes_of_a_target_is_no_input_nor_are_its_statistics(lab, caplog):
+    raw = lab.filter_map(lab.window(rows(), **TARGETS, targets="v"), add_a_leak)
+    scaled = lab.normalize(raw, features=["v", "hint"])
+    roles = roles_in(plan(lab, raw, FORECAST, last=scaled))
+    assert {roles[name] for name in ("hint", "hint_center", "hint_scale")} == {"ignored"}
+    plan(lab, raw, FORECAST, run_fn="own.run_fn", ignore="hint")
+    assert "'hint'" not in caplog.text
+    plan(lab, raw, FORECAST, run_fn="own.run_fn")
+    assert "'hint' is not known when predicting" in caplog.text
+
+
+def test_a_column_named_like_a_target_is_an_input_with_or_without_a_filter(lab, tmp_path):
+    data = [{"k": 1, "t": t, "v": float(t), "future_price": 2.0} for t in range(30)]
+    windows = lab.window(data, **TARGETS, targets=["v", "future_price"])
+    for result in (windows, lab.filter_map(windows, add_a_leak)):
+        recipe = tfxs.Recipe.from_fn_args(fn_args(result.examples.uri, tmp_path, FORECAST))
+        assert recipe.channels == {"history": ["future_price", "v"], "answers": ["future_v"]}
+
+
+def test_the_recipe_normalises_raw_windows_as_it_reads_them(lab):
+    raw = lab.window(rows(), **TARGETS, targets="v", features="v")
+    scaled = lab.normalize(raw)
+    told = plan(lab, raw, FORECAST, last=scaled)
+    found = whole(tfxs.Recipe.from_fn_args(arguments(raw, hyperparameters=told)), raw)
+    expected = whole(recipe_of(scaled), scaled)
+    for ours, stored in ((found[0]["history"], expected[0]["history"]), (found[1], expected[1])):
+        np.testing.assert_allclose(np.sort(ours, axis=None), np.sort(stored, axis=None), atol=1e-5)
+
+
+def test_an_ignored_feature_that_does_not_exist_is_named_with_its_option(lab):
+    with pytest.raises(tfxs.DataError, match=r"model\.ignore: there is no feature 'cereal'"):
+        plan(lab, lab.window(rows(), **SPLIT), BINARY, ignore="cereal")
+
+
+@pytest.mark.parametrize(
+    ("label_at", "task", "message"),
+    [
+        (
+            lambda t: int(t == 9),
+            BINARY,
+            "eval split are of '0', and none of the positive class '1'",
+        ),
+        (lambda t: "ab"[t % 2], BINARY, "task.positive: there is no class '1'"),
+        (lambda t: int(t > 24), {"type": "multiclass"}, "train split have the class '0'"),
+        (
+            lambda t: None if t == 9 else t % 2,
+            BINARY,
+            "2 windows of the train split have no 'label'",
+        ),
+        (lambda t: t % 2, {**BINARY, "label": "lable"}, "no feature 'lable'. Did you mean 'label'"),
+        (lambda t: "a", {"type": "regression"}, "'label' is text, but this task needs numbers"),
+        (lambda t: 1297443661 + t, {"type": "regression"}, "'label' is too large"),
+    ],
+)
+def test_labels_that_no_model_could_learn_are_refused(lab, label_at, task, message):
+    data = [{**row, "y": label_at(row["t"])} for row in rows()]
+    with pytest.raises(tfxs.DataError, match=message):
+        plan(lab, lab.window(data, **SPLIT, missing_targets="keep"), task)
+
+
+def test_a_users_run_fn_may_train_on_windows_without_labels(lab):
+    data = [{**row, "y": row["y"] if row["t"] > 9 else None} for row in rows()]
+    assert plan(lab, lab.window(data, **SPLIT, missing_targets="keep"), BINARY, run_fn="a.b")
+
+
+def test_an_empty_split_is_refused(lab):
+    with pytest.raises(tfxs.DataError, match="the eval split has no windows"):
+        plan(lab, lab.window(rows(15), **SPLIT, allow_empty=True), BINARY)
