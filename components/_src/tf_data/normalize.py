@@ -123,12 +123,14 @@ class _TensorNormalizer:
         return apply(values, None, self._statistics(values), self.formula)
 
     def future(self, history: Any, future: Any) -> Normalized:
+        """Normalises a future with the statistics of the history's channels that it holds."""
         if future.shape.rank == 1:  # One number for each window.
             return Normalized(*(part[:, 0] for part in self.future(history, future[:, None])))
         history, future = as_windows(history), as_windows(future)
         if not history.shape[:1].is_compatible_with(future.shape[:1]):
             raise DataError("history and future differ in their first axis. Batch them first.")
         statistics = self._statistics(history)
+        # Adding zeros broadcasts the statistics to [batch, 1, channel].
         zeros = tf.zeros_like(history[:, :1])
         if history.shape.rank == 2:
             zeros = zeros[..., None]
@@ -172,6 +174,7 @@ class _DictNormalizer:
         return result, centers, {name: result[name + SCALE] for name in self.features}
 
     def future(self, batch: Mapping[str, Any], future: Any) -> tuple[Any, ...]:
+        """Normalises a future by adding it to its history's batch as `future_<name>`."""
         if isinstance(future, Mapping) and self.targets is True:
             names = [name for name in self.features if name in future]
             with_futures = {**batch, **{FUTURE + name: future[name] for name in names}}

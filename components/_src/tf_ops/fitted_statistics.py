@@ -46,7 +46,7 @@ def _is_complete(stored: Mapping[str, Any]) -> bool:
 
 
 def by_channel(
-    statistics: Any, features: str | Sequence[str] | None, reference: int | None
+    statistics: Any, features: str | Sequence[str] | None, reference: int | str | None
 ) -> ByChannel:
     """Returns a list of centres and one of scales, with one entry in all or one for each channel.
 

@@ -79,6 +79,7 @@ def denormalize(values: Any, center: Any, scale: Any) -> tf.Tensor:
     return tf.cast(values * scale + center, tf.float32)
 
 
+@without_autograph
 def normalize_tensor(
     values: Any, mask: Any, formula: Formula, reference: int | None, given: ByChannel | None = None
 ) -> Normalized:

@@ -161,13 +161,15 @@ def test_a_beam_transform_takes_a_schema_proto():
     assert beam.Window(order_by="t", length=2, schema=schema_pb2.Schema())
 
 
-def test_the_ops_can_be_traced_by_autograph(caplog):
+def test_the_ops_and_the_layer_can_be_traced_by_autograph(caplog):
     @tf.function
     def centred(values):
         by_name = ops.normalize_features({"v": values}, ["v"], scale=None)["v"]
         return by_name + ops.normalize(values, center="last", scale=None).values
 
     assert centred(tf.constant([[1.0, 3.0]])).numpy().tolist() == [[-3.0, 1.0]]
+    layer = tf.function(layers.Normalize(center="last", scale=None))
+    assert layer(tf.constant([[1.0, 3.0]]))[0].numpy().tolist() == [[-2.0, 0.0]]
     assert "AutoGraph" not in caplog.text
 
 
