@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfx_sequences._src.columnar.columns import Column, Table
-from tfx_sequences._src.errors import DataError, quoted
+from tfx_sequences._src.errors import DataError, quoted, unknown
 
 FRAME = "frame"  # The style of a table that is in memory.
 
@@ -82,6 +82,9 @@ class Place(NamedTuple):
     def order(self) -> tuple[str, int, str]:
         """A sort key that follows the files and their lines, with line 9 before line 10."""
         return self.path, len(self.line), self.line
+
+    def __str__(self) -> str:
+        return f"{self.value!r} ({self.path}, {self.line})"
 
     def error(self, problem: str, **remedies: Sequence[Any]) -> DataError:
         """Returns an error about this cell, with the options that can settle it."""
@@ -169,6 +172,12 @@ class Cells:
     dialect: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     fault: tuple[int, str] | None = None
     joined: Sequence[tuple[str, int]] = ()
+
+    def required(self, name: str) -> Column:
+        """Returns a column that an option names. In JSON Lines, only other lines may have it."""
+        if name not in self.columns and self.style != "jsonl":
+            raise DataError(unknown("column", name, self.columns))
+        return self.columns.get(name) or Column(pa.array([], pa.string()), len(self.lines), 0)
 
     def rows_of(self, name: str, indices: Any) -> Any:
         """Returns the row of each of the values at `indices` in a column."""

@@ -80,7 +80,9 @@ def _is_note(path: str) -> bool:
 
 def _is_bare(path: str) -> bool:
     """Returns whether a path is a file without an extension, and is not a broken link."""
-    return not (_extension(path) or _is_note(path)) and ("://" in path or os.path.isfile(path))
+    return not (_extension(path) or _is_note(path)) and (
+        not filesystem.is_local(path) or os.path.isfile(path)
+    )
 
 
 def _extension(path: str) -> str:
@@ -109,7 +111,7 @@ def _beside_partitions(tables: Sequence[str]) -> Iterator[str]:
 
 
 def _absolute(path: str) -> str:
-    return path if "://" in path else os.path.abspath(path)
+    return os.path.abspath(path) if filesystem.is_local(path) else path
 
 
 def partitions_of(path: str, base: str) -> Partitions:

@@ -17,13 +17,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfx_sequences._src.columnar.columns import Column, Table
-from tfx_sequences._src.errors import DataError, unknown
+from tfx_sequences._src.errors import prefixed
 from tfx_sequences._src.options.table import TableOptions
-from tfx_sequences._src.tables.cells import (
-    Cells,
-    TextBytes,
-    with_signs,
-)
+from tfx_sequences._src.tables.cells import Cells, TextBytes, with_signs
 
 _ANY_CASE = ("n/a", "n.a.", "#n/a", "#na", "<na>", "null", "(null)", "none", "nil", "missing")
 MISSING = (
@@ -42,7 +38,7 @@ def without_missing(column: Column, spellings: Sequence[str] | None) -> Column:
     if not spellings:
         return without_values(column, TextBytes(column.values).are_empty())
     missing = pc.is_in(column.values, pa.array(["", *spellings]))
-    if numbers := {_number(spelt) for spelt in spellings if re.match(_NUMBER, spelt)}:
+    if numbers := {_number(word) for word in spellings if re.match(_NUMBER, word)}:
         missing = pc.or_(missing, pc.is_in(column.values, _spellings_of(numbers, column.values)))
     return without_values(column, missing.to_numpy(zero_copy_only=False))
 
@@ -52,9 +48,7 @@ def without_values(column: Column, chosen: np.ndarray) -> Column:
     if not chosen.any():
         return column
     if column.width == 1:
-        return Column(
-            column.values.filter(pa.array(~chosen)), column.rows, (~chosen).astype(np.int64)
-        )
+        return Column(column.values.filter(pa.array(~chosen)), column.rows, (~chosen).astype(int))
     row = np.repeat(np.arange(column.rows), column.lengths)
     present = ~chosen | (column.lengths[row] > 1)
     lengths = np.bincount(row[present], minlength=column.rows)
@@ -146,11 +140,13 @@ def fill_or_drop_missing(cells: Cells, options: TableOptions) -> Cells:
     for name, kind in options.declared_types.items():
         if kind != "text" and name in cells.columns:
             cells.columns[name], _ = cleaned_values(cells.columns[name], options)
-    for name, text in options.fill_missing.items():
-        cells.columns[name] = fill_empty_rows(_named_column(cells, name, "fill_missing"), text)
+    with prefixed(f"{cells.path}: fill_missing"):
+        for name, text in options.fill_missing.items():
+            cells.columns[name] = fill_empty_rows(cells.required(name), text)
     keep = np.ones(len(cells.lines), bool)
-    for name in options.drop_if_missing:
-        keep &= _named_column(cells, name, "drop_if_missing").lengths > 0
+    with prefixed(f"{cells.path}: drop_if_missing"):
+        for name in options.drop_if_missing:
+            keep &= cells.required(name).lengths > 0
     if keep.all():
         return cells
     rows = np.flatnonzero(keep)
@@ -160,14 +156,6 @@ def fill_or_drop_missing(cells: Cells, options: TableOptions) -> Cells:
         columns=dict(Table(len(keep), cells.columns).take(rows).columns),
         skipped={**cells.skipped, "rows_missing_a_value": len(keep) - len(rows)},
     )
-
-
-def _named_column(cells: Cells, name: str, option: str) -> Column:
-    if name in cells.columns:
-        return cells.columns[name]
-    if cells.style != "jsonl":  # In JSON Lines, other lines may have the column.
-        raise DataError(f"{cells.path}: {option}: {unknown('column', name, cells.columns)}")
-    return Column(pa.array([], pa.string()), len(cells.lines), 0)
 
 
 def fill_empty_rows(column: Column, text: str) -> Column:

@@ -53,14 +53,13 @@ def with_time_columns(cells: Cells, options: TableOptions) -> Cells:
     replaced = {part for parts in options.time_columns.values() for part in parts}
     columns = {name: column for name, column in cells.columns.items() if name not in replaced}
     for name, parts in options.time_columns.items():
-        absent = [part for part in parts if part not in cells.columns]
         with prefixed(f"{cells.path}: time_columns"):
             if name in columns:
                 raise DataError(f"there already is a column {name!r}. Rename the new one.")
-            if not absent:
+            for part in parts:
+                cells.required(part)
+            if cells.columns.keys() >= set(parts):
                 columns[name] = _joined_column(cells, name, options)
-            elif cells.style != "jsonl":  # In JSON Lines, other lines may have the column.
-                raise DataError(unknown("column", absent[0], cells.columns))
     typed = {name: kind for name, kind in cells.typed.items() if name not in replaced}
     return dataclasses.replace(cells, columns=columns, typed=typed)
 

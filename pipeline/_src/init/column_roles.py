@@ -15,12 +15,7 @@ from tfx_sequences.pipeline._src.init.missing import check_stray_words, missing_
 from tfx_sequences.pipeline._src.init.sample import TableSample
 from tfx_sequences.pipeline._src.init.task import guess_label, varying_numbers
 from tfx_sequences.pipeline._src.init.timeline import Timeline
-from tfx_sequences.pipeline._src.init.times import (
-    NoTimeError,
-    TimeGuess,
-    find_time,
-    time_parts,
-)
+from tfx_sequences.pipeline._src.init.times import NoTimeError, TimeGuess, find_time, time_parts
 
 _FEWEST_PARTS = 3  # One of three series is too often the sum of two by chance.
 

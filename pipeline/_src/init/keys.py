@@ -38,8 +38,8 @@ def find_key(rows: TableSample, time: str, flags: Flags, numbering: Sequence[str
         rows, key = _given_key(rows, flags.key)
     else:
         trial = rows.with_file_names() if len(rows.files) > 1 else rows
-        spelt = [name for name in rows.merged if name != time and _repeats(rows, name)]
-        trial = trial.reread(column_types=dict.fromkeys(spelt, "text"))
+        suspects = [name for name in rows.merged if name != time and _repeats(rows, name)]
+        trial = trial.reread(column_types=dict.fromkeys(suspects, "text"))
         counters = [name for name in numbering if not _may_number_series(rows, name)]
         search = _KeySearch(trial, time, flags.predicted, counters)
         key, notes = search.key(), search.notes

@@ -114,10 +114,14 @@ def _marker(rows: TableSample, name: str) -> str | None:
     values = rows.numbers(name)
     values = values[np.isfinite(values)].astype(np.float64)
     for extreme in (values.min(), values.max()) if len(values) else ():
-        spelt, rest = f"{extreme:.7g}", values[values != extreme]
+        written, rest = f"{extreme:.7g}", values[values != extreme]
         is_repeated = len(values) - len(rest) >= 2
-        if _MARKER.fullmatch(spelt) and is_repeated and abs(rest - extreme).min() > 3 * rest.std():
-            return spelt
+        if (
+            _MARKER.fullmatch(written)
+            and is_repeated
+            and abs(rest - extreme).min() > 3 * rest.std()
+        ):
+            return written
     return None
 
 

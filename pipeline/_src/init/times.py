@@ -141,8 +141,8 @@ def _has_only_days(found: TimeGuess) -> bool:
 def _named(columns: Sequence[str], spellings: Sequence[Sequence[str]]) -> list[str]:
     """Returns the column for each part of a time, up to the first part that has none."""
     found: list[str] = []
-    for spelt in spellings:
-        matches = [name for name in columns if "".join(names.words(name)) in spelt]
+    for synonyms in spellings:
+        matches = [name for name in columns if "".join(names.words(name)) in synonyms]
         matches = [name for name in matches if name not in found]
         if not matches:
             break

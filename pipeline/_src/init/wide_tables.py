@@ -94,7 +94,7 @@ def are_series(rows: TableSample, columns: Sequence[str]) -> bool:
         return False
     words = [names.words(name) for name in columns]
     shared = set(words[0]).intersection(*words)
-    own = [" ".join(word for word in spelt if word not in shared) for spelt in words]
+    own = [" ".join(word for word in each if word not in shared) for each in words]
     if all(rest.isdigit() or re.fullmatch("[a-w]", rest) for rest in own):
         return not shared & {"feature", "feat", "f", "x", "ch", "channel", "axis", "setting", "pm"}
     if all(map(names.PLACE.is_in, own)):

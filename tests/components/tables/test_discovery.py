@@ -6,15 +6,7 @@ import os
 import pytest
 
 import tfx_sequences as tfxs
-from tests.support.tables import (
-    ONE,
-    PARQUET,
-    TWO,
-    WORKBOOK,
-    read_folder,
-    values,
-    write,
-)
+from tests.support.tables import ONE, PARQUET, TWO, WORKBOOK, read_folder, values, write
 from tfx_sequences._src.tables.discovery import find_tables
 
 
@@ -56,7 +48,7 @@ def test_a_pattern_lists_what_it_leaves_out(lab):
 
 
 @pytest.mark.parametrize("name", ["data[1]", "a*b", "{x}$"])
-def test_a_folders_name_is_no_pattern(lab, tmp_path, name):
+def test_a_folders_name_is_not_a_pattern(lab, tmp_path, name):
     write(tmp_path / "data1", {"day-9/a.csv": "v\n9\n"})
     base = write(tmp_path / name, {"day-1/a.csv": ONE, "day-2/a.csv": TWO, "day-2/b.csv": ONE})
     assert values(read_folder(lab, base)) == [1, 1, 2]

@@ -88,7 +88,7 @@ def test_a_row_of_countless_cells_is_named_unless_it_is_blank(tmp_path):
 
 
 @pytest.mark.parametrize("rows_above", [0, 500])
-def test_the_commas_of_a_long_json_value_are_no_columns(lab, rows_above):
+def test_the_commas_of_a_long_json_value_are_not_columns(lab, rows_above):
     value = json.dumps(["item"] * 200_000, separators=(",", ":"))
     text = "a,b\n" + "1,x\n" * rows_above + '2,"' + value.replace('"', '""') + '"\n'
     assert [value] in lab.tables(text, max_columns=2).values("b", "rows")

@@ -48,7 +48,7 @@ def as_table(kind, cells):
 @pytest.mark.parametrize(
     "cells", [[*["None"] * 60, "Leak", None, "none", "Jam"], ["1", "NA", None, *["2"] * 60, "US"]]
 )
-def test_in_text_the_words_for_no_value_are_text(lab, tiny_blocks, kind, cells):
+def test_in_text_words_such_as_na_are_text(lab, tiny_blocks, kind, cells):
     assert read_column(lab, as_table(kind, cells)) == cells
 
 
@@ -56,7 +56,7 @@ def test_in_text_the_words_for_no_value_are_text(lab, tiny_blocks, kind, cells):
 @pytest.mark.parametrize(
     ("cell", "value"), [("1.5", 1.5), ("true", 1), ("2024-01-01", "2024-01-01T00:00:00Z")]
 )
-def test_among_other_values_they_are_missing(lab, tiny_blocks, kind, cell, value):
+def test_among_other_values_words_such_as_na_are_missing(lab, tiny_blocks, kind, cell, value):
     assert read_column(lab, as_table(kind, [*["None"] * 60, cell, "NA"])) == [
         *[None] * 60,
         value,
@@ -64,7 +64,7 @@ def test_among_other_values_they_are_missing(lab, tiny_blocks, kind, cell, value
     ]
 
 
-def test_such_words_alone_are_text_if_the_file_or_an_option_says_so(lab):
+def test_words_such_as_na_alone_are_text_if_the_file_or_an_option_says_so(lab):
     assert read_column(lab, as_table("csv", ["NA"])) == [None]
     assert read_column(lab, as_table("csv", ["NA"]), column_types={"t": "text"}) == ["NA"]
     assert read_column(lab, as_table("parquet", ["NA"])) == ["NA"]

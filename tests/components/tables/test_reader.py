@@ -10,12 +10,7 @@ import pytest
 
 import tfx_sequences as tfxs
 from tests.support.lab import bag, rows_of
-from tests.support.tables import (
-    ONE,
-    as_parquet,
-    as_workbook,
-    write,
-)
+from tests.support.tables import ONE, as_parquet, as_workbook, write
 from tfx_sequences._src.columnar import block
 from tfx_sequences._src.engine import memory
 from tfx_sequences._src.io import filesystem
@@ -253,7 +248,7 @@ def test_what_is_ambiguous_or_broken_is_an_error_with_its_place(lab, text, messa
         ({"a.jsonl": '{"v": 9007199254740993, "w": {"x": 1}}'}, {}, [9007199254740993]),
     ],
 )
-def test_an_option_settles_it(lab, text, options, expected):
+def test_an_option_settles_what_is_ambiguous(lab, text, options, expected):
     assert bag(lab.tables(text, **options).values("v", "rows")) == bag([expected])
 
 
@@ -286,7 +281,7 @@ def test_wide_blocks_are_joined_to_as_many_rows_as_narrow_ones_up_to_a_limit(mon
     assert rows_in_first_block(16, records=[bytes(1280)]) == 4
 
 
-def test_whatever_is_passed_over_is_listed(lab):
+def test_whatever_is_skipped_is_listed(lab):
     strays = {".hidden.csv": "x", "README.txt": "notes", "~$a.csv": "", ".git/b.csv": "x\n1\n"}
     report = lab.tables({"a.csv": "Title\n" + SAVED["joined files"] + "\n \n", **strays}).report
     assert report["figures"]["passed_over"] == {

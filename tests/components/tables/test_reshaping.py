@@ -133,7 +133,7 @@ def test_unpivoted_json_has_rows_for_the_values_that_are_there(lab):
     assert bag(lab.tables(files, unpivot={"keep": "t"}).rows("rows")) == bag(expected)
 
 
-def test_an_index_in_csv_is_no_series(lab):
+def test_an_index_in_csv_is_not_a_series(lab):
     assert set(values(lab.tables(WIDE.to_csv(), unpivot={"keep": "t"}), "series")) == {
         "1.1",
         "1.10",

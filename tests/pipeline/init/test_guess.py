@@ -8,19 +8,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.support.init import (
-    DAYS,
-    HOURS,
-    advised,
-    assert_windows,
-    frame,
-    save,
-    wave,
-)
+from tests.support.init import DAYS, HOURS, advised, assert_windows, frame, save, wave
 from tfx_sequences.pipeline import load_config
 
 
-def test_it_prints_what_it_found(init):
+def test_init_prints_what_it_found(init):
     pump = frame(HOURS.delete(50))
     table = pd.concat([pump.assign(pump="a"), pump.assign(pump="b"), pump[:3].assign(pump="a")])
     found = init(save(table))
@@ -70,7 +62,7 @@ def test_reader_options_are_yaml_and_users_text_stays_text(init):
     assert (found.config.task.target, found.step) == (name, "1h")
 
 
-def test_it_says_when_it_read_only_the_first_rows(init, cli, monkeypatch, tiny_blocks):
+def test_init_says_when_it_read_only_the_first_rows(init, cli, monkeypatch, tiny_blocks):
     monkeypatch.setattr("tfx_sequences.pipeline._src.init.sample.MAX_ROWS", 40)
     shown = cli("init", save(frame()))
     assert "Only the first" in shown
@@ -95,7 +87,7 @@ def test_a_label_that_eval_lacks_is_not_guessed(init, refusal):
         (frame(HOURS[:1]), [], "--"),
     ],
 )
-def test_what_it_cannot_tell_names_a_flag(refusal, table, flags, advice):
+def test_what_init_cannot_tell_names_a_flag(refusal, table, flags, advice):
     assert advice in refusal(save(table), *flags)
 
 
@@ -107,12 +99,12 @@ def test_a_target_that_whole_sequences_lack_is_asked_for(init, refusal):
 
 
 @pytest.mark.parametrize("last", [{",,": list("aab") * 40}, {"note": ["a", "b", *[None] * 3] * 24}])
-def test_debris_in_the_last_column_is_no_label(init, last):
+def test_junk_in_the_last_column_is_not_a_label(init, last):
     table = pd.DataFrame({"when": HOURS, "flow": wave(120), **last})
     assert init(save(table)).config.task.type == "forecast"
 
 
-def test_comments_are_skipped_and_a_copy_of_the_time_is_no_target(init):
+def test_comments_are_skipped_and_a_copy_of_the_time_is_not_a_target(init):
     table = pd.DataFrame({"timepoint": range(120), "age": np.arange(120) / 12, "gas": wave(120)})
     lines = table.to_csv(index=False).splitlines(keepends=True)
     Path("t.csv").write_text("".join([*lines[:50], "# Moved uphill.\n", *lines[50:]]))
@@ -122,7 +114,7 @@ def test_comments_are_skipped_and_a_copy_of_the_time_is_no_target(init):
     assert len(found.histories(10, "gas")) == 111
 
 
-def test_lines_below_the_header_are_no_rows(init, refusal):
+def test_lines_below_the_header_are_not_rows(init, refusal):
     table = pd.DataFrame({"Price": DAYS.astype(str), "Close": wave(90), "Open": wave(90, 1)})
     header, *lines = table.to_csv(index=False).splitlines(keepends=True)
     Path("t.csv").write_text("".join([header, "Ticker,ACME,ACME\n", "Date,,\n", *lines]))

@@ -8,15 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.support.init import (
-    DAYS,
-    HOURS,
-    advised,
-    assert_windows,
-    frame,
-    save,
-    wave,
-)
+from tests.support.init import DAYS, HOURS, advised, assert_windows, frame, save, wave
 
 
 def test_partition_folders_are_keys_unless_they_are_periods(init):
@@ -52,7 +44,7 @@ def test_files_whose_times_overlap_are_sequences(init, paths, minutes):
     ],
     ids=["periods", "overlapping exports", "shards"],
 )
-def test_files_of_one_series_are_no_key(init, parts):
+def test_files_of_one_series_are_not_a_key(init, parts):
     for name, rows in parts.items():
         save(frame()[rows], f"d/{name}.csv")
     found = init("d")
@@ -76,7 +68,7 @@ def test_keys_that_read_as_one_value_stay_two(init, names, suffix):
     assert (found.key, len(found.histories(10))) == (["line"], 2 * 111)
 
 
-def test_a_key_may_have_several_columns_and_no_reading_is_one(init):
+def test_a_key_may_have_several_columns_and_no_measurement_is_one(init):
     random = np.random.default_rng(0)
     parts = [
         frame(
@@ -88,7 +80,7 @@ def test_a_key_may_have_several_columns_and_no_reading_is_one(init):
     assert sorted(init(save(pd.concat(parts))).key) == ["a", "b"]
 
 
-def test_numbers_that_count_the_series_are_no_row_numbers(init):
+def test_numbers_that_count_the_series_are_not_row_numbers(init):
     table = pd.concat([frame(id=n) for n in range(1, 21)]).sort_values(["when", "id"])
     assert init(save(table)).key == ["id"]
 
@@ -99,7 +91,7 @@ def test_series_that_take_turns_are_kept_apart_but_states_are_not(init):
     assert init(save(table)).key == []
 
 
-def test_a_doubtful_key_is_asked_for_and_both_answers_work(init, refusal):
+def test_a_doubtful_key_is_asked_for_and_both_choices_work(init, refusal):
     message = refusal(save(frame(trial=["x"] * 60 + ["y"] * 60)))
     advice = [shlex.split(flags) for flags in re.findall(r"pass (--key \w+)", message)]
     assert [init("t.csv", *flags).key for flags in advice] == [["trial"], []]
@@ -137,11 +129,11 @@ def test_a_total_among_the_series(init, refusal, total, count, shape):
     assert_windows(init("t.csv", *advised(message, "a series, pass")), long, "shop")
 
 
-def test_a_lone_series_named_all_is_no_total(init):
+def test_a_lone_series_named_all_is_not_a_total(init):
     assert_windows(init(save(frame(series="all")), "--key", "series"), frame())
 
 
-def test_a_clock_beside_the_full_time_is_no_key(init):
+def test_a_clock_beside_the_full_time_is_not_a_key(init):
     hours = pd.date_range("2024-01-01", periods=24 * 30, freq="60min")
     found = init(save(frame(hours, Uhrzeit=hours.strftime("%H:%M"))))
     assert (found.config.windows.sequence_key, found.step) == ((), "1h")

@@ -4,13 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.support.init import (
-    advised,
-    assert_windows,
-    frame,
-    save,
-    wave,
-)
+from tests.support.init import advised, assert_windows, frame, save, wave
 
 
 def test_a_stray_word_among_numbers_is_named(init, refusal):

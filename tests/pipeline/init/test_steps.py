@@ -64,11 +64,11 @@ def test_months_without_august(init):
     np.testing.assert_allclose(init(save(table)).histories(30), expected, rtol=1e-6)
 
 
-def test_two_weeks_that_are_missing_once_are_no_holiday(init):
+def test_two_weeks_that_are_missing_once_are_not_a_holiday(init):
     assert init(save(frame(TRADING.delete(slice(300, 310))))).step == "2bd"
 
 
-def test_an_outage_of_many_series_is_no_closure(init):
+def test_an_outage_of_many_series_is_not_a_closure(init):
     times = HOURS[:130].delete(slice(50, 60))
     table = pd.concat([frame(times, level, meter=f"m{level}") for level in range(5)])
     assert init(save(table)).step == "1h"

@@ -4,18 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.support.init import (
-    DAYS,
-    HOURS,
-    advised,
-    assert_windows,
-    frame,
-    save,
-    wave,
-)
+from tests.support.init import DAYS, HOURS, advised, assert_windows, frame, save, wave
 
 
-def test_two_different_rows_at_one_time_are_averaged_with_a_word(init):
+def test_two_different_rows_at_one_time_are_averaged_with_a_note(init):
     table = pd.concat([frame(), frame(level=10)[5:6]])
     found = init(save(table))
     assert "the mean of 'value'" in found.shown

@@ -6,14 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.support.init import (
-    DAYS,
-    HOURS,
-    assert_windows,
-    frame,
-    save,
-    wave,
-)
+from tests.support.init import DAYS, HOURS, assert_windows, frame, save, wave
 
 
 @pytest.mark.parametrize("start", [100_000, 1_700_000_000])
@@ -106,7 +99,7 @@ def test_a_date_that_stands_still_in_each_sequence_is_not_the_time(init, refusal
 
 
 @pytest.mark.parametrize("stray", [None, "11:34", "Total"])
-def test_a_few_rows_without_a_time_are_dropped_with_a_word(init, stray):
+def test_a_few_rows_without_a_time_are_dropped_with_a_note(init, stray):
     found = init(save(frame([stray, *HOURS[1:].astype(str)], wind=[*wave(119), "NA"])))
     assert "empty in 1 of 120 rows, which drop_if_missing drops" in found.shown
     assert (len(found.histories(10)), found.config.windows.features) == (110, ("value", "wind"))

@@ -7,15 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.support.init import (
-    DAYS,
-    HOURS,
-    advised,
-    assert_windows,
-    frame,
-    save,
-    wave,
-)
+from tests.support.init import DAYS, HOURS, advised, assert_windows, frame, save, wave
 
 
 @pytest.mark.parametrize(
@@ -30,7 +22,7 @@ def test_a_column_for_each_series(init, names):
     assert init("t.csv", "--target", names[1]).config.windows.features == names
 
 
-def test_measurements_of_one_device_are_no_wide_table(init):
+def test_measurements_of_one_device_are_not_a_wide_table(init):
     found = init(save(pd.DataFrame({"date": HOURS, "temp": wave(120), "humidity": wave(120, 5)})))
     assert (found.key, found.config.windows.features) == ([], ("temp", "humidity"))
     advice = shlex.split(re.search(r"add (--option .*)\.", found.shown)[1])

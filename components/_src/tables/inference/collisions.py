@@ -120,9 +120,9 @@ def _note(ways: Spellings) -> str | None:
     words = [place for way, place in ways.items() if way.name == "word"]
     for one, other in itertools.combinations(words, 2):
         if (one.value.lower() in TRUE) == (other.value.lower() in TRUE):
-            return f"{_cell(one)} and {other.value!r} are read as the same boolean"
+            return f"{one} and {other.value!r} are read as the same boolean"
     if place := ways.get(_Spelling("too_fine")):
-        return f"{_cell(place)} has more digits than float32 tells apart"
+        return f"{place} has more digits than float32 tells apart"
     suspects = [_Spelling("odd")]
     suspects += [
         _Spelling(name) for name, other in _COUNTERPARTS.items() if _Spelling(other) in ways
@@ -132,9 +132,5 @@ def _note(ways: Spellings) -> str | None:
     if padded and min(decimals) < int(padded.detail):
         suspects.append(padded)
     if place := next((ways[way] for way in suspects if way in ways), None):
-        return f"{_cell(place)} is read as a number, which other cells may spell differently"
+        return f"{place} is read as a number, which other cells may spell differently"
     return None
-
-
-def _cell(place: Place) -> str:
-    return f"{place.value!r} ({place.path}, {place.line})"

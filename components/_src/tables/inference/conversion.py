@@ -16,7 +16,7 @@ from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.tables.cells import CellError, Cells, Place, failing_indices, join_cells
 from tfx_sequences._src.tables.inference import collisions, epochs, forms
 from tfx_sequences._src.tables.inference.forms import are_numbers, plain_numbers
-from tfx_sequences._src.tables.inference.numerals import Decimals, plain_numerals
+from tfx_sequences._src.tables.inference.numerals import Decimals, as_float32, plain_numerals
 from tfx_sequences._src.tables.inference.readings import STORED_AS_TEXT, ColumnReading, Observation
 from tfx_sequences._src.tables.inference.repeated_hours import (
     NearClockChange,
@@ -166,11 +166,9 @@ def _integers(values: pa.Array) -> pa.Array:
 
 
 def _floats(values: pa.Array) -> pa.Array:
-    doubles = values.cast(pa.float64()).to_numpy()
-    with np.errstate(over="ignore"):
-        floats = doubles.astype(np.float32)
-    _require(np.isinf(floats) == np.isinf(doubles))
-    return pa.array(floats)
+    if (floats := as_float32(values.cast(pa.float64()).to_numpy())) is None:
+        raise pa.ArrowInvalid("a value is beyond float32")
+    return floats
 
 
 class _NumberColumn(NamedTuple):
@@ -266,10 +264,6 @@ def _cleaned(
         column, changed = cleaned_values(cells.columns[name], options)
         if changed:
             fill = options.fill_missing.get(name)
-            columns[name], written[name] = (
-                fill_empty_rows(column, fill) if fill else column,
-                changed,
-            )
-    if not columns:
-        return cells, written
+            columns[name] = fill_empty_rows(column, fill) if fill else column
+            written[name] = changed
     return dataclasses.replace(cells, columns={**cells.columns, **columns}), written

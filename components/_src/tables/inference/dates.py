@@ -139,7 +139,7 @@ def as_iso(texts: pa.Array, day_first: bool | None) -> pa.Array:
     if pc.all(pc.match_substring_regex(texts, ISO_8601)).as_py():
         return texts
     rest, places = pc.utf8_lower(texts), np.arange(len(texts))
-    spelt, spelt_places = [], []
+    iso, iso_places = [], []
     for pattern in (*PATTERNS, *_IF_DECLARED):
         at, groups = _parts(rest, pattern)
         if pattern in (*_NUMERIC, *_DOTTED) and not day_first:
@@ -147,11 +147,11 @@ def as_iso(texts: pa.Array, day_first: bool | None) -> pa.Array:
                 raise pa.ArrowInvalid("either the day or the month is first")
             groups["day"], groups["month"] = groups["month"], groups["day"]
         if len(at):
-            spelt.append(_DateParts(groups).iso())
-            spelt_places.append(places[at])
+            iso.append(_DateParts(groups).iso())
+            iso_places.append(places[at])
             rest, places = _without(rest, at), np.delete(places, at)
         if not len(rest):
-            return pa.concat_arrays(spelt).take(np.argsort(np.concatenate(spelt_places)))
+            return pa.concat_arrays(iso).take(np.argsort(np.concatenate(iso_places)))
     raise pa.ArrowInvalid("a text is not a date")
 
 

@@ -160,9 +160,7 @@ class Decimals(NamedTuple):
             doubles /= _FLOAT_POWERS.take(self.scales)
         if self.irregular:
             doubles[self.irregular.places] = self.irregular.doubles
-        with np.errstate(over="ignore"):
-            floats = doubles.astype(np.float32)
-        return None if np.isinf(floats).any() else pa.array(floats)
+        return as_float32(doubles)
 
     def texts(self) -> pa.Array:
         """Returns the numbers exactly as they were written."""
@@ -183,6 +181,13 @@ class Decimals(NamedTuple):
         odd = np.zeros(len(digits), bool)
         odd[self.irregular.places] = True
         return pc.replace_with_mask(texts, pa.array(odd), self.irregular.texts)
+
+
+def as_float32(numbers: np.ndarray) -> pa.Array | None:
+    """Rounds numbers to float32. Returns None if a finite one lies beyond that type's range."""
+    with np.errstate(over="ignore"):
+        floats = numbers.astype(np.float32)
+    return None if np.isfinite(numbers[np.isinf(floats)]).any() else pa.array(floats)
 
 
 def _as_text(integers: np.ndarray) -> pa.Array:

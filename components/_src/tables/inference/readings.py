@@ -175,10 +175,9 @@ def decimal_mark(own: Evidence, others: Evidence, style: str, options: TableOpti
             )
         return options.decimal
     if len(shown) > 1:
-        point = shown["."]
         raise shown[","].error(
-            f"has a decimal comma, but {point.value!r} ({point.path}, {point.line}) has a point. "
-            f'Correct one, or pass column_types={{{point.column!r}: "text"}}.',
+            f"has a decimal comma, but {shown['.']} has a point. Correct one, or pass "
+            f'column_types={{{shown["."].column!r}: "text"}}.',
             column_types=["text"],
         )
     elsewhere = {form[-1] for form in others if form.startswith("decimal")}
@@ -204,8 +203,8 @@ def _check_one_unit(evidence: Evidence) -> None:
     if len(units) > 1 and epochs.BETWEEN_UNITS not in evidence:
         first, second = (evidence[unit] for unit in units[:2])
         raise second.error(
-            f"is a time in {epochs.UNITS[units[1]].name}, but {first.value!r} ({first.path}, "
-            f"{first.line}) is in {epochs.UNITS[units[0]].name}. Write all in one unit, or pass "
+            f"is a time in {epochs.UNITS[units[1]].name}, but {first} is in "
+            f"{epochs.UNITS[units[0]].name}. Write all in one unit, or pass "
             f'column_types={{{first.column!r}: "int"}} if they are not times.',
             column_types=["int"],
         )
@@ -253,8 +252,8 @@ def _day_first(own: Evidence, others: Evidence, options: TableOptions) -> bool |
     if "day_first" in own and "month_first" in own:
         other = own["day_first"]
         raise own["month_first"].error(
-            f"has the month first, but {other.value!r} ({other.path}, {other.line}) has the day "
-            f'first. Correct one, or pass column_types={{{other.column!r}: "text"}}.',
+            f"has the month first, but {other} has the day first. Correct one, or pass "
+            f'column_types={{{other.column!r}: "text"}}.',
             column_types=["text"],
         )
     for evidence in (own, others if "either_order" in own else {}):

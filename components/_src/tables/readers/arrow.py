@@ -15,6 +15,7 @@ from tfx_sequences._src.io import parquet
 from tfx_sequences._src.io.parquet_times import in_one_unit
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.tables.cells import FRAME, Cells, TextBytes
+from tfx_sequences._src.tables.inference.numerals import as_float32
 from tfx_sequences._src.tables.inference.timestamps import without_added_zone
 from tfx_sequences._src.tables.missing import without_missing, without_values
 
@@ -98,11 +99,9 @@ def float_columns(frame: Frame, names: Collection[str]) -> dict[str, Column]:
         for name in (name for name in names if name in frame.columns):
             if (values := frame[name].values).dtype in (np.dtype("f4"), np.dtype("f8")):
                 present = ~np.isnan(values)
-                with np.errstate(over="ignore"):
-                    floats = values[present].astype(np.float32)
-                if (np.isinf(floats) == np.isinf(values[present])).all():
+                if (floats := as_float32(values[present])) is not None:
                     lengths = 1 if present.all() else present.astype(np.int64)
-                    columns[name] = Column(pa.array(floats), len(values), lengths)
+                    columns[name] = Column(floats, len(values), lengths)
     return columns
 
 

@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -60,43 +59,37 @@ def read_head(
     return dialect, {"title_lines": dialect.titles - above, "comment_lines": above}
 
 
-class _Head(NamedTuple):
-    """A file's first lines, and the indices of those that are empty because they were comments."""
-
-    lines: list[str]
-    comments: list[int]
-
-
-def _first_lines(path: str, text: io.TextIOBase, options: TableOptions) -> _Head:
+def _first_lines(
+    path: str, text: io.TextIOBase, options: TableOptions
+) -> tuple[list[str], list[int]]:
+    """Returns a file's first lines, and the indices of those that are emptied comments."""
     source = LineReader(text, options.delimiter or ",", options.comment, options.max_record_bytes)
-    sample, filled, size, skip = _Head([], []), 0, 0, options.skip_rows or 0
+    lines: list[str] = []
+    comments: list[int] = []
+    filled, size, skip = 0, 0, options.skip_rows or 0
     # A row or two of any length show the header. Comments and skipped lines show nothing.
     while filled < _SAMPLE_LINES and (size < _SAMPLE_CHARACTERS or filled < 3):
         line = source.readline()
         if source.met_long_row:
-            raise _long_row(path, len(sample.lines) + 1, options)
+            raise _long_row(path, len(lines) + 1, options)
         if not line:
             break
         if "\0" in line:
-            raise DataError(
-                "this does not look like a text file. If it is one, pass its encoding as encoding.",
-                remedies={"encoding": []},
-            )
+            problem = "this does not look like a text file. If it is one, pass encoding."
+            raise DataError(problem, remedies={"encoding": []})
         if len(line) > _LONG_LINE:
             _check_long_line(line.encode(), options)
-        if source.comments > len(sample.comments):
-            sample.comments.append(len(sample.lines))
-        elif len(sample.lines) >= skip and line.strip():
+        if source.comments > len(comments):
+            comments.append(len(lines))
+        elif len(lines) >= skip and line.strip():
             filled, size = filled + 1, size + len(line)
-        sample.lines.append(line.lstrip(BOM))
-        if len(sample.lines) > skip + _MOST_EMPTY_LINES:
+        lines.append(line.lstrip(BOM))
+        if len(lines) > skip + _MOST_EMPTY_LINES:
             if filled:
                 break
-            raise DataError(
-                f"its first {_MOST_EMPTY_LINES:,} lines hold no row. Pass skip_rows.",
-                remedies={"skip_rows": []},
-            )
-    return sample
+            problem = f"its first {_MOST_EMPTY_LINES:,} lines hold no row. Pass skip_rows."
+            raise DataError(problem, remedies={"skip_rows": []})
+    return lines, comments
 
 
 def _check_long_line(line: bytes, options: TableOptions) -> None:
@@ -176,8 +169,8 @@ class _RowParser:
         text, cells = texts[at].as_py().removesuffix("\n"), shapes.cells[at]
         error = DataError(
             f"{self._path}, line {lines[at]}, column {min(cells, width) + 1}: the row has {cells} "
-            f"cells instead of {width}: {quoted(text)}. Correct or remove the row. If the file is "
-            "being misread, pass delimiter, skip_rows or column_names.",
+            f"{'cell' if cells == 1 else 'cells'} instead of {width}: {quoted(text)}. Correct or "
+            "remove it. If the file is being misread, pass delimiter, skip_rows or column_names.",
             value=text,
             remedies={"delimiter": [], "skip_rows": [], "column_names": []},
         )

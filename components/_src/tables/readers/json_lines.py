@@ -222,10 +222,10 @@ def _flat_columns(data: bytes, only: Collection[str], most: int) -> dict[str, Co
     keys = pieces.take(colons - 1).dictionary_encode()  # Each is like `, "name":`.
     if len(keys.dictionary) > most:
         return None
-    spelt = [json.loads(key[1:-1]).strip() for key in keys.dictionary.to_pylist()]
-    names = list(dict.fromkeys(spelt))
+    key_names = [json.loads(key[1:-1]).strip() for key in keys.dictionary.to_pylist()]
+    names = list(dict.fromkeys(key_names))
     numbers = {name: number for number, name in enumerate(names)}
-    name_of = np.array([numbers[name] for name in spelt]).take(keys.indices.to_numpy())
+    name_of = np.array([numbers[name] for name in key_names]).take(keys.indices.to_numpy())
 
     columns = {}
     for number, pairs in grouped(name_of):

@@ -7,13 +7,7 @@ import pyarrow as pa
 import pytest
 
 import tfx_sequences as tfxs
-from tests.support.tables import (
-    BERLIN,
-    column,
-    numbered,
-    read_column,
-    utc,
-)
+from tests.support.tables import BERLIN, column, numbered, read_column, utc
 from tfx_sequences._src.time.times import format_times, parse_times
 
 INFER = {**BERLIN, "ambiguous_times": "infer"}
@@ -111,7 +105,7 @@ def test_times_are_read(lab, tiny_blocks, cells, options, expected):
 
 
 @pytest.mark.parametrize("cells", [["2015-01"], ["2020Q1"], [20210101], [2021], ["20-45-77"]])
-def test_periods_and_codes_are_no_times_unless_declared(lab, cells):
+def test_periods_and_codes_are_not_times_unless_declared(lab, cells):
     assert read_column(lab, numbered("t", *cells)) == cells
 
 
@@ -188,7 +182,7 @@ def test_epochs_that_run_through_1970_are_in_one_unit(lab):
 @pytest.mark.parametrize(
     "cell", ["1-junior-10", "12 Market 45", "1. marraskuu 2024", "3 Decks 12", "Monster 1 May 2020"]
 )
-def test_a_word_that_begins_like_a_month_or_a_weekday_is_none(lab, cell):
+def test_a_word_that_begins_like_a_month_or_a_weekday_is_text(lab, cell):
     assert read_column(lab, numbered("t", cell)) == [cell]
 
 
@@ -210,7 +204,7 @@ def test_an_hour_that_comes_twice_is_inferred(lab, tiny_blocks, step, keys, orde
     assert list(map(pd.Timestamp, read_column(lab, text, **INFER))) == list(rows.utc)
 
 
-def test_it_is_inferred_in_a_wide_table_and_on_beam(beam_lab, tiny_blocks):
+def test_a_repeated_hour_is_inferred_in_a_wide_table_and_on_beam(beam_lab, tiny_blocks):
     rows = across_the_change("60min", ["a"]).assign(x=range(9), y=range(9))
     text = rows[["t", "x", "y"]].to_csv(index=False)
     found = beam_lab.tables(text, unpivot={"keep": ["t"]}, **INFER).rows("rows")

@@ -11,12 +11,7 @@ import pytest
 from pyarrow import parquet
 
 import tfx_sequences as tfxs
-from tests.support.tables import (
-    BERLIN,
-    as_parquet,
-    utc,
-    values,
-)
+from tests.support.tables import BERLIN, as_parquet, utc, values
 
 
 def test_parquet_times_without_a_zone_are_in_the_given_one(lab):

@@ -82,7 +82,7 @@ def test_a_comment_among_the_rows_leads_to_the_option(lab):
 
 
 @pytest.mark.parametrize("title", ["", "People,,\n"])
-def test_a_header_with_a_gap_is_no_title(lab, title):
+def test_a_header_with_a_gap_is_not_a_title(lab, title):
     result = lab.tables(title + "name,,city\nAnn,,Oslo\nBo,x,Rome\nCy,y,Bern\n")
     assert sorted(result.values("city", "rows")) == [["Bern"], ["Oslo"], ["Rome"]]
 
@@ -217,11 +217,11 @@ def test_the_advice_on_a_header_further_down_can_be_followed(lab):
 
 
 @pytest.mark.parametrize("row", ["b,ERR,ERR", "b,NA,", "b,ERR,5", "site,1,2", "a,off,ERR"])
-def test_a_row_with_odd_cells_is_no_header(lab, row):
+def test_a_row_with_odd_cells_is_not_a_header(lab, row):
     assert len(lab.tables(f"site,v,w\na,1,2\n{row}\nc,3,4\n").rows("rows")) == 3
 
 
-def test_a_header_of_later_years_is_no_row(lab):
+def test_a_header_of_later_years_is_not_a_row(lab):
     with pytest.raises(tfxs.DataError, match="line 3 looks like a header"):
         lab.tables("land,2020,2021\na,1,2\nland,2022,2023\na,3,4\n", skip_rows=0)
 

@@ -14,7 +14,7 @@ from tfx_sequences._src.tables.readers import json_lines
 
 
 @pytest.mark.parametrize("rows", [1, 40])
-def test_nan_without_quotes_is_no_text_in_json(lab, rows):
+def test_nan_without_quotes_is_not_text_in_json(lab, rows):
     text = "".join(f'{{"i": {i}, "t": "NaN"}}\n{{"i": -1, "t": NaN}}\n' for i in range(rows))
     found = read_column(lab, {"a.jsonl": text + '{"i": 99, "t": "a"}'})
     assert found == [*[None] * rows, *["NaN"] * rows, "a"]

@@ -10,11 +10,7 @@ import pytest
 
 import tfx_sequences as tfxs
 from tests.support.lab import bag, rows_of
-from tests.support.tables import (
-    WORKBOOK,
-    as_workbook,
-    values,
-)
+from tests.support.tables import WORKBOOK, as_workbook, values
 
 
 def test_a_sheet_is_read_as_people_keep_it(lab):
