@@ -24,7 +24,6 @@ from tfx_sequences._src.sequences.order import KEY, TIME
 from tfx_sequences._src.transforms.window.windows import Windows
 
 _DRAW = HIDDEN + "draw"
-_SEED = 2  # Any would do. With this one, the example in the docs of 0.1.0 prints as it did.
 _BUNDLE = 8
 _GZIP_SEES_BYTES = 6500  # At its fastest level, it finds few repeats that lie further back.
 _BYTES_WORTH_BUNDLING = range(512, 12_000)  # Of a window.
@@ -62,7 +61,7 @@ def _batches(chosen: Chosen) -> Iterator[_Batch]:
     keys, times = windows.table[KEY].numpy(), windows.table[TIME].numpy().view(np.uint64)
     for split, ends in chosen.ends.items():
         places = windows.position[ends - windows.first]  # These tell tied rows apart.
-        draws = uniform(keys[ends] + scramble(times[ends]), places + _SEED)
+        draws = uniform(keys[ends] + scramble(times[ends]), places)
         if _is_worth_bundling(chosen, len(ends)):
             order = _in_bundles(draws, max(_GZIP_SEES_BYTES // chosen.window_bytes, 2))
         else:
