@@ -1,14 +1,13 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar, Literal
 
 from tfx.dsl.components.base import executor_spec
 from tfx.types import BaseChannel
 from tfx.types.component_spec import ChannelParameter
 
-from tfx_sequences._src.columnar.schema import Schema
 from tfx_sequences._src.errors import prefixed
 from tfx_sequences._src.options.normalize import NormalizeOptions
 from tfx_sequences._src.options.signatures import RuntimeParameter, explains_wrong_calls
@@ -34,25 +33,22 @@ class Spec(component.Spec):
 class Executor(executor.Executor):
     OPTIONS = NormalizeOptions
 
-    def operation(
-        self, options: Any, schema: Schema | None, properties: Mapping[str, Any]
-    ) -> Normalizing:
-        return Normalizing(options, schema)
-
-    def source(
-        self, operation: Any, inputs: executor.Artifacts, properties: Mapping[str, Any]
-    ) -> executor.Source:
-        if properties.get(_TAKES_STATISTICS):
-            check_takes_statistics(operation.options.scope)
-            if uris := [report.uri for report in inputs.get("statistics") or ()]:
-                operation.use_statistics(read_statistics(uris, operation.options))
+    def job(self, request: executor.Request) -> executor.Job:
+        options, statistics = request.options, None
+        if request.properties.get(_TAKES_STATISTICS):
+            check_takes_statistics(options.scope)
+            if uris := [report.uri for report in request.inputs.get("statistics") or ()]:
+                statistics = read_statistics(uris, options)
             else:
                 _logger.warning(
                     "%s: the statistics channel is empty, so they are fitted on split %r.",
-                    operation.name,
-                    operation.options.fit_split,
+                    options.SUBJECT,
+                    options.fit_split,
                 )
-        return super().source(operation, inputs, properties)
+        source = self.source(request.inputs)
+        return executor.Job(
+            Normalizing(options, source.schema, statistics, source.upstream), source
+        )
 
 
 class BatchNormalizer(component.Component):

@@ -4,13 +4,9 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from tfx.dsl.components.base import base_driver, executor_spec
-from tfx.orchestration.portable import base_driver as portable_driver
-from tfx.proto.orchestration import driver_output_pb2
+from tfx.dsl.components.base import executor_spec
 from tfx.types import BaseChannel
 
-from tfx_sequences._src.columnar.schema import Schema
-from tfx_sequences._src.errors import prefixed
 from tfx_sequences._src.options.filter_map import FilterMapOptions
 from tfx_sequences._src.options.signatures import RuntimeParameter, explains_wrong_calls
 from tfx_sequences._src.tfx import component, executor
@@ -35,26 +31,21 @@ def _function(options: FilterMapOptions, properties: Mapping[str, Any]) -> UserF
 class Executor(executor.Executor):
     OPTIONS = FilterMapOptions
 
-    def operation(
-        self, options: Any, schema: Schema | None, properties: Mapping[str, Any]
-    ) -> FilterMapping:
-        return FilterMapping(options, schema, _function(options, properties))
+    def job(self, request: executor.Request) -> executor.Job:
+        function = _function(request.options, request.properties)
+        source = self.source(request.inputs)
+        operation = FilterMapping(request.options, source.schema, function, source.upstream)
+        return executor.Job(operation, source)
 
 
-class Driver(base_driver.BaseDriver, portable_driver.BaseDriver):
-    """Puts the code into the cache key as it is when the step runs."""
+class Driver(executor.FingerprintDriver):
+    """Puts the function's code, as it is when the step runs, into the cache key."""
 
-    def resolve_exec_properties(self, exec_properties: Any, *_: Any, **__: Any) -> dict[str, Any]:
-        with prefixed(FilterMapOptions.SUBJECT):
-            options = component.read_options(FilterMapOptions, exec_properties)
-            key = _function(options, exec_properties).code.cache_key()
-        return {**exec_properties, component.CODE_FINGERPRINT: key}
+    OPTIONS = FilterMapOptions
+    PROPERTY = component.CODE_FINGERPRINT
 
-    def run(self, execution_info: Any) -> driver_output_pb2.DriverOutput:
-        properties = self.resolve_exec_properties(execution_info.exec_properties)
-        output, name = driver_output_pb2.DriverOutput(), component.CODE_FINGERPRINT
-        output.exec_properties[name].string_value = properties[name]
-        return output
+    def fingerprint(self, options: FilterMapOptions, properties: Mapping[str, Any]) -> str:
+        return _function(options, properties).code.cache_key()
 
 
 class FilterMapper(component.Component):

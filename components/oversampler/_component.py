@@ -6,8 +6,6 @@ from typing import Any, Literal
 from tfx.dsl.components.base import executor_spec
 from tfx.types import BaseChannel
 
-from tfx_sequences._src.columnar.schema import Schema
-from tfx_sequences._src.engine.operation import Operation
 from tfx_sequences._src.io.examples_folder import SEQUENCE_EXAMPLE
 from tfx_sequences._src.options.resample import ResampleOptions
 from tfx_sequences._src.options.signatures import RuntimeParameter, explains_wrong_calls
@@ -23,10 +21,9 @@ class Executor(executor.Executor):
     OPTIONS = ResampleOptions
     PAYLOADS = (*executor.Executor.PAYLOADS, SEQUENCE_EXAMPLE)
 
-    def operation(
-        self, options: Any, schema: Schema | None, properties: Mapping[str, Any]
-    ) -> Operation:
-        return resampling(options, schema)
+    def job(self, request: executor.Request) -> executor.Job:
+        source = self.source(request.inputs)
+        return executor.Job(resampling(request.options, source.schema, source.upstream), source)
 
 
 class Oversampler(component.Component):

@@ -1,12 +1,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Literal
 
 from tfx.dsl.components.base import executor_spec
 from tfx.types import BaseChannel
 
-from tfx_sequences._src.columnar.schema import Schema
 from tfx_sequences._src.options.regrid import RegridOptions
 from tfx_sequences._src.options.signatures import RuntimeParameter, explains_wrong_calls
 from tfx_sequences._src.tfx import component, executor
@@ -20,10 +19,9 @@ class Spec(component.Spec):
 class Executor(executor.Executor):
     OPTIONS = RegridOptions
 
-    def operation(
-        self, options: Any, schema: Schema | None, properties: Mapping[str, Any]
-    ) -> Regridding:
-        return Regridding(options, schema)
+    def job(self, request: executor.Request) -> executor.Job:
+        source = self.source(request.inputs)
+        return executor.Job(Regridding(request.options, source.schema, source.upstream), source)
 
 
 class Regridder(component.Component):

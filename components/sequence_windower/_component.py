@@ -8,11 +8,10 @@ from tfx.dsl.components.base import executor_spec
 from tfx.types import BaseChannel, standard_artifacts
 from tfx.types.component_spec import ChannelParameter
 
-from tfx_sequences._src.columnar.schema import Schema
 from tfx_sequences._src.options.signatures import RuntimeParameter, explains_wrong_calls
 from tfx_sequences._src.options.window import CalendarPart, WindowOptions
 from tfx_sequences._src.tfx import component, executor
-from tfx_sequences._src.transforms.window.operation import Windowing
+from tfx_sequences._src.transforms.window.operation import DeliveryReader, Windowing
 
 # An executor cannot tell a channel that is still empty from one that was never given.
 _HAS_HISTORY = "has_history"
@@ -29,10 +28,14 @@ class Spec(component.Spec):
 class Executor(executor.Executor):
     OPTIONS = WindowOptions
 
-    def operation(
-        self, options: Any, schema: Schema | None, properties: Mapping[str, Any]
-    ) -> Windowing:
-        return Windowing(options, schema, has_history=bool(properties.get(_HAS_HISTORY)))
+    def job(self, request: executor.Request) -> executor.Job:
+        options, source = request.options, self.source(request.inputs)
+        has_history = bool(request.properties.get(_HAS_HISTORY))
+        windowing = Windowing(options, source.schema, source.upstream, has_history=has_history)
+        compares_spans = has_history or options.ties == "latest"
+        return executor.Job(
+            windowing, source, DeliveryReader(windowing) if compares_spans else None
+        )
 
 
 class SequenceWindower(component.Component):

@@ -5,14 +5,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Literal
 
 from google.protobuf import json_format
-from tfx.dsl.components.base import base_driver, executor_spec
+from tfx.dsl.components.base import executor_spec
 from tfx.orchestration import data_types
-from tfx.orchestration.portable import base_driver as portable_driver
 from tfx.proto import example_gen_pb2, range_config_pb2
-from tfx.proto.orchestration import driver_output_pb2
 from tfx.utils import proto_utils
 
-from tfx_sequences._src.columnar.schema import Schema
 from tfx_sequences._src.errors import OptionError, prefixed
 from tfx_sequences._src.options.base import SplitNames
 from tfx_sequences._src.options.signatures import RuntimeParameter, explains_wrong_calls
@@ -21,8 +18,6 @@ from tfx_sequences._src.tables.sources import check_columns
 from tfx_sequences._src.tfx import component, executor
 from tfx_sequences._src.tfx.table_inputs import find_inputs, fingerprint
 from tfx_sequences._src.transforms.read import TableReading
-
-_FINGERPRINT = "input_fingerprint"
 
 
 class Spec(component.Spec):
@@ -33,33 +28,22 @@ class Spec(component.Spec):
 class Executor(executor.Executor):
     OPTIONS = TableOptions
 
-    def operation(
-        self, options: Any, schema: Schema | None, properties: Mapping[str, Any]
-    ) -> TableReading:
-        return TableReading(options)
-
-    def source(
-        self, operation: Any, inputs: executor.Artifacts, properties: Mapping[str, Any]
-    ) -> executor.Source:
-        source, operation.passed_over = find_inputs(properties, operation.options)
-        check_columns(source.files, operation.options)
-        return source
+    def job(self, request: executor.Request) -> executor.Job:
+        source, passed_over = find_inputs(request.properties, request.options)
+        check_columns(source.files, request.options)
+        reading = TableReading(request.options, passed_over)
+        return executor.Job(reading, source, reader=reading)
 
 
-class Driver(base_driver.BaseDriver, portable_driver.BaseDriver):
-    """Puts the data's fingerprint into the cache key. The executor does not depend on it."""
+class Driver(executor.FingerprintDriver):
+    """Puts a fingerprint of the files into the cache key. The executor does not depend on it."""
 
-    def resolve_exec_properties(self, exec_properties: Any, *_: Any, **__: Any) -> dict[str, Any]:
-        with prefixed(TableOptions.SUBJECT):
-            options = component.read_options(TableOptions, exec_properties)
-            source, _passed_over = find_inputs(exec_properties, options)
-        return {**exec_properties, _FINGERPRINT: fingerprint(source)}
+    OPTIONS = TableOptions
+    PROPERTY = "input_fingerprint"
 
-    def run(self, execution_info: Any) -> driver_output_pb2.DriverOutput:
-        output = driver_output_pb2.DriverOutput()
-        properties = self.resolve_exec_properties(execution_info.exec_properties)
-        output.exec_properties[_FINGERPRINT].string_value = properties[_FINGERPRINT]
-        return output
+    def fingerprint(self, options: TableOptions, properties: Mapping[str, Any]) -> str:
+        source, _ = find_inputs(properties, options)
+        return fingerprint(source)
 
 
 class TableExampleGen(component.Component):

@@ -1,23 +1,39 @@
 """Runs stages in this process, for data that fits in memory. It needs neither Beam nor files."""
 
 import collections
+import dataclasses
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-from tfx_sequences._src.columnar.block import Block
+from tfx_sequences._src.columnar.block import Block, table_of
+from tfx_sequences._src.columnar.columns import Table
 from tfx_sequences._src.engine.counters import Counters
 from tfx_sequences._src.engine.driver import Finished
-from tfx_sequences._src.engine.operation import Operation
+from tfx_sequences._src.engine.operation import Operation, Upstream
 from tfx_sequences._src.engine.scratch import Scratch
 from tfx_sequences._src.engine.stages import Group, Sent, Shuffle, Stage, fuse, through
 from tfx_sequences._src.errors import prefixed
 
 
-class Output(NamedTuple):
-    """An operation's blocks, and its report as in `report.json`."""
+@dataclasses.dataclass(frozen=True)
+class InMemoryRun:
+    """The output blocks and the final counters of an operation that ran in this process."""
 
+    operation: Operation[Any]
     blocks: list[Block]
-    report: dict[str, Any]
+    counters: Counters
+
+    def table(self) -> Table:
+        """Returns the output of all splits as one table."""
+        return Table.concat([table_of(block) for block in self.blocks])
+
+    def report(self, splits: Sequence[str]) -> dict[str, Any]:
+        """Checks the result as a component does, and returns the report."""
+        with prefixed(self.operation.name):
+            return self.operation.report(self.counters, splits)
+
+    def downstream(self) -> Upstream:
+        return self.operation.downstream(self.counters)
 
 
 class InProcessDriver:
@@ -29,11 +45,19 @@ class InProcessDriver:
         return run_stages(elements, stages)
 
 
-def run_operation(operation: Operation, elements: Iterable[Any], splits: Sequence[str]) -> Output:
-    """Runs an operation on what its `read` gives, and checks the result as a component does."""
+def run_in_memory(operation: Operation[Any], rows: Table | Iterable[Any]) -> InMemoryRun:
+    """Runs an operation on one table, or on what its first stage takes, which is usually blocks."""
+    elements = [Block("rows", rows)] if isinstance(rows, Table) else rows
     with prefixed(operation.name):
-        blocks, counters = run_stages(elements, operation.stages())
-        return Output(blocks, operation.report(counters, splits))
+        return InMemoryRun(operation, *run_stages(elements, operation.stages()))
+
+
+def run_operation(
+    operation: Operation[Any], elements: Iterable[Any], splits: Sequence[str]
+) -> tuple[list[Block], dict[str, Any]]:
+    """Runs an operation in memory, and returns its blocks and its checked report."""
+    run = run_in_memory(operation, elements)
+    return run.blocks, run.report(splits)
 
 
 def run_stages(elements: Iterable[Any], stages: Sequence[Stage]) -> Finished:

@@ -1,17 +1,18 @@
 """One operation from files to an Examples folder: all of it, or nothing."""
 
+import abc
 import collections
 import functools
 import os
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from tfx_sequences._src.columnar.block import Block, records_of
+from tfx_sequences._src.columnar.block import Block, coalesce, records_of
 from tfx_sequences._src.engine.counters import Counters
 from tfx_sequences._src.engine.driver import Driver, Finished
-from tfx_sequences._src.engine.operation import Operation
+from tfx_sequences._src.engine.operation import Operation, Upstream
 from tfx_sequences._src.engine.scratch import Scratch
-from tfx_sequences._src.engine.stages import Each
+from tfx_sequences._src.engine.stages import Each, Stage
 from tfx_sequences._src.errors import DataError, prefixed
 from tfx_sequences._src.io import commits, examples_folder, filesystem, tfrecord
 from tfx_sequences._src.io.parallel import in_parallel
@@ -25,13 +26,45 @@ class Shard(NamedTuple):
 
 
 class Outcome(NamedTuple):
+    """What a job leaves for the report artifact, and for the next operation."""
+
     report: dict[str, Any]
     attachments: dict[str, Any]
+    downstream: Upstream
+
+
+class FileReader(abc.ABC):
+    """Turns files, each with a `path` and a `split`, into the input of an operation's stages."""
+
+    def portions(self, file: Any, size: int) -> Sequence[Any]:
+        """Divides a file of `size` bytes into portions that can be read independently."""
+        return [file]
+
+    def before_reading(self, groups: Sequence[Sequence[Any]]) -> list[Stage]:
+        """Returns stages that prepare each group of files and portions for `read`."""
+        return []
+
+    @abc.abstractmethod
+    def read(self, files: Sequence[Any]) -> Iterator[Any]:
+        """Reads some files of one split."""
+
+
+class ExamplesReader(FileReader):
+    """Reads the files of an Examples artifact as blocks of the size that an operation wants."""
+
+    def __init__(self, operation: Operation[Any]) -> None:
+        self._operation = operation
+
+    def read(self, files: Sequence[examples_folder.DataFile]) -> Iterator[Block]:
+        size, limit = self._operation.sizes.block, self._operation.options.max_record_bytes
+        blocks = (b for file in files for b in examples_folder.read_blocks(file, size, limit))
+        return coalesce(map(self._operation.conform, blocks), size)
 
 
 def run_job(
     driver: Driver,
     operation: Operation,
+    reader: FileReader,
     files: Sequence[Any],
     splits: Sequence[str],
     uri: str,
@@ -41,16 +74,17 @@ def run_job(
         operation.check_splits(splits)
         scratch = _fresh_scratch(uri)
         try:
-            shards, counters = _run(driver, operation, files, scratch)
+            shards, counters = _run(driver, operation, reader, files, scratch)
             report = operation.report(counters, splits)
-            recipe = operation.recipe(counters)
-            recipe.write(scratch.folder)
+            downstream = operation.downstream(counters)
+            downstream.recipe.write(scratch.folder)
             beside = [os.path.join(scratch.folder, stored.FILE_NAME)]
             written = files_by_split(shards, report["rows_out"])
             examples_folder.replace_splits(scratch.folder, written, beside)
         finally:
             commits.discard(scratch.folder)
-    return Outcome(report, {**operation.attachments(counters), stored.FILE_NAME: recipe.to_dict()})
+    recipe = {stored.FILE_NAME: downstream.recipe.to_dict()}
+    return Outcome(report, {**operation.summarize(counters).attachments, **recipe}, downstream)
 
 
 def _fresh_scratch(uri: str) -> Scratch:
@@ -63,13 +97,15 @@ def _fresh_scratch(uri: str) -> Scratch:
     return scratch
 
 
-def _run(driver: Driver, operation: Operation, files: Sequence[Any], scratch: Scratch) -> Finished:
+def _run(
+    driver: Driver, operation: Operation, reader: FileReader, files: Sequence[Any], scratch: Scratch
+) -> Finished:
     if not files:
         return Finished([], Counters())
-    groups = _file_groups(files, operation)
+    groups = _file_groups(files, reader, operation.sizes.block // 4)
     stages = [
-        *operation.before_reading(groups),
-        Each(functools.partial(_read, operation)),
+        *reader.before_reading(groups),
+        Each(functools.partial(_read, reader)),
         *operation.stages(),
         Each(functools.partial(write_shard, scratch)),
     ]
@@ -81,25 +117,25 @@ def _run(driver: Driver, operation: Operation, files: Sequence[Any], scratch: Sc
     return Finished(shards, counters)
 
 
-def _file_groups(files: Sequence[Any], operation: Operation) -> list[list[Any]]:
+def _file_groups(files: Sequence[Any], reader: FileReader, group_bytes: int) -> list[list[Any]]:
     """Groups small files of one split. Each large one, or portion of one, is a group of its own."""
     groups: list[list[Any]] = []
     room = 0
     files = sorted(files, key=lambda file: (file.split, file.path))
     sized = list(zip(files, filesystem.sizes(file.path for file in files), strict=True))
-    divided = in_parallel(lambda pair: operation.portions(*pair), sized)
+    divided = in_parallel(lambda pair: reader.portions(*pair), sized)
     for (file, size), portions in zip(sized, divided, strict=True):
         for portion in portions:
             if size > room or not groups or groups[-1][0].split != file.split:
                 groups.append([])
-                room = operation.sizes.block // 4
+                room = group_bytes
             groups[-1].append(portion)
             room -= size
     return groups
 
 
-def _read(operation: Operation, files: Sequence[Any]) -> Iterator[Any]:
-    yield from operation.read(files)
+def _read(reader: FileReader, files: Sequence[Any]) -> Iterator[Any]:
+    yield from reader.read(files)
     yield Counters().add("files", count=len(files))
 
 

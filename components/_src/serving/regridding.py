@@ -1,25 +1,87 @@
 """Regridder, repeated on the rows that a model is asked about."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from tfx_sequences._src.columnar.block import Block, table_of
 from tfx_sequences._src.columnar.columns import Column, Table
-from tfx_sequences._src.engine.in_process import run_stages
-from tfx_sequences._src.errors import prefixed
+from tfx_sequences._src.columnar.hashing import hash_rows
+from tfx_sequences._src.engine.counters import Counters
+from tfx_sequences._src.engine.in_process import run_in_memory
+from tfx_sequences._src.errors import DataError, prefixed
 from tfx_sequences._src.options.regrid import RegridOptions
 from tfx_sequences._src.recipe.stored import Step
 from tfx_sequences._src.sequences.order import KEY, TIME, differs_from_previous
 from tfx_sequences._src.serving.histories import ANSWERED
-from tfx_sequences._src.time import zones
-from tfx_sequences._src.time.durations import Days
-from tfx_sequences._src.transforms.regrid.filling import SKIPS
-from tfx_sequences._src.transforms.regrid.operation import Regridding, Repeat
+from tfx_sequences._src.time import durations, zones
+from tfx_sequences._src.time.durations import Days, FixedStep
+from tfx_sequences._src.transforms.regrid.filling import SKIPS, Filling, Holes, within_reach
+from tfx_sequences._src.transforms.regrid.operation import Regridding, RegridPlan
 from tfx_sequences._src.transforms.regrid.readings import Readings
-from tfx_sequences._src.transforms.regrid.summaries import only_where, present
+from tfx_sequences._src.transforms.regrid.summaries import Aggregates, only_where, present
 
 _ANSWERED_FEATURE = "(answered)"  # Regridder keeps only features.
+_MOST_STEPS_FILLED = 5_000_000
+
+
+class _ServingRegridding(Regridding):
+    """Regrids rows that have their order columns already, with the readings of training."""
+
+    HIDDEN_OUTPUTS = (KEY, TIME, SKIPS)
+    WAITS_FOR_SUMS = True
+
+    def __init__(
+        self, options: RegridOptions, readings: Readings | None, reach: int | None
+    ) -> None:
+        super().__init__(options)
+        self._readings, self._reach, self._surveys = readings, reach, False
+
+    def _assign_steps(self, block: Block) -> Iterator[Any]:
+        return self._reduce(block.split, table_of(block))
+
+    def _plan(self, counters: Counters, samples: list[Any]) -> tuple[Any, RegridPlan]:
+        sorting, plan = super()._plan(counters, samples)
+        return sorting, plan._replace(readings=self._readings)
+
+    def _added(self, holes: Holes) -> np.ndarray:
+        return within_reach(super()._added(holes), self._reach)
+
+    def _filled(self, filling: Filling, most_rows: int) -> Iterator[Table]:
+        return filling.tables(most_rows, self._reach)
+
+    def _check_size(self, added_rows: int, size: int) -> None:
+        if added_rows > _MOST_STEPS_FILLED:
+            raise DataError(
+                f"{added_rows:,} empty steps would be filled, and a prediction fills at most "
+                f"{_MOST_STEPS_FILLED:,}. Pass fewer rows, or leave out all_windows."
+            )
+        super()._check_size(added_rows, size)
+
+
+class _Version1Regridding(_ServingRegridding):
+    """Applies the rules that models with a version 1 recipe were trained with.
+
+    Hours are counted in UTC, no sum is incomplete, and each feature settles its own ties.
+    """
+
+    WAITS_FOR_SUMS = False
+
+    def grid(self, kind: str | None, oldest: Any = 0, newest: Any = 0) -> durations.Step:
+        step = super().grid(kind, oldest, newest)
+        return FixedStep(step.size, step.origin) if isinstance(step, FixedStep) else step
+
+    def _tie_ranks(self, table: Table, aggregates: Aggregates) -> dict[str, np.ndarray]:
+        tied = super()._tie_ranks(table, aggregates)
+        return {name: hash_rows(table.select([name])) for name in tied}
+
+    def _whole_sums(self, steps: Table, plan: RegridPlan) -> dict[str, np.ndarray]:
+        return {}
+
+
+def _rules_of(step: Step) -> type[_ServingRegridding]:
+    return _Version1Regridding if step.learnt.get("version_1") else _ServingRegridding
 
 
 def regridded(table: Table, step: Step, reach: int | None = None, now: Any = None) -> Table:
@@ -37,16 +99,18 @@ def regridded(table: Table, step: Step, reach: int | None = None, now: Any = Non
     if table[ANSWERED].kind:
         aggregate[_ANSWERED_FEATURE] = "max"
         table = table.with_columns({_ANSWERED_FEATURE: table[ANSWERED]})
-    repeat = Repeat(Readings.from_learnt(step.learnt), reach, bool(step.learnt.get("version_1")))
-    operation = Regridding(options.model_copy(update={"aggregate": aggregate}), repeat=repeat)
+    readings = Readings(**step.learnt["readings"]) if "readings" in step.learnt else None
+    operation = _rules_of(step)(
+        options.model_copy(update={"aggregate": aggregate}), readings, reach
+    )
     with prefixed(operation.name):
         rows = operation.ordering.with_order_columns(Table(table.rows, table.features))
-        blocks, _ = run_stages([Block("rows", rows)], operation.stages())
-    steps = Table.concat([table_of(block) for block in blocks])
+    steps = run_in_memory(operation, rows).table()
     if waits_for_its_steps(step):
-        running = _running_steps(rows, operation, repeat.readings, now)
+        running = _running_steps(rows, operation, readings, now)
         steps = _without(steps, *running, values=[*aggregate, options.count_feature])
-    names = {name: name for name in (*steps.features, SKIPS)} | {_ANSWERED_FEATURE: ANSWERED}
+    names = {name: name for name in steps.features} | {_ANSWERED_FEATURE: ANSWERED}
+    names.update({} if reach is None else {SKIPS: SKIPS})
     return Table(
         steps.rows, {new: steps[old] for old, new in names.items() if old in steps.columns}
     )
@@ -54,7 +118,7 @@ def regridded(table: Table, step: Step, reach: int | None = None, now: Any = Non
 
 def waits_for_its_steps(step: Step) -> bool:
     """Whether this Regridder leaves out a step that is not over."""
-    return RegridOptions.parse(step.options).adds_up and not step.learnt.get("version_1")
+    return RegridOptions.parse(step.options).adds_up and _rules_of(step).WAITS_FOR_SUMS
 
 
 def _running_steps(

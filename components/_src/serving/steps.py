@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from tfx_sequences._src.columnar.block import Block, table_of
 from tfx_sequences._src.columnar.columns import Column, Table
-from tfx_sequences._src.engine.in_process import run_stages
+from tfx_sequences._src.engine.in_process import run_in_memory
 from tfx_sequences._src.errors import DataError, prefixed
 from tfx_sequences._src.options.times import NO_GAPS
 from tfx_sequences._src.options.window import WindowOptions
@@ -148,6 +147,4 @@ def _windowed(table: Table, step: Step) -> Table:
     """For a SequenceWindower whose windows are the rows of another."""
     options = without_splits(WindowOptions.parse(step.options))
     operation = Windowing(options.model_copy(update={"max_gap": options.max_gap or NO_GAPS}))
-    with prefixed(operation.name):
-        blocks, _ = run_stages([Block("rows", table)], operation.stages())
-    return Table.concat([table_of(block) for block in blocks])
+    return run_in_memory(operation, table).table()

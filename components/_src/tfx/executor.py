@@ -1,6 +1,7 @@
 """What the five executors share: artifacts in, a Beam job, artifacts out."""
 
 import abc
+import collections
 import copy
 import json
 import logging
@@ -10,8 +11,10 @@ from typing import Any, ClassVar, NamedTuple
 from tensorflow_metadata.proto.v0 import schema_pb2
 from tfx import types
 from tfx.components.util import examples_utils
-from tfx.dsl.components.base import base_beam_executor
+from tfx.dsl.components.base import base_beam_executor, base_driver
+from tfx.orchestration.portable import base_driver as portable_driver
 from tfx.proto import example_gen_pb2
+from tfx.proto.orchestration import driver_output_pb2
 from tfx.types import artifact_utils
 from tfx.utils import io_utils
 
@@ -20,21 +23,21 @@ from tfx_sequences._src.engine.beam import beam_flags
 from tfx_sequences._src.engine.beam.chain import ChainDriver
 from tfx_sequences._src.engine.beam.plain import PlainDriver
 from tfx_sequences._src.engine.driver import Driver
-from tfx_sequences._src.engine.job import run_job
-from tfx_sequences._src.engine.operation import Operation
+from tfx_sequences._src.engine.job import ExamplesReader, FileReader, run_job
+from tfx_sequences._src.engine.operation import NO_UPSTREAM, Operation, Upstream
 from tfx_sequences._src.engine.threads import usable_cores
 from tfx_sequences._src.errors import DataError, prefixed
 from tfx_sequences._src.io import examples_folder
 from tfx_sequences._src.options.base import ComponentOptions
-from tfx_sequences._src.recipe.stored import StoredRecipe
+from tfx_sequences._src.recipe.agreement import agreed
+from tfx_sequences._src.recipe.stored import StoredRecipe, read_recipe
 from tfx_sequences._src.report import document
 from tfx_sequences._src.tfx import input_artifacts
 from tfx_sequences._src.tfx.component import read_options
-from tfx_sequences._src.tfx.input_recipes import recipe_of
 
 Artifacts = Mapping[str, Sequence[types.Artifact]]
 
-# A custom property, and TableExampleGen's figure: see `Operation.merged_values`.
+# The custom property that carries `Upstream.merged_values` from one component to the next.
 _MERGED_VALUES = "merged_values"
 
 _logger = logging.getLogger("tfx_sequences")
@@ -48,8 +51,46 @@ class Source(NamedTuple):
     span: int
     version: int
     payload: str = examples_folder.EXAMPLE
-    merged_values: Mapping[str, str] = {}
-    recipe: StoredRecipe = StoredRecipe()
+    schema: Schema | None = None
+    upstream: Upstream = NO_UPSTREAM
+
+
+class Request(NamedTuple):
+    """What an executor is asked to do: its checked options, its inputs and its other properties."""
+
+    options: Any
+    inputs: Artifacts
+    properties: Mapping[str, Any]
+
+
+class Job(NamedTuple):
+    """An operation and its input. Without a `reader`, the files hold Examples."""
+
+    operation: Operation[Any]
+    source: Source
+    reader: FileReader | None = None
+
+
+class FingerprintDriver(base_driver.BaseDriver, portable_driver.BaseDriver):
+    """Adds a property to the cache key, under both of TFX's driver interfaces."""
+
+    OPTIONS: ClassVar[type[ComponentOptions]]
+    PROPERTY: ClassVar[str]
+
+    @abc.abstractmethod
+    def fingerprint(self, options: Any, properties: Mapping[str, Any]) -> str:
+        """Returns a hash of something outside the pipeline that the result depends on."""
+
+    def resolve_exec_properties(self, exec_properties: Any, *_: Any, **__: Any) -> dict[str, Any]:
+        with prefixed(self.OPTIONS.SUBJECT):
+            options = read_options(self.OPTIONS, exec_properties)
+            return {**exec_properties, self.PROPERTY: self.fingerprint(options, exec_properties)}
+
+    def run(self, execution_info: Any) -> driver_output_pb2.DriverOutput:
+        properties = self.resolve_exec_properties(execution_info.exec_properties)
+        output = driver_output_pb2.DriverOutput()
+        output.exec_properties[self.PROPERTY].string_value = properties[self.PROPERTY]
+        return output
 
 
 class Executor(base_beam_executor.BaseBeamExecutor):
@@ -69,10 +110,8 @@ class Executor(base_beam_executor.BaseBeamExecutor):
         self._beam_pipeline_args = arguments
 
     @abc.abstractmethod
-    def operation(
-        self, options: Any, schema: Schema | None, properties: Mapping[str, Any]
-    ) -> Operation:
-        """The work to do."""
+    def job(self, request: Request) -> Job:
+        """Finds the input and builds the operation."""
 
     def driver(self) -> Driver:
         # TFX has no public way to the pipeline that its Beam arguments describe.
@@ -82,7 +121,7 @@ class Executor(base_beam_executor.BaseBeamExecutor):
         threads = beam_flags.threads(arguments, usable_cores())
         return ChainDriver(pipeline, threads, by_group=beam_flags.is_dask(arguments))
 
-    def source(self, operation: Any, inputs: Artifacts, properties: Mapping[str, Any]) -> Source:
+    def source(self, inputs: Artifacts) -> Source:
         """Of each span the newest version, read as one data set."""
         given = inputs.get("input_examples") or []
         if not given:
@@ -93,10 +132,8 @@ class Executor(base_beam_executor.BaseBeamExecutor):
         deliveries = input_artifacts.deliveries(current, history)
 
         payloads = {artifact.uri: self._payload(artifact) for artifact in chosen}
-        if (
-            examples_folder.SEQUENCE_EXAMPLE in payloads.values()
-            and len(set(payloads.values())) > 1
-        ):
+        sequential = examples_folder.SEQUENCE_EXAMPLE in payloads.values()
+        if sequential and len(set(payloads.values())) > 1:
             raise DataError("some inputs hold SequenceExample and some do not.")
         files = []
         splits: dict[str, None] = {}
@@ -108,11 +145,10 @@ class Executor(base_beam_executor.BaseBeamExecutor):
                 files += [examples_folder.DataFile(path, split, kind, delivery) for path in paths]
         if not splits:
             raise DataError("the input artifact names no splits.")
-        sequential = examples_folder.SEQUENCE_EXAMPLE in payloads.values()
         payload = examples_folder.SEQUENCE_EXAMPLE if sequential else examples_folder.EXAMPLE
         span, version = max(map(input_artifacts.span_and_version, current))
-        merged, recipe = _merged_values(chosen), recipe_of(chosen)
-        return Source(files, list(splits), span, version, payload, merged, recipe)
+        upstream = Upstream(_recipe_of(chosen), _merged_values(chosen))
+        return Source(files, list(splits), span, version, payload, _schema(inputs), upstream)
 
     def _payload(self, artifact: types.Artifact) -> str:
         payload = artifact.get_string_custom_property("payload_format") or examples_folder.EXAMPLE
@@ -125,11 +161,10 @@ class Executor(base_beam_executor.BaseBeamExecutor):
         examples, report = (output_dict[key][0] for key in ("examples", "report"))
         with prefixed(self.OPTIONS.SUBJECT):
             options = read_options(self.OPTIONS, exec_properties)
-            operation = self.operation(options, _schema(input_dict), exec_properties)
-            source = self.source(operation, input_dict, exec_properties)
-            operation.merged_values = source.merged_values
-            operation.follow(source.recipe)
-            outcome = run_job(self.driver(), operation, source.files, source.splits, examples.uri)
+            operation, source, reader = self.job(Request(options, input_dict, exec_properties))
+            reader = reader or ExamplesReader(operation)
+            files, splits = source.files, source.splits
+            outcome = run_job(self.driver(), operation, reader, files, splits, examples.uri)
 
         examples.split_names = artifact_utils.encode_split_names(list(outcome.report["rows_out"]))
         examples_utils.set_payload_format(
@@ -140,11 +175,24 @@ class Executor(base_beam_executor.BaseBeamExecutor):
         examples.span, examples.version = source.span, source.version
         examples.set_int_custom_property("span", source.span)
         examples.set_int_custom_property("version", source.version)
-        merged = {**source.merged_values, **outcome.report["figures"].get(_MERGED_VALUES, {})}
-        if merged:
+        if merged := outcome.downstream.merged_values:
             examples.set_string_custom_property(_MERGED_VALUES, json.dumps(merged))
         document.write_report(report.uri, outcome.report, outcome.attachments)
         _logger.info("%s: %s.", operation.name, document.summary(outcome.report))
+
+
+def _recipe_of(artifacts: Sequence[types.Artifact]) -> StoredRecipe:
+    """Spans must agree. Within one, a pipeline may join on purpose what it made in several ways."""
+    by_span: dict[int, dict[str, StoredRecipe]] = collections.defaultdict(dict)
+    for artifact in artifacts:
+        if recipe := read_recipe(artifact.uri):
+            by_span[input_artifacts.span_and_version(artifact)[0]][artifact.uri] = recipe
+    try:
+        spans = {f"span {span}": agreed(recipes) for span, recipes in sorted(by_span.items())}
+    except DataError as error:
+        _logger.warning("The output's recipe begins at this step, because %s", error)
+        return StoredRecipe()
+    return agreed(spans) if spans else StoredRecipe()
 
 
 def _merged_values(artifacts: Iterable[types.Artifact]) -> dict[str, str]:

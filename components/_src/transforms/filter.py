@@ -1,9 +1,8 @@
 """FilterMapper's work. The data is seen whole first, so every batch has the same form."""
 
 import dataclasses
-import logging
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,13 @@ from tfx_sequences._src.columnar.columns import Table
 from tfx_sequences._src.columnar.schema import Schema
 from tfx_sequences._src.columnar.tensors import to_column, to_tensors
 from tfx_sequences._src.engine.counters import Counters
-from tfx_sequences._src.engine.operation import WITH_SCHEMA, Operation
+from tfx_sequences._src.engine.operation import (
+    NO_UPSTREAM,
+    WITH_SCHEMA,
+    Operation,
+    Summary,
+    Upstream,
+)
 from tfx_sequences._src.engine.stages import Each, Pinned, Stage
 from tfx_sequences._src.errors import DataError, listed, prefixed, unknown
 from tfx_sequences._src.io import filesystem
@@ -26,8 +31,10 @@ from tfx_sequences._src.user_code import user_functions
 
 MODULE_FUNCTION = "filter_map_fn"
 _MOST_CALLS_AGAIN = 2000  # In each block, of a function of single examples.
-
-_logger = logging.getLogger("tfx_sequences")
+_INPUT_LOST = (
+    "it changes {} by the answers, so that is no longer an input. If those values are known ahead, "
+    "list their column in known_future instead of targets."
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,9 +71,13 @@ class UserFunction:
 
 class FilterMapping(Operation[MapOptions]):
     def __init__(
-        self, options: MapOptions, schema: Schema | None, function: Callable[..., Any]
+        self,
+        options: MapOptions,
+        schema: Schema | None,
+        function: Callable[..., Any],
+        upstream: Upstream = NO_UPSTREAM,
     ) -> None:
-        super().__init__(options, schema)
+        super().__init__(options, schema, upstream)
         self._function = function
 
     def _stages(self) -> list[Stage]:
@@ -80,7 +91,7 @@ class FilterMapping(Operation[MapOptions]):
         counters = Counters().add("rows_handled", count=len(block))
         changed = differing(table, mapped, keep, mapped.features)
         found = self._dependence(table, Result(mapped, keep), changed, layout)
-        facts = {"changed": changed, "from_answers": found.on_answers, "random": found.random}
+        facts = {"changed": changed, "leaking": found.on_answers, "random": found.random}
         counters.facts.update(
             {(fact, name): True for fact, names in facts.items() for name in names}
         )
@@ -104,8 +115,10 @@ class FilterMapping(Operation[MapOptions]):
         self, table: Table, result: Result, changed: list[str], layout: Schema
     ) -> Dependence:
         """Of the features that it adds, and of the inputs that it changes."""
-        before = self.input_recipe.features
-        answers = [name for name in self.input_recipe.with_role("answer") if name in table.columns]
+        before = self.upstream.recipe.features
+        answers = [
+            name for name in self.upstream.recipe.with_role("answer") if name in table.columns
+        ]
         names = [name for name in result.table.features if name not in layout.features]
         names += [name for name in changed if name in before and before[name].role in INPUT_ROLES]
         if not answers or not names:
@@ -115,26 +128,23 @@ class FilterMapping(Operation[MapOptions]):
             table, result = table.take(some), Result(result.table.take(some), result.keep[some])
         return dependence(lambda other: self.apply(other, layout), table, answers, names, result)
 
-    def parts(self, counters: Counters) -> dict[str, Part]:
-        before, windows = self.input_recipe.features, self.input_recipe.window_options
+    def _roles(self, schema: Schema, leaking: Collection[str]) -> dict[str, Part]:
+        before, windows = self.upstream.recipe.features, self.upstream.recipe.window_options
         if windows is None:
             return {}
-        features, from_answers = (
-            counters.output_schema.features,
-            counters.facts_under("from_answers"),
-        )
+        features = schema.features
         added = sorted(features.keys() - before.keys())
         parts = {n: part_by_name(n) for n in added if part_by_name(n).role == "answer"}
-        derived = [name for name in added if name in from_answers and name not in parts]
+        derived = [name for name in added if name in leaking and name not in parts]
         # A function that leaves no answer has replaced them by what it made of them.
-        has_answer = parts or features.keys() & self.input_recipe.with_role("answer")
+        has_answer = parts or features.keys() & self.upstream.recipe.with_role("answer")
         if windows.label_name in derived:
             parts[windows.label_name] = Part("answer")
         elif not has_answer:
             parts.update(dict.fromkeys(derived, Part("answer")))
         for name in sorted(features.keys() - parts.keys()):
             width = features[name].width or 0
-            if name in from_answers:
+            if name in leaking:
                 parts[name] = Part("ignored")
             elif name in before:
                 rows = {"history": windows.length, "known": windows.horizon}.get(before[name].role)
@@ -144,30 +154,21 @@ class FilterMapping(Operation[MapOptions]):
                 parts[name] = Part("history")
         return parts
 
-    def learnt(self, counters: Counters) -> dict[str, Any]:
-        learnt = {"changed": list(counters.facts_under("changed"))}
-        random = counters.facts_under("random").keys() - counters.facts_under("from_answers").keys()
-        return {**learnt, "random": sorted(random)} if random else learnt
-
-    def code(self) -> Code | None:
-        return self._function.code if isinstance(self._function, UserFunction) else None
-
-    def figures(self, counters: Counters) -> dict[str, Any]:
-        before, after = (
-            counters.input_schema.features.keys(),
-            counters.output_schema.features.keys(),
+    def summarize(self, counters: Counters) -> Summary:
+        before = counters.input_schema.features.keys()
+        after = counters.output_schema.features.keys()
+        leaking = counters.facts_under("leaking").keys()
+        fitted = {"changed": list(counters.facts_under("changed"))}
+        if random := counters.facts_under("random").keys() - leaking:
+            fitted["random"] = sorted(random)
+        lost = sorted(before & leaking)
+        return Summary(
+            {"features_added": sorted(after - before), "features_removed": sorted(before - after)},
+            warnings=[_INPUT_LOST.format(listed(lost))] if lost else [],
+            roles=self._roles(counters.output_schema, leaking),
+            fitted=fitted,
+            code=self._function.code if isinstance(self._function, UserFunction) else None,
         )
-        if lost := sorted(before & counters.facts_under("from_answers").keys()):
-            _logger.warning(
-                "%s: it changes %s by the answers, so that is no longer an input. If those values "
-                "are known ahead, list their column in known_future instead of targets.",
-                self.name,
-                listed(lost),
-            )
-        return {
-            "features_added": sorted(after - before),
-            "features_removed": sorted(before - after),
-        }
 
 
 def _call(function: Callable[..., Any], features: dict[str, Any], layout: Schema) -> Any:

@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import logging
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -15,11 +14,17 @@ from tfx_sequences._src.columnar.hashing import hash_rows
 from tfx_sequences._src.columnar.schema import Schema
 from tfx_sequences._src.columnar.tensors import to_column, to_tensor
 from tfx_sequences._src.engine.counters import SAMPLES, Counters
-from tfx_sequences._src.engine.operation import WITH_SCHEMA, Operation
+from tfx_sequences._src.engine.operation import (
+    NO_UPSTREAM,
+    WITH_SCHEMA,
+    Operation,
+    Summary,
+    Upstream,
+)
 from tfx_sequences._src.engine.stages import Barrier, Each, Stage
 from tfx_sequences._src.errors import DataError, OptionError, check_limit, unknown
 from tfx_sequences._src.formats import versions
-from tfx_sequences._src.options.normalize import CENTER, SCALE, FutureFeatures, NormalizeOptions
+from tfx_sequences._src.options.normalize import CENTER, SCALE, NormalizeOptions
 from tfx_sequences._src.options.window import KNOWN, MASK
 from tfx_sequences._src.recipe.future_features import declared, future_features_of
 from tfx_sequences._src.recipe.roles import Part
@@ -39,8 +44,6 @@ _DRAWN_FEATURES = 3
 
 _ByKey = dict[bytes, Moments]
 
-_logger = logging.getLogger("tfx_sequences")
-
 
 def check_takes_statistics(scope: str) -> None:
     if scope != "batch":
@@ -50,35 +53,31 @@ def check_takes_statistics(scope: str) -> None:
         )
 
 
+def _check_statistics(stored: Mapping[str, Any], options: NormalizeOptions) -> None:
+    check_takes_statistics(options.scope)
+    fitted_statistics.check_stored(stored, options.measured)
+    if list(stored["batch_key"]) != list(options.batch_key):
+        raise DataError(
+            f"the statistics were fitted with batch_key={stored['batch_key']}, not "
+            f"{list(options.batch_key)}. Pass the same, or leave statistics out to fit anew."
+        )
+
+
 class Normalizing(Operation[NormalizeOptions]):
     def __init__(
         self,
         options: NormalizeOptions,
         schema: Schema | None = None,
         statistics: Mapping[str, Any] | None = None,
+        upstream: Upstream = NO_UPSTREAM,
     ) -> None:
-        super().__init__(options, schema)
+        super().__init__(options, schema, upstream)
         # Each block costs dozens of TensorFlow ops a feature, and none has to wait for a shuffle.
         self.sizes = dataclasses.replace(self.sizes, block=2 * self.sizes.block)
-        self._given: Mapping[str, Any] | None = None
+        self._future_features = future_features_of(upstream.recipe.features, options)
+        self._given = statistics
         if statistics is not None:
-            self.use_statistics(statistics)
-
-    def use_statistics(self, stored: Mapping[str, Any]) -> None:
-        """Makes the operation apply an earlier `statistics.json`, and fit nothing."""
-        o = self.options
-        check_takes_statistics(o.scope)
-        fitted_statistics.check_stored(stored, o.measured)
-        if list(stored["batch_key"]) != list(o.batch_key):
-            raise DataError(
-                f"the statistics were fitted with batch_key={stored['batch_key']}, not "
-                f"{list(o.batch_key)}. Pass the same, or leave statistics out to fit anew."
-            )
-        self._given = stored
-
-    @property
-    def _future_features(self) -> dict[str, FutureFeatures]:
-        return future_features_of(self.input_recipe.features, self.options)
+            _check_statistics(statistics, options)
 
     def _stages(self) -> list[Stage]:
         if self._given:
@@ -204,7 +203,7 @@ class Normalizing(Operation[NormalizeOptions]):
             "keys": [key.decode(errors="surrogateescape") for key in keys],
             "features": features,
         }
-        counters.facts["attachment", fitted_statistics.FILE_NAME] = stored
+        counters.facts["statistics",] = stored
         return stored
 
     def _apply(self, element: tuple[Block, dict[str, Any]]) -> Iterator[Block | Counters]:
@@ -221,43 +220,34 @@ class Normalizing(Operation[NormalizeOptions]):
             check_known(present, o.known_future)
             counters.input_schema.require(o.batch_key)
 
-    def figures(self, counters: Counters) -> dict[str, Any]:
+    def summarize(self, counters: Counters) -> Summary:
         self._check_layout(counters)
-        undeclared = set(counters.input_schema.features).difference(declared(self.input_recipe))
-        for message in left_alone(undeclared, self._future_features):
-            _logger.warning("%s: %s", self.name, message)
-        stored = self.attachments(counters).get(fitted_statistics.FILE_NAME, {})
-        return {
-            "not_finite": counters.counts_under("not_finite"),
-            "batch_keys": len(stored.get("keys", ())),
-            "unseen_keys": counters.counts_under("unseen_keys"),
-        }
+        o, recipe = self.options, self.upstream.recipe
+        stored = self._given or counters.facts.get(("statistics",), {})
+        undeclared = set(counters.input_schema.features).difference(declared(recipe))
+        known = [name for name in o.known_future if KNOWN + name not in recipe.with_role("known")]
+        roles = {KNOWN + name: Part("known", name) for name in known}
+        roles.update({n + end: Part("statistic") for n in o.features for end in (CENTER, SCALE)})
+        return Summary(
+            {
+                "not_finite": counters.counts_under("not_finite"),
+                "batch_keys": len(stored.get("keys", ())),
+                "unseen_keys": counters.counts_under("unseen_keys"),
+            },
+            charts=_sample_charts(counters),
+            attachments={fitted_statistics.FILE_NAME: stored} if stored else {},
+            warnings=list(left_alone(undeclared, self._future_features)),
+            roles=roles,
+            fitted={"statistics": stored} if stored else {},
+        )
 
-    def attachments(self, counters: Counters) -> dict[str, Any]:
-        if self._given:
-            return {fitted_statistics.FILE_NAME: self._given}
-        return counters.facts_under("attachment")
 
-    def parts(self, counters: Counters) -> dict[str, Part]:
-        added = [name + suffix for name in self.options.features for suffix in (CENTER, SCALE)]
-        before = self.input_recipe.with_role("known")
-        known = {
-            KNOWN + name: Part("known", name)
-            for name in self.options.known_future
-            if KNOWN + name not in before
-        }
-        return {**known, **dict.fromkeys(added, Part("statistic"))}
-
-    def learnt(self, counters: Counters) -> dict[str, Any]:
-        stored = self.attachments(counters).get(fitted_statistics.FILE_NAME)
-        return {"statistics": stored} if stored else {}
-
-    def charts(self, counters: Counters) -> list[dict[str, Any]]:
-        return [
-            charts.lines(
-                f"{name}: sample windows {when}",
-                {f"window {i + 1}": np.frombuffer(s[part]) for i, s in enumerate(samples)},
-            )
-            for (_, name), samples in sorted(counters.samples.items())
-            for part, when in ((1, "before"), (2, "after"))
-        ]
+def _sample_charts(counters: Counters) -> list[dict[str, Any]]:
+    return [
+        charts.lines(
+            f"{name}: sample windows {when}",
+            {f"window {i + 1}": np.frombuffer(s[field]) for i, s in enumerate(samples)},
+        )
+        for (_, name), samples in sorted(counters.samples.items())
+        for field, when in ((1, "before"), (2, "after"))
+    ]

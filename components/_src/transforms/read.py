@@ -2,7 +2,6 @@
 
 import collections
 import itertools
-import logging
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -11,7 +10,8 @@ import numpy as np
 from tfx_sequences._src.columnar.block import Block, widened
 from tfx_sequences._src.columnar.columns import Column, Table
 from tfx_sequences._src.engine.counters import Counters
-from tfx_sequences._src.engine.operation import Operation
+from tfx_sequences._src.engine.job import FileReader
+from tfx_sequences._src.engine.operation import Operation, Summary
 from tfx_sequences._src.engine.stages import Barrier, Each, Stage
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.options.table import TableOptions
@@ -34,8 +34,6 @@ _FAULT = ("fault",)
 
 FileParts = list[tuple[TableFile, Cells]]
 
-_logger = logging.getLogger("tfx_sequences")
-
 
 class _Run(NamedTuple):
     """Like parts of one or more files, with the file's name and the number of rows for each."""
@@ -46,17 +44,17 @@ class _Run(NamedTuple):
     waiting: Observed
 
 
-class _Summary(NamedTuple):
+class _Evidence(NamedTuple):
     """What some rows show. `start`, their first file and line, keeps the columns in order."""
 
     start: tuple[str, int]
     seen: list[Observation]
 
 
-def _condense(summaries: list[_Summary]) -> list[_Summary]:
+def _condense(summaries: list[_Evidence]) -> list[_Evidence]:
     in_order = sorted(summaries, key=lambda summary: summary.start)
     seen = condensed(each for summary in in_order for each in summary.seen)
-    return [_Summary(first.start, seen) for first in in_order[:1]]
+    return [_Evidence(first.start, seen) for first in in_order[:1]]
 
 
 class _Scanned(NamedTuple):
@@ -122,10 +120,12 @@ def _join(typed: _Typed) -> Iterator[Block | Counters]:
     yield Block(typed.split, Table.concat([run.kept() for run in typed.runs]))
 
 
-class TableReading(Operation[TableOptions]):
-    def __init__(self, options: TableOptions) -> None:
+class TableReading(Operation[TableOptions], FileReader):
+    """Reads tables. `passed_over` gives the report the files that were not selected, and why."""
+
+    def __init__(self, options: TableOptions, passed_over: Mapping[str, str] | None = None) -> None:
         super().__init__(options)
-        self.passed_over: Mapping[str, str] = {}  # Files that are not read, and why.
+        self._passed_over = dict(sorted((passed_over or {}).items())[:_MOST_LISTED])
 
     def portions(self, file: TableFile, size: int) -> Sequence[Source]:
         return portions_of(file, size, self.options, self.sizes.block * 3 // 2) or [file]
@@ -195,7 +195,7 @@ class TableReading(Operation[TableOptions]):
             return [*typed, Each(_join)]
         return [*typed, Each(_note_changes), Barrier(_infer), Each(_apply_inferred), Each(_join)]
 
-    def _observe(self, parts: FileParts) -> Iterator[tuple[list[_Run], _Summary]]:
+    def _observe(self, parts: FileParts) -> Iterator[tuple[list[_Run], _Evidence]]:
         runs, seen = [], []
         filled = [(file, cells) for file, cells in parts if cells.columns or len(cells.lines)]
         for _, group in itertools.groupby(filled or parts[:1], self._likeness):
@@ -205,7 +205,7 @@ class TableReading(Operation[TableOptions]):
             runs.append(_Run(files[0].split, [file.name for file in files], rows, waiting))
             seen += shown
         first = next((cells for _, cells in parts if len(cells.lines)), parts[0][1])
-        yield runs, _Summary((first.path, int(first.lines[:1].sum())), condensed(seen))
+        yield runs, _Evidence((first.path, int(first.lines[:1].sum())), condensed(seen))
 
     def _likeness(self, part: tuple[TableFile, Cells]) -> Hashable:
         _, cells = part
@@ -213,7 +213,7 @@ class TableReading(Operation[TableOptions]):
         own = cells.path if self.options.timezone and cells.style == "parquet" else None
         return likeness(cells), own
 
-    def decide(self, counters: Counters, summaries: list[_Summary]) -> dict[str, Reading]:
+    def decide(self, counters: Counters, summaries: list[_Evidence]) -> dict[str, Reading]:
         if fault := counters.minima.get(_FAULT):
             raise DataError(fault[-1])
         (summary,) = _condense(summaries)
@@ -242,35 +242,29 @@ class TableReading(Operation[TableOptions]):
         yield counters
         yield _Typed(runs[0].split, converted)
 
-    def learnt(self, counters: Counters) -> dict[str, Any]:
-        return _decisions(counters)._asdict()
-
-    def figures(self, counters: Counters) -> dict[str, Any]:
-        types, notes = column_types(counters), counters.facts_under("text_because")
-        for note in notes.values():
-            _logger.warning("%s: a column is read as text. %s", self.name, note)
-        return {
-            "files": counters.counts["files",],
-            "passed_over": dict(sorted(self.passed_over.items())[:_MOST_LISTED]),
-            "rows_by_dialect": counters.counts_under("rows_by_dialect"),
-            "types": types,
-            "day_first": _decisions(counters).day_first,
-            "text_because": notes,
-            "merged_values": merged_values(counters),
-            "missing": self._missing(counters),
+    def summarize(self, counters: Counters) -> Summary:
+        decisions, notes = _decisions(counters), counters.facts_under("text_because")
+        rows, features = counters.output_schema.rows, counters.output_schema.features
+        missing = {
+            name: rows - f.present for name, f in sorted(features.items()) if f.present < rows
         }
-
-    def charts(self, counters: Counters) -> list[dict[str, Any]]:
-        missing = {name: {"missing": count} for name, count in self._missing(counters).items()}
-        return [charts.bars("Missing values", missing)]
-
-    @staticmethod
-    def _missing(counters: Counters) -> dict[str, int]:
-        rows, features = (
-            counters.output_schema.rows,
-            sorted(counters.output_schema.features.items()),
+        merged_cells = merged_values(counters)
+        return Summary(
+            {
+                "files": counters.counts["files",],
+                "passed_over": self._passed_over,
+                "rows_by_dialect": counters.counts_under("rows_by_dialect"),
+                "types": dict(decisions.types),
+                "day_first": decisions.day_first,
+                "text_because": notes,
+                "merged_values": merged_cells,
+                "missing": missing,
+            },
+            charts=[charts.bars("Missing values", {n: {"missing": c} for n, c in missing.items()})],
+            warnings=[f"a column is read as text. {note}" for note in notes.values()],
+            fitted=decisions._asdict(),
+            merged_values=merged_cells,
         )
-        return {name: rows - f.present for name, f in features if f.present < rows}
 
 
 def column_types(counters: Counters) -> dict[str, str]:

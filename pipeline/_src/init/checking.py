@@ -6,12 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from tfx_sequences._src.columnar.block import Block, table_of
+from tfx_sequences._src.columnar.block import table_of
 from tfx_sequences._src.columnar.columns import Column, Table
-from tfx_sequences._src.engine.driver import Finished
-from tfx_sequences._src.engine.in_process import run_stages
-from tfx_sequences._src.engine.operation import Operation
-from tfx_sequences._src.errors import prefixed
+from tfx_sequences._src.engine.in_process import InMemoryRun, run_in_memory
+from tfx_sequences._src.engine.operation import Upstream
 from tfx_sequences._src.options.regrid import RegridOptions
 from tfx_sequences._src.options.window import WindowOptions
 from tfx_sequences._src.report.document import describe_drops
@@ -52,39 +50,36 @@ class Findings:
 
 
 def regridded(rows: Rows, options: Mapping[str, Any]) -> Table:
-    blocks, _ = _run(Regridding(RegridOptions.parse(options)), rows.table, rows)
-    return Table.concat([table_of(block) for block in blocks])
+    return _run(Regridding, RegridOptions.parse(options), rows.table, rows).table()
 
 
 def count_windows(table: Table, rows: Rows, options: WindowOptions) -> Findings:
     """One feature stands for all, which would take time. Only where they are blank counts."""
     has_value = has_any(table, options.values_among(table.features))
     table = table.with_columns({_ANY: Column.of(np.float32([np.nan, 0])[has_value * 1])})
-    windowing = Windowing(options.model_copy(update={"features": (_ANY,), "missing": "keep"}))
-    blocks, counters = _run(windowing, table, rows)
-    figures = windowing.figures(counters)
+    options = options.model_copy(update={"features": (_ANY,), "missing": "keep"})
+    run = _run(Windowing, options, table, rows)
+    figures = run.operation.summarize(run.counters).figures
     classes: dict[str, set[Any]] = {}
-    for block in blocks if options.label else ():
+    for block in run.blocks if options.label else ():
         found = table_of(block)[options.label_name].values.unique().to_pylist()
         classes.setdefault(block.split, set()).update(found)
     return Findings(
         sequences=figures["sequences"],
         judged=figures["sequences_by_split"].get("eval", 0),
         gaps=figures["gaps"],
-        windows={split: counters.counts["rows_out", split] for split in ("train", "eval")},
+        windows={split: run.counters.counts["rows_out", split] for split in ("train", "eval")},
         classes={split: len(found) for split, found in classes.items()},
-        dropped=describe_drops(counters.counts_under("dropped")),
+        dropped=describe_drops(run.counters.counts_under("dropped")),
     )
 
 
 def check_features(table: Table, rows: Rows, options: WindowOptions) -> None:
     """Makes one whole window of each sequence, so that what the features would raise is raised."""
-    _run(Windowing(options.model_copy(update={"max_windows": 1})), table, rows)
+    _run(Windowing, options.model_copy(update={"max_windows": 1}), table, rows)
 
 
-def _run(operation: Operation[Any], table: Table, rows: Rows) -> Finished:
-    operation.merged_values = rows.merged
-    if zone := operation.options.timezone or rows.parsed.timezone:  # As it would from the recipe.
-        operation.options = operation.options.model_copy(update={"timezone": zone})
-    with prefixed(operation.name):
-        return run_stages([Block("rows", table)], operation.stages())
+def _run(kind: type[Regridding | Windowing], options: Any, table: Table, rows: Rows) -> InMemoryRun:
+    """Runs an operation in the reader's time zone, which in a pipeline it gets from the recipe."""
+    options = options.model_copy(update={"timezone": options.timezone or rows.parsed.timezone})
+    return run_in_memory(kind(options, upstream=Upstream(merged_values=rows.merged)), table)

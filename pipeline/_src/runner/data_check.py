@@ -10,12 +10,8 @@ import logging
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
-from tfx_sequences._src.columnar.block import Block
-from tfx_sequences._src.engine.counters import Counters
-from tfx_sequences._src.engine.in_process import run_stages
-from tfx_sequences._src.engine.operation import Operation
+from tfx_sequences._src.engine.in_process import run_in_memory
 from tfx_sequences._src.errors import DataError, prefixed, unknown
 from tfx_sequences._src.io import filesystem
 from tfx_sequences._src.options.table import TableOptions
@@ -24,7 +20,7 @@ from tfx_sequences._src.package_code import package_version
 from tfx_sequences._src.recipe.roles import parts_of_windows
 from tfx_sequences._src.tables.discovery import TableFile, find_tables
 from tfx_sequences._src.tables.sources import read_shaped
-from tfx_sequences._src.transforms.read import FileParts, TableReading, merged_values
+from tfx_sequences._src.transforms.read import FileParts, TableReading
 from tfx_sequences._src.transforms.regrid.operation import Regridding
 from tfx_sequences._src.transforms.window.operation import WindowCounting, Windowing
 from tfx_sequences.pipeline._src.config.config import Config, located, section
@@ -63,7 +59,7 @@ def check_data(config: Config, passed: Path) -> None:
         if columns:
             _check_names(config, {*columns, *filter(None, [options.file_name_feature])})
         if cells:
-            _try_steps(config, TableReading(options), cells, list(by_split))
+            _try_steps(config, options, cells, list(by_split))
     write_whole(passed, digest)
 
 
@@ -138,33 +134,26 @@ def _require(step: str, names: Iterable[str | None], present: Collection[str]) -
 
 
 def _try_steps(
-    config: Config, reading: TableReading, cells: list[FileParts], splits: list[str]
+    config: Config, options: TableOptions, cells: list[FileParts], splits: list[str]
 ) -> None:
-    with prefixed(reading.name):
-        blocks, counters = run_stages(cells, reading.stages())
-        reading.report(counters, splits)
-    recipe = reading.recipe(counters)
-
-    def run(operation: Operation[Any], is_whole: bool = True) -> tuple[list[Block], Counters]:
-        operation.merged_values = merged_values(counters)
-        with prefixed(operation.name):
-            operation.follow(recipe)
-            made, counts = run_stages(blocks, operation.stages())
-            if is_whole:
-                operation.report(counts, splits)
-        return made, counts
-
-    rows = sum(map(len, blocks))
-    if config.regrid:
-        if rows * (1 + config.regrid.max_fill) * len(_columns_of(cells)) > _MOST_WINDOW_VALUES:
+    """Runs the steps up to windowing in memory, as far as their output is small enough."""
+    run = run_in_memory(TableReading(options), cells)
+    run.report(splits)
+    if regrid := config.regrid:
+        most_rows = sum(map(len, run.blocks)) * (1 + regrid.max_fill)
+        if most_rows * len(_columns_of(cells)) > _MOST_WINDOW_VALUES:
             return
-        blocks, counts = run(regridding := Regridding(config.regrid))
-        recipe = regridding.recipe(counts)
-    w = config.windows
-    lists = len([*w.targets, *w.known_future, *w.calendar]) + 1
-    if sum(map(len, blocks)) * (w.length + w.horizon) * lists <= _MOST_WINDOW_VALUES:
-        run(WindowCounting(w))
-        run(Windowing(w.model_copy(update={"max_windows": 1})), is_whole=False)
+        run = run_in_memory(Regridding(regrid, upstream=run.downstream()), run.blocks)
+        run.report(splits)
+    windows, upstream = config.windows, run.downstream()
+    lists = len([*windows.targets, *windows.known_future, *windows.calendar]) + 1
+    if (
+        sum(map(len, run.blocks)) * (windows.length + windows.horizon) * lists
+        <= _MOST_WINDOW_VALUES
+    ):
+        run_in_memory(WindowCounting(windows, upstream=upstream), run.blocks).report(splits)
+        newest_only = windows.model_copy(update={"max_windows": 1})
+        run_in_memory(Windowing(newest_only, upstream=upstream), run.blocks)
 
 
 @contextlib.contextmanager

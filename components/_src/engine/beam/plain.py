@@ -263,5 +263,5 @@ def _report(counters: Any, operation: Operation) -> Any:
     with prefixed(operation.name):
         return {
             **operation.report(counters, splits),
-            "attachments": operation.attachments(counters),
+            "attachments": dict(operation.summarize(counters).attachments),
         }

@@ -49,28 +49,30 @@ class Filling:
     Attributes:
         kept: the columns that an added row takes from the step after it.
         zeros: the columns in which it has 0. In all others it has no value.
-        reach: as for `within_reach`.
     """
 
     steps: Table
     filled: np.ndarray
     kept: set[str]
     zeros: set[str]
-    reach: int | None
 
-    def parts(self, most_rows: int) -> Iterator[Table]:
-        """All rows in order, a few at a time, since there may be far more than steps."""
-        added = within_reach(self.filled, self.reach)
+    def tables(self, most_rows: int, reach: int | None = None) -> Iterator[Table]:
+        """Yields all rows in order, in several tables, since there may be far more than steps.
+
+        With a `reach`, only so many steps are filled at each end of a long hole, and the `SKIPS`
+        column marks where the others are left out.
+        """
+        added = within_reach(self.filled, reach)
         places, omitted = np.cumsum(added + 1) - 1, self.filled - added
         for start in range(0, places[-1] + 1, most_rows):
             wanted = np.arange(start, min(start + most_rows, places[-1] + 1))
             following = np.searchsorted(places, wanted)
             rows_back = places[following] - wanted
-            if self.reach is None:
+            if reach is None:
                 yield self._rows(following, rows_back)
                 continue
-            rows = self._rows(following, rows_back + omitted[following] * (rows_back > self.reach))
-            skips = (omitted[following] > 0) & (rows_back == self.reach)
+            rows = self._rows(following, rows_back + omitted[following] * (rows_back > reach))
+            skips = (omitted[following] > 0) & (rows_back == reach)
             yield rows.with_columns({SKIPS: Column.of(skips.astype(np.int64))})
 
     def _rows(self, following: np.ndarray, steps_back: np.ndarray) -> Table:

@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
@@ -13,11 +13,12 @@ from tfx_sequences._src.columnar.columns import HIDDEN, TYPES, Column, Table, gr
 from tfx_sequences._src.columnar.hashing import scramble
 from tfx_sequences._src.columnar.schema import Schema
 from tfx_sequences._src.engine.counters import Counters
-from tfx_sequences._src.engine.operation import Operation
+from tfx_sequences._src.engine.operation import NO_UPSTREAM, Operation, Summary, Upstream
 from tfx_sequences._src.engine.routing import address_of, tables_of
 from tfx_sequences._src.engine.stages import Barrier, Each, Group, Stage
 from tfx_sequences._src.errors import DataError, OptionError, check_limit, listed, quoted
 from tfx_sequences._src.options.regrid import RegridOptions
+from tfx_sequences._src.recipe import following
 from tfx_sequences._src.recipe.roles import Part
 from tfx_sequences._src.report import charts
 from tfx_sequences._src.sequences.order import (
@@ -36,7 +37,7 @@ from tfx_sequences._src.time.durations import FixedStep, Step
 from tfx_sequences._src.time.times import format_times
 from tfx_sequences._src.time.zones import DAY
 from tfx_sequences._src.transforms.regrid import summaries
-from tfx_sequences._src.transforms.regrid.filling import SKIPS, Filling, Holes, within_reach
+from tfx_sequences._src.transforms.regrid.filling import Filling, Holes
 from tfx_sequences._src.transforms.regrid.readings import Readings
 from tfx_sequences._src.transforms.regrid.regularity import Survey, readings_of
 from tfx_sequences._src.transforms.regrid.summaries import ROWS, Aggregates, count_of
@@ -44,23 +45,7 @@ from tfx_sequences._src.transforms.regrid.summaries import ROWS, Aggregates, cou
 _EXACT_TIME = HIDDEN + "exact time"
 _ROWS_WORTH_A_SUMMARY = 3
 _RANGES, _TIMES = "ranges", "times"
-_MOST_STEPS_FILLED_IN_MEMORY = 5_000_000
 _TIME_OF_DAY = r"^\d\d?:\d\d"
-
-
-class Repeat(NamedTuple):
-    """How prediction repeats a Regridder. Its rows come with `KEY` and `TIME`, as its steps do.
-
-    Attributes:
-        readings: as training found them; None for events.
-        reach: how many steps are filled at each end of a long stretch; None for all.
-        version_1: keeps to the rules of such recipes. Hours are counted in UTC, a sum without
-            values is 0, and each column settles its own ties.
-    """
-
-    readings: Readings | None
-    reach: int | None
-    version_1: bool
 
 
 class _Samples(NamedTuple):
@@ -70,7 +55,7 @@ class _Samples(NamedTuple):
     times: Sample | None
 
 
-class _Plan(NamedTuple):
+class RegridPlan(NamedTuple):
     """`splits` are the input's, which the `SPLIT` column indexes."""
 
     layout: Schema
@@ -92,7 +77,7 @@ class _Range(NamedTuple):
 
     number: int
     steps: Table
-    plan: _Plan
+    plan: RegridPlan
 
 
 class _Edges(NamedTuple):
@@ -107,15 +92,14 @@ class _Edges(NamedTuple):
 
 
 class Regridding(Operation[RegridOptions]):
+    HIDDEN_OUTPUTS: ClassVar[tuple[str, ...]] = ()  # Working columns that stay in the output.
+
     def __init__(
-        self, options: RegridOptions, schema: Schema | None = None, repeat: Repeat | None = None
+        self, options: RegridOptions, schema: Schema | None = None, upstream: Upstream = NO_UPSTREAM
     ) -> None:
-        super().__init__(options, schema)
-        self._repeat = repeat
-        self._reach = repeat.reach if repeat else None
-        self._version_1 = bool(repeat and repeat.version_1)
+        super().__init__(following.after(upstream.recipe, options), schema, upstream)
         # Summaries hide the steps between rows, so the times take a shuffle of their own.
-        self._surveys = options.adds_up and not repeat
+        self._surveys = options.adds_up
 
     def _stages(self) -> list[Stage]:
         survey = [
@@ -125,7 +109,7 @@ class Regridding(Operation[RegridOptions]):
             Each(_drop),
         ]
         return [
-            Each(self._summarize),
+            Each(self._assign_steps),
             Barrier(self._plan),
             Each(self._scatter),
             *(survey if self._surveys else []),
@@ -139,7 +123,7 @@ class Regridding(Operation[RegridOptions]):
     def ordering(self) -> Ordering:
         o = self.options
         ties: Any = "dedupe" if o.ties == "dedupe" else "error"  # The latter hashes no rows.
-        return Ordering(o.sequence_key, o.order_by, ties, self.merged_values)
+        return Ordering(o.sequence_key, o.order_by, ties, self.upstream.merged_values)
 
     @property
     def _place(self) -> list[str]:
@@ -151,13 +135,13 @@ class Regridding(Operation[RegridOptions]):
         step = Clock(o.time, kind, oldest, newest, o.timezone).step("step", o.step)
         if isinstance(step, FixedStep) and step.size % 1:
             raise OptionError(f"step is {o.step!r}, but {o.time!r} is int: pass a whole number.")
-        if isinstance(step, FixedStep) and self._version_1:
-            return FixedStep(step.size, step.origin)
         return step
 
-    def _summarize(self, block: Block) -> Iterator[Any]:
-        o, table = self.options, table_of(block)
-        table = table if self._repeat else self.ordering.with_order_columns(table)
+    def _assign_steps(self, block: Block) -> Iterator[Any]:
+        yield from self._reduce(block.split, self.ordering.with_order_columns(table_of(block)))
+
+    def _reduce(self, split: str, table: Table) -> Iterator[Any]:
+        o = self.options
         aggregates = o.aggregates({n: c.kind for n, c in table.features.items()})
         times = table[TIME].numpy()
         oldest, newest = times.min().item(), times.max().item()
@@ -181,7 +165,7 @@ class Regridding(Operation[RegridOptions]):
             table = summaries.combined(table, differs_from_previous(table, self._place), aggregates)
         size = self.sizes.group
         samples = _Samples(Sample.of(table, size), Sample.of(surveyed, size) if surveyed else None)
-        yield (Block(block.split, table), surveyed), samples
+        yield (Block(split, table), surveyed), samples
 
     def _check_tie_breakers(self, table: Table, step: Step) -> None:
         o = self.options
@@ -199,11 +183,16 @@ class Regridding(Operation[RegridOptions]):
         if _EXACT_TIME not in table.columns:
             return table
         order = [table[name] for name in (_EXACT_TIME, *order_columns(table)[1:])]
-        working = summaries.of_single_rows(table, order, aggregates, self._version_1)
+        working = summaries.of_single_rows(
+            table, order, aggregates, self._tie_ranks(table, aggregates)
+        )
         kept = [name for name in (*self._place, SPLIT) if name in table.columns]
         return table.select(kept).with_columns(working)
 
-    def _plan(self, counters: Counters, samples: list[_Samples]) -> tuple[_Sorting, _Plan]:
+    def _tie_ranks(self, table: Table, aggregates: Aggregates) -> dict[str, np.ndarray]:
+        return summaries.ranks_among_ties(table, aggregates)
+
+    def _plan(self, counters: Counters, samples: list[_Samples]) -> tuple[_Sorting, RegridPlan]:
         o, layout = self.options, counters.input_schema
         layout.require(o.aggregate if isinstance(o.aggregate, dict) else [])
         aggregates = self._aggregates(layout)
@@ -216,9 +205,8 @@ class Regridding(Operation[RegridOptions]):
         sorting = _Sorting(cuts, Cuts.of(times, self.sizes.group) if times else None)
         extremes = counters.minima["time",], counters.maxima["time",]
         clock = Clock(o.time, layout[o.time].kind, *extremes, o.timezone)
-        readings = self._repeat.readings if self._repeat else None
         splits = list(counters.counts_under("rows_in"))
-        return sorting, _Plan(layout, aggregates, splits, clock, readings)
+        return sorting, RegridPlan(layout, aggregates, splits, clock, readings=None)
 
     def _aggregates(self, layout: Schema) -> Aggregates:
         return self.options.aggregates({name: f.kind for name, f in layout.features.items()})
@@ -230,19 +218,19 @@ class Regridding(Operation[RegridOptions]):
         if surveyed:
             yield from sorting.times.scatter(surveyed, split, self._route(_TIMES))
 
-    def _survey(self, group: Group) -> Iterator[tuple[None, tuple[Survey, _Plan]]]:
+    def _survey(self, group: Group) -> Iterator[tuple[None, tuple[Survey, RegridPlan]]]:
         """It hands the plan on, since the next barrier's takes its place."""
         _, plan = group.plan
         rows = sorted_by(self._distinct(Table.concat(tables_of(group))), [KEY, TIME])
         yield None, (Survey.of(rows[KEY].numpy(), rows[TIME].numpy(), plan.clock), plan)
 
     def _find_readings(
-        self, counters: Counters, found: list[tuple[Survey, _Plan]]
-    ) -> tuple[None, _Plan]:
+        self, counters: Counters, found: list[tuple[Survey, RegridPlan]]
+    ) -> tuple[None, RegridPlan]:
         _, plan = found[0]
         readings = readings_of([survey for survey, _ in found], plan.clock)
         if readings:
-            counters.facts["learnt", "readings"] = dataclasses.asdict(readings)
+            counters.facts["readings",] = dataclasses.asdict(readings)
         return None, plan._replace(readings=readings)
 
     def _distinct(self, rows: Table) -> Table:
@@ -277,7 +265,8 @@ class Regridding(Operation[RegridOptions]):
         yield _Range(number, steps, plan), edges
 
     def _added(self, holes: Holes) -> np.ndarray:
-        return within_reach(holes.filled(self.options.max_fill), self._reach)
+        """Returns the number of rows to add before each step."""
+        return holes.filled(self.options.max_fill)
 
     def _link(self, counters: Counters, all_edges: list[_Edges]) -> dict[int, Holes]:
         """What lies before each range's first step, but for the first range's."""
@@ -286,14 +275,14 @@ class Regridding(Operation[RegridOptions]):
         for place, (before, after) in enumerate(itertools.pairwise(ranges), start=1):
             seams[after.number] = Holes.of(Table.concat([before.tail, after.head]), o.sequence_key)
             added[place] += int(self._added(seams[after.number])[1])
-        if self._repeat and sum(added) > _MOST_STEPS_FILLED_IN_MEMORY:
-            raise DataError(
-                f"{sum(added):,} empty steps would be filled, and a prediction fills at most "
-                f"{_MOST_STEPS_FILLED_IN_MEMORY:,}. Pass fewer rows, or leave out all_windows."
-            )
         size = sum((e.rows + more) * e.row_bytes for e, more in zip(ranges, added, strict=True))
-        check_limit("bytes of rows, roughly", size, "max_output_bytes", o.max_output_bytes)
+        self._check_size(sum(added), size)
         return seams
+
+    def _check_size(self, added_rows: int, size: int) -> None:
+        check_limit(
+            "bytes of rows, roughly", size, "max_output_bytes", self.options.max_output_bytes
+        )
 
     def _emit(self, element: tuple[_Range, dict[int, Holes]]) -> Iterator[Block | Counters]:
         o, ((number, steps, plan), seams) = self.options, element
@@ -305,25 +294,28 @@ class Regridding(Operation[RegridOptions]):
 
         zeros = [name for name, how in plan.aggregates.items() if how in ("sum", "count")]
         zeros += [ROWS, *map(count_of, zeros)]
-        filling = Filling(steps, added, {KEY, *o.sequence_key, SPLIT}, set(zeros), self._reach)
-        for table in filling.parts(max(1, self.sizes.shard // _row_bytes(steps))):
+        filling = Filling(steps, added, {KEY, *o.sequence_key, SPLIT}, set(zeros))
+        for table in self._filled(filling, max(1, self.sizes.shard // _row_bytes(steps))):
             columns = {o.time: self._times(table[TIME].numpy(), plan)}
             if o.count_feature:
                 columns[o.count_feature] = table[ROWS]
             for name, is_whole in self._whole_sums(table, plan).items():
                 columns[name] = summaries.only_where(table[name], is_whole)
                 yield Counters().add("incomplete_sums", name, count=(~is_whole).sum())
-            working = [n for n in (KEY, TIME, SKIPS) if self._repeat and n in table.columns]
-            rows = table.select([*o.sequence_key, *plan.aggregates, *working]).with_columns(columns)
+            kept = [*o.sequence_key, *plan.aggregates, *self.HIDDEN_OUTPUTS]
+            rows = table.select(kept).with_columns(columns)
             for split, places in grouped(table[SPLIT].numpy()):
                 yield Block(
                     plan.splits[split], rows if len(places) == rows.rows else rows.take(places)
                 )
 
-    def _whole_sums(self, steps: Table, plan: _Plan) -> dict[str, np.ndarray]:
+    def _filled(self, filling: Filling, most_rows: int) -> Iterator[Table]:
+        return filling.tables(most_rows)
+
+    def _whole_sums(self, steps: Table, plan: RegridPlan) -> dict[str, np.ndarray]:
         """For each sum, the steps that have enough values for it to stand for the whole step."""
         o, summed = self.options, [name for name, how in plan.aggregates.items() if how == "sum"]
-        if self._version_1 or not summed:
+        if not summed:
             return {}
         needed = np.minimum(steps[ROWS].numpy(), 1)
         if plan.readings:
@@ -333,7 +325,7 @@ class Regridding(Operation[RegridOptions]):
             needed = np.maximum(needed, np.round(o.min_coverage * expected, 6))
         return {name: steps[count_of(name)].numpy() >= needed for name in summed}
 
-    def _times(self, index: np.ndarray, plan: _Plan) -> Column:
+    def _times(self, index: np.ndarray, plan: RegridPlan) -> Column:
         """Each step's first time, in the input's type."""
         kind = plan.layout[self.options.time].kind
         starts = self.grid(kind).start_of(index)
@@ -341,7 +333,7 @@ class Regridding(Operation[RegridOptions]):
             return Column.of(format_times(starts).cast(TYPES["text"]))
         return Column.of(starts.astype(np.float32) if kind == "float" else starts)
 
-    def _shared_step(self, table: Table, row: int, plan: _Plan) -> DataError:
+    def _shared_step(self, table: Table, row: int, plan: RegridPlan) -> DataError:
         splits = [plan.splits[split] for split in table[SPLIT].numpy()[[row - 1, row]]]
         (start,) = self._times(table[TIME].numpy()[[row]], plan).values.to_pylist()
         return DataError(
@@ -359,39 +351,27 @@ class Regridding(Operation[RegridOptions]):
         counters.add("filled_steps", count=added.sum())
         return counters.add("gaps", count=((holes.empty > 0) & (added == 0)).sum())
 
-    def parts(self, counters: Counters) -> dict[str, Part]:
-        keys = dict.fromkeys(self.options.sequence_key, Part("key"))
-        return {**keys, self.options.time: Part("time")}
-
-    def learnt(self, counters: Counters) -> dict[str, Any]:
-        return counters.facts_under("learnt")
-
-    def figures(self, counters: Counters) -> dict[str, Any]:
-        o, layout = self.options, counters.input_schema
-        aggregates, counted = (
-            self._aggregates(layout),
-            ("sequences", "steps_with_rows", "filled_steps", "gaps"),
+    def summarize(self, counters: Counters) -> Summary:
+        o, schema, counts = self.options, counters.input_schema, counters.counts
+        aggregates, readings = self._aggregates(schema), counters.facts.get(("readings",), {})
+        counted = ("sequences", "steps_with_rows", "filled_steps", "gaps")
+        missing = {name: schema.rows - counts["values", name] for name in aggregates}
+        removed = schema.features.keys() - {*aggregates, *o.sequence_key, o.time}
+        steps = {"with rows": counts["steps_with_rows",], "filled": counts["filled_steps",]}
+        return Summary(
+            {
+                **{name: counts[name,] for name in counted},
+                "most_rows_in_a_step": counters.maxima.get(("rows_in_a_step",), 0),
+                "reading_step": readings.get("step"),
+                "incomplete_sums": counters.counts_under("incomplete_sums"),
+                "aggregates": aggregates,
+                "features_removed": sorted(removed),
+                "missing": {name: count for name, count in missing.items() if count},
+            },
+            charts=[charts.bars("Steps", {kind: {"steps": n} for kind, n in steps.items()})],
+            roles={**dict.fromkeys(o.sequence_key, Part("key")), o.time: Part("time")},
+            fitted={"readings": readings} if readings else {},
         )
-        missing = {name: layout.rows - counters.counts["values", name] for name in aggregates}
-        return {
-            **{name: counters.counts[name,] for name in counted},
-            "most_rows_in_a_step": counters.maxima.get(("rows_in_a_step",), 0),
-            "reading_step": self.learnt(counters).get("readings", {}).get("step"),
-            "incomplete_sums": counters.counts_under("incomplete_sums"),
-            "aggregates": aggregates,
-            "features_removed": sorted(
-                layout.features.keys() - {*aggregates, *o.sequence_key, o.time}
-            ),
-            "missing": {name: count for name, count in missing.items() if count},
-        }
-
-    def charts(self, counters: Counters) -> list[dict[str, Any]]:
-        kinds = {"with rows": "steps_with_rows", "filled": "filled_steps"}
-        return [
-            charts.bars(
-                "Steps", {kind: {"steps": counters.counts[name,]} for kind, name in kinds.items()}
-            )
-        ]
 
 
 def _drop(element: Any) -> Iterator[Any]:

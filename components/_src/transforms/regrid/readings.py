@@ -5,7 +5,7 @@ such as nights and weekends.
 """
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -33,11 +33,6 @@ class Readings:
     other_steps: Sequence[tuple[Any, Sequence[int]]] = ()
     closed: Minutes = ()
     zone: str | None = None
-
-    @classmethod
-    def from_learnt(cls, learnt: Mapping[str, Any]) -> "Readings | None":
-        """None for events."""
-        return cls(**learnt["readings"]) if "readings" in learnt else None
 
     def expected(self, keys: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
         """The readings that each stretch of time holds at least, if none is lost."""

@@ -60,15 +60,16 @@ def present(column: Column) -> np.ndarray:
 
 
 def of_single_rows(
-    table: Table, order: Sequence[Column], aggregates: Aggregates, ties_by_column: bool
+    table: Table,
+    order: Sequence[Column],
+    aggregates: Aggregates,
+    tie_ranks: Mapping[str, np.ndarray],
 ) -> dict[str, Column]:
-    """The working columns that make each row a summary of itself.
+    """Returns the working columns that make each row a summary of itself.
 
-    `order` has the rows' times and tie-breakers. `ties_by_column` is a rule of version 1 recipes.
+    `order` holds the rows' times and tie-breakers, and `tie_ranks` settles the ties that remain.
     """
     columns = {ROWS: Column.of(np.ones(table.rows, np.int64))}
-    ordered = table.select([name for name, how in aggregates.items() if how in ("first", "last")])
-    ranks = _ranks_among_ties(ordered) if ordered.columns else {}
     for name, how in aggregates.items():
         column = table[name]
         if not len(column.values):
@@ -82,17 +83,24 @@ def of_single_rows(
         if how in _CHOSEN:
             columns[name] = only_where(column, has_value)
         if how in ("first", "last"):
-            rank = hash_rows(table.select([name])) if ties_by_column else ranks[how]
-            for criterion, values in enumerate([*order, Column.of(rank)]):
+            for criterion, values in enumerate([*order, Column.of(tie_ranks[name])]):
                 columns[_place(name, criterion)] = values
     return columns
 
 
-def _ranks_among_ties(table: Table) -> dict[str, np.ndarray]:
-    """`first` takes the least and `last` the greatest: the fullest row, and then by a hash."""
-    values = np.sum([present(column) for column in table.columns.values()], axis=0, dtype=np.uint64)
-    ranks = values << np.uint64(44) | hash_rows(table) >> np.uint64(20)
-    return {"last": ranks, "first": ranks ^ np.uint64(2**64 - 2**44)}
+def ranks_among_ties(table: Table, aggregates: Aggregates) -> dict[str, np.ndarray]:
+    """Ranks the rows for each feature whose aggregate is `first` or `last`.
+
+    `first` takes the least rank and `last` the greatest. Both prefer the row with the most values,
+    and then go by a hash, so that all features are taken from the same row.
+    """
+    names = [name for name, how in aggregates.items() if how in ("first", "last")]
+    if not names:
+        return {}
+    values = np.sum([present(table[name]) for name in names], axis=0, dtype=np.uint64)
+    ranks = values << np.uint64(44) | hash_rows(table.select(names)) >> np.uint64(20)
+    by_aggregate = {"last": ranks, "first": ranks ^ np.uint64(2**64 - 2**44)}
+    return {name: by_aggregate[aggregates[name]] for name in names}
 
 
 def _check(name: str, column: Column, how: Aggregate) -> None:

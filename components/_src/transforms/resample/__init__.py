@@ -1,10 +1,13 @@
 """Oversampler's work."""
 
 from tfx_sequences._src.columnar.schema import Schema
+from tfx_sequences._src.engine.operation import NO_UPSTREAM, Upstream
 from tfx_sequences._src.options.resample import ResampleOptions
 from tfx_sequences._src.transforms.resample.copying import Copying
 from tfx_sequences._src.transforms.resample.synthesizing import Synthesizing
 
 
-def resampling(options: ResampleOptions, schema: Schema | None = None) -> Copying:
-    return (Copying if options.method == "copy" else Synthesizing)(options, schema)
+def resampling(
+    options: ResampleOptions, schema: Schema | None = None, upstream: Upstream = NO_UPSTREAM
+) -> Copying:
+    return (Copying if options.method == "copy" else Synthesizing)(options, schema, upstream)

@@ -21,7 +21,7 @@ from tfx_sequences._src.columnar.columns import Column, Table, grouped, places_w
 from tfx_sequences._src.columnar.hashing import hash_rows, ranks_within, uniform
 from tfx_sequences._src.columnar.schema import Feature, Schema
 from tfx_sequences._src.engine.counters import Counters
-from tfx_sequences._src.engine.operation import Operation
+from tfx_sequences._src.engine.operation import Operation, Summary
 from tfx_sequences._src.engine.routing import Route, address_of, tables_of
 from tfx_sequences._src.engine.stages import Barrier, Each, Group, Sent, Stage
 from tfx_sequences._src.errors import DataError, check_limit, prefixed, unknown
@@ -236,7 +236,7 @@ class Copying(Operation[ResampleOptions]):
             counters.add("unlabelled", count=before[-1])
         return counters
 
-    def figures(self, counters: Counters) -> dict[str, Any]:
+    def summarize(self, counters: Counters) -> Summary:
         classes = {
             split: {name: {"before": 0, "after": 0, **counts} for name, counts in found.items()}
             for split, found in counters.counts_under("classes").items()
@@ -245,35 +245,31 @@ class Copying(Operation[ResampleOptions]):
             planned = class_targets({name: c["before"] for name, c in found.items()}, self.options)
             if planned != {name: counts["after"] for name, counts in found.items()}:
                 raise DataError(f"split {split!r} has wrong counts: the Beam runner lost work.")
-        return {"classes": classes, "unlabelled": counters.counts["unlabelled",]}
+        return Summary(
+            {"classes": classes, "unlabelled": counters.counts["unlabelled",]},
+            charts=[charts.bars(f"Classes in {split}", found) for split, found in classes.items()],
+            roles=self._roles(),
+            fitted={"classes": classes},
+            schema=self._output_schema(counters.input_schema),
+        )
 
-    def parts(self, counters: Counters) -> dict[str, Part]:
+    def _roles(self) -> dict[str, Part]:
         o, parts = self.options, {}
         # Where there are answers already, the classes may be those of an input, such as a region.
-        if o.label and not self.input_recipe.with_role("answer"):
+        if o.label and not self.upstream.recipe.with_role("answer"):
             parts[o.label] = Part("answer")
-        if o.repeats and o.repeats not in self.input_recipe.with_role("answer"):
+        if o.repeats and o.repeats not in self.upstream.recipe.with_role("answer"):
             parts[o.repeats] = Part("ignored")
         if o.weight_feature:
             parts[o.weight_feature] = Part("weight")
         return parts
 
-    def learnt(self, counters: Counters) -> dict[str, Any]:
-        return {"classes": self.figures(counters)["classes"]}
-
-    def output_schema(self, counters: Counters) -> Schema:
-        layout, weight = counters.input_schema, self.options.weight_feature
-        if not weight or not layout.rows:
-            return layout
-        return Schema(
-            layout.rows, {**layout.features, weight: Feature("float", (1, 1), layout.rows)}
-        )
-
-    def charts(self, counters: Counters) -> list[dict[str, Any]]:
-        return [
-            charts.bars(f"Classes in {split}", classes)
-            for split, classes in self.figures(counters)["classes"].items()
-        ]
+    def _output_schema(self, schema: Schema) -> Schema:
+        """Derives the output's schema from the input's, which saves decoding the records again."""
+        if not (weight := self.options.weight_feature) or not schema.rows:
+            return schema
+        added = {weight: Feature("float", (1, 1), schema.rows)}
+        return Schema(schema.rows, {**schema.features, **added})
 
 
 def _condensed(censuses: list[Census | None]) -> list[Census | None]:

@@ -19,6 +19,7 @@ from tfx_sequences._src.columnar.buffer import as_arrow
 from tfx_sequences._src.columnar.columns import HIDDEN, Column, Table, grouped
 from tfx_sequences._src.columnar.schema import Schema
 from tfx_sequences._src.engine.counters import SAMPLES, Counters
+from tfx_sequences._src.engine.operation import Summary
 from tfx_sequences._src.engine.routing import Route, address_of, tables_of
 from tfx_sequences._src.engine.stages import Barrier, Each, Group, Sent, Stage
 from tfx_sequences._src.errors import DataError, prefixed
@@ -134,7 +135,7 @@ class Synthesizing(Copying):
         return plan.splits
 
     def _part(self, name: str) -> Part:
-        known = self.input_recipe.features.get(name)
+        known = self.upstream.recipe.features.get(name)
         return known.part if known else part_by_name(name)
 
     def _changes(self, name: str, kind: str | None) -> bool:
@@ -146,7 +147,7 @@ class Synthesizing(Copying):
 
     def _values(self, table: Table, name: str) -> Values:
         role = self._part(name).role
-        may_be_history = role == "static" and name not in self.input_recipe.features
+        may_be_history = role == "static" and name not in self.upstream.recipe.features
         return Values.of(table, name, padded=role == "history" or may_be_history)
 
     def _measure(self, block: Block) -> Iterator[Any]:
@@ -201,7 +202,7 @@ class Synthesizing(Copying):
 
     def _is_amount(self, answer: str) -> bool:
         """Whether an integer is a target or a sum. Any other label may be a class's number."""
-        windows = self.input_recipe.window_options
+        windows = self.upstream.recipe.window_options
         is_sum = windows and windows.label_name == answer and windows.label_reduce == "sum"
         return bool(is_sum or self._part(answer).future_of)
 
@@ -314,26 +315,21 @@ class Synthesizing(Copying):
         buckets = part_of(hashes, plan.buckets)
         return self._buckets.send(piece.to_table(), buckets, plan.buckets, sources.split)
 
-    def figures(self, counters: Counters) -> dict[str, Any]:
-        figures = super().figures(counters)
+    def summarize(self, counters: Counters) -> Summary:
+        summary = super().summarize(counters)
         synthetic = {
-            split: {
-                n: c["after"] - c["before"] for n, c in found.items() if c["after"] > c["before"]
-            }
-            for split, found in figures["classes"].items()
+            split: {n: added for n, c in found.items() if (added := c["after"] - c["before"]) > 0}
+            for split, found in summary.figures["classes"].items()
         }
-        return {
-            **figures,
+        figures = {
+            **summary.figures,
             "synthetic": synthetic,
             "features_changed": self._changed(counters.input_schema),
             "groups": counters.counts_under("groups"),
         }
-
-    def charts(self, counters: Counters) -> list[dict[str, Any]]:
-        found = [s for path in sorted(counters.samples) for s in counters.samples[path]]
-        return super().charts(counters) + [
-            charts.lines(sample.title, dict(sample.series), axes=sample.axes) for sample in found
-        ]
+        samples = [s for path in sorted(counters.samples) for s in counters.samples[path]]
+        drawn = [charts.lines(s.title, dict(s.series), axes=s.axes) for s in samples]
+        return summary._replace(figures=figures, charts=[*summary.charts, *drawn])
 
 
 class _Sample(NamedTuple):

@@ -1,19 +1,46 @@
 """What the report says about runs, gaps and steps."""
 
 import collections
+import functools
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from tfx_sequences._src.engine.counters import Counters
+from tfx_sequences._src.engine.operation import Summary
+from tfx_sequences._src.options.window import WindowOptions
+from tfx_sequences._src.recipe.roles import parts_of_windows
 from tfx_sequences._src.report import charts
+from tfx_sequences._src.report.document import describe_drops
 from tfx_sequences._src.sequences.order import KEY, SPLIT, TIME, describe
 from tfx_sequences._src.sequences.runs import Break
 from tfx_sequences._src.time.durations import CalendarStep, FixedStep, FloatStep, Step
+from tfx_sequences._src.time.opening import Week, closed_minutes
+from tfx_sequences._src.time.spacing import UsualStep, size_of
+from tfx_sequences._src.time.zones import SECOND
 from tfx_sequences._src.transforms.window.edges import Neighbors
+from tfx_sequences._src.transforms.window.plan import shape_of
 from tfx_sequences._src.transforms.window.windows import Windows
 
+BLANK_ROWS = "blank_rows_outside_sequences"
+
 _TIMELINE_CELLS = 200
+# The warning for each of the history's counts that should be 0.
+_HISTORY_WARNINGS = {
+    "corrected_rows": (
+        "{} row(s) correct the history. Their windows are written again, and earlier outputs "
+        "still hold the old ones."
+    ),
+    "insertions": (
+        "in {} place(s) late rows fill no gap, but lie inside a run. Their windows are written, "
+        "and earlier outputs still hold windows that skip them."
+    ),
+    "rows_short_of_history": (
+        "the windows of {} new row(s) would reach back before the history given, so they are "
+        "missing or not filled. If there are older spans, pass more of them as history."
+    ),
+}
 
 
 def count_runs(windows: Windows, neighbors: Neighbors, counters: Counters) -> None:
@@ -34,12 +61,10 @@ def count_runs(windows: Windows, neighbors: Neighbors, counters: Counters) -> No
     for split in np.unique(splits):
         name = None if plan.options.output_splits else plan.sequences.splits[split]
         counters.maxima["longest_run", name] = int(lengths[splits == split].max())
-    counters.facts["clock",] = (
-        plan.clock.show(plan.clock.oldest),
-        plan.clock.show(plan.clock.newest),
-    )
+    clock = plan.clock
+    counters.facts["clock",] = clock.show(clock.oldest), clock.show(clock.newest)
     for name, moment in plan.boundaries.items():
-        counters.facts["boundary", name] = (plan.clock.show(moment), _fraction(windows, moment))
+        counters.facts["boundary", name] = (clock.show(moment), _fraction(windows, moment))
     _count_steps(windows, neighbors, counters)
     _draw(windows, counters)
 
@@ -50,19 +75,12 @@ def count_sequences(windows: Windows, ends: np.ndarray, split: str, counters: Co
     A range's first and last sequence may have windows in other ranges too, so those are named.
     """
     sequences, firsts = np.unique(windows.sequence_of(ends), return_index=True)
-    at_edge = (sequences == 0) | (
-        sequences == windows.sequence_of(np.array(windows.table.rows - 1))
-    )
+    last = windows.sequence_of(np.array(windows.table.rows - 1))
+    at_edge = (sequences == 0) | (sequences == last)
     counters.add("sequences_by_split", split, count=(~at_edge).sum())
     for row in ends[firsts[at_edge]]:
         identity = [windows.table[name].values[row].as_py() for name in (KEY, SPLIT)]
         counters.facts["edge_sequence", (split, *identity)] = split
-
-
-def sequences_by_split(counters: Counters) -> dict[str, int]:
-    counts = collections.Counter(counters.counts_under("sequences_by_split"))
-    counts.update(counters.facts_under("edge_sequence").values())
-    return dict(sorted(counts.items()))
 
 
 def _count_steps(windows: Windows, neighbors: Neighbors, counters: Counters) -> None:
@@ -112,26 +130,75 @@ def _run_cells(cells: np.ndarray, breaks: np.ndarray) -> np.ndarray:
     return np.unique(np.stack([cells[starts], cells[ends]]), axis=1)
 
 
-def figures(counters: Counters, rows_needed: int) -> dict[str, Any]:
+def summarize(counters: Counters, options: WindowOptions, *, has_history: bool) -> Summary:
+    """Builds SequenceWindower's summary from the counters of all ranges."""
+    by_split = collections.Counter(counters.counts_under("sequences_by_split"))
+    by_split.update(counters.facts_under("edge_sequence").values())
     counted = ("sequences", "runs", "gaps", "short_runs", "padded_runs", "irregular_steps")
-    return {
+    figures = {
         **{name: counters.counts[name,] for name in counted},
         "smallest_step": counters.minima.get(("smallest_step",)),
         "largest_step": counters.maxima.get(("largest_step",)),
-        "rows_needed": rows_needed,
+        "rows_needed": shape_of(options).shortest_run,
         "longest_run": max(counters.maxima_under("longest_run").values(), default=0),
         "boundaries": {name: at for name, (at, _) in counters.facts_under("boundary").items()},
-        "sequences_by_split": sequences_by_split(counters),
+        "sequences_by_split": dict(sorted(by_split.items())),
         "missing": counters.counts_under("missing"),
     }
+    if has_history:
+        names = ("rows", "windows_left_to_earlier_runs", *_HISTORY_WARNINGS)
+        figures["history"] = {name: counters.counts["history", name] for name in names}
+    return Summary(
+        figures,
+        charts=[_timeline(counters)],
+        warnings=list(_warnings(counters, by_split if options.split_at else {})),
+        roles=parts_of_windows(options, counters.input_schema.features),
+        fitted=_fitted_steps(counters),
+        splits=options.output_splits,
+        why_empty=functools.partial(_why_empty, counters, options, figures),
+    )
 
 
-def history_figures(counters: Counters) -> dict[str, int]:
-    names = ("rows", "windows_left_to_earlier_runs", "corrected_rows", "insertions")
-    return {name: counters.counts["history", name] for name in (*names, "rows_short_of_history")}
+def _warnings(counters: Counters, sequences_by_split: Mapping[str, int]) -> Iterator[str]:
+    for name, warning in _HISTORY_WARNINGS.items():
+        if count := counters.counts["history", name]:
+            yield warning.format(count)
+    for split, count in sorted(sequences_by_split.items()):
+        if count < (most := max(sequences_by_split.values())) / 2:
+            yield (
+                f"split {split!r} has windows of only {count} sequences, and another of {most}. "
+                'If sequences end at different times, pass a split_at such as "-14d" with '
+                "split_each_sequence=True."
+            )
 
 
-def timeline(counters: Counters) -> dict[str, Any]:
+def _why_empty(counters: Counters, o: WindowOptions, found: Mapping[str, Any], split: str) -> str:
+    longest = counters.maxima.get(("longest_run", None if o.output_splits else split), 0)
+    if longest < found["rows_needed"]:
+        gaps = f" ({found['gaps']:,} steps exceed max_gap)" if found["gaps"] else ""
+        if blank := counters.counts["dropped", BLANK_ROWS]:
+            gaps += f" ({blank:,} rows without any value are left out)"
+        return (
+            f"a window needs {found['rows_needed']} rows, the longest run has {longest}{gaps}. "
+            "A smaller length or horizon needs fewer"
+        )
+    reasons = [describe_drops(counters.counts_under("dropped"))]
+    if counters.counts["dropped", "windows_off_the_clock"]:
+        reasons.append('align="clock" needs rows at multiples of max_gap, as Regridder gives')
+    if left := counters.counts["history", "windows_left_to_earlier_runs"]:
+        reasons.append(f"{left:,} windows use only the history, and are left to earlier runs")
+    if found["missing"]:
+        reasons.append(f"values are missing in {', '.join(map(repr, found['missing']))}")
+    if found["boundaries"]:
+        oldest, newest = counters.facts["clock",]
+        starts = ", ".join(f"{name} at {at}" for name, at in found["boundaries"].items())
+        reasons.append(f"the rows run from {oldest} to {newest}, and split_at starts {starts}")
+    if o.split_by_sequence:
+        reasons.append(f"split_by_sequence shares out {found['sequences']:,} sequences by hash")
+    return "; ".join(reasons)
+
+
+def _timeline(counters: Counters) -> dict[str, Any]:
     rows = {
         name: {
             "runs": [[a / _TIMELINE_CELLS, (b + 1) / _TIMELINE_CELLS] for a, b in drawn["runs"]],
@@ -142,3 +209,42 @@ def timeline(counters: Counters) -> dict[str, Any]:
     boundaries = {name: at for name, (_, at) in counters.facts_under("boundary").items()}
     title = f"Timeline of {len(rows)} of {counters.counts['sequences',]:,} sequences"
     return charts.timeline(title, rows, boundaries, counters.facts.get(("clock",), ("", "")))
+
+
+def note_steps(
+    number: int,
+    windows: Windows,
+    ends: Mapping[str, np.ndarray],
+    step: UsualStep | None,
+    counters: Counters,
+) -> None:
+    """Notes the range of this number. `ends` are those of its windows, by split."""
+    clock = windows.plan.clock
+    typical = windows.typical_steps(np.concatenate([np.zeros(0, np.int64), *ends.values()]))
+    if len(typical := typical[~np.isnan(typical)]):
+        unit = SECOND if clock.kind == "text" else 1
+        counters.minima["typical_step",] = float(f"{typical.min() / unit:.4g}")
+        counters.maxima["typical_step",] = float(f"{typical.max() / unit:.4g}")
+    if step:
+        counters.facts["usual_step",] = step
+    if step and clock.kind == "text":
+        times = windows.table[TIME].numpy()[windows.first :]
+        counters.facts["week", number] = Week.of(times, clock.zone)
+
+
+def _fitted_steps(counters: Counters) -> dict[str, Any]:
+    """Each key is there only if the rows tell it.
+
+    `typical_steps` are the least and the greatest of `Windows.typical_steps`, in seconds for text
+    times. `step` is that of regular readings, such as `"1h"`, and `closed` their `closed_minutes`.
+    """
+    found: dict[str, Any] = {}
+    if ("typical_step",) in counters.minima:
+        least, most = counters.minima["typical_step",], counters.maxima["typical_step",]
+        found["typical_steps"] = [least, most]
+    if ("usual_step",) in counters.facts:
+        step = counters.facts["usual_step",]
+        found["step"], weeks = step.option, list(counters.facts_under("week").values())
+        if weeks and (closed := closed_minutes(weeks, size_of(step.option), also_rare=False)):
+            found["closed"] = closed
+    return found

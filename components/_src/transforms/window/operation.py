@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import logging
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -12,13 +11,14 @@ from tfx_sequences._src.columnar.block import Block, table_of
 from tfx_sequences._src.columnar.columns import Table, grouped
 from tfx_sequences._src.columnar.schema import Schema
 from tfx_sequences._src.engine.counters import Counters
-from tfx_sequences._src.engine.operation import Operation
+from tfx_sequences._src.engine.job import ExamplesReader
+from tfx_sequences._src.engine.operation import NO_UPSTREAM, Operation, Summary, Upstream
 from tfx_sequences._src.engine.routing import address_of, tables_of
 from tfx_sequences._src.engine.stages import Barrier, Each, Group, Sent, Shuffle, Stage
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.io.examples_folder import DataFile
 from tfx_sequences._src.options.window import WindowOptions
-from tfx_sequences._src.recipe.roles import Part, parts_of_windows
+from tfx_sequences._src.recipe import following
 from tfx_sequences._src.sequences.blanks import has_any
 from tfx_sequences._src.sequences.deliveries import ARRIVAL, Arrival, with_delivery
 from tfx_sequences._src.sequences.order import TIME, Ordering
@@ -30,10 +30,10 @@ from tfx_sequences._src.sequences.runs import (
     find_breaks,
 )
 from tfx_sequences._src.sequences.ties import sort_range
-from tfx_sequences._src.transforms.window import figures, rhythm
+from tfx_sequences._src.transforms.window import figures
 from tfx_sequences._src.transforms.window.edges import Edges, Links, Neighbors, link, window_bytes
 from tfx_sequences._src.transforms.window.mixing import Chosen, writing_stages
-from tfx_sequences._src.transforms.window.plan import WindowPlan, shape_of
+from tfx_sequences._src.transforms.window.plan import WindowPlan
 from tfx_sequences._src.transforms.window.refusals import (
     check_numerals,
     check_rounding,
@@ -44,27 +44,6 @@ from tfx_sequences._src.transforms.window.trimming import inside_sequences, trim
 from tfx_sequences._src.transforms.window.windows import Windows
 
 _RANGES, _SEAMS = "ranges", "seams"
-_BLANK = "blank_rows_outside_sequences"
-_FEW_SEQUENCES = (
-    "%s: split %r has windows of only %d sequences, and another of %d. If sequences end at "
-    'different times, pass a split_at such as "-14d" with split_each_sequence=True.'
-)
-# For each of the history's figures that calls for a warning when it is not 0.
-_HISTORY_WARNINGS = {
-    "corrected_rows": (
-        "%s: %d row(s) correct the history. Their windows are written again, and earlier outputs "
-        "still hold the old ones."
-    ),
-    "insertions": (
-        "%s: in %d place(s) late rows fill no gap, but lie inside a run. Their windows are "
-        "written, and earlier outputs still hold windows that skip them."
-    ),
-    "rows_short_of_history": (
-        "%s: the windows of %d new row(s) would reach back before the history given, so they are "
-        "missing or not filled. If there are older spans, pass more of them as history."
-    ),
-}
-_logger = logging.getLogger("tfx_sequences")
 
 
 class _Tail(NamedTuple):
@@ -101,22 +80,18 @@ class Windowing(Operation[WindowOptions]):
     """With `has_history`, it leaves out the windows that the history's files alone would give."""
 
     def __init__(
-        self, options: WindowOptions, schema: Schema | None = None, has_history: bool = False
+        self,
+        options: WindowOptions,
+        schema: Schema | None = None,
+        upstream: Upstream = NO_UPSTREAM,
+        *,
+        has_history: bool = False,
     ) -> None:
-        super().__init__(options, schema)
-        self._has_history = has_history
+        super().__init__(following.after(upstream.recipe, options), schema, upstream)
+        self.has_history = has_history
         options.check_label()
         if has_history:
             options.check_for_history()
-
-    def read(self, files: Sequence[DataFile]) -> Iterator[Block]:
-        if not (self._has_history or self.options.ties == "latest"):
-            yield from super().read(files)
-            return
-        for delivery, some in itertools.groupby(files, lambda file: file.delivery):
-            for block in super().read(list(some)):
-                table = with_delivery(table_of(block), delivery, self._has_history)
-                yield Block(block.split, table)
 
     def _stages(self) -> list[Stage]:
         newest: list[Stage] = [Each(self._count), Barrier(self._count_later), Each(self._limit)]
@@ -141,7 +116,7 @@ class Windowing(Operation[WindowOptions]):
     @property
     def _ordering(self) -> Ordering:
         o = self.options
-        return Ordering(o.sequence_key, o.order_by, o.ties, self.merged_values)
+        return Ordering(o.sequence_key, o.order_by, o.ties, self.upstream.merged_values)
 
     def _sample(self, block: Block) -> Iterator[tuple[Block, Sample] | Counters]:
         o, table = self.options, self._ordering.with_order_columns(table_of(block))
@@ -149,13 +124,13 @@ class Windowing(Operation[WindowOptions]):
             inputs = {*o.features, *o.statics, *o.known_future}
             used = {*o.sequence_key, *o.order_by, *inputs, *o.targets, o.label}
             table = table.select([n for n in table.columns if n in used or n not in table.features])
-        if self._has_history:
+        if self.has_history:
             earlier = table[TIME].numpy()[table[ARRIVAL].numpy() == Arrival.EARLIER]
             if len(earlier):
                 counters = Counters(minima={("history_start",): earlier.min().item()})
                 yield counters.add("history", "rows", count=len(earlier))
         windowed = {*o.features_among(table.features), *o.known_future, *o.targets}
-        yield count_numerals(table, windowed & self.input_recipe.detected_as_text)
+        yield count_numerals(table, windowed & self.upstream.recipe.detected_as_text)
         has_value = has_any(table, o.values_among(table.features))
         yield Block(block.split, table), Sample.of(table, self.sizes.group, has_value)
 
@@ -163,7 +138,7 @@ class Windowing(Operation[WindowOptions]):
         check_numerals(counters)
         sequences = Sequences.of(self._ordering, counters, samples, self.options.timezone)
         start = counters.minima.get(("history_start",))
-        plan = WindowPlan(self.options, counters.input_schema, sequences, self._has_history, start)
+        plan = WindowPlan(self.options, counters.input_schema, sequences, self.has_history, start)
         return Cuts.of(samples, self.sizes.group), plan
 
     def _scatter(self, element: tuple[Block, tuple[Cuts, WindowPlan]]) -> Iterator[Sent]:
@@ -240,75 +215,38 @@ class Windowing(Operation[WindowOptions]):
             keep = newer + (sequence == last) * rows.later_windows < self.options.max_windows
             counters.add("dropped", "windows_beyond_max_windows", count=(~keep).sum())
             ends, splits = ends[keep], splits[keep]
-        names = self.output_splits(rows.plan.sequences.splits)
+        names = self.options.output_splits or rows.plan.sequences.splits
         by_split = {names[split]: ends[places] for split, places in grouped(splits)}
         for split, some in by_split.items():
             figures.count_sequences(windows, some, split, counters)
-        rhythm.note(rows.number, windows, by_split, rows.neighbors.usual_step, counters)
+        figures.note_steps(rows.number, windows, by_split, rows.neighbors.usual_step, counters)
         yield counters.add("windows_chosen", count=len(ends))
         size = window_bytes(rows.table, rows.plan)
         yield Chosen(windows, by_split, max(1, self.sizes.shard // size), size)
 
-    def output_splits(self, splits: Sequence[str]) -> list[str]:
-        return self.options.output_splits or list(splits)
-
-    def figures(self, counters: Counters) -> dict[str, Any]:
-        found = figures.figures(counters, shape_of(self.options).shortest_run)
-        return (
-            {**found, "history": figures.history_figures(counters)} if self._has_history else found
-        )
-
-    def report(self, counters: Counters, splits: Sequence[str]) -> dict[str, Any]:
+    def summarize(self, counters: Counters) -> Summary:
         made = sum(counters.counts_under("rows_out").values())
         if (chosen := counters.counts["windows_chosen",]) != made:
             raise DataError(
                 f"{chosen:,} windows were chosen, but {made:,} reached the last step. "
                 "The Beam runner lost or repeated work."
             )
-        report = super().report(counters, splits)
-        for name, warning in _HISTORY_WARNINGS.items():
-            if count := counters.counts["history", name]:
-                _logger.warning(warning, self.name, count)
-        held = report["figures"]["sequences_by_split"]
-        for split, count in held.items() if self.options.split_at else ():
-            if count < (most := max(held.values())) / 2:
-                _logger.warning(_FEW_SEQUENCES, self.name, split, count, most)
-        return report
+        return figures.summarize(counters, self.options, has_history=self.has_history)
 
-    def parts(self, counters: Counters) -> dict[str, Part]:
-        return parts_of_windows(self.options, counters.input_schema.features)
 
-    def learnt(self, counters: Counters) -> dict[str, Any]:
-        return rhythm.learnt(counters)
+class DeliveryReader(ExamplesReader):
+    """Marks each row with the age of its span, and with whether it belongs to the history."""
 
-    def charts(self, counters: Counters) -> list[dict[str, Any]]:
-        return [figures.timeline(counters)]
+    def __init__(self, operation: Windowing) -> None:
+        super().__init__(operation)
+        self._has_history = operation.has_history
 
-    def why_empty(self, split: str, counters: Counters) -> str:
-        o, found = self.options, self.figures(counters)
-        longest = counters.maxima.get(("longest_run", None if o.output_splits else split), 0)
-        if longest < found["rows_needed"]:
-            gaps = f" ({found['gaps']:,} steps exceed max_gap)" if found["gaps"] else ""
-            if blank := counters.counts["dropped", _BLANK]:
-                gaps += f" ({blank:,} rows without any value are left out)"
-            return (
-                f"a window needs {found['rows_needed']} rows, the longest run has {longest}{gaps}. "
-                "A smaller length or horizon needs fewer"
-            )
-        reasons = [super().why_empty(split, counters)]
-        if counters.counts["dropped", "windows_off_the_clock"]:
-            reasons.append('align="clock" needs rows at multiples of max_gap, as Regridder gives')
-        if left := counters.counts["history", "windows_left_to_earlier_runs"]:
-            reasons.append(f"{left:,} windows use only the history, and are left to earlier runs")
-        if found["missing"]:
-            reasons.append(f"values are missing in {', '.join(map(repr, found['missing']))}")
-        if found["boundaries"]:
-            oldest, newest = counters.facts["clock",]
-            starts = ", ".join(f"{name} at {at}" for name, at in found["boundaries"].items())
-            reasons.append(f"the rows run from {oldest} to {newest}, and split_at starts {starts}")
-        if o.split_by_sequence:
-            reasons.append(f"split_by_sequence shares out {found['sequences']:,} sequences by hash")
-        return "; ".join(reasons)
+    def read(self, files: Sequence[DataFile]) -> Iterator[Block]:
+        for delivery, some in itertools.groupby(files, lambda file: file.delivery):
+            for block in super().read(list(some)):
+                yield Block(
+                    block.split, with_delivery(table_of(block), delivery, self._has_history)
+                )
 
 
 class WindowCounting(Windowing):
@@ -324,4 +262,6 @@ def _count_chosen(chosen: Chosen) -> Iterator[Counters]:
 
 
 def _blank_rows(count: int) -> Counters:
-    return Counters().add("dropped", _BLANK, count=count).add("rows_handled", count=count)
+    return (
+        Counters().add("dropped", figures.BLANK_ROWS, count=count).add("rows_handled", count=count)
+    )
