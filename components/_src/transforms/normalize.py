@@ -2,14 +2,17 @@
 
 import collections
 import dataclasses
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import tensorflow as tf
 
 from tfx_sequences._src.columnar.block import Block, table_of
 from tfx_sequences._src.columnar.columns import Column, Table, grouped
+from tfx_sequences._src.columnar.exact_sums import ExactMoments, moments_by_group
 from tfx_sequences._src.columnar.hashing import hash_rows
 from tfx_sequences._src.columnar.schema import Schema
 from tfx_sequences._src.columnar.tensors import to_column, to_tensor
@@ -37,12 +40,28 @@ from tfx_sequences._src.tf_ops.features import (
     left_alone,
     normalize_with,
 )
-from tfx_sequences._src.tf_ops.statistics import settle
-from tfx_sequences._src.transforms.moments import Moments, PooledMeasures, moments_by_group
+from tfx_sequences._src.tf_ops.statistics import Measures, settle
 
 _DRAWN_FEATURES = 3
 
-_ByKey = dict[bytes, Moments]
+_ByKey = dict[bytes, ExactMoments]
+
+
+class PooledMeasures(Measures):
+    """The measures that follow from moments, with a row for each group."""
+
+    def __init__(self, groups: Sequence[ExactMoments], integer: bool) -> None:
+        def column(values: Any, dtype: Any = tf.float64) -> tf.Tensor:
+            return tf.constant([[value] for value in values], dtype)
+
+        exact = tf.int64 if integer else tf.float64
+        self._dtype = tf.int64 if integer else tf.float32
+        self.count = column(m.count for m in groups)
+        self.min = column((m.min if m.count else 0 for m in groups), exact)
+        self.max = column((m.max if m.count else 0 for m in groups), exact)
+        self.mean = column(float(m.mean_of(m.total)) for m in groups)
+        self.mean_abs = column(float(m.mean_of(m.absolute)) for m in groups)
+        self.std = column(math.sqrt(m.mean_of(m.squares) - m.mean_of(m.total) ** 2) for m in groups)
 
 
 def check_takes_statistics(scope: str) -> None:
@@ -176,7 +195,9 @@ class Normalizing(Operation[NormalizeOptions]):
 
     def _add_up(self, summaries: list[list[tuple[str, _ByKey]]]) -> list[list[tuple[str, _ByKey]]]:
         o = self.options
-        totals: dict[str, _ByKey] = {name: collections.defaultdict(Moments) for name in o.measured}
+        totals: dict[str, _ByKey] = {
+            name: collections.defaultdict(ExactMoments) for name in o.measured
+        }
         for name, by_key in (pair for summary in summaries for pair in summary):
             for key, moments in by_key.items():
                 totals[name][key] += moments
@@ -192,7 +213,7 @@ class Normalizing(Operation[NormalizeOptions]):
         keys = sorted(totals[o.measured[0]]) if o.batch_key else []
         features = {}
         for name, by_key in totals.items():
-            groups = [sum(by_key.values(), Moments()), *(by_key[key] for key in keys)]
+            groups = [sum(by_key.values(), ExactMoments()), *(by_key[key] for key in keys)]
             statistics = settle(
                 PooledMeasures(groups, counters.input_schema[name].kind == "int"), o
             )

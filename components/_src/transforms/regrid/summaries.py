@@ -13,12 +13,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tfx_sequences._src.columnar import exact_sums
 from tfx_sequences._src.columnar.columns import HIDDEN, Column, Table
 from tfx_sequences._src.columnar.hashing import hash_rows
 from tfx_sequences._src.columnar.schema import Schema
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.options.regrid import NEEDS_NUMBERS, Aggregate
-from tfx_sequences._src.transforms.regrid import sums
 
 Aggregates = Mapping[str, Aggregate]
 
@@ -118,7 +118,7 @@ def _terms(name: str, values: np.ndarray) -> dict[str, Column]:
         if (infinite := np.isinf(values)).any():
             terms[_infinite(name)] = Column.of(np.where(infinite, values, np.float32(0)))
         values = np.where(finite, values, np.float32(0))
-    for place, digit in sums.digits_of(values).items():
+    for place, digit in exact_sums.digits_of(values).items():
         terms[f"{_digits(name)}{place}"] = Column.of(digit)
     return terms
 
@@ -216,10 +216,12 @@ def _finished(
         return Column.of(counts)
     totals = {int(place): _or_zero(column) for place, column in digits.items()}
     if how == "sum" and kind == "int":
-        if (integers := sums.as_integers(totals, table.rows)) is None:
+        if (integers := exact_sums.as_integers(totals, table.rows)) is None:
             raise _too_large(name, "int64")
         return Column.of(integers)
-    exact = sums.as_floats(totals, table.rows) / (np.maximum(counts, 1) if how == "mean" else 1)
+    exact = exact_sums.as_floats(totals, table.rows) / (
+        np.maximum(counts, 1) if how == "mean" else 1
+    )
     if (np.abs(exact) > np.finfo(np.float32).max).any():
         raise _too_large(name, "float32")
     values = (exact + _or_zero(table[_infinite(name)])).astype(np.float32)

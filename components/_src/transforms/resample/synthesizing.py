@@ -17,6 +17,7 @@ import tensorflow as tf
 from tfx_sequences._src.columnar.block import Block, records_of, table_of
 from tfx_sequences._src.columnar.buffer import as_arrow
 from tfx_sequences._src.columnar.columns import HIDDEN, Column, Table, grouped
+from tfx_sequences._src.columnar.exact_sums import ExactMoments, moments_by_group
 from tfx_sequences._src.columnar.schema import Schema
 from tfx_sequences._src.engine.counters import SAMPLES, Counters
 from tfx_sequences._src.engine.operation import Summary
@@ -26,7 +27,7 @@ from tfx_sequences._src.errors import DataError, prefixed
 from tfx_sequences._src.recipe.roles import INPUT_ROLES, Part, part_by_name
 from tfx_sequences._src.report import charts
 from tfx_sequences._src.tf_ops.resample import class_weights, copies_by_rank
-from tfx_sequences._src.transforms.moments import Moments, PooledMeasures, added, moments_by_group
+from tfx_sequences._src.transforms.normalize import PooledMeasures
 from tfx_sequences._src.transforms.resample.copying import Copying
 from tfx_sequences._src.transforms.resample.plan import (
     CELLS,
@@ -48,7 +49,7 @@ class _Measures(NamedTuple):
     """A block's census, and for each class its features' moments and its values' bytes."""
 
     census: Census
-    moments: dict[str, dict[str, Moments]]
+    moments: dict[str, dict[str, ExactMoments]]
     size: dict[str, int]
 
 
@@ -59,12 +60,13 @@ def _by_split(measures: list[_Measures | None]) -> list[_Measures | None]:
         parts[found.census.split].append(found)
     totals = []
     for some in parts.values():
-        moments: dict[str, dict[str, Moments]] = collections.defaultdict(dict)
+        moments: dict[str, dict[str, ExactMoments]] = collections.defaultdict(dict)
         size: collections.Counter[str] = collections.Counter()
         for found in some:
             size.update(found.size)
             for name, by_feature in found.moments.items():
-                moments[name] = added(moments[name], by_feature)
+                for feature, more in by_feature.items():
+                    moments[name][feature] = moments[name].get(feature, ExactMoments()) + more
         totals.append(_Measures(Census.total([found.census for found in some]), moments, size))
     return [*totals, None]
 
@@ -160,7 +162,7 @@ class Synthesizing(Copying):
                 continue
             yield _fractions(block.split, table)
             codes, classes = rows.amount + 1, len(rows.classes) + 1
-            moments: dict[str, dict[str, Moments]] = {name: {} for name in rows.classes}
+            moments: dict[str, dict[str, ExactMoments]] = {name: {} for name in rows.classes}
             for name, column in table.features.items():
                 if self._changes(name, column.kind) and len(column.values):
                     numbers, valid = self._values(table, name)
@@ -234,7 +236,7 @@ class Synthesizing(Copying):
         group_size = min(max(fitting, _LEAST_GROUP_EXAMPLES), _GROUP_EXAMPLES)
         groups = min(-(-examples // group_size), CELLS)
         by_group = np.bincount(np.arange(CELLS) * groups // CELLS, by_cell).astype(np.int64)
-        moments = [total.moments[name].get(feature, Moments()) for feature in features.changed]
+        moments = [total.moments[name].get(feature, ExactMoments()) for feature in features.changed]
         measures = PooledMeasures(moments, integer=False)
         stds = np.where(measures.is_flat, 0, measures.std)[:, 0].tolist()
         spreads = dict(zip(features.changed, stds, strict=True))
