@@ -5,25 +5,27 @@ is marked as unknown.
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfx_sequences._src.columnar.columns import Column, Table
+from tfx_sequences._src.columnar.columns import Table
 from tfx_sequences._src.columnar.schema import Feature, Schema
-from tfx_sequences._src.errors import DataError, prefixed
+from tfx_sequences._src.errors import prefixed
 from tfx_sequences._src.options.filter_map import FilterMapOptions
 from tfx_sequences._src.recipe import stored
 from tfx_sequences._src.recipe.code import Code
 from tfx_sequences._src.tables.cells import emptied
-from tfx_sequences._src.transforms.dependence import differing_rows
 from tfx_sequences._src.transforms.filter import MODULE_FUNCTION, FilterMapping, UserFunction
+from tfx_sequences._src.transforms.leak_probe import (
+    PLACEHOLDER_SCALES,
+    LeakProbe,
+    RowMasks,
+    with_placeholders,
+)
 from tfx_sequences._src.user_code.user_functions import function_as_it_was, stored_function
-
-PROBES = (10**6, 1, -(10**6))
-
-Unknown = Mapping[str, np.ndarray]  # For some features, the examples in which they are made up.
 
 
 class Filtered(NamedTuple):
@@ -35,7 +37,7 @@ class Filtered(NamedTuple):
     """
 
     table: Table
-    unknown: Unknown
+    unknown: RowMasks
     keep: np.ndarray
     keep_is_unknown: np.ndarray
 
@@ -52,13 +54,10 @@ class Filter:
         with prefixed(self.options.SUBJECT):
             self._mapping = FilterMapping(self.options, None, _function(self.options, step.code))
 
-    def apply(
-        self, table: Table, unknown: Unknown, answers: Mapping[str, stored.Feature]
-    ) -> Filtered:
-        """`answers` stands in for the step's inputs, if the recipe has not recorded those."""
-        inputs = self.inputs or answers
-        if self.inputs:
-            table = table.select(list(inputs))
+    def apply(self, table: Table, unknown: RowMasks, _unused: Any = None) -> Filtered:
+        """Calls the function. `unknown` marks the values that came from earlier placeholders."""
+        inputs = self.inputs
+        table = Table(table.rows, {**table.select(list(inputs)).columns, **table.features})
         table = conformed(table, {name: feature.type for name, feature in inputs.items()})
         holes = {name: rows for name, rows in unknown.items() if name in table.columns}
         for name, feature in inputs.items():
@@ -66,39 +65,26 @@ class Filter:
             if lacking.any() and (feature.is_dense or (feature.role == "answer" and lacking.all())):
                 holes[name] = lacking | holes.get(name, False)
                 blank = table[name].filled(feature.width or 1, feature.type or "float")
-                table = table.with_columns({name: made_up(blank, lacking, 0)})
-        layout = _layout(table, inputs)
-
+                table = with_placeholders(table.with_columns({name: blank}), {name: lacking}, 0)
+        apply = functools.partial(self._mapping.apply, schema=_layout(table, inputs))
         with prefixed(self.options.SUBJECT):
-            mapped, keep = self._mapping.apply(table, layout)
-        result = Filtered(mapped, {}, keep, np.zeros(table.rows, bool))
-        if not holes:
-            return result
-        first = result = self._probe(result, probed(table, holes, PROBES[0]), layout)
-        if frozenset(holes) not in self._one_probe_tells:
-            for probe in PROBES[1:]:
-                result = self._probe(result, probed(table, holes, probe), layout)
-            if self._after_windows and first.unknown.keys() == result.unknown.keys():
-                self._one_probe_tells.add(frozenset(holes))
-        return result
+            mapped = apply(table)
 
-    def _probe(self, found: Filtered, table: Table, layout: Schema) -> Filtered:
-        """Marks as unknown whatever comes out otherwise for this table."""
-        try:
-            again, keep = self._mapping.apply(table, layout)
-        except DataError:  # It cannot take such a value, as when it looks a class up.
-            return found
-        unknown = dict(found.unknown)
-        both = found.keep & keep if self.options.per_example else True
-        for name in found.table.features.keys() - self._random:
-            if (rows := differing_rows(found.table[name], again[name]) & both).any():
-                unknown[name] = rows | unknown.get(name, False)
-        keep_is_unknown = found.keep_is_unknown | (found.keep != keep)
-        return found._replace(unknown=unknown, keep_is_unknown=keep_is_unknown)
+        names = mapped.table.features.keys() - self._random
+        probe = LeakProbe(apply, mapped, names, kept_only=self.options.per_example)
+        if holes:
+            probe.run(with_placeholders(table, holes, PLACEHOLDER_SCALES[0]))
+        if holes and frozenset(holes) not in self._one_probe_tells:
+            found_at_once = len(probe.changed)
+            for scale in PLACEHOLDER_SCALES[1:]:
+                probe.run(with_placeholders(table, holes, scale))
+            if self._after_windows and len(probe.changed) == found_at_once:
+                self._one_probe_tells.add(frozenset(holes))
+        return Filtered(mapped.table, probe.changed, mapped.keep, probe.keep_changed)
 
     def on_rows(self, table: Table) -> Table:
         """The rows that it keeps, or may keep. What is unknown in them is missing."""
-        mapped, unknown, keep, keep_is_unknown = self.apply(table, {}, {})
+        mapped, unknown, keep, keep_is_unknown = self.apply(table, {})
         columns = {n: column for n, column in table.columns.items() if n not in table.features}
         for name, column in mapped.features.items():
             columns[name] = emptied(column, unknown[name]) if name in unknown else column
@@ -111,21 +97,6 @@ def conformed(table: Table, kinds: Mapping[str, str | None]) -> Table:
     layout = Schema(0, {name: Feature(kind) for name, kind in kinds.items() if kind})
     with prefixed("the rows differ from those in training"):
         return layout.conform(table)
-
-
-def probed(table: Table, holes: Unknown, probe: int) -> Table:
-    return table.with_columns({n: made_up(table[n], rows, probe) for n, rows in holes.items()})
-
-
-def made_up(column: Column, rows: np.ndarray, probe: int) -> Column:
-    """The column with other values in these rows: zeros or empty text if `probe` is 0."""
-    chosen = np.repeat(rows, column.lengths)
-    values = np.array(column.numpy())
-    if column.kind == "text":
-        values[chosen] = str(probe or "").encode()
-    else:  # Large probes differ from value to value, for a function that takes differences.
-        values[chosen] = probe + probe // 1000 * (np.arange(chosen.sum()) % 7) ** 2
-    return Column.of(values, column.rows, column.width or column.lengths)
 
 
 def _function(options: FilterMapOptions, code: Code | None) -> Callable[..., Any]:

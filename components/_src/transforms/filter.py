@@ -26,7 +26,7 @@ from tfx_sequences._src.io import filesystem
 from tfx_sequences._src.options.filter_map import FilterMapOptions, MapOptions
 from tfx_sequences._src.recipe.code import Code
 from tfx_sequences._src.recipe.roles import INPUT_ROLES, Part, part_by_name
-from tfx_sequences._src.transforms.dependence import Dependence, Result, dependence, differing
+from tfx_sequences._src.transforms.leak_probe import Leaks, Mapped, differing_rows, find_leaks
 from tfx_sequences._src.user_code import user_functions
 
 MODULE_FUNCTION = "filter_map_fn"
@@ -84,49 +84,47 @@ class FilterMapping(Operation[MapOptions]):
         return [*WITH_SCHEMA, Each(Pinned(self._map))]
 
     def _map(self, element: tuple[Block, Schema]) -> Iterator[Block | Counters]:
-        block, layout = element
+        block, schema = element
         table = table_of(block)
-        mapped, keep = self.apply(table, layout)
+        mapped, keep = self.apply(table, schema)
         kept = mapped if keep.all() else mapped.take(np.flatnonzero(keep))
         counters = Counters().add("rows_handled", count=len(block))
-        changed = differing(table, mapped, keep, mapped.features)
-        found = self._dependence(table, Result(mapped, keep), changed, layout)
-        facts = {"changed": changed, "leaking": found.on_answers, "random": found.random}
+        changed = [n for n in mapped.features if (differing_rows(table[n], mapped[n]) & keep).any()]
+        found = self._leaks(table, Mapped(mapped, keep), changed, schema)
+        facts = {"changed": changed, "leaking": found.leaking, "random": found.random}
         counters.facts.update(
             {(fact, name): True for fact, names in facts.items() for name in names}
         )
         yield counters.add("dropped", "examples_filtered_out", count=len(block) - kept.rows)
         yield Block(block.split, kept)
 
-    def apply(self, table: Table, layout: Schema) -> Result:
+    def apply(self, table: Table, schema: Schema) -> Mapped:
         function = self._function
         function = function.load() if isinstance(function, UserFunction) else function
         if self.options.per_example:
-            examples = table.select(sorted(layout.features)).to_dicts()
-            results = [_call(function, example, layout) for example in examples]
+            examples = table.select(sorted(schema.features)).to_dicts()
+            results = [_call(function, example, schema) for example in examples]
             with prefixed("the function's result"):
                 mapped = python_values.to_table([{} if r is None else r for r in results])
-            return Result(mapped, np.array([result is not None for result in results]))
-        result = _call(function, to_tensors(table, layout), layout)
+            return Mapped(mapped, np.array([result is not None for result in results]))
+        result = _call(function, to_tensors(table, schema), schema)
         with prefixed("the function's result"):
             return _from_batch(result, table.rows)
 
-    def _dependence(
-        self, table: Table, result: Result, changed: list[str], layout: Schema
-    ) -> Dependence:
+    def _leaks(self, table: Table, result: Mapped, changed: list[str], schema: Schema) -> Leaks:
         """Of the features that it adds, and of the inputs that it changes."""
         before = self.upstream.recipe.features
         answers = [
             name for name in self.upstream.recipe.with_role("answer") if name in table.columns
         ]
-        names = [name for name in result.table.features if name not in layout.features]
+        names = [name for name in result.table.features if name not in schema.features]
         names += [name for name in changed if name in before and before[name].role in INPUT_ROLES]
         if not answers or not names:
-            return Dependence([], [])
+            return Leaks([], [])
         if self.options.per_example and table.rows > _MOST_CALLS_AGAIN:
             some = np.linspace(0, table.rows - 1, _MOST_CALLS_AGAIN).astype(np.int64)
-            table, result = table.take(some), Result(result.table.take(some), result.keep[some])
-        return dependence(lambda other: self.apply(other, layout), table, answers, names, result)
+            table, result = table.take(some), Mapped(result.table.take(some), result.keep[some])
+        return find_leaks(lambda other: self.apply(other, schema), table, result, answers, names)
 
     def _roles(self, schema: Schema, leaking: Collection[str]) -> dict[str, Part]:
         before, windows = self.upstream.recipe.features, self.upstream.recipe.window_options
@@ -171,20 +169,20 @@ class FilterMapping(Operation[MapOptions]):
         )
 
 
-def _call(function: Callable[..., Any], features: dict[str, Any], layout: Schema) -> Any:
+def _call(function: Callable[..., Any], features: dict[str, Any], schema: Schema) -> Any:
     try:
         return function(features)
     except Exception as error:
         place = traceback.extract_tb(error.__traceback__)[:2][-1]
         what = f"{type(error).__name__}: {error}"
-        if isinstance(error, KeyError) and error.args and error.args[0] not in layout.features:
-            what += "; " + unknown("feature", str(error.args[0]), layout.features)
+        if isinstance(error, KeyError) and error.args and error.args[0] not in schema.features:
+            what += "; " + unknown("feature", str(error.args[0]), schema.features)
         raise DataError(
             f"{place.name} failed at {place.filename}, line {place.lineno}, with {what}"
         ) from error
 
 
-def _from_batch(result: Any, rows: int) -> Result:
+def _from_batch(result: Any, rows: int) -> Mapped:
     if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[0], Mapping)):
         raise DataError(
             f"expected (features, keep), got {type(result).__name__}. "
@@ -197,4 +195,4 @@ def _from_batch(result: Any, rows: int) -> Result:
             f"but is {keep.dtype} of shape {keep.shape}."
         )
     columns = {str(name): to_column(name, tensor, rows) for name, tensor in features.items()}
-    return Result(Table(rows, columns), np.broadcast_to(keep.ravel(), rows))
+    return Mapped(Table(rows, columns), np.broadcast_to(keep.ravel(), rows))

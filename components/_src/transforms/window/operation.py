@@ -33,7 +33,7 @@ from tfx_sequences._src.sequences.ties import sort_range
 from tfx_sequences._src.transforms.window import figures
 from tfx_sequences._src.transforms.window.edges import Edges, Links, Neighbors, link, window_bytes
 from tfx_sequences._src.transforms.window.mixing import Chosen, writing_stages
-from tfx_sequences._src.transforms.window.plan import WindowPlan
+from tfx_sequences._src.transforms.window.plan import WindowPlan, input_columns
 from tfx_sequences._src.transforms.window.refusals import (
     check_numerals,
     check_rounding,
@@ -121,8 +121,7 @@ class Windowing(Operation[WindowOptions]):
     def _sample(self, block: Block) -> Iterator[tuple[Block, Sample] | Counters]:
         o, table = self.options, self._ordering.with_order_columns(table_of(block))
         if o.features is not None:
-            inputs = {*o.features, *o.statics, *o.known_future}
-            used = {*o.sequence_key, *o.order_by, *inputs, *o.targets, o.label}
+            used = {*input_columns(o, table.features), *o.answers}
             table = table.select([n for n in table.columns if n in used or n not in table.features])
         if self.has_history:
             earlier = table[TIME].numpy()[table[ARRIVAL].numpy() == Arrival.EARLIER]

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -159,6 +160,12 @@ class WindowPlan:
                     "and as int64 in spans that have none. With history, pass a schema in which it "
                     'is optional, or pass missing="drop" (for an answer, missing_targets="drop").'
                 )
+
+
+def input_columns(options: WindowOptions, present: Iterable[str]) -> set[str]:
+    """Returns the columns that a window's keys, times and inputs are taken from."""
+    inputs = [*options.features_among(present), *options.static_features, *options.known_future]
+    return {*options.sequence_key, *options.order_by, *inputs}
 
 
 def shape_of(o: WindowOptions) -> WindowShape:
