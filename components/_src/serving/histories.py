@@ -36,13 +36,14 @@ from tfx_sequences._src.transforms.window.windows import Windows
 ANSWERED = HIDDEN + "answered"  # 1 in the rows that had an answer when they were read.
 
 _BLOCKED = HIDDEN + "blocked"  # Text that says why a row's sequence has no window.
-_SPLITTING = {"split_at": None, "split_by_sequence": None, "split_each_sequence": False}
+# Serving makes no splits, so every option that asks for some is reset to its default.
+_NO_SPLITS = {n: f.default for n, f in WindowOptions.model_fields.items() if n.startswith("split_")}
 
 _logger = logging.getLogger("tfx_sequences")
 
 
 def without_splits(options: WindowOptions) -> WindowOptions:
-    return options.model_copy(update={**_SPLITTING, "allow_empty": True})
+    return options.model_copy(update={**_NO_SPLITS, "allow_empty": True})
 
 
 @dataclasses.dataclass
@@ -55,7 +56,7 @@ class Histories:
         waiting: by sequence, the last row of a history that lacks only what lies ahead.
         sequence, is_newest, row, status: for each window, its sequence's number, whether it ends
             at that sequence's newest row, its last row, and how its times differ from training's.
-        times, spelt_times: for each row, as a number and as it was given.
+        times: for each row, as a number.
         horizon: `[windows, horizon]` times, masked where they are not known; if asked for.
     """
 
@@ -68,7 +69,6 @@ class Histories:
     row: np.ndarray
     status: np.ndarray
     times: np.ndarray
-    spelt_times: Column
     clock: Clock
     horizon: np.ma.MaskedArray | None
 
@@ -109,7 +109,7 @@ class Windower:
         clock = Clock(name, table[name].kind, times.min().item(), times.max().item(), o.timezone)
         sequences = Sequences(ordering, ["rows"], clock, np.zeros(0, np.uint64))
         layout, gappy = self._layout(table)
-        plan = WindowPlan(self._asking(layout, with_times), layout, sequences)
+        plan = WindowPlan(self._asking(with_times), layout, sequences)
         table = self._without_blank_ends(_sorted(table, sequences), plan)
         cut = _Cutting(table, plan, self.rhythm, [n for n in plan.inputs if n in gappy], o.answers)
         found = cut.histories(self._newest_rows(table, cut.starts, plan), all_windows)
@@ -139,7 +139,7 @@ class Windower:
 
     def _without_blank_ends(self, table: Table, plan: WindowPlan) -> Table:
         """Blank rows after the last value stay as rows ahead, unless their times are closed."""
-        names = self.options.values_among(self.columns or table.features)
+        names = self.options.values_among(self.columns)
         if not names or (has_value := has_any(table, names)).all():
             return table
         starts = find_breaks(table, plan.sequences, None) == Break.KEY
@@ -150,12 +150,12 @@ class Windower:
         table = _blocked(table, ~earlier & ~later, f"missing values: {listed(names)}, in every row")
         return table.take(np.flatnonzero((earlier & later) | is_ahead | (starts & ~later)))
 
-    def _asking(self, layout: Schema, with_times: bool) -> WindowOptions:
+    def _asking(self, with_times: bool) -> WindowOptions:
         """The options without answers. They keep the horizon only if something needs it."""
         o = self.options
         changes = {
-            **_SPLITTING,
-            "features": o.features_among(self.columns or layout.features),
+            **_NO_SPLITS,
+            "features": o.features_among(self.columns),
             "missing": "drop" if o.missing == "error" else o.missing,
             "targets": (),
             "label": None,
@@ -269,7 +269,6 @@ class _Cutting:
             row=chosen,
             status=self.rhythm.statuses(self.windows, self.ends[chosen]),
             times=self.table[TIME].numpy(),
-            spelt_times=self.table[self.options.order_by[0]],
             clock=self.plan.clock,
             horizon=self._horizon_times(chosen) if self.options.horizon else None,
         )

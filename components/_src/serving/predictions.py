@@ -20,10 +20,10 @@ _CLASSES, _LEVELS = "classes", "quantile_levels"  # Outputs that only name the c
 _Named = tuple[str, Any]
 
 
-class Ends(NamedTuple):
-    """The rows' times, as spelt and as numbers; and each line's last history row, or -1."""
+class HistoryEnds(NamedTuple):
+    """The type of the time column, each row's time, and each line's last history row or -1."""
 
-    spelt: Column
+    kind: str | None
     times: np.ndarray
     row: np.ndarray
 
@@ -43,13 +43,13 @@ class Predictions:
     keys: Table
     status: np.ndarray
     window: np.ndarray
-    ends: Ends | None
+    ends: HistoryEnds | None
     outputs: Mapping[str, np.ndarray]
     horizon: np.ma.MaskedArray | None = None
     targets: Sequence[str] = ()
     classes: Sequence[str] = ()
 
-    def only_answered(self) -> "Predictions":
+    def only_predicted(self) -> "Predictions":
         kept = np.flatnonzero(self.window >= 0)
         return dataclasses.replace(
             self,
@@ -59,17 +59,17 @@ class Predictions:
             ends=self.ends and self.ends._replace(row=self.ends.row[kept]),
         )
 
-    def wide(self, raw_ends: bool = False) -> pd.DataFrame:
-        """`raw_ends` leaves `window_end` as the windows have it, which may be text."""
+    def wide(self) -> pd.DataFrame:
+        """Returns a row for each line, with a column for each value of each output."""
         outputs = [
             column
             for name, values in self.outputs.items()
             if name not in (_CLASSES, _LEVELS)
             for column in self._columns(name, values, self.window, self._axes(name, values))
         ]
-        return self._frame(np.arange(len(self.window)), outputs, raw_ends)
+        return self._frame(np.arange(len(self.window)), outputs)
 
-    def long(self, raw_ends: bool = False) -> pd.DataFrame:
+    def long(self) -> pd.DataFrame:
         """A row for each key, time and target. A line without an answer stays one row."""
         if self.horizon is None or not self.targets or self.ends is None:
             raise OptionError("the long form is for forecasts, and this model predicts no targets.")
@@ -87,7 +87,7 @@ class Predictions:
         target = np.where(cell < 0, -1, within % targets)
         columns: list[_Named] = [
             ("step", _taken(np.arange(1, steps + 1), np.where(cell < 0, -1, within // targets))),
-            ("time", _times(times, self.ends.spelt.kind, moment)),
+            ("time", _times(times, self.ends.kind, moment)),
             ("target", _taken(np.array(self.targets, object), target)),
         ]
         for name, values in self.outputs.items():
@@ -101,7 +101,7 @@ class Predictions:
                 columns += self._columns(
                     name, by_cell, cell, [self._levels(name) or _numbers(size // each)]
                 )
-        return self._frame(line, columns, raw_ends)
+        return self._frame(line, columns)
 
     def _axes(self, name: str, values: np.ndarray) -> list[Sequence[str]]:
         """The names along each axis but the first."""
@@ -132,14 +132,11 @@ class Predictions:
         for at, labels in enumerate(itertools.product(*axes)):
             yield "_".join([stem, *labels]), _taken(flat[:, at], places)
 
-    def _frame(self, line: np.ndarray, outputs: Sequence[_Named], raw_ends: bool) -> pd.DataFrame:
+    def _frame(self, line: np.ndarray, outputs: Sequence[_Named]) -> pd.DataFrame:
         columns = {name: _key_values(key, line) for name, key in self.keys.columns.items()}
         added = [*outputs, (STATUS, self.status[line])]
         if (ends := self.ends) is not None:
-            if raw_ends:
-                added.insert(0, (END, _taken(_values(ends.spelt), ends.row[line])))
-            else:
-                added.insert(0, (END, _times(ends.times, ends.spelt.kind, ends.row[line])))
+            added.insert(0, (END, _times(ends.times, ends.kind, ends.row[line])))
         for name, values in added:
             while name in columns:  # A key keeps its name.
                 name += "_"
@@ -151,14 +148,10 @@ def _numbers(count: int) -> Sequence[str]:
     return [str(number) for number in range(1, count + 1)]
 
 
-def _values(column: Column) -> np.ndarray:
-    return column.numpy() if column.kind else np.zeros(0)
-
-
 def _key_values(key: Column, line: np.ndarray) -> Any:
     """Rows that lack their key have a line too."""
     places = line if key.width == 1 else np.where(key.lengths > 0, key.offsets[:-1], -1)[line]
-    return _taken(_values(key), places)
+    return _taken(key.numpy() if key.kind else np.zeros(0), places)
 
 
 def _decoded(values: np.ndarray) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 import datetime
 import os
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,19 +9,22 @@ import pandas as pd
 
 from tfx_sequences._src.columnar.columns import Table
 from tfx_sequences._src.errors import DataError, OptionError, listed, prefixed
-from tfx_sequences._src.options.window import FUTURE
-from tfx_sequences._src.recipe.stored import Feature, StoredRecipe, read_recipe
+from tfx_sequences._src.recipe.stored import StoredRecipe, read_recipe
 from tfx_sequences._src.serving import lines, statuses
 from tfx_sequences._src.serving.ages import AgeLimit
 from tfx_sequences._src.serving.faults import Faults, unreadable
-from tfx_sequences._src.serving.filters import PROBES, Unknown, conformed, probed
-from tfx_sequences._src.serving.histories import Windower
+from tfx_sequences._src.serving.filters import conformed
 from tfx_sequences._src.serving.loaded_model import LoadedModel, find_model
-from tfx_sequences._src.serving.predictions import OK, Ends, Predictions
+from tfx_sequences._src.serving.predictions import OK, HistoryEnds, Predictions
 from tfx_sequences._src.serving.reading import UNREADABLE, Rows
 from tfx_sequences._src.serving.statuses import Findings
 from tfx_sequences._src.serving.steps import Steps
-from tfx_sequences._src.transforms.dependence import differing_values
+from tfx_sequences._src.transforms.leak_probe import (
+    PLACEHOLDER_SCALES,
+    RowMasks,
+    differing_values,
+    with_placeholders,
+)
 
 
 class _Answered(NamedTuple):
@@ -53,19 +55,9 @@ class Predictor:
             folder with numbered versions, such as Pusher's, the highest is loaded.
     """
 
-    def __init__(
-        self, model_dir: str | os.PathLike[str], _recipe: StoredRecipe | None = None
-    ) -> None:
+    def __init__(self, model_dir: str | os.PathLike[str]) -> None:
         folder = find_model(os.fspath(model_dir))
-        self._model = LoadedModel(folder)
-        with prefixed(folder):
-            if not (recipe := _recipe or read_recipe(folder)):
-                raise DataError(
-                    "this model has no recipe. Export it with Recipe.export, or pass its config to "
-                    "`tfx-sequences predict`."
-                )
-            self._recipe, self._steps = recipe, Steps(recipe)
-        self._check_inputs = statuses.InputCheck(self._steps.raw_features)
+        self._model = ServedModel(folder, read_recipe(folder))
 
     def predict(
         self,
@@ -91,12 +83,30 @@ class Predictor:
             now: What `max_age` counts from: by default the present, or if the times are numbers
                 the newest of them. It also tells a Regridder which summed steps are over.
         """
-        predictions = self._predictions(rows, all_windows, long, max_age, now)
+        predictions = self._model.predict(
+            rows, all_windows=all_windows, with_times=long, max_age=max_age, now=now
+        )
         return predictions.long() if long else predictions.wide()
 
-    def _predictions(
-        self, rows: Rows, all_windows: bool, with_times: bool, max_age: Any, now: Any
+
+class ServedModel:
+    """A SavedModel behind its recipe's steps, shared by `Predictor` and the command line."""
+
+    def __init__(self, folder: str, recipe: StoredRecipe | None) -> None:
+        self._model = LoadedModel(folder)
+        with prefixed(folder):
+            if recipe is None:
+                raise DataError(
+                    "this model has no recipe. Export it with Recipe.export, or pass its config to "
+                    "`tfx-sequences predict`."
+                )
+            self._recipe, self._steps = recipe, Steps(recipe)
+        self._check_inputs = statuses.InputCheck(self._steps.raw_features)
+
+    def predict(
+        self, rows: Rows, *, all_windows: bool, with_times: bool, max_age: Any, now: Any
     ) -> Predictions:
+        """Predicts as `Predictor.predict` does. `with_times` also finds the horizon's times."""
         if now is not None and max_age is None and not self._steps.uses_now:
             raise OptionError(
                 f"now={now!r} has an effect only with max_age, "
@@ -116,7 +126,7 @@ class Predictor:
 
         with prefixed(windower.options.SUBJECT):
             histories = windower.histories(table, all_windows, with_times)
-        answered = self._answer(histories.windows, _answers_of(windower, table))
+        answered = self._answer(histories.windows)
         places = answered.places
         status = statuses.joined(answered.status, histories.status[places])
         is_newest = histories.is_newest[places]
@@ -140,7 +150,7 @@ class Predictor:
             keys=found.keys,
             status=status,
             window=answered.shown(found.window),
-            ends=Ends(histories.spelt_times, histories.times, row),
+            ends=HistoryEnds(histories.clock.kind, histories.times, row),
             outputs=answered.outputs,
             horizon=None if histories.horizon is None else histories.horizon[places],
             targets=self._targets(windower.options.horizon, table),
@@ -151,7 +161,7 @@ class Predictor:
         table = self._steps.prepare(given, None, True, now)
         if UNREADABLE in given.columns and UNREADABLE not in table.columns:  # Rows were combined.
             raise DataError(f"{max(unreadable(given), key=len)}. Mend it, or leave the row out.")
-        answered = self._answer(table, {})
+        answered = self._answer(table)
         status, window = np.full(table.rows, lines.DROPPED, object), np.full(table.rows, -1)
         status[answered.places] = answered.status
         window[answered.places] = np.arange(len(answered.places))
@@ -162,14 +172,14 @@ class Predictor:
             keys, status, window, None, answered.outputs, classes=self._recipe.classes
         )
 
-    def _answer(self, examples: Table, answers: Mapping[str, Feature]) -> _Answered:
-        """`answers` describes those that the examples lack, for a recipe that does not."""
+    def _answer(self, examples: Table) -> _Answered:
+        """Passes the examples through the filters and the model."""
         places, passes = np.arange(examples.rows), np.ones(examples.rows, bool)
-        unknown: Unknown = {}
+        unknown: RowMasks = {}
         for step in self._steps.filters:
             if not examples.rows:
                 break
-            examples, unknown, keep, _ = step.apply(examples, unknown, answers)
+            examples, unknown, keep, _ = step.apply(examples, unknown)
             passes &= keep
             if step.options.per_example and not keep.all():  # It has left nothing to ask about.
                 examples = examples.take(np.flatnonzero(keep))
@@ -180,7 +190,7 @@ class Predictor:
         status = np.where(status == OK, statuses.of_outputs(outputs, len(places)), status)
         return _Answered(places, {**verdicts, **outputs}, status, withheld)
 
-    def _ask(self, examples: Table, unknown: Unknown) -> tuple[Findings, dict[str, np.ndarray]]:
+    def _ask(self, examples: Table, unknown: RowMasks) -> tuple[Findings, dict[str, np.ndarray]]:
         """What is unusual in the model's inputs, and its outputs."""
         model, trained = self._model, self._steps.raw_features
         inputs = self._recipe.model_inputs
@@ -204,7 +214,7 @@ class Predictor:
             )
         outputs = model.predict(examples)
         if unknown and examples.rows:  # Only trying tells whether this model reads them.
-            others = model.predict(probed(examples, unknown, PROBES[0]))
+            others = model.predict(with_placeholders(examples, unknown, PLACEHOLDER_SCALES[0]))
             if any(differing_values(outputs[name], others[name]).any() for name in outputs):
                 raise _made_of_answers(list(unknown))
         return findings, outputs
@@ -218,16 +228,6 @@ class Predictor:
                 count = (feature.width or 0) // horizon or rows[target].width or 1
                 names += [target] if count == 1 else [f"{target}_{n + 1}" for n in range(count)]
         return names
-
-
-def _answers_of(windower: Windower, rows: Table) -> dict[str, Feature]:
-    o = windower.options
-    sources = {FUTURE + name: (name, o.horizon) for name in o.targets}
-    sources.update({o.label_name: (o.label, 1)} if o.label else {})
-    return {
-        name: Feature(role="answer", type=rows[of].kind or "int", width=n * (rows[of].width or 1))
-        for name, (of, n) in sources.items()
-    }
 
 
 def _made_of_answers(names: list[str]) -> DataError:

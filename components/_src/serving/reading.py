@@ -72,21 +72,33 @@ class RowReader:
             f"rows should be a path, a DataFrame or an Arrow table, not {type(rows).__name__}."
         )
 
-    def _read_files(self, path: str) -> Table:
+    def detect_columns(self, path: str) -> dict[str, Any]:
+        """Detects a table's `types` and `widths`, for a model whose training recorded neither."""
+        parts = [cells for some in self._cells_by_file(path).values() for cells in some]
+        widths = {name: c.width for cells in parts for name, c in cells.columns.items()}
+        declared = {n: kind for n, kind in declared_types(self.options).items() if n in widths}
+        changes = {"column_types": declared, "time_formats": {}, "time_columns": {}}
+        options = self.options.model_copy(update=changes)
+        readings = decide([each for c in parts for each in observed([c], options)[1]], options)
+        return {"types": {name: found.type for name, found in readings.items()}, "widths": widths}
+
+    def _cells_by_file(self, path: str) -> dict[TableFile, list[Cells]]:
         o = self.options
         files, _ = find_tables(path, "rows", "*", o.format_to_find, o.file_pattern)
         by_file = {f: [c for c in self._cells_of(f) if len(c.lines)] for f in files}
         if not any(by_file.values()):
             raise DataError("the table has no rows.")
-        types = self.types or _detected_types([c for some in by_file.values() for c in some], o)
+        return {file: parts for file, parts in by_file.items() if parts}
+
+    def _read_files(self, path: str) -> Table:
         tables = []
-        for file, parts in by_file.items():
-            if parts:
-                table = self._typed(parts, types)
-                if o.file_name_feature:
-                    names = _repeated(file.name, table.rows)
-                    table = table.with_columns({o.file_name_feature: names})
-                tables.append(table)
+        for file, parts in self._cells_by_file(path).items():
+            table = self._typed(parts)
+            if name := self.options.file_name_feature:
+                table = table.with_columns(
+                    {name: Column.of(np.full(table.rows, file.name, object))}
+                )
+            tables.append(table)
         return Table.concat(tables)
 
     def _cells_of(self, file: TableFile) -> list[Cells]:
@@ -132,7 +144,7 @@ class RowReader:
         o, types = self.options, {**self.types, **declared_types(self.options)}
         made = [name for name in (o.file_name_feature,) if name]
         parts = [part for names in o.time_columns.values() for part in names]
-        only = [*types, *made, *parts] if self.types and not o.unpivot else []
+        only = [*types, *made, *parts] if not o.unpivot else []
         floats = self._plain_floats(frame, types) if only else {}
         cells = frame_cells(frame, o, [name for name in only if name not in floats], self._mark_of)
         for name, column in cells.columns.items():
@@ -147,7 +159,7 @@ class RowReader:
         is_wide = o.unpivot and o.unpivot.names_to not in cells.columns
         shape = {"time_columns": joins, **({} if is_wide else {"unpivot": None, "columns": ()})}
         long = list(shaped([cells], o.model_copy(update=shape), memory.SIZES.block))
-        return self._typed(long, types).with_columns(floats)
+        return self._typed(long).with_columns(floats)
 
     def _mark_of(self, name: str) -> str | None:
         o = self.options
@@ -168,9 +180,9 @@ class RowReader:
         names = [n for n, kind in types.items() if kind == "float" and n not in o.fill_missing]
         return float_columns(frame, names) if len(names) < len(types) else {}
 
-    def _typed(self, parts: Sequence[Cells], types: Mapping[str, str]) -> Table:
+    def _typed(self, parts: Sequence[Cells]) -> Table:
         """The parts of one file or frame as a table."""
-        types = {**types, **declared_types(self.options)}
+        types = {**self.types, **declared_types(self.options)}
         options = self.options.model_copy(update={"column_types": types})
         parts = [self._settled(cells, options) for cells in parts]
         readings = self._trained.readings(parts, options)
@@ -182,25 +194,14 @@ class RowReader:
         return Table.concat([part.table(self.used) for part in typed])
 
     def _settled(self, cells: Cells, o: TableOptions) -> Cells:
-        if self.types:
-            wanted = {*o.column_types, o.file_name_feature}
-            cells.columns = {name: c for name, c in cells.columns.items() if name in wanted}
+        wanted = {*o.column_types, o.file_name_feature}
+        cells.columns = {name: c for name, c in cells.columns.items() if name in wanted}
         absent = set(self.answers) - cells.columns.keys()
         present = {
             "fill_missing": {n: text for n, text in o.fill_missing.items() if n not in absent},
             "drop_if_missing": tuple(n for n in o.drop_if_missing if n not in absent),
         }
         return with_empty_cells_settled(cells, o.model_copy(update=present))
-
-
-def _detected_types(parts: Sequence[Cells], options: TableOptions) -> dict[str, str]:
-    """For a model that has recorded none."""
-    present = {name for cells in parts for name in cells.columns}
-    declared = {name: kind for name, kind in declared_types(options).items() if name in present}
-    changes = {"column_types": declared, "time_formats": {}, "time_columns": {}}
-    options = options.model_copy(update=changes)
-    seen = [each for cells in parts for each in observed([cells], options)[1]]
-    return {name: reading.type for name, reading in decide(seen, options).items()}
 
 
 class _Part:
@@ -256,7 +257,3 @@ class _Part:
         if dropped := {reason: count for reason, count in dropped.items() if count}:
             _logger.warning("%s: %s.", self._cells.path, describe_drops(dropped))
         return self.converted._replace(table=table.with_columns(added)).kept()
-
-
-def _repeated(text: str, rows: int) -> Column:
-    return Column.of(np.array([text], object)).take(np.zeros(rows, int))

@@ -24,7 +24,7 @@ from tfx_sequences._src.serving.reading import RowReader, Rows
 from tfx_sequences._src.serving.regridding import regridded, waits_for_its_steps
 from tfx_sequences._src.time.clock import Clock
 from tfx_sequences._src.transforms.window.operation import Windowing
-from tfx_sequences._src.transforms.window.plan import shape_of
+from tfx_sequences._src.transforms.window.plan import input_columns, shape_of
 
 _SHAPING = ("Regridder", "SequenceWindower")
 _REPEATED = (*_SHAPING, "FilterMapper")
@@ -129,8 +129,8 @@ class Steps:
         shaping = [step.options for step in recipe.steps if step.component in _SHAPING]
         places = [name for o in shaping for name in (*o.get("sequence_key", ()), *o["order_by"])]
         o = self.windower.options
-        inputs = [*o.features_among(self.windower.columns or self.reader.types), *o.statics]
-        return {*places, *inputs, *o.known_future, *(o.answers if o.known_future else ())}
+        inputs = input_columns(o, self.windower.columns)
+        return {*places, *inputs, *(o.answers if o.known_future else ())}
 
 
 def _is_filter(step: Step) -> bool:

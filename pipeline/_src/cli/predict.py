@@ -1,21 +1,27 @@
-"""`predict`: a `Predictor`'s answers as CSV, and what it has to say of them on stderr."""
+"""The `predict` command: predictions as CSV, and a warning for each status that is not ok."""
 
 import argparse
 import logging
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from tfx_sequences._src.errors import DataError, OptionError
+from tfx_sequences._src.errors import DataError, OptionError, prefixed
+from tfx_sequences._src.formats.pushed import recipe_of_push
+from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.recipe.stored import StoredRecipe, read_recipe
 from tfx_sequences._src.sequences.order import describe
 from tfx_sequences._src.serving.loaded_model import find_model
 from tfx_sequences._src.serving.predictions import OK, Predictions
-from tfx_sequences._src.serving.predictor import Predictor
+from tfx_sequences._src.serving.predictor import ServedModel
+from tfx_sequences._src.serving.reading import RowReader
+from tfx_sequences._src.tables.trained import Decisions
 from tfx_sequences._src.time.times import format_times
-from tfx_sequences.pipeline._src.cli import recipes
 from tfx_sequences.pipeline._src.cli.terminal import printable, say_csv
 from tfx_sequences.pipeline._src.cli.workspace import Workspace
+from tfx_sequences.pipeline._src.config.config import Config, located, section
 
 _MOST_NAMED = 100
 
@@ -23,29 +29,55 @@ _logger = logging.getLogger("tfx_sequences")
 
 
 def main(arguments: argparse.Namespace) -> None:
-    predictor = Predictor(*_model_and_recipe(arguments))
-    predictions = predictor._predictions(
-        arguments.table, arguments.all, arguments.long, arguments.max_age, arguments.now
+    predictions = _model(arguments).predict(
+        arguments.table,
+        all_windows=arguments.all,
+        with_times=arguments.long,
+        max_age=arguments.max_age,
+        now=arguments.now,
     )
     _warn(predictions)
     if not (predictions.window >= 0).any():
         raise DataError("no sequence has a window to predict from.")
-    answered = predictions.only_answered()
-    frame = answered.long(raw_ends=True) if arguments.long else answered.wide(raw_ends=True)
-    frame = frame.iloc[:, :-1]  # The status.
+    predicted = predictions.only_predicted()
+    frame = predicted.long() if arguments.long else predicted.wide()
     say_csv(frame.columns, zip(*(_cells(values) for _, values in frame.items()), strict=True))
 
 
-def _model_and_recipe(arguments: argparse.Namespace) -> tuple[str, StoredRecipe | None]:
+def _model(arguments: argparse.Namespace) -> ServedModel:
     if not (arguments.config or arguments.example):
         if not arguments.model:
             raise OptionError("pass a CONFIG before the TABLE, or --model.")
-        return arguments.model, None
+        folder = find_model(arguments.model)
+        return ServedModel(folder, read_recipe(folder))
     workspace = Workspace.of(arguments)
     pushed = {"model": arguments.model} if arguments.model else workspace.last_push()
-    model = find_model(str(pushed["model"]))
-    recipe = read_recipe(model) or recipes.of_push(pushed, workspace.config)
-    return model, recipes.reading_as(recipe, workspace.config)
+    folder = find_model(str(pushed["model"]))
+    recipe = read_recipe(folder) or _recipe_of_push(pushed, workspace.config, arguments.table)
+    # The config says how today's tables are written. Their types stay those of training.
+    first, *others = recipe.steps
+    if first.component == TableOptions.SUBJECT:
+        first = first.model_copy(update={"options": _table_options(workspace.config)})
+    return ServedModel(folder, recipe.model_copy(update={"steps": (first, *others)}))
+
+
+def _table_options(config: Config) -> dict[str, Any]:
+    return section(config.data, without=("input_base", "input_config", "range_config"))
+
+
+def _recipe_of_push(pushed: Mapping[str, Any], current: Config, table: str) -> StoredRecipe:
+    """Builds a recipe from what was recorded at the push, and from the config and the table."""
+    trained = Config.parse(pushed["config"]) if "config" in pushed else current
+    steps = filter(None, [trained.data, trained.regrid, trained.windows, trained.filter])
+    options = {step.SUBJECT: section(step) for step in steps}
+    if trained.filter and trained.filter.module_file:
+        options["FilterMapper"]["module_file"] = located(current, trained.filter.module_file)
+    if not (pushed.get("recipe") or "table" in pushed):
+        reading = TableOptions.parse(_table_options(current))
+        reader = RowReader(reading, Decisions(), trained.windows.answers)
+        with prefixed(reading.SUBJECT):
+            pushed = {**pushed, "table": reader.detect_columns(table)}
+    return StoredRecipe.parse(recipe_of_push(pushed, options, trained.task.targets))
 
 
 def _warn(predictions: Predictions) -> None:
