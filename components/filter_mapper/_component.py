@@ -1,3 +1,5 @@
+"""The FilterMapper component and its executor."""
+
 from __future__ import annotations
 
 import os
@@ -7,6 +9,7 @@ from typing import Any
 from tfx.dsl.components.base import executor_spec
 from tfx.types import BaseChannel
 
+from tfx_sequences._src.options.base import MAX_RECORD_BYTES
 from tfx_sequences._src.options.filter_map import FilterMapOptions
 from tfx_sequences._src.options.signatures import RuntimeParameter, explains_wrong_calls
 from tfx_sequences._src.tfx import component, executor
@@ -49,7 +52,7 @@ class Driver(executor.FingerprintDriver):
 
 
 class FilterMapper(component.Component):
-    """Changes and drops examples in one step.
+    """Changes and drops examples in one step, with a function of yours.
 
     The function takes a dict of `[batch, n]` tensors and returns `(features, keep)`. With
     `per_example=True` it takes a dict of lists, and returns a dict or None. What it returns
@@ -57,14 +60,16 @@ class FilterMapper(component.Component):
     cache.
 
     Args:
-        examples: A channel of Examples.
+        examples: The channel of Examples to read.
         schema: A channel of a Schema, which keeps types and widths the same from span to span.
-        fn: A function's import path. Beam's workers must be able to import it.
-        module_file: In place of `fn`, a file with a function `filter_map_fn`. Its text travels with
-            the pipeline, so workers need only what it imports.
-        per_example: Call the function for each example, in plain Python. This is much slower.
-        allow_empty: Accept a split that comes out empty. Otherwise that is an error that says why.
-        max_record_bytes: A longer record or table row is refused, without being read whole.
+        fn: The function's import path. Beam's workers must be able to import it.
+        module_file: In place of `fn`, a file that defines `filter_map_fn`. Its text travels with
+            the pipeline, so workers need only the modules that it imports.
+        per_example: Whether to call the function on each example, in plain Python. This is much
+            slower.
+        allow_empty: Whether to accept an empty output split, which is otherwise an error.
+        max_record_bytes: The size above which a record or table row is refused, without being read
+            whole.
     """
 
     SPEC_CLASS = Spec
@@ -82,7 +87,7 @@ class FilterMapper(component.Component):
         module_file: str | os.PathLike[str] | RuntimeParameter | None = None,
         per_example: bool | RuntimeParameter = False,
         allow_empty: bool | RuntimeParameter = False,
-        max_record_bytes: int | RuntimeParameter = 268_435_456,
+        max_record_bytes: int | RuntimeParameter = MAX_RECORD_BYTES,
     ) -> None:
         self._set_up(locals(), input_examples=examples, schema=schema)
 

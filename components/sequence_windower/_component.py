@@ -1,15 +1,27 @@
+"""The SequenceWindower component and its executor."""
+
 from __future__ import annotations
 
 import datetime
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 from tfx.dsl.components.base import executor_spec
 from tfx.types import BaseChannel, standard_artifacts
 from tfx.types.component_spec import ChannelParameter
 
+from tfx_sequences._src.options.base import MAX_OUTPUT_BYTES, MAX_RECORD_BYTES
 from tfx_sequences._src.options.signatures import RuntimeParameter, explains_wrong_calls
-from tfx_sequences._src.options.window import CalendarPart, WindowOptions
+from tfx_sequences._src.options.window import (
+    Align,
+    CalendarPart,
+    LabelReduce,
+    Missing,
+    MissingTargets,
+    Short,
+    Ties,
+    WindowOptions,
+)
 from tfx_sequences._src.tfx import component, executor
 from tfx_sequences._src.transforms.window.operation import DeliveryReader, Windowing
 
@@ -41,70 +53,73 @@ class Executor(executor.Executor):
 class SequenceWindower(component.Component):
     """Turns rows into windows that never mix sequences, cross a gap or leak the future.
 
-    Rows are grouped by `sequence_key` and sorted by `order_by`. A *run* is a stretch of a sequence
-    without a gap. Each window holds `length` rows of one run as flat lists; its keys;
-    `window_start` and `window_end`; and its answers, if there are `targets` or a `label`.
+    Rows are grouped by `sequence_key` and sorted by `order_by`. A *run* is a part of a sequence
+    without a gap. Each window holds `length` rows of one run as flat lists, its keys,
+    `window_start` and `window_end`, and any `targets` or `label`.
 
     Args:
-        examples: A channel of Examples.
-        history: A channel of earlier spans. Only windows that use a row of `examples` are then
-            written, so that each day's run adds to the others.
+        examples: The channel of Examples to read.
+        history: A channel of earlier spans. With it, only windows that use a row of `examples` are
+            written, so that each day's run adds to the earlier ones.
         schema: A channel of a Schema, which keeps types and widths the same from span to span.
-        length: History rows in a window.
-        order_by: The feature that holds the time; or a list, whose later features break ties.
-        sequence_key: The features that tell sequences apart. Without one, all rows are one
-            sequence.
-        shift: Rows from one window to the next.
-        dilation: Rows from one history row to the next.
-        align: `"start"`: a run's first window holds its first row. `"end"`: its last window holds
-            its last row. `"clock"`: a window's last history row lies at a multiple of `shift` x
-            `max_gap`, counted as Regridder does.
-        max_gap: A larger step ends a run. A number in `order_by`'s unit; for text times a duration
-            in `ms`, `s`, `m`, `h`, `d`, `w`, `bd` (business days), `mo`, `q` or `y`, such as
-            `"15m"`. `"none"` crosses all gaps. Without it, a hole in regular readings is an error.
-        timezone: An IANA name, such as `"Europe/Berlin"`. Steps then follow its clock and calendar,
-            and so do boundaries without an offset. By default that of an earlier step, or else UTC.
-        max_windows: Keep each sequence's newest n of the windows that remain. With `align="end"`
-            and no horizon, 1 gives the input for a forecast.
-        features: Written as flat lists, oldest first. k values a row give `length * k`. By default
-            all but the keys, `order_by`, `static_features` and `label`.
-        static_features: Written once, from the last history row. Keys always are.
-        known_future: Features that are known ahead, such as prices. Their values in the horizon are
-            written as `known_<name>`: an input, never an answer. They need not be in `features`.
+        length: The number of history rows in a window.
+        order_by: The feature that holds the time, or a list whose later features break ties.
+        sequence_key: The features that identify a sequence. By default all rows are one sequence.
+        shift: The number of rows from one window to the next.
+        dilation: The number of rows from one history row to the next.
+        align: With `"start"`, a run's first window holds its first row. With `"end"`, its last
+            window holds its last row. With `"clock"`, a window's last history row lies at a
+            multiple of `shift` times `max_gap`, counted as Regridder counts its steps.
+        max_gap: The largest step between two rows of a run. It is a number in `order_by`'s unit or,
+            for text times, a duration such as `"15m"`, in `ms`, `s`, `m`, `h`, `d`, `w`, `bd`
+            (business days), `mo`, `q` or `y`. `"none"` lets windows cross all gaps. Without it, a
+            hole in regular readings is an error.
+        timezone: An IANA name, such as `"Europe/Berlin"`. Steps follow its clock and calendar, as
+            do boundaries without an offset. The default is an earlier step's zone, or else UTC.
+        max_windows: Keeps only this many of each sequence's newest remaining windows. With
+            `align="end"` and no horizon, 1 gives the input for a forecast.
+        features: The features to write as flat lists, oldest first. One with `k` values in a row
+            gives `length * k`. The default is all but the keys, `order_by`, `static_features` and
+            `label`.
+        static_features: The features to write once, from the last history row, as the keys are.
+        known_future: Features that are known in advance, such as prices. Their values in the
+            horizon are written as the input `known_<name>`. They need not be in `features`.
         calendar: Any of `hour`, `day_of_week` (Monday is 0), `day_of_month`, `day_of_year` and
-            `month`, in `timezone`. Written as `calendar_<name>`, and over the horizon as
+            `month`, in `timezone`. Each is written as `calendar_<name>`, and over the horizon as
             `known_calendar_<name>`.
-        targets: Their values in the horizon are written as `future_<name>`.
-        horizon: Consecutive rows after the history that the answers come from. It needs `targets`
-            or `label`.
-        lead: Rows skipped between the history and the horizon.
-        label: A feature that is reduced over the horizon, or without one over the history.
-        label_reduce: `last`, `any` (int64, 0 or 1), `min`, `max`, `sum` or `mean`. Text takes only
-            `last`.
+        targets: The features to forecast. Their values in the horizon become `future_<name>`.
+        horizon: The number of consecutive rows after the history that the targets and the label
+            come from. It needs `targets` or `label`.
+        lead: The number of rows that are skipped between the history and the horizon.
+        label: The feature that is reduced to a label over the horizon, or else over the history.
+        label_reduce: How the label is reduced: `"last"`, `"any"` (an int64, 0 or 1), `"min"`,
+            `"max"`, `"sum"` or `"mean"`. Text allows only `"last"`.
         label_name: The name that the label is written under.
-        short: For a run that is too short. `"pad"`: if it has one history row and the whole
-            horizon, it gives one window padded on the left with NaN, 0 or empty text. Every window
-            then has `window_mask`, 1 for real rows.
-        ties: For rows with equal key and order. `"dedupe"` merges rows that are equal in every
-            feature; others remain an error. `"latest"` also lets a row of a newer span or version
-            replace the others. `"keep"` keeps all, ordered by a hash of their values.
-        missing: For a missing value in the inputs: `"keep"` it, `"ffill"` it from the run's
+        short: Whether to `"drop"` or `"pad"` a run that is too short. A run with one history row
+            and the whole horizon is padded on the left, with NaN, 0 or empty text, to one window.
+            Every window then has `window_mask`, which is 1 for real rows.
+        ties: What to do with rows of equal key and order, which by default are an `"error"`.
+            `"dedupe"` merges those that are equal in every feature. `"latest"` also lets a row of a
+            newer span or version replace the others. `"keep"` keeps all, ordered by a hash of their
+            values.
+        missing: What to do with a missing input value: `"keep"` it, `"ffill"` it from the run's
             previous value, `"drop"` the window, or stop with an `"error"`.
-        missing_targets: The same for targets and labels: `"drop"`, `"keep"` or `"error"`. Answers
-            are never filled in.
+        missing_targets: What to do with a missing target or label: `"drop"` the window, `"keep"`
+            it, or stop with an `"error"`. Targets and labels are never filled in.
         split_at: The time at which each new split starts, such as `{"eval": "2024-09-01"}`, or
             `{"eval": "-14d"}` to count back from the newest row. `train` lies before the first.
-        split_by_sequence: Instead deals out whole sequences by weight, such as `{"train": 4,
-            "eval": 1}`.
-        split_each_sequence: Boundaries such as `"-14d"` count back from each sequence's own newest
-            row.
-        shuffle: Mixes the windows across all shards, which sends them through a second shuffle.
-            Within a shard they always are mixed.
-        max_window_values: A larger window is refused.
-        max_output_bytes: A larger output, as estimated before compression, is refused before any is
-            written.
-        allow_empty: Accept a split that comes out empty. Otherwise that is an error that says why.
-        max_record_bytes: A longer record or table row is refused, without being read whole.
+        split_by_sequence: Weights by which whole sequences are dealt out to new splits instead,
+            such as `{"train": 4, "eval": 1}`.
+        split_each_sequence: Whether a boundary such as `"-14d"` counts back from each sequence's
+            own newest row.
+        shuffle: Whether to mix the windows across all shards, which costs a second shuffle. Within
+            a shard they are always mixed.
+        max_window_values: The number of values above which a window is refused.
+        max_output_bytes: The estimated uncompressed size above which the output is refused, before
+            any of it is written.
+        allow_empty: Whether to accept an empty output split, which is otherwise an error.
+        max_record_bytes: The size above which a record or table row is refused, without being read
+            whole.
     """
 
     SPEC_CLASS = Spec
@@ -123,7 +138,7 @@ class SequenceWindower(component.Component):
         sequence_key: str | Sequence[str] | RuntimeParameter | None = (),
         shift: int | RuntimeParameter = 1,
         dilation: int | RuntimeParameter = 1,
-        align: Literal["start", "end", "clock"] | RuntimeParameter = "start",
+        align: Align | RuntimeParameter = "start",
         max_gap: float | str | RuntimeParameter | None = None,
         timezone: str | RuntimeParameter | None = None,
         max_windows: int | RuntimeParameter | None = None,
@@ -135,21 +150,20 @@ class SequenceWindower(component.Component):
         horizon: int | RuntimeParameter = 0,
         lead: int | RuntimeParameter = 0,
         label: str | RuntimeParameter | None = None,
-        label_reduce: Literal["last", "any", "min", "max", "sum", "mean"]
-        | RuntimeParameter = "last",
+        label_reduce: LabelReduce | RuntimeParameter = "last",
         label_name: str | RuntimeParameter = "label",
-        short: Literal["drop", "pad"] | RuntimeParameter = "drop",
-        ties: Literal["error", "dedupe", "latest", "keep"] | RuntimeParameter = "error",
-        missing: Literal["keep", "ffill", "drop", "error"] | RuntimeParameter = "keep",
-        missing_targets: Literal["drop", "keep", "error"] | RuntimeParameter = "drop",
+        short: Short | RuntimeParameter = "drop",
+        ties: Ties | RuntimeParameter = "error",
+        missing: Missing | RuntimeParameter = "keep",
+        missing_targets: MissingTargets | RuntimeParameter = "drop",
         split_at: Mapping[str, float | str | datetime.date | RuntimeParameter] | None = None,
         split_by_sequence: Mapping[str, int] | None = None,
         split_each_sequence: bool | RuntimeParameter = False,
         shuffle: bool | RuntimeParameter = False,
         max_window_values: int | RuntimeParameter = 10_000_000,
-        max_output_bytes: int | RuntimeParameter = 10**12,
+        max_output_bytes: int | RuntimeParameter = MAX_OUTPUT_BYTES,
         allow_empty: bool | RuntimeParameter = False,
-        max_record_bytes: int | RuntimeParameter = 268_435_456,
+        max_record_bytes: int | RuntimeParameter = MAX_RECORD_BYTES,
     ) -> None:
         self._has_history = history is not None
         with_history = {_HAS_HISTORY: 1} if self._has_history else {}

@@ -1,3 +1,5 @@
+"""The TableExampleGen component and its executor."""
+
 from __future__ import annotations
 
 import os
@@ -11,9 +13,9 @@ from tfx.proto import example_gen_pb2, range_config_pb2
 from tfx.utils import proto_utils
 
 from tfx_sequences._src.errors import OptionError, prefixed
-from tfx_sequences._src.options.base import SplitNames
+from tfx_sequences._src.options.base import MAX_RECORD_BYTES, SplitNames
 from tfx_sequences._src.options.signatures import RuntimeParameter, explains_wrong_calls
-from tfx_sequences._src.options.table import TableOptions
+from tfx_sequences._src.options.table import ColumnType, TableOptions
 from tfx_sequences._src.tables.sources import check_columns
 from tfx_sequences._src.tfx import component, executor
 from tfx_sequences._src.tfx.table_inputs import find_inputs, fingerprint
@@ -47,59 +49,64 @@ class Driver(executor.FingerprintDriver):
 
 
 class TableExampleGen(component.Component):
-    """Reads CSV, JSON Lines, Parquet and workbooks, as people save them, into one split, `rows`.
+    """Reads CSV, JSON Lines, Parquet and workbooks, by default into one split named `rows`.
 
-    Each column gets one type over all files. Times become ISO 8601 UTC text, integers and ids are
-    never rounded, and what is ambiguous is an error that names the option to settle it.
+    Each column gets one type across all files. Times become ISO 8601 text in UTC, and integers and
+    ids are never rounded. Anything ambiguous is an error that names the option to settle it.
 
     Args:
-        input_base: A file, or a folder that is searched to any depth. `package://NAME/PATH` is a
+        input_base: A file, or a folder that is searched to any depth. `package://NAME/PATH` names a
             file of an installed package.
-        input_config: ExampleGen's `Input` proto, or its dict: splits by file pattern, with
-            `{SPAN}`, `{VERSION}` and dates.
-        range_config: A `RangeConfig`, or its dict, to read another span than the newest.
+        input_config: ExampleGen's `Input` proto, or its dict, which defines splits by file patterns
+            that may hold `{SPAN}`, `{VERSION}` and dates.
+        range_config: A `RangeConfig`, or its dict, which selects a span other than the newest.
         file_pattern: A glob below `input_base`, such as `"*.log"` or `"**/part-*"`. Files that
             match are read whatever their extension.
-        columns: Read only these, so that one unreadable column blocks nothing. By default, all.
-        column_types: By column: `int`, `float`, `bool`, `text`, `time`, or `epoch_s`, `epoch_ms`,
-            `epoch_us` and `epoch_ns` for numbers that are to become times. Other columns' types are
-            detected.
-        column_names: For files without a header.
-        file_name_feature: Adds each file's path below `input_base`, or below the pattern's fixed
-            folders: a key for one file per sequence.
-        file_format: `csv`, `jsonl`, `parquet` or `workbook`, whatever the extension says.
-        sheet: The name of a workbook's sheet. By default, the only one that has cells.
-        encoding: Any that Python knows. By default it is detected.
+        columns: The columns to read, by default all. A column that is left out cannot cause an
+            error.
+        column_types: The types of some columns: `"int"`, `"float"`, `"bool"`, `"text"` or `"time"`.
+            `"epoch_s"`, `"epoch_ms"`, `"epoch_us"` and `"epoch_ns"` turn numbers into times. The
+            other columns' types are detected.
+        column_names: The names of the columns, for files without a header.
+        file_name_feature: The name of a feature to add, which holds each file's path below
+            `input_base` or below the pattern's fixed folders. It serves as the key where each file
+            is a sequence.
+        file_format: `"csv"`, `"jsonl"`, `"parquet"` or `"workbook"`, which overrides the extension.
+        sheet: The name of a workbook's sheet. The default is the only one that has cells.
+        encoding: Any encoding that Python knows. By default it is detected.
         delimiter: One character, or `"whitespace"` for any run of blanks. By default it is
             detected.
-        comment: Lines that begin with this text are skipped and counted, wherever they are.
-        skip_rows: The lines above the header. By default they are detected.
-        decimal: `"."` or `","`, where the numbers do not show it. JSON and Parquet always have a
-            point.
-        day_first: How to read `03/04/2024`, where no other date shows it.
-        missing_values: What is missing in every column, in place of the usual words such as `NA`,
-            which are missing except in text. `-999` also matches `-999.0`. An empty cell always is.
+        comment: The text that starts a comment line. Such lines are skipped and counted anywhere.
+        skip_rows: The number of lines above the header. By default it is detected.
+        decimal: The decimal mark, `"."` or `","`, where the numbers do not show it. JSON and
+            Parquet always have a point.
+        day_first: Whether `03/04/2024` is in April, where no other date shows it.
+        missing_values: The cells that are missing in every column. They replace the usual words
+            such as `NA`, which are missing except in text. `-999` also matches `-999.0`. An empty
+            cell is always missing.
         also_missing: More words, such as `":"`, that are missing among numbers, times and booleans.
         number_marks: Marks to remove before or after numbers, such as `"$"`, `"kWh"` or a flag
             `"p"`. A column of text keeps them.
-        fill_missing: By column, the text to put in its cells that have no value, such as
-            `{"province": "none"}` for a part of a key.
-        drop_if_missing: Rows without a value in one of these columns, such as the time, are dropped
-            and counted.
-        time_columns: One time from several columns, which it replaces: `{"time": ["year", "month",
-            "day", "hour"]}` or `{"time": ["Date", "Clock"]}`.
-        time_formats: By column: a `strptime` format, such as `"%d.%m.%y %H.%M"`.
-        timezone: An IANA name such as `"Europe/Berlin"`, for times without an offset. By default
-            they are in UTC.
-        ambiguous_times: For a time that `timezone` repeats or skips: `"error"`, `"infer"` it from
-            the order of the rows, `"earlier"`, `"later"`, or `"drop"` its row.
-        unpivot: Makes rows of all columns but those in `keep`: `{"keep": ["date"], "names_to":
-            "series", "values_to": "value"}`. `position_to` also numbers those columns from 0, for
-            tables with one series to a row.
-        max_columns: A table with more columns is refused. By default 20,000, or for JSON Lines
-            1,000. In JSON Lines and Parquet, only those count that `columns` names, if it is given.
-        allow_empty: Accept a split that comes out empty. Otherwise that is an error that says why.
-        max_record_bytes: A longer record or table row is refused, without being read whole.
+        fill_missing: The text to put in the missing cells of some columns, such as `{"province":
+            "none"}` for a part of a key.
+        drop_if_missing: Columns, such as the time, without which a row is dropped and counted.
+        time_columns: Times to build from several columns, which they replace, such as `{"time":
+            ["Date", "Clock"]}` or `{"time": ["year", "month", "day", "hour"]}`.
+        time_formats: The `strptime` format of some columns, such as `"%d.%m.%y %H.%M"`.
+        timezone: The IANA zone of times without an offset, such as `"Europe/Berlin"`. The default
+            is UTC.
+        ambiguous_times: What to do with a time that `timezone` repeats or skips: raise an
+            `"error"`, `"infer"` it from the order of the rows, take the `"earlier"` or the
+            `"later"`, or `"drop"` its row.
+        unpivot: Turns all columns but those in `keep` into rows, as in `{"keep": ["date"],
+            "names_to": "series", "values_to": "value"}`. `position_to` also numbers those columns
+            from 0, for tables with one series in each row.
+        max_columns: The number of columns above which a table is refused: by default 20,000, or
+            1,000 for JSON Lines. In JSON Lines and Parquet only those in `columns` count, if it is
+            given.
+        allow_empty: Whether to accept an empty output split, which is otherwise an error.
+        max_record_bytes: The size above which a record or table row is refused, without being read
+            whole.
     """
 
     SPEC_CLASS = Spec
@@ -119,20 +126,7 @@ class TableExampleGen(component.Component):
         | None = None,
         file_pattern: str | RuntimeParameter | None = None,
         columns: str | Sequence[str] | RuntimeParameter | None = (),
-        column_types: Mapping[
-            str,
-            Literal[
-                "int",
-                "float",
-                "bool",
-                "time",
-                "text",
-                "epoch_s",
-                "epoch_ms",
-                "epoch_us",
-                "epoch_ns",
-            ],
-        ] = {},
+        column_types: Mapping[str, ColumnType] = {},
         column_names: str | Sequence[str] | RuntimeParameter | None = (),
         file_name_feature: str | RuntimeParameter | None = None,
         file_format: Literal["csv", "jsonl", "parquet", "workbook"]
@@ -158,7 +152,7 @@ class TableExampleGen(component.Component):
         unpivot: Mapping[str, str | Sequence[str] | None] | None = None,
         max_columns: int | RuntimeParameter | None = None,
         allow_empty: bool | RuntimeParameter = False,
-        max_record_bytes: int | RuntimeParameter = 268_435_456,
+        max_record_bytes: int | RuntimeParameter = MAX_RECORD_BYTES,
     ) -> None:
         with prefixed(TableOptions.SUBJECT):
             base = os.fspath(input_base) if isinstance(input_base, os.PathLike) else input_base

@@ -86,13 +86,14 @@ def digits_of(values: np.ndarray) -> Digits:
         if np.abs(values.astype(np.float64)).max(initial=0) <= _MASK:
             return {0: values}
         return {0: values & _MASK, 1: values >> _BITS & _MASK, 2: values >> 2 * _BITS}
-    rest, digits = values.astype(np.float64), {}
-    place = int(np.frexp(np.abs(rest).max(initial=0))[1]) // _BITS
+    place = int(np.frexp(np.abs(values).max(initial=0))[1]) // _BITS
+    rest, digits = np.multiply(values, 2.0 ** (-_BITS * place), dtype=np.float64), {}
     while rest.any():
-        digit = np.trunc(rest * 2.0 ** (-_BITS * place))
-        rest -= digit * 2.0 ** (_BITS * place)
+        digit = rest.astype(np.int64)
+        rest -= digit
+        rest *= 2.0**_BITS
         if digit.any():
-            digits[place] = digit.astype(np.int64)
+            digits[place] = digit
         place -= 1
     return digits
 

@@ -1,1 +1,1 @@
-"""Stages and counters, and the drivers that run them."""
+"""The stages and counters that describe an operation, and the drivers that run them."""

@@ -1,4 +1,4 @@
-"""What workers count on the way. Beam's metrics are missing on some runners, and count retries."""
+"""Counters that travel with the data. Beam's metrics count retries, and some runners lack them."""
 
 import collections
 import dataclasses
@@ -14,18 +14,16 @@ SAMPLES = 3
 
 @dataclasses.dataclass
 class Counters:
-    """Figures that give the same total in any order and grouping.
+    """Statistics whose total is the same in any order and grouping.
 
-    Each is filed under a path, such as `("dropped", "duplicate_rows")`.
+    Each is stored under a path, such as `("dropped", "duplicate_rows")`.
 
     Attributes:
-        counts: are added.
-        minima: keep the least.
-        maxima: keep the greatest.
-        samples: keep the few least.
-        facts: are decided once, so every worker that notes one notes the same.
-        input_schema: the features that came in.
-        output_schema: those that went out.
+        counts: Numbers that are added up.
+        minima, maxima: Values of which the least or the greatest is kept.
+        samples: Lists of which the few least items are kept.
+        facts: Values that are decided once, so that all workers record the same.
+        input_schema, output_schema: The features that came in, and those that went out.
     """
 
     counts: collections.Counter[Path] = dataclasses.field(default_factory=collections.Counter)
@@ -61,7 +59,7 @@ class Counters:
         return result
 
     def counts_under(self, *prefix: Any) -> dict[Any, Any]:
-        """The counts whose paths start with `prefix`, as nested dicts in sorted order."""
+        """Returns the counts whose paths start with `prefix`, as nested, sorted dicts."""
         tree: dict[Any, Any] = {}
         for path in sorted(path for path in self.counts if path[: len(prefix)] == prefix):
             branch = tree
@@ -77,7 +75,7 @@ class Counters:
         return _by_name(self.facts, what)
 
 
-def _by_name(figures: Mapping[Path, Any], what: str) -> dict[Any, Any]:
-    """The figures whose paths are `(what, name)`, in the order of their names."""
-    found = {path[1]: value for path, value in figures.items() if path[0] == what}
+def _by_name(values: Mapping[Path, Any], what: str) -> dict[Any, Any]:
+    """Returns the values whose paths are `(what, name)`, sorted by name."""
+    found = {path[1]: value for path, value in values.items() if path[0] == what}
     return dict(sorted(found.items(), key=str))

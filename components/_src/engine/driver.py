@@ -1,4 +1,4 @@
-"""What runs stages."""
+"""The interface of a driver, which runs an operation's stages on some runner."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
@@ -9,7 +9,7 @@ from tfx_sequences._src.engine.stages import Stage
 
 
 class Finished(NamedTuple):
-    """What the last stage gave, and the total of all counters."""
+    """The results of the last stage, and the total of all counters."""
 
     elements: list[Any]
     counters: Counters

@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from tfx_sequences._src.columnar.block import Block, table_of
 from tfx_sequences._src.columnar.columns import Table
@@ -36,8 +36,15 @@ class InMemoryRun:
         return self.operation.downstream(self.counters)
 
 
+class CheckedOutput(NamedTuple):
+    """An operation's blocks, and its report as in `report.json`."""
+
+    blocks: list[Block]
+    report: dict[str, Any]
+
+
 class InProcessDriver:
-    """For a job from files to files. What waits between stages stays in memory."""
+    """Runs a job from files to files, and keeps what waits between stages in memory."""
 
     def run(
         self, name: str, elements: Sequence[Any], stages: Sequence[Stage], scratch: Scratch
@@ -54,10 +61,10 @@ def run_in_memory(operation: Operation[Any], rows: Table | Iterable[Any]) -> InM
 
 def run_operation(
     operation: Operation[Any], elements: Iterable[Any], splits: Sequence[str]
-) -> tuple[list[Block], dict[str, Any]]:
+) -> CheckedOutput:
     """Runs an operation in memory, and returns its blocks and its checked report."""
     run = run_in_memory(operation, elements)
-    return run.blocks, run.report(splits)
+    return CheckedOutput(run.blocks, run.report(splits))
 
 
 def run_stages(elements: Iterable[Any], stages: Sequence[Stage]) -> Finished:

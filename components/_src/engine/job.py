@@ -1,4 +1,4 @@
-"""One operation from files to an Examples folder: all of it, or nothing."""
+"""Runs one operation from files to an Examples folder, which is written whole or not at all."""
 
 import abc
 import collections
@@ -25,7 +25,7 @@ class Shard(NamedTuple):
     rows: int
 
 
-class Outcome(NamedTuple):
+class JobOutcome(NamedTuple):
     """What a job leaves for the report artifact, and for the next operation."""
 
     report: dict[str, Any]
@@ -68,7 +68,7 @@ def run_job(
     files: Sequence[Any],
     splits: Sequence[str],
     uri: str,
-) -> Outcome:
+) -> JobOutcome:
     """Reads `files`, each with a `path` and a `split`, and writes the splits under `uri`."""
     with prefixed(operation.name):
         operation.check_splits(splits)
@@ -84,11 +84,11 @@ def run_job(
         finally:
             commits.discard(scratch.folder)
     recipe = {stored.FILE_NAME: downstream.recipe.to_dict()}
-    return Outcome(report, {**operation.summarize(counters).attachments, **recipe}, downstream)
+    return JobOutcome(report, {**operation.summarize(counters).attachments, **recipe}, downstream)
 
 
 def _fresh_scratch(uri: str) -> Scratch:
-    """Also clears away what a killed attempt has left."""
+    """Makes a scratch folder, and removes any that a killed attempt has left."""
     scratch = Scratch(examples_folder.new_scratch_folder(uri))
     for entry in filesystem.entries(uri):
         if entry.is_folder and entry.name.startswith(examples_folder.SCRATCH):
@@ -140,7 +140,7 @@ def _read(reader: FileReader, files: Sequence[Any]) -> Iterator[Any]:
 
 
 def write_shard(scratch: Scratch, block: Block) -> Iterator[Shard]:
-    """Shards are numbered in order of name, so the name begins with the gzip stream's checksum."""
+    """Writes a block. Shards are numbered by name, so the name starts with a checksum."""
     content = tfrecord.gzipped(records_of(block))
     path = scratch.new_path(f"shard-{content[-8:].hex()}")
     filesystem.write(path, content)
@@ -148,7 +148,7 @@ def write_shard(scratch: Scratch, block: Block) -> Iterator[Shard]:
 
 
 def files_by_split(shards: Sequence[Shard], expected: dict[str, int]) -> dict[str, list[str]]:
-    """The paths of each split's shards, if they hold the expected rows."""
+    """Returns the paths of each split's shards, after checking their numbers of rows."""
     by_split = collections.defaultdict(list)
     for shard in sorted(shards):  # A retry may get them in another order, and must name them alike.
         by_split[shard.split].append(shard)

@@ -1,15 +1,16 @@
-"""How much data a worker holds at a time."""
+"""The limits on how much data a worker holds at a time."""
 
 import dataclasses
 
 
 @dataclasses.dataclass(frozen=True)
 class Sizes:
-    """What a worker holds at a time. This affects speed and memory, never a result.
+    """Limits that affect speed and memory, but never a result.
 
     Attributes:
-        block, group, shard: bytes that are read, shuffled to one key, and written.
-        pieces: a table with rows for more keys than this reaches them through a relay.
+        block, group, shard: The bytes that are read at once, shuffled to one key, and written to
+            one file.
+        pieces: A table with rows for more keys than this reaches them through relays.
     """
 
     block: int = 16 << 20

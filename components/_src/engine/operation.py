@@ -1,4 +1,4 @@
-"""What every operation has: a straight line of stages, checks of the counts, and a report."""
+"""The base class of each component's work: a line of stages, its report, and its recipe step."""
 
 import abc
 import collections
@@ -171,30 +171,31 @@ class Operation(abc.ABC, Generic[OptionsT]):
 
     def _release(self, block: Block) -> Iterator[Block | Counters]:
         if len(block):
-            counters = Counters() if self.KEEPS_RECORDS else _described(block)
+            counters = Counters() if self.KEEPS_RECORDS else _measure_output(block)
             yield counters.add("rows_out", block.split, count=len(block))
             yield block
 
 
-def _described(block: Block) -> Counters:
+def _measure_output(block: Block) -> Counters:
+    """Measures an output block's schema and value ranges, for the recipe."""
     table = table_of(block)
     maxima = {
-        ("seen", block.split, name, what): figure
+        ("seen", block.split, name, what): value
         for name in table.features
-        for what, figure in seen.measured(table, name).items()
+        for what, value in seen.measured(table, name).items()
     }
     return Counters(maxima=maxima, output_schema=Schema.of(table))
 
 
 def _seen_in_training(counters: Counters) -> dict[str, dict[str, Any]]:
-    """If no split is named train, all of them count."""
+    """Describes each feature's values in the split `train`, or in all if there is none."""
     has_train = counters.counts["rows_out", "train"] > 0
-    figures: dict[str, dict[str, Any]] = collections.defaultdict(dict)
-    for path, figure in counters.maxima.items():
+    measured: dict[str, dict[str, Any]] = collections.defaultdict(dict)
+    for path, value in counters.maxima.items():
         if path[0] == "seen" and (path[1] == "train" or not has_train):
             name, what = path[2:]
-            figures[name][what] = max(figure, figures[name].get(what, figure))
-    return {name: seen.described(found) for name, found in figures.items()}
+            measured[name][what] = max(value, measured[name].get(what, value))
+    return {name: seen.described(found) for name, found in measured.items()}
 
 
 def _wait(block: Block) -> Iterator[tuple[Block, None]]:
@@ -205,5 +206,5 @@ def _input_schema(counters: Counters, summaries: list[None]) -> Schema:
     return counters.input_schema
 
 
-# Pairs each block with the layout of the whole data set.
+# These stages pair each block with the schema of the whole data set.
 WITH_SCHEMA: list[Stage] = [Each(_wait), Barrier(_input_schema, lambda nothing: nothing[:1])]

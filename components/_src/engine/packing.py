@@ -1,4 +1,4 @@
-"""Values as compact bytes, which no runner needs a coder for."""
+"""Serialises values as compressed bytes, for which no runner needs a custom coder."""
 
 import pickle
 from typing import Any

@@ -22,7 +22,7 @@ _logger = logging.getLogger("tfx_sequences")
 
 
 def replace_splits(scratch: str, files: Mapping[str, Sequence[str]]) -> None:
-    """As `examples_folder.replace_splits`. A recipe that stops being true is renamed with them."""
+    """Replaces splits, and renames the folder's recipe if it no longer describes them."""
     uri = os.path.dirname(scratch)
     recipe = None if commits.has_begun(scratch) else commits.find_file(uri, stored.FILE_NAME)
     if recipe is None or _holds_already(uri, files):
@@ -40,7 +40,7 @@ def replace_splits(scratch: str, files: Mapping[str, Sequence[str]]) -> None:
 
 
 def _holds_already(uri: str, files: Mapping[str, Sequence[str]]) -> bool:
-    """Whether each example in `files` is in some split of `uri`."""
+    """Checks whether every example in `files` is already in some split of `uri`."""
     new = [DataFile(path, split) for split, paths in files.items() for path in paths]
     try:
         old = [file for split in examples_folder.find_splits(uri).values() for file in split]

@@ -1,7 +1,7 @@
 """The three kinds of stage, which describe work without saying how it is run.
 
-Any stage may also yield a `Counters`, which is carried to the end, or something `Sent`, which is
-carried to its shuffle. The stages between do not see them.
+Any stage may also yield `Counters`, which are carried to the end, or a `Sent` value, which is
+carried to its shuffle. The stages in between do not see them.
 """
 
 import dataclasses
@@ -35,7 +35,7 @@ class Pinned:
 
 @dataclasses.dataclass(frozen=True)
 class Sent:
-    """A value on its way to the `Shuffle` of that name, which is any later one."""
+    """A value on its way to the `Shuffle` of that name, which may be any later one."""
 
     shuffle: str
     key: str
@@ -52,7 +52,7 @@ class Group(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Shuffle:
-    """Gives a `Group` for each key. The stage before it has no results but those that it sends."""
+    """Gives a `Group` for each key. The stage before it may only send values and count."""
 
     name: str
 
@@ -62,9 +62,9 @@ class Barrier:
     """Waits for all `(item, summary)` pairs, and turns each into `(item, plan)`.
 
     Attributes:
-        plan: is called once, with the counters so far and all summaries in any order. What it adds
+        plan: Is called once, with the counters so far and all summaries in any order. What it adds
             to the counters is kept. Every worker holds the plan, so it must be small.
-        condense: makes fewer summaries that give the same plan, if all together would be large.
+        condense: Makes fewer summaries that give the same plan, if all together would be large.
     """
 
     plan: Callable[[Counters, list[Any]], Any]
@@ -83,7 +83,7 @@ Stage = Each | Shuffle | Barrier
 
 
 class FusedStage(NamedTuple):
-    """The functions of the `Each` stages between two others. None is the beginning or the end."""
+    """The functions of consecutive `Each` stages, and the stages around them, if any."""
 
     after: Shuffle | Barrier | None
     functions: list[Function]
@@ -91,6 +91,7 @@ class FusedStage(NamedTuple):
 
 
 def fuse(stages: Sequence[Stage]) -> Iterator[FusedStage]:
+    """Joins consecutive `Each` stages, so that no data is held between them."""
     after, functions = None, []
     for stage in (*stages, None):
         if isinstance(stage, Each):
@@ -101,7 +102,7 @@ def fuse(stages: Sequence[Stage]) -> Iterator[FusedStage]:
 
 
 def name_of(*functions: Callable[..., Any]) -> str:
-    """What functions do, for logs and for a runner's graph: `write_shard` is "write shard"."""
+    """Names functions for logs and for a runner's graph: `write_shard` becomes "write shard"."""
     plain = (f.func if isinstance(f, functools.partial | Pinned) else f for f in functions)
     return ", ".join(function.__name__.strip("_").replace("_", " ") for function in plain)
 

@@ -24,7 +24,7 @@ _BYTES_A_THREAD = _BYTES_WHEN_IDLE = 10**9
 
 
 def usable_cores() -> int:
-    """The cores that this process may use, and that its container has the memory for."""
+    """Counts the cores that this process may use, and that its container has memory for."""
     cores = joblib.cpu_count()
     for path in _MEMORY_LIMITS:
         with contextlib.suppress(OSError, ValueError):  # There is no limit.
@@ -43,9 +43,9 @@ class _Call:
 
 
 class Workers:
-    """Any thread takes the next result from any call, so even one input keeps them all busy.
+    """Threads that each take the next result of any call, so that one input keeps all busy.
 
-    What has been begun is finished first, so only a few elements a thread are held at a time.
+    Work in progress is finished first, so each thread holds only a few elements at a time.
     """
 
     def __init__(
@@ -54,7 +54,7 @@ class Workers:
         inputs: Sequence[Any],
         deliver: Callable[[Origin, Any], None],
     ) -> None:
-        """`deliver` gets the last function's results, and every counters and all that is sent."""
+        """`deliver` receives the last function's results, all counters and all sent values."""
         self._functions, self._deliver = functions, deliver
         self._waiting = [self._call(element, (n,)) for n, element in enumerate(inputs)]
         self._calls_by_input = [1] * len(inputs)
@@ -64,7 +64,7 @@ class Workers:
         self._inputs_done = self._elements_done = 0
 
     def run(self, threads: int) -> None:
-        """Works in this thread, and in as many more as make up the number."""
+        """Works in this thread and in `threads - 1` others, until all is done or one fails."""
         others = [threading.Thread(target=self._work, args=[False]) for _ in range(threads - 1)]
         try:
             for thread in others:
@@ -78,7 +78,7 @@ class Workers:
             raise self._failures[min(self._failures)]
 
     def done(self) -> tuple[int, int]:
-        """The inputs of which nothing is left, and the elements that the last function has had."""
+        """Counts the finished inputs, and the elements that the last function has received."""
         return self._inputs_done, self._elements_done
 
     def _call(self, element: Any, origin: Origin) -> _Call:
@@ -101,7 +101,7 @@ class Workers:
             self._changed.notify_all()
 
     def _take(self, takes_pinned: bool) -> _Call | None:
-        """No call overtakes a pinned one, or all input would be read while that one is slow."""
+        """Waits for a call. None overtakes a pinned one, or all input would pile up behind it."""
         with self._changed:
             while not self._stopped and self._inputs_done < len(self._calls_by_input):
                 if self._waiting and (takes_pinned or not self._waiting[0].is_pinned):
@@ -111,7 +111,7 @@ class Workers:
             return None
 
     def _advance(self, call: _Call) -> _Call | None:
-        """The call for the next result that needs one, or None if there are no more."""
+        """Returns the call for the next result that needs one, or None when there are no more."""
         for number, result in call.results:
             if call.ahead and not isinstance(result, Counters | Sent):
                 return self._call(result, (*call.origin, number))

@@ -1,13 +1,13 @@
-"""Reading the earlier version of `recipe.json`.
+"""Upgrades version 1 of `recipe.json` as it is read.
 
-Where a rule has changed, the upgrade notes the old one among what the step has learnt, so that the
-step is repeated as the model was trained.
+Where a rule has changed, the upgrade records the old one among the step's fitted values, so that
+serving repeats the step as the model was trained.
 """
 
 import copy
 from typing import Any
 
-# Version 1's words for no value, which stay as they are whatever the reader's become.
+# Version 1's spellings of a missing value. They must not follow changes to the reader.
 _ANY_CASE = ("n/a", "n.a.", "#n/a", "#na", "<na>", "null", "(null)", "none", "nil", "missing")
 _MISSING_IN_TEXT_TOO = [
     *("", "-", "--", "\N{EN DASH}", "\N{EM DASH}", "?", ".", r"\N", "NaT"),
@@ -17,30 +17,30 @@ _MISSING_IN_TEXT_TOO = [
 
 
 def upgraded(recipe: Any) -> Any:
-    """The JSON of a recipe in the present version. Whatever is no recipe is left to be refused."""
+    """Returns a recipe's JSON in the current version. Anything else is returned unchanged."""
     if not (isinstance(recipe, dict) and recipe.get("format_version") == 1):
         return recipe
     recipe = {**copy.deepcopy(recipe), "format_version": 2}
     steps = recipe.get("steps")
     for step in steps if isinstance(steps, list | tuple) else ():
-        learnt = step.setdefault("learnt", {}) if isinstance(step, dict) else None
-        if isinstance(learnt, dict) and (upgrade := _UPGRADES.get(str(step.get("component")))):
-            upgrade(learnt)
+        fitted = step.setdefault("learnt", {}) if isinstance(step, dict) else None
+        if isinstance(fitted, dict) and (upgrade := _UPGRADES.get(str(step.get("component")))):
+            upgrade(fitted)
     return recipe
 
 
-def _windower(learnt: dict[str, Any]) -> None:
-    if smallest := learnt.pop("smallest_step", None):
-        learnt["typical_steps"] = [smallest, None]
+def _windower(fitted: dict[str, Any]) -> None:
+    if smallest := fitted.pop("smallest_step", None):
+        fitted["typical_steps"] = [smallest, None]
 
 
-def _reader(learnt: dict[str, Any]) -> None:
-    learnt["missing_values"] = _MISSING_IN_TEXT_TOO
-    learnt.setdefault("dialects", [{"encoding": "cp1252"}])
+def _reader(fitted: dict[str, Any]) -> None:
+    fitted["missing_values"] = _MISSING_IN_TEXT_TOO
+    fitted.setdefault("dialects", [{"encoding": "cp1252"}])
 
 
-def _regridder(learnt: dict[str, Any]) -> None:
-    learnt["version_1"] = True  # No option gives its hours and its sums.
+def _regridder(fitted: dict[str, Any]) -> None:
+    fitted["version_1"] = True  # No option reproduces its hours and its sums.
 
 
 _UPGRADES = {"TableExampleGen": _reader, "Regridder": _regridder, "SequenceWindower": _windower}

@@ -1,1 +1,1 @@
-"""From raw rows to a model's predictions, in this process."""
+"""Turns raw rows into a model's predictions, in this process."""

@@ -1,7 +1,7 @@
-"""A FilterMapper's function, on examples that lack values which it always had in training.
+"""Runs a FilterMapper's function on examples that lack values which it always had in training.
 
-It gets zeros in their place. It is then called with other values, and whatever changes with them
-is marked as unknown.
+The function gets zeros in their place. It is then probed with other placeholders, and every output
+that changes with them is marked as unknown.
 """
 
 import dataclasses
@@ -32,8 +32,9 @@ class Filtered(NamedTuple):
     """What the function made of each example.
 
     Attributes:
-        keep: its verdicts. With `per_example`, the examples that it drops are left empty.
-        keep_is_unknown: the verdicts that depend on made-up values.
+        unknown: The values that depend on placeholders.
+        keep: The examples that it keeps. With `per_example`, the others are left empty.
+        keep_is_unknown: The examples for which that choice depends on placeholders.
     """
 
     table: Table
@@ -43,14 +44,16 @@ class Filtered(NamedTuple):
 
 
 class Filter:
+    """Repeats a recipe's FilterMapper step."""
+
     def __init__(self, step: stored.Step) -> None:
         self.options = FilterMapOptions.parse(step.options)
         self.inputs = step.inputs
         self._after_windows = any(feature.role == "answer" for feature in step.inputs.values())
-        # These differ in any two calls, and training has found that no answer goes into them.
+        # These differ between any two calls, and training found that they leak no label.
         self._random = set(step.learnt.get("random", ()))
-        # Sets of made-up features for which the first probe has shown all that the others did.
-        self._one_probe_tells: set[frozenset[str]] = set()
+        # The sets of missing features for which further probes found nothing new.
+        self._one_probe_suffices: set[frozenset[str]] = set()
         with prefixed(self.options.SUBJECT):
             self._mapping = FilterMapping(self.options, None, _function(self.options, step.code))
 
@@ -66,7 +69,7 @@ class Filter:
                 holes[name] = lacking | holes.get(name, False)
                 blank = table[name].filled(feature.width or 1, feature.type or "float")
                 table = with_placeholders(table.with_columns({name: blank}), {name: lacking}, 0)
-        apply = functools.partial(self._mapping.apply, schema=_layout(table, inputs))
+        apply = functools.partial(self._mapping.apply, schema=_schema(table, inputs))
         with prefixed(self.options.SUBJECT):
             mapped = apply(table)
 
@@ -74,16 +77,16 @@ class Filter:
         probe = LeakProbe(apply, mapped, names, kept_only=self.options.per_example)
         if holes:
             probe.run(with_placeholders(table, holes, PLACEHOLDER_SCALES[0]))
-        if holes and frozenset(holes) not in self._one_probe_tells:
+        if holes and frozenset(holes) not in self._one_probe_suffices:
             found_at_once = len(probe.changed)
             for scale in PLACEHOLDER_SCALES[1:]:
                 probe.run(with_placeholders(table, holes, scale))
             if self._after_windows and len(probe.changed) == found_at_once:
-                self._one_probe_tells.add(frozenset(holes))
+                self._one_probe_suffices.add(frozenset(holes))
         return Filtered(mapped.table, probe.changed, mapped.keep, probe.keep_changed)
 
     def on_rows(self, table: Table) -> Table:
-        """The rows that it keeps, or may keep. What is unknown in them is missing."""
+        """Returns the rows that the function keeps or may keep, with unknown values missing."""
         mapped, unknown, keep, keep_is_unknown = self.apply(table, {})
         columns = {n: column for n, column in table.columns.items() if n not in table.features}
         for name, column in mapped.features.items():
@@ -93,10 +96,10 @@ class Filter:
 
 
 def conformed(table: Table, kinds: Mapping[str, str | None]) -> Table:
-    """An integer feature with gaps was float in training, and may have none in a few rows."""
-    layout = Schema(0, {name: Feature(kind) for name, kind in kinds.items() if kind})
+    """Casts to the types of training, where an integer feature with gaps was float."""
+    schema = Schema(0, {name: Feature(kind) for name, kind in kinds.items() if kind})
     with prefixed("the rows differ from those in training"):
-        return layout.conform(table)
+        return schema.conform(table)
 
 
 def _function(options: FilterMapOptions, code: Code | None) -> Callable[..., Any]:
@@ -108,8 +111,8 @@ def _function(options: FilterMapOptions, code: Code | None) -> Callable[..., Any
     return UserFunction.of(options, code.source).load()
 
 
-def _layout(table: Table, inputs: Mapping[str, stored.Feature]) -> Schema:
-    """A feature that was ragged in training is ragged here, whatever these few examples show."""
+def _schema(table: Table, inputs: Mapping[str, stored.Feature]) -> Schema:
+    """Describes the table, with each feature ragged if it was ragged in training."""
     features = Schema.of(table).features
     for name, trained in inputs.items():
         found = features.get(name, Feature())

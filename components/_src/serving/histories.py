@@ -1,6 +1,6 @@
-"""The windows to ask a model about, and why a sequence has none at its newest row.
+"""Makes the windows to predict from, and explains why a sequence has none at its newest row.
 
-All rows are one sorted range, and SequenceWindower's own `Windows` fills and assembles them.
+All rows form one sorted range, which SequenceWindower's own `Windows` fills and assembles.
 """
 
 import dataclasses
@@ -24,16 +24,15 @@ from tfx_sequences._src.sequences.overview import Sequences
 from tfx_sequences._src.sequences.runs import Break, find_breaks
 from tfx_sequences._src.sequences.ties import TieError, sort_range
 from tfx_sequences._src.serving import statuses
-from tfx_sequences._src.serving.horizons import extend_runs
-from tfx_sequences._src.serving.rhythm import Rhythm
+from tfx_sequences._src.serving.schedule import TrainedTiming, extend_runs
 from tfx_sequences._src.time.clock import Clock
 from tfx_sequences._src.transforms.regrid.filling import SKIPS
-from tfx_sequences._src.transforms.window.edges import Neighbors
+from tfx_sequences._src.transforms.window.neighbors import Neighbors
 from tfx_sequences._src.transforms.window.plan import WindowPlan
 from tfx_sequences._src.transforms.window.series import missing_values
 from tfx_sequences._src.transforms.window.windows import Windows
 
-ANSWERED = HIDDEN + "answered"  # 1 in the rows that had an answer when they were read.
+ANSWERED = HIDDEN + "labelled"  # 1 in the rows that had a label or a target when they were read.
 
 _BLOCKED = HIDDEN + "blocked"  # Text that says why a row's sequence has no window.
 # Serving makes no splits, so every option that asks for some is reset to its default.
@@ -48,16 +47,16 @@ def without_splits(options: WindowOptions) -> WindowOptions:
 
 @dataclasses.dataclass
 class Histories:
-    """Windows without answers, in order of sequence and time.
+    """Windows without labels, in order of sequence and time.
 
     Attributes:
-        keys: a row for each sequence.
-        problems: by sequence, what is wrong with the window at its newest row.
-        waiting: by sequence, the last row of a history that lacks only what lies ahead.
-        sequence, is_newest, row, status: for each window, its sequence's number, whether it ends
-            at that sequence's newest row, its last row, and how its times differ from training's.
-        times: for each row, as a number.
-        horizon: `[windows, horizon]` times, masked where they are not known; if asked for.
+        keys: A row for each sequence.
+        problems: By sequence, what is wrong with the window at its newest row.
+        waiting: By sequence, the last row of a history that lacks only its future rows.
+        sequence, is_newest, row, status: For each window, its sequence's number, whether it ends at
+            that sequence's newest row, its last row, and how its times differ from training's.
+        times: The time of each row, as a number.
+        horizon: If asked for, the `[windows, horizon]` times, masked where they are unknown.
     """
 
     keys: Table
@@ -73,23 +72,23 @@ class Histories:
     horizon: np.ma.MaskedArray | None
 
     def last_rows(self, sequence: np.ndarray, window: np.ndarray, places: np.ndarray) -> np.ndarray:
-        """For each line, the row that its history ends at, or -1. `window` counts in `places`."""
+        """Returns each line's last history row, or -1. `window` indexes `places`."""
         waiting = np.full(sequence.max() + 1, -1)
         waiting[list(self.waiting)] = list(self.waiting.values())
         return np.where(window < 0, waiting[sequence], np.append(self.row[places], -1)[window])
 
 
 class Windower:
-    """Repeats a recipe's SequenceWindower `step`.
+    """Repeats a recipe's SequenceWindower step.
 
     Args:
-        written: the windows' features in training, if they are recorded.
-        grid: Regridder's step, if the rows come from one.
+        written: The features of the windows in training.
+        grid: The `step` of the Regridder that the rows come from, if any.
     """
 
     def __init__(self, step: Step, written: Mapping[str, Feature], grid: Any) -> None:
         o = self.options = WindowOptions.parse(step.options)
-        self.columns, self.rhythm = list(step.inputs), Rhythm(step.learnt, o, grid)
+        self.columns, self.timing = list(step.inputs), TrainedTiming(step.learnt, o, grid)
         self.looks_ahead = bool(o.known_future or o.known_calendar_features)
         self._never_filled = [
             name
@@ -108,17 +107,17 @@ class Windower:
         times, name = table[TIME].numpy(), o.order_by[0]
         clock = Clock(name, table[name].kind, times.min().item(), times.max().item(), o.timezone)
         sequences = Sequences(ordering, ["rows"], clock, np.zeros(0, np.uint64))
-        layout, gappy = self._layout(table)
-        plan = WindowPlan(self._asking(with_times), layout, sequences)
+        schema, gappy = self._schema(table)
+        plan = WindowPlan(self._serving_options(with_times), schema, sequences)
         table = self._without_blank_ends(_sorted(table, sequences), plan)
-        cut = _Cutting(table, plan, self.rhythm, [n for n in plan.inputs if n in gappy], o.answers)
+        cut = _Cutter(table, plan, self.timing, [n for n in plan.inputs if n in gappy], o.answers)
         found = cut.histories(self._newest_rows(table, cut.starts, plan), all_windows)
         if names := [name for name in plan.features if name in self._never_filled]:
             found.status = statuses.joined(found.status, cut.filled_throughout(found.row, names))
         return found
 
     def _in_trained_types(self, rows: Table) -> dict[str, Column]:
-        """An integer feature with a blank in training was written as float, and padded with NaN."""
+        """Casts to float the integer features that had missing values in training."""
         columns, places = rows.features, (*self.options.sequence_key, *self.options.order_by)
         for name, column in columns.items():
             if column.kind == "int" and self.kinds.get(name) == "float" and name not in places:
@@ -126,8 +125,8 @@ class Windower:
                 columns[name] = Column(floats, rows.rows, column.width or column.lengths)
         return columns
 
-    def _layout(self, table: Table) -> tuple[Schema, list[str]]:
-        """One in which trained integers stay integers; and those of them that lack values."""
+    def _schema(self, table: Table) -> tuple[Schema, list[str]]:
+        """Returns a schema that keeps training's integers as such, and those that have gaps."""
         features = Schema.of(table).features
         gappy = [
             name
@@ -138,20 +137,20 @@ class Windower:
         return Schema(table.rows, features), gappy
 
     def _without_blank_ends(self, table: Table, plan: WindowPlan) -> Table:
-        """Blank rows after the last value stay as rows ahead, unless their times are closed."""
+        """Trims blank rows. Those after the last value stay as future rows, if at open times."""
         names = self.options.values_among(self.columns)
         if not names or (has_value := has_any(table, names)).all():
             return table
         starts = find_breaks(table, plan.sequences, None) == Break.KEY
         earlier, later = values_around(has_value, starts)
         is_ahead = earlier & ~later
-        if closures := self.rhythm.closures:
+        if closures := self.timing.closures:
             is_ahead &= ~closures.hold(table[TIME].numpy())
         table = _blocked(table, ~earlier & ~later, f"missing values: {listed(names)}, in every row")
         return table.take(np.flatnonzero((earlier & later) | is_ahead | (starts & ~later)))
 
-    def _asking(self, with_times: bool) -> WindowOptions:
-        """The options without answers. They keep the horizon only if something needs it."""
+    def _serving_options(self, with_times: bool) -> WindowOptions:
+        """Returns the options without labels and splits, and with a horizon only if needed."""
         o = self.options
         changes = {
             **_NO_SPLITS,
@@ -166,13 +165,13 @@ class Windower:
         return o.model_copy(update={**changes, **ahead})
 
     def _newest_rows(self, table: Table, starts: np.ndarray, plan: WindowPlan) -> np.ndarray:
-        """Each sequence's last row that has happened. Later ones say what is known ahead."""
+        """Finds each sequence's last past row. Later rows hold what is known in advance."""
         o, numbers = self.options, np.arange(table.rows)
         newest = np.append(starts[1:], table.rows) - 1
         # From the weakest sign of a past row to the strongest.
         signs = [has_any(table, set(plan.features) - {*o.known_future, *o.order_by})]
         if o.known_future:
-            signs.append(_answered_rows(table, o.answers))
+            signs.append(_labelled_rows(table, o.answers))
         for is_past in signs:
             last = np.maximum.reduceat(np.where(is_past, numbers, -1), starts)
             newest = np.where(last >= 0, last, newest)
@@ -180,7 +179,7 @@ class Windower:
 
 
 def _sorted(table: Table, sequences: Sequences) -> Table:
-    """Of a sequence with two rows in one place, only one row is left, to stand for it."""
+    """Sorts the rows. A sequence with tied rows is reduced to one row, marked as blocked."""
     try:
         settled = sort_range([table], sequences)
     except TieError as error:
@@ -206,36 +205,36 @@ def _blocked(table: Table, rows: np.ndarray, why: Any) -> Table:
     )
 
 
-def _answered_rows(table: Table, answers: Collection[str]) -> np.ndarray:
+def _labelled_rows(table: Table, labels: Collection[str]) -> np.ndarray:
     if table[ANSWERED].kind:
         return table[ANSWERED].filled(1, "int").numpy() > 0
-    return has_any(table, answers)
+    return has_any(table, labels)
 
 
-class _Cutting:
-    """Sorted rows. Here a window is known by its last history row, as numbered in them.
+class _Cutter:
+    """Cuts windows from sorted rows. Here a window is identified by its last history row.
 
     Attributes:
-        whole: inputs that lack values here, and as integers in training cannot be given as NaN.
+        integers: The inputs that lack values here, but were integers in training and cannot be NaN.
     """
 
     def __init__(
         self,
         table: Table,
         plan: WindowPlan,
-        rhythm: Rhythm,
-        whole: list[str],
-        answers: list[str],
+        timing: TrainedTiming,
+        integers: list[str],
+        labels: list[str],
     ) -> None:
         self.table, self.plan, self.options = table, plan, plan.options
-        self.rhythm, self.whole, self.answers = rhythm, whole, answers
+        self.timing, self.integers, self.labels = timing, integers, labels
         breaks = find_breaks(table, plan.sequences, plan.max_gap)
         if SKIPS in table.columns:
             breaks[(table[SKIPS].numpy() > 0) & (breaks == Break.GAP)] = Break.NONE
         self.starts = np.flatnonzero(breaks == Break.KEY)
         self.stops = np.append(self.starts[1:], table.rows)
         self.sequence = np.cumsum(breaks == Break.KEY) - 1
-        schedule = rhythm.schedule(plan)
+        schedule = timing.schedule(plan)
         self.extended = extend_runs(table, breaks, plan.shape.ahead, plan.clock, schedule)
         self.windows = Windows(self.extended.table, self.extended.breaks, Neighbors(), plan)
         self.ends = self.extended.places + plan.shape.ahead
@@ -267,14 +266,14 @@ class _Cutting:
             sequence=self.sequence[chosen],
             is_newest=is_newest[chosen],
             row=chosen,
-            status=self.rhythm.statuses(self.windows, self.ends[chosen]),
+            status=self.timing.statuses(self.windows, self.ends[chosen]),
             times=self.table[TIME].numpy(),
             clock=self.plan.clock,
             horizon=self._horizon_times(chosen) if self.options.horizon else None,
         )
 
     def filled_throughout(self, rows: np.ndarray, names: list[str]) -> np.ndarray:
-        """A status for each window, which names those of these features that it has no value of."""
+        """Returns a status for each window, naming the features that it has only by filling."""
         dead = {}
         for name in names:
             if not has_any(self.table, [name]).all():
@@ -295,11 +294,13 @@ class _Cutting:
         return usable & ~self._lacks_integers(rows)
 
     def _lacks_integers(self, rows: np.ndarray) -> np.ndarray:
-        """With missing="drop", `Windows.complete` tells."""
+        """Marks the windows that lack an integer, unless missing="drop" drops them anyway."""
         lacking = np.zeros(len(rows), bool)
-        if self.whole and self.options.missing != "drop":
+        if self.integers and self.options.missing != "drop":
             whole = self.rows_in_run[rows] >= self.rows_needed
-            lacking[whole] = self.windows.unfilled(self.ends[rows[whole]], self.whole).any(axis=1)
+            lacking[whole] = self.windows.unfilled(self.ends[rows[whole]], self.integers).any(
+                axis=1
+            )
         return lacking
 
     def _horizon_rows(self, rows: np.ndarray) -> np.ndarray:
@@ -318,27 +319,27 @@ class _Cutting:
         return np.ones(len(rows), bool)
 
     def _known_missing(self, rows: np.ndarray) -> np.ndarray:
-        """`[windows, known_future]`: whether the horizon lacks a value."""
+        """Marks, as `[windows, known_future]`, where the horizon lacks a value."""
         names = self.options.known_future
         lacking = np.zeros((len(rows), len(names)), bool)
         for place, name in enumerate(names):
-            missing = missing_values(self.extended.table[name], self.plan.layout[name])
+            missing = missing_values(self.extended.table[name], self.plan.schema[name])
             lacking[:, place] = missing.any(axis=1)[self._horizon_rows(rows)].any(axis=1)
         return lacking
 
     @functools.cached_property
-    def _has_answers(self) -> np.ndarray:
-        """By sequence."""
-        return np.logical_or.reduceat(_answered_rows(self.table, self.answers), self.starts)
+    def _has_labels(self) -> np.ndarray:
+        """Marks the sequences that have a label or a target in some row."""
+        return np.logical_or.reduceat(_labelled_rows(self.table, self.labels), self.starts)
 
     def _lacks_past(self, row: int) -> bool:
-        """Whether no horizon was found because the answers, which the history needs, are empty."""
-        if not (self.options.known_future and set(self.answers) & set(self.plan.features)):
+        """Checks whether no horizon was found because the history's targets are all empty."""
+        if not (self.options.known_future and set(self.labels) & set(self.plan.features)):
             return False
-        return not (self._has_answers[self.sequence[row]] or self._has_horizon(np.array([row]))[0])
+        return not (self._has_labels[self.sequence[row]] or self._has_horizon(np.array([row]))[0])
 
     def _why_no_horizon(self, row: int) -> str:
-        """For a history whose run ends too soon after it."""
+        """Explains why a run ends too soon after this history."""
         in_run = self.windows.run_length[self.extended.places[row]] - self.plan.shape.ahead
         following = in_run - self.rows_in_run[row]
         if (last := row + following) + 1 < self.stops[self.sequence[row]]:
@@ -348,14 +349,15 @@ class _Cutting:
             return f"A gap lies between {before} and {after}: add the rows between them"
         if following:
             return f"The rows end {following} after the history: add the others"
-        if self._has_answers[self.sequence[row]]:
+        if self._has_labels[self.sequence[row]]:
             return (
-                f"The last row has a value for {listed(self.answers)}, so it counts as history: "
+                f"The last row has a value for {listed(self.labels)}, so it counts as history: "
                 "add rows ahead, in which that is empty and not 0"
             )
         return "The last row counts as history: add rows ahead, with only what is known of them"
 
     def _problem(self, row: int) -> str:
+        """Explains why no usable window ends at this row."""
         o, rows = self.options, np.array([row])
         if blocked := b"".join(self.table[_BLOCKED].take(rows).numpy()):
             return text(blocked)
@@ -367,7 +369,7 @@ class _Cutting:
             return "the rows have no regular step, so the calendar needs rows for the horizon"
         if self._lacks_past(row):
             return (
-                f"missing values: {listed(self.answers)}, in every row. Give the history its "
+                f"missing values: {listed(self.labels)}, in every row. Give the history its "
                 "values, and leave them empty only in the rows ahead"
             )
         if (lacking := self._known_missing(rows)[0]).any():
@@ -377,8 +379,6 @@ class _Cutting:
             return fault if self._has_horizon(rows)[0] else f"{fault}. {self._why_no_horizon(row)}"
         counters = Counters()
         if self.windows.complete(self.ends[rows], counters)[0]:
-            whole = np.array(self.whole, object)[
-                self.windows.unfilled(self.ends[rows], self.whole)[0]
-            ]
-            return f"missing values: {listed(whole)}"
+            unfilled = self.windows.unfilled(self.ends[rows], self.integers)[0]
+            return f"missing values: {listed(np.array(self.integers, object)[unfilled])}"
         return f"missing values: {listed(counters.counts_under('missing'))}"

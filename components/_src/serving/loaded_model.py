@@ -1,4 +1,4 @@
-"""Asking an exported model."""
+"""Finds an exported SavedModel, loads it and calls it."""
 
 import os
 import tempfile
@@ -20,7 +20,7 @@ _WINDOWS_AT_ONCE = 4096
 
 
 def find_model(path: str) -> str:
-    """This folder if it holds a model, or else its version with the highest number."""
+    """Returns this folder if it holds a model, or else its version with the highest number."""
     if found := _model_in(path):
         return found
     if not (versions := version_folders(path)):
@@ -34,12 +34,12 @@ def find_model(path: str) -> str:
 
 
 def _model_in(folder: str) -> str | None:
-    """A Trainer's artifact has its model one level down."""
+    """Finds the model in a folder, or one level down as in a Trainer's artifact."""
     return next(filter(holds_model, [folder, os.path.join(folder, "Format-Serving")]), None)
 
 
 def version_folders(path: str) -> list[str]:
-    """Those with a number for a name, the highest first."""
+    """Lists the subfolders whose name is a number, the highest first."""
     numbers = [entry.name for entry in filesystem.entries(path) if entry.name.isdecimal()]
     return [os.path.join(path, name) for name in sorted(numbers, key=int, reverse=True)]
 
@@ -66,16 +66,16 @@ class LoadedModel:
         self._tensors = tensors.structured_input_signature[1] if tensors else {}
 
     @property
-    def tells_its_inputs(self) -> bool:
+    def declares_inputs(self) -> bool:
         return bool(self._tensors)
 
     def input_kind(self, feature: str) -> str | None:
-        """The type in which it takes a feature, if it does and tells."""
+        """Returns the type in which the model takes a feature, if its signatures say so."""
         spec = self._tensors.get(argument_name(feature))
         return next((kind for kind, dtype in DTYPES.items() if spec and spec.dtype == dtype), None)
 
     def predict(self, windows: Table) -> dict[str, np.ndarray]:
-        """Each of the model's outputs by name, with a row for each raw window."""
+        """Returns each of the model's outputs by name, with a row for each raw window."""
         if not windows.rows:
             return {
                 name: np.zeros([0, *_sizes(spec.shape)[1:]], spec.dtype.as_numpy_dtype)
@@ -84,12 +84,12 @@ class LoadedModel:
         return self.predict_records(encode(windows))
 
     def predict_records(self, records: Sequence[bytes]) -> dict[str, np.ndarray]:
-        """Likewise for windows that are serialised. There must be some."""
+        """Does the same for one or more serialised windows."""
         size = _WINDOWS_AT_ONCE
-        parts = [self._ask(records[at : at + size]) for at in range(0, len(records), size)]
+        parts = [self._call_model(records[at : at + size]) for at in range(0, len(records), size)]
         return {name: np.concatenate([part[name] for part in parts]) for name in sorted(parts[0])}
 
-    def _ask(self, records: Sequence[bytes]) -> dict[str, np.ndarray]:
+    def _call_model(self, records: Sequence[bytes]) -> dict[str, np.ndarray]:
         (argument,) = self._signature.structured_input_signature[1]
         try:
             outputs = self._signature(**{argument: strings(records)})

@@ -1,4 +1,7 @@
-"""A model's outputs as the columns of a DataFrame, wide or long."""
+"""Arranges a model's outputs and statuses in lines, and formats them as a wide or long DataFrame.
+
+A *line* stands for one window, or for a sequence that has none.
+"""
 
 import dataclasses
 import itertools
@@ -10,14 +13,89 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from tfx_sequences._src.columnar.columns import Column, Table
+from tfx_sequences._src.columnar.columns import HIDDEN, Column, Table
+from tfx_sequences._src.columnar.hashing import hash_rows
 from tfx_sequences._src.errors import OptionError, text
 from tfx_sequences._src.options.window import END
+from tfx_sequences._src.recipe.stored import Step
+from tfx_sequences._src.sequences.ranges import sorted_by
+from tfx_sequences._src.serving.statuses import OK, Faults, joined, where
 
-OK, STATUS = "ok", "status"
+DROPPED = "the filter drops its window"
+
+_NUMBER = HIDDEN + "number"
+STATUS = "status"
 _CLASSES, _LEVELS = "classes", "quantile_levels"  # Outputs that only name the columns of others.
 
 _Named = tuple[str, Any]
+
+
+class Lines(NamedTuple):
+    """The lines of a result. `window` is -1 without a prediction; `is_last` ends a sequence."""
+
+    keys: Table
+    sequence: np.ndarray
+    is_last: np.ndarray
+    window: np.ndarray
+    status: np.ndarray
+
+
+def arrange_lines(
+    keys: Table,
+    problems: Mapping[int, str],
+    sequence: np.ndarray,
+    is_newest: np.ndarray,
+    status: np.ndarray,
+    all_windows: bool,
+) -> Lines:
+    """Orders the lines by key and time, and puts each sequence's problem in its last status.
+
+    Args:
+        keys, problems: Indexed by sequence.
+        sequence, is_newest, status: Indexed by window.
+        all_windows: Whether an older window stands for itself, and not for its sequence.
+    """
+    has_line = np.zeros(keys.rows, bool)
+    has_line[sequence[is_newest] if all_windows else sequence] = True
+    empty = np.flatnonzero(~has_line)
+    window = np.append(np.arange(len(sequence)), np.full(len(empty), -1))
+    sequence = np.append(sequence, empty)
+    status = np.append(status, np.full(len(empty), DROPPED, object))
+
+    order = np.argsort(_ranks(keys)[sequence], kind="stable")
+    window, sequence, status = window[order], sequence[order], status[order]
+    last_line = np.zeros(keys.rows, np.int64)
+    np.maximum.at(last_line, sequence, np.arange(len(sequence)))
+    troubled = last_line[list(problems)]
+    doubts = np.where(window[troubled] < 0, OK, status[troubled])
+    status[troubled] = joined(np.array(list(problems.values()), object), doubts)
+    is_last = last_line[sequence] == np.arange(len(sequence))
+    return Lines(keys.take(sequence), sequence, is_last, window, status)
+
+
+def with_lost_sequences(
+    keys: Table, problems: Mapping[int, str], given: Table, filters: Sequence[Step], faults: Faults
+) -> tuple[Table, dict[int, str]]:
+    """Adds back the given sequences of which a filter or a fault has left no row."""
+    names = list(keys.columns)
+    changed = {name for step in filters for name in step.learnt.get("changed", ())}
+    same = all(given[n].kind == keys[n].kind and given[n].lengths.max() <= 1 for n in names)
+    if not (names and (filters or faults) and same) or changed & set(names):
+        return keys, dict(problems)
+    hashes, firsts = np.unique(hash_rows(given.select(names)), return_index=True)
+    lost = given.select(names).take(firsts[~np.isin(hashes, hash_rows(keys))])
+    numbers = range(keys.rows, keys.rows + lost.rows)
+    why = where(faults.of(lost) == OK, "the filter drops all its rows")
+    reasons = dict(zip(numbers, why, strict=True))
+    return Table.concat([keys, lost]), {**problems, **reasons}
+
+
+def _ranks(keys: Table) -> np.ndarray:
+    if keys.rows == 1:
+        return np.zeros(1, np.int64)
+    filled = {name: key.filled(1, key.kind or "float") for name, key in keys.columns.items()}
+    numbered = Table(keys.rows, {**filled, _NUMBER: Column.of(np.arange(keys.rows))})
+    return np.argsort(sorted_by(numbered, list(keys.columns))[_NUMBER].numpy())
 
 
 class HistoryEnds(NamedTuple):
@@ -30,14 +108,14 @@ class HistoryEnds(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Predictions:
-    """A line for each window that was answered, and for each sequence that lacks an answer.
+    """A line for each window that was predicted from, and for each sequence without one.
 
     Attributes:
-        keys, status: for each line.
-        window: for each line, its place in `outputs` and `horizon`; -1 if it has none.
-        ends: where each line's history ends. None for a model of rows.
-        horizon: `[windows, horizon]` times, masked where they are not known.
-        targets: the names along a forecast's last axis.
+        keys, status: A row for each line.
+        window: Each line's index in `outputs` and `horizon`, or -1 if it has no prediction.
+        ends: Where each line's history ends. None for a model of rows.
+        horizon: The `[windows, horizon]` times, masked where they are unknown.
+        targets: The names along a forecast's last axis.
     """
 
     keys: Table
@@ -70,7 +148,7 @@ class Predictions:
         return self._frame(np.arange(len(self.window)), outputs)
 
     def long(self) -> pd.DataFrame:
-        """A row for each key, time and target. A line without an answer stays one row."""
+        """Returns a row for each key, time and target, and one for a line with no prediction."""
         if self.horizon is None or not self.targets or self.ends is None:
             raise OptionError("the long form is for forecasts, and this model predicts no targets.")
         steps, targets = self.horizon.shape[1], len(self.targets)
@@ -104,7 +182,7 @@ class Predictions:
         return self._frame(line, columns)
 
     def _axes(self, name: str, values: np.ndarray) -> list[Sequence[str]]:
-        """The names along each axis but the first."""
+        """Returns the names along each axis but the first."""
         axes = [_numbers(size) for size in values.shape[1:]]
         named = self.outputs.get(_CLASSES, ())
         classes = [text(value) for value in named[0]] if len(named) else self.classes
@@ -118,7 +196,7 @@ class Predictions:
         return axes
 
     def _levels(self, name: str) -> list[str]:
-        """The names along the last axis of quantiles."""
+        """Returns the names along the last axis of quantiles."""
         levels = self.outputs.get(_LEVELS, ())
         return [f"{level:g}" for level in levels[0]] if name == "quantiles" and len(levels) else []
 
@@ -149,7 +227,7 @@ def _numbers(count: int) -> Sequence[str]:
 
 
 def _key_values(key: Column, line: np.ndarray) -> Any:
-    """Rows that lack their key have a line too."""
+    """Returns a key's value for each line, which is missing where the rows lacked it."""
     places = line if key.width == 1 else np.where(key.lengths > 0, key.offsets[:-1], -1)[line]
     return _taken(key.numpy() if key.kind else np.zeros(0), places)
 
@@ -162,7 +240,7 @@ def _decoded(values: np.ndarray) -> np.ndarray:
 
 
 def _taken(values: np.ndarray, places: np.ndarray) -> Any:
-    """The values at these places, and a missing one for -1. Text comes as `str`."""
+    """Takes the values at these places, with a missing value for -1 and text as `str`."""
     if values.dtype == object:
         values = _decoded(values)
     if (places >= 0).all():

@@ -1,4 +1,4 @@
-"""`Predictor`: raw rows in, a DataFrame of predictions out."""
+"""`Predictor`, which turns raw rows into a DataFrame of predictions."""
 
 import datetime
 import os
@@ -10,15 +10,19 @@ import pandas as pd
 from tfx_sequences._src.columnar.columns import Table
 from tfx_sequences._src.errors import DataError, OptionError, listed, prefixed
 from tfx_sequences._src.recipe.stored import StoredRecipe, read_recipe
-from tfx_sequences._src.serving import lines, statuses
-from tfx_sequences._src.serving.ages import AgeLimit
-from tfx_sequences._src.serving.faults import Faults, unreadable
+from tfx_sequences._src.serving import statuses
 from tfx_sequences._src.serving.filters import conformed
 from tfx_sequences._src.serving.loaded_model import LoadedModel, find_model
-from tfx_sequences._src.serving.predictions import OK, HistoryEnds, Predictions
-from tfx_sequences._src.serving.reading import UNREADABLE, Rows
-from tfx_sequences._src.serving.statuses import Findings
-from tfx_sequences._src.serving.steps import Steps
+from tfx_sequences._src.serving.predictions import (
+    DROPPED,
+    HistoryEnds,
+    Predictions,
+    arrange_lines,
+    with_lost_sequences,
+)
+from tfx_sequences._src.serving.reading import UNREADABLE, RawRows
+from tfx_sequences._src.serving.statuses import OK, AgeLimit, Faults, InputFindings, unreadable
+from tfx_sequences._src.serving.steps import RecipeSteps
 from tfx_sequences._src.transforms.leak_probe import (
     PLACEHOLDER_SCALES,
     RowMasks,
@@ -27,11 +31,11 @@ from tfx_sequences._src.transforms.leak_probe import (
 )
 
 
-class _Answered(NamedTuple):
-    """The places of the examples that reached the model, and its outputs for them.
+class _Outputs(NamedTuple):
+    """The indices of the examples that reached the model, and its outputs for them.
 
     Attributes:
-        withheld: marks those that lack so much that their outputs are not shown.
+        withheld: Marks the examples that lack so many inputs that their outputs are not shown.
     """
 
     places: np.ndarray
@@ -40,19 +44,19 @@ class _Answered(NamedTuple):
     withheld: np.ndarray
 
     def shown(self, window: np.ndarray) -> np.ndarray:
-        """These places in `outputs`, with -1 for those that are withheld."""
+        """Replaces the indices of withheld outputs by -1."""
         return np.where(np.append(self.withheld, True)[window], -1, window)
 
 
 class Predictor:
-    """Answers from raw rows, by the recipe that an exported model was trained with.
+    """Predicts from raw rows, by repeating the recipe that an exported model was trained with.
 
-    It repeats the recipe's steps in this process, without Beam or TFX. If the recipe has a
-    FilterMapper, making a `Predictor` runs that function's module, so load only models you trust.
+    The steps run in this process, without Beam or TFX. If the recipe has a FilterMapper, making a
+    `Predictor` runs that function's module, so load only models that you trust.
 
     Args:
-        model_dir: A SavedModel from `Recipe.export`, or from the configured pipeline. Of a
-            folder with numbered versions, such as Pusher's, the highest is loaded.
+        model_dir: A SavedModel from `Recipe.export` or from the configured pipeline. Given a folder
+            of numbered versions, such as Pusher's, it loads the highest.
     """
 
     def __init__(self, model_dir: str | os.PathLike[str]) -> None:
@@ -61,27 +65,29 @@ class Predictor:
 
     def predict(
         self,
-        rows: Rows,
+        rows: RawRows,
         *,
         all_windows: bool = False,
         long: bool = False,
         max_age: str | float | datetime.timedelta | None = None,
         now: str | float | datetime.datetime | None = None,
     ) -> pd.DataFrame:
-        """For each sequence: its keys, `window_end`, the model's outputs, and a `status`.
+        """Returns, for each sequence, its keys, `window_end`, the model's outputs and a `status`.
 
         The status is `"ok"` if the prediction is from the sequence's newest row, and training had
-        windows like this one. Else it says what is wrong, and the prediction may be missing.
+        windows like this one. Otherwise it says what is wrong, and the prediction may be missing.
 
         Args:
             rows: A table's path, a DataFrame or an Arrow table, with the columns of training.
-                Those that only hold answers may be left out.
-            all_windows: Answer for every row that ends a window, and not only for the newest.
-            long: For a forecast, give a row for each key, `time` and `target`.
-            max_age: Flag a sequence whose newest window ends longer than this before `now`: a
-                duration such as `"2h"`, or a number if the times are numbers.
-            now: What `max_age` counts from: by default the present, or if the times are numbers
-                the newest of them. It also tells a Regridder which summed steps are over.
+                Columns that hold only labels may be left out.
+            all_windows: Whether to predict from every row that ends a window, and not only the
+                newest.
+            long: Whether to give a forecast as one row for each key, `time` and `target`.
+            max_age: Flags a sequence whose newest window ends longer than this before `now`. It is
+                a duration such as `"2h"`, or a number if the times are numbers.
+            now: The time that `max_age` counts back from. By default it is the present, or the
+                newest time if the times are numbers. It also tells a Regridder which summed steps
+                are over.
         """
         predictions = self._model.predict(
             rows, all_windows=all_windows, with_times=long, max_age=max_age, now=now
@@ -100,11 +106,11 @@ class ServedModel:
                     "this model has no recipe. Export it with Recipe.export, or pass its config to "
                     "`tfx-sequences predict`."
                 )
-            self._recipe, self._steps = recipe, Steps(recipe)
+            self._recipe, self._steps = recipe, RecipeSteps(recipe)
         self._check_inputs = statuses.InputCheck(self._steps.raw_features)
 
     def predict(
-        self, rows: Rows, *, all_windows: bool, with_times: bool, max_age: Any, now: Any
+        self, rows: RawRows, *, all_windows: bool, with_times: bool, max_age: Any, now: Any
     ) -> Predictions:
         """Predicts as `Predictor.predict` does. `with_times` also finds the horizon's times."""
         if now is not None and max_age is None and not self._steps.uses_now:
@@ -126,14 +132,14 @@ class ServedModel:
 
         with prefixed(windower.options.SUBJECT):
             histories = windower.histories(table, all_windows, with_times)
-        answered = self._answer(histories.windows)
-        places = answered.places
-        status = statuses.joined(answered.status, histories.status[places])
+        result = self._run_examples(histories.windows)
+        places = result.places
+        status = statuses.joined(result.status, histories.status[places])
         is_newest = histories.is_newest[places]
-        keys, problems = lines.with_lost_sequences(
+        keys, problems = with_lost_sequences(
             histories.keys, histories.problems, given, self._steps.row_filters, faults
         )
-        found = lines.arrange(
+        found = arrange_lines(
             keys, problems, histories.sequence[places], is_newest, status, all_windows
         )
         status, row = found.status, histories.last_rows(found.sequence, found.window, places)
@@ -149,9 +155,9 @@ class ServedModel:
         return Predictions(
             keys=found.keys,
             status=status,
-            window=answered.shown(found.window),
+            window=result.shown(found.window),
             ends=HistoryEnds(histories.clock.kind, histories.times, row),
-            outputs=answered.outputs,
+            outputs=result.outputs,
             horizon=None if histories.horizon is None else histories.horizon[places],
             targets=self._targets(windower.options.horizon, table),
             classes=self._recipe.classes,
@@ -161,18 +167,16 @@ class ServedModel:
         table = self._steps.prepare(given, None, True, now)
         if UNREADABLE in given.columns and UNREADABLE not in table.columns:  # Rows were combined.
             raise DataError(f"{max(unreadable(given), key=len)}. Mend it, or leave the row out.")
-        answered = self._answer(table)
-        status, window = np.full(table.rows, lines.DROPPED, object), np.full(table.rows, -1)
-        status[answered.places] = answered.status
-        window[answered.places] = np.arange(len(answered.places))
+        result = self._run_examples(table)
+        status, window = np.full(table.rows, DROPPED, object), np.full(table.rows, -1)
+        status[result.places] = result.status
+        window[result.places] = np.arange(len(result.places))
         names = [*self._recipe.with_role("key"), *self._recipe.with_role("time")]
         keys = table.select([name for name in names if table[name].width == 1])
-        status, window = statuses.joined(unreadable(table), status), answered.shown(window)
-        return Predictions(
-            keys, status, window, None, answered.outputs, classes=self._recipe.classes
-        )
+        status, window = statuses.joined(unreadable(table), status), result.shown(window)
+        return Predictions(keys, status, window, None, result.outputs, classes=self._recipe.classes)
 
-    def _answer(self, examples: Table) -> _Answered:
+    def _run_examples(self, examples: Table) -> _Outputs:
         """Passes the examples through the filters and the model."""
         places, passes = np.arange(examples.rows), np.ones(examples.rows, bool)
         unknown: RowMasks = {}
@@ -185,20 +189,22 @@ class ServedModel:
                 examples = examples.take(np.flatnonzero(keep))
                 places, passes = places[keep], passes[keep]
                 unknown = {name: rows[keep] for name, rows in unknown.items()}
-        verdicts = {"passes_filter": passes.astype(np.int64)} if self._steps.filters else {}
-        (status, withheld), outputs = self._ask(examples, unknown)
+        passed = {"passes_filter": passes.astype(np.int64)} if self._steps.filters else {}
+        (status, withheld), outputs = self._call_model(examples, unknown)
         status = np.where(status == OK, statuses.of_outputs(outputs, len(places)), status)
-        return _Answered(places, {**verdicts, **outputs}, status, withheld)
+        return _Outputs(places, {**passed, **outputs}, status, withheld)
 
-    def _ask(self, examples: Table, unknown: RowMasks) -> tuple[Findings, dict[str, np.ndarray]]:
-        """What is unusual in the model's inputs, and its outputs."""
+    def _call_model(
+        self, examples: Table, unknown: RowMasks
+    ) -> tuple[InputFindings, dict[str, np.ndarray]]:
+        """Calls the model, and returns what is unusual in its inputs along with its outputs."""
         model, trained = self._model, self._steps.raw_features
         inputs = self._recipe.model_inputs
-        if not inputs and model.tells_its_inputs:
+        if not inputs and model.declares_inputs:
             inputs = tuple(name for name in examples.features if model.input_kind(name))
         if inputs:
             if leaked := [name for name in inputs if name in unknown]:
-                raise _made_of_answers(leaked)
+                raise _leak_error(leaked)
             examples, unknown = examples.select(inputs), {}
         kinds = {
             name: model.input_kind(name) or (trained[name].type if name in trained else None)
@@ -216,23 +222,23 @@ class ServedModel:
         if unknown and examples.rows:  # Only trying tells whether this model reads them.
             others = model.predict(with_placeholders(examples, unknown, PLACEHOLDER_SCALES[0]))
             if any(differing_values(outputs[name], others[name]).any() for name in outputs):
-                raise _made_of_answers(list(unknown))
+                raise _leak_error(list(unknown))
         return findings, outputs
 
     def _targets(self, horizon: int, rows: Table) -> list[str]:
-        """A target with several values in a row has a name for each."""
+        """Names a forecast's targets. One with several values in a row gets a name for each."""
         names = []
-        for answer in self._recipe.model_answers:
-            feature = self._recipe.features.get(answer)
+        for label in self._recipe.model_answers:
+            feature = self._recipe.features.get(label)
             if horizon and feature and (target := feature.future_of):
                 count = (feature.width or 0) // horizon or rows[target].width or 1
                 names += [target] if count == 1 else [f"{target}_{n + 1}" for n in range(count)]
         return names
 
 
-def _made_of_answers(names: list[str]) -> DataError:
+def _leak_error(names: list[str]) -> DataError:
     return DataError(
-        f"the filter makes the model's input {listed(names)} from answers, which are unknown. "
+        f"the filter makes the model's input {listed(names)} from labels, which are unknown. "
         "If those values are known ahead, list their column in SequenceWindower's known_future "
         "instead of targets. Then train again."
     )

@@ -1,4 +1,4 @@
-"""Raw rows in the types that they had in training, which a few rows may not show."""
+"""Reads raw rows in the types that they had in training, which a few rows may not reveal."""
 
 import dataclasses
 import logging
@@ -26,7 +26,7 @@ from tfx_sequences._src.tables.repeated_hours import Inferred, infer
 from tfx_sequences._src.tables.sources import read_shaped, shaped
 from tfx_sequences._src.tables.trained import Decisions
 
-Rows: TypeAlias = str | os.PathLike[str] | Frame
+RawRows: TypeAlias = str | os.PathLike[str] | Frame
 
 # A column of text, which is there only if a cell does not fit its trained type. That cell is
 # missing, and its row has a phrase here, such as "'ERR' in 'load' is not a number".
@@ -38,32 +38,33 @@ _logger = logging.getLogger("tfx_sequences")
 
 
 class RowReader:
-    """Repeats TableExampleGen. Any column may be absent; later steps say which they need.
+    """Repeats TableExampleGen. Any column may be absent, and later steps say which they need.
 
     Attributes:
-        types: each column's type in training. If there are any, other columns are left out.
-        answers: the columns that only hold answers, which a file without a header may lack.
-        used: the columns whose unreadable cells are noted. By default, all.
+        types: Each column's type in training. Other columns are left out.
+        labels: The columns that hold only labels or targets, which a file without a header may
+            lack.
+        used: The columns whose unreadable cells are noted, by default all.
     """
 
-    def __init__(self, options: TableOptions, trained: Decisions, answers: Collection[str]) -> None:
-        self.options, self.types, self.answers = options, trained.types, answers
+    def __init__(self, options: TableOptions, trained: Decisions, labels: Collection[str]) -> None:
+        self.options, self.types, self.labels = options, trained.types, labels
         self.used: Collection[str] | None = None
         self._trained = trained
 
     @classmethod
-    def of(cls, first: Step, answers: Collection[str]) -> "RowReader":
-        """For a recipe's first step. If another ExampleGen came before, that step's inputs tell."""
+    def of(cls, first: Step, labels: Collection[str]) -> "RowReader":
+        """Makes a reader from a recipe's first step, or its inputs after another ExampleGen."""
         if first.component != TableOptions.SUBJECT:
             types = {name: feature.type or "float" for name, feature in first.inputs.items()}
-            return cls(TableOptions(missing_values=()), Decisions(types), answers)
-        learnt = {name: first.learnt[name] for name in Decisions._fields if name in first.learnt}
-        # An upgraded recipe has the words that it took for no value in text too.
+            return cls(TableOptions(missing_values=()), Decisions(types), labels)
+        fitted = {name: first.learnt[name] for name in Decisions._fields if name in first.learnt}
+        # A recipe may record the spellings of a missing value that were the default in training.
         options = {"missing_values": first.learnt.get("missing_values"), **first.options}
-        return cls(TableOptions.parse(options), Decisions(**learnt), answers)
+        return cls(TableOptions.parse(options), Decisions(**fitted), labels)
 
-    def read(self, rows: Rows) -> Table:
-        """A fault of a whole file is an error. A fault of one cell is noted in `UNREADABLE`."""
+    def read(self, rows: RawRows) -> Table:
+        """Reads the rows. A faulty file is an error, but a faulty cell is noted in `UNREADABLE`."""
         if isinstance(rows, str | os.PathLike):
             return self._read_files(os.fspath(rows))
         if isinstance(rows, Frame):
@@ -102,7 +103,7 @@ class RowReader:
         return Table.concat(tables)
 
     def _cells_of(self, file: TableFile) -> list[Cells]:
-        """By the first way that finds the trained columns, or else by the first of all."""
+        """Reads a file in the first way that finds the trained columns, or else the first way."""
         o = self.options
         # As text, a row of unreadable cells is not taken for another header.
         names = [*self.types, *(part for parts in o.time_columns.values() for part in parts)]
@@ -126,7 +127,7 @@ class RowReader:
         return outcomes[0]
 
     def _ways_of_reading(self) -> Iterator[Mapping[str, Any]]:
-        """A file may be saved in another way than those of training, or be too short to tell."""
+        """Yields options to try, since a file may be in a new dialect or too short to show it."""
         o, dialects = self.options, self._trained.dialects
         delimiters = [{"delimiter": d["delimiter"]} for d in dialects if "delimiter" in d]
         # An encoding is tried last, since one of single bytes would also take UTF-8.
@@ -134,7 +135,7 @@ class RowReader:
         encodings = [{"encoding": d["encoding"]} for d in dialects]
         # Without a header, nothing would show that a detected delimiter is wrong.
         ways = [*(delimiters if o.column_names else ()), {}, *layouts, *encodings, *dialects]
-        fewer = tuple(name for name in o.column_names if name not in self.answers)
+        fewer = tuple(name for name in o.column_names if name not in self.labels)
         for way in ways:
             yield way
             if fewer != o.column_names:
@@ -169,7 +170,7 @@ class RowReader:
         return (o.decimal or self._trained.only_mark(name)) if is_numeric else None
 
     def _plain_floats(self, frame: Frame, types: Mapping[str, str]) -> dict[str, Column]:
-        """The columns that no option touches, and that would come back from text as they are."""
+        """Takes the float columns that no option affects, which need no detour through text."""
         o = self.options
         drops_rows = o.drop_if_missing or o.ambiguous_times == "drop"
         may_be_numbers = any(
@@ -181,12 +182,12 @@ class RowReader:
         return float_columns(frame, names) if len(names) < len(types) else {}
 
     def _typed(self, parts: Sequence[Cells]) -> Table:
-        """The parts of one file or frame as a table."""
+        """Converts the cells of one file or frame to a table."""
         types = {**self.types, **declared_types(self.options)}
         options = self.options.model_copy(update={"column_types": types})
         parts = [self._settled(cells, options) for cells in parts]
         readings = self._trained.readings(parts, options)
-        typed = [_Part(cells, readings, options) for cells in parts]
+        typed = [_TypedCells(cells, readings, options) for cells in parts]
         if nearby := [each for part in typed for each in part.converted.near_changes]:
             inferred = infer(nearby)
             for part in typed:
@@ -196,7 +197,7 @@ class RowReader:
     def _settled(self, cells: Cells, o: TableOptions) -> Cells:
         wanted = {*o.column_types, o.file_name_feature}
         cells.columns = {name: c for name, c in cells.columns.items() if name in wanted}
-        absent = set(self.answers) - cells.columns.keys()
+        absent = set(self.labels) - cells.columns.keys()
         present = {
             "fill_missing": {n: text for n, text in o.fill_missing.items() if n not in absent},
             "drop_if_missing": tuple(n for n in o.drop_if_missing if n not in absent),
@@ -204,8 +205,8 @@ class RowReader:
         return with_empty_cells_settled(cells, o.model_copy(update=present))
 
 
-class _Part:
-    """Some cells in their types. Those that do not fit are emptied, and get a phrase in `notes`."""
+class _TypedCells:
+    """Cells converted to their types. Those that do not fit are emptied, and listed in `notes`."""
 
     def __init__(
         self, cells: Cells, readings: Mapping[str, Reading], options: TableOptions
@@ -240,7 +241,7 @@ class _Part:
         return emptied(column, np.isin(np.arange(column.rows), rows))
 
     def table(self, used: Collection[str] | None) -> Table:
-        """A column without any value still has its type."""
+        """Returns the rows that are kept. A column without any value still has its type."""
         table = self.converted.table
         added = {
             name: Column.missing(table.rows, _KINDS.get(reading.type, "text"))

@@ -1,4 +1,4 @@
-"""Regridder, repeated on the rows that a model is asked about."""
+"""Repeats a recipe's Regridder step on the rows to predict from."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -22,7 +22,7 @@ from tfx_sequences._src.transforms.regrid.operation import Regridding, RegridPla
 from tfx_sequences._src.transforms.regrid.readings import Readings
 from tfx_sequences._src.transforms.regrid.summaries import Aggregates, only_where, present
 
-_ANSWERED_FEATURE = "(answered)"  # Regridder keeps only features.
+_LABELLED_FEATURE = "(labelled)"  # Regridder keeps only features.
 _MOST_STEPS_FILLED = 5_000_000
 
 
@@ -85,20 +85,20 @@ def _rules_of(step: Step) -> type[_ServingRegridding]:
 
 
 def regridded(table: Table, step: Step, reach: int | None = None, now: Any = None) -> Table:
-    """The steps of these rows, which may lack the columns that hold answers.
+    """Regrids these rows, which may lack the columns that hold labels.
 
     Where rows are summed or counted, a sequence's newest step is left out unless it is over.
 
     Args:
-        reach: Of a long stretch of empty steps, only so many at each end are filled in. `SKIPS`
-            marks the row that follows those which are left out.
+        reach: Only so many empty steps are filled at each end of a long hole. `SKIPS` marks the row
+            after those that are left out.
         now: The time up to which the rows are complete, as in the `TIME` column, if it is known.
     """
     options = RegridOptions.parse(step.options)
     aggregate = options.aggregates({name: c.kind for name, c in table.features.items()})
     if table[ANSWERED].kind:
-        aggregate[_ANSWERED_FEATURE] = "max"
-        table = table.with_columns({_ANSWERED_FEATURE: table[ANSWERED]})
+        aggregate[_LABELLED_FEATURE] = "max"
+        table = table.with_columns({_LABELLED_FEATURE: table[ANSWERED]})
     readings = Readings(**step.learnt["readings"]) if "readings" in step.learnt else None
     operation = _rules_of(step)(
         options.model_copy(update={"aggregate": aggregate}), readings, reach
@@ -109,7 +109,7 @@ def regridded(table: Table, step: Step, reach: int | None = None, now: Any = Non
     if waits_for_its_steps(step):
         running = _running_steps(rows, operation, readings, now)
         steps = _without(steps, *running, values=[*aggregate, options.count_feature])
-    names = {name: name for name in steps.features} | {_ANSWERED_FEATURE: ANSWERED}
+    names = {name: name for name in steps.features} | {_LABELLED_FEATURE: ANSWERED}
     names.update({} if reach is None else {SKIPS: SKIPS})
     return Table(
         steps.rows, {new: steps[old] for old, new in names.items() if old in steps.columns}
@@ -117,14 +117,14 @@ def regridded(table: Table, step: Step, reach: int | None = None, now: Any = Non
 
 
 def waits_for_its_steps(step: Step) -> bool:
-    """Whether this Regridder leaves out a step that is not over."""
+    """Checks whether this Regridder leaves out a step that is not over yet."""
     return RegridOptions.parse(step.options).adds_up and _rules_of(step).WAITS_FOR_SUMS
 
 
 def _running_steps(
     rows: Table, operation: Regridding, readings: Readings | None, now: Any
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The sorted keys of the sequences whose newest step is not over, and that step's number."""
+    """Returns the sorted keys of the sequences whose newest step is not over, and its number."""
     o, real = operation.options, _have_happened(rows, operation.options)
     kind, times = rows[o.time].kind, rows[TIME].numpy()[real]
     keys, sequence = np.unique(rows[KEY].numpy()[real], return_inverse=True)
@@ -143,9 +143,9 @@ def _running_steps(
 
 
 def _have_happened(rows: Table, options: RegridOptions) -> np.ndarray:
-    """Rows that are empty, or only hold what is known ahead, do not tell how late it is."""
-    if _ANSWERED_FEATURE in rows.columns:
-        return rows[_ANSWERED_FEATURE].filled(1, "int").numpy() > 0
+    """Marks the past rows. Empty rows, and those with only future values, do not count."""
+    if _LABELLED_FEATURE in rows.columns:
+        return rows[_LABELLED_FEATURE].filled(1, "int").numpy() > 0
     if options.count_feature:
         return np.ones(rows.rows, bool)
     has_values = [present(rows[name]) for name in options.aggregate]
@@ -153,7 +153,7 @@ def _have_happened(rows: Table, options: RegridOptions) -> np.ndarray:
 
 
 def _complete_until(times: np.ndarray, kind: str | None, zone: str | None) -> Any:
-    """All that events tell is the time of the newest. A date or an integer stands for all of it."""
+    """Takes events as complete up to the newest. A date or an integer covers its whole unit."""
     newest = times.max(keepdims=True)
     if kind == "text" and not (zones.to_wall_clock(times, zone) % zones.DAY).any():
         return Days(1, zone).after(newest)
@@ -167,13 +167,10 @@ def _without(steps: Table, keys: np.ndarray, index: np.ndarray, values: list[Any
     place = np.searchsorted(keys, steps[KEY].numpy()).clip(max=len(keys) - 1)
     is_cut, ahead = keys[place] == steps[KEY].numpy(), steps[TIME].numpy() - index[place]
     is_over = ~is_cut | (ahead < 0)
-    if _ANSWERED_FEATURE in steps.columns:  # The rows stay, for the values that are known ahead.
-        answered = (steps[_ANSWERED_FEATURE].filled(1, "int").numpy() > 0) | (
-            is_cut & (ahead == -1)
-        )
-        return steps.with_columns(
-            {_ANSWERED_FEATURE: Column.of((answered & is_over).astype(np.int64))}
-        )
+    if _LABELLED_FEATURE in steps.columns:  # The rows stay, for the values that are known ahead.
+        has_label = steps[_LABELLED_FEATURE].filled(1, "int").numpy() > 0
+        is_past = (has_label | (is_cut & (ahead == -1))) & is_over
+        return steps.with_columns({_LABELLED_FEATURE: Column.of(is_past.astype(np.int64))})
     # A sequence without an earlier step keeps an empty row, so that it gets a status.
     emptied = {name: only_where(steps[name], is_over) for name in values if name}
     kept = is_over | differs_from_previous(steps, [KEY])

@@ -1,27 +1,39 @@
-"""How an example differs from all that training had, and what is doubtful about an output."""
+"""The statuses of predictions: how an example differs from training's, is faulty, or is too old."""
 
+import datetime
+import time
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
 
+from tfx_sequences._src.columnar.classes import single_values
 from tfx_sequences._src.columnar.columns import Table
-from tfx_sequences._src.errors import listed
+from tfx_sequences._src.columnar.hashing import hash_rows
+from tfx_sequences._src.errors import DataError, OptionError, listed, quoted, text
+from tfx_sequences._src.options.times import number
 from tfx_sequences._src.options.window import CALENDAR, KNOWN, MASK
 from tfx_sequences._src.recipe.roles import INPUT_ROLES
 from tfx_sequences._src.recipe.seen import missing_in_each
 from tfx_sequences._src.recipe.stored import Feature
-from tfx_sequences._src.serving.predictions import OK
+from tfx_sequences._src.sequences.blanks import has_any
+from tfx_sequences._src.serving.reading import UNREADABLE
+from tfx_sequences._src.time import zones
 from tfx_sequences._src.time.clock import Clock
+from tfx_sequences._src.time.times import ISO_8601
 from tfx_sequences._src.time.zones import DAY, SECOND
+
+OK = "ok"
 
 _UNITS = {"d": DAY // SECOND, "h": 3600, "m": 60}
 _FINITE = (float(np.finfo(np.float32).min), float(np.finfo(np.float32).max))
 OTHER_STEP = 1.5  # A step that is so many times longer or shorter is another one.
 
 
-class Findings(NamedTuple):
-    """For each example its status, and whether its output is too unsound to be shown."""
+class InputFindings(NamedTuple):
+    """Each example's status, and whether its output is too unreliable to be shown."""
 
     status: np.ndarray
     withheld: np.ndarray
@@ -35,10 +47,10 @@ class InputCheck:
         self._limits = {
             name: _limits(feature)
             for name, feature in self._features.items()
-            if not name.removeprefix(KNOWN).startswith(CALENDAR)  # It goes round.
+            if not name.removeprefix(KNOWN).startswith(CALENDAR)  # It is cyclic.
         }
 
-    def __call__(self, inputs: Table) -> Findings:
+    def __call__(self, inputs: Table) -> InputFindings:
         missing, infinite, far = {}, {}, {}
         for name, column in inputs.features.items():
             trained, (least, most) = self._features.get(name), self._limits.get(name, _FINITE)
@@ -60,13 +72,14 @@ class InputCheck:
             status = joined(status, where(padded, "too few rows: training had no padded window"))
         for what, found in (("infinite values", infinite), ("far outside the training range", far)):
             status = joined(status, naming(what, found, inputs.rows)) if found else status
-        return Findings(status, withheld)
+        return InputFindings(status, withheld)
 
 
 def _limits(feature: Feature) -> tuple[float, float]:
-    """A value is far outside a range if it lies more than the range's width from it.
+    """Returns the bounds beyond which a value is far outside the training range.
 
-    So is a negative one, if the range begins at just 0, as that of a count does.
+    They lie one width of the range away from it. A range that begins at exactly 0, as a count's
+    does, admits no negative value.
     """
     if feature.low is None or feature.high is None:
         return _FINITE
@@ -76,7 +89,7 @@ def _limits(feature: Feature) -> tuple[float, float]:
 
 
 def _too_many_missing(inputs: Table, name: str, trained: Feature) -> np.ndarray:
-    """Any, if training had none; else more than training had, and more than half."""
+    """Marks examples with any NaN if training had none, or else more than it had and half."""
     count, most = missing_in_each(inputs, name), trained.most_missing
     if trained.optional or (most is None and trained.has_nan):
         return np.zeros(inputs.rows, bool)
@@ -84,7 +97,7 @@ def _too_many_missing(inputs: Table, name: str, trained: Feature) -> np.ndarray:
 
 
 def naming(what: str, found: Mapping[str, np.ndarray], rows: int) -> np.ndarray:
-    """For each row, `what` and the features in which it was found, or else ok."""
+    """Returns a status for each row: `what` and the features that it was found in, or ok."""
     status = np.full(rows, OK, object)
     if found := {name: marked for name, marked in found.items() if marked.any()}:
         names = np.array(list(found), object)
@@ -105,7 +118,7 @@ def of_outputs(outputs: Mapping[str, np.ndarray], rows: int) -> np.ndarray:
 
 
 def of_steps(steps: np.ndarray, trained: Sequence[float | None], clock: Clock) -> np.ndarray:
-    """A status for each window's typical step, given the least and the greatest in training."""
+    """Returns a status for each window's typical step, given the range of those in training."""
     status = np.full(len(steps), OK, object)
     steps = steps / SECOND if clock.kind == "text" else steps
     least, most = trained
@@ -129,17 +142,135 @@ def where(marked: np.ndarray, status: str) -> np.ndarray:
 
 
 def joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Both statuses, where neither is ok."""
+    """Joins two statuses for each row, leaving out any that is ok."""
     if (is_ok := second == OK).all():
         return first
     return np.where(is_ok, first, np.where(first == OK, second, first + "; " + second))
 
 
 def distance(size: float, clock: Clock) -> str:
-    """Roughly, as in `1.5h`. `size` is in seconds, unless the times are numbers."""
+    """Formats a length of time, as in `1.5h`. `size` is in seconds, unless times are numbers."""
     if clock.kind != "text":
         return f"{size:g}"
     for unit, seconds in _UNITS.items():
         if round(size, 3) >= seconds:
             return f"{round(size / seconds, 1):g}{unit}"
     return f"{size:.3g}s"
+
+
+def unreadable(table: Table) -> np.ndarray:
+    """Returns a status for each row, which names any cell that did not fit its column's type."""
+    status = np.full(table.rows, OK, object)
+    column = table[UNREADABLE]
+    status[column.lengths > 0] = [f"unreadable value: {text(cell)}" for cell in column.numpy()]
+    return status
+
+
+class Faults:
+    """The first fault in each sequence's rows. It becomes a status, and spoils no other sequence.
+
+    Args:
+        keys: The features that identify a sequence.
+    """
+
+    def __init__(self, keys: Sequence[str]) -> None:
+        self._keys = keys
+        self._by_hash: dict[int, str] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._by_hash)
+
+    def note_unreadable(self, table: Table) -> None:
+        if UNREADABLE in table.columns:
+            self._note(table, unreadable(table))
+
+    def without_placeless(self, table: Table, names: Sequence[str], time: str | None) -> Table:
+        """Records and removes the rows that lack one of these keys and order values.
+
+        A row without any other value is no fault, since spreadsheets often end in such lines.
+
+        Args:
+            time: The one of `names` that holds times as text which nothing has parsed yet, if any.
+        """
+        status = None
+        for name in (name for name in names if name in table.columns):
+            column, lacking = single_values(name, table[name])
+            wrong = lacking
+            if name == time and column.kind == "text":
+                is_time = pc.match_substring_regex(column.values, ISO_8601)
+                wrong = ~is_time.to_numpy(zero_copy_only=False)
+            if wrong.any():
+                status = np.full(table.rows, OK, object) if status is None else status
+                cells = column.numpy()[wrong]
+                status[wrong] = [f"unreadable value: {quoted(c)} in {name!r}" for c in cells]
+                status[lacking] = f"a row has no value for {name!r}"
+        if status is None:
+            return table
+        others = table.features.keys() - set(names)
+        is_blank = ~has_any(table, others) & bool(others) & (status == OK).any()
+        self._note(table, np.where(is_blank, OK, status))
+        if (status != OK).all():
+            raise DataError(
+                f"no row has a place in a sequence: {next(iter(self._by_hash.values()))}."
+            )
+        return table.take(np.flatnonzero(status == OK))
+
+    def of(self, keys: Table) -> np.ndarray:
+        """Returns a status for each row of keys."""
+        return np.array([self._by_hash.get(each, OK) for each in hash_rows(keys).tolist()], object)
+
+    def check_shown(self, keys: Table) -> None:
+        """Raises an error for a fault that no line shows, as when a filter changes the keys."""
+        shown = set(hash_rows(keys).tolist())
+        for key, status in self._by_hash.items():
+            if key not in shown:
+                raise DataError(f"{status}. Mend it, or leave the row out.")
+
+    def _note(self, table: Table, status: np.ndarray) -> None:
+        rows = np.flatnonzero(status != OK)
+        hashes = hash_rows(table.select(self._keys).take(rows))
+        for key, fault in zip(hashes.tolist(), status[rows], strict=True):
+            self._by_hash.setdefault(key, fault)
+
+
+class AgeLimit:
+    """Flags windows that are older than `max_age`. A `now` without an offset is in `zone`."""
+
+    def __init__(self, clock: Clock, max_age: Any, now: Any, zone: str | None) -> None:
+        self._clock, self._status = clock, f"older than max_age, {max_age}"
+        if isinstance(max_age, datetime.timedelta | np.timedelta64):
+            max_age = f"{pd.Timedelta(max_age).total_seconds():f}s"
+        if str(max_age).startswith("-"):
+            raise OptionError(f"max_age={max_age!r}: should not be negative.")
+        self._step, self._now = clock.step("max_age", max_age), moment(now, clock, zone)
+
+    def statuses(self, ends: np.ndarray) -> np.ndarray:
+        """Returns a status for windows that end at these times."""
+        latest = np.maximum(ends, self._now).astype(ends.dtype)
+        old = np.flatnonzero(self._step.exceeded(ends, latest))
+        unit = zones.SECOND if self._clock.kind == "text" else 1
+        ages, which = np.unique(latest[old] / unit - ends[old] / unit, return_inverse=True)
+        texts = [
+            f"{self._status}: the history ended {distance(age, self._clock)} ago" for age in ages
+        ]
+        status = np.full(len(ends), OK, object)
+        status[old] = np.array(texts, object)[which]
+        return status
+
+
+def moment(now: Any, clock: Clock, zone: str | None) -> Any:
+    """Converts `now` to the form that the `TIME` column holds."""
+    if clock.kind != "text":
+        if (given := clock.newest if now is None else number(now)) is None:
+            raise OptionError(f"now is {now!r}, but {clock.name!r} is {clock.kind}: pass a number.")
+        return given
+    if now is None:
+        return time.time_ns()
+    try:
+        stamp = pd.NaT if number(now) is not None else pd.Timestamp(now)
+        nanoseconds = np.array([stamp.value])
+    except (ValueError, TypeError, OverflowError):
+        stamp = pd.NaT
+    if stamp is pd.NaT:
+        raise OptionError(f'now={now!r}: should be a time, such as "2024-09-01T12:00Z".')
+    return (nanoseconds if stamp.tzinfo else zones.first_moments(nanoseconds, zone))[0]

@@ -1,4 +1,4 @@
-"""The steps of a recipe that lie between raw rows and a model."""
+"""Runs the steps of a recipe that lie between raw rows and a model."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -12,16 +12,15 @@ from tfx_sequences._src.options.times import NO_GAPS
 from tfx_sequences._src.options.window import WindowOptions
 from tfx_sequences._src.recipe.stored import Feature, Step, StoredRecipe
 from tfx_sequences._src.sequences.blanks import has_any
-from tfx_sequences._src.serving.ages import moment
-from tfx_sequences._src.serving.faults import Faults
 from tfx_sequences._src.serving.filters import Filter, conformed
 from tfx_sequences._src.serving.histories import (
     ANSWERED,
     Windower,
     without_splits,
 )
-from tfx_sequences._src.serving.reading import RowReader, Rows
+from tfx_sequences._src.serving.reading import RawRows, RowReader
 from tfx_sequences._src.serving.regridding import regridded, waits_for_its_steps
+from tfx_sequences._src.serving.statuses import Faults, moment
 from tfx_sequences._src.time.clock import Clock
 from tfx_sequences._src.transforms.window.operation import Windowing
 from tfx_sequences._src.transforms.window.plan import input_columns, shape_of
@@ -30,14 +29,14 @@ _SHAPING = ("Regridder", "SequenceWindower")
 _REPEATED = (*_SHAPING, "FilterMapper")
 
 
-class Steps:
-    """A model's graph repeats BatchNormalizer, and Oversampler is for training. These are the rest.
+class RecipeSteps:
+    """The steps that serving repeats: all but Oversampler, and those in the model's graph.
 
     Attributes:
-        windower: the last SequenceWindower. Without one, the model's examples are rows.
-        filters: those that follow it, or without one those that follow the last Regridder.
-        row_filters: the steps of the others.
-        raw_features: the features of the examples that come out, if they are recorded.
+        windower: The last SequenceWindower. Without one, the model's examples are rows.
+        filters: The FilterMappers after it, or without one those after the last Regridder.
+        row_filters: The steps of all other FilterMappers.
+        raw_features: The features of the examples that reach the model.
     """
 
     def __init__(self, recipe: StoredRecipe) -> None:
@@ -64,26 +63,26 @@ class Steps:
             if step.component in _REPEATED
         ]
         self.uses_now = any(waits_for_its_steps(s) for s in on_rows if s.component == "Regridder")
-        self._answers = self.windower.options.answers if self.windower else []
-        self.reader = RowReader.of(recipe.steps[0], self._answers)
+        self._labels = self.windower.options.answers if self.windower else []
+        self.reader = RowReader.of(recipe.steps[0], self._labels)
         self.reader.used = self._used_columns(recipe)
 
-    def read(self, rows: Rows) -> Table:
+    def read(self, rows: RawRows) -> Table:
         with prefixed("TableExampleGen"):
             table = self.reader.read(rows)
         if not table.rows:
             raise DataError("the table has no rows.")
         if not (self.windower and self.windower.options.known_future):
             return table
-        # Noted now, since a sum over a step without answers is 0.
-        answered = has_any(table, self._answers)
-        may_come_later = self.row_filters or not table.columns.keys() >= set(self._answers)
-        if answered.any() or not may_come_later:
-            return table.with_columns({ANSWERED: Column.of(answered.astype(np.int64))})
+        # This is recorded now, since a sum over a step without labels is 0.
+        labelled = has_any(table, self._labels)
+        may_come_later = self.row_filters or not table.columns.keys() >= set(self._labels)
+        if labelled.any() or not may_come_later:
+            return table.with_columns({ANSWERED: Column.of(labelled.astype(np.int64))})
         return table
 
     def prepare(self, table: Table, faults: Faults | None, all_windows: bool, now: Any) -> Table:
-        """The rows as the windower gets them. `faults` takes the rows that have no place."""
+        """Runs the steps before the windower. `faults` records the rows without key or time."""
         for step, row_filter in self._on_rows:
             if not table.rows:
                 return table
@@ -109,7 +108,7 @@ class Steps:
         return faults.without_placeless(table, names, unread)
 
     def _reach(self, step: Step) -> int | None:
-        """How many of a hole's steps the newest window can need, if it is made of them directly."""
+        """Returns how many of a hole's steps the newest window can need, if that is known."""
         if not self.windower or step is not self._on_rows[-1][0]:
             return None
         return shape_of(self.windower.options).span
@@ -121,7 +120,7 @@ class Steps:
         return moment(now, Clock(time, table[time].kind, 0, 0), zone)
 
     def _used_columns(self, recipe: StoredRecipe) -> Collection[str] | None:
-        """Those that predictions depend on. None stands for all, since a filter may read any."""
+        """Returns the columns that predictions depend on, or None if a filter may read any."""
         if self.row_filters:
             return None
         if not self.windower:
@@ -138,13 +137,13 @@ def _is_filter(step: Step) -> bool:
 
 
 def _windower(steps: Sequence[Step], written: Mapping[str, Feature]) -> Windower:
-    """For the last of these steps."""
+    """Makes the windower for the last of these steps."""
     grids = [step.options["step"] for step in steps if step.component == "Regridder"]
     return Windower(steps[-1], written, grids[-1] if grids else None)
 
 
 def _windowed(table: Table, step: Step) -> Table:
-    """For a SequenceWindower whose windows are the rows of another."""
+    """Runs a SequenceWindower whose windows are the rows of a later one."""
     options = without_splits(WindowOptions.parse(step.options))
     operation = Windowing(options.model_copy(update={"max_gap": options.max_gap or NO_GAPS}))
     return run_in_memory(operation, table).table()

@@ -1,4 +1,4 @@
-"""What the five executors share: artifacts in, a Beam job, artifacts out."""
+"""The components' shared executor: it reads artifacts, runs a Beam job, and writes artifacts."""
 
 import abc
 import collections
@@ -27,6 +27,7 @@ from tfx_sequences._src.engine.job import ExamplesReader, FileReader, run_job
 from tfx_sequences._src.engine.operation import NO_UPSTREAM, Operation, Upstream
 from tfx_sequences._src.engine.threads import usable_cores
 from tfx_sequences._src.errors import DataError, prefixed
+from tfx_sequences._src.formats.spans_without_recipe import recipes_to_compare
 from tfx_sequences._src.io import examples_folder
 from tfx_sequences._src.options.base import ComponentOptions
 from tfx_sequences._src.recipe.agreement import agreed
@@ -122,7 +123,7 @@ class Executor(base_beam_executor.BaseBeamExecutor):
         return ChainDriver(pipeline, threads, by_group=beam_flags.is_dask(arguments))
 
     def source(self, inputs: Artifacts) -> Source:
-        """Of each span the newest version, read as one data set."""
+        """Selects the newest version of each span, to be read as one data set."""
         given = inputs.get("input_examples") or []
         if not given:
             raise DataError("there is no input artifact.")
@@ -182,11 +183,14 @@ class Executor(base_beam_executor.BaseBeamExecutor):
 
 
 def _recipe_of(artifacts: Sequence[types.Artifact]) -> StoredRecipe:
-    """Spans must agree. Within one, a pipeline may join on purpose what it made in several ways."""
+    """Merges the recipes of the artifacts that have one.
+
+    Spans must agree. Within a span, a pipeline may join on purpose what it made in several ways.
+    """
     by_span: dict[int, dict[str, StoredRecipe]] = collections.defaultdict(dict)
-    for artifact in artifacts:
-        if recipe := read_recipe(artifact.uri):
-            by_span[input_artifacts.span_and_version(artifact)[0]][artifact.uri] = recipe
+    spans_by_uri = {a.uri: input_artifacts.span_and_version(a)[0] for a in artifacts}
+    for uri, recipe in recipes_to_compare({uri: read_recipe(uri) for uri in spans_by_uri}).items():
+        by_span[spans_by_uri[uri]][uri] = recipe
     try:
         spans = {f"span {span}": agreed(recipes) for span, recipes in sorted(by_span.items())}
     except DataError as error:

@@ -1,1 +1,1 @@
-"""Each component's work, as stages over blocks. None imports Beam or TFX."""
+"""Each component's work, as stages over blocks. Nothing here imports Beam or TFX."""

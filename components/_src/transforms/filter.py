@@ -1,4 +1,4 @@
-"""FilterMapper's work. The data is seen whole first, so every batch has the same form."""
+"""FilterMapper's work. The schema is found first, so that every batch has the same form."""
 
 import dataclasses
 import traceback
@@ -30,10 +30,10 @@ from tfx_sequences._src.transforms.leak_probe import Leaks, Mapped, differing_ro
 from tfx_sequences._src.user_code import user_functions
 
 MODULE_FUNCTION = "filter_map_fn"
-_MOST_CALLS_AGAIN = 2000  # In each block, of a function of single examples.
+_MOST_PROBED = 2000  # The examples of a block on which a per-example function is probed.
 _INPUT_LOST = (
-    "it changes {} by the answers, so that is no longer an input. If those values are known ahead, "
-    "list their column in known_future instead of targets."
+    "it changes {} using the labels, so that is no longer an input. If those values are known "
+    "ahead, list their column in known_future instead of targets."
 )
 
 
@@ -42,7 +42,7 @@ class UserFunction:
     """A function given by import path or as a module's text, and found again on each worker.
 
     Attributes:
-        folder: that of the config beside which its modules lie, if there is one.
+        folder: The config's folder, in which its modules are looked for first, if there is one.
     """
 
     path: str | None
@@ -112,21 +112,22 @@ class FilterMapping(Operation[MapOptions]):
             return _from_batch(result, table.rows)
 
     def _leaks(self, table: Table, result: Mapped, changed: list[str], schema: Schema) -> Leaks:
-        """Of the features that it adds, and of the inputs that it changes."""
+        """Finds which of the added features and the changed inputs depend on the labels."""
         before = self.upstream.recipe.features
-        answers = [
+        labels = [
             name for name in self.upstream.recipe.with_role("answer") if name in table.columns
         ]
         names = [name for name in result.table.features if name not in schema.features]
         names += [name for name in changed if name in before and before[name].role in INPUT_ROLES]
-        if not answers or not names:
+        if not labels or not names:
             return Leaks([], [])
-        if self.options.per_example and table.rows > _MOST_CALLS_AGAIN:
-            some = np.linspace(0, table.rows - 1, _MOST_CALLS_AGAIN).astype(np.int64)
+        if self.options.per_example and table.rows > _MOST_PROBED:
+            some = np.linspace(0, table.rows - 1, _MOST_PROBED).astype(np.int64)
             table, result = table.take(some), Mapped(result.table.take(some), result.keep[some])
-        return find_leaks(lambda other: self.apply(other, schema), table, result, answers, names)
+        return find_leaks(lambda other: self.apply(other, schema), table, result, labels, names)
 
     def _roles(self, schema: Schema, leaking: Collection[str]) -> dict[str, Part]:
+        """Assigns roles to the features that the function adds to windows, or changes in them."""
         before, windows = self.upstream.recipe.features, self.upstream.recipe.window_options
         if windows is None:
             return {}
@@ -134,11 +135,11 @@ class FilterMapping(Operation[MapOptions]):
         added = sorted(features.keys() - before.keys())
         parts = {n: part_by_name(n) for n in added if part_by_name(n).role == "answer"}
         derived = [name for name in added if name in leaking and name not in parts]
-        # A function that leaves no answer has replaced them by what it made of them.
-        has_answer = parts or features.keys() & self.upstream.recipe.with_role("answer")
+        # A function that leaves no label has replaced the labels by what it derived from them.
+        has_label = parts or features.keys() & self.upstream.recipe.with_role("answer")
         if windows.label_name in derived:
             parts[windows.label_name] = Part("answer")
-        elif not has_answer:
+        elif not has_label:
             parts.update(dict.fromkeys(derived, Part("answer")))
         for name in sorted(features.keys() - parts.keys()):
             width = features[name].width or 0

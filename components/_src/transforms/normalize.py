@@ -1,4 +1,4 @@
-"""BatchNormalizer's work. By window it is one pass; by batch, statistics are fitted first."""
+"""BatchNormalizer's work: one pass for `scope="window"`, and a fit before it for `"batch"`."""
 
 import collections
 import dataclasses
@@ -48,9 +48,9 @@ _ByKey = dict[bytes, ExactMoments]
 
 
 class PooledMeasures(Measures):
-    """The measures that follow from moments, with a row for each group."""
+    """The statistics that follow from exact moments, with a row for each group."""
 
-    def __init__(self, groups: Sequence[ExactMoments], integer: bool) -> None:
+    def __init__(self, groups: Sequence[ExactMoments], *, integer: bool) -> None:
         def column(values: Any, dtype: Any = tf.float64) -> tf.Tensor:
             return tf.constant([[value] for value in values], dtype)
 
@@ -83,6 +83,8 @@ def _check_statistics(stored: Mapping[str, Any], options: NormalizeOptions) -> N
 
 
 class Normalizing(Operation[NormalizeOptions]):
+    """Normalises examples. Given an earlier run's `statistics`, it applies those and fits none."""
+
     def __init__(
         self,
         options: NormalizeOptions,
@@ -91,7 +93,7 @@ class Normalizing(Operation[NormalizeOptions]):
         upstream: Upstream = NO_UPSTREAM,
     ) -> None:
         super().__init__(options, schema, upstream)
-        # Each block costs dozens of TensorFlow ops a feature, and none has to wait for a shuffle.
+        # Larger blocks pay here: each costs dozens of TensorFlow ops per feature, and no shuffle.
         self.sizes = dataclasses.replace(self.sizes, block=2 * self.sizes.block)
         self._future_features = future_features_of(upstream.recipe.features, options)
         self._given = statistics
@@ -108,10 +110,10 @@ class Normalizing(Operation[NormalizeOptions]):
         return [Each(self._normalize)]
 
     def _typed(self, element: tuple[Block, Schema]) -> Iterator[Block]:
-        block, layout = element
+        block, schema = element
         table = table_of(block)
         absent = [name for name in self.options.measured if not len(table[name].values)]
-        typed = {name: Column.missing(table.rows, layout[name].kind) for name in absent}
+        typed = {name: Column.missing(table.rows, schema[name].kind) for name in absent}
         yield Block(block.split, table.with_columns(typed))
 
     def check_splits(self, splits: Sequence[str]) -> None:
@@ -120,18 +122,11 @@ class Normalizing(Operation[NormalizeOptions]):
             raise DataError("fit_split: " + unknown("split", self.options.fit_split, splits))
 
     def _batches(self, table: Table) -> Iterator[tuple[Table, dict[str, Any]]]:
-        """The table's rows as tensors, in parts of like length where padding would be wasteful."""
+        """Yields the rows as tensors, grouped by length where padding would be wasteful."""
         o = self.options
-        optional = [
-            MASK,
-            *(name for found in self._future_features.values() for name in found.names),
-        ]
-        names = [
-            *o.features,
-            *o.measured,
-            *o.batch_key,
-            *(n for n in optional if n in table.columns),
-        ]
+        future = [name for found in self._future_features.values() for name in found.names]
+        optional = [name for name in (MASK, *future) if name in table.columns]
+        names = [*o.features, *o.measured, *o.batch_key, *optional]
         longest = np.maximum.reduce([table[name].lengths for name in names])
         parts = [table]
         if longest.max() * table.rows > 4 * longest.sum() + 2**16:
@@ -206,7 +201,7 @@ class Normalizing(Operation[NormalizeOptions]):
 
     def _fit(self, counters: Counters, summaries: list[list[tuple[str, _ByKey]]]) -> dict[str, Any]:
         o = self.options
-        self._check_layout(counters)
+        self._check_schema(counters)
         if not counters.counts["rows_in", o.fit_split]:
             raise DataError(f"fit_split {o.fit_split!r} has no examples to take statistics from.")
         totals = dict(self._add_up(summaries)[0])
@@ -214,9 +209,8 @@ class Normalizing(Operation[NormalizeOptions]):
         features = {}
         for name, by_key in totals.items():
             groups = [sum(by_key.values(), ExactMoments()), *(by_key[key] for key in keys)]
-            statistics = settle(
-                PooledMeasures(groups, counters.input_schema[name].kind == "int"), o
-            )
+            is_integer = counters.input_schema[name].kind == "int"
+            statistics = settle(PooledMeasures(groups, integer=is_integer), o)
             features[name] = {k: v.numpy()[:, 0].tolist() for k, v in statistics._asdict().items()}
         stored = {
             "format_version": versions.STATISTICS.version,
@@ -234,7 +228,7 @@ class Normalizing(Operation[NormalizeOptions]):
     def _apply_given(self, block: Block) -> Iterator[Block | Counters]:
         return self._apply((block, dict(self._given or {})))
 
-    def _check_layout(self, counters: Counters) -> None:
+    def _check_schema(self, counters: Counters) -> None:
         if counters.input_schema.rows:
             o, present = self.options, counters.input_schema.features.keys()
             check_names(present, self._future_features, o.reference)
@@ -242,7 +236,7 @@ class Normalizing(Operation[NormalizeOptions]):
             counters.input_schema.require(o.batch_key)
 
     def summarize(self, counters: Counters) -> Summary:
-        self._check_layout(counters)
+        self._check_schema(counters)
         o, recipe = self.options, self.upstream.recipe
         stored = self._given or counters.facts.get(("statistics",), {})
         undeclared = set(counters.input_schema.features).difference(declared(recipe))

@@ -1,4 +1,4 @@
-"""TableExampleGen's work: read all files as text, decide the types, convert."""
+"""TableExampleGen's work: it reads all files as text, decides the types, and converts the cells."""
 
 import collections
 import itertools
@@ -36,7 +36,7 @@ FileParts = list[tuple[TableFile, Cells]]
 
 
 class _Run(NamedTuple):
-    """Like parts of one or more files, with the file's name and the number of rows for each."""
+    """Consecutive cells of the same form, with the name and the number of rows of each file."""
 
     split: str
     file_names: list[str]
@@ -45,7 +45,7 @@ class _Run(NamedTuple):
 
 
 class _Evidence(NamedTuple):
-    """What some rows show. `start`, their first file and line, keeps the columns in order."""
+    """What some rows show of the types. `start`, their first file and line, orders the columns."""
 
     start: tuple[str, int]
     seen: list[Observation]
@@ -85,7 +85,7 @@ def _cut(element: tuple[Sequence[Source], _Sections]) -> Iterator[Sequence[Sourc
 
 
 def _bytes_of(column: Column) -> int:
-    """An empty cell counts too, lest many rare columns make a huge block."""
+    """Estimates a column's size. Empty cells count, or many sparse columns would swell a block."""
     return column.values.get_total_buffer_size() + (column.rows if column.width is None else 0)
 
 
@@ -136,10 +136,8 @@ class TableReading(Operation[TableOptions], FileReader):
         return [Each(self._scan), Barrier(_find_rows), Each(_cut)]
 
     def _scan(self, sources: Sequence[Source]) -> Iterator[tuple[Sequence[Source], list[_Scanned]]]:
-        yield (
-            sources,
-            [_Scanned(p.file, p.number, cuts.scan(p, self.options)) for p in _uncut_among(sources)],
-        )
+        uncut = _uncut_among(sources)
+        yield sources, [_Scanned(p.file, p.number, cuts.scan(p, self.options)) for p in uncut]
 
     def read(self, files: Sequence[Source]) -> Iterator[FileParts]:
         size, parts, held = self.sizes.block // 2, [], 0
@@ -158,7 +156,7 @@ class TableReading(Operation[TableOptions], FileReader):
             yield parts
 
     def _cells_of(self, source: Source, size: int) -> Iterator[Cells]:
-        """A portion's fault waits for the barrier, since one before it may have an earlier."""
+        """Reads cells. A portion's error is deferred, so that the file's first is reported."""
         if isinstance(source, Portion) and source.extent is None:
             return
         try:
@@ -268,7 +266,7 @@ class TableReading(Operation[TableOptions], FileReader):
 
 
 def column_types(counters: Counters) -> dict[str, str]:
-    """The type that was decided for each column."""
+    """Returns the type that was decided for each column."""
     return dict(_decisions(counters).types)
 
 
@@ -279,5 +277,5 @@ def _decisions(counters: Counters) -> Decisions:
 
 
 def merged_values(counters: Counters) -> dict[str, str]:
-    """For each column whose detected type may have made one value of two, such a cell."""
+    """Returns an example cell for each column whose detected type may have merged two values."""
     return merged.notes(counters)

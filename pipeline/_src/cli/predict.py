@@ -14,9 +14,10 @@ from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.recipe.stored import StoredRecipe, read_recipe
 from tfx_sequences._src.sequences.order import describe
 from tfx_sequences._src.serving.loaded_model import find_model
-from tfx_sequences._src.serving.predictions import OK, Predictions
+from tfx_sequences._src.serving.predictions import Predictions
 from tfx_sequences._src.serving.predictor import ServedModel
 from tfx_sequences._src.serving.reading import RowReader
+from tfx_sequences._src.serving.statuses import OK
 from tfx_sequences._src.tables.trained import Decisions
 from tfx_sequences._src.time.times import format_times
 from tfx_sequences.pipeline._src.cli.terminal import printable, say_csv

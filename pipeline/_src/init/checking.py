@@ -1,4 +1,4 @@
-"""Runs the real operations on the rows that were read."""
+"""Tries a proposed config, by running the real operations on the rows that `init` has read."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -26,9 +26,9 @@ class Findings:
     """What SequenceWindower makes of the rows.
 
     Attributes:
-        windows, classes: how many of them each split has. A forecast has no classes.
-        judged: the number of sequences that have windows in the eval split.
-        dropped: what is left out and why, as a phrase.
+        windows, classes: How many of them each split has. A forecast has no classes.
+        judged: The number of sequences that have windows in the eval split.
+        dropped: A phrase that says what is left out and why.
     """
 
     sequences: int
@@ -40,7 +40,7 @@ class Findings:
 
     @property
     def problem(self) -> str | None:
-        """Why no model could be trained and judged on these windows."""
+        """Says why no model could be trained and evaluated on these windows, if that is so."""
         for split, count in self.windows.items():
             if not count:
                 return f"the {split} split gets no window (left out: {self.dropped})"
@@ -54,7 +54,7 @@ def regridded(rows: Rows, options: Mapping[str, Any]) -> Table:
 
 
 def count_windows(table: Table, rows: Rows, options: WindowOptions) -> Findings:
-    """One feature stands for all, which would take time. Only where they are blank counts."""
+    """Counts the windows. To save time, one feature marks the blank rows and stands for all."""
     has_value = has_any(table, options.values_among(table.features))
     table = table.with_columns({_ANY: Column.of(np.float32([np.nan, 0])[has_value * 1])})
     options = options.model_copy(update={"features": (_ANY,), "missing": "keep"})
@@ -75,7 +75,7 @@ def count_windows(table: Table, rows: Rows, options: WindowOptions) -> Findings:
 
 
 def check_features(table: Table, rows: Rows, options: WindowOptions) -> None:
-    """Makes one whole window of each sequence, so that what the features would raise is raised."""
+    """Makes one whole window of each sequence, to raise any error that the features cause."""
     _run(Windowing, options.model_copy(update={"max_windows": 1}), table, rows)
 
 

@@ -1,7 +1,7 @@
-"""Finds, before TFX starts, mistakes that the run itself would end on.
+"""Finds mistakes in the data that the run would fail on, before TFX starts.
 
-It refuses nothing that the run accepts. A row's type can depend on any other row, so only a small
-table is put through the first steps. Of a large one, the names of the columns are checked.
+It refuses nothing that the run accepts. A column's type can depend on any row, so only a small
+table goes through the first steps. For a large one, only the names of the columns are checked.
 """
 
 import contextlib
@@ -34,10 +34,10 @@ _PEEK_BYTES = 1 << 16
 
 
 def check_data(config: Config, passed: Path) -> None:
-    """Raises what the run would.
+    """Raises the error that the run would raise, if it is quick to find.
 
     Args:
-        passed: a file that notes the last check that passed, so that it is not made again.
+        passed: A file that records the last check that passed, so that it is not repeated.
     """
     options = TableOptions.parse(
         section(config.data, without=("input_base", "input_config", "range_config"))
@@ -64,7 +64,7 @@ def check_data(config: Config, passed: Path) -> None:
 
 
 def _files(config: Config, options: TableOptions) -> dict[str, list[TableFile]]:
-    """There are none if a span is to be chosen, which takes TFX."""
+    """Finds each split's files. It finds none if a span must be chosen, which takes TFX."""
     data = config.data
     splits = data.input_config.splits if data.input_config else None
     patterns = {"rows": "*"} if splits is None else {s.name: s.pattern for s in splits}
@@ -85,7 +85,7 @@ def _are_small(files: Sequence[TableFile]) -> bool:
 def _all_cells(
     splits: Iterable[Sequence[TableFile]], options: TableOptions
 ) -> list[FileParts] | None:
-    """None if there are too many, as a compressed file may hold."""
+    """Reads all cells, or returns None if there are too many, as a compressed file may hold."""
     batches, count = [], 0
     for files in splits:
         for parts in TableReading(options).read(files):
@@ -101,7 +101,10 @@ def _columns_of(batches: Iterable[FileParts]) -> set[str]:
 
 
 def _first_columns(files: Sequence[TableFile], options: TableOptions) -> set[str] | None:
-    """None if the first rows do not tell: JSON's lines may differ, and a workbook is read whole."""
+    """Reads the columns' names. It returns None for JSON Lines and for workbooks.
+
+    JSON's lines may differ from each other, and a workbook can only be read whole.
+    """
     if any(file.format in ("jsonl", "workbook") for file in files):
         return None
     columns: set[str] = set()
@@ -158,7 +161,7 @@ def _try_steps(
 
 @contextlib.contextmanager
 def _without_warnings() -> Iterator[None]:
-    """The run will give them."""
+    """Silences the warnings, since the run will give them."""
     logger = logging.getLogger("tfx_sequences")
     before, logger.disabled = logger.disabled, True
     try:

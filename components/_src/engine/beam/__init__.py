@@ -1,1 +1,1 @@
-"""The drivers that run stages on Beam."""
+"""The drivers that run stages on Beam, and their handling of Beam's flags and jobs."""

@@ -1,6 +1,6 @@
-"""Stages as plain Beam: the runner shuffles and holds the data, and plans are side inputs.
+"""Runs stages as plain Beam: the runner shuffles and holds the data, and plans are side inputs.
 
-The public transforms always take this way, and the components do on Dataflow, Flink and Spark.
+The public transforms always run this way, as do the components on Dataflow, Flink and Spark.
 
 The graph forks only at a barrier and at the end. Counters, and values for a later shuffle, travel
 with the data as parcels. Flink's planner walks every path through a job, so each further fork
@@ -39,16 +39,16 @@ from tfx_sequences._src.errors import OptionError, prefixed
 # The outputs at a fork: for the plan or the final count, and all the rest.
 _COLLECTED, _ONWARD = "collected", "onward"
 
-# What travels between stretches: "<kind>/<key>" and packed values, as GroupByKey gives them.
+# What travels between fused stages: "<kind>/<key>" and packed values, as GroupByKey gives them.
 _Parcel = tuple[str, Iterable[bytes]]
 _PARCELS = beam.typehints.KV[str, beam.typehints.Iterable[bytes]]
 _PAIRS = beam.typehints.KV[str, bytes]
 # The kinds of parcel, besides the names of shuffles.
-_ITEM, _SUMMARY, _TALLY = "_item", "_summary", "_counters"
+_ITEM, _SUMMARY, _COUNTERS = "_item", "_summary", "_counters"
 
 
 class _Applied(NamedTuple):
-    """What the last stage gives, and the one total of all counters."""
+    """The results of the last stage, and the single total of all counters."""
 
     results: beam.PCollection
     counters: beam.PCollection
@@ -86,7 +86,7 @@ class PlainDriver:
 def apply_operation(
     operation: Operation, blocks: beam.PCollection
 ) -> tuple[beam.PCollection, beam.PCollection]:
-    """The operation's blocks, and its one report."""
+    """Applies an operation to blocks, and returns its output blocks and its report."""
     refuse_dask(blocks.pipeline)
     results, counters = _apply(blocks, operation.stages(), _Errors(operation.name))
     return results, counters | "Report" >> beam.Map(_report, operation)
@@ -103,9 +103,9 @@ def refuse_dask(pipeline: beam.Pipeline) -> None:
 
 def _apply(stream: beam.PCollection, stages: Sequence[Stage], errors: _Errors) -> _Applied:
     plan: list[AsSingleton] = []  # The side input, from the first barrier on.
-    for number, stretch in enumerate(fuse(stages), start=1):
-        label, stage = f"{number} {name_of(*stretch.functions)}", stretch.before
-        work = beam.ParDo(_Work(stretch, errors), *plan)
+    for number, fused in enumerate(fuse(stages), start=1):
+        label, stage = f"{number} {name_of(*fused.functions)}", fused.before
+        work = beam.ParDo(_Work(fused, errors), *plan)
         if isinstance(stage, Shuffle):
             pairs = _typed(stream | label >> work, _PAIRS)
             stream = pairs | f"{number} shuffle to {stage.name}" >> beam.GroupByKey()
@@ -113,7 +113,7 @@ def _apply(stream: beam.PCollection, stages: Sequence[Stage], errors: _Errors) -
         outputs = stream | label >> work.with_outputs(_COLLECTED, main=_ONWARD)
         collected, stream = outputs[_COLLECTED], outputs[_ONWARD]
         if stage:
-            planning = f"{number} {name_of(stage.plan)}" >> _Plan(stage, errors)
+            planning = f"{number} {name_of(stage.plan)}" >> _MakePlan(stage, errors)
             made, counters = _typed(collected, _PARCELS) | planning
             plan = [AsSingleton(made)]
             both = _typed(counters, _PARCELS), _typed(stream, _PARCELS)
@@ -136,16 +136,16 @@ def _kind(parcel: _Parcel) -> str:
 
 
 class _Work(beam.DoFn):
-    """One stretch. What the runner is to hold is packed, and a plan is unpacked only once."""
+    """Runs one fused stage. It packs what the runner is to hold, and unpacks a plan only once."""
 
-    def __init__(self, stretch: FusedStage, errors: _Errors) -> None:
-        self._stretch, self._errors = stretch, errors
+    def __init__(self, fused: FusedStage, errors: _Errors) -> None:
+        self._fused, self._errors = fused, errors
 
     def setup(self) -> None:
         self._plan = None
 
     def process(self, element: Any, packed_plan: Any = None) -> Iterator[Any]:
-        after = self._stretch.after
+        after = self._fused.after
         if self._plan is None and packed_plan:
             self._plan = unpack(packed_plan)
         if after is None:
@@ -158,13 +158,13 @@ class _Work(beam.DoFn):
         elif kind == _ITEM:
             (item,) = values
             yield from self._work((unpack(item), self._plan))
-        elif kind == _TALLY:
-            yield self._routed(_parcel(_TALLY, Counters.total(map(unpack, values))))
+        elif kind == _COUNTERS:
+            yield self._routed(_parcel(_COUNTERS, Counters.total(map(unpack, values))))
         else:
             yield from (self._routed((address, [value])) for value in values)
 
     def _work(self, element: Any) -> Iterator[Any]:
-        _, functions, before = self._stretch
+        _, functions, before = self._fused
         counters = Counters()
         with self._errors.reported():
             for result in through(functions, element, counters):
@@ -177,25 +177,25 @@ class _Work(beam.DoFn):
                     yield result
         metrics.count(counters)
         if counters != Counters():
-            yield self._routed(_parcel(_TALLY, counters))
+            yield self._routed(_parcel(_COUNTERS, counters))
 
     def _routed(self, parcel: _Parcel) -> Any:
-        """One counters or sent value, in the form that the next step takes."""
-        before, kind = self._stretch.before, _kind(parcel)
+        """Puts a parcel of counters or of a sent value into the form that the next step takes."""
+        before, kind = self._fused.before, _kind(parcel)
         address, (value,) = parcel
         if before is None:
             return TaggedOutput(_COLLECTED, unpack(value))
         if isinstance(before, Shuffle):
             return address, value
-        return TaggedOutput(_COLLECTED, parcel) if kind == _TALLY else parcel
+        return TaggedOutput(_COLLECTED, parcel) if kind == _COUNTERS else parcel
 
 
 def _sum(counters: Any) -> Any:
     return Counters.total(counters)
 
 
-class _Plan(beam.PTransform):
-    """From summaries and counters to the packed plan, and the counters as planning leaves it."""
+class _MakePlan(beam.PTransform):
+    """Turns summaries and counters into the packed plan and the updated counters."""
 
     def __init__(self, barrier: Barrier, errors: _Errors) -> None:
         super().__init__()
@@ -212,7 +212,7 @@ class _Plan(beam.PTransform):
 
 
 class _Gather(beam.CombineFn):
-    """Gives the total of the counters, and the summaries."""
+    """Adds up the counters, and collects the summaries."""
 
     def __init__(self, barrier: Barrier, errors: _Errors) -> None:
         self._barrier, self._errors = barrier, errors
@@ -246,12 +246,11 @@ class _Gather(beam.CombineFn):
 
 def _plan(gathered: Any, barrier: Barrier, errors: _Errors) -> Iterator[Any]:
     counters, summaries = gathered
-    counters = Counters.total(
-        [counters]
-    )  # Planning may add to it, and Beam's inputs must not change.
+    # Planning may add to the counters, so they are copied: Beam's inputs must not change.
+    counters = Counters.total([counters])
     with errors.reported():
         yield pack(barrier.plan(counters, summaries)) if summaries else b""
-    yield TaggedOutput(_ONWARD, _parcel(_TALLY, counters))
+    yield TaggedOutput(_ONWARD, _parcel(_COUNTERS, counters))
 
 
 def _finish(counters: Any, shards: Any, scratch: Scratch) -> None:
@@ -261,7 +260,5 @@ def _finish(counters: Any, shards: Any, scratch: Scratch) -> None:
 def _report(counters: Any, operation: Operation) -> Any:
     splits = list(counters.counts_under("rows_in")) or ["train"]
     with prefixed(operation.name):
-        return {
-            **operation.report(counters, splits),
-            "attachments": dict(operation.summarize(counters).attachments),
-        }
+        report = operation.report(counters, splits)
+        return {**report, "attachments": dict(operation.summarize(counters).attachments)}

@@ -1,4 +1,4 @@
-"""A range's finished steps as rows, with rows for the empty steps between them."""
+"""Expands a range's finished steps to rows, adding rows for the empty steps between them."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -17,8 +17,8 @@ class Holes(NamedTuple):
     """What lies before each of some sorted steps.
 
     Attributes:
-        starts_sequence: whether it is the first of its key in its split.
-        empty: the empty steps since the one before, in the same sequence.
+        starts_sequence: Whether it is the first step of its key in its split.
+        empty: The number of empty steps since the previous step of the same sequence.
     """
 
     starts_sequence: np.ndarray
@@ -33,12 +33,12 @@ class Holes(NamedTuple):
         return cls(starts, np.where(starts, np.uint64(0), empty))
 
     def filled(self, max_fill: int) -> np.ndarray:
-        """How many steps to fill before each step."""
+        """Returns how many steps to fill before each step."""
         return np.where(self.empty <= max_fill, self.empty, np.uint64(0)).astype(np.int64)
 
 
 def within_reach(filled: np.ndarray, reach: int | None) -> np.ndarray:
-    """How many of these steps get a row, if that is only `reach` at each end of a long stretch."""
+    """Limits the filled steps to `reach` at each end of a long hole."""
     return filled if reach is None else np.where(filled > 2 * reach + 1, 2 * reach, filled)
 
 
@@ -47,8 +47,8 @@ class Filling:
     """Steps, each with the number of steps to fill before it.
 
     Attributes:
-        kept: the columns that an added row takes from the step after it.
-        zeros: the columns in which it has 0. In all others it has no value.
+        kept: The columns that an added row copies from the step after it.
+        zeros: The columns in which it has 0. In all others it has no value.
     """
 
     steps: Table

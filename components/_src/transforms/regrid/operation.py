@@ -1,4 +1,4 @@
-"""The stages of regridding. From the first on, the `TIME` column holds a step's number."""
+"""The stages of regridding. After the first, the `TIME` column holds a step's number."""
 
 import dataclasses
 import itertools
@@ -38,8 +38,7 @@ from tfx_sequences._src.time.times import format_times
 from tfx_sequences._src.time.zones import DAY
 from tfx_sequences._src.transforms.regrid import summaries
 from tfx_sequences._src.transforms.regrid.filling import Filling, Holes
-from tfx_sequences._src.transforms.regrid.readings import Readings
-from tfx_sequences._src.transforms.regrid.regularity import Survey, readings_of
+from tfx_sequences._src.transforms.regrid.readings import Readings, Survey, readings_of
 from tfx_sequences._src.transforms.regrid.summaries import ROWS, Aggregates, count_of
 
 _EXACT_TIME = HIDDEN + "exact time"
@@ -49,16 +48,16 @@ _TIME_OF_DAY = r"^\d\d?:\d\d"
 
 
 class _Samples(NamedTuple):
-    """Of a block's steps, and of its times if those are surveyed."""
+    """Samples of a block's steps, and of its exact times if those are surveyed."""
 
     steps: Sample
     times: Sample | None
 
 
 class RegridPlan(NamedTuple):
-    """`splits` are the input's, which the `SPLIT` column indexes."""
+    """What is known of the whole data set. The `SPLIT` column indexes `splits`."""
 
-    layout: Schema
+    schema: Schema
     aggregates: Aggregates
     splits: list[str]
     clock: Clock
@@ -92,6 +91,8 @@ class _Edges(NamedTuple):
 
 
 class Regridding(Operation[RegridOptions]):
+    """Aggregates the rows of each sequence by step. Serving subclasses it."""
+
     HIDDEN_OUTPUTS: ClassVar[tuple[str, ...]] = ()  # Working columns that stay in the output.
 
     def __init__(
@@ -193,9 +194,9 @@ class Regridding(Operation[RegridOptions]):
         return summaries.ranks_among_ties(table, aggregates)
 
     def _plan(self, counters: Counters, samples: list[_Samples]) -> tuple[_Sorting, RegridPlan]:
-        o, layout = self.options, counters.input_schema
-        layout.require(o.aggregate if isinstance(o.aggregate, dict) else [])
-        aggregates = self._aggregates(layout)
+        o, schema = self.options, counters.input_schema
+        schema.require(o.aggregate if isinstance(o.aggregate, dict) else [])
+        aggregates = self._aggregates(schema)
         if o.count_feature in aggregates:
             raise DataError(
                 f"count_feature={o.count_feature!r} is a feature's name. Choose another."
@@ -204,12 +205,12 @@ class Regridding(Operation[RegridOptions]):
         cuts = Cuts.of([sample.steps for sample in samples], self.sizes.group)
         sorting = _Sorting(cuts, Cuts.of(times, self.sizes.group) if times else None)
         extremes = counters.minima["time",], counters.maxima["time",]
-        clock = Clock(o.time, layout[o.time].kind, *extremes, o.timezone)
+        clock = Clock(o.time, schema[o.time].kind, *extremes, o.timezone)
         splits = list(counters.counts_under("rows_in"))
-        return sorting, RegridPlan(layout, aggregates, splits, clock, readings=None)
+        return sorting, RegridPlan(schema, aggregates, splits, clock, readings=None)
 
-    def _aggregates(self, layout: Schema) -> Aggregates:
-        return self.options.aggregates({name: f.kind for name, f in layout.features.items()})
+    def _aggregates(self, schema: Schema) -> Aggregates:
+        return self.options.aggregates({name: f.kind for name, f in schema.features.items()})
 
     def _scatter(self, element: Any) -> Iterator[Any]:
         (block, surveyed), (sorting, plan) = element
@@ -219,7 +220,7 @@ class Regridding(Operation[RegridOptions]):
             yield from sorting.times.scatter(surveyed, split, self._route(_TIMES))
 
     def _survey(self, group: Group) -> Iterator[tuple[None, tuple[Survey, RegridPlan]]]:
-        """It hands the plan on, since the next barrier's takes its place."""
+        """Surveys a range's times, and passes the plan on, since the next barrier replaces it."""
         _, plan = group.plan
         rows = sorted_by(self._distinct(Table.concat(tables_of(group))), [KEY, TIME])
         yield None, (Survey.of(rows[KEY].numpy(), rows[TIME].numpy(), plan.clock), plan)
@@ -234,7 +235,7 @@ class Regridding(Operation[RegridOptions]):
         return None, plan._replace(readings=readings)
 
     def _distinct(self, rows: Table) -> Table:
-        """Equal rows share a range. Those of two splits both stay, and are refused later."""
+        """Removes duplicates. Equal rows of two splits both stay, and are refused later."""
         if self.options.ties != "dedupe":
             return rows
         hashes = rows[VALUES].numpy() + rows[SPLIT].numpy().astype(np.uint64)
@@ -256,7 +257,7 @@ class Regridding(Operation[RegridOptions]):
             raise self._shared_step(table, int(shared.argmax()), plan)
         table = summaries.combined(table, starts, plan.aggregates)
 
-        features = summaries.finished(table, plan.aggregates, plan.layout)
+        features = summaries.finished(table, plan.aggregates, plan.schema)
         places = table.select([*self._place, SPLIT])
         steps = places.with_columns({**features, ROWS: table[ROWS]})
         added = int(self._added(Holes.of(steps, o.sequence_key)).sum(dtype=float))
@@ -269,7 +270,7 @@ class Regridding(Operation[RegridOptions]):
         return holes.filled(self.options.max_fill)
 
     def _link(self, counters: Counters, all_edges: list[_Edges]) -> dict[int, Holes]:
-        """What lies before each range's first step, but for the first range's."""
+        """Finds the hole before each range's first step, and checks the size of the output."""
         o, ranges = self.options, sorted(all_edges, key=lambda edges: edges.number)
         seams, added = {}, [edges.added for edges in ranges]
         for place, (before, after) in enumerate(itertools.pairwise(ranges), start=1):
@@ -313,21 +314,21 @@ class Regridding(Operation[RegridOptions]):
         return filling.tables(most_rows)
 
     def _whole_sums(self, steps: Table, plan: RegridPlan) -> dict[str, np.ndarray]:
-        """For each sum, the steps that have enough values for it to stand for the whole step."""
+        """Marks, for each sum, the steps that have enough values to count as complete."""
         o, summed = self.options, [name for name, how in plan.aggregates.items() if how == "sum"]
         if not summed:
             return {}
         needed = np.minimum(steps[ROWS].numpy(), 1)
         if plan.readings:
-            grid, index = self.grid(plan.layout[o.time].kind), steps[TIME].numpy()
+            grid, index = self.grid(plan.schema[o.time].kind), steps[TIME].numpy()
             starts, ends = grid.start_of(index), grid.start_of(index + 1)
             expected = plan.readings.expected(steps[KEY].numpy(), starts, ends)
             needed = np.maximum(needed, np.round(o.min_coverage * expected, 6))
         return {name: steps[count_of(name)].numpy() >= needed for name in summed}
 
     def _times(self, index: np.ndarray, plan: RegridPlan) -> Column:
-        """Each step's first time, in the input's type."""
-        kind = plan.layout[self.options.time].kind
+        """Returns each step's first time, in the input's type."""
+        kind = plan.schema[self.options.time].kind
         starts = self.grid(kind).start_of(index)
         if kind == "text":
             return Column.of(format_times(starts).cast(TYPES["text"]))
@@ -375,10 +376,10 @@ class Regridding(Operation[RegridOptions]):
 
 
 def _drop(element: Any) -> Iterator[Any]:
-    """The steps are waiting in their shuffle, and need only the plan."""
+    """Discards a survey's element. The steps wait in their own shuffle, and need only the plan."""
     return iter(())
 
 
 def _row_bytes(steps: Table) -> int:
-    """Roughly what a row takes as a record, where each feature has its name."""
+    """Estimates a row's size as a record, in which each feature has its name."""
     return steps.nbytes // steps.rows + sum(len(name) + 8 for name in steps.columns)

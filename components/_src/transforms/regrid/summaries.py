@@ -1,8 +1,8 @@
-"""Summaries of rows: tables with a row for each step, which can be combined and then finished.
+"""Partial aggregates: tables with a row for each step, which can be combined and then finished.
 
-Beside the key, a summary has working columns of two kinds. Some are added up: counts, and the
-digits of sums. For the other aggregates one row's value is chosen. For `first` and `last` it keeps
-its row's place in the order.
+Besides the key, such a summary has two kinds of working column. Counts and the digits of sums are
+added up. For the other aggregates one row's value is chosen, and for `first` and `last` that row's
+place in the order is kept with it.
 """
 
 import collections
@@ -28,7 +28,7 @@ _CHOSEN = ("min", "max", "first", "last")
 
 
 def count_of(name: str) -> str:
-    """The working column that counts a feature's values."""
+    """Names the working column that counts a feature's values."""
     return f"{_ADDED}count/{name}"
 
 
@@ -45,13 +45,13 @@ def _place(name: str, criterion: int) -> str:
 
 
 def _places(table: Table, name: str) -> list[str]:
-    """The working columns that say where a chosen value's row lay, the most telling first."""
+    """Lists the working columns that order a chosen value's row, the most significant first."""
     names = (_place(name, criterion) for criterion in itertools.count())
     return list(itertools.takewhile(table.columns.__contains__, names))
 
 
 def present(column: Column) -> np.ndarray:
-    """Which rows have a value: neither nothing, nor a single NaN or empty text."""
+    """Marks the rows that have a value, other than a single NaN or empty text."""
     has_value = column.lengths > 0
     if (missing := column.is_missing()).any():
         single = column.lengths == 1
@@ -124,28 +124,28 @@ def _terms(name: str, values: np.ndarray) -> dict[str, Column]:
 
 
 def spread(column: Column, rows: np.ndarray, has_value: np.ndarray) -> Column:
-    """A column with these rows' values, in turn, where `has_value`; and with none elsewhere."""
+    """Places these rows' values, in turn, where `has_value` is true, and none elsewhere."""
     taken, lengths = column.take(rows), np.zeros(len(has_value), np.int64)
     lengths[has_value] = taken.lengths
     return Column(taken.values, len(has_value), lengths)
 
 
 def only_where(column: Column, has_value: np.ndarray) -> Column:
-    """The column without the values of the other rows."""
+    """Removes the values of the rows in which `has_value` is false."""
     return column if has_value.all() else spread(column, np.flatnonzero(has_value), has_value)
 
 
 def combined(table: Table, starts: np.ndarray, aggregates: Aggregates) -> Table:
-    """One summary for each stretch of summaries. `starts` says where each stretch begins."""
+    """Combines each run of consecutive summaries into one. `starts` marks where each begins."""
     if starts.all():
         return table
-    firsts, stretch = np.flatnonzero(starts), np.cumsum(starts) - 1
+    firsts, step = np.flatnonzero(starts), np.cumsum(starts) - 1
     columns = {}
     for name, how in aggregates.items():
         if how in _CHOSEN and name in table.columns:
-            rows = _choose(table, name, how, stretch)
+            rows = _choose(table, name, how, step)
             has_value = np.zeros(len(firsts), bool)
-            has_value[stretch[rows]] = True
+            has_value[step[rows]] = True
             for key in [name, *_places(table, name)]:
                 columns[key] = spread(table[key], rows, has_value)
     for name, column in table.columns.items():
@@ -157,8 +157,8 @@ def combined(table: Table, starts: np.ndarray, aggregates: Aggregates) -> Table:
     return Table(len(firsts), columns)
 
 
-def _choose(table: Table, name: str, how: Aggregate, stretch: np.ndarray) -> np.ndarray:
-    """The chosen row of each stretch that has a value."""
+def _choose(table: Table, name: str, how: Aggregate, step: np.ndarray) -> np.ndarray:
+    """Returns the chosen row of each step that has a value."""
     rows = np.flatnonzero(table[name].lengths > 0)
     if not len(rows):
         return rows
@@ -168,9 +168,9 @@ def _choose(table: Table, name: str, how: Aggregate, stretch: np.ndarray) -> np.
         criteria = [_comparable(table[key].take(rows)) for key in _places(table, name)]
     best, left = np.minimum if how in ("min", "first") else np.maximum, np.arange(len(rows))
     for criterion in criteria:
-        values, starts = criterion[left], _changes(stretch[rows[left]])
+        values, starts = criterion[left], _changes(step[rows[left]])
         left = left[values == best.reduceat(values, np.flatnonzero(starts))[np.cumsum(starts) - 1]]
-    return rows[left[_changes(stretch[rows[left]])]]
+    return rows[left[_changes(step[rows[left]])]]
 
 
 def _comparable(column: Column) -> np.ndarray:
@@ -183,7 +183,7 @@ def _changes(numbers: np.ndarray) -> np.ndarray:
 
 
 def _or_zero(column: Column) -> np.ndarray:
-    """A block without a feature, or without large values of it, lacks some columns."""
+    """Returns the values, with 0 for rows from blocks that lacked this working column."""
     if column.width == 1:
         return column.numpy()
     values = np.zeros(column.rows, np.float32 if column.kind == "float" else np.int64)
@@ -191,15 +191,15 @@ def _or_zero(column: Column) -> np.ndarray:
     return values
 
 
-def finished(table: Table, aggregates: Aggregates, layout: Schema) -> dict[str, Column]:
-    """Each feature's aggregate in each of the summaries, and for a sum its count of values."""
+def finished(table: Table, aggregates: Aggregates, schema: Schema) -> dict[str, Column]:
+    """Computes each feature's aggregate for each summary, and for a sum its count of values."""
     digits: dict[str, dict[str, Column]] = collections.defaultdict(dict)
     for key, column in table.columns.items():
         stem, separator, place = key.rpartition(HIDDEN)
         digits[stem + separator][place] = column
     columns = {}
     for name, how in aggregates.items():
-        columns[name] = _finished(table, name, how, layout[name].kind, digits[_digits(name)])
+        columns[name] = _finished(table, name, how, schema[name].kind, digits[_digits(name)])
         if how == "sum":
             columns[count_of(name)] = Column.of(_or_zero(table[count_of(name)]))
     return columns
@@ -208,7 +208,7 @@ def finished(table: Table, aggregates: Aggregates, layout: Schema) -> dict[str, 
 def _finished(
     table: Table, name: str, how: Aggregate, kind: str | None, digits: dict[str, Column]
 ) -> Column:
-    """`kind` is the feature's type, and `digits` are its sum's, by their place."""
+    """Computes one aggregate. `kind` is the feature's type, and `digits` are its sum's."""
     if how in _CHOSEN:
         return table[name]
     counts = _or_zero(table[count_of(name)])

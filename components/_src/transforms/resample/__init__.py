@@ -1,4 +1,4 @@
-"""Oversampler's work."""
+"""Oversampler's work: copying and dropping examples, or synthesising new ones."""
 
 from tfx_sequences._src.columnar.schema import Schema
 from tfx_sequences._src.engine.operation import NO_UPSTREAM, Upstream

@@ -1,16 +1,18 @@
-"""Resampling by copying and dropping.
+"""Resamples by copying and dropping examples.
 
 Examples are shuffled into buckets by a hash of their values, and ranked in their class by that
-hash. A rank thus depends on the values and the seed alone, and decides the number of copies.
-Copies are made after the shuffle, a shard at a time.
+hash. A rank thus depends on the values and the seed alone, and decides the number of copies. Copies
+are made after the shuffle, a shard at a time.
 """
 
+import collections
 import math
 import zlib
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import tensorflow as tf
 
 from tfx_sequences._src.columnar import sequence_examples
@@ -34,19 +36,118 @@ from tfx_sequences._src.tf_ops.resample import (
     copies_by_chance,
     copies_by_rank,
 )
-from tfx_sequences._src.transforms.resample.plan import (
-    CELLS,
-    Census,
-    Piece,
-    Quota,
-    Rows,
-    SplitPlan,
-    by_split,
-    cells_of,
-    part_of,
-)
 
-_SPREAD_ABOVE = 4  # Times the mean number of copies that one bucket makes of one example.
+_CELL_BITS = 12  # Classes are counted in this many slices of the hash; buckets are runs of those.
+CELLS = 1 << _CELL_BITS
+_SPREAD_ABOVE = 4  # One bucket makes at most this many times the mean copies of an example.
+
+
+def _cells_of(hashes: np.ndarray) -> np.ndarray:
+    return (hashes >> np.uint64(64 - _CELL_BITS)).astype(np.int64)
+
+
+def part_of(hashes: np.ndarray, parts: int) -> np.ndarray:
+    """Returns which of `parts` equal ranges of cells each hash falls in."""
+    return _cells_of(hashes) * parts // CELLS
+
+
+class HashedBlock(NamedTuple):
+    """A block with each row's hash. `amount` is the index of its class, or its repeats."""
+
+    block: Block
+    hashes: np.ndarray
+    amount: np.ndarray
+    classes: list[str]
+
+
+class Census(NamedTuple):
+    """The counts of some examples of one split."""
+
+    split: str
+    rows: int
+    size: int
+    cells: dict[str, tuple[np.ndarray, np.ndarray]]  # For each class: cells, and rows in each.
+    repeats: float
+    wrong_repeats: list[float]
+    sequential: bool
+
+    @classmethod
+    def total(cls, parts: Sequence["Census"]) -> "Census":
+        """Adds up the counts of one split."""
+        by_class = collections.defaultdict(list)
+        for part in parts:
+            for name, found in part.cells.items():
+                by_class[name].append(found)
+        cells = {}
+        for name, pairs in by_class.items():
+            counts = np.bincount(*map(np.concatenate, zip(*pairs, strict=True))).astype(np.int64)
+            cells[name] = np.flatnonzero(counts), counts[counts > 0]
+        return parts[0]._replace(
+            rows=sum(part.rows for part in parts),
+            size=sum(part.size for part in parts),
+            cells=cells,
+            repeats=sum(part.repeats for part in parts),
+            wrong_repeats=[value for part in parts for value in part.wrong_repeats][:1],
+        )
+
+
+def _by_split(censuses: Iterable[Census | None]) -> list[Census]:
+    """Returns one census for each split that is resampled."""
+    parts = collections.defaultdict(list)
+    for census in filter(None, censuses):
+        parts[census.split].append(census)
+    return [Census.total(parts[split]) for split in sorted(parts)]
+
+
+class Quota(NamedTuple):
+    """Counts by class. The arrays have a last entry for examples without one."""
+
+    classes: list[str]
+    before: np.ndarray
+    after: np.ndarray
+    copied: np.ndarray  # Of `after`, those that are not synthetic.
+    first_rank: np.ndarray  # In each bucket.
+
+    def codes_of(self, rows: HashedBlock) -> np.ndarray:
+        """Returns each row's class as an index into these arrays."""
+        codes = {name: code for code, name in enumerate(self.classes)}
+        return np.array([*(codes[name] for name in rows.classes), len(codes)])[rows.amount]
+
+    def in_bucket(self, number: int) -> "Quota":
+        return self._replace(first_rank=self.first_rank[:, number])
+
+
+class SplitPlan(NamedTuple):
+    """How one split is resampled."""
+
+    buckets: int
+    mean_copies: float
+    output_bytes: int
+    quota: Quota
+    sequential: bool
+
+
+class BucketRows(NamedTuple):
+    """Examples on their way to a bucket.
+
+    An example with very many copies is also sent to other buckets than its `home`, and each makes
+    a share of them. `extra` is that share; at home it is negative, for all that went elsewhere.
+    """
+
+    records: pa.Array
+    hashes: np.ndarray
+    amount: np.ndarray
+    home: np.ndarray
+    extra: np.ndarray
+
+    def to_table(self) -> Table:
+        numbers = self._replace(home=self.home.view(np.uint8))._asdict()
+        return Table(len(self.hashes), {name: Column.of(part) for name, part in numbers.items()})
+
+    @classmethod
+    def of(cls, table: Table) -> "BucketRows":
+        hashes, amount, home, extra = (table[name].numpy() for name in cls._fields[1:])
+        return cls(table["records"].values, hashes, amount, home.view(bool), extra)
 
 
 class Copying(Operation[ResampleOptions]):
@@ -82,31 +183,28 @@ class Copying(Operation[ResampleOptions]):
             column, missing = _numbers(o.repeats, table[o.repeats])
             repeats = np.where(missing, np.nan, column)
             wrong = repeats[~(repeats >= 0) | (repeats > o.max_copies)][:1].tolist()
-            yield (
-                Rows(block, hashes, repeats, []),
-                census._replace(repeats=repeats.sum(), wrong_repeats=wrong),
-            )
+            census = census._replace(repeats=repeats.sum(), wrong_repeats=wrong)
+            yield HashedBlock(block, hashes, repeats, []), census
             return
         classes, codes = classes_of(o.label or "", table[o.label or ""])
         check_limit("classes", len(classes), "max_classes", o.max_classes)
-        cells = cells_of(hashes)
+        cells = _cells_of(hashes)
         counts = {
             classes[code - 1]: np.unique(cells[rows], return_counts=True)
             for code, rows in grouped(codes + 1)
             if code
         }
-        yield Rows(block, hashes, codes, classes), census._replace(cells=counts)
+        yield HashedBlock(block, hashes, codes, classes), census._replace(cells=counts)
 
     def _plan(self, counters: Counters, censuses: list[Census | None]) -> dict[str, SplitPlan]:
         o = self.options
         counters.input_schema.require([o.label, o.repeats])
-        totals = by_split(censuses)
+        totals = _by_split(censuses)
         for census in totals:
             for value in census.wrong_repeats:
                 if 0 <= value < np.inf:
-                    check_limit(
-                        "copies of one example", math.ceil(value), "max_copies", o.max_copies
-                    )
+                    copies = math.ceil(value)
+                    check_limit("copies of one example", copies, "max_copies", o.max_copies)
                 found = "no value" if np.isnan(value) else f"the value {value:g}"
                 raise DataError(
                     f"an example has {found} for {o.repeats!r}. It should be 0 or more."
@@ -146,7 +244,7 @@ class Copying(Operation[ResampleOptions]):
         quota = Quota(names, had, has, copied, np.cumsum(counts, axis=1) - counts)
         return SplitPlan(buckets, mean_copies, int(size * mean_copies), quota, census.sequential)
 
-    def _scatter(self, element: tuple[Rows | Block, dict[str, SplitPlan]]) -> Iterator[Any]:
+    def _scatter(self, element: tuple[HashedBlock | Block, dict[str, SplitPlan]]) -> Iterator[Any]:
         rows, plans = element
         if isinstance(rows, Block):
             block = self._weighted(rows, np.ones(len(rows)))
@@ -171,7 +269,7 @@ class Copying(Operation[ResampleOptions]):
         bucket = (home[row] + way * plan.buckets // ways[row]) % plan.buckets
         extra = (least[row] + way) // ways[row] - least[row] * (way == 0)
         records = records.take(row) if len(row) > len(records) else records
-        piece = Piece(records, rows.hashes[row], amount[row], way == 0, extra)
+        piece = BucketRows(records, rows.hashes[row], amount[row], way == 0, extra)
         yield from self._buckets.send(piece.to_table(), bucket, plan.buckets, rows.block.split)
 
     def _weighted(self, block: Block, weights: np.ndarray) -> Block:
@@ -197,10 +295,10 @@ class Copying(Operation[ResampleOptions]):
 
         split, number = address_of(group)
         plan = self._split_plans(group.plan)[split]
-        quota, arrived = plan.quota.in_bucket(number), Piece.of(Table.concat(tables_of(group)))
+        quota, arrived = plan.quota.in_bucket(number), BucketRows.of(Table.concat(tables_of(group)))
         order = np.argsort(arrived.hashes, kind="stable")
         # The records stay where they are until they are copied.
-        rows = Piece(arrived.records, *(numbers[order] for numbers in arrived[1:]))
+        rows = BucketRows(arrived.records, *(numbers[order] for numbers in arrived[1:]))
         copies = rows.extra.copy()
         copies[rows.home] += self._copies(rows.hashes[rows.home], rows.amount[rows.home], quota)
         yield self._counters(split, rows, copies, quota)
@@ -223,7 +321,7 @@ class Copying(Operation[ResampleOptions]):
         counts = (tf.constant(count[amount]) for count in (quota.before, quota.copied))
         return copies_by_rank(tf.constant(rank), *counts).numpy()
 
-    def _counters(self, split: str, rows: Piece, copies: np.ndarray, quota: Quota) -> Counters:
+    def _counters(self, split: str, rows: BucketRows, copies: np.ndarray, quota: Quota) -> Counters:
         counters = Counters().add("rows_handled", count=rows.home.sum())
         reason = "examples_with_no_repeats" if self.options.repeats else "examples_undersampled"
         counters.add("dropped", reason, count=(rows.home & (copies == 0)).sum())
@@ -255,7 +353,7 @@ class Copying(Operation[ResampleOptions]):
 
     def _roles(self) -> dict[str, Part]:
         o, parts = self.options, {}
-        # Where there are answers already, the classes may be those of an input, such as a region.
+        # If there are labels already, the classes may be those of an input, such as a region.
         if o.label and not self.upstream.recipe.with_role("answer"):
             parts[o.label] = Part("answer")
         if o.repeats and o.repeats not in self.upstream.recipe.with_role("answer"):
@@ -273,7 +371,7 @@ class Copying(Operation[ResampleOptions]):
 
 
 def _condensed(censuses: list[Census | None]) -> list[Census | None]:
-    return [*by_split(censuses), None]
+    return [*_by_split(censuses), None]
 
 
 def _numbers(name: str, column: Column) -> tuple[np.ndarray, np.ndarray]:

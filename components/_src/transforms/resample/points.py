@@ -1,4 +1,4 @@
-"""The arithmetic of synthetic examples. An example is a row of numbers, some of them valid."""
+"""The arithmetic of synthetic examples, in which an example is a row of numbers."""
 
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
@@ -13,15 +13,15 @@ from tfx_sequences._src.tf_ops.features import history
 _DISTANCES_AT_ONCE = 1 << 21
 
 
-class Values(NamedTuple):
+class FeatureValues(NamedTuple):
     """One feature as `[examples, width]`. Padding, NaN and infinities are not `valid`."""
 
     numbers: np.ndarray
     valid: np.ndarray
 
     @classmethod
-    def of(cls, table: Table, name: str, padded: bool) -> "Values":
-        """`padded` says whether `window_mask` applies to this feature."""
+    def of(cls, table: Table, name: str, padded: bool) -> "FeatureValues":
+        """Takes a feature from a table. `padded` says whether `window_mask` applies to it."""
         names = [name, MASK] if padded and table[MASK].kind == "int" else [name]
         batch = {n: to_tensor(table[n], table[n].kind, bool(table[n].width)) for n in names}
         numbers, real = history(batch, name)
@@ -36,7 +36,10 @@ class Points:
     """
 
     def __init__(
-        self, values: Mapping[str, Values], spreads: Mapping[str, float], whole: Collection[str]
+        self,
+        values: Mapping[str, FeatureValues],
+        spreads: Mapping[str, float],
+        whole: Collection[str],
     ) -> None:
         widths = [part.numbers.shape[1] for part in values.values()]
         ends = np.cumsum(widths).tolist()
@@ -49,7 +52,7 @@ class Points:
         self._whole = np.repeat([name in whole for name in values], widths)
 
     def nearest(self, count: int) -> np.ndarray:
-        """`[examples, count]`: each one's nearest others. One that is alone gets itself.
+        """Returns `[examples, count]` nearest neighbours. A lone example is its own neighbour.
 
         Two examples are compared on the values that both have, scaled up to all values.
         """
@@ -73,19 +76,19 @@ class Points:
         return np.concatenate(found)
 
     def _standardized(self) -> np.ndarray:
-        """Centred too, or a high level would drown small distances in rounding."""
+        """Scales and centres the numbers, or a high level would drown distances in rounding."""
         numbers = np.where(self._valid, self.numbers, 0).astype(np.float64)
         means = numbers.sum(axis=0) / np.maximum(self._valid.sum(axis=0), 1)
         return (numbers - means) * self._valid / np.where(self._spread > 0, self._spread, 1)
 
     def between(self, first: np.ndarray, second: np.ndarray, way: np.ndarray) -> np.ndarray:
-        """Points that lie a share `way` from the `first` examples to the `second`."""
+        """Returns points that lie a fraction `way` from the `first` examples to the `second`."""
         both = self._valid[first] & self._valid[second]
         start, stop = (np.where(both, self.numbers[rows], 0) for rows in (first, second))
         return self._moved(first, both, (stop.astype(np.float64) - start) * way[:, None])
 
     def near(self, first: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        """The `first` examples, moved by `noise` standard deviations.
+        """Returns the `first` examples, moved by `noise` standard deviations.
 
         Whole numbers keep to the range that they have, so that a rating of 7 never becomes 8.
         """
@@ -104,7 +107,7 @@ class Points:
         return np.where(where, moved, self.numbers[first])
 
     def written_into(self, table: Table, numbers: np.ndarray) -> Table:
-        """`table`, with these numbers in place of its own."""
+        """Returns `table` with these numbers in place of its own."""
         names = [name for name in self.places if len(table[name].values)]
         return table.with_columns(
             {name: _shaped_as(table[name], numbers[:, self.places[name]]) for name in names}
@@ -112,13 +115,13 @@ class Points:
 
 
 class Followers:
-    """The features that SMOTE moves along with the inputs, though they choose no neighbour."""
+    """The features that SMOTE moves along with the inputs, but does not measure distances on."""
 
-    def __init__(self, values: Mapping[str, Values], whole: Collection[str]) -> None:
+    def __init__(self, values: Mapping[str, FeatureValues], whole: Collection[str]) -> None:
         self._values, self._whole = values, whole
 
     def can_follow(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """Which of the `second` examples have all the values that the `first` have."""
+        """Marks the `second` examples that have all the values that the `first` have."""
         lacking = [
             (valid[first] & ~valid[second]).any(axis=1) for _, valid in self._values.values()
         ]
@@ -127,7 +130,7 @@ class Followers:
     def written_into(
         self, table: Table, first: np.ndarray, second: np.ndarray, way: np.ndarray
     ) -> Table:
-        """`table`, which holds the `first` examples, moved a share `way` to the `second`."""
+        """Moves `table`, which holds the `first` examples, a fraction `way` to the `second`."""
         columns = {}
         for name, (numbers, valid) in self._values.items():
             both = valid[first] & valid[second]
@@ -140,6 +143,6 @@ class Followers:
 
 
 def _shaped_as(column: Column, numbers: np.ndarray) -> Column:
-    """`[examples, width]` numbers, of which each example keeps as many as it has in `column`."""
+    """Cuts each row of `[examples, width]` numbers to the length that it has in `column`."""
     kept = numbers[np.arange(numbers.shape[1]) < column.lengths[:, None]]
     return Column.of(kept, column.rows, column.lengths)

@@ -1,4 +1,4 @@
-"""Resampling that adds synthetic examples: SMOTE and jitter.
+"""Resamples by adding synthetic examples, with SMOTE or jitter.
 
 Each class that grows is dealt into *groups* by the hash of its examples' values. A group's size
 follows from the data alone, so neither sharding nor memory settings change who meets whom. What a
@@ -28,16 +28,16 @@ from tfx_sequences._src.recipe.roles import INPUT_ROLES, Part, part_by_name
 from tfx_sequences._src.report import charts
 from tfx_sequences._src.tf_ops.resample import class_weights, copies_by_rank
 from tfx_sequences._src.transforms.normalize import PooledMeasures
-from tfx_sequences._src.transforms.resample.copying import Copying
-from tfx_sequences._src.transforms.resample.plan import (
+from tfx_sequences._src.transforms.resample.copying import (
     CELLS,
+    BucketRows,
     Census,
-    Piece,
-    Rows,
+    Copying,
+    HashedBlock,
     SplitPlan,
     part_of,
 )
-from tfx_sequences._src.transforms.resample.points import Followers, Points, Values
+from tfx_sequences._src.transforms.resample.points import FeatureValues, Followers, Points
 
 _GROUP_EXAMPLES, _GROUP_BYTES, _LEAST_GROUP_EXAMPLES = 10_000, 64 << 20, 64
 _MOST_VALUES_DRAWN = 256
@@ -54,7 +54,7 @@ class _Measures(NamedTuple):
 
 
 def _by_split(measures: list[_Measures | None]) -> list[_Measures | None]:
-    """Adds up those of each split. A None stands for the splits that pass through."""
+    """Adds up the measures of each split. A None stands for the splits that pass through."""
     parts = collections.defaultdict(list)
     for found in filter(None, measures):
         parts[found.census.split].append(found)
@@ -72,13 +72,13 @@ def _by_split(measures: list[_Measures | None]) -> list[_Measures | None]:
 
 
 class _Features(NamedTuple):
-    """What becomes of the features in a synthetic example. All others are those of its source.
+    """What becomes of the features in a synthetic example. All others are copied from its source.
 
     Attributes:
-        changed: are measured and moved.
-        following: are moved as far as those are, by SMOTE.
-        classes: answers that have no values in between. SMOTE takes the nearer example's.
-        whole: those whose values in the split are all whole numbers.
+        changed: The features that are measured and moved.
+        following: The features that SMOTE moves by the same fraction.
+        classes: The categorical labels, for which SMOTE takes the nearer example's.
+        whole: The features whose values in the split are all whole numbers.
     """
 
     changed: list[str]
@@ -91,10 +91,10 @@ class _Growth(NamedTuple):
     """How one class grows.
 
     Attributes:
-        code: its place in the quota.
-        group_size: the examples in a group, on average at most.
-        first_rank: of each group's first example in the class.
-        spreads: the standard deviation of each feature that is changed; 0 if it is flat.
+        code: Its index in the quota.
+        group_size: The most examples that a group has on average.
+        first_rank: The rank in the class of each group's first example.
+        spreads: The standard deviation of each changed feature, or 0 if it is constant.
     """
 
     code: int
@@ -136,7 +136,7 @@ class Synthesizing(Copying):
     def _split_plans(self, plan: _Plans) -> dict[str, SplitPlan]:
         return plan.splits
 
-    def _part(self, name: str) -> Part:
+    def _role(self, name: str) -> Part:
         known = self.upstream.recipe.features.get(name)
         return known.part if known else part_by_name(name)
 
@@ -144,13 +144,13 @@ class Synthesizing(Copying):
         o = self.options
         if o.features is not None:
             return kind == "float" and name in o.features
-        is_input = self._part(name).role in INPUT_ROLES and name not in (o.label, o.weight_feature)
+        is_input = self._role(name).role in INPUT_ROLES and name not in (o.label, o.weight_feature)
         return kind == "float" and is_input
 
-    def _values(self, table: Table, name: str) -> Values:
-        role = self._part(name).role
+    def _values(self, table: Table, name: str) -> FeatureValues:
+        role = self._role(name).role
         may_be_history = role == "static" and name not in self.upstream.recipe.features
-        return Values.of(table, name, padded=role == "history" or may_be_history)
+        return FeatureValues.of(table, name, padded=role == "history" or may_be_history)
 
     def _measure(self, block: Block) -> Iterator[Any]:
         if block._sequential:
@@ -187,37 +187,37 @@ class Synthesizing(Copying):
         return _Plans(plans, growths)
 
     def _features(self, counters: Counters, split: str) -> _Features:
-        o, layout = self.options, counters.input_schema
-        changed = self._changed(layout)
+        o, schema = self.options, counters.input_schema
+        changed = self._changed(schema)
         following: list[str] = []
         classes: list[str] = []
-        for name in sorted(layout.features.keys() - {*changed, o.label, o.weight_feature}):
-            (role, source), kind = self._part(name), layout[name].kind
-            if source in layout.features and self._part(source).role in INPUT_ROLES:
+        for name in sorted(schema.features.keys() - {*changed, o.label, o.weight_feature}):
+            (role, source), kind = self._role(name), schema[name].kind
+            if source in schema.features and self._role(source).role in INPUT_ROLES:
                 if source in changed:  # A feature's future goes where its history goes.
                     following.append(name)
             elif role == "answer":
                 is_number = kind == "float" or (kind == "int" and self._is_amount(name))
                 (following if is_number else classes).append(name)
-        whole = layout.features.keys() - counters.counts_under("fractions", split).keys()
+        whole = schema.features.keys() - counters.counts_under("fractions", split).keys()
         return _Features(changed, following, classes, whole)
 
-    def _is_amount(self, answer: str) -> bool:
-        """Whether an integer is a target or a sum. Any other label may be a class's number."""
+    def _is_amount(self, name: str) -> bool:
+        """Checks whether an integer label is a target or a sum, and so is no class number."""
         windows = self.upstream.recipe.window_options
-        is_sum = windows and windows.label_name == answer and windows.label_reduce == "sum"
-        return bool(is_sum or self._part(answer).future_of)
+        is_sum = windows and windows.label_name == name and windows.label_reduce == "sum"
+        return bool(is_sum or self._role(name).future_of)
 
-    def _changed(self, layout: Schema) -> list[str]:
+    def _changed(self, schema: Schema) -> list[str]:
         o = self.options
         for name in o.features or ():
-            if layout[name].kind != "float":
+            if schema[name].kind != "float":
                 raise DataError(
-                    f"features: {name!r} is {layout[name].kind or 'empty'}, and only floats can be "
+                    f"features: {name!r} is {schema[name].kind or 'empty'}, and only floats can be "
                     "changed. Leave it out, or make it a float."
                 )
-        names = sorted(n for n, found in layout.features.items() if self._changes(n, found.kind))
-        if not names and layout.rows:
+        names = sorted(n for n, found in schema.features.items() if self._changes(n, found.kind))
+        if not names and schema.rows:
             raise DataError(
                 f'method="{o.method}" changes floats, and no input is one. Pass method="copy", or '
                 "make a feature a float."
@@ -243,7 +243,7 @@ class Synthesizing(Copying):
         first_rank = np.cumsum(by_group) - by_group
         return _Growth(code, group_size, first_rank, spreads, features)
 
-    def _deal(self, element: tuple[Rows | Block, _Plans]) -> Iterator[Sent]:
+    def _deal(self, element: tuple[HashedBlock | Block, _Plans]) -> Iterator[Sent]:
         rows, plans = element
         yield from self._scatter((rows, plans.splits))
         if isinstance(rows, Block):
@@ -262,23 +262,20 @@ class Synthesizing(Copying):
         plan = group.plan.splits[split]
         quota, table = plan.quota, Table.concat(tables_of(group))
         growth = group.plan.growths[split, quota.classes[int(code)]]
-        sources, order = (
-            _Sources(split, growth, plan),
-            np.argsort(table[_HASH].numpy(), kind="stable"),
-        )
+        sources = _Sources(split, growth, plan)
+        order = np.argsort(table[_HASH].numpy(), kind="stable")
         ranks = tf.constant(growth.first_rank[number] + np.arange(table.rows))
         more = copies_by_rank(ranks, quota.before[growth.code], quota.after[growth.code]) - 1
         random = np.random.default_rng([self.options.seed % 2**64, zlib.crc32(group.key.encode())])
         # Identical examples share a hash, and can make a group far larger than was planned.
-        for part in np.array_split(
-            np.arange(table.rows), table.rows // (2 * growth.group_size) + 1
-        ):
+        count = table.rows // (2 * growth.group_size) + 1
+        for part in np.array_split(np.arange(table.rows), count):
             yield from self._made_from(table.take(order[part]), more.numpy()[part], sources, random)
 
     def _made_from(
         self, table: Table, more: np.ndarray, sources: _Sources, random: np.random.Generator
     ) -> Iterator[Any]:
-        """So many synthetic examples from each of `table`, on their way to their buckets."""
+        """Makes `more` synthetic examples from each row, and sends them to their buckets."""
         o, growth = self.options, sources.growth
         changed, following, classes, whole = growth.features
         points = Points({n: self._values(table, n) for n in changed}, growth.spreads, whole)
@@ -294,12 +291,11 @@ class Synthesizing(Copying):
             if neighbors is not None:
                 second = neighbors[first, random.integers(neighbors.shape[1], size=len(first))]
                 drawn["neighbour"] = points.numbers[second]
-                # Inputs stay where they are if their answers cannot go with them.
+                # Inputs stay where they are if their labels cannot go with them.
                 way = random.random(len(first)) * followers.can_follow(first, second)
                 made = points.between(first, second, way)
-                nearer = table.select([name for name in classes if name in table.columns]).take(
-                    np.where(way > 0.5, second, first)
-                )
+                present = [name for name in classes if name in table.columns]
+                nearer = table.select(present).take(np.where(way > 0.5, second, first))
                 examples = followers.written_into(examples, first, second, way)
                 examples = examples.with_columns(nearer.columns)
             else:
@@ -313,7 +309,9 @@ class Synthesizing(Copying):
         weight = class_weights(plan.quota.before, plan.quota.after)[code]
         block = self._weighted(Block(sources.split, table), np.full(table.rows, weight))
         ones = np.ones(table.rows, np.int64)
-        piece = Piece(as_arrow(records_of(block)), hashes, ones * code, home=ones == 0, extra=ones)
+        piece = BucketRows(
+            as_arrow(records_of(block)), hashes, ones * code, home=ones == 0, extra=ones
+        )
         buckets = part_of(hashes, plan.buckets)
         return self._buckets.send(piece.to_table(), buckets, plan.buckets, sources.split)
 
@@ -346,25 +344,19 @@ class _Sample(NamedTuple):
 def _samples(
     sources: _Sources, hashes: np.ndarray, places: Mapping[str, slice], drawn: Mapping[str, Any]
 ) -> Counters:
-    """The widest feature is shown, or all together if each is one number."""
+    """Samples examples for the report: their widest feature, or all if each is one number."""
     name = max(places, key=lambda name: places[name].stop - places[name].start)
     place, axes = places[name], ("step", name)
     if place.stop - place.start == 1:
         place, axes = slice(None), ("feature, in the order of their names", "")
     class_name = sources.plan.quota.classes[sources.growth.code]
     title = f"A synthetic example of class {class_name} in {sources.split}"
-    samples = [
-        _Sample(
-            int(hashes[row]),
-            title,
-            axes,
-            [
-                (role, found[row, place][:_MOST_VALUES_DRAWN].tolist())
-                for role, found in drawn.items()
-            ],
-        )
-        for row in np.argsort(hashes)[:SAMPLES]
-    ]
+    samples = []
+    for row in np.argsort(hashes)[:SAMPLES]:
+        series = [
+            (n, found[row, place][:_MOST_VALUES_DRAWN].tolist()) for n, found in drawn.items()
+        ]
+        samples.append(_Sample(int(hashes[row]), title, axes, series))
     return Counters(samples={("synthetic", sources.split): samples})
 
 
@@ -379,7 +371,7 @@ def _fractions(split: str, table: Table) -> Counters:
 
 
 def _value_bytes(table: Table) -> np.ndarray:
-    """The size of each row's values, which unlike its record's does not depend on the encoder."""
+    """Measures each row's values, whose size, unlike a record's, no encoder affects."""
 
     def of(column: Column) -> np.ndarray:
         if column.kind != "text":

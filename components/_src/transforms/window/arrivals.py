@@ -1,4 +1,4 @@
-"""With a history: which windows the rows of `examples` bring, and what they put out of date."""
+"""With a history, finds which windows the rows of `examples` add, and which they outdate."""
 
 from collections.abc import Iterable
 
@@ -9,11 +9,11 @@ from tfx_sequences._src.engine.counters import Counters
 from tfx_sequences._src.sequences.deliveries import ARRIVAL, Arrival
 from tfx_sequences._src.sequences.order import TIME
 from tfx_sequences._src.transforms.window.plan import WindowPlan
-from tfx_sequences._src.transforms.window.series import Series
+from tfx_sequences._src.transforms.window.series import FeatureSeries
 
 
 def landmarks(table: Table, run_start: int, stop: int) -> set[int]:
-    """Of a run's rows before `stop`, those that `Arrivals` needs in a later range."""
+    """Returns those of a run's rows before `stop` that `Arrivals` needs in a later range."""
     arrival = table[ARRIVAL].numpy()[run_start:stop]
     _, from_the_end = np.unique(arrival[::-1], return_index=True)
     return {run_start, *(stop - 1 - from_the_end).tolist()}
@@ -23,7 +23,7 @@ class Arrivals:
     """The new and the corrected rows of a sorted range, numbered as in `Windows.table`.
 
     Attributes:
-        last_new, last_corrected: for each row, the last such row up to it, or -1.
+        last_new, last_corrected: For each row, the last such row up to it, or -1.
     """
 
     def __init__(self, table: Table, first: int, run_start: np.ndarray, plan: WindowPlan) -> None:
@@ -35,27 +35,27 @@ class Arrivals:
         self.last_corrected = _last_where(self._arrival == Arrival.CORRECTED)
 
     def hold_new_row(self, ends: np.ndarray) -> np.ndarray:
-        """Rows that dilation or lead skip count too: without them, there was no such window."""
+        """Marks the windows that span a new row, even one that dilation or lead skips."""
         return self.last_new[ends] > ends - self._plan.shape.span
 
     def are_corrected(self, rows: np.ndarray) -> np.ndarray:
         return self._arrival[rows] == Arrival.CORRECTED
 
-    def count(self, inputs: Iterable[Series], counters: Counters) -> None:
+    def count(self, inputs: Iterable[FeatureSeries], counters: Counters) -> None:
         counters.add("history", "corrected_rows", count=self.are_corrected(self._own).sum())
         counters.add("history", "insertions", count=self._insertions())
         counters.add("history", "rows_short_of_history", count=self._short_of_history(inputs))
 
     def _insertions(self) -> int:
-        """The places where new rows part two rows that earlier windows have side by side."""
+        """Counts the places where new rows separate two rows that earlier windows had adjacent."""
         rows = self._own[self._own > self._run_start[self._own]]
         after = rows[self._is_new[rows - 1] & ~self._is_new[rows]]
         before = _last_where(~self._is_new)[after - 1]
         in_one_run = before >= self._run_start[after]
         return int((~self._is_gap(self._times[before], self._times[after]))[in_one_run].sum())
 
-    def _short_of_history(self, inputs: Iterable[Series]) -> int:
-        """The new rows whose window would reach, or be filled from, before the history given."""
+    def _short_of_history(self, inputs: Iterable[FeatureSeries]) -> int:
+        """Counts the new rows whose window would reach, or be filled from, before the history."""
         if (oldest := self._plan.history_start) is None:
             return 0
         rows = self._own[self._is_new[self._own]]

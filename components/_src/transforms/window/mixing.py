@@ -1,4 +1,4 @@
-"""Writing windows in a mixed order, within each shard or across all of them.
+"""Writes windows in a mixed order, within each shard or across all of them.
 
 Each window has a *draw* in [0, 1), made from its key and its place. Shards are in order of draw.
 
@@ -48,7 +48,7 @@ class _Batch(NamedTuple):
 
 
 def writing_stages(route: Route | None) -> list[Stage]:
-    """From each range's `Chosen` to blocks of windows, which a route mixes across shards."""
+    """Returns the stages from `Chosen` to blocks. With a route, they mix across shards."""
     if not route:
         return [Each(_assemble)]
     dealing = Each(functools.partial(_deal, route))
@@ -56,7 +56,7 @@ def writing_stages(route: Route | None) -> list[Stage]:
 
 
 def _batches(chosen: Chosen) -> Iterator[_Batch]:
-    """Only the ends are permuted, so mixing copies no window."""
+    """Yields the windows in a mixed order. Only their ends are permuted, so none is copied."""
     windows = chosen.windows
     keys, times = windows.table[KEY].numpy(), windows.table[TIME].numpy().view(np.uint64)
     for split, ends in chosen.ends.items():
@@ -78,7 +78,7 @@ def _is_worth_bundling(chosen: Chosen, count: int) -> bool:
 
 
 def _in_bundles(draws: np.ndarray, turns: int) -> np.ndarray:
-    """The first windows of `turns` bundles, then their second ones, and so on; then the next."""
+    """Orders the first windows of `turns` bundles, then their second ones, and so on."""
     bundle, member = np.divmod(np.arange(len(draws)), _BUNDLE)
     rank = np.argsort(np.argsort(draws[::_BUNDLE]))[bundle]
     return np.lexsort((rank, member, rank // turns))
@@ -102,7 +102,7 @@ def _count_shards(counters: Counters, by_range: list[dict[str, float]]) -> dict[
 
 
 def _deal(route: Route, element: tuple[Chosen, dict[str, int]]) -> Iterator[Sent]:
-    """Each shard takes an equal stretch of the draws."""
+    """Sends the windows to shards, each of which takes an equal interval of the draws."""
     chosen, shards = element
     for split, table, draws in _batches(chosen):
         table = table.with_columns({_DRAW: Column.of(draws)})

@@ -30,17 +30,24 @@ from tfx_sequences._src.sequences.runs import (
     find_breaks,
 )
 from tfx_sequences._src.sequences.ties import sort_range
-from tfx_sequences._src.transforms.window import figures
-from tfx_sequences._src.transforms.window.edges import Edges, Links, Neighbors, link, window_bytes
-from tfx_sequences._src.transforms.window.mixing import Chosen, writing_stages
-from tfx_sequences._src.transforms.window.plan import WindowPlan, input_columns
-from tfx_sequences._src.transforms.window.refusals import (
+from tfx_sequences._src.transforms.window import summary
+from tfx_sequences._src.transforms.window.checks import (
     check_numerals,
     check_rounding,
     count_numerals,
 )
-from tfx_sequences._src.transforms.window.tails import tail_of
-from tfx_sequences._src.transforms.window.trimming import inside_sequences, trim
+from tfx_sequences._src.transforms.window.mixing import Chosen, writing_stages
+from tfx_sequences._src.transforms.window.neighbors import (
+    Edges,
+    Links,
+    Neighbors,
+    inside_sequences,
+    link,
+    tail_of,
+    trim,
+    window_bytes,
+)
+from tfx_sequences._src.transforms.window.plan import WindowPlan, input_columns
 from tfx_sequences._src.transforms.window.windows import Windows
 
 _RANGES, _SEAMS = "ranges", "seams"
@@ -54,7 +61,7 @@ class _Tail(NamedTuple):
 
 
 class _WindowCount(NamedTuple):
-    """A range's windows of its first sequence, and how that sequence lies."""
+    """How many windows a range has of its first sequence, and where that sequence lies."""
 
     number: int
     in_first_sequence: int
@@ -77,7 +84,7 @@ class _Range(NamedTuple):
 
 
 class Windowing(Operation[WindowOptions]):
-    """With `has_history`, it leaves out the windows that the history's files alone would give."""
+    """Makes windows. With `has_history`, it leaves out those that the history alone would give."""
 
     def __init__(
         self,
@@ -172,7 +179,7 @@ class Windowing(Operation[WindowOptions]):
             yield Sent(_SEAMS, str(number), tail)
 
     def _attach(self, group: Group) -> Iterator[_Range | Counters]:
-        """Its own range has the greatest number in a group."""
+        """Joins a range with the tails that it needs. It has the greatest number in its group."""
         *tails, rows = sorted(group.values, key=lambda value: value.number)
         if int(group.key) not in group.plan.sources:
             yield _blank_rows(rows.table.rows)
@@ -205,7 +212,7 @@ class Windowing(Operation[WindowOptions]):
 
     def _choose(self, rows: _Range) -> Iterator[Chosen | Counters]:
         windows, counters = rows.windows(), Counters().add("rows_handled", count=rows.table.rows)
-        figures.count_runs(windows, rows.neighbors, counters)
+        summary.count_runs(windows, rows.neighbors, counters)
         ends, splits = windows.choose(counters)
         if self.options.max_windows:
             sequence = windows.sequence_of(ends)
@@ -217,8 +224,8 @@ class Windowing(Operation[WindowOptions]):
         names = self.options.output_splits or rows.plan.sequences.splits
         by_split = {names[split]: ends[places] for split, places in grouped(splits)}
         for split, some in by_split.items():
-            figures.count_sequences(windows, some, split, counters)
-        figures.note_steps(rows.number, windows, by_split, rows.neighbors.usual_step, counters)
+            summary.count_sequences(windows, some, split, counters)
+        summary.note_steps(rows.number, windows, by_split, rows.neighbors.usual_step, counters)
         yield counters.add("windows_chosen", count=len(ends))
         size = window_bytes(rows.table, rows.plan)
         yield Chosen(windows, by_split, max(1, self.sizes.shard // size), size)
@@ -230,7 +237,7 @@ class Windowing(Operation[WindowOptions]):
                 f"{chosen:,} windows were chosen, but {made:,} reached the last step. "
                 "The Beam runner lost or repeated work."
             )
-        return figures.summarize(counters, self.options, has_history=self.has_history)
+        return summary.summarize(counters, self.options, has_history=self.has_history)
 
 
 class DeliveryReader(ExamplesReader):
@@ -262,5 +269,5 @@ def _count_chosen(chosen: Chosen) -> Iterator[Counters]:
 
 def _blank_rows(count: int) -> Counters:
     return (
-        Counters().add("dropped", figures.BLANK_ROWS, count=count).add("rows_handled", count=count)
+        Counters().add("dropped", summary.BLANK_ROWS, count=count).add("rows_handled", count=count)
     )

@@ -1,4 +1,4 @@
-"""What must be known of the whole data set before any window is made."""
+"""The plan of windowing: what must be known of the whole data set before any window is made."""
 
 import dataclasses
 import functools
@@ -22,12 +22,12 @@ class WindowPlan:
     """The options as they apply to this data. Making one checks that they fit it.
 
     Attributes:
-        has_history: whether the component has that channel, be it empty.
-        history_start: the oldest time in it, if it has rows.
+        has_history: Whether the component has that channel, even if it is empty.
+        history_start: The oldest time in the history, if it has rows.
     """
 
     options: WindowOptions
-    layout: Schema
+    schema: Schema
     sequences: Sequences
     has_history: bool = False
     history_start: Any = None
@@ -45,20 +45,20 @@ class WindowPlan:
 
     @functools.cached_property
     def features(self) -> tuple[str, ...]:
-        return self.options.features_among(self.layout.features)
+        return self.options.features_among(self.schema.features)
 
     @property
-    def answers(self) -> list[str]:
+    def labels(self) -> list[str]:
         return self.options.answers
 
     @functools.cached_property
     def values(self) -> list[str]:
-        return self.options.values_among(self.layout.features)
+        return self.options.values_among(self.schema.features)
 
     @property
     def statics(self) -> list[str]:
         """The static features that have a width, and so can be filled in like the history."""
-        return [name for name in self.options.statics if self.layout[name].width]
+        return [name for name in self.options.statics if self.schema[name].width]
 
     @property
     def inputs(self) -> list[str]:
@@ -79,27 +79,27 @@ class WindowPlan:
         return {} if self.options.split_each_sequence else in_order
 
     def split_starts(self, newest: np.ndarray) -> dict[str, np.ndarray]:
-        """Where each split of `split_at` begins, for each newest time that it may count from."""
+        """Returns where each split of `split_at` begins, for each newest time to count from."""
         given = self.options.split_at or {}
         return {name: self.clock.moments(boundary, newest) for name, boundary in given.items()}
 
     @property
     def window_values(self) -> int:
-        o, layout = self.options, self.layout
-        history = sum(layout[name].width or 0 for name in self.features)
-        future = sum(layout[name].width or 0 for name in (*o.targets, *o.known_future))
+        o, schema = self.options, self.schema
+        history = sum(schema[name].width or 0 for name in self.features)
+        future = sum(schema[name].width or 0 for name in (*o.targets, *o.known_future))
         return o.length * (history + len(o.calendar)) + o.horizon * (future + len(o.calendar))
 
     def on_the_clock(self, times: np.ndarray) -> np.ndarray:
-        """Which times are multiples of `shift` x `max_gap`, on Regridder's grid."""
+        """Marks the times that are multiples of `shift` x `max_gap`, on Regridder's grid."""
         assert self.max_gap is not None
         index = self.max_gap.index_of(times)
         return (index % self.options.shift == 0) & (self.max_gap.start_of(index) == times)
 
     def as_float(self, name: str, keeps_missing: bool) -> bool:
-        """Whether an integer feature needs NaN, and is therefore written as float."""
-        feature = self.layout[name]
-        if not (feature.kind == "int" and keeps_missing and self.layout.may_be_missing(name)):
+        """Checks whether an integer feature needs NaN, and is therefore written as float."""
+        feature = self.schema[name]
+        if not (feature.kind == "int" and keeps_missing and self.schema.may_be_missing(name)):
             return False
         if feature.inexact is not None:
             raise DataError(
@@ -111,16 +111,16 @@ class WindowPlan:
 
     def _check(self) -> None:
         o = self.options
-        self.layout.require([*self.features, *o.static_features, *o.known_future, *self.answers])
+        self.schema.require([*self.features, *o.static_features, *o.known_future, *self.labels])
         o.check_names(self.features)
-        for name in (*self.features, *o.known_future, *self.answers):
-            if self.layout[name].width is None:
-                fewest, most = self.layout[name].widths
+        for name in (*self.features, *o.known_future, *self.labels):
+            if self.schema[name].width is None:
+                fewest, most = self.schema[name].widths
                 raise DataError(
                     f"feature {name!r} has {fewest} values in some rows and {most} in others, "
                     "so it cannot be windowed. Leave it out of features, or make it static."
                 )
-        if o.label and o.label_reduce != "last" and self.layout[o.label].kind == "text":
+        if o.label and o.label_reduce != "last" and self.schema[o.label].kind == "text":
             raise DataError(f'label {o.label!r} is text, which only label_reduce="last" can take.')
         if o.calendar and self.clock.kind != "text":
             raise OptionError(
@@ -136,29 +136,29 @@ class WindowPlan:
             self._check_lasting_types()
         values = max(self.window_values, o.length, o.horizon)
         check_limit("values in a window", values, "max_window_values", o.max_window_values)
-        # Worked out now, so that a mistake in them shows before the shuffle.
+        # These are computed now, so that a mistake in them shows before the shuffle.
         _ = self.max_gap, self.boundaries
 
     def _check_lasting_types(self) -> None:
         """Refuses a type that depends on which values these spans happen to lack."""
-        o, layout = self.options, self.layout
+        o, schema = self.options, self.schema
         kept = self.inputs if o.missing in ("keep", "ffill") else []
-        kept += self.answers if o.missing_targets == "keep" else []
-        for name in (*self.inputs, *self.answers):
-            if layout[name].kind is None:
+        kept += self.labels if o.missing_targets == "keep" else []
+        for name in (*self.inputs, *self.labels):
+            if schema[name].kind is None:
                 raise DataError(
                     f"feature {name!r} has no value in these spans, so its type is unknown. "
                     "Pass a schema, or leave the feature out."
                 )
         for name in kept:
-            feature = layout[name]
+            feature = schema[name]
             is_any = name == o.label and o.label_reduce == "any" and o.missing_targets == "keep"
-            lacks_values = feature.has_nan or feature.present < layout.rows
+            lacks_values = feature.has_nan or feature.present < schema.rows
             if (feature.kind == "int" or is_any) and lacks_values and feature.required is not False:
                 raise DataError(
                     f"feature {name!r} has missing values, so it would be written as float here "
                     "and as int64 in spans that have none. With history, pass a schema in which it "
-                    'is optional, or pass missing="drop" (for an answer, missing_targets="drop").'
+                    'is optional, or pass missing="drop" (for a label, missing_targets="drop").'
                 )
 
 
@@ -169,6 +169,6 @@ def input_columns(options: WindowOptions, present: Iterable[str]) -> set[str]:
 
 
 def shape_of(o: WindowOptions) -> WindowShape:
-    """On the clock, any row could end a window, and its time decides."""
+    """Returns a window's shape. With align="clock" any row may end one, and its time decides."""
     shift, align = (1, "start") if o.align == "clock" else (o.shift, o.align)
     return WindowShape(o.length, shift, o.dilation, o.lead, o.horizon, align, o.short == "pad")

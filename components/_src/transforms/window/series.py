@@ -1,4 +1,4 @@
-"""One feature along a range: where it is missing, and its values for any rows."""
+"""One feature along a range: where it is missing, how it is filled, and its values for any rows."""
 
 import functools
 
@@ -10,7 +10,7 @@ from tfx_sequences._src.columnar.schema import Feature
 
 
 def missing_values(column: Column, feature: Feature) -> np.ndarray:
-    """`[rows, k]`: no value at all, NaN, or empty text."""
+    """Marks, as `[rows, k]`, the values that are absent, NaN or empty text."""
     if column.width:
         return column.is_missing().reshape(column.rows, column.width)
     missing = column.filled(feature.width or 1, feature.kind or "float").is_missing()
@@ -22,13 +22,13 @@ def _blank_row(width: int, kind: str) -> pa.Array:
     return Column.missing(1, kind).filled(width, kind).values
 
 
-class Series:
+class FeatureSeries:
     """A feature with `k` values in every row, and a last, blank row that padding is taken from.
 
     Attributes:
-        missing: `[rows, k]`, before any filling.
-        filled_from: for each row, the oldest row that it has a value of.
-        unfilled: the rows in which a value is still missing.
+        missing: The `[rows, k]` values that were missing before any filling.
+        filled_from: For each row, the oldest row that it has taken a value from.
+        unfilled: The rows in which a value is still missing.
     """
 
     def __init__(self, column: Column, feature: Feature, as_float: bool) -> None:
@@ -56,7 +56,7 @@ class Series:
         self._column = Column(self._column.values.take(places.ravel()), len(places), self.k)
 
     def gather(self, rows: np.ndarray, consecutive: bool = False) -> Column:
-        """For `[windows, n]` row numbers, a column with `n * k` values a window."""
+        """Gathers `[windows, n]` row numbers into a column with `n * k` values per window."""
         width = rows.shape[1] * self.k
         if consecutive and rows.size and self._column.kind != "text":  # One copy for each window.
             values = self._column.numpy()  # NumPy's sliding_window_view takes longer to check.

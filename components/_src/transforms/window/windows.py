@@ -1,4 +1,4 @@
-"""Choosing and assembling the windows that end in one range."""
+"""Chooses and assembles the windows that end in one range."""
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
@@ -16,9 +16,9 @@ from tfx_sequences._src.sequences.runs import Break
 from tfx_sequences._src.tf_ops.window import positions_in_runs, reduce_label
 from tfx_sequences._src.time.calendar_parts import calendar_part
 from tfx_sequences._src.transforms.window.arrivals import Arrivals
-from tfx_sequences._src.transforms.window.edges import Neighbors
+from tfx_sequences._src.transforms.window.neighbors import Neighbors
 from tfx_sequences._src.transforms.window.plan import WindowPlan
-from tfx_sequences._src.transforms.window.series import Series
+from tfx_sequences._src.transforms.window.series import FeatureSeries
 
 _ROW_NUMBERS_AT_ONCE = 1 << 22
 
@@ -27,8 +27,8 @@ class Windows:
     """A sorted range, with the rows before it that its first windows reach back to.
 
     Attributes:
-        table: those earlier rows, then the range's own.
-        first: the first of its own rows. `breaks`, `position` and `run_length` start there.
+        table: Those earlier rows, followed by the range's own.
+        first: The first of its own rows. `breaks`, `position` and `run_length` start there.
     """
 
     def __init__(
@@ -52,11 +52,11 @@ class Windows:
         return self.position + remaining + 1
 
     def sequence_of(self, ends: np.ndarray) -> np.ndarray:
-        """Counts from 0 at the range's first row."""
+        """Returns each window's sequence, numbered from 0 at the range's first row."""
         return np.cumsum(np.append(False, self.breaks[1:] >= Break.SPLIT))[ends - self.first]
 
     def choose(self, counters: Counters) -> tuple[np.ndarray, np.ndarray]:
-        """The ends of the windows to keep, and the index of each one's split."""
+        """Returns the ends of the windows to keep, and the index of each one's split."""
         ends = np.flatnonzero(self.shape.is_end(self.position, self.run_length)) + self.first
         if self.options.align == "clock":
             on_time = self.plan.on_the_clock(self.table[TIME].numpy()[ends - self.shape.ahead])
@@ -71,7 +71,7 @@ class Windows:
         return ends[keep], splits[keep]
 
     def _in_parts(self, test: Callable[[np.ndarray], np.ndarray], ends: np.ndarray) -> np.ndarray:
-        """Which windows pass a test that looks at each of their rows, in bounded memory."""
+        """Applies a test that looks at every row of each window, in bounded memory."""
         step = max(1, _ROW_NUMBERS_AT_ONCE // (self.shape.length + self.shape.horizon))
         passed = np.ones(len(ends), bool)
         for at in range(0, len(ends), step):
@@ -79,7 +79,7 @@ class Windows:
         return passed
 
     def _brought_by_examples(self, ends: np.ndarray, counters: Counters) -> np.ndarray:
-        """The ends of the windows that no earlier run has written as they are now."""
+        """Keeps the ends of the windows that no earlier run has written as they are now."""
         arrivals = Arrivals(self.table, self.first, self._run_start, self.plan)
         arrivals.count(self._inputs.values(), counters)
         brought = arrivals.hold_new_row(ends)
@@ -90,7 +90,7 @@ class Windows:
         return ends[brought]
 
     def _corrected(self, ends: np.ndarray, arrivals: Arrivals) -> np.ndarray:
-        """Which of these windows, all written before, have a value from a corrected row."""
+        """Marks which of these windows, all written before, have a value from a corrected row."""
         used = np.hstack([self._history_rows(ends)[0], self.future_rows(ends)])
         corrected = arrivals.are_corrected(used).any(axis=1)
         filled = list(self._input_uses(ends)) if self.options.missing == "ffill" else []
@@ -103,6 +103,7 @@ class Windows:
         return corrected
 
     def assemble(self, ends: np.ndarray) -> Table:
+        """Builds the windows with these ends. Training and serving both go through it."""
         o, table, last = self.options, self.table, ends - self.shape.ahead
         rows, real = self._history_rows(ends)
         future = self.future_rows(ends)
@@ -119,9 +120,9 @@ class Windows:
             if o.horizon:
                 columns[KNOWN + name] = series.gather(future, consecutive=True)
         for name in o.targets:
-            columns[FUTURE + name] = self._answers[name].gather(future, consecutive=True)
+            columns[FUTURE + name] = self._labels[name].gather(future, consecutive=True)
         if o.label:
-            columns[o.label_name] = self._label(self._answers[o.label], self._label_rows(ends))
+            columns[o.label_name] = self._label(self._labels[o.label], self._label_rows(ends))
         columns[START] = table[o.order_by[0]].take(rows.min(axis=1))
         columns[END] = table[o.order_by[0]].take(last)
         if self.shape.pad:
@@ -129,7 +130,7 @@ class Windows:
         return Table(len(ends), columns)
 
     @functools.cached_property
-    def _inputs(self) -> dict[str, Series]:
+    def _inputs(self) -> dict[str, FeatureSeries]:
         policy, names = self.options.missing, self.plan.inputs
         inputs = {name: self._series(name, policy in ("keep", "ffill")) for name in names}
         if policy == "ffill":
@@ -138,30 +139,30 @@ class Windows:
         return inputs
 
     @functools.cached_property
-    def _calendar(self) -> dict[str, Series]:
+    def _calendar(self) -> dict[str, FeatureSeries]:
         times, calendar = self.table[TIME].numpy(), {}
         for part in self.options.calendar:
             column = Column.of(calendar_part(part, times, self.options.timezone))
-            calendar[CALENDAR + part] = Series(column, Feature("int"), as_float=False)
+            calendar[CALENDAR + part] = FeatureSeries(column, Feature("int"), as_float=False)
         return calendar
 
     @functools.cached_property
-    def _answers(self) -> dict[str, Series]:
+    def _labels(self) -> dict[str, FeatureSeries]:
         keeps = self.options.missing_targets == "keep"
-        return {name: self._series(name, keeps) for name in self.plan.answers}
+        return {name: self._series(name, keeps) for name in self.plan.labels}
 
-    def _series(self, name: str, keeps_missing: bool) -> Series:
+    def _series(self, name: str, keeps_missing: bool) -> FeatureSeries:
         as_float = self.plan.as_float(name, keeps_missing)
-        return Series(self.table[name], self.plan.layout[name], as_float)
+        return FeatureSeries(self.table[name], self.plan.schema[name], as_float)
 
     def _history_rows(self, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Row numbers, and which are real. Padding has the number of a series' blank row."""
+        """Returns row numbers, and which are real. Padding points at a series' blank row."""
         rows = self.shape.history_rows(ends)
         real = rows >= self._run_start[ends, None]
         return np.where(real, rows, self.table.rows) if self.shape.pad else rows, real
 
     def typical_steps(self, ends: np.ndarray) -> np.ndarray:
-        """The geometric mean of each history's steps, which one hole hardly moves; or NaN."""
+        """Returns the geometric mean of each history's steps, which one hole hardly moves."""
         steps = np.diff(self.table[TIME].numpy(), prepend=self.table[TIME].numpy()[0])
         logs, counts = np.cumsum(np.log(np.where(steps > 0, steps, 1))), np.cumsum(steps > 0)
         first, last = self._first_rows(ends), ends - self.shape.ahead
@@ -169,7 +170,7 @@ class Windows:
             return np.exp((logs[last] - logs[first]) / (counts[last] - counts[first]))
 
     def cover(self, marked: np.ndarray, ends: np.ndarray, ahead: bool = False) -> np.ndarray:
-        """Which histories, or with `ahead` whole windows, cover a marked row after their first."""
+        """Marks the histories, or with `ahead` the windows, with a marked row after the first."""
         so_far = np.cumsum(marked)
         return so_far[ends if ahead else ends - self.shape.ahead] > so_far[self._first_rows(ends)]
 
@@ -184,7 +185,7 @@ class Windows:
             return ends[:, None]
         return self.future_rows(ends) if self.shape.horizon else self._history_rows(ends)[0]
 
-    def _label(self, series: Series, rows: np.ndarray) -> Column:
+    def _label(self, series: FeatureSeries, rows: np.ndarray) -> Column:
         column, how = series.gather(rows), self.options.label_reduce
         if how == "last":
             return column
@@ -198,30 +199,32 @@ class Windows:
         return Column.of(label, len(rows))
 
     def _label_can_be_nan(self, name: str) -> bool:
-        feature = self.plan.layout[name]
+        feature = self.plan.schema[name]
         if feature.kind == "int" or self.options.label_reduce == "any":
-            return feature.has_nan or self.plan.layout.may_be_missing(name)
+            return feature.has_nan or self.plan.schema.may_be_missing(name)
         return True
 
     def _splits(self, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each window's split, and whether all of its answers lie in that split."""
+        """Returns each window's split, and whether all of its labels lie in that split."""
         o, whole = self.options, np.ones(len(ends), bool)
         if o.split_by_sequence:
-            _, firsts, sequence = np.unique(self.sequence_of(ends), True, True)
+            _, firsts, sequence = np.unique(
+                self.sequence_of(ends), return_index=True, return_inverse=True
+            )
             keys = self.table.select(o.sequence_key).take(ends[firsts])
             return split_by_key(keys, o.split_by_sequence)[sequence], whole
         if not o.split_at:
             return self.table[SPLIT].numpy()[ends], whole
 
-        first_answer = ends - max(self.shape.horizon - 1, 0)
+        first_label = ends - max(self.shape.horizon - 1, 0)
         if o.label and not o.horizon and o.label_reduce != "last":
             reach = np.minimum(ends - self._run_start[ends], self.shape.span - 1)
-            first_answer = ends - reach // o.dilation * o.dilation
+            first_label = ends - reach // o.dilation * o.dilation
         split = self._split_of_rows()
-        return split[ends], split[first_answer] == split[ends]
+        return split[ends], split[first_label] == split[ends]
 
     def _split_of_rows(self) -> np.ndarray:
-        """For each row, the index of the split that began last before it. `train` is 0."""
+        """Returns for each row the index of the last split to begin before it. `train` is 0."""
         times = self.table[TIME].numpy()
         each = self.options.split_each_sequence
         newest = self._sequence_ends() if each else np.array([self.plan.clock.newest])
@@ -232,7 +235,7 @@ class Windows:
         return split
 
     def _sequence_ends(self) -> np.ndarray:
-        """For each row, the newest time of its sequence."""
+        """Returns for each row the newest time of its sequence."""
         starts = np.flatnonzero(self.breaks[1:] >= Break.SPLIT) + 1 + self.first
         ends = self.table[TIME].numpy()[np.append(starts, self.table.rows) - 1]
         if self._last_sequence_end is not None:
@@ -240,10 +243,10 @@ class Windows:
         return np.repeat(ends, np.diff(starts, prepend=0, append=self.table.rows))
 
     def complete(self, ends: np.ndarray, counters: Counters) -> np.ndarray:
-        """Which windows lack no value that the options insist on."""
+        """Marks the windows that lack no value that the options require."""
         keep = np.ones(len(ends), bool)
         for option, reason, uses in (
-            ("missing_targets", "windows_missing_target", self._answer_uses),
+            ("missing_targets", "windows_missing_target", self._label_uses),
             ("missing", "windows_missing_history", self._input_uses),
         ):
             if (policy := getattr(self.options, option)) not in ("drop", "error"):
@@ -262,22 +265,22 @@ class Windows:
         return keep
 
     def unfilled(self, ends: np.ndarray, names: Sequence[str]) -> np.ndarray:
-        """`[windows, names]`: whether such an input lacks a value, after any filling."""
+        """Marks, as `[windows, names]`, the inputs that still lack a value after filling."""
         lacking = np.zeros((len(ends), len(names)), bool)
         for name, series, rows in self._input_uses(ends):
             if name in names:
                 lacking[:, names.index(name)] |= np.append(series.unfilled, False)[rows].any(axis=1)
         return lacking
 
-    def _answer_uses(self, ends: np.ndarray) -> Iterator[tuple[str, Series, np.ndarray]]:
+    def _label_uses(self, ends: np.ndarray) -> Iterator[tuple[str, FeatureSeries, np.ndarray]]:
         targets = set(self.options.targets)
-        for name, series in self._answers.items():
+        for name, series in self._labels.items():
             if series.missing.any() and name in targets:
                 yield name, series, self.future_rows(ends)
             if series.missing.any() and name == self.options.label:
                 yield name, series, self._label_rows(ends)
 
-    def _input_uses(self, ends: np.ndarray) -> Iterator[tuple[str, Series, np.ndarray]]:
+    def _input_uses(self, ends: np.ndarray) -> Iterator[tuple[str, FeatureSeries, np.ndarray]]:
         gappy = {name: series for name, series in self._inputs.items() if series.missing.any()}
         if gappy:
             rows = self._history_rows(ends)[0]

@@ -1,4 +1,4 @@
-"""The statistics in the report of an earlier BatchNormalizer."""
+"""Reads the statistics in the report of an earlier BatchNormalizer."""
 
 import json
 import os
@@ -17,7 +17,7 @@ _WHICH_REPORT = 'Pass the report of a BatchNormalizer with scope="batch".'
 
 
 def read_statistics(uris: Sequence[str], options: NormalizeOptions) -> dict[str, Any]:
-    """The `statistics.json` that these report folders agree on, if `options` could have made it."""
+    """Returns the `statistics.json` that these reports agree on, if it fits `options`."""
     first, *others = (_read(uri, options) for uri in uris)
     if any(other != first for other in others):
         raise DataError(f"statistics: the reports in {listed(uris)} differ. Pass one of them.")

@@ -1,24 +1,34 @@
-"""Rows beyond the end of each run, so that its last windows have a horizon."""
+"""The timing of the rows in training: which windows depart from it, and when future rows lie."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tfx_sequences._src.columnar.columns import Column, Table
+from tfx_sequences._src.options.window import WindowOptions
 from tfx_sequences._src.sequences.order import TIME
+from tfx_sequences._src.serving import statuses
+from tfx_sequences._src.serving.statuses import OK
 from tfx_sequences._src.time.clock import Clock
 from tfx_sequences._src.time.durations import Days, Months, Step, as_stored
 from tfx_sequences._src.time.opening import Closures
+from tfx_sequences._src.time.spacing import size_of
 from tfx_sequences._src.time.zones import DAY
+from tfx_sequences._src.transforms.window.plan import WindowPlan
+from tfx_sequences._src.transforms.window.windows import Windows
+
+_CROSSES = "the history crosses a gap, and none did in training"
+_CLOSED = "the history has rows on weekdays or at hours that training never had"
 
 
 class Extended(NamedTuple):
-    """Sorted rows, with blank ones after each run.
+    """Sorted rows, with blank rows after each run so that its last windows have a horizon.
 
     Attributes:
-        places: where each of the given rows now is.
-        is_given, has_time: for each row. A blank one has a time if its run has a regular step.
+        places: The new position of each given row.
+        is_given, has_time: Flags for each row. A blank row has a time if its run has a regular
+            step.
     """
 
     table: Table
@@ -29,16 +39,48 @@ class Extended(NamedTuple):
 
 
 class Schedule(NamedTuple):
-    """When training has had rows.
+    """When rows were due in training.
 
     Attributes:
-        steps: those that its rows may have had, the likeliest first.
-        closures, size: when it had none, and the size of the step that passes over those times.
+        steps: The steps that the rows may have had, the likeliest first.
+        closures, size: When there were no rows, and the size of the step that skips those times.
     """
 
     steps: Sequence[Step]
     closures: Closures | None
     size: int
+
+
+class TrainedTiming:
+    """The step and the opening hours that a SequenceWindower has `fitted`.
+
+    `grid` is the step of a Regridder before it, if there is one.
+    """
+
+    def __init__(self, fitted: Mapping[str, Any], options: WindowOptions, grid: Any) -> None:
+        self._options, self._grid = options, grid
+        self._typical = fitted.get("typical_steps", (None, None))
+        self._step, closed = fitted.get("step"), fitted.get("closed")
+        self.closures = Closures(closed, options.timezone) if closed else None
+
+    def schedule(self, plan: WindowPlan) -> Schedule:
+        given = self._grid or self._step
+        steps = [plan.clock.distance("step", given)] if given and plan.shape.ahead else []
+        size = int(size_of(self._step)) if self.closures else 0
+        return Schedule([*steps, *filter(None, [plan.max_gap])], self.closures, size)
+
+    def statuses(self, windows: Windows, ends: np.ndarray) -> np.ndarray:
+        """Returns a status for each window, which says how its timing differs from training's."""
+        o, clock, times = self._options, windows.plan.clock, windows.table[TIME].numpy()
+        status = statuses.of_steps(windows.typical_steps(ends), self._typical, clock)
+        if self._step and o.max_gap is None:
+            is_gap = np.diff(times, prepend=times[0]) >= size_of(self._step) * statuses.OTHER_STEP
+            status[windows.cover(is_gap, ends) & (status == OK)] = _CROSSES
+        if self.closures and {"hour", "day_of_week"} & set(o.calendar):
+            is_closed = self.closures.hold(times)
+            closed = windows.cover(is_closed, ends) | is_closed[ends - windows.shape.ahead]
+            status = statuses.joined(status, statuses.where(closed, _CLOSED))
+        return status
 
 
 def extend_runs(
@@ -73,7 +115,7 @@ def _spread(column: Column, is_given: np.ndarray) -> Column:
 def _following_times(
     times: np.ndarray, run: np.ndarray, rows: int, clock: Clock, schedule: Schedule
 ) -> tuple[np.ndarray, np.ndarray]:
-    """`[runs, rows]` times, and which runs have a step to continue.
+    """Returns the `[runs, rows]` next times, and which runs have a step to continue.
 
     That is the first of these to make up half of the run's steps: those of training; a day, week,
     month, quarter or year on the calendar. Else it is the run's shortest step, if the others are
@@ -116,7 +158,7 @@ def _following_times(
 
 
 class _Walk:
-    """Goes on by one step at a time. A run that has rows at closed times goes on through those."""
+    """Advances one step at a time. It skips closed times, except in a run that has rows at them."""
 
     def __init__(
         self, step: Step, times: np.ndarray, run: np.ndarray, schedule: Schedule | None
@@ -133,7 +175,7 @@ class _Walk:
             self._anchors = times[latest]
 
     def ahead(self, times: np.ndarray, run: np.ndarray, steps: int) -> np.ndarray:
-        """`[times, steps]`: what follows each of these times, which lie in these runs."""
+        """Returns the `[times, steps]` that follow these times, which lie in these runs."""
         step, done = self._step, 0
         if isinstance(step, Months):
             done = step.index_of(times) - step.index_of(self._anchors[run])

@@ -1,4 +1,4 @@
-"""What the report says about runs, gaps and steps."""
+"""Counts runs, gaps and steps in each range, and sums them up for the report and the recipe."""
 
 import collections
 import functools
@@ -19,7 +19,7 @@ from tfx_sequences._src.time.durations import CalendarStep, FixedStep, FloatStep
 from tfx_sequences._src.time.opening import Week, closed_minutes
 from tfx_sequences._src.time.spacing import UsualStep, size_of
 from tfx_sequences._src.time.zones import SECOND
-from tfx_sequences._src.transforms.window.edges import Neighbors
+from tfx_sequences._src.transforms.window.neighbors import Neighbors
 from tfx_sequences._src.transforms.window.plan import shape_of
 from tfx_sequences._src.transforms.window.windows import Windows
 
@@ -44,7 +44,7 @@ _HISTORY_WARNINGS = {
 
 
 def count_runs(windows: Windows, neighbors: Neighbors, counters: Counters) -> None:
-    """A run is counted by the range that holds its first row."""
+    """Counts a range's runs. Each is counted by the range that holds its first row."""
     plan, shape, breaks = windows.plan, windows.shape, windows.breaks
     starts = np.flatnonzero(breaks)
     lengths = windows.run_length[starts]
@@ -218,7 +218,7 @@ def note_steps(
     step: UsualStep | None,
     counters: Counters,
 ) -> None:
-    """Notes the range of this number. `ends` are those of its windows, by split."""
+    """Records the steps of the range `number`. `ends` are those of its windows, by split."""
     clock = windows.plan.clock
     typical = windows.typical_steps(np.concatenate([np.zeros(0, np.int64), *ends.values()]))
     if len(typical := typical[~np.isnan(typical)]):
@@ -233,7 +233,7 @@ def note_steps(
 
 
 def _fitted_steps(counters: Counters) -> dict[str, Any]:
-    """Each key is there only if the rows tell it.
+    """Returns the timing of the rows, for serving. A key is present only if the rows show it.
 
     `typical_steps` are the least and the greatest of `Windows.typical_steps`, in seconds for text
     times. `step` is that of regular readings, such as `"1h"`, and `closed` their `closed_minutes`.

@@ -1,4 +1,4 @@
-"""Rows that would give wrong windows without anyone noticing."""
+"""Refuses rows that would silently give wrong windows."""
 
 import json
 from collections.abc import Iterable
@@ -24,7 +24,7 @@ _NUMERALS_TO_A_WORD = 4
 
 
 def check_gaps(steps: Steps, usual: UsualStep | None, plan: WindowPlan) -> None:
-    """Without max_gap, windows would cross the holes in regular readings."""
+    """Refuses holes in regular readings, which windows would cross without `max_gap`."""
     clock = plan.clock
     if plan.options.max_gap is not None or plan.shape.span == 1:
         return
@@ -37,7 +37,7 @@ def check_gaps(steps: Steps, usual: UsualStep | None, plan: WindowPlan) -> None:
 
 
 def _advised(steps: Steps, usual: UsualStep, clock: Clock) -> object:
-    """The usual step, unless weekends, jitter or another zone's clock changes would exceed it."""
+    """Suggests a `max_gap`: the usual step, or more for weekends, jitter or clock changes."""
     if usual.option == "1d" and steps.counts[3 * DAY] > steps.total / 8:
         return "3bd"  # It bridges two holidays beside a weekend too.
     jitter = usual.longest + usual.longest // 2
@@ -54,7 +54,7 @@ def _shown(size: float, clock: Clock) -> object:
 
 
 def check_ties(steps: Steps, plan: WindowPlan) -> None:
-    """Where float times lie as close as float32 allows, rounding has probably made the ties."""
+    """Refuses to settle ties among float times that float32's rounding has probably caused."""
     clock, ties = plan.clock, plan.options.ties
     if clock.kind != "float" or ties == "error" or not steps.total:
         return
@@ -65,9 +65,9 @@ def check_ties(steps: Steps, plan: WindowPlan) -> None:
 
 
 def check_rounding(table: Table, breaks: np.ndarray, plan: WindowPlan) -> None:
-    """Refuses a sequence whose answers mostly change by no more than float32 rounds them."""
-    for name in plan.answers:
-        if plan.layout[name].kind != "float" or plan.layout[name].width != 1:
+    """Refuses a sequence whose labels mostly change by no more than float32 rounds them."""
+    for name in plan.labels:
+        if plan.schema[name].kind != "float" or plan.schema[name].width != 1:
             continue
         values = table[name].filled(1, "float").numpy()
         with np.errstate(invalid="ignore", over="ignore"):
@@ -92,7 +92,7 @@ def check_rounding(table: Table, breaks: np.ndarray, plan: WindowPlan) -> None:
 
 
 def count_numerals(table: Table, names: Iterable[str]) -> Counters:
-    """For `check_numerals`: how many values of these features spell a number, and how many not."""
+    """Counts how many values of these text features spell a number, and how many do not."""
     counters = Counters()
     for name in (name for name in names if table[name].kind == "text"):
         values, counts = table[name].values.value_counts().flatten()

@@ -1,0 +1,293 @@
+"""What sorted ranges must know of each other, since a run can cross any number of them.
+
+Each range trims its blank rows and describes its two ends. `link` then tells each range how it
+continues its neighbours, and whose last rows, or *tails*, it needs.
+"""
+
+import collections
+import dataclasses
+import itertools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfx_sequences._src.columnar.columns import Table
+from tfx_sequences._src.errors import check_limit
+from tfx_sequences._src.sequences.blanks import has_any, values_around
+from tfx_sequences._src.sequences.deliveries import ARRIVAL, Arrival
+from tfx_sequences._src.sequences.order import KEY, SPLIT, TIME
+from tfx_sequences._src.sequences.runs import Break, find_breaks, overlap
+from tfx_sequences._src.time.spacing import Steps, UsualStep
+from tfx_sequences._src.transforms.window.arrivals import landmarks
+from tfx_sequences._src.transforms.window.checks import check_gaps, check_ties
+from tfx_sequences._src.transforms.window.plan import WindowPlan
+from tfx_sequences._src.transforms.window.series import missing_values
+
+_HEAD, _CORE, _FOOT = _PIECES = range(3)
+
+
+@dataclasses.dataclass(frozen=True)
+class Edges:
+    """The two ends of a sorted range.
+
+    Attributes:
+        head, foot: The keys and times of its first and its last row.
+        holds: What its tail has for later ranges to look back to.
+        first_run, last_run: The number of rows in each.
+        first_splits, last_splits: The splits that its first and its last key pass through.
+        first_sequence_end: The time of its first sequence's last row in it.
+        output_bytes: The estimated size of its windows.
+    """
+
+    index: int
+    rows: int
+    head: Table
+    foot: Table
+    holds: np.ndarray
+    first_run: int
+    last_run: int
+    one_key: bool
+    one_sequence: bool
+    first_sequence_end: Any
+    first_splits: list[int]
+    last_splits: list[int]
+    steps: Steps
+    output_bytes: int
+
+    @classmethod
+    def of(
+        cls, index: int, table: Table, breaks: np.ndarray, tail: Table, plan: WindowPlan
+    ) -> "Edges":
+        runs, keys = np.flatnonzero(breaks), np.flatnonzero(breaks == Break.KEY)
+        lengths = np.diff(runs, append=table.rows)
+        sequences = np.flatnonzero(breaks >= Break.SPLIT)
+        splits = table[SPLIT].numpy()[sequences]
+        steps = np.diff(table[TIME].numpy())[breaks[1:] < Break.SPLIT]
+
+        spare = np.maximum(lengths - plan.shape.shortest_run, -1)
+        windows = int((spare // plan.options.shift + 1).sum())
+        windows = min(windows, len(sequences) * (plan.options.max_windows or windows))
+        places = table.select([KEY, *plan.options.sequence_key, SPLIT, TIME])
+        return cls(
+            index=index,
+            rows=table.rows,
+            head=places.take([0]),
+            foot=places.take([table.rows - 1]),
+            holds=_holdings(tail, plan),
+            first_run=int(lengths[0]),
+            last_run=int(lengths[-1]),
+            one_key=len(keys) == 1,
+            one_sequence=len(sequences) == 1,
+            first_sequence_end=table[TIME].numpy()[np.append(sequences, table.rows)[1] - 1].item(),
+            first_splits=splits[sequences < np.append(keys, table.rows)[1]].tolist(),
+            last_splits=splits[sequences >= keys[-1]].tolist(),
+            steps=Steps.of(steps),
+            output_bytes=windows * window_bytes(table, plan),
+        )
+
+
+def window_bytes(table: Table, plan: WindowPlan) -> int:
+    """Estimates the memory that one window takes."""
+    o = plan.options
+    repeated = o.length * table.select(plan.features).nbytes
+    repeated += o.horizon * table.select([*o.targets, *o.known_future]).nbytes
+    repeated += (o.length + o.horizon) * len(o.calendar) * table[TIME].values.nbytes
+    return max((repeated + table.nbytes) // table.rows, 4 * plan.window_values, o.length) + 64
+
+
+@dataclasses.dataclass
+class Neighbors:
+    """What a range is told of the ranges before and after it.
+
+    Attributes:
+        first_break: The kind of break before its first row.
+        first_step: The times of the row before and of its first row, if they are of one sequence.
+        earlier: The end of the run that it continues. It is shuffled, and is no part of the plan.
+        rows_before, rows_after: The rows that its first and its last run have in other ranges.
+        last_sequence_end: The newest time of its last sequence, if that continues after it.
+        smallest_step, usual_step: Those of the whole data set.
+    """
+
+    first_break: int = Break.KEY
+    first_step: tuple[Any, Any] | None = None
+    earlier: Table | None = None
+    rows_before: int = 0
+    rows_after: int = 0
+    last_sequence_end: Any = None
+    smallest_step: Any = None
+    usual_step: UsualStep | None = None
+
+
+class Links(NamedTuple):
+    """By range: its neighbours, the ranges whose tails it needs, and those that need its tail."""
+
+    neighbors: dict[int, Neighbors]
+    sources: dict[int, list[int]]
+    readers: dict[int, list[int]]
+
+
+def link(ranges: Sequence[Edges], plan: WindowPlan) -> Links:
+    """Works out each range's neighbours from the ends of all ranges, which are in order."""
+    if not ranges:
+        return Links({}, {}, {})
+    limit, size = plan.options.max_output_bytes, sum(e.output_bytes for e in ranges)
+    check_limit("bytes of windows, roughly", size, "max_output_bytes", limit)
+
+    by_range = [Neighbors()]
+    steps = [edges.steps for edges in ranges]
+    sources: dict[int, list[int]] = {ranges[0].index: []}
+    run, splits = _RunSoFar(plan), ranges[0].last_splits
+    for previous, edges in itertools.pairwise(ranges):
+        seam = Table.concat([previous.foot, edges.head])
+        neighbors = Neighbors(int(find_breaks(seam, plan.sequences, plan.max_gap)[1]))
+        by_range.append(neighbors)
+        if neighbors.first_break < Break.SPLIT:
+            before, after = neighbors.first_step = tuple(seam[TIME].values.to_pylist())
+            steps.append(Steps.of(np.array([after - before])))
+
+        run.add(previous.index, previous.last_run, previous.holds)
+        goes_on = neighbors.first_break == Break.NONE
+        sources[edges.index] = run.sources() if goes_on else []
+        neighbors.rows_before = run.rows if goes_on else 0
+        if not goes_on or edges.last_run < edges.rows:
+            run = _RunSoFar(plan)
+
+        if neighbors.first_break == Break.KEY:
+            splits = []
+        for split in edges.first_splits:
+            if split in splits and split != splits[-1]:
+                raise overlap(edges.head, 0, [split, splits[-1]], plan.sequences)
+            splits = [*splits, split]
+        splits = splits if edges.one_key else edges.last_splits
+
+    for i in reversed(range(1, len(ranges))):
+        if by_range[i].first_break < Break.SPLIT:
+            goes_on = ranges[i].one_sequence and by_range[i].last_sequence_end is not None
+            end = by_range[i].last_sequence_end if goes_on else ranges[i].first_sequence_end
+            by_range[i - 1].last_sequence_end = end
+        if by_range[i].first_break == Break.NONE:
+            through = ranges[i].first_run == ranges[i].rows
+            by_range[i - 1].rows_after = ranges[i].first_run + through * by_range[i].rows_after
+    all_steps = Steps.total_of(steps)
+    check_ties(all_steps, plan)
+    usual_step = all_steps.usual(plan.clock)
+    check_gaps(all_steps, usual_step, plan)
+    for neighbors in by_range:
+        neighbors.smallest_step, neighbors.usual_step = all_steps.smallest, usual_step
+    readers = collections.defaultdict(list)
+    for reader, needed in sources.items():
+        for source in needed:
+            readers[source].append(reader)
+    return Links(dict(zip(sources, by_range, strict=True)), sources, dict(readers))
+
+
+def tail_of(table: Table, breaks: np.ndarray, plan: WindowPlan) -> Table:
+    """Returns the last run's last rows, and any earlier ones that "ffill" or a history needs."""
+    run_start = int(np.flatnonzero(breaks)[-1])
+    start = max(run_start, table.rows - _reach(plan))
+    sources: set[int] = set()
+    if plan.options.missing == "ffill" and start > run_start:
+        for name in plan.inputs:
+            known = ~missing_values(table[name], plan.schema[name])[run_start:start]
+            sources.update((start - 1 - known[::-1].argmax(axis=0))[known.any(axis=0)].tolist())
+    if plan.has_history and start > run_start:
+        sources |= landmarks(table, run_start, start)
+    return table.take([*sorted(sources), *range(start, table.rows)])
+
+
+def _holdings(tail: Table, plan: WindowPlan) -> np.ndarray:
+    """Marks which values for "ffill", and which kinds of row of a history, a tail has."""
+    held = [np.zeros(0, bool)]
+    if plan.options.missing == "ffill":
+        held += [~missing_values(tail[n], plan.schema[n]).all(axis=0) for n in plan.inputs]
+    if plan.has_history:
+        held.append(np.isin(list(Arrival), tail[ARRIVAL].numpy()))
+    return np.concatenate(held)
+
+
+def _reach(plan: WindowPlan) -> int:
+    return max(plan.shape.span - 1, 1)
+
+
+class _RunPart(NamedTuple):
+    number: int
+    rows: int
+    holds: np.ndarray
+
+
+class _RunSoFar:
+    """Follows a run through consecutive ranges, and counts its `rows`."""
+
+    def __init__(self, plan: WindowPlan) -> None:
+        self.rows = 0
+        self._plan = plan
+        self._first: int | None = None
+        self._near: collections.deque[_RunPart] = collections.deque()  # Within a window's reach.
+        self._near_rows = 0
+        self._last_holders = np.array(-1)  # Among the parts before those, for each holding.
+
+    def add(self, number: int, rows: int, holds: np.ndarray) -> None:
+        self._first = number if self._first is None else self._first
+        self._near.append(_RunPart(number, rows, holds))
+        self._near_rows += rows
+        self.rows += rows
+        while self._near_rows - self._near[0].rows >= _reach(self._plan):
+            far = self._near.popleft()
+            self._near_rows -= far.rows
+            self._last_holders = np.where(far.holds, far.number, self._last_holders)
+
+    def sources(self) -> list[int]:
+        """Returns the ranges whose tails the run's next part needs, in order."""
+        needed = {*(part.number for part in self._near), *np.unique(self._last_holders).tolist()}
+        if self._plan.has_history:  # It must know where the run began.
+            needed.add(self._first)
+        return sorted(needed - {-1})
+
+
+class TrimmedRange(NamedTuple):
+    """Sorted rows. Such pieces are numbered in the order of their rows, across all ranges."""
+
+    number: int
+    table: Table
+    breaks: np.ndarray
+
+
+def trim(number: int, table: Table, breaks: np.ndarray, plan: WindowPlan) -> list[TrimmedRange]:
+    """Removes the blank rows that certainly lie before or after their sequence's values.
+
+    A range cannot tell that for the blank rows at its own two ends, so those become pieces of their
+    own, which `inside_sequences` decides on.
+    """
+    first_number = number * len(_PIECES)
+    has_value = has_any(table, plan.values)
+    if has_value.all() or not plan.values:
+        return [TrimmedRange(first_number + _CORE, table, breaks)]
+    starts = breaks >= Break.SPLIT
+    earlier, later = values_around(has_value, starts)
+    later |= plan.has_history  # A later span may bring one.
+    sequence = np.cumsum(starts)
+    in_first, in_last = sequence == 1, sequence == sequence[-1]
+    rows = {
+        _HEAD: in_first & ~earlier & (later | in_last),
+        _CORE: earlier & later,
+        _FOOT: in_last & earlier & ~later,
+    }
+    tables = {at: table.take(np.flatnonzero(some)) for at, some in rows.items() if some.any()}
+    return [
+        TrimmedRange(first_number + at, some, find_breaks(some, plan.sequences, plan.max_gap))
+        for at, some in tables.items()
+    ]
+
+
+def inside_sequences(pieces: Sequence[Edges], plan: WindowPlan) -> list[Edges]:
+    """Sorts the pieces, and drops the blank ones before a first value or after a last one."""
+    pieces = sorted(pieces, key=lambda edges: edges.index)
+    is_core = np.array([edges.index % len(_PIECES) == _CORE for edges in pieces])
+    if is_core.all():
+        return pieces
+    ends = Table.concat([row for edges in pieces for row in (edges.head, edges.foot)])
+    starts = find_breaks(ends, plan.sequences, None) >= Break.SPLIT
+    earlier, later = values_around(np.repeat(is_core, 2), starts)
+    inside = (earlier & (later | plan.has_history))[::2]
+    return [edges for edges, is_inside in zip(pieces, inside, strict=True) if is_inside]
