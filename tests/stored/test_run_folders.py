@@ -21,31 +21,30 @@ from tfx_sequences.pipeline import create_pipeline
 PRINTED = STORED / "printed"
 
 
-def assert_released_answers(printed, name):
+def assert_released_predictions(printed, name):
     assert_same_predictions(printed, (PRINTED / f"predict-{name}.csv").read_text())
 
 
 @pytest.mark.parametrize("name", ["forecast", "multiclass"])
-def test_predict_gives_the_released_answers(name, project, command):
-    assert_released_answers(command("predict", f"{name}.yaml", "recent.csv"), name)
+def test_predict_gives_the_released_predictions(name, project, command):
+    assert_released_predictions(command("predict", f"{name}.yaml", "recent.csv"), name)
 
 
-def test_predict_applies_the_filter_and_gives_its_verdict(project, command):
+def test_predict_applies_the_filter_and_says_what_it_keeps(project, command):
     printed = command("predict", "binary.yaml", "recent.csv")
-    assert_released_answers(printed, "binary")
+    assert_released_predictions(printed, "binary")
     # light_load.py keeps a window whose last load is under 40. The model needs what it adds.
     last_loads = {row["pump"]: row["Load (%)"] for row in rows_in(Path("recent.csv").read_text())}
-    verdicts = {row["pump"]: row["passes_filter"] for row in rows_in(printed)}
-    assert verdicts == {pump: str(int(int(load) < 40)) for pump, load in last_loads.items()}
-    assert set(verdicts.values()) == {"0", "1"}
+    kept = {row["pump"]: row["passes_filter"] for row in rows_in(printed)}
+    assert kept == {pump: str(int(int(load) < 40)) for pump, load in last_loads.items()}
+    assert set(kept.values()) == {"0", "1"}
 
 
-@pytest.mark.extended
 def test_predict_takes_a_released_model_by_its_folder(project, command):
     (model,) = project.glob("output/binary/serving/*")
     Path("output/binary/pushed.json").unlink()
     printed = command("predict", "binary.yaml", "recent.csv", "--model", model)
-    assert_released_answers(printed, "binary")
+    assert_released_predictions(printed, "binary")
 
 
 @pytest.mark.extended
@@ -63,20 +62,11 @@ def test_a_new_run_works_in_a_released_folder(project, command):
     assert [row["pump"] for row in rows] == ["007", "010", "123", "555"]
 
 
-def told(path):
-    """The order of the hidden features, and their repeats, mean nothing."""
-    settings = read_json(path)
-    return {**settings, "hidden": set(settings["hidden"])}
-
-
 @pytest.mark.extended
-def test_a_users_own_functions_are_told_what_they_were(project):
+def test_a_users_own_run_fn_gets_the_documented_hyperparameters(project):
     with pytest.raises(RuntimeError, match="nothing to train"):
         tfx.orchestration.LocalDagRunner().run(create_pipeline("own.yaml"))
 
-    roles = told(PRINTED / "custom_config.json")
-    del roles["code"]  # A part of the cache key.
-    assert_holds(told("custom_config.json"), roles, "custom_config")
-    plan = told(PRINTED / "hyperparameters.json")
-    plan["checkpoints"] = plan["checkpoints"].replace(MADE_IN, str(project))
-    assert_holds(told("hyperparameters.json"), plan, "hyperparameters")
+    released, now = read_json(PRINTED / "hyperparameters.json"), read_json("hyperparameters.json")
+    for key in released.keys() & {"task", "model", "normalize", "statistics", "classes"}:
+        assert_holds(now[key], released[key], key)

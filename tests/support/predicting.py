@@ -1,4 +1,7 @@
-"""Models that are trained on a table, to be asked about raw rows."""
+"""Small exported models, to predict with from raw rows."""
+
+import functools
+import shutil
 
 import keras
 import numpy as np
@@ -7,6 +10,7 @@ import tensorflow as tf
 
 import tfx_sequences as tfxs
 from tests.support.lab import parse
+from tfx_sequences._src.recipe.stored import read_recipe
 
 HOUR, START = pd.Timedelta(hours=1), pd.Timestamp("2024-03-30T12:00Z")
 PLACE = {"sequence_key": "k", "order_by": "t"}
@@ -32,23 +36,43 @@ def table(hours=12, keys="ab"):
 
 
 class Trained:
-    """A recipe's steps on a table, and a random linear model exported after them."""
+    """A recipe's steps on a table, and a random linear model exported after them.
 
-    def __init__(self, lab, steps, rows, outputs=None, roles=None, **reading):
+    Exporting is slow, so `like` may lend the graph of a model whose windows have the same form.
+    """
+
+    def __init__(self, lab, steps, rows, outputs=None, roles=None, like=None, **reading):
         self.lab, self.steps, self.reading = lab, steps, reading
         last = self.results(rows)[-1]
-        recipe = tfxs.Recipe.load(last.examples.uri).with_roles(roles or {})
+        self.path = lab.folder("model")
+        if like:
+            self._copy(like.path, last.examples.uri)
+        else:
+            self._export(last.examples.uri, outputs, roles)
+        self.predictor = tfxs.Predictor(self.path)
+        self.predict = self.predictor.predict
+
+    def _export(self, examples, outputs, roles):
+        recipe = tfxs.Recipe.load(examples).with_roles(roles or {})
         keras.utils.set_random_seed(0)
         inputs = recipe.keras_inputs()
         flat = keras.ops.concatenate([keras.layers.Flatten()(x) for x in inputs.values()], 1)
-        answers = recipe.channels["answers"]
-        size = len(answers) * (recipe.horizon if answers[0].startswith("future_") else 1)
-        self.path = lab.folder("model")
+        labels = recipe.channels["answers"]
+        size = len(labels) * (recipe.horizon if labels[0].startswith("future_") else 1)
         model = keras.Model(inputs, keras.layers.Dense(size)(flat))
         recipe.export(model, self.path, outputs=outputs)
-        self.predictor = tfxs.Predictor(self.path)
-        self.predict = self.predictor.predict
+
+    def _copy(self, model, examples):
+        shutil.copytree(model, self.path)
+        stored = read_recipe(examples)
+        update = {"steps": stored.steps, "features": stored.features}
+        read_recipe(model).model_copy(update=update).write(f"{self.path}/assets.extra")
+
+    @functools.cached_property
+    def signature(self):
+        """The model as TensorFlow alone loads it."""
         self._loaded = tf.saved_model.load(self.path)
+        return self._loaded.signatures["serving_default"]
 
     def results(self, rows, **more):
         """`rows` is a frame or a file's text, for TableExampleGen; or dicts, to do without that."""
@@ -69,12 +93,12 @@ class Trained:
         records = self.results(rows, allow_empty=True)[-1].records()
         if not records:
             return {}
-        outputs = self._loaded.signatures["serving_default"](examples=tf.constant(records))
+        outputs = self.signature(examples=tf.constant(records))
         places = [(w["k"][0], pd.Timestamp(w["window_end"][0])) for w in map(parse, records)]
         return dict(
             zip(places, outputs["prediction"].numpy().reshape(len(places), -1), strict=True)
         )
 
 
-def values(answers):
-    return answers.filter(regex="^prediction").to_numpy()
+def values(predictions):
+    return predictions.filter(regex="^prediction").to_numpy()

@@ -17,7 +17,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 
 import tfx_sequences as tfxs
 from tests.support import ROOT
-from tests.support.lab import LOCAL, bag, parse, read_records, serialize, series
+from tests.support.lab import LOCAL, Lab, bag, parse, read_records, serialize, series
 from tfx_sequences import beam as blocks
 from tfx_sequences._src.engine import memory, progress
 from tfx_sequences._src.engine.beam import beam_flags, chain
@@ -64,8 +64,14 @@ def everything(lab, **how):
     return {split: bag(result.rows(split)) for split in result.splits}
 
 
-def test_a_bundle_that_runs_twice_duplicates_nothing(lab, monkeypatch):
-    expected, run = everything(lab), chain._Link.run
+@pytest.fixture(scope="module")
+def expected(tmp_path_factory):
+    """What the components give in this process, in one block and without Beam."""
+    return everything(Lab(tmp_path_factory.mktemp("expected")))
+
+
+def test_a_bundle_that_runs_twice_duplicates_nothing(lab, monkeypatch, expected):
+    run = chain._Link.run
 
     def twice(link, *arguments):
         run(link, *arguments)  # Its files are written, but the runner never hears of them.
@@ -107,8 +113,10 @@ def test_a_stores_refusal_is_left_to_the_runners_retries(tmp_path):
         assert str(scratch.published_error()) == published
 
 
-def test_plain_beam_gives_the_chains_results_and_errors_with_no_data_in_scratch(lab, monkeypatch):
-    expected = everything(lab)
+@pytest.mark.extended
+def test_plain_beam_gives_the_same_results_and_errors_with_no_data_in_scratch(
+    lab, monkeypatch, expected
+):
     monkeypatch.setattr(Executor, "driver", lambda self: PlainDriver(self._make_beam_pipeline()))
     monkeypatch.delattr(Scratch, "keeper")
     assert everything(lab) == expected
@@ -155,7 +163,7 @@ def test_the_files_are_the_same_with_any_number_of_threads(lab, monkeypatch):
 KILLED = """
 import os, signal, sys
 from tests.support.lab import Lab, series
-from tfx_sequences._src.records import filesystem
+from tfx_sequences._src.io import filesystem
 
 def write(path, data, whole=filesystem.write):
     whole(path, data[: len(data) // 2] if "shard" in path else data)
@@ -199,14 +207,16 @@ def kills_a_worker_once(example):
 
 
 @pytest.mark.extended
-def test_a_dask_cluster_gives_the_same_results_also_when_a_worker_is_killed(lab, tmp_path):
+def test_a_dask_cluster_gives_the_same_results_also_when_a_worker_is_killed(
+    lab, tmp_path, expected
+):
     settings = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": str(tmp_path)}
     with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster:
         dask = [
             "--runner=apache_beam.runners.dask.dask_runner.DaskRunner",
             f"--dask_client_address={cluster.scheduler_address}",
         ]
-        assert everything(lab, beam=dask) == everything(lab)
+        assert everything(lab, beam=dask) == expected
         with pytest.raises(tfxs.DataError, match=r"^SequenceWindower: there is no feature 'x'"):
             lab.window(ROWS, **WINDOWS, features=["x"], beam=dask)
 
@@ -217,7 +227,7 @@ def test_a_dask_cluster_gives_the_same_results_also_when_a_worker_is_killed(lab,
     assert bag(result.rows()) == bag(parse(serialize(row)) for row in rows)
 
 
-def test_the_public_transforms_give_what_the_components_give(lab, tmp_path):
+def test_the_public_transforms_give_what_the_components_give(tmp_path, expected):
     with beam.Pipeline(options=PipelineOptions(LOCAL)) as pipeline:
         windows, report = (
             pipeline
@@ -234,9 +244,9 @@ def test_the_public_transforms_give_what_the_components_give(lab, tmp_path):
             | blocks.WriteExamples(tmp_path / "out")
         )
     assert (tmp_path / "rows").read_text() == "{'train': 171, 'eval': 60}"
-    for split, expected in everything(lab).items():
+    for split, windows in expected.items():
         files = read_records(tmp_path / "out" / f"Split-{split}")
-        assert bag(parse(record) for records in files for record in records) == expected
+        assert bag(parse(record) for records in files for record in records) == windows
 
 
 def test_the_public_transforms_read_artifacts_and_check_their_results(lab):

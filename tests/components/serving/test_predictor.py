@@ -1,4 +1,4 @@
-"""`Predictor` and `predict`. The witness is the model, asked by TensorFlow about stored windows."""
+"""`Predictor` and `predict`, compared with what TensorFlow predicts from the stored windows."""
 
 import csv
 import datetime
@@ -100,18 +100,25 @@ def messy_tables(draw):
     return rows.drop(draw(some)).sample(frac=1, random_state=draw(st.integers(0, 9)))
 
 
-@pytest.mark.parametrize("name", RECIPES)
+@pytest.mark.parametrize(
+    "name",
+    [
+        "known",
+        "labelled",
+        *(pytest.param(n, marks=pytest.mark.extended) for n in ("plain", "padded")),
+    ],
+)
 def test_all_windows_equals_the_model_on_the_pipelines_own_windows(trained, name):
     model, compared = trained(name), []
 
     @hypothesis.settings(max_examples=hypothesis.settings().max_examples // 6)
     @hypothesis.given(messy_tables())
     def check(rows):
-        answers = model.predict(rows, all_windows=True).dropna(subset="window_end")
+        predictions = model.predict(rows, all_windows=True).dropna(subset="window_end")
         found = dict(
-            zip(answers.set_index(["k", "window_end"]).index, values(answers), strict=True)
+            zip(predictions.set_index(["k", "window_end"]).index, values(predictions), strict=True)
         )
-        assert len(found) == len(answers)
+        assert len(found) == len(predictions)
         for place, expected in model.on_stored_windows(rows).items():
             np.testing.assert_allclose(found[place], expected, rtol=1e-4, atol=1e-4)
             compared.append(place)
@@ -120,7 +127,7 @@ def test_all_windows_equals_the_model_on_the_pipelines_own_windows(trained, name
     assert len(compared) > 10
 
 
-def test_every_form_of_the_rows_gives_the_same_answers(trained, tmp_path):
+def test_every_form_of_the_rows_gives_the_same_predictions(trained, tmp_path):
     model, rows = trained("plain"), table()
     rows.loc[11, "u"] = np.nan
     rows.to_csv(tmp_path / "a.csv", index=False)
@@ -148,8 +155,8 @@ def test_each_sequence_has_a_status(trained):
     rows.loc[(rows.k == "d") & (hour == 10), "u"] = np.nan
     gone = {"b": hour > 1, "c": hour == 9, "e": hour > 7}
     rows = rows[~sum((rows.k == key) & hours for key, hours in gone.items()).astype(bool)]
-    answers = model.predict(rows, max_age=datetime.timedelta(hours=3), now=START + 12 * HOUR)
-    assert list(answers.status) == [
+    predictions = model.predict(rows, max_age=datetime.timedelta(hours=3), now=START + 12 * HOUR)
+    assert list(predictions.status) == [
         "ok",
         "too few rows: 2 of 3",
         "too few rows since the last gap: 2 of 3; "
@@ -157,33 +164,33 @@ def test_each_sequence_has_a_status(trained):
         "missing values: 'u'",
         "older than max_age, 3:00:00: the history ended 5h ago",
     ]
-    assert list(((answers.window_end - START) / HOUR).fillna(-1)) == [11, -1, 8, 9, 7]
-    assert list(answers.prediction.isna()) == [False, True, False, False, False]
+    assert list(((predictions.window_end - START) / HOUR).fillna(-1)) == [11, -1, 8, 9, 7]
+    assert list(predictions.prediction.isna()) == [False, True, False, False, False]
     assert model.predict(rows, max_age="5h", now="2024-03-31").status[4] == "ok"
     assert model.predict(rows, max_age="1y").status[0].startswith("older than max_age, 1y: ")
     every = model.predict(rows[rows.k == "c"], all_windows=True)
     assert list(every.status) == ["ok"] * 7 + ["too few rows since the last gap: 2 of 3"]
     nothing = model.predict(rows[rows.k == "b"])
-    assert (list(nothing), list(nothing.status)) == (list(answers), [answers.status[1]])
+    assert (list(nothing), list(nothing.status)) == (list(predictions), [predictions.status[1]])
 
 
 def test_a_sequence_that_a_filter_empties_is_named(trained):
     rows = table()
-    answers = trained("padded").predict(rows.assign(y=2 * (rows.k == "a")))
-    assert list(answers.status) == ["the filter drops all its rows", "ok"]
+    predictions = trained("padded").predict(rows.assign(y=2 * (rows.k == "a")))
+    assert list(predictions.status) == ["the filter drops all its rows", "ok"]
 
 
-def test_the_rows_after_the_last_answer_say_what_is_known_ahead(trained):
+def test_the_rows_after_the_last_target_say_what_is_known_ahead(trained):
     model, rows = trained("known"), table()
     expected = model.on_stored_windows(rows)["a", START + 8 * HOUR]
     rows.loc[rows.t > START + 8 * HOUR, "v"] = np.nan
-    answers = model.predict(rows[:-1], long=True)
-    np.testing.assert_allclose(answers.prediction[:2], expected, rtol=1e-5)
-    assert list(answers.time[:2]) == [START + 10 * HOUR, START + 11 * HOUR]
+    predictions = model.predict(rows[:-1], long=True)
+    np.testing.assert_allclose(predictions.prediction[:2], expected, rtol=1e-5)
+    assert list(predictions.time[:2]) == [START + 10 * HOUR, START + 11 * HOUR]
     lacking = "known_future values are missing: 'u', in the 3 rows ahead"
     cause = "The rows end 2 after the history: add the others"
-    assert list(answers.status) == ["ok", "ok", f"{lacking}. {cause}"]
-    assert answers.loc[2, ["time", "prediction"]].isna().all()
+    assert list(predictions.status) == ["ok", "ok", f"{lacking}. {cause}"]
+    assert predictions.loc[2, ["time", "prediction"]].isna().all()
 
 
 def test_a_status_names_why_the_rows_ahead_are_missing(trained):
@@ -192,16 +199,16 @@ def test_a_status_names_why_the_rows_ahead_are_missing(trained):
     rows.loc[(hour > 12) | (rows.k == "d") | ((rows.k == "e") & (hour > 3)), "v"] = np.nan
     rows.loc[(hour > 12) & (rows.k == "c"), "v"] = 0
     rows = rows[~((rows.k == "b") & hour.isin([13, 14])) & ~((rows.k == "e") & (hour > 3))]
-    answers = trained("known").predict(rows, max_age="4h", now=START + 15 * HOUR)
-    fine, gap, zeros, empty, stopped = answers.status
+    predictions = trained("known").predict(rows, max_age="4h", now=START + 15 * HOUR)
+    fine, gap, zeros, empty, stopped = predictions.status
     assert fine == "ok"
     assert "A gap lies between t='2024-03-31T00:00:00Z' and t='2024-03-31T03:00:00Z'" in gap
     assert zeros.endswith("add rows ahead, in which that is empty and not 0")
     assert empty.startswith("missing values: 'v', in every row.")
     assert stopped.endswith("; older than max_age, 4h: the history ended 12h ago")
     assert all(s.startswith("known_future values are missing") for s in (gap, zeros, stopped))
-    assert list(((answers.window_end - START) / HOUR).fillna(-1)) == [12, 12, 15, -1, 3]
-    assert list(answers.prediction_1.notna()) == [True, False, False, False, False]
+    assert list(((predictions.window_end - START) / HOUR).fillna(-1)) == [12, 12, 15, -1, 3]
+    assert list(predictions.prediction_1.notna()) == [True, False, False, False, False]
     (alone,) = trained("known").predict(rows[rows.k == "d"]).status
     assert alone == empty
 
@@ -245,8 +252,8 @@ def test_of_numbered_versions_the_highest_is_loaded(trained, tmp_path):
 def test_the_calendar_ahead_needs_no_rows(trained):
     model, rows = trained("padded"), table(16)  # Berlin's clocks change within the last horizon.
     expected = model.on_stored_windows(rows)["a", START + 12 * HOUR]
-    answers = model.predict(rows[:13])
-    np.testing.assert_allclose(values(answers)[0], expected, rtol=1e-5)
+    predictions = model.predict(rows[:13])
+    np.testing.assert_allclose(values(predictions)[0], expected, rtol=1e-5)
 
 
 def test_the_long_form_has_a_row_for_each_key_time_and_target(trained):
@@ -275,15 +282,15 @@ def gapless(tmp_path_factory):
 @pytest.mark.parametrize("step", ["15min", "D", "7D", "MS", "QS", pd.offsets.MonthEnd()], ids=str)
 def test_forecast_times_continue_the_step_as_pandas_does(gapless, step):
     times = pd.date_range(end="2024-04-01", periods=6, freq=step, tz="Europe/Berlin")
-    answers = gapless.predict(table(4, "a").assign(t=times[:4]), long=True)
-    assert list(answers.time) == list(times[4:])
-    np.testing.assert_allclose(answers.quantiles_2 - answers.quantiles_1, 2, rtol=1e-5)
+    predictions = gapless.predict(table(4, "a").assign(t=times[:4]), long=True)
+    assert list(predictions.time) == list(times[4:])
+    np.testing.assert_allclose(predictions.quantiles_2 - predictions.quantiles_1, 2, rtol=1e-5)
 
 
 def test_irregular_rows_give_forecasts_without_times_and_missing_values_are_named(gapless):
     rows = table(3, "a").assign(t=START + pd.to_timedelta([0, 50, 120], "min"))
-    answers = gapless.predict(rows, long=True)
-    assert (answers.time.isna().all(), list(answers.status)) == (True, ["ok", "ok"])
+    predictions = gapless.predict(rows, long=True)
+    assert (predictions.time.isna().all(), list(predictions.status)) == (True, ["ok", "ok"])
     assert list(gapless.predict(rows.assign(u=np.nan)).status) == ["missing values: 'u'"]
 
 
@@ -318,10 +325,10 @@ def filter_map_fn(windows):
 """
 
 
-def test_an_input_made_from_an_answer_is_refused(lab, tmp_path):
+def test_an_input_made_from_a_label_is_refused(lab, tmp_path):
     (tmp_path / "leak.py").write_text(LEAK)
     steps = [windows(), (tfxs.FilterMapper, {"module_file": tmp_path / "leak.py"})]
-    with pytest.raises(tfxs.DataError, match=r"input 'u' from answers.*known_future"):
+    with pytest.raises(tfxs.DataError, match=r"input 'u' from labels.*known_future"):
         Trained(lab, steps, table(), roles={"u": "history"}).predict(table())
 
 
@@ -335,8 +342,8 @@ def test_the_filter_is_as_it_was_in_training(lab, tmp_path, monkeypatch, option)
     for change in (lambda: module.write_text(DOUBLE.replace("2", "300")), module.unlink):
         change()
         sys.modules.pop("edited_later", None)
-        answers = tfxs.Predictor(model.path).predict(table()[:10])
-        np.testing.assert_allclose(values(answers)[0], expected, rtol=1e-5)
+        predictions = tfxs.Predictor(model.path).predict(table()[:10])
+        np.testing.assert_allclose(values(predictions)[0], expected, rtol=1e-5)
 
 
 def printed(capfd, *arguments, status=0):
@@ -351,22 +358,23 @@ def test_the_command_prints_text_as_text_and_names_what_is_stale(trained, tmp_pa
     rows = table(keys=["=1+1", "a\tb", "a\\tb", "-5", "gap", "short"]).drop([58, *range(61, 72)])
     rows.to_csv(path := tmp_path / "data[1]" / "a.csv", index=False)
     (header, *lines), warned = printed(capfd, path, "--model", model)
-    assert header == list(trained("plain").predict(rows))[:-1]
+    assert header == list(trained("plain").predict(rows))
     assert [line[0] for line in lines] == ["-5", "'=1+1", "a\tb", "a\\tb", "gap"]
+    assert [line[-1] for line in lines] == ["ok"] * 4 + ["too few rows since the last gap: 1 of 3"]
     assert warned.splitlines() == [
         "Check the prediction for k='gap': too few rows since the last gap: 1 of 3.",
         "No prediction for k='short': too few rows: 1 of 3.",
     ]
     flags = ["--long", "--all", "--max-age", "1h", "--now", "2024-04-01"]
     (header, *lines), warned = printed(capfd, path, "--model", model, *flags)
-    assert header == ["k", "window_end", "step", "time", "target", "prediction"]
+    assert header == ["k", "window_end", "step", "time", "target", "prediction", "status"]
     assert lines[0][:5] == ["-5", "2024-03-30T14:00:00Z", "1", "2024-03-30T15:00:00Z", "v"]
     assert len(lines) == (4 * 10 + 8) * 4
     assert "k='-5': older than max_age, 1h: the history ended 1d ago." in warned
     assert "pass a CONFIG" in printed(capfd, path, status=2)[1]
 
 
-def test_a_headerless_file_without_answers_and_a_key_named_as_an_output(lab, tmp_path, capfd):
+def test_a_headerless_file_without_labels_and_a_key_named_as_an_output(lab, tmp_path, capfd):
     def outputs(output, batch):
         return {"class": tf.cast(output[:, 0] > 0, tf.int64)}
 
@@ -376,7 +384,7 @@ def test_a_headerless_file_without_answers_and_a_key_named_as_an_output(lab, tmp
     model = Trained(lab, steps, rows.to_csv(index=False, header=False), outputs, column_names=names)
     rows.drop(columns="y")[:-2].to_csv(tmp_path / "a.csv", index=False, header=False)
     lines, warned = printed(capfd, tmp_path / "a.csv", "--model", model.path, "--max-age", 1)
-    assert lines[0] == ["class", "window_end", "class_"]
+    assert lines[0] == ["class", "window_end", "class_", "status"]
     assert [line[:2] for line in lines[1:]] == [["a", "11"], ["b", "9"]]
     assert warned == (
         "Check the prediction for class='b': older than max_age, 1: the history ended 2 ago.\n"
@@ -385,8 +393,8 @@ def test_a_headerless_file_without_answers_and_a_key_named_as_an_output(lab, tmp
 
 def test_integers_that_were_never_missing_block_only_their_own_sequence(lab, caplog):
     model = Trained(lab, [windows(features=["v", "y"], ties="dedupe")], rows := table())
-    answers = model.predict(pd.concat([rows.assign(y=rows.y.where(rows.k == "a"))] * 2))
-    assert list(answers.status) == ["ok", "missing values: 'y'"]
+    predictions = model.predict(pd.concat([rows.assign(y=rows.y.where(rows.k == "a"))] * 2))
+    assert list(predictions.status) == ["ok", "missing values: 'y'"]
     assert "dropped 24 duplicate rows" in caplog.text
     assert list(model.predict(rows.assign(y=None)).status) == ["missing values: 'y'"] * 2
 
@@ -407,14 +415,14 @@ def test_a_frame_is_read_by_the_options_of_training(lab, tmp_path):
     pd.testing.assert_frame_equal(model.predict(tmp_path / "a.csv"), expected)
 
 
-def test_a_model_of_rows_answers_for_each(lab):
+def test_a_model_of_rows_predicts_for_each(lab):
     steps = [(tfxs.BatchNormalizer, {"features": "v", "scope": "batch"})]
     rows = table()[["v", "y"]]
     model = Trained(lab, steps, rows, roles={"y": "answer"})
     raw = lab.tables(rows.to_csv(index=False)).records("rows")
-    expected = model._loaded.signatures["serving_default"](examples=tf.constant(raw))["prediction"]
-    answers = model.predict(rows[["v"]])
-    np.testing.assert_allclose(sorted(answers.prediction), np.sort(expected[:, 0]), rtol=1e-5)
+    expected = model.signature(examples=tf.constant(raw))["prediction"]
+    predictions = model.predict(rows[["v"]])
+    np.testing.assert_allclose(sorted(predictions.prediction), np.sort(expected[:, 0]), rtol=1e-5)
 
 
 def test_a_model_without_a_recipe_uses_the_one_kept_at_the_push(trained, tmp_path, capfd):
@@ -434,4 +442,4 @@ def test_a_model_without_a_recipe_uses_the_one_kept_at_the_push(trained, tmp_pat
     table().to_csv(tmp_path / "a.csv", index=False)
     (_, *lines), _ = printed(capfd, config, tmp_path / "a.csv", "--output-dir", tmp_path, "--long")
     expected = model.predict(table(), long=True).prediction
-    np.testing.assert_allclose([float(line[-1]) for line in lines], expected, rtol=1e-6)
+    np.testing.assert_allclose([float(line[-2]) for line in lines], expected, rtol=1e-6)

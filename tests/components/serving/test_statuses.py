@@ -30,6 +30,11 @@ def hourly(lab):
     return Trained(lab, [windows(max_gap=None, length=4, features=["v", "u", "y"])], table(40))
 
 
+@pytest.fixture(scope="module")
+def plain(lab):
+    return Trained(lab, [windows()], table())
+
+
 def test_blank_rows_around_a_sequence_change_nothing(hourly):
     rows = table(keys="abc")
     before, after = (rows.assign(t=rows.t + n * HOUR)[["k", "t"]] for n in (-12, 12))
@@ -65,8 +70,8 @@ def test_a_few_missing_values_in_training_do_not_excuse_a_whole_history(lab):
     assert list(model.predict(rows).status) == ["ok", "missing values: 'u'"]
 
 
-def test_a_dead_sensor_is_named_though_ffill_hides_it(lab):
-    model, rows = Trained(lab, [windows(missing="ffill")], table()), table()
+def test_a_dead_sensor_is_named_though_ffill_hides_it(lab, plain):
+    model, rows = Trained(lab, [windows(missing="ffill")], table(), like=plain), table()
     rows.loc[[11, *range(15, 24)], "u"] = np.nan
     dead = "missing values, filled from before the history: 'u'"
     assert list(model.predict(rows).status) == ["ok", dead]
@@ -146,10 +151,10 @@ def test_the_times_ahead_keep_to_the_weekdays_and_hours_of_training(lab, times, 
 
 
 @pytest.mark.parametrize("day", [1, 28, 29, 30, 31])
-def test_monthly_rows_keep_their_day(lab, day):
+def test_monthly_rows_keep_their_day(lab, plain, day):
     months = pd.period_range("2022-01", periods=30, freq="M")
     times = [pd.Timestamp(f"{m}-{min(day, m.days_in_month):02}", tz="UTC") for m in months]
-    model = Trained(lab, [windows(max_gap="1mo")], at(times))
+    model = Trained(lab, [windows(max_gap="1mo")], at(times), like=plain)
     ends = range(2, 28)
     each = pd.concat(at(times[end - 2 : end + 1], f"{end:02}") for end in ends)
     found = model.predict(each, long=True)
@@ -217,8 +222,8 @@ def test_a_spreadsheets_empty_last_lines_are_no_fault_in_a_frame_either(hourly):
     pd.testing.assert_frame_equal(hourly.predict(rows), hourly.predict(table()))
 
 
-def test_a_stray_decimal_comma_spoils_only_its_own_sequence(lab, tmp_path):
-    model = Trained(lab, [windows()], table().to_csv(index=False, sep=";", decimal=","))
+def test_a_stray_decimal_comma_spoils_only_its_own_sequence(lab, plain, tmp_path):
+    model = Trained(lab, [windows()], table().to_csv(index=False, sep=";", decimal=","), like=plain)
     rows = table().astype({"u": object})
     rows.loc[0, "u"] = "1,5"
     rows.to_csv(tmp_path / "a.csv", index=False)
@@ -233,15 +238,14 @@ def test_a_trainers_artifact_holds_a_model(hourly, tmp_path):
         assert tfxs.Predictor(folder).predict(table()).equals(hourly.predict(table()))
 
 
-def test_an_unreadable_cell_that_the_model_does_not_need_is_no_fault(lab):
-    model = Trained(lab, [windows()], table())
-    assert list(model.predict(table().assign(y="ERR")).status) == ["ok", "ok"]
+def test_an_unreadable_cell_that_the_model_does_not_need_is_no_fault(plain):
+    assert list(plain.predict(table().assign(y="ERR")).status) == ["ok", "ok"]
 
 
-def test_now_alone_is_refused_unless_it_decides_which_sum_is_over(lab):
+def test_now_alone_is_refused_unless_it_decides_which_sum_is_over(lab, plain):
     def model(aggregate):
         grid = {"sequence_key": "k", "order_by": "t", "step": "1h", "aggregate": aggregate}
-        return Trained(lab, [(tfxs.Regridder, grid), windows()], table())
+        return Trained(lab, [(tfxs.Regridder, grid), windows()], table(), like=plain)
 
     assert list(model("sum").predict(table(), now=START + DAY).status) == ["ok", "ok"]
     with pytest.raises(tfxs.OptionError, match="only with max_age, or with a Regridder that sums"):
@@ -264,6 +268,7 @@ print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10)
 """
 
 
+@pytest.mark.extended
 def test_of_a_long_filled_hole_only_the_newest_window_is_made(lab):
     grid = {"sequence_key": "k", "order_by": "t", "step": "1s", "max_fill": 10**9}
     steps = [(tfxs.Regridder, grid), windows(max_gap="1s", missing="ffill")]

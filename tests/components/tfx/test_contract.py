@@ -1,4 +1,4 @@
-"""What every component promises."""
+"""What every component promises. Beam runs only where it could make a difference."""
 
 import gzip
 import hashlib
@@ -35,11 +35,6 @@ OPTIONS = {
 ALL = [*OPTIONS, tfxs.TableExampleGen]
 
 
-@pytest.fixture
-def lab(beam_lab):
-    return beam_lab
-
-
 @pytest.fixture(params=OPTIONS, ids=lambda kind: kind.__name__)
 def run(request, lab):
     def run(data, **options):
@@ -64,7 +59,7 @@ def run_any(request, lab):
 
 
 def test_the_output_is_described_as_stock_components_expect(run_any):
-    examples = run_any(ROWS).examples
+    examples = run_any(ROWS, beam=LOCAL).examples
     assert examples.split_names == '["train"]'
     assert examples.get_string_custom_property("payload_format") == "FORMAT_TF_EXAMPLE"
     files = [str(p.relative_to(examples.uri)) for p in Path(examples.uri).rglob("*")]
@@ -157,7 +152,7 @@ def test_every_stored_form_gives_the_same_examples(run, lab):
 
 
 def test_paths_go_through_tensorflows_file_systems(run, tmp_path):
-    remote = Lab(f"ram://{tmp_path.name}", LOCAL)
+    remote = Lab(f"ram://{tmp_path.name}", LOCAL if run.kind is tfxs.SequenceWindower else None)
     result = remote.run(run.kind, ROWS, **OPTIONS[run.kind])
     assert (len(result.rows()), result.report["rows_out"]) == (2, {"train": 2})
 
@@ -204,10 +199,22 @@ def test_a_damaged_file_fails_with_its_name_and_leaves_no_output(run, lab, damag
         bad.write_bytes(damage(good.read_bytes()))
     else:
         write_records(bad, [ROWS[0], damage])
-    with pytest.raises(tfxs.DataError, match=f"^{run.name}: {bad}: .*{message}") as caught:
+    with pytest.raises(tfxs.DataError, match=f"^{run.name}: {bad}: .*{message}"):
         run(given, into=(output := lab.folder("output")))
+    assert list(Path(output).iterdir()) == []
+
+
+def test_on_beam_an_error_arrives_unwrapped_and_leaves_no_output(lab):
+    given, output = lab.artifact([ROWS[0], b"plain text"]), lab.folder("output")
+    with pytest.raises(tfxs.DataError, match=r"^BatchNormalizer: .*not a tf.Example") as caught:
+        lab.normalize(given, into=output, beam=LOCAL)
     assert "while running" not in str(caught.value)
     assert list(Path(output).iterdir()) == []
+
+
+def test_on_beam_an_input_without_rows_gives_an_empty_split(beam_lab):
+    options = {**OPTIONS[tfxs.SequenceWindower], "allow_empty": True}
+    assert beam_lab.window([], **options).files() == [[]]
 
 
 def test_a_record_above_the_limit_is_refused(run):
