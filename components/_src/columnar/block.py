@@ -1,4 +1,4 @@
-"""The unit that moves between steps."""
+"""Defines `Block`, the element that moves between the stages of a transform."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -92,7 +92,7 @@ def coalesce(blocks: Iterable[Block], block_bytes: int) -> Iterator[Block]:
 
 
 def widened(size: int, columns: int, most_times: int) -> int:
-    """A block's `size`, for so many columns. Each has a fixed cost, which few rows do not repay."""
+    """Scales a block's size up for many columns, whose fixed cost a few rows do not repay."""
     return int(size * min(max(columns / _COLUMNS_OF_A_USUAL_BLOCK, 1), most_times))
 
 

@@ -1,4 +1,4 @@
-"""Records that stay where they were read, since a `bytes` for each costs as much as decoding it."""
+"""Holds records in the buffer they were read into. A `bytes` for each costs as much as decoding."""
 
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
@@ -13,7 +13,7 @@ SPARE = bytes(8)
 
 @dataclasses.dataclass(frozen=True)
 class Buffer:
-    """Stretches of `data`, in order. It ends in `SPARE`, so a word can be read at any byte."""
+    """Ordered slices of `data`, which ends in `SPARE` so that a word can be read at any byte."""
 
     data: bytes
     starts: np.ndarray
@@ -41,12 +41,12 @@ class Buffer:
             yield Buffer(self.data, self.starts[at : at + size], self.stops[at : at + size])
 
     def to_arrow(self) -> pa.Array:
-        """A copy of the stretches. To Arrow they are every other value of an array over `data`."""
+        """Copies the slices, by taking every other value of an Arrow array over `data`."""
         offsets = np.append(np.stack([self.starts, self.stops], axis=1), len(self.data))
         return from_offsets(offsets, self.data).take(np.arange(0, 2 * len(self), 2))
 
     def joined(self) -> np.ndarray:
-        """The bytes of all stretches. There must be at least one."""
+        """Concatenates the slices, of which there must be at least one."""
         sizes = self.stops - self.starts
         if 0 < sizes.min() == sizes.max():
             return at_every_byte(self.data, f"V{sizes[0]}")[self.starts].view(np.uint8)
@@ -76,13 +76,13 @@ def sizes_of(records: Records) -> np.ndarray:
 
 
 def from_offsets(offsets: np.ndarray, data: Any) -> pa.Array:
-    """The byte strings that lie between int64 offsets, without a copy."""
+    """Wraps the byte strings between int64 offsets as an Arrow array, without a copy."""
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
     return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
 
 
 def offsets_and_data(strings: pa.Array) -> tuple[np.ndarray, memoryview]:
-    """The inverse of `from_offsets`. The data ends with the last string."""
+    """Inverts `from_offsets`. The data ends with the last string."""
     if not len(strings):
         return np.zeros(1, np.int64), memoryview(b"")
     _, stored, data = strings.buffers()
@@ -91,12 +91,12 @@ def offsets_and_data(strings: pa.Array) -> tuple[np.ndarray, memoryview]:
 
 
 def side_by_side(*parts: pa.Array | pa.Scalar) -> pa.Array:
-    """Joins the byte strings of each row. A scalar stands in every row."""
+    """Concatenates the byte strings of each row. A scalar is repeated in every row."""
     return pc.binary_join_element_wise(*parts, pa.scalar(b"", pa.large_binary()))
 
 
 def by_size(sizes: np.ndarray, header: Callable[[int], bytes]) -> pa.Array | pa.Scalar:
-    """For each size its header, which is worked out once. If they are all alike, just the one."""
+    """Returns the header for each size, computed once per size; a scalar if all are equal."""
     if len(sizes) and sizes.min() == sizes.max():
         return pa.scalar(header(int(sizes[0])), pa.large_binary())
     distinct = pa.array(sizes).dictionary_encode()
@@ -105,5 +105,5 @@ def by_size(sizes: np.ndarray, header: Callable[[int], bytes]) -> pa.Array | pa.
 
 
 def at_every_byte(data: bytes | np.ndarray, dtype: str) -> np.ndarray:
-    """A view whose item `i` is the value that begins at byte `i`."""
+    """Returns a view whose item `i` is the value that begins at byte `i`."""
     return np.ndarray(len(data) - np.dtype(dtype).itemsize + 1, dtype, data, strides=(1,))

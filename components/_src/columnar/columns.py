@@ -1,4 +1,4 @@
-"""Examples in columnar form."""
+"""Defines `Column` and `Table`, which hold examples in columnar form."""
 
 import dataclasses
 import functools
@@ -28,7 +28,7 @@ def two_types(name: str, *kinds: str | None) -> DataError:
 
 @functools.lru_cache(maxsize=256)
 def _repeated(value: int, count: int) -> np.ndarray:
-    """A read-only view of one number. For a few rows, making it is most of a column's cost."""
+    """Returns a cached view of one number, since making it is most of a small column's cost."""
     return np.broadcast_to(np.int64(value), count)
 
 
@@ -71,7 +71,7 @@ class Column:
 
     @classmethod
     def from_arrow(cls, array: pa.Array) -> "Column":
-        """The inverse of `to_arrow`."""
+        """Inverts `to_arrow`."""
         if pa.types.is_fixed_size_list(array.type):
             return cls(array.flatten(), len(array), array.type.list_size)
         if pa.types.is_large_list(array.type):
@@ -80,7 +80,7 @@ class Column:
 
     @functools.cached_property
     def kind(self) -> str | None:
-        """`"int"`, `"float"` or `"text"`; None if nothing tells."""
+        """`"int"`, `"float"` or `"text"`, or None if the type is unknown."""
         return _KINDS.get(self.values.type)
 
     @property
@@ -90,14 +90,14 @@ class Column:
         return np.concatenate([[0], np.cumsum(self.lengths)])
 
     def numpy(self) -> np.ndarray:
-        """All values, flat. Text comes as `bytes` objects."""
+        """Returns all values in a flat array. Text comes as `bytes` objects."""
         return self.values.to_numpy(zero_copy_only=False)
 
     def to_lists(self) -> pa.Array:
         return pa.LargeListArray.from_arrays(self.offsets, self.values)
 
     def to_arrow(self) -> pa.Array:
-        """One Arrow value for each row, without offsets if the rows have one width."""
+        """Returns one Arrow value for each row, without offsets if all rows have one width."""
         if self.width == 1:
             return self.values
         if self.width:
@@ -105,13 +105,13 @@ class Column:
         return self.to_lists()
 
     def is_missing(self) -> np.ndarray:
-        """Which values stand for none: NaN and empty text."""
+        """Marks the values that stand for a missing one: NaN and empty text."""
         if self.kind == "text":
             return pc.binary_length(self.values).to_numpy() == 0
         return np.isnan(self.numpy()) if self.kind == "float" else np.zeros(len(self.values), bool)
 
     def count_in_rows(self, marked: np.ndarray) -> np.ndarray:
-        """For each row, how many of its values are marked."""
+        """Counts the marked values of each row."""
         if self.width:
             return np.count_nonzero(marked.reshape(self.rows, self.width), axis=1)
         owner = np.repeat(np.arange(self.rows), self.lengths)
@@ -128,7 +128,7 @@ class Column:
         return Column(self.values.take(places), len(rows), self.width or lengths)
 
     def filled(self, width: int, kind: str) -> "Column":
-        """This column with NaN, 0 or empty text in the rows that have no values."""
+        """Returns this column with NaN, 0 or empty text in the rows that have no values."""
         if self.width == width:
             return self
         present = np.repeat(self.lengths > 0, width)
@@ -148,7 +148,7 @@ class Column:
 
 
 def first_failure(convert: Callable[[pa.Array], Any], values: pa.Array, errors: Any) -> int:
-    """The index of the first value that `convert`, which fails on `values`, cannot take."""
+    """Bisects for the index of the first value on which `convert` raises one of `errors`."""
     low, high = 0, len(values)
     while high - low > 1:
         middle = (low + high) // 2
@@ -161,12 +161,12 @@ def first_failure(convert: Callable[[pa.Array], Any], values: pa.Array, errors: 
 
 
 def places_within(lengths: np.ndarray) -> np.ndarray:
-    """0, 1, ... for each of `lengths` in turn."""
+    """Concatenates `range(length)` for each of `lengths`."""
     return np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
 
 
 def grouped(keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-    """Each distinct key of a small range, with the places where it stands."""
+    """Yields each distinct key with its indices. The keys are small non-negative integers."""
     if not len(keys):
         return
     order, starts = group_order(keys)
@@ -175,7 +175,7 @@ def grouped(keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
 
 
 def group_order(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The stable order that sorts some keys of a small range, and where each begins in it."""
+    """Returns the stable order that sorts small integer keys, and where each key begins in it."""
     small = keys.astype(np.min_scalar_type(keys.max()))
     order = np.argsort(small, kind="stable")
     return order, np.append(0, np.flatnonzero(np.diff(small[order])) + 1)

@@ -1,4 +1,4 @@
-"""Tables as serialised tf.Examples.
+"""Encodes tables as serialised tf.Examples.
 
 An example is a row of byte strings side by side: for each feature a header, which depends only on
 the size of its values, and the values. Arrow joins them for all rows at once. tfx_bsl's encoder
@@ -23,7 +23,7 @@ from tfx_sequences._src.columnar.buffer import (
     sizes_of,
 )
 from tfx_sequences._src.columnar.columns import Column, Table
-from tfx_sequences._src.columnar.wire import FIELD_1, FIELD_2, LIST_FIELDS
+from tfx_sequences._src.columnar.decoding import FIELD_1, FIELD_2, LIST_FIELDS
 
 
 def encode(table: Table) -> Sequence[bytes]:
@@ -31,22 +31,22 @@ def encode(table: Table) -> Sequence[bytes]:
 
 
 def encode_to_arrow(table: Table) -> pa.Array:
-    """A missing value is written as a feature without a list, as ExampleGen writes it."""
+    """Encodes each row. A missing value becomes a feature without a list, as in ExampleGen."""
     if not table.features or not table.rows:
         return as_arrow([_header(FIELD_1, 0)] * table.rows)
     entries = [_entry(name, column) for name, column in sorted(table.features.items())]
     parts = []
-    for is_even, group in itertools.groupby(entries, lambda entry: entry.size is not None):
+    for has_fixed_size, group in itertools.groupby(entries, lambda entry: entry.size is not None):
         some = list(group)
-        if is_even:
-            parts.append(_even_stretch(some))
+        if has_fixed_size:
+            parts.append(_join_fixed_size(some))
         else:
             parts += [part for entry in some for part in (entry.header, entry.values)]
     sizes = np.sum([sizes_of(part) for part in parts], axis=0)
     return side_by_side(by_size(sizes, functools.partial(_header, FIELD_1)), *parts)
 
 
-class _Entry(NamedTuple):
+class _EncodedFeature(NamedTuple):
     """One feature of every row. `size` is that of its values, if all rows agree on it."""
 
     header: pa.Array | pa.Scalar
@@ -54,14 +54,14 @@ class _Entry(NamedTuple):
     size: int | None
 
 
-def _entry(name: str, column: Column) -> _Entry:
+def _entry(name: str, column: Column) -> _EncodedFeature:
     sizes = sizes_of(values := _values(column))
     header = by_size(sizes, functools.partial(_entry_header, name, column.kind))
-    return _Entry(header, values, int(sizes[0]) if isinstance(header, pa.Scalar) else None)
+    return _EncodedFeature(header, values, int(sizes[0]) if isinstance(header, pa.Scalar) else None)
 
 
-def _even_stretch(entries: list[_Entry]) -> pa.Array:
-    """Features of even size are copied into the columns of a matrix, which is much faster."""
+def _join_fixed_size(entries: list[_EncodedFeature]) -> pa.Array:
+    """Joins features of fixed size by copying them into a matrix, which is much faster."""
     rows, headers = len(entries[0].values), [entry.header.as_py() for entry in entries]
     blank = b"".join(h + bytes(e.size or 0) for h, e in zip(headers, entries, strict=True))
     matrix = np.empty((rows, len(blank)), np.uint8)
@@ -76,14 +76,14 @@ def _even_stretch(entries: list[_Entry]) -> pa.Array:
 
 
 def _header(tag: int, size: int) -> bytes:
-    """What precedes `size` bytes in a field: its tag, and the size as a varint."""
+    """Returns what precedes `size` bytes in a field: its tag, and the size as a varint."""
     digits = [size >> shift & 0x7F for shift in range(0, max(size.bit_length(), 1), 7)]
     return bytes([tag, *(digit | 0x80 for digit in digits[:-1]), digits[-1]])
 
 
 @functools.lru_cache(maxsize=4096)
 def _entry_header(name: str, kind: str | None, size: int) -> bytes:
-    """All of a feature but its values, from the inside out."""
+    """Builds all of a feature's encoding except its values, from the inside out."""
     header = b""
     if size:
         header = b"" if kind == "text" else _header(FIELD_1, size)
@@ -94,7 +94,7 @@ def _entry_header(name: str, kind: str | None, size: int) -> bytes:
 
 
 def _values(column: Column) -> pa.Array:
-    """Each row's values as they stand inside its list."""
+    """Encodes each row's values as they appear inside its list."""
     data: Any
     if not len(column.values):
         data, offsets = b"", column.offsets
@@ -113,7 +113,7 @@ def _values(column: Column) -> pa.Array:
 
 
 def _varints(values: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-    """Seven bits to a byte; and where each value starts, unless each takes one byte."""
+    """Encodes varints. Also returns the offset of each, unless each takes one byte."""
     longest = -(-int(values.max()).bit_length() // 7)
     if longest <= 1:
         return values.astype(np.uint8), None

@@ -1,4 +1,4 @@
-"""Hashes of feature values, which do not depend on how examples were serialised or sharded."""
+"""Hashes feature values, independently of how the examples were serialised or sharded."""
 
 import functools
 import hashlib
@@ -11,7 +11,7 @@ from tfx_sequences._src.columnar.columns import Column, Table, places_within
 
 
 def hash_rows(table: Table, seed: int = 0) -> np.ndarray:
-    """A uint64 for each row. A feature without values counts as absent."""
+    """Returns a uint64 for each row. A feature without values counts as absent."""
     total = np.zeros(table.rows, np.uint64)
     for name, column in table.columns.items():
         if not len(column.values):
@@ -29,20 +29,20 @@ def hash_rows(table: Table, seed: int = 0) -> np.ndarray:
 
 
 def scramble(bits: np.ndarray) -> np.ndarray:
-    """The SplitMix64 finaliser: each input bit affects every output bit."""
+    """Applies the SplitMix64 finaliser, in which each input bit affects every output bit."""
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return bits ^ (bits >> np.uint64(31))
 
 
 def uniform(hashes: np.ndarray, occurrences: np.ndarray) -> np.ndarray:
-    """A draw in [0, 1) for each pair of a hash and an integer."""
+    """Returns a pseudo-random number in [0, 1) for each pair of a hash and an integer."""
     mixed = scramble(hashes + scramble(occurrences.astype(np.int64).view(np.uint64)))
     return (mixed >> np.uint64(11)) / 2.0**53
 
 
 def ranks_within(groups: np.ndarray) -> np.ndarray:
-    """How many earlier items are in the same group as each."""
+    """Counts, for each item, the earlier items of the same group."""
     order = np.argsort(groups, kind="stable")
     ordered = groups[order]
     starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
@@ -67,7 +67,7 @@ def _bits(column: Column) -> np.ndarray:
 
 
 def _fingerprints(texts: pa.Array) -> np.ndarray:
-    """FarmHash's Fingerprint64 of each value."""
+    """Returns FarmHash's Fingerprint64 of each value."""
     try:
         strings = texts.cast(pa.large_string()).to_numpy(zero_copy_only=False)
         return np.fromiter(map(farmhash.fingerprint64, strings), np.uint64, len(strings))

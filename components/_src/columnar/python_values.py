@@ -1,4 +1,4 @@
-"""Plain Python values as tables."""
+"""Converts Python and NumPy values to the types of a tf.Example, refusing what would overflow."""
 
 import numbers
 from collections.abc import Mapping, Sequence
@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 
 from tfx_sequences._src.columnar.columns import Column, Table, two_types
-from tfx_sequences._src.columnar.narrowing import narrowed
 from tfx_sequences._src.errors import DataError, quoted
 
 
 def to_table(examples: Sequence[Mapping[str, Any]]) -> Table:
-    """Each value is a number, text, None, or a list or array of numbers or of text."""
+    """Converts dicts whose values are numbers, text, None, or lists or arrays of those."""
     for example in examples:
         if not isinstance(example, Mapping) or not all(isinstance(key, str) for key in example):
             raise DataError(f"an example should be a dict by feature name, not {example!r:.80}.")
@@ -62,3 +61,18 @@ def _array(subject: str, kind: str, values: list[Any]) -> np.ndarray:
         return np.fromiter(map(int, values), np.int64, len(values))
     except OverflowError:
         raise DataError(f"{subject} has an integer beyond int64: {max(values, key=abs)}.") from None
+
+
+def narrowed(subject: str, values: np.ndarray, dtype: Any) -> np.ndarray:
+    """Casts to another integer or float type. NumPy alone would wrap round or give infinity."""
+    if np.can_cast(values.dtype, dtype):
+        return values.astype(dtype, copy=False)
+    with np.errstate(over="ignore"):
+        result = values.astype(dtype)
+    if values.dtype.kind == "f":
+        beyond = np.isinf(result) & np.isfinite(values)
+    else:
+        beyond = (result.astype(values.dtype) != values) | ((result < 0) != (values < 0))
+    if beyond.any():
+        raise DataError(f"{subject} has {values[beyond][0]}, which is beyond {result.dtype}.")
+    return result

@@ -1,4 +1,4 @@
-"""The types and widths of features, decided once for a whole data set."""
+"""Describes the types and widths of the features of a data set, and reads columns by type."""
 
 import dataclasses
 import math
@@ -6,14 +6,16 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from tfx_sequences._src.columnar.columns import Column, Table, two_types
 from tfx_sequences._src.errors import DataError, unknown
+from tfx_sequences._src.options.resample import class_name
 
 
 @dataclasses.dataclass(frozen=True)
 class Feature:
-    """What is known of one feature.
+    """The type and width of one feature, as observed in data or declared by a schema.
 
     Attributes:
         widths: the fewest and the most values in the rows that have any; `()` if none has.
@@ -57,12 +59,12 @@ class Feature:
 
     @property
     def width(self) -> int | None:
-        """The values in each row that has any; None if that varies."""
+        """The number of values in each row that has any, or None if that varies."""
         return None if len(set(self.widths)) > 1 else max(self.widths, default=1)
 
 
 def inexact(integers: np.ndarray) -> np.ndarray:
-    """The integers that float32 cannot hold."""
+    """Returns the integers that float32 cannot hold exactly."""
     large = integers[(integers > 2**24) | (integers < -(2**24))]
     with np.errstate(invalid="ignore"):
         return large[large.astype(np.float32).astype(np.int64) != large]
@@ -83,7 +85,7 @@ class Schema:
 
     @classmethod
     def from_proto(cls, schema: Any) -> "Schema":
-        """The layout that a TensorFlow Metadata schema declares."""
+        """Reads the types and widths that a TensorFlow Metadata schema declares."""
         features = {}
         for feature in schema.feature:
             kind = {1: "text", 2: "int", 3: "float"}.get(feature.type)
@@ -112,7 +114,7 @@ class Schema:
         return self.features[name]
 
     def describe(self) -> dict[str, Any]:
-        """Each feature's type, its width if that is fixed, and the examples that lack it."""
+        """Lists each feature's type, its width if that is fixed, and the examples that lack it."""
         return {
             name: {"type": f.kind, "width": f.width, "missing": self.rows - f.present}
             for name, f in sorted(self.features.items())
@@ -124,7 +126,7 @@ class Schema:
                 raise DataError(unknown("feature", name, self.features))
 
     def may_be_missing(self, name: str) -> bool:
-        """Asked where the answer decides a type or shape, which a schema promises to keep."""
+        """Tells whether a feature is optional. Raises an error if a required one is missing."""
         feature = self[name]
         if feature.required and feature.present < self.rows:
             raise DataError(
@@ -134,7 +136,7 @@ class Schema:
         return feature.required is False or feature.present < self.rows
 
     def conform(self, table: Table) -> Table:
-        """Gives `table` this layout's types, where no value changes by that; checks its widths."""
+        """Casts `table` to this schema's types, if that changes no value, and checks its widths."""
         changed = {}
         for name, declared in self.features.items():
             column = table[name]
@@ -163,5 +165,30 @@ def _converted(name: str, column: Column, kind: str | None) -> Column:
 
 
 def is_whole(floats: np.ndarray) -> np.ndarray:
-    """Which floats are integers within the range of int64."""
+    """Marks the floats that are integers within the range of int64."""
     return (floats == np.floor(floats)) & (np.abs(floats) < 2.0**63)
+
+
+def single_values(name: str, column: Column) -> tuple[Column, np.ndarray]:
+    """Returns a column with exactly one value in each row, and which rows had none."""
+    if (most := column.lengths.max(initial=0)) > 1:
+        raise DataError(f"feature {name!r} should have one value, but an example has {most}.")
+    filled = column.filled(1, column.kind or "float")
+    return filled, filled.is_missing() | (column.lengths == 0)
+
+
+def classes_of(name: str, column: Column) -> tuple[list[str], np.ndarray]:
+    """Returns the classes that occur, and each row's index among them, or -1 if it has none."""
+    filled, missing = single_values(name, column)
+    encoded = filled.values.filter(pa.array(~missing)).dictionary_encode()
+    distinct = encoded.dictionary.to_numpy(zero_copy_only=False)
+    if filled.kind == "float" and len(wrong := distinct[~is_whole(distinct)]):
+        raise DataError(
+            f"{name!r} has the value {wrong[0]}, which is no class. "
+            "Classes are integers, text or whole floats."
+        )
+    written = [class_name(value) for value in distinct]  # 0.0 and -0.0 share a spelling.
+    names = {name: i for i, name in enumerate(dict.fromkeys(written))}
+    codes = np.full(column.rows, -1, np.int64)
+    codes[~missing] = np.array([names[name] for name in written])[encoded.indices.to_numpy()]
+    return list(names), codes

@@ -1,4 +1,4 @@
-"""As much of SequenceExample as resampling needs: its context, and its values for hashing."""
+"""Decodes as much of a SequenceExample as resampling needs: its context, and values to hash."""
 
 from collections.abc import Iterable, Sequence
 
@@ -14,7 +14,7 @@ _MESSAGE, _FIELDS = "tensorflow.SequenceExample", ["context", "feature_lists"]
 
 
 def decode(records: Iterable[bytes]) -> Table:
-    """The context as features, and the feature lists as hidden columns."""
+    """Decodes the context as features, and the feature lists as hidden columns."""
     from tfx_bsl.coders import sequence_example_coder
 
     records = list(records)
@@ -37,7 +37,7 @@ def decode(records: Iterable[bytes]) -> Table:
 
 
 def with_context(records: Sequence[bytes], context: Table) -> list[bytes]:
-    """`records` with their context replaced."""
+    """Returns `records` with their context replaced."""
     import tensorflow as tf
 
     _, (_, lists) = tf.io.decode_proto(strings(records), _MESSAGE, _FIELDS, [tf.string, tf.string])

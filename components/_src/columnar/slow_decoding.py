@@ -1,4 +1,4 @@
-"""What is left to TensorFlow and protobuf: lists of text, and records in an unusual layout."""
+"""Decodes what the fast decoder cannot, lists of text and unusual encodings, with TensorFlow."""
 
 import contextlib
 
@@ -9,16 +9,16 @@ from google.protobuf import message
 from tfx_sequences._src.columnar.buffer import Buffer
 from tfx_sequences._src.columnar.columns import Column
 from tfx_sequences._src.columnar.tensors import strings
-from tfx_sequences._src.columnar.wire import UnusualError
 from tfx_sequences._src.errors import DataError
 
 
 def parse_texts(records: Buffer, names: list[str]) -> dict[str, Column]:
+    """Parses features that are lists of text. Returns no columns if a record is malformed."""
     spec = dict.fromkeys(names, tf.io.RaggedFeature(tf.string))
     try:
         parsed = tf.io.parse_example(strings(list(records)), spec)
     except tf.errors.InvalidArgumentError:
-        raise UnusualError from None
+        return {}
     return {
         name: Column.of(texts.values.numpy(), len(records), np.diff(texts.row_splits.numpy()))
         for name, texts in parsed.items()
@@ -26,7 +26,7 @@ def parse_texts(records: Buffer, names: list[str]) -> dict[str, Column]:
 
 
 def _check_nothing_is_lost(record: bytes, known: tf.train.Example) -> None:
-    """Fields that protobuf does not know are passed over, unless they seem to be the data."""
+    """Refuses a record whose unknown fields seem to hold its data. Others are ignored."""
     with contextlib.suppress(message.DecodeError, UnicodeDecodeError):
         if tf.train.SequenceExample.FromString(record).HasField("feature_lists"):
             raise DataError("a record is not a tf.Example: it is a SequenceExample.")
@@ -46,7 +46,7 @@ def _check_nothing_is_lost(record: bytes, known: tf.train.Example) -> None:
 
 
 def rewritten(record: bytes) -> bytes:
-    """A record in the usual layout: protobuf allows others, such as two examples joined."""
+    """Serialises a record anew. Protobuf allows unusual encodings, such as two examples joined."""
     try:
         example = tf.train.Example.FromString(record)
     except (message.DecodeError, UnicodeDecodeError):

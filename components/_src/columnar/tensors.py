@@ -1,4 +1,4 @@
-"""Columns and records as tensors, and back."""
+"""Converts columns and records to tensors, and back."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,7 +8,7 @@ import pyarrow as pa
 import tensorflow as tf
 
 from tfx_sequences._src.columnar.columns import Column, Table
-from tfx_sequences._src.columnar.narrowing import narrowed
+from tfx_sequences._src.columnar.python_values import narrowed
 from tfx_sequences._src.columnar.schema import Schema
 from tfx_sequences._src.errors import DataError
 
@@ -16,14 +16,14 @@ DTYPES = {"int": tf.int64, "float": tf.float32, "text": tf.string}
 
 
 def strings(records: Sequence[bytes]) -> tf.Tensor:
-    """Records as a tensor. Going through an object array spares TensorFlow a look at each."""
+    """Converts records to a tensor, through an object array so that TensorFlow inspects none."""
     array = np.empty(len(records), object)
     array[:] = records
     return tf.constant(array, tf.string)
 
 
 def to_tensor(column: Column, kind: str | None, dense: bool) -> Any:
-    """`[rows, width]` if `dense`, else ragged. A feature of no known type counts as float."""
+    """Returns a `[rows, width]` tensor if `dense`, else a ragged one. An unknown type is float."""
     dtype = DTYPES[kind or "float"]
     if dense and len(column.values):
         return tf.constant(column.numpy().reshape(column.rows, column.width), dtype)
@@ -33,17 +33,17 @@ def to_tensor(column: Column, kind: str | None, dense: bool) -> Any:
     return tf.RaggedTensor.from_row_splits(values, column.offsets, validate=False)
 
 
-def dense_width(layout: Schema, name: str) -> int | None:
-    """The width that a feature has in every example of a data set, if there is one."""
-    feature = layout[name]
-    return None if feature.varies or layout.may_be_missing(name) else feature.width
+def dense_width(schema: Schema, name: str) -> int | None:
+    """Returns the width that a feature has in every example of a data set, if there is one."""
+    feature = schema[name]
+    return None if feature.varies or schema.may_be_missing(name) else feature.width
 
 
-def to_tensors(table: Table, layout: Schema) -> dict[str, Any]:
-    """Every feature of the data set, in the form that it has in every block."""
+def to_tensors(table: Table, schema: Schema) -> dict[str, Any]:
+    """Converts every feature of the data set, to the same type and rank in every block."""
     return {
-        name: to_tensor(table[name], layout[name].kind, dense_width(layout, name) is not None)
-        for name in sorted(layout.features)
+        name: to_tensor(table[name], schema[name].kind, dense_width(schema, name) is not None)
+        for name in sorted(schema.features)
     }
 
 

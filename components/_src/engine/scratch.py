@@ -1,4 +1,4 @@
-"""A folder that all workers can reach, beside the output and gone when it is done."""
+"""Holds a job's intermediate values in a folder beside the output, which all workers can reach."""
 
 import contextlib
 import dataclasses
@@ -20,7 +20,7 @@ _ERROR = "error"
 
 
 class Stored(NamedTuple):
-    """Where a value waits on a disk. A large job has a million of these."""
+    """The location of a value within a shared local file. A large job has a million of these."""
 
     file: str
     start: int
@@ -38,7 +38,7 @@ class Carried(NamedTuple):
 
 
 class Parked(NamedTuple):
-    """A value with a file of its own."""
+    """A value in a file of its own."""
 
     path: str
     size: int
@@ -49,7 +49,7 @@ _KINDS = (Stored, Carried, Parked)
 
 
 def ticket_as_bytes(ticket: Ticket) -> bytes:
-    """Pickling the class with it would take several times as long."""
+    """Serialises a ticket without its class, which would take several times as long to pickle."""
     return pickle.dumps((_KINDS.index(type(ticket)), *ticket))
 
 
@@ -59,7 +59,7 @@ def ticket_from(data: bytes) -> Ticket:
 
 
 class _KeptFile:
-    """The values that one thread has kept, one after another."""
+    """A file to which one thread appends its values."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file, self._name, self._size = file, os.path.basename(file.name), 0
@@ -72,7 +72,7 @@ class _KeptFile:
 
 @dataclasses.dataclass(frozen=True)
 class Scratch:
-    """Every file gets a name of its own, so a bundle that runs twice overwrites nothing.
+    """A scratch folder. Each file has a unique name, so a retried bundle overwrites nothing.
 
     A file counts only if its name reaches the end of the pipeline, which Beam does exactly once.
     """
@@ -84,7 +84,7 @@ class Scratch:
 
     @contextlib.contextmanager
     def keeper(self) -> Iterator[Callable[[Any, bool], Ticket]]:
-        """Gives `keep(value, is_block)`, for any thread. `redeem` takes its tickets afterwards.
+        """Yields a thread-safe `keep(value, is_block)`, whose tickets `redeem` takes afterwards.
 
         A local runner would hold four times the data, so values wait on disk. On a bucket, reading
         each shuffled piece would cost a request, so there only whole blocks are written.
@@ -118,7 +118,7 @@ class Scratch:
 
     @contextlib.contextmanager
     def publishing_errors(self) -> Iterator[None]:
-        """Runners wrap exceptions, each in its own way. This way the message arrives intact."""
+        """Publishes an `Error`, so that it reaches the launcher however the runner wraps it."""
         try:
             yield
         except StoreError:  # The runner may try again, which a published error would prevent.

@@ -4,7 +4,7 @@ import tensorflow as tf
 
 
 def without_autotuning(dataset: tf.data.Dataset) -> tf.data.Dataset:
-    """The same elements. `tf.data.AUTOTUNE` then means a call for each core.
+    """Turns the autotuner off. `tf.data.AUTOTUNE` then means one call for each core.
 
     The autotuner's thread sleeps ever longer, up to a minute, and may miss the call to stop. Then
     whoever lets go of the iterator waits until it wakes.

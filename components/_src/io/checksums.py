@@ -1,4 +1,4 @@
-"""Telling files apart by what they hold."""
+"""Computes checksums, to notice when the content of a file or of a model's assets has changed."""
 
 import hashlib
 import json
@@ -19,18 +19,18 @@ def checksum(path: str) -> str:
 
 
 def content_version(path: str) -> str:
-    """Changes with a file's content. On a disk, another file can have the same size and time."""
+    """Returns text that changes with the content. On a disk, size and time do not suffice."""
     return checksum(path) if filesystem.is_local(path) else filesystem.version(path)
 
 
 def checksums_under(folder: str) -> dict[str, str]:
-    """By each file's path below `folder`."""
+    """Returns the checksum of each file below a folder, by its relative path."""
     paths = filesystem.files_under(folder)
     return {os.path.relpath(path, folder): checksum(path) for path in paths}
 
 
 def write_checksums(model: str) -> None:
-    """Notes a SavedModel's assets. TensorFlow checks its weights, but takes half a vocabulary."""
+    """Records a SavedModel's assets. TensorFlow checks weights, but loads half a vocabulary."""
     if assets := checksums_under(os.path.join(model, "assets")):
         path = os.path.join(model, _CHECKSUMS)
         filesystem.make_folder(os.path.dirname(path))
@@ -38,7 +38,7 @@ def write_checksums(model: str) -> None:
 
 
 def has_its_assets(model: str) -> bool:
-    """Whether they are as `write_checksums` found them, if it was called."""
+    """Tells whether the assets are as `write_checksums` recorded them, if it ever did."""
     noted = filesystem.read_if_present(os.path.join(model, _CHECKSUMS))
     if noted is None:
         return True

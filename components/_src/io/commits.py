@@ -1,4 +1,4 @@
-"""Replaces several folders and files of one artifact together, though a store has no such step.
+"""Replaces several folders and files of an artifact atomically, with a journal.
 
 All new files wait in a staging folder inside the artifact. Before the first one moves, a journal
 beside it lists every move, and it is deleted after the last. Readers follow a journal to wherever
@@ -17,11 +17,11 @@ from tfx_sequences._src.formats import versions
 from tfx_sequences._src.io import filesystem
 from tfx_sequences._src.io.parallel import in_parallel
 
-_JOURNAL = ".unfinished"  # Behind the name of its staging folder.
+_JOURNAL = ".unfinished"  # The suffix that makes a staging folder's name that of its journal.
 
 
 class _Move(NamedTuple):
-    """`source` is a path below the staging folder, and `target` one below the artifact.
+    """Moves `source`, a path below the staging folder, to `target`, one below the artifact.
 
     Without a source, the target is deleted.
     """
@@ -36,8 +36,8 @@ class _Move(NamedTuple):
         return self.target.partition("/")[0]
 
 
-class View:
-    """An artifact's files as they will be once every commit that has begun is finished.
+class CommittedView:
+    """Shows an artifact's files as they will be once every commit that has begun is finished.
 
     It changes nothing, so it serves a read-only folder, and cannot disturb a running writer.
     """
@@ -57,12 +57,12 @@ class View:
         return {move.replaced for _, move in self._new.values() if move.replaced != move.target}
 
     def listing(self, found: Iterable[str], is_wanted: Callable[[str], object]) -> list[str]:
-        """Those of the paths `found` in the store that stay, and the new ones that are wanted."""
+        """Corrects a listing: drops the paths that are replaced, and adds the wanted new ones."""
         kept = [path for path in found if not self._is_replaced(path)]
         return sorted([*kept, *filter(is_wanted, self._new)])
 
     def locate(self, paths: Iterable[str]) -> list[str]:
-        """Where the files of a listing lie at present."""
+        """Returns the present location of each file of a listing."""
         paths = list(paths)
         new = [path for path in paths if path in self._new]
         sources = in_parallel(lambda path: _waiting_source(*self._new[path]), new)
@@ -74,8 +74,8 @@ class View:
 
 
 def find_file(uri: str, name: str) -> str | None:
-    """Where the file `name` of an artifact lies at present, if it has one."""
-    view, path = View(uri), os.path.join(uri, name)
+    """Returns the present location of an artifact's file, or None if it has no such file."""
+    view, path = CommittedView(uri), os.path.join(uri, name)
     found = view.listing(filter(filesystem.exists, [path]), lambda new: new == path)
     return next(iter(view.locate(found)), None)
 
@@ -115,7 +115,7 @@ def commit(staging: str, targets: Mapping[str, str], deleted: Collection[str] = 
 
 
 def has_begun(staging: str) -> bool:
-    """Whether files may have left `staging`."""
+    """Tells whether files may already have left `staging`."""
     return filesystem.exists(staging + _JOURNAL) or not filesystem.exists(staging)
 
 
@@ -126,7 +126,7 @@ def finish_interrupted(uri: str) -> None:
 
 
 def interrupted(uri: str) -> list[str]:
-    """The staging folders in `uri` whose commit has begun."""
+    """Lists the staging folders in `uri` whose commit has begun but not finished."""
     journals = (entry for entry in filesystem.entries(uri) if entry.name.endswith(_JOURNAL))
     return [entry.path.removesuffix(_JOURNAL) for entry in journals if entry.name.startswith(".")]
 
@@ -138,7 +138,7 @@ def discard(staging: str) -> None:
 
 
 def _waiting_source(staging: str, move: _Move) -> str | None:
-    """The file that has yet to move, if there is one."""
+    """Returns the path of a move's source, or None if it has been moved already."""
     if move.source is None:
         return None
     if filesystem.exists(source := os.path.join(staging, move.source)):
@@ -157,7 +157,7 @@ def _finish(staging: str) -> None:
 
 
 def _apply(staging: str, moves: list[_Move], waiting: Mapping[str, str]) -> None:
-    """Old files go last and by name, so a runner's second attempt cannot undo its first."""
+    """Moves the new files, and deletes the old ones last, so a retry cannot undo the first try."""
     uri = os.path.dirname(staging)
     _take_over(staging, moves)
     folders = {move.replaced for move in moves if move.replaced != move.target}
@@ -176,7 +176,7 @@ def _apply(staging: str, moves: list[_Move], waiting: Mapping[str, str]) -> None
 
 
 def _overlapping(staging: str, moves: list[_Move]) -> Iterator[tuple[str, list[_Move]]]:
-    """Other commits that replace something that `moves` do, each with the rest of its moves."""
+    """Yields the other commits that replace what `moves` do, each with its remaining moves."""
     names = {move.replaced for move in moves}
     for other in interrupted(os.path.dirname(staging)):
         if os.path.basename(other) != os.path.basename(staging):
@@ -187,7 +187,7 @@ def _overlapping(staging: str, moves: list[_Move]) -> Iterator[tuple[str, list[_
 
 
 def _take_over(staging: str, moves: list[_Move]) -> None:
-    """Strikes what `moves` replace from other journals. Writers of other splits are left alone."""
+    """Removes from other journals what `moves` replace. Writers of other splits are unaffected."""
     for other, rest in _overlapping(staging, moves):
         if any(move.replaced != move.target for move in rest):
             _write_journal(other, rest)
@@ -209,7 +209,7 @@ def _write_journal(staging: str, moves: list[_Move]) -> None:
 
 
 def _read_journal(staging: str) -> list[_Move]:
-    """No moves, if its writer has finished meanwhile."""
+    """Returns the moves of a commit, or none if its writer has finished meanwhile."""
     path = staging + _JOURNAL
     if (content := filesystem.read_if_present(path)) is None:
         return []

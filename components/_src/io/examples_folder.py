@@ -1,28 +1,38 @@
-"""The folder of an Examples artifact: where each split's files are, and how to read them."""
+"""Finds, reads and replaces the files of each split in the folder of an Examples artifact.
 
+Missing shards are noticed from the names of the others, such as `data-00000-of-00002.gz`.
+"""
+
+import collections
 import functools
 import os
+import re
 import uuid
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from tfx_sequences._src.columnar.block import Block, table_of
 from tfx_sequences._src.columnar.columns import Table
 from tfx_sequences._src.errors import DataError, listed, prefixed, unknown
-from tfx_sequences._src.io import commits, filesystem, globs, parquet, shards, tfrecord
+from tfx_sequences._src.io import commits, filesystem, globs, parquet, tfrecord
 from tfx_sequences._src.options.base import MAX_RECORD_BYTES
 
-EXAMPLE, SEQUENCE_EXAMPLE, PARQUET = (
-    "FORMAT_TF_EXAMPLE",
-    "FORMAT_TF_SEQUENCE_EXAMPLE",
-    "FORMAT_PARQUET",
-)
+EXAMPLE = "FORMAT_TF_EXAMPLE"
+SEQUENCE_EXAMPLE = "FORMAT_TF_SEQUENCE_EXAMPLE"
+PARQUET = "FORMAT_PARQUET"
 SCRATCH = ".scratch-"
-_PREFIX = "Split-"
+_SPLIT_PREFIX = "Split-"
+_SHARD_PREFIX = "data_tfrecord"  # As stock ExampleGens name their files.
+RECOVERY = (
+    "Restore what is missing, or write the examples anew: if a pipeline made them, move that "
+    "artifact's whole folder away or turn the cache off, and run the pipeline again."
+)
+
+_NUMBERED = re.compile(r"(?P<stem>.*)-(?P<number>\d+)-of-(?P<total>\d+)(?P<suffix>[^/]*)")
 
 
 class Delivery(NamedTuple):
-    """Where a file stands among those that are read together.
+    """Describes a file's place among the spans that are read together.
 
     Attributes:
         age: 0 for the newest span and version, 1 for the one before it, and so on.
@@ -41,11 +51,11 @@ class DataFile(NamedTuple):
 
 
 def split_folder(uri: str, split: str) -> str:
-    return os.path.join(uri, _PREFIX + split)
+    return os.path.join(uri, _SPLIT_PREFIX + split)
 
 
 def new_scratch_folder(uri: str) -> str:
-    """Where files wait until they are whole. No reader takes it for a split."""
+    """Names a folder for files that are not yet complete. No reader takes it for a split."""
     filesystem.check_name(uri)
     return os.path.join(uri, SCRATCH + uuid.uuid4().hex)
 
@@ -56,7 +66,7 @@ def replace_splits(
     beside: Sequence[str] = (),
     deleted: Sequence[str] = (),
 ) -> None:
-    """Makes finished files in `scratch` the whole of their splits, all together, and deletes it.
+    """Replaces whole splits with finished files from `scratch`, atomically, and deletes it.
 
     The files `beside` go into the artifact's own folder, and those named in `deleted` leave it.
     If this is interrupted, the same call finishes it.
@@ -69,12 +79,12 @@ def replace_splits(
             paths = [os.path.join(scratch, f"{split}-empty")]
             tfrecord.write_records(paths[0], [])
         for number, path in enumerate(paths):
-            targets[path] = f"{_PREFIX}{split}/{shards.shard_name(number, len(paths))}"
+            targets[path] = f"{_SPLIT_PREFIX}{split}/{shard_name(number, len(paths))}"
     commits.commit(scratch, targets, deleted)
 
 
 def split_folders(uri: str) -> dict[str, str]:
-    """Each split's folder, for a folder that comes without its artifact's metadata."""
+    """Finds the folder of each split, without the help of the artifact's metadata."""
     filesystem.check_name(uri)
     entries = filesystem.entries(uri)
     if not entries and not filesystem.is_folder(uri):
@@ -82,10 +92,10 @@ def split_folders(uri: str) -> dict[str, str]:
     for entry in entries:
         filesystem.check_name(entry.path)
     present = {entry.name for entry in entries if entry.is_folder and entry.name[0] != "."}
-    names = sorted(present | commits.View(uri).new_folders)
+    names = sorted(present | commits.CommittedView(uri).new_folders)
     # Artifacts from before TFX 0.29 have no prefix.
-    names = [name for name in names if name.startswith(_PREFIX)] or names
-    return {name.removeprefix(_PREFIX): os.path.join(uri, name) for name in names}
+    names = [name for name in names if name.startswith(_SPLIT_PREFIX)] or names
+    return {name.removeprefix(_SPLIT_PREFIX): os.path.join(uri, name) for name in names}
 
 
 def find_splits(uri: str) -> dict[str, list[DataFile]]:
@@ -105,21 +115,21 @@ def _files(folder: str, split: str) -> list[DataFile]:
 
 
 def files_in(folder: str) -> list[str]:
-    """The files of a split's folder, unless some are gone."""
+    """Lists the files of a split's folder, and raises an error if some are missing."""
     uri, name = os.path.split(folder)
-    view = commits.View(uri)
+    view = commits.CommittedView(uri)
     paths = view.listing(filesystem.files_under(folder), lambda new: new.split("/")[-2] == name)
-    shards.check_folder(folder, paths)
+    _check_folder(folder, paths)
     return view.locate(paths)
 
 
 def files_matching(patterns: Sequence[str]) -> list[str]:
-    """The files that match patterns such as `<uri>/Split-train/*`, unless some are gone."""
+    """Lists the files that match patterns such as `<uri>/Split-train/*`. None may be missing."""
     places: dict[str, str] = {}
     for pattern in patterns:
         artifacts = os.path.dirname(os.path.dirname(pattern))
         paths = filesystem.expand(pattern)
-        views = [commits.View(uri) for uri in filesystem.expand(artifacts or ".")]
+        views = [commits.CommittedView(uri) for uri in filesystem.expand(artifacts or ".")]
         for view in views:
             paths = view.listing(paths, functools.partial(_ends_match, pattern))
         located = paths
@@ -127,7 +137,7 @@ def files_matching(patterns: Sequence[str]) -> list[str]:
             located = view.locate(located)
         places.update(zip(paths, located, strict=True))
     paths = sorted(places)
-    shards.check_shards(listed(patterns), paths, lambda absent: True)
+    check_shards(listed(patterns), paths, lambda absent: True)
     return [places[path] for path in paths]
 
 
@@ -139,7 +149,7 @@ def _ends_match(pattern: str, path: str) -> bool:
 
 
 def read_blocks(file: DataFile, block_bytes: int, max_record_bytes: int) -> Iterator[Block]:
-    """Decodes every record, so that a bad one is reported with its file."""
+    """Reads a file as blocks. Every record is decoded, so a bad one is reported with its file."""
     with prefixed(file.path):
         if file.payload == PARQUET:
             for table in parquet.read_tables(file.path, block_bytes):
@@ -154,6 +164,55 @@ def read_blocks(file: DataFile, block_bytes: int, max_record_bytes: int) -> Iter
 def read_tables(
     files: Iterable[DataFile], max_record_bytes: int = MAX_RECORD_BYTES
 ) -> Iterator[Table]:
-    """For readers outside Beam."""
+    """Reads files as tables, for readers outside Beam."""
     for file in files:
         yield from map(table_of, read_blocks(file, 8 << 20, max_record_bytes))
+
+
+def shard_name(number: int, total: int) -> str:
+    return f"{_SHARD_PREFIX}-{number:05d}-of-{total:05d}.gz"
+
+
+def _check_folder(folder: str, paths: Sequence[str]) -> None:
+    """Refuses a split's folder, whose files are `paths`, if some are gone."""
+
+    @functools.cache
+    def names_in_all_splits() -> Mapping[str, int]:
+        everywhere = filesystem.files_under(os.path.dirname(folder))
+        return collections.Counter(map(os.path.basename, everywhere))
+
+    check_shards(
+        folder, paths, lambda absent: not _in_another_split(absent, paths[0], names_in_all_splits)
+    )
+
+
+def check_shards(place: str, paths: Sequence[str], is_wanted: Callable[[str], bool]) -> None:
+    """Refuses a split without files, or without a shard that its other files' names promise."""
+    if not paths:
+        raise DataError(f"{place} has no files, though even an empty split has one. {RECOVERY}")
+    for path in paths:
+        filesystem.check_name(path)
+    for absent in filter(is_wanted, _missing_shards(paths)):
+        raise DataError(f"the shard {absent} is missing. {RECOVERY}")
+
+
+def _missing_shards(paths: Iterable[str]) -> Iterator[str]:
+    series: dict[tuple[str, int], list[re.Match[str]]] = {}
+    for match in filter(None, map(_NUMBERED.fullmatch, paths)):
+        series.setdefault((match["stem"], int(match["total"])), []).append(match)
+    for (stem, total), matches in series.items():
+        present, like = {int(match["number"]) for match in matches}, matches[0]
+        first = 1 if total in present else 0  # Some writers count from 1.
+        for number in range(first, first + total):
+            if number not in present:
+                digits = str(number).zfill(len(like["number"]))
+                yield f"{stem}-{digits}-of-{like['total']}{like['suffix']}"
+
+
+def _in_another_split(absent: str, present: str, names: Callable[[], Mapping[str, int]]) -> bool:
+    """Tells whether the shards of one data set were divided among the splits, each to one."""
+    name = os.path.basename(absent)
+    return (
+        not name.startswith(_SHARD_PREFIX)
+        and names()[name] == names()[os.path.basename(present)] == 1
+    )

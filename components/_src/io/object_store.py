@@ -1,4 +1,4 @@
-"""Copies to and from S3, for TensorFlow's own readers and writers, which cannot reach it."""
+"""Copies to and from S3 on behalf of TensorFlow's readers and writers, which cannot reach it."""
 
 import contextlib
 import functools
@@ -25,7 +25,7 @@ def is_remote(uri: str) -> bool:
 
 
 def names_under(uri: str) -> list[str]:
-    """The keys of the objects below `uri`. If `uri` is itself an object, its name is empty."""
+    """Lists the keys of the objects below `uri`. If `uri` is itself an object, its key is empty."""
     listed = filesystem.entries(uri, recursive=True)  # Unlike a status, this names a wrong bucket.
     paths = [entry.path for entry in listed if not entry.is_folder] or filesystem.files_under(uri)
     return sorted(path.removeprefix(uri.rstrip("/")).removeprefix("/") for path in paths)
@@ -36,7 +36,7 @@ def uri_of(uri: str, name: str) -> str:
 
 
 def local_path(path: str, name: str) -> Path:
-    """Where the object `name` lies in a copy at `path`."""
+    """Returns the path of the object `name` in a local copy at `path`."""
     if name.startswith("/") or ".." in name.split("/"):
         raise DataError(f"the object {name!r} has a name that no file can have. Rename it.")
     return Path(path, name)
@@ -75,7 +75,7 @@ def upload(path: str, uri: str) -> None:
 
 
 def for_reading(path: str) -> str:
-    """A path at which TensorFlow finds this file or folder.
+    """Returns a path at which TensorFlow can read a file or folder.
 
     What is in S3 is downloaded, again only if it changes, and kept until the process ends.
     """
@@ -95,7 +95,7 @@ def for_reading(path: str) -> str:
 
 @contextlib.contextmanager
 def for_writing(folder: str) -> Iterator[str]:
-    """A folder to which TensorFlow can write. For S3 it is then uploaded, unless that fails."""
+    """Yields a folder that TensorFlow can write to. For S3, it is uploaded on success."""
     if not is_remote(folder):
         yield folder
         return

@@ -1,4 +1,4 @@
-"""Many calls at once, each of which mostly waits for storage."""
+"""Makes many calls at once, each of which mostly waits for storage."""
 
 import concurrent.futures
 from collections.abc import Callable, Iterable
@@ -11,7 +11,7 @@ _Result = TypeVar("_Result")
 
 
 def in_parallel(function: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
-    """The results in the order of `items`. When a failure is raised, no call is still running."""
+    """Maps `function` over `items`, in order. When an error is raised, no call is running."""
     items = list(items)
     if len(items) < 2:
         return list(map(function, items))

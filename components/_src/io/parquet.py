@@ -1,10 +1,12 @@
-"""Parquet files as tables."""
+"""Reads Parquet files as tables, with their times, and the index and periods that pandas saves."""
 
 import contextlib
+import re
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import parquet
@@ -12,12 +14,15 @@ from pyarrow import parquet
 from tfx_sequences._src.columnar.columns import TYPES, Column, Table
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.io import filesystem
-from tfx_sequences._src.io.pandas_metadata import PandasIndex, period_starts, period_types
-from tfx_sequences._src.io.parquet_times import in_one_unit
+from tfx_sequences._src.time.times import format_times
+
+_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_MOST_SECONDS = 2**63 // 10**9 - 1  # What int64 nanoseconds can hold.
+_UNNAMED = re.compile(r"__index_level_(\d+)__|__null_dask_index__")
 
 
-class Batch(NamedTuple):
-    """The columns have Parquet's own types, but for times, which `in_one_unit` gives."""
+class ParquetBatch(NamedTuple):
+    """Some rows of a file. Columns keep Parquet's types, but for times: see `in_one_unit`."""
 
     rows_before: int
     rows: int
@@ -30,8 +35,8 @@ def read_batches(
     only: Collection[str] = (),
     named: Collection[str] = (),
     row_groups: range | None = None,
-) -> Iterator[Batch]:
-    """A file's rows, or those of some of its row groups.
+) -> Iterator[ParquetBatch]:
+    """Reads the rows of a file, or those of some of its row groups.
 
     Args:
         only: If there are any, other columns are not read, and come without values.
@@ -47,7 +52,7 @@ def count_row_groups(path: str) -> int:
 
 
 def read_tables(path: str, block_bytes: int) -> Iterator[Table]:
-    """The examples of an artifact in Parquet form."""
+    """Reads a Parquet file of an Examples artifact, in the types of a tf.Example."""
     for _, rows, columns in read_batches(path, block_bytes):
         yield Table(rows, {name: _stored(name, column) for name, column in columns.items()})
 
@@ -66,8 +71,8 @@ class _Reader:
         # Without pre_buffer, no thread of Arrow's calls this Python file.
         self._file, self._parquet = file, parquet.ParquetFile(file, pre_buffer=False)
         schema, self._only = self._parquet.schema_arrow, only
-        self._index = PandasIndex(schema, self._parquet.metadata.num_rows, {*only, *named})
-        self._periods = period_types(schema)
+        self._index = _PandasIndex(schema, self._parquet.metadata.num_rows, {*only, *named})
+        self._periods = _period_types(schema)
         self._names: list[str] = []
         self._fields: dict[str, None] = {}  # The stored columns that hold what is wanted.
         for field in schema:
@@ -77,7 +82,7 @@ class _Reader:
                 if any(map(self._is_wanted, names)):
                     self._fields[field.name] = None
 
-    def batches(self, block_bytes: int, row_groups: range | None) -> Iterator[Batch]:
+    def batches(self, block_bytes: int, row_groups: range | None) -> Iterator[ParquetBatch]:
         metadata = self._parquet.metadata
         groups = [metadata.row_group(i) for i in range(metadata.num_row_groups)]
         size = sum(group.total_byte_size for group in groups)
@@ -91,11 +96,13 @@ class _Reader:
             columns = {n: Column.missing(len(batch)) for n in self._names if not self._is_wanted(n)}
             for name, column in self._columns(batch).items():
                 columns[name] = in_one_unit(name, column, coarse.get(name))
-            yield Batch(done, len(batch), {**self._index.ranges(done, len(batch)), **columns})
+            yield ParquetBatch(
+                done, len(batch), {**self._index.ranges(done, len(batch)), **columns}
+            )
             done += len(batch)
 
     def _int96_in_milliseconds(self, chosen: dict[str, Any]) -> Iterator[dict[str, Column]]:
-        """Arrow reads INT96 as nanoseconds, which wrap around without a word. These do not."""
+        """Reads INT96 columns again, since in nanoseconds Arrow lets them overflow silently."""
         paths = [column.path for column in self._parquet.schema if column.physical_type == "INT96"]
         outer = {path[:i] for path in paths for i, c in enumerate(f"{path}.") if c == "."}
         if fields := [field for field in self._fields if field in outer]:
@@ -113,7 +120,7 @@ class _Reader:
             if (own_name := self._index.name_of(stored)) is None:
                 continue
             period = self._periods.get(stored)
-            values = period_starts(array, period) if period else array
+            values = _period_starts(array, period) if period else array
             for name, leaf in _leaves(own_name, values):
                 if name in columns:
                     raise DataError(
@@ -125,7 +132,7 @@ class _Reader:
 
 
 def leaf_columns(name: str, array: pa.Array) -> Iterator[tuple[str, Column]]:
-    """An Arrow array as a column with its own type; a struct as a column for each field."""
+    """Converts an Arrow array to a column of the same type, or a struct to one for each field."""
     return ((leaf_name, _column(leaf_name, leaf)) for leaf_name, leaf in _leaves(name, array))
 
 
@@ -190,3 +197,103 @@ def _stored(name: str, column: Column) -> Column:
     except pa.ArrowException as error:
         raise DataError(f"column {name!r} cannot be stored as {kind} ({error}).") from None
     return Column(values, column.rows, column.lengths)
+
+
+def in_one_unit(name: str, column: Column, coarse: Column | None) -> Column:
+    """Converts timestamps and times of day to ISO 8601 text, and durations to nanoseconds.
+
+    `coarse` is the same column in milliseconds, if its nanoseconds may have wrapped around.
+    """
+    values = column.values
+    if pa.types.is_date(values.type):
+        values = _format_timestamps(values.cast(pa.timestamp("ms")), None)
+    elif pa.types.is_timestamp(values.type):
+        values = _format_timestamps(values, coarse.values if coarse else None)
+    elif pa.types.is_time(values.type):
+        clocks = values.cast(pa.time64("ns")).cast(pa.string())
+        values = pc.replace_substring_regex(clocks, r"^(.*?)\.?0*$", r"\1")
+    elif pa.types.is_duration(values.type):
+        try:
+            values = values.cast(pa.duration("ns")).cast(pa.int64())
+        except pa.ArrowInvalid:
+            raise DataError(
+                f"column {name!r} has a duration of over 292 years. Leave it out of columns."
+            ) from None
+    else:
+        return column
+    return Column(values, column.rows, column.lengths)
+
+
+def _format_timestamps(values: pa.Array, coarse: pa.Array | None) -> pa.Array:
+    nanoseconds = values.cast(pa.int64()).to_numpy() * (10**9 // _PER_SECOND[values.type.unit])
+    unwrapped = values if coarse is None else coarse
+    seconds = unwrapped.cast(pa.int64()).to_numpy() // _PER_SECOND[unwrapped.type.unit]
+    texts = format_times(nanoseconds)
+    if not (beyond := np.abs(seconds) > _MOST_SECONDS).any():
+        return texts
+    # Both terms wrap around alike, so their difference is right.
+    fractions = pa.array(nanoseconds[beyond] - seconds[beyond] * 10**9).cast(pa.string())
+    wholes = pa.array(np.datetime_as_string(seconds[beyond].astype("datetime64[s]")).tolist())
+    written = pc.binary_join_element_wise(wholes, pc.utf8_lpad(fractions, 9, "0"), ".")
+    written = pc.replace_substring_regex(written, r"^(.*?)\.?0*$", r"\1Z")
+    return pc.replace_with_mask(texts, pa.array(beyond), written)
+
+
+def _period_types(schema: pa.Schema) -> dict[str, str]:
+    """Returns the pandas type, such as `period[M]`, of each column that holds periods."""
+    columns = (schema.pandas_metadata or {}).get("columns", [])
+    types = {column.get("field_name"): str(column.get("numpy_type")) for column in columns}
+    return {name: found for name, found in types.items() if found.startswith("period[")}
+
+
+def _period_starts(numbers: pa.Array, period_type: str) -> pa.Array:
+    """Converts periods, which are stored as their ordinals since 1970, to their start times."""
+    if isinstance(numbers, pa.ExtensionArray):
+        numbers = numbers.storage
+    ordinals = numbers.fill_null(pd.NaT.value).to_numpy()
+    try:
+        periods = pd.arrays.PeriodArray(ordinals, dtype=pd.api.types.pandas_dtype(period_type))
+        return pa.array(periods.to_timestamp().to_numpy(), from_pandas=True)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"a column of {period_type} cannot be read as times ({error}).") from None
+
+
+class _PandasIndex:
+    """Gives an index the columns that `reset_index` would, unless it only numbers the rows.
+
+    A column in `named` is left as it is stored.
+    """
+
+    def __init__(self, schema: pa.Schema, rows: int, named: Collection[str]) -> None:
+        metadata: dict[str, Any] = schema.pandas_metadata or {}
+        levels, stored = metadata.get("index_columns", []), set(schema.names)
+        own_names = {c.get("field_name"): c.get("name") for c in metadata.get("columns", [])}
+        unnamed = [(f, match) for f in schema if (match := _UNNAMED.fullmatch(f.name))]
+        several = max(len(levels), len(unnamed)) > 1
+
+        self._names: dict[str, str | None] = {}
+        for field, match in unnamed:
+            if field.name in named:
+                continue
+            is_copy = own_names.get(field.name) in stored - {field.name}
+            if is_copy or (pa.types.is_integer(field.type) and not several):
+                self._names[field.name] = None
+            else:
+                choices = [f"level_{match[1]}"] if several else ["index", "level_0"]
+                self._names[field.name] = next((n for n in choices if n not in stored), field.name)
+
+        self._ranges: dict[str, range] = {}
+        for level in levels:
+            if isinstance(level, dict) and level.get("name") not in {None, *stored}:
+                numbers = range(level["start"], level["stop"], level["step"])
+                if len(numbers) == rows:  # Else the file is a part of the frame that is described.
+                    self._ranges[str(level["name"])] = numbers
+
+    def name_of(self, stored: str) -> str | None:
+        """Returns the feature name of a stored column, or None if the column is skipped."""
+        return self._names.get(stored, stored)
+
+    def ranges(self, start: int, rows: int) -> dict[str, Column]:
+        """Rebuilds some rows of each named `RangeIndex`, of which only the ends are stored."""
+        places = np.arange(start, start + rows)
+        return {name: Column.of(r.start + r.step * places) for name, r in self._ranges.items()}

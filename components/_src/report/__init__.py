@@ -1,1 +1,1 @@
-"""What a component did, as JSON and as a page."""
+"""Reports what a component did, as JSON and as an HTML page."""

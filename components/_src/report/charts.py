@@ -1,4 +1,4 @@
-"""Charts as small JSON values. `drawing` and the page's template show them."""
+"""Describes charts as small JSON values, which `drawing` and the page's templates render."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,7 +8,7 @@ _MOST_BARS = 30
 
 
 def bars(title: str, groups: Mapping[str, Mapping[str, int]]) -> dict[str, Any]:
-    """A group of bars for each name; only the largest groups, if there are many."""
+    """Describes a group of bars for each name. Of many groups, only the largest are kept."""
     largest = sorted(groups, key=lambda name: -next(iter(groups[name].values())))[:_MOST_BARS]
     if len(largest) < len(groups):
         title += f" (the largest {len(largest)} of {len(groups):,})"
@@ -19,7 +19,7 @@ def bars(title: str, groups: Mapping[str, Mapping[str, int]]) -> dict[str, Any]:
 def timeline(
     title: str, rows: Mapping[str, Any], boundaries: Mapping[str, float], ends: Sequence[Any]
 ) -> dict[str, Any]:
-    """Runs and gaps by sequence. Places are fractions of the time between the two `ends`."""
+    """Describes each sequence's runs and gaps, as fractions of the time between the two `ends`."""
     shown = {name: at for name, at in boundaries.items() if 0 <= at <= 1}
     return {"type": "timeline", "title": title, "rows": rows, "boundaries": shown, "ends": [*ends]}
 
@@ -42,7 +42,7 @@ def lines(
     x_is_time: bool = False,
     band: Band | None = None,
 ) -> dict[str, Any]:
-    """Lines over steps 0, 1, ..., or over a series' own `x`. A value that is NaN is a gap.
+    """Describes lines over steps 0, 1, ..., or over each series' own `x`. NaN leaves a gap.
 
     Times are in seconds since 1970.
     """
@@ -59,7 +59,7 @@ def lines(
 
 
 def points(title: str, x: Any, y: Any, axes: Sequence[str]) -> dict[str, Any]:
-    """Points that would all lie on the diagonal, if things were perfect."""
+    """Describes a scatter plot in which perfect predictions lie on the diagonal."""
     return {"type": "points", "title": title, "rows": _rows(x, y), "axes": [*axes]}
 
 

@@ -1,4 +1,4 @@
-"""`report.json`: making, storing and summarising it."""
+"""Creates, stores, reads and summarises `report.json`."""
 
 import json
 import os
@@ -12,7 +12,7 @@ from tfx_sequences._src.report.page import render
 from tfx_sequences._version import __version__
 
 JSON_NAME, HTML_NAME = "report.json", "report.html"
-SAMPLE_OF = "sample_of"  # A figure: the windows there are, if a step was given only some.
+SAMPLE_OF = "sample_of"  # The key of the total count of windows, if a step saw only a sample.
 
 
 def new_report(component: str, **parts: Any) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Charts as SVG, to stand inside a page."""
+"""Draws charts as SVG that can be embedded in a page."""
 
 import functools
 import io
@@ -15,8 +15,6 @@ import pandas as pd
 from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-
-from tfx_sequences._src.report.words import shortened
 
 _BLUE, _ORANGE, _GREEN, _GREY, _INK = "#2a6fb0", "#e0761f", "#2e9470", "#9aa7b5", "#5b6877"
 _STYLE = {
@@ -47,7 +45,7 @@ Chart = Mapping[str, Any]
 
 
 def svg(chart: Chart) -> str:
-    """One of `charts`' lines, points or timelines."""
+    """Draws a chart that `charts.lines`, `charts.points` or `charts.timeline` describes."""
     return _svg(json.dumps(chart))
 
 
@@ -65,7 +63,7 @@ def _svg(text: str) -> str:
 
 
 def _figure(width: float, height: float, left: float) -> tuple[Figure, Axes]:
-    """Sizes are in inches. Fixed margins save measuring every label."""
+    """Makes a figure of a size in inches. Fixed margins save measuring every label."""
     figure, bottom, top, right = Figure((width, height)), 0.48, 0.26, 0.2
     inner = (width - left - right) / width, (height - bottom - top) / height
     axes = figure.add_axes((left / width, bottom / height, *inner))
@@ -75,8 +73,8 @@ def _figure(width: float, height: float, left: float) -> tuple[Figure, Axes]:
 
 def _plane(labels: Sequence[str]) -> tuple[Figure, Axes]:
     figure, axes = _figure(4.9, 2.6, left=0.8)
-    axes.set_xlabel(shortened(labels[0], 2 * _LONGEST_LABEL))
-    axes.set_ylabel(shortened(labels[1], _LONGEST_LABEL))
+    axes.set_xlabel(_shortened(labels[0], 2 * _LONGEST_LABEL))
+    axes.set_ylabel(_shortened(labels[1], _LONGEST_LABEL))
     axes.locator_params(nbins=6, steps=[1, 2, 5, 10])
     axes.grid(axis="y")
     return figure, axes
@@ -138,7 +136,7 @@ def _timeline(chart: Chart) -> Figure:
         shown["rows"] = axes.broken_barh(runs, (line - 0.35, 0.7), color=_BLUE, lw=0)
         if gaps := [(first + at * span, span / 400) for at in row["gaps"]]:
             shown["gap"] = axes.broken_barh(gaps, (line - 0.35, 0.7), color=_ORANGE, lw=0)
-        label = shortened(name, _LONGEST_LABEL)
+        label = _shortened(name, _LONGEST_LABEL)
         axes.text(-0.01, line, label, transform=axes.get_yaxis_transform(), ha="right", va="center")
     for name, at in chart["boundaries"].items():
         axes.axvline(first + at * span, color="#1d2733", linestyle="--", linewidth=1)
@@ -154,16 +152,22 @@ def _timeline(chart: Chart) -> Figure:
 
 
 def _with_dates(axes: Axes, most_ticks: int) -> None:
-    """For x in days since 1970."""
+    """Labels the x axis with dates, given days since 1970."""
     locator = matplotlib.dates.AutoDateLocator(minticks=3, maxticks=most_ticks)
     axes.xaxis.set_major_locator(locator)
     axes.xaxis.set_major_formatter(matplotlib.dates.ConciseDateFormatter(locator))
 
 
+def _shortened(text: str, most: int) -> str:
+    """Fits text on one line of at most `most` characters."""
+    line = "".join(letter if letter.isprintable() else " " for letter in text)
+    return line if len(line) <= most else line[: most - 1] + "\N{HORIZONTAL ELLIPSIS}"
+
+
 def _legend(axes: Axes, shown: Mapping[str, Any]) -> None:
     axes.legend(
         list(shown.values()),
-        [shortened(name, _LONGEST_LABEL) for name in shown],
+        [_shortened(name, _LONGEST_LABEL) for name in shown],
         loc="lower right",
         bbox_to_anchor=(1, 1),
         borderaxespad=0,

@@ -1,16 +1,17 @@
-"""Sequence keys and order values, as columns that sort and subtract."""
+"""Turns sequence keys and order values into columns that can be sorted, subtracted and hashed."""
 
 import dataclasses
+import hashlib
 from collections.abc import Mapping, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfx_sequences._src.columnar.classes import single_values
 from tfx_sequences._src.columnar.columns import HIDDEN, Column, Table
 from tfx_sequences._src.columnar.hashing import hash_rows
+from tfx_sequences._src.columnar.schema import single_values
 from tfx_sequences._src.errors import DataError, prefixed, quoted, unknown
 from tfx_sequences._src.time.times import ISO_8601, parse_times
 
@@ -25,10 +26,10 @@ _TWELVE_HOURS = r"(?i)^\d\d?([:.]\d\d){0,2}[^a-z0-9]*[ap]\.?m\b"
 
 @dataclasses.dataclass(frozen=True)
 class Ordering:
-    """Which features say where a row belongs, and what becomes of two rows in one place.
+    """The features that order the rows, and what to do with rows that tie.
 
     Attributes:
-        merged_values: for features in which reading a table may have made one value of two, a cell.
+        merged_values: a sample cell of each feature in which parsing may have merged two values.
     """
 
     sequence_key: tuple[str, ...]
@@ -55,7 +56,7 @@ class Ordering:
         return table.with_columns(added)
 
     def sequence_name(self, table: Table, row: int) -> str:
-        """A row's sequence, for messages."""
+        """Names a row's sequence, for messages."""
         key = describe(table, row, self.sequence_key)
         return f"sequence {key}" if key else "the sequence"
 
@@ -84,7 +85,7 @@ class Ordering:
 
 
 def differs_from_previous(table: Table, names: Sequence[str]) -> np.ndarray:
-    """Which rows differ from the row before in any of these columns. The first does."""
+    """Marks the first row, and each that differs from the previous one in these columns."""
     changed = np.zeros(table.rows, bool)
     changed[0] = True
     for name in names:
@@ -112,7 +113,7 @@ def _as_numbers(column: Column) -> np.ndarray:
 
 
 def _tie_breakers(name: str, column: Column) -> dict[str, Column]:
-    """A time, or a time of day, compares as one; other text, such as an event's id, as bytes."""
+    """Makes columns that sort times and times of day as such, and other text as bytes."""
     if column.kind != "text":
         return {name: column}
     if pc.any(halves := pc.match_substring_regex(column.values, _TWELVE_HOURS)).as_py():
@@ -129,6 +130,23 @@ def _tie_breakers(name: str, column: Column) -> dict[str, Column]:
 
 
 def describe(table: Table, row: int, names: Sequence[str]) -> str:
-    """Some values of a row, as in `origin='EWR'`."""
+    """Formats some values of a row, as in `origin='EWR'`."""
     values = table.select(names).take([row]).to_dicts()[0]
     return ", ".join(f"{name}={quoted(value[0])}" for name, value in values.items() if value)
+
+
+def split_by_key(keys: Table, weights: Mapping[str, int]) -> np.ndarray:
+    """Assigns each key the index of a split. Users rely on this hash, so it must never change."""
+    names = sorted(weights)
+    limits = np.cumsum([weights[name] for name in names])
+    encoded = [map(_key_bytes, column.values.to_pylist()) for column in keys.columns.values()]
+    digests = (hashlib.sha256(b"\x1f".join(key)).digest() for key in zip(*encoded, strict=True))
+    buckets = [int.from_bytes(digest[:8], "big") % int(limits[-1]) for digest in digests]
+    as_given = np.array([list(weights).index(name) for name in names])
+    return as_given[np.searchsorted(limits, buckets, side="right")]
+
+
+def _key_bytes(value: Any) -> bytes:
+    if isinstance(value, bytes):
+        return value
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value).encode()

@@ -1,23 +1,86 @@
-"""Cutting rows into ranges of equal size, and sorting them."""
+"""Samples keys and times, cuts the rows into ranges of equal size, and sorts them."""
 
+import dataclasses
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfx_sequences._src.columnar.columns import Column, Table
+from tfx_sequences._src.columnar.hashing import uniform
+from tfx_sequences._src.engine.counters import Counters
 from tfx_sequences._src.engine.routing import Route
 from tfx_sequences._src.engine.stages import Sent
-from tfx_sequences._src.sequences.order import (
-    KEY,
-    SPLIT,
-    TIME,
-)
-from tfx_sequences._src.sequences.overview import Sample
+from tfx_sequences._src.sequences.order import KEY, SPLIT, TIME, Ordering
+from tfx_sequences._src.time.clock import Clock
 
+_DRAWN_SEQUENCES = 20
+_SAMPLES_PER_RANGE = 64
 _FEWEST_WORTH_RANKING = 100
+
+
+class Sample(NamedTuple):
+    """A few rows of a block, each standing for `weight` bytes, and the block's range of times.
+
+    `oldest` and `newest` count only rows that have a value, unless the block `is_blank`.
+    """
+
+    keys: np.ndarray
+    times: np.ndarray
+    weight: np.ndarray
+    least_keys: np.ndarray
+    oldest: Any
+    newest: Any
+    is_blank: bool
+
+    @classmethod
+    def of(cls, table: Table, range_bytes: int, has_value: Any = True) -> "Sample":
+        keys, times = table[KEY].numpy(), table[TIME].numpy()
+        row_bytes = table.nbytes / table.rows
+        chance = min(1.0, _SAMPLES_PER_RANGE * row_bytes / range_bytes)
+        chosen = uniform(keys, times.view(np.int64)) < chance
+        is_blank = not np.any(has_value)
+        counted = times if is_blank or np.all(has_value) else times[has_value]
+        return cls(
+            keys[chosen],
+            times[chosen],
+            np.full(chosen.sum(), row_bytes / chance),
+            np.sort(table[KEY].values.unique().to_numpy())[:_DRAWN_SEQUENCES].copy(),
+            counted.min().item(),
+            counted.max().item(),
+            is_blank,
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Sequences:
+    """A summary of all sequences of a data set, small enough for every worker to hold.
+
+    Attributes:
+        splits: the input's splits, which the `SPLIT` column indexes.
+        drawn: the key hashes of the sequences that a report draws.
+    """
+
+    ordering: Ordering
+    splits: list[str]
+    clock: Clock
+    drawn: np.ndarray
+
+    @classmethod
+    def of(
+        cls, ordering: Ordering, counters: Counters, samples: Sequence[Sample], zone: str | None
+    ) -> "Sequences":
+        time = ordering.order_by[0]
+        counted = [sample for sample in samples if not sample.is_blank] or samples
+        oldest, newest = min(s.oldest for s in counted), max(s.newest for s in counted)
+        return cls(
+            ordering,
+            list(counters.counts_under("rows_in")),
+            Clock(time, counters.input_schema[time].kind, oldest, newest, zone),
+            np.unique(np.concatenate([s.least_keys for s in samples]))[:_DRAWN_SEQUENCES],
+        )
 
 
 class Cuts(NamedTuple):
@@ -41,7 +104,7 @@ class Cuts(NamedTuple):
         return route.send(table, self._range_of(table), len(self.keys) + 1)
 
     def _range_of(self, table: Table) -> np.ndarray:
-        """A binary search for the key, and then among the cuts within that key for the time."""
+        """Finds each row's range by a binary search for its key, and then for its time."""
         keys, times = table[KEY].numpy(), table[TIME].numpy()
         low, high = (np.searchsorted(self.keys, keys, side) for side in ("left", "right"))
         rows = np.flatnonzero(low < high)
@@ -64,7 +127,7 @@ def sorted_by(table: Table, names: Sequence[str]) -> Table:
 
 
 def _order_as_integers(columns: Sequence[pa.Array], rows: int) -> np.ndarray | None:
-    """Sorting is several times faster where a row's ranks and its number fit one integer."""
+    """Sorts by one integer that packs a row's ranks and index, if they fit. That is much faster."""
     if rows < _FEWEST_WORTH_RANKING or any(pa.types.is_floating(c.type) for c in columns):
         return None
     packed, room = np.zeros(rows, np.int64), 2 ** (63 - rows.bit_length())
@@ -77,7 +140,7 @@ def _order_as_integers(columns: Sequence[pa.Array], rows: int) -> np.ndarray | N
 
 
 def _ranks(values: pa.Array) -> tuple[np.ndarray, int]:
-    """Numbers from 0 in the values' order, and one that is above them all."""
+    """Returns ranks from 0 in the order of the values, and a bound above them all."""
     if pa.types.is_signed_integer(values.type):
         numbers = values.to_numpy().astype(np.int64, copy=False)
         least, most = int(numbers.min()), int(numbers.max())

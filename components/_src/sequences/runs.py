@@ -1,14 +1,18 @@
-"""Where runs and sequences begin, among sorted rows."""
+"""Finds where runs and sequences begin and end among sorted rows.
+
+A run is a part of a sequence without a gap. Blank rows before a sequence's first value or after its
+last are not part of it.
+"""
 
 import enum
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from tfx_sequences._src.columnar.columns import Table
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.sequences.order import KEY, SPLIT, TIME, differs_from_previous
-from tfx_sequences._src.sequences.overview import Sequences
+from tfx_sequences._src.sequences.ranges import Sequences
 from tfx_sequences._src.time.durations import Step
 
 
@@ -22,7 +26,7 @@ class Break(enum.IntEnum):
 
 
 def find_breaks(table: Table, sequences: Sequences, max_gap: Step | None) -> np.ndarray:
-    """The `Break` before each sorted row. The first row's is `KEY`."""
+    """Returns the `Break` before each sorted row. That of the first row is `KEY`."""
     breaks = np.zeros(table.rows, np.int8)
     if max_gap is not None:
         times = table[TIME].numpy()
@@ -53,3 +57,26 @@ def overlap(table: Table, row: int, splits: Sequence[int], sequences: Sequences)
         "rows and leak between splits. Pass split_at or split_by_sequence to split anew, or set "
         "partition_feature_name in ExampleGen's split_config."
     )
+
+
+def has_any(table: Table, names: Iterable[str]) -> np.ndarray:
+    """Marks the rows that have a value in at least one of these columns."""
+    found = np.zeros(table.rows, bool)
+    for column in (table[name] for name in names):
+        present = ~column.is_missing()
+        found |= present if column.width == 1 else column.count_in_rows(present) > 0
+        if found.all():
+            break
+    return found
+
+
+def values_around(has_value: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Marks the sorted rows whose sequence has a value at or before them, and at or after them.
+
+    Args:
+        starts: marks the first row of each sequence.
+    """
+    so_far, sequence = np.cumsum(has_value), np.cumsum(starts) - 1
+    earlier = (so_far - has_value)[starts]
+    at_end = np.append(earlier[1:], so_far[-1])
+    return so_far > earlier[sequence], so_far - has_value < at_end[sequence]

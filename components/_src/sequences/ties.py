@@ -1,14 +1,15 @@
-"""Sorting a range, and settling what becomes of rows in one place."""
+"""Sorts a range, and resolves ties: rows with the same key and order values, from any span."""
 
+import enum
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from tfx_sequences._src.columnar.columns import Column, Table
+from tfx_sequences._src.columnar.columns import HIDDEN, Column, Table
 from tfx_sequences._src.columnar.hashing import hash_rows
 from tfx_sequences._src.errors import DataError
-from tfx_sequences._src.sequences.deliveries import AGE, ARRIVAL, Arrival
+from tfx_sequences._src.io.examples_folder import Delivery
 from tfx_sequences._src.sequences.order import (
     KEY,
     SPLIT,
@@ -17,13 +18,32 @@ from tfx_sequences._src.sequences.order import (
     differs_from_previous,
     order_columns,
 )
-from tfx_sequences._src.sequences.overview import Sequences
-from tfx_sequences._src.sequences.ranges import sorted_by
+from tfx_sequences._src.sequences.ranges import Sequences, sorted_by
 from tfx_sequences._src.sequences.runs import overlap
 
+AGE = HIDDEN + "age"  # The `Delivery.age` of a row's span.
+ARRIVAL = HIDDEN + "arrival"  # An `Arrival`. Only a component with a history has this column.
 
-class Settled(NamedTuple):
-    """Rows in order, and how many gave way: to an equal row, and to a newer one that differs."""
+
+class Arrival(enum.IntEnum):
+    """Whether earlier runs of the pipeline have seen a row."""
+
+    EARLIER = 0  # The history has this row.
+    CORRECTED = 1  # The history has another row in its place.
+    NEW = 2  # The history has none in its place.
+
+
+def with_delivery(table: Table, delivery: Delivery, has_history: bool) -> Table:
+    """Adds the `AGE` and `ARRIVAL` columns. Rows of `examples` are `NEW` until `sort_range`."""
+    added = {AGE: Column.of(np.full(table.rows, delivery.age, np.int32))}
+    if has_history:
+        arrival = Arrival.EARLIER if delivery.is_history else Arrival.NEW
+        added[ARRIVAL] = Column.of(np.full(table.rows, arrival, np.int8))
+    return table.with_columns(added)
+
+
+class SortedRange(NamedTuple):
+    """Sorted rows, and how many were dropped for an equal row or for a newer, different one."""
 
     table: Table
     duplicates: int = 0
@@ -31,13 +51,13 @@ class Settled(NamedTuple):
 
 
 class TieError(DataError):
-    """Rows share a place. `rows` are those that are too many, in every sequence."""
+    """Rows have the same key and order values. `rows` holds the surplus ones of all sequences."""
 
     rows: Table
 
 
-def sort_range(pieces: Sequence[Table], sequences: Sequences) -> Settled:
-    """Rows with equal times are always in one range, so it sees every row of a tie."""
+def sort_range(pieces: Sequence[Table], sequences: Sequences) -> SortedRange:
+    """Sorts a range and resolves its ties. Rows with equal times are always in the same range."""
     table, ties = Table.concat(pieces), sequences.ordering.ties
     place = [KEY, *sequences.ordering.sequence_key, *order_columns(table)]
     age = [AGE] if ties == "latest" and AGE in table.columns else []
@@ -46,22 +66,22 @@ def sort_range(pieces: Sequence[Table], sequences: Sequences) -> Settled:
 
     tied = ~differs_from_previous(table, place)
     if not tied.any():
-        return Settled(table)
+        return SortedRange(table)
     rivals = tied & ~differs_from_previous(table, age)
     if (across := rivals & differs_from_previous(table, [SPLIT])).any():
         row = int(across.argmax())
         raise overlap(table, row, table[SPLIT].numpy()[[row - 1, row]], sequences)
     if ties == "keep":
-        return Settled(table)
+        return SortedRange(table)
     wrong = rivals if ties == "error" else rivals & differs_from_previous(table, [VALUES])
     if wrong.any():
-        error = TieError(_first_tie(table, int(wrong.argmax()), sequences))
+        error = TieError(_tie_message(table, int(wrong.argmax()), sequences))
         error.rows = table.take(np.flatnonzero(wrong))
         raise error
     return _first_of_each_place(table, tied)
 
 
-def _first_of_each_place(table: Table, tied: np.ndarray) -> Settled:
+def _first_of_each_place(table: Table, tied: np.ndarray) -> SortedRange:
     winners, place = np.flatnonzero(~tied), np.cumsum(~tied) - 1
     values, splits, winner = table[VALUES].numpy(), table[SPLIT].numpy(), winners[place]
     differs = (values != values[winner]) | (splits != splits[winner])
@@ -74,11 +94,11 @@ def _first_of_each_place(table: Table, tied: np.ndarray) -> Settled:
         arrival = arrival[winners]
         arrival[known] = np.where(differs[earlier[firsts]], Arrival.CORRECTED, Arrival.EARLIER)
         kept = kept.with_columns({ARRIVAL: Column.of(arrival)})
-    return Settled(kept, int((tied & ~differs).sum()), int(differs.sum()))
+    return SortedRange(kept, int((tied & ~differs).sum()), int(differs.sum()))
 
 
-def _first_tie(table: Table, row: int, sequences: Sequences) -> str:
-    """Keeping both rows is the last advice, since it would join two series that lack a key."""
+def _tie_message(table: Table, row: int, sequences: Sequences) -> str:
+    """Describes a tie. Keeping both rows is advised last, since that could merge two series."""
     ordering, clock = sequences.ordering, sequences.clock
     pair = table.take([row - 1, row])
     whole_rows = [VALUES] if VALUES in pair.columns else list(pair.features)

@@ -1,4 +1,4 @@
-"""Which files under a folder are tables."""
+"""Finds the files under a folder that are tables."""
 
 import os
 import re
@@ -16,7 +16,7 @@ _HIDDEN = re.compile(r"(^|/)(\.|~\$|_[^/=]*/)")
 
 
 class TableFile(NamedTuple):
-    """`name` is the path below the pattern's fixed folders, so it is the same in every span."""
+    """A table's file. `name` is its path below the pattern's fixed folders, alike in all spans."""
 
     path: str
     split: str
@@ -32,7 +32,7 @@ def find_tables(
     file_format: str | None = None,
     file_pattern: str | None = None,
 ) -> tuple[list[TableFile], dict[str, str]]:
-    """The tables that `pattern` matches, and the files passed over, each with the reason."""
+    """Returns the tables that `pattern` matches, and the skipped files, each with the reason."""
     base = resolve(base)
     paths = matching_files(base, pattern)
     if paths == [base]:
@@ -67,7 +67,7 @@ def find_tables(
 
 
 def matching_files(base: str, pattern: str) -> list[str]:
-    """Every file that `pattern` matches, table or not. With `*`, `base` may itself be a file."""
+    """Lists every file that `pattern` matches, table or not. With `*`, `base` may be a file."""
     filesystem.check_name(base)
     if not filesystem.exists(base):
         raise DataError(f"there is no file or folder {base!r}.")
@@ -75,7 +75,7 @@ def matching_files(base: str, pattern: str) -> list[str]:
 
 
 def resolve(location: str) -> str:
-    """`package://NAME/PATH` is a file of an installed package, which is not imported."""
+    """Resolves `package://NAME/PATH` to a file of an installed package, without importing it."""
     if not location.startswith("package://"):
         return location
     path = location.removeprefix("package://")
@@ -95,7 +95,7 @@ def _listed(names: Mapping[str, str]) -> str:
 
 
 def _chosen_by(file_pattern: str, base: str, names: Mapping[str, str]) -> list[str]:
-    """The pattern may begin at `base`, or at the fixed folders of a split's own pattern."""
+    """Selects by `file_pattern`, which may begin at `base` or at a split's fixed folders."""
     pattern = os.path.normpath(file_pattern)
     chosen = [
         path
@@ -116,7 +116,7 @@ def _is_hidden(name: str) -> bool:
 
 
 def _each_once(paths: Sequence[str], base: str) -> list[str]:
-    """Of several names for a file, keeps its own rather than a link's."""
+    """Keeps one path for each file, and prefers the file's own to a link's."""
     real_base, kept = filesystem.real_path(base), dict[str, str]()
     for path in paths:
         real = filesystem.real_path(path)

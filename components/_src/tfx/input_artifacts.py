@@ -1,4 +1,4 @@
-"""Which of the Examples artifacts that a component is given it reads, and which of their files."""
+"""Chooses which of a component's input Examples artifacts it reads, and finds their files."""
 
 import logging
 import os
@@ -10,7 +10,7 @@ from tfx import types
 from tfx.components.util import examples_utils
 
 from tfx_sequences._src.errors import DataError
-from tfx_sequences._src.io import commits, examples_folder, filesystem, globs, shards
+from tfx_sequences._src.io import commits, examples_folder, filesystem, globs
 
 # TFX's runners write to <node>/<output>/<execution>, and add /<index> if that holds several.
 _OUTPUT_URI = re.compile(
@@ -35,7 +35,7 @@ def span_and_version(artifact: types.Artifact) -> tuple[int, int]:
 
 
 def newest(given: Sequence[types.Artifact]) -> list[types.Artifact]:
-    """Of each span the newest version, and of that what each node wrote last."""
+    """Keeps the newest version of each span, and of that, the last output of each node."""
     versions = dict(sorted(map(span_and_version, given)))
     current = {a.uri: a for a in given if span_and_version(a) in versions.items()}
     origins = {uri: _origin(artifact) for uri, artifact in current.items()}
@@ -59,7 +59,7 @@ def newest(given: Sequence[types.Artifact]) -> list[types.Artifact]:
 def other_spans(
     history: Sequence[types.Artifact], current: Sequence[types.Artifact]
 ) -> list[types.Artifact]:
-    """What is read of a history. A resolver also hands over the span that is being worked on."""
+    """Selects what to read of a history, in which a resolver also includes the current span."""
     versions = dict(map(span_and_version, current))
     uris = {artifact.uri for artifact in current}
     outputs = {(span_and_version(artifact), _origin(artifact).output) for artifact in current}
@@ -90,7 +90,7 @@ def other_spans(
 def deliveries(
     current: Sequence[types.Artifact], history: Sequence[types.Artifact]
 ) -> dict[str, examples_folder.Delivery]:
-    """Each artifact's place among them all, by its URI."""
+    """Returns each artifact's place among all the spans, by its URI."""
     newest_first = sorted(set(map(span_and_version, [*current, *history])), reverse=True)
     ages = {delivered: age for age, delivered in enumerate(newest_first)}
     return {
@@ -101,7 +101,7 @@ def deliveries(
 
 
 def _origin(artifact: types.Artifact) -> _Origin:
-    """Most runners tell an executor an input's node only through the path that they chose."""
+    """Infers an artifact's producer. Most runners reveal it only through the path they chose."""
     if artifact.is_external:  # Imported folders such as data/2023 and data/2024 are no reruns.
         return _Origin(artifact.uri, 0)
     producer = artifact.producer_component
@@ -116,27 +116,30 @@ def _origin(artifact: types.Artifact) -> _Origin:
 
 
 def split_files(artifact: types.Artifact, split: str) -> list[str]:
-    """A split's files, unless some are gone."""
+    """Lists the files of a split, and raises an error if some are missing."""
     uri = artifact.uri
     if artifact.has_custom_property(examples_utils.CUSTOM_SPLIT_PATTERN_PROPERTY_NAME):
         (pattern,) = examples_utils.get_split_file_patterns([artifact], split)
         return _matching(uri, pattern.removeprefix(uri).lstrip("/"))
-    # The layout on disk decides: an imported artifact's metadata often says nothing of it.
+    # The folders themselves decide: an imported artifact's metadata often says nothing of it.
     for folder in (examples_folder.split_folder(uri, split), os.path.join(uri, split)):
-        if filesystem.exists(folder) or os.path.basename(folder) in commits.View(uri).new_folders:
+        if (
+            filesystem.exists(folder)
+            or os.path.basename(folder) in commits.CommittedView(uri).new_folders
+        ):
             return examples_folder.files_in(folder)
-    raise DataError(f"{uri} has no folder for its split {split!r}. {shards.RECOVERY}")
+    raise DataError(f"{uri} has no folder for its split {split!r}. {examples_folder.RECOVERY}")
 
 
 def _matching(uri: str, pattern: str) -> list[str]:
-    """A pattern may pick some shards on purpose, so only those that it would match are missed."""
+    """Lists the files of a split pattern. Only a shard that it would match counts as missing."""
     parts = [part for part in pattern.split("/") if part]
 
     def is_wanted(path: str) -> bool:
         names = path.removeprefix(uri).lstrip("/").split("/")
         return globs.matches("/".join(parts), "/".join(names[: len(parts)]))  # Or its folder does.
 
-    view = commits.View(uri)
+    view = commits.CommittedView(uri)
     paths = view.listing(filesystem.matching(uri, pattern), is_wanted)
-    shards.check_shards(os.path.join(uri, pattern), paths, is_wanted)
+    examples_folder.check_shards(os.path.join(uri, pattern), paths, is_wanted)
     return view.locate(paths)

@@ -1,4 +1,4 @@
-"""Gives `s3://` to TFX's `fileio`, through which its runners make folders and find spans."""
+"""Adds `s3://` to TFX's `fileio`, through which its runners make folders and find spans."""
 
 import io
 import os
@@ -16,7 +16,7 @@ _Path = str | bytes
 
 
 class _FileStatistics(NamedTuple):
-    """Named as `tf.io.gfile.stat` names them."""
+    """The result of `stat`, with the field names of `tf.io.gfile.stat`."""
 
     length: int
     mtime_nsec: int
@@ -24,7 +24,7 @@ class _FileStatistics(NamedTuple):
 
 
 class _Upload(io.BytesIO):
-    """An object cannot be written in place, so it is sent when it is closed."""
+    """Buffers an object and sends it on `close`, since S3 cannot write in place."""
 
     def __init__(self, path: str, start: bytes) -> None:
         super().__init__()
@@ -32,7 +32,7 @@ class _Upload(io.BytesIO):
         self.write(start)
 
     def write(self, data: Any) -> int:
-        """TFX writes text to binary files and the reverse, as a `GFile` lets it."""
+        """Takes text or bytes in any mode, as TFX expects of a `GFile`."""
         return super().write(data.encode() if isinstance(data, str) else data)
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""Which files TableExampleGen reads, and whether they have changed."""
+"""Selects the files that TableExampleGen reads, and notices when they change."""
 
 import contextlib
 import hashlib
@@ -21,7 +21,7 @@ from tfx_sequences._src.tables.discovery import find_tables, resolve
 from tfx_sequences._src.tfx.executor import Source
 
 
-class Selection(NamedTuple):
+class InputSelection(NamedTuple):
     """Each split's pattern below `input_base`, with the span and the version filled in."""
 
     patterns: dict[str, str]
@@ -29,10 +29,10 @@ class Selection(NamedTuple):
     version: int = 0
 
 
-def select(properties: Mapping[str, Any]) -> Selection:
-    """The newest span, or the one asked for. Stock ExampleGens have these properties too."""
+def select(properties: Mapping[str, Any]) -> InputSelection:
+    """Selects the newest span, or the one in `range_config`, as a stock ExampleGen would."""
     if not properties.get("input_config"):
-        return Selection({"rows": "*"})
+        return InputSelection({"rows": "*"})
     base = properties["input_base"]
     config = proto_utils.json_to_proto(properties["input_config"], example_gen_pb2.Input())
     splits, chosen = list(config.splits), properties.get("range_config")
@@ -48,13 +48,13 @@ def select(properties: Mapping[str, Any]) -> Selection:
             if isinstance(error, UnicodeDecodeError):
                 filesystem.check_name(os.fsdecode(error.object).replace(folder, base))
             raise DataError(f"under {base}: {str(error).replace(folder, base)}") from None
-    return Selection({split.name: split.pattern for split in splits}, span or 0, version or 0)
+    return InputSelection({split.name: split.pattern for split in splits}, span or 0, version or 0)
 
 
 @contextlib.contextmanager
 def _under_a_plain_name(folder: str) -> Iterator[str]:
-    """TFX takes the folder's name as a glob and as a regular expression, without escaping it."""
-    if "://" in folder or not re.search(r"[][*?{}^$|\\]", folder):
+    """Yields a link to a folder whose name TFX would misread as a glob or a regular expression."""
+    if not filesystem.is_local(folder) or not re.search(r"[][*?{}^$|\\]", folder):
         yield folder
         return
     with tempfile.TemporaryDirectory() as scratch:
@@ -66,7 +66,7 @@ def _under_a_plain_name(folder: str) -> Iterator[str]:
 def find_inputs(
     properties: Mapping[str, Any], options: TableOptions
 ) -> tuple[Source, dict[str, str]]:
-    """The tables that are selected, and the files passed over."""
+    """Returns the selected tables, and the skipped files with the reason for each."""
     selection, files, passed_over = select(properties), [], {}
     for split, pattern in selection.patterns.items():
         tables, others = find_tables(
@@ -78,6 +78,6 @@ def find_inputs(
 
 
 def fingerprint(source: Source) -> str:
-    """Changes with any file's name or content. TFX's own knows only sizes and times."""
+    """Hashes the name and content of every file. TFX's own fingerprint has only sizes and times."""
     versions = in_parallel(lambda file: (file, content_version(file.path)), source.files)
     return hashlib.sha256(repr(versions).encode()).hexdigest()

@@ -1,4 +1,4 @@
-"""Times as options give them, as rows hold them, and as reports show them."""
+"""Converts times between the forms they have in options, in rows and in reports."""
 
 import dataclasses
 import math
@@ -42,11 +42,11 @@ class Clock:
 
     @property
     def resolution(self) -> float:
-        """How far apart float32's values lie, at the largest time."""
+        """The spacing of float32 values at the largest time."""
         return float(np.spacing(np.float32(max(abs(self.oldest), abs(self.newest)))))
 
     def step(self, option: str, given: Any) -> Step:
-        """A step that tells rows apart, which it cannot if the times are rounded more coarsely."""
+        """Parses a step, and refuses one that is finer than the rounding of the times."""
         step = self.distance(option, given)
         if isinstance(step, FloatStep):
             exact = step.size % self.resolution == 0
@@ -55,7 +55,7 @@ class Clock:
         return step
 
     def too_coarse(self) -> str:
-        """What to say of float times that rounding has changed."""
+        """Returns the advice for float times that rounding has changed."""
         return (
             f"{self.name!r} is float32, which has rounded its largest times to multiples of "
             f"{self.resolution:.2g}. If they are seconds, read the table with "
@@ -63,7 +63,7 @@ class Clock:
         )
 
     def moments(self, given: Any, newest: np.ndarray) -> np.ndarray:
-        """The least time that is not before a boundary, for each time that it may count from."""
+        """Resolves a `split_at` boundary to a time. A relative one counts back from `newest`."""
         if is_relative(given):
             return self.distance("split_at", given[1:]).before(newest)
         if self.kind == "text" and isinstance(given, str):
@@ -80,7 +80,7 @@ class Clock:
         return np.array([min(max(math.ceil(value), -(2**63) + 1), 2**63 - 1)])
 
     def distance(self, option: str, given: Any) -> Step:
-        """The value of an option, in the unit of these times."""
+        """Parses the value of an option as a distance in the unit of these times."""
         if self.kind == "text" and (length := duration(given)):
             return step_of(length, self.zone)
         if self.kind != "text" and (size := number(given)) is not None:
@@ -102,7 +102,7 @@ class Clock:
         return self.show_step(time)
 
     def show_step(self, step: Any) -> Any:
-        """In seconds for text times, else in the feature's unit."""
+        """Expresses a step in seconds if the times are text, and else in the feature's unit."""
         if self.kind == "float":
             return float(str(np.float32(step)))
         return step / 1e9 if self.kind == "text" else step

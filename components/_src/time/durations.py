@@ -1,4 +1,4 @@
-"""Steps of time: when one is exceeded, where one began, and the grid that they make.
+"""Defines steps of time, fixed or on a calendar, and the grid that each kind of step makes.
 
 Times are the numbers of the `TIME` column: nanoseconds since 1970 for text, else the values.
 """
@@ -12,12 +12,11 @@ import numpy as np
 from tfx_sequences._src.options.times import Duration
 from tfx_sequences._src.tf_ops.window import is_float_gap, is_integer_gap
 from tfx_sequences._src.time import zones
-from tfx_sequences._src.time.zones import DAY
+from tfx_sequences._src.time.zones import DAY, HOUR
 
 _LEAST, _MOST = -(2**63) + 1, 2**63 - 1
 _FARTHEST_DAY = _MOST // DAY - 3  # Leaves room for a time of day and an offset.
 MONDAY = -3  # The first day of the week that 1970 began in.
-_HOUR = DAY // 24
 _MONTHS = {"mo": 1, "q": 3, "y": 12}
 _DAYS = {"d": 1, "w": 7}
 
@@ -25,28 +24,28 @@ _DAYS = {"d": 1, "w": 7}
 class Step(abc.ABC):
     @abc.abstractmethod
     def exceeded(self, earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
-        """Which pairs of times lie more than a step apart."""
+        """Marks the pairs of times that are more than a step apart."""
 
     @abc.abstractmethod
     def before(self, times: np.ndarray) -> np.ndarray:
-        """The least times that lie no more than a step before these."""
+        """Returns the earliest times that are no more than a step before these."""
 
     @abc.abstractmethod
     def after(self, times: np.ndarray, steps: int = 1) -> np.ndarray:
-        """The times that lie so many steps after these."""
+        """Returns the times that are so many steps after these."""
 
     @abc.abstractmethod
     def index_of(self, times: np.ndarray) -> np.ndarray:
-        """The number of the grid's step that each time lies in."""
+        """Returns the index of the grid cell that contains each time."""
 
     @abc.abstractmethod
     def start_of(self, index: np.ndarray) -> np.ndarray:
-        """The first time of each of the grid's steps."""
+        """Returns the first time of each grid cell."""
 
 
 @dataclasses.dataclass(frozen=True)
 class FixedStep(Step):
-    """For integer times. The grid has a step that begins at `origin`."""
+    """A step of fixed size for integer times. One grid cell begins at `origin`."""
 
     size: float
     origin: int = 0
@@ -74,7 +73,7 @@ class FixedStep(Step):
 
 @dataclasses.dataclass(frozen=True)
 class LocalStep(FixedStep):
-    """A fixed length, on a grid that keeps to a zone's whole hours. India's begin at half past."""
+    """A fixed step whose grid follows a zone's whole hours. India's begin at half past in UTC."""
 
     zone: str | None = None
 
@@ -85,14 +84,14 @@ class LocalStep(FixedStep):
     def start_of(self, index: np.ndarray) -> np.ndarray:
         in_utc = super().start_of(index)
         offsets = zones.to_wall_clock(in_utc, self.zone) - in_utc
-        return in_utc - offsets % math.gcd(self._whole, _HOUR)
+        return in_utc - offsets % math.gcd(self._whole, HOUR)
 
 
 @dataclasses.dataclass(frozen=True)
 class PartOfDay(FixedStep):
-    """Such as 6 hours, on a grid that begins at each of a zone's midnights.
+    """A step that divides a day, such as 6 hours, on a grid that restarts at local midnight.
 
-    The grid's step in which the clocks change is longer or shorter than the others.
+    The grid cell in which the clocks change is longer or shorter than the others.
     """
 
     zone: str | None = None
@@ -118,7 +117,7 @@ class PartOfDay(FixedStep):
 
 @dataclasses.dataclass(frozen=True)
 class FloatStep(Step):
-    """For times that were stored as float32. Whatever it works out is rounded as they were."""
+    """A step for times that were stored as float32. Its results are rounded in the same way."""
 
     size: float
 
@@ -152,15 +151,15 @@ class CalendarStep(Step):
 
     @abc.abstractmethod
     def _moved(self, days: np.ndarray, units: int) -> np.ndarray:
-        """Days since 1970, so many units later."""
+        """Moves days since 1970 forward by so many units."""
 
     @abc.abstractmethod
     def _units(self, days: np.ndarray) -> np.ndarray:
-        """The number of the unit that each day lies in."""
+        """Returns the index of the unit that contains each day."""
 
     @abc.abstractmethod
     def _first_days(self, units: np.ndarray) -> np.ndarray:
-        """The first day of each unit."""
+        """Returns the first day of each unit."""
 
     def exceeded(self, earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
         return later > zones.from_wall_clock(self._wall_clock(earlier, self.count), self.zone).later
@@ -198,7 +197,7 @@ class Days(CalendarStep):
 
 
 class BusinessDays(CalendarStep):
-    """Monday to Friday. A weekend belongs to its Friday."""
+    """Steps over Monday to Friday. A weekend belongs to the Friday before it."""
 
     def _moved(self, days: np.ndarray, units: int) -> np.ndarray:
         return self._first_days(self._units(days) + units)
@@ -211,7 +210,7 @@ class BusinessDays(CalendarStep):
 
 
 class Months(CalendarStep):
-    """From a month's last day a step leads to a last day, and so it does from a day too high."""
+    """Steps by months. A last day leads to a last day, as does a day that the new month lacks."""
 
     def _moved(self, days: np.ndarray, units: int) -> np.ndarray:
         month = self._units(days)
@@ -228,7 +227,7 @@ class Months(CalendarStep):
 
 
 def step_of(duration: Duration, zone: str | None) -> Step:
-    """If there is a zone, whole days and weeks follow its calendar, and hours its clock."""
+    """Makes the step for a duration. With a zone, days follow its calendar and hours its clock."""
     amount, unit = duration
     if unit in _MONTHS:
         return Months(int(amount) * _MONTHS[unit], zone)
@@ -240,6 +239,6 @@ def step_of(duration: Duration, zone: str | None) -> Step:
     size = duration.nanoseconds or 0
     if not zone:
         return FixedStep(size, first_day * DAY)
-    if size > _HOUR and DAY % size == 0:
+    if size > HOUR and DAY % size == 0:
         return PartOfDay(size, zone=zone)
     return LocalStep(size, first_day * DAY, zone)

@@ -18,15 +18,15 @@ _SHAPE = r"[ Tt](?:\d\d?:[0-5]\d-\d\d?:[0-5]\d|\d\d?-\d\d?)$"
 _PARTS = r"[ Tt](?P<h0>\d\d?):?(?P<m0>\d\d)?-(?P<h1>\d\d?):?(?P<m1>\d\d)?$"
 
 
-class _Span(NamedTuple):
-    """Minutes since the midnight before its start."""
+class _Interval(NamedTuple):
+    """An interval, in minutes since the midnight before its start."""
 
     start: int
     end: int
 
 
 def interval_evidence(texts: pa.Array) -> dict[str, int]:
-    """What the times that could be intervals show, each with the index of one."""
+    """Collects evidence for and against intervals, each kind with the index of an example."""
     shaped = pc.match_substring_regex(texts, _SHAPE)
     at = np.flatnonzero(shaped.to_numpy(zero_copy_only=False))
     if not len(at):
@@ -45,17 +45,17 @@ def interval_evidence(texts: pa.Array) -> dict[str, int]:
 
 
 def are_intervals(evidence: Collection[str]) -> bool:
-    """Where each could be either, they are intervals if they differ and none overlap."""
+    """Decides from the evidence. Ambiguous texts are intervals if they differ and none overlap."""
     if BACKWARDS in evidence or SURE in evidence:
         return BACKWARDS not in evidence
-    spans = sorted(_Span(*map(int, e.split()[1:])) for e in evidence if e.startswith(_EITHER))
+    spans = sorted(_Interval(*map(int, e.split()[1:])) for e in evidence if e.startswith(_EITHER))
     if len(spans) < 2:
         return False
-    tomorrow = _Span(spans[0].start + _DAY, spans[0].end + _DAY)
+    tomorrow = _Interval(spans[0].start + _DAY, spans[0].end + _DAY)
     return all(a.end <= b.start for a, b in itertools.pairwise([*spans, tomorrow]))
 
 
 def starts(texts: pa.Array) -> pa.Array:
-    """Intervals without their ends."""
+    """Removes the end from each interval."""
     cut = pc.replace_substring_regex(texts, r"-[\d:]+$", "")
     return pc.if_else(pc.match_substring_regex(texts, _SHAPE), cut, texts)

@@ -1,4 +1,4 @@
-"""The weekdays and hours in which regular readings come, such as a market's or a shop's."""
+"""Finds the opening hours of regular readings, such as those of a market or a shop."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,11 +14,11 @@ _SLOT = 15 * _MINUTE  # Rows are counted in such slots of the week.
 _SLOTS_A_DAY = DAY // _SLOT
 _FEWEST_PERIODS, _MANY_PERIODS = 2, 8
 
-Minutes = Sequence[tuple[int, int]]  # Stretches of the week, in minutes from Monday's midnight.
+Minutes = Sequence[tuple[int, int]]  # Periods of the week, in minutes from Monday's midnight.
 
 
 class Week(NamedTuple):
-    """How many of some rows lie in each slot of the week, and the days that they lie in."""
+    """A count of rows for each quarter hour of the week, and the days that have any rows."""
 
     slots: np.ndarray
     days: np.ndarray
@@ -34,10 +34,10 @@ class Week(NamedTuple):
 
 
 def closed_minutes(weeks: Sequence[Week], step: float, also_rare: bool) -> Minutes:
-    """The stretches that have no readings, day after day or week after week.
+    """Finds the parts of the week that have no readings, day after day or week after week.
 
     Args:
-        step: the time between readings. Steps of more than a day have no such stretches.
+        step: the time between readings. Steps of more than a day have no closed periods.
         also_rare: in a long data set, those with under half of the usual readings count too.
     """
     if step > DAY:
@@ -61,30 +61,30 @@ def closed_minutes(weeks: Sequence[Week], step: float, also_rare: bool) -> Minut
 
 
 class Closures:
-    """Some `closed_minutes`, on the clock of a zone."""
+    """The closed periods that `closed_minutes` found, on the wall clock of a zone."""
 
     def __init__(self, minutes: Minutes, zone: str | None) -> None:
-        stretches, self._zone = np.array(minutes, np.int64) * _MINUTE, zone
+        periods, self._zone = np.array(minutes, np.int64) * _MINUTE, zone
         self._edges, self._closed_so_far = (
-            stretches.ravel(),
-            np.cumsum(stretches - stretches[:, :1]),
+            periods.ravel(),
+            np.cumsum(periods - periods[:, :1]),
         )
 
     def hold(self, times: np.ndarray) -> np.ndarray:
-        """Which of these times lie in a closed stretch."""
+        """Marks the times that fall in a closed period."""
         return self._wait(zones.to_wall_clock(times, self._zone)) > 0
 
     def next_open(self, times: np.ndarray, step: int) -> np.ndarray:
-        """Each time, or if it is closed the first open one that whole steps lead to."""
+        """Advances each closed time by whole steps to the first open one."""
         given = wall_clock = zones.to_wall_clock(times, self._zone)
-        for _ in range(2):  # A weekend's stretch may go on in the next week's first.
+        for _ in range(2):  # A weekend may continue in the first closed period of the next week.
             wall_clock = wall_clock + -(-self._wait(wall_clock) // step) * step
         if (is_open := wall_clock == given).all():
             return times
         return np.where(is_open, times, zones.first_moments(wall_clock, self._zone))
 
     def open_time(self, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
-        """How much of the time between each start and its end is not closed."""
+        """Returns how much of the time between each start and its end is open."""
         first, last = (zones.to_wall_clock(times, self._zone) for times in (starts, ends))
         closed = self._closed_before(last) - self._closed_before(first)
         # Opening hours are as long as ever on a day when the clocks change.
@@ -96,7 +96,7 @@ class Closures:
         return np.where(edge % 2, self._edges.take(edge, mode="clip") - in_week, 0)
 
     def _closed_before(self, wall_clock: np.ndarray) -> np.ndarray:
-        """The closed time since the first week of 1970."""
+        """Returns the total closed time since the first week of 1970."""
         weeks, rest = np.divmod(wall_clock - MONDAY * DAY, _WEEK)
         in_week = np.rint(np.interp(rest, self._edges, self._closed_so_far)).astype(np.int64)
         return weeks * self._closed_so_far[-1] + in_week

@@ -1,4 +1,4 @@
-"""Whether rows are regular readings, and at what step.
+"""Decides whether rows are regular readings, and at what step.
 
 They are if one step makes up at least half of all steps between the rows of a sequence.
 """
@@ -12,10 +12,9 @@ import numpy as np
 
 from tfx_sequences._src.options.times import duration
 from tfx_sequences._src.time.clock import Clock
-from tfx_sequences._src.time.zones import DAY, SECOND
+from tfx_sequences._src.time.zones import DAY, HOUR, SECOND
 
 _MOST_SIZES = 64
-_HOUR = DAY // 24
 _DAYS_IN_A_MONTH = 365.25 / 12
 
 
@@ -23,7 +22,7 @@ class UsualStep(NamedTuple):
     """The step of regular readings. Sizes are in the unit of the `TIME` column.
 
     Attributes:
-        option: the step as `max_gap` spells it, such as `"1h"`, `"1mo"` or `5`.
+        option: the step as `max_gap` takes it, such as `"1h"`, `"1mo"` or `5`.
         shortest, longest: the sizes that count as this step. Months differ in length, a change of
             the clocks adds an hour to a day, and float32 rounds.
     """
@@ -35,7 +34,7 @@ class UsualStep(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Steps:
-    """How often each size of step occurs. Parts of a data set are joined by `total_of`.
+    """A count of each size of step. `total_of` merges the counts of parts of a data set.
 
     Attributes:
         counts: by size. Only the commonest sizes of each part are kept.
@@ -49,7 +48,7 @@ class Steps:
 
     @classmethod
     def of(cls, steps: np.ndarray) -> "Steps":
-        """Takes the differences between neighbouring times of one sequence."""
+        """Counts the differences between neighbouring times of one sequence."""
         steps = steps[steps > 0]
         if not len(steps):
             return cls()
@@ -76,7 +75,7 @@ class Steps:
         )
 
     def usual(self, clock: Clock) -> UsualStep | None:
-        """None for irregular events. Of two steps that make up half each, it is the shorter."""
+        """Returns the usual step, or None for irregular events. On a tie, the shorter wins."""
         if not self.total:
             return None
         sizes, counts = map(np.array, zip(*sorted(self.counts.items()), strict=True))
@@ -105,33 +104,33 @@ def _step_around(size: Any, clock: Clock) -> UsualStep:
 
 
 def shortest_decimal(value: float, leeway: float) -> float:
-    """The number with the fewest digits that lies within `leeway` of `value`."""
+    """Returns the number with the fewest digits that lies within `leeway` of `value`."""
     rounded = (float(f"{value:.{digits}g}") for digits in range(1, 18))
     return next(number for number in rounded if abs(number - value) <= leeway)
 
 
 def _fixed_step(size: int) -> UsualStep:
     days = round(size / DAY)
-    if days and size - days * DAY in (-_HOUR, 0, _HOUR):
-        return UsualStep(f"{days}d", days * DAY - _HOUR, days * DAY + _HOUR)
+    if days and size - days * DAY in (-HOUR, 0, HOUR):
+        return UsualStep(f"{days}d", days * DAY - HOUR, days * DAY + HOUR)
     return UsualStep(spelt(size), size, size)
 
 
 def _unless_fixed(step: UsualStep, sizes: np.ndarray, count: int) -> UsualStep:
-    """Months differ in length, so more than three equal ones are a number of days, such as 28."""
-    is_fixed = step.option.endswith("mo") and count > 3 and np.ptp(sizes) <= 2 * _HOUR
+    """Takes more than three months of equal length for a number of days, such as 28."""
+    is_fixed = step.option.endswith("mo") and count > 3 and np.ptp(sizes) <= 2 * HOUR
     return _fixed_step(int(np.median(sizes))) if is_fixed else step
 
 
 def size_of(step: Any) -> float:
-    """Of a `UsualStep.option`, in the unit of the `TIME` column. A month has its mean length."""
+    """Converts a `UsualStep.option` to the unit of `TIME`. A month has its mean length."""
     length = duration(step)
     return (length.nanoseconds or int(length.amount) * _DAYS_IN_A_MONTH * DAY) if length else step
 
 
 def spelt(nanoseconds: int) -> str:
-    """A duration in the largest unit that measures it exactly."""
-    for unit, size in (("d", DAY), ("h", _HOUR), ("m", 60 * SECOND), ("s", SECOND)):
+    """Formats a duration in the largest unit that measures it exactly."""
+    for unit, size in (("d", DAY), ("h", HOUR), ("m", 60 * SECOND), ("s", SECOND)):
         count, rest = divmod(nanoseconds, size)
         if not rest:
             return f"{count}{unit}"

@@ -1,4 +1,4 @@
-"""ISO 8601 times as nanoseconds since 1970, and back."""
+"""Parses ISO 8601 times to nanoseconds since 1970, and formats them again."""
 
 from typing import NamedTuple
 
@@ -37,7 +37,7 @@ _OVERFLOWS = (
 
 
 def parse_times(texts: pa.Array) -> np.ndarray:
-    """Honours offsets; a time without one is in UTC."""
+    """Parses times, or raises `BadTimeError`. A time without an offset is in UTC."""
     encoded = texts.dictionary_encode()
     distinct = encoded.dictionary
     evidence = intervals.interval_evidence(distinct)
@@ -58,7 +58,7 @@ def parse_times(texts: pa.Array) -> np.ndarray:
 
 
 def parse_iso(texts: pa.Array) -> np.ndarray:
-    """Raises `ArrowInvalid`. `24:00` and a leap second run over into the next day or minute."""
+    """Parses times, or raises `ArrowInvalid`. `24:00` and leap seconds carry over."""
     texts = texts.cast(pa.large_string())
     try:
         return _cast(texts)
@@ -71,7 +71,7 @@ def parse_iso(texts: pa.Array) -> np.ndarray:
 
 
 def have_offsets(texts: pa.Array) -> np.ndarray:
-    """Which ISO 8601 times have an offset or a `Z`."""
+    """Marks the ISO 8601 times that have an offset or a `Z`."""
     return _matches(texts, _ZONED)
 
 
@@ -98,7 +98,7 @@ def _cast(texts: pa.Array) -> np.ndarray:
 
 
 def format_times(times: np.ndarray) -> pa.Array:
-    """UTC text such as `2013-01-01T06:00:00Z`. A fraction of a second has no trailing zeros."""
+    """Formats times in UTC, as in `2013-01-01T06:00:00Z`. Fractions have no trailing zeros."""
     encoded = pa.array(times, pa.int64()).dictionary_encode()
     texts = encoded.dictionary.cast(pa.timestamp("ns")).cast(pa.string())
     texts = pc.ascii_rtrim(pc.ascii_rtrim(texts, "0"), ".")

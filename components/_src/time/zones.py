@@ -1,4 +1,4 @@
-"""Between moments and the wall clock of a time zone. Both are nanoseconds since 1970."""
+"""Converts between UTC and the wall clock of a time zone. Both are in nanoseconds since 1970."""
 
 import bisect
 import datetime
@@ -8,13 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tfx_sequences._src.options.window import CalendarPart
+
 SECOND = 10**9
-DAY = 86_400 * SECOND
+HOUR = 3600 * SECOND
+DAY = 24 * HOUR
 _DAYS_AT_ONCE = 512
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.timezone.utc)
+_THURSDAY = 3  # The day of the week that 1970 began on.
 
 
-class Moments(NamedTuple):
+class PossibleMoments(NamedTuple):
     """The two moments that wall-clock times can stand for. For most they are equal.
 
     A time that the clock repeats has both. One that it skips has neither, and gets the moments
@@ -29,24 +33,24 @@ def to_wall_clock(moments: np.ndarray, zone: str | None) -> np.ndarray:
     return moments if zone is None else moments + _offsets(moments, zone)
 
 
-def from_wall_clock(times: np.ndarray, zone: str | None) -> Moments:
+def from_wall_clock(times: np.ndarray, zone: str | None) -> PossibleMoments:
     if zone is None:
-        return Moments(times, times)
+        return PossibleMoments(times, times)
     by_old_offset, by_new_offset = (times - _offsets(times + d, zone) for d in (-DAY, DAY))
     old_fits, new_fits = (to_wall_clock(m, zone) == times for m in (by_old_offset, by_new_offset))
     one = np.where(new_fits & ~old_fits, by_new_offset, by_old_offset)
     other = np.where(old_fits & ~new_fits, by_old_offset, by_new_offset)
-    return Moments(np.minimum(one, other), np.maximum(one, other))
+    return PossibleMoments(np.minimum(one, other), np.maximum(one, other))
 
 
 def first_moments(times: np.ndarray, zone: str | None) -> np.ndarray:
-    """When the clock first shows each time; for one that it skips, as much later as it skips."""
+    """Returns when the clock first shows each time. A skipped time is moved on by the skip."""
     earlier, later = from_wall_clock(times, zone)
     return np.where(to_wall_clock(earlier, zone) == times, earlier, later)
 
 
 def abbreviations(moments: np.ndarray, zone: str) -> np.ndarray:
-    """What the zone's time is called at each moment, such as `CEST`."""
+    """Returns the zone's abbreviation at each moment, such as `CEST`."""
     rules = zoneinfo.ZoneInfo(zone)
     quarters, inverse = np.unique(moments // (900 * SECOND), return_inverse=True)
     starts = (_EPOCH + datetime.timedelta(seconds=900 * quarter) for quarter in quarters.tolist())
@@ -54,7 +58,7 @@ def abbreviations(moments: np.ndarray, zone: str) -> np.ndarray:
 
 
 def _offsets(moments: np.ndarray, zone: str) -> np.ndarray:
-    """zoneinfo answers for one moment at a time, so it is asked only where the offset changes."""
+    """Looks up UTC offsets in a table of their changes, since zoneinfo is not vectorised."""
     if not len(moments):
         return moments
     first, last = (int(end) // (_DAYS_AT_ONCE * DAY) for end in (moments.min(), moments.max()))
@@ -65,7 +69,7 @@ def _offsets(moments: np.ndarray, zone: str) -> np.ndarray:
 
 @functools.cache
 def _changes(zone: str, part: int) -> list[tuple[int, int]]:
-    """For a stretch of days: each second at which an offset begins, and that offset."""
+    """Lists, for one batch of days, each second at which an offset begins, and that offset."""
     rules = zoneinfo.ZoneInfo(zone)
 
     def offset(second: int) -> int:
@@ -81,3 +85,17 @@ def _changes(zone: str, part: int) -> list[tuple[int, int]]:
             second = seconds[bisect.bisect_left(seconds, True, key=lambda s: offset(s) != old)]
             changes.append((second, offset(second)))
     return changes
+
+
+def calendar_part(part: CalendarPart, times: np.ndarray, zone: str | None) -> np.ndarray:
+    """Extracts a part of local times. Hours and weekdays count from 0, and the others from 1."""
+    days, time_of_day = np.divmod(to_wall_clock(times, zone), DAY)
+    if part == "hour":
+        return time_of_day // HOUR
+    if part == "day_of_week":
+        return (days + _THURSDAY) % 7
+    dates = days.astype("M8[D]")
+    if part == "month":
+        return dates.astype("M8[M]").astype(np.int64) % 12 + 1
+    first_days = dates.astype("M8[M]" if part == "day_of_month" else "M8[Y]")
+    return (dates - first_days).astype(np.int64) + 1

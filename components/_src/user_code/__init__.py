@@ -1,1 +1,1 @@
-"""Finding, storing and running users' functions."""
+"""Finds, stores and runs users' functions."""

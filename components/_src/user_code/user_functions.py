@@ -17,8 +17,13 @@ import psutil
 
 from tfx_sequences._src.errors import OptionError, unknown
 from tfx_sequences._src.recipe.code import Code
-from tfx_sequences._src.user_code import stored_modules
-from tfx_sequences._src.user_code.own_modules import Module, imported_names, own_modules
+from tfx_sequences._src.user_code.own_modules import (
+    STORED_PREFIX,
+    UserModule,
+    import_stored,
+    imported_names,
+    own_modules,
+)
 
 _FROM_SOURCE = "module_file_"
 _MAIN = "__main__"
@@ -27,7 +32,9 @@ _PLAIN_VALUES = (bool, int, float, str, bytes, tuple, list, dict)
 # A module is in `sys.modules` while it still runs, and other threads must wait until it is whole.
 _loading = threading.RLock()
 _folder: str | None = None
-_imported_as: dict[str, Module] = {}  # What each of the user's modules held when it was last seen.
+_imported_as: dict[
+    str, UserModule
+] = {}  # What each of the user's modules held when it was last seen.
 
 
 def use_folder(folder: str | None) -> None:
@@ -49,7 +56,7 @@ def folder_in_use() -> str | None:
 
 
 def import_function(path: str) -> Callable[..., Any]:
-    """The function at an import path such as `"package.module.function"`."""
+    """Imports the function at a path such as `"package.module.function"`."""
     module_name, _, name = path.rpartition(".")
     if not module_name:
         raise OptionError(f"{path!r} is not an import path such as 'my_module.my_function'.")
@@ -59,7 +66,7 @@ def import_function(path: str) -> Callable[..., Any]:
 
 
 def function_in_source(source: str, name: str) -> Callable[..., Any]:
-    """The function `name` of a module that is given as text."""
+    """Runs a module that is given as text, once, and returns its function `name`."""
     module_name = _FROM_SOURCE + hashlib.sha256(source.encode()).hexdigest()[:16]
     with _loading:
         if module_name not in sys.modules:
@@ -74,7 +81,7 @@ def function_in_source(source: str, name: str) -> Callable[..., Any]:
 
 
 def code_at(path: str) -> Code:
-    """The code of the function at an import path. `import_function` then gives just that code."""
+    """Captures the code of the function at a path. `import_function` then runs just that code."""
     name = path.rpartition(".")[0]
     top = _top(name)
     source = _source_of_main() if name == _MAIN else None
@@ -85,7 +92,7 @@ def code_at(path: str) -> Code:
     if name == _MAIN and source is None:
         _note_globals(function, used)
         names += [value.__name__ for value in map(inspect.getmodule, used.values()) if value]
-    found = _seen(own_modules(names, top))  # Importing may have added to `sys.path`.
+    found = _remember(own_modules(names, top))  # Importing may have added to `sys.path`.
     if source is None:
         with contextlib.suppress(OSError, TypeError):
             source = inspect.getsource(sys.modules[name])
@@ -97,15 +104,15 @@ def code_at(path: str) -> Code:
 
 
 def code_in(source: str, name: str) -> Code:
-    """Likewise for `function_in_source`."""
+    """Like `code_at`, for `function_in_source`."""
     _forget_edited(own_modules(imported_names(source)))
     function_in_source(source, name)
-    found = _seen(own_modules(imported_names(source)))
+    found = _remember(own_modules(imported_names(source)))
     return Code(source=source, modules={module.path: module.source for module in found})
 
 
 def function_as_it_was(path: str, code: Code) -> Callable[..., Any]:
-    """The function at an import path as `code` has it, whatever its files hold by now."""
+    """Returns the function at a path as `code` recorded it, whatever its files hold now."""
     module_name, _, name = path.rpartition(".")
     if module_name == _MAIN or not code.modules:  # A script may not be safe to run again.
         with contextlib.suppress(OptionError):
@@ -115,7 +122,7 @@ def function_as_it_was(path: str, code: Code) -> Callable[..., Any]:
     if code.source is not None:
         function = stored_function(module_name, name, code)
         defined_in = getattr(inspect.unwrap(function), "__module__", "")
-        if code.modules or defined_in.startswith(stored_modules.PREFIX):
+        if code.modules or defined_in.startswith(STORED_PREFIX):
             return function
     raise OptionError(
         f"{path!r} has changed or is gone since training, and the recipe does not hold the module "
@@ -124,16 +131,16 @@ def function_as_it_was(path: str, code: Code) -> Callable[..., Any]:
 
 
 def stored_function(module_name: str, name: str, code: Code) -> Callable[..., Any]:
-    """The function `name` of `code.source`, which imports the modules that are stored with it."""
+    """Returns the function `name` of `code.source`, which imports the modules stored with it."""
     path = module_name.replace(".", "/")
     is_package = f"{path}/__init__.py" in code.modules
     sources = code.modules if is_package else {**code.modules, f"{path}.py": code.source or ""}
     with _failing_as("the code of training fails here"):
-        return _member(stored_modules.import_stored(module_name, sources), name)
+        return _member(import_stored(module_name, sources), name)
 
 
 def _source_of_main() -> str | None:
-    """None in a notebook."""
+    """Returns the source of the running script, or None in a notebook."""
     file = getattr(sys.modules[_MAIN], "__file__", None)
     return inspect.getsource(sys.modules[_MAIN]) if file and os.path.isfile(file) else None
 
@@ -168,7 +175,7 @@ def _with_inner(code: types.CodeType) -> Iterator[types.CodeType]:
 
 
 def _described(value: Any) -> Any:
-    """What tells a notebook's global from an edited one."""
+    """Describes a notebook's global closely enough to notice an edit."""
     if not inspect.isfunction(value):
         return value if isinstance(value, _PLAIN_VALUES) else type(value).__name__
     return [
@@ -177,17 +184,17 @@ def _described(value: Any) -> Any:
     ]
 
 
-def _seen(modules: list[Module]) -> list[Module]:
+def _remember(modules: list[UserModule]) -> list[UserModule]:
     _imported_as.update({module.name: module for module in modules})
     return modules
 
 
-def _forget_edited(modules: list[Module]) -> None:
-    """Has Python import these anew if it holds an older text of one, or another folder's."""
+def _forget_edited(modules: list[UserModule]) -> None:
+    """Makes Python import these anew if it holds an older version of one, or another folder's."""
     importlib.invalidate_caches()
     with _loading:
         outdated = [_top(module.name) for module in modules if _is_outdated(module)]
-        _seen(modules)  # So that those which import an outdated one are found.
+        _remember(modules)  # So that those which import an outdated one are found.
         _forget(outdated)
     for module in modules:
         # Python would trust its bytecode after an edit that keeps the file's size and second.
@@ -197,7 +204,7 @@ def _forget_edited(modules: list[Module]) -> None:
                 compiled.unlink()
 
 
-def _is_outdated(module: Module) -> bool:
+def _is_outdated(module: UserModule) -> bool:
     file = getattr(sys.modules.get(module.name), "__file__", None)
     if file and os.path.realpath(file) != os.path.realpath(module.file):
         return True
@@ -208,7 +215,7 @@ def _is_outdated(module: Module) -> bool:
 
 
 def _forget(packages: Iterable[str]) -> None:
-    """Drops these with their submodules, and the user's code that has imported them."""
+    """Unloads these packages with their submodules, and the user's code that imported them."""
     packages = set(packages) - {_MAIN, "tfx_sequences"}
     if not packages:
         return

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from tests.support.lab import features, parse, plain, serialize, write_records
 from tfx_sequences import DataError
 from tfx_sequences._src.columnar import decoding, encoding
-from tfx_sequences._src.io import framing, tfrecord
+from tfx_sequences._src.io import tfrecord
 from tfx_sequences.beam import Block
 
 more = settings(max_examples=settings.default.max_examples * 6)
@@ -110,7 +110,7 @@ def test_a_sound_file_is_verified_in_one_step(tmp_path, monkeypatch):
     assert ours(path) == written
 
 
-look_alikes = st.sampled_from([framing.header(3), framing.header(255), bytes(7), b"a" * 250])
+look_alikes = st.sampled_from([tfrecord.header(3), tfrecord.header(255), bytes(7), b"a" * 250])
 
 
 @more
@@ -128,7 +128,7 @@ def test_short_records_are_found_in_one_step(tmp_path):
     """Missing some would change no result: they would then be found singly."""
     write_records(path := tmp_path / "file", written := [bytes(size) for size in range(1, 256)])
     content = path.read_bytes()
-    starts, end = framing._short_frames(content, len(content))
+    starts, end = tfrecord._short_frames(content, len(content))
     assert [*starts, end] == [0, *itertools.accumulate(len(record) + 16 for record in written)]
 
 
@@ -139,7 +139,7 @@ def test_a_plain_file_that_begins_as_gzip_does_is_read(tmp_path):
 
 def test_a_huge_length_is_refused_without_being_read(tmp_path):
     path = tmp_path / "file.gz"
-    path.write_bytes(gzip.compress(framing.header(2**62) + b"abc"))
+    path.write_bytes(gzip.compress(tfrecord.header(2**62) + b"abc"))
     with pytest.raises(DataError, match="raise max_record_bytes"):
         ours(str(path))
     path.write_bytes(gzip.compress(struct.pack("<QI", 2**64 - 1, 0) + b"abc"))
