@@ -1,4 +1,4 @@
-"""The contract in plain Python, a row at a time, sharing no code with the package."""
+"""A reference implementation in plain Python, a row at a time, that shares no package code."""
 
 import hashlib
 import math
@@ -71,14 +71,14 @@ def window(run, history, future, o, gappy):
         return None
     reduced = o.get("label_reduce", "last") != "last"
     label_rows = (future or real)[0 if reduced else -1 :] if o.get("label") else []
-    answers = future or label_rows or real[-1:]
+    predicted_rows = future or label_rows or real[-1:]
 
     split = "train"
     if o.get("split_by_sequence"):
         split = split_of_key(run[0]["id"], o["split_by_sequence"])
     if o.get("split_at"):
         names = ["train", *sorted(o["split_at"], key=o["split_at"].get)]
-        periods = {sum(run[i]["t"] >= at for at in o["split_at"].values()) for i in answers}
+        periods = {sum(run[i]["t"] >= at for at in o["split_at"].values()) for i in predicted_rows}
         if len(periods) > 1:
             return None
         split = names[periods.pop()]

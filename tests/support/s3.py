@@ -90,7 +90,7 @@ def _wait_for(url, server):
             return direct.open(url, timeout=10).close()
         except OSError:
             assert server.poll() is None, "MinIO has ended."
-            assert time.time() < deadline, "MinIO does not answer."
+            assert time.time() < deadline, "MinIO does not respond."
             time.sleep(0.1)
 
 

@@ -25,8 +25,8 @@ sizes = st.builds(
 seeds = st.integers(0, 2**32)
 
 
-def dealt(rows, seed):
-    """The rows in another order, in blocks of uneven size."""
+def shuffled_blocks(rows, seed):
+    """Shuffles the rows into blocks of uneven size."""
     random = np.random.default_rng(seed)
     cuts = np.sort(random.integers(len(rows) + 1, size=random.integers(4)))
     parts = np.split(random.permutation(len(rows)), cuts)
@@ -34,8 +34,9 @@ def dealt(rows, seed):
 
 
 def staged(operation, rows, size, seed):
+    """Runs an operation in this process. Returns its rows by split, and its report."""
     operation.sizes = size
-    blocks, report = run_operation(operation, dealt(rows, seed), ["train"])
+    blocks, report = run_operation(operation, shuffled_blocks(rows, seed), ["train"])
     found = collections.defaultdict(list)
     for block in blocks:
         found[block.split] += map(parse, block.to_records())
@@ -79,9 +80,9 @@ def window_options(draw):
         o["targets"] = draw(one_of([["x"], ["n"], ["x", "n"]]))
     if "label" in o or "targets" in o:
         o["missing_targets"] = draw(one_of(["drop", "keep"]))
-    answers = [o.get("label"), *o.get("targets", [])]
+    predicted = [o.get("label"), *o.get("targets", [])]
     if o["horizon"] and draw(st.booleans()):
-        o["known_future"] = [name for name in "xn" if name not in answers]
+        o["known_future"] = [name for name in "xn" if name not in predicted]
     o["features"] = draw(one_of([["x", "n"], ["x", "n"], ["x"], ["n"]]))
     if "label" in o and not o["horizon"]:
         o["features"] = [name for name in "xn" if name != o["label"]]

@@ -129,7 +129,7 @@ def _timeline(chart: Chart) -> Figure:
         pd.Timestamp(end).timestamp() / _SECONDS_IN_A_DAY if is_time else float(end or 0)
         for end in chart["ends"]
     )
-    span = last - first or 1
+    span = last - first or max(abs(first) * 1e-9, 1)  # Adding 1 would not change a large float.
     shown = {}
     for line, (name, row) in enumerate(rows.items()):
         runs = [(first + start * span, (stop - start) * span) for start, stop in row["runs"]]

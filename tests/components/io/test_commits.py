@@ -19,7 +19,7 @@ import tfx_sequences as tfxs
 from tests.support import killing
 from tests.support.killing import NEW, OLD, Killed, found, killed_after, rows
 from tests.support.lab import LOCAL, parse, read_records
-from tfx_sequences._src.io import commits, filesystem
+from tfx_sequences._src.io import commits, examples_folder, filesystem
 from tfx_sequences.pipeline._src.cli import show
 
 LATER = {split: [t + 10 for t in times] for split, times in OLD.items()}
@@ -48,6 +48,17 @@ def rewrite_by_data(uri, change):
     def changed(split):
         for example in tfxs.data.read_examples(uri, split).as_numpy_iterator():
             yield from change(example)
+
+    tfxs.data.write_examples({split: changed(split) for split in OLD}, uri)
+
+
+def rewrite_quickly(uri, change):
+    """Like `rewrite_by_data`, but reads without tf.data, which takes long to start."""
+
+    def changed(split):
+        for table in examples_folder.read_tables(examples_folder.find_split(uri, split)):
+            for example in table.to_dicts():
+                yield from change(example)
 
     tfxs.data.write_examples({split: changed(split) for split in OLD}, uri)
 
@@ -83,7 +94,7 @@ def test_examples_written_over_their_source_are_old_or_new_with_a_true_recipe(
     for changes in itertools.count():
         uri = shutil.copytree(source, lab.folder("copy"))
         with killed_after(changes, **INTERRUPTIONS[interruption]) as struck:
-            rewrite_by_data(uri, change)
+            rewrite_quickly(uri, change)
         states.append(state := found(uri))
         assert state in (OLD, new), changes
         names = ["recipe.json", "recipe.outdated.json"]
@@ -104,7 +115,7 @@ def test_a_second_kill_over_the_same_source_loses_nothing(tmp_path):
     for changes in itertools.count():
         uri = str(shutil.copytree(source, tmp_path / str(changes)))
         with killed_after(changes) as struck:
-            rewrite_by_data(uri, later)
+            rewrite_quickly(uri, later)
         assert found(uri) in (OLD, LATER), changes
         if not struck.is_set():
             break
@@ -211,8 +222,8 @@ def test_every_reader_follows_a_journal_and_changes_nothing(lab, over_old, capsy
     recipe = tfxs.Recipe.load(given.uri).with_roles({"t": "answer"})
     assert recipe.steps[-1].options["center"] == "last"
     for splits, times in (("train", [11, 12]), ("*", [14, 15, 11, 12])):
-        ((_, answers),) = recipe.dataset(f"{given.uri}/Split-{splits}/*", 9, shuffle=False)
-        assert answers.numpy().ravel().tolist() == times
+        ((_, labels),) = recipe.dataset(f"{given.uri}/Split-{splits}/*", 9, shuffle=False)
+        assert labels.numpy().ravel().tolist() == times
     show.main(argparse.Namespace(path=given.uri, examples=0))
     assert "train: 2 examples" in capsys.readouterr().out
     assert filesystem.files_under(given.uri) == files

@@ -43,7 +43,8 @@ def artifact_with(lab, **names):
 
 
 def times(uri, split="train"):
-    return sorted(int(row["t"][0]) for row in tfxs.data.read_examples(uri, split))
+    tables = examples_folder.read_tables(examples_folder.find_split(str(uri), split))
+    return sorted(row["t"][0] for table in tables for row in table.to_dicts())
 
 
 @pytest.mark.parametrize("reader", READERS)
@@ -72,7 +73,8 @@ def test_a_split_whose_folder_is_gone_is_missed(lab):
 
 
 def test_a_sound_split_is_read_beside_a_damaged_one(lab):
-    assert times(artifact_with(lab, train=["a"], eval=[]).uri) == [1]
+    examples = tfxs.data.read_examples(artifact_with(lab, train=["a"], eval=[]).uri, "train")
+    assert [example["t"] for example in examples] == [1]
 
 
 @pytest.mark.parametrize(

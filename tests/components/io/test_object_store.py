@@ -1,3 +1,5 @@
+"""Copies to and from S3, against a mock server on loopback."""
+
 from pathlib import Path
 from unittest import mock
 

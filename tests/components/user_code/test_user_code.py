@@ -24,7 +24,7 @@ SCALE = "def filter_map_fn(batch):\n    {}\n    return {{'v': batch['v'] * {}}},
 PLAIN = "import helper\n" + SCALE.format("pass", "helper.FACTOR")
 
 # For each way to import it, the files beside `helper.py`.
-LAYOUTS = {
+IMPORT_STYLES = {
     "plain": {"prep.py": PLAIN},
     "inside the function": {"prep.py": SCALE.format("from helper import FACTOR", "FACTOR")},
     "by name": {
@@ -50,7 +50,7 @@ def own_imports(monkeypatch):
     user_functions._forget(["prep", "helper", "units", "other"])
 
 
-def project(folder, factor, files=LAYOUTS["plain"], **config):
+def project(folder, factor, files=IMPORT_STYLES["plain"], **config):
     for name, text in {**files, "helper.py": f"FACTOR = {factor}"}.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
@@ -67,11 +67,11 @@ def served(result):
 
 
 @pytest.mark.parametrize("option", ["fn", "module_file"])
-@pytest.mark.parametrize("layout", LAYOUTS)
-def test_each_model_keeps_the_modules_that_it_was_trained_with(lab, tmp_path, layout, option):
+@pytest.mark.parametrize("style", IMPORT_STYLES)
+def test_each_model_keeps_the_modules_that_it_was_trained_with(lab, tmp_path, style, option):
     filters = []
     for name, factor in [("a", 2), ("a", 3), ("b", 4)]:
-        project(tmp_path / name, factor, LAYOUTS[layout])
+        project(tmp_path / name, factor, IMPORT_STYLES[style])
         given = {"fn": "prep.filter_map_fn", "module_file": tmp_path / name / "prep.py"}[option]
         result = lab.run(tfxs.FilterMapper, series([10]), **{option: given})
         assert result.rows() == [{"v": [10 * factor]}]

@@ -1,4 +1,4 @@
-"""A step reads the recipe that it is given."""
+"""A transform follows the recipe of its input: its time zone, and the steps before it."""
 
 import pandas as pd
 import pytest

@@ -1,4 +1,4 @@
-"""Statistics that were fitted earlier, applied by the component and by every other face."""
+"""Statistics that were fitted earlier, applied by the component and by every other API."""
 
 import json
 from pathlib import Path
@@ -15,11 +15,12 @@ from tfx import v1 as tfx
 from tfx.types import standard_artifacts
 
 import tfx_sequences as tfxs
+from tests.support import ROOT
 from tests.support.lab import LOCAL, Result, _in_process, series
 from tfx_sequences import beam, data, layers, ops
 from tfx_sequences._src.recipe.stored import read_recipe
 
-RELEASED = Path(__file__).parent / "released/stored/artifacts/BatchNormalizer/report"
+RELEASED = ROOT / "tests/stored/files/artifacts/BatchNormalizer/report"
 BY_KEY = {"scope": "batch", "batch_key": "k", "scale": "range"}
 FIRST = [{"k": "a", "v": [0, 0]}, {"k": "a", "v": [2, 2]}, {"k": "b", "v": [4, 4]}]
 LATER = [{"k": "b", "v": [100]}, {"k": "new", "v": [100]}, {"k": "a", "v": [100]}]
@@ -60,7 +61,7 @@ def test_a_later_span_gets_the_earlier_statistics_and_agrees_with_it(lab):
     assert both.report["rows_out"] == {"train": 3, "eval": 3}
 
 
-def test_a_released_report_serves(lab):
+def test_a_report_of_an_earlier_release_can_be_applied(lab):
     options = {"features": "flow", "scope": "batch", "batch_key": "pump"}
     result = normalize_by(lab, [RELEASED], [{"pump": "010", "flow": [207.0]}], **options)
     assert result.values("flow") == [[pytest.approx((207 - 199.869742) / 7.076453)]]
@@ -136,7 +137,7 @@ def test_a_resolver_keeps_the_first_days_statistics_and_an_importer_gives_them(t
     assert caplog.text.count("the statistics channel is empty") == 1
 
 
-def test_the_loaded_file_serves_ops_tf_data_and_an_exported_graph(lab, tmp_path):
+def test_the_loaded_file_works_with_ops_tf_data_and_an_exported_graph(lab, tmp_path):
     statistics = stored(lab.normalize(FIRST, **BY_KEY))
     batch = {name: [row[name] for row in LATER] for name in "kv"}
     found = ops.normalize_features(batch, "v", statistics=statistics)
@@ -169,7 +170,7 @@ def test_each_of_many_keys_finds_its_own_statistics():
     assert found.numpy()[:, 0].tolist() == [*range(2000), *[0] * 2000]
 
 
-def test_the_loaded_file_serves_beam(lab):
+def test_the_loaded_file_works_with_beam(lab):
     first, later = lab.normalize(FIRST, **BY_KEY), lab.artifact({"eval": LATER})
     normalize = beam.Normalize(features="v", statistics=stored(first), **BY_KEY)
     with apache_beam.Pipeline(argv=LOCAL) as pipeline:
@@ -189,8 +190,8 @@ def test_the_layer_keeps_fitted_statistics_through_saving(lab, tmp_path):
     keras.Model(inputs, layer(inputs)[0]).save(tmp_path / "model.keras")
     model = keras.models.load_model(tmp_path / "model.keras")
     model.export(str(tmp_path / "exported"))
-    for answer in (model, tf.saved_model.load(str(tmp_path / "exported")).serve):
-        np.testing.assert_allclose(answer(windows[:1]), expected, atol=1e-4)
+    for predict in (model, tf.saved_model.load(str(tmp_path / "exported")).serve):
+        np.testing.assert_allclose(predict(windows[:1]), expected, atol=1e-4)
 
     pair = [[statistics["features"][n][part][0] for n in "vw"] for part in ("center", "scale")]
     (found,) = data.normalize(tf.data.Dataset.from_tensors(windows[:1]), statistics=pair)

@@ -1,4 +1,4 @@
-"""SMOTE and jitter, with scikit-learn and imbalanced-learn as witnesses."""
+"""SMOTE and jitter, compared with scikit-learn and imbalanced-learn."""
 
 import collections
 
@@ -117,7 +117,7 @@ def test_sharding_changes_nothing(method, group, size, seed):
 
 
 @both_methods
-def test_beam_makes_the_same_and_no_other_split_has_a_say(lab, beam_lab, method, tiny_blocks):
+def test_beam_makes_the_same_and_no_other_split_affects_it(lab, beam_lab, method, tiny_blocks):
     rows, options = examples({0: 20, 1: 6}), {"label": "y", "method": method}
     others = [{**row, "b": [row["b"][0] + 1e-3]} for row in examples({1: 30})]
     alone = sorted(map(repr, points(lab.oversample(rows, **options).rows())))
@@ -227,7 +227,7 @@ def ramp(lab, **options):
 
 
 @pytest.mark.parametrize(
-    ("options", "answer", "of_next_time", "rounding"),
+    ("options", "target", "of_next_time", "rounding"),
     [
         ({"targets": "v"}, "future_v", lambda t: [10.5 * t, 10.5 * (t + 1)], 0),
         ({"targets": "n"}, "future_n", lambda t: [10 * t, 10 * (t + 1)], 0.5),
@@ -235,12 +235,12 @@ def ramp(lab, **options):
         ({"label": "n", "label_reduce": "sum"}, "label", lambda t: [20 * t + 10], 0.5),
     ],
 )
-def test_smote_moves_numeric_answers_with_the_inputs(lab, options, answer, of_next_time, rounding):
+def test_smote_moves_numeric_targets_with_the_inputs(lab, options, target, of_next_time, rounding):
     found = lab.oversample(ramp(lab, **options), label="rare", method="smote").rows()
     assert sum(row["v"][0] % 10.5 > 0 for row in found) > 40
     for row in found:
         expected = of_next_time(row["v"][-1] / 10.5 + 1)
-        assert row[answer] == pytest.approx(expected, abs=rounding + 1e-3)
+        assert row[target] == pytest.approx(expected, abs=rounding + 1e-3)
 
 
 def test_a_future_goes_where_its_history_goes(lab):
@@ -258,7 +258,7 @@ def test_smote_makes_no_class_between_two_others(lab):
         assert row["label"] == [nearest_time % 2 * 4]
 
 
-def test_inputs_stay_if_the_neighbour_lacks_the_answer(lab):
+def test_inputs_stay_if_the_neighbour_lacks_the_target(lab):
     rows = [{"y": 1, "v": 0.5, "future_v": 1.5}, {"y": 1, "v": 9.5, "future_v": NAN}]
     found = lab.oversample(rows, label="y", method="smote", counts={1: 20}).rows()
     assert {(*r["v"], *r["future_v"]) for r in found if not np.isnan(r["future_v"])} == {(0.5, 1.5)}

@@ -1,4 +1,4 @@
-"""Sums of steps that are not whole, in training and in prediction."""
+"""Sums of steps that lack some of their readings, in training and in prediction."""
 
 import numpy as np
 import pandas as pd
@@ -213,7 +213,7 @@ def test_values_known_ahead_outlast_a_step_that_is_not_over(lab):
     )
 
 
-def test_a_predictor_answers_from_the_last_day_that_is_over(lab):
+def test_a_predictor_forecasts_from_the_last_day_that_is_over(lab):
     frame = pd.DataFrame(readings(times("2024-01-01", "2024-01-09 23:00"))).assign(v=range(216))
     shape = {"sequence_key": "k", "order_by": "t", "length": 2, "targets": "v", "horizon": 1}
     model = Trained(lab, [(tfxs.Regridder, SUM), (tfxs.SequenceWindower, shape)], frame)

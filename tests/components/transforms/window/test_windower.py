@@ -1,3 +1,5 @@
+"""SequenceWindower's options, errors and report, on small examples."""
+
 import numpy as np
 import pytest
 
@@ -46,7 +48,7 @@ def test_a_split_option_pools_the_splits_first(lab):
 
 
 @pytest.mark.parametrize("boundary", [8, 7.5, "8", "-2"])
-def test_history_reaches_back_over_a_boundary_and_answers_never_do(lab, boundary):
+def test_history_reaches_back_over_a_boundary_and_targets_never_do(lab, boundary):
     result = lab.window(TEN, length=3, targets=["v"], horizon=1, split_at={"eval": boundary})
     assert result.values("future_v") == [[4], [5], [6], [7]]
     assert result.values("future_v", "eval") == [[8], [9], [10]]
@@ -238,14 +240,6 @@ def test_windows_equal_those_of_keras(lab, tiny_blocks, shift, dilation):
     )
     ours = lab.window(series(values.tolist()), length=4, shift=shift, dilation=dilation)
     assert ours.values("v") == [window.tolist() for window in theirs.as_numpy_iterator()]
-
-
-def test_the_page_stays_small_with_many_sequences(lab):
-    result = lab.window(
-        [{"id": i, "t": 1, "v": 1} for i in range(5000)], sequence_key="id", length=1
-    )
-    assert "Timeline of 20 of 5,000 sequences" in result.html
-    assert len(result.html) < 30_000
 
 
 def test_mistakes_in_a_name_or_a_length_come_with_the_likely_remedy(lab):

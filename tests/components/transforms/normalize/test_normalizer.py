@@ -1,3 +1,5 @@
+"""BatchNormalizer, and the tf.data transform, ops and Keras layers that share its formulas."""
+
 import json
 from pathlib import Path
 
@@ -134,8 +136,8 @@ def test_the_keras_layers_survive_saving(tmp_path):
         keras.models.load_model(tmp_path / "model.keras"),
         tf.saved_model.load(str(tmp_path / "exported")),
     )
-    for answer in (loaded[0], loaded[1].serve):
-        normalized, doubled = answer(window)
+    for predict in (loaded[0], loaded[1].serve):
+        normalized, doubled = predict(window)
         np.testing.assert_array_equal(normalized, (window - 3) / 4)
         np.testing.assert_array_equal(doubled, window * 2 - 3)
 

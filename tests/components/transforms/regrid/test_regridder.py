@@ -1,4 +1,4 @@
-"""Regridder, with pandas' `resample` as its witness."""
+"""Regridder, compared with pandas' `resample`."""
 
 import itertools
 import math

@@ -1,3 +1,5 @@
+"""FilterMapper: what its function receives and returns, and the roles of new features."""
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -76,19 +78,19 @@ def windows(lab):
 
 
 @pytest.mark.parametrize(
-    ("fn", "answers", "ignored", "history"),
+    ("fn", "labels", "ignored", "history"),
     [
         (with_noise, "future_v", "bounded_leak faint_leak rises w", "noisy u v"),
         (adds_label, "future_v label", "size", "u v w"),
         (replaces_target, "rises", "", "v"),
     ],
 )
-def test_answers_are_declared_and_what_else_depends_on_them_is_no_input(
-    lab, windows, fn, answers, ignored, history
+def test_labels_are_declared_and_other_features_that_depend_on_them_are_not_inputs(
+    lab, windows, fn, labels, ignored, history
 ):
     recipe = read_recipe(lab.filter_map(windows, fn).examples.uri)
     found = [" ".join(sorted(recipe.with_role(role))) for role in ("answer", "ignored", "history")]
-    assert found == [answers, ignored, history]
+    assert found == [labels, ignored, history]
 
 
 def test_a_random_input_is_known_when_predicting(lab, windows):
@@ -128,7 +130,7 @@ def drops_all(example):
         (
             misspelt,
             False,
-            r"misspelt failed at .*test_filter_mapper.py, line \d+.*Did you mean 'v'",
+            r"misspelt failed at .*test_filter.py, line \d+.*Did you mean 'v'",
         ),
         (only_features, False, r"expected \(features, keep\).*per_example=True"),
         (one_value, False, r"'total' has shape \(\)"),

@@ -1,3 +1,5 @@
+"""Oversampler's class counts, copies and weights."""
+
 import collections
 import itertools
 
@@ -166,6 +168,6 @@ def test_data_that_does_not_fit_is_an_error_that_names_the_cause(lab, rows, opti
         lab.oversample(rows, **options)
 
 
-def test_a_class_may_be_spelt_as_a_whole_float(lab):
+def test_a_class_may_be_written_as_a_whole_float(lab):
     result = lab.oversample([{"y": 0}, {"y": 1}], label="y", counts={"1.0": 3})
     assert result.values("y") == [[0], [1], [1], [1]]

@@ -1,4 +1,4 @@
-"""Which features get the statistics of another's history."""
+"""Future features are normalised with the statistics of their history."""
 
 import pytest
 
@@ -12,12 +12,16 @@ WINDOW = {"v": [1.0, 3.0], "future_v": [5.0, NAN], "known_v": [6.0, NAN]}
 NORMALISED = {"v": [-1.0, 1.0], "future_v": [3.0, NAN], "known_v": [4.0, 9.0]}
 
 
-def with_roles(lab, window, **parts):
-    """An artifact whose recipe gives these parts."""
+def with_roles(lab, window, **roles):
+    """An artifact whose recipe gives features these roles."""
     examples = lab.oversample([{**window, "copies": 1}], repeats="copies").examples
     recipe = read_recipe(examples.uri)
-    played = {name: recipe.features[name].playing(part) for name, part in parts.items()}
-    recipe.model_copy(update={"features": {**recipe.features, **played}}).write(examples.uri)
+    features_with_roles = {
+        name: recipe.features[name].playing(role) for name, role in roles.items()
+    }
+    recipe.model_copy(update={"features": {**recipe.features, **features_with_roles}}).write(
+        examples.uri
+    )
     return examples
 
 
@@ -25,13 +29,13 @@ def shown(row):
     return plain({name: list(row[name]) for name in NORMALISED})
 
 
-def test_the_recipe_names_known_values_which_are_filled_as_answers_are_not(lab, caplog):
+def test_the_recipe_names_known_values_which_are_filled_although_targets_are_not(lab, caplog):
     examples = with_roles(lab, WINDOW, known_v=Part("known", "v"))
     assert shown(lab.normalize(examples, fill_missing=9).rows()[0]) == plain(NORMALISED)
     assert "left as it is" not in caplog.text
 
 
-def test_a_history_with_a_companions_name_is_an_ordinary_feature(lab, caplog):
+def test_a_history_named_like_a_future_feature_is_an_ordinary_feature(lab, caplog):
     rows = [{**row, "future_v": 10 * row["v"], "known_v": 7} for row in series([1, 3])]
     windows = lab.window(rows, length=2)
     (row,) = lab.normalize(windows).rows()

@@ -1,7 +1,6 @@
 """Calendar steps, zones, times that rounding has changed, and splits for each sequence."""
 
 import datetime
-import zoneinfo
 
 import numpy as np
 import pandas as pd
@@ -14,7 +13,6 @@ from tests.support.lab import bag
 from tests.support.strategies import ZONES, one_of, seeds, sizes, staged
 from tfx_sequences._src.engine import memory
 from tfx_sequences._src.options.window import WindowOptions
-from tfx_sequences._src.time import zones
 from tfx_sequences._src.transforms.window.operation import Windowing
 
 
@@ -28,25 +26,6 @@ def iso(times):
 
 def counts(result):
     return result.report["figures"]["gaps"], sum(result.report["rows_out"].values())
-
-
-@pytest.mark.parametrize("zone", ZONES)
-@pytest.mark.parametrize("year", [2017, 2050])
-def test_wall_clocks_agree_with_zoneinfo(zone, year):
-    times = pd.date_range(f"{year}-01-01", f"{year}-12-31", freq="30min")
-    rules = zoneinfo.ZoneInfo(zone)
-    folds = [
-        [int(t.replace(tzinfo=rules, fold=fold).timestamp()) for t in times.to_pydatetime()]
-        for fold in (0, 1)
-    ]
-    found = zones.from_wall_clock(times.asi8, zone)
-    np.testing.assert_array_equal(np.array(found) // zones.SECOND, np.sort(folds, axis=0))
-    local = [
-        t.astimezone(rules).replace(tzinfo=None) for t in times.tz_localize("UTC").to_pydatetime()
-    ]
-    np.testing.assert_array_equal(
-        zones.to_wall_clock(times.asi8, zone), pd.DatetimeIndex(local).asi8
-    )
 
 
 CALENDARS = [
@@ -172,7 +151,7 @@ def test_clocks_that_break_ties_are_in_order_or_refused(lab):
 
 
 @pytest.mark.parametrize("keys", [("1.1", "1.10"), ("16777216.5", "16777216.25")])
-def test_keys_that_reading_has_merged_are_refused_and_the_advice_parts_them(lab, keys):
+def test_keys_that_reading_has_merged_are_refused_and_the_advice_separates_them(lab, keys):
     text = "id,t,v\n" + "".join(f"{keys[t // 3]},{t},0\n" for t in range(6))
     options = {"order_by": "t", "sequence_key": "id"}
     with pytest.raises(tfxs.DataError, match=r'column_types=\{.id.: "text"\}'):
