@@ -80,6 +80,12 @@ def test_what_a_filter_makes_of_a_target_is_no_input_nor_are_its_statistics(lab,
     assert "'hint' is not known when predicting" in caplog.text
 
 
+def test_the_centre_of_a_targets_own_future_is_no_input(lab):
+    raw = lab.window(rows(), **{**TARGETS, "horizon": 2}, targets="v")
+    scaled = lab.normalize(raw, features="future_v")
+    assert roles_in(plan(lab, raw, FORECAST, last=scaled))["future_v_center"] == "ignored"
+
+
 def test_a_column_named_like_a_target_is_an_input_with_or_without_a_filter(lab, tmp_path):
     data = [{"k": 1, "t": t, "v": float(t), "future_price": 2.0} for t in range(30)]
     windows = lab.window(data, **TARGETS, targets=["v", "future_price"])
