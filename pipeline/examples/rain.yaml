@@ -36,7 +36,7 @@ task:
 model:
   type: conv
   steps: 1000
-  weight_decay: 4  # Few showers make all the rainy windows, and they are easily learnt by heart.
+  weight_decay: 4  # Few showers make all the rainy windows, so a model overfits easily.
 
 thresholds:
   average_precision: {min: 0.18}

@@ -34,11 +34,11 @@ def agreed(recipes: Mapping[str, StoredRecipe]) -> StoredRecipe:
     steps, features = list(last.steps), last.features
     for _, recipe in others:
         features = _merged_features(features, recipe.features)
-        for place, other in enumerate(reversed(_compared_steps(recipe)), start=1):
-            step = _with_spacing_of(_with_counts_of(steps[-place], other), other)
+        for from_end, other in enumerate(reversed(_compared_steps(recipe)), start=1):
+            step = _with_spacing_of(_with_counts_of(steps[-from_end], other), other)
             fitted = {**_readings_of(other), **step.learnt}
             inputs = _merged_features(step.inputs, other.inputs)
-            steps[-place] = step.model_copy(update={"inputs": inputs, "learnt": fitted})
+            steps[-from_end] = step.model_copy(update={"inputs": inputs, "learnt": fitted})
     return last.model_copy(update={"steps": tuple(steps), "features": features})
 
 

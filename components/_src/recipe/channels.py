@@ -174,7 +174,7 @@ def _fill_along_rows(series: tf.Tensor, defaults: tf.Tensor) -> tf.Tensor:
     finite = tf.math.is_finite(series)
     seen = tf.cumsum(tf.cast(finite, tf.int32), axis=-1)
     counts = seen[..., -1:]
-    # All finite values in one list, and the place in it at which each series begins.
+    # All finite values go into one list, in which each series begins at its index in `starts`.
     values = tf.concat([series[finite], [0.0]], axis=0)
     starts = tf.reshape(tf.cumsum(tf.reshape(counts, [-1]), exclusive=True), tf.shape(counts))
     return tf.where(counts > 0, tf.gather(values, starts + tf.maximum(seen - 1, 0)), defaults)

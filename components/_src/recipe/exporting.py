@@ -49,8 +49,7 @@ class Exporter:
 
         def predict(raw: Mapping[str, Any]) -> Mapping[str, tf.Tensor]:
             batch = self._normalizers.apply(raw)
-            inputs = self._channels.inputs(self._preprocessor.transformed(batch))
-            return decode(_call_model(model, inputs), batch)
+            return decode(_call_model(model, self._inputs(batch)), batch)
 
         signatures = trace_signatures(predict, spec, self._normalizers.assert_raw)
         exported = {
@@ -67,26 +66,25 @@ class Exporter:
         self._stored.model_copy(update=exported).write(os.path.join(folder, MODEL_FOLDER))
         checksums.write_checksums(folder)
 
+    def _inputs(self, normalized: Mapping[str, Any]) -> dict[str, tf.Tensor]:
+        return self._channels.inputs(self._preprocessor.transformed(normalized))
+
     def _check_on_sample(self, model: keras.Model, outputs: Outputs | None) -> list[np.ndarray]:
         """Checks the model on training windows, or else on random inputs. Returns its outputs."""
         records = dataset.first_records(self._train_paths, model_checks.SAMPLE_SIZE)
         if records is None:
-            random = np.random.default_rng(0)
+            random, size = np.random.default_rng(0), model_checks.SAMPLE_SIZE
             inputs = {
-                role: random.random(
-                    [model_checks.SAMPLE_SIZE, *self._channels.shape_of(role, names)], "f"
-                )
+                role: random.random([size, *self._channels.shape_of(role, names)], np.float32)
                 for role, names in self._channels.input_names.items()
             }
             return model_checks.check_predictions(functools.partial(_call_model, model), inputs)
 
         def predict(records: tf.Tensor) -> Any:
-            if self._transform and self._transform.was_applied:  # They lack what `outputs` reads.
+            if self._transform and self._transform.was_applied:  # `outputs` cannot be checked.
                 return _call_model(model, self._channels.inputs(self._preprocessor.parsed(records)))
             batch = self._preprocessor.normalized(records, self._stored.features)
-            output = _call_model(
-                model, self._channels.inputs(self._preprocessor.transformed(batch))
-            )
+            output = _call_model(model, self._inputs(batch))
             return output, outputs and outputs(output, batch)
 
         return model_checks.check_predictions(predict, records)

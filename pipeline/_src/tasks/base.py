@@ -22,6 +22,7 @@ Chart = dict[str, Any]
 
 
 def add_sums(one: Sums, other: Sums) -> Sums:
+    """Adds two sums key by key. A key that only one has is kept as it is."""
     return {**one, **other, **{name: one[name] + other[name] for name in one.keys() & other.keys()}}
 
 

@@ -23,8 +23,8 @@ class _LabelHistogram:
 
     @classmethod
     def of(cls, values: np.ndarray, counts: np.ndarray) -> "_LabelHistogram":
-        values, place = np.unique(values, return_inverse=True)
-        counts = np.bincount(place, counts)
+        values, inverse = np.unique(values, return_inverse=True)
+        counts = np.bincount(inverse, counts)
         if len(values) <= _MOST_BINS:
             return cls(values, counts)
         bins = ((np.cumsum(counts) - counts) * _MOST_BINS // counts.sum()).astype(int)
