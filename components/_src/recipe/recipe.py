@@ -17,7 +17,8 @@ from tfx_sequences._src.formats.spans_without_recipe import recipes_to_compare
 from tfx_sequences._src.io import examples_folder, filesystem, object_store
 from tfx_sequences._src.io.autotuning import without_autotuning
 from tfx_sequences._src.options.resample import ResampleOptions
-from tfx_sequences._src.recipe import agreement, dataset, predictions
+from tfx_sequences._src.recipe import agreement, predictions
+from tfx_sequences._src.recipe.dataset import BatchOrder, BatchSource, find_files, open_source
 from tfx_sequences._src.recipe.exporting import Exporter, Outputs
 from tfx_sequences._src.recipe.preprocessor import Preprocessor, as_bytes
 from tfx_sequences._src.recipe.roles import Role
@@ -44,7 +45,7 @@ class Recipe:
     def __init__(self, _preprocessor: Preprocessor, _train_files: Sequence[str]) -> None:
         self._preprocessor, self._train_files = _preprocessor, _train_files
         self._stored, self._channels = _preprocessor.stored, _preprocessor.channels
-        self._sources: dict[tuple[Any, ...], dataset.BatchSource] = {}
+        self._sources: dict[tuple[Any, ...], BatchSource] = {}
         # For each dataset that this recipe or a copy has made, whether it kept NaN.
         self._kept_nan: set[bool] = set()
 
@@ -132,7 +133,7 @@ class Recipe:
         label = self._channels.features[self._channels.label_names[0]]
         if label.type != "text" or self._stored.classes:
             return self._stored.classes
-        found = self._preprocessor.label_values(dataset.find_files(self._train_files), MAX_CLASSES)
+        found = self._preprocessor.label_values(find_files(self._train_files), MAX_CLASSES)
         if len(found) > MAX_CLASSES:
             raise DataError(f"{self._channels.label_names[0]!r} has over {MAX_CLASSES:,} classes.")
         return tuple(value.decode(errors="surrogateescape") for value in found)
@@ -202,10 +203,8 @@ class Recipe:
         patterns = [files] if isinstance(files, str | os.PathLike) else files
         counts = {"batch_size": batch_size, "seed": seed, "skip": skip}
         with prefixed("Recipe"):
-            order = dataset.BatchOrder.parse(
-                {**counts, "shuffle": bool(shuffle), "endless": bool(endless)}
-            )
-            paths = dataset.find_files(self._checked(patterns))
+            order = BatchOrder.parse({**counts, "shuffle": bool(shuffle), "endless": bool(endless)})
+            paths = find_files(self._checked(patterns))
             source = self._source(paths, allow_unseen=allow_unseen)
         return without_autotuning(source(order).prefetch(tf.data.AUTOTUNE))
 
@@ -258,7 +257,7 @@ class Recipe:
             preprocessor = preprocessor.keeping_nan()
         with prefixed("Recipe"), object_store.for_writing(os.fspath(path)) as folder:
             has_files = any(map(filesystem.expand, self._train_files))
-            paths = dataset.find_files(self._train_files) if has_files else []
+            paths = find_files(self._train_files) if has_files else []
             Exporter(preprocessor, self.classes, paths).export(model, folder, outputs, also_read)
 
     def _copy(self, preprocessor: Preprocessor) -> Recipe:
@@ -284,7 +283,7 @@ class Recipe:
                     examples_folder.find_split(folder, split)
         return texts
 
-    def _source(self, paths: list[str], *, allow_unseen: bool) -> dataset.BatchSource:
+    def _source(self, paths: list[str], *, allow_unseen: bool) -> BatchSource:
         """Opens the files. Those that have not changed since the last call are not read again."""
         key = (allow_unseen, *paths, *map(filesystem.version, paths))
         if key not in self._sources:
@@ -298,7 +297,7 @@ class Recipe:
                 )
 
             values = sum(feature.width or 0 for feature in self._stored.features.values())
-            self._sources[key] = dataset.open_source(paths, prepare, values)
+            self._sources[key] = open_source(paths, prepare, values)
             self._kept_nan.add(self._channels.keeps_nan)
         return self._sources[key]
 
@@ -317,5 +316,6 @@ def _without_resampling(stored: StoredRecipe) -> StoredRecipe:
 def _configured_recipe(fn_args: Any) -> StoredRecipe | None:
     """Returns the recipe that the configured pipeline passes among the hyperparameters."""
     values = (getattr(fn_args, "hyperparameters", None) or {}).get("recipe")
-    is_recipe = isinstance(values, dict) and "format_version" in values
-    return StoredRecipe.parse(values) if is_recipe else None
+    if isinstance(values, dict) and "format_version" in values:
+        return StoredRecipe.parse(values)
+    return None

@@ -24,7 +24,7 @@ from tfx_sequences.pipeline._src.config.sections import Bounds, ScoringOptions
 from tfx_sequences.pipeline._src.dag.common import create_spec, parameters
 from tfx_sequences.pipeline._src.dag.previous_model import PUSHED_VERSION
 from tfx_sequences.pipeline._src.evaluation import metric, results
-from tfx_sequences.pipeline._src.tasks.base import Chart, Predictions, Task
+from tfx_sequences.pipeline._src.tasks.base import Chart, PredictedWindows, Task
 from tfx_sequences.pipeline._src.tasks.registry import create_task
 
 _STEPS = (
@@ -134,7 +134,7 @@ def _window_charts(
             break
     windows = Table.concat([*of_worst, *sample])
     outputs = LoadedModel(path_utils.serving_model_path(model_uri)).predict(windows)
-    return task.window_charts(Predictions(windows, outputs), range(len(of_worst)))
+    return task.window_charts(PredictedWindows(windows, outputs), range(len(of_worst)))
 
 
 class RunReport(base_component.BaseComponent):

@@ -21,7 +21,7 @@ from tfx_sequences.pipeline._src.evaluation.metric import (
     by_sequence,
     scoring_in,
 )
-from tfx_sequences.pipeline._src.tasks.base import Predictions, Sums, Task
+from tfx_sequences.pipeline._src.tasks.base import PredictedWindows, Sums, Task
 from tfx_sequences.pipeline._src.tasks.registry import create_task
 
 
@@ -72,10 +72,10 @@ class _ScoreBatch(beam.DoFn):
         for sequence, rows in by_sequence(windows, key):
             yield _extracts(sequence, SliceTotals(len(rows), task.sums(predictions.take(rows))))
 
-    def _predict(self, path: str, windows: Table, records: list[bytes]) -> Predictions:
+    def _predict(self, path: str, windows: Table, records: list[bytes]) -> PredictedWindows:
         if path not in self._models:
             self._models[path] = LoadedModel(path)
-        return Predictions(windows, self._models[path].predict_records(records))
+        return PredictedWindows(windows, self._models[path].predict_records(records))
 
     def _previous_sums(self, windows: Table, records: list[bytes]) -> Sums:
         """Scores the last pushed model, unless it was made for other windows or another task."""

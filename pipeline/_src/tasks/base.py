@@ -26,15 +26,15 @@ def add_sums(one: Sums, other: Sums) -> Sums:
     return {**one, **other, **{name: one[name] + other[name] for name in one.keys() & other.keys()}}
 
 
-class Predictions(NamedTuple):
+class PredictedWindows(NamedTuple):
     """Holds raw windows, and a model's outputs for them by name."""
 
     windows: Table
     outputs: Mapping[str, np.ndarray]
 
-    def take(self, rows: Any) -> "Predictions":
+    def take(self, rows: Any) -> "PredictedWindows":
         outputs = {name: values[rows] for name, values in self.outputs.items()}
-        return Predictions(self.windows.take(rows), outputs)
+        return PredictedWindows(self.windows.take(rows), outputs)
 
     def output(self, name: str, values_per_window: int) -> np.ndarray:
         """Returns an output as `[windows, values]`. A model's only output may have any name."""
@@ -114,7 +114,7 @@ class Task(abc.ABC):
         return np.ones(windows.rows, bool)
 
     @abc.abstractmethod
-    def sums(self, predictions: Predictions) -> Sums:
+    def sums(self, predictions: PredictedWindows) -> Sums:
         """Returns what these windows add to the sums, which workers add up in any order."""
 
     @abc.abstractmethod
@@ -125,7 +125,7 @@ class Task(abc.ABC):
     def breakdown(self, sums: Sums) -> dict[str, Any]:
         """Returns further keys for the run's report, among them `charts`."""
 
-    def window_charts(self, predictions: Predictions, worst: Sequence[int]) -> list[Chart]:
+    def window_charts(self, predictions: PredictedWindows, worst: Sequence[int]) -> list[Chart]:
         """Draws single windows. `worst` holds the indices of windows of the worst sequence."""
         return []
 

@@ -16,7 +16,7 @@ from tfx_sequences._src.recipe.preprocessor import as_bytes
 from tfx_sequences._src.recipe.recipe import MAX_CLASSES, Recipe
 from tfx_sequences._src.report import charts
 from tfx_sequences.pipeline._src.config.sections import ModelOptions
-from tfx_sequences.pipeline._src.tasks.base import Head, Predictions, Score, Sums, Task
+from tfx_sequences.pipeline._src.tasks.base import Head, PredictedWindows, Score, Sums, Task
 from tfx_sequences.pipeline._src.tasks.statistics import LabelStatistics
 
 _BINS_PER_LOGIT = 4096
@@ -172,7 +172,7 @@ class Binary(Classifier):
         positive = spellings(self.options.positive)
         return BinaryHead(recipe, classes, {name: int(name in positive) for name in classes})
 
-    def sums(self, predictions: Predictions) -> Sums:
+    def sums(self, predictions: PredictedWindows) -> Sums:
         """Counts windows in bins of logits, since a rare class's probabilities all lie near 0."""
         probability = predictions.output("probability", 1)[:, 0].astype(np.float64)
         if np.isnan(probability).any():
@@ -235,7 +235,7 @@ class Multiclass(Classifier):
         classes = _training_classes(recipe, labels)
         return MulticlassHead(recipe, classes, {name: unit for unit, name in enumerate(classes)})
 
-    def sums(self, predictions: Predictions) -> Sums:
+    def sums(self, predictions: PredictedWindows) -> Sums:
         names, codes = classes_of(self.options.label, predictions.windows[self.options.label])
         given = predictions.output("class", 1)[:, 0].tolist()
         pairs: collections.Counter[tuple[str, str]] = collections.Counter()

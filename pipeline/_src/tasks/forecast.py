@@ -12,7 +12,7 @@ from tfx_sequences._src.report import charts
 from tfx_sequences._src.sequences.order import describe
 from tfx_sequences._src.time.times import parse_times
 from tfx_sequences.pipeline._src.config.sections import ScoringOptions
-from tfx_sequences.pipeline._src.tasks.base import Chart, Predictions, Score, Sums
+from tfx_sequences.pipeline._src.tasks.base import Chart, PredictedWindows, Score, Sums
 from tfx_sequences.pipeline._src.tasks.numeric import QUANTILES, Numeric, as_matrix, ratio
 
 _DRAWN = 4
@@ -151,7 +151,7 @@ class Forecast(Numeric):
     SEQUENCE_METRIC = "relative_mae"
     COMPARES_SEQUENCES = True
 
-    def sums(self, predictions: Predictions) -> Sums:
+    def sums(self, predictions: PredictedWindows) -> Sums:
         """Returns `[step, target]` arrays. Errors have a first axis for the model and baselines."""
         series = _TargetArrays.of(predictions.windows, self.scoring)
         history, labels, season = series.history, series.future, self.options.season
@@ -222,7 +222,7 @@ class Forecast(Numeric):
             **self._by_quantile(sums, errors.count.sum()),
         }
 
-    def window_charts(self, predictions: Predictions, worst: Sequence[int]) -> list[Chart]:
+    def window_charts(self, predictions: PredictedWindows, worst: Sequence[int]) -> list[Chart]:
         """Draws a window of the worst sequence, and of other sequences from all over the sample."""
         spread = np.linspace(0, predictions.windows.rows - 1, _CANDIDATES).astype(int)
         spread = spread.reshape(_DRAWN, -1).T.ravel().tolist()
@@ -233,7 +233,7 @@ class Forecast(Numeric):
         rows = list(dict.fromkeys([*by_sequence.values(), *spread]))[:_DRAWN]
         return [self._chart(predictions.take([row]), number) for number, row in enumerate(rows)]
 
-    def _chart(self, one: Predictions, number: int) -> Chart:
+    def _chart(self, one: PredictedWindows, number: int) -> Chart:
         """Draws one window's forecast beside the truth. Successive charts show each channel."""
         task, scoring = self.options, self.scoring
         series = _TargetArrays.of(one.windows, scoring)

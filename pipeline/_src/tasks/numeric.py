@@ -12,7 +12,7 @@ from tfx_sequences._src.columnar.columns import Table
 from tfx_sequences._src.errors import DataError, listed
 from tfx_sequences._src.recipe.recipe import Recipe
 from tfx_sequences.pipeline._src.config.sections import ModelOptions, TaskOptions
-from tfx_sequences.pipeline._src.tasks.base import Head, Predictions, Score, Sums, Task
+from tfx_sequences.pipeline._src.tasks.base import Head, PredictedWindows, Score, Sums, Task
 from tfx_sequences.pipeline._src.tasks.statistics import LabelStatistics
 
 QUANTILES, QUANTILE_LEVELS = "quantiles", "quantile_levels"
@@ -130,7 +130,7 @@ class Numeric(Task):
         return NumericHead(recipe, labels, self.options, model.loss, self.OUTPUT)
 
     def _quantile_sums(
-        self, predictions: Predictions, labels: np.ndarray, known: np.ndarray
+        self, predictions: PredictedWindows, labels: np.ndarray, known: np.ndarray
     ) -> Sums:
         """Counts the `known` labels at or below each quantile, and between the outermost two."""
         levels = len(self.options.quantiles)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tfx_sequences._src.report import charts
-from tfx_sequences.pipeline._src.tasks.base import Chart, Predictions, Score, Sums
+from tfx_sequences.pipeline._src.tasks.base import Chart, PredictedWindows, Score, Sums
 from tfx_sequences.pipeline._src.tasks.numeric import Numeric, as_matrix, ratio
 
 _MOST_BINS = 4096
@@ -46,7 +46,7 @@ class Regression(Numeric):
     OUTPUT = "prediction"
     SEQUENCE_METRIC = "mae"
 
-    def sums(self, predictions: Predictions) -> Sums:
+    def sums(self, predictions: PredictedWindows) -> Sums:
         labels = as_matrix(predictions.windows, self.options.label)
         known = np.isfinite(labels)
         given = predictions.output(self.OUTPUT, labels.shape[1]) if labels.size else labels
@@ -77,7 +77,7 @@ class Regression(Numeric):
     def breakdown(self, sums: Sums) -> dict[str, Any]:
         return {"charts": [], **self._by_quantile(sums, sums["count"])}
 
-    def window_charts(self, predictions: Predictions, worst: Sequence[int]) -> list[Chart]:
+    def window_charts(self, predictions: PredictedWindows, worst: Sequence[int]) -> list[Chart]:
         labels = as_matrix(predictions.windows, self.options.label)
         drawn = slice(None, None, -(-labels.size // _POINTS_DRAWN) or 1)
         given = predictions.output(self.OUTPUT, labels.shape[1]).ravel()[drawn]

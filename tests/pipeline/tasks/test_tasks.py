@@ -13,7 +13,7 @@ import tfx_sequences as tfxs
 from tests.support.recipes import arguments, recipe_of
 from tfx_sequences._src.columnar.python_values import to_table
 from tfx_sequences.pipeline._src.config.sections import ModelOptions, ScoringOptions, TaskType
-from tfx_sequences.pipeline._src.tasks.base import Predictions, add_sums
+from tfx_sequences.pipeline._src.tasks.base import PredictedWindows, add_sums
 from tfx_sequences.pipeline._src.tasks.registry import TASKS, create_task
 from tfx_sequences.pipeline._src.tasks.statistics import LabelStatistics
 from tfx_sequences.pipeline._src.training.training_data import summarize
@@ -34,7 +34,7 @@ def label_windows(lab, labels):
 def scored(windows, outputs, length=1, lead=0, **options):
     """Returns the model's scores, the baseline's, and the breakdown, summed in three parts."""
     task = create_task(ScoringOptions(task=options, length=length, lead=lead))
-    predicted = Predictions(to_table(windows), {k: np.asarray(v) for k, v in outputs.items()})
+    predicted = PredictedWindows(to_table(windows), {k: np.asarray(v) for k, v in outputs.items()})
     parts = [rows for rows in np.array_split(np.arange(len(windows)), 3) if len(rows)]
     sums = functools.reduce(add_sums, (task.sums(predicted.take(rows)) for rows in parts))
     scores = task.scores(sums)
@@ -109,7 +109,9 @@ def test_regression_scores_are_scikit_learns_beside_the_best_constants(count):
 
 def test_a_regression_names_its_baseline_and_charts_its_predictions():
     task = create_task(ScoringOptions(task={"type": "regression", "unit": "kW"}))
-    predictions = Predictions(to_table(labelled([1.0, 2.0])), {"prediction": np.array([1.5, 2.5])})
+    predictions = PredictedWindows(
+        to_table(labelled([1.0, 2.0])), {"prediction": np.array([1.5, 2.5])}
+    )
     assert task.scores(task.sums(predictions))["mae"].baseline_is == "always the median"
     assert "predicted label (kW)" in json.dumps(task.window_charts(predictions, []))
 
