@@ -110,6 +110,10 @@ class _RawFile(io.RawIOBase):
     def __init__(self, uri: str, file: pa.NativeFile) -> None:
         self._uri, self._file = uri, file
 
+    @functools.cached_property
+    def _size(self) -> int:
+        return self._file.size()  # For a `GFile` this is a request.
+
     def readable(self) -> bool:
         return True
 
@@ -126,7 +130,7 @@ class _RawFile(io.RawIOBase):
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
         with _naming_errors(self._uri):
-            size = self._file.size()
+            size = self._size
             start = {os.SEEK_SET: 0, os.SEEK_CUR: self._file.tell(), os.SEEK_END: size}[whence]
             return self._file.seek(min(start + offset, size))
 

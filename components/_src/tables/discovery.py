@@ -51,7 +51,8 @@ def find_tables(
     elif not (chosen := formats.tables_among(visible, file_format)):
         raise DataError(
             f"{os.path.join(base, pattern)} matches no CSV, TSV, JSON Lines or Parquet file, and "
-            f"no workbook. It matches: {_listed(names)}. For other extensions, pass file_pattern."
+            f"no workbook. It matches: {_listed(names)}. For other extensions, pass file_pattern.",
+            remedies={"file_pattern": []},
         )
     refuse_logged_tables(chosen, paths)
     reasons.update(dict.fromkeys(chosen, "read under another name"))
@@ -59,7 +60,7 @@ def find_tables(
     for path in _each_once(chosen, base):
         filesystem.check_name(path)
         if filesystem.is_local(path) and not os.path.exists(path):
-            raise DataError(f"{path}: the link leads to no file. Mend or remove it.")
+            raise DataError(f"{path}: the link leads to no file. Correct or remove it.")
         found = file_format or formats.format_of(path)
         tables.append(TableFile(path, split, names[path], found, partitions_of(path, base)))
         del reasons[path]
