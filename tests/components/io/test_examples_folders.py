@@ -106,7 +106,12 @@ def test_a_pattern_may_pick_some_shards_but_must_find_those(lab):
         return len(lab.normalize(given).rows())
 
     assert picked("Split-train/*-0000[01]-of-*") == 2
-    for pattern in ("Split-train/*-0000[12]-of-*", "Split-train/*", "Split-train"):
+    for pattern in (
+        "Split-train/*-0000[12]-of-*",
+        r"Split-train/*\.gz",
+        "Split-train/*",
+        "Split-train",
+    ):
         with pytest.raises(tfxs.DataError, match=r"00002-of-00004\.gz is missing"):
             picked(pattern)
     with pytest.raises(tfxs.DataError, match="has no files"):
