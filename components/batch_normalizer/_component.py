@@ -36,7 +36,7 @@ class Spec(component.Spec):
 class Executor(executor.Executor):
     OPTIONS = NormalizeOptions
 
-    def job(self, request: executor.Request) -> executor.Job:
+    def job(self, request: executor.Request) -> executor.PreparedJob:
         options, statistics = request.options, None
         if request.properties.get(_TAKES_STATISTICS):
             check_takes_statistics(options.scope)
@@ -49,7 +49,7 @@ class Executor(executor.Executor):
                     options.fit_split,
                 )
         source = self.source(request.inputs)
-        return executor.Job(
+        return executor.PreparedJob(
             Normalizing(options, source.schema, statistics, source.upstream), source
         )
 

@@ -34,11 +34,11 @@ def _function(options: FilterMapOptions, properties: Mapping[str, Any]) -> UserF
 class Executor(executor.Executor):
     OPTIONS = FilterMapOptions
 
-    def job(self, request: executor.Request) -> executor.Job:
+    def job(self, request: executor.Request) -> executor.PreparedJob:
         function = _function(request.options, request.properties)
         source = self.source(request.inputs)
         operation = FilterMapping(request.options, source.schema, function, source.upstream)
-        return executor.Job(operation, source)
+        return executor.PreparedJob(operation, source)
 
 
 class Driver(executor.FingerprintDriver):

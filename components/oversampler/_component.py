@@ -24,9 +24,11 @@ class Executor(executor.Executor):
     OPTIONS = ResampleOptions
     PAYLOADS = (*executor.Executor.PAYLOADS, SEQUENCE_EXAMPLE)
 
-    def job(self, request: executor.Request) -> executor.Job:
+    def job(self, request: executor.Request) -> executor.PreparedJob:
         source = self.source(request.inputs)
-        return executor.Job(resampling(request.options, source.schema, source.upstream), source)
+        return executor.PreparedJob(
+            resampling(request.options, source.schema, source.upstream), source
+        )
 
 
 class Oversampler(component.Component):

@@ -21,9 +21,11 @@ class Spec(component.Spec):
 class Executor(executor.Executor):
     OPTIONS = RegridOptions
 
-    def job(self, request: executor.Request) -> executor.Job:
+    def job(self, request: executor.Request) -> executor.PreparedJob:
         source = self.source(request.inputs)
-        return executor.Job(Regridding(request.options, source.schema, source.upstream), source)
+        return executor.PreparedJob(
+            Regridding(request.options, source.schema, source.upstream), source
+        )
 
 
 class Regridder(component.Component):

@@ -40,12 +40,12 @@ class Spec(component.Spec):
 class Executor(executor.Executor):
     OPTIONS = WindowOptions
 
-    def job(self, request: executor.Request) -> executor.Job:
+    def job(self, request: executor.Request) -> executor.PreparedJob:
         options, source = request.options, self.source(request.inputs)
         has_history = bool(request.properties.get(_HAS_HISTORY))
         windowing = Windowing(options, source.schema, source.upstream, has_history=has_history)
         compares_spans = has_history or options.ties == "latest"
-        return executor.Job(
+        return executor.PreparedJob(
             windowing, source, DeliveryReader(windowing) if compares_spans else None
         )
 

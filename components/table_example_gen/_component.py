@@ -30,11 +30,11 @@ class Spec(component.Spec):
 class Executor(executor.Executor):
     OPTIONS = TableOptions
 
-    def job(self, request: executor.Request) -> executor.Job:
+    def job(self, request: executor.Request) -> executor.PreparedJob:
         source, passed_over = find_inputs(request.properties, request.options)
         check_columns(source.files, request.options)
         reading = TableReading(request.options, passed_over)
-        return executor.Job(reading, source, reader=reading)
+        return executor.PreparedJob(reading, source, reader=reading)
 
 
 class Driver(executor.FingerprintDriver):

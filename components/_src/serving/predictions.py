@@ -107,7 +107,7 @@ class HistoryEnds(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Predictions:
+class PredictionLines:
     """A line for each window that was predicted from, and for each sequence without one.
 
     Attributes:
@@ -127,7 +127,7 @@ class Predictions:
     targets: Sequence[str] = ()
     classes: Sequence[str] = ()
 
-    def only_predicted(self) -> "Predictions":
+    def only_predicted(self) -> "PredictionLines":
         kept = np.flatnonzero(self.window >= 0)
         return dataclasses.replace(
             self,

@@ -16,7 +16,7 @@ from tfx_sequences._src.serving.loaded_model import LoadedModel, find_model
 from tfx_sequences._src.serving.predictions import (
     DROPPED,
     HistoryEnds,
-    Predictions,
+    PredictionLines,
     arrange_lines,
     with_lost_sequences,
 )
@@ -111,7 +111,7 @@ class ServedModel:
 
     def predict(
         self, rows: RawRows, *, all_windows: bool, with_times: bool, max_age: Any, now: Any
-    ) -> Predictions:
+    ) -> PredictionLines:
         """Predicts as `Predictor.predict` does. `with_times` also finds the horizon's times."""
         if now is not None and max_age is None and not self._steps.uses_now:
             raise OptionError(
@@ -152,7 +152,7 @@ class ServedModel:
             dated = found.is_last & (row >= 0)
             ages = limit.statuses(histories.times[row[dated]])
             status[dated] = statuses.joined(status[dated], ages)
-        return Predictions(
+        return PredictionLines(
             keys=found.keys,
             status=status,
             window=result.shown(found.window),
@@ -163,7 +163,7 @@ class ServedModel:
             classes=self._recipe.classes,
         )
 
-    def _for_each_row(self, given: Table, now: Any) -> Predictions:
+    def _for_each_row(self, given: Table, now: Any) -> PredictionLines:
         table = self._steps.prepare(given, None, True, now)
         if UNREADABLE in given.columns and UNREADABLE not in table.columns:  # Rows were combined.
             raise DataError(f"{max(unreadable(given), key=len)}. Mend it, or leave the row out.")
@@ -174,7 +174,9 @@ class ServedModel:
         names = [*self._recipe.with_role("key"), *self._recipe.with_role("time")]
         keys = table.select([name for name in names if table[name].width == 1])
         status, window = statuses.joined(unreadable(table), status), result.shown(window)
-        return Predictions(keys, status, window, None, result.outputs, classes=self._recipe.classes)
+        return PredictionLines(
+            keys, status, window, None, result.outputs, classes=self._recipe.classes
+        )
 
     def _run_examples(self, examples: Table) -> _Outputs:
         """Passes the examples through the filters and the model."""

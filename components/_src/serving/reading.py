@@ -131,10 +131,10 @@ class RowReader:
         o, dialects = self.options, self._trained.dialects
         delimiters = [{"delimiter": d["delimiter"]} for d in dialects if "delimiter" in d]
         # An encoding is tried last, since one of single bytes would also take UTF-8.
-        layouts = [{n: value for n, value in d.items() if n != "encoding"} for d in dialects]
+        unencoded = [{n: value for n, value in d.items() if n != "encoding"} for d in dialects]
         encodings = [{"encoding": d["encoding"]} for d in dialects]
         # Without a header, nothing would show that a detected delimiter is wrong.
-        ways = [*(delimiters if o.column_names else ()), {}, *layouts, *encodings, *dialects]
+        ways = [*(delimiters if o.column_names else ()), {}, *unencoded, *encodings, *dialects]
         fewer = tuple(name for name in o.column_names if name not in self.labels)
         for way in ways:
             yield way

@@ -64,7 +64,7 @@ class Request(NamedTuple):
     properties: Mapping[str, Any]
 
 
-class Job(NamedTuple):
+class PreparedJob(NamedTuple):
     """An operation and its input. Without a `reader`, the files hold Examples."""
 
     operation: Operation[Any]
@@ -111,7 +111,7 @@ class Executor(base_beam_executor.BaseBeamExecutor):
         self._beam_pipeline_args = arguments
 
     @abc.abstractmethod
-    def job(self, request: Request) -> Job:
+    def job(self, request: Request) -> PreparedJob:
         """Finds the input and builds the operation."""
 
     def driver(self) -> Driver:

@@ -14,7 +14,7 @@ from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.recipe.stored import StoredRecipe, read_recipe
 from tfx_sequences._src.sequences.order import describe
 from tfx_sequences._src.serving.loaded_model import find_model
-from tfx_sequences._src.serving.predictions import Predictions
+from tfx_sequences._src.serving.predictions import PredictionLines
 from tfx_sequences._src.serving.predictor import ServedModel
 from tfx_sequences._src.serving.reading import RowReader
 from tfx_sequences._src.serving.statuses import OK
@@ -81,7 +81,7 @@ def _recipe_of_push(pushed: Mapping[str, Any], current: Config, table: str) -> S
     return StoredRecipe.parse(recipe_of_push(pushed, options, trained.task.targets))
 
 
-def _warn(predictions: Predictions) -> None:
+def _warn(predictions: PredictionLines) -> None:
     troubled = np.flatnonzero(predictions.status != OK)
     keys = predictions.keys
     for line in troubled[:_MOST_NAMED]:

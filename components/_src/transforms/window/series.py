@@ -61,6 +61,6 @@ class FeatureSeries:
         if consecutive and rows.size and self._column.kind != "text":  # One copy for each window.
             values = self._column.numpy()  # NumPy's sliding_window_view takes longer to check.
             shape = (len(values) - width + 1, width)
-            stretches = np.ndarray(shape, values.dtype, values, strides=values.strides * 2)
-            return Column.of(stretches[rows[:, 0] * self.k], len(rows))
+            views = np.ndarray(shape, values.dtype, values, strides=values.strides * 2)
+            return Column.of(views[rows[:, 0] * self.k], len(rows))
         return Column(self._column.take(rows.ravel()).values, len(rows), width)
