@@ -162,8 +162,11 @@ def test_the_files_are_the_same_with_any_number_of_threads(lab, monkeypatch):
 
 KILLED = """
 import os, signal, sys
-from tests.support.lab import Lab, series
-from tfx_sequences._src.io import filesystem
+from tfx_sequences._src.engine.in_process import InProcessDriver
+from tfx_sequences._src.engine.job import ExamplesReader, run_job
+from tfx_sequences._src.io import examples_folder, filesystem
+from tfx_sequences._src.options.window import WindowOptions
+from tfx_sequences._src.transforms.window.operation import Windowing
 
 def write(path, data, whole=filesystem.write):
     whole(path, data[: len(data) // 2] if "shard" in path else data)
@@ -171,17 +174,19 @@ def write(path, data, whole=filesystem.write):
         os.kill(os.getpid(), signal.SIGKILL)
 
 filesystem.write = write
-Lab(sys.argv[1]).window(series([1, 2, 3]), length=2, into=sys.argv[2])
+windowing = Windowing(WindowOptions.parse({"order_by": "t", "length": 2}))
+files = examples_folder.find_splits(sys.argv[1])["train"]
+run_job(InProcessDriver(), windowing, ExamplesReader(windowing), files, ["train"], sys.argv[2])
 """
 
 
 @pytest.mark.extended
 def test_after_a_kill_in_mid_write_no_partial_file_counts_as_data(lab, tmp_path):
-    output = tmp_path / "output"
-    command = [sys.executable, "-c", KILLED, tmp_path / "killed", output]
+    given, output = lab.artifact(series([1, 2, 3])), tmp_path / "output"
+    command = [sys.executable, "-c", KILLED, given.uri, output]
     assert subprocess.run(command, cwd=ROOT, timeout=300).returncode == -signal.SIGKILL
     assert (len(list(output.glob(".scratch-*/shard-*"))), list(output.glob("Split-*"))) == (1, [])
-    assert lab.window(series([1, 2, 3]), length=2, into=str(output)).values("v") == [[1, 2], [2, 3]]
+    assert lab.window(given, length=2, into=str(output)).values("v") == [[1, 2], [2, 3]]
     assert {path.name for path in output.iterdir()} == {"Split-train", "recipe.json"}
 
 
