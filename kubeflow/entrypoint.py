@@ -1,6 +1,6 @@
-"""What each pod runs: one TFX executor, on the inputs that the backend describes.
+"""The program in each pod, which runs one TFX executor on the inputs that the backend describes.
 
-Compiled files name this module and its two arguments. It has nothing to import.
+Compiled files name this module and its two arguments. It exports no names.
 """
 
 import argparse
@@ -22,24 +22,24 @@ from tfx_sequences.kubeflow._src.node_description import NodeDescription
 
 __all__: list[str] = []
 
-_SUCCESS, _CRASH, _MISTAKE = 0, 1, 2
+_SUCCESS, _CRASH, _USER_ERROR = 0, 1, 2
 
 
-def _attempt(node: NodeDescription, given: Mapping[str, Any], scratch: Path) -> None:
+def _attempt(node: NodeDescription, executor_input: Mapping[str, Any], scratch: Path) -> None:
     status = _CRASH
     try:
         from absl import logging as absl_logging
 
-        from tfx_sequences.kubeflow._src.jobs import Job
+        from tfx_sequences.kubeflow._src.jobs import PodJob
 
         logging.basicConfig(level=logging.WARNING)
         logging.getLogger("tfx_sequences").setLevel(logging.INFO)
         absl_logging.set_verbosity(absl_logging.INFO)
-        Job(node, given, scratch).run()
+        PodJob(node, executor_input, scratch).run()
         status = _SUCCESS
     except Error as error:
         print(f"error: {error}", file=sys.stderr)
-        status = _CRASH if isinstance(error, StoreError) else _MISTAKE
+        status = _CRASH if isinstance(error, StoreError) else _USER_ERROR
     except BaseException:
         traceback.print_exc()
     sys.stdout.flush()
@@ -48,18 +48,18 @@ def _attempt(node: NodeDescription, given: Mapping[str, Any], scratch: Path) -> 
     os._exit(status)
 
 
-def _run(node: NodeDescription, given: Mapping[str, Any]) -> bool:
-    """Each attempt is a process, since a stock KFP retries a lost pod but not a crashed one."""
+def _run(node: NodeDescription, executor_input: Mapping[str, Any]) -> bool:
+    """Forks each attempt, since a stock KFP retries a lost pod but not a crashed one."""
     attempts = node.restarts + 1
     for number in range(1, attempts + 1):
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
             process = multiprocessing.get_context("fork").Process(
-                target=_attempt, args=(node, given, Path(scratch))
+                target=_attempt, args=(node, executor_input, Path(scratch))
             )
             process.start()
             process.join()
         status = process.exitcode or _SUCCESS
-        if status in (_SUCCESS, _MISTAKE, -signal.SIGTERM):
+        if status in (_SUCCESS, _USER_ERROR, -signal.SIGTERM):
             break
         how = f"was ended by signal {-status}" if status < 0 else "failed"
         print(f"Attempt {number} of {attempts} {how}.", file=sys.stderr, flush=True)

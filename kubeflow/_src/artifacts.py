@@ -1,4 +1,4 @@
-"""Artifacts as the backend describes them, and as TFX needs them."""
+"""Translates artifacts between the backend's descriptions and TFX's objects."""
 
 import json
 import os
@@ -14,20 +14,20 @@ from tfx.types import standard_artifacts, value_artifact
 
 from tfx_sequences._src.errors import Error
 from tfx_sequences._src.io import filesystem
-from tfx_sequences.kubeflow._src import placeholders
+from tfx_sequences.kubeflow._src.node_description import escaped, has_placeholder
 
 _FOLDERS = {"minio": "minio", "s3": "s3", "gs": "gcs"}
 _JSON_KEYS = "tfx_json_properties"
 
 
-class Storage:
-    """Where this pod finds an artifact's files.
+class ArtifactPaths:
+    """Maps an artifact's URI to the path at which this pod finds its files, and back.
 
     KFP's launcher downloads inputs to, and uploads outputs from, folders such as `/minio/<bucket>`.
     Beam workers on other machines cannot see those, and must be given the bucket itself.
     """
 
-    def __init__(self, output_file: str, staged: bool, remote_workers: bool) -> None:
+    def __init__(self, output_file: str, *, staged: bool, remote_workers: bool) -> None:
         self._staged, self._remote_workers = staged, remote_workers
         # The launcher puts its output file among those folders, which shows where they are.
         found = re.match(rf"(.*?)/({'|'.join(_FOLDERS.values())})/", output_file)
@@ -51,15 +51,17 @@ class Storage:
         return path
 
 
-class Translator:
-    def __init__(self, storage: Storage) -> None:
-        self._storage = storage
+class ArtifactTranslator:
+    """Translates the inputs and outputs of one execution, whose names it remembers."""
+
+    def __init__(self, paths: ArtifactPaths) -> None:
+        self._paths = paths
         self._names: dict[int, str] = {}
 
     def to_tfx(
-        self, described: Mapping[str, Any], classes: Mapping[str, str], are_outputs: bool
+        self, described: Mapping[str, Any], classes: Mapping[str, str], *, are_outputs: bool
     ) -> dict[str, list[types.Artifact]]:
-        """The artifacts that TFX knows of. The backend adds others, such as `executor-logs`."""
+        """Returns the artifacts in `classes`. The backend adds others, such as `executor-logs`."""
         lists = {}
         for key in classes.keys() & described.keys():
             # KFP lists by prefix, and some versions take `model_run` for a part of `model`.
@@ -67,7 +69,7 @@ class Translator:
             artifacts = [
                 {
                     "name": artifact.get("name", ""),
-                    "uri": self._storage.path(artifact["uri"] + "/artifact" * nested),
+                    "uri": self._paths.path(artifact["uri"] + "/artifact" * nested),
                     "type": {"schemaTitle": classes[key]},
                     "metadata": _decoded(artifact.get("metadata", {})),
                 }
@@ -79,7 +81,7 @@ class Translator:
         parsed = stock.parse_raw_artifact_dict(lists, self._names)
         for artifact in (artifact for artifacts in parsed.values() for artifact in artifacts):
             if are_outputs and not isinstance(artifact, standard_artifacts.ModelRun):
-                filesystem.remove(artifact.uri)  # What an attempt that crashed has left.
+                filesystem.remove(artifact.uri)  # An attempt that crashed may have left files.
             if not isinstance(artifact, value_artifact.ValueArtifact):
                 filesystem.make_folder(artifact.uri)  # A bucket has no empty folders.
             elif are_outputs:
@@ -96,20 +98,20 @@ class Translator:
         lists = stock.translate_executor_output(outputs, self._names)
         described = {key: json_format.MessageToDict(value) for key, value in lists.items()}
         for artifact in (a for value in described.values() for a in value["artifacts"]):
-            artifact["uri"] = self._storage.uri(artifact["uri"])
+            artifact["uri"] = self._paths.uri(artifact["uri"])
             artifact["metadata"] = self._encoded(artifact.get("metadata", {}))
         return described
 
     def _encoded(self, metadata: Mapping[str, Any]) -> dict[str, Any]:
-        """KFP keeps text and numbers. It wraps lists and dicts, and turns bools into numbers."""
+        """Encodes as JSON the values that KFP would change, such as lists, dicts and bools."""
         others = [
             key
             for key, value in metadata.items()
-            if isinstance(value, bool | list | dict | None) or placeholders.would_change(value)
+            if isinstance(value, bool | list | dict | None) or has_placeholder(value)
         ]
         return {
-            **{k: self._storage.uri(v) if isinstance(v, str) else v for k, v in metadata.items()},
-            **{key: placeholders.escaped(json.dumps(metadata[key])) for key in others},
+            **{k: self._paths.uri(v) if isinstance(v, str) else v for k, v in metadata.items()},
+            **{key: escaped(json.dumps(metadata[key])) for key in others},
             **({_JSON_KEYS: json.dumps(others)} if others else {}),
         }
 

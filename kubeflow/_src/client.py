@@ -1,4 +1,4 @@
-"""Calls to kfp's client, each with a time limit, and with errors that say what to do."""
+"""Wraps kfp's client, so that each call has a time limit and each error says what to do."""
 
 import concurrent.futures
 import logging
@@ -27,12 +27,12 @@ _PAGE_ADVICE = (
 )
 
 
-class NoAnswerError(Error):
-    """A request got no answer, so the server may or may not have acted on it."""
+class NoResponseError(Error):
+    """A request got no response, so the server may or may not have acted on it."""
 
 
 class Client(kfp.client.Client):
-    """Credentials or a namespace that are not given are found by kfp, in its usual places."""
+    """A client that leaves it to kfp to find the credentials or namespace that are not given."""
 
     def __init__(
         self, host: str, namespace: str | None, token_file: str | None, ca_bundle: str | None
@@ -54,7 +54,7 @@ class Client(kfp.client.Client):
             )
 
     def get_kfp_healthz(self, sleep_duration: int = 5) -> Any:
-        """kfp's constructor calls this, which would log a refusal and retry for 25 seconds."""
+        """Fails at once on a refusal, which kfp's constructor would log and retry for 25 s."""
         logging.root.addFilter(_raise_logged_refusal)
         try:
             return self.call(super().get_kfp_healthz, sleep_duration)
@@ -64,21 +64,21 @@ class Client(kfp.client.Client):
     def call(self, method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         """Calls one of kfp's methods, and turns its failure into advice."""
         try:
-            answer = _with_time_limit(lambda: method(*arguments, **options))
+            response = _with_time_limit(lambda: method(*arguments, **options))
         except kfp_server_api.ApiException as error:
             raise Error(f"{self.host} {_refusal(error)}") from None
         except (TimeoutError, concurrent.futures.TimeoutError):
-            raise NoAnswerError(f"no Pipelines API answers at {self.host} (timed out).") from None
+            raise NoResponseError(f"no Pipelines API answers at {self.host} (timed out).") from None
         except urllib3.exceptions.HTTPError as error:
             raise _connection_error(self.host, error) from None
         # kfp follows redirects, and reads a web page as an experiment or a run without an ID.
-        if hasattr(answer, "experiment_id") and not any(answer.to_dict().values()):
+        if hasattr(response, "experiment_id") and not any(response.to_dict().values()):
             raise Error(f"{self.host} {_PAGE_ADVICE}")
-        return answer
+        return response
 
 
 class _TokenFile(kfp.client.TokenCredentialsBase):
-    """Read for each request, as Kubernetes rotates it. kfp's own class accepts any text."""
+    """Reads and checks the token for each request, since Kubernetes rotates it."""
 
     def __init__(self, file: str) -> None:
         self._file = file
@@ -97,7 +97,7 @@ def _secret_variable(name: str) -> str | None:
 
 
 def _header_value(source: str, secret: str) -> str:
-    """Checked here, since the HTTP library's own complaint would print the secret."""
+    """Checks a secret here, since the HTTP library's own error would print it."""
     secret = secret.strip()
     if not (secret and secret.isascii() and secret.isprintable()):
         raise OptionError(f"{source} should hold one line of ASCII text.")
@@ -114,7 +114,7 @@ def _check_ca_bundle(file: str) -> None:
 
 
 def _with_time_limit(function: Callable[[], Any]) -> Any:
-    """kfp sets none. Unlike an executor's, a daemon thread that hangs lets the program exit."""
+    """Calls the function in a daemon thread, which lets the program exit even if it hangs."""
     outcome: concurrent.futures.Future[Any] = concurrent.futures.Future()
 
     def work() -> None:
@@ -128,7 +128,7 @@ def _with_time_limit(function: Callable[[], Any]) -> Any:
 
 
 def _raise_logged_refusal(record: logging.LogRecord) -> bool:
-    """Server errors are left to be retried, but not logged: their headers may hold a cookie."""
+    """Raises a refusal. A server error is retried but not logged, as it may hold a cookie."""
     error = record.exc_info[1] if record.exc_info else None
     if not isinstance(error, kfp_server_api.ApiException):
         return True
@@ -138,7 +138,7 @@ def _raise_logged_refusal(record: logging.LogRecord) -> bool:
 
 
 def _refusal(error: kfp_server_api.ApiException) -> str:
-    """What the server answered, and what to do about it."""
+    """Describes the server's response, and what to do about it."""
     is_page = "html" in error.headers.get("Content-Type", "")
     details = "" if is_page else error.body.strip()[:500]
     advice = ""
@@ -166,4 +166,4 @@ def _connection_error(host: str, error: Exception) -> Error:
             f"no trusted TLS connection can be made to {host}. If the cluster has a CA of its "
             f"own, pass its certificate with --ca-bundle. ({error})"
         )
-    return NoAnswerError(f"no Pipelines API answers at {host} ({error.__cause__ or error}).")
+    return NoResponseError(f"no Pipelines API answers at {host} ({error.__cause__ or error}).")

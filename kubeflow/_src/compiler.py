@@ -17,20 +17,24 @@ from tfx.utils import name_utils
 from tfx_sequences._src.engine.beam import beam_flags
 from tfx_sequences._src.errors import Error, OptionError, listed, unknown
 from tfx_sequences._src.io import filesystem
-from tfx_sequences._src.io.stores.s3 import MINIO_ENDPOINT
+from tfx_sequences._src.io.stores.s3 import MINIO_ACCESS_KEY, MINIO_ENDPOINT, MINIO_SECRET_KEY
 from tfx_sequences._src.tfx.component import CODE_FINGERPRINT
 from tfx_sequences._src.tfx.report_artifact import Report
-from tfx_sequences.kubeflow._src import graph, placeholders, pod_settings, user_modules
-from tfx_sequences.kubeflow._src.container_tasks import (
-    ContainerTask,
-    add_carrier,
-    add_closing,
-    add_fingerprint,
+from tfx_sequences.kubeflow._src import require_kfp, specs, user_modules
+from tfx_sequences.kubeflow._src.node_description import (
+    UI_HTML,
+    UI_METRICS,
+    NodeDescription,
+    check_run_parameter,
 )
-from tfx_sequences.kubeflow._src.extra import require_kfp
-from tfx_sequences.kubeflow._src.node_description import UI_HTML, UI_METRICS, NodeDescription
-from tfx_sequences.kubeflow._src.resources import Resources
-from tfx_sequences.kubeflow._src.settings import EVERY_NODE, Settings
+from tfx_sequences.kubeflow._src.resources import (
+    DEFAULT_GPUS,
+    EVERY_NODE,
+    Resources,
+    Secret,
+    Settings,
+)
+from tfx_sequences.kubeflow._src.specs import ContainerTask, Spec
 from tfx_sequences.kubeflow._src.user_modules import Sources
 
 # Argo copies a task's arguments into the workflow's status six times or more, and Kubernetes stores
@@ -40,7 +44,7 @@ _MOST_TASK_BYTES = 120_000
 
 
 class Compiler:
-    """`sources` holds the modules to carry to each node, by its id or for `EVERY_NODE`."""
+    """Compiles TFX pipelines. `sources` has the modules for each node's id, or `EVERY_NODE`."""
 
     def __init__(self, settings: Settings, sources: Mapping[str, Sources]) -> None:
         self._settings = settings
@@ -50,27 +54,27 @@ class Compiler:
     def compile(
         self, pipeline: Any, exit_handler: Any = None, defaults: Mapping[str, Any] | None = None
     ) -> list[dict[str, Any]]:
-        """The file's documents: the spec, then any Kubernetes settings."""
-        require_kfp()  # Before the import, which needs it.
+        """Returns the file's documents: the spec, then any Kubernetes settings."""
+        require_kfp()
         from tfx_sequences.kubeflow._src.stock_compiler import compile_with_tfx
 
         nodes = [*pipeline.components, *filter(None, [exit_handler])]
         self._check(nodes)
         spec, adapted = compile_with_tfx(pipeline, exit_handler, self._settings.image)
-        graph.mend_parameters(spec, _defaults(nodes, defaults or {}))
-        graph.mend_conditions(spec)
+        specs.fix_parameters(spec, _defaults(nodes, defaults or {}))
+        specs.fix_conditions(spec)
         tasks = [task for node in nodes for task in self._tasks_of(spec, node, adapted[node.id])]
-        tasks += self._carriers(spec, tasks)
+        tasks += self._module_tasks(spec, tasks)
         if exit_handler and self._staged:
             guarded = [task for task in tasks if task.node != exit_handler.id]
-            tasks += [add_closing(spec, guarded[0])] if guarded else []
+            tasks += [specs.add_final_task(spec, guarded[0])] if guarded else []
 
         uses_store = self._uses_store(spec, tasks)
         pods = {task.name: self._complete(task, uses_store) for task in tasks}
         _check_size(tasks)
         if re.match(r"(gs|s3|minio)://", str(pipeline.pipeline_info.pipeline_root)):
             spec["defaultPipelineRoot"] = pipeline.pipeline_info.pipeline_root
-        labels = graph.rename(spec)
+        labels = specs.rename(spec)
         if not (executors := {labels[name]: pod for name, pod in pods.items() if pod}):
             return [spec]
         return [spec, {"platforms": {"kubernetes": {"deploymentSpec": {"executors": executors}}}}]
@@ -94,12 +98,12 @@ class Compiler:
                     "minio://, s3:// or gs://."
                 )
 
-    def _tasks_of(self, spec: graph.Spec, node: Any, adapted: Any) -> list[ContainerTask]:
-        """The node's own task if it has one, and any that it needs beside it."""
+    def _tasks_of(self, spec: Spec, node: Any, adapted: Any) -> list[ContainerTask]:
+        """Returns the node's own task if it has one, and any that it needs beside it."""
         task = ContainerTask.find(spec, node.id)
         if task is None:
             return []
-        self._give_machine(node, task)
+        self._set_machine(node, task)
         if isinstance(node.executor_spec, executor_spec.ExecutorClassSpec):
             task.description = self._describe(node, task, adapted)
             _add_ui_outputs(node, task)
@@ -111,7 +115,7 @@ class Compiler:
         always_runs = "triggerPolicy" not in task.wiring
         cached = task.wiring.get("cachingOptions", {}).get("enableCache")
         if task.description and reads_files and always_runs and cached:
-            return [add_fingerprint(spec, task, task.description), task]
+            return [specs.add_fingerprint(spec, task, task.description), task]
         # Its driver would notice new data, but the cache is asked before the pod starts.
         task.wiring["cachingOptions"] = {"enableCache": False}
         return [task]
@@ -143,18 +147,18 @@ class Compiler:
             modules=list(dict.fromkeys(user_modules.pack(found) for found in sources if found)),
         )
 
-    def _give_machine(self, node: Any, task: ContainerTask) -> None:
+    def _set_machine(self, node: Any, task: ContainerTask) -> None:
         settings = self._settings
         # TFX leaves out the platform_config of a file-based ExampleGen.
         limits = json_format.MessageToDict(node.platform_config) if node.platform_config else {}
         if settings.gpus and isinstance(node, tfx.components.Trainer):
-            kind = settings.gpu_type or pod_settings.DEFAULT_GPUS[settings.backend]
+            kind = settings.gpu_type or DEFAULT_GPUS[settings.backend]
             limits["accelerator"] = {"type": kind, "count": str(settings.gpus)}
         if limits:
             task.container["resources"] = limits
 
-    def _carriers(self, spec: graph.Spec, tasks: Sequence[ContainerTask]) -> list[ContainerTask]:
-        """A task for each bundle that several nodes need. An exit handler can take no artifact."""
+    def _module_tasks(self, spec: Spec, tasks: Sequence[ContainerTask]) -> list[ContainerTask]:
+        """Adds a task for each bundle that several nodes need. Exit handlers take no artifacts."""
         users = collections.defaultdict(list)
         for task in tasks:
             if task.description and "strategy" not in task.wiring.get("triggerPolicy", {}):
@@ -162,25 +166,23 @@ class Compiler:
                     users[bundle].append(task)
         shared = [bundle for bundle in users if len(users[bundle]) > 1]
         return [
-            add_carrier(spec, f"modules {number}", bundle, users[bundle], self._staged)
+            specs.add_module_task(spec, f"modules {number}", bundle, users[bundle], self._staged)
             for number, bundle in enumerate(shared, start=1)
         ]
 
-    def _uses_store(self, spec: graph.Spec, tasks: Sequence[ContainerTask]) -> bool:
-        """Whether any parameter, or any default of one, names a place in the cluster's store."""
+    def _uses_store(self, spec: Spec, tasks: Sequence[ContainerTask]) -> bool:
+        """Returns whether any parameter or default names a place in the cluster's store."""
         inputs = [spec["root"].get("inputDefinitions"), *(t.wiring.get("inputs") for t in tasks)]
         return self._staged and "minio://" in json.dumps(inputs)
 
     def _complete(self, task: ContainerTask, uses_store: bool) -> dict[str, Any]:
         """Writes the task's command and limits into the spec, and returns its pod's settings."""
         settings = self._settings
-        resources = pod_settings.merged(
-            *(settings.nodes.get(name, Resources()) for name in (EVERY_NODE, task.node))
-        )
-        if limits := pod_settings.limits(resources, settings.backend):
-            graph.section(task.container, "resources").update(limits)
+        resources = settings.resources_of(task.node)
+        if limits := resources.limits(settings.backend):
+            specs.section(task.container, "resources").update(limits)
         if resources.retries:
-            task.wiring["retryPolicy"] = pod_settings.retry_policy(resources, settings.backend)
+            task.wiring["retryPolicy"] = resources.retry_policy(settings.backend)
         # KFP keeps one definition for all tasks whose containers are equal, so none may be.
         variables = {"TFX_SEQUENCES_NODE": task.name}
         if task.description:
@@ -188,12 +190,16 @@ class Compiler:
             task.container.pop("lifecycle", None)
             task.container.update(task.description.command_line())
         if task.description and uses_store:
-            variables[MINIO_ENDPOINT] = settings.object_store.endpoint
-            resources = pod_settings.with_store_keys(resources, settings.object_store)
+            store = settings.object_store
+            variables[MINIO_ENDPOINT] = store.endpoint
+            own = resources.secrets.get(store.secret, Secret())
+            keys = {MINIO_ACCESS_KEY: store.access_key, MINIO_SECRET_KEY: store.secret_key}
+            secret = Secret(mount=own.mount, env={**keys, **own.env})
+            resources = resources.merged(Resources(secrets={store.secret: secret}))
         task.container.setdefault("env", []).extend(
             {"name": name, "value": value} for name, value in variables.items()
         )
-        return pod_settings.kubernetes_config(resources)
+        return resources.kubernetes_config()
 
 
 def _add_ui_outputs(node: Any, task: ContainerTask) -> None:
@@ -232,7 +238,7 @@ def _defaults(nodes: Sequence[Any], values: Mapping[str, Any]) -> dict[str, Any]
         raise OptionError(unknown("run parameter", name, own))
     defaults = {**own, **values}
     for name, value in defaults.items():
-        placeholders.check_run_parameter(name, value)
+        check_run_parameter(name, value)
     return defaults
 
 

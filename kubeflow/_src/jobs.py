@@ -1,6 +1,7 @@
-"""The work inside a pod, given the backend's description of its inputs and outputs."""
+"""Does the work inside a pod, on the inputs and outputs that the backend describes."""
 
 import json
+import math
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,17 +10,24 @@ from typing import Any
 from tfx.components.example_gen import driver
 from tfx.dsl.components.base import base_beam_executor
 from tfx.orchestration.portable import outputs_utils
+from tfx.types import standard_artifacts
 from tfx.utils import import_utils, json_utils
 
 from tfx_sequences._src.engine.beam import beam_flags
 from tfx_sequences._src.errors import DataError, Error
 from tfx_sequences._src.io import filesystem, object_store
+from tfx_sequences._src.report import document
+from tfx_sequences._src.tfx.report_artifact import Report
 from tfx_sequences.kubeflow._src import user_modules
-from tfx_sequences.kubeflow._src.artifacts import Storage, Translator
-from tfx_sequences.kubeflow._src.display import display
-from tfx_sequences.kubeflow._src.input_data import InputData
-from tfx_sequences.kubeflow._src.node_description import FINGERPRINT, MODULES, NodeDescription
-from tfx_sequences.kubeflow._src.pushing import StagedPush
+from tfx_sequences.kubeflow._src.artifacts import ArtifactPaths, ArtifactTranslator
+from tfx_sequences.kubeflow._src.node_description import (
+    FINGERPRINT,
+    MODULES,
+    UI_HTML,
+    UI_METRICS,
+    NodeDescription,
+)
+from tfx_sequences.kubeflow._src.staging import InputData, StagedPush
 
 Artifacts = Mapping[str, list[Any]]
 
@@ -27,15 +35,19 @@ Artifacts = Mapping[str, list[Any]]
 _FINAL_STATES = {"COMPLETE": "SUCCEEDED", "CACHED": "SUCCEEDED", "CANCELED": "CANCELLED"}
 
 
-class Job:
-    """`given` is the backend's ExecutorInput."""
+class PodJob:
+    """Runs the job that a node's description names, on the backend's `ExecutorInput`."""
 
-    def __init__(self, node: NodeDescription, given: Mapping[str, Any], scratch: Path) -> None:
+    def __init__(
+        self, node: NodeDescription, executor_input: Mapping[str, Any], scratch: Path
+    ) -> None:
         self._node, self._scratch = node, scratch
-        self._inputs, self._outputs = given.get("inputs", {}), given["outputs"]
+        self._inputs, self._outputs = executor_input.get("inputs", {}), executor_input["outputs"]
         in_pod = beam_flags.argument(node.beam_args, "environment_type") == "LOOPBACK"
         self._remote_workers = beam_flags.has_remote_workers(node.beam_args) and not in_pod
-        self._storage = Storage(self._outputs["outputFile"], node.staged, self._remote_workers)
+        self._paths = ArtifactPaths(
+            self._outputs["outputFile"], staged=node.staged, remote_workers=self._remote_workers
+        )
 
     def run(self) -> None:
         jobs = {"execute": self._execute, "fingerprint": self._fingerprint, "carry": self._carry}
@@ -55,26 +67,29 @@ class Job:
 
     def _execute(self) -> dict[str, Any]:
         self._install_modules()
-        node, translator = self._node, Translator(self._storage)
+        node, translator = self._node, ArtifactTranslator(self._paths)
         described = self._outputs.get("artifacts", {})
-        inputs = translator.to_tfx(self._inputs.get("artifacts", {}), node.inputs, False)
-        outputs = translator.to_tfx(described, node.outputs, True)
+        inputs = translator.to_tfx(
+            self._inputs.get("artifacts", {}), node.inputs, are_outputs=False
+        )
+        outputs = translator.to_tfx(described, node.outputs, are_outputs=True)
         properties = self._properties()
         if object_store.is_remote(str(properties.get("input_base"))):
             self._read_from_store(inputs, outputs, properties)
         elif "pushed_model" in outputs and properties.get("push_destination"):
             push = StagedPush(properties["push_destination"], self._scratch)
-            self._call(inputs, outputs, {**properties, "push_destination": push.destination})
+            self._call_executor(
+                inputs, outputs, {**properties, "push_destination": push.destination}
+            )
             push.finish(outputs["pushed_model"][0])
         else:
-            self._call(inputs, outputs, properties)
+            self._call_executor(inputs, outputs, properties)
         outputs_utils.tag_output_artifacts_with_version(outputs)
-        shown = display(outputs, described, self._storage)
         return {
             "parameterValues": {
                 k: outputs[k][0].read() for k in self._outputs.get("parameters", ())
             },
-            "artifacts": {**translator.to_backend(outputs), **shown},
+            "artifacts": {**translator.to_backend(outputs), **self._ui_outputs(outputs)},
         }
 
     def _read_from_store(self, inputs: Artifacts, outputs: Artifacts, properties: Any) -> None:
@@ -86,11 +101,11 @@ class Job:
         data = InputData(properties, self._scratch)
         data.download()
         try:
-            self._call(inputs, outputs, {**properties, "input_base": data.base})
+            self._call_executor(inputs, outputs, {**properties, "input_base": data.base})
         except DataError as error:
-            raise data.in_own_words(error) from None
+            raise data.naming_the_store(error) from None
 
-    def _call(self, inputs: Artifacts, outputs: Artifacts, properties: Any) -> None:
+    def _call_executor(self, inputs: Artifacts, outputs: Artifacts, properties: Any) -> None:
         if self._node.example_gen:
             kind = driver.FileBasedDriver if "input_base" in properties else driver.QueryBasedDriver
             properties = kind(None).resolve_exec_properties(properties, None, None)
@@ -104,16 +119,31 @@ class Job:
             context["beam_pipeline_args"] = self._node.beam_args
         executor(executor.Context(**context)).Do(inputs, outputs, properties)
 
+    def _ui_outputs(self, outputs: Artifacts) -> dict[str, Any]:
+        """Writes the page for the backend's UI, and returns the artifact with the UI's metrics."""
+        metrics: dict[str, Any] = {}
+        for artifact, *_ in outputs.values():
+            if isinstance(artifact, Report):
+                page = filesystem.read(os.path.join(artifact.uri, document.HTML_NAME))
+                filesystem.write(self._path_of(self._outputs, UI_HTML), page)
+                metrics.update(_report_metrics(document.read_report(artifact.uri)))
+            elif isinstance(artifact, standard_artifacts.ModelEvaluation):
+                metrics.update(_evaluator_metrics(artifact.uri))
+        if UI_METRICS not in self._outputs.get("artifacts", {}):
+            return {}
+        finite = {k: v for k, v in metrics.items() if v is not None and math.isfinite(v)}
+        return {UI_METRICS: {"artifacts": [{"metadata": finite}]}}
+
     def _install_modules(self) -> None:
         paths = [self._path_of(self._inputs, key) for key in self._node.module_inputs]
         bundles = [*(filesystem.read(path).decode() for path in paths), *self._node.modules]
         user_modules.install(bundles, self._scratch / "modules")
 
     def _path_of(self, side: Mapping[str, Any], key: str) -> str:
-        return self._storage.path(side["artifacts"][key]["artifacts"][0]["uri"])
+        return self._paths.path(side["artifacts"][key]["artifacts"][0]["uri"])
 
     def _properties(self) -> dict[str, Any]:
-        """Parameters as the executor would get them from a local runner."""
+        """Returns the parameters as the executor would get them from a local runner."""
         properties = {}
         for name, value in self._inputs.get("parameterValues", {}).items():
             if name in self._node.encoded:
@@ -126,3 +156,27 @@ class Job:
             properties[name] = value
         properties.pop(FINGERPRINT, None)  # It is there for the cache's key alone.
         return properties
+
+
+def _report_metrics(report: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the metrics of a whole run's report, or the row counts of one component's."""
+    if "steps" in report:
+        values = {name: metric["value"] for name, metric in report["metrics"].items()}
+        return {**values, "blessed": int(report["blessed"])}
+    rows = {f"rows_out_{split}": count for split, count in report["rows_out"].items()}
+    return {**rows, **{f"dropped_{why}": count for why, count in report["dropped"].items()}}
+
+
+def _evaluator_metrics(uri: str) -> dict[str, float]:
+    """Returns the candidate model's overall scalar metrics, from any Evaluator."""
+    import tensorflow_model_analysis as tfma  # It is slow to import, and few pods need it.
+
+    return {
+        metric.key.name: metric.value.double_value.value
+        for overall in tfma.load_metrics(uri)
+        if not overall.slice_key.single_slice_keys
+        for metric in overall.metric_keys_and_values
+        if metric.value.HasField("double_value")
+        and metric.key.model_name != "baseline"
+        and not metric.key.is_diff
+    }

@@ -1,28 +1,39 @@
-"""What the compiler tells the entry point about a node."""
+"""The description of a node that the compiler sends to the entry point, and the escaping of text.
+
+On its way to a pod, a value passes Argo and KFP's launcher, which replace `{{...}}`, and
+Kubernetes, which replaces `$(NAME)` and `$$`. None of them escapes what it puts in.
+"""
 
 import dataclasses
 import json
-from typing import Literal
+import re
+from typing import Any, Literal
+
+from tfx_sequences._src.errors import OptionError, quoted
 
 UI_HTML, UI_METRICS = "ui_html", "ui_metrics"
 FINGERPRINT, MODULES = "data_fingerprint", "carried_modules"
 
+_PLACEHOLDER = re.compile(r"\{\{|\$[($]")
+# These are documented ways to ask the backend for a value, so they are meant to be replaced.
+_INTENDED = re.compile(r"\{\{\$\.pipeline_\w+\}\}|\{\{\$\.workspace_path\}\}[^{$]*")
+
 
 @dataclasses.dataclass
 class NodeDescription:
-    """Travels as one argument of the container.
+    """What a pod is to do. It travels as one argument of the container.
 
     Attributes:
-        job: to run an executor; to give its input data's `FINGERPRINT`; or to write `modules`
-            as the artifact `MODULES`, for several other nodes.
-        executor: its class's import path.
-        staged: whether a launcher copies artifacts to and from local folders, as KFP's does.
-        inputs, outputs: the import path of each artifact's class, which KFP does not pass on.
-        integers, encoded: the parameters to turn back from floats, and from JSON text.
-        example_gen: whether to run ExampleGen's driver first.
-        modules: bundles of the user's code, packed.
-        module_inputs: the input artifacts that each hold another such bundle.
-        restarts: how often to start again inside the pod, after a crash.
+        staged: Whether a launcher copies artifacts to and from local folders, as KFP's does.
+        job: Whether to run an executor, to fingerprint its input data, or to write `modules` as
+            an artifact for several other nodes.
+        executor: The import path of the executor's class.
+        inputs, outputs: The import path of each artifact's class, which KFP does not pass on.
+        integers, encoded: The parameters to restore from floats, and from JSON text.
+        example_gen: Whether to run ExampleGen's driver first.
+        modules: Packed bundles of the user's code.
+        module_inputs: The input artifacts that each hold another such bundle.
+        restarts: How often to start again inside the pod, after a crash.
     """
 
     staged: bool
@@ -39,9 +50,30 @@ class NodeDescription:
     restarts: int = 0
 
     def command_line(self) -> dict[str, list[str]]:
-        """A container's `command` and `args`. The backend puts the inputs in place of `{{$}}`."""
+        """Returns a container's command line. The backend replaces `{{$}}` with the inputs."""
         text = json.dumps(dataclasses.asdict(self), sort_keys=True)
         return {
             "command": ["python", "-m", "tfx_sequences.kubeflow.entrypoint"],
             "args": ["--task", text, "--input", "{{$}}"],
         }
+
+
+def has_placeholder(value: Any) -> bool:
+    """Returns whether the cluster would replace a part of this value by mistake."""
+    return bool(
+        isinstance(value, str) and _PLACEHOLDER.search(value) and not _INTENDED.fullmatch(value)
+    )
+
+
+def escaped(json_text: str) -> str:
+    """Returns the same JSON, spelt so that nothing replaces a part of it."""
+    return json_text.replace("{{", r"\u007b\u007b").replace("$", r"\u0024")
+
+
+def check_run_parameter(name: str, value: Any) -> None:
+    """Refuses a placeholder in a run parameter, which reaches the backend without escaping."""
+    if has_placeholder(value):
+        raise OptionError(
+            f"the run parameter {name}={quoted(value)} holds '{{{{', '$(' or '$$', which the "
+            "cluster would replace. Choose a value without them, or make it a fixed option."
+        )

@@ -1,16 +1,26 @@
-"""What a node asks of a cluster."""
+"""The settings that a pipeline is compiled for: the backend, and the resources of each node."""
 
-from typing import Annotated, Literal
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
+from tfx_sequences._src.errors import OptionError
 from tfx_sequences._src.options.base import Count, Name, Number, Options
 
+EVERY_NODE = "*"
+DEFAULT_GPUS = {"kfp": "nvidia.com/gpu", "vertex": "NVIDIA_TESLA_T4"}
+
+_AN_HOUR = 3600
+_A_YEAR = 365 * 24 * _AN_HOUR
+
 MountPath = Annotated[str, Field(pattern="^/")]
+Memory = Annotated[str, BeforeValidator(str), Field(pattern=r"^\d+(\.\d+)?[MGT]i?$")]
 
 
 class Toleration(Options):
-    """As in Kubernetes."""
+    """A Kubernetes toleration, which lets a pod run on a tainted machine."""
 
     key: str = ""
     operator: Literal["Equal", "Exists"] = "Equal"
@@ -19,38 +29,105 @@ class Toleration(Options):
 
 
 class Secret(Options):
-    """A Kubernetes secret, as files under `mount`, or as variables: `env` maps them to keys."""
+    """A Kubernetes secret. It appears as files under `mount`, and `env` maps variables to keys."""
 
     mount: MountPath | None = None
     env: dict[Name, Name] = Field(default_factory=dict)
 
 
 class Resources(Options):
-    """What a node's pod gets.
+    """The resources of a node's pod.
 
     Attributes:
-        cpu: cores.
-        memory: such as `"8Gi"` or `"500M"`.
-        volumes: where to mount each PersistentVolumeClaim, by the claim's name.
-        retries: how often to start the node again if it fails or is pre-empted.
+        cpu: The number of cores.
+        memory: A quantity such as `"8Gi"` or `"500M"`.
+        volumes: Where to mount each PersistentVolumeClaim, by the claim's name.
+        retries: How often to start the node again if it fails or is pre-empted.
     """
 
     cpu: Annotated[Number, Field(gt=0)] | None = None
-    memory: Annotated[str, BeforeValidator(str), Field(pattern=r"^\d+(\.\d+)?[MGT]i?$")] | None = (
-        None
-    )
+    memory: Memory | None = None
     node_selector: dict[Name, str] = Field(default_factory=dict)
     tolerations: tuple[Toleration, ...] = ()
     volumes: dict[Name, MountPath] = Field(default_factory=dict)
     secrets: dict[Name, Secret] = Field(default_factory=dict)
     retries: Count | None = None
 
+    def merged(self, own: "Resources") -> "Resources":
+        """Returns these resources with a node's own. Numbers are replaced, and collections add."""
+        values = {name: getattr(self, name) for name in self.model_fields_set}
+        for name in own.model_fields_set:
+            common, value = getattr(self, name), getattr(own, name)
+            if isinstance(value, dict):
+                value = {**common, **value}
+            values[name] = common + value if isinstance(value, tuple) else value
+        return Resources(**values)
+
+    def limits(self, backend: str) -> dict[str, Any]:
+        """Returns the numeric fields of a container, which every version of KFP understands."""
+        amounts: dict[str, Any] = {
+            "cpu": self.cpu,
+            "memory": self.memory and _gigabytes(self.memory),
+        }
+        kinds = ("Limit", "Request") if backend == "kfp" else ("Limit",)
+        return {name + kind: amount for name, amount in amounts.items() if amount for kind in kinds}
+
+    def retry_policy(self, backend: str) -> dict[str, Any]:
+        """Returns a task's `retryPolicy`."""
+        return {
+            "maxRetryCount": self.retries,
+            "backoffDuration": "10s",
+            "backoffFactor": 2,
+            # On Vertex this caps a pause. To Argo it is a deadline for all attempts.
+            "backoffMaxDuration": f"{_A_YEAR if backend == 'kfp' else _AN_HOUR}s",
+        }
+
+    def kubernetes_config(self) -> dict[str, Any]:
+        """Returns a `KubernetesExecutorConfig`, with only fields that every KFP 2 reads."""
+        secrets = self.secrets.items()
+        for name, secret in secrets:
+            if secret.mount and name in self.volumes:
+                raise OptionError(
+                    f"a claim and a mounted secret are both called {name!r}, and KFP would give a "
+                    "pod two volumes of that name. Rename one, or pass the secret by env."
+                )
+        mounts = [*self.volumes.values(), *(s.mount for _, s in secrets if s.mount)]
+        for path in mounts:
+            if mounts.count(path) > 1:
+                raise OptionError(
+                    f"two volumes or secrets are mounted at {path!r}, and Kubernetes would refuse "
+                    "the pod. Give one another path in nodes. A config's kubeflow.claim is "
+                    "mounted too."
+                )
+        config: dict[str, Any] = {
+            "nodeSelector": self.node_selector and {"labels": self.node_selector},
+            "tolerations": [toleration.model_dump() for toleration in self.tolerations],
+            "pvcMount": [{"constant": c, "mountPath": at} for c, at in self.volumes.items()],
+            "secretAsVolume": [
+                {"secretName": n, "mountPath": s.mount} for n, s in secrets if s.mount
+            ],
+            "secretAsEnv": [
+                {
+                    "secretName": n,
+                    "keyToEnv": [{"envVar": v, "secretKey": k} for v, k in s.env.items()],
+                }
+                for n, s in secrets
+                if s.env
+            ],
+        }
+        return {name: value for name, value in config.items() if value}
+
+
+def _gigabytes(quantity: str) -> float:
+    number, unit, binary = re.split("([MGT])", quantity)
+    return float(number) * (1024 if binary else 1000) ** (2 + "MGT".index(unit)) / 1e9
+
 
 class ObjectStore(Options):
-    """Where `minio://` leads. The defaults are those of a stock KFP 2.17.
+    """The store that `minio://` refers to. The defaults are those of a stock KFP 2.17.
 
     Attributes:
-        secret: the Kubernetes secret whose entries `access_key` and `secret_key` hold the keys.
+        secret: The Kubernetes secret whose entries `access_key` and `secret_key` hold the keys.
     """
 
     endpoint: Annotated[str, Field(pattern="^https?://.")] = "http://seaweedfs.kubeflow:9000"
@@ -69,3 +146,31 @@ class Cluster(Options):
     gpu_type: Name | None = None
     beam_args: tuple[str, ...] | None = None
     nodes: dict[Name, Resources] = Field(default_factory=dict)
+
+
+class Settings(Options):
+    """The checked arguments of `KubeflowDagRunnerConfig`."""
+
+    backend: Literal["kfp", "vertex"] = "kfp"
+    image: Name
+    gpus: Count = 0
+    gpu_type: Name | None = None
+    nodes: dict[Name, Resources] = Field(default_factory=dict)
+    modules: tuple[Path, ...] = ()
+    object_store: ObjectStore = ObjectStore()
+
+    @model_validator(mode="after")
+    def _check_backend(self) -> "Settings":
+        if self.gpu_type and ("/" in self.gpu_type) != (self.backend == "kfp"):
+            example = DEFAULT_GPUS[self.backend]
+            raise OptionError(f"gpu_type for {self.backend} is a name such as {example!r}.")
+        for node, resources in self.nodes.items():
+            if self.backend == "vertex" and resources.kubernetes_config():
+                raise OptionError(
+                    f"nodes.{node}: Vertex has no selectors, tolerations, volumes or secrets."
+                )
+        return self
+
+    def resources_of(self, node: str) -> Resources:
+        """Returns the resources for every node, merged with this node's own."""
+        return self.nodes.get(EVERY_NODE, Resources()).merged(self.nodes.get(node, Resources()))

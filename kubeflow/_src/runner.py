@@ -1,4 +1,4 @@
-"""The compiler, in the shape of a TFX runner."""
+"""The public API of the compiler, which has the form of a TFX runner."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -10,19 +10,19 @@ from tfx.orchestration import tfx_runner
 from tfx_sequences._src.errors import prefixed
 from tfx_sequences.kubeflow._src import user_modules
 from tfx_sequences.kubeflow._src.compiler import Compiler, write_documents
-from tfx_sequences.kubeflow._src.settings import EVERY_NODE, Settings
+from tfx_sequences.kubeflow._src.resources import EVERY_NODE, Settings
 
 _SUBJECT = "KubeflowDagRunner"
 
 
 class KubeflowDagRunnerConfig:
-    """What to compile for.
+    """The backend, image and resources to compile a pipeline for.
 
     Args:
         image: A container image that has this package, and whatever else the pipeline imports.
         backend: `"kfp"` for Kubeflow Pipelines, or `"vertex"`.
-        gpus: For each Trainer, and for no other node.
-        gpu_type: By default `"nvidia.com/gpu"`, or for Vertex `"NVIDIA_TESLA_T4"`.
+        gpus: The number of GPUs for each Trainer. No other node gets any.
+        gpu_type: The kind of GPU: by default `"nvidia.com/gpu"`, or for Vertex `"NVIDIA_TESLA_T4"`.
         nodes: By node id, or `"*"` for all, a dict of `cpu`, `memory`, `retries`, `node_selector`,
             `tolerations`, `volumes` and `secrets`.
         modules: Python files to carry to every node. A `module_file` is carried anyway.
@@ -58,7 +58,7 @@ class KubeflowDagRunnerConfig:
 
 
 class KubeflowDagRunner(tfx_runner.TfxRunner):
-    """Compiles a pipeline to a YAML file. Used as TFX's `KubeflowV2DagRunner` is."""
+    """Compiles a pipeline to a YAML file. It stands in for TFX's `KubeflowV2DagRunner`."""
 
     def __init__(
         self,
@@ -84,7 +84,9 @@ class KubeflowDagRunner(tfx_runner.TfxRunner):
         """Compiles, and returns the file's documents: the spec, then any Kubernetes settings.
 
         Args:
-            parameter_values: defaults for run parameters, in place of their own.
+            pipeline: Any TFX pipeline. It is left unchanged.
+            parameter_values: Defaults for run parameters, in place of their own.
+            write_out: Whether to write the YAML file.
         """
         with prefixed(_SUBJECT):
             documents = self._compiler.compile(pipeline, self._exit_handler, parameter_values)

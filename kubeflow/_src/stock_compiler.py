@@ -1,8 +1,11 @@
-"""Has TFX's own builder make a first spec, from adapted copies of a pipeline's nodes."""
+"""Makes a first spec with TFX's own builder, from adapted copies of a pipeline's nodes."""
 
+import contextlib
 import copy
 import dataclasses
 import re
+import threading
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +16,19 @@ from tfx.components.util import udf_utils
 from tfx.dsl.components.base import base_component
 from tfx.orchestration import data_types
 from tfx.orchestration.kubeflow.utils import TFX_DAG_NAME
-from tfx.orchestration.kubeflow.v2 import pipeline_builder
+from tfx.orchestration.kubeflow.v2 import compiler_utils, pipeline_builder
 from tfx.utils import json_utils
 
 from tfx_sequences._src.errors import OptionError
 from tfx_sequences._src.tfx.component import MODULE_FOLDER
-from tfx_sequences.kubeflow._src import graph, placeholders, tfx_internals, user_modules
+from tfx_sequences.kubeflow._src import user_modules
+from tfx_sequences.kubeflow._src.node_description import escaped, has_placeholder
+from tfx_sequences.kubeflow._src.specs import Spec
 
 _SCHEMA_VERSION = "2.1.0"
 _PROPERTY_TYPES = {"INT": "int", "FLOAT": "double", "STRING": "string"}
+
+_schema_lock = threading.Lock()
 
 
 @dataclasses.dataclass
@@ -29,8 +36,8 @@ class AdaptedNode:
     """A copy of a node, changed so that a compiled file can hold it.
 
     Attributes:
-        encoded: the parameters that are now JSON text.
-        sources: the text of the modules that its parameters named, by file name.
+        encoded: The parameters that are now JSON text.
+        sources: The text of the modules that its parameters named, by file name.
     """
 
     node: Any
@@ -40,7 +47,7 @@ class AdaptedNode:
 
 @dataclasses.dataclass
 class _AdaptedPipeline:
-    """What `PipelineBuilder` reads of a pipeline.
+    """The attributes of a pipeline that `PipelineBuilder` reads.
 
     A second `Pipeline` would link the nodes again, and give each its Beam arguments twice.
     """
@@ -57,8 +64,8 @@ class _AdaptedPipeline:
 
 def compile_with_tfx(
     pipeline: Any, exit_handler: Any, image: str
-) -> tuple[graph.Spec, dict[str, AdaptedNode]]:
-    """The spec, and the adapted nodes by id. The pipeline is left as it was."""
+) -> tuple[Spec, dict[str, AdaptedNode]]:
+    """Returns the spec, and the adapted nodes by id. The pipeline is left as it was."""
     nodes = [*pipeline.components, *filter(None, [exit_handler])]
     adapted = {node.id: _adapt(node) for node in nodes}
     if len(adapted) < len(nodes) or (exit_handler and TFX_DAG_NAME in adapted):
@@ -73,7 +80,7 @@ def compile_with_tfx(
             exit_handler=adapted[exit_handler.id].node if exit_handler else None,
             use_pipeline_spec_2_1=True,
         )
-        with tfx_internals.custom_artifact_schemas(_schema):
+        with _custom_artifact_schemas():
             spec = builder.build()
     except (RuntimeError, TypeError, ValueError) as error:
         raise OptionError(f"TFX cannot compile this pipeline: {error}") from error
@@ -107,13 +114,13 @@ def _adapt(node: Any) -> AdaptedNode:
 
 
 def _encode_parameters(adapted: AdaptedNode) -> None:
-    """Only plain text, and numbers that fit a float, reach a pod unchanged."""
+    """Encodes as JSON whatever is not plain text or a number that fits a float."""
     parameters = adapted.node.exec_properties
     for name, value in parameters.items():
         large = isinstance(value, int) and abs(value) > 2**53
         composite = isinstance(value, bool | list | dict | message.Message)
-        if large or composite or placeholders.would_change(value):
-            parameters[name] = placeholders.escaped(json_utils.dumps(value))
+        if large or composite or has_placeholder(value):
+            parameters[name] = escaped(json_utils.dumps(value))
             adapted.encoded.append(name)
 
 
@@ -121,7 +128,8 @@ def _take_out_modules(adapted: AdaptedNode) -> None:
     """Names each local module by its import path, since its text travels in the compiled file."""
     parameters = adapted.node.exec_properties
     parameters.pop(MODULE_FOLDER, None)
-    for dependency in tfx_internals.pip_dependencies(adapted.node):
+    # Only this private attribute says which parameters name modules.
+    for dependency in adapted.node._pip_dependencies:
         if isinstance(dependency, udf_utils.UserModuleFilePipDependency):
             file = parameters[dependency.module_file_key]
             if isinstance(file, str) and "://" not in file:
@@ -135,10 +143,28 @@ def _take_out_modules(adapted: AdaptedNode) -> None:
             )
 
 
-def _schema(artifact_type: type[types.Artifact]) -> str:
-    properties = {
-        name: {"type": _PROPERTY_TYPES.get(declared.type.name, "object")}
-        for name, declared in (artifact_type.PROPERTIES or {}).items()
-    }
-    title = f"custom.{artifact_type.__name__}"
-    return yaml.dump({"title": title, "type": "object", "properties": properties})
+@contextlib.contextmanager
+def _custom_artifact_schemas() -> Iterator[None]:
+    """Gives TFX's builders a schema for each artifact type that is not TFX's own.
+
+    TFX refuses such a type if it has properties, or a name without a namespace. It gets every
+    schema from one function of a module, which no argument or subclass of a builder can replace.
+    """
+
+    def schema(artifact_type: type[types.Artifact]) -> str:
+        if f"tfx.{artifact_type.__qualname__}" in compiler_utils.TITLE_TO_CLASS_PATH:
+            return stock_schema(artifact_type)
+        properties = {
+            name: {"type": _PROPERTY_TYPES.get(declared.type.name, "object")}
+            for name, declared in (artifact_type.PROPERTIES or {}).items()
+        }
+        title = f"custom.{artifact_type.__name__}"
+        return yaml.dump({"title": title, "type": "object", "properties": properties})
+
+    with _schema_lock:
+        stock_schema = compiler_utils.get_artifact_schema
+        compiler_utils.get_artifact_schema = schema
+        try:
+            yield
+        finally:
+            compiler_utils.get_artifact_schema = stock_schema

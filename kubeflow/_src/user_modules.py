@@ -1,4 +1,4 @@
-"""Users' modules, carried in the compiled file. TFX would upload a wheel that no pod downloads."""
+"""Carries users' modules in the compiled file. TFX would upload a wheel that no pod downloads."""
 
 import base64
 import json
@@ -15,7 +15,7 @@ Sources = Mapping[str, str]  # The text of modules, by file name.
 
 
 def collect(file: Path, root: Path | None = None) -> dict[str, str]:
-    """The text of a module and of those under `root` that it imports, by path below `root`."""
+    """Returns the text of a module and of those under `root` that it imports, by relative path."""
     root, sources, waiting = root or file.parent, {}, [file]
     while waiting:
         path = waiting.pop()
@@ -37,7 +37,7 @@ def _files(root: Path, modules: Iterable[list[str]]) -> list[Path]:
 
 
 def pack(sources: Sources) -> str:
-    """A *bundle*: modules as one compressed text."""
+    """Returns a bundle, which holds the modules as one compressed text."""
     text = json.dumps(sources, sort_keys=True)
     return base64.b64encode(zlib.compress(text.encode(), 9)).decode()
 

@@ -1,3 +1,5 @@
+"""What the compiler writes, and what it refuses."""
+
 import json
 import random
 import re
@@ -15,7 +17,7 @@ from tests.support.configs import FORECAST
 from tests.support.kubeflow_cluster import load
 from tfx_sequences.kubeflow import KubeflowDagRunner, KubeflowDagRunnerConfig
 from tfx_sequences.kubeflow._src import user_modules
-from tfx_sequences.kubeflow._src.artifacts import Storage
+from tfx_sequences.kubeflow._src.artifacts import ArtifactPaths
 from tfx_sequences.pipeline import load_example
 from tfx_sequences.pipeline._src.cli import main
 
@@ -145,7 +147,8 @@ def test_what_a_filters_module_file_imports_from_beside_the_config_travels(tmp_p
     ("data", "section", "reads", "pushes_to", "claim"),
     [
         ("a.csv", {}, "/data/pumps/input", "/data", True),
-        ("package://p/a.csv", {}, "package://p/a.csv", "/data", True),
+        ("package://p/a.csv", {}, "package://p/a.csv", "minio://mlpipeline/tfx-sequences", False),
+        ("package://p/a.csv", {"storage": "/data"}, "package://p/a.csv", "/data", True),
         ("gs://b/a", {}, "gs://b/a", "/data", True),
         ("minio://b/a", {}, "minio://b/a", "minio://mlpipeline/tfx-sequences", False),
         ("minio://b/a", {"claim": "mine"}, "minio://b/a", "/data", True),
@@ -160,7 +163,7 @@ def test_a_volume_is_mounted_only_if_something_lies_on_it(
     assert f"{pushes_to}/pumps/serving" in json.dumps(spec["root"]["dag"]["tasks"]["pusher"])
     for label in ("exec-table-example-gen-fingerprint", "exec-trainer"):
         pod = (pods or {}).get(label, {})
-        assert ("pvcMount" in pod, "secretAsEnv" in pod) == (claim, data.startswith("minio"))
+        assert ("pvcMount" in pod, "secretAsEnv" in pod) == (claim, "minio:" in data + pushes_to)
 
 
 @pytest.mark.parametrize(
@@ -349,17 +352,21 @@ def test_what_would_not_run_is_refused(node, settings, message):
 
 def test_uris_are_mapped_unless_the_bucket_itself_is_needed():
     output_file = "/gcs/bucket/run/output_metadata.json"
-    staged = Storage(output_file, staged=True, remote_workers=False)
+    staged = ArtifactPaths(output_file, staged=True, remote_workers=False)
     for uri, path in (
         ("gs://b/a", "/gcs/b/a"),
         ("s3://b/gcs/a", "/s3/b/gcs/a"),
         ("minio://b/a", "/minio/b/a"),
     ):
         assert (staged.path(uri), staged.uri(path)) == (path, uri)
-    assert Storage(output_file, False, False).path("gs://b/a") == "gs://b/a"
-    assert Storage(output_file, True, True).path("gs://b/a") == "gs://b/a"
+    assert (
+        ArtifactPaths(output_file, staged=False, remote_workers=False).path("gs://b/a")
+        == "gs://b/a"
+    )
+    remote = ArtifactPaths(output_file, staged=True, remote_workers=True)
+    assert remote.path("gs://b/a") == "gs://b/a"
     with pytest.raises(tfxs.Error, match="gs:// pipeline root"):
-        Storage(output_file, True, True).path("minio://b/a")
+        remote.path("minio://b/a")
 
 
 def test_the_volume_is_the_default_claim_in_a_mode_that_every_storage_class_has():

@@ -19,8 +19,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from tfx_sequences.kubeflow._src import client
-from tfx_sequences.pipeline._src.cli import main, submit
+from tfx_sequences.kubeflow._src import client, submit
+from tfx_sequences.pipeline._src.cli import main
 
 
 @dataclasses.dataclass

@@ -1,14 +1,19 @@
-"""What a pod selects, fingerprints and downloads."""
+"""What a pod selects, fingerprints, downloads and uploads."""
 
 import json
 from pathlib import Path
 
 import pytest
+from tfx.proto import pusher_pb2
+from tfx.types import standard_artifacts
+from tfx.utils import proto_utils
 
 import tfx_sequences as tfxs
 from tests.support.s3 import BUCKET
-from tfx_sequences.kubeflow._src.input_data import InputData
+from tfx_sequences.kubeflow._src.staging import InputData, StagedPush
+from tfx_sequences.pipeline._src.dag import previous_model
 
+SERVING = f"minio://{BUCKET}/serving"
 SPANS = json.dumps({"splits": [{"name": "all", "pattern": "span-{SPAN}/*"}]})
 
 
@@ -61,3 +66,28 @@ def test_one_object_keeps_its_name_and_a_missing_one_is_named_by_its_uri(s3, loo
     assert (Path(data.base).name, Path(data.base).read_text()) == ("a.jsonl", "{}")
     with pytest.raises(tfxs.DataError, match=f"no file or folder 's3://{BUCKET}/a'"):
         look(f"s3://{BUCKET}/a")
+
+
+def save(folder, graph):
+    (folder / "variables").mkdir(parents=True)
+    (folder / "variables" / "variables.index").write_text("index")
+    (folder / "saved_model.pb").write_text(graph)
+
+
+def test_the_newest_whole_pushed_model_other_than_the_candidate_is_the_previous_one(s3, tmp_path):
+    wanted = pusher_pb2.PushDestination(filesystem={"base_directory": SERVING})
+    for version in ("2", "10", "11"):
+        push = StagedPush(proto_utils.proto_to_json(wanted), tmp_path / version)
+        staged = proto_utils.json_to_proto(push.destination, pusher_pb2.PushDestination())
+        save(tmp_path / staged.filesystem.base_directory / version, graph=version)
+        push.finish(pushed := standard_artifacts.PushedModel())
+    assert pushed.get_string_custom_property("pushed_destination") == f"{SERVING}/11"
+    s3.put_object(Bucket=BUCKET, Key="serving/12/variables/variables.index", Body=b"")
+
+    candidate, previous = standard_artifacts.Model(), standard_artifacts.Model()
+    candidate.uri, previous.uri = str(tmp_path / "candidate"), str(tmp_path / "previous")
+    save(tmp_path / "candidate" / "Format-Serving", graph="11")
+    previous_model.Executor().Do(
+        {"candidate": [candidate]}, {"previous": [previous]}, {"serving": SERVING}
+    )
+    assert (tmp_path / "previous" / "Format-Serving" / "saved_model.pb").read_text() == "10"
