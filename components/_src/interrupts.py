@@ -1,38 +1,30 @@
-"""Ctrl-C and SIGTERM as exceptions, so that either lets work be ended in good order."""
+"""Turns SIGTERM into an exception, so that it can be handled in the same way as Ctrl-C."""
 
 import contextlib
 import signal
 import threading
-from collections.abc import Callable, Iterator
-from types import FrameType
+from collections.abc import Iterator
 
 
 class Terminated(KeyboardInterrupt):
-    """The process got SIGTERM."""
+    """The process received SIGTERM."""
 
 
 @contextlib.contextmanager
-def interruptible(first: Callable[[FrameType | None], None] | None = None) -> Iterator[None]:
-    """Makes SIGTERM raise `Terminated`. A signal that a program handles or ignores is left to it.
+def interruptible() -> Iterator[None]:
+    """Makes SIGTERM raise `Terminated`, unless the program handles or ignores that signal."""
 
-    Args:
-        first: called on either signal, with the frame that was running, before anything unwinds.
-    """
+    def raise_terminated(*_: object) -> None:
+        raise Terminated
 
-    def interrupt(number: int, frame: FrameType | None) -> None:
-        if first:
-            first(frame)
-        raise Terminated if number == signal.SIGTERM else KeyboardInterrupt
-
-    defaults = {signal.SIGINT: signal.default_int_handler, signal.SIGTERM: signal.SIG_DFL}
+    in_main_thread = threading.current_thread() is threading.main_thread()
     with contextlib.ExitStack() as stack:
-        for number, default in defaults.items():
-            is_allowed = threading.current_thread() is threading.main_thread()
-            if is_allowed and signal.getsignal(number) == default:
-                stack.callback(signal.signal, number, signal.signal(number, interrupt))
+        if in_main_thread and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+            signal.signal(signal.SIGTERM, raise_terminated)
+            stack.callback(signal.signal, signal.SIGTERM, signal.SIG_DFL)
         yield
 
 
 def exit_status(interrupt: KeyboardInterrupt) -> int:
-    """As a shell reports a process that the signal has ended."""
+    """Returns the status that a shell reports for a process that this signal has ended."""
     return 128 + (signal.SIGTERM if isinstance(interrupt, Terminated) else signal.SIGINT)

@@ -1,4 +1,4 @@
-"""The folder that a local run writes to."""
+"""Chooses, checks and locks the folder that a local run writes to."""
 
 import contextlib
 import fcntl
@@ -26,7 +26,7 @@ def local_path(option: str, path: str | os.PathLike[str]) -> Path:
 
 
 def output_folder(option: str, given: str | os.PathLike[str] | None, name: str) -> Path:
-    """The folder for the pipeline `name`. It holds an SQLite file, so it cannot be in a bucket."""
+    """Returns the folder for the pipeline `name`. It must be local, for its SQLite file."""
     try:
         return local_path(option, given or Path("output", name))
     except OptionError as error:
@@ -34,7 +34,7 @@ def output_folder(option: str, given: str | os.PathLike[str] | None, name: str) 
 
 
 def plain_path(folder: Path, option: str = "--output-dir") -> Path:
-    """`folder`, or a link to it if stock components would misread its path, as in `data[1]`.
+    """Returns `folder`, or a link to it if TFX would take its path for a pattern, as `data[1]`.
 
     The link is the same in every run, since TFX's cache remembers artifacts by their paths.
     """
@@ -59,7 +59,7 @@ def plain_path(folder: Path, option: str = "--output-dir") -> Path:
 
 
 def write_whole(path: Path, content: bytes) -> None:
-    """If the disk is full, the file stays as it was."""
+    """Replaces a file atomically, so that it stays as it was if the disk is full."""
     staged = path.with_name(f".{path.name}.partial")
     try:
         staged.write_bytes(content)
@@ -90,7 +90,7 @@ def check_metadata(folder: Path) -> None:
 
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[int]:
-    """Keeps other runs out of `folder`, and gives the file descriptor that does so.
+    """Keeps other runs out of `folder`, and yields the file descriptor that holds the lock.
 
     The system lifts the lock once no process has that descriptor, however they ended.
     """

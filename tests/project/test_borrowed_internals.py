@@ -4,11 +4,10 @@ Each test examines the library itself, and its docstring names the code that dep
 """
 
 import dataclasses
-import json
+import functools
 import os
 import sys
 
-import apache_beam as beam
 import pytest
 from apache_beam.options.pipeline_options import StandardOptions
 from apache_beam.runners.dask.dask_runner import DaskRunnerResult
@@ -19,12 +18,13 @@ from tfx.dsl.compiler import compiler
 from tfx.dsl.components.base import base_beam_executor
 from tfx.orchestration import metadata
 from tfx.orchestration.kubeflow.v2 import compiler_utils, pipeline_builder
-from tfx.tools.cli.handler.local_handler import LocalHandler
+from tfx.orchestration.portable import runtime_parameter_utils
 from tfx.utils import dependency_utils, proto_utils
 
 from tests.support import own_components as own
+from tests.support.forking import Forked
 from tfx_sequences import Error
-from tfx_sequences.pipeline._src.runner.stepwise import split_into_steps
+from tfx_sequences.pipeline._src.runner.local_run import launch
 
 RUNNER = "apache_beam.runners.portability.fn_api_runner.FnApiRunner"
 
@@ -35,7 +35,7 @@ class IdleExecutor(base_beam_executor.BaseBeamExecutor):
 
 
 def test_a_component_lists_its_module_file_among_its_pip_dependencies():
-    """`tfx_internals.pip_dependencies`."""
+    """`stock_compiler._take_out_modules`."""
     examples = tfx.dsl.Channel(type=tfx.types.standard_artifacts.Examples)
     trainer = tfx.components.Trainer(examples=examples, module_file="mine.py")
     (module,) = trainer._pip_dependencies
@@ -44,7 +44,7 @@ def test_a_component_lists_its_module_file_among_its_pip_dependencies():
 
 
 def test_the_builder_refuses_a_users_artifact_type_unless_one_function_is_replaced(monkeypatch):
-    """`tfx_internals.custom_artifact_schemas`, which can go when TFX accepts such a type."""
+    """`stock_compiler._custom_artifact_schemas`, which can go when TFX accepts such a type."""
 
     def build():
         notes = tfx.dsl.Importer("gs://b/notes", own.Notes)
@@ -107,25 +107,15 @@ def test_dasks_result_holds_the_client_that_it_leaves_open():
 @pytest.mark.parametrize(("mode", "marked"), [("in_memory", False), ("multi_processing", True)])
 def test_only_beams_worker_processes_have_the_control_variable(tmp_path, mode, marked):
     """By it, a stage knows that it runs in a process of Beam's, which may exit without tidying."""
-    seen = tmp_path / "seen"
-    with beam.Pipeline(argv=[f"--runner={RUNNER}", f"--direct_running_mode={mode}"]) as pipeline:
-        _ = (
-            pipeline
-            | beam.Create(["CONTROL_API_SERVICE_DESCRIPTOR"])
-            | beam.Map(lambda name: seen.write_text(str(name in os.environ)) and None)
-        )
-    assert seen.read_text() == str(marked)
-
-
-def test_run_create_starts_the_pipelines_file_through_one_method(tmp_path, monkeypatch):
-    """`tfx_command`, which also takes a folder of the pipeline's name to mean that it is known."""
-    started = []
-    monkeypatch.setenv("LOCAL_HOME", str(tmp_path))
-    monkeypatch.setattr(LocalHandler, "_subprocess_call", staticmethod(started.append))
-    (tmp_path / "own").mkdir()
-    (tmp_path / "own/pipeline_args.json").write_text(json.dumps({"pipeline_dsl_path": "own.py"}))
-    LocalHandler({"engine": "local", "pipeline_name": "own"}).create_run()
-    assert started == [[sys.executable, "own.py"]]
+    code = f"""
+import os, pathlib, apache_beam as beam
+with beam.Pipeline(argv=["--runner={RUNNER}", "--direct_running_mode={mode}"]) as pipeline:
+    names = pipeline | beam.Create(["CONTROL_API_SERVICE_DESCRIPTOR"])
+    names | beam.Map(lambda name: pathlib.Path("seen").write_text(str(name in os.environ)))
+"""
+    # Beam's threads for its worker processes would outlast the test.
+    Forked([sys.executable, "-c", code], tmp_path, dict(os.environ), tmp_path / "log").wait()
+    assert (tmp_path / "seen").read_text() == str(marked)
 
 
 @pytest.fixture
@@ -140,24 +130,30 @@ def two_steps(tmp_path, connection):
     pipeline = tfx.dsl.Pipeline(
         "own", str(tmp_path), connection, components=[first, second], enable_cache=True
     )
-    return lambda: split_into_steps(compiler.Compiler().compile(pipeline))
+
+    def steps(run_id):
+        compiled = compiler.Compiler().compile(pipeline)
+        runtime_parameter_utils.substitute_runtime_parameter(compiled, {"pipeline-run-id": run_id})
+        return [functools.partial(launch, compiled, node.pipeline_node) for node in compiled.nodes]
+
+    return steps
 
 
-def test_nodes_that_the_local_runner_gets_one_at_a_time_make_one_run(two_steps, connection):
-    """`stepwise`."""
-    first = [step.run(connection) for step in two_steps()]
-    again = [step.run(connection) for step in two_steps()]
+def test_nodes_that_are_launched_one_at_a_time_make_one_run(two_steps, connection):
+    """`local_run.launch`."""
+    first = [step() for step in two_steps("first")]
+    again = [step() for step in two_steps("again")]
     assert [outcome.cached for outcome in first + again] == [False, False, True, True]
-    assert os.listdir(again[1].outputs["copy"].uri) == ["seen.json"]
+    assert os.listdir(again[1].uris["copy"]) == ["seen.json"]
     with metadata.Metadata(connection) as opened:
         runs = opened.store.get_contexts_by_type("pipeline_run")
         assert [len(opened.store.get_executions_by_context(run.id)) for run in runs] == [2, 2]
 
 
-def test_a_node_that_the_local_runner_passes_over_in_silence_is_an_error(two_steps, connection):
-    """`stepwise`. An earlier run's success does not count."""
-    for step in two_steps():
-        step.run(connection)
-    _, without_inputs = two_steps()
+def test_a_node_that_the_launcher_passes_over_in_silence_is_an_error(two_steps):
+    """`local_run.launch`. An earlier run's success does not count."""
+    for step in two_steps("first"):
+        step()
+    _, without_inputs = two_steps("again")
     with pytest.raises(Error, match="read: TFX did not complete"):
-        without_inputs.run(connection)
+        without_inputs()

@@ -11,8 +11,8 @@ from tfx_sequences._src.errors import Error
 from tfx_sequences._src.interrupts import exit_status
 from tfx_sequences._version import __version__
 
-# Their message says all that there is to say.
-_MISTAKES = (Error, OSError)
+# These are reported as one message, without a traceback.
+_USER_ERRORS = (Error, OSError)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -22,14 +22,14 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     os.environ.setdefault("NO_GCE_CHECK", "true")
     try:
-        with hold_stderr(expected=(*_MISTAKES, KeyboardInterrupt)):
+        with hold_stderr(expected=(*_USER_ERRORS, KeyboardInterrupt)):
             return importlib.import_module(arguments.module).main(arguments) or 0
     except KeyboardInterrupt as interrupt:
         return exit_status(interrupt)
     except BrokenPipeError:  # Such as `| head`.
         _drop_output()
         return 0
-    except _MISTAKES as error:
+    except _USER_ERRORS as error:
         print(f"error: {printable(_described(error))}", file=sys.stderr)
     except Exception:  # Python's own status would be 1, which means that a model is not blessed.
         traceback.print_exc()
@@ -87,9 +87,9 @@ def _parser() -> argparse.ArgumentParser:
         metavar="COLUMNS",
         help="the column that orders the rows, or its parts, such as Date,Clock",
     )
-    answer = init.add_mutually_exclusive_group()
-    answer.add_argument("--target", metavar="COLUMN", help="the numbers to forecast")
-    answer.add_argument("--label", metavar="COLUMN", help="the classes to predict")
+    task = init.add_mutually_exclusive_group()
+    task.add_argument("--target", metavar="COLUMN", help="the numbers to forecast")
+    task.add_argument("--label", metavar="COLUMN", help="the classes to predict")
     init.add_argument(
         "--repeats",
         choices=["drop", "sum", "mean"],

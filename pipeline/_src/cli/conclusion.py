@@ -1,4 +1,4 @@
-"""What the terminal says of a run's report."""
+"""Prints the metrics in a run's report, and the warnings that go with them."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -41,7 +41,7 @@ def _say_metrics(title: str, metrics: Mapping[str, Mapping[str, Any]]) -> None:
 
 
 def _say_targets(by_target: Mapping[str, Mapping[str, Any]]) -> None:
-    """Targets may differ in unit, and then a pooled error means little."""
+    """Prints each target's error, since a pooled one means little if their units differ."""
     rows = [["eval mae of", "model", "baseline"]]
     for target, found in by_target.items():
         baseline = f"{_number(found['mae']['baseline'])} ({found['baseline_is']})"

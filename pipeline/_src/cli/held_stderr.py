@@ -12,8 +12,8 @@ from typing import IO
 
 _STDERR = 2
 
-# A process that aborts can print nothing more, so a second one stands by. Its input ends when the
-# command closes it or dies, and then it copies the held text to the terminal.
+# A process that aborts can print nothing more, so a second process stands by. When the command
+# closes its stdin or dies, it copies the held text to the terminal.
 _STAND_BY = """
 import shutil, sys
 
@@ -26,9 +26,9 @@ with open(int(sys.argv[1]), "rb") as held:
 
 @contextlib.contextmanager
 def hold_stderr(expected: tuple[type[BaseException], ...]) -> Iterator[None]:
-    """Keeps the terminal quiet, but for this package's warnings.
+    """Keeps everything but this package's warnings off stderr.
 
-    What was held is dropped if the block ends well or raises one of `expected`. After any other
+    What was held is dropped if the block succeeds or raises one of `expected`. After any other
     exception, and after an abort or a segmentation fault, it is shown.
     """
     if not faulthandler.is_enabled():

@@ -1,4 +1,4 @@
-"""Keeps the `serving` folder whole, and its newest version the model that a run has blessed."""
+"""Keeps the `serving` folder free of partial copies, with the blessed model as its newest."""
 
 import contextlib
 import shutil
@@ -12,21 +12,27 @@ from tfx_sequences.pipeline._src.runner.events import RunFinished
 
 
 def newest_version(serving: Path, result: RunFinished) -> Path:
-    """A cached Pusher pushes nothing, though its model may since be gone, damaged or overtaken."""
+    """Returns the folder that serves the blessed model, and pushes it again if there is none.
+
+    A cached Pusher pushes nothing, although its model may since be gone, damaged or superseded.
+    """
     versions = _versions(serving)
     newest = serving / str(max(versions, default=0))
     # Any of the three copies may be the damaged one, so a copy counts if another agrees with it.
-    served, pushed, trained = map(checksums_under, [str(newest), result.model, result.trained])
+    served, pushed, trained = map(
+        checksums_under, [str(newest), result.pushed_model, result.trained_model]
+    )
     if any(files and files.items() <= served.items() for files in (pushed, trained)):
         return newest
     if not pushed or pushed != trained:
         raise DataError(
-            f"the cached model in {result.trained} or {result.model} is damaged. Pass --no-cache."
+            f"the cached model in {result.trained_model} or {result.pushed_model} is damaged. "
+            "Pass --no-cache."
         )
     fresh = serving / str(max([int(time.time()), *(version + 1 for version in versions)]))
     staged = serving / ".staged"
     try:
-        shutil.copytree(result.model, staged, dirs_exist_ok=True)
+        shutil.copytree(result.pushed_model, staged, dirs_exist_ok=True)
         staged.rename(fresh)
     finally:
         shutil.rmtree(staged, ignore_errors=True)
@@ -38,7 +44,7 @@ def newest_version(serving: Path, result: RunFinished) -> Path:
 
 @contextlib.contextmanager
 def undone_on_failure(serving: Path) -> Iterator[None]:
-    """Removes what a Pusher has copied before it failed."""
+    """Removes the partial copy that a Pusher leaves if the run fails while it works."""
     before = _versions(serving)
     try:
         yield
@@ -55,7 +61,7 @@ def _versions(serving: Path) -> set[int]:
 
 
 def _is_cut_off_copy(copy: Path, model: Path) -> bool:
-    """Whether it holds less than `model`, and nothing else."""
+    """Returns whether `copy` holds a proper part of `model`, and nothing else."""
     kept, whole = _files(copy), _files(model)
     is_part = all(name in whole and whole[name].startswith(kept[name]) for name in kept)
     return is_part and kept != whole

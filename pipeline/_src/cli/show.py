@@ -1,4 +1,4 @@
-"""`show`: what an artifact holds."""
+"""The `show` command, which prints what an Examples artifact or a report holds."""
 
 import argparse
 import os
@@ -33,15 +33,15 @@ def main(arguments: argparse.Namespace) -> None:
 
 
 def _show_split(split: str, files: list[Any], wanted: int) -> None:
-    layout = Schema()
+    schema = Schema()
     first: list[dict[str, Any]] = []
     for table in examples_folder.read_tables(files):
-        layout += Schema.of(table)
+        schema += Schema.of(table)
         first += table.take(range(min(wanted - len(first), table.rows))).to_dicts()
-    say(f"{split}: {layout.rows:,} examples in {len(files):,} file{'s' * (len(files) != 1)}")
-    features = sorted(layout.features.items())
+    say(f"{split}: {schema.rows:,} examples in {len(files):,} file{'s' * (len(files) != 1)}")
+    features = sorted(schema.features.items())
     rows = [
-        (name, f.kind or "-", _width(f), f"{layout.rows - f.present:,}") for name, f in features
+        (name, f.kind or "-", _width(f), f"{schema.rows - f.present:,}") for name, f in features
     ]
     say_table([("feature", "type", "values", "missing"), *rows])
     for number, example in enumerate(first, start=1):

@@ -1,61 +1,61 @@
-"""A line for each step of a run, and word of the step that is running."""
+"""Prints a line for each finished step of a run, and the progress of the running one."""
 
 import shutil
 import sys
 import time
-from collections.abc import Callable
+
+from tqdm import tqdm
 
 from tfx_sequences.pipeline._src.cli.terminal import printable, say
 from tfx_sequences.pipeline._src.runner import events
 
 _INDENT = " " * 8
-_CLEAR = "\r\x1b[K"
-# Between two lines of progress that stay. A terminal has the newest in its last line anyway.
-_SECONDS_APART, _SECONDS_APART_ON_A_TERMINAL = 10, 60
+# The seconds between printed lines of progress. A terminal shows the newest in its status line.
+_PRINT_INTERVAL, _PRINT_INTERVAL_ON_A_TERMINAL = 10, 60
 
 
 class StepLines:
-    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
-        self._clock = clock
-        self._is_terminal = sys.stdout.isatty()
-        self._apart = _SECONDS_APART_ON_A_TERMINAL if self._is_terminal else _SECONDS_APART
-        self._node = self._title = ""
-        self._last_line = clock()
+    """Shows a run's events. On a terminal, tqdm keeps a status line below the printed ones."""
+
+    def __init__(self) -> None:
+        tqdm.monitor_interval = 0  # Every change is drawn at once, so no thread need watch it.
+        self.node = self._title = ""
+        self._printed_at = time.monotonic()
+        self._status = tqdm(
+            desc="Starting TFX ...", bar_format="{desc}", file=sys.stdout, leave=False, disable=None
+        )
 
     def show(self, event: events.Event) -> None:
         match event:
-            case events.StepStarted():
-                self._node, self._title = event.node, _title(event)
-                self._last_line = self._clock()
-                self.status(f"{self._title} ...")
-            case events.Note():
-                self._say(_INDENT + event.message)
-                self.status(self._title and f"{self._title} ...")
-            case events.Progress():
-                if self._clock() - self._last_line >= self._apart:
-                    self._last_line = self._clock()
-                    self._say(_INDENT + event.message)
-                news = event.message.removeprefix(f"{self._node}: ")
-                self.status(f"{self._title}  {news}")
-            case events.StepFinished():
-                took = "cached" if event.cached else f"{event.seconds:.1f} s"
-                self._say(f"{_title(event):<30} {took:>8}")
+            case events.NodeStarted(node, number, total):
+                self.node, self._title = node, f"[{number:>2}/{total}] {node}"
+                self._printed_at = time.monotonic()
+                self._set_status(f"{self._title} ...")
+            case events.Logged(message, is_warning=True):
+                self._print(_INDENT + message)
+            case events.Logged(message):
+                self._set_status(f"{self._title}  {message.removeprefix(f'{self.node}: ')}")
+                interval = (
+                    _PRINT_INTERVAL if self._status.disable else _PRINT_INTERVAL_ON_A_TERMINAL
+                )
+                if time.monotonic() - self._printed_at >= interval:
+                    self._printed_at = time.monotonic()
+                    self._print(_INDENT + message)
+            case events.NodeFinished(cached, seconds):
+                self._set_status("")
+                self._print(f"{self._title:<30} {'cached' if cached else f'{seconds:.1f} s':>8}")
 
-    def status(self, text: str) -> None:
-        """Rewrites a terminal's last line. Too long a text loses its middle, not the time left."""
-        if not self._is_terminal:
-            return
+    def close(self) -> None:
+        self._status.close()
+
+    def _set_status(self, text: str) -> None:
+        """Shortens a long text in the middle, since its end tells the time left."""
         text = printable(text).replace("\n", " ").encode("ascii", "backslashreplace").decode()
-        width = max(shutil.get_terminal_size().columns - 1, 8)
-        if len(text) > width:
-            end = width // 3
-            text = f"{text[: width - end - 5]} ... {text[-end:]}"
-        print(_CLEAR + text, end="", flush=True)
+        if len(text) > (width := max(shutil.get_terminal_size().columns - 1, 8)):
+            text = f"{text[: width - width // 3 - 5]} ... {text[-(width // 3) :]}"
+        self._status.set_description_str(text)
 
-    def _say(self, text: str) -> None:
-        self.status("")
+    def _print(self, text: str) -> None:
+        self._status.clear()
         say(text)
-
-
-def _title(step: events.StepStarted | events.StepFinished) -> str:
-    return f"[{step.number:>2}/{step.total}] {step.node}"
+        self._status.refresh()

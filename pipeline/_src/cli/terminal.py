@@ -1,4 +1,4 @@
-"""Text to and from the terminal."""
+"""Prints text, tables and CSV safely, and parses KEY=VALUE arguments."""
 
 import csv
 import io
@@ -13,13 +13,13 @@ from tfx_sequences._src.errors import OptionError
 _STRAY_BYTE = re.compile(r"[\udc80-\udcff]")
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _BETWEEN_TABS = re.compile(r"[^\t]+")
-# What a spreadsheet would run. Quotes may come first, so that adding one can be undone.
+# A spreadsheet would run these. Leading quotes match too, so that adding one can be undone.
 _FORMULA = re.compile(r"'*\s*[=+@-]|'*\t")
 _SIGNED_NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)")
 
 
 def printable(text: str) -> str:
-    """Users' values may hold control characters, which a terminal would obey, or stray bytes."""
+    """Escapes stray bytes, and the control characters that a terminal would obey."""
     text = _STRAY_BYTE.sub(lambda match: f"\\x{ord(match[0]) & 0xFF:02x}", text)
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
 
@@ -34,7 +34,7 @@ def _print(text: str) -> None:
 
 
 def say_csv(header: Iterable[str], rows: Iterable[Iterable[Any]]) -> None:
-    """Text stays text: a tab is a tab, and what would be a formula gets a `'` before it."""
+    """Prints CSV. Tabs are kept, and text that looks like a formula gets a leading `'`."""
     lines = io.StringIO()
     csv.writer(lines, lineterminator="\n").writerows(map(_cell, row) for row in [header, *rows])
     _print(lines.getvalue().removesuffix("\n"))

@@ -1,4 +1,4 @@
-"""A config, and the folder of its local runs."""
+"""Finds the config and the run folder that a command names, and keeps its `pushed.json`."""
 
 import argparse
 import dataclasses
@@ -19,6 +19,8 @@ def config_path(arguments: argparse.Namespace) -> Path:
 
 @dataclasses.dataclass(frozen=True)
 class Workspace:
+    """A config, the path of its file, and the folder of its local runs."""
+
     path: Path
     config: Config
     folder: Path
@@ -32,7 +34,7 @@ class Workspace:
         return cls(path, config, plain_path(folder) if is_needed else folder)
 
     def remember_push(self, model: Path, steps: dict[str, Any], examples: str) -> None:
-        """Notes how the model's windows were made, since the config may change before the next."""
+        """Records how the model's windows were made, since the config may change afterwards."""
         recipe = read_recipe(examples)
         pushed = {
             "format_version": versions.PUSHED.version,

@@ -1,99 +1,85 @@
-"""What a running pipeline tells the command that started it.
+"""The events that a running pipeline sends to the command that started it.
 
-Events travel as lines of JSON, in a file that nothing else writes to. Unlike a pipe, it never
+They travel as lines of JSON, in a file that nothing else writes to. Unlike a pipe, a file never
 makes the pipeline wait, and needs no descriptor to be passed on.
 """
 
-import dataclasses
 import json
+import logging
 import os
 import subprocess
 import time
-import typing
 from collections.abc import Iterator
+from typing import NamedTuple, get_args
 
 FILE_VARIABLE = "TFX_SEQUENCES_EVENTS"
 
 _POLL_SECONDS = 0.05
 
 
-@dataclasses.dataclass(frozen=True)
-class StepStarted:
+class NodeStarted(NamedTuple):
     node: str
     number: int
     total: int
 
 
-@dataclasses.dataclass(frozen=True)
-class StepFinished:
-    node: str
-    number: int
-    total: int
+class NodeFinished(NamedTuple):
     cached: bool
     seconds: float
 
 
-@dataclasses.dataclass(frozen=True)
-class Note:
-    """A warning."""
+class Logged(NamedTuple):
+    """This package has logged a warning, or else the progress of the running node."""
 
+    message: str
+    is_warning: bool
+
+
+class RunFailed(NamedTuple):
     message: str
 
 
-@dataclasses.dataclass(frozen=True)
-class Progress:
-    """How far the running step has come."""
-
-    message: str
-
-
-@dataclasses.dataclass(frozen=True)
-class RunFailed:
-    message: str
-
-
-@dataclasses.dataclass(frozen=True)
-class RunFinished:
-    """Every step has succeeded.
+class RunFinished(NamedTuple):
+    """Every node has succeeded. Each field is the folder of an artifact.
 
     Attributes:
-        summaries: a line about each step that has a report, by node.
-        report, model: the folders of the run's report, and of Pusher's copy of the model.
-        version: the name that Pusher gave the model, or "" if it pushed none.
-        trained: the folder of the Trainer's own copy.
-        examples: the folder of the last step's examples, which holds the run's recipe.
+        examples: The output of the last transform, which holds the run's recipe.
     """
 
-    summaries: dict[str, str]
     report: str
-    model: str
-    version: str
-    examples: str = ""
-    trained: str = ""
+    pushed_model: str
+    trained_model: str
+    examples: str
 
 
-Event = StepStarted | StepFinished | Note | Progress | RunFailed | RunFinished
+Event = NodeStarted | NodeFinished | Logged | RunFailed | RunFinished
 
-_KINDS = {kind.__name__: kind for kind in typing.get_args(Event)}
+_TYPES = {kind.__name__: kind for kind in get_args(Event)}
 
 
 def emit(event: Event) -> None:
-    """Sends an event. If someone ran `tfx run create` by hand, nobody listens."""
-    line = json.dumps({"kind": type(event).__name__, "fields": dataclasses.asdict(event)}) + "\n"
+    """Sends an event. It is discarded if `tfx run create` was started by hand."""
+    line = json.dumps([type(event).__name__, *event]) + "\n"
     with open(os.environ.get(FILE_VARIABLE, os.devnull), "ab", buffering=0) as file:
         file.write(line.encode())
 
 
+class LogHandler(logging.Handler):
+    """Sends each log record as an event."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        emit(Logged(record.getMessage(), is_warning=record.levelno >= logging.WARNING))
+
+
 def follow(path: str, process: subprocess.Popen[bytes]) -> Iterator[Event]:
-    """The events in a file, as they come, until the process has ended."""
+    """Yields the events in a file as they arrive, until the process has ended."""
     unfinished = b""
     with open(path, "rb") as file:
         while True:
-            ended = process.poll() is not None
+            has_ended = process.poll() is not None
             *lines, unfinished = (unfinished + file.read()).split(b"\n")
-            for line in lines:
-                sent = json.loads(line)
-                yield _KINDS[sent["kind"]](**sent["fields"])
-            if ended:
+            for kind, *fields in map(json.loads, lines):
+                yield _TYPES[kind](*fields)
+            if has_ended:
                 return
             time.sleep(_POLL_SECONDS)

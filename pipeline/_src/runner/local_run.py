@@ -1,59 +1,64 @@
-"""Runs a config on TFX's local runner, inside the process that TFX's command line starts."""
+"""Runs a config's pipeline on this machine, and emits an event before and after each node."""
 
+import datetime
 import logging
 import os
 import re
 import time
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import Any, NamedTuple
 
 from absl import logging as absl_logging
+from ml_metadata.proto import metadata_store_pb2
 from tfx import v1 as tfx
-from tfx.utils import path_utils
+from tfx.dsl.compiler import constants
+from tfx.orchestration import metadata
+from tfx.orchestration.local import runner_utils
+from tfx.orchestration.portable import beam_executor_operator, launcher, runtime_parameter_utils
+from tfx.proto.orchestration import executable_spec_pb2
+from tfx.utils import dependency_utils, path_utils
 
-from tfx_sequences._src.engine.beam.cancelling import cancelling_on_interrupt
+from tfx_sequences._src.engine.beam.launching import CancellablePipeline
 from tfx_sequences._src.errors import Error
-from tfx_sequences._src.interrupts import exit_status
-from tfx_sequences._src.report import document
+from tfx_sequences._src.interrupts import exit_status, interruptible
+from tfx_sequences._src.report.document import read_report
 from tfx_sequences.pipeline._src.counting import counting
 from tfx_sequences.pipeline._src.dag.graph import create_pipeline
 from tfx_sequences.pipeline._src.runner import events
-from tfx_sequences.pipeline._src.runner.stepwise import StepOutcome, split_into_steps
 
-_JUDGED_SPLITS = {"Evaluator": "eval", "TestEvaluator": "test"}
+_EVALUATED_SPLITS = {"Evaluator": "eval", "TestEvaluator": "test"}
 
-# Beam and TensorFlow quote an error of ours at the end of their own text.
+# Beam and TensorFlow quote an error of ours at the end of their own message.
 _OUR_ERROR = re.compile(
     rf"^\s*(?:\w+Error: )*(?:{re.escape(Error.__module__)}\.)?(?:Data|Option)Error: ", re.MULTILINE
 )
 _BEAM_STEP = re.compile(r" \[while running '.*'\]$")
 
 
-def run(config: str, folder: str, uses_cache: bool = True) -> None:
+def run(config: str, folder: str, *, enable_cache: bool) -> None:
+    """Runs the pipeline. Under `tfx pipeline create`, TFX registers it instead."""
     absl_logging.set_verbosity(absl_logging.INFO)
-    notes = _Notes()
+    handler, runner = events.LogHandler(), _ReportingRunner()
     logger = logging.getLogger("tfx_sequences")
-    logger.addHandler(notes)
+    logger.addHandler(handler)
     logger.setLevel(logging.INFO)
-    runner = None
     try:
         pipeline = create_pipeline(config, output_dir=folder)
-        pipeline.enable_cache = uses_cache
-        runner = _ReportingRunner(pipeline.metadata_connection_config)
-        with cancelling_on_interrupt():
-            runner.run(pipeline)  # Under `tfx pipeline create`, this only registers the pipeline.
+        pipeline.enable_cache = enable_cache
+        with interruptible():
+            runner.run(pipeline)
     except KeyboardInterrupt as interrupt:
         os._exit(exit_status(interrupt))  # An ordinary exit would wait for Beam's threads.
     except Exception as error:
-        events.emit(events.RunFailed(describe(error, runner.node if runner else None)))
+        events.emit(events.RunFailed(describe(error, runner.running_node)))
         raise
     finally:
-        logger.removeHandler(notes)
+        logger.removeHandler(handler)
 
 
 def describe(error: BaseException, node: str | None) -> str:
-    """Our own message if one lies under the error, and otherwise all that the error says."""
+    """Returns the message of our own error if that is the cause, and otherwise the whole error."""
     cause: BaseException | None = error
     while cause is not None and not isinstance(cause, Error):
         cause = cause.__cause__ or cause.__context__
@@ -66,58 +71,89 @@ def describe(error: BaseException, node: str | None) -> str:
     return message if not node or message.startswith(node) else f"{node}: {message}"
 
 
-class _Notes(logging.Handler):
-    """Passes on this package's warnings, and its word of progress."""
+class NodeOutcome(NamedTuple):
+    """Whether a node came from the cache, and the URI of each of its outputs."""
 
-    def emit(self, record: logging.LogRecord) -> None:
-        kind = events.Note if record.levelno >= logging.WARNING else events.Progress
-        events.emit(kind(record.getMessage()))
+    cached: bool
+    uris: dict[str, str]
 
 
 class _ReportingRunner(tfx.orchestration.LocalDagRunner):
-    """Sends an event before and after each step. `node` is the one that is running, if any."""
+    """Launches the nodes as TFX's local runner does, which has no callbacks of its own."""
 
-    def __init__(self, connection_config: Any) -> None:
-        super().__init__()
-        self.node: str | None = None
-        self._connection_config = connection_config
+    running_node: str | None = None
 
     def run_with_ir(self, pipeline: Any, run_options: Any = None) -> None:
-        steps = split_into_steps(pipeline)
-        outcomes: dict[str, StepOutcome] = {}
-        for number, step in enumerate(steps, start=1):
-            self.node = step.node
+        run_id = {constants.PIPELINE_RUN_ID_PARAMETER_NAME: datetime.datetime.now().isoformat()}
+        runtime_parameter_utils.substitute_runtime_parameter(pipeline, run_id)
+        outcomes: dict[str, NodeOutcome] = {}
+        for number, node in enumerate(pipeline.nodes, start=1):
+            name = self.running_node = node.pipeline_node.node_info.id
             started = time.monotonic()
-            events.emit(events.StepStarted(step.node, number, len(steps)))
-            with _counting_judged(step.node, outcomes):
-                outcome = outcomes[step.node] = step.run(self._connection_config)
-            seconds = time.monotonic() - started
-            events.emit(events.StepFinished(step.node, number, len(steps), outcome.cached, seconds))
-        self.node = None
+            events.emit(events.NodeStarted(name, number, len(pipeline.nodes)))
+            with _counting_evaluated_windows(name, outcomes):
+                outcomes[name] = launch(pipeline, node.pipeline_node)
+            events.emit(events.NodeFinished(outcomes[name].cached, time.monotonic() - started))
+        self.running_node = None
         events.emit(_result(outcomes))
 
 
-def _counting_judged(
-    node: str, outcomes: Mapping[str, StepOutcome]
+def launch(pipeline: Any, node: Any) -> NodeOutcome:
+    """Runs one node of a compiled pipeline, and reads its outcome from ML Metadata."""
+    name, deployment = node.node_info.id, runner_utils.extract_local_deployment_config(pipeline)
+    connection = metadata.Metadata(deployment.metadata_connection_config.database_connection_config)
+    launched = launcher.Launcher(
+        pipeline_node=node,
+        mlmd_connection=connection,
+        pipeline_info=pipeline.pipeline_info,
+        pipeline_runtime_spec=pipeline.runtime_spec,
+        executor_spec=runner_utils.extract_executor_spec(deployment, name),
+        custom_driver_spec=runner_utils.extract_custom_driver_spec(deployment, name),
+        custom_executor_operators={executable_spec_pb2.BeamExecutableSpec: _CancellingOperator},
+    ).launch()
+    with connection:
+        store, states = connection.store, metadata_store_pb2.Execution
+        executions = store.get_executions_by_id([launched.execution_id or 0])
+        # If it cannot find a node's inputs, the launcher records that and raises nothing.
+        state = executions[0].last_known_state if executions else states.UNKNOWN
+        if state not in (states.COMPLETE, states.CACHED):
+            raise Error(f"{name}: TFX did not complete this step.")
+        uris = {
+            event.path.steps[0].key: store.get_artifacts_by_id([event.artifact_id])[0].uri
+            for event in store.get_events_by_execution_ids([launched.execution_id])
+            if event.type == metadata_store_pb2.Event.OUTPUT
+        }
+    return NodeOutcome(cached=state == states.CACHED, uris=uris)
+
+
+class _CancellingOperator(beam_executor_operator.BeamExecutorOperator):
+    """Gives each Beam executor, stock ones included, a pipeline that an interrupt cancels."""
+
+    def run_executor(self, execution_info: Any, make_beam_pipeline_fn: Any = None) -> Any:
+        return super().run_executor(execution_info, self._make_pipeline)
+
+    def _make_pipeline(self) -> CancellablePipeline:
+        arguments = dependency_utils.make_beam_dependency_flags(self.beam_pipeline_args)
+        return CancellablePipeline(argv=arguments)
+
+
+def _counting_evaluated_windows(
+    node: str, outcomes: Mapping[str, NodeOutcome]
 ) -> AbstractContextManager[None]:
-    """An Evaluator counts the windows that it has judged, but is not told how many there are."""
-    if node not in _JUDGED_SPLITS:
+    """Supplies the total for an Evaluator's progress, which the Evaluator itself does not know."""
+    if node not in _EVALUATED_SPLITS:
         return nullcontext()
-    raw = outcomes.get("FilterMapper") or outcomes["SequenceWindower"]
-    windows = document.read_report(raw.outputs["report"].uri)["rows_out"]
-    return counting(node, windows[_JUDGED_SPLITS[node]])
+    raw_windows = outcomes.get("FilterMapper") or outcomes["SequenceWindower"]
+    windows = read_report(raw_windows.uris["report"])["rows_out"]
+    return counting(node, windows[_EVALUATED_SPLITS[node]])
 
 
-def _result(outcomes: Mapping[str, StepOutcome]) -> events.RunFinished:
-    report = outcomes["RunReport"].outputs["report"].uri
-    steps = document.read_report(report)["steps"]
-    summaries = {node: document.summary(step) for node, step in steps.items()}
-    pushed = outcomes["Pusher"].outputs["pushed_model"]
+def _result(outcomes: Mapping[str, NodeOutcome]) -> events.RunFinished:
+    report = outcomes["RunReport"].uris["report"]
+    *_, last_transform = read_report(report)["steps"]
     return events.RunFinished(
-        summaries=summaries,
         report=report,
-        model=pushed.uri,
-        version=pushed.custom_properties["pushed_version"].string_value,
-        examples=outcomes[list(summaries)[-1]].outputs["examples"].uri,
-        trained=path_utils.serving_model_path(outcomes["Trainer"].outputs["model"].uri),
+        pushed_model=outcomes["Pusher"].uris["pushed_model"],
+        trained_model=path_utils.serving_model_path(outcomes["Trainer"].uris["model"]),
+        examples=outcomes[last_transform].uris["examples"],
     )

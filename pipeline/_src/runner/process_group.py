@@ -1,8 +1,8 @@
-"""A child process that does not outlive this one, and neither does anything that it starts.
+"""Starts a child process that, with all of its descendants, does not outlive this process.
 
-The child gets a process group of its own, since on Ctrl-C TFX's command line would kill the
-pipeline before that could cancel its jobs. A process that is killed can end nothing, so a guard
-does the ending: this file, run as a program. Its input ends when its parent closes it or dies.
+The child gets its own process group, since on Ctrl-C TFX's command line would kill the pipeline
+before that could cancel its jobs. A killed process cannot clean up, so a guard process ends the
+group. The guard is this file, run as a program. It acts when its parent closes its stdin or dies.
 """
 
 import contextlib
@@ -30,10 +30,10 @@ def guarded(
     lock: int,
     grace: float = GRACE_SECONDS,
 ) -> Iterator[subprocess.Popen[bytes]]:
-    """Starts `command`. On leaving, ends what is left of its group: at once on a second interrupt.
+    """Starts `command`, and ends its process group on exit. A second interrupt kills it at once.
 
     Args:
-        lock: a file descriptor that is to stay open until the whole group has ended.
+        lock: A file descriptor that stays open until the whole group has ended.
     """
     with subprocess.Popen(
         # The guard comes first, so that no child is ever long without one.
@@ -54,7 +54,7 @@ def guarded(
         )
         try:
             os.write(guard.stdin.fileno(), f"{child.pid} {grace}".encode())
-            with _pausing_with_us(child.pid):
+            with _forwarding_pauses(child.pid):
                 yield child
         finally:
             try:
@@ -68,8 +68,8 @@ def guarded(
 
 
 @contextlib.contextmanager
-def _pausing_with_us(group: int) -> Iterator[None]:
-    """Passes on Ctrl-Z, which a terminal sends only to its own group."""
+def _forwarding_pauses(group: int) -> Iterator[None]:
+    """Forwards Ctrl-Z to the group, since a terminal sends it only to its own."""
 
     def pause(*_: object) -> None:
         _send(group, signal.SIGSTOP)
@@ -88,7 +88,7 @@ def _send(group: int, number: int) -> None:
 
 
 def _is_alive(group: int) -> bool:
-    """Zombies do not count. In a container, nothing may ever collect them."""
+    """Returns whether the group has a process other than zombies, which a container may keep."""
     for process in psutil.process_iter():
         with contextlib.suppress(OSError, psutil.Error):
             if os.getpgid(process.pid) == group and process.status() != psutil.STATUS_ZOMBIE:

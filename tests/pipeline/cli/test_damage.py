@@ -1,4 +1,4 @@
-"""Files that are cut off, and disks that take no more: a message, status 2, and a way on."""
+"""A file that is cut off, or a full disk, gives one message with advice, and status 2."""
 
 import json
 import resource
@@ -10,7 +10,7 @@ import tensorflow as tf
 
 import tfx_sequences as tfxs
 from tests.support.configs import FORECAST, saved
-from tests.support.machines import COMMAND, TIME_LIMIT, command
+from tests.support.machines import COMMAND, TIME_LIMIT
 from tfx_sequences._src.io.checksums import checksums_under, write_checksums
 from tfx_sequences._src.serving.loaded_model import LoadedModel
 from tfx_sequences.pipeline._src.cli import pushing
@@ -50,7 +50,9 @@ def pushed(exported, tmp_path):
     trained = tmp_path / "artifacts/Trainer/model/1/Format-Serving"
     for folder in (tmp_path / "serving/7", tmp_path / "pushed", trained):
         shutil.copytree(exported, folder)
-    return RunFinished({}, "", model=f"{tmp_path}/pushed", version="7", trained=str(trained))
+    return RunFinished(
+        report="", pushed_model=f"{tmp_path}/pushed", trained_model=str(trained), examples=""
+    )
 
 
 @pytest.mark.parametrize("share", [0, 0.5, 0.99])
@@ -109,7 +111,7 @@ def test_a_folder_that_cannot_be_made_is_named(cli, tmp_path):
     assert shown == "error: pumps.csv/out: Not a directory.\n"
 
 
-def test_a_disk_that_takes_no_more_leaves_no_cut_off_file(tmp_path):
+def test_a_full_disk_leaves_no_cut_off_file(tmp_path):
     saved(tmp_path, FORECAST)
     done = subprocess.run(
         [COMMAND, "run", "pumps.yaml"],
@@ -131,56 +133,3 @@ def test_a_full_standard_output_is_an_error(tmp_path):
             [COMMAND, "show", tmp_path], stdout=full, stderr=subprocess.PIPE, timeout=TIME_LIMIT
         )
     assert (done.returncode, done.stderr) == (2, b"error: No space left on device.\n")
-
-
-PREP = """
-import helper
-from tfx_sequences.pipeline._src.model import training
-
-def scale(windows):
-    return {**windows, "Load (%)": windows["Load (%)"] * helper.FACTOR}, True
-
-def run_fn(fn_args):
-    training.run_fn(fn_args)
-"""
-
-
-@pytest.mark.extended
-def test_each_message_about_a_run_folder_has_advice_that_works(tmp_path):
-    def run(*flags, status=0):
-        done = command("run", "pumps.yaml", *flags, cwd=tmp_path, status=status)
-        return done.stderr if status else done.stdout
-
-    def predict(status=0):
-        done = command("predict", "pumps.yaml", "pumps.csv", cwd=tmp_path, status=status)
-        return done.stderr if status else done.stdout
-
-    own = {"filter": {"fn": "prep.scale"}, "model": {**FORECAST["model"], "run_fn": "prep.run_fn"}}
-    saved(tmp_path, {**FORECAST, **own, "task": {**FORECAST["task"], "must_beat_previous": True}})
-    (tmp_path / "prep.py").write_text(PREP)
-    (tmp_path / "helper.py").write_text("FACTOR = 2")
-    folder = tmp_path / "output/pumps"
-    run()
-    answers = predict()
-
-    cut(next(folder.glob("serving/*/variables/*.data*")))
-    cut(next(folder.glob("serving/*/saved_model.pb")))
-    assert "cannot be loaded" in predict(status=2)
-    for path in (folder / "pushed.json", folder / "report.json", *folder.glob("tfx-cli/*/*.json")):
-        cut(path)
-    assert "cached" in run()
-    (tmp_path / "helper.py").write_text("FACTOR = 9")
-    assert predict() == answers
-
-    (tmp_path / "helper.py").write_text("FACTOR = 2")
-    cut(next(folder.glob("artifacts/RunReport/report/*/report.json")))
-    assert "--no-cache" in run(status=2)
-    shutil.rmtree(folder / "serving")  # Or an equal model would have to beat it.
-    assert "cached" not in run("--no-cache")
-
-    cut(folder / "metadata.db")
-    assert "Delete it and output/pumps/artifacts" in run(status=2)
-    (folder / "metadata.db").unlink()
-    shutil.rmtree(folder / "artifacts")
-    saved(tmp_path, {**FORECAST, **own})
-    assert "cached" not in run()

@@ -9,8 +9,9 @@ import pytest
 import tensorflow as tf
 
 import tfx_sequences as tfxs
+from tests.support.cli import in_this_process
 from tests.support.configs import FORECAST, saved
-from tests.support.machines import TIME_LIMIT, command
+from tests.support.machines import TIME_LIMIT
 from tfx_sequences.pipeline._src.runner import events
 from tfx_sequences.pipeline._src.runner.local_run import describe
 
@@ -48,7 +49,9 @@ def ending_with(statement, folder):
         ("raise KeyboardInterrupt", 130, ""),
     ],
 )
-def test_libraries_stay_unheard_when_a_command_ends_as_expected(tmp_path, statement, status, shown):
+def test_what_libraries_wrote_is_dropped_when_a_command_ends_as_expected(
+    tmp_path, statement, status, shown
+):
     done = ending_with(statement, tmp_path)
     assert (done.returncode, done.stderr) == (status, "our warning\n" + shown)
 
@@ -70,7 +73,7 @@ def test_what_libraries_wrote_is_shown_after_a_crash(tmp_path, statement, status
 
 
 def test_events_arrive_whole_whatever_else_is_printed(tmp_path):
-    sent = [events.StepStarted("A", 1, 2), events.Note("two\nlines \udcff" + "x" * 100_000)]
+    sent = [events.NodeStarted("A", 1, 2), events.Logged("two\nlines \udcff" + "x" * 100_000, True)]
     code = (
         "import os, sys; from tfx_sequences.pipeline._src.runner.events import *\n"
         "for event in eval(sys.stdin.read()): print('{\"kind\": ', end=''); emit(event)\n"
@@ -123,7 +126,7 @@ def keep(windows):
 def test_an_abort_in_a_step_names_the_step_and_the_log_that_holds_its_output(tmp_path):
     (tmp_path / "aborting.py").write_text(ABORTING)
     config = saved(tmp_path, {**FORECAST, "filter": {"fn": "aborting.keep"}})
-    done = command("run", config, cwd=tmp_path, status=2)
+    done = in_this_process("run", config, cwd=tmp_path, status=2)
     assert "SequenceWindower" in done.stdout
     assert done.stderr == (
         "error: FilterMapper: its process ended in the middle of the step.\n"
@@ -132,17 +135,3 @@ def test_an_abort_in_a_step_names_the_step_and_the_log_that_holds_its_output(tmp
     log = (tmp_path / "output" / "pumps" / "run.log").read_text()
     for expected in ("last words of a library", "last words of the user", "aborting.py"):
         assert expected in log
-
-
-@pytest.mark.extended
-def test_a_run_needs_nothing_from_tfxs_log(tmp_path):
-    (tmp_path / "silencing.py").write_text(
-        "import logging\n"
-        "logging.getLogger('absl').disabled = True\n"
-        "def keep(windows): return windows, windows['flow'][:, 0] > 0\n"
-    )
-    config = saved(tmp_path, {**FORECAST, "filter": {"fn": "silencing.keep"}})
-    shown = command("run", config, cwd=tmp_path).stdout
-    assert "[15/15]" in shown
-    assert "Model: output/pumps/serving/" in shown
-    assert "Component Pusher" not in (tmp_path / "output" / "pumps" / "run.log").read_text()

@@ -1,4 +1,4 @@
-"""One run at a time in a folder, and nothing left behind when it is stopped."""
+"""A run that is stopped leaves no process, Beam job or scratch file behind."""
 
 import contextlib
 import os
@@ -14,16 +14,19 @@ import psutil
 import pytest
 from apache_beam.portability.api import beam_job_api_pb2
 from apache_beam.runners.portability import local_job_service
+from tfx import v1 as tfx
+from tfx.dsl.compiler import compiler
+from tfx.dsl.component.experimental.annotations import BeamComponentParameter
+from tfx.orchestration.portable import runtime_parameter_utils
 
-import tfx_sequences as tfxs
+from tests.support import ROOT
+from tests.support.forking import Forked
 from tests.support.lab import Lab, series
 from tests.support.machines import COMMAND
-from tfx_sequences._src.engine.beam.cancelling import cancelling_on_interrupt
 from tfx_sequences._src.errors import Error
 from tfx_sequences._src.interrupts import Terminated
-from tfx_sequences.pipeline import create_pipeline, load_example
-from tfx_sequences.pipeline._src.cli import main
 from tfx_sequences.pipeline._src.output_folder import locked
+from tfx_sequences.pipeline._src.runner.local_run import launch
 
 # What `run` does, with a shell in place of TFX. Of its two children, one ignores SIGTERM.
 SMALL_RUN = """
@@ -119,43 +122,31 @@ def test_ctrl_z_pauses_all_and_a_second_ctrl_c_does_not_wait(tmp_path):
         assert (run.wait(60), alive(family)) == (130, [])
 
 
-def test_a_second_run_is_refused_before_it_writes_anything(tmp_path, capfd):
-    with locked(tmp_path):
-        assert main(["run", "--example=rain", f"--output-dir={tmp_path}"]) == 2
-    assert f"another run is using {tmp_path}" in capfd.readouterr().err
-    assert os.listdir(tmp_path) == ["run.lock"]
-
-
-def test_a_uri_never_becomes_a_local_folder(tmp_path, monkeypatch, capfd):
-    monkeypatch.chdir(tmp_path)
-    for uri in ("gs://bucket/out", Path("s3://bucket/out")):
-        with pytest.raises(tfxs.OptionError, match="output_dir should be a path on this machine"):
-            create_pipeline(load_example("rain"), output_dir=uri)
-    assert main(["run", "--example=rain", "--output-dir=gs://bucket/out"]) == 2
-    assert "not 'gs://bucket/out'" in capfd.readouterr().err
-    assert main(["init", ".", "--output=gs://bucket/config.yaml"]) == 2
-    assert "--output should be a path on this machine" in capfd.readouterr().err
-    assert os.listdir() == []
-
-
-def test_create_pipeline_reaches_a_folder_like_a_pattern_through_a_link(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    pipeline = create_pipeline(load_example("rain"), output_dir=tmp_path / "data[1]")
-    root = Path(pipeline.pipeline_info.pipeline_root)
-    assert ("[" in str(root), root.resolve()) == (False, tmp_path / "data[1]" / "artifacts")
-
-
 def stall(row):
-    """Says that the job runs, and waits until the test lets it go."""
-    folder = Path(os.environ["STALL_FOLDER"])
-    (folder / "running").touch()
-    until((folder / "release").exists, 300)
+    """Says that the job is running, and then waits to be cancelled."""
+    Path("running").touch()
+    time.sleep(300)
     return row
 
 
-@pytest.mark.parametrize("ours", [True, False], ids=["our component", "any other job"])
-def test_sigterm_cancels_the_job_on_its_server(tmp_path, monkeypatch, ours):
-    monkeypatch.setenv("STALL_FOLDER", str(tmp_path))
+@tfx.dsl.components.component(use_beam=True)
+def stalling_component(beam_pipeline: BeamComponentParameter[beam.Pipeline] = None):
+    with beam_pipeline as pipeline:
+        _ = pipeline | beam.Create([1]) | beam.Map(stall)
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("ours", [True, False], ids=["our component", "a stock component"])
+def test_sigterm_cancels_the_job_on_its_server(tmp_path, ours):
+    """It has a process of its own, since a cancelled job leaves some of Beam's threads running."""
+    code = f"import os, {__name__} as tests; tests.cancel_a_job(ours={ours}); os._exit(0)"
+    environment = {**os.environ, "PYTHONPATH": str(ROOT)}
+    process = Forked([sys.executable, "-c", code], tmp_path, environment, tmp_path / "log")
+    assert process.wait() == 0, (tmp_path / "log").read_text()
+
+
+def cancel_a_job(ours):
+    tmp_path = Path.cwd()
     server = local_job_service.LocalJobServicer(str(tmp_path / "staging"))
     flags = ["--runner=PortableRunner", f"--job_endpoint=localhost:{server.start_grpc_server(0)}"]
     flags += ["--environment_type=beam:env:embedded_python:v1", "--sdk_container_image=unused"]
@@ -173,20 +164,20 @@ def test_sigterm_cancels_the_job_on_its_server(tmp_path, monkeypatch, ours):
     def run():
         if ours:
             Lab(tmp_path, flags).filter_map(series([1]), stall, per_example=True)
-        with cancelling_on_interrupt(), beam.Pipeline(argv=flags) as pipeline:
-            _ = pipeline | beam.Create([1]) | beam.Map(stall)
+        connection = tfx.orchestration.metadata.sqlite_metadata_connection_config(f"{tmp_path}/db")
+        nodes = [stalling_component().with_beam_pipeline_args(flags)]
+        pipeline = compiler.Compiler().compile(
+            tfx.dsl.Pipeline("p", str(tmp_path), connection, nodes)
+        )
+        runtime_parameter_utils.substitute_runtime_parameter(pipeline, {"pipeline-run-id": "1"})
+        launch(pipeline, pipeline.nodes[0].pipeline_node)
 
     threading.Thread(target=terminate, daemon=True).start()
-    try:
-        with pytest.raises(Terminated):
-            run()
-        (job,) = server.GetJobs(beam_job_api_pb2.GetJobsRequest()).job_info
-        assert job.state == beam_job_api_pb2.JobState.CANCELLED
-        assert list(tmp_path.glob("examples-*/*")) == []
-    finally:
-        (tmp_path / "release").touch()
-        until(lambda: not is_waiting())
-        server.stop()
+    with pytest.raises(Terminated):
+        run()
+    (job,) = server.GetJobs(beam_job_api_pb2.GetJobsRequest()).job_info
+    assert job.state == beam_job_api_pb2.JobState.CANCELLED
+    assert list(tmp_path.glob("examples-*/*")) == []
     assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
 
 

@@ -1,4 +1,4 @@
-"""Defaults for Beam's arguments. A user's own always win."""
+"""Reads Beam's pipeline arguments, and adds defaults for those that the user has not given."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ LOCAL_RUNNER = "apache_beam.runners.portability.fn_api_runner.FnApiRunner"
 
 
 def argument(arguments: Sequence[str], name: str) -> str | None:
-    """The value given for `--name`, in either spelling."""
+    """Returns the last value given as `--name=value` or as `--name value`."""
     value = None
     for this, following in zip(arguments, [*arguments[1:], ""], strict=False):
         flag, equals, rest = this.partition("=")
@@ -20,7 +20,7 @@ def _runner(arguments: Sequence[str]) -> str:
 
 
 def ships_code(arguments: Sequence[str]) -> bool:
-    """Whether the runner sends packages to its workers."""
+    """Returns whether the runner sends packages to its workers."""
     return not _runner(arguments).startswith(("fnapi", "direct", "dask", "bundlebased"))
 
 
@@ -29,7 +29,7 @@ def is_dask(arguments: Sequence[str]) -> bool:
 
 
 def threads(arguments: Sequence[str], cores: int) -> int:
-    """The threads in each worker: one, if the user has chosen the workers."""
+    """Returns the number of threads for each worker, which is 1 if the user chose the workers."""
     chosen = is_dask(arguments) or argument(arguments, "direct_num_workers")
     return 1 if chosen else cores
 
@@ -38,7 +38,7 @@ def with_defaults(arguments: Sequence[str]) -> list[str]:
     # Beam's own default runner tries to download a program first.
     defaults = {"runner": LOCAL_RUNNER}
     if is_dask(arguments) and not argument(arguments, "dask_npartitions"):
-        defaults["dask_partition_size"] = "1"  # Else up to 128 files go to one worker.
+        defaults["dask_partition_size"] = "1"  # Otherwise up to 128 files go to one worker.
     added = [f"--{k}={v}" for k, v in defaults.items() if argument(arguments, k) is None]
     return [*arguments, *added]
 

@@ -1,8 +1,9 @@
 """Runs stages as one unbranched chain of ParDo and GroupByKey, with the data in scratch files.
 
-This is for the local runner, which would hold all data in memory and use one core, and for Dask's,
-which keeps only the last of several sinks and recomputes a side input for each reader. The runner
-groups only tickets for the data. Their keys begin with the number of the link that they are for.
+This driver serves the local runner, which would hold all data in memory and use one core, and
+Dask's runner, which keeps only the last of several sinks and recomputes a side input for each
+reader. The runner shuffles only messages. A message holds a ticket, which says where a value lies
+in the scratch files, and its key begins with the number of the link that is to receive it.
 """
 
 import atexit
@@ -17,12 +18,12 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.transforms.window import GlobalWindows
 
-from tfx_sequences._src.engine import progress
 from tfx_sequences._src.engine.beam import metrics
 from tfx_sequences._src.engine.beam.launching import leave_result, run_for_result
 from tfx_sequences._src.engine.counters import Counters
 from tfx_sequences._src.engine.driver import Finished
 from tfx_sequences._src.engine.packing import pack
+from tfx_sequences._src.engine.progress import ProgressLog
 from tfx_sequences._src.engine.scratch import Carried, Scratch, Ticket, ticket_as_bytes, ticket_from
 from tfx_sequences._src.engine.stages import (
     Barrier,
@@ -44,13 +45,14 @@ _ALL = "all"
 
 @dataclasses.dataclass(frozen=True)
 class _Link:
-    """The work between two of the runner's shuffles.
+    """Runs one fused stage, which is the work between two of the runner's shuffles.
 
     Attributes:
-        after, before: the stages around `functions`, if there are any.
-        shuffles: for each shuffle, the link that it leads to.
-        planner: the link that has made the last plan.
-        gatherer: the next link that plans or finishes, and so needs the counters.
+        after: The shuffle or barrier that precedes `functions`, if there is one.
+        before: The shuffle or barrier that follows them, if there is one.
+        shuffles: The number of the link that each shuffle leads to, by the shuffle's name.
+        planner: The number of the link that made the latest plan.
+        gatherer: The number of the next link that plans or finishes, and so needs the counters.
     """
 
     number: int
@@ -68,28 +70,29 @@ class _Link:
         # The largest go first, so that no thread is left to finish one alone.
         inputs.sort(key=lambda group: (-sum(ticket.size for ticket in group[1]), group[0]))
         plan = self.scratch.published(f"plan-{self.planner}") if self.after else None
-        sent: dict[Origin, list[Message]] = {}  # By the call that has given them.
+        sent: dict[Origin, list[Message]] = {}  # By the call that produced them.
         counters, lock = Counters(), threading.Lock()
+        progress = ProgressLog(self.title, len(inputs))
         with self.scratch.keeper() as keep:
 
             def deliver(origin: Origin, result: Any) -> None:
-                if isinstance(result, Counters):
-                    with lock:
+                with lock:
+                    progress.update(*workers.done())
+                    if isinstance(result, Counters):
                         counters.absorb(result)
-                    return
+                        return
                 messages = sent.setdefault(origin[:-1], [])
                 if isinstance(result, Sent):
                     link = self.shuffles[result.shuffle]
                     messages.append(_message(link, result.key, keep(result.value, False)))
                 else:
-                    # This is the same if the group runs again, and so are keys made from it.
+                    # This name is stable across retries, and so are the keys made from it.
                     messages += self._messages((inputs[origin[0]][0], *origin[1:]), result, keep)
 
             workers = Workers(
                 [functools.partial(self._open, plan), *self.functions], inputs, deliver
             )
-            with progress.reported(progress.Progress(self.title, len(inputs)), workers.done):
-                workers.run(threads)
+            workers.run(threads)
             metrics.count(counters)
             messages = [message for call in sorted(sent) for message in sent[call]]
             return [*messages, _message(self.gatherer, _ALL, keep(counters, False))]
@@ -113,7 +116,7 @@ class _Link:
 
 @dataclasses.dataclass(frozen=True)
 class _Gathering:
-    """The link that sees all summaries and makes a plan, or that sees all results and ends."""
+    """Makes a barrier's plan from all summaries, or ends the chain by collecting all results."""
 
     number: int
     scratch: Scratch
@@ -143,7 +146,7 @@ def _message(link: int, key: str, ticket: Ticket) -> Message:
 
 
 class _RunLink(beam.DoFn):
-    """Takes a whole bundle's groups together, so that threads can share them."""
+    """Runs a link on all of a bundle's groups at once, so that threads can share them."""
 
     def __init__(self, link: _Link | _Gathering, threads: int, by_group: bool) -> None:
         self._link, self._threads, self._by_group = link, threads, by_group
@@ -176,7 +179,7 @@ class _RunLink(beam.DoFn):
 
 
 def _links(name: str, stages: Sequence[Stage], scratch: Scratch) -> Iterator[_Link | _Gathering]:
-    """Each stretch has an even number, and what gathers its results the odd one after it."""
+    """Yields the links. A fused stage has an even number, and its gathering the next odd one."""
     parts = list(fuse(stages))
     shuffles = {p.after.name: 2 * n for n, p in enumerate(parts) if isinstance(p.after, Shuffle)}
     gatherers = [2 * n + 1 for n, part in enumerate(parts) if not isinstance(part.before, Shuffle)]
@@ -192,9 +195,10 @@ def _links(name: str, stages: Sequence[Stage], scratch: Scratch) -> Iterator[_Li
 
 
 class ChainDriver:
-    """Runs stages on a Beam pipeline that is still empty, with so many threads in each worker.
+    """Runs stages on an empty Beam pipeline, with a number of `threads` in each worker.
 
-    Dask's runner loses what is given at the end of a bundle, so there it works `by_group`.
+    Dask's runner loses what is emitted at the end of a bundle. For it, `by_group` makes each group
+    run as it arrives.
     """
 
     def __init__(self, pipeline: beam.Pipeline, threads: int, by_group: bool) -> None:

@@ -1,28 +1,35 @@
-"""Runs a component's Beam pipeline, and fetches what its last step has left for the launcher."""
+"""Runs a Beam pipeline, cancels its job on an interrupt, and fetches a component's result."""
 
 import contextlib
+import logging
 import os
+from collections.abc import Iterator
+from typing import Any
 
 import apache_beam as beam
 
-from tfx_sequences._src.engine.beam.cancelling import cancelling_on_interrupt
 from tfx_sequences._src.engine.driver import Finished
 from tfx_sequences._src.engine.scratch import Scratch
 from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.interrupts import interruptible
 
 _RESULT = "result"
 
+_logger = logging.getLogger("tfx_sequences")
+
 
 def leave_result(scratch: Scratch, finished: Finished) -> None:
+    """Stores the result of a pipeline's last step, where `run_for_result` finds it."""
     scratch.publish(_RESULT, finished)
 
 
 def run_for_result(pipeline: beam.Pipeline, scratch: Scratch) -> Finished:
+    """Runs the pipeline to its end. If a worker has published an error, that error is raised."""
     try:
-        running = pipeline.run()
-        client = getattr(running, "client", contextlib.nullcontext())  # Dask's is left open.
-        with client, cancelling_on_interrupt():
-            running.wait_until_finish()
+        pipeline.result = job = pipeline.run()
+        client = getattr(job, "client", contextlib.nullcontext())  # Dask's runner leaves it open.
+        with client, _cancelling_on_interrupt(pipeline):
+            job.wait_until_finish()
     except Exception:
         if (error := scratch.published_error()) is not None:
             raise error from None
@@ -33,3 +40,29 @@ def run_for_result(pipeline: beam.Pipeline, scratch: Scratch) -> Finished:
             f"Can every worker write to {os.path.dirname(scratch.folder)}?"
         )
     return finished
+
+
+class CancellablePipeline(beam.Pipeline):
+    """A pipeline whose `with` block cancels the job if the wait for it is interrupted."""
+
+    def __exit__(self, *exception: Any) -> None:
+        with _cancelling_on_interrupt(self):
+            super().__exit__(*exception)
+
+
+@contextlib.contextmanager
+def _cancelling_on_interrupt(pipeline: beam.Pipeline) -> Iterator[None]:
+    """Cancels the pipeline's job on Ctrl-C or SIGTERM, if it has been submitted by then."""
+    try:
+        with interruptible():
+            yield
+    except KeyboardInterrupt:
+        try:
+            if hasattr(pipeline, "result"):
+                pipeline.result.cancel()
+                _logger.warning("The Beam job is cancelled.")
+        except NotImplementedError:  # The runner works in this process, and ends with it.
+            pass
+        except Exception as error:
+            _logger.warning("The Beam job could not be cancelled, and may go on: %s", error)
+        raise
