@@ -10,6 +10,7 @@ import tensorflow as tf
 from IPython.utils import capture
 from tfx import v1 as tfx
 from tfx.orchestration.experimental.interactive.interactive_context import InteractiveContext
+from traitlets.config import Config
 
 import tfx_sequences as tfxs
 from tests.support.lab import write_records
@@ -19,6 +20,7 @@ from tests.support.stock_pipelines import BEAM, rows, run
 Parameter = tfx.dsl.experimental.RuntimeParameter
 
 
+@pytest.mark.extended
 def test_three_spans_from_csv_example_gen_train_a_stock_trainer(tmp_path):
     def example_gen(span):
         (tmp_path / f"span-{span}").mkdir()
@@ -114,27 +116,34 @@ def test_other_options_are_checked_beside_a_runtime_parameter_without_a_default(
         tfxs.SequenceWindower(examples=examples, order_by="t", length=length, shift=0)
 
 
-@pytest.mark.parametrize("given_as", ["fn", "module_file"])
-def test_the_cache_holds_until_data_an_option_or_the_function_changes(
-    tmp_path, monkeypatch, given_as
-):
-    table, module = tmp_path / "a.csv", tmp_path / "cached_filter.py"
-    table.write_text("t,v\n1,1\n2,2\n3,3\n")
-    module.write_text("def filter_map_fn(batch):\n    return batch, True\n")
+@pytest.fixture
+def module(tmp_path, monkeypatch):
+    """A module with a filter that keeps every example, beside a table."""
+    (tmp_path / "a.csv").write_text("t,v\n1,1\n2,2\n3,3\n")
     monkeypatch.syspath_prepend(tmp_path)
-    function = {"fn": "cached_filter.filter_map_fn", "module_file": module}[given_as]
+    module = tmp_path / "cached_filter.py"
+    module.write_text("def filter_map_fn(batch):\n    return batch, True\n")
+    return module
 
+
+def run_chain(folder, *steps):
+    """Runs components one after another on the table, and returns those that were not cached."""
+    sys.modules.pop("cached_filter", None)
+    nodes = [tfxs.TableExampleGen(input_base=folder / "a.csv")]
+    for kind, options in steps:
+        nodes.append(kind(examples=nodes[-1].outputs["examples"], **options))
+    return run(folder, nodes)
+
+
+def test_the_cache_holds_until_data_an_option_or_the_function_changes(tmp_path, module):
     def pipeline(ratio=1.0):
-        sys.modules.pop("cached_filter", None)
-        nodes = [tfxs.TableExampleGen(input_base=table)]
-        for kind, options in (
+        return run_chain(
+            tmp_path,
             (tfxs.SequenceWindower, {"order_by": "t", "length": 2}),
-            (tfxs.FilterMapper, {given_as: function}),
+            (tfxs.FilterMapper, {"fn": "cached_filter.filter_map_fn"}),
             (tfxs.BatchNormalizer, {"features": ["v"]}),
             (tfxs.Oversampler, {"label": "window_end", "splits": "rows", "ratio": ratio}),
-        ):
-            nodes.append(kind(examples=nodes[-1].outputs["examples"], **options))
-        return run(tmp_path, nodes)
+        )
 
     assert len(pipeline()) == 5
     assert pipeline() == set()
@@ -143,17 +152,27 @@ def test_the_cache_holds_until_data_an_option_or_the_function_changes(
     assert pipeline() == {"FilterMapper", "BatchNormalizer", "Oversampler"}
     assert len(rows(tmp_path, "Oversampler", "rows")) == 1
 
+
+def test_the_cache_notices_a_changed_module_file_and_a_table_of_the_same_size(tmp_path, module):
+    step, table = (tfxs.FilterMapper, {"module_file": module}), tmp_path / "a.csv"
+    assert len(run_chain(tmp_path, step)) == 2
+    assert run_chain(tmp_path, step) == set()
+    module.write_text("def filter_map_fn(batch):\n    return batch, batch['t'] > 2\n")
+    assert run_chain(tmp_path, step) == {"FilterMapper"}
+    assert len(rows(tmp_path, "FilterMapper", "rows")) == 1
+
     before = table.stat().st_mtime_ns
     table.write_text("t,v\n1,1\n2,2\n3,9\n")
     os.utime(table, ns=(before, before + 1000))  # The same size, in the same second.
-    assert len(pipeline()) == 5
+    assert len(run_chain(tmp_path, step)) == 2
 
 
 def test_a_notebook_runs_the_components_and_shows_their_reports(tmp_path):
     from IPython.core.interactiveshell import InteractiveShell
 
     Path(tmp_path, "a.csv").write_text("t,v\n1,1\n2,2\n")
-    InteractiveShell.instance()
+    settings = Config(HistoryManager={"enabled": False})  # It would leave a thread behind.
+    InteractiveShell.instance(config=settings, ipython_dir=str(tmp_path))
     try:
         context = InteractiveContext(pipeline_root=str(tmp_path / "root"), beam_pipeline_args=BEAM)
         source = tfxs.TableExampleGen(input_base=tmp_path / "a.csv")

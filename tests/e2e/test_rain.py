@@ -8,8 +8,11 @@ import pytest
 from sklearn import metrics
 
 import tfx_sequences as tfxs
+from tests.support.cli import in_this_process
 from tests.support.lab import parse, read_records
 from tests.support.machines import ask_elsewhere, command, newest
+
+pytestmark = pytest.mark.extended
 
 
 @pytest.fixture(scope="module")
@@ -49,13 +52,13 @@ def test_without_a_horizon_there_are_25124_windows(lab):
 
 def test_the_pushed_model_gives_the_evaluators_metrics_without_this_package(first, report):
     (model,) = (first[0] / "serving").iterdir()
-    answers = ask_elsewhere(model, newest(first[0], "FilterMapper/examples"))
+    outputs = ask_elsewhere(model, newest(first[0], "FilterMapper/examples"))
     truth = [row["rain"][0] for row in rows(first[0], "FilterMapper/examples", "eval")]
     p, found = (
-        np.ravel(answers["probability"]),
+        np.ravel(outputs["probability"]),
         {k: m["value"] for k, m in report["metrics"].items()},
     )
-    assert answers["inputs"] == [
+    assert outputs["inputs"] == [
         "dewp",
         "humid",
         "precip",
@@ -72,7 +75,7 @@ def test_the_pushed_model_gives_the_evaluators_metrics_without_this_package(firs
     assert found["recall"] > 0.25
     odds = p / (1 - p) * 923 / 2_915
     np.testing.assert_allclose(
-        np.ravel(answers["corrected_probability"]), odds / (1 + odds), atol=1e-4
+        np.ravel(outputs["corrected_probability"]), odds / (1 + odds), atol=1e-4
     )
 
 
@@ -89,8 +92,14 @@ def test_the_terminal_shows_steps_metrics_and_the_model_and_no_noise(first):
     assert "Precision against recall" in (first[0] / "report.html").read_text()
 
 
+def test_tfxs_own_commands_register_and_run_the_pipeline(first):
+    log = (first[0] / "run.log").read_text()
+    assert 'Pipeline "rain" created successfully.' in log
+    assert "Creating a run for pipeline: rain" in log
+
+
 def test_a_second_run_takes_every_step_from_the_cache_and_restores_the_model(first):
     shutil.rmtree(first[0] / "serving")
-    shown = command("run", "--example", "rain", cwd=first[0].parent.parent).stdout
+    shown = in_this_process("run", "--example", "rain", cwd=first[0].parent.parent).stdout
     assert shown.count(" cached\n") == 17
     assert len(list(first[0].glob("serving/*/saved_model.pb"))) == 1

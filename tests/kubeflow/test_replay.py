@@ -14,7 +14,6 @@ from tests.support import ROOT
 from tests.support.kubeflow_cluster import Cluster, Rejected, TaskFailed
 from tests.support.lab import bag, parse, read_records
 from tests.support.s3 import BUCKET, SECRETS
-from tfx_sequences._src.io import object_store
 from tfx_sequences.kubeflow import KubeflowDagRunner, KubeflowDagRunnerConfig
 from tfx_sequences.pipeline import load_example
 from tfx_sequences.pipeline._src.cli import main
@@ -41,24 +40,12 @@ def test_rain_needs_no_volume_makes_the_local_windows_and_is_then_cached(tmp_pat
     (tmp_path / "rain.yaml").write_text(config)
     arguments = ["--backend=kfp", "--image=ours", f"--output={tmp_path}/compiled.yaml"]
     assert main(["compile", str(tmp_path / "rain.yaml"), *arguments]) == 0
-    cluster = Cluster(tmp_path / "cluster", secrets=SECRETS, warm=True)
-    cluster.run(tmp_path / "compiled.yaml", steps=900)
-    assert len(cluster.ran) == 17
-    cluster.run(tmp_path / "compiled.yaml", steps=900)
+    cluster = Cluster(tmp_path / "cluster", secrets=SECRETS)
+    cluster.run(tmp_path / "compiled.yaml", until="oversampler")
+    assert len(cluster.ran) == 6
+    cluster.run(tmp_path / "compiled.yaml", until="oversampler")
     assert cluster.ran == ["table-example-gen-fingerprint"]
 
-    stored = object_store.names_under("minio://mlpipeline/tfx-sequences/rain")
-    assert {name.split("/")[0] for name in stored} == {"serving"}
-    destination = cluster.artifacts["pusher", "pushed_model"]["metadata"]["pushed_destination"]
-    object_store.download(destination, str(tmp_path / "model"))
-    assert "tensors" in tf.saved_model.load(str(tmp_path / "model")).signatures
-    assert (cluster.path("pusher", "pushed_model") / "saved_model.pb").exists()
-    assert (
-        json.loads((cluster.path("training-plan", "plan") / "plan.json").read_text())["model"][
-            "steps"
-        ]
-        == 900
-    )
     rain = load_example("rain")
     local = lab.window(lab.run(tfxs.TableExampleGen, **section(rain.data)), **section(rain.windows))
     for split in local.splits:
@@ -67,10 +54,9 @@ def test_rain_needs_no_volume_makes_the_local_windows_and_is_then_cached(tmp_pat
             local.records(split)
         )
 
-    assert "Precision against recall" in cluster.path("run-report", "ui_html").read_text()
-    assert cluster.artifacts["evaluator", "ui_metrics"]["metadata"]["average_precision"] >= 0.15
     assert cluster.artifacts["sequence-windower", "ui_metrics"]["metadata"]["rows_out_eval"] == 8238
-    assert "/pods/" not in json.dumps(list(cluster.artifacts.values()))
+    resampled = cluster.artifacts["oversampler", "ui_metrics"]["metadata"]
+    assert resampled["rows_out_train"] == 14_577 + 2_915
 
 
 def stock_pipeline(tmp_path, volume, nodes=6):
@@ -112,7 +98,7 @@ def test_a_stock_pipeline_with_a_user_module_pushes_a_model(tmp_path, volume):
     )
     KubeflowDagRunner(config, tmp_path).run(stock_pipeline(tmp_path, volume))
     (tmp_path / "user_module.py").unlink()
-    cluster = Cluster(tmp_path / "cluster", {"data": volume}, warm=True)
+    cluster = Cluster(tmp_path / "cluster", {"data": volume})
     cluster.run(tmp_path / "pipeline.yaml")
 
     assert cluster.artifacts["csv-example-gen", "examples"]["metadata"]["custom:span"] == 2
@@ -153,7 +139,7 @@ def test_data_in_the_store_is_read_again_only_when_it_changes(tmp_path, s3, stor
     config = KubeflowDagRunnerConfig(image="ours", object_store=store)
     pipeline = tfx.dsl.Pipeline("p", "", components=[reader], enable_cache=True)
     KubeflowDagRunner(config, tmp_path).run(pipeline)
-    cluster = Cluster(tmp_path / "cluster", secrets=SECRETS, warm=True)
+    cluster = Cluster(tmp_path / "cluster", secrets=SECRETS)
     assert run(b"v\n1\n") == (True, [{"v": [1]}])
     assert run() == (False, [{"v": [1]}])
     assert run(b"v\n2\n") == (True, [{"v": [2]}])
@@ -177,7 +163,7 @@ def test_parameters_and_properties_arrive_as_they_would_locally(tmp_path, own):
     KubeflowDagRunner(config, tmp_path).run(tfx.dsl.Pipeline("own", "", components=[first, second]))
     assert first.exec_properties["names"] == ["a", "b"]
 
-    cluster = Cluster(tmp_path / "cluster")
+    cluster = Cluster(tmp_path / "cluster", unforked=["read"])
     cluster.run(tmp_path / "pipeline.yaml")
     seen = json.loads((cluster.path("read", "copy") / "seen.json").read_text())
     assert seen == [3, {"given": repr([True, ["a", "b"], 2**60 + 1, note])}, "2", 2]

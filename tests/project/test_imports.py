@@ -6,16 +6,19 @@ import sys
 from tests.support.machines import readings
 
 CODE = """
-import sys
+import gc, importlib, os, pkgutil, sys
+gc.disable()
 from tfx_sequences import data, layers, ops
-from tfx_sequences._src.operations import filtering, normalizing, reading, resampling
-from tfx_sequences._src.transforms.window import operation
+from tfx_sequences._src import transforms
+for module in pkgutil.walk_packages(transforms.__path__, transforms.__name__ + "."):
+    importlib.import_module(module.name)
 from tfx_sequences.pipeline._src.cli import init, predict, show
-print(sorted({"apache_beam", "tfx", "tensorflow"} & set(sys.modules)))
+print(sorted({"apache_beam", "tfx", "tensorflow"} & set(sys.modules)), flush=True)
+os._exit(0)
 """
 
 
-def test_operations_and_the_commands_that_run_them_load_neither_beam_nor_tfx():
+def test_the_transforms_and_the_commands_that_run_them_load_neither_beam_nor_tfx():
     shown = subprocess.check_output([sys.executable, "-c", CODE], text=True, timeout=300)
     assert shown == "['tensorflow']\n"
 

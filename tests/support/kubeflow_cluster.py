@@ -1,20 +1,17 @@
 """Runs a compiled file as KFP's API server, driver and launcher would, without a cluster.
 
-Each task's own command runs in a fresh process, in an empty folder that stands for its pod. The
+Each task's own command runs in its own process, in an empty folder that stands for its pod. The
 behaviour follows `backend/src` of kubeflow/pipelines 2.17; comments name the files.
 """
 
 import graphlib
 import itertools
 import json
-import multiprocessing
 import os
 import re
-import runpy
 import shutil
 import subprocess
 import sys
-import tempfile
 import uuid
 from pathlib import Path
 
@@ -22,7 +19,7 @@ import yaml
 from google.protobuf import json_format
 from kfp.pipeline_spec import pipeline_spec_pb2 as protos
 
-TIME_LIMIT = 600
+from tests.support.forking import TIME_LIMIT, Forked
 
 
 class Rejected(Exception):
@@ -58,14 +55,14 @@ class Cluster:
     Attributes:
         volumes: a folder for each claim.
         secrets: the entries of each secret.
-        warm: fork each task from a process that has imported TFX, which saves 15 s a task.
+        unforked: the tasks that start a new Python. The others fork from one that has imported TFX.
         ran: the tasks of the last run that did not come from the cache.
         logs: what each task printed when it last ran.
     """
 
-    def __init__(self, folder, volumes=None, secrets=None, warm=False):
+    def __init__(self, folder, volumes=None, secrets=None, unforked=()):
         self.folder, self.volumes, self.secrets = Path(folder), volumes or {}, secrets or {}
-        self.warm = warm
+        self.unforked = unforked
         self.bucket = self.folder / "bucket"
         self.artifacts, self.parameters, self.ran, self.logs = {}, {}, [], {}
         self._ids, self._cache = itertools.count(1), {}
@@ -73,7 +70,8 @@ class Cluster:
     def path(self, task, key):
         return self.bucket / self.artifacts[task, key]["uri"].removeprefix("minio://")
 
-    def run(self, file, **values):
+    def run(self, file, until=None, **values):
+        """Runs the file with these run parameters, or only the task `until` and what it needs."""
         spec, self._pods = load(file)
         self._spec, tasks = spec, spec["root"]["dag"]["tasks"]
         if spec.get("schemaVersion") != "2.1.0":  # v2_template.go
@@ -94,8 +92,10 @@ class Cluster:
             needs[name] = {*task.get("dependentTasks", ()), *producers}
             if not needs[name] <= tasks.keys():
                 raise Rejected(f"unknown producer task in {needs[name]}")
+        wanted = _with_upstream(until, needs) if until else tasks
         for name in graphlib.TopologicalSorter(needs).static_order():
-            self._run_task(name, tasks[name])
+            if name in wanted:
+                self._run_task(name, tasks[name])
 
     def _run_task(self, name, task):
         label = self._spec["components"][task["componentRef"]["name"]]["executorLabel"]
@@ -133,17 +133,25 @@ class Cluster:
         try:
             for link, volume in links.items():
                 link.symlink_to(volume)
-            done = (_forked if self.warm else _started)(words, pod, environment)
+            status = self._execute(name, words, pod, environment)
         finally:
             for link in links:
                 link.unlink()
-        self.logs[name] = done.stdout + done.stderr
+        self.logs[name] = pod.with_suffix(".log").read_text()
         try:
-            if done.returncode:
-                raise TaskFailed(f"{name}: {done.stderr[-3000:]}")
+            if status:
+                raise TaskFailed(f"{name}: {self.logs[name][-3000:]}")
             self._publish(name, given["outputs"], pod)
         finally:
             shutil.rmtree(pod)
+
+    def _execute(self, name, command, pod, environment):
+        log = pod.with_suffix(".log")
+        if name not in self.unforked:
+            return Forked(command, pod, environment, log).wait()
+        with log.open("w") as file:
+            streams = {"stdout": file, "stderr": file}
+            return subprocess.call(command, cwd=pod, env=environment, timeout=TIME_LIMIT, **streams)
 
     def _environment(self, container, settings, pod):
         ours = ("PYTHONPATH", "TFX_SEQUENCES_")
@@ -247,35 +255,8 @@ class Cluster:
             }
 
 
-def _started(words, pod, environment):
-    return subprocess.run(
-        words, cwd=pod, env=environment, capture_output=True, text=True, timeout=TIME_LIMIT
-    )
-
-
-def _forked(words, pod, environment):
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["tfx.v1"])
-    log = pod.with_suffix(".log")
-    process = context.Process(target=_run_module, args=(words, pod, environment, log))
-    process.start()
-    process.join(TIME_LIMIT)
-    process.kill()
-    process.join()
-    return subprocess.CompletedProcess(words, process.exitcode, "", log.read_text())
-
-
-def _run_module(words, pod, environment, log):
-    _, flag, *sys.argv = words
-    assert flag == "-m"
-    os.chdir(pod)
-    os.environ.clear()
-    os.environ.update(environment)
-    tempfile.tempdir = None
-    with log.open("w") as file:
-        for stream in (1, 2):
-            os.dup2(file.fileno(), stream)
-    runpy.run_module(sys.argv[0], run_name="__main__")
+def _with_upstream(task, needs):
+    return {task}.union(*(_with_upstream(other, needs) for other in needs[task]))
 
 
 def _filled(word, given, environment):

@@ -46,7 +46,8 @@ def newest(folder, output):
 
 
 _ASK = """
-import json, sys
+import gc, json, os, sys
+gc.disable()
 import tensorflow as tf
 
 sys.modules["tfx_sequences"] = sys.modules["tensorflow_transform"] = None  # Importing them fails.
@@ -59,12 +60,13 @@ by_tensor = model.signatures["tensors"](**tf.io.parse_example(records, spec))
 for name in by_example:
     tf.debugging.assert_equal(by_example[name], by_tensor[name])
 outputs = {name: value.numpy().tolist() for name, value in by_example.items()}
-print(json.dumps({"inputs": sorted(specs), **outputs}, default=bytes.decode))
+print(json.dumps({"inputs": sorted(specs), **outputs}, default=bytes.decode), flush=True)
+os._exit(0)
 """
 
 
 def ask_elsewhere(model, examples):
-    """The model's answers for an eval split, from a process that cannot import this package."""
+    """Returns the model's outputs for an eval split, from a process without this package."""
     files = sorted(Path(examples, "Split-eval").iterdir())
     asking = [sys.executable, "-c", _ASK, model, *files]
     return json.loads(subprocess.check_output(asking, timeout=TIME_LIMIT))

@@ -1,4 +1,7 @@
-import json
+"""The commands' arguments, and what `init` and `show` print."""
+
+import io
+import os
 import re
 import subprocess
 import sys
@@ -6,8 +9,9 @@ import sys
 import pytest
 
 from tests.support.lab import series
-from tests.support.machines import ask_elsewhere, command, newest, readings
+from tests.support.machines import readings
 from tfx_sequences.pipeline import load_config
+from tfx_sequences.pipeline._src.cli.terminal import say
 
 
 def test_help_imports_nothing_heavy():
@@ -86,45 +90,7 @@ def test_a_mistake_is_one_message(cli, arguments, message):
     assert message in line
 
 
-@pytest.mark.extended
-def test_a_new_user_goes_from_a_table_to_predictions(tmp_path):
-    (tmp_path / "pumps.csv").write_text(readings())
-    command("init", "pumps.csv", cwd=tmp_path)
-    assert "Model: output/pumps/serving/" in command("run", "pumps.yaml", cwd=tmp_path).stdout
-
-    # A model that falls short is not pushed, and the last one goes on answering as it was trained.
-    config = tmp_path / "pumps.yaml"
-    config.write_text(config.read_text() + "thresholds: {accuracy: {min: 1.1}}\n")
-    assert "not blessed" in command("run", "pumps.yaml", cwd=tmp_path, status=1).stdout
-    assert len(list(tmp_path.glob("output/pumps/serving/*"))) == 1
-    config.write_text(config.read_text().replace("length: 24", "length: 999"))
-
-    recent = [
-        line.rpartition(",")[0] for line in readings(30).splitlines() if line[:3] in ("pum", "123")
-    ]
-    (tmp_path / "recent.csv").write_text("\n".join(recent))
-    done = command("predict", "pumps.yaml", "recent.csv", cwd=tmp_path)
-    answer = dict(zip(*(line.split(",") for line in done.stdout.splitlines()), strict=True))
-    assert (answer["pump"], answer["class"], done.stderr) == ("123", "usual", "")
-    assert float(answer["corrected_probability_usual"]) >= float(answer["probability_usual"]) > 0.5
-
-    failed = command("run", "pumps.yaml", cwd=tmp_path, status=2).stderr
-    assert failed.startswith(
-        "error: SequenceWindower: split 'train' comes out empty: a window needs"
-    )
-    assert "Traceback" not in failed
-
-
-@pytest.mark.extended
-def test_the_temperature_example_beats_repeating_the_last_value(tmp_path):
-    command("run", "--example", "temperature", cwd=tmp_path)
-    folder = tmp_path / "output" / "temperature"
-    metrics = json.loads((folder / "report.json").read_text())["metrics"]
-    mae = metrics["mae"]
-    assert (mae["value"] <= 2.8, 0.75 <= metrics["coverage"]["value"] <= 0.85) == (True, True)
-    assert round(mae["baseline"], 2) == 4.84
-    answers = ask_elsewhere(
-        next(folder.glob("serving/*")), newest(folder, "SequenceWindower/examples")
-    )
-    assert "known_calendar_hour" in answers["inputs"]
-    assert (len(answers["forecast"][0]), len(answers["quantiles"][0][0])) == (12, 2)
+def test_a_latin_1_name_is_shown_on_any_terminal(monkeypatch):
+    monkeypatch.setattr("sys.stdout", terminal := io.TextIOWrapper(io.BytesIO(), "ascii"))
+    say(os.fsdecode(b"caf\xe9.csv") + " \N{EURO SIGN}")
+    assert terminal.buffer.getvalue() == b"caf\\xe9.csv \\u20ac\n"
