@@ -103,7 +103,11 @@ class PodJob:
         try:
             self._call_executor(inputs, outputs, {**properties, "input_base": data.base})
         except DataError as error:
-            raise data.naming_the_store(error) from None
+            raise DataError(data.with_uris(str(error))) from None
+        for artifact, *_ in outputs.values():  # Later steps quote some properties in their errors.
+            for value in artifact.mlmd_artifact.custom_properties.values():
+                if value.HasField("string_value"):
+                    value.string_value = data.with_uris(value.string_value)
 
     def _call_executor(self, inputs: Artifacts, outputs: Artifacts, properties: Any) -> None:
         if self._node.example_gen:

@@ -43,7 +43,7 @@ class InputData:
             patterns = select({**properties, "input_base": self.base}).patterns.values()
             self._files = sorted({f for p in patterns for f in matching_files(self.base, p)})
         except DataError as error:
-            raise self.naming_the_store(error) from None
+            raise DataError(self.with_uris(str(error))) from None
 
     def fingerprint(self) -> str:
         """Returns a hash that changes whenever a selected file is added, removed or changed."""
@@ -57,9 +57,9 @@ class InputData:
             names = [self._names[path] for path in self._files]
             object_store.download(self.location, self.base, names)
 
-    def naming_the_store(self, error: DataError) -> DataError:
-        """Rewrites an error about a local copy so that it names the object instead."""
-        return DataError(str(error).replace(self.base, self.location.rstrip("/")))
+    def with_uris(self, text: str) -> str:
+        """Rewrites a message about a local copy so that it names the object instead."""
+        return text.replace(self.base, self.location.rstrip("/"))
 
     def _create_empty_files(self) -> None:
         for name in object_store.names_under(self.location):

@@ -144,6 +144,10 @@ def test_data_in_the_store_is_read_again_only_when_it_changes(tmp_path, s3, stor
     assert run() == (False, [{"v": [1]}])
     assert run(b"v\n2\n") == (True, [{"v": [2]}])
 
+    run(b"v\n1025881.905\n1025881.906\n")  # float32 merges these, which a property records.
+    merged = cluster.artifacts["table-example-gen", "examples"]["metadata"]["merged_values"]
+    assert f"(minio://{BUCKET}/in/a.csv, line" in merged
+
 
 @pytest.fixture
 def own(monkeypatch):
