@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # check-install.sh wheel|sdist|git [LINE]: installs the package as a user would, into an empty
-# environment outside the checkout, and runs the rain example there.
+# environment outside the checkout, and follows the tutorial there.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 . scripts/tools.sh
@@ -23,9 +23,10 @@ esac
 cd "$folder"
 "$uv" venv --quiet --python "$python" env
 "$uv" pip install --quiet --compile-bytecode --python env/bin/python \
-  --constraints "$checkout/locks/tfx-$line.txt" "tfx-sequences[examples] @ $source"
+  --constraints "$checkout/locks/tfx-$line.txt" "tfx-sequences @ $source"
 for name in components pipeline kubeflow; do
   ! compgen -G "env/lib/python*/site-packages/$name" >/dev/null || fail "$name is installed as a top-level package."
 done
-env/bin/tfx-sequences run --example rain
-ls output/rain/serving/*/saved_model.pb
+env/bin/python -c 'from tfx_sequences.pipeline import load_example; load_example("rain")'
+cp "$checkout/tests/support/pages.py" .
+NO_GCE_CHECK=true timeout 900 env/bin/python pages.py "$checkout/docs/tutorial.md"

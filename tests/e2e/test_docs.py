@@ -1,4 +1,4 @@
-"""Each Python example that is followed by its output must print just that."""
+"""The examples in the docs run and print what the docs say, and the links lead somewhere."""
 
 import re
 
@@ -7,28 +7,38 @@ import pytest
 from tfx import v1 as tfx
 
 import tfx_sequences as tfxs
-from tests.support import ROOT
+from tests.support import ROOT, pages
 from tests.support.lab import write_records
 from tests.support.stock_pipelines import BEAM
 
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
-EXAMPLES = {
-    f"{page.stem}-{number}": found
-    for page in PAGES
-    for number, found in enumerate(
-        re.findall(
-            r"```python\n((?:(?!```).)*)```\n\n```text\n(.*?)```", page.read_text(), re.DOTALL
-        )
-    )
-}
+README = ROOT / "README.md"
+PAGES = [README, ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
+# `scripts/check-install.sh` runs the tutorial, and test_daily_spans.py the one command of a guide.
+GUIDES = [
+    page for page in PAGES if page.parent.name == "guides" and "```python" in page.read_text()
+]
 
 
-@pytest.mark.parametrize("name", EXAMPLES)
-def test_an_example_prints_what_its_page_says(name, tmp_path, monkeypatch, capsys):
-    code, output = EXAMPLES[name]
+def name_of(page):
+    return str(page.relative_to(ROOT))
+
+
+@pytest.mark.parametrize("page", GUIDES, ids=name_of)
+def test_a_guides_examples_print_what_it_says(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec(code, {"__name__": "example"})
-    assert capsys.readouterr().out == output
+    pages.run(pages.examples_of(page))
+
+
+def test_the_readme_solves_the_five_problems():
+    *problems, _ = pages.examples_of(README)
+    assert [bool(problem.output) for problem in problems] == [True] * 5
+    pages.run(problems)
+
+
+def test_the_trainer_in_the_readme_and_in_its_guide_is_the_example_that_is_run():
+    module = (ROOT / "examples" / "trainer.py").read_text()
+    for page in (README, ROOT / "docs" / "guides" / "own-trainer.md"):
+        assert re.search(r"^def run_fn.*?(?=^```)", page.read_text(), re.S | re.M)[0] in module
 
 
 def test_the_readme_adds_the_components_to_a_pipeline(tmp_path):
@@ -44,8 +54,8 @@ def test_the_readme_adds_the_components_to_a_pipeline(tmp_path):
         for h in range(96)
     ]
     write_records(tmp_path / "in" / "rows.gz", rows)
-    names = {"example_gen": tfx.components.ImportExampleGen(str(tmp_path / "in"))}
-    exec(re.search(r"```python\n(.*?)```", PAGES[0].read_text(), re.DOTALL)[1], names)
+    example_gen = tfx.components.ImportExampleGen(str(tmp_path / "in"))
+    names = pages.run(pages.examples_of(README)[-1:], {"example_gen": example_gen})
     nodes = [names[name] for name in ("example_gen", "windows", "scaled", "balanced")]
     store = tfx.orchestration.metadata.sqlite_metadata_connection_config(str(tmp_path / "mlmd.db"))
     tfx.orchestration.LocalDagRunner().run(
@@ -56,9 +66,10 @@ def test_the_readme_adds_the_components_to_a_pipeline(tmp_path):
     assert (labels.count(0), labels.count(1)) == (19, 10)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere(page):
-    for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.S)
+    for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", prose):
         target = page.parent / file if file else page
         assert target.exists()
         if anchor:

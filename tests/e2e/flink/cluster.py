@@ -1,4 +1,4 @@
-"""A standalone Flink cluster and Beam's job server, set up as `docs/runners.md` says."""
+"""A standalone Flink cluster and Beam's job server, set up as `docs/guides/runners.md` says."""
 
 import fcntl
 import itertools
@@ -42,7 +42,7 @@ heartbeat.timeout: 300s
 
 def documented(language):
     """The first block in that language under the page's heading "Flink"."""
-    section = (ROOT / "docs" / "runners.md").read_text().partition("\n## Flink\n")[2]
+    section = (ROOT / "docs/guides/runners.md").read_text().partition("\n## Flink\n")[2]
     return re.search(f"```{language}\n(.*?)```", section, re.DOTALL)[1]
 
 

@@ -1,4 +1,4 @@
-"""With the flags of `docs/runners.md`, a Flink cluster gives the local runner's results."""
+"""With the flags of `docs/guides/runners.md`, a Flink cluster gives the local runner's results."""
 
 import collections
 import functools
