@@ -7,7 +7,7 @@ PYTEST := "$(BIN)/python" -m pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 export NO_GCE_CHECK := true
 
-.PHONY: env run test test-extended test-kubeflow test-flink lint docs bench image lock
+.PHONY: env run test test-extended test-kubeflow test-flink layout lint docs bench image lock
 
 env: $(VENV)/installed$(TFX_LINE)
 
@@ -31,17 +31,20 @@ test-kubeflow: env
 test-flink: env
 	@bash scripts/test-flink.sh "$(BIN)/python" $(ARGS)
 
-# mypy and the import check cannot follow package_dir, so they are shown the folders as installed.
-lint: env
+# mypy, the import check and the reference cannot follow package_dir, so they are shown the three
+# folders as they are installed.
+layout:
+	@rm -rf .cache/typed && mkdir -p .cache/typed && cp -Rp components .cache/typed/tfx_sequences
+	@cp -Rp pipeline kubeflow .cache/typed/tfx_sequences/
+
+lint: env layout
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
-	@rm -rf .cache/typed && mkdir -p .cache/typed && cp -R components .cache/typed/tfx_sequences
-	@cp -R pipeline kubeflow .cache/typed/tfx_sequences/
 	"$(BIN)/mypy" .cache/typed/tfx_sequences
 	PYTHONPATH=.cache/typed "$(BIN)/lint-imports" --no-cache --no-logo
 
-docs: env
-	"$(BIN)/python" scripts/copy_meanings.py
+docs: env layout
+	PATH="$(BIN):$$PATH" mkdocs build
 
 bench: env
 	@bash scripts/bench.sh "$(VENV)" $(ARGS)

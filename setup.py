@@ -50,6 +50,7 @@ setup(
         "tensorflow-transform>=1.16,<1.22",
         "tfx>=1.16,<1.22",
         "tzdata",  # For zoneinfo, where the system has no zones.
+        "tqdm>=4.66",
         "typing-extensions>=4.1",
     ],
     extras_require={
@@ -65,10 +66,13 @@ setup(
             "imbalanced-learn",
             "ipython<9",  # InteractiveContext imports names that 9 has dropped.
             "flask-cors",  # For moto's server, without the services that its own extra brings.
+            "mkdocs>=1.6,<2",
+            "mkdocstrings-python",
             "moto[s3]",
             "mypy",
             "nbformat",
             "openpyxl",
+            "pymdown-extensions<12",  # mkdocstrings for Python 3.10 fails with 12.
             "pytest>=9",
             "pytest-xdist",
             "ruff",
