@@ -16,7 +16,7 @@ from tfx_sequences._src.errors import OptionError, prefixed
 from tfx_sequences._src.options.base import MAX_RECORD_BYTES, SplitNames
 from tfx_sequences._src.options.signatures import RuntimeParameter, explains_wrong_calls
 from tfx_sequences._src.options.table import ColumnType, TableOptions
-from tfx_sequences._src.tables.sources import check_columns
+from tfx_sequences._src.tables.reader import check_columns
 from tfx_sequences._src.tfx import component, executor
 from tfx_sequences._src.tfx.table_inputs import find_inputs, fingerprint
 from tfx_sequences._src.transforms.read import TableReading

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tfx_sequences._src.errors import Error, OptionError
-from tfx_sequences._src.io.paths import MISREAD
+from tfx_sequences._src.io.globs import MISREAD
 
 _URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")  # A `Path` keeps only one of the two slashes.
 

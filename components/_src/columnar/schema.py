@@ -14,7 +14,7 @@ from tfx_sequences._src.options.resample import class_name
 
 
 @dataclasses.dataclass(frozen=True)
-class Feature:
+class FeatureSchema:
     """The type and width of one feature, as observed in data or declared by a schema.
 
     Attributes:
@@ -34,7 +34,7 @@ class Feature:
     varies: bool = False
 
     @classmethod
-    def of(cls, column: Column) -> "Feature":
+    def of(cls, column: Column) -> "FeatureSchema":
         lengths = column.lengths[:1] if column.width else column.lengths[column.lengths > 0]
         if not len(lengths):
             return cls(column.kind)
@@ -43,11 +43,11 @@ class Feature:
         has_nan = column.kind == "float" and bool(column.is_missing().any())
         return cls(column.kind, (int(lengths.min()), int(lengths.max())), present, inexact, has_nan)
 
-    def merged(self, other: "Feature", name: str) -> "Feature":
+    def merged(self, other: "FeatureSchema", name: str) -> "FeatureSchema":
         if self.kind and other.kind and self.kind != other.kind:
             raise two_types(name, self.kind, other.kind)
         widths = self.widths + other.widths
-        return Feature(
+        return FeatureSchema(
             self.kind or other.kind,
             (min(widths), max(widths)) if widths else (),
             self.present + other.present,
@@ -77,11 +77,11 @@ def first_inexact(integers: np.ndarray) -> int | None:
 @dataclasses.dataclass(frozen=True)
 class Schema:
     rows: int = 0
-    features: dict[str, Feature] = dataclasses.field(default_factory=dict)
+    features: dict[str, FeatureSchema] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def of(cls, table: Table) -> "Schema":
-        return cls(table.rows, {name: Feature.of(c) for name, c in table.features.items()})
+        return cls(table.rows, {name: FeatureSchema.of(c) for name, c in table.features.items()})
 
     @classmethod
     def from_proto(cls, schema: Any) -> "Schema":
@@ -93,7 +93,7 @@ class Schema:
             width = math.prod(dim.size for dim in feature.shape.dim) if shaped else count.max
             fixed = shaped or 0 < count.min == count.max
             if kind and not feature.deprecated:
-                features[feature.name] = Feature(
+                features[feature.name] = FeatureSchema(
                     kind,
                     (width, width) if fixed else (),
                     required=shaped or feature.presence.min_fraction >= 1,
@@ -106,10 +106,10 @@ class Schema:
             return Schema(self.rows + other.rows, self.features)
         features = dict(self.features)
         for name, feature in other.features.items():
-            features[name] = features.get(name, Feature()).merged(feature, name)
+            features[name] = features.get(name, FeatureSchema()).merged(feature, name)
         return Schema(self.rows + other.rows, features)
 
-    def __getitem__(self, name: str) -> Feature:
+    def __getitem__(self, name: str) -> FeatureSchema:
         self.require([name])
         return self.features[name]
 

@@ -21,7 +21,7 @@ _SAMPLES_PER_RANGE = 64
 _FEWEST_WORTH_RANKING = 100
 
 
-class Sample(NamedTuple):
+class BlockSample(NamedTuple):
     """A few rows of a block, each standing for `weight` bytes, and the block's range of times.
 
     `oldest` and `newest` count only rows that have a value, unless the block `is_blank`.
@@ -36,7 +36,7 @@ class Sample(NamedTuple):
     is_blank: bool
 
     @classmethod
-    def of(cls, table: Table, range_bytes: int, has_value: Any = True) -> "Sample":
+    def of(cls, table: Table, range_bytes: int, has_value: Any = True) -> "BlockSample":
         keys, times = table[KEY].numpy(), table[TIME].numpy()
         row_bytes = table.nbytes / table.rows
         chance = min(1.0, _SAMPLES_PER_RANGE * row_bytes / range_bytes)
@@ -70,7 +70,11 @@ class Sequences:
 
     @classmethod
     def of(
-        cls, ordering: Ordering, counters: Counters, samples: Sequence[Sample], zone: str | None
+        cls,
+        ordering: Ordering,
+        counters: Counters,
+        samples: Sequence[BlockSample],
+        zone: str | None,
     ) -> "Sequences":
         time = ordering.order_by[0]
         counted = [sample for sample in samples if not sample.is_blank] or samples
@@ -83,14 +87,14 @@ class Sequences:
         )
 
 
-class Cuts(NamedTuple):
+class RangeBounds(NamedTuple):
     """The key and time at which each range but the first begins."""
 
     keys: np.ndarray
     times: np.ndarray
 
     @classmethod
-    def of(cls, samples: Sequence[Sample], range_bytes: int) -> "Cuts":
+    def of(cls, samples: Sequence[BlockSample], range_bytes: int) -> "RangeBounds":
         keys = np.concatenate([sample.keys for sample in samples])
         times = np.concatenate([sample.times for sample in samples])
         weight = np.concatenate([sample.weight for sample in samples])

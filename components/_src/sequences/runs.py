@@ -13,7 +13,7 @@ from tfx_sequences._src.columnar.columns import Table
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.sequences.order import KEY, SPLIT, TIME, differs_from_previous
 from tfx_sequences._src.sequences.ranges import Sequences
-from tfx_sequences._src.time.durations import Step
+from tfx_sequences._src.time.durations import TimeStep
 
 
 class Break(enum.IntEnum):
@@ -25,7 +25,7 @@ class Break(enum.IntEnum):
     KEY = 3
 
 
-def find_breaks(table: Table, sequences: Sequences, max_gap: Step | None) -> np.ndarray:
+def find_breaks(table: Table, sequences: Sequences, max_gap: TimeStep | None) -> np.ndarray:
     """Returns the `Break` before each sorted row. That of the first row is `KEY`."""
     breaks = np.zeros(table.rows, np.int8)
     if max_gap is not None:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfx_sequences._src.columnar.columns import Table
-from tfx_sequences._src.columnar.schema import Feature, Schema
+from tfx_sequences._src.columnar.schema import FeatureSchema, Schema
 from tfx_sequences._src.errors import prefixed
 from tfx_sequences._src.options.filter_map import FilterMapOptions
 from tfx_sequences._src.recipe import stored
@@ -97,7 +97,7 @@ class Filter:
 
 def conformed(table: Table, kinds: Mapping[str, str | None]) -> Table:
     """Casts to the types of training, where an integer feature with gaps was float."""
-    schema = Schema(0, {name: Feature(kind) for name, kind in kinds.items() if kind})
+    schema = Schema(0, {name: FeatureSchema(kind) for name, kind in kinds.items() if kind})
     with prefixed("the rows differ from those in training"):
         return schema.conform(table)
 
@@ -115,7 +115,7 @@ def _schema(table: Table, inputs: Mapping[str, stored.Feature]) -> Schema:
     """Describes the table, with each feature ragged if it was ragged in training."""
     features = Schema.of(table).features
     for name, trained in inputs.items():
-        found = features.get(name, Feature())
+        found = features.get(name, FeatureSchema())
         features[name] = dataclasses.replace(
             found, kind=found.kind or trained.type, varies=not trained.is_dense
         )

@@ -18,10 +18,9 @@ from tfx_sequences._src.errors import listed, text
 from tfx_sequences._src.options.window import KNOWN, WindowOptions
 from tfx_sequences._src.recipe.stored import Feature, Step
 from tfx_sequences._src.report.document import describe_drops
-from tfx_sequences._src.sequences.blanks import has_any, values_around
 from tfx_sequences._src.sequences.order import KEY, SPLIT, TIME, Ordering, describe
-from tfx_sequences._src.sequences.overview import Sequences
-from tfx_sequences._src.sequences.runs import Break, find_breaks
+from tfx_sequences._src.sequences.ranges import Sequences
+from tfx_sequences._src.sequences.runs import Break, find_breaks, has_any, values_around
 from tfx_sequences._src.sequences.ties import TieError, sort_range
 from tfx_sequences._src.serving import statuses
 from tfx_sequences._src.serving.schedule import TrainedTiming, extend_runs

@@ -16,15 +16,19 @@ from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.recipe.stored import Step
 from tfx_sequences._src.report.document import describe_drops
 from tfx_sequences._src.tables.cells import CellError, Cells, emptied
-from tfx_sequences._src.tables.convert import convert
 from tfx_sequences._src.tables.discovery import TableFile, find_tables
-from tfx_sequences._src.tables.empty_cells import with_empty_cells_settled
-from tfx_sequences._src.tables.frames import Frame, float_columns, frame_cells, without_outer_blanks
-from tfx_sequences._src.tables.observed import observed
-from tfx_sequences._src.tables.readings import Reading, decide, declared_types
-from tfx_sequences._src.tables.repeated_hours import Inferred, infer
-from tfx_sequences._src.tables.sources import read_shaped, shaped
-from tfx_sequences._src.tables.trained import Decisions
+from tfx_sequences._src.tables.inference.conversion import convert, observe_cells
+from tfx_sequences._src.tables.inference.fitted import FittedReadings
+from tfx_sequences._src.tables.inference.readings import ColumnReading, infer_readings
+from tfx_sequences._src.tables.inference.repeated_hours import InferredHours, infer
+from tfx_sequences._src.tables.missing import fill_or_drop_missing
+from tfx_sequences._src.tables.reader import read_reshaped, reshape
+from tfx_sequences._src.tables.readers.arrow import (
+    Frame,
+    float_columns,
+    frame_cells,
+    without_outer_blanks,
+)
 
 RawRows: TypeAlias = str | os.PathLike[str] | Frame
 
@@ -47,7 +51,9 @@ class RowReader:
         used: The columns whose unreadable cells are noted, by default all.
     """
 
-    def __init__(self, options: TableOptions, trained: Decisions, labels: Collection[str]) -> None:
+    def __init__(
+        self, options: TableOptions, trained: FittedReadings, labels: Collection[str]
+    ) -> None:
         self.options, self.types, self.labels = options, trained.types, labels
         self.used: Collection[str] | None = None
         self._trained = trained
@@ -57,11 +63,13 @@ class RowReader:
         """Makes a reader from a recipe's first step, or its inputs after another ExampleGen."""
         if first.component != TableOptions.SUBJECT:
             types = {name: feature.type or "float" for name, feature in first.inputs.items()}
-            return cls(TableOptions(missing_values=()), Decisions(types), labels)
-        fitted = {name: first.learnt[name] for name in Decisions._fields if name in first.learnt}
+            return cls(TableOptions(missing_values=()), FittedReadings(types), labels)
+        fitted = {
+            name: first.learnt[name] for name in FittedReadings._fields if name in first.learnt
+        }
         # A recipe may record the spellings of a missing value that were the default in training.
         options = {"missing_values": first.learnt.get("missing_values"), **first.options}
-        return cls(TableOptions.parse(options), Decisions(**fitted), labels)
+        return cls(TableOptions.parse(options), FittedReadings(**fitted), labels)
 
     def read(self, rows: RawRows) -> Table:
         """Reads the rows. A faulty file is an error, but a faulty cell is noted in `UNREADABLE`."""
@@ -77,10 +85,12 @@ class RowReader:
         """Detects a table's `types` and `widths`, for a model whose training recorded neither."""
         parts = [cells for some in self._cells_by_file(path).values() for cells in some]
         widths = {name: c.width for cells in parts for name, c in cells.columns.items()}
-        declared = {n: kind for n, kind in declared_types(self.options).items() if n in widths}
+        declared = {n: kind for n, kind in self.options.declared_types.items() if n in widths}
         changes = {"column_types": declared, "time_formats": {}, "time_columns": {}}
         options = self.options.model_copy(update=changes)
-        readings = decide([each for c in parts for each in observed([c], options)[1]], options)
+        readings = infer_readings(
+            [each for c in parts for each in observe_cells([c], options)[1]], options
+        )
         return {"types": {name: found.type for name, found in readings.items()}, "widths": widths}
 
     def _cells_by_file(self, path: str) -> dict[TableFile, list[Cells]]:
@@ -114,7 +124,7 @@ class RowReader:
         outcomes: list[list[Cells] | DataError] = []
         for changes in self._ways_of_reading():
             try:
-                parts = list(read_shaped(file, o.model_copy(update=changes), memory.SIZES.block))
+                parts = list(read_reshaped(file, o.model_copy(update=changes), memory.SIZES.block))
             except DataError as error:
                 outcomes.append(error)
                 continue
@@ -142,7 +152,7 @@ class RowReader:
                 yield {**way, "column_names": fewer}
 
     def _read_frame(self, frame: Frame) -> Table:
-        o, types = self.options, {**self.types, **declared_types(self.options)}
+        o, types = self.options, {**self.types, **self.options.declared_types}
         made = [name for name in (o.file_name_feature,) if name]
         parts = [part for names in o.time_columns.values() for part in names]
         only = [*types, *made, *parts] if not o.unpivot else []
@@ -159,7 +169,7 @@ class RowReader:
         }
         is_wide = o.unpivot and o.unpivot.names_to not in cells.columns
         shape = {"time_columns": joins, **({} if is_wide else {"unpivot": None, "columns": ()})}
-        long = list(shaped([cells], o.model_copy(update=shape), memory.SIZES.block))
+        long = list(reshape([cells], o.model_copy(update=shape), memory.SIZES.block))
         return self._typed(long).with_columns(floats)
 
     def _mark_of(self, name: str) -> str | None:
@@ -183,7 +193,7 @@ class RowReader:
 
     def _typed(self, parts: Sequence[Cells]) -> Table:
         """Converts the cells of one file or frame to a table."""
-        types = {**self.types, **declared_types(self.options)}
+        types = {**self.types, **self.options.declared_types}
         options = self.options.model_copy(update={"column_types": types})
         parts = [self._settled(cells, options) for cells in parts]
         readings = self._trained.readings(parts, options)
@@ -202,14 +212,14 @@ class RowReader:
             "fill_missing": {n: text for n, text in o.fill_missing.items() if n not in absent},
             "drop_if_missing": tuple(n for n in o.drop_if_missing if n not in absent),
         }
-        return with_empty_cells_settled(cells, o.model_copy(update=present))
+        return fill_or_drop_missing(cells, o.model_copy(update=present))
 
 
 class _TypedCells:
     """Cells converted to their types. Those that do not fit are emptied, and listed in `notes`."""
 
     def __init__(
-        self, cells: Cells, readings: Mapping[str, Reading], options: TableOptions
+        self, cells: Cells, readings: Mapping[str, ColumnReading], options: TableOptions
     ) -> None:
         self.notes: dict[tuple[int, str], str] = {}  # By row and column.
         self._cells, self._readings = cells, readings
@@ -225,7 +235,7 @@ class _TypedCells:
                 columns = {**self._cells.columns, error.column: column}
                 self._cells = dataclasses.replace(self._cells, columns=columns)
 
-    def apply(self, inferred: Inferred) -> None:
+    def apply(self, inferred: InferredHours) -> None:
         table = self.converted.with_second_passes(inferred.second).table
         unclear = [each for each in self.converted.near_changes if each.place in inferred.unclear]
         for name in {each.place.column for each in unclear}:

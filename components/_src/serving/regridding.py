@@ -68,7 +68,7 @@ class _Version1Regridding(_ServingRegridding):
 
     WAITS_FOR_SUMS = False
 
-    def grid(self, kind: str | None, oldest: Any = 0, newest: Any = 0) -> durations.Step:
+    def grid(self, kind: str | None, oldest: Any = 0, newest: Any = 0) -> durations.TimeStep:
         step = super().grid(kind, oldest, newest)
         return FixedStep(step.size, step.origin) if isinstance(step, FixedStep) else step
 

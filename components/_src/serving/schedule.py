@@ -11,7 +11,7 @@ from tfx_sequences._src.sequences.order import TIME
 from tfx_sequences._src.serving import statuses
 from tfx_sequences._src.serving.statuses import OK
 from tfx_sequences._src.time.clock import Clock
-from tfx_sequences._src.time.durations import Days, Months, Step, as_stored
+from tfx_sequences._src.time.durations import Days, Months, TimeStep, as_stored
 from tfx_sequences._src.time.opening import Closures
 from tfx_sequences._src.time.spacing import size_of
 from tfx_sequences._src.time.zones import DAY
@@ -46,7 +46,7 @@ class Schedule(NamedTuple):
         closures, size: When there were no rows, and the size of the step that skips those times.
     """
 
-    steps: Sequence[Step]
+    steps: Sequence[TimeStep]
     closures: Closures | None
     size: int
 
@@ -161,7 +161,7 @@ class _Walk:
     """Advances one step at a time. It skips closed times, except in a run that has rows at them."""
 
     def __init__(
-        self, step: Step, times: np.ndarray, run: np.ndarray, schedule: Schedule | None
+        self, step: TimeStep, times: np.ndarray, run: np.ndarray, schedule: Schedule | None
     ) -> None:
         self._step, self._closures = step, schedule and schedule.closures
         if schedule and schedule.closures:

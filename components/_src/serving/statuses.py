@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from tfx_sequences._src.columnar.classes import single_values
 from tfx_sequences._src.columnar.columns import Table
 from tfx_sequences._src.columnar.hashing import hash_rows
+from tfx_sequences._src.columnar.schema import single_values
 from tfx_sequences._src.errors import DataError, OptionError, listed, quoted, text
 from tfx_sequences._src.options.times import number
 from tfx_sequences._src.options.window import CALENDAR, KNOWN, MASK
 from tfx_sequences._src.recipe.roles import INPUT_ROLES
 from tfx_sequences._src.recipe.seen import missing_in_each
 from tfx_sequences._src.recipe.stored import Feature
-from tfx_sequences._src.sequences.blanks import has_any
+from tfx_sequences._src.sequences.runs import has_any
 from tfx_sequences._src.serving.reading import UNREADABLE
 from tfx_sequences._src.time import zones
 from tfx_sequences._src.time.clock import Clock

@@ -11,7 +11,7 @@ from tfx_sequences._src.errors import DataError, prefixed
 from tfx_sequences._src.options.times import NO_GAPS
 from tfx_sequences._src.options.window import WindowOptions
 from tfx_sequences._src.recipe.stored import Feature, Step, StoredRecipe
-from tfx_sequences._src.sequences.blanks import has_any
+from tfx_sequences._src.sequences.runs import has_any
 from tfx_sequences._src.serving.filters import Filter, conformed
 from tfx_sequences._src.serving.histories import (
     ANSWERED,

@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 from tfx_sequences._src.errors import DataError, listed
 from tfx_sequences._src.io import filesystem, globs
-from tfx_sequences._src.tables import formats
-from tfx_sequences._src.tables.logged_tables import refuse_logged_tables
-from tfx_sequences._src.tables.partitions import Partitions, partitions_of
+from tfx_sequences._src.tables import file_formats
+from tfx_sequences._src.tables.file_formats import Partitions, partitions_of, refuse_logged_tables
 
 _HIDDEN = re.compile(r"(^|/)(\.|~\$|_[^/=]*/)")
 
@@ -36,7 +35,7 @@ def find_tables(
     base = resolve(base)
     paths = matching_files(base, pattern)
     if paths == [base]:
-        found = file_format or formats.format_of(base)
+        found = file_format or file_formats.format_of(base)
         return [TableFile(base, split, os.path.basename(base), found)], {}
 
     if file_pattern and pattern == "*":  # Its folders may be links, which the search left out.
@@ -48,7 +47,7 @@ def find_tables(
     if file_pattern:
         chosen = _chosen_by(file_pattern, base, names)
         reasons.update(dict.fromkeys(visible, "not in file_pattern"))
-    elif not (chosen := formats.tables_among(visible, file_format)):
+    elif not (chosen := file_formats.tables_among(visible, file_format)):
         raise DataError(
             f"{os.path.join(base, pattern)} matches no CSV, TSV, JSON Lines or Parquet file, and "
             f"no workbook. It matches: {_listed(names)}. For other extensions, pass file_pattern.",
@@ -61,7 +60,7 @@ def find_tables(
         filesystem.check_name(path)
         if filesystem.is_local(path) and not os.path.exists(path):
             raise DataError(f"{path}: the link leads to no file. Correct or remove it.")
-        found = file_format or formats.format_of(path)
+        found = file_format or file_formats.format_of(path)
         tables.append(TableFile(path, split, names[path], found, partitions_of(path, base)))
         del reasons[path]
     return tables, {filesystem.printable(names[path]): why for path, why in reasons.items()}
@@ -113,7 +112,7 @@ def _chosen_by(file_pattern: str, base: str, names: Mapping[str, str]) -> list[s
 
 
 def _is_hidden(name: str) -> bool:
-    return bool(_HIDDEN.match(name)) or formats.is_marker(name)
+    return bool(_HIDDEN.match(name)) or file_formats.is_marker(name)
 
 
 def _each_once(paths: Sequence[str], base: str) -> list[str]:

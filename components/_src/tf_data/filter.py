@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfx_sequences._src.columnar.narrowing import narrowed
+from tfx_sequences._src.columnar.python_values import narrowed
 from tfx_sequences._src.errors import DataError, prefixed
 from tfx_sequences._src.tf_data import batching
 from tfx_sequences._src.tf_ops.checks import without_autograph

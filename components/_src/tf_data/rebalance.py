@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfx_sequences._src.columnar.classes import classes_of
 from tfx_sequences._src.columnar.columns import Table
 from tfx_sequences._src.columnar.hashing import hash_rows, ranks_within
+from tfx_sequences._src.columnar.schema import classes_of
 from tfx_sequences._src.columnar.tensors import to_column
 from tfx_sequences._src.errors import DataError, listed, prefixed
 from tfx_sequences._src.options.resample import RebalanceOptions

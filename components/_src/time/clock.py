@@ -11,7 +11,7 @@ import pyarrow as pa
 from tfx_sequences._src.errors import DataError, OptionError, prefixed
 from tfx_sequences._src.options.times import duration, is_relative, number
 from tfx_sequences._src.time import zones
-from tfx_sequences._src.time.durations import FixedStep, FloatStep, Step, as_stored, step_of
+from tfx_sequences._src.time.durations import FixedStep, FloatStep, TimeStep, as_stored, step_of
 from tfx_sequences._src.time.times import format_times, parse_times
 
 _HAS_OFFSET = re.compile(r"[T ].*[Z+-]")
@@ -45,7 +45,7 @@ class Clock:
         """The spacing of float32 values at the largest time."""
         return float(np.spacing(np.float32(max(abs(self.oldest), abs(self.newest)))))
 
-    def step(self, option: str, given: Any) -> Step:
+    def step(self, option: str, given: Any) -> TimeStep:
         """Parses a step, and refuses one that is finer than the rounding of the times."""
         step = self.distance(option, given)
         if isinstance(step, FloatStep):
@@ -79,7 +79,7 @@ class Clock:
             return as_stored(np.array([float(value)]))
         return np.array([min(max(math.ceil(value), -(2**63) + 1), 2**63 - 1)])
 
-    def distance(self, option: str, given: Any) -> Step:
+    def distance(self, option: str, given: Any) -> TimeStep:
         """Parses the value of an option as a distance in the unit of these times."""
         if self.kind == "text" and (length := duration(given)):
             return step_of(length, self.zone)

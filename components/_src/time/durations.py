@@ -21,7 +21,7 @@ _MONTHS = {"mo": 1, "q": 3, "y": 12}
 _DAYS = {"d": 1, "w": 7}
 
 
-class Step(abc.ABC):
+class TimeStep(abc.ABC):
     @abc.abstractmethod
     def exceeded(self, earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
         """Marks the pairs of times that are more than a step apart."""
@@ -44,7 +44,7 @@ class Step(abc.ABC):
 
 
 @dataclasses.dataclass(frozen=True)
-class FixedStep(Step):
+class FixedStep(TimeStep):
     """A step of fixed size for integer times. One grid cell begins at `origin`."""
 
     size: float
@@ -116,7 +116,7 @@ class PartOfDay(FixedStep):
 
 
 @dataclasses.dataclass(frozen=True)
-class FloatStep(Step):
+class FloatStep(TimeStep):
     """A step for times that were stored as float32. Its results are rounded in the same way."""
 
     size: float
@@ -143,7 +143,7 @@ def as_stored(times: np.ndarray) -> np.ndarray:
 
 
 @dataclasses.dataclass(frozen=True)
-class CalendarStep(Step):
+class CalendarStep(TimeStep):
     """`count` units on a zone's calendar. A step keeps the time of day on the wall clock."""
 
     count: int
@@ -226,7 +226,7 @@ class Months(CalendarStep):
         return units.astype("M8[M]").astype("M8[D]").astype(np.int64)
 
 
-def step_of(duration: Duration, zone: str | None) -> Step:
+def step_of(duration: Duration, zone: str | None) -> TimeStep:
     """Makes the step for a duration. With a zone, days follow its calendar and hours its clock."""
     amount, unit = duration
     if unit in _MONTHS:

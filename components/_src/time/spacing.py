@@ -33,7 +33,7 @@ class UsualStep(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Steps:
+class StepCounts:
     """A count of each size of step. `total_of` merges the counts of parts of a data set.
 
     Attributes:
@@ -47,7 +47,7 @@ class Steps:
     largest: Any = None
 
     @classmethod
-    def of(cls, steps: np.ndarray) -> "Steps":
+    def of(cls, steps: np.ndarray) -> "StepCounts":
         """Counts the differences between neighbouring times of one sequence."""
         steps = steps[steps > 0]
         if not len(steps):
@@ -62,7 +62,7 @@ class Steps:
         return cls(collections.Counter(commonest), len(steps), *extremes)
 
     @classmethod
-    def total_of(cls, parts: Iterable["Steps"]) -> "Steps":
+    def total_of(cls, parts: Iterable["StepCounts"]) -> "StepCounts":
         filled = [part for part in parts if part.total]
         counts: collections.Counter[Any] = collections.Counter()
         for part in filled:
@@ -113,7 +113,7 @@ def _fixed_step(size: int) -> UsualStep:
     days = round(size / DAY)
     if days and size - days * DAY in (-HOUR, 0, HOUR):
         return UsualStep(f"{days}d", days * DAY - HOUR, days * DAY + HOUR)
-    return UsualStep(spelt(size), size, size)
+    return UsualStep(format_duration(size), size, size)
 
 
 def _unless_fixed(step: UsualStep, sizes: np.ndarray, count: int) -> UsualStep:
@@ -128,7 +128,7 @@ def size_of(step: Any) -> float:
     return (length.nanoseconds or int(length.amount) * _DAYS_IN_A_MONTH * DAY) if length else step
 
 
-def spelt(nanoseconds: int) -> str:
+def format_duration(nanoseconds: int) -> str:
     """Formats a duration in the largest unit that measures it exactly."""
     for unit, size in (("d", DAY), ("h", HOUR), ("m", 60 * SECOND), ("s", SECOND)):
         count, rest = divmod(nanoseconds, size)

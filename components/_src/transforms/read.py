@@ -16,17 +16,25 @@ from tfx_sequences._src.engine.stages import Barrier, Each, Stage
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.report import charts
-from tfx_sequences._src.tables import cuts, merged, repeated_hours
-from tfx_sequences._src.tables.cells import Cells, Place
-from tfx_sequences._src.tables.convert import Converted
+from tfx_sequences._src.tables import portions
+from tfx_sequences._src.tables.cells import Cells, Place, join_key
 from tfx_sequences._src.tables.discovery import TableFile
-from tfx_sequences._src.tables.joined import likeness
-from tfx_sequences._src.tables.observed import Observed, observed
+from tfx_sequences._src.tables.inference import collisions, repeated_hours
+from tfx_sequences._src.tables.inference.conversion import (
+    ConvertedRows,
+    ObservedCells,
+    observe_cells,
+)
+from tfx_sequences._src.tables.inference.fitted import FittedReadings
+from tfx_sequences._src.tables.inference.readings import (
+    ColumnReading,
+    Observation,
+    infer_readings,
+    merge_observations,
+)
 from tfx_sequences._src.tables.portions import Portion, portions_of
-from tfx_sequences._src.tables.readings import Observation, Reading, condensed, decide
-from tfx_sequences._src.tables.sources import Source, read_cells
-from tfx_sequences._src.tables.text import Section
-from tfx_sequences._src.tables.trained import Decisions
+from tfx_sequences._src.tables.reader import TableSource, read_cells
+from tfx_sequences._src.tables.readers.text import Section
 
 _MOST_LISTED = 1000
 _MOST_DIALECTS = 5
@@ -41,7 +49,7 @@ class _Run(NamedTuple):
     split: str
     file_names: list[str]
     rows: list[int]
-    waiting: Observed
+    waiting: ObservedCells
 
 
 class _Evidence(NamedTuple):
@@ -53,30 +61,30 @@ class _Evidence(NamedTuple):
 
 def _condense(summaries: list[_Evidence]) -> list[_Evidence]:
     in_order = sorted(summaries, key=lambda summary: summary.start)
-    seen = condensed(each for summary in in_order for each in summary.seen)
+    seen = merge_observations(each for summary in in_order for each in summary.seen)
     return [_Evidence(first.start, seen) for first in in_order[:1]]
 
 
 class _Scanned(NamedTuple):
     file: TableFile
     number: int
-    scan: cuts.Scan | None
+    scan: portions.PortionScan | None
 
 
 _Sections = dict[TableFile, list[Section | None]]
 
 
-def _uncut_among(sources: Sequence[Source]) -> list[Portion]:
+def _uncut_among(sources: Sequence[TableSource]) -> list[Portion]:
     return [source for source in sources if isinstance(source, Portion) and source.syntax]
 
 
 def _find_rows(counters: Counters, summaries: list[list[_Scanned]]) -> _Sections:
     in_order = sorted(itertools.chain(*summaries), key=lambda each: (each.file, each.number))
     by_file = itertools.groupby(in_order, lambda each: each.file)
-    return {file: cuts.exact_sections([each.scan for each in group]) for file, group in by_file}
+    return {file: portions.exact_sections([each.scan for each in group]) for file, group in by_file}
 
 
-def _cut(element: tuple[Sequence[Source], _Sections]) -> Iterator[Sequence[Source]]:
+def _cut(element: tuple[Sequence[TableSource], _Sections]) -> Iterator[Sequence[TableSource]]:
     sources, sections = element
     cut = [
         p._replace(extent=sections[p.file][p.number], syntax=None) for p in _uncut_among(sources)
@@ -91,14 +99,14 @@ def _bytes_of(column: Column) -> int:
 
 class _Typed(NamedTuple):
     split: str
-    runs: list[Converted]
+    runs: list[ConvertedRows]
 
 
-def _note_changes(typed: _Typed) -> Iterator[tuple[_Typed, list[repeated_hours.Nearby]]]:
+def _note_changes(typed: _Typed) -> Iterator[tuple[_Typed, list[repeated_hours.NearClockChange]]]:
     yield typed, [each for run in typed.runs for each in run.near_changes]
 
 
-def _infer(counters: Counters, summaries: list[list[repeated_hours.Nearby]]) -> set[Place]:
+def _infer(counters: Counters, summaries: list[list[repeated_hours.NearClockChange]]) -> set[Place]:
     inferred = repeated_hours.infer(itertools.chain(*summaries))
     if inferred.unclear:
         raise repeated_hours.unclear_error(min(inferred.unclear, key=lambda place: place.order))
@@ -127,19 +135,24 @@ class TableReading(Operation[TableOptions], FileReader):
         super().__init__(options)
         self._passed_over = dict(sorted((passed_over or {}).items())[:_MOST_LISTED])
 
-    def portions(self, file: TableFile, size: int) -> Sequence[Source]:
+    def portions(self, file: TableFile, size: int) -> Sequence[TableSource]:
         return portions_of(file, size, self.options, self.sizes.block * 3 // 2) or [file]
 
-    def before_reading(self, groups: Sequence[Sequence[Source]]) -> list[Stage]:
+    def before_reading(self, groups: Sequence[Sequence[TableSource]]) -> list[Stage]:
         if not any(map(_uncut_among, groups)):
             return []
         return [Each(self._scan), Barrier(_find_rows), Each(_cut)]
 
-    def _scan(self, sources: Sequence[Source]) -> Iterator[tuple[Sequence[Source], list[_Scanned]]]:
+    def _scan(
+        self, sources: Sequence[TableSource]
+    ) -> Iterator[tuple[Sequence[TableSource], list[_Scanned]]]:
         uncut = _uncut_among(sources)
-        yield sources, [_Scanned(p.file, p.number, cuts.scan(p, self.options)) for p in uncut]
+        yield (
+            sources,
+            [_Scanned(p.file, p.number, portions.scan_portion(p, self.options)) for p in uncut],
+        )
 
-    def read(self, files: Sequence[Source]) -> Iterator[FileParts]:
+    def read(self, files: Sequence[TableSource]) -> Iterator[FileParts]:
         size, parts, held = self.sizes.block // 2, [], 0
         names: dict[str, set[str]] = collections.defaultdict(set)  # By format.
         for source in files:
@@ -155,7 +168,7 @@ class TableReading(Operation[TableOptions], FileReader):
         if parts:
             yield parts
 
-    def _cells_of(self, source: Source, size: int) -> Iterator[Cells]:
+    def _cells_of(self, source: TableSource, size: int) -> Iterator[Cells]:
         """Reads cells. A portion's error is deferred, so that the file's first is reported."""
         if isinstance(source, Portion) and source.extent is None:
             return
@@ -198,27 +211,27 @@ class TableReading(Operation[TableOptions], FileReader):
         filled = [(file, cells) for file, cells in parts if cells.columns or len(cells.lines)]
         for _, group in itertools.groupby(filled or parts[:1], self._likeness):
             files, like = zip(*group, strict=True)
-            waiting, shown = observed(like, self.options)
+            waiting, shown = observe_cells(like, self.options)
             rows = [len(cells.lines) for cells in like]
             runs.append(_Run(files[0].split, [file.name for file in files], rows, waiting))
             seen += shown
         first = next((cells for _, cells in parts if len(cells.lines)), parts[0][1])
-        yield runs, _Evidence((first.path, int(first.lines[:1].sum())), condensed(seen))
+        yield runs, _Evidence((first.path, int(first.lines[:1].sum())), merge_observations(seen))
 
     def _likeness(self, part: tuple[TableFile, Cells]) -> Hashable:
         _, cells = part
         # Only its own Parquet file knows whether a time has a zone.
         own = cells.path if self.options.timezone and cells.style == "parquet" else None
-        return likeness(cells), own
+        return join_key(cells), own
 
-    def decide(self, counters: Counters, summaries: list[_Evidence]) -> dict[str, Reading]:
+    def decide(self, counters: Counters, summaries: list[_Evidence]) -> dict[str, ColumnReading]:
         if fault := counters.minima.get(_FAULT):
             raise DataError(fault[-1])
         (summary,) = _condense(summaries)
         in_json = {each.name for each in summary.seen if each.style == "jsonl"}
         self.options.check_width(len(in_json), "jsonl")
         self.options.check_width(len({each.name for each in summary.seen}))
-        readings = decide(summary.seen, self.options)
+        readings = infer_readings(summary.seen, self.options)
         for name, reading in readings.items():
             counters.facts["reading", name] = reading
             if place := reading.text_because:
@@ -226,7 +239,7 @@ class TableReading(Operation[TableOptions], FileReader):
         return readings
 
     def _convert(
-        self, element: tuple[list[_Run], dict[str, Reading]]
+        self, element: tuple[list[_Run], dict[str, ColumnReading]]
     ) -> Iterator[_Typed | Counters]:
         runs, readings = element
         counters, converted = Counters(), []
@@ -270,12 +283,14 @@ def column_types(counters: Counters) -> dict[str, str]:
     return dict(_decisions(counters).types)
 
 
-def _decisions(counters: Counters) -> Decisions:
+def _decisions(counters: Counters) -> FittedReadings:
     rows = counters.counts_under("dialect")
     commonest = sorted(rows, key=lambda dialect: -rows[dialect])[:_MOST_DIALECTS]
-    return Decisions.of(counters.facts_under("reading"), [dict(dialect) for dialect in commonest])
+    return FittedReadings.of(
+        counters.facts_under("reading"), [dict(dialect) for dialect in commonest]
+    )
 
 
 def merged_values(counters: Counters) -> dict[str, str]:
     """Returns an example cell for each column whose detected type may have merged two values."""
-    return merged.notes(counters)
+    return collisions.notes(counters)

@@ -18,7 +18,7 @@ from tfx_sequences._src.serving.predictions import PredictionLines
 from tfx_sequences._src.serving.predictor import ServedModel
 from tfx_sequences._src.serving.reading import RowReader
 from tfx_sequences._src.serving.statuses import OK
-from tfx_sequences._src.tables.trained import Decisions
+from tfx_sequences._src.tables.inference.fitted import FittedReadings
 from tfx_sequences._src.time.times import format_times
 from tfx_sequences.pipeline._src.cli.terminal import printable, say_csv
 from tfx_sequences.pipeline._src.cli.workspace import Workspace
@@ -75,7 +75,7 @@ def _recipe_of_push(pushed: Mapping[str, Any], current: Config, table: str) -> S
         options["FilterMapper"]["module_file"] = located(current, trained.filter.module_file)
     if not (pushed.get("recipe") or "table" in pushed):
         reading = TableOptions.parse(_table_options(current))
-        reader = RowReader(reading, Decisions(), trained.windows.answers)
+        reader = RowReader(reading, FittedReadings(), trained.windows.answers)
         with prefixed(reading.SUBJECT):
             pushed = {**pushed, "table": reader.detect_columns(table)}
     return StoredRecipe.parse(recipe_of_push(pushed, options, trained.task.targets))

@@ -4,7 +4,7 @@ import argparse
 import os
 from typing import Any
 
-from tfx_sequences._src.columnar.schema import Feature, Schema
+from tfx_sequences._src.columnar.schema import FeatureSchema, Schema
 from tfx_sequences._src.errors import DataError, quoted
 from tfx_sequences._src.io import examples_folder, filesystem
 from tfx_sequences._src.report import document
@@ -50,7 +50,7 @@ def _show_split(split: str, files: list[Any], wanted: int) -> None:
     say()
 
 
-def _width(feature: Feature) -> Any:
+def _width(feature: FeatureSchema) -> Any:
     return feature.width or "{} to {}".format(*feature.widths)
 
 

@@ -22,7 +22,7 @@ from tfx.types.component_spec import ChannelParameter
 from tfx_sequences._src.columnar.columns import Column, Table
 from tfx_sequences._src.columnar.encoding import encode
 from tfx_sequences._src.columnar.hashing import hash_rows, ranks_within, uniform
-from tfx_sequences._src.io import examples_folder, filesystem, shards, tfrecord
+from tfx_sequences._src.io import examples_folder, filesystem, tfrecord
 from tfx_sequences._src.io.examples_folder import DataFile
 from tfx_sequences._src.recipe.stored import read_recipe
 from tfx_sequences._src.report.document import read_report
@@ -163,7 +163,7 @@ def _joined(samples: Iterable[PartialSample]) -> PartialSample:
 def _write(sample: PartialSample, folder: str) -> None:
     table = sample.table()
     records = encode(table) if table.rows else []
-    tfrecord.write_records(os.path.join(folder, shards.shard_name(0, 1)), records)
+    tfrecord.write_records(os.path.join(folder, examples_folder.shard_name(0, 1)), records)
 
 
 class WindowSample(base_beam_component.BaseBeamComponent):

@@ -13,10 +13,10 @@ from tfx_sequences._src.engine.operation import Upstream
 from tfx_sequences._src.options.regrid import RegridOptions
 from tfx_sequences._src.options.window import WindowOptions
 from tfx_sequences._src.report.document import describe_drops
-from tfx_sequences._src.sequences.blanks import has_any
+from tfx_sequences._src.sequences.runs import has_any
 from tfx_sequences._src.transforms.regrid.operation import Regridding
 from tfx_sequences._src.transforms.window.operation import Windowing
-from tfx_sequences.pipeline._src.init.rows import Rows
+from tfx_sequences.pipeline._src.init.sample import TableSample
 
 _ANY = "(any feature)"
 
@@ -49,11 +49,11 @@ class Findings:
         return None
 
 
-def regridded(rows: Rows, options: Mapping[str, Any]) -> Table:
+def regridded(rows: TableSample, options: Mapping[str, Any]) -> Table:
     return _run(Regridding, RegridOptions.parse(options), rows.table, rows).table()
 
 
-def count_windows(table: Table, rows: Rows, options: WindowOptions) -> Findings:
+def count_windows(table: Table, rows: TableSample, options: WindowOptions) -> Findings:
     """Counts the windows. To save time, one feature marks the blank rows and stands for all."""
     has_value = has_any(table, options.values_among(table.features))
     table = table.with_columns({_ANY: Column.of(np.float32([np.nan, 0])[has_value * 1])})
@@ -74,12 +74,14 @@ def count_windows(table: Table, rows: Rows, options: WindowOptions) -> Findings:
     )
 
 
-def check_features(table: Table, rows: Rows, options: WindowOptions) -> None:
+def check_features(table: Table, rows: TableSample, options: WindowOptions) -> None:
     """Makes one whole window of each sequence, to raise any error that the features cause."""
     _run(Windowing, options.model_copy(update={"max_windows": 1}), table, rows)
 
 
-def _run(kind: type[Regridding | Windowing], options: Any, table: Table, rows: Rows) -> InMemoryRun:
+def _run(
+    kind: type[Regridding | Windowing], options: Any, table: Table, rows: TableSample
+) -> InMemoryRun:
     """Runs an operation in the reader's time zone, which in a pipeline it gets from the recipe."""
     options = options.model_copy(update={"timezone": options.timezone or rows.parsed.timezone})
     return run_in_memory(kind(options, upstream=Upstream(merged_values=rows.merged)), table)

@@ -7,7 +7,7 @@ import numpy as np
 
 from tfx_sequences._src.columnar.columns import Table
 from tfx_sequences._src.errors import DataError, listed
-from tfx_sequences._src.sequences.blanks import has_any
+from tfx_sequences._src.sequences.runs import has_any
 from tfx_sequences.pipeline._src.config.config import Config, load_config
 from tfx_sequences.pipeline._src.config.yaml_text import parse_yaml
 from tfx_sequences.pipeline._src.init import checking, ties

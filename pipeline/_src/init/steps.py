@@ -13,7 +13,7 @@ from typing import Any, cast
 import numpy as np
 
 from tfx_sequences._src.options.times import Duration, duration
-from tfx_sequences._src.time.spacing import shortest_decimal, spelt
+from tfx_sequences._src.time.spacing import format_duration, shortest_decimal
 from tfx_sequences._src.time.zones import DAY, SECOND, to_wall_clock
 from tfx_sequences.pipeline._src.init.timeline import Timeline
 
@@ -96,7 +96,7 @@ def find_step(timeline: Timeline, zone: str | None, *, must_combine: bool = Fals
 def _fixed(size: float, is_datetime: bool, rounding: float = 0) -> TimeStep:
     if not is_datetime:
         return TimeStep(size, "", size + rounding)
-    amount, unit = cast(Duration, duration(spelt(int(size))))
+    amount, unit = cast(Duration, duration(format_duration(int(size))))
     return TimeStep(float(amount), unit, size)
 
 

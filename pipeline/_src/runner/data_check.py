@@ -19,7 +19,7 @@ from tfx_sequences._src.options.window import MASK
 from tfx_sequences._src.package_code import package_version
 from tfx_sequences._src.recipe.roles import parts_of_windows
 from tfx_sequences._src.tables.discovery import TableFile, find_tables
-from tfx_sequences._src.tables.sources import read_shaped
+from tfx_sequences._src.tables.reader import read_reshaped
 from tfx_sequences._src.transforms.read import FileParts, TableReading
 from tfx_sequences._src.transforms.regrid.operation import Regridding
 from tfx_sequences._src.transforms.window.operation import WindowCounting, Windowing
@@ -109,7 +109,7 @@ def _first_columns(files: Sequence[TableFile], options: TableOptions) -> set[str
         return None
     columns: set[str] = set()
     for file in files:
-        for cells in read_shaped(file, options, _PEEK_BYTES):
+        for cells in read_reshaped(file, options, _PEEK_BYTES):
             columns.update(cells.columns)
             if len(cells.lines):
                 break

@@ -8,8 +8,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfx_sequences._src.columnar.classes import classes_of
 from tfx_sequences._src.columnar.columns import Table
+from tfx_sequences._src.columnar.schema import classes_of
 from tfx_sequences._src.errors import DataError, listed, unknown
 from tfx_sequences._src.options.resample import class_name, spellings
 from tfx_sequences._src.recipe.preprocessor import as_bytes

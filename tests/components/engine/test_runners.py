@@ -23,7 +23,7 @@ from tfx_sequences._src.engine import memory, progress
 from tfx_sequences._src.engine.beam import beam_flags, chain
 from tfx_sequences._src.engine.beam.plain import PlainDriver
 from tfx_sequences._src.engine.scratch import Scratch
-from tfx_sequences._src.io.stores.base import StoreError
+from tfx_sequences._src.io.remote import StoreError
 from tfx_sequences._src.tfx.executor import Executor
 
 ROWS = [

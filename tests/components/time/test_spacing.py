@@ -5,12 +5,12 @@ import pandas as pd
 import pytest
 
 from tfx_sequences._src.time.clock import Clock
-from tfx_sequences._src.time.spacing import Steps
+from tfx_sequences._src.time.spacing import StepCounts
 
 
 def usual(times, kind="text"):
-    parts = [Steps.of(part) for part in np.array_split(np.diff(times), 3)]
-    return Steps.total_of(parts).usual(Clock("t", kind, times.min(), times.max()))
+    parts = [StepCounts.of(part) for part in np.array_split(np.diff(times), 3)]
+    return StepCounts.total_of(parts).usual(Clock("t", kind, times.min(), times.max()))
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from tfx_sequences._src.columnar.columns import Column
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.io import parquet
-from tfx_sequences._src.io.parquet_times import in_one_unit
+from tfx_sequences._src.io.parquet import in_one_unit
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.tables.cells import FRAME, Cells, TextBytes
 from tfx_sequences._src.tables.inference.numerals import as_float32

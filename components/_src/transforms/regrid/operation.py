@@ -30,10 +30,9 @@ from tfx_sequences._src.sequences.order import (
     differs_from_previous,
     order_columns,
 )
-from tfx_sequences._src.sequences.overview import Sample
-from tfx_sequences._src.sequences.ranges import Cuts, sorted_by
+from tfx_sequences._src.sequences.ranges import BlockSample, RangeBounds, sorted_by
 from tfx_sequences._src.time.clock import Clock
-from tfx_sequences._src.time.durations import FixedStep, Step
+from tfx_sequences._src.time.durations import FixedStep, TimeStep
 from tfx_sequences._src.time.times import format_times
 from tfx_sequences._src.time.zones import DAY
 from tfx_sequences._src.transforms.regrid import summaries
@@ -50,8 +49,8 @@ _TIME_OF_DAY = r"^\d\d?:\d\d"
 class _Samples(NamedTuple):
     """Samples of a block's steps, and of its exact times if those are surveyed."""
 
-    steps: Sample
-    times: Sample | None
+    steps: BlockSample
+    times: BlockSample | None
 
 
 class RegridPlan(NamedTuple):
@@ -67,8 +66,8 @@ class RegridPlan(NamedTuple):
 class _Sorting(NamedTuple):
     """Where the ranges of steps begin, and those of times if they are surveyed."""
 
-    steps: Cuts
-    times: Cuts | None
+    steps: RangeBounds
+    times: RangeBounds | None
 
 
 class _Range(NamedTuple):
@@ -131,7 +130,7 @@ class Regridding(Operation[RegridOptions]):
         """The columns that tell steps apart."""
         return [KEY, *self.options.sequence_key, TIME]
 
-    def grid(self, kind: str | None, oldest: Any = 0, newest: Any = 0) -> Step:
+    def grid(self, kind: str | None, oldest: Any = 0, newest: Any = 0) -> TimeStep:
         o = self.options
         step = Clock(o.time, kind, oldest, newest, o.timezone).step("step", o.step)
         if isinstance(step, FixedStep) and step.size % 1:
@@ -165,10 +164,12 @@ class Regridding(Operation[RegridOptions]):
             table = self._as_summaries(sorted_by(table, self._place), aggregates)
             table = summaries.combined(table, differs_from_previous(table, self._place), aggregates)
         size = self.sizes.group
-        samples = _Samples(Sample.of(table, size), Sample.of(surveyed, size) if surveyed else None)
+        samples = _Samples(
+            BlockSample.of(table, size), BlockSample.of(surveyed, size) if surveyed else None
+        )
         yield (Block(split, table), surveyed), samples
 
-    def _check_tie_breakers(self, table: Table, step: Step) -> None:
+    def _check_tie_breakers(self, table: Table, step: TimeStep) -> None:
         o = self.options
         if table[o.time].kind != "text" or not (isinstance(step, FixedStep) and step.size < DAY):
             return
@@ -202,8 +203,8 @@ class Regridding(Operation[RegridOptions]):
                 f"count_feature={o.count_feature!r} is a feature's name. Choose another."
             )
         times = [sample.times for sample in samples if sample.times]
-        cuts = Cuts.of([sample.steps for sample in samples], self.sizes.group)
-        sorting = _Sorting(cuts, Cuts.of(times, self.sizes.group) if times else None)
+        cuts = RangeBounds.of([sample.steps for sample in samples], self.sizes.group)
+        sorting = _Sorting(cuts, RangeBounds.of(times, self.sizes.group) if times else None)
         extremes = counters.minima["time",], counters.maxima["time",]
         clock = Clock(o.time, schema[o.time].kind, *extremes, o.timezone)
         splits = list(counters.counts_under("rows_in"))

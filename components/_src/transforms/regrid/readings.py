@@ -16,7 +16,7 @@ from tfx_sequences._src.options.times import duration
 from tfx_sequences._src.time.clock import Clock
 from tfx_sequences._src.time.durations import step_of
 from tfx_sequences._src.time.opening import Closures, Minutes, Week, closed_minutes
-from tfx_sequences._src.time.spacing import Steps, UsualStep, size_of
+from tfx_sequences._src.time.spacing import StepCounts, UsualStep, size_of
 from tfx_sequences._src.time.zones import DAY
 
 _SLACK = 0.1  # Of a reading, since months and days are not all as long as their mean.
@@ -80,7 +80,7 @@ class _SequencePart(NamedTuple):
     oldest: Any
     newest: Any
     rows: int
-    steps: Steps
+    steps: StepCounts
 
 
 class _Regular(NamedTuple):
@@ -101,7 +101,7 @@ class Survey(NamedTuple):
         week: The times of the week at which it has rows, if times are text.
     """
 
-    steps: Steps
+    steps: StepCounts
     pairs: int
     regular: list[_Regular]
     edges: list[_SequencePart]
@@ -117,12 +117,12 @@ class Survey(NamedTuple):
 
         def part(number: int) -> _SequencePart:
             first, stop = starts[number], starts[number] + rows[number]
-            steps = Steps.of(sizes[first:stop])
+            steps = StepCounts.of(sizes[first:stop])
             return _SequencePart(
                 int(keys[first]), times[first], times[stop - 1], int(stop - first), steps
             )
 
-        steps, regular = Steps.of(sizes), []
+        steps, regular = StepCounts.of(sizes), []
         undecided = rows > _FEWEST_STEPS
         undecided[[0, -1]] = False
         if usual := steps.usual(clock):  # Most sequences have this one, and are decided at once.
@@ -158,7 +158,7 @@ def readings_of(surveys: Sequence[Survey], clock: Clock) -> Readings | None:
         pairs_by_step[found.step] += found.pairs
         keys_by_step[found.step].append(found.keys)
     by_size = sorted(pairs_by_step, key=size_of)
-    if usual := _usual(Steps.total_of(steps), pairs, clock):
+    if usual := _usual(StepCounts.total_of(steps), pairs, clock):
         step = usual.option
     elif by_size and 2 * pairs_by_step.total() >= pairs:
         step = max(by_size, key=pairs_by_step.__getitem__)
@@ -184,7 +184,7 @@ def _may_be_regular(sizes: np.ndarray, rows: np.ndarray, chosen: np.ndarray) -> 
     return np.unique(sequence[alike])
 
 
-def _usual(steps: Steps, pairs: int, clock: Clock) -> UsualStep | None:
+def _usual(steps: StepCounts, pairs: int, clock: Clock) -> UsualStep | None:
     """Finds the usual step. Ties count against it, or dated sales would pass as readings."""
     return (
         dataclasses.replace(steps, total=pairs).usual(clock)
@@ -195,11 +195,11 @@ def _usual(steps: Steps, pairs: int, clock: Clock) -> UsualStep | None:
 
 def _regular(parts: Sequence[_SequencePart], clock: Clock) -> Iterator[_Regular]:
     """Yields the sequence that these parts make up, if it is regular."""
-    steps = Steps.total_of([*(part.steps for part in parts), _between(parts)])
+    steps = StepCounts.total_of([*(part.steps for part in parts), _between(parts)])
     pairs = sum(part.rows for part in parts) - 1
     if usual := _usual(steps, pairs, clock):
         yield _Regular(usual.option, np.array([parts[0].key], np.uint64), pairs)
 
 
-def _between(parts: Sequence[_SequencePart]) -> Steps:
-    return Steps.of(np.array([b.oldest - a.newest for a, b in itertools.pairwise(parts)]))
+def _between(parts: Sequence[_SequencePart]) -> StepCounts:
+    return StepCounts.of(np.array([b.oldest - a.newest for a, b in itertools.pairwise(parts)]))

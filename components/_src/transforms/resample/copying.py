@@ -18,10 +18,9 @@ import tensorflow as tf
 from tfx_sequences._src.columnar import sequence_examples
 from tfx_sequences._src.columnar.block import Block, records_of, table_of
 from tfx_sequences._src.columnar.buffer import as_arrow, sizes_of
-from tfx_sequences._src.columnar.classes import classes_of, single_values
 from tfx_sequences._src.columnar.columns import Column, Table, grouped, places_within
 from tfx_sequences._src.columnar.hashing import hash_rows, ranks_within, uniform
-from tfx_sequences._src.columnar.schema import Feature, Schema
+from tfx_sequences._src.columnar.schema import FeatureSchema, Schema, classes_of, single_values
 from tfx_sequences._src.engine.counters import Counters
 from tfx_sequences._src.engine.operation import Operation, Summary
 from tfx_sequences._src.engine.routing import Route, address_of, tables_of
@@ -366,7 +365,7 @@ class Copying(Operation[ResampleOptions]):
         """Derives the output's schema from the input's, which saves decoding the records again."""
         if not (weight := self.options.weight_feature) or not schema.rows:
             return schema
-        added = {weight: Feature("float", (1, 1), schema.rows)}
+        added = {weight: FeatureSchema("float", (1, 1), schema.rows)}
         return Schema(schema.rows, {**schema.features, **added})
 
 

@@ -12,7 +12,7 @@ from tfx_sequences._src.engine.counters import Counters
 from tfx_sequences._src.errors import DataError, text
 from tfx_sequences._src.sequences.runs import Break
 from tfx_sequences._src.time.clock import Clock
-from tfx_sequences._src.time.spacing import Steps, UsualStep, spelt
+from tfx_sequences._src.time.spacing import StepCounts, UsualStep, format_duration
 from tfx_sequences._src.time.zones import DAY
 from tfx_sequences._src.transforms.window.plan import WindowPlan
 
@@ -23,7 +23,7 @@ _NUMERAL = r"^[-+]?[\d.,]*\d([eE][-+]?\d+)?$"
 _NUMERALS_TO_A_WORD = 4
 
 
-def check_gaps(steps: Steps, usual: UsualStep | None, plan: WindowPlan) -> None:
+def check_gaps(steps: StepCounts, usual: UsualStep | None, plan: WindowPlan) -> None:
     """Refuses holes in regular readings, which windows would cross without `max_gap`."""
     clock = plan.clock
     if plan.options.max_gap is not None or plan.shape.span == 1:
@@ -36,7 +36,7 @@ def check_gaps(steps: Steps, usual: UsualStep | None, plan: WindowPlan) -> None:
         )
 
 
-def _advised(steps: Steps, usual: UsualStep, clock: Clock) -> object:
+def _advised(steps: StepCounts, usual: UsualStep, clock: Clock) -> object:
     """Suggests a `max_gap`: the usual step, or more for weekends, jitter or clock changes."""
     if usual.option == "1d" and steps.counts[3 * DAY] > steps.total / 8:
         return "3bd"  # It bridges two holidays beside a weekend too.
@@ -50,10 +50,10 @@ def _advised(steps: Steps, usual: UsualStep, clock: Clock) -> object:
 
 
 def _shown(size: float, clock: Clock) -> object:
-    return spelt(int(size)) if clock.kind == "text" else clock.show_step(size)
+    return format_duration(int(size)) if clock.kind == "text" else clock.show_step(size)
 
 
-def check_ties(steps: Steps, plan: WindowPlan) -> None:
+def check_ties(steps: StepCounts, plan: WindowPlan) -> None:
     """Refuses to settle ties among float times that float32's rounding has probably caused."""
     clock, ties = plan.clock, plan.options.ties
     if clock.kind != "float" or ties == "error" or not steps.total:

@@ -14,11 +14,10 @@ import numpy as np
 
 from tfx_sequences._src.columnar.columns import Table
 from tfx_sequences._src.errors import check_limit
-from tfx_sequences._src.sequences.blanks import has_any, values_around
-from tfx_sequences._src.sequences.deliveries import ARRIVAL, Arrival
 from tfx_sequences._src.sequences.order import KEY, SPLIT, TIME
-from tfx_sequences._src.sequences.runs import Break, find_breaks, overlap
-from tfx_sequences._src.time.spacing import Steps, UsualStep
+from tfx_sequences._src.sequences.runs import Break, find_breaks, has_any, overlap, values_around
+from tfx_sequences._src.sequences.ties import ARRIVAL, Arrival
+from tfx_sequences._src.time.spacing import StepCounts, UsualStep
 from tfx_sequences._src.transforms.window.arrivals import landmarks
 from tfx_sequences._src.transforms.window.checks import check_gaps, check_ties
 from tfx_sequences._src.transforms.window.plan import WindowPlan
@@ -52,7 +51,7 @@ class Edges:
     first_sequence_end: Any
     first_splits: list[int]
     last_splits: list[int]
-    steps: Steps
+    steps: StepCounts
     output_bytes: int
 
     @classmethod
@@ -82,7 +81,7 @@ class Edges:
             first_sequence_end=table[TIME].numpy()[np.append(sequences, table.rows)[1] - 1].item(),
             first_splits=splits[sequences < np.append(keys, table.rows)[1]].tolist(),
             last_splits=splits[sequences >= keys[-1]].tolist(),
-            steps=Steps.of(steps),
+            steps=StepCounts.of(steps),
             output_bytes=windows * window_bytes(table, plan),
         )
 
@@ -144,7 +143,7 @@ def link(ranges: Sequence[Edges], plan: WindowPlan) -> Links:
         by_range.append(neighbors)
         if neighbors.first_break < Break.SPLIT:
             before, after = neighbors.first_step = tuple(seam[TIME].values.to_pylist())
-            steps.append(Steps.of(np.array([after - before])))
+            steps.append(StepCounts.of(np.array([after - before])))
 
         run.add(previous.index, previous.last_run, previous.holds)
         goes_on = neighbors.first_break == Break.NONE
@@ -169,7 +168,7 @@ def link(ranges: Sequence[Edges], plan: WindowPlan) -> Links:
         if by_range[i].first_break == Break.NONE:
             through = ranges[i].first_run == ranges[i].rows
             by_range[i - 1].rows_after = ranges[i].first_run + through * by_range[i].rows_after
-    all_steps = Steps.total_of(steps)
+    all_steps = StepCounts.total_of(steps)
     check_ties(all_steps, plan)
     usual_step = all_steps.usual(plan.clock)
     check_gaps(all_steps, usual_step, plan)

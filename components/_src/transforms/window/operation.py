@@ -19,17 +19,15 @@ from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.io.examples_folder import DataFile
 from tfx_sequences._src.options.window import WindowOptions
 from tfx_sequences._src.recipe import following
-from tfx_sequences._src.sequences.blanks import has_any
-from tfx_sequences._src.sequences.deliveries import ARRIVAL, Arrival, with_delivery
 from tfx_sequences._src.sequences.order import TIME, Ordering
-from tfx_sequences._src.sequences.overview import Sample, Sequences
-from tfx_sequences._src.sequences.ranges import Cuts
+from tfx_sequences._src.sequences.ranges import BlockSample, RangeBounds, Sequences
 from tfx_sequences._src.sequences.runs import (
     Break,
     check_overlap,
     find_breaks,
+    has_any,
 )
-from tfx_sequences._src.sequences.ties import sort_range
+from tfx_sequences._src.sequences.ties import ARRIVAL, Arrival, sort_range, with_delivery
 from tfx_sequences._src.transforms.window import summary
 from tfx_sequences._src.transforms.window.checks import (
     check_numerals,
@@ -125,7 +123,7 @@ class Windowing(Operation[WindowOptions]):
         o = self.options
         return Ordering(o.sequence_key, o.order_by, o.ties, self.upstream.merged_values)
 
-    def _sample(self, block: Block) -> Iterator[tuple[Block, Sample] | Counters]:
+    def _sample(self, block: Block) -> Iterator[tuple[Block, BlockSample] | Counters]:
         o, table = self.options, self._ordering.with_order_columns(table_of(block))
         if o.features is not None:
             used = {*input_columns(o, table.features), *o.answers}
@@ -138,16 +136,18 @@ class Windowing(Operation[WindowOptions]):
         windowed = {*o.features_among(table.features), *o.known_future, *o.targets}
         yield count_numerals(table, windowed & self.upstream.recipe.detected_as_text)
         has_value = has_any(table, o.values_among(table.features))
-        yield Block(block.split, table), Sample.of(table, self.sizes.group, has_value)
+        yield Block(block.split, table), BlockSample.of(table, self.sizes.group, has_value)
 
-    def _plan(self, counters: Counters, samples: list[Sample]) -> tuple[Cuts, WindowPlan]:
+    def _plan(
+        self, counters: Counters, samples: list[BlockSample]
+    ) -> tuple[RangeBounds, WindowPlan]:
         check_numerals(counters)
         sequences = Sequences.of(self._ordering, counters, samples, self.options.timezone)
         start = counters.minima.get(("history_start",))
         plan = WindowPlan(self.options, counters.input_schema, sequences, self.has_history, start)
-        return Cuts.of(samples, self.sizes.group), plan
+        return RangeBounds.of(samples, self.sizes.group), plan
 
-    def _scatter(self, element: tuple[Block, tuple[Cuts, WindowPlan]]) -> Iterator[Sent]:
+    def _scatter(self, element: tuple[Block, tuple[RangeBounds, WindowPlan]]) -> Iterator[Sent]:
         block, (cuts, plan) = element
         pooled = self.options.output_splits is not None
         split = 0 if pooled else plan.sequences.splits.index(block.split)

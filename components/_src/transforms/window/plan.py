@@ -11,10 +11,10 @@ from tfx_sequences._src.columnar.schema import Schema
 from tfx_sequences._src.errors import DataError, OptionError, check_limit
 from tfx_sequences._src.options.times import NO_GAPS, number
 from tfx_sequences._src.options.window import WindowOptions
-from tfx_sequences._src.sequences.overview import Sequences
+from tfx_sequences._src.sequences.ranges import Sequences
 from tfx_sequences._src.tf_ops.window import WindowShape
 from tfx_sequences._src.time.clock import Clock
-from tfx_sequences._src.time.durations import Step
+from tfx_sequences._src.time.durations import TimeStep
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,7 +66,7 @@ class WindowPlan:
         return list(dict.fromkeys([*self.features, *self.statics, *self.options.known_future]))
 
     @functools.cached_property
-    def max_gap(self) -> Step | None:
+    def max_gap(self) -> TimeStep | None:
         given = self.options.max_gap
         return None if given in (None, NO_GAPS) else self.clock.step("max_gap", given)
 

@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 
 from tfx_sequences._src.columnar.columns import Column
-from tfx_sequences._src.columnar.schema import Feature
+from tfx_sequences._src.columnar.schema import FeatureSchema
 
 
-def missing_values(column: Column, feature: Feature) -> np.ndarray:
+def missing_values(column: Column, feature: FeatureSchema) -> np.ndarray:
     """Marks, as `[rows, k]`, the values that are absent, NaN or empty text."""
     if column.width:
         return column.is_missing().reshape(column.rows, column.width)
@@ -31,7 +31,7 @@ class FeatureSeries:
         unfilled: The rows in which a value is still missing.
     """
 
-    def __init__(self, column: Column, feature: Feature, as_float: bool) -> None:
+    def __init__(self, column: Column, feature: FeatureSchema, as_float: bool) -> None:
         self.k = feature.width or 1
         self.missing = missing_values(column, feature)
         self.filled_from, self.unfilled = np.arange(column.rows), self.missing.any(axis=1)

@@ -15,7 +15,7 @@ from tfx_sequences._src.report import charts
 from tfx_sequences._src.report.document import describe_drops
 from tfx_sequences._src.sequences.order import KEY, SPLIT, TIME, describe
 from tfx_sequences._src.sequences.runs import Break
-from tfx_sequences._src.time.durations import CalendarStep, FixedStep, FloatStep, Step
+from tfx_sequences._src.time.durations import CalendarStep, FixedStep, FloatStep, TimeStep
 from tfx_sequences._src.time.opening import Week, closed_minutes
 from tfx_sequences._src.time.spacing import UsualStep, size_of
 from tfx_sequences._src.time.zones import SECOND
@@ -90,7 +90,7 @@ def _count_steps(windows: Windows, neighbors: Neighbors, counters: Counters) -> 
     earlier = np.append(neighbors.first_step[0] if neighbors.first_step else times[0], times[:-1])
     within = windows.breaks < Break.SPLIT
     earlier, later = earlier[within], times[within]
-    usual: Step = FixedStep(neighbors.smallest_step)
+    usual: TimeStep = FixedStep(neighbors.smallest_step)
     if clock.kind == "float":  # The smallest step is the one that rounding has shrunk most.
         usual = FloatStep(neighbors.smallest_step + clock.resolution)
     elif isinstance(windows.plan.max_gap, CalendarStep):  # Such steps differ in length anyway.

@@ -6,15 +6,14 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from tfx_sequences._src.columnar.columns import Column, Table
-from tfx_sequences._src.columnar.schema import Feature
+from tfx_sequences._src.columnar.schema import FeatureSchema
 from tfx_sequences._src.engine.counters import Counters
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.options.window import CALENDAR, END, FUTURE, KNOWN, MASK, START
-from tfx_sequences._src.sequences.key_splits import split_by_key
-from tfx_sequences._src.sequences.order import SPLIT, TIME, describe
+from tfx_sequences._src.sequences.order import SPLIT, TIME, describe, split_by_key
 from tfx_sequences._src.sequences.runs import Break
 from tfx_sequences._src.tf_ops.window import positions_in_runs, reduce_label
-from tfx_sequences._src.time.calendar_parts import calendar_part
+from tfx_sequences._src.time.zones import calendar_part
 from tfx_sequences._src.transforms.window.arrivals import Arrivals
 from tfx_sequences._src.transforms.window.neighbors import Neighbors
 from tfx_sequences._src.transforms.window.plan import WindowPlan
@@ -143,7 +142,7 @@ class Windows:
         times, calendar = self.table[TIME].numpy(), {}
         for part in self.options.calendar:
             column = Column.of(calendar_part(part, times, self.options.timezone))
-            calendar[CALENDAR + part] = FeatureSeries(column, Feature("int"), as_float=False)
+            calendar[CALENDAR + part] = FeatureSeries(column, FeatureSchema("int"), as_float=False)
         return calendar
 
     @functools.cached_property

@@ -1,3 +1,0 @@
-"""Moved to `sequences.ranges`."""
-
-from tfx_sequences._src.sequences.ranges import Sample, Sequences  # noqa: F401

@@ -1,4 +1,0 @@
-"""Forwards the names that have moved."""
-# ruff: noqa: F401
-
-from tfx_sequences._src.tables.file_formats import refuse_logged_tables
