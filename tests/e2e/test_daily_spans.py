@@ -17,7 +17,7 @@ def daily_windows(folder, node):
 @pytest.mark.extended
 def test_daily_spans_with_a_resolver_a_late_row_and_a_corrected_row(tmp_path, capsys, lab):
     runpy.run_path(str(ROOT / "examples" / "daily_spans.py"))["main"](tmp_path)
-    page = (ROOT / "docs" / "continuous-training.md").read_text()
+    page = (ROOT / "docs/guides/continuous-training.md").read_text()
     assert capsys.readouterr().out.splitlines() == re.findall(r"^day \d.*", page, re.MULTILINE)
 
     tables = {f"{d}.csv": (tmp_path / f"data/span-{d}/readings.csv").read_text() for d in (1, 2)}

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
-from tfx_sequences._src.engine.in_process import run_operation
+from tests.support.in_memory import run_operation
 from tfx_sequences._src.options.window import WindowOptions
 from tfx_sequences._src.tables.discovery import find_tables
 from tfx_sequences._src.transforms.read import TableReading
@@ -85,7 +85,7 @@ def init(cli):
     def run(*arguments):
         Path("out.yaml").unlink(missing_ok=True)
         written = WrittenConfig(cli("init", *arguments, "--output", "out.yaml"))
-        made = written.run(written.config.windows).report["rows_out"]
+        made = written.run(written.config.windows)[1]["rows_out"]
         assert f"train {made['train']:,}, eval {made['eval']:,} " in written.shown
         return written
 

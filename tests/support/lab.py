@@ -11,8 +11,8 @@ from tfx import types
 from tfx.types import artifact_utils, standard_artifacts
 
 import tfx_sequences as tfxs
+from tests.support.in_memory import InProcessDriver
 from tfx_sequences._src.engine.beam.beam_flags import LOCAL_RUNNER
-from tfx_sequences._src.engine.in_process import InProcessDriver
 
 NAN = float("nan")
 LOCAL = [f"--runner={LOCAL_RUNNER}"]

@@ -7,9 +7,9 @@ from hypothesis import settings
 from hypothesis import strategies as st
 
 from tests.support import reference
+from tests.support.in_memory import run_operation
 from tests.support.lab import bag, parse, serialize
 from tfx_sequences._src.engine import memory
-from tfx_sequences._src.engine.in_process import run_operation
 from tfx_sequences.beam import Block
 
 ZONES = ["Europe/Berlin", "America/Sao_Paulo", "Australia/Lord_Howe", "Asia/Kolkata"]

@@ -3,14 +3,13 @@
 import collections
 import dataclasses
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from tfx_sequences._src.columnar.block import Block, table_of
 from tfx_sequences._src.columnar.columns import Table
 from tfx_sequences._src.engine.counters import Counters
 from tfx_sequences._src.engine.driver import Finished
 from tfx_sequences._src.engine.operation import Operation, Upstream
-from tfx_sequences._src.engine.scratch import Scratch
 from tfx_sequences._src.engine.stages import Group, Sent, Shuffle, Stage, fuse, through
 from tfx_sequences._src.errors import prefixed
 
@@ -36,35 +35,11 @@ class InMemoryRun:
         return self.operation.downstream(self.counters)
 
 
-class CheckedOutput(NamedTuple):
-    """An operation's blocks, and its report as in `report.json`."""
-
-    blocks: list[Block]
-    report: dict[str, Any]
-
-
-class InProcessDriver:
-    """Runs a job from files to files, and keeps what waits between stages in memory."""
-
-    def run(
-        self, name: str, elements: Sequence[Any], stages: Sequence[Stage], scratch: Scratch
-    ) -> Finished:
-        return run_stages(elements, stages)
-
-
 def run_in_memory(operation: Operation[Any], rows: Table | Iterable[Any]) -> InMemoryRun:
     """Runs an operation on one table, or on what its first stage takes, which is usually blocks."""
     elements = [Block("rows", rows)] if isinstance(rows, Table) else rows
     with prefixed(operation.name):
         return InMemoryRun(operation, *run_stages(elements, operation.stages()))
-
-
-def run_operation(
-    operation: Operation[Any], elements: Iterable[Any], splits: Sequence[str]
-) -> CheckedOutput:
-    """Runs an operation in memory, and returns its blocks and its checked report."""
-    run = run_in_memory(operation, elements)
-    return CheckedOutput(run.blocks, run.report(splits))
 
 
 def run_stages(elements: Iterable[Any], stages: Sequence[Stage]) -> Finished:

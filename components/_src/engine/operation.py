@@ -96,10 +96,6 @@ class Operation(abc.ABC, Generic[OptionsT]):
     def check_splits(self, splits: Sequence[str]) -> None:
         """Raises an error if the options name a split that the input lacks."""
 
-    @property
-    def merged_values(self) -> Mapping[str, str]:
-        return self.upstream.merged_values
-
     def stages(self) -> list[Stage]:
         return [Each(self._admit), *self._stages(), Each(self._release)]
 

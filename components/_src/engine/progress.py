@@ -7,7 +7,6 @@ from tqdm import tqdm
 
 SECONDS_BETWEEN_REPORTS = 15.0
 
-roughly = tqdm.format_interval
 
 _FORMAT = "{desc}: {percentage:.0f}%, about {remaining} left."
 

@@ -57,7 +57,7 @@ class Filter:
         with prefixed(self.options.SUBJECT):
             self._mapping = FilterMapping(self.options, None, _function(self.options, step.code))
 
-    def apply(self, table: Table, unknown: RowMasks, _unused: Any = None) -> Filtered:
+    def apply(self, table: Table, unknown: RowMasks) -> Filtered:
         """Calls the function. `unknown` marks the values that came from earlier placeholders."""
         inputs = self.inputs
         table = Table(table.rows, {**table.select(list(inputs)).columns, **table.features})

@@ -31,7 +31,7 @@ from tfx_sequences._src.transforms.window.plan import WindowPlan
 from tfx_sequences._src.transforms.window.series import missing_values
 from tfx_sequences._src.transforms.window.windows import Windows
 
-ANSWERED = HIDDEN + "labelled"  # 1 in the rows that had a label or a target when they were read.
+LABELLED = HIDDEN + "labelled"  # 1 in the rows that had a label or a target when they were read.
 
 _BLOCKED = HIDDEN + "blocked"  # Text that says why a row's sequence has no window.
 # Serving makes no splits, so every option that asks for some is reset to its default.
@@ -101,7 +101,7 @@ class Windower:
         o = self.options
         ordering = Ordering(o.sequence_key, o.order_by, o.ties)
         table = ordering.with_order_columns(Table(rows.rows, self._in_trained_types(rows)))
-        marks = {name: rows[name] for name in (ANSWERED, SKIPS) if name in rows.columns}
+        marks = {name: rows[name] for name in (LABELLED, SKIPS) if name in rows.columns}
         table = table.with_columns({SPLIT: Column.of(np.zeros(rows.rows, np.int16)), **marks})
         times, name = table[TIME].numpy(), o.order_by[0]
         clock = Clock(name, table[name].kind, times.min().item(), times.max().item(), o.timezone)
@@ -205,8 +205,8 @@ def _blocked(table: Table, rows: np.ndarray, why: Any) -> Table:
 
 
 def _labelled_rows(table: Table, labels: Collection[str]) -> np.ndarray:
-    if table[ANSWERED].kind:
-        return table[ANSWERED].filled(1, "int").numpy() > 0
+    if table[LABELLED].kind:
+        return table[LABELLED].filled(1, "int").numpy() > 0
     return has_any(table, labels)
 
 

@@ -14,7 +14,7 @@ from tfx_sequences._src.errors import DataError, prefixed
 from tfx_sequences._src.options.regrid import RegridOptions
 from tfx_sequences._src.recipe.stored import Step
 from tfx_sequences._src.sequences.order import KEY, TIME, differs_from_previous
-from tfx_sequences._src.serving.histories import ANSWERED
+from tfx_sequences._src.serving.histories import LABELLED
 from tfx_sequences._src.time import durations, zones
 from tfx_sequences._src.time.durations import Days, FixedStep
 from tfx_sequences._src.transforms.regrid.filling import SKIPS, Filling, Holes, within_reach
@@ -96,9 +96,9 @@ def regridded(table: Table, step: Step, reach: int | None = None, now: Any = Non
     """
     options = RegridOptions.parse(step.options)
     aggregate = options.aggregates({name: c.kind for name, c in table.features.items()})
-    if table[ANSWERED].kind:
+    if table[LABELLED].kind:
         aggregate[_LABELLED_FEATURE] = "max"
-        table = table.with_columns({_LABELLED_FEATURE: table[ANSWERED]})
+        table = table.with_columns({_LABELLED_FEATURE: table[LABELLED]})
     readings = Readings(**step.learnt["readings"]) if "readings" in step.learnt else None
     operation = _rules_of(step)(
         options.model_copy(update={"aggregate": aggregate}), readings, reach
@@ -109,7 +109,7 @@ def regridded(table: Table, step: Step, reach: int | None = None, now: Any = Non
     if waits_for_its_steps(step):
         running = _running_steps(rows, operation, readings, now)
         steps = _without(steps, *running, values=[*aggregate, options.count_feature])
-    names = {name: name for name in steps.features} | {_LABELLED_FEATURE: ANSWERED}
+    names = {name: name for name in steps.features} | {_LABELLED_FEATURE: LABELLED}
     names.update({} if reach is None else {SKIPS: SKIPS})
     return Table(
         steps.rows, {new: steps[old] for old, new in names.items() if old in steps.columns}

@@ -14,7 +14,7 @@ from tfx_sequences._src.recipe.stored import Feature, Step, StoredRecipe
 from tfx_sequences._src.sequences.runs import has_any
 from tfx_sequences._src.serving.filters import Filter, conformed
 from tfx_sequences._src.serving.histories import (
-    ANSWERED,
+    LABELLED,
     Windower,
     without_splits,
 )
@@ -78,7 +78,7 @@ class RecipeSteps:
         labelled = has_any(table, self._labels)
         may_come_later = self.row_filters or not table.columns.keys() >= set(self._labels)
         if labelled.any() or not may_come_later:
-            return table.with_columns({ANSWERED: Column.of(labelled.astype(np.int64))})
+            return table.with_columns({LABELLED: Column.of(labelled.astype(np.int64))})
         return table
 
     def prepare(self, table: Table, faults: Faults | None, all_windows: bool, now: Any) -> Table:

@@ -88,7 +88,7 @@ def _say_findings(checked: CheckedConfig) -> None:
             ("windows", f"{windows} (length {proposal.length}, horizon {proposal.horizon})"),
         ]
     )
-    if findings.judged < findings.sequences:
-        say(f"Only {findings.judged:,} of the sequences have windows in the eval split.")
+    if findings.evaluated < findings.sequences:
+        say(f"Only {findings.evaluated:,} of the sequences have windows in the eval split.")
     for note in proposal.notes:
         say(note)

@@ -46,7 +46,7 @@ class Data(TableOptions):
 
 
 class Config(Options):
-    """A validated description of a pipeline. docs/pipeline.md lists every key."""
+    """A validated description of a pipeline. docs/guides/pipeline.md lists every key."""
 
     format_version: Literal[1] = 1
     name: Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9-]{0,62}$")]

@@ -27,12 +27,12 @@ class Findings:
 
     Attributes:
         windows, classes: How many of them each split has. A forecast has no classes.
-        judged: The number of sequences that have windows in the eval split.
+        evaluated: The number of sequences that have windows in the eval split.
         dropped: A phrase that says what is left out and why.
     """
 
     sequences: int
-    judged: int
+    evaluated: int
     gaps: int
     windows: dict[str, int]
     classes: dict[str, int]
@@ -66,7 +66,7 @@ def count_windows(table: Table, rows: TableSample, options: WindowOptions) -> Fi
         classes.setdefault(block.split, set()).update(found)
     return Findings(
         sequences=figures["sequences"],
-        judged=figures["sequences_by_split"].get("eval", 0),
+        evaluated=figures["sequences_by_split"].get("eval", 0),
         gaps=figures["gaps"],
         windows={split: run.counters.counts["rows_out", split] for split in ("train", "eval")},
         classes={split: len(found) for split, found in classes.items()},

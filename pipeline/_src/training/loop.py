@@ -10,8 +10,8 @@ from typing import Any
 
 import keras
 import tensorflow as tf
+from tqdm import tqdm
 
-from tfx_sequences._src.engine.progress import roughly
 from tfx_sequences.pipeline._src.config.sections import ModelOptions
 from tfx_sequences.pipeline._src.tasks.base import Head
 from tfx_sequences.pipeline._src.training.checkpoints import (
@@ -48,7 +48,7 @@ class _IntervalMetrics:
         if self.waiting_seconds is not None:
             parts.append(f"{self.waiting_seconds / self.seconds:.0%} of the time waiting for input")
         if seconds_left:
-            parts.append(f"about {roughly(seconds_left)} left")
+            parts.append(f"about {tqdm.format_interval(seconds_left)} left")
         return ", ".join(parts)
 
 

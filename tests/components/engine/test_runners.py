@@ -162,7 +162,7 @@ def test_the_files_are_the_same_with_any_number_of_threads(lab, monkeypatch):
 
 KILLED = """
 import os, signal, sys
-from tfx_sequences._src.engine.in_process import InProcessDriver
+from tests.support.in_memory import InProcessDriver
 from tfx_sequences._src.engine.job import ExamplesReader, run_job
 from tfx_sequences._src.io import examples_folder, filesystem
 from tfx_sequences._src.options.window import WindowOptions
@@ -288,4 +288,4 @@ def test_a_long_step_logs_its_progress_and_the_time_left(lab, monkeypatch, caplo
     with caplog.at_level("INFO", "tfx_sequences"):
         lab.filter_map(lab.artifact(ROWS, shards=6), slow)
     step = "FilterMapper, step 2 of 2 (map, release, write shard)"
-    assert re.search(rf"{re.escape(step)}: \d+%, about \d+ s left\.", caplog.text)
+    assert re.search(rf"{re.escape(step)}: \d+%, about \d\d:\d\d left\.", caplog.text)

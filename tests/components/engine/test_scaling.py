@@ -5,11 +5,12 @@ import collections
 import numpy as np
 import pytest
 
+from tests.support.in_memory import run_operation
 from tests.support.lab import NAN
 from tfx_sequences._src.columnar.block import Block
 from tfx_sequences._src.columnar.columns import Column, Table
 from tfx_sequences._src.engine import memory
-from tfx_sequences._src.engine.in_process import run_operation, run_stages
+from tfx_sequences._src.engine.in_process import run_stages
 from tfx_sequences._src.engine.stages import Barrier, Each
 from tfx_sequences._src.options.window import WindowOptions
 from tfx_sequences._src.sequences.ranges import sorted_by

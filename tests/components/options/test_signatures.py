@@ -20,7 +20,7 @@ from tfx.orchestration.data_types import RuntimeParameter
 from tfx.types import standard_artifacts
 
 import tfx_sequences as tfxs
-from tests.support import ROOT
+from tests.support import ROOT, pages
 from tfx_sequences import beam, data, layers, ops
 from tfx_sequences._src.options.filter_map import FilterMapOptions, MapOptions
 from tfx_sequences._src.options.normalize import Formula, NormalizeOptions
@@ -221,7 +221,7 @@ def built_wheel(folder):
 
 @pytest.mark.extended
 def test_mypy_reads_the_options_from_the_built_wheel(tmp_path):
-    readme = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+    readme = pages.examples_of(ROOT / "README.md")[-1].code
     lines = [*(PREAMBLE + readme + RIGHT).splitlines(), *WRONG]
     (tmp_path / "user.py").write_text("\n".join(lines))
     (tmp_path / "mypy.ini").write_text(MYPY_CONFIG)

@@ -17,7 +17,7 @@ from tfx_sequences._src.tables.readers import json_lines
 READ_UNDER_A_CAP = """
 import json, pathlib, resource, sys
 resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))
-from tfx_sequences._src.engine.in_process import run_operation
+from tests.support.in_memory import run_operation
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.transforms.read import TableReading
 from tfx_sequences._src.options.table import TableOptions

@@ -78,7 +78,7 @@ def test_the_report_has_its_documented_keys(run_any, caplog):
     assert report["rows_in"] == report["rows_out"] == {"train": 2}
     assert report["options"]["allow_empty"] is False
     assert f"{run_any.name}: 2 in; out: train 2; dropped nothing." in caplog.messages
-    documented = (ROOT / "docs" / "reports.md").read_text()
+    documented = (ROOT / "docs/reference/reports.md").read_text()
     assert [key for key in [*report, *report["figures"]] if f"`{key}`" not in documented] == []
 
 

@@ -14,7 +14,9 @@ def test_notes_of_merged_values_reach_the_operation_and_the_output(lab, monkeypa
     given[0].set_string_custom_property("merged_values", '{"a": "1.10"}')
     given[1].set_string_custom_property("merged_values", '{"b": "N"}')
     seen = []
-    monkeypatch.setattr(Normalizing, "check_splits", lambda o, _: seen.append(o.merged_values))
+    monkeypatch.setattr(
+        Normalizing, "check_splits", lambda o, _: seen.append(o.upstream.merged_values)
+    )
     stored = lab.normalize(given).examples.get_string_custom_property("merged_values")
     assert seen[0] == json.loads(stored) == {"a": "1.10", "b": "N"}
     assert not lab.normalize(given[2]).examples.has_custom_property("merged_values")

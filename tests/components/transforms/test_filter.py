@@ -96,7 +96,7 @@ def test_labels_are_declared_and_other_features_that_depend_on_them_are_not_inpu
 def test_a_random_input_is_known_when_predicting(lab, windows):
     step = read_recipe(lab.filter_map(windows, with_noise).examples.uri).steps[-1]
     window = {name: values for name, values in windows.rows()[0].items() if name != "future_v"}
-    unknown = Filter(step).apply(to_table([window]), {}, {}).unknown
+    unknown = Filter(step).apply(to_table([window]), {}).unknown
     assert set(unknown) == {"future_v", "rises", "faint_leak", "bounded_leak", "w"}
 
 

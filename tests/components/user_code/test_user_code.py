@@ -63,7 +63,7 @@ def project(folder, factor, files=IMPORT_STYLES["plain"], **config):
 def served(result):
     """The filter as a Predictor runs it, as a function of one value."""
     step = Filter(read_recipe(result.examples.uri).steps[-1])
-    return lambda v: step.apply(to_table([{"t": 1, "v": v}]), {}, {}).table.to_dicts()[0]["v"][0]
+    return lambda v: step.apply(to_table([{"t": 1, "v": v}]), {}).table.to_dicts()[0]["v"][0]
 
 
 @pytest.mark.parametrize("option", ["fn", "module_file"])

@@ -13,7 +13,7 @@ from tfx_sequences._src.columnar.python_values import to_table
 from tfx_sequences._src.engine import memory
 from tfx_sequences._src.options.regrid import RegridOptions
 from tfx_sequences._src.recipe.stored import Step, read_recipe
-from tfx_sequences._src.serving.histories import ANSWERED
+from tfx_sequences._src.serving.histories import LABELLED
 from tfx_sequences._src.serving.regridding import regridded
 from tfx_sequences._src.transforms.regrid.filling import SKIPS
 from tfx_sequences._src.transforms.regrid.operation import Regridding
@@ -206,8 +206,8 @@ def test_values_known_ahead_outlast_a_step_that_is_not_over(lab):
         [{**row, "price": 2, "v": 10 if n < 47 else None} for n, row in enumerate(rows)]
     )
     answered = to_table([{"answered": int(n < 47)} for n in range(72)])["answered"]
-    found = regridded(table.with_columns({ANSWERED: answered}), step)
-    assert (found[ANSWERED].numpy().tolist(), found["price"].numpy().tolist()) == (
+    found = regridded(table.with_columns({LABELLED: answered}), step)
+    assert (found[LABELLED].numpy().tolist(), found["price"].numpy().tolist()) == (
         [1, 0, 0],
         [2] * 3,
     )
