@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from tfx_sequences._src.io.autotuning import without_autotuning
+from tfx_sequences._src.tf_ops.graph import without_autotuning
 
 
 def _batches(folder):

@@ -13,7 +13,7 @@ from tfx_bsl.coders.example_coder import RecordBatchToExamples
 
 from benchmarks.datasets import FLOATS
 from benchmarks.jobs import LENGTH, SHIFT
-from tfx_sequences._src.io.autotuning import without_autotuning
+from tfx_sequences._src.tf_ops.graph import without_autotuning
 
 _BATCH = 8192
 

@@ -15,8 +15,8 @@ from typing_extensions import Unpack
 
 from tfx_sequences._src.errors import DataError, OptionError, prefixed
 from tfx_sequences._src.options.normalize import Center, CenterOp, Formula, Scale, Scope
-from tfx_sequences._src.tf_ops.checks import keep_or
 from tfx_sequences._src.tf_ops.fitted_statistics import by_channel
+from tfx_sequences._src.tf_ops.graph import keep_or
 from tfx_sequences._src.tf_ops.normalize import denormalize, normalize_tensor, over_channels
 
 __all__ = ["Denormalize", "Normalize"]

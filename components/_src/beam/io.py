@@ -11,7 +11,7 @@ import apache_beam as beam
 from apache_beam.pipeline import PipelineVisitor
 
 from tfx_sequences._src.columnar.block import Block
-from tfx_sequences._src.engine import job, memory, rewriting
+from tfx_sequences._src.engine import job, memory
 from tfx_sequences._src.engine.beam.plain import refuse_dask
 from tfx_sequences._src.engine.scratch import Scratch
 from tfx_sequences._src.errors import DataError, listed
@@ -162,5 +162,5 @@ def _commit(shards: Any, scratch: Scratch, read: frozenset[str] = frozenset()) -
             "Name in splits those that are to be replaced. The others then stay as they are."
         )
     shards = [shard for shard in shards if shard.rows or not rows[shard.split]]
-    rewriting.replace_splits(scratch.folder, job.files_by_split(shards, rows))
+    job.replace_splits(scratch.folder, job.files_by_split(shards, rows))
     return dict(rows)

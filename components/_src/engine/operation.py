@@ -15,10 +15,9 @@ from tfx_sequences._src.engine.stages import Barrier, Each, Stage
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.options.base import ComponentOptions
 from tfx_sequences._src.package_code import package_version
-from tfx_sequences._src.recipe import seen
-from tfx_sequences._src.recipe.code import Code
-from tfx_sequences._src.recipe.roles import Part
-from tfx_sequences._src.recipe.stored import Step, StoredRecipe
+from tfx_sequences._src.recipe import training_statistics
+from tfx_sequences._src.recipe.roles import FeatureRole
+from tfx_sequences._src.recipe.stored import Code, Step, StoredRecipe
 from tfx_sequences._src.report.document import describe_drops, new_report
 
 OptionsT = TypeVar("OptionsT", bound=ComponentOptions)
@@ -61,7 +60,7 @@ class Summary(NamedTuple):
     charts: Sequence[dict[str, Any]] = ()
     attachments: Mapping[str, Any] = {}
     warnings: Sequence[str] = ()
-    roles: Mapping[str, Part] = {}
+    roles: Mapping[str, FeatureRole] = {}
     fitted: Mapping[str, Any] = {}
     code: Code | None = None
     merged_values: Mapping[str, str] = {}
@@ -178,7 +177,7 @@ def _measure_output(block: Block) -> Counters:
     maxima = {
         ("seen", block.split, name, what): value
         for name in table.features
-        for what, value in seen.measured(table, name).items()
+        for what, value in training_statistics.measured(table, name).items()
     }
     return Counters(maxima=maxima, output_schema=Schema.of(table))
 
@@ -191,7 +190,7 @@ def _seen_in_training(counters: Counters) -> dict[str, dict[str, Any]]:
         if path[0] == "seen" and (path[1] == "train" or not has_train):
             name, what = path[2:]
             measured[name][what] = max(value, measured[name].get(what, value))
-    return {name: seen.described(found) for name, found in measured.items()}
+    return {name: training_statistics.described(found) for name, found in measured.items()}
 
 
 def _wait(block: Block) -> Iterator[tuple[Block, None]]:

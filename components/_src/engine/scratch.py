@@ -1,4 +1,4 @@
-"""Holds a job's intermediate values in a folder beside the output, which all workers can reach."""
+"""Packs values as bytes, and keeps them in a folder that all workers can reach during a job."""
 
 import contextlib
 import dataclasses
@@ -11,10 +11,22 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, BinaryIO, NamedTuple
 
-from tfx_sequences._src.engine.packing import pack, unpack
+import pyarrow as pa
+
 from tfx_sequences._src.errors import Error
 from tfx_sequences._src.io import filesystem
 from tfx_sequences._src.io.remote import StoreError
+
+
+def pack(value: Any) -> bytes:
+    data = pickle.dumps(value, protocol=5)
+    return len(data).to_bytes(8, "little") + pa.compress(data, "lz4", asbytes=True)
+
+
+def unpack(packed: bytes) -> Any:
+    size = int.from_bytes(packed[:8], "little")
+    return pickle.loads(pa.decompress(memoryview(packed)[8:], size, "lz4"))
+
 
 _ERROR = "error"
 

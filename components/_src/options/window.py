@@ -122,8 +122,8 @@ class WindowOptions(StrideOptions, ComponentOptions):
         self._only_with(self.horizon, "a horizon", "targets", "lead", "known_future")
         if both := {*self.targets, self.label}.intersection(self.known_future):
             raise OptionError(
-                f"{min(map(repr, both))} is in known_future and is also an answer, so the model "
-                "would be shown what it must predict. Leave it out of known_future."
+                f"{min(map(repr, both))} is in known_future and is also a target or the label, "
+                "so the model would be shown what it must predict. Leave it out of known_future."
             )
         self._only_with(self.label, "label", "label_reduce", "label_name")
         self._only_with(self.sequence_key, "sequence_key", "split_by_sequence")
@@ -195,11 +195,13 @@ class WindowOptions(StrideOptions, ComponentOptions):
 
     def values_among(self, present: Iterable[str]) -> list[str]:
         """Returns the features that carry values. A row that has none of them is blank."""
-        names = dict.fromkeys([*self.features_among(present), *self.known_future, *self.answers])
+        names = dict.fromkeys(
+            [*self.features_among(present), *self.known_future, *self.label_columns]
+        )
         return [name for name in names if name not in (*self.sequence_key, *self.order_by)]
 
     @property
-    def answers(self) -> list[str]:
+    def label_columns(self) -> list[str]:
         """The columns that the targets and the label come from."""
         return [*self.targets, *([self.label] if self.label else [])]
 

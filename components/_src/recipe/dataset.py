@@ -10,9 +10,9 @@ import tensorflow as tf
 
 from tfx_sequences._src.errors import DataError, listed, prefixed, text
 from tfx_sequences._src.io import examples_folder, object_store, tfrecord
-from tfx_sequences._src.io.autotuning import without_autotuning
 from tfx_sequences._src.io.parallel import in_parallel
 from tfx_sequences._src.options.base import Count, Integer, Options, Positive
+from tfx_sequences._src.tf_ops.graph import without_autotuning
 
 MAX_BYTES_IN_MEMORY = 512 << 20
 _BUFFER_BYTES = 64 << 20

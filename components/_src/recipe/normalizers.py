@@ -10,11 +10,11 @@ from tfx_sequences._src.columnar.tensors import DTYPES
 from tfx_sequences._src.errors import DataError, listed
 from tfx_sequences._src.options.normalize import CENTER, SCALE, NormalizeOptions
 from tfx_sequences._src.options.window import MASK
-from tfx_sequences._src.recipe.future_features import future_features_of
+from tfx_sequences._src.recipe.inheritance import future_features_of
 from tfx_sequences._src.recipe.stored import Step, StoredRecipe
-from tfx_sequences._src.tf_ops.checks import asserted
 from tfx_sequences._src.tf_ops.features import normalize_with
 from tfx_sequences._src.tf_ops.fitted_statistics import FittedStatistics
+from tfx_sequences._src.tf_ops.graph import asserted
 
 
 class NormalizerStep:

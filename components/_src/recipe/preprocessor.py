@@ -8,16 +8,15 @@ from typing import Any
 import tensorflow as tf
 
 from tfx_sequences._src.errors import listed
-from tfx_sequences._src.io.autotuning import without_autotuning
 from tfx_sequences._src.options.resample import ResampleOptions
 from tfx_sequences._src.options.window import KNOWN
 from tfx_sequences._src.recipe.channels import ChannelMap, feature_spec
 from tfx_sequences._src.recipe.normalizers import NormalizerChain
-from tfx_sequences._src.recipe.precision import check_exact
 from tfx_sequences._src.recipe.roles import INPUT_ROLES, Role
 from tfx_sequences._src.recipe.stored import Feature, StoredRecipe, assign_roles
+from tfx_sequences._src.recipe.training_statistics import check_exact
 from tfx_sequences._src.recipe.transform_graph import TransformGraph
-from tfx_sequences._src.tf_ops.checks import asserted
+from tfx_sequences._src.tf_ops.graph import asserted, without_autotuning
 
 _RECORDS_AT_ONCE = 1024
 _MISSING_LABEL = (

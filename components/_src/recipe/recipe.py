@@ -15,7 +15,6 @@ import tensorflow as tf
 from tfx_sequences._src.errors import DataError, OptionError, listed, prefixed, unknown
 from tfx_sequences._src.formats.spans_without_recipe import recipes_to_compare
 from tfx_sequences._src.io import examples_folder, filesystem, object_store
-from tfx_sequences._src.io.autotuning import without_autotuning
 from tfx_sequences._src.options.resample import ResampleOptions
 from tfx_sequences._src.recipe import agreement, predictions
 from tfx_sequences._src.recipe.dataset import BatchOrder, BatchSource, find_files, open_source
@@ -24,6 +23,7 @@ from tfx_sequences._src.recipe.preprocessor import Preprocessor, as_bytes
 from tfx_sequences._src.recipe.roles import Role
 from tfx_sequences._src.recipe.stored import Feature, Step, StoredRecipe, read_recipe
 from tfx_sequences._src.recipe.transform_graph import TransformGraph
+from tfx_sequences._src.tf_ops.graph import without_autotuning
 from tfx_sequences._src.tf_ops.resample import prior_correction
 
 Path = str | os.PathLike[str]

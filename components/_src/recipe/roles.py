@@ -27,7 +27,7 @@ Role = Literal[
 INPUT_ROLES: tuple[Role, ...] = ("history", "known", "static")
 
 
-class Part(NamedTuple):
+class FeatureRole(NamedTuple):
     """A feature's role.
 
     Attributes:
@@ -38,23 +38,25 @@ class Part(NamedTuple):
     future_of: str | None = None
 
 
-def part_by_name(name: str) -> Part:
+def role_by_name(name: str) -> FeatureRole:
     """Guesses the role of a feature that no step has described, as in windows made elsewhere."""
     if name.startswith(FUTURE):
-        return Part("answer", name.removeprefix(FUTURE))
-    return Part("time" if name in (START, END) else "static")
+        return FeatureRole("answer", name.removeprefix(FUTURE))
+    return FeatureRole("time" if name in (START, END) else "static")
 
 
-def parts_of_windows(options: WindowOptions, columns: Iterable[str]) -> dict[str, Part]:
+def roles_of_windows(options: WindowOptions, columns: Iterable[str]) -> dict[str, FeatureRole]:
     """Returns the role of each feature that SequenceWindower writes for rows with these columns."""
-    parts = dict.fromkeys(options.sequence_key, Part("key"))
-    parts.update(dict.fromkeys([START, END], Part("time")))
+    parts = dict.fromkeys(options.sequence_key, FeatureRole("key"))
+    parts.update(dict.fromkeys([START, END], FeatureRole("time")))
     calendar = [CALENDAR + name for name in options.calendar]
     history = [*options.features_among(columns), *calendar, MASK]
-    parts.update(dict.fromkeys(history, Part("history")))
-    parts.update({KNOWN + name: Part("known", name) for name in (*options.known_future, *calendar)})
-    parts.update(dict.fromkeys(options.static_features, Part("static")))
-    parts.update({FUTURE + name: Part("answer", name) for name in options.targets})
+    parts.update(dict.fromkeys(history, FeatureRole("history")))
+    parts.update(
+        {KNOWN + name: FeatureRole("known", name) for name in (*options.known_future, *calendar)}
+    )
+    parts.update(dict.fromkeys(options.static_features, FeatureRole("static")))
+    parts.update({FUTURE + name: FeatureRole("answer", name) for name in options.targets})
     if options.label:
-        parts[options.label_name] = Part("answer")
+        parts[options.label_name] = FeatureRole("answer")
     return parts

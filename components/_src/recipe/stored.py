@@ -1,5 +1,6 @@
-"""The data model of `recipe.json`, which lies in every Examples folder and exported model."""
+"""The contents of `recipe.json`, as it is stored in an Examples folder and in an exported model."""
 
+import hashlib
 import json
 import os
 from collections.abc import Mapping
@@ -15,8 +16,31 @@ from tfx_sequences._src.io import commits, filesystem
 from tfx_sequences._src.options.base import Options
 from tfx_sequences._src.options.resample import ResampleOptions
 from tfx_sequences._src.options.window import WindowOptions
-from tfx_sequences._src.recipe.code import Code
-from tfx_sequences._src.recipe.roles import Part, Role, part_by_name
+from tfx_sequences._src.recipe.roles import FeatureRole, Role, role_by_name
+
+
+class Code(Options):
+    """The code of a user's function, for repeating it and for noticing that it was edited.
+
+    Attributes:
+        source: the text of the module that holds it, if that has one.
+        fingerprint: for a function at an import path, a hash of the files that name and define it.
+        modules: the texts of the user's other modules that it imports, directly or not, by paths
+            such as `"prep/units.py"`.
+    """
+
+    source: str | None = None
+    fingerprint: str | None = None
+    modules: dict[str, str] = Field(default_factory=dict)
+
+    def is_like(self, other: "Code") -> bool:
+        """Tells whether both are the same code. Version 1 of a recipe has no `modules`."""
+        alike = self.modules == other.modules or not (self.modules and other.modules)
+        return alike and (self.source, self.fingerprint) == (other.source, other.fingerprint)
+
+    def cache_key(self) -> str:
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
+
 
 FILE_NAME = "recipe.json"
 _TRAINING_STATISTICS = {"low", "high", "most_missing", "blurred"}
@@ -49,14 +73,14 @@ class Feature(Options):
     blurred: int | None = None
 
     @property
-    def part(self) -> Part:
-        return Part(self.role, self.future_of)
+    def part(self) -> FeatureRole:
+        return FeatureRole(self.role, self.future_of)
 
     @property
     def is_dense(self) -> bool:
         return self.width is not None and not self.optional
 
-    def playing(self, part: Part) -> "Feature":
+    def with_role(self, part: FeatureRole) -> "Feature":
         return self.model_copy(update=part._asdict())
 
 
@@ -134,7 +158,7 @@ class StoredRecipe(Options):
     def describe(
         self,
         schema: Schema,
-        parts: Mapping[str, Part],
+        parts: Mapping[str, FeatureRole],
         seen: Mapping[str, Mapping[str, Any]] | None = None,
     ) -> dict[str, Feature]:
         """Describes the features of a step's output. The order is that of a model's channels.
@@ -154,7 +178,7 @@ class StoredRecipe(Options):
         order = dict.fromkeys([*kept, *parts, *sorted(schema.features)])
         features = {}
         for name in (name for name in order if name in schema.features):
-            found, part = schema.features[name], known.get(name) or part_by_name(name)
+            found, part = schema.features[name], known.get(name) or role_by_name(name)
             features[name] = Feature(
                 role=part.role,
                 future_of=part.future_of,

@@ -16,7 +16,7 @@ from tfx_sequences._src.columnar.schema import FeatureSchema, Schema
 from tfx_sequences._src.errors import prefixed
 from tfx_sequences._src.options.filter_map import FilterMapOptions
 from tfx_sequences._src.recipe import stored
-from tfx_sequences._src.recipe.code import Code
+from tfx_sequences._src.recipe.stored import Code
 from tfx_sequences._src.tables.cells import emptied
 from tfx_sequences._src.transforms.filter import MODULE_FUNCTION, FilterMapping, UserFunction
 from tfx_sequences._src.transforms.leak_probe import (

@@ -20,8 +20,14 @@ from tfx_sequences._src.recipe.stored import Feature, Step
 from tfx_sequences._src.report.document import describe_drops
 from tfx_sequences._src.sequences.order import KEY, SPLIT, TIME, Ordering, describe
 from tfx_sequences._src.sequences.ranges import Sequences
-from tfx_sequences._src.sequences.runs import Break, find_breaks, has_any, values_around
-from tfx_sequences._src.sequences.ties import TieError, sort_range
+from tfx_sequences._src.sequences.runs import (
+    Break,
+    TieError,
+    find_breaks,
+    has_any,
+    sort_range,
+    values_around,
+)
 from tfx_sequences._src.serving import statuses
 from tfx_sequences._src.serving.schedule import TrainedTiming, extend_runs
 from tfx_sequences._src.time.clock import Clock
@@ -109,7 +115,9 @@ class Windower:
         schema, gappy = self._schema(table)
         plan = WindowPlan(self._serving_options(with_times), schema, sequences)
         table = self._without_blank_ends(_sorted(table, sequences), plan)
-        cut = _Cutter(table, plan, self.timing, [n for n in plan.inputs if n in gappy], o.answers)
+        cut = _Cutter(
+            table, plan, self.timing, [n for n in plan.inputs if n in gappy], o.label_columns
+        )
         found = cut.histories(self._newest_rows(table, cut.starts, plan), all_windows)
         if names := [name for name in plan.features if name in self._never_filled]:
             found.status = statuses.joined(found.status, cut.filled_throughout(found.row, names))
@@ -170,7 +178,7 @@ class Windower:
         # From the weakest sign of a past row to the strongest.
         signs = [has_any(table, set(plan.features) - {*o.known_future, *o.order_by})]
         if o.known_future:
-            signs.append(_labelled_rows(table, o.answers))
+            signs.append(_labelled_rows(table, o.label_columns))
         for is_past in signs:
             last = np.maximum.reduceat(np.where(is_past, numbers, -1), starts)
             newest = np.where(last >= 0, last, newest)

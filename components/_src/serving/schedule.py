@@ -12,8 +12,7 @@ from tfx_sequences._src.serving import statuses
 from tfx_sequences._src.serving.statuses import OK
 from tfx_sequences._src.time.clock import Clock
 from tfx_sequences._src.time.durations import Days, Months, TimeStep, as_stored
-from tfx_sequences._src.time.opening import Closures
-from tfx_sequences._src.time.spacing import size_of
+from tfx_sequences._src.time.spacing import Closures, size_of
 from tfx_sequences._src.time.zones import DAY
 from tfx_sequences._src.transforms.window.plan import WindowPlan
 from tfx_sequences._src.transforms.window.windows import Windows

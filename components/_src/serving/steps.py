@@ -63,7 +63,7 @@ class RecipeSteps:
             if step.component in _REPEATED
         ]
         self.uses_now = any(waits_for_its_steps(s) for s in on_rows if s.component == "Regridder")
-        self._labels = self.windower.options.answers if self.windower else []
+        self._labels = self.windower.options.label_columns if self.windower else []
         self.reader = RowReader.of(recipe.steps[0], self._labels)
         self.reader.used = self._used_columns(recipe)
 
@@ -129,7 +129,7 @@ class RecipeSteps:
         places = [name for o in shaping for name in (*o.get("sequence_key", ()), *o["order_by"])]
         o = self.windower.options
         inputs = input_columns(o, self.windower.columns)
-        return {*places, *inputs, *(o.answers if o.known_future else ())}
+        return {*places, *inputs, *(o.label_columns if o.known_future else ())}
 
 
 def _is_filter(step: Step) -> bool:

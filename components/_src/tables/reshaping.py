@@ -13,10 +13,10 @@ from tfx_sequences._src.columnar.columns import Column
 from tfx_sequences._src.errors import DataError, listed, prefixed, unknown
 from tfx_sequences._src.options.table import TableOptions, Unpivot
 from tfx_sequences._src.tables.cells import Cells, failing_indices
-from tfx_sequences._src.tables.file_formats import Partitions
+from tfx_sequences._src.tables.discovery import Partitions
 from tfx_sequences._src.tables.inference.timestamps import parse_with_format
 from tfx_sequences._src.tables.missing import cleaned_values, without_missing
-from tfx_sequences._src.time import intervals
+from tfx_sequences._src.time import times
 
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]*")
 
@@ -162,9 +162,9 @@ def _clock(texts: pa.Array) -> pa.Array:
         texts = pc.replace_substring_regex(texts, pattern, replacement)
     # In a column of its own, 08:00-09:00 is an interval. Blanks around the dash say so.
     spaced = pc.binary_join_element_wise("", texts, " ")
-    if intervals.BACKWARDS in (evidence := intervals.interval_evidence(spaced)):
+    if times.BACKWARDS in (evidence := times.interval_evidence(spaced)):
         raise DataError(
-            f"the interval {texts[evidence[intervals.BACKWARDS]].as_py()!r} ends "
+            f"the interval {texts[evidence[times.BACKWARDS]].as_py()!r} ends "
             "before it starts. If that is an offset, pass the format of the joined columns in "
             'time_formats, such as "%Y-%m-%d %H:%M%z".',
             remedies={"time_formats": []},

@@ -11,7 +11,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfx_sequences._src.errors import OptionError
-from tfx_sequences._src.tf_ops.checks import without_autograph
+from tfx_sequences._src.tf_ops.graph import without_autograph
 
 _BLOCK_VALUES = 1 << 20
 _MOST_ELEMENTS = 4096

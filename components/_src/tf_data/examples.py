@@ -13,7 +13,7 @@ import tensorflow as tf
 from tfx_sequences._src.columnar.block import Block, table_of
 from tfx_sequences._src.columnar.schema import Schema
 from tfx_sequences._src.columnar.tensors import DTYPES, dense_width, to_tensors
-from tfx_sequences._src.engine import rewriting
+from tfx_sequences._src.engine import job
 from tfx_sequences._src.errors import DataError, prefixed
 from tfx_sequences._src.io import commits, examples_folder, filesystem, tfrecord
 from tfx_sequences._src.options.base import MAX_RECORD_BYTES, ComponentOptions, SplitNames
@@ -94,7 +94,7 @@ def write_examples(
                     schema += Schema.of(table_of(block))
                     paths.append(os.path.join(staging, f"{split}-{len(paths)}"))
                     tfrecord.write_records(paths[-1], block.to_records())
-            rewriting.replace_splits(staging, written)
+            job.replace_splits(staging, written)
         finally:
             commits.discard(staging)
 

@@ -11,7 +11,7 @@ import tensorflow as tf
 from tfx_sequences._src.columnar.python_values import narrowed
 from tfx_sequences._src.errors import DataError, prefixed
 from tfx_sequences._src.tf_data import batching
-from tfx_sequences._src.tf_ops.checks import without_autograph
+from tfx_sequences._src.tf_ops.graph import without_autograph
 
 
 @without_autograph

@@ -22,9 +22,9 @@ from tfx_sequences._src.options.normalize import (
 from tfx_sequences._src.options.signatures import explains_wrong_calls
 from tfx_sequences._src.options.window import FUTURE
 from tfx_sequences._src.tf_data import batching
-from tfx_sequences._src.tf_ops.checks import without_autograph
 from tfx_sequences._src.tf_ops.features import normalize_features
 from tfx_sequences._src.tf_ops.fitted_statistics import ByChannel, by_channel
+from tfx_sequences._src.tf_ops.graph import without_autograph
 from tfx_sequences._src.tf_ops.normalize import (
     Normalized,
     apply,

@@ -10,7 +10,7 @@ import tensorflow as tf
 from tfx_sequences._src.errors import DataError, prefixed
 from tfx_sequences._src.options.base import Options, Positive
 from tfx_sequences._src.tf_data import batching
-from tfx_sequences._src.tf_ops.checks import asserted, first_where, without_autograph
+from tfx_sequences._src.tf_ops.graph import asserted, first_where, without_autograph
 
 
 class _MixOption(Options):

@@ -18,7 +18,7 @@ from tfx_sequences._src.options.resample import RebalanceOptions
 from tfx_sequences._src.options.signatures import explains_wrong_calls
 from tfx_sequences._src.tf_data import batching
 from tfx_sequences._src.tf_data.oversample import repeated
-from tfx_sequences._src.tf_ops.checks import asserted, first_where, without_autograph
+from tfx_sequences._src.tf_ops.graph import asserted, first_where, without_autograph
 from tfx_sequences._src.tf_ops.resample import class_targets, class_weights, copies_by_rank
 from tfx_sequences._src.tf_ops.window import positions_in_runs
 

@@ -15,7 +15,7 @@ from tfx_sequences._src.errors import DataError, prefixed
 from tfx_sequences._src.options.signatures import explains_wrong_calls
 from tfx_sequences._src.options.window import DatasetWindowOptions
 from tfx_sequences._src.tf_data import batching
-from tfx_sequences._src.tf_ops.checks import asserted, first_where, warned, without_autograph
+from tfx_sequences._src.tf_ops.graph import asserted, first_where, warned, without_autograph
 from tfx_sequences._src.tf_ops.window import (
     WindowShape,
     is_float_gap,

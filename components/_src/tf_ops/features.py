@@ -23,8 +23,8 @@ from tfx_sequences._src.options.normalize import (
 )
 from tfx_sequences._src.options.signatures import explains_wrong_calls
 from tfx_sequences._src.options.window import KNOWN, MASK
-from tfx_sequences._src.tf_ops.checks import keep_or, without_autograph
 from tfx_sequences._src.tf_ops.fitted_statistics import FittedStatistics, check_stored, is_stored
+from tfx_sequences._src.tf_ops.graph import keep_or, without_autograph
 from tfx_sequences._src.tf_ops.normalize import (
     apply,
     as_windows,

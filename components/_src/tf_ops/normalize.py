@@ -10,8 +10,8 @@ import tensorflow as tf
 from tfx_sequences._src.errors import DataError, OptionError, prefixed
 from tfx_sequences._src.options.normalize import Center, CenterOp, Formula, Scale, Scope
 from tfx_sequences._src.options.signatures import explains_wrong_calls
-from tfx_sequences._src.tf_ops.checks import checked, keep_or, without_autograph
 from tfx_sequences._src.tf_ops.fitted_statistics import ByChannel, constant
+from tfx_sequences._src.tf_ops.graph import checked, keep_or, without_autograph
 from tfx_sequences._src.tf_ops.statistics import CenterAndScale, measure
 
 

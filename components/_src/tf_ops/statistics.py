@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfx_sequences._src.options.normalize import Formula
-from tfx_sequences._src.tf_ops.checks import checked, keep_or
+from tfx_sequences._src.tf_ops.graph import checked, keep_or
 
 _ROUNDINGS = 4  # A few float operations leave errors of this many units in the last place.
 

@@ -24,8 +24,8 @@ from tfx_sequences._src.engine.stages import Each, Pinned, Stage
 from tfx_sequences._src.errors import DataError, listed, prefixed, unknown
 from tfx_sequences._src.io import filesystem
 from tfx_sequences._src.options.filter_map import FilterMapOptions, MapOptions
-from tfx_sequences._src.recipe.code import Code
-from tfx_sequences._src.recipe.roles import INPUT_ROLES, Part, part_by_name
+from tfx_sequences._src.recipe.roles import INPUT_ROLES, FeatureRole, role_by_name
+from tfx_sequences._src.recipe.stored import Code
 from tfx_sequences._src.transforms.leak_probe import Leaks, Mapped, differing_rows, find_leaks
 from tfx_sequences._src.user_code import user_functions
 
@@ -126,31 +126,31 @@ class FilterMapping(Operation[MapOptions]):
             table, result = table.take(some), Mapped(result.table.take(some), result.keep[some])
         return find_leaks(lambda other: self.apply(other, schema), table, result, labels, names)
 
-    def _roles(self, schema: Schema, leaking: Collection[str]) -> dict[str, Part]:
+    def _roles(self, schema: Schema, leaking: Collection[str]) -> dict[str, FeatureRole]:
         """Assigns roles to the features that the function adds to windows, or changes in them."""
         before, windows = self.upstream.recipe.features, self.upstream.recipe.window_options
         if windows is None:
             return {}
         features = schema.features
         added = sorted(features.keys() - before.keys())
-        parts = {n: part_by_name(n) for n in added if part_by_name(n).role == "answer"}
+        parts = {n: role_by_name(n) for n in added if role_by_name(n).role == "answer"}
         derived = [name for name in added if name in leaking and name not in parts]
         # A function that leaves no label has replaced the labels by what it derived from them.
         has_label = parts or features.keys() & self.upstream.recipe.with_role("answer")
         if windows.label_name in derived:
-            parts[windows.label_name] = Part("answer")
+            parts[windows.label_name] = FeatureRole("answer")
         elif not has_label:
-            parts.update(dict.fromkeys(derived, Part("answer")))
+            parts.update(dict.fromkeys(derived, FeatureRole("answer")))
         for name in sorted(features.keys() - parts.keys()):
             width = features[name].width or 0
             if name in leaking:
-                parts[name] = Part("ignored")
+                parts[name] = FeatureRole("ignored")
             elif name in before:
                 rows = {"history": windows.length, "known": windows.horizon}.get(before[name].role)
                 if rows and width % rows:
-                    parts[name] = Part("static")
+                    parts[name] = FeatureRole("static")
             elif width == windows.length > 1:
-                parts[name] = Part("history")
+                parts[name] = FeatureRole("history")
         return parts
 
     def summarize(self, counters: Counters) -> Summary:

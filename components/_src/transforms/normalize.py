@@ -29,8 +29,8 @@ from tfx_sequences._src.errors import DataError, OptionError, check_limit, unkno
 from tfx_sequences._src.formats import versions
 from tfx_sequences._src.options.normalize import CENTER, SCALE, NormalizeOptions
 from tfx_sequences._src.options.window import KNOWN, MASK
-from tfx_sequences._src.recipe.future_features import declared, future_features_of
-from tfx_sequences._src.recipe.roles import Part
+from tfx_sequences._src.recipe.inheritance import declared, future_features_of
+from tfx_sequences._src.recipe.roles import FeatureRole
 from tfx_sequences._src.report import charts
 from tfx_sequences._src.tf_ops import fitted_statistics
 from tfx_sequences._src.tf_ops.features import (
@@ -241,8 +241,10 @@ class Normalizing(Operation[NormalizeOptions]):
         stored = self._given or counters.facts.get(("statistics",), {})
         undeclared = set(counters.input_schema.features).difference(declared(recipe))
         known = [name for name in o.known_future if KNOWN + name not in recipe.with_role("known")]
-        roles = {KNOWN + name: Part("known", name) for name in known}
-        roles.update({n + end: Part("statistic") for n in o.features for end in (CENTER, SCALE)})
+        roles = {KNOWN + name: FeatureRole("known", name) for name in known}
+        roles.update(
+            {n + end: FeatureRole("statistic") for n in o.features for end in (CENTER, SCALE)}
+        )
         return Summary(
             {
                 "not_finite": counters.counts_under("not_finite"),

@@ -16,7 +16,7 @@ from typing import Any
 import psutil
 
 from tfx_sequences._src.errors import OptionError, unknown
-from tfx_sequences._src.recipe.code import Code
+from tfx_sequences._src.recipe.stored import Code
 from tfx_sequences._src.user_code.own_modules import (
     STORED_PREFIX,
     UserModule,

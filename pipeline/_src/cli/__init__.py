@@ -17,8 +17,7 @@ _USER_ERRORS = (Error, OSError)
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
-    from tfx_sequences.pipeline._src.cli.held_stderr import hold_stderr
-    from tfx_sequences.pipeline._src.cli.terminal import printable
+    from tfx_sequences.pipeline._src.cli.terminal import hold_stderr, printable
 
     os.environ.setdefault("NO_GCE_CHECK", "true")
     try:

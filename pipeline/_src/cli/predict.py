@@ -75,7 +75,7 @@ def _recipe_of_push(pushed: Mapping[str, Any], current: Config, table: str) -> S
         options["FilterMapper"]["module_file"] = located(current, trained.filter.module_file)
     if not (pushed.get("recipe") or "table" in pushed):
         reading = TableOptions.parse(_table_options(current))
-        reader = RowReader(reading, FittedReadings(), trained.windows.answers)
+        reader = RowReader(reading, FittedReadings(), trained.windows.label_columns)
         with prefixed(reading.SUBJECT):
             pushed = {**pushed, "table": reader.detect_columns(table)}
     return StoredRecipe.parse(recipe_of_push(pushed, options, trained.task.targets))

@@ -1,26 +1,144 @@
-"""The `run` command, which runs a pipeline on this machine and prints a line for each step."""
+"""The `run` command, which runs a pipeline on this machine and prints its steps and its results."""
 
 import argparse
 import contextlib
 import os
 import shutil
+import sys
 import tempfile
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
 
 from tfx_sequences._src.errors import Error
 from tfx_sequences._src.interrupts import interruptible
 from tfx_sequences._src.io import filesystem
 from tfx_sequences._src.report import document
-from tfx_sequences.pipeline._src.cli import pushing
-from tfx_sequences.pipeline._src.cli.conclusion import say_results
-from tfx_sequences.pipeline._src.cli.step_lines import StepLines
-from tfx_sequences.pipeline._src.cli.terminal import say, say_table
+from tfx_sequences.pipeline._src.cli.terminal import printable, say, say_table
 from tfx_sequences.pipeline._src.cli.workspace import Workspace
 from tfx_sequences.pipeline._src.output_folder import check_metadata, locked, write_whole
-from tfx_sequences.pipeline._src.runner import events, tfx_command
+from tfx_sequences.pipeline._src.runner import events, pushing, tfx_command
 from tfx_sequences.pipeline._src.runner.data_check import check_data
 from tfx_sequences.pipeline._src.runner.process_group import guarded
+
+_INDENT = " " * 8
+# The seconds between printed lines of progress. A terminal shows the newest in its status line.
+_PRINT_INTERVAL, _PRINT_INTERVAL_ON_A_TERMINAL = 10, 60
+
+
+class StepLines:
+    """Shows a run's events. On a terminal, tqdm keeps a status line below the printed ones."""
+
+    def __init__(self) -> None:
+        tqdm.monitor_interval = 0  # Every change is drawn at once, so no thread need watch it.
+        self.node = self._title = ""
+        self._printed_at = time.monotonic()
+        self._status = tqdm(
+            desc="Starting TFX ...", bar_format="{desc}", file=sys.stdout, leave=False, disable=None
+        )
+
+    def show(self, event: events.Event) -> None:
+        match event:
+            case events.NodeStarted(node, number, total):
+                self.node, self._title = node, f"[{number:>2}/{total}] {node}"
+                self._printed_at = time.monotonic()
+                self._set_status(f"{self._title} ...")
+            case events.Logged(message, is_warning=True):
+                self._print(_INDENT + message)
+            case events.Logged(message):
+                self._set_status(f"{self._title}  {message.removeprefix(f'{self.node}: ')}")
+                interval = (
+                    _PRINT_INTERVAL if self._status.disable else _PRINT_INTERVAL_ON_A_TERMINAL
+                )
+                if time.monotonic() - self._printed_at >= interval:
+                    self._printed_at = time.monotonic()
+                    self._print(_INDENT + message)
+            case events.NodeFinished(cached, seconds):
+                self._set_status("")
+                self._print(f"{self._title:<30} {'cached' if cached else f'{seconds:.1f} s':>8}")
+
+    def close(self) -> None:
+        self._status.close()
+
+    def _set_status(self, text: str) -> None:
+        """Shortens a long text in the middle, since its end tells the time left."""
+        text = printable(text).replace("\n", " ").encode("ascii", "backslashreplace").decode()
+        if len(text) > (width := max(shutil.get_terminal_size().columns - 1, 8)):
+            text = f"{text[: width - width // 3 - 5]} ... {text[-(width // 3) :]}"
+        self._status.set_description_str(text)
+
+    def _print(self, text: str) -> None:
+        self._status.clear()
+        say(text)
+        self._status.refresh()
+
+
+_SEQUENCES_NAMED = 5
+
+
+def say_results(report: Mapping[str, Any]) -> None:
+    _say_metrics(f"on {report['eval_examples']:,} eval windows", report["metrics"])
+    if len(by_target := report.get("by_target", {})) > 1:
+        _say_targets(by_target)
+    if report.get("test_metrics"):
+        _say_metrics(f"on {report['test_examples']:,} test windows", report["test_metrics"])
+    previous, sequences = report.get("previous"), report.get("sequences")
+    if previous and previous["not_comparable"]:
+        say(f"Warning: version {previous['version']}, the last pushed, was not compared:")
+        say(f"  {previous['not_comparable']}")
+        say()
+    if sequences and sequences["worse_than_baseline"]:
+        _say_worse(sequences)
+
+
+def _say_metrics(title: str, metrics: Mapping[str, Mapping[str, Any]]) -> None:
+    rows = []
+    for name, metric in metrics.items():
+        row = {
+            title: name.replace("_", " "),
+            "model": _number(metric["value"]),
+            "baseline": f"{_number(metric['baseline'])} ({metric['baseline_is']})",
+        }
+        if "previous" in metric:
+            row["last pushed"] = _number(metric["previous"])
+        if "needs" in metric:
+            row["needs"] = metric["needs"]
+        rows.append(row)
+    say_table([list(rows[0]), *(list(row.values()) for row in rows)])
+    say()
+
+
+def _say_targets(by_target: Mapping[str, Mapping[str, Any]]) -> None:
+    """Prints each target's error, since a pooled one means little if their units differ."""
+    rows = [["eval mae of", "model", "baseline"]]
+    for target, found in by_target.items():
+        baseline = f"{_number(found['mae']['baseline'])} ({found['baseline_is']})"
+        rows.append([target, _number(found["mae"]["value"]), baseline])
+    say_table(rows)
+    say()
+
+
+def _say_worse(sequences: Mapping[str, Any]) -> None:
+    worse = sequences["worse_than_baseline"]
+    say(
+        f"Warning: the model is worse than the baseline on {worse:,} of {sequences['count']:,} "
+        "sequences. Most of all:"
+    )
+    rows = []
+    for one in sequences["worst"][: min(worse, _SEQUENCES_NAMED)]:
+        times = one["metrics"][sequences["ranked_by"]]["value"]
+        how = "the baseline is exact" if times is None else f"{_number(times)} times its error"
+        rows.append([f"  {one['sequence']}", how])
+    say_table(rows)
+    say()
+
+
+def _number(value: float | None) -> str:
+    return "NaN" if value is None else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+
 
 _LEAST_FREE_BYTES = 1 << 20
 

@@ -14,8 +14,8 @@ from tfx.types.component_spec import ChannelParameter
 
 from tfx_sequences._src.errors import DataError, listed, prefixed, unknown
 from tfx_sequences._src.io import examples_folder, filesystem
-from tfx_sequences._src.recipe.precision import check_exact
 from tfx_sequences._src.recipe.stored import StoredRecipe, read_recipe
+from tfx_sequences._src.recipe.training_statistics import check_exact
 from tfx_sequences._src.report.document import read_report
 from tfx_sequences._src.tfx.report_artifact import Report
 from tfx_sequences.pipeline._src.config.sections import ScoringOptions

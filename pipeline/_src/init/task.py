@@ -8,7 +8,7 @@ import numpy as np
 
 from tfx_sequences._src.columnar.columns import Column, Table
 from tfx_sequences._src.errors import DataError, text
-from tfx_sequences._src.recipe import seen
+from tfx_sequences._src.recipe import training_statistics
 from tfx_sequences.pipeline._src.init import names
 from tfx_sequences.pipeline._src.init.flags import Flags, flag, option_flag
 from tfx_sequences.pipeline._src.init.sample import TableSample
@@ -119,7 +119,7 @@ def _is_blurred(rows: TableSample, timeline: Timeline, name: str) -> bool:
         return False
     values = rows.table[name].take(timeline.order).values
     window = Table(1, {name: Column(values, 1, len(values))})
-    return "blurred" in seen.described(seen.measured(window, name))
+    return "blurred" in training_statistics.described(training_statistics.measured(window, name))
 
 
 def _without(task: TaskGuess, blurred: Sequence[str], flags: Flags) -> TaskGuess:

@@ -6,8 +6,7 @@ import pytest
 import tfx_sequences as tfxs
 from tests.support.lab import series
 from tfx_sequences._src.recipe.agreement import agreed
-from tfx_sequences._src.recipe.code import Code
-from tfx_sequences._src.recipe.stored import Step, StoredRecipe
+from tfx_sequences._src.recipe.stored import Code, Step, StoredRecipe
 
 TRAIN = {"splits": [{"name": "train", "pattern": "*"}]}
 

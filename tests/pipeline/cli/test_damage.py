@@ -13,7 +13,7 @@ from tests.support.configs import FORECAST, saved
 from tests.support.machines import COMMAND, TIME_LIMIT
 from tfx_sequences._src.io.checksums import checksums_under, write_checksums
 from tfx_sequences._src.serving.loaded_model import LoadedModel
-from tfx_sequences.pipeline._src.cli import pushing
+from tfx_sequences.pipeline._src.runner import pushing
 from tfx_sequences.pipeline._src.runner.events import RunFinished
 
 FILES = [

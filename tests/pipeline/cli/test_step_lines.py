@@ -6,7 +6,7 @@ import types
 
 import pytest
 
-from tfx_sequences.pipeline._src.cli import step_lines
+from tfx_sequences.pipeline._src.cli import run
 from tfx_sequences.pipeline._src.runner import events
 
 LONG = "Trainer: " + "x" * 200 + ", about 00:05 left."
@@ -16,8 +16,8 @@ LONG = "Trainer: " + "x" * 200 + ", about 00:05 left."
 def show_a_step(capsys, monkeypatch):
     def show():
         now = 0
-        monkeypatch.setattr(step_lines, "time", types.SimpleNamespace(monotonic=lambda: now))
-        with contextlib.closing(step_lines.StepLines()) as lines:
+        monkeypatch.setattr(run, "time", types.SimpleNamespace(monotonic=lambda: now))
+        with contextlib.closing(run.StepLines()) as lines:
             lines.show(events.NodeStarted("Trainer", 1, 2))
             lines.show(events.Logged("a warning", is_warning=True))
             for now in range(5, 40, 5):

@@ -13,7 +13,7 @@ from tests.support.machines import newest, run_here
 from tfx_sequences._src.io import examples_folder
 from tfx_sequences._src.options.resample import class_name
 from tfx_sequences._src.serving.loaded_model import LoadedModel
-from tfx_sequences.pipeline._src.cli.conclusion import say_results
+from tfx_sequences.pipeline._src.cli.run import say_results
 
 
 def changed(config, **sections):

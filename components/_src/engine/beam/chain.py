@@ -18,13 +18,19 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.transforms.window import GlobalWindows
 
-from tfx_sequences._src.engine.beam import metrics
+from tfx_sequences._src.engine.beam import launching
 from tfx_sequences._src.engine.beam.launching import leave_result, run_for_result
 from tfx_sequences._src.engine.counters import Counters
 from tfx_sequences._src.engine.driver import Finished
-from tfx_sequences._src.engine.packing import pack
 from tfx_sequences._src.engine.progress import ProgressLog
-from tfx_sequences._src.engine.scratch import Carried, Scratch, Ticket, ticket_as_bytes, ticket_from
+from tfx_sequences._src.engine.scratch import (
+    Carried,
+    Scratch,
+    Ticket,
+    pack,
+    ticket_as_bytes,
+    ticket_from,
+)
 from tfx_sequences._src.engine.stages import (
     Barrier,
     Function,
@@ -93,7 +99,7 @@ class _Link:
                 [functools.partial(self._open, plan), *self.functions], inputs, deliver
             )
             workers.run(threads)
-            metrics.count(counters)
+            launching.count(counters)
             messages = [message for call in sorted(sent) for message in sent[call]]
             return [*messages, _message(self.gatherer, _ALL, keep(counters, False))]
 

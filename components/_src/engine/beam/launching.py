@@ -1,4 +1,4 @@
-"""Runs a Beam pipeline, cancels its job on an interrupt, and fetches a component's result."""
+"""What both Beam drivers share: metrics, waiting for a job, and cancelling it on an interrupt."""
 
 import contextlib
 import logging
@@ -7,11 +7,25 @@ from collections.abc import Iterator
 from typing import Any
 
 import apache_beam as beam
+from apache_beam.metrics import Metrics
 
+from tfx_sequences._src.engine.counters import Counters
 from tfx_sequences._src.engine.driver import Finished
 from tfx_sequences._src.engine.scratch import Scratch
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.interrupts import interruptible
+
+NAMESPACE = "tfx_sequences"
+
+_SHOWN = ("files", "rows_in", "rows_out", "dropped")
+
+
+def count(counters: Counters) -> None:
+    """Adds to counters such as `rows_in_train` and `dropped_duplicate_rows`."""
+    for path, amount in counters.counts.items():
+        if path[0] in _SHOWN:
+            Metrics.counter(NAMESPACE, "_".join(path)).inc(amount)
+
 
 _RESULT = "result"
 

@@ -16,13 +16,12 @@ import apache_beam as beam
 from apache_beam.options.pipeline_options import StandardOptions
 from apache_beam.pvalue import AsList, AsSingleton, TaggedOutput
 
-from tfx_sequences._src.engine.beam import metrics
+from tfx_sequences._src.engine.beam import launching
 from tfx_sequences._src.engine.beam.launching import leave_result, run_for_result
 from tfx_sequences._src.engine.counters import Counters
 from tfx_sequences._src.engine.driver import Finished
 from tfx_sequences._src.engine.operation import Operation
-from tfx_sequences._src.engine.packing import pack, unpack
-from tfx_sequences._src.engine.scratch import Scratch
+from tfx_sequences._src.engine.scratch import Scratch, pack, unpack
 from tfx_sequences._src.engine.stages import (
     Barrier,
     FusedStage,
@@ -175,7 +174,7 @@ class _Work(beam.DoFn):
                     yield TaggedOutput(_COLLECTED, _parcel(_SUMMARY, result[1]))
                 else:
                     yield result
-        metrics.count(counters)
+        launching.count(counters)
         if counters != Counters():
             yield self._routed(_parcel(_COUNTERS, counters))
 

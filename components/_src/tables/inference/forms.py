@@ -11,7 +11,7 @@ from tfx_sequences._src.options.resample import FALSE, TRUE
 from tfx_sequences._src.tables.cells import Cells, Place, TextBytes, matches, with_signs
 from tfx_sequences._src.tables.inference import dates, epochs
 from tfx_sequences._src.tables.inference.numerals import Numerals, first_places, plain_numerals
-from tfx_sequences._src.time.intervals import interval_evidence
+from tfx_sequences._src.time.times import interval_evidence
 
 _SIGN = "[-+\N{MINUS SIGN}]?"
 _SPACES = " '\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"

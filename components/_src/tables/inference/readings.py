@@ -10,7 +10,7 @@ from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.tables.cells import Place
 from tfx_sequences._src.tables.inference import epochs
 from tfx_sequences._src.tables.inference.forms import BOOLEANS, NUMBERS, Evidence
-from tfx_sequences._src.time.intervals import are_intervals
+from tfx_sequences._src.time.times import are_intervals
 
 _TIME_NAME = re.compile(r"(?i)time|date|epoch|stamp|(^|_)(t|ts|at)$")
 STORED_AS_TEXT = "stored_as_text"  # A file has stored words such as `NA` with a text type.

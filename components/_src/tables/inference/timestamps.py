@@ -18,7 +18,7 @@ from tfx_sequences._src.tables.cells import CellError, Cells, Place, TextBytes, 
 from tfx_sequences._src.tables.inference.dates import ZONE_NAMES, as_iso, look_like_times
 from tfx_sequences._src.tables.inference.readings import ColumnReading
 from tfx_sequences._src.tables.inference.repeated_hours import NearClockChange, are_near, come_twice
-from tfx_sequences._src.time import intervals, times, zones
+from tfx_sequences._src.time import times, zones
 
 
 class UtcTimes(NamedTuple):
@@ -207,8 +207,8 @@ def _in_iso(texts: pa.Array, reading: ColumnReading) -> pa.Array:
     if reading.time_format:
         return parse_with_format(texts, reading.time_format)
     if reading.intervals:
-        texts = intervals.starts(texts)
-    elif intervals.SURE in intervals.interval_evidence(texts):
+        texts = times.starts(texts)
+    elif times.SURE in times.interval_evidence(texts):
         raise pa.ArrowInvalid("an interval among times with offsets")
     return as_iso(texts, reading.day_first)
 

@@ -18,8 +18,8 @@ from tfx_sequences._src.engine.routing import address_of, tables_of
 from tfx_sequences._src.engine.stages import Barrier, Each, Group, Stage
 from tfx_sequences._src.errors import DataError, OptionError, check_limit, listed, quoted
 from tfx_sequences._src.options.regrid import RegridOptions
-from tfx_sequences._src.recipe import following
-from tfx_sequences._src.recipe.roles import Part
+from tfx_sequences._src.recipe import inheritance
+from tfx_sequences._src.recipe.roles import FeatureRole
 from tfx_sequences._src.report import charts
 from tfx_sequences._src.sequences.order import (
     KEY,
@@ -97,7 +97,7 @@ class Regridding(Operation[RegridOptions]):
     def __init__(
         self, options: RegridOptions, schema: Schema | None = None, upstream: Upstream = NO_UPSTREAM
     ) -> None:
-        super().__init__(following.after(upstream.recipe, options), schema, upstream)
+        super().__init__(inheritance.inherit_options(upstream.recipe, options), schema, upstream)
         # Summaries hide the steps between rows, so the times take a shuffle of their own.
         self._surveys = options.adds_up
 
@@ -371,7 +371,10 @@ class Regridding(Operation[RegridOptions]):
                 "missing": {name: count for name, count in missing.items() if count},
             },
             charts=[charts.bars("Steps", {kind: {"steps": n} for kind, n in steps.items()})],
-            roles={**dict.fromkeys(o.sequence_key, Part("key")), o.time: Part("time")},
+            roles={
+                **dict.fromkeys(o.sequence_key, FeatureRole("key")),
+                o.time: FeatureRole("time"),
+            },
             fitted={"readings": readings} if readings else {},
         )
 

@@ -15,8 +15,15 @@ import numpy as np
 from tfx_sequences._src.options.times import duration
 from tfx_sequences._src.time.clock import Clock
 from tfx_sequences._src.time.durations import step_of
-from tfx_sequences._src.time.opening import Closures, Minutes, Week, closed_minutes
-from tfx_sequences._src.time.spacing import StepCounts, UsualStep, size_of
+from tfx_sequences._src.time.spacing import (
+    Closures,
+    Minutes,
+    StepCounts,
+    UsualStep,
+    Week,
+    closed_minutes,
+    size_of,
+)
 from tfx_sequences._src.time.zones import DAY
 
 _SLACK = 0.1  # Of a reading, since months and days are not all as long as their mean.

@@ -27,7 +27,7 @@ from tfx_sequences._src.engine.routing import Route, address_of, tables_of
 from tfx_sequences._src.engine.stages import Barrier, Each, Group, Sent, Stage
 from tfx_sequences._src.errors import DataError, check_limit, prefixed, unknown
 from tfx_sequences._src.options.resample import ResampleOptions
-from tfx_sequences._src.recipe.roles import Part
+from tfx_sequences._src.recipe.roles import FeatureRole
 from tfx_sequences._src.report import charts
 from tfx_sequences._src.tf_ops.resample import (
     class_targets,
@@ -350,15 +350,15 @@ class Copying(Operation[ResampleOptions]):
             schema=self._output_schema(counters.input_schema),
         )
 
-    def _roles(self) -> dict[str, Part]:
+    def _roles(self) -> dict[str, FeatureRole]:
         o, parts = self.options, {}
         # If there are labels already, the classes may be those of an input, such as a region.
         if o.label and not self.upstream.recipe.with_role("answer"):
-            parts[o.label] = Part("answer")
+            parts[o.label] = FeatureRole("answer")
         if o.repeats and o.repeats not in self.upstream.recipe.with_role("answer"):
-            parts[o.repeats] = Part("ignored")
+            parts[o.repeats] = FeatureRole("ignored")
         if o.weight_feature:
-            parts[o.weight_feature] = Part("weight")
+            parts[o.weight_feature] = FeatureRole("weight")
         return parts
 
     def _output_schema(self, schema: Schema) -> Schema:

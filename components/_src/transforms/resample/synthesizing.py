@@ -24,7 +24,7 @@ from tfx_sequences._src.engine.operation import Summary
 from tfx_sequences._src.engine.routing import Route, address_of, tables_of
 from tfx_sequences._src.engine.stages import Barrier, Each, Group, Sent, Stage
 from tfx_sequences._src.errors import DataError, prefixed
-from tfx_sequences._src.recipe.roles import INPUT_ROLES, Part, part_by_name
+from tfx_sequences._src.recipe.roles import INPUT_ROLES, FeatureRole, role_by_name
 from tfx_sequences._src.report import charts
 from tfx_sequences._src.tf_ops.resample import class_weights, copies_by_rank
 from tfx_sequences._src.transforms.normalize import PooledMeasures
@@ -136,9 +136,9 @@ class Synthesizing(Copying):
     def _split_plans(self, plan: _Plans) -> dict[str, SplitPlan]:
         return plan.splits
 
-    def _role(self, name: str) -> Part:
+    def _role(self, name: str) -> FeatureRole:
         known = self.upstream.recipe.features.get(name)
-        return known.part if known else part_by_name(name)
+        return known.part if known else role_by_name(name)
 
     def _changes(self, name: str, kind: str | None) -> bool:
         o = self.options

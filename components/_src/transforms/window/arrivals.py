@@ -7,7 +7,7 @@ import numpy as np
 from tfx_sequences._src.columnar.columns import Table
 from tfx_sequences._src.engine.counters import Counters
 from tfx_sequences._src.sequences.order import TIME
-from tfx_sequences._src.sequences.ties import ARRIVAL, Arrival
+from tfx_sequences._src.sequences.runs import ARRIVAL, Arrival
 from tfx_sequences._src.transforms.window.plan import WindowPlan
 from tfx_sequences._src.transforms.window.series import FeatureSeries
 

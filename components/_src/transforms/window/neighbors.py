@@ -15,8 +15,15 @@ import numpy as np
 from tfx_sequences._src.columnar.columns import Table
 from tfx_sequences._src.errors import check_limit
 from tfx_sequences._src.sequences.order import KEY, SPLIT, TIME
-from tfx_sequences._src.sequences.runs import Break, find_breaks, has_any, overlap, values_around
-from tfx_sequences._src.sequences.ties import ARRIVAL, Arrival
+from tfx_sequences._src.sequences.runs import (
+    ARRIVAL,
+    Arrival,
+    Break,
+    find_breaks,
+    has_any,
+    overlap,
+    values_around,
+)
 from tfx_sequences._src.time.spacing import StepCounts, UsualStep
 from tfx_sequences._src.transforms.window.arrivals import landmarks
 from tfx_sequences._src.transforms.window.checks import check_gaps, check_ties

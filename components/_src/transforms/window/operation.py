@@ -18,16 +18,19 @@ from tfx_sequences._src.engine.stages import Barrier, Each, Group, Sent, Shuffle
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.io.examples_folder import DataFile
 from tfx_sequences._src.options.window import WindowOptions
-from tfx_sequences._src.recipe import following
+from tfx_sequences._src.recipe import inheritance
 from tfx_sequences._src.sequences.order import TIME, Ordering
 from tfx_sequences._src.sequences.ranges import BlockSample, RangeBounds, Sequences
 from tfx_sequences._src.sequences.runs import (
+    ARRIVAL,
+    Arrival,
     Break,
     check_overlap,
     find_breaks,
     has_any,
+    sort_range,
+    with_delivery,
 )
-from tfx_sequences._src.sequences.ties import ARRIVAL, Arrival, sort_range, with_delivery
 from tfx_sequences._src.transforms.window import summary
 from tfx_sequences._src.transforms.window.checks import (
     check_numerals,
@@ -92,7 +95,7 @@ class Windowing(Operation[WindowOptions]):
         *,
         has_history: bool = False,
     ) -> None:
-        super().__init__(following.after(upstream.recipe, options), schema, upstream)
+        super().__init__(inheritance.inherit_options(upstream.recipe, options), schema, upstream)
         self.has_history = has_history
         options.check_label()
         if has_history:
@@ -126,7 +129,7 @@ class Windowing(Operation[WindowOptions]):
     def _sample(self, block: Block) -> Iterator[tuple[Block, BlockSample] | Counters]:
         o, table = self.options, self._ordering.with_order_columns(table_of(block))
         if o.features is not None:
-            used = {*input_columns(o, table.features), *o.answers}
+            used = {*input_columns(o, table.features), *o.label_columns}
             table = table.select([n for n in table.columns if n in used or n not in table.features])
         if self.has_history:
             earlier = table[TIME].numpy()[table[ARRIVAL].numpy() == Arrival.EARLIER]

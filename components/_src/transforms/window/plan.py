@@ -49,7 +49,7 @@ class WindowPlan:
 
     @property
     def labels(self) -> list[str]:
-        return self.options.answers
+        return self.options.label_columns
 
     @functools.cached_property
     def values(self) -> list[str]:

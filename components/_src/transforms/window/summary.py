@@ -10,14 +10,13 @@ import numpy as np
 from tfx_sequences._src.engine.counters import Counters
 from tfx_sequences._src.engine.operation import Summary
 from tfx_sequences._src.options.window import WindowOptions
-from tfx_sequences._src.recipe.roles import parts_of_windows
+from tfx_sequences._src.recipe.roles import roles_of_windows
 from tfx_sequences._src.report import charts
 from tfx_sequences._src.report.document import describe_drops
 from tfx_sequences._src.sequences.order import KEY, SPLIT, TIME, describe
 from tfx_sequences._src.sequences.runs import Break
 from tfx_sequences._src.time.durations import CalendarStep, FixedStep, FloatStep, TimeStep
-from tfx_sequences._src.time.opening import Week, closed_minutes
-from tfx_sequences._src.time.spacing import UsualStep, size_of
+from tfx_sequences._src.time.spacing import UsualStep, Week, closed_minutes, size_of
 from tfx_sequences._src.time.zones import SECOND
 from tfx_sequences._src.transforms.window.neighbors import Neighbors
 from tfx_sequences._src.transforms.window.plan import shape_of
@@ -152,7 +151,7 @@ def summarize(counters: Counters, options: WindowOptions, *, has_history: bool) 
         figures,
         charts=[_timeline(counters)],
         warnings=list(_warnings(counters, by_split if options.split_at else {})),
-        roles=parts_of_windows(options, counters.input_schema.features),
+        roles=roles_of_windows(options, counters.input_schema.features),
         fitted=_fitted_steps(counters),
         splits=options.output_splits,
         why_empty=functools.partial(_why_empty, counters, options, figures),

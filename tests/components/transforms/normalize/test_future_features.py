@@ -5,7 +5,7 @@ import pytest
 import tfx_sequences as tfxs
 from tests.support.lab import NAN, plain, series
 from tfx_sequences import data, ops
-from tfx_sequences._src.recipe.roles import Part
+from tfx_sequences._src.recipe.roles import FeatureRole
 from tfx_sequences._src.recipe.stored import read_recipe
 
 WINDOW = {"v": [1.0, 3.0], "future_v": [5.0, NAN], "known_v": [6.0, NAN]}
@@ -17,7 +17,7 @@ def with_roles(lab, window, **roles):
     examples = lab.oversample([{**window, "copies": 1}], repeats="copies").examples
     recipe = read_recipe(examples.uri)
     features_with_roles = {
-        name: recipe.features[name].playing(role) for name, role in roles.items()
+        name: recipe.features[name].with_role(role) for name, role in roles.items()
     }
     recipe.model_copy(update={"features": {**recipe.features, **features_with_roles}}).write(
         examples.uri
@@ -30,7 +30,7 @@ def shown(row):
 
 
 def test_the_recipe_names_known_values_which_are_filled_although_targets_are_not(lab, caplog):
-    examples = with_roles(lab, WINDOW, known_v=Part("known", "v"))
+    examples = with_roles(lab, WINDOW, known_v=FeatureRole("known", "v"))
     assert shown(lab.normalize(examples, fill_missing=9).rows()[0]) == plain(NORMALISED)
     assert "left as it is" not in caplog.text
 
@@ -50,7 +50,7 @@ def test_a_history_named_like_a_future_feature_is_an_ordinary_feature(lab, caplo
 def test_without_a_recipe_known_future_names_them(lab):
     result = lab.normalize([WINDOW], known_future="v", fill_missing=9)
     assert shown(result.rows()[0]) == plain(NORMALISED)
-    assert read_recipe(result.examples.uri).features["known_v"].part == Part("known", "v")
+    assert read_recipe(result.examples.uri).features["known_v"].part == FeatureRole("known", "v")
     batches = data.from_records([WINDOW]).batch(1)
     (batch,) = data.normalize(batches, features="v", known_future="v", fill_missing=9)
     assert shown({name: x[0].numpy().tolist() for name, x in batch.items()}) == plain(NORMALISED)

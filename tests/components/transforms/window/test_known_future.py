@@ -58,8 +58,16 @@ def test_the_calendar_is_padded_with_0_and_has_no_known_part_without_a_horizon(l
 @pytest.mark.parametrize(
     ("rows", "options", "message"),
     [
-        (PRICES, {"known_future": "v", **FORECAST}, "'v' is in known_future and is also an answer"),
-        (PRICES, {"known_future": "v", "label": "v", "horizon": 1}, "is also an answer"),
+        (
+            PRICES,
+            {"known_future": "v", **FORECAST},
+            "'v' is in known_future and is also a target or the label",
+        ),
+        (
+            PRICES,
+            {"known_future": "v", "label": "v", "horizon": 1},
+            "is also a target or the label",
+        ),
         (PRICES, {"known_future": "price"}, "only with a horizon"),
         (PRICES, {"known_future": "prize", **FORECAST}, "Did you mean 'price'"),
         (

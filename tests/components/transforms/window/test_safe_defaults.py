@@ -8,7 +8,7 @@ import pytest
 
 import tfx_sequences as tfxs
 from tests.support.lab import NAN, series
-from tfx_sequences._src.recipe.precision import check_exact
+from tfx_sequences._src.recipe.training_statistics import check_exact
 
 TRAIN = {"splits": [{"name": "train", "pattern": "*"}]}
 

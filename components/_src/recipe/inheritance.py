@@ -1,11 +1,29 @@
-"""Finds the future features, which are normalised with the statistics of a feature's history."""
+"""What a transform takes from its input's recipe: the time zone, and which features are futures."""
 
 from collections.abc import Collection, Mapping
+from typing import Any
 
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.options.normalize import FutureFeatures, NormalizeOptions
-from tfx_sequences._src.options.window import KNOWN
+from tfx_sequences._src.options.regrid import RegridOptions
+from tfx_sequences._src.options.resample import ResampleOptions
+from tfx_sequences._src.options.window import KNOWN, WindowOptions
 from tfx_sequences._src.recipe.stored import Feature, StoredRecipe
+
+
+def inherit_options(recipe: StoredRecipe, options: WindowOptions | RegridOptions) -> Any:
+    """Refuses resampled rows, and returns the options with the time zone of the earlier steps."""
+    if recipe.last(ResampleOptions.SUBJECT):
+        raise DataError(
+            f"these rows have been through {ResampleOptions.SUBJECT}, which repeats some and "
+            "leaves others out, so they are no longer whole sequences. Put "
+            f"{ResampleOptions.SUBJECT} after {options.SUBJECT}."
+        )
+    time = recipe.features.get(options.order_by[0])
+    zones = [step.options["timezone"] for step in recipe.steps if step.options.get("timezone")]
+    if options.timezone or not zones or time is None or time.type != "text":
+        return options
+    return options.model_copy(update={"timezone": zones[-1]})
 
 
 def future_features_of(

@@ -1,14 +1,16 @@
-"""Statistics of each feature in the training split, with which Predictor recognises new inputs."""
+"""What each feature's values were like in training: their range, gaps and precision."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from tfx_sequences._src.columnar.columns import Table
 from tfx_sequences._src.columnar.schema import inexact
+from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.options.window import FUTURE, KNOWN, MASK
+from tfx_sequences._src.recipe.stored import Feature
 
 _ROUNDINGS_IN_A_CHANGE = 1000  # With fewer, rounding to float32 shows in a feature's changes.
 
@@ -57,3 +59,15 @@ def described(statistics: Mapping[str, Any]) -> dict[str, Any]:
         if 0 < change < _ROUNDINGS_IN_A_CHANGE * np.spacing(np.float32(abs(value))):
             fields["blurred"] = value
     return fields
+
+
+def check_exact(features: Mapping[str, Feature], names: Iterable[str]) -> None:
+    """Refuses a feature whose changes would be lost in float32, such as epoch seconds."""
+    for name in names:
+        if name in features and (value := features[name].blurred):
+            raise DataError(
+                f"feature {name!r} is too large for the model, which takes float32: {value} would "
+                f"arrive as {int(np.float32(value))}. Leave it out of SequenceWindower's features, "
+                "or subtract a fixed number from it with FilterMapper. For a time, "
+                "SequenceWindower's calendar gives the hour and the day."
+            )

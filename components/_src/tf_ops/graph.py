@@ -1,4 +1,4 @@
-"""Helpers for ops that run both eagerly and in a graph: tracing, assertions and warnings."""
+"""Helpers for code that runs in a TensorFlow graph: tracing, assertions and dataset options."""
 
 from typing import Any, cast
 
@@ -55,3 +55,14 @@ def warned(result: tf.Tensor, when: tf.Tensor, message: str, *values: tf.Tensor)
 def first_where(values: tf.Tensor, chosen: tf.Tensor) -> tf.Tensor:
     """Returns the first of `values` that is `chosen`, for a message, or an empty tensor."""
     return tf.gather(values, tf.where(chosen)[:1, 0])
+
+
+def without_autotuning(dataset: tf.data.Dataset) -> tf.data.Dataset:
+    """Turns the autotuner off. `tf.data.AUTOTUNE` then means one call for each core.
+
+    The autotuner's thread sleeps ever longer, up to a minute, and may miss the call to stop. Then
+    whoever lets go of the iterator waits until it wakes.
+    """
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    return dataset.with_options(options)
