@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import logging
+import os
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -10,23 +12,25 @@ from tfx.dsl.components.base import executor_spec
 from tfx.types import BaseChannel
 from tfx.types.component_spec import ChannelParameter
 
-from tfx_sequences._src.errors import prefixed
+from tfx_sequences._src.errors import DataError, listed, prefixed
+from tfx_sequences._src.io import filesystem
 from tfx_sequences._src.options.base import MAX_RECORD_BYTES
 from tfx_sequences._src.options.normalize import Center, CenterOp, NormalizeOptions, Scale, Scope
 from tfx_sequences._src.options.signatures import RuntimeParameter, explains_wrong_calls
+from tfx_sequences._src.report import document
+from tfx_sequences._src.tf_ops import fitted_statistics
 from tfx_sequences._src.tfx import component, executor
 from tfx_sequences._src.tfx.report_artifact import Report
 from tfx_sequences._src.transforms.normalize import Normalizing, check_takes_statistics
-from tfx_sequences.batch_normalizer._statistics import read_statistics
 
-# A property that is 1 if the channel is connected. Its being empty may leave no other trace.
-_TAKES_STATISTICS = "takes_statistics"
+# The options that decide what the numbers in statistics.json stand for.
+_MUST_MATCH = ("center", "scale", "op", "min_scale")
+_WHICH_REPORT = 'Pass the report of a BatchNormalizer with scope="batch".'
 
 _logger = logging.getLogger("tfx_sequences")
 
 
 class Spec(component.Spec):
-    PARAMETERS = component.parameters(NormalizeOptions, _TAKES_STATISTICS)
     INPUTS: ClassVar[dict[str, Any]] = {
         **component.Spec.INPUTS,
         "statistics": ChannelParameter(type=Report, optional=True),
@@ -36,22 +40,9 @@ class Spec(component.Spec):
 class Executor(executor.Executor):
     OPTIONS = NormalizeOptions
 
-    def job(self, request: executor.Request) -> executor.PreparedJob:
-        options, statistics = request.options, None
-        if request.properties.get(_TAKES_STATISTICS):
-            check_takes_statistics(options.scope)
-            if uris := [report.uri for report in request.inputs.get("statistics") or ()]:
-                statistics = read_statistics(uris, options)
-            else:
-                _logger.warning(
-                    "%s: the statistics channel is empty, so they are fitted on split %r.",
-                    options.SUBJECT,
-                    options.fit_split,
-                )
-        source = self.source(request.inputs)
-        return executor.PreparedJob(
-            Normalizing(options, source.schema, statistics, source.upstream), source
-        )
+    def operation(self, request: executor.Request, source: executor.Source) -> Normalizing:
+        statistics = _given_statistics(request)
+        return Normalizing(request.options, source.schema, statistics, source.upstream)
 
 
 class BatchNormalizer(component.Component):
@@ -91,7 +82,6 @@ class BatchNormalizer(component.Component):
 
     SPEC_CLASS = Spec
     EXECUTOR_SPEC = executor_spec.BeamExecutorSpec(Executor)
-    _OPTIONS_CLASS = NormalizeOptions
 
     @explains_wrong_calls("BatchNormalizer")
     def __init__(
@@ -115,10 +105,49 @@ class BatchNormalizer(component.Component):
         allow_empty: bool | RuntimeParameter = False,
         max_record_bytes: int | RuntimeParameter = MAX_RECORD_BYTES,
     ) -> None:
-        connected = {} if statistics is None else {_TAKES_STATISTICS: 1}
-        self._set_up(
-            locals(), input_examples=examples, schema=schema, statistics=statistics, **connected
-        )
-        if connected and isinstance(scope, str):
+        self._set_up(locals())
+        if statistics is not None and isinstance(scope, str):
             with prefixed(NormalizeOptions.SUBJECT):
                 check_takes_statistics(scope)
+
+
+def _given_statistics(request: executor.Request) -> dict[str, Any] | None:
+    """Returns the `statistics.json` that the channel's reports agree on, if there are any."""
+    options = request.options
+    if not component.is_connected("statistics", request.properties):
+        return None
+    check_takes_statistics(options.scope)
+    if not (uris := [report.uri for report in request.inputs.get("statistics") or ()]):
+        _logger.warning(
+            "%s: the statistics channel is empty, so they are fitted on split %r.",
+            options.SUBJECT,
+            options.fit_split,
+        )
+        return None
+    first, *others = (_read_statistics(uri, options) for uri in uris)
+    if any(other != first for other in others):
+        raise DataError(f"statistics: the reports in {listed(uris)} differ. Pass one of them.")
+    return first
+
+
+def _read_statistics(uri: str, options: NormalizeOptions) -> dict[str, Any]:
+    with prefixed("statistics"):
+        try:
+            _check_made_alike(uri, document.read_report(uri), options)
+            return json.loads(filesystem.read(os.path.join(uri, fitted_statistics.FILE_NAME)))
+        except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError):
+            raise DataError(f"the report in {uri} is damaged. {_WHICH_REPORT}") from None
+
+
+def _check_made_alike(uri: str, report: dict[str, Any], options: NormalizeOptions) -> None:
+    if report["component"] != options.SUBJECT:
+        raise DataError(f"the report in {uri} is from {report['component']}. {_WHICH_REPORT}")
+    earlier = report["options"]
+    if earlier["scope"] != "batch":
+        raise DataError(f"the report in {uri} has none, since nothing was fitted. {_WHICH_REPORT}")
+    for name in _MUST_MATCH:
+        if earlier[name] != getattr(options, name):
+            raise DataError(
+                f"those in {uri} were fitted with {name}={earlier[name]!r}, not "
+                f"{getattr(options, name)!r}. Pass the same, or leave statistics out to fit anew."
+            )

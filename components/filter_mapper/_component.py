@@ -19,12 +19,6 @@ from tfx_sequences._src.user_code import user_functions
 _SOURCE = "module_source"
 
 
-class Spec(component.Spec):
-    PARAMETERS = component.parameters(
-        FilterMapOptions, _SOURCE, component.CODE_FINGERPRINT, component.MODULE_FOLDER
-    )
-
-
 def _function(options: FilterMapOptions, properties: Mapping[str, Any]) -> UserFunction:
     user_functions.use_folder(properties.get(component.MODULE_FOLDER))
     packed = properties.get(_SOURCE)
@@ -34,11 +28,9 @@ def _function(options: FilterMapOptions, properties: Mapping[str, Any]) -> UserF
 class Executor(executor.Executor):
     OPTIONS = FilterMapOptions
 
-    def job(self, request: executor.Request) -> executor.PreparedJob:
+    def operation(self, request: executor.Request, source: executor.Source) -> FilterMapping:
         function = _function(request.options, request.properties)
-        source = self.source(request.inputs)
-        operation = FilterMapping(request.options, source.schema, function, source.upstream)
-        return executor.PreparedJob(operation, source)
+        return FilterMapping(request.options, source.schema, function, source.upstream)
 
 
 class Driver(executor.FingerprintDriver):
@@ -72,10 +64,8 @@ class FilterMapper(component.Component):
             whole.
     """
 
-    SPEC_CLASS = Spec
     EXECUTOR_SPEC = executor_spec.BeamExecutorSpec(Executor)
     DRIVER_CLASS = Driver
-    _OPTIONS_CLASS = FilterMapOptions
 
     @explains_wrong_calls("FilterMapper")
     def __init__(
@@ -89,7 +79,7 @@ class FilterMapper(component.Component):
         allow_empty: bool | RuntimeParameter = False,
         max_record_bytes: int | RuntimeParameter = MAX_RECORD_BYTES,
     ) -> None:
-        self._set_up(locals(), input_examples=examples, schema=schema)
+        self._set_up(locals())
 
     def _properties(self, given: Mapping[str, Any]) -> dict[str, Any]:
         path, file = given.get("fn"), given.get("module_file")

@@ -13,22 +13,15 @@ from tfx_sequences._src.options.base import MAX_OUTPUT_BYTES, MAX_RECORD_BYTES
 from tfx_sequences._src.options.resample import ResampleMethod, ResampleOptions
 from tfx_sequences._src.options.signatures import RuntimeParameter, explains_wrong_calls
 from tfx_sequences._src.tfx import component, executor
-from tfx_sequences._src.transforms.resample import resampling
-
-
-class Spec(component.Spec):
-    PARAMETERS = component.parameters(ResampleOptions)
+from tfx_sequences._src.transforms.resample import Copying, resampling
 
 
 class Executor(executor.Executor):
     OPTIONS = ResampleOptions
     PAYLOADS = (*executor.Executor.PAYLOADS, SEQUENCE_EXAMPLE)
 
-    def job(self, request: executor.Request) -> executor.PreparedJob:
-        source = self.source(request.inputs)
-        return executor.PreparedJob(
-            resampling(request.options, source.schema, source.upstream), source
-        )
+    def operation(self, request: executor.Request, source: executor.Source) -> Copying:
+        return resampling(request.options, source.schema, source.upstream)
 
 
 class Oversampler(component.Component):
@@ -73,9 +66,7 @@ class Oversampler(component.Component):
             whole.
     """
 
-    SPEC_CLASS = Spec
     EXECUTOR_SPEC = executor_spec.BeamExecutorSpec(Executor)
-    _OPTIONS_CLASS = ResampleOptions
 
     @explains_wrong_calls("Oversampler")
     def __init__(
@@ -101,4 +92,4 @@ class Oversampler(component.Component):
         allow_empty: bool | RuntimeParameter = False,
         max_record_bytes: int | RuntimeParameter = MAX_RECORD_BYTES,
     ) -> None:
-        self._set_up(locals(), input_examples=examples, schema=schema)
+        self._set_up(locals())

@@ -14,18 +14,11 @@ from tfx_sequences._src.tfx import component, executor
 from tfx_sequences._src.transforms.regrid.operation import Regridding
 
 
-class Spec(component.Spec):
-    PARAMETERS = component.parameters(RegridOptions)
-
-
 class Executor(executor.Executor):
     OPTIONS = RegridOptions
 
-    def job(self, request: executor.Request) -> executor.PreparedJob:
-        source = self.source(request.inputs)
-        return executor.PreparedJob(
-            Regridding(request.options, source.schema, source.upstream), source
-        )
+    def operation(self, request: executor.Request, source: executor.Source) -> Regridding:
+        return Regridding(request.options, source.schema, source.upstream)
 
 
 class Regridder(component.Component):
@@ -62,9 +55,7 @@ class Regridder(component.Component):
             whole.
     """
 
-    SPEC_CLASS = Spec
     EXECUTOR_SPEC = executor_spec.BeamExecutorSpec(Executor)
-    _OPTIONS_CLASS = RegridOptions
 
     @explains_wrong_calls("Regridder")
     def __init__(
@@ -85,4 +76,4 @@ class Regridder(component.Component):
         allow_empty: bool | RuntimeParameter = False,
         max_record_bytes: int | RuntimeParameter = MAX_RECORD_BYTES,
     ) -> None:
-        self._set_up(locals(), input_examples=examples, schema=schema)
+        self._set_up(locals())

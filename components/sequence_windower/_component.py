@@ -23,14 +23,10 @@ from tfx_sequences._src.options.window import (
     WindowOptions,
 )
 from tfx_sequences._src.tfx import component, executor
-from tfx_sequences._src.transforms.window.operation import DeliveryReader, Windowing
-
-# An executor cannot tell a channel that is still empty from one that was never given.
-_HAS_HISTORY = "has_history"
+from tfx_sequences._src.transforms.window.operation import Windowing
 
 
 class Spec(component.Spec):
-    PARAMETERS = component.parameters(WindowOptions, _HAS_HISTORY)
     INPUTS: ClassVar[dict[str, Any]] = {
         **component.Spec.INPUTS,
         "history": ChannelParameter(type=standard_artifacts.Examples, optional=True),
@@ -40,14 +36,9 @@ class Spec(component.Spec):
 class Executor(executor.Executor):
     OPTIONS = WindowOptions
 
-    def job(self, request: executor.Request) -> executor.PreparedJob:
-        options, source = request.options, self.source(request.inputs)
-        has_history = bool(request.properties.get(_HAS_HISTORY))
-        windowing = Windowing(options, source.schema, source.upstream, has_history=has_history)
-        compares_spans = has_history or options.ties == "latest"
-        return executor.PreparedJob(
-            windowing, source, DeliveryReader(windowing) if compares_spans else None
-        )
+    def operation(self, request: executor.Request, source: executor.Source) -> Windowing:
+        has_history = component.is_connected("history", request.properties)
+        return Windowing(request.options, source.schema, source.upstream, has_history=has_history)
 
 
 class SequenceWindower(component.Component):
@@ -124,7 +115,6 @@ class SequenceWindower(component.Component):
 
     SPEC_CLASS = Spec
     EXECUTOR_SPEC = executor_spec.BeamExecutorSpec(Executor)
-    _OPTIONS_CLASS = WindowOptions
 
     @explains_wrong_calls("SequenceWindower")
     def __init__(
@@ -165,13 +155,9 @@ class SequenceWindower(component.Component):
         allow_empty: bool | RuntimeParameter = False,
         max_record_bytes: int | RuntimeParameter = MAX_RECORD_BYTES,
     ) -> None:
-        self._has_history = history is not None
-        with_history = {_HAS_HISTORY: 1} if self._has_history else {}
-        self._set_up(
-            locals(), input_examples=examples, history=history, schema=schema, **with_history
-        )
+        self._set_up(locals())
 
     def _check(self, options: WindowOptions) -> None:
         options.check_label()
-        if self._has_history:
+        if "history" in self._connected:
             options.check_for_history()

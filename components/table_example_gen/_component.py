@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Literal
@@ -13,28 +14,30 @@ from tfx.proto import example_gen_pb2, range_config_pb2
 from tfx.utils import proto_utils
 
 from tfx_sequences._src.errors import OptionError, prefixed
+from tfx_sequences._src.io.checksums import content_version
+from tfx_sequences._src.io.parallel import in_parallel
 from tfx_sequences._src.options.base import MAX_RECORD_BYTES, SplitNames
 from tfx_sequences._src.options.signatures import RuntimeParameter, explains_wrong_calls
-from tfx_sequences._src.options.table import ColumnType, TableOptions
+from tfx_sequences._src.options.table import AmbiguousTimes, ColumnType, FileFormat, TableOptions
 from tfx_sequences._src.tables.reader import check_columns
 from tfx_sequences._src.tfx import component, executor
-from tfx_sequences._src.tfx.table_inputs import find_inputs, fingerprint
+from tfx_sequences._src.tfx.table_inputs import find_inputs
 from tfx_sequences._src.transforms.read import TableReading
 
 
 class Spec(component.Spec):
     INPUTS: ClassVar[dict[str, Any]] = {}
-    PARAMETERS = component.parameters(TableOptions, "input_base", "input_config", "range_config")
 
 
 class Executor(executor.Executor):
     OPTIONS = TableOptions
 
-    def job(self, request: executor.Request) -> executor.PreparedJob:
-        source, passed_over = find_inputs(request.properties, request.options)
+    def source(self, request: executor.Request) -> executor.Source:
+        return find_inputs(request.properties, request.options)
+
+    def operation(self, request: executor.Request, source: executor.Source) -> TableReading:
         check_columns(source.files, request.options)
-        reading = TableReading(request.options, passed_over)
-        return executor.PreparedJob(reading, source, reader=reading)
+        return TableReading(request.options, source.passed_over)
 
 
 class Driver(executor.FingerprintDriver):
@@ -44,8 +47,10 @@ class Driver(executor.FingerprintDriver):
     PROPERTY = "input_fingerprint"
 
     def fingerprint(self, options: TableOptions, properties: Mapping[str, Any]) -> str:
-        source, _ = find_inputs(properties, options)
-        return fingerprint(source)
+        """Hashes every file's name and content. TFX's own fingerprint has only sizes and times."""
+        files = find_inputs(properties, options).files
+        versions = in_parallel(lambda file: (file, content_version(file.path)), files)
+        return hashlib.sha256(repr(versions).encode()).hexdigest()
 
 
 class TableExampleGen(component.Component):
@@ -112,7 +117,6 @@ class TableExampleGen(component.Component):
     SPEC_CLASS = Spec
     EXECUTOR_SPEC = executor_spec.BeamExecutorSpec(Executor)
     DRIVER_CLASS = Driver
-    _OPTIONS_CLASS = TableOptions
 
     @explains_wrong_calls("TableExampleGen")
     def __init__(
@@ -129,9 +133,7 @@ class TableExampleGen(component.Component):
         column_types: Mapping[str, ColumnType] = {},
         column_names: str | Sequence[str] | RuntimeParameter | None = (),
         file_name_feature: str | RuntimeParameter | None = None,
-        file_format: Literal["csv", "jsonl", "parquet", "workbook"]
-        | RuntimeParameter
-        | None = None,
+        file_format: FileFormat | RuntimeParameter | None = None,
         sheet: str | RuntimeParameter | None = None,
         encoding: str | RuntimeParameter | None = None,
         delimiter: str | RuntimeParameter | None = None,
@@ -147,8 +149,7 @@ class TableExampleGen(component.Component):
         time_columns: Mapping[str, Sequence[str]] = {},
         time_formats: Mapping[str, str] = {},
         timezone: str | RuntimeParameter | None = None,
-        ambiguous_times: Literal["error", "infer", "earlier", "later", "drop"]
-        | RuntimeParameter = "error",
+        ambiguous_times: AmbiguousTimes | RuntimeParameter = "error",
         unpivot: Mapping[str, str | Sequence[str] | None] | None = None,
         max_columns: int | RuntimeParameter | None = None,
         allow_empty: bool | RuntimeParameter = False,
@@ -160,14 +161,9 @@ class TableExampleGen(component.Component):
                 raise OptionError(f"input_base={input_base!r}: should be a path.")
             if range_config is not None and input_config is None:
                 raise OptionError("range_config has an effect only with input_config.")
-            inputs = {
-                "input_base": base,
-                "input_config": _as_json("input_config", input_config, example_gen_pb2.Input),
-                "range_config": _as_json(
-                    "range_config", range_config, range_config_pb2.RangeConfig
-                ),
-            }
-        self._set_up(locals(), **inputs)
+            splits = _as_json("input_config", input_config, example_gen_pb2.Input)
+            spans = _as_json("range_config", range_config, range_config_pb2.RangeConfig)
+        self._set_up(locals(), input_base=base, input_config=splits, range_config=spans)
 
 
 def _as_json(name: str, value: Any, message: Any) -> Any:

@@ -8,9 +8,8 @@ from typing import Any
 from tfx_sequences._src.columnar.block import Block, table_of
 from tfx_sequences._src.columnar.columns import Table
 from tfx_sequences._src.engine.counters import Counters
-from tfx_sequences._src.engine.driver import Finished
 from tfx_sequences._src.engine.operation import Operation, Upstream
-from tfx_sequences._src.engine.stages import Group, Sent, Shuffle, Stage, fuse, through
+from tfx_sequences._src.engine.stages import Finished, Group, Sent, Shuffle, Stage, fuse, through
 from tfx_sequences._src.errors import prefixed
 
 

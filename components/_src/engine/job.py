@@ -4,23 +4,21 @@ A recipe tells how each example was made, and a model that is exported with it r
 It stays true if examples are only dropped, repeated, reordered or moved between the splits.
 """
 
-import abc
 import collections
 import functools
 import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from tfx_sequences._src.columnar import hashing
-from tfx_sequences._src.columnar.block import Block, coalesce, records_of
+from tfx_sequences._src.columnar.block import Block, records_of
 from tfx_sequences._src.engine.counters import Counters
-from tfx_sequences._src.engine.driver import Driver, Finished
 from tfx_sequences._src.engine.operation import Operation, Upstream
 from tfx_sequences._src.engine.scratch import Scratch
-from tfx_sequences._src.engine.stages import Each, Stage
+from tfx_sequences._src.engine.stages import Each, Finished, Stage
 from tfx_sequences._src.errors import DataError, prefixed
 from tfx_sequences._src.io import commits, examples_folder, filesystem, tfrecord
 from tfx_sequences._src.io.examples_folder import DataFile
@@ -82,48 +80,22 @@ class JobOutcome(NamedTuple):
     downstream: Upstream
 
 
-class FileReader(abc.ABC):
-    """Turns files, each with a `path` and a `split`, into the input of an operation's stages."""
-
-    def portions(self, file: Any, size: int) -> Sequence[Any]:
-        """Divides a file of `size` bytes into portions that can be read independently."""
-        return [file]
-
-    def before_reading(self, groups: Sequence[Sequence[Any]]) -> list[Stage]:
-        """Returns stages that prepare each group of files and portions for `read`."""
-        return []
-
-    @abc.abstractmethod
-    def read(self, files: Sequence[Any]) -> Iterator[Any]:
-        """Reads some files of one split."""
-
-
-class ExamplesReader(FileReader):
-    """Reads the files of an Examples artifact as blocks of the size that an operation wants."""
-
-    def __init__(self, operation: Operation[Any]) -> None:
-        self._operation = operation
-
-    def read(self, files: Sequence[examples_folder.DataFile]) -> Iterator[Block]:
-        size, limit = self._operation.sizes.block, self._operation.options.max_record_bytes
-        blocks = (b for file in files for b in examples_folder.read_blocks(file, size, limit))
-        return coalesce(map(self._operation.conform, blocks), size)
+class Driver(Protocol):
+    def run(
+        self, name: str, elements: Sequence[Any], stages: Sequence[Stage], scratch: Scratch
+    ) -> Finished:
+        """Passes `elements` through `stages` on some runner. `name` is for logs."""
 
 
 def run_job(
-    driver: Driver,
-    operation: Operation,
-    reader: FileReader,
-    files: Sequence[Any],
-    splits: Sequence[str],
-    uri: str,
+    driver: Driver, operation: Operation, files: Sequence[Any], splits: Sequence[str], uri: str
 ) -> JobOutcome:
     """Reads `files`, each with a `path` and a `split`, and writes the splits under `uri`."""
     with prefixed(operation.name):
         operation.check_splits(splits)
         scratch = _fresh_scratch(uri)
         try:
-            shards, counters = _run(driver, operation, reader, files, scratch)
+            shards, counters = _run(driver, operation, files, scratch)
             report = operation.report(counters, splits)
             downstream = operation.downstream(counters)
             downstream.recipe.write(scratch.folder)
@@ -146,15 +118,13 @@ def _fresh_scratch(uri: str) -> Scratch:
     return scratch
 
 
-def _run(
-    driver: Driver, operation: Operation, reader: FileReader, files: Sequence[Any], scratch: Scratch
-) -> Finished:
+def _run(driver: Driver, operation: Operation, files: Sequence[Any], scratch: Scratch) -> Finished:
     if not files:
         return Finished([], Counters())
-    groups = _file_groups(files, reader, operation.sizes.block // 4)
+    groups = _file_groups(files, operation)
     stages = [
-        *reader.before_reading(groups),
-        Each(functools.partial(_read, reader)),
+        *operation.before_reading(groups),
+        Each(functools.partial(_read, operation)),
         *operation.stages(),
         Each(functools.partial(write_shard, scratch)),
     ]
@@ -166,25 +136,25 @@ def _run(
     return Finished(shards, counters)
 
 
-def _file_groups(files: Sequence[Any], reader: FileReader, group_bytes: int) -> list[list[Any]]:
+def _file_groups(files: Sequence[Any], operation: Operation) -> list[list[Any]]:
     """Groups small files of one split. Each large one, or portion of one, is a group of its own."""
     groups: list[list[Any]] = []
     room = 0
     files = sorted(files, key=lambda file: (file.split, file.path))
     sized = list(zip(files, filesystem.sizes(file.path for file in files), strict=True))
-    divided = in_parallel(lambda pair: reader.portions(*pair), sized)
+    divided = in_parallel(lambda pair: operation.portions(*pair), sized)
     for (file, size), portions in zip(sized, divided, strict=True):
         for portion in portions:
             if size > room or not groups or groups[-1][0].split != file.split:
                 groups.append([])
-                room = group_bytes
+                room = operation.sizes.block // 4
             groups[-1].append(portion)
             room -= size
     return groups
 
 
-def _read(reader: FileReader, files: Sequence[Any]) -> Iterator[Any]:
-    yield from reader.read(files)
+def _read(operation: Operation, files: Sequence[Any]) -> Iterator[Any]:
+    yield from operation.read(files)
     yield Counters().add("files", count=len(files))
 
 

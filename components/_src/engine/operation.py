@@ -6,13 +6,14 @@ import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
-from tfx_sequences._src.columnar.block import Block, table_of
+from tfx_sequences._src.columnar.block import Block, coalesce, table_of
 from tfx_sequences._src.columnar.schema import Schema
 from tfx_sequences._src.engine import memory
 from tfx_sequences._src.engine.counters import Counters
 from tfx_sequences._src.engine.routing import Route
 from tfx_sequences._src.engine.stages import Barrier, Each, Stage
 from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.io import examples_folder
 from tfx_sequences._src.options.base import ComponentOptions
 from tfx_sequences._src.package_code import package_version
 from tfx_sequences._src.recipe import training_statistics
@@ -95,10 +96,24 @@ class Operation(abc.ABC, Generic[OptionsT]):
     def check_splits(self, splits: Sequence[str]) -> None:
         """Raises an error if the options name a split that the input lacks."""
 
+    def read(self, files: Sequence[Any]) -> Iterator[Any]:
+        """Turns some files of one split into the input of `stages`. By default, Examples."""
+        size, limit = self.sizes.block, self.options.max_record_bytes
+        blocks = (b for file in files for b in examples_folder.read_blocks(file, size, limit))
+        return coalesce(map(self._conform, blocks), size)
+
+    def portions(self, file: Any, size: int) -> Sequence[Any]:
+        """Divides a file of `size` bytes into portions that can be read independently."""
+        return [file]
+
+    def before_reading(self, groups: Sequence[Sequence[Any]]) -> list[Stage]:
+        """Returns stages that prepare each group of files and portions for `read`."""
+        return []
+
     def stages(self) -> list[Stage]:
         return [Each(self._admit), *self._stages(), Each(self._release)]
 
-    def conform(self, block: Block) -> Block:
+    def _conform(self, block: Block) -> Block:
         """Casts a block to the schema's types, and drops its records unless they are kept."""
         records = block._records if self.KEEPS_RECORDS else None
         return Block(block.split, self.schema.conform(table_of(block)), records, block._sequential)
@@ -159,7 +174,7 @@ class Operation(abc.ABC, Generic[OptionsT]):
             raise DataError(f"expected blocks, got {type(block).__name__}. Apply ToBlocks first.")
         if not len(block):
             return
-        block = self.conform(block)
+        block = self._conform(block)
         counters = Counters(input_schema=Schema.of(table_of(block)) + self.schema)
         yield counters.add("rows_in", block.split, count=len(block))
         yield block

@@ -82,6 +82,13 @@ class Barrier:
 Stage = Each | Shuffle | Barrier
 
 
+class Finished(NamedTuple):
+    """The results of the last stage, and the total of all counters."""
+
+    elements: list[Any]
+    counters: Counters
+
+
 class FusedStage(NamedTuple):
     """The functions of consecutive `Each` stages, and the stages around them, if any."""
 

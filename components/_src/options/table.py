@@ -14,6 +14,8 @@ from tfx_sequences._src.options.times import Zone
 ColumnType = Literal[
     "int", "float", "bool", "time", "text", "epoch_s", "epoch_ms", "epoch_us", "epoch_ns"
 ]
+FileFormat = Literal["csv", "jsonl", "parquet", "workbook"]
+AmbiguousTimes = Literal["error", "infer", "earlier", "later", "drop"]
 
 
 def _codec(name: str) -> str:
@@ -74,7 +76,7 @@ class TableOptions(ComponentOptions):
     column_types: dict[str, ColumnType] = Field(default_factory=dict)
     column_names: Names = ()
     file_name_feature: Name | None = None
-    file_format: Literal["csv", "jsonl", "parquet", "workbook"] | None = None
+    file_format: FileFormat | None = None
     sheet: TextOrNumber | None = None
     encoding: Annotated[str, AfterValidator(_codec)] | None = None
     delimiter: Annotated[str, AfterValidator(_delimiter)] | None = None
@@ -92,7 +94,7 @@ class TableOptions(ComponentOptions):
     time_columns: dict[Name, Annotated[Names, Field(min_length=1)]] = Field(default_factory=dict)
     time_formats: dict[str, Name] = Field(default_factory=dict)
     timezone: Zone | None = None
-    ambiguous_times: Literal["error", "infer", "earlier", "later", "drop"] = "error"
+    ambiguous_times: AmbiguousTimes = "error"
     unpivot: Unpivot | None = None
     max_columns: Positive | None = None
 

@@ -1,7 +1,6 @@
 """The base class and spec of our components, and how their options reach the executor."""
 
 import json
-import typing
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -11,10 +10,10 @@ from tfx import types
 from tfx.dsl.components.base import base_beam_component
 from tfx.orchestration.data_types import RuntimeParameter
 from tfx.types import standard_artifacts
-from tfx.types.component_spec import ChannelParameter, ExecutionParameter
+from tfx.types.component_spec import ChannelParameter
 
 from tfx_sequences._src.errors import OptionError, prefixed
-from tfx_sequences._src.options.base import ComponentOptions, Options
+from tfx_sequences._src.options.base import ComponentOptions
 from tfx_sequences._src.package_code import package_version
 from tfx_sequences._src.tfx import s3_plugin
 from tfx_sequences._src.tfx.report_artifact import Report
@@ -26,13 +25,20 @@ s3_plugin.register()
 # of a dict, the property is named `option_<name>_entry_<i>`.
 _OPTIONS, _RUNTIME, _ENTRY = "options", "option_", "_entry_"
 
+# Names the optional channels that were given. An executor cannot otherwise tell a channel that is
+# still empty from one that was left out.
+_CONNECTED = "connected_channels"
+
 # Properties of a component that runs a user's function: a hash of its code, and the folder on this
 # machine in which its modules are looked for first.
 CODE_FINGERPRINT, MODULE_FOLDER = "function_fingerprint", "module_folder"
 
 
 class Spec(types.ComponentSpec):
-    """The channels of a component that turns examples into examples and a report."""
+    """The channels of a component that turns examples into examples and a report.
+
+    It declares no parameters, since which properties there are depends on the options given.
+    """
 
     PARAMETERS: ClassVar[dict[str, Any]] = {}
     INPUTS: ClassVar[dict[str, Any]] = {
@@ -45,11 +51,8 @@ class Spec(types.ComponentSpec):
     }
 
 
-def parameters(options: type[Options], *more: str) -> dict[str, ExecutionParameter]:
-    """Declares the execution properties that carry `options`, and those named in `more`."""
-    runtime = [_RUNTIME + name for name in options.model_fields]
-    names = [_OPTIONS, "package_version", *runtime, *more]
-    return {name: ExecutionParameter(type=typing.Any, optional=True) for name in names}
+def is_connected(channel: str, properties: Mapping[str, Any]) -> bool:
+    return channel in (properties.get(_CONNECTED) or "").split()
 
 
 def read_options(options: Any, properties: Mapping[str, Any]) -> Any:
@@ -68,61 +71,56 @@ def read_options(options: Any, properties: Mapping[str, Any]) -> Any:
 class Component(base_beam_component.BaseBeamComponent):
     """A component that checks its options when constructed, and outputs examples and a report."""
 
-    _OPTIONS_CLASS: ClassVar[type[ComponentOptions]]
+    SPEC_CLASS = Spec
 
-    def _set_up(self, given: Mapping[str, Any], **arguments: Any) -> None:
-        """Takes the options from a constructor's `locals()`, and the spec's other `arguments`."""
-        with prefixed(self._OPTIONS_CLASS.SUBJECT):
-            for key, parameter in self.SPEC_CLASS.INPUTS.items():
-                _check_channel(key.removeprefix("input_"), arguments[key], parameter)
-            options = {name: given[name] for name in self._OPTIONS_CLASS.model_fields}
-            properties = self._properties(options)
-        # A spec declares its parameters in advance, which it cannot do for the entries of a dict.
-        entries = {name: properties.pop(name) for name in list(properties) if _ENTRY in name}
+    @property
+    def _model(self) -> type[ComponentOptions]:
+        return self.EXECUTOR_SPEC.executor_class.OPTIONS
+
+    def _set_up(self, given: Mapping[str, Any], **properties: Any) -> None:
+        """Takes the channels and options from a constructor's `locals()`, and more `properties`."""
+        inputs = self.SPEC_CLASS.INPUTS
+        channels = {key: given[key.removeprefix("input_")] for key in inputs}
+        self._connected = [k for k in inputs if inputs[k].optional and channels[k] is not None]
+        with prefixed(self._model.SUBJECT):
+            for key, parameter in inputs.items():
+                _check_channel(key.removeprefix("input_"), channels[key], parameter)
+            properties |= self._properties({name: given[name] for name in self._model.model_fields})
         spec = self.SPEC_CLASS(
-            **arguments,
-            **properties,
-            package_version=package_version(),  # TFX's cache key has only the executor's name.
+            **channels,
             examples=types.Channel(type=standard_artifacts.Examples),
             report=types.Channel(type=Report),
         )
-        spec.exec_properties.update(entries)
+        properties[_CONNECTED] = " ".join(self._connected) or None
+        # The version is a property because TFX's cache key has only the executor's name.
+        spec.exec_properties.update(properties, package_version=package_version())
         super().__init__(spec=spec)
 
     def _check(self, options: Any) -> None:
-        """Refuses options that do not go with the component's channels."""
+        """Refuses options that do not go with the `_connected` channels."""
 
     def _properties(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """Checks the options as far as they are known, and encodes them as properties."""
         runtime = {k: v for k, v in given.items() if isinstance(v, RuntimeParameter)}
         fixed = {k: v for k, v in given.items() if k not in runtime}
         defaults = {k: parameter.default for k, parameter in runtime.items()}
-        pending = [k for k in runtime if k in self._OPTIONS_CLASS.model_fields]
-        lacks_default = None in defaults.values()
+        pending = list(runtime)
         for option, entries in fixed.items():
-            if inside := _parameters_inside(entries):
-                fixed[option] = {**entries, **{key: p.default for key, p in inside.items()}}
-                runtime.update({_entry_name(option, list(entries), k): inside[k] for k in inside})
-                pending.append(option)
-                lacks_default |= any(parameter.default is None for parameter in inside.values())
-        if lacks_default:
-            self._OPTIONS_CLASS.check_without({**fixed, **defaults}, pending)
+            pairs = entries.items() if isinstance(entries, Mapping) else ()
+            # An entry is named by its index, since orchestrators restrict property names.
+            for place, (key, entry) in enumerate(pairs):
+                if isinstance(entry, RuntimeParameter):
+                    fixed[option] = {**fixed[option], key: entry.default}
+                    runtime[f"{option}{_ENTRY}{place}"] = entry
+                    pending.append(option)
+        if any(parameter.default is None for parameter in runtime.values()):
+            self._model.check_without({**fixed, **defaults}, pending)
             plain = pydantic_core.to_jsonable_python(fixed, fallback=_from_numpy)
         else:
-            checked = self._OPTIONS_CLASS.parse({**fixed, **defaults})
+            checked = self._model.parse({**fixed, **defaults})
             self._check(checked)
             plain = checked.model_dump(mode="json", include=set(fixed), exclude_defaults=True)
         return {_OPTIONS: json.dumps(plain), **{_RUNTIME + k: v for k, v in runtime.items()}}
-
-
-def _parameters_inside(value: object) -> dict[Any, RuntimeParameter]:
-    entries = value.items() if isinstance(value, Mapping) else ()
-    return {key: entry for key, entry in entries if isinstance(entry, RuntimeParameter)}
-
-
-def _entry_name(option: str, keys: list[Any], key: Any) -> str:
-    """Names a dict's entry by its index, since orchestrators restrict property names."""
-    return f"{option}{_ENTRY}{keys.index(key)}"
 
 
 def _from_numpy(value: object) -> Any:

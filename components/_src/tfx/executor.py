@@ -22,8 +22,7 @@ from tfx_sequences._src.columnar.schema import Schema
 from tfx_sequences._src.engine.beam import beam_flags
 from tfx_sequences._src.engine.beam.chain import ChainDriver
 from tfx_sequences._src.engine.beam.plain import PlainDriver
-from tfx_sequences._src.engine.driver import Driver
-from tfx_sequences._src.engine.job import ExamplesReader, FileReader, run_job
+from tfx_sequences._src.engine.job import Driver, run_job
 from tfx_sequences._src.engine.operation import NO_UPSTREAM, Operation, Upstream
 from tfx_sequences._src.engine.threads import usable_cores
 from tfx_sequences._src.errors import DataError, prefixed
@@ -44,18 +43,6 @@ _MERGED_VALUES = "merged_values"
 _logger = logging.getLogger("tfx_sequences")
 
 
-class Source(NamedTuple):
-    """The data that an executor reads."""
-
-    files: Sequence[Any]
-    splits: Sequence[str]
-    span: int
-    version: int
-    payload: str = examples_folder.EXAMPLE
-    schema: Schema | None = None
-    upstream: Upstream = NO_UPSTREAM
-
-
 class Request(NamedTuple):
     """What an executor is asked to do: its checked options, its inputs and its other properties."""
 
@@ -64,12 +51,17 @@ class Request(NamedTuple):
     properties: Mapping[str, Any]
 
 
-class PreparedJob(NamedTuple):
-    """An operation and its input. Without a `reader`, the files hold Examples."""
+class Source(NamedTuple):
+    """The data that an executor reads. `passed_over` gives the reason for each skipped file."""
 
-    operation: Operation[Any]
-    source: Source
-    reader: FileReader | None = None
+    files: Sequence[Any]
+    splits: Sequence[str]
+    span: int
+    version: int
+    payload: str = examples_folder.EXAMPLE
+    schema: Schema | None = None
+    upstream: Upstream = NO_UPSTREAM
+    passed_over: Mapping[str, str] = {}
 
 
 class FingerprintDriver(base_driver.BaseDriver, portable_driver.BaseDriver):
@@ -95,6 +87,8 @@ class FingerprintDriver(base_driver.BaseDriver, portable_driver.BaseDriver):
 
 
 class Executor(base_beam_executor.BaseBeamExecutor):
+    """Runs a component. A subclass names its option model, and builds its `operation`."""
+
     OPTIONS: ClassVar[type[ComponentOptions]]
     PAYLOADS: ClassVar[tuple[str, ...]] = (examples_folder.EXAMPLE, examples_folder.PARQUET)
 
@@ -111,8 +105,8 @@ class Executor(base_beam_executor.BaseBeamExecutor):
         self._beam_pipeline_args = arguments
 
     @abc.abstractmethod
-    def job(self, request: Request) -> PreparedJob:
-        """Finds the input and builds the operation."""
+    def operation(self, request: Request, source: Source) -> Operation[Any]:
+        """Builds the component's operation."""
 
     def driver(self) -> Driver:
         # TFX has no public way to the pipeline that its Beam arguments describe.
@@ -122,13 +116,12 @@ class Executor(base_beam_executor.BaseBeamExecutor):
         threads = beam_flags.threads(arguments, usable_cores())
         return ChainDriver(pipeline, threads, by_group=beam_flags.is_dask(arguments))
 
-    def source(self, inputs: Artifacts) -> Source:
+    def source(self, request: Request) -> Source:
         """Selects the newest version of each span, to be read as one data set."""
-        given = inputs.get("input_examples") or []
-        if not given:
+        if not (given := request.inputs.get("input_examples")):
             raise DataError("there is no input artifact.")
         current = input_artifacts.newest(given)
-        history = input_artifacts.other_spans(inputs.get("history") or [], current)
+        history = input_artifacts.other_spans(request.inputs.get("history") or [], current)
         chosen = [*current, *history]
         deliveries = input_artifacts.deliveries(current, history)
 
@@ -149,7 +142,8 @@ class Executor(base_beam_executor.BaseBeamExecutor):
         payload = examples_folder.SEQUENCE_EXAMPLE if sequential else examples_folder.EXAMPLE
         span, version = max(map(input_artifacts.span_and_version, current))
         upstream = Upstream(_recipe_of(chosen), _merged_values(chosen))
-        return Source(files, list(splits), span, version, payload, _schema(inputs), upstream)
+        schema = _schema(request.inputs)
+        return Source(files, list(splits), span, version, payload, schema, upstream)
 
     def _payload(self, artifact: types.Artifact) -> str:
         payload = artifact.get_string_custom_property("payload_format") or examples_folder.EXAMPLE
@@ -162,10 +156,10 @@ class Executor(base_beam_executor.BaseBeamExecutor):
         examples, report = (output_dict[key][0] for key in ("examples", "report"))
         with prefixed(self.OPTIONS.SUBJECT):
             options = read_options(self.OPTIONS, exec_properties)
-            operation, source, reader = self.job(Request(options, input_dict, exec_properties))
-            reader = reader or ExamplesReader(operation)
-            files, splits = source.files, source.splits
-            outcome = run_job(self.driver(), operation, reader, files, splits, examples.uri)
+            request = Request(options, input_dict, exec_properties)
+            source = self.source(request)
+            operation = self.operation(request, source)
+            outcome = run_job(self.driver(), operation, source.files, source.splits, examples.uri)
 
         examples.split_names = artifact_utils.encode_split_names(list(outcome.report["rows_out"]))
         examples_utils.set_payload_format(

@@ -1,7 +1,6 @@
-"""Selects the files that TableExampleGen reads, and notices when they change."""
+"""Selects the files that TableExampleGen reads."""
 
 import contextlib
-import hashlib
 import os
 import re
 import tempfile
@@ -14,8 +13,6 @@ from tfx.utils import proto_utils
 
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.io import filesystem
-from tfx_sequences._src.io.checksums import content_version
-from tfx_sequences._src.io.parallel import in_parallel
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.tables.discovery import find_tables, resolve
 from tfx_sequences._src.tfx.executor import Source
@@ -63,21 +60,14 @@ def _under_a_plain_name(folder: str) -> Iterator[str]:
         yield link
 
 
-def find_inputs(
-    properties: Mapping[str, Any], options: TableOptions
-) -> tuple[Source, dict[str, str]]:
-    """Returns the selected tables, and the skipped files with the reason for each."""
-    selection, files, passed_over = select(properties), [], {}
-    for split, pattern in selection.patterns.items():
+def find_inputs(properties: Mapping[str, Any], options: TableOptions) -> Source:
+    """Finds the tables of each selected split."""
+    patterns, span, version = select(properties)
+    files, passed_over = [], {}
+    for split, pattern in patterns.items():
         tables, others = find_tables(
             properties["input_base"], split, pattern, options.format_to_find, options.file_pattern
         )
         files += tables
         passed_over.update(others)
-    return Source(files, list(selection.patterns), selection.span, selection.version), passed_over
-
-
-def fingerprint(source: Source) -> str:
-    """Hashes the name and content of every file. TFX's own fingerprint has only sizes and times."""
-    versions = in_parallel(lambda file: (file, content_version(file.path)), source.files)
-    return hashlib.sha256(repr(versions).encode()).hexdigest()
+    return Source(files, list(patterns), span, version, passed_over=passed_over)

@@ -10,7 +10,6 @@ import numpy as np
 from tfx_sequences._src.columnar.block import Block, widened
 from tfx_sequences._src.columnar.columns import Column, Table
 from tfx_sequences._src.engine.counters import Counters
-from tfx_sequences._src.engine.job import FileReader
 from tfx_sequences._src.engine.operation import Operation, Summary
 from tfx_sequences._src.engine.stages import Barrier, Each, Stage
 from tfx_sequences._src.errors import DataError
@@ -128,7 +127,7 @@ def _join(typed: _Typed) -> Iterator[Block | Counters]:
     yield Block(typed.split, Table.concat([run.kept() for run in typed.runs]))
 
 
-class TableReading(Operation[TableOptions], FileReader):
+class TableReading(Operation[TableOptions]):
     """Reads tables. `passed_over` gives the report the files that were not selected, and why."""
 
     def __init__(self, options: TableOptions, passed_over: Mapping[str, str] | None = None) -> None:

@@ -163,7 +163,7 @@ def test_the_files_are_the_same_with_any_number_of_threads(lab, monkeypatch):
 KILLED = """
 import os, signal, sys
 from tests.support.in_memory import InProcessDriver
-from tfx_sequences._src.engine.job import ExamplesReader, run_job
+from tfx_sequences._src.engine.job import run_job
 from tfx_sequences._src.io import examples_folder, filesystem
 from tfx_sequences._src.options.window import WindowOptions
 from tfx_sequences._src.transforms.window.operation import Windowing
@@ -176,7 +176,7 @@ def write(path, data, whole=filesystem.write):
 filesystem.write = write
 windowing = Windowing(WindowOptions.parse({"order_by": "t", "length": 2}))
 files = examples_folder.find_splits(sys.argv[1])["train"]
-run_job(InProcessDriver(), windowing, ExamplesReader(windowing), files, ["train"], sys.argv[2])
+run_job(InProcessDriver(), windowing, files, ["train"], sys.argv[2])
 """
 
 

@@ -21,7 +21,6 @@ from apache_beam.transforms.window import GlobalWindows
 from tfx_sequences._src.engine.beam import launching
 from tfx_sequences._src.engine.beam.launching import leave_result, run_for_result
 from tfx_sequences._src.engine.counters import Counters
-from tfx_sequences._src.engine.driver import Finished
 from tfx_sequences._src.engine.progress import ProgressLog
 from tfx_sequences._src.engine.scratch import (
     Carried,
@@ -33,6 +32,7 @@ from tfx_sequences._src.engine.scratch import (
 )
 from tfx_sequences._src.engine.stages import (
     Barrier,
+    Finished,
     Function,
     Group,
     Sent,

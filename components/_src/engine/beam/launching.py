@@ -10,8 +10,8 @@ import apache_beam as beam
 from apache_beam.metrics import Metrics
 
 from tfx_sequences._src.engine.counters import Counters
-from tfx_sequences._src.engine.driver import Finished
 from tfx_sequences._src.engine.scratch import Scratch
+from tfx_sequences._src.engine.stages import Finished
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.interrupts import interruptible
 

@@ -19,11 +19,11 @@ from apache_beam.pvalue import AsList, AsSingleton, TaggedOutput
 from tfx_sequences._src.engine.beam import launching
 from tfx_sequences._src.engine.beam.launching import leave_result, run_for_result
 from tfx_sequences._src.engine.counters import Counters
-from tfx_sequences._src.engine.driver import Finished
 from tfx_sequences._src.engine.operation import Operation
 from tfx_sequences._src.engine.scratch import Scratch, pack, unpack
 from tfx_sequences._src.engine.stages import (
     Barrier,
+    Finished,
     FusedStage,
     Group,
     Sent,

@@ -11,7 +11,6 @@ from tfx_sequences._src.columnar.block import Block, table_of
 from tfx_sequences._src.columnar.columns import Table, grouped
 from tfx_sequences._src.columnar.schema import Schema
 from tfx_sequences._src.engine.counters import Counters
-from tfx_sequences._src.engine.job import ExamplesReader
 from tfx_sequences._src.engine.operation import NO_UPSTREAM, Operation, Summary, Upstream
 from tfx_sequences._src.engine.routing import address_of, tables_of
 from tfx_sequences._src.engine.stages import Barrier, Each, Group, Sent, Shuffle, Stage
@@ -100,6 +99,15 @@ class Windowing(Operation[WindowOptions]):
         options.check_label()
         if has_history:
             options.check_for_history()
+
+    def read(self, files: Sequence[DataFile]) -> Iterator[Block]:
+        """Where spans are compared, marks each row with its span's age and whether it is new."""
+        if not self.has_history and self.options.ties != "latest":
+            yield from super().read(files)
+            return
+        for delivery, some in itertools.groupby(files, lambda file: file.delivery):
+            for block in super().read(list(some)):
+                yield Block(block.split, with_delivery(table_of(block), delivery, self.has_history))
 
     def _stages(self) -> list[Stage]:
         newest: list[Stage] = [Each(self._count), Barrier(self._count_later), Each(self._limit)]
@@ -241,21 +249,6 @@ class Windowing(Operation[WindowOptions]):
                 "The Beam runner lost or repeated work."
             )
         return summary.summarize(counters, self.options, has_history=self.has_history)
-
-
-class DeliveryReader(ExamplesReader):
-    """Marks each row with the age of its span, and with whether it belongs to the history."""
-
-    def __init__(self, operation: Windowing) -> None:
-        super().__init__(operation)
-        self._has_history = operation.has_history
-
-    def read(self, files: Sequence[DataFile]) -> Iterator[Block]:
-        for delivery, some in itertools.groupby(files, lambda file: file.delivery):
-            for block in super().read(list(some)):
-                yield Block(
-                    block.split, with_delivery(table_of(block), delivery, self._has_history)
-                )
 
 
 class WindowCounting(Windowing):
