@@ -7,7 +7,6 @@ from tqdm import tqdm
 
 SECONDS_BETWEEN_REPORTS = 15.0
 
-
 _FORMAT = "{desc}: {percentage:.0f}%, about {remaining} left."
 
 _logger = logging.getLogger("tfx_sequences")

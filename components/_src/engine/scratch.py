@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import io
 import itertools
 import os
 import pickle
@@ -31,55 +30,18 @@ def unpack(packed: bytes) -> Any:
 _ERROR = "error"
 
 
-class Stored(NamedTuple):
-    """The location of a value within a shared local file. A large job has a million of these."""
+class Ticket(NamedTuple):
+    """Says where a value waits: in a `file` of the scratch folder, or `packed` in the ticket."""
 
-    file: str
-    start: int
     size: int
+    file: str = ""
+    start: int = 0
+    packed: bytes = b""
 
-
-class Carried(NamedTuple):
-    """A value that the runner itself holds."""
-
-    packed: bytes
-
-    @property
-    def size(self) -> int:
-        return len(self.packed)
-
-
-class Parked(NamedTuple):
-    """A value in a file of its own."""
-
-    path: str
-    size: int
-
-
-Ticket = Stored | Carried | Parked
-_KINDS = (Stored, Carried, Parked)
-
-
-def ticket_as_bytes(ticket: Ticket) -> bytes:
-    """Serialises a ticket without its class, which would take several times as long to pickle."""
-    return pickle.dumps((_KINDS.index(type(ticket)), *ticket))
-
-
-def ticket_from(data: bytes) -> Ticket:
-    kind, *fields = pickle.loads(data)
-    return _KINDS[kind](*fields)
-
-
-class _KeptFile:
-    """A file to which one thread appends its values."""
-
-    def __init__(self, file: BinaryIO) -> None:
-        self._file, self._name, self._size = file, os.path.basename(file.name), 0
-
-    def add(self, value: Any) -> Stored:
-        pickle.dump(value, self._file, protocol=5)
-        start, self._size = self._size, self._file.tell()
-        return Stored(self._name, start, self._size - start)
+    @classmethod
+    def carrying(cls, value: Any) -> "Ticket":
+        packed = pack(value)
+        return cls(len(packed), packed=packed)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -102,27 +64,37 @@ class Scratch:
         each shuffled piece would cost a request, so there only whole blocks are written.
         """
         if not filesystem.is_local(self.folder):
-            yield lambda value, is_block: self._park(value) if is_block else Carried(pack(value))
+            yield lambda value, is_block: self._park(value) if is_block else Ticket.carrying(value)
             return
-        files: dict[int, _KeptFile] = {}
+        files: dict[int, BinaryIO] = {}  # Each thread appends to its own.
         with contextlib.ExitStack() as stack:
 
-            def keep(value: Any, is_block: bool) -> Stored:
+            def keep(value: Any, is_block: bool) -> Ticket:
                 if (thread := threading.get_ident()) not in files:
-                    file = stack.enter_context(open(self.new_path("kept"), "wb"))
-                    files[thread] = _KeptFile(file)
-                return files[thread].add(value)
+                    files[thread] = stack.enter_context(open(self.new_path("kept"), "wb"))
+                file = files[thread]
+                start = file.tell()
+                pickle.dump(value, file, protocol=5)
+                return Ticket(file.tell() - start, os.path.basename(file.name), start)
 
             yield keep
 
     def redeem(self, tickets: Iterable[Ticket]) -> Iterator[Any]:
-        for name, some in itertools.groupby(tickets, lambda ticket: getattr(ticket, "file", None)):
-            with open(os.path.join(self.folder, name), "rb") if name else io.BytesIO() as file:
-                yield from (_value_of(ticket, file) for ticket in some)
+        is_local = filesystem.is_local(self.folder)
+        for name, some in itertools.groupby(tickets, lambda ticket: ticket.file):
+            path = os.path.join(self.folder, name)
+            if name and is_local:
+                with open(path, "rb") as file:
+                    for ticket in some:
+                        file.seek(ticket.start)
+                        yield pickle.load(file)
+            else:
+                yield from (unpack(ticket.packed or filesystem.read(path)) for ticket in some)
 
     def publish(self, name: str, value: Any) -> None:
         """Leaves a value for the launcher or for a later step. It appears whole or not at all."""
-        filesystem.rename(self._park(value).path, os.path.join(self.folder, name))
+        parked = os.path.join(self.folder, self._park(value).file)
+        filesystem.rename(parked, os.path.join(self.folder, name))
 
     def published(self, name: str) -> Any:
         path = os.path.join(self.folder, name)
@@ -142,14 +114,7 @@ class Scratch:
     def published_error(self) -> Error | None:
         return self.published(_ERROR)
 
-    def _park(self, value: Any) -> Parked:
+    def _park(self, value: Any) -> Ticket:
         path, packed = self.new_path("parked"), pack(value)
         filesystem.write(path, packed)
-        return Parked(path, len(packed))
-
-
-def _value_of(ticket: Ticket, file: BinaryIO) -> Any:
-    if isinstance(ticket, Stored):
-        file.seek(ticket.start)
-        return pickle.load(file)
-    return unpack(filesystem.read(ticket.path) if isinstance(ticket, Parked) else ticket.packed)
+        return Ticket(len(packed), os.path.basename(path))

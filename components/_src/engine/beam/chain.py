@@ -11,6 +11,7 @@ import dataclasses
 import functools
 import gc
 import os
+import pickle
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -19,21 +20,13 @@ import apache_beam as beam
 from apache_beam.transforms.window import GlobalWindows
 
 from tfx_sequences._src.engine.beam import launching
-from tfx_sequences._src.engine.beam.launching import leave_result, run_for_result
 from tfx_sequences._src.engine.counters import Counters
 from tfx_sequences._src.engine.progress import ProgressLog
-from tfx_sequences._src.engine.scratch import (
-    Carried,
-    Scratch,
-    Ticket,
-    pack,
-    ticket_as_bytes,
-    ticket_from,
-)
+from tfx_sequences._src.engine.scratch import Scratch, Ticket
 from tfx_sequences._src.engine.stages import (
     Barrier,
     Finished,
-    Function,
+    FusedStage,
     Group,
     Sent,
     Shuffle,
@@ -54,8 +47,6 @@ class _Link:
     """Runs one fused stage, which is the work between two of the runner's shuffles.
 
     Attributes:
-        after: The shuffle or barrier that precedes `functions`, if there is one.
-        before: The shuffle or barrier that follows them, if there is one.
         shuffles: The number of the link that each shuffle leads to, by the shuffle's name.
         planner: The number of the link that made the latest plan.
         gatherer: The number of the next link that plans or finishes, and so needs the counters.
@@ -64,18 +55,16 @@ class _Link:
     number: int
     title: str
     scratch: Scratch
-    after: Shuffle | Barrier | None
-    functions: Sequence[Function]
-    before: Shuffle | Barrier | None
+    fused: FusedStage
     shuffles: Mapping[str, int]
     planner: int
     gatherer: int
 
     def run(self, groups: Sequence[Messages], threads: int) -> list[Message]:
-        inputs = [(key, list(map(ticket_from, values))) for key, values in groups]
+        inputs = [(key, list(map(_ticket, values))) for key, values in groups]
         # The largest go first, so that no thread is left to finish one alone.
         inputs.sort(key=lambda group: (-sum(ticket.size for ticket in group[1]), group[0]))
-        plan = self.scratch.published(f"plan-{self.planner}") if self.after else None
+        plan = self.scratch.published(f"plan-{self.planner}") if self.fused.after else None
         sent: dict[Origin, list[Message]] = {}  # By the call that produced them.
         counters, lock = Counters(), threading.Lock()
         progress = ProgressLog(self.title, len(inputs))
@@ -95,9 +84,8 @@ class _Link:
                     # This name is stable across retries, and so are the keys made from it.
                     messages += self._messages((inputs[origin[0]][0], *origin[1:]), result, keep)
 
-            workers = Workers(
-                [functools.partial(self._open, plan), *self.functions], inputs, deliver
-            )
+            functions = [functools.partial(self._open, plan), *self.fused.functions]
+            workers = Workers(functions, inputs, deliver)
             workers.run(threads)
             launching.count(counters)
             messages = [message for call in sorted(sent) for message in sent[call]]
@@ -105,13 +93,13 @@ class _Link:
 
     def _open(self, plan: Any, group: tuple[str, list[Ticket]]) -> Iterator[Any]:
         key, values = group[0], self.scratch.redeem(group[1])
-        if isinstance(self.after, Shuffle):
+        if isinstance(self.fused.after, Shuffle):
             yield Group(key, list(values), plan)
         else:
-            yield from ((value, plan) if self.after else value for value in values)
+            yield from ((value, plan) if self.fused.after else value for value in values)
 
     def _messages(self, name: Any, result: Any, keep: Callable[..., Ticket]) -> Iterator[Message]:
-        if isinstance(self.before, Barrier):
+        if isinstance(self.fused.before, Barrier):
             item, summary = result
             yield _message(self.gatherer, _ALL, keep(summary, False))
             key = ".".join(str(part).zfill(8) for part in name)
@@ -132,7 +120,7 @@ class _Gathering:
     def run(self, groups: Sequence[Messages], threads: int) -> list[Message]:
         ((_, messages),) = groups
         counters, held = Counters(), list[Any]()
-        for value in self.scratch.redeem(map(ticket_from, messages)):
+        for value in self.scratch.redeem(map(_ticket, messages)):
             if isinstance(value, Counters):
                 counters.absorb(value)
             elif self.barrier:
@@ -140,15 +128,19 @@ class _Gathering:
             else:
                 held.append(value)
         if not self.barrier:
-            leave_result(self.scratch, Finished(held, counters))
+            self.scratch.publish(launching.RESULT, Finished(held, counters))
             return []
         if held:
             self.scratch.publish(f"plan-{self.number}", self.barrier.plan(counters, held))
-        return [_message(self.gatherer, _ALL, Carried(pack(counters)))]
+        return [_message(self.gatherer, _ALL, Ticket.carrying(counters))]
 
 
 def _message(link: int, key: str, ticket: Ticket) -> Message:
-    return f"{link} {key}", ticket_as_bytes(ticket)
+    return f"{link} {key}", pickle.dumps(tuple(ticket))  # With its class, it takes far longer.
+
+
+def _ticket(data: bytes) -> Ticket:
+    return Ticket(*pickle.loads(data))
 
 
 class _RunLink(beam.DoFn):
@@ -190,14 +182,12 @@ def _links(name: str, stages: Sequence[Stage], scratch: Scratch) -> Iterator[_Li
     shuffles = {p.after.name: 2 * n for n, p in enumerate(parts) if isinstance(p.after, Shuffle)}
     gatherers = [2 * n + 1 for n, part in enumerate(parts) if not isinstance(part.before, Shuffle)]
     planner = 0
-    for place, (after, functions, before) in enumerate(parts):
-        title = f"{name}, step {place + 1} of {len(parts)} ({name_of(*functions)})"
-        yield _Link(
-            2 * place, title, scratch, after, functions, before, shuffles, planner, gatherers[0]
-        )
-        if not isinstance(before, Shuffle):
+    for place, fused in enumerate(parts):
+        title = f"{name}, step {place + 1} of {len(parts)} ({name_of(*fused.functions)})"
+        yield _Link(2 * place, title, scratch, fused, shuffles, planner, gatherers[0])
+        if not isinstance(fused.before, Shuffle):
             planner = gatherers.pop(0)
-            yield _Gathering(planner, scratch, before, gatherers[0] if gatherers else 0)
+            yield _Gathering(planner, scratch, fused.before, gatherers[0] if gatherers else 0)
 
 
 class ChainDriver:
@@ -213,12 +203,12 @@ class ChainDriver:
     def run(
         self, name: str, elements: Sequence[Any], stages: Sequence[Stage], scratch: Scratch
     ) -> Finished:
-        start = [_message(0, f"{n:08}", Carried(pack(e))) for n, e in enumerate(elements)]
+        start = [_message(0, f"{n:08}", Ticket.carrying(e)) for n, e in enumerate(elements)]
         chain = self._pipeline | "Start" >> beam.Create(start, reshuffle=False)
         for link in _links(name, stages, scratch):
-            work = name_of(*link.functions) if isinstance(link, _Link) else "gather"
+            work = name_of(*link.fused.functions) if isinstance(link, _Link) else "gather"
             running = _RunLink(link, self._threads, self._by_group)
             step = beam.ParDo(running).with_output_types(tuple[str, bytes])
             chain |= f"{link.number} group" >> beam.GroupByKey()
             chain |= f"{link.number} {work}" >> step
-        return run_for_result(self._pipeline, scratch)
+        return launching.run_for_result(self._pipeline, scratch)

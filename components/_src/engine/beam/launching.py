@@ -16,8 +16,11 @@ from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.interrupts import interruptible
 
 NAMESPACE = "tfx_sequences"
+RESULT = "result"  # The name under which a pipeline's last step publishes its `Finished`.
 
 _SHOWN = ("files", "rows_in", "rows_out", "dropped")
+
+_logger = logging.getLogger("tfx_sequences")
 
 
 def count(counters: Counters) -> None:
@@ -25,16 +28,6 @@ def count(counters: Counters) -> None:
     for path, amount in counters.counts.items():
         if path[0] in _SHOWN:
             Metrics.counter(NAMESPACE, "_".join(path)).inc(amount)
-
-
-_RESULT = "result"
-
-_logger = logging.getLogger("tfx_sequences")
-
-
-def leave_result(scratch: Scratch, finished: Finished) -> None:
-    """Stores the result of a pipeline's last step, where `run_for_result` finds it."""
-    scratch.publish(_RESULT, finished)
 
 
 def run_for_result(pipeline: beam.Pipeline, scratch: Scratch) -> Finished:
@@ -48,7 +41,7 @@ def run_for_result(pipeline: beam.Pipeline, scratch: Scratch) -> Finished:
         if (error := scratch.published_error()) is not None:
             raise error from None
         raise
-    if (finished := scratch.published(_RESULT)) is None:
+    if (finished := scratch.published(RESULT)) is None:
         raise scratch.published_error() or DataError(
             "the Beam runner stopped without a result. "
             f"Can every worker write to {os.path.dirname(scratch.folder)}?"

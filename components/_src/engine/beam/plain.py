@@ -10,14 +10,13 @@ would multiply its time.
 import contextlib
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import StandardOptions
 from apache_beam.pvalue import AsList, AsSingleton, TaggedOutput
 
 from tfx_sequences._src.engine.beam import launching
-from tfx_sequences._src.engine.beam.launching import leave_result, run_for_result
 from tfx_sequences._src.engine.counters import Counters
 from tfx_sequences._src.engine.operation import Operation
 from tfx_sequences._src.engine.scratch import Scratch, pack, unpack
@@ -46,13 +45,6 @@ _PAIRS = beam.typehints.KV[str, bytes]
 _ITEM, _SUMMARY, _COUNTERS = "_item", "_summary", "_counters"
 
 
-class _Applied(NamedTuple):
-    """The results of the last stage, and the single total of all counters."""
-
-    results: beam.PCollection
-    counters: beam.PCollection
-
-
 @dataclasses.dataclass(frozen=True)
 class _Errors:
     """Names the operation in an error, and leaves it for the launcher if there is one."""
@@ -79,7 +71,7 @@ class PlainDriver:
         files = self._pipeline | "Files" >> beam.Create(elements)
         shards, counters = _apply(files, stages, _Errors(name, scratch))
         _ = counters | "Tell the launcher" >> beam.Map(_finish, AsList(shards), scratch)
-        return run_for_result(self._pipeline, scratch)
+        return launching.run_for_result(self._pipeline, scratch)
 
 
 def apply_operation(
@@ -100,7 +92,8 @@ def refuse_dask(pipeline: beam.Pipeline) -> None:
         )
 
 
-def _apply(stream: beam.PCollection, stages: Sequence[Stage], errors: _Errors) -> _Applied:
+def _apply(stream: beam.PCollection, stages: Sequence[Stage], errors: _Errors) -> tuple[Any, Any]:
+    """Returns the PCollections of the last stage's results, and of the total of all counters."""
     plan: list[AsSingleton] = []  # The side input, from the first barrier on.
     for number, fused in enumerate(fuse(stages), start=1):
         label, stage = f"{number} {name_of(*fused.functions)}", fused.before
@@ -112,12 +105,14 @@ def _apply(stream: beam.PCollection, stages: Sequence[Stage], errors: _Errors) -
         outputs = stream | label >> work.with_outputs(_COLLECTED, main=_ONWARD)
         collected, stream = outputs[_COLLECTED], outputs[_ONWARD]
         if stage:
-            planning = f"{number} {name_of(stage.plan)}" >> _MakePlan(stage, errors)
-            made, counters = _typed(collected, _PARCELS) | planning
-            plan = [AsSingleton(made)]
-            both = _typed(counters, _PARCELS), _typed(stream, _PARCELS)
+            gather = f"{number} gather" >> beam.CombineGlobally(_Gather(stage, errors))
+            decide = beam.FlatMap(_plan, stage, errors).with_outputs(_ONWARD, main="plan")
+            gathered = _typed(collected, _PARCELS) | gather
+            planned = gathered | f"{number} {name_of(stage.plan)}" >> decide
+            plan = [AsSingleton(planned["plan"])]
+            both = _typed(planned[_ONWARD], _PARCELS), _typed(stream, _PARCELS)
             stream = both | f"{number} join" >> beam.Flatten()
-    return _Applied(stream, collected | "Add up" >> beam.CombineGlobally(_sum))
+    return stream, collected | "Add up" >> beam.CombineGlobally(_sum)
 
 
 def _typed(collection: beam.PCollection, element_type: Any) -> beam.PCollection:
@@ -193,23 +188,6 @@ def _sum(counters: Any) -> Any:
     return Counters.total(counters)
 
 
-class _MakePlan(beam.PTransform):
-    """Turns summaries and counters into the packed plan and the updated counters."""
-
-    def __init__(self, barrier: Barrier, errors: _Errors) -> None:
-        super().__init__()
-        self._barrier, self._errors = barrier, errors
-
-    def expand(self, parcels: beam.PCollection) -> Any:
-        planning = beam.FlatMap(_plan, self._barrier, self._errors)
-        outputs = (
-            parcels
-            | "Gather" >> beam.CombineGlobally(_Gather(self._barrier, self._errors))
-            | "Decide" >> planning.with_outputs(_ONWARD, main="plan")
-        )
-        return outputs["plan"], outputs[_ONWARD]
-
-
 class _Gather(beam.CombineFn):
     """Adds up the counters, and collects the summaries."""
 
@@ -253,7 +231,7 @@ def _plan(gathered: Any, barrier: Barrier, errors: _Errors) -> Iterator[Any]:
 
 
 def _finish(counters: Any, shards: Any, scratch: Scratch) -> None:
-    leave_result(scratch, Finished(list(shards), counters))
+    scratch.publish(launching.RESULT, Finished(list(shards), counters))
 
 
 def _report(counters: Any, operation: Operation) -> Any:
