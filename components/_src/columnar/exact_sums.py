@@ -47,6 +47,10 @@ class ExactMoments:
         return Fraction(total, max(self.count, 1) << -_BITS * _LOWEST_PLACE)
 
 
+def total_moments(parts: Iterable[ExactMoments]) -> ExactMoments:
+    return sum(parts, ExactMoments())
+
+
 def moments_by_group(values: np.ndarray, group: np.ndarray, groups: int) -> list[ExactMoments]:
     """Returns the moments of finite float32 or int64 values, for each of `groups`."""
     if not len(values):
@@ -58,9 +62,8 @@ def moments_by_group(values: np.ndarray, group: np.ndarray, groups: int) -> list
     def add_up(terms: Iterable[tuple[int, np.ndarray]]) -> np.ndarray:
         sums = np.zeros(len(starts), object)  # Python's integers have no limit.
         for place, digits in terms:
-            sums += np.add.reduceat(digits, starts).astype(object) << _BITS * (
-                place - _LOWEST_PLACE
-            )
+            shift = _BITS * (place - _LOWEST_PLACE)
+            sums += np.add.reduceat(digits, starts).astype(object) << shift
         return sums
 
     digits, signs = digits_of(values).items(), np.sign(values).astype(np.int8)

@@ -2,7 +2,7 @@
 
 import collections
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from tfx_sequences._src.columnar.schema import Schema
@@ -79,3 +79,12 @@ def _by_name(values: Mapping[Path, Any], what: str) -> dict[Any, Any]:
     """Returns the values whose paths are `(what, name)`, sorted by name."""
     found = {path[1]: value for path, value in values.items() if path[0] == what}
     return dict(sorted(found.items(), key=str))
+
+
+def merge_by_key(parts: Iterable[Mapping[Any, Any]], merge: Callable[[list[Any]], Any]) -> Any:
+    """Returns a dict, sorted by key, that has for each key the merged values of all `parts`."""
+    values = collections.defaultdict(list)
+    for part in parts:
+        for key, value in part.items():
+            values[key].append(value)
+    return {key: merge(values[key]) for key in sorted(values)}

@@ -91,10 +91,8 @@ class FilterMapping(Operation[MapOptions]):
         counters = Counters().add("rows_handled", count=len(block))
         changed = [n for n in mapped.features if (differing_rows(table[n], mapped[n]) & keep).any()]
         found = self._leaks(table, Mapped(mapped, keep), changed, schema)
-        facts = {"changed": changed, "leaking": found.leaking, "random": found.random}
-        counters.facts.update(
-            {(fact, name): True for fact, names in facts.items() for name in names}
-        )
+        for fact, names in {"changed": changed, **found._asdict()}.items():
+            counters.facts.update({(fact, name): True for name in names})
         yield counters.add("dropped", "examples_filtered_out", count=len(block) - kept.rows)
         yield Block(block.split, kept)
 
@@ -113,10 +111,8 @@ class FilterMapping(Operation[MapOptions]):
 
     def _leaks(self, table: Table, result: Mapped, changed: list[str], schema: Schema) -> Leaks:
         """Finds which of the added features and the changed inputs depend on the labels."""
-        before = self.upstream.recipe.features
-        labels = [
-            name for name in self.upstream.recipe.with_role("answer") if name in table.columns
-        ]
+        recipe, before = self.upstream.recipe, self.upstream.recipe.features
+        labels = [name for name in recipe.with_role("answer") if name in table.columns]
         names = [name for name in result.table.features if name not in schema.features]
         names += [name for name in changed if name in before and before[name].role in INPUT_ROLES]
         if not labels or not names:
@@ -133,25 +129,25 @@ class FilterMapping(Operation[MapOptions]):
             return {}
         features = schema.features
         added = sorted(features.keys() - before.keys())
-        parts = {n: role_by_name(n) for n in added if role_by_name(n).role == "answer"}
-        derived = [name for name in added if name in leaking and name not in parts]
+        roles = {n: role_by_name(n) for n in added if role_by_name(n).role == "answer"}
+        derived = [name for name in added if name in leaking and name not in roles]
         # A function that leaves no label has replaced the labels by what it derived from them.
-        has_label = parts or features.keys() & self.upstream.recipe.with_role("answer")
+        has_label = roles or features.keys() & self.upstream.recipe.with_role("answer")
         if windows.label_name in derived:
-            parts[windows.label_name] = FeatureRole("answer")
+            roles[windows.label_name] = FeatureRole("answer")
         elif not has_label:
-            parts.update(dict.fromkeys(derived, FeatureRole("answer")))
-        for name in sorted(features.keys() - parts.keys()):
+            roles.update(dict.fromkeys(derived, FeatureRole("answer")))
+        for name in sorted(features.keys() - roles.keys()):
             width = features[name].width or 0
             if name in leaking:
-                parts[name] = FeatureRole("ignored")
+                roles[name] = FeatureRole("ignored")
             elif name in before:
                 rows = {"history": windows.length, "known": windows.horizon}.get(before[name].role)
                 if rows and width % rows:
-                    parts[name] = FeatureRole("static")
+                    roles[name] = FeatureRole("static")
             elif width == windows.length > 1:
-                parts[name] = FeatureRole("history")
-        return parts
+                roles[name] = FeatureRole("history")
+        return roles
 
     def summarize(self, counters: Counters) -> Summary:
         before = counters.input_schema.features.keys()

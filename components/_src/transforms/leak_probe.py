@@ -4,6 +4,7 @@ Training permutes the labels, to find features that leak them. Serving has no la
 placeholders for them, and for any other value that the function always had in training.
 """
 
+import dataclasses
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
@@ -27,6 +28,7 @@ class Mapped(NamedTuple):
     keep: np.ndarray
 
 
+@dataclasses.dataclass
 class LeakProbe:
     """Calls a function on altered inputs, and collects where its outputs differ from `baseline`.
 
@@ -37,36 +39,27 @@ class LeakProbe:
         keep_changed: The rows that one call kept and another dropped.
     """
 
-    def __init__(
-        self,
-        apply: Callable[[Table], Mapped],
-        baseline: Mapped,
-        names: Collection[str],
-        *,
-        kept_only: bool,
-    ) -> None:
-        self._apply, self._baseline, self._names, self._kept_only = (
-            apply,
-            baseline,
-            names,
-            kept_only,
-        )
+    apply: Callable[[Table], Mapped]
+    baseline: Mapped
+    names: Collection[str]
+    kept_only: bool
+
+    def __post_init__(self) -> None:
         self.changed: dict[str, np.ndarray] = {}
-        self.keep_changed = np.zeros(len(baseline.keep), bool)
+        self.keep_changed = np.zeros(len(self.baseline.keep), bool)
 
     def run(self, table: Table) -> Mapped | None:
         """Tries one input. Returns None if the function rejects it, as it may an unknown class."""
         try:
-            result = self._apply(table)
+            result = self.apply(table)
         except DataError:
             return None
-        compared = self._baseline.keep & result.keep if self._kept_only else True
-        for name in self._names:
-            if (
-                rows := differing_rows(self._baseline.table[name], result.table[name]) & compared
-            ).any():
+        compared = self.baseline.keep & result.keep if self.kept_only else True
+        for name in self.names:
+            rows = differing_rows(self.baseline.table[name], result.table[name]) & compared
+            if rows.any():
                 self.changed[name] = rows | self.changed.get(name, False)
-        self.keep_changed |= self._baseline.keep != result.keep
+        self.keep_changed |= self.baseline.keep != result.keep
         return result
 
 

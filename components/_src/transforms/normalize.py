@@ -1,6 +1,5 @@
 """BatchNormalizer's work: one pass for `scope="window"`, and a fit before it for `"batch"`."""
 
-import collections
 import dataclasses
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,11 +11,11 @@ import tensorflow as tf
 
 from tfx_sequences._src.columnar.block import Block, table_of
 from tfx_sequences._src.columnar.columns import Column, Table, grouped
-from tfx_sequences._src.columnar.exact_sums import ExactMoments, moments_by_group
+from tfx_sequences._src.columnar.exact_sums import ExactMoments, moments_by_group, total_moments
 from tfx_sequences._src.columnar.hashing import hash_rows
 from tfx_sequences._src.columnar.schema import Schema
 from tfx_sequences._src.columnar.tensors import to_column, to_tensor
-from tfx_sequences._src.engine.counters import SAMPLES, Counters
+from tfx_sequences._src.engine.counters import SAMPLES, Counters, merge_by_key
 from tfx_sequences._src.engine.operation import (
     NO_UPSTREAM,
     WITH_SCHEMA,
@@ -44,7 +43,7 @@ from tfx_sequences._src.tf_ops.statistics import Measures, settle
 
 _DRAWN_FEATURES = 3
 
-_ByKey = dict[bytes, ExactMoments]
+_Moments = dict[str, dict[bytes, ExactMoments]]  # By feature and batch key.
 
 
 class PooledMeasures(Measures):
@@ -172,7 +171,7 @@ class Normalizing(Operation[NormalizeOptions]):
 
     def _measure(self, block: Block) -> Iterator[Any]:
         o = self.options
-        found: list[tuple[str, _ByKey]] = []
+        found: list[_Moments] = []
         for table, batch in self._batches(table_of(block)) if block.split == o.fit_split else ():
             keys = [b""] * table.rows
             if o.batch_key:
@@ -185,30 +184,25 @@ class Normalizing(Operation[NormalizeOptions]):
                 valid = np.isfinite(values.numpy()) & (True if real is None else real.numpy())
                 group = np.repeat(codes.astype(np.int64), valid.sum(axis=1))
                 moments = moments_by_group(values.numpy()[valid], group, len(distinct))
-                found.append((name, dict(zip(distinct, moments, strict=True))))
-        yield block, found
+                found.append({name: dict(zip(distinct, moments, strict=True))})
+        yield block, self._add_up(found)[0]
 
-    def _add_up(self, summaries: list[list[tuple[str, _ByKey]]]) -> list[list[tuple[str, _ByKey]]]:
-        o = self.options
-        totals: dict[str, _ByKey] = {
-            name: collections.defaultdict(ExactMoments) for name in o.measured
-        }
-        for name, by_key in (pair for summary in summaries for pair in summary):
-            for key, moments in by_key.items():
-                totals[name][key] += moments
-            check_limit("batch keys", len(totals[name]), "max_batch_keys", o.max_batch_keys)
-        return [list(totals.items())]
+    def _add_up(self, parts: list[_Moments]) -> list[_Moments]:
+        totals = merge_by_key(parts, lambda of_feature: merge_by_key(of_feature, total_moments))
+        for by_key in totals.values():
+            check_limit("batch keys", len(by_key), "max_batch_keys", self.options.max_batch_keys)
+        return [totals]
 
-    def _fit(self, counters: Counters, summaries: list[list[tuple[str, _ByKey]]]) -> dict[str, Any]:
+    def _fit(self, counters: Counters, summaries: list[_Moments]) -> dict[str, Any]:
         o = self.options
         self._check_schema(counters)
         if not counters.counts["rows_in", o.fit_split]:
             raise DataError(f"fit_split {o.fit_split!r} has no examples to take statistics from.")
-        totals = dict(self._add_up(summaries)[0])
+        (totals,) = self._add_up(summaries)
         keys = sorted(totals[o.measured[0]]) if o.batch_key else []
         features = {}
-        for name, by_key in totals.items():
-            groups = [sum(by_key.values(), ExactMoments()), *(by_key[key] for key in keys)]
+        for name in o.measured:
+            groups = [total_moments(totals[name].values()), *(totals[name][key] for key in keys)]
             is_integer = counters.input_schema[name].kind == "int"
             statistics = settle(PooledMeasures(groups, integer=is_integer), o)
             features[name] = {k: v.numpy()[:, 0].tolist() for k, v in statistics._asdict().items()}
@@ -242,9 +236,8 @@ class Normalizing(Operation[NormalizeOptions]):
         undeclared = set(counters.input_schema.features).difference(declared(recipe))
         known = [name for name in o.known_future if KNOWN + name not in recipe.with_role("known")]
         roles = {KNOWN + name: FeatureRole("known", name) for name in known}
-        roles.update(
-            {n + end: FeatureRole("statistic") for n in o.features for end in (CENTER, SCALE)}
-        )
+        added = [name + suffix for name in o.features for suffix in (CENTER, SCALE)]
+        roles.update(dict.fromkeys(added, FeatureRole("statistic")))
         return Summary(
             {
                 "not_finite": counters.counts_under("not_finite"),

@@ -2,6 +2,7 @@
 
 import collections
 import itertools
+import pickle
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -42,7 +43,7 @@ _FAULT = ("fault",)
 FileParts = list[tuple[TableFile, Cells]]
 
 
-class _Run(NamedTuple):
+class _AlikeCells(NamedTuple):
     """Consecutive cells of the same form, with the name and the number of rows of each file."""
 
     split: str
@@ -64,12 +65,7 @@ def _condense(summaries: list[_Evidence]) -> list[_Evidence]:
     return [_Evidence(first.start, seen) for first in in_order[:1]]
 
 
-class _Scanned(NamedTuple):
-    file: TableFile
-    number: int
-    scan: portions.PortionScan | None
-
-
+_Scans = dict[tuple[TableFile, int], portions.PortionScan | None]  # By file and portion.
 _Sections = dict[TableFile, list[Section | None]]
 
 
@@ -77,10 +73,11 @@ def _uncut_among(sources: Sequence[TableSource]) -> list[Portion]:
     return [source for source in sources if isinstance(source, Portion) and source.syntax]
 
 
-def _find_rows(counters: Counters, summaries: list[list[_Scanned]]) -> _Sections:
-    in_order = sorted(itertools.chain(*summaries), key=lambda each: (each.file, each.number))
-    by_file = itertools.groupby(in_order, lambda each: each.file)
-    return {file: portions.exact_sections([each.scan for each in group]) for file, group in by_file}
+def _find_rows(counters: Counters, summaries: list[_Scans]) -> _Sections:
+    by_file = collections.defaultdict(list)
+    for (file, _), scan in sorted(pair for scans in summaries for pair in scans.items()):
+        by_file[file].append(scan)
+    return {file: portions.exact_sections(scans) for file, scans in by_file.items()}
 
 
 def _cut(element: tuple[Sequence[TableSource], _Sections]) -> Iterator[Sequence[TableSource]]:
@@ -96,12 +93,14 @@ def _bytes_of(column: Column) -> int:
     return column.values.get_total_buffer_size() + (column.rows if column.width is None else 0)
 
 
-class _Typed(NamedTuple):
+class _TypedRows(NamedTuple):
     split: str
     runs: list[ConvertedRows]
 
 
-def _note_changes(typed: _Typed) -> Iterator[tuple[_Typed, list[repeated_hours.NearClockChange]]]:
+def _note_changes(
+    typed: _TypedRows,
+) -> Iterator[tuple[_TypedRows, list[repeated_hours.NearClockChange]]]:
     yield typed, [each for run in typed.runs for each in run.near_changes]
 
 
@@ -112,12 +111,12 @@ def _infer(counters: Counters, summaries: list[list[repeated_hours.NearClockChan
     return inferred.second
 
 
-def _apply_inferred(element: tuple[_Typed, set[Place]]) -> Iterator[_Typed]:
+def _apply_inferred(element: tuple[_TypedRows, set[Place]]) -> Iterator[_TypedRows]:
     typed, second = element
     yield typed._replace(runs=[run.with_second_passes(second) for run in typed.runs])
 
 
-def _join(typed: _Typed) -> Iterator[Block | Counters]:
+def _join(typed: _TypedRows) -> Iterator[Block | Counters]:
     counters = Counters()
     for run in typed.runs:
         counters.add("rows_handled", count=run.table.rows)
@@ -142,21 +141,30 @@ class TableReading(Operation[TableOptions]):
             return []
         return [Each(self._scan), Barrier(_find_rows), Each(_cut)]
 
-    def _scan(
-        self, sources: Sequence[TableSource]
-    ) -> Iterator[tuple[Sequence[TableSource], list[_Scanned]]]:
+    def _scan(self, sources: Sequence[TableSource]) -> Iterator[tuple[Any, _Scans]]:
         uncut = _uncut_among(sources)
-        yield (
-            sources,
-            [_Scanned(p.file, p.number, portions.scan_portion(p, self.options)) for p in uncut],
-        )
+        yield sources, {(p.file, p.number): portions.scan_portion(p, self.options) for p in uncut}
 
-    def read(self, files: Sequence[TableSource]) -> Iterator[FileParts]:
+    def read(self, files: Sequence[TableSource]) -> Iterator[Any]:
+        """Yields `FileParts`. A later portion's error waits, so that the file's first is raised."""
+        try:
+            yield from self._parts(files)
+        except DataError as error:
+            portion = files[0]
+            if not (isinstance(portion, Portion) and portion.number):
+                raise
+            file = portion.file
+            yield Counters(minima={_FAULT: (file.path, portion.number, pickle.dumps(error))})
+            yield [(file, Cells(file.path, file.format, np.zeros(0), {}))]  # It leads to `_decide`.
+
+    def _parts(self, files: Sequence[TableSource]) -> Iterator[FileParts]:
         size, parts, held = self.sizes.block // 2, [], 0
         names: dict[str, set[str]] = collections.defaultdict(set)  # By format.
         for source in files:
+            if isinstance(source, Portion) and source.extent is None:
+                continue
             file = source.file if isinstance(source, Portion) else source
-            for cells in self._cells_of(source, size):
+            for cells in read_cells(source, self.options, size):
                 names[file.format].update(cells.columns)
                 self.options.check_width(len(names[file.format]), file.format)
                 parts.append((file, cells))
@@ -167,23 +175,9 @@ class TableReading(Operation[TableOptions]):
         if parts:
             yield parts
 
-    def _cells_of(self, source: TableSource, size: int) -> Iterator[Cells]:
-        """Reads cells. A portion's error is deferred, so that the file's first is reported."""
-        if isinstance(source, Portion) and source.extent is None:
-            return
-        try:
-            yield from read_cells(source, self.options, size)
-        except DataError as error:
-            if not (isinstance(source, Portion) and source.number):
-                raise
-            fault = source.number, str(error)
-            yield Cells(source.file.path, source.file.format, np.zeros(0), {}, fault=fault)
-
     def _admit(self, parts: Any) -> Iterator[Any]:
         counters = Counters()
         for file, cells in parts:
-            if cells.fault:
-                counters.absorb(Counters(minima={_FAULT: (cells.path, *cells.fault)}))
             counters.add("rows_in", file.split, count=len(cells.lines))
             for reason, count in cells.skipped.items():
                 counters.add("dropped", reason, count=count)
@@ -196,23 +190,23 @@ class TableReading(Operation[TableOptions]):
         yield parts
 
     def _stages(self) -> list[Stage]:
-        typed: list[Stage] = [
+        stages: list[Stage] = [
             Each(self._observe),
-            Barrier(self.decide, _condense),
+            Barrier(self._decide, _condense),
             Each(self._convert),
         ]
-        if self.options.ambiguous_times != "infer":
-            return [*typed, Each(_join)]
-        return [*typed, Each(_note_changes), Barrier(_infer), Each(_apply_inferred), Each(_join)]
+        if self.options.ambiguous_times == "infer":
+            stages += [Each(_note_changes), Barrier(_infer), Each(_apply_inferred)]
+        return [*stages, Each(_join)]
 
-    def _observe(self, parts: FileParts) -> Iterator[tuple[list[_Run], _Evidence]]:
+    def _observe(self, parts: FileParts) -> Iterator[tuple[list[_AlikeCells], _Evidence]]:
         runs, seen = [], []
         filled = [(file, cells) for file, cells in parts if cells.columns or len(cells.lines)]
         for _, group in itertools.groupby(filled or parts[:1], self._likeness):
             files, like = zip(*group, strict=True)
             waiting, shown = observe_cells(like, self.options)
             rows = [len(cells.lines) for cells in like]
-            runs.append(_Run(files[0].split, [file.name for file in files], rows, waiting))
+            runs.append(_AlikeCells(files[0].split, [file.name for file in files], rows, waiting))
             seen += shown
         first = next((cells for _, cells in parts if len(cells.lines)), parts[0][1])
         yield runs, _Evidence((first.path, int(first.lines[:1].sum())), merge_observations(seen))
@@ -223,9 +217,9 @@ class TableReading(Operation[TableOptions]):
         own = cells.path if self.options.timezone and cells.style == "parquet" else None
         return join_key(cells), own
 
-    def decide(self, counters: Counters, summaries: list[_Evidence]) -> dict[str, ColumnReading]:
+    def _decide(self, counters: Counters, summaries: list[_Evidence]) -> dict[str, ColumnReading]:
         if fault := counters.minima.get(_FAULT):
-            raise DataError(fault[-1])
+            raise pickle.loads(fault[-1])
         (summary,) = _condense(summaries)
         in_json = {each.name for each in summary.seen if each.style == "jsonl"}
         self.options.check_width(len(in_json), "jsonl")
@@ -238,8 +232,8 @@ class TableReading(Operation[TableOptions]):
         return readings
 
     def _convert(
-        self, element: tuple[list[_Run], dict[str, ColumnReading]]
-    ) -> Iterator[_Typed | Counters]:
+        self, element: tuple[list[_AlikeCells], dict[str, ColumnReading]]
+    ) -> Iterator[_TypedRows | Counters]:
         runs, readings = element
         counters, converted = Counters(), []
         for run in runs:
@@ -250,7 +244,7 @@ class TableReading(Operation[TableOptions]):
                 typed = typed._replace(table=typed.table.with_columns({name: names}))
             converted.append(typed)
         yield counters
-        yield _Typed(runs[0].split, converted)
+        yield _TypedRows(runs[0].split, converted)
 
     def summarize(self, counters: Counters) -> Summary:
         decisions, notes = _decisions(counters), counters.facts_under("text_because")
@@ -285,9 +279,7 @@ def column_types(counters: Counters) -> dict[str, str]:
 def _decisions(counters: Counters) -> FittedReadings:
     rows = counters.counts_under("dialect")
     commonest = sorted(rows, key=lambda dialect: -rows[dialect])[:_MOST_DIALECTS]
-    return FittedReadings.of(
-        counters.facts_under("reading"), [dict(dialect) for dialect in commonest]
-    )
+    return FittedReadings.of(counters.facts_under("reading"), list(map(dict, commonest)))
 
 
 def merged_values(counters: Counters) -> dict[str, str]:

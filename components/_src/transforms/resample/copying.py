@@ -5,10 +5,9 @@ hash. A rank thus depends on the values and the seed alone, and decides the numb
 are made after the shuffle, a shard at a time.
 """
 
-import collections
 import math
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,11 +18,12 @@ from tfx_sequences._src.columnar import sequence_examples
 from tfx_sequences._src.columnar.block import Block, records_of, table_of
 from tfx_sequences._src.columnar.buffer import as_arrow, sizes_of
 from tfx_sequences._src.columnar.columns import Column, Table, grouped, places_within
+from tfx_sequences._src.columnar.exact_sums import ExactMoments, total_moments
 from tfx_sequences._src.columnar.hashing import hash_rows, ranks_within, uniform
 from tfx_sequences._src.columnar.schema import FeatureSchema, Schema, classes_of, single_values
-from tfx_sequences._src.engine.counters import Counters
+from tfx_sequences._src.engine.counters import Counters, merge_by_key
 from tfx_sequences._src.engine.operation import Operation, Summary
-from tfx_sequences._src.engine.routing import Route, address_of, tables_of
+from tfx_sequences._src.engine.routing import address_of, tables_of
 from tfx_sequences._src.engine.stages import Barrier, Each, Group, Sent, Stage
 from tfx_sequences._src.errors import DataError, check_limit, prefixed, unknown
 from tfx_sequences._src.options.resample import ResampleOptions
@@ -36,6 +36,7 @@ from tfx_sequences._src.tf_ops.resample import (
     copies_by_rank,
 )
 
+BUCKETS = "buckets"  # The name of the shuffle.
 _CELL_BITS = 12  # Classes are counted in this many slices of the hash; buckets are runs of those.
 CELLS = 1 << _CELL_BITS
 _SPREAD_ABOVE = 4  # One bucket makes at most this many times the mean copies of an example.
@@ -60,42 +61,38 @@ class HashedBlock(NamedTuple):
 
 
 class Census(NamedTuple):
-    """The counts of some examples of one split."""
+    """The counts of some examples of one split. The last two serve only synthetic examples."""
 
-    split: str
     rows: int
     size: int
-    cells: dict[str, tuple[np.ndarray, np.ndarray]]  # For each class: cells, and rows in each.
-    repeats: float
-    wrong_repeats: list[float]
     sequential: bool
+    cells: Mapping[str, tuple[np.ndarray, np.ndarray]] = {}  # By class: cells, and rows in each.
+    repeats: float = 0
+    wrong_repeats: Sequence[float] = ()
+    moments: Mapping[tuple[str, str], ExactMoments] = {}  # By class and feature.
+    value_bytes: Mapping[str, int] = {}  # By class.
 
     @classmethod
     def total(cls, parts: Sequence["Census"]) -> "Census":
-        """Adds up the counts of one split."""
-        by_class = collections.defaultdict(list)
-        for part in parts:
-            for name, found in part.cells.items():
-                by_class[name].append(found)
-        cells = {}
-        for name, pairs in by_class.items():
-            counts = np.bincount(*map(np.concatenate, zip(*pairs, strict=True))).astype(np.int64)
-            cells[name] = np.flatnonzero(counts), counts[counts > 0]
-        return parts[0]._replace(
+        return cls(
             rows=sum(part.rows for part in parts),
             size=sum(part.size for part in parts),
-            cells=cells,
+            sequential=parts[0].sequential,
+            cells=merge_by_key((part.cells for part in parts), _add_cells),
             repeats=sum(part.repeats for part in parts),
             wrong_repeats=[value for part in parts for value in part.wrong_repeats][:1],
+            moments=merge_by_key((part.moments for part in parts), total_moments),
+            value_bytes=merge_by_key((part.value_bytes for part in parts), sum),
         )
 
 
-def _by_split(censuses: Iterable[Census | None]) -> list[Census]:
-    """Returns one census for each split that is resampled."""
-    parts = collections.defaultdict(list)
-    for census in filter(None, censuses):
-        parts[census.split].append(census)
-    return [Census.total(parts[split]) for split in sorted(parts)]
+def _add_cells(pairs: Sequence[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
+    counts = np.bincount(*map(np.concatenate, zip(*pairs, strict=True))).astype(np.int64)
+    return np.flatnonzero(counts), counts[counts > 0]
+
+
+def condense(censuses: list[dict[str, Census]]) -> list[dict[str, Census]]:
+    return [merge_by_key(censuses, Census.total)]
 
 
 class Quota(NamedTuple):
@@ -112,18 +109,16 @@ class Quota(NamedTuple):
         codes = {name: code for code, name in enumerate(self.classes)}
         return np.array([*(codes[name] for name in rows.classes), len(codes)])[rows.amount]
 
-    def in_bucket(self, number: int) -> "Quota":
-        return self._replace(first_rank=self.first_rank[:, number])
-
 
 class SplitPlan(NamedTuple):
-    """How one split is resampled."""
+    """How one split is resampled. `growths` are by class, and only for synthetic examples."""
 
     buckets: int
     mean_copies: float
     output_bytes: int
     quota: Quota
     sequential: bool
+    growths: Mapping[int, Any] = {}
 
 
 class BucketRows(NamedTuple):
@@ -155,15 +150,11 @@ class Copying(Operation[ResampleOptions]):
     def _stages(self) -> list[Stage]:
         return [
             Each(self._count),
-            Barrier(self._plan, _condensed),
+            Barrier(self._plan, condense),
             Each(self._scatter),
-            *self._buckets.stages(),
+            *self._route(BUCKETS).stages(),
             Each(self._emit),
         ]
-
-    @property
-    def _buckets(self) -> Route:
-        return self._route("buckets")
 
     def check_splits(self, splits: Sequence[str]) -> None:
         for split in self.options.splits:
@@ -174,16 +165,16 @@ class Copying(Operation[ResampleOptions]):
         o, table, split = self.options, table_of(block), block.split
         block = Block(split, None, records_of(block), block._sequential)
         if split not in o.splits:
-            yield block, None
+            yield block, {}
             return
         hashes, size = hash_rows(table, o.seed), int(sizes_of(records_of(block)).sum())
-        census = Census(split, table.rows, size, {}, 0, [], block._sequential)
+        census = Census(table.rows, size, block._sequential)
         if o.repeats:
             column, missing = _numbers(o.repeats, table[o.repeats])
             repeats = np.where(missing, np.nan, column)
             wrong = repeats[~(repeats >= 0) | (repeats > o.max_copies)][:1].tolist()
             census = census._replace(repeats=repeats.sum(), wrong_repeats=wrong)
-            yield HashedBlock(block, hashes, repeats, []), census
+            yield HashedBlock(block, hashes, repeats, []), {split: census}
             return
         classes, codes = classes_of(o.label or "", table[o.label or ""])
         check_limit("classes", len(classes), "max_classes", o.max_classes)
@@ -193,13 +184,12 @@ class Copying(Operation[ResampleOptions]):
             for code, rows in grouped(codes + 1)
             if code
         }
-        yield HashedBlock(block, hashes, codes, classes), census._replace(cells=counts)
+        yield HashedBlock(block, hashes, codes, classes), {split: census._replace(cells=counts)}
 
-    def _plan(self, counters: Counters, censuses: list[Census | None]) -> dict[str, SplitPlan]:
-        o = self.options
+    def _plan(self, counters: Counters, censuses: list[dict[str, Census]]) -> dict[str, SplitPlan]:
+        o, plans = self.options, {}
         counters.input_schema.require([o.label, o.repeats])
-        totals = _by_split(censuses)
-        for census in totals:
+        for split, census in merge_by_key(censuses, Census.total).items():
             for value in census.wrong_repeats:
                 if 0 <= value < np.inf:
                     copies = math.ceil(value)
@@ -208,10 +198,8 @@ class Copying(Operation[ResampleOptions]):
                 raise DataError(
                     f"an example has {found} for {o.repeats!r}. It should be 0 or more."
                 )
-        plans = {}
-        for census in totals:
-            with prefixed(f"split {census.split!r}"):
-                plans[census.split] = self._plan_split(census)
+            with prefixed(f"split {split!r}"):
+                plans[split] = self._plan_split(census)
         size = sum(plan.output_bytes for plan in plans.values())
         check_limit("bytes of output, roughly", size, "max_output_bytes", o.max_output_bytes)
         return plans
@@ -248,7 +236,7 @@ class Copying(Operation[ResampleOptions]):
         if isinstance(rows, Block):
             block = self._weighted(rows, np.ones(len(rows)))
             first = as_arrow(records_of(block))[0].as_py()
-            yield Sent(self._buckets.name, f"{block.split}/unchanged/{zlib.crc32(first)}", block)
+            yield Sent(BUCKETS, f"{block.split}/unchanged/{zlib.crc32(first)}", block)
             return
 
         plan, amount = plans[rows.block.split], rows.amount
@@ -269,7 +257,9 @@ class Copying(Operation[ResampleOptions]):
         extra = (least[row] + way) // ways[row] - least[row] * (way == 0)
         records = records.take(row) if len(row) > len(records) else records
         piece = BucketRows(records, rows.hashes[row], amount[row], way == 0, extra)
-        yield from self._buckets.send(piece.to_table(), bucket, plan.buckets, rows.block.split)
+        yield from self._route(BUCKETS).send(
+            piece.to_table(), bucket, plan.buckets, rows.block.split
+        )
 
     def _weighted(self, block: Block, weights: np.ndarray) -> Block:
         if not (name := self.options.weight_feature):
@@ -283,9 +273,6 @@ class Copying(Operation[ResampleOptions]):
             return Block(block.split, None, records, True)
         return Block(block.split, None, records_of(Block(block.split, table)))
 
-    def _split_plans(self, plan: Any) -> dict[str, SplitPlan]:
-        return plan
-
     def _emit(self, group: Group) -> Iterator[Block | Counters]:
         if isinstance(group.values[0], Block):
             yield Counters().add("rows_handled", count=sum(map(len, group.values)))
@@ -293,8 +280,9 @@ class Copying(Operation[ResampleOptions]):
             return
 
         split, number = address_of(group)
-        plan = self._split_plans(group.plan)[split]
-        quota, arrived = plan.quota.in_bucket(number), BucketRows.of(Table.concat(tables_of(group)))
+        plan = group.plan[split]
+        quota = plan.quota._replace(first_rank=plan.quota.first_rank[:, number])
+        arrived = BucketRows.of(Table.concat(tables_of(group)))
         order = np.argsort(arrived.hashes, kind="stable")
         # The records stay where they are until they are copied.
         rows = BucketRows(arrived.records, *(numbers[order] for numbers in arrived[1:]))
@@ -305,12 +293,15 @@ class Copying(Operation[ResampleOptions]):
         # Each shard gets an even share of every example's copies.
         size = int(sizes_of(rows.records)[order] @ copies)
         shards = (size + 16 * int(copies.sum())) // self.sizes.shard + 1
-        random = np.random.default_rng([self.options.seed % 2**64, zlib.crc32(group.key.encode())])
+        random = self._random(group)
         phase = random.integers(shards, size=len(copies))
         for shard in range(shards):
             share = ((shard + 1) * copies + phase) // shards - (shard * copies + phase) // shards
             chosen = random.permutation(np.repeat(np.arange(len(copies)), share))
             yield Block(split, None, rows.records.take(order[chosen]), plan.sequential)
+
+    def _random(self, group: Group) -> np.random.Generator:
+        return np.random.default_rng([self.options.seed % 2**64, zlib.crc32(group.key.encode())])
 
     def _copies(self, hashes: np.ndarray, amount: np.ndarray, quota: Quota) -> np.ndarray:
         if self.options.repeats:
@@ -351,15 +342,15 @@ class Copying(Operation[ResampleOptions]):
         )
 
     def _roles(self) -> dict[str, FeatureRole]:
-        o, parts = self.options, {}
+        o, roles = self.options, {}
         # If there are labels already, the classes may be those of an input, such as a region.
         if o.label and not self.upstream.recipe.with_role("answer"):
-            parts[o.label] = FeatureRole("answer")
+            roles[o.label] = FeatureRole("answer")
         if o.repeats and o.repeats not in self.upstream.recipe.with_role("answer"):
-            parts[o.repeats] = FeatureRole("ignored")
+            roles[o.repeats] = FeatureRole("ignored")
         if o.weight_feature:
-            parts[o.weight_feature] = FeatureRole("weight")
-        return parts
+            roles[o.weight_feature] = FeatureRole("weight")
+        return roles
 
     def _output_schema(self, schema: Schema) -> Schema:
         """Derives the output's schema from the input's, which saves decoding the records again."""
@@ -367,10 +358,6 @@ class Copying(Operation[ResampleOptions]):
             return schema
         added = {weight: FeatureSchema("float", (1, 1), schema.rows)}
         return Schema(schema.rows, {**schema.features, **added})
-
-
-def _condensed(censuses: list[Census | None]) -> list[Census | None]:
-    return [*_by_split(censuses), None]
 
 
 def _numbers(name: str, column: Column) -> tuple[np.ndarray, np.ndarray]:

@@ -5,8 +5,6 @@ follows from the data alone, so neither sharding nor memory settings change who 
 group makes is then shuffled into the same buckets as the originals.
 """
 
-import collections
-import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -21,7 +19,7 @@ from tfx_sequences._src.columnar.exact_sums import ExactMoments, moments_by_grou
 from tfx_sequences._src.columnar.schema import Schema
 from tfx_sequences._src.engine.counters import SAMPLES, Counters
 from tfx_sequences._src.engine.operation import Summary
-from tfx_sequences._src.engine.routing import Route, address_of, tables_of
+from tfx_sequences._src.engine.routing import address_of, tables_of
 from tfx_sequences._src.engine.stages import Barrier, Each, Group, Sent, Stage
 from tfx_sequences._src.errors import DataError, prefixed
 from tfx_sequences._src.recipe.roles import INPUT_ROLES, FeatureRole, role_by_name
@@ -29,46 +27,23 @@ from tfx_sequences._src.report import charts
 from tfx_sequences._src.tf_ops.resample import class_weights, copies_by_rank
 from tfx_sequences._src.transforms.normalize import PooledMeasures
 from tfx_sequences._src.transforms.resample.copying import (
+    BUCKETS,
     CELLS,
     BucketRows,
     Census,
     Copying,
     HashedBlock,
     SplitPlan,
+    condense,
     part_of,
 )
 from tfx_sequences._src.transforms.resample.points import FeatureValues, Followers, Points
 
 _GROUP_EXAMPLES, _GROUP_BYTES, _LEAST_GROUP_EXAMPLES = 10_000, 64 << 20, 64
 _MOST_VALUES_DRAWN = 256
+_GROUPS = "groups"  # The name of the shuffle.
 _HASH = HIDDEN + "hash"
 _CLASS = "/class "  # Between a split and a class's code, in the channel of a group.
-
-
-class _Measures(NamedTuple):
-    """A block's census, and for each class its features' moments and its values' bytes."""
-
-    census: Census
-    moments: dict[str, dict[str, ExactMoments]]
-    size: dict[str, int]
-
-
-def _by_split(measures: list[_Measures | None]) -> list[_Measures | None]:
-    """Adds up the measures of each split. A None stands for the splits that pass through."""
-    parts = collections.defaultdict(list)
-    for found in filter(None, measures):
-        parts[found.census.split].append(found)
-    totals = []
-    for some in parts.values():
-        moments: dict[str, dict[str, ExactMoments]] = collections.defaultdict(dict)
-        size: collections.Counter[str] = collections.Counter()
-        for found in some:
-            size.update(found.size)
-            for name, by_feature in found.moments.items():
-                for feature, more in by_feature.items():
-                    moments[name][feature] = moments[name].get(feature, ExactMoments()) + more
-        totals.append(_Measures(Census.total([found.census for found in some]), moments, size))
-    return [*totals, None]
 
 
 class _Features(NamedTuple):
@@ -91,12 +66,14 @@ class _Growth(NamedTuple):
     """How one class grows.
 
     Attributes:
-        code: Its index in the quota.
+        name, code: The class, and its index in the quota.
         group_size: The most examples that a group has on average.
         first_rank: The rank in the class of each group's first example.
         spreads: The standard deviation of each changed feature, or 0 if it is constant.
     """
 
+    split: str
+    name: str
     code: int
     group_size: int
     first_rank: np.ndarray
@@ -104,37 +81,17 @@ class _Growth(NamedTuple):
     features: _Features
 
 
-class _Plans(NamedTuple):
-    splits: dict[str, SplitPlan]
-    growths: dict[tuple[str, str], _Growth]  # By split and class.
-
-
-class _Sources(NamedTuple):
-    """Where a group's examples are from."""
-
-    split: str
-    growth: _Growth
-    plan: SplitPlan
-
-
 class Synthesizing(Copying):
     def _stages(self) -> list[Stage]:
         return [
             Each(self._measure),
-            Barrier(self._plan_growth, _by_split),
+            Barrier(self._plan, condense),
             Each(self._deal),
-            *self._groups.stages(),
+            *self._route(_GROUPS).stages(),
             Each(self._synthesize),
-            *self._buckets.stages(),
+            *self._route(BUCKETS).stages(),
             Each(self._emit),
         ]
-
-    @property
-    def _groups(self) -> Route:
-        return self._route("groups")
-
-    def _split_plans(self, plan: _Plans) -> dict[str, SplitPlan]:
-        return plan.splits
 
     def _role(self, name: str) -> FeatureRole:
         known = self.upstream.recipe.features.get(name)
@@ -156,35 +113,33 @@ class Synthesizing(Copying):
         if block._sequential:
             raise DataError(f'method="{self.options.method}" cannot change SequenceExamples.')
         table = table_of(block)
-        for rows, census in self._count(block):
-            if census is None:
-                yield rows, None
-                continue
+        ((rows, census),) = self._count(block)
+        if census:
             yield _fractions(block.split, table)
-            codes, classes = rows.amount + 1, len(rows.classes) + 1
-            moments: dict[str, dict[str, ExactMoments]] = {name: {} for name in rows.classes}
+            codes, count, moments = rows.amount + 1, len(rows.classes) + 1, {}
             for name, column in table.features.items():
                 if self._changes(name, column.kind) and len(column.values):
                     numbers, valid = self._values(table, name)
                     group = np.repeat(codes, valid.sum(axis=1))
-                    found = moments_by_group(numbers[valid], group, classes)
-                    for class_name, of_class in zip(rows.classes, found[1:], strict=True):
-                        moments[class_name][name] = of_class
-            sizes = np.bincount(codes, _value_bytes(table), classes)[1:].astype(np.int64).tolist()
-            yield rows, _Measures(census, moments, dict(zip(rows.classes, sizes, strict=True)))
+                    found = moments_by_group(numbers[valid], group, count)[1:]
+                    moments.update({(c, name): m for c, m in zip(rows.classes, found, strict=True)})
+            totals = np.bincount(codes, _value_bytes(table), count)[1:].astype(np.int64).tolist()
+            sizes = dict(zip(rows.classes, totals, strict=True))
+            census = {block.split: census[block.split]._replace(moments=moments, value_bytes=sizes)}
+        yield rows, census
 
-    def _plan_growth(self, counters: Counters, measures: list[_Measures | None]) -> _Plans:
-        totals = {found.census.split: found for found in filter(None, _by_split(measures))}
-        plans = self._plan(counters, [found.census for found in totals.values()])
-        growths = {}
+    def _plan(self, counters: Counters, censuses: list[dict[str, Census]]) -> dict[str, SplitPlan]:
+        (totals,) = condense(censuses)
+        plans = super()._plan(counters, [totals])
         for split, plan in plans.items():
-            quota, features = plan.quota, self._features(counters, split)
+            quota, features, growths = plan.quota, self._features(counters, split), {}
             for code, name in enumerate(quota.classes):
                 if quota.after[code] > quota.before[code]:
                     with prefixed(f"split {split!r}"):
-                        growths[split, name] = self._growth(code, name, totals[split], features)
-                    counters.add("groups", split, name, count=len(growths[split, name].first_rank))
-        return _Plans(plans, growths)
+                        growths[code] = self._growth(split, name, code, totals[split], features)
+                    counters.add("groups", split, name, count=len(growths[code].first_rank))
+            plans[split] = plan._replace(growths=growths)
+        return plans
 
     def _features(self, counters: Counters, split: str) -> _Features:
         o, schema = self.options, counters.input_schema
@@ -224,64 +179,64 @@ class Synthesizing(Copying):
             )
         return names
 
-    def _growth(self, code: int, name: str, total: _Measures, features: _Features) -> _Growth:
-        by_cell = np.bincount(*total.census.cells[name], CELLS).astype(np.int64)
+    def _growth(
+        self, split: str, name: str, code: int, total: Census, features: _Features
+    ) -> _Growth:
+        by_cell = np.bincount(*total.cells[name], CELLS).astype(np.int64)
         examples = int(by_cell.sum())
         if examples == 1 and self.options.method == "smote":
             raise DataError(
                 f"class {name!r} has one example, so SMOTE has no neighbour for it. Pass "
                 'method="jitter" or "copy", or leave the class as it is, with counts.'
             )
-        fitting = _GROUP_BYTES * examples // total.size[name]
+        fitting = _GROUP_BYTES * examples // total.value_bytes[name]
         group_size = min(max(fitting, _LEAST_GROUP_EXAMPLES), _GROUP_EXAMPLES)
         groups = min(-(-examples // group_size), CELLS)
         by_group = np.bincount(np.arange(CELLS) * groups // CELLS, by_cell).astype(np.int64)
-        moments = [total.moments[name].get(feature, ExactMoments()) for feature in features.changed]
+        moments = [total.moments.get((name, n), ExactMoments()) for n in features.changed]
         measures = PooledMeasures(moments, integer=False)
         stds = np.where(measures.is_flat, 0, measures.std)[:, 0].tolist()
         spreads = dict(zip(features.changed, stds, strict=True))
         first_rank = np.cumsum(by_group) - by_group
-        return _Growth(code, group_size, first_rank, spreads, features)
+        return _Growth(split, name, code, group_size, first_rank, spreads, features)
 
-    def _deal(self, element: tuple[HashedBlock | Block, _Plans]) -> Iterator[Sent]:
+    def _deal(self, element: tuple[HashedBlock | Block, dict[str, SplitPlan]]) -> Iterator[Sent]:
+        yield from self._scatter(element)
         rows, plans = element
-        yield from self._scatter((rows, plans.splits))
         if isinstance(rows, Block):
             return
-        split = rows.block.split
-        for code, of_class in grouped(rows.amount + 1):
-            if code and (growth := plans.growths.get((split, rows.classes[code - 1]))):
+        plan, route = plans[rows.block.split], self._route(_GROUPS)
+        for code, of_class in grouped(plan.quota.codes_of(rows)):
+            if growth := plan.growths.get(code):
                 hashes, count = rows.hashes[of_class], len(growth.first_rank)
                 table = table_of(rows.block).take(of_class).with_columns({_HASH: Column.of(hashes)})
-                channel = f"{split}{_CLASS}{growth.code}"
-                yield from self._groups.send(table, part_of(hashes, count), count, channel)
+                channel = f"{growth.split}{_CLASS}{code}"
+                yield from route.send(table, part_of(hashes, count), count, channel)
 
     def _synthesize(self, group: Group) -> Iterator[Any]:
         channel, number = address_of(group)
         split, _, code = channel.rpartition(_CLASS)
-        plan = group.plan.splits[split]
-        quota, table = plan.quota, Table.concat(tables_of(group))
-        growth = group.plan.growths[split, quota.classes[int(code)]]
-        sources = _Sources(split, growth, plan)
+        plan, table = group.plan[split], Table.concat(tables_of(group))
+        quota, growth = plan.quota, plan.growths[int(code)]
         order = np.argsort(table[_HASH].numpy(), kind="stable")
         ranks = tf.constant(growth.first_rank[number] + np.arange(table.rows))
         more = copies_by_rank(ranks, quota.before[growth.code], quota.after[growth.code]) - 1
-        random = np.random.default_rng([self.options.seed % 2**64, zlib.crc32(group.key.encode())])
+        random = self._random(group)
         # Identical examples share a hash, and can make a group far larger than was planned.
         count = table.rows // (2 * growth.group_size) + 1
         for part in np.array_split(np.arange(table.rows), count):
-            yield from self._made_from(table.take(order[part]), more.numpy()[part], sources, random)
+            sources = table.take(order[part])
+            yield from self._made_from(sources, more.numpy()[part], growth, plan, random)
 
     def _made_from(
-        self, table: Table, more: np.ndarray, sources: _Sources, random: np.random.Generator
+        self, table: Table, more: np.ndarray, growth: _Growth, plan: SplitPlan, random: Any
     ) -> Iterator[Any]:
         """Makes `more` synthetic examples from each row, and sends them to their buckets."""
-        o, growth = self.options, sources.growth
+        o = self.options
         changed, following, classes, whole = growth.features
         points = Points({n: self._values(table, n) for n in changed}, growth.spreads, whole)
-        followers = Followers(
-            {n: self._values(table, n) for n in following if len(table[n].values)}, whole
-        )
+        following = [name for name in following if len(table[name].values)]
+        followers = Followers({n: self._values(table, n) for n in following}, whole)
         neighbors = points.nearest(o.neighbors) if o.method == "smote" else None
         ends = np.cumsum(more)
         for start in range(0, ends[-1], growth.group_size):
@@ -301,19 +256,18 @@ class Synthesizing(Copying):
             else:
                 made = points.near(first, random.normal(0, o.noise, drawn["source"].shape))
             hashes = random.integers(2**64, size=len(first), dtype=np.uint64)
-            yield _samples(sources, hashes, points.places, {**drawn, "synthetic": made})
-            yield from self._to_buckets(points.written_into(examples, made), hashes, sources)
+            yield _samples(growth, hashes, points.places, {**drawn, "synthetic": made})
+            yield from self._to_buckets(points.written_into(examples, made), hashes, growth, plan)
 
-    def _to_buckets(self, table: Table, hashes: np.ndarray, sources: _Sources) -> Iterator[Any]:
-        plan, code = sources.plan, sources.growth.code
-        weight = class_weights(plan.quota.before, plan.quota.after)[code]
-        block = self._weighted(Block(sources.split, table), np.full(table.rows, weight))
-        ones = np.ones(table.rows, np.int64)
-        piece = BucketRows(
-            as_arrow(records_of(block)), hashes, ones * code, home=ones == 0, extra=ones
-        )
+    def _to_buckets(
+        self, table: Table, hashes: np.ndarray, growth: _Growth, plan: SplitPlan
+    ) -> Iterator[Sent]:
+        weight = class_weights(plan.quota.before, plan.quota.after)[growth.code]
+        block = self._weighted(Block(growth.split, table), np.full(table.rows, weight))
+        records, ones = as_arrow(records_of(block)), np.ones(table.rows, np.int64)
+        piece = BucketRows(records, hashes, ones * growth.code, home=ones == 0, extra=ones)
         buckets = part_of(hashes, plan.buckets)
-        return self._buckets.send(piece.to_table(), buckets, plan.buckets, sources.split)
+        return self._route(BUCKETS).send(piece.to_table(), buckets, plan.buckets, growth.split)
 
     def summarize(self, counters: Counters) -> Summary:
         summary = super().summarize(counters)
@@ -342,22 +296,21 @@ class _Sample(NamedTuple):
 
 
 def _samples(
-    sources: _Sources, hashes: np.ndarray, places: Mapping[str, slice], drawn: Mapping[str, Any]
+    growth: _Growth, hashes: np.ndarray, places: Mapping[str, slice], drawn: Mapping[str, Any]
 ) -> Counters:
     """Samples examples for the report: their widest feature, or all if each is one number."""
     name = max(places, key=lambda name: places[name].stop - places[name].start)
     place, axes = places[name], ("step", name)
     if place.stop - place.start == 1:
         place, axes = slice(None), ("feature, in the order of their names", "")
-    class_name = sources.plan.quota.classes[sources.growth.code]
-    title = f"A synthetic example of class {class_name} in {sources.split}"
+    title = f"A synthetic example of class {growth.name} in {growth.split}"
     samples = []
     for row in np.argsort(hashes)[:SAMPLES]:
         series = [
             (n, found[row, place][:_MOST_VALUES_DRAWN].tolist()) for n, found in drawn.items()
         ]
         samples.append(_Sample(int(hashes[row]), title, axes, series))
-    return Counters(samples={("synthetic", sources.split): samples})
+    return Counters(samples={("synthetic", growth.split): samples})
 
 
 def _fractions(split: str, table: Table) -> Counters:

@@ -7,7 +7,6 @@ times as large. So a few form a *bundle* with one draw, and as many bundles as g
 take turns.
 """
 
-import collections
 import functools
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -17,7 +16,7 @@ import numpy as np
 from tfx_sequences._src.columnar.block import Block
 from tfx_sequences._src.columnar.columns import HIDDEN, Column, Table
 from tfx_sequences._src.columnar.hashing import scramble, uniform
-from tfx_sequences._src.engine.counters import Counters
+from tfx_sequences._src.engine.counters import Counters, merge_by_key
 from tfx_sequences._src.engine.routing import Route, address_of, tables_of
 from tfx_sequences._src.engine.stages import Barrier, Each, Group, Sent, Stage
 from tfx_sequences._src.sequences.order import KEY, TIME
@@ -39,14 +38,6 @@ class Chosen(NamedTuple):
     window_bytes: int
 
 
-class _Batch(NamedTuple):
-    """No more than a shard of windows, in the order to write them in."""
-
-    split: str
-    table: Table
-    draws: np.ndarray
-
-
 def writing_stages(route: Route | None) -> list[Stage]:
     """Returns the stages from `Chosen` to blocks. With a route, they mix across shards."""
     if not route:
@@ -55,8 +46,8 @@ def writing_stages(route: Route | None) -> list[Stage]:
     return [Each(_measure), Barrier(_count_shards), dealing, *route.stages(), Each(_join)]
 
 
-def _batches(chosen: Chosen) -> Iterator[_Batch]:
-    """Yields the windows in a mixed order. Only their ends are permuted, so none is copied."""
+def _batches(chosen: Chosen) -> Iterator[tuple[str, Table, np.ndarray]]:
+    """Yields each shard's split, its windows in a mixed order, and their draws."""
     windows = chosen.windows
     keys, times = windows.table[KEY].numpy(), windows.table[TIME].numpy().view(np.uint64)
     for split, ends in chosen.ends.items():
@@ -67,7 +58,7 @@ def _batches(chosen: Chosen) -> Iterator[_Batch]:
         else:
             order = np.argsort(draws)
         for part in np.array_split(order, -(-len(ends) // chosen.per_shard)):
-            yield _Batch(split, windows.assemble(ends[part]), draws[part])
+            yield split, windows.assemble(ends[part]), draws[part]
 
 
 def _is_worth_bundling(chosen: Chosen, count: int) -> bool:
@@ -85,8 +76,8 @@ def _in_bundles(draws: np.ndarray, turns: int) -> np.ndarray:
 
 
 def _assemble(chosen: Chosen) -> Iterator[Block]:
-    for batch in _batches(chosen):
-        yield Block(batch.split, batch.table)
+    for split, table, _ in _batches(chosen):
+        yield Block(split, table)
 
 
 def _measure(chosen: Chosen) -> Iterator[tuple[Chosen, dict[str, float]]]:
@@ -94,11 +85,7 @@ def _measure(chosen: Chosen) -> Iterator[tuple[Chosen, dict[str, float]]]:
 
 
 def _count_shards(counters: Counters, by_range: list[dict[str, float]]) -> dict[str, int]:
-    shards: dict[str, float] = collections.defaultdict(float)
-    for filled in by_range:
-        for split, share in filled.items():
-            shards[split] += share
-    return {split: int(total) + 1 for split, total in shards.items()}
+    return merge_by_key(by_range, lambda shares: int(sum(shares)) + 1)
 
 
 def _deal(route: Route, element: tuple[Chosen, dict[str, int]]) -> Iterator[Sent]:
