@@ -2,7 +2,7 @@
 
 import datetime
 from collections.abc import Iterable
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import BeforeValidator, model_validator
 
@@ -31,6 +31,15 @@ Short = Literal["drop", "pad"]
 Ties = Literal["error", "dedupe", "latest", "keep"]
 Missing = Literal["keep", "ffill", "drop", "error"]
 MissingTargets = Literal["drop", "keep", "error"]
+
+
+class WindowFeature(NamedTuple):
+    """A feature of a window: the option that adds it, its role, and whose future it holds."""
+
+    name: str
+    option: str
+    role: Literal["key", "time", "history", "known", "static", "answer"]
+    future_of: str | None = None
 
 
 class StrideOptions(Options):
@@ -128,7 +137,7 @@ class WindowOptions(StrideOptions, ComponentOptions):
         self._only_with(self.label, "label", "label_reduce", "label_name")
         self._only_with(self.sequence_key, "sequence_key", "split_by_sequence")
         self._only_with(self._counts_back, 'a split_at such as "-14d"', "split_each_sequence")
-        self.check_names(self.features or ())
+        self.check_names(())
         return self
 
     @property
@@ -167,26 +176,39 @@ class WindowOptions(StrideOptions, ComponentOptions):
                 "each span. Pass fixed times, or a RuntimeParameter for each."
             )
 
-    def check_names(self, features: tuple[str, ...]) -> None:
+    def check_names(self, present: Iterable[str]) -> None:
         """Refuses windows in which two things would be written under one name."""
-        written = {
-            "sequence_key": self.sequence_key,
-            "static_features": self.statics,
-            "features": features,
-            "known_future": [KNOWN + name for name in self.known_future],
-            "calendar": [*self.calendar_features, *self.known_calendar_features],
-            "targets": [FUTURE + name for name in self.targets],
-            "label_name": [self.label_name] if self.label else [],
-            "the window itself": [START, END, MASK],
-        }
         owners: dict[str, str] = {}
-        for owner, names in written.items():
-            for name in names:
-                if owners.setdefault(name, owner) != owner:
-                    raise OptionError(
-                        f"the name {name!r} is taken twice, by {owners[name]} and by {owner}. "
-                        "Leave it out of one, or rename the feature."
-                    )
+        for name, option, *_ in self.features_written(present):
+            if owners.setdefault(name, option) != option:
+                raise OptionError(
+                    f"the name {name!r} is taken twice, by {owners[name]} and by {option}. "
+                    "Leave it out of one, or rename the feature."
+                )
+
+    def features_written(self, present: Iterable[str]) -> list[WindowFeature]:
+        """Lists the features that a window can have, if the rows have the columns `present`."""
+        feature, calendar = WindowFeature, [CALENDAR + part for part in self.calendar]
+        return [
+            *(
+                feature(name, "sequence_key", "static" if name in self.static_features else "key")
+                for name in self.sequence_key
+            ),
+            *(feature(name, "static_features", "static") for name in self.statics),
+            *(feature(name, "features", "history") for name in self.features_among(present)),
+            *(feature(KNOWN + name, "known_future", "known", name) for name in self.known_future),
+            *(feature(name, "calendar", "history") for name in calendar),
+            *(feature(KNOWN + n, "calendar", "known", n) for n in calendar if self.horizon),
+            *(feature(FUTURE + name, "targets", "answer", name) for name in self.targets),
+            *([feature(self.label_name, "label_name", "answer")] if self.label else []),
+            *(feature(name, "the window itself", "time") for name in (START, END)),
+            feature(MASK, "the window itself", "history"),
+        ]
+
+    def input_columns(self, present: Iterable[str]) -> list[str]:
+        """Returns the columns that a window's keys, times and inputs are taken from."""
+        inputs = [*self.features_among(present), *self.static_features, *self.known_future]
+        return [*self.sequence_key, *self.order_by, *inputs]
 
     def features_among(self, present: Iterable[str]) -> tuple[str, ...]:
         """Returns the features to window: `features`, or else all that have no other role."""
@@ -209,16 +231,6 @@ class WindowOptions(StrideOptions, ComponentOptions):
     def statics(self) -> tuple[str, ...]:
         """The static features that are not keys, since keys are written anyway."""
         return tuple(name for name in self.static_features if name not in self.sequence_key)
-
-    @property
-    def calendar_features(self) -> tuple[str, ...]:
-        """The names of the calendar features over the history."""
-        return tuple(CALENDAR + part for part in self.calendar)
-
-    @property
-    def known_calendar_features(self) -> tuple[str, ...]:
-        """The names of the calendar features over the horizon, if there is one."""
-        return tuple(KNOWN + name for name in self.calendar_features) if self.horizon else ()
 
     @property
     def output_splits(self) -> list[str] | None:

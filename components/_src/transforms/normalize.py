@@ -1,6 +1,7 @@
 """BatchNormalizer's work: one pass for `scope="window"`, and a fit before it for `"batch"`."""
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -185,20 +186,21 @@ class Normalizing(Operation[NormalizeOptions]):
                 group = np.repeat(codes.astype(np.int64), valid.sum(axis=1))
                 moments = moments_by_group(values.numpy()[valid], group, len(distinct))
                 found.append({name: dict(zip(distinct, moments, strict=True))})
-        yield block, self._add_up(found)[0]
+        yield block, found
 
-    def _add_up(self, parts: list[_Moments]) -> list[_Moments]:
+    def _add_up(self, summaries: list[list[_Moments]]) -> list[list[_Moments]]:
+        parts = itertools.chain(*summaries)
         totals = merge_by_key(parts, lambda of_feature: merge_by_key(of_feature, total_moments))
         for by_key in totals.values():
             check_limit("batch keys", len(by_key), "max_batch_keys", self.options.max_batch_keys)
-        return [totals]
+        return [[totals]]
 
-    def _fit(self, counters: Counters, summaries: list[_Moments]) -> dict[str, Any]:
+    def _fit(self, counters: Counters, summaries: list[list[_Moments]]) -> dict[str, Any]:
         o = self.options
         self._check_schema(counters)
         if not counters.counts["rows_in", o.fit_split]:
             raise DataError(f"fit_split {o.fit_split!r} has no examples to take statistics from.")
-        (totals,) = self._add_up(summaries)
+        totals = self._add_up(summaries)[0][0]
         keys = sorted(totals[o.measured[0]]) if o.batch_key else []
         features = {}
         for name in o.measured:

@@ -47,7 +47,7 @@ from tfx_sequences._src.transforms.window.neighbors import (
     trim,
     window_bytes,
 )
-from tfx_sequences._src.transforms.window.plan import WindowPlan, input_columns
+from tfx_sequences._src.transforms.window.plan import WindowPlan
 from tfx_sequences._src.transforms.window.windows import Windows
 
 _RANGES, _SEAMS = "ranges", "seams"
@@ -137,7 +137,7 @@ class Windowing(Operation[WindowOptions]):
     def _sample(self, block: Block) -> Iterator[tuple[Block, BlockSample] | Counters]:
         o, table = self.options, self._ordering.with_order_columns(table_of(block))
         if o.features is not None:
-            used = {*input_columns(o, table.features), *o.label_columns}
+            used = {*o.input_columns(table.features), *o.label_columns}
             table = table.select([n for n in table.columns if n in used or n not in table.features])
         if self.has_history:
             earlier = table[TIME].numpy()[table[ARRIVAL].numpy() == Arrival.EARLIER]

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -111,7 +110,7 @@ class WindowPlan:
 
     def _check(self) -> None:
         o = self.options
-        self.schema.require([*self.features, *o.static_features, *o.known_future, *self.labels])
+        self.schema.require([*o.input_columns(self.features), *self.labels])
         o.check_names(self.features)
         for name in (*self.features, *o.known_future, *self.labels):
             if self.schema[name].width is None:
@@ -162,10 +161,7 @@ class WindowPlan:
                 )
 
 
-def input_columns(options: WindowOptions, present: Iterable[str]) -> set[str]:
-    """Returns the columns that a window's keys, times and inputs are taken from."""
-    inputs = [*options.features_among(present), *options.static_features, *options.known_future]
-    return {*options.sequence_key, *options.order_by, *inputs}
+input_columns = WindowOptions.input_columns
 
 
 def shape_of(o: WindowOptions) -> WindowShape:

@@ -10,7 +10,7 @@ import numpy as np
 from tfx_sequences._src.engine.counters import Counters
 from tfx_sequences._src.engine.operation import Summary
 from tfx_sequences._src.options.window import WindowOptions
-from tfx_sequences._src.recipe.roles import roles_of_windows
+from tfx_sequences._src.recipe.roles import FeatureRole
 from tfx_sequences._src.report import charts
 from tfx_sequences._src.report.document import describe_drops
 from tfx_sequences._src.sequences.order import KEY, SPLIT, TIME, describe
@@ -147,11 +147,12 @@ def summarize(counters: Counters, options: WindowOptions, *, has_history: bool) 
     if has_history:
         names = ("rows", "windows_left_to_earlier_runs", *_HISTORY_WARNINGS)
         figures["history"] = {name: counters.counts["history", name] for name in names}
+    written = options.features_written(counters.input_schema.features)
     return Summary(
         figures,
         charts=[_timeline(counters)],
         warnings=list(_warnings(counters, by_split if options.split_at else {})),
-        roles=roles_of_windows(options, counters.input_schema.features),
+        roles={feature.name: FeatureRole(feature.role, feature.future_of) for feature in written},
         fitted=_fitted_steps(counters),
         splits=options.output_splits,
         why_empty=functools.partial(_why_empty, counters, options, figures),
