@@ -66,10 +66,7 @@ def decode(records: Records) -> Table:
 def _decode(records: Buffer) -> Table:
     try:
         return _decode_usual(records)
-    except (
-        _UnusualEncodingError,
-        DataError,
-    ):  # A feature that is given twice may have looked wrong.
+    except (_UnusualEncodingError, DataError):  # A feature given twice may have looked wrong.
         records = Buffer.of(list(map(_slow_decoding().rewritten, records)))
     try:
         return _decode_usual(records)
@@ -78,8 +75,14 @@ def _decode(records: Buffer) -> Table:
 
 
 def _decode_usual(records: Buffer) -> Table:
-    columns, lists_of_text = {}, []
-    for name, found in _find_features(records):
+    columns: dict[str, Column] = {}
+    lists_of_text: list[str] = []
+    for found in _by_name(records):
+        try:
+            name = found.name.decode()
+        except UnicodeDecodeError:
+            raise _UnusualEncodingError from None
+        _require(name not in columns and name not in lists_of_text)
         if not name or name.startswith(HIDDEN):
             raise DataError(f"{name!r} cannot be the name of a feature.")
         if isinstance(found, _UniformValues):
@@ -169,17 +172,6 @@ def _slow_decoding() -> ModuleType:
     return slow_decoding
 
 
-def _find_features(records: Buffer) -> Iterator[tuple[str, _FeatureMessages | _UniformValues]]:
-    seen = set()
-    for found in _by_name(records):
-        _require(found.name not in seen)
-        seen.add(found.name)
-        try:
-            yield found.name.decode(), found
-        except UnicodeDecodeError:
-            raise _UnusualEncodingError from None
-
-
 def _by_name(records: Buffer) -> Iterator[_FeatureMessages | _UniformValues]:
     """Groups the entries by feature. If all records have one order, a step is a whole feature."""
     data, mixed = records.data, []
@@ -187,9 +179,8 @@ def _by_name(records: Buffer) -> Iterator[_FeatureMessages | _UniformValues]:
         if isinstance(step, _UniformValues):
             yield step
         elif len(step.rows) == len(records) and (step.name_hashes == step.name_hashes[0]).all():
-            yield _FeatureMessages(
-                step.name(data, 0), step.rows, Buffer(data, step.starts, step.stops)
-            )
+            messages = Buffer(data, step.starts, step.stops)
+            yield _FeatureMessages(step.name(data, 0), step.rows, messages)
         else:
             mixed.append(step)
     if not mixed:
@@ -226,9 +217,8 @@ def _walk(records: Buffer) -> Iterator[_Entries | _UniformValues]:
         name, name_stop = _fields(data, entry, FIELD_1)
         feature, feature_stop = _fields(data, name_stop, FIELD_2)
         _require((feature_stop == at) & (at <= ends))
-        yield _Entries(
-            _name_hashes(words, name, name_stop - name), rows, name, name_stop, feature, at
-        )
+        hashes = _name_hashes(words, name, name_stop - name)
+        yield _Entries(hashes, rows, name, name_stop, feature, at)
 
 
 def _uniform_values(data: bytes, at: np.ndarray, ends: np.ndarray) -> _UniformValues | None:

@@ -104,10 +104,8 @@ def _values(column: Column) -> pa.Array:
         data, starts = _varints(column.numpy().view(np.uint64))
         offsets = column.offsets if starts is None else starts[column.offsets]
     else:
-        texts = side_by_side(
-            by_size(sizes_of(column.values), functools.partial(_header, FIELD_1)), column.values
-        )
-        starts, data = offsets_and_data(texts)
+        headers = by_size(sizes_of(column.values), functools.partial(_header, FIELD_1))
+        starts, data = offsets_and_data(side_by_side(headers, column.values))
         offsets = starts[column.offsets]
     return from_offsets(offsets, data)
 

@@ -12,9 +12,7 @@ from tfx_sequences._src.errors import DataError, OptionError, prefixed
 from tfx_sequences._src.options.times import duration, is_relative, number
 from tfx_sequences._src.time import zones
 from tfx_sequences._src.time.durations import FixedStep, FloatStep, TimeStep, as_stored, step_of
-from tfx_sequences._src.time.times import format_times, parse_times
-
-_HAS_OFFSET = re.compile(r"[T ].*[Z+-]")
+from tfx_sequences._src.time.times import ZONED, format_times, parse_times
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,7 +67,7 @@ class Clock:
         if self.kind == "text" and isinstance(given, str):
             with prefixed("split_at"):
                 moment = parse_times(pa.array([given]))
-            return moment if _HAS_OFFSET.search(given) else zones.first_moments(moment, self.zone)
+            return moment if re.search(ZONED, given) else zones.first_moments(moment, self.zone)
         if self.kind == "text" or (value := number(given)) is None:
             raise OptionError(
                 f"split_at is {given!r}, but {self.name!r} is {self.kind}: "

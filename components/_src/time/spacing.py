@@ -54,14 +54,10 @@ class StepCounts:
         steps = steps[steps > 0]
         if not len(steps):
             return cls()
-        likely = steps[len(steps) // 2]  # Sorting is slow, and most steps are usually this one.
-        others = steps[steps != likely]
-        sizes, counts = np.unique(others, return_counts=True)
-        sizes, counts = np.append(sizes, likely), np.append(counts, len(steps) - len(others))
+        sizes, counts = np.unique(steps, return_counts=True)
         kept = np.argsort(-counts, kind="stable")[:_MOST_SIZES]
         commonest = dict(zip(sizes[kept].tolist(), counts[kept].tolist(), strict=True))
-        extremes = sizes.min().item(), sizes.max().item()
-        return cls(collections.Counter(commonest), len(steps), *extremes)
+        return cls(collections.Counter(commonest), len(steps), sizes[0].item(), sizes[-1].item())
 
     @classmethod
     def total_of(cls, parts: Iterable["StepCounts"]) -> "StepCounts":
@@ -195,10 +191,8 @@ class Closures:
 
     def __init__(self, minutes: Minutes, zone: str | None) -> None:
         periods, self._zone = np.array(minutes, np.int64) * _MINUTE, zone
-        self._edges, self._closed_so_far = (
-            periods.ravel(),
-            np.cumsum(periods - periods[:, :1]),
-        )
+        self._edges = periods.ravel()
+        self._closed_so_far = np.cumsum(periods - periods[:, :1])
 
     def hold(self, times: np.ndarray) -> np.ndarray:
         """Marks the times that fall in a closed period."""

@@ -1,8 +1,6 @@
 """Parses and formats ISO 8601 times, and tells an interval from a clock with an offset."""
 
-import itertools
 from collections.abc import Collection
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -22,20 +20,12 @@ _SHAPE = r"[ Tt](?:\d\d?:[0-5]\d-\d\d?:[0-5]\d|\d\d?-\d\d?)$"
 _PARTS = r"[ Tt](?P<h0>\d\d?):?(?P<m0>\d\d)?-(?P<h1>\d\d?):?(?P<m1>\d\d)?$"
 
 
-class _Interval(NamedTuple):
-    """An interval, in minutes since the midnight before its start."""
-
-    start: int
-    end: int
-
-
 def interval_evidence(texts: pa.Array) -> dict[str, int]:
     """Collects evidence for and against intervals, each kind with the index of an example."""
-    shaped = pc.match_substring_regex(texts, _SHAPE)
-    at = np.flatnonzero(shaped.to_numpy(zero_copy_only=False))
+    at = np.flatnonzero(_matches(texts, _SHAPE))
     if not len(at):
         return {}
-    parts = pc.extract_regex(texts.filter(shaped).cast(pa.string()), _PARTS).flatten()
+    parts = pc.extract_regex(texts.take(at).cast(pa.string()), _PARTS).flatten()
     h0, m0, h1, m1 = (pc.utf8_lpad(part, 1, "0").cast(pa.int64()).to_numpy() for part in parts)
     start, tail = h0 * 60 + m0, h1 * 60 + m1
     end = np.where(tail > start, tail, tail + _DAY)
@@ -52,11 +42,11 @@ def are_intervals(evidence: Collection[str]) -> bool:
     """Decides from the evidence. Ambiguous texts are intervals if they differ and none overlap."""
     if BACKWARDS in evidence or SURE in evidence:
         return BACKWARDS not in evidence
-    spans = sorted(_Interval(*map(int, e.split()[1:])) for e in evidence if e.startswith(_EITHER))
+    spans = sorted(tuple(map(int, e.split()[1:])) for e in evidence if e.startswith(_EITHER))
     if len(spans) < 2:
         return False
-    tomorrow = _Interval(spans[0].start + _DAY, spans[0].end + _DAY)
-    return all(a.end <= b.start for a, b in itertools.pairwise([*spans, tomorrow]))
+    begins, ends = zip(*spans, strict=True)  # In minutes since midnight.
+    return bool(np.all(np.array(ends) <= [*begins[1:], begins[0] + _DAY]))
 
 
 def starts(texts: pa.Array) -> pa.Array:
@@ -68,7 +58,7 @@ def starts(texts: pa.Array) -> pa.Array:
 ISO_8601 = r"^\d{4}-\d\d-\d\d([T ]\d\d(:\d\d(:\d\d(\.\d{1,9})?)?)?(Z|[+-]\d\d(:?\d\d)?)?)?$"
 # The world's clocks lie between -12:00 and +14:00.
 POSSIBLE_OFFSET = r"(Z|([+-](0\d|1[01])|\+1[23])(:?[0-5]\d)?|(-12|\+14)(:?00)?)"
-_ZONED = r"[T ].*[Z+-]"
+ZONED = r"[T ].*[Z+-]"
 _YEARS = (b"1678", b"2262")  # What int64 nanoseconds can hold.
 
 
@@ -76,17 +66,10 @@ class BadTimeError(DataError):
     """Text is not a time."""
 
 
-class _Overflow(NamedTuple):
-    """A time that Arrow refuses, how to write an earlier one, and how much earlier that is."""
-
-    pattern: str
-    replacement: str
-    nanoseconds: int
-
-
+# Times that Arrow refuses, how to write an earlier one, and how much earlier that is.
 _OVERFLOWS = (
-    _Overflow(r"([T ])24((?::00){0,2}(?:\.0+)?(?:[Z+-].*)?)$", r"\100\2", DAY),
-    _Overflow(r"([T ]\d\d:\d\d):60", r"\1:59", SECOND),
+    (r"([T ])24((?::00){0,2}(?:\.0+)?(?:[Z+-].*)?)$", r"\100\2", DAY),
+    (r"([T ]\d\d:\d\d):60", r"\1:59", SECOND),
 )
 
 
@@ -118,15 +101,15 @@ def parse_iso(texts: pa.Array) -> np.ndarray:
         return _cast(texts)
     except pa.ArrowInvalid:
         carried = np.zeros(len(texts), np.int64)
-    for overflow in _OVERFLOWS:
-        carried += _matches(texts, overflow.pattern) * overflow.nanoseconds
-        texts = pc.replace_substring_regex(texts, overflow.pattern, overflow.replacement)
+    for pattern, replacement, nanoseconds in _OVERFLOWS:
+        carried += _matches(texts, pattern) * nanoseconds
+        texts = pc.replace_substring_regex(texts, pattern, replacement)
     return _cast(texts) + carried
 
 
 def have_offsets(texts: pa.Array) -> np.ndarray:
     """Marks the ISO 8601 times that have an offset or a `Z`."""
-    return _matches(texts, _ZONED)
+    return _matches(texts, ZONED)
 
 
 def _matches(texts: pa.Array, pattern: str) -> np.ndarray:

@@ -12,7 +12,7 @@ from tfx_sequences._src.columnar.block import Block, table_of
 from tfx_sequences._src.columnar.columns import HIDDEN, TYPES, Column, Table, grouped
 from tfx_sequences._src.columnar.hashing import scramble
 from tfx_sequences._src.columnar.schema import Schema
-from tfx_sequences._src.engine.counters import Counters
+from tfx_sequences._src.engine.counters import Counters, merge_by_key
 from tfx_sequences._src.engine.operation import NO_UPSTREAM, Operation, Summary, Upstream
 from tfx_sequences._src.engine.routing import address_of, tables_of
 from tfx_sequences._src.engine.stages import Barrier, Each, Group, Stage
@@ -43,14 +43,8 @@ from tfx_sequences._src.transforms.regrid.summaries import ROWS, Aggregates, cou
 _EXACT_TIME = HIDDEN + "exact time"
 _ROWS_WORTH_A_SUMMARY = 3
 _RANGES, _TIMES = "ranges", "times"
+_Bounds = dict[str, RangeBounds]  # By the name of the shuffle.
 _TIME_OF_DAY = r"^\d\d?:\d\d"
-
-
-class _Samples(NamedTuple):
-    """Samples of a block's steps, and of its exact times if those are surveyed."""
-
-    steps: BlockSample
-    times: BlockSample | None
 
 
 class RegridPlan(NamedTuple):
@@ -63,22 +57,15 @@ class RegridPlan(NamedTuple):
     readings: Readings | None
 
 
-class _Sorting(NamedTuple):
-    """Where the ranges of steps begin, and those of times if they are surveyed."""
-
-    steps: RangeBounds
-    times: RangeBounds | None
-
-
-class _Range(NamedTuple):
-    """Finished steps, in order."""
+class _FinishedSteps(NamedTuple):
+    """The steps of one range, in order."""
 
     number: int
     steps: Table
     plan: RegridPlan
 
 
-class _Edges(NamedTuple):
+class _StepEdges(NamedTuple):
     """A range's first and last step, and roughly what its rows take."""
 
     number: int
@@ -148,7 +135,7 @@ class Regridding(Operation[RegridOptions]):
         step = self.grid(table[o.time].kind, oldest, newest)
         self._check_tie_breakers(table, step)
         hashes = [VALUES] if o.ties == "dedupe" else []
-        surveyed = table.select([KEY, TIME, *hashes]) if self._surveys else None
+        to_sort = {_TIMES: table.select([KEY, TIME, *hashes])} if self._surveys else {}
         kept = [*self._place, *order_columns(table), *hashes, *aggregates]
         table = table.select(kept).with_columns(
             {TIME: Column.of(step.index_of(times)), _EXACT_TIME: table[TIME]}
@@ -163,11 +150,9 @@ class Regridding(Operation[RegridOptions]):
         if not hashes and len(places.values.unique()) * _ROWS_WORTH_A_SUMMARY <= table.rows:
             table = self._as_summaries(sorted_by(table, self._place), aggregates)
             table = summaries.combined(table, differs_from_previous(table, self._place), aggregates)
-        size = self.sizes.group
-        samples = _Samples(
-            BlockSample.of(table, size), BlockSample.of(surveyed, size) if surveyed else None
-        )
-        yield (Block(split, table), surveyed), samples
+        to_sort[_RANGES] = table
+        samples = {name: BlockSample.of(rows, self.sizes.group) for name, rows in to_sort.items()}
+        yield (split, to_sort), samples
 
     def _check_tie_breakers(self, table: Table, step: TimeStep) -> None:
         o = self.options
@@ -185,16 +170,15 @@ class Regridding(Operation[RegridOptions]):
         if _EXACT_TIME not in table.columns:
             return table
         order = [table[name] for name in (_EXACT_TIME, *order_columns(table)[1:])]
-        working = summaries.of_single_rows(
-            table, order, aggregates, self._tie_ranks(table, aggregates)
-        )
+        ranks = self._tie_ranks(table, aggregates)
+        working = summaries.of_single_rows(table, order, aggregates, ranks)
         kept = [name for name in (*self._place, SPLIT) if name in table.columns]
         return table.select(kept).with_columns(working)
 
     def _tie_ranks(self, table: Table, aggregates: Aggregates) -> dict[str, np.ndarray]:
         return summaries.ranks_among_ties(table, aggregates)
 
-    def _plan(self, counters: Counters, samples: list[_Samples]) -> tuple[_Sorting, RegridPlan]:
+    def _plan(self, counters: Counters, samples: list[Any]) -> tuple[_Bounds, RegridPlan]:
         o, schema = self.options, counters.input_schema
         schema.require(o.aggregate if isinstance(o.aggregate, dict) else [])
         aggregates = self._aggregates(schema)
@@ -202,23 +186,19 @@ class Regridding(Operation[RegridOptions]):
             raise DataError(
                 f"count_feature={o.count_feature!r} is a feature's name. Choose another."
             )
-        times = [sample.times for sample in samples if sample.times]
-        cuts = RangeBounds.of([sample.steps for sample in samples], self.sizes.group)
-        sorting = _Sorting(cuts, RangeBounds.of(times, self.sizes.group) if times else None)
+        bounds = merge_by_key(samples, lambda some: RangeBounds.of(some, self.sizes.group))
         extremes = counters.minima["time",], counters.maxima["time",]
         clock = Clock(o.time, schema[o.time].kind, *extremes, o.timezone)
         splits = list(counters.counts_under("rows_in"))
-        return sorting, RegridPlan(schema, aggregates, splits, clock, readings=None)
+        return bounds, RegridPlan(schema, aggregates, splits, clock, readings=None)
 
     def _aggregates(self, schema: Schema) -> Aggregates:
         return self.options.aggregates({name: f.kind for name, f in schema.features.items()})
 
     def _scatter(self, element: Any) -> Iterator[Any]:
-        (block, surveyed), (sorting, plan) = element
-        split = plan.splits.index(block.split)
-        yield from sorting.steps.scatter(table_of(block), split, self._route(_RANGES))
-        if surveyed:
-            yield from sorting.times.scatter(surveyed, split, self._route(_TIMES))
+        (split, to_sort), (bounds, plan) = element
+        for name, table in to_sort.items():
+            yield from bounds[name].scatter(table, plan.splits.index(split), self._route(name))
 
     def _survey(self, group: Group) -> Iterator[tuple[None, tuple[Survey, RegridPlan]]]:
         """Surveys a range's times, and passes the plan on, since the next barrier replaces it."""
@@ -263,14 +243,14 @@ class Regridding(Operation[RegridOptions]):
         steps = places.with_columns({**features, ROWS: table[ROWS]})
         added = int(self._added(Holes.of(steps, o.sequence_key)).sum(dtype=float))
         head, tail = places.take([0]), places.take([steps.rows - 1])
-        edges = _Edges(number, head, tail, steps.rows, added, _row_bytes(steps))
-        yield _Range(number, steps, plan), edges
+        edges = _StepEdges(number, head, tail, steps.rows, added, _row_bytes(steps))
+        yield _FinishedSteps(number, steps, plan), edges
 
     def _added(self, holes: Holes) -> np.ndarray:
         """Returns the number of rows to add before each step."""
         return holes.filled(self.options.max_fill)
 
-    def _link(self, counters: Counters, all_edges: list[_Edges]) -> dict[int, Holes]:
+    def _link(self, counters: Counters, all_edges: list[_StepEdges]) -> dict[int, Holes]:
         """Finds the hole before each range's first step, and checks the size of the output."""
         o, ranges = self.options, sorted(all_edges, key=lambda edges: edges.number)
         seams, added = {}, [edges.added for edges in ranges]
@@ -282,11 +262,10 @@ class Regridding(Operation[RegridOptions]):
         return seams
 
     def _check_size(self, added_rows: int, size: int) -> None:
-        check_limit(
-            "bytes of rows, roughly", size, "max_output_bytes", self.options.max_output_bytes
-        )
+        limit = self.options.max_output_bytes
+        check_limit("bytes of rows, roughly", size, "max_output_bytes", limit)
 
-    def _emit(self, element: tuple[_Range, dict[int, Holes]]) -> Iterator[Block | Counters]:
+    def _emit(self, element: tuple[_FinishedSteps, dict[int, Holes]]) -> Iterator[Block | Counters]:
         o, ((number, steps, plan), seams) = self.options, element
         holes = Holes.of(steps, o.sequence_key)
         if seam := seams.get(number):
@@ -307,9 +286,8 @@ class Regridding(Operation[RegridOptions]):
             kept = [*o.sequence_key, *plan.aggregates, *self.HIDDEN_OUTPUTS]
             rows = table.select(kept).with_columns(columns)
             for split, places in grouped(table[SPLIT].numpy()):
-                yield Block(
-                    plan.splits[split], rows if len(places) == rows.rows else rows.take(places)
-                )
+                of_split = rows if len(places) == rows.rows else rows.take(places)
+                yield Block(plan.splits[split], of_split)
 
     def _filled(self, filling: Filling, most_rows: int) -> Iterator[Table]:
         return filling.tables(most_rows)

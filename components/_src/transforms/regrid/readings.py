@@ -57,9 +57,8 @@ class Readings:
         due, numbers = np.zeros(len(keys), bool), self._step_numbers(keys)
         for number, step in enumerate(self._steps):
             rows, length = numbers == number, duration(step)
-            times = (
-                step_of(length, self.zone).after(newest[rows]) if length else newest[rows] + step
-            )
+            last = newest[rows]
+            times = step_of(length, self.zone).after(last) if length else last + step
             rounding = step * _SLACK if newest.dtype.kind == "f" else 0
             due[rows] = self._open_time(times, ends[rows]) > rounding
         return due
@@ -193,11 +192,9 @@ def _may_be_regular(sizes: np.ndarray, rows: np.ndarray, chosen: np.ndarray) -> 
 
 def _usual(steps: StepCounts, pairs: int, clock: Clock) -> UsualStep | None:
     """Finds the usual step. Ties count against it, or dated sales would pass as readings."""
-    return (
-        dataclasses.replace(steps, total=pairs).usual(clock)
-        if steps.total >= _FEWEST_STEPS
-        else None
-    )
+    if steps.total < _FEWEST_STEPS:
+        return None
+    return dataclasses.replace(steps, total=pairs).usual(clock)
 
 
 def _regular(parts: Sequence[_SequencePart], clock: Clock) -> Iterator[_Regular]:

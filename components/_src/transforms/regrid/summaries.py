@@ -219,9 +219,8 @@ def _finished(
         if (integers := exact_sums.as_integers(totals, table.rows)) is None:
             raise _too_large(name, "int64")
         return Column.of(integers)
-    exact = exact_sums.as_floats(totals, table.rows) / (
-        np.maximum(counts, 1) if how == "mean" else 1
-    )
+    divisor = np.maximum(counts, 1) if how == "mean" else 1
+    exact = exact_sums.as_floats(totals, table.rows) / divisor
     if (np.abs(exact) > np.finfo(np.float32).max).any():
         raise _too_large(name, "float32")
     values = (exact + _or_zero(table[_infinite(name)])).astype(np.float32)

@@ -12,13 +12,6 @@ from tfx_sequences._src.transforms.window.plan import WindowPlan
 from tfx_sequences._src.transforms.window.series import FeatureSeries
 
 
-def landmarks(table: Table, run_start: int, stop: int) -> set[int]:
-    """Returns those of a run's rows before `stop` that `Arrivals` needs in a later range."""
-    arrival = table[ARRIVAL].numpy()[run_start:stop]
-    _, from_the_end = np.unique(arrival[::-1], return_index=True)
-    return {run_start, *(stop - 1 - from_the_end).tolist()}
-
-
 class Arrivals:
     """The new and the corrected rows of a sorted range, numbered as in `Windows.table`.
 

@@ -25,7 +25,6 @@ from tfx_sequences._src.sequences.runs import (
     values_around,
 )
 from tfx_sequences._src.time.spacing import StepCounts, UsualStep
-from tfx_sequences._src.transforms.window.arrivals import landmarks
 from tfx_sequences._src.transforms.window.checks import check_gaps, check_ties
 from tfx_sequences._src.transforms.window.plan import WindowPlan
 from tfx_sequences._src.transforms.window.series import missing_values
@@ -34,7 +33,7 @@ _HEAD, _CORE, _FOOT = _PIECES = range(3)
 
 
 @dataclasses.dataclass(frozen=True)
-class Edges:
+class RangeEdges:
     """The two ends of a sorted range.
 
     Attributes:
@@ -62,9 +61,8 @@ class Edges:
     output_bytes: int
 
     @classmethod
-    def of(
-        cls, index: int, table: Table, breaks: np.ndarray, tail: Table, plan: WindowPlan
-    ) -> "Edges":
+    def of(cls, rows: "SortedRows", tail: Table) -> "RangeEdges":
+        index, table, breaks, plan, *_ = rows
         runs, keys = np.flatnonzero(breaks), np.flatnonzero(breaks == Break.KEY)
         lengths = np.diff(runs, append=table.rows)
         sequences = np.flatnonzero(breaks >= Break.SPLIT)
@@ -110,6 +108,7 @@ class Neighbors:
         first_break: The kind of break before its first row.
         first_step: The times of the row before and of its first row, if they are of one sequence.
         earlier: The end of the run that it continues. It is shuffled, and is no part of the plan.
+        sources, readers: The ranges whose tails it needs, and those that need its tail.
         rows_before, rows_after: The rows that its first and its last run have in other ranges.
         last_sequence_end: The newest time of its last sequence, if that continues after it.
         smallest_step, usual_step: Those of the whole data set.
@@ -118,6 +117,8 @@ class Neighbors:
     first_break: int = Break.KEY
     first_step: tuple[Any, Any] | None = None
     earlier: Table | None = None
+    sources: Sequence[int] = ()
+    readers: list[int] = dataclasses.field(default_factory=list)
     rows_before: int = 0
     rows_after: int = 0
     last_sequence_end: Any = None
@@ -125,24 +126,15 @@ class Neighbors:
     usual_step: UsualStep | None = None
 
 
-class Links(NamedTuple):
-    """By range: its neighbours, the ranges whose tails it needs, and those that need its tail."""
-
-    neighbors: dict[int, Neighbors]
-    sources: dict[int, list[int]]
-    readers: dict[int, list[int]]
-
-
-def link(ranges: Sequence[Edges], plan: WindowPlan) -> Links:
+def link(ranges: Sequence[RangeEdges], plan: WindowPlan) -> dict[int, Neighbors]:
     """Works out each range's neighbours from the ends of all ranges, which are in order."""
     if not ranges:
-        return Links({}, {}, {})
+        return {}
     limit, size = plan.options.max_output_bytes, sum(e.output_bytes for e in ranges)
     check_limit("bytes of windows, roughly", size, "max_output_bytes", limit)
 
     by_range = [Neighbors()]
     steps = [edges.steps for edges in ranges]
-    sources: dict[int, list[int]] = {ranges[0].index: []}
     run, splits = _RunSoFar(plan), ranges[0].last_splits
     for previous, edges in itertools.pairwise(ranges):
         seam = Table.concat([previous.foot, edges.head])
@@ -153,9 +145,8 @@ def link(ranges: Sequence[Edges], plan: WindowPlan) -> Links:
             steps.append(StepCounts.of(np.array([after - before])))
 
         run.add(previous.index, previous.last_run, previous.holds)
-        goes_on = neighbors.first_break == Break.NONE
-        sources[edges.index] = run.sources() if goes_on else []
-        neighbors.rows_before = run.rows if goes_on else 0
+        if goes_on := neighbors.first_break == Break.NONE:
+            neighbors.sources, neighbors.rows_before = run.sources(), run.rows
         if not goes_on or edges.last_run < edges.rows:
             run = _RunSoFar(plan)
 
@@ -179,13 +170,12 @@ def link(ranges: Sequence[Edges], plan: WindowPlan) -> Links:
     check_ties(all_steps, plan)
     usual_step = all_steps.usual(plan.clock)
     check_gaps(all_steps, usual_step, plan)
-    for neighbors in by_range:
+    links = {edges.index: neighbors for edges, neighbors in zip(ranges, by_range, strict=True)}
+    for number, neighbors in links.items():
         neighbors.smallest_step, neighbors.usual_step = all_steps.smallest, usual_step
-    readers = collections.defaultdict(list)
-    for reader, needed in sources.items():
-        for source in needed:
-            readers[source].append(reader)
-    return Links(dict(zip(sources, by_range, strict=True)), sources, dict(readers))
+        for source in neighbors.sources:
+            links[source].readers.append(number)
+    return links
 
 
 def tail_of(table: Table, breaks: np.ndarray, plan: WindowPlan) -> Table:
@@ -198,7 +188,10 @@ def tail_of(table: Table, breaks: np.ndarray, plan: WindowPlan) -> Table:
             known = ~missing_values(table[name], plan.schema[name])[run_start:start]
             sources.update((start - 1 - known[::-1].argmax(axis=0))[known.any(axis=0)].tolist())
     if plan.has_history and start > run_start:
-        sources |= landmarks(table, run_start, start)
+        # `Arrivals` needs the run's first row, and its last of each kind.
+        arrivals = table[ARRIVAL].numpy()[run_start:start]
+        _, from_the_end = np.unique(arrivals[::-1], return_index=True)
+        sources |= {run_start, *(start - 1 - from_the_end).tolist()}
     return table.take([*sorted(sources), *range(start, table.rows)])
 
 
@@ -251,15 +244,21 @@ class _RunSoFar:
         return sorted(needed - {-1})
 
 
-class TrimmedRange(NamedTuple):
-    """Sorted rows. Such pieces are numbered in the order of their rows, across all ranges."""
+class SortedRows(NamedTuple):
+    """A range, or a piece of one. They are numbered in the order of their rows.
+
+    `later_windows` counts the windows that its last sequence has in later ranges.
+    """
 
     number: int
     table: Table
     breaks: np.ndarray
+    plan: WindowPlan
+    neighbors: Neighbors = Neighbors()
+    later_windows: int = 0
 
 
-def trim(number: int, table: Table, breaks: np.ndarray, plan: WindowPlan) -> list[TrimmedRange]:
+def trim(number: int, table: Table, breaks: np.ndarray, plan: WindowPlan) -> list[SortedRows]:
     """Removes the blank rows that certainly lie before or after their sequence's values.
 
     A range cannot tell that for the blank rows at its own two ends, so those become pieces of their
@@ -268,7 +267,7 @@ def trim(number: int, table: Table, breaks: np.ndarray, plan: WindowPlan) -> lis
     first_number = number * len(_PIECES)
     has_value = has_any(table, plan.values)
     if has_value.all() or not plan.values:
-        return [TrimmedRange(first_number + _CORE, table, breaks)]
+        return [SortedRows(first_number + _CORE, table, breaks, plan)]
     starts = breaks >= Break.SPLIT
     earlier, later = values_around(has_value, starts)
     later |= plan.has_history  # A later span may bring one.
@@ -281,12 +280,12 @@ def trim(number: int, table: Table, breaks: np.ndarray, plan: WindowPlan) -> lis
     }
     tables = {at: table.take(np.flatnonzero(some)) for at, some in rows.items() if some.any()}
     return [
-        TrimmedRange(first_number + at, some, find_breaks(some, plan.sequences, plan.max_gap))
+        SortedRows(first_number + at, some, find_breaks(some, plan.sequences, plan.max_gap), plan)
         for at, some in tables.items()
     ]
 
 
-def inside_sequences(pieces: Sequence[Edges], plan: WindowPlan) -> list[Edges]:
+def inside_sequences(pieces: Sequence[RangeEdges], plan: WindowPlan) -> list[RangeEdges]:
     """Sorts the pieces, and drops the blank ones before a first value or after a last one."""
     pieces = sorted(pieces, key=lambda edges: edges.index)
     is_core = np.array([edges.index % len(_PIECES) == _CORE for edges in pieces])

@@ -38,9 +38,9 @@ from tfx_sequences._src.transforms.window.checks import (
 )
 from tfx_sequences._src.transforms.window.mixing import Chosen, writing_stages
 from tfx_sequences._src.transforms.window.neighbors import (
-    Edges,
-    Links,
     Neighbors,
+    RangeEdges,
+    SortedRows,
     inside_sequences,
     link,
     tail_of,
@@ -51,6 +51,7 @@ from tfx_sequences._src.transforms.window.plan import WindowPlan
 from tfx_sequences._src.transforms.window.windows import Windows
 
 _RANGES, _SEAMS = "ranges", "seams"
+_Links = dict[int, Neighbors]  # By range.
 
 
 class _Tail(NamedTuple):
@@ -69,18 +70,8 @@ class _WindowCount(NamedTuple):
     fills_range: bool
 
 
-class _Range(NamedTuple):
-    """Sorted rows. `later_windows` are those that its last sequence has in later ranges."""
-
-    number: int
-    table: Table
-    breaks: np.ndarray
-    plan: WindowPlan
-    neighbors: Neighbors = Neighbors()
-    later_windows: int = 0
-
-    def windows(self) -> Windows:
-        return Windows(self.table, self.breaks, self.neighbors, self.plan)
+def _windows_of(rows: SortedRows) -> Windows:
+    return Windows(rows.table, rows.breaks, rows.neighbors, rows.plan)
 
 
 class Windowing(Operation[WindowOptions]):
@@ -167,44 +158,40 @@ class Windowing(Operation[WindowOptions]):
     def _sort(self, group: Group) -> Iterator[Any]:
         number, (_, plan) = address_of(group).number, group.plan
         table, duplicates, superseded = sort_range(tables_of(group), plan.sequences)
-        yield Counters().add("dropped", "superseded_rows", count=superseded)
-        yield Counters().add("dropped", "duplicate_rows", count=duplicates)
-        yield Counters().add("rows_handled", count=duplicates + superseded)
+        yield _dropped("superseded_rows", superseded)
+        yield _dropped("duplicate_rows", duplicates)
         breaks = find_breaks(table, plan.sequences, plan.max_gap)
         check_overlap(table, breaks, plan.sequences)
         check_rounding(table, breaks, plan)
         pieces = trim(number, table, breaks, plan)
-        yield _blank_rows(table.rows - sum(piece.table.rows for piece in pieces))
-        for number, table, breaks in pieces:
-            tail = tail_of(table, breaks, plan)
-            yield Sent(_SEAMS, str(number), _Range(number, table, breaks, plan))
-            yield _Tail(number, tail), (Edges.of(number, table, breaks, tail, plan), plan)
+        yield _dropped(summary.BLANK_ROWS, table.rows - sum(piece.table.rows for piece in pieces))
+        for piece in pieces:
+            tail = tail_of(piece.table, piece.breaks, plan)
+            yield Sent(_SEAMS, str(piece.number), piece)
+            yield _Tail(piece.number, tail), (RangeEdges.of(piece, tail), plan)
 
-    def _link(self, counters: Counters, summaries: list[tuple[Edges, WindowPlan]]) -> Links:
-        plan = summaries[0][1]
-        return link(inside_sequences([edges for edges, _ in summaries], plan), plan)
+    def _link(self, counters: Counters, ends: list[tuple[RangeEdges, WindowPlan]]) -> _Links:
+        plan = ends[0][1]
+        return link(inside_sequences([edges for edges, _ in ends], plan), plan)
 
-    def _send_tail(self, element: tuple[_Tail, Links]) -> Iterator[Sent]:
+    def _send_tail(self, element: tuple[_Tail, _Links]) -> Iterator[Sent]:
         tail, links = element
-        for number in links.readers.get(tail.number, ()):
+        for number in links.get(tail.number, Neighbors()).readers:
             yield Sent(_SEAMS, str(number), tail)
 
-    def _attach(self, group: Group) -> Iterator[_Range | Counters]:
+    def _attach(self, group: Group) -> Iterator[SortedRows | Counters]:
         """Joins a range with the tails that it needs. It has the greatest number in its group."""
         *tails, rows = sorted(group.values, key=lambda value: value.number)
-        if int(group.key) not in group.plan.sources:
-            yield _blank_rows(rows.table.rows)
+        if not (neighbors := group.plan.get(int(group.key))):
+            yield _dropped(summary.BLANK_ROWS, rows.table.rows)
             return
-        if [tail.number for tail in tails] != group.plan.sources[int(group.key)] or (
-            not isinstance(rows, _Range)
-        ):
+        if isinstance(rows, _Tail) or [tail.number for tail in tails] != list(neighbors.sources):
             raise DataError("a range of rows is not whole. The Beam runner lost or repeated work.")
         earlier = Table.concat([tail.table for tail in tails]) if tails else None
-        neighbors = dataclasses.replace(group.plan.neighbors[rows.number], earlier=earlier)
-        yield rows._replace(neighbors=neighbors)
+        yield rows._replace(neighbors=dataclasses.replace(neighbors, earlier=earlier))
 
-    def _count(self, rows: _Range) -> Iterator[Any]:
-        windows = rows.windows()
+    def _count(self, rows: SortedRows) -> Iterator[Any]:
+        windows = _windows_of(rows)
         in_first = int((windows.sequence_of(windows.choose(Counters())[0]) == 0).sum())
         starts = windows.breaks >= Break.SPLIT
         yield rows, _WindowCount(rows.number, in_first, not starts[0], not starts[1:].any())
@@ -217,12 +204,12 @@ class Windowing(Operation[WindowOptions]):
             following = from_here if count.began_earlier else 0
         return later
 
-    def _limit(self, element: tuple[_Range, dict[int, int]]) -> Iterator[_Range]:
+    def _limit(self, element: tuple[SortedRows, dict[int, int]]) -> Iterator[SortedRows]:
         rows, later = element
         yield rows._replace(later_windows=later[rows.number])
 
-    def _choose(self, rows: _Range) -> Iterator[Chosen | Counters]:
-        windows, counters = rows.windows(), Counters().add("rows_handled", count=rows.table.rows)
+    def _choose(self, rows: SortedRows) -> Iterator[Chosen | Counters]:
+        windows, counters = _windows_of(rows), Counters().add("rows_handled", count=rows.table.rows)
         summary.count_runs(windows, rows.neighbors, counters)
         ends, splits = windows.choose(counters)
         if self.options.max_windows:
@@ -263,7 +250,5 @@ def _count_chosen(chosen: Chosen) -> Iterator[Counters]:
         yield Counters().add("rows_out", split, count=len(ends))
 
 
-def _blank_rows(count: int) -> Counters:
-    return (
-        Counters().add("dropped", summary.BLANK_ROWS, count=count).add("rows_handled", count=count)
-    )
+def _dropped(reason: str, rows: int) -> Counters:
+    return Counters().add("dropped", reason, count=rows).add("rows_handled", count=rows)

@@ -98,7 +98,13 @@ class Windows:
         for name, series, rows in filled:
             changed = (arrivals.last_new[rows] >= series.filled_from[rows]) & ~corrected[:, None]
             if changed.any():
-                raise self._refilled_error(name, rows[changed][0])
+                sequence, place = self._where(rows[changed][0])
+                raise DataError(
+                    f'{sequence} has late rows, across which missing="ffill" now fills {name!r} at '
+                    f"{place}, in windows that an earlier run has written. Start afresh, with all "
+                    'spans as examples. With missing="keep" or missing="drop", late rows never '
+                    "change such windows."
+                )
         return corrected
 
     def assemble(self, ends: np.ndarray) -> Table:
@@ -254,7 +260,11 @@ class Windows:
             for name, series, rows in uses(ends):
                 hit = np.append(series.missing.any(axis=1), False)[rows] & keep[:, None]
                 if policy == "error" and hit.any():
-                    raise self._missing_error(option, name, rows[hit][0])
+                    sequence, place = self._where(rows[hit][0])
+                    raise DataError(
+                        f"{sequence} has no value for {name!r} at {place}. "
+                        f'Pass {option}="drop" or {option}="keep" to go on.'
+                    )
                 lacking[name] = lacking.get(name, False) | hit.any(axis=1)
             before = keep.sum()
             for name, windows in lacking.items():
@@ -293,19 +303,7 @@ class Windows:
                 if name in known:
                     yield name, series, self.future_rows(ends)
 
-    def _refilled_error(self, name: str, row: int) -> DataError:
+    def _where(self, row: int) -> tuple[str, str]:
+        """Names a row's sequence and its place in that, for messages."""
         sequence = self.plan.sequences.ordering.sequence_name(self.table, row)
-        return DataError(
-            f'{sequence} has late rows, across which missing="ffill" now fills {name!r} at '
-            f"{describe(self.table, row, self.options.order_by)}, in windows that an earlier run "
-            "has written. Start afresh, with all spans as examples. "
-            'With missing="keep" or missing="drop", late rows never change such windows.'
-        )
-
-    def _missing_error(self, option: str, name: str, row: int) -> DataError:
-        sequence = self.plan.sequences.ordering.sequence_name(self.table, row)
-        return DataError(
-            f"{sequence} has no value for {name!r} at "
-            f"{describe(self.table, row, self.options.order_by)}. "
-            f'Pass {option}="drop" or {option}="keep" to go on.'
-        )
+        return sequence, describe(self.table, row, self.options.order_by)
