@@ -25,8 +25,7 @@ from tfx_sequences._src.sequences.runs import (
     values_around,
 )
 from tfx_sequences._src.time.spacing import StepCounts, UsualStep
-from tfx_sequences._src.transforms.window.checks import check_gaps, check_ties
-from tfx_sequences._src.transforms.window.plan import WindowPlan
+from tfx_sequences._src.transforms.window.plan import WindowPlan, check_gaps, check_ties
 from tfx_sequences._src.transforms.window.series import missing_values
 
 _HEAD, _CORE, _FOOT = _PIECES = range(3)

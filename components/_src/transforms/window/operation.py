@@ -31,11 +31,6 @@ from tfx_sequences._src.sequences.runs import (
     with_delivery,
 )
 from tfx_sequences._src.transforms.window import summary
-from tfx_sequences._src.transforms.window.checks import (
-    check_numerals,
-    check_rounding,
-    count_numerals,
-)
 from tfx_sequences._src.transforms.window.mixing import Chosen, writing_stages
 from tfx_sequences._src.transforms.window.neighbors import (
     Neighbors,
@@ -47,7 +42,12 @@ from tfx_sequences._src.transforms.window.neighbors import (
     trim,
     window_bytes,
 )
-from tfx_sequences._src.transforms.window.plan import WindowPlan
+from tfx_sequences._src.transforms.window.plan import (
+    WindowPlan,
+    check_numerals,
+    check_rounding,
+    count_numerals,
+)
 from tfx_sequences._src.transforms.window.windows import Windows
 
 _RANGES, _SEAMS = "ranges", "seams"
