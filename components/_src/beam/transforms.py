@@ -216,9 +216,8 @@ class Oversample(_OperationTransform):
         allow_empty: bool = False,
         max_record_bytes: int = MAX_RECORD_BYTES,
     ) -> None:
-        super().__init__(
-            resampling(_parse_options(ResampleOptions, locals()), _read_schema(schema))
-        )
+        options = _parse_options(ResampleOptions, locals())
+        super().__init__(resampling(options, _read_schema(schema)))
 
 
 class FilterMap(_OperationTransform):
@@ -243,9 +242,8 @@ class FilterMap(_OperationTransform):
     ) -> None:
         if not callable(fn):
             raise OptionError(f"FilterMap: fn should be a function, not {fn!r}.")
-        super().__init__(
-            FilterMapping(_parse_options(MapOptions, locals()), _read_schema(schema), fn)
-        )
+        options = _parse_options(MapOptions, locals())
+        super().__init__(FilterMapping(options, _read_schema(schema), fn))
 
 
 def _parse_options(model: type[OptionsT], arguments: Mapping[str, Any]) -> OptionsT:

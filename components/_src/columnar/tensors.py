@@ -25,11 +25,10 @@ def strings(records: Sequence[bytes]) -> tf.Tensor:
 def to_tensor(column: Column, kind: str | None, dense: bool) -> Any:
     """Returns a `[rows, width]` tensor if `dense`, else a ragged one. An unknown type is float."""
     dtype = DTYPES[kind or "float"]
-    if dense and len(column.values):
-        return tf.constant(column.numpy().reshape(column.rows, column.width), dtype)
-    values = tf.constant(column.numpy(), dtype) if len(column.values) else tf.zeros([0], dtype)
+    numbers = column.numpy() if len(column.values) else np.zeros(0, dtype.as_numpy_dtype)
     if dense:
-        return tf.reshape(values, [column.rows, column.width])
+        return tf.constant(numbers.reshape(column.rows, column.width), dtype)
+    values = tf.constant(numbers, dtype)
     return tf.RaggedTensor.from_row_splits(values, column.offsets, validate=False)
 
 

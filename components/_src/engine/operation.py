@@ -45,7 +45,7 @@ class Summary(NamedTuple):
     """What an operation concludes from its final counters.
 
     Attributes:
-        figures: The statistics in the report that are specific to the operation.
+        figures: The statistics under that key of the report, which are specific to the operation.
         attachments: JSON files to store beside the report, by name.
         warnings: Messages to log when the report is made.
         roles: The roles that it assigns. All other features keep theirs.

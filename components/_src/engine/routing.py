@@ -59,11 +59,13 @@ class Route:
         if count <= self.most_pieces or len(pa.array(numbers).unique()) <= self.most_pieces:
             yield from self._straight(batch, numbers, channel)
             return
-        width, relays = math.isqrt(_TABLES_A_DESTINATION * count), self._relays
-        for part, piece in _cut(_with_destinations(batch, numbers), numbers // width):
+        columns = [*batch.columns, pa.array(numbers.astype(np.int32))]
+        addressed = pa.RecordBatch.from_arrays(columns, schema=batch.schema.append(_DESTINATION))
+        width = math.isqrt(_TABLES_A_DESTINATION * count)
+        for part, piece in _cut(addressed, numbers // width):
             # `width` relays share these destinations, so that each holds as much as one of them.
             relay = part * width + isal_zlib.crc32(piece[1]) % width
-            yield Sent(relays, _key(channel, relay), piece)
+            yield Sent(self._relays, f"{channel}/{relay}", piece)
 
     @property
     def _relays(self) -> str:
@@ -71,7 +73,7 @@ class Route:
 
     def _straight(self, batch: pa.RecordBatch, numbers: np.ndarray, channel: str) -> Iterator[Sent]:
         for number, piece in _cut(batch, numbers):
-            yield Sent(self.name, _key(channel, number), piece)
+            yield Sent(self.name, f"{channel}/{number}", piece)
 
     def _relay(self, group: Group) -> Iterator[Sent]:
         for batch in _batches_of(group):
@@ -88,15 +90,6 @@ def address_of(group: Group) -> Address:
 def tables_of(group: Group) -> list[Table]:
     """Returns the rows that have arrived, as one table for each set of columns."""
     return list(map(_to_table, _batches_of(group)))
-
-
-def _key(channel: str, number: int) -> str:
-    return f"{channel}/{number}"
-
-
-def _with_destinations(batch: pa.RecordBatch, numbers: np.ndarray) -> pa.RecordBatch:
-    columns = [*batch.columns, pa.array(numbers.astype(np.int32))]
-    return pa.RecordBatch.from_arrays(columns, schema=batch.schema.append(_DESTINATION))
 
 
 def _cut(batch: pa.RecordBatch, numbers: np.ndarray) -> Iterator[tuple[int, _Piece]]:

@@ -233,6 +233,11 @@ class WindowOptions(StrideOptions, ComponentOptions):
         return tuple(name for name in self.static_features if name not in self.sequence_key)
 
     @property
+    def known_calendar_features(self) -> list[str]:
+        """The names of the calendar features over the horizon, if there is one."""
+        return [KNOWN + CALENDAR + part for part in self.calendar if self.horizon]
+
+    @property
     def output_splits(self) -> list[str] | None:
         """The names of the new splits, or None if the input's splits are kept."""
         if self.split_at:

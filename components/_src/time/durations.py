@@ -149,9 +149,9 @@ class CalendarStep(TimeStep):
     count: int
     zone: str | None
 
-    @abc.abstractmethod
     def _moved(self, days: np.ndarray, units: int) -> np.ndarray:
         """Moves days since 1970 forward by so many units."""
+        return self._first_days(self._units(days) + units)
 
     @abc.abstractmethod
     def _units(self, days: np.ndarray) -> np.ndarray:
@@ -186,9 +186,6 @@ class CalendarStep(TimeStep):
 class Days(CalendarStep):
     first_day: int = 0
 
-    def _moved(self, days: np.ndarray, units: int) -> np.ndarray:
-        return days + units
-
     def _units(self, days: np.ndarray) -> np.ndarray:
         return days - self.first_day
 
@@ -198,9 +195,6 @@ class Days(CalendarStep):
 
 class BusinessDays(CalendarStep):
     """Steps over Monday to Friday. A weekend belongs to the Friday before it."""
-
-    def _moved(self, days: np.ndarray, units: int) -> np.ndarray:
-        return self._first_days(self._units(days) + units)
 
     def _units(self, days: np.ndarray) -> np.ndarray:
         return np.busday_count("1970-01-01", np.busday_offset(days.astype("M8[D]"), 0, "backward"))

@@ -49,17 +49,13 @@ def with_image(arguments: Sequence[str], image: str) -> list[str]:
     Dataflow reads `--sdk_container_image`, and so does TFX, to learn that it need not package
     itself. Flink, Spark and the other portable runners read only `--environment_config`.
     """
-    named = argument(arguments, "sdk_container_image") or argument(
-        arguments, "worker_harness_container_image"
-    )
+    named = argument(arguments, "sdk_container_image")
+    named = named or argument(arguments, "worker_harness_container_image")
     added = [] if named else [f"--sdk_container_image={image}"]
-    if _is_portable(arguments) and _lacks_docker_image(arguments):
+    is_portable = ships_code(arguments) and "dataflow" not in _runner(arguments)
+    if is_portable and _lacks_docker_image(arguments):
         added.append(f"--environment_config={named or image}")
     return [*arguments, *added]
-
-
-def _is_portable(arguments: Sequence[str]) -> bool:
-    return ships_code(arguments) and "dataflow" not in _runner(arguments)
 
 
 def _lacks_docker_image(arguments: Sequence[str]) -> bool:

@@ -84,8 +84,8 @@ class _Link:
                     # This name is stable across retries, and so are the keys made from it.
                     messages += self._messages((inputs[origin[0]][0], *origin[1:]), result, keep)
 
-            functions = [functools.partial(self._open, plan), *self.fused.functions]
-            workers = Workers(functions, inputs, deliver)
+            first = functools.partial(self._open, plan)
+            workers = Workers([first, *self.fused.functions], inputs, deliver)
             workers.run(threads)
             launching.count(counters)
             messages = [message for call in sorted(sent) for message in sent[call]]

@@ -275,30 +275,20 @@ class Synthesizing(Copying):
             split: {n: added for n, c in found.items() if (added := c["after"] - c["before"]) > 0}
             for split, found in summary.figures["classes"].items()
         }
-        figures = {
+        statistics = {
             **summary.figures,
             "synthetic": synthetic,
             "features_changed": self._changed(counters.input_schema),
             "groups": counters.counts_under("groups"),
         }
-        samples = [s for path in sorted(counters.samples) for s in counters.samples[path]]
-        drawn = [charts.lines(s.title, dict(s.series), axes=s.axes) for s in samples]
-        return summary._replace(figures=figures, charts=[*summary.charts, *drawn])
-
-
-class _Sample(NamedTuple):
-    """A synthetic example for the report. Those with the least hashes are drawn."""
-
-    hash: int
-    title: str
-    axes: tuple[str, str]
-    series: list[tuple[str, list[float]]]
+        drawn = [chart for _, some in sorted(counters.samples.items()) for _, chart in some]
+        return summary._replace(figures=statistics, charts=[*summary.charts, *drawn])
 
 
 def _samples(
     growth: _Growth, hashes: np.ndarray, places: Mapping[str, slice], drawn: Mapping[str, Any]
 ) -> Counters:
-    """Samples examples for the report: their widest feature, or all if each is one number."""
+    """Charts the examples with the least hashes: their widest feature, or all single numbers."""
     name = max(places, key=lambda name: places[name].stop - places[name].start)
     place, axes = places[name], ("step", name)
     if place.stop - place.start == 1:
@@ -306,10 +296,8 @@ def _samples(
     title = f"A synthetic example of class {growth.name} in {growth.split}"
     samples = []
     for row in np.argsort(hashes)[:SAMPLES]:
-        series = [
-            (n, found[row, place][:_MOST_VALUES_DRAWN].tolist()) for n, found in drawn.items()
-        ]
-        samples.append(_Sample(int(hashes[row]), title, axes, series))
+        series = {n: found[row, place][:_MOST_VALUES_DRAWN].tolist() for n, found in drawn.items()}
+        samples.append((int(hashes[row]), charts.lines(title, series, axes=axes)))
     return Counters(samples={("synthetic", growth.split): samples})
 
 

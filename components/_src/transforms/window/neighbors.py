@@ -143,7 +143,7 @@ def link(ranges: Sequence[RangeEdges], plan: WindowPlan) -> dict[int, Neighbors]
             before, after = neighbors.first_step = tuple(seam[TIME].values.to_pylist())
             steps.append(StepCounts.of(np.array([after - before])))
 
-        run.add(previous.index, previous.last_run, previous.holds)
+        run.add(previous)
         if goes_on := neighbors.first_break == Break.NONE:
             neighbors.sources, neighbors.rows_before = run.sources(), run.rows
         if not goes_on or edges.last_run < edges.rows:
@@ -208,12 +208,6 @@ def _reach(plan: WindowPlan) -> int:
     return max(plan.shape.span - 1, 1)
 
 
-class _RunPart(NamedTuple):
-    number: int
-    rows: int
-    holds: np.ndarray
-
-
 class _RunSoFar:
     """Follows a run through consecutive ranges, and counts its `rows`."""
 
@@ -221,23 +215,24 @@ class _RunSoFar:
         self.rows = 0
         self._plan = plan
         self._first: int | None = None
-        self._near: collections.deque[_RunPart] = collections.deque()  # Within a window's reach.
+        self._near: collections.deque[RangeEdges] = collections.deque()  # Within a window's reach.
         self._near_rows = 0
         self._last_holders = np.array(-1)  # Among the parts before those, for each holding.
 
-    def add(self, number: int, rows: int, holds: np.ndarray) -> None:
-        self._first = number if self._first is None else self._first
-        self._near.append(_RunPart(number, rows, holds))
-        self._near_rows += rows
-        self.rows += rows
-        while self._near_rows - self._near[0].rows >= _reach(self._plan):
+    def add(self, part: RangeEdges) -> None:
+        """Adds the last run of the next range."""
+        self._first = part.index if self._first is None else self._first
+        self._near.append(part)
+        self._near_rows += part.last_run
+        self.rows += part.last_run
+        while self._near_rows - self._near[0].last_run >= _reach(self._plan):
             far = self._near.popleft()
-            self._near_rows -= far.rows
-            self._last_holders = np.where(far.holds, far.number, self._last_holders)
+            self._near_rows -= far.last_run
+            self._last_holders = np.where(far.holds, far.index, self._last_holders)
 
     def sources(self) -> list[int]:
         """Returns the ranges whose tails the run's next part needs, in order."""
-        needed = {*(part.number for part in self._near), *np.unique(self._last_holders).tolist()}
+        needed = {*(part.index for part in self._near), *np.unique(self._last_holders).tolist()}
         if self._plan.has_history:  # It must know where the run began.
             needed.add(self._first)
         return sorted(needed - {-1})

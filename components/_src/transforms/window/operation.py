@@ -210,7 +210,7 @@ class Windowing(Operation[WindowOptions]):
 
     def _choose(self, rows: SortedRows) -> Iterator[Chosen | Counters]:
         windows, counters = _windows_of(rows), Counters().add("rows_handled", count=rows.table.rows)
-        summary.count_runs(windows, rows.neighbors, counters)
+        summary.count_runs(windows, counters)
         ends, splits = windows.choose(counters)
         if self.options.max_windows:
             sequence = windows.sequence_of(ends)
@@ -223,7 +223,7 @@ class Windowing(Operation[WindowOptions]):
         by_split = {names[split]: ends[places] for split, places in grouped(splits)}
         for split, some in by_split.items():
             summary.count_sequences(windows, some, split, counters)
-        summary.note_steps(rows.number, windows, by_split, rows.neighbors.usual_step, counters)
+        summary.note_steps(rows.number, windows, ends, counters)
         yield counters.add("windows_chosen", count=len(ends))
         size = window_bytes(rows.table, rows.plan)
         yield Chosen(windows, by_split, max(1, self.sizes.shard // size), size)

@@ -1,4 +1,4 @@
-"""The plan of windowing, and the checks that refuse rows which would silently give wrong windows."""
+"""The plan of windowing, and the checks that refuse rows which would give wrong windows."""
 
 import dataclasses
 import functools

@@ -16,9 +16,8 @@ from tfx_sequences._src.report.document import describe_drops
 from tfx_sequences._src.sequences.order import KEY, SPLIT, TIME, describe
 from tfx_sequences._src.sequences.runs import Break
 from tfx_sequences._src.time.durations import CalendarStep, FixedStep, FloatStep, TimeStep
-from tfx_sequences._src.time.spacing import UsualStep, Week, closed_minutes, size_of
+from tfx_sequences._src.time.spacing import Week, closed_minutes, size_of
 from tfx_sequences._src.time.zones import SECOND
-from tfx_sequences._src.transforms.window.neighbors import Neighbors
 from tfx_sequences._src.transforms.window.plan import shape_of
 from tfx_sequences._src.transforms.window.windows import Windows
 
@@ -42,7 +41,7 @@ _HISTORY_WARNINGS = {
 }
 
 
-def count_runs(windows: Windows, neighbors: Neighbors, counters: Counters) -> None:
+def count_runs(windows: Windows, counters: Counters) -> None:
     """Counts a range's runs. Each is counted by the range that holds its first row."""
     plan, shape, breaks = windows.plan, windows.shape, windows.breaks
     starts = np.flatnonzero(breaks)
@@ -64,7 +63,7 @@ def count_runs(windows: Windows, neighbors: Neighbors, counters: Counters) -> No
     counters.facts["clock",] = clock.show(clock.oldest), clock.show(clock.newest)
     for name, moment in plan.boundaries.items():
         counters.facts["boundary", name] = (clock.show(moment), _fraction(windows, moment))
-    _count_steps(windows, neighbors, counters)
+    _count_steps(windows, counters)
     _draw(windows, counters)
 
 
@@ -82,7 +81,8 @@ def count_sequences(windows: Windows, ends: np.ndarray, split: str, counters: Co
         counters.facts["edge_sequence", (split, *identity)] = split
 
 
-def _count_steps(windows: Windows, neighbors: Neighbors, counters: Counters) -> None:
+def _count_steps(windows: Windows, counters: Counters) -> None:
+    neighbors = windows.neighbors
     if neighbors.smallest_step is None:
         return
     clock, times = windows.plan.clock, windows.table[TIME].numpy()[windows.first :]
@@ -134,7 +134,7 @@ def summarize(counters: Counters, options: WindowOptions, *, has_history: bool) 
     by_split = collections.Counter(counters.counts_under("sequences_by_split"))
     by_split.update(counters.facts_under("edge_sequence").values())
     counted = ("sequences", "runs", "gaps", "short_runs", "padded_runs", "irregular_steps")
-    figures = {
+    statistics = {
         **{name: counters.counts[name,] for name in counted},
         "smallest_step": counters.minima.get(("smallest_step",)),
         "largest_step": counters.maxima.get(("largest_step",)),
@@ -146,16 +146,16 @@ def summarize(counters: Counters, options: WindowOptions, *, has_history: bool) 
     }
     if has_history:
         names = ("rows", "windows_left_to_earlier_runs", *_HISTORY_WARNINGS)
-        figures["history"] = {name: counters.counts["history", name] for name in names}
+        statistics["history"] = {name: counters.counts["history", name] for name in names}
     written = options.features_written(counters.input_schema.features)
     return Summary(
-        figures,
+        statistics,
         charts=[_timeline(counters)],
         warnings=list(_warnings(counters, by_split if options.split_at else {})),
         roles={feature.name: FeatureRole(feature.role, feature.future_of) for feature in written},
         fitted=_fitted_steps(counters),
         splits=options.output_splits,
-        why_empty=functools.partial(_why_empty, counters, options, figures),
+        why_empty=functools.partial(_why_empty, counters, options, statistics),
     )
 
 
@@ -211,16 +211,10 @@ def _timeline(counters: Counters) -> dict[str, Any]:
     return charts.timeline(title, rows, boundaries, counters.facts.get(("clock",), ("", "")))
 
 
-def note_steps(
-    number: int,
-    windows: Windows,
-    ends: Mapping[str, np.ndarray],
-    step: UsualStep | None,
-    counters: Counters,
-) -> None:
-    """Records the steps of the range `number`. `ends` are those of its windows, by split."""
-    clock = windows.plan.clock
-    typical = windows.typical_steps(np.concatenate([np.zeros(0, np.int64), *ends.values()]))
+def note_steps(number: int, windows: Windows, ends: np.ndarray, counters: Counters) -> None:
+    """Records the steps of the range `number`, whose windows have these `ends`."""
+    clock, step = windows.plan.clock, windows.neighbors.usual_step
+    typical = windows.typical_steps(ends)
     if len(typical := typical[~np.isnan(typical)]):
         unit = SECOND if clock.kind == "text" else 1
         counters.minima["typical_step",] = float(f"{typical.min() / unit:.4g}")

@@ -96,10 +96,8 @@ class Windows:
         self.plan, self.options, self.shape = plan, plan.options, plan.shape
         self.table = Table.concat([neighbors.earlier, table]) if neighbors.earlier else table
         self.first = self.table.rows - table.rows
-        self._last_sequence_end = neighbors.last_sequence_end
+        self.neighbors = neighbors
         self.breaks = np.append(np.int8(neighbors.first_break), breaks[1:])
-
-        self._rows_after = neighbors.rows_after
         self.position = positions_in_runs(self.breaks != Break.NONE, neighbors.rows_before)
         own_starts = np.maximum(np.arange(self.first, self.table.rows) - self.position, 0)
         self._run_start = np.append(np.zeros(self.first, np.int64), own_starts)
@@ -107,7 +105,7 @@ class Windows:
     @functools.cached_property
     def run_length(self) -> np.ndarray:
         ends_run = np.append(self.breaks[1:] != Break.NONE, False)
-        remaining = positions_in_runs(ends_run[::-1], self._rows_after)[::-1]
+        remaining = positions_in_runs(ends_run[::-1], self.neighbors.rows_after)[::-1]
         return self.position + remaining + 1
 
     def sequence_of(self, ends: np.ndarray) -> np.ndarray:
@@ -303,8 +301,8 @@ class Windows:
         """Returns for each row the newest time of its sequence."""
         starts = np.flatnonzero(self.breaks[1:] >= Break.SPLIT) + 1 + self.first
         ends = self.table[TIME].numpy()[np.append(starts, self.table.rows) - 1]
-        if self._last_sequence_end is not None:
-            ends[-1] = self._last_sequence_end
+        if self.neighbors.last_sequence_end is not None:
+            ends[-1] = self.neighbors.last_sequence_end
         return np.repeat(ends, np.diff(starts, prepend=0, append=self.table.rows))
 
     def complete(self, ends: np.ndarray, counters: Counters) -> np.ndarray:
