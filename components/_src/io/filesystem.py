@@ -1,16 +1,13 @@
 """Reads, writes, lists and moves files, on a disk or under a URI. Any thread may call anything.
 
-A URI goes to a `pyarrow.fs` client. A plain path goes to `os`, because Arrow's local file system
-fails on names that are not UTF-8, takes `ab:c` for a URI, and does not say which names are links.
+Every path goes to a `pyarrow.fs` client. Only a disk's folders are listed with `os`, because Arrow
+fails on a name that is not UTF-8, and does not say which names are links.
 """
 
 import contextlib
 import gzip
 import heapq
-import io
 import os
-import shutil
-import stat
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,8 +16,11 @@ from isal import igzip, isal_zlib
 from pyarrow import fs
 
 from tfx_sequences._src.errors import DataError, prefixed
-from tfx_sequences._src.io import globs, remote
+from tfx_sequences._src.io import globs
 from tfx_sequences._src.io.parallel import in_parallel
+from tfx_sequences._src.io.remote import S3_SCHEMES, client_for, key
+from tfx_sequences._src.io.remote import is_local as is_local
+from tfx_sequences._src.io.remote import open_file as open_file
 
 GZIP_MAGIC = b"\x1f\x8b"
 
@@ -40,15 +40,6 @@ class FileStatus(NamedTuple):
     is_folder: bool
     size: int
     modified_ns: int
-
-
-def is_local(path: str) -> bool:
-    return "://" not in path
-
-
-def open_file(path: str) -> io.BufferedReader:
-    """Opens a file for reading bytes, or raises FileNotFoundError."""
-    return open(path, "rb") if is_local(path) else remote.open_file(path)
 
 
 @contextlib.contextmanager
@@ -85,12 +76,9 @@ def read_if_present(path: str) -> bytes | None:
 def status(path: str) -> FileStatus | None:
     """Describes a file or folder. Returns None if there is nothing at `path`."""
     try:
-        if is_local(path):
-            found = os.stat(path)
-            return FileStatus(stat.S_ISDIR(found.st_mode), found.st_size, found.st_mtime_ns)
-        with remote.client_for(path) as client:
-            info = client.get_file_info(remote.key(path))
-    except (FileNotFoundError, NotADirectoryError):
+        with client_for(path) as client:
+            info = client.get_file_info(key(path))
+    except FileNotFoundError:
         return None
     except OSError as error:
         raise _unreadable(path, error) from None
@@ -115,11 +103,11 @@ def sizes(paths: Iterable[str]) -> list[int]:
 
 def version(path: str) -> str:
     """Returns text that changes when a file is written, and is the same on every machine."""
-    if not path.startswith(remote.S3_SCHEMES):
+    if not path.startswith(S3_SCHEMES):
         found = _required_status(path)
         return f"{found.size} {found.modified_ns}"
     # S3 keeps times in whole seconds, so only the ETag tells two quick writes apart.
-    with remote.client_for(path) as client, client.open_input_file(remote.key(path)) as file:
+    with client_for(path) as client, client.open_input_file(key(path)) as file:
         headers = file.metadata()
     return b" ".join(headers.get(name, b"") for name in ("ETag", "Last-Modified")).decode()
 
@@ -163,10 +151,10 @@ def entries(folder: str, *, recursive: bool = False) -> list[FolderEntry]:
         if is_local(folder):
             listed = _scan(folder, is_hidden=_is_hidden(os.path.basename(folder)))
             return sorted(FolderEntry(entry.path, os.path.isdir(entry)) for entry in listed)
-        scheme = folder.partition("://")[0]
-        with remote.client_for(folder) as client:
-            found = client.get_file_info(fs.FileSelector(remote.key(folder), recursive=recursive))
-        return sorted(FolderEntry(f"{scheme}://{info.path}", not info.is_file) for info in found)
+        with client_for(folder) as client:
+            found = client.get_file_info(fs.FileSelector(key(folder), recursive=recursive))
+        scheme = folder.partition("//")[0] + "//" if folder.startswith(S3_SCHEMES) else ""
+        return sorted(FolderEntry(scheme + info.path, not info.is_file) for info in found)
     return []
 
 
@@ -213,57 +201,41 @@ def matching(base: str, pattern: str) -> list[str]:
     return sorted({match.path for match in matches if not match.is_folder}.union(*inside))
 
 
-def write(path: str, data: bytes | memoryview | str) -> None:
-    content = data.encode() if isinstance(data, str) else data
-    if is_local(path):
-        Path(path).write_bytes(content)
-        return
-    with (
-        remote.client_for(path) as client,
-        client.open_output_stream(remote.key(path), compression=None) as file,
-    ):
-        file.write(content)
+def write(path: str, data: bytes | str) -> None:
+    with client_for(path) as client, client.open_output_stream(key(path), compression=None) as file:
+        file.write(data.encode() if isinstance(data, str) else data)
 
 
 def make_folder(path: str) -> None:
     """Creates a folder and its parents. S3 needs none."""
-    if is_local(path):
-        os.makedirs(path, exist_ok=True)
-    elif not path.startswith(remote.S3_SCHEMES):
-        with remote.client_for(path) as client:
-            client.create_dir(remote.key(path))
+    if not path.startswith(S3_SCHEMES):
+        with client_for(path) as client:
+            client.create_dir(key(path))
 
 
 def remove(path: str) -> None:
-    """Deletes a file, or a folder with all that it holds, if there is one."""
-    with contextlib.suppress(FileNotFoundError):
-        if is_local(path):
-            (shutil.rmtree if stat.S_ISDIR(os.lstat(path).st_mode) else os.remove)(path)
-        elif found := status(path):
-            with remote.client_for(path) as client:
-                (client.delete_dir if found.is_folder else client.delete_file)(remote.key(path))
+    """Deletes a file, a link, or a folder with all that it holds, if there is one."""
+    with contextlib.suppress(FileNotFoundError), client_for(path) as client:
+        (client.delete_dir if is_folder(path) else client.delete_file)(key(path))
 
 
 def rename(source: str, target: str) -> None:
     """Moves a file within one store, over any file at `target`. It appears whole or not at all."""
-    if is_local(source):
-        os.replace(source, target)
-        return
-    with remote.client_for(source) as client:
-        client.move(remote.key(source), remote.key(target))
+    with client_for(source) as client:
+        client.move(key(source), key(target))
 
 
 def copy_object(source: str, target: str) -> None:
     """Copies an object from one key to another, without downloading it."""
-    with remote.client_for(source) as client:
-        client.copy_file(remote.key(source), remote.key(target))
+    with client_for(source) as client:
+        client.copy_file(key(source), key(target))
 
 
 def place(targets: Mapping[str, str]) -> None:
     """Renames many files. On S3 it copies them, in one request where a move takes three."""
 
     def move(source: str) -> None:
-        (copy_object if source.startswith(remote.S3_SCHEMES) else rename)(source, targets[source])
+        (copy_object if source.startswith(S3_SCHEMES) else rename)(source, targets[source])
 
     in_parallel(move, targets)
 

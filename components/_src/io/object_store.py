@@ -4,24 +4,25 @@ import contextlib
 import functools
 import hashlib
 import os
-import shutil
 import tempfile
 import uuid
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import pyarrow as pa
+from pyarrow import fs
 
 from tfx_sequences._src.errors import DataError
-from tfx_sequences._src.io import filesystem, remote
+from tfx_sequences._src.io import filesystem
 from tfx_sequences._src.io.parallel import in_parallel
+from tfx_sequences._src.io.remote import DISK, S3_SCHEMES, client_for, key
 
 _GRAPH = "saved_model.pb"
-_COPY_BYTES = 8 << 20
+# Folders are copied file by file, since Arrow would follow `..` in a key, and add folder markers.
+_copy_file = functools.partial(fs.copy_files, chunk_size=8 << 20, use_threads=False)
 
 
 def is_remote(uri: str) -> bool:
-    return uri.startswith(remote.S3_SCHEMES)
+    return uri.startswith(S3_SCHEMES)
 
 
 def names_under(uri: str) -> list[str]:
@@ -51,8 +52,8 @@ def download(uri: str, path: str, names: Sequence[str] | None = None) -> None:
     def copy(name: str) -> None:
         target = local_path(path, name)
         target.parent.mkdir(parents=True, exist_ok=True)
-        with filesystem.reading(uri_of(uri, name)) as source, target.open("wb") as file:
-            shutil.copyfileobj(source, file, _COPY_BYTES)
+        with client_for(source := uri_of(uri, name)) as client:
+            _copy_file(key(source), str(target.absolute()), client, DISK)
 
     in_parallel(copy, names_under(uri) if names is None else names)
 
@@ -65,8 +66,8 @@ def upload(path: str, uri: str) -> None:
 
     def copy(file: Path) -> None:
         name = "" if file == source else file.relative_to(source).as_posix()
-        with pa.memory_map(str(file)) as mapped:
-            filesystem.write(uri_of(uri, name), memoryview(mapped.read_buffer()))
+        with client_for(target := uri_of(uri, name)) as client:
+            _copy_file(str(file.absolute()), key(target), DISK, client)
 
     source = Path(path)
     files = [source] if source.is_file() else list(filter(Path.is_file, source.rglob("*")))

@@ -1,4 +1,4 @@
-"""Chooses and configures the `pyarrow.fs` client for a URI, and names the URI in errors."""
+"""Chooses and configures the `pyarrow.fs` client for a path, and names the path in errors."""
 
 import contextlib
 import errno
@@ -23,47 +23,48 @@ _REGIONS = ("AWS_REGION", "AWS_DEFAULT_REGION")
 _DEFAULT_REGION = "us-east-1"
 _READ_BYTES = 1 << 20  # Every read is a request.
 _SILENCE_SECONDS = 60
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+DISK = fs.LocalFileSystem()
 
 
 class StoreError(Error):
     """A store refused a request or did not respond. Another attempt may succeed."""
 
 
-def key(uri: str) -> str:
-    """Returns a URI as Arrow takes it: without its scheme, or a slash at its end."""
-    return uri.partition("://")[2].rstrip("/")
+def is_local(path: str) -> bool:
+    return "://" not in path
+
+
+def key(path: str) -> str | bytes:
+    """Returns a path as its client takes it."""
+    if is_local(path):  # Arrow would take `ab:c` for a URI, and refuses text that is not UTF-8.
+        return os.fsencode(path and os.path.join(".", path))
+    scheme, separator, rest = path.partition("://")
+    return ("" if path.startswith(S3_SCHEMES) else scheme + separator) + rest.rstrip("/")
 
 
 @contextlib.contextmanager
-def client_for(uri: str) -> Iterator[fs.FileSystem]:
-    """Yields the client for a URI. Its errors become FileNotFoundError, `StoreError` or `Error`."""
-    with _naming_errors(uri):
-        if uri.startswith("s3://"):
-            yield _s3_client(os.getpid(), **_s3_settings(uri))
-        elif uri.startswith("minio://"):
-            yield _s3_client(os.getpid(), **_minio_settings(uri))
+def client_for(path: str) -> Iterator[fs.FileSystem]:
+    """Yields the client for a path, and turns its errors into Python's own or into an `Error`."""
+    try:
+        if is_local(path):
+            yield DISK
+        elif path.startswith(S3_SCHEMES):
+            settings = _s3_settings if path.startswith("s3://") else _minio_settings
+            yield _s3_client(os.getpid(), **settings(path))
         else:
             from tfx_sequences._src.io import gfile  # This imports TensorFlow.
 
-            yield gfile.GFileClient(uri.partition("://")[0])
-
-
-def open_file(uri: str) -> io.BufferedReader:
-    """Opens a remote file for buffered reading."""
-    with client_for(uri) as client:
-        return io.BufferedReader(_RawFile(uri, client.open_input_file(key(uri))), _READ_BYTES)
-
-
-@contextlib.contextmanager
-def _naming_errors(uri: str) -> Iterator[None]:
-    try:
-        yield
-    except FileNotFoundError:
-        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), uri) from None
+            with gfile.arrow_errors():
+                yield gfile
     except OSError as error:
-        raise StoreError(f"{uri} cannot be reached: {error}") from error
+        if number := errno.ENOENT if isinstance(error, FileNotFoundError) else error.errno:
+            name = None if number in _DISK_FULL else path  # A full disk is no one file's fault.
+            raise OSError(number, os.strerror(number), name) from None
+        raise StoreError(f"{path} cannot be reached: {error}") from error
     except pa.ArrowInvalid as error:
-        raise Error(f"{uri} is not a valid location: {error}") from None
+        raise Error(f"{path} is not a valid location: {error}") from None
 
 
 def _s3_settings(uri: str) -> dict[str, str]:
@@ -71,7 +72,7 @@ def _s3_settings(uri: str) -> dict[str, str]:
     if endpoint := _first_variable(_ENDPOINTS):
         region = _first_variable(_REGIONS) or _DEFAULT_REGION
         return {"endpoint_override": endpoint.rstrip("/"), "region": region}
-    return {"region": _region_of(key(uri).partition("/")[0])}
+    return {"region": _region_of(uri.split("/")[2])}
 
 
 def _minio_settings(uri: str) -> dict[str, str]:
@@ -110,9 +111,13 @@ class _RawFile(io.RawIOBase):
     def __init__(self, uri: str, file: pa.NativeFile) -> None:
         self._uri, self._file = uri, file
 
+    def _call(self, method: str, *arguments: Any) -> Any:
+        with client_for(self._uri):
+            return getattr(self._file, method)(*arguments)
+
     @functools.cached_property
     def _size(self) -> int:
-        return self._file.size()  # For a `GFile` this is a request.
+        return self._call("size")  # For a `GFile` this is a request.
 
     def readable(self) -> bool:
         return True
@@ -121,19 +126,23 @@ class _RawFile(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        with _naming_errors(self._uri):
-            return self._file.readinto(buffer)
+        return self._call("readinto", buffer)
 
     def readall(self) -> bytes:
-        with _naming_errors(self._uri):
-            return self._file.read()
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        with _naming_errors(self._uri):
-            size = self._size
-            start = {os.SEEK_SET: 0, os.SEEK_CUR: self._file.tell(), os.SEEK_END: size}[whence]
-            return self._file.seek(min(start + offset, size))
+        return self._call("read")
 
     def tell(self) -> int:
-        with _naming_errors(self._uri):
-            return self._file.tell()
+        return self._call("tell")
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        start = {os.SEEK_SET: 0, os.SEEK_CUR: self.tell(), os.SEEK_END: self._size}[whence]
+        self._call("seek", position := min(start + offset, self._size))
+        return position
+
+
+def open_file(path: str) -> io.BufferedReader:
+    """Opens a file for buffered reading, or raises FileNotFoundError."""
+    if is_local(path):  # Python's own file is this same class, without the wrapper's cost.
+        return open(path, "rb")
+    with client_for(path) as client:
+        return io.BufferedReader(_RawFile(path, client.open_input_file(key(path))), _READ_BYTES)

@@ -109,6 +109,22 @@ def test_a_killed_writer_leaves_old_or_new_examples_in_a_scheme_of_tensorflow(ro
     killing.check_every_kill(root, tmp_path, killing.by_data, over_old=True)
 
 
+@pytest.mark.parametrize("name", ["ab:c", "~", "not UTF-8 \udcff"], ids=ascii)
+def test_a_disk_takes_any_name_and_a_removed_link_leaves_its_target(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    (path,) = fill(name, ["a"])
+    filesystem.rename(path, moved := f"{name}/{name}")
+    for link, target in {"link": name, "broken": "absent"}.items():
+        os.symlink(target, link)
+        filesystem.remove(link)
+    filesystem.remove("")
+    assert (os.listdir(), filesystem.files_under(name)) == ([name], [moved])
+    with pytest.raises(NotADirectoryError, match=r"\[Errno 20\] Not a directory: .*/b"):
+        filesystem.make_folder(f"{moved}/b")
+    filesystem.remove(name)
+    assert os.listdir() == []
+
+
 def test_an_unknown_scheme_is_named():
     with pytest.raises(tfxs.Error, match=r"nosuch://a is not a valid location: .*scheme"):
         filesystem.exists("nosuch://a")

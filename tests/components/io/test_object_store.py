@@ -65,9 +65,9 @@ def test_a_copy_for_tensorflow_is_made_again_only_when_the_objects_change():
 def test_a_models_graph_goes_up_last(tmp_path):
     for name in ("a", "saved_model.pb", "z"):
         (tmp_path / name).touch()
-    with mock.patch.object(filesystem, "write") as write:
+    with mock.patch.object(object_store, "_copy_file") as copy:
         object_store.upload(str(tmp_path), f"s3://{BUCKET}")
-    assert [call.args[0] for call in write.call_args_list][2:] == [f"s3://{BUCKET}/saved_model.pb"]
+    assert [call.args[1] for call in copy.call_args_list][2:] == [f"{BUCKET}/saved_model.pb"]
 
 
 def test_a_file_of_records_is_opened_once():
