@@ -174,16 +174,22 @@ def shard_name(number: int, total: int) -> str:
 
 
 def _check_folder(folder: str, paths: Sequence[str]) -> None:
-    """Refuses a split's folder, whose files are `paths`, if some are gone."""
+    """Refuses a split's folder, whose files are `paths`, if some are gone.
+
+    The shards of one data set may have been divided among the splits, each to one.
+    """
 
     @functools.cache
     def names_in_all_splits() -> Mapping[str, int]:
         everywhere = filesystem.files_under(os.path.dirname(folder))
         return collections.Counter(map(os.path.basename, everywhere))
 
-    check_shards(
-        folder, paths, lambda absent: not _in_another_split(absent, paths[0], names_in_all_splits)
-    )
+    def belongs_here(absent: str) -> bool:
+        if (name := os.path.basename(absent)).startswith(_SHARD_PREFIX):
+            return True
+        return any(names_in_all_splits()[n] != 1 for n in (name, os.path.basename(paths[0])))
+
+    check_shards(folder, paths, belongs_here)
 
 
 def check_shards(place: str, paths: Sequence[str], is_wanted: Callable[[str], bool]) -> None:
@@ -207,12 +213,3 @@ def _missing_shards(paths: Iterable[str]) -> Iterator[str]:
             if number not in present:
                 digits = str(number).zfill(len(like["number"]))
                 yield f"{stem}-{digits}-of-{like['total']}{like['suffix']}"
-
-
-def _in_another_split(absent: str, present: str, names: Callable[[], Mapping[str, int]]) -> bool:
-    """Tells whether the shards of one data set were divided among the splits, each to one."""
-    name = os.path.basename(absent)
-    return (
-        not name.startswith(_SHARD_PREFIX)
-        and names()[name] == names()[os.path.basename(present)] == 1
-    )

@@ -43,12 +43,12 @@ class FileStatus(NamedTuple):
 
 
 @contextlib.contextmanager
-def reading(path: str, gzipped: bool = False) -> Iterator[Any]:
+def reading(path: str) -> Iterator[Any]:
     """Opens a file for reading bytes. Whatever is wrong with it is reported under its name."""
     with prefixed(path):
         try:
             with open_file(path) as file:
-                yield gunzipped(file) if gzipped else file
+                yield file
         except (EOFError, gzip.BadGzipFile, isal_zlib.error) as error:
             raise DataError(f"the gzip stream is cut off or damaged ({error}).") from None
         except FileNotFoundError:

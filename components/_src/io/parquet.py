@@ -1,6 +1,7 @@
 """Reads Parquet files as tables, with their times, and the index and periods that pandas saves."""
 
 import contextlib
+import functools
 import re
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
@@ -20,13 +21,17 @@ _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _MOST_SECONDS = 2**63 // 10**9 - 1  # What int64 nanoseconds can hold.
 _UNNAMED = re.compile(r"__index_level_(\d+)__|__null_dask_index__")
 
+# Without pre_buffer, no thread of Arrow's calls a Python file.
+_parquet_file = functools.partial(parquet.ParquetFile, pre_buffer=False)
+
 
 class ParquetBatch(NamedTuple):
-    """Some rows of a file. Columns keep Parquet's types, but for times: see `in_one_unit`."""
+    """Some rows of a file. Times are as `in_one_unit` gives them, and `types` are the file's."""
 
     rows_before: int
     rows: int
     columns: dict[str, Column]
+    types: dict[str, pa.DataType]
 
 
 def read_batches(
@@ -48,12 +53,12 @@ def read_batches(
 
 def count_row_groups(path: str) -> int:
     with _opened(path) as file:
-        return parquet.ParquetFile(file, pre_buffer=False).num_row_groups
+        return _parquet_file(file).num_row_groups
 
 
 def read_tables(path: str, block_bytes: int) -> Iterator[Table]:
     """Reads a Parquet file of an Examples artifact, in the types of a tf.Example."""
-    for _, rows, columns in read_batches(path, block_bytes):
+    for _, rows, columns, _ in read_batches(path, block_bytes):
         yield Table(rows, {name: _stored(name, column) for name, column in columns.items()})
 
 
@@ -68,18 +73,17 @@ def _opened(path: str) -> Iterator[Any]:
 
 class _Reader:
     def __init__(self, file: Any, only: Collection[str], named: Collection[str]) -> None:
-        # Without pre_buffer, no thread of Arrow's calls this Python file.
-        self._file, self._parquet = file, parquet.ParquetFile(file, pre_buffer=False)
-        schema, self._only = self._parquet.schema_arrow, only
-        self._index = _PandasIndex(schema, self._parquet.metadata.num_rows, {*only, *named})
-        self._periods = _period_types(schema)
-        self._names: list[str] = []
+        self._file, self._parquet, self._only = file, _parquet_file(file), only
+        schema = self._parquet.schema_arrow
+        self._names, self._periods = _column_names(schema, {*only, *named}), _period_types(schema)
+        self._ranges = _range_indices(schema, self._parquet.metadata.num_rows)
+        self._unwanted: list[str] = []
         self._fields: dict[str, None] = {}  # The stored columns that hold what is wanted.
-        for field in schema:
-            if (name := self._index.name_of(field.name)) is not None:
-                names = list(_leaf_names(name, field.type))
-                self._names += names
-                if any(map(self._is_wanted, names)):
+        for field in (field for field in schema if field.name in self._names):
+            for name, _ in _leaves(self._names[field.name], pa.nulls(0, field.type)):
+                if only and name not in only:
+                    self._unwanted.append(name)
+                else:
                     self._fields[field.name] = None
 
     def batches(self, block_bytes: int, row_groups: range | None) -> Iterator[ParquetBatch]:
@@ -92,13 +96,15 @@ class _Reader:
         coarse_batches = self._int96_in_milliseconds(chosen)
         fields = list(self._fields) if self._only else None
         for batch in self._parquet.iter_batches(columns=fields, **chosen):
-            coarse = next(coarse_batches, {})
-            columns = {n: Column.missing(len(batch)) for n in self._names if not self._is_wanted(n)}
-            for name, column in self._columns(batch).items():
-                columns[name] = in_one_unit(name, column, coarse.get(name))
-            yield ParquetBatch(
-                done, len(batch), {**self._index.ranges(done, len(batch)), **columns}
-            )
+            coarse, stored = next(coarse_batches, {}), self._columns(batch)
+            places = np.arange(done, done + len(batch))
+            columns = {
+                **{name: Column.of(r.start + r.step * places) for name, r in self._ranges.items()},
+                **dict.fromkeys(self._unwanted, Column.missing(len(batch))),
+                **{name: in_one_unit(name, c, coarse.get(name)) for name, c in stored.items()},
+            }
+            types = {name: column.values.type for name, column in (columns | stored).items()}
+            yield ParquetBatch(done, len(batch), columns, types)
             done += len(batch)
 
     def _int96_in_milliseconds(self, chosen: dict[str, Any]) -> Iterator[dict[str, Column]]:
@@ -106,27 +112,22 @@ class _Reader:
         paths = [column.path for column in self._parquet.schema if column.physical_type == "INT96"]
         outer = {path[:i] for path in paths for i, c in enumerate(f"{path}.") if c == "."}
         if fields := [field for field in self._fields if field in outer]:
-            again = parquet.ParquetFile(
-                self._file, pre_buffer=False, coerce_int96_timestamp_unit="ms"
-            )
+            again = _parquet_file(self._file, coerce_int96_timestamp_unit="ms")
             yield from map(self._columns, again.iter_batches(columns=fields, **chosen))
-
-    def _is_wanted(self, name: str) -> bool:
-        return not self._only or name in self._only
 
     def _columns(self, batch: pa.RecordBatch) -> dict[str, Column]:
         columns: dict[str, Column] = {}
         for stored, array in zip(batch.schema.names, batch.columns, strict=True):
-            if (own_name := self._index.name_of(stored)) is None:
+            if stored not in self._names:
                 continue
             period = self._periods.get(stored)
             values = _period_starts(array, period) if period else array
-            for name, leaf in _leaves(own_name, values):
+            for name, leaf in _leaves(self._names[stored], values):
                 if name in columns:
                     raise DataError(
                         f"two columns are named {name!r}. Rename one, or leave both out of columns."
                     )
-                if self._is_wanted(name):
+                if not self._only or name in self._only:
                     columns[name] = _column(name, leaf)
         return columns
 
@@ -134,16 +135,6 @@ class _Reader:
 def leaf_columns(name: str, array: pa.Array) -> Iterator[tuple[str, Column]]:
     """Converts an Arrow array to a column of the same type, or a struct to one for each field."""
     return ((leaf_name, _column(leaf_name, leaf)) for leaf_name, leaf in _leaves(name, array))
-
-
-def _leaf_names(name: str, stored: pa.DataType) -> Iterator[str]:
-    if isinstance(stored, pa.BaseExtensionType):
-        stored = stored.storage_type
-    if pa.types.is_struct(stored):
-        for field in stored:
-            yield from _leaf_names(f"{name}.{field.name}", field.type)
-    else:
-        yield name
 
 
 def _leaves(name: str, array: pa.Array) -> Iterator[tuple[str, pa.Array]]:
@@ -258,42 +249,34 @@ def _period_starts(numbers: pa.Array, period_type: str) -> pa.Array:
         raise DataError(f"a column of {period_type} cannot be read as times ({error}).") from None
 
 
-class _PandasIndex:
-    """Gives an index the columns that `reset_index` would, unless it only numbers the rows.
+def _column_names(schema: pa.Schema, named: Collection[str]) -> dict[str, str]:
+    """Returns the feature name of each stored column that is read.
 
-    A column in `named` is left as it is stored.
+    An index gets the columns that `reset_index` would give, unless it only numbers the rows. A column
+    in `named` is left as it is stored.
     """
+    metadata, names = schema.pandas_metadata or {}, {name: name for name in schema.names}
+    own_names = {c.get("field_name"): c.get("name") for c in metadata.get("columns", [])}
+    unnamed = [(field, match) for field in schema if (match := _UNNAMED.fullmatch(field.name))]
+    several = max(len(metadata.get("index_columns", [])), len(unnamed)) > 1
+    for field, match in unnamed:
+        if field.name in named:
+            continue
+        is_copy = own_names.get(field.name) in set(schema.names) - {field.name}
+        if is_copy or (pa.types.is_integer(field.type) and not several):
+            del names[field.name]
+        else:
+            choices = [f"level_{match[1]}"] if several else ["index", "level_0"]
+            names[field.name] = next((n for n in choices if n not in schema.names), field.name)
+    return names
 
-    def __init__(self, schema: pa.Schema, rows: int, named: Collection[str]) -> None:
-        metadata: dict[str, Any] = schema.pandas_metadata or {}
-        levels, stored = metadata.get("index_columns", []), set(schema.names)
-        own_names = {c.get("field_name"): c.get("name") for c in metadata.get("columns", [])}
-        unnamed = [(f, match) for f in schema if (match := _UNNAMED.fullmatch(f.name))]
-        several = max(len(levels), len(unnamed)) > 1
 
-        self._names: dict[str, str | None] = {}
-        for field, match in unnamed:
-            if field.name in named:
-                continue
-            is_copy = own_names.get(field.name) in stored - {field.name}
-            if is_copy or (pa.types.is_integer(field.type) and not several):
-                self._names[field.name] = None
-            else:
-                choices = [f"level_{match[1]}"] if several else ["index", "level_0"]
-                self._names[field.name] = next((n for n in choices if n not in stored), field.name)
-
-        self._ranges: dict[str, range] = {}
-        for level in levels:
-            if isinstance(level, dict) and level.get("name") not in {None, *stored}:
-                numbers = range(level["start"], level["stop"], level["step"])
-                if len(numbers) == rows:  # Else the file is a part of the frame that is described.
-                    self._ranges[str(level["name"])] = numbers
-
-    def name_of(self, stored: str) -> str | None:
-        """Returns the feature name of a stored column, or None if the column is skipped."""
-        return self._names.get(stored, stored)
-
-    def ranges(self, start: int, rows: int) -> dict[str, Column]:
-        """Rebuilds some rows of each named `RangeIndex`, of which only the ends are stored."""
-        places = np.arange(start, start + rows)
-        return {name: Column.of(r.start + r.step * places) for name, r in self._ranges.items()}
+def _range_indices(schema: pa.Schema, rows: int) -> dict[str, range]:
+    """Returns each named `RangeIndex`, of which pandas stores only the ends."""
+    ranges = {
+        str(level["name"]): range(level["start"], level["stop"], level["step"])
+        for level in (schema.pandas_metadata or {}).get("index_columns", [])
+        if isinstance(level, dict) and level.get("name") not in {None, *schema.names}
+    }
+    # With another length, the file is only a part of the frame that is described.
+    return {name: numbers for name, numbers in ranges.items() if len(numbers) == rows}

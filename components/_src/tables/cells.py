@@ -155,8 +155,9 @@ class Cells:
     Attributes:
         style: The delimiter, or else the format's name. Files of one style write numbers alike.
         lines: Each row's line number in its file.
-        typed: The type that the file itself gives a column: `"float"`, `"text"` or `"time"`. The
-            type `"name"` marks names of folders or columns, in which `NA` is never a missing value.
+        typed: The type that the file itself gives a column: `"float"`, `"text"`, `"time"`, or for
+            times without a zone `"date"` or `"local_time"`. The type `"name"` marks names of
+            folders or columns, in which `NA` is never a missing value.
         skipped: The number of lines without data before and among these rows, by reason.
         dialect: The options that say how a text file was read, such as its `encoding`.
         fault: The number of a portion that could not be read to its end, and the error's message.
@@ -200,6 +201,12 @@ def emptied(column: Column, rows: np.ndarray) -> Column:
     """Returns the column without any value in the rows for which `rows` is true."""
     kept = pa.array(np.repeat(~rows, column.lengths))
     return Column(column.values.filter(kept), column.rows, np.where(rows, 0, column.lengths))
+
+
+def without_added_zone(texts: pa.Array, typed: str | None) -> pa.Array:
+    """Removes the `Z`, or a date's midnight, that times of this type gained as text."""
+    added = {"date": "T00:00:00Z", "local_time": "Z"}.get(typed or "")
+    return pc.replace_substring(texts, added, "") if added else texts
 
 
 def with_signs(values: pa.Array) -> pa.Array:

@@ -46,10 +46,8 @@ def format_of(path: str) -> str:
     if known := {**_TABLES, **_TEXTS}.get(_extension(path)):
         return known
     with filesystem.reading(path) as file:
-        start = file.read(5)
-    if start.startswith(filesystem.GZIP_MAGIC):
-        with filesystem.reading(path, gzipped=True) as file:
-            start = file.read(5)
+        is_gzipped = file.peek(2).startswith(filesystem.GZIP_MAGIC)
+        start = (filesystem.gunzipped(file) if is_gzipped else file).read(5)
     return next((name for magic, name in _FIRST_BYTES.items() if start.startswith(magic)), "csv")
 
 

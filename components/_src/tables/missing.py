@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 from tfx_sequences._src.columnar.columns import Column, Table
 from tfx_sequences._src.errors import prefixed
 from tfx_sequences._src.options.table import TableOptions
-from tfx_sequences._src.tables.cells import Cells, TextBytes, with_signs
+from tfx_sequences._src.tables.cells import Cells, TextBytes, emptied, with_signs
 
 _ANY_CASE = ("n/a", "n.a.", "#n/a", "#na", "<na>", "null", "(null)", "none", "nil", "missing")
 MISSING = (
@@ -49,10 +49,7 @@ def without_values(column: Column, chosen: np.ndarray) -> Column:
         return column
     if column.width == 1:
         return Column(column.values.filter(pa.array(~chosen)), column.rows, (~chosen).astype(int))
-    row = np.repeat(np.arange(column.rows), column.lengths)
-    present = ~chosen | (column.lengths[row] > 1)
-    lengths = np.bincount(row[present], minlength=column.rows)
-    return Column(column.values.filter(pa.array(present)), column.rows, lengths)
+    return emptied(column, (column.count_in_rows(chosen) > 0) & (column.lengths == 1))
 
 
 def _number(text: str) -> decimal.Decimal:

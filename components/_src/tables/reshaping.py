@@ -12,8 +12,9 @@ import pyarrow.compute as pc
 from tfx_sequences._src.columnar.columns import Column
 from tfx_sequences._src.errors import DataError, listed, prefixed, unknown
 from tfx_sequences._src.options.table import TableOptions, Unpivot
-from tfx_sequences._src.tables.cells import Cells, failing_indices
+from tfx_sequences._src.tables.cells import Cells, failing_indices, without_added_zone
 from tfx_sequences._src.tables.discovery import Partitions
+from tfx_sequences._src.tables.inference.dates import full_years
 from tfx_sequences._src.tables.inference.timestamps import parse_with_format
 from tfx_sequences._src.tables.missing import cleaned_values, without_missing
 from tfx_sequences._src.time import times
@@ -72,7 +73,7 @@ def _joined_column(cells: Cells, name: str, options: TableOptions) -> Column:
     if name in options.time_formats and name not in names:
         texts = pc.binary_join_element_wise(*parts, " ")
     elif len(parts) == 1 or not len(parts[0]):
-        texts = parts[0]
+        texts = without_added_zone(parts[0], cells.typed.get(names[0]))
     else:
         texts = _time(name, names, parts)
     return Column(texts, len(cells.lines), complete.cast(pa.int64()).to_numpy())
@@ -86,16 +87,14 @@ def _part(cells: Cells, name: str, options: TableOptions) -> pa.Array:
         raise DataError(f"column {name!r} should have one number or text in each row.")
     texts = pc.replace_substring_regex(column.values.cast(pa.string()), r"^(\d+)\.0$", r"\1")
     if time_format and len(texts):
+        parse = functools.partial(parse_with_format, time_format=time_format)
         try:
-            texts = parse_with_format(texts, time_format)
+            texts = parse(texts)
         except pa.ArrowInvalid:  # Those that do not fit will fail as cells of the joined column.
             fit = np.ones(len(texts), bool)
-            fit[failing_indices(lambda some: parse_with_format(some, time_format), texts, fit)] = (
-                False
-            )
+            fit[failing_indices(parse, texts, fit)] = False
             marked = pc.binary_join_element_wise(texts, f" (not {time_format})", "")
-            fitting = texts.filter(pa.array(fit))
-            fitting = parse_with_format(fitting, time_format) if fit.any() else fitting
+            fitting = parse(texts.filter(fit)) if fit.any() else texts[:0]
             texts = pc.replace_with_mask(marked, pa.array(fit), fitting)
     return texts.take(pa.array(column.offsets[:-1], mask=column.lengths == 0))
 
@@ -108,7 +107,9 @@ def _time(name: str, names: Sequence[str], parts: Sequence[pa.Array]) -> pa.Arra
         return pc.binary_join_element_wise(parts[0], _two_digits(week), "-W")
     _check_units(name, names, from_year=bool(pc.any(is_year).as_py()))
     if not pc.any(is_year).as_py():
-        return _with_clock(_day(parts[0]), parts[1:])
+        # Spreadsheets and Parquet add midnight to a date.
+        days = pc.replace_substring_regex(parts[0], r"[T ]0?0:00(:00(\.0+)?)?Z?$", "")
+        return _with_clock(days, parts[1:])
     date = _date(names, parts[:3])
     from_year = _with_clock(date, parts[3:]) if parts[3:] else date
     # Left as they are, the other rows fail with their place.
@@ -133,16 +134,10 @@ def _check_units(name: str, names: Sequence[str], from_year: bool) -> None:
 
 
 def _date(names: Sequence[str], parts: Sequence[pa.Array]) -> pa.Array:
-    year = pc.replace_substring_regex(parts[0], r"^(69|[7-9]\d)$", r"19\1")
-    year = pc.replace_substring_regex(year, r"^(\d\d)$", r"20\1")
+    year, *smaller = parts
     if _QUARTER.fullmatch(names[1]):
-        parts = [year, pc.replace_substring_regex(parts[1], r"^(\d)$", r"Q\1"), *parts[2:]]
-    return pc.binary_join_element_wise(year, *map(_two_digits, parts[1:]), "-")
-
-
-def _day(dates: pa.Array) -> pa.Array:
-    """Removes the midnight that spreadsheets and Parquet add to a date."""
-    return pc.replace_substring_regex(dates, r"[T ]0?0:00(:00(\.0+)?)?Z?$", "")
+        smaller[0] = pc.replace_substring_regex(smaller[0], r"^(\d)$", r"Q\1")
+    return pc.binary_join_element_wise(full_years(year), *map(_two_digits, smaller), "-")
 
 
 def _with_clock(dates: pa.Array, parts: Sequence[pa.Array]) -> pa.Array:

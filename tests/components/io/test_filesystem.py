@@ -53,8 +53,8 @@ def test_a_file_seeks_unzips_and_is_named_when_absent(root):
     with filesystem.reading(path) as file:
         file.seek(-4, os.SEEK_END)
         assert (file.read(), file.read(1), file.tell()) == (packed[-4:], b"", len(packed))
-    with filesystem.reading(path, gzipped=True) as file:
-        assert file.read() == b"text"
+    with filesystem.reading(path) as file:
+        assert filesystem.gunzipped(file).read() == b"text"
     assert filesystem.read_if_present(f"{root}/b") is filesystem.state(f"{root}/b") is None
     for use in (filesystem.read, lambda absent: filesystem.sizes([absent])):
         with pytest.raises(tfxs.DataError, match=f"^{root}/b: there is no such file"):

@@ -1,12 +1,15 @@
 """Recognises the ways in which people write dates and times, and rewrites them in ISO 8601."""
 
+import collections
 import datetime
 import re
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tfx_sequences._src.tables.cells import matches
 from tfx_sequences._src.time.times import ISO_8601
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -83,16 +86,27 @@ _IF_DECLARED = (
 )
 
 
-def _parts(texts: pa.Array, pattern: str) -> tuple[np.ndarray, dict[str, pa.Array]]:
-    """Returns the indices of the texts that match, and their named groups."""
-    found = pc.extract_regex(texts, f"^{pattern}$")
-    matched = found.filter(found.is_valid())
-    groups = {field.name: part for field, part in zip(found.type, matched.flatten(), strict=True)}
-    return np.flatnonzero(found.is_valid().to_numpy(zero_copy_only=False)), groups
+_Groups = dict[str, pa.Array]
 
 
-def _without(texts: pa.Array, at: np.ndarray) -> pa.Array:
-    return texts.take(np.delete(np.arange(len(texts)), at)) if len(at) else texts
+def _by_pattern(
+    texts: pa.Array, patterns: Iterable[str]
+) -> Iterator[tuple[str, np.ndarray, _Groups]]:
+    """Yields each pattern that is the first to fit some texts, with their indices and groups."""
+    rest, places = pc.utf8_lower(texts), np.arange(len(texts))
+    for pattern in patterns:
+        found = pc.extract_regex(rest, f"^{pattern}$")
+        if (fits := found.is_valid().to_numpy(zero_copy_only=False)).any():
+            names = [field.name for field in found.type]
+            yield pattern, places[fits], dict(zip(names, found.filter(fits).flatten(), strict=True))
+            if fits.all():
+                return
+            rest, places = rest.filter(~fits), places[~fits]
+
+
+def any_of(patterns: Iterable[str]) -> str:
+    """Joins patterns into one, without their named groups."""
+    return re.sub(r"\?P<\w+>", "?:", "|".join(patterns))
 
 
 def _integers(texts: pa.Array) -> np.ndarray:
@@ -102,18 +116,15 @@ def _integers(texts: pa.Array) -> np.ndarray:
 def order_evidence(texts: pa.Array) -> dict[str, int]:
     """Returns each order of day, month and year that the dates show, with one date's index."""
     evidence: dict[str, int] = {}
-    if not pc.any(pc.match_substring_regex(texts, r"^\d\d?[/.-]")).as_py():
+    if not matches(texts, r"^\d\d?[/.-]").any():
         return evidence
-    rest, places = pc.utf8_lower(texts), np.arange(len(texts))
-    for pattern in (*_NUMERIC, *_DOTTED):
-        at, groups = _parts(rest, pattern)
-        at, places, rest = places[at], np.delete(places, at), _without(rest, at)
+    for pattern, at, groups in _by_pattern(texts, (*_NUMERIC, *_DOTTED)):
         first, second = _integers(groups["day"]), _integers(groups["month"])
         either = (first != second) & (np.maximum(first, second) <= 12) & (pattern in _NUMERIC)
         shown = {"day_first": first > 12, "month_first": second > 12, "either_order": either}
         shown["dotted"] = np.full(len(at), pattern in _DOTTED)
         years = _integers(groups["year"])
-        if years.max(initial=0) <= 31 and len(np.unique(years)) > len(np.unique(first)):
+        if years.max() <= 31 and len(np.unique(years)) > len(np.unique(first)):
             shown["year_first"] = first > 12  # In 24/03/15 and 24/03/16 the last is not a year.
         for name, chosen in shown.items():
             if chosen.any():
@@ -127,8 +138,7 @@ def look_like_times(texts: pa.Array, day_first: bool | None) -> np.ndarray:
     if day_first is None:
         alike = (rf"0?{n}[-/.] ?0?{n}[-/.] ?\d{{2,4}}" + _TIME for n in range(1, 13))
         patterns = (*_PLAIN, *_IF_DECLARED, *alike)
-    either = re.sub(r"\?P<\w+>", "?:", "|".join(patterns))
-    return pc.match_substring_regex(texts, f"(?i)^(?:{either})$").to_numpy(zero_copy_only=False)
+    return matches(texts, f"(?i)^(?:{any_of(patterns)})$")
 
 
 def as_iso(texts: pa.Array, day_first: bool | None) -> pa.Array:
@@ -138,91 +148,81 @@ def as_iso(texts: pa.Array, day_first: bool | None) -> pa.Array:
     """
     if pc.all(pc.match_substring_regex(texts, ISO_8601)).as_py():
         return texts
-    rest, places = pc.utf8_lower(texts), np.arange(len(texts))
-    iso, iso_places = [], []
-    for pattern in (*PATTERNS, *_IF_DECLARED):
-        at, groups = _parts(rest, pattern)
+    iso, places = [], []
+    for pattern, at, groups in _by_pattern(texts, (*PATTERNS, *_IF_DECLARED)):
         if pattern in (*_NUMERIC, *_DOTTED) and not day_first:
             if day_first is None and (_integers(groups["day"]) != _integers(groups["month"])).any():
                 raise pa.ArrowInvalid("either the day or the month is first")
             groups["day"], groups["month"] = groups["month"], groups["day"]
-        if len(at):
-            iso.append(_DateParts(groups).iso())
-            iso_places.append(places[at])
-            rest, places = _without(rest, at), np.delete(places, at)
-        if not len(rest):
-            return pa.concat_arrays(iso).take(np.argsort(np.concatenate(iso_places)))
-    raise pa.ArrowInvalid("a text is not a date")
+        iso.append(_assembled(groups))
+        places.append(at)
+    if sum(map(len, iso)) < len(texts):
+        raise pa.ArrowInvalid("a text is not a date")
+    return pa.concat_arrays(iso).take(np.argsort(np.concatenate(places))) if iso else texts
 
 
-class _DateParts:
+def _assembled(groups: _Groups) -> pa.Array:
     """Assembles ISO 8601 times from the named groups of one pattern."""
+    blank = pa.repeat("", len(groups["year"]))
+    parts = collections.defaultdict(lambda: blank, groups)
+    if "week" in groups:
+        return _days_of_weeks(parts)
+    day = _if_given(parts["day"], _padded(parts["day"]), "01")
+    date = _joined(full_years(parts["year"]), "-", _months(groups), "-", day)
+    if "hour" not in groups:
+        return date
+    minute, second = (
+        _padded(_joined(parts[n], parts[f"dotted_{n}"])) for n in ("minute", "second")
+    )
+    fraction = pc.utf8_rpad(parts["fraction"], 1, "0")
+    offset = _joined(parts["sign"], _padded(parts["hours"]), ":", _padded(parts["minutes"]))
+    zone = _if_given(
+        parts["sign"], offset, _if_given(_joined(parts["utc"], parts["then_utc"]), "Z")
+    )
+    clock = _joined("T", _hours(parts), ":", minute, ":", second, ".", fraction, zone)
+    return _joined(date, _if_given(parts["hour"], clock))
 
-    def __init__(self, groups: dict[str, pa.Array]) -> None:
-        self._groups = groups
-        self._blank = pa.repeat("", len(groups["year"]))
 
-    def iso(self) -> pa.Array:
-        if "week" in self._groups:
-            return self._day_of_week()
-        day = pc.if_else(self._has("day"), self._digits("day"), "01")
-        date = _joined(self._year(), "-", self._month(), "-", day)
-        minute = self._digits("minute", "dotted_minute")
-        second = self._digits("second", "dotted_second")
-        fraction = pc.utf8_rpad(self._text("fraction"), 1, "0")
-        clock = _joined("T", self._hour(), ":", minute, ":", second, ".", fraction, self._offset())
-        return _joined(date, pc.if_else(self._has("hour"), clock, ""))
+def _days_of_weeks(parts: Mapping[str, pa.Array]) -> pa.Array:
+    """Returns the dates of ISO 8601 weeks, which begin on Monday."""
+    years, weeks, days = (_integers(parts[name]) for name in ("year", "week", "weekday"))
+    try:
+        dates = map(datetime.date.fromisocalendar, years, weeks, np.maximum(days, 1))
+        return pa.array([date.isoformat() for date in dates])
+    except ValueError:
+        raise pa.ArrowInvalid("the year has no such week") from None
 
-    def _day_of_week(self) -> pa.Array:
-        """Returns the dates of ISO 8601 weeks, which begin on Monday."""
-        numbers = (_integers(self._text(name)).tolist() for name in ("year", "week", "weekday"))
-        try:
-            days = [
-                datetime.date.fromisocalendar(year, week, weekday or 1).isoformat()
-                for year, week, weekday in zip(*numbers, strict=True)
-            ]
-        except ValueError:
-            raise pa.ArrowInvalid("the year has no such week") from None
-        return pa.array(days)
 
-    def _text(self, *names: str) -> pa.Array:
-        found = [self._groups.get(name, self._blank) for name in names]
-        return found[0] if len(found) == 1 else _joined(*found)
+def full_years(years: pa.Array) -> pa.Array:
+    """Adds the century to years of two digits, by POSIX's rule."""
+    century = pc.if_else(pc.less(years, "69"), "20", "19")
+    return pc.if_else(pc.equal(pc.binary_length(years), 2), _joined(century, years), years)
 
-    def _has(self, *names: str) -> pa.Array:
-        return pc.not_equal(self._text(*names), "")
 
-    def _digits(self, *names: str) -> pa.Array:
-        return pc.utf8_lpad(self._text(*names), 2, "0")
+def _months(groups: _Groups) -> pa.Array | str:
+    if "quarter" in groups:
+        return _TWO_DIGITS.take(_integers(groups["quarter"]) * 3 - 2)
+    if "month" not in groups:
+        return "01"
+    named = pc.index_in(pc.utf8_slice_codeunits(groups["month"], 0, 3), pa.array(_MONTHS))
+    return _padded(groups["month"]) if named.null_count else _TWO_DIGITS.take(pc.add(named, 1))
 
-    def _year(self) -> pa.Array:
-        year = self._text("year")
-        century = pc.if_else(pc.less(year, "69"), "20", "19")  # This is POSIX's rule.
-        return pc.if_else(pc.equal(pc.binary_length(year), 2), _joined(century, year), year)
 
-    def _month(self) -> pa.Array | str:
-        if "quarter" in self._groups:
-            return _TWO_DIGITS.take(_integers(self._text("quarter")) * 3 - 2)
-        if "month" not in self._groups:
-            return "01"
-        named = pc.index_in(pc.utf8_slice_codeunits(self._text("month"), 0, 3), pa.array(_MONTHS))
-        return self._digits("month") if named.null_count else _TWO_DIGITS.take(pc.add(named, 1))
+def _hours(parts: Mapping[str, pa.Array]) -> pa.Array:
+    if not (twelve_hours := pc.not_equal(parts["half"], "").to_numpy(zero_copy_only=False)).any():
+        return _padded(parts["hour"])
+    hour, afternoon = _integers(parts["hour"]), matches(parts["half"], "p")
+    if (twelve_hours & (hour > 12)).any():
+        raise pa.ArrowInvalid("a clock of twelve hours shows more")
+    return _TWO_DIGITS.take(np.where(twelve_hours, hour % 12 + 12 * afternoon, hour))
 
-    def _hour(self) -> pa.Array:
-        twelve_hours = self._has("half").to_numpy(zero_copy_only=False)
-        if not twelve_hours.any():
-            return self._digits("hour")
-        hour = _integers(self._text("hour"))
-        if (twelve_hours & (hour > 12)).any():
-            raise pa.ArrowInvalid("a clock of twelve hours shows more")
-        afternoon = pc.equal(self._text("half"), "p").to_numpy(zero_copy_only=False)
-        return _TWO_DIGITS.take(np.where(twelve_hours, hour % 12 + 12 * afternoon, hour))
 
-    def _offset(self) -> pa.Array:
-        offset = _joined(self._text("sign"), self._digits("hours"), ":", self._digits("minutes"))
-        return pc.if_else(
-            self._has("sign"), offset, pc.if_else(self._has("utc", "then_utc"), "Z", "")
-        )
+def _if_given(part: pa.Array, then: pa.Array | str, otherwise: pa.Array | str = "") -> pa.Array:
+    return pc.if_else(pc.not_equal(part, ""), then, otherwise)
+
+
+def _padded(digits: pa.Array) -> pa.Array:
+    return pc.utf8_lpad(digits, 2, "0")
 
 
 def _joined(*texts: pa.Array | str) -> pa.Array:

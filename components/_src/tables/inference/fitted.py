@@ -1,20 +1,15 @@
 """Keeps what was inferred in training, for prediction, where a few rows may not show it."""
 
 import contextlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.tables.cells import FRAME, Cells, matches
 from tfx_sequences._src.tables.inference import forms
-from tfx_sequences._src.tables.inference.readings import (
-    ColumnReading,
-    decimal_mark,
-    decimal_marks_in,
-    merge_evidence,
-    time_reading,
-)
+from tfx_sequences._src.tables.inference.forms import Evidence, decimal_marks_in, merge_evidence
+from tfx_sequences._src.tables.inference.readings import ColumnReading, decimal_mark, time_reading
 
 
 class FittedReadings(NamedTuple):
@@ -76,9 +71,7 @@ class FittedReadings(NamedTuple):
     def _time_reading(
         self, name: str, parts: Sequence[Cells], options: TableOptions
     ) -> ColumnReading:
-        own = merge_evidence(
-            forms.observe_times(cells, name) for cells in parts if name in cells.columns
-        )
+        own = _evidence(forms.observe_times, parts, name)
         orders = {self.day_first[name]} if name in self.day_first else {*self.day_first.values()}
         if len(orders) == 1:
             options = options.model_copy(update={"day_first": orders.pop()})
@@ -100,13 +93,7 @@ class FittedReadings(NamedTuple):
             name: self.only_mark(name) if style == FRAME else self.decimal.get(name, {}).get(style)
             for name in names
         }
-        seen = {
-            name: merge_evidence(
-                forms.observe_marks(cells, name) for cells in parts if name in cells.columns
-            )
-            for name in names
-            if not marks[name]
-        }
+        seen = {n: _evidence(forms.observe_marks, parts, n) for n in names if not marks[n]}
         others = merge_evidence(seen.values())
         for name, own in seen.items():
             shown = decimal_marks_in(own) or decimal_marks_in(others)
@@ -121,6 +108,10 @@ class FittedReadings(NamedTuple):
                     like = "," if style == FRAME else style
                     marks[name] = decimal_mark(own, others, like, options)
         return {name: mark or "" for name, mark in marks.items()}
+
+
+def _evidence(observe: Callable[..., Evidence], parts: Sequence[Cells], name: str) -> Evidence:
+    return merge_evidence(observe(cells, name) for cells in parts if name in cells.columns)
 
 
 def _commoner_mark(parts: Sequence[Cells], name: str) -> str:

@@ -1,7 +1,10 @@
 """Classifies cells by the form of their text, and collects the evidence for a column's type."""
 
+import contextlib
 import functools
 import re
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -36,7 +39,7 @@ _FORMS = {
     "false": "false",
     "yes": "|".join(TRUE),
     "no": "|".join(FALSE),
-    "time": re.sub(r"\?P<\w+>", "?:", "|".join(dates.PATTERNS)),
+    "time": dates.any_of(dates.PATTERNS),
 }
 NUMBERS = {name for name in _FORMS if name[-1] in ".,"} | {"integer", "long", "spaced", "power"}
 BOOLEANS = {"true", "false", "yes", "no"}
@@ -80,8 +83,9 @@ def observe(cells: Cells, name: str, numerals: Numerals | None = None) -> Eviden
     elif found and found.keys() <= NUMBERS:
         if cells.typed.get(name) == "float":
             found = {"decimal.": 0}
-        if numerals := numerals or _numerals(values, found):
-            found.update(_sizes(numerals, found))
+        mark = min(decimal_marks_in(found), default=".")
+        with contextlib.suppress(pa.ArrowInvalid):  # A column with both marks is reported later.
+            found.update(_sizes(numerals or Numerals(plain_numbers(values, mark)), found))
     return {form: cells.place(name, index) for form, index in found.items()}
 
 
@@ -142,12 +146,18 @@ def _plain_forms(numerals: Numerals) -> dict[str, int]:
     return found
 
 
-def _numerals(values: pa.Array, found: dict[str, int]) -> Numerals | None:
-    marks = {form[-1] for form in found if form.startswith(("decimal", "grouped"))}
-    try:
-        return Numerals(plain_numbers(values, min(marks, default=".")))
-    except pa.ArrowInvalid:  # The column has both decimal marks, which is reported later.
-        return None
+def decimal_marks_in(evidence: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns each decimal mark that some form proves, with that form's cell."""
+    return {f[-1]: place for f, place in evidence.items() if f.startswith(("decimal", "grouped"))}
+
+
+def merge_evidence(many: Iterable[Evidence]) -> Evidence:
+    """Joins evidence. Where several show the same form, the earliest cell is kept."""
+    shown = [pair for evidence in many for pair in evidence.items()]
+    merged: Evidence = {}
+    for form, place in sorted(shown, key=lambda pair: pair[1].order):
+        merged.setdefault(form, place)
+    return merged
 
 
 def _sizes(numerals: Numerals, found: dict[str, int]) -> dict[str, int]:
@@ -159,9 +169,8 @@ def _sizes(numerals: Numerals, found: dict[str, int]) -> dict[str, int]:
     }
     if (large := numbers > 2**24).any() and (large := large & np.isfinite(numbers)).any():
         with np.errstate(over="ignore"):
-            traits["rounded"] = large & (
-                (numbers.astype(np.float32) != numbers) | (numbers > 2**53)
-            )
+            is_inexact = numbers.astype(np.float32) != numbers
+        traits["rounded"] = large & (is_inexact | (numbers > 2**53))
         whole = ~numerals.has_point & ~numerals.has_letters
         if found.keys() != {"decimal."}:  # Otherwise they are a Parquet file's floats.
             traits["rounded_integer"] = traits["rounded"] & whole

@@ -9,7 +9,13 @@ from tfx_sequences._src.errors import DataError, listed, unknown
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.tables.cells import Place
 from tfx_sequences._src.tables.inference import epochs
-from tfx_sequences._src.tables.inference.forms import BOOLEANS, NUMBERS, Evidence
+from tfx_sequences._src.tables.inference.forms import (
+    BOOLEANS,
+    NUMBERS,
+    Evidence,
+    decimal_marks_in,
+    merge_evidence,
+)
 from tfx_sequences._src.time.times import are_intervals
 
 _TIME_NAME = re.compile(r"(?i)time|date|epoch|stamp|(^|_)(t|ts|at)$")
@@ -53,17 +59,10 @@ class Observation(NamedTuple):
 
 def merge_observations(observations: Iterable[Observation]) -> list[Observation]:
     """Returns one observation for each column and style, with the earliest cell of each form."""
-    seen: dict[tuple[str, str], list[tuple[str, Place]]] = collections.defaultdict(list)
+    seen = collections.defaultdict(list)
     for name, style, evidence in observations:
-        seen[name, style] += evidence.items()
-    return [Observation(*key, _earliest_cells(shown)) for key, shown in seen.items()]
-
-
-def _earliest_cells(shown: Iterable[tuple[str, Place]]) -> Evidence:
-    evidence: Evidence = {}
-    for form, place in sorted(shown, key=lambda pair: pair[1].order):
-        evidence.setdefault(form, place)
-    return evidence
+        seen[name, style].append(evidence)
+    return [Observation(*key, merge_evidence(shown)) for key, shown in seen.items()]
 
 
 def infer_readings(
@@ -75,9 +74,8 @@ def infer_readings(
         # Such text is more likely a list or an address than a number with a decimal comma.
         foreign = {"jsonl": ("decimal,", "either,", "grouped,"), ",": ("grouped,",)}.get(style, ())
         if not (options.decimal and style == ","):
-            evidence = _earliest_cells(
-                ("text" if f in foreign else f, at) for f, at in evidence.items()
-            )
+            renamed = ({"text" if f in foreign else f: place} for f, place in evidence.items())
+            evidence = merge_evidence(renamed)
         seen[name][style] = evidence
     declared = options.declared_types
     _check_names(seen, options)
@@ -103,19 +101,18 @@ def infer_readings(
                 for style, own in seen[name].items()
                 if (mark := decimal_mark(own, numbers_by_style[style], style, options))
             }
-            if family in epochs.UNITS or (family == "number" and _are_epochs(name, evidence)):
+            may_be_epochs = _TIME_NAME.search(name) and epochs.NO_EPOCH not in evidence
+            if family in epochs.UNITS or (family == "number" and may_be_epochs):
                 _check_one_unit(evidence)
             found = _number_type(name, seen[name], marks) if family == "number" else family
-            readings[name] = ColumnReading(
-                found, marks, is_recent=epochs.only_unit(evidence) == found
-            )
+            is_recent = epochs.only_unit(evidence) == found
+            readings[name] = ColumnReading(found, marks, is_recent=is_recent)
         elif family == "time":
             readings[name] = time_reading(name, evidence, dated, options)
         else:
             mixed = evidence.keys() & {*NUMBERS, "time"} and name not in declared
-            readings[name] = ColumnReading(
-                family, text_because=evidence.get("text") if mixed else None
-            )
+            because = evidence.get("text") if mixed else None
+            readings[name] = ColumnReading(family, text_because=because)
     return readings
 
 
@@ -139,11 +136,6 @@ def time_reading(
     return ColumnReading("time", day_first=_day_first(own, others, options), intervals=intervals)
 
 
-def merge_evidence(many: Iterable[Evidence]) -> Evidence:
-    """Joins evidence. Where several show the same form, the first one's cell is kept."""
-    return {form: place for evidence in reversed([*many]) for form, place in evidence.items()}
-
-
 def _family(evidence: Evidence) -> str:
     families = {
         "number": evidence.keys() & NUMBERS,
@@ -159,10 +151,6 @@ def _family(evidence: Evidence) -> str:
     return "text" if len(found) > 1 else found[0]
 
 
-def decimal_marks_in(evidence: Evidence) -> dict[str, Place]:
-    return {f[-1]: place for f, place in evidence.items() if f.startswith(("decimal", "grouped"))}
-
-
 def decimal_mark(own: Evidence, others: Evidence, style: str, options: TableOptions) -> str | None:
     """Returns a column's decimal mark. It is None if no cell shows it, and no cell needs it."""
     shown = decimal_marks_in(own)
@@ -175,11 +163,7 @@ def decimal_mark(own: Evidence, others: Evidence, style: str, options: TableOpti
             )
         return options.decimal
     if len(shown) > 1:
-        raise shown[","].error(
-            f"has a decimal comma, but {shown['.']} has a point. Correct one, or pass "
-            f'column_types={{{shown["."].column!r}: "text"}}.',
-            column_types=["text"],
-        )
+        raise _contradiction(shown[","], f"has a decimal comma, but {shown['.']} has a point")
     elsewhere = {form[-1] for form in others if form.startswith("decimal")}
     # Where commas divide the cells, a point is a decimal point, unless something says otherwise.
     if style == "," and "either." in own and "either," not in own and not shown:
@@ -194,8 +178,9 @@ def decimal_mark(own: Evidence, others: Evidence, style: str, options: TableOpti
     return None
 
 
-def _are_epochs(name: str, evidence: Evidence) -> bool:
-    return bool(_TIME_NAME.search(name)) and epochs.NO_EPOCH not in evidence
+def _contradiction(place: Place, problem: str) -> DataError:
+    advice = f'Correct one, or pass column_types={{{place.column!r}: "text"}}.'
+    return place.error(f"{problem}. {advice}", column_types=["text"])
 
 
 def _check_one_unit(evidence: Evidence) -> None:
@@ -250,12 +235,8 @@ def _day_first(own: Evidence, others: Evidence, options: TableOptions) -> bool |
             day_first=[True],
         )
     if "day_first" in own and "month_first" in own:
-        other = own["day_first"]
-        raise own["month_first"].error(
-            f"has the month first, but {other} has the day first. Correct one, or pass "
-            f'column_types={{{other.column!r}: "text"}}.',
-            column_types=["text"],
-        )
+        problem = f"has the month first, but {own['day_first']} has the day first"
+        raise _contradiction(own["month_first"], problem)
     for evidence in (own, others if "either_order" in own else {}):
         if ("day_first" in evidence) != ("month_first" in evidence):
             return "day_first" in evidence

@@ -6,7 +6,7 @@ shows where the clock goes back, however the file was divided.
 
 import collections
 import itertools
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -79,9 +79,7 @@ def with_identifiers(
 
 def infer(nearby: Iterable[NearClockChange]) -> InferredHours:
     """Infers the passes from what all parts have recorded, in any order."""
-    changes: dict[tuple[str, str, int], dict[Place, NearClockChange]] = collections.defaultdict(
-        dict
-    )
+    changes: dict[Hashable, dict[Place, NearClockChange]] = collections.defaultdict(dict)
     for each in sorted(nearby, key=lambda each: (each.place.order, each.clock, each.identifiers)):
         # `unpivot` repeats a line. No clock changes near noon, so that divides the changes.
         night = (each.clock + zones.DAY // 2) // zones.DAY
@@ -117,13 +115,9 @@ def with_later_moments(
 def _runs(rows: Sequence[NearClockChange]) -> Iterator[tuple[list[NearClockChange], int]]:
     """Yields each run of repeated times, and how many rows share a time next to it."""
     groups = [list(group) for _, group in itertools.groupby(rows, lambda r: r.later is None)]
-    for at, group in enumerate(groups):
+    for before, group, after in zip([[], *groups], groups, [*groups[1:], []], strict=False):
         if group[0].later is not None:
-            beside = [
-                *(before[::-1] for before in groups[max(at - 1, 0) : at]),
-                *groups[at + 1 : at + 2],
-            ]
-            yield group, max(map(_equal_at_start, beside), default=1)
+            yield group, max(_equal_at_start(before[::-1]), _equal_at_start(after), 1)
 
 
 def _equal_at_start(rows: Sequence[NearClockChange]) -> int:

@@ -1,20 +1,26 @@
 """Converts a column of times to UTC, according to its format and its time zone."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import parquet
 
 from tfx_sequences._src.columnar.columns import first_failure
 from tfx_sequences._src.errors import DataError
-from tfx_sequences._src.io import filesystem
 from tfx_sequences._src.options.table import TableOptions
-from tfx_sequences._src.tables.cells import CellError, Cells, Place, TextBytes, failing_indices
+from tfx_sequences._src.tables.cells import (
+    CellError,
+    Cells,
+    Place,
+    TextBytes,
+    failing_indices,
+    matches,
+    without_added_zone,
+)
 from tfx_sequences._src.tables.inference.dates import ZONE_NAMES, as_iso, look_like_times
 from tfx_sequences._src.tables.inference.readings import ColumnReading
 from tfx_sequences._src.tables.inference.repeated_hours import NearClockChange, are_near, come_twice
@@ -35,12 +41,13 @@ class UtcTimes(NamedTuple):
 
 
 class _DistinctTexts(NamedTuple):
-    """A column's distinct texts, and the index of each of its values among them."""
+    """A column's distinct texts, each value's index among them, and each text's zone, as `CET`."""
 
     cells: Cells
     name: str
     texts: pa.Array
     indices: np.ndarray
+    zone_names: np.ndarray
 
     def values_of(self, chosen: np.ndarray) -> np.ndarray:
         return np.flatnonzero(chosen[self.indices])
@@ -59,15 +66,13 @@ def convert_times(
 ) -> UtcTimes:
     encoded = cells.columns[name].values.dictionary_encode()
     texts = encoded.dictionary
-    if options.timezone and cells.style == "parquet":
-        texts = _as_in_parquet(texts, cells.path, name)
+    if options.timezone:
+        texts = without_added_zone(texts, cells.typed.get(name))
     texts, zone_names = _without_zone_names(texts, reading.time_format, options.timezone)
-    distinct = _DistinctTexts(cells, name, texts, encoded.indices.to_numpy())
+    distinct = _DistinctTexts(cells, name, texts, encoded.indices.to_numpy(), zone_names)
     iso, clocks = _parsed(distinct, reading)
     if options.timezone:
-        return _in_zone(
-            distinct, iso, clocks, zone_names, options.timezone, options.ambiguous_times
-        )
+        return _in_zone(distinct, iso, clocks, options.timezone, options.ambiguous_times)
     distinct.refuse(
         zone_names != "",
         "has an abbreviation for its time zone",
@@ -117,13 +122,9 @@ def _parsed(distinct: _DistinctTexts, reading: ColumnReading) -> tuple[pa.Array,
 
 
 def _in_zone(
-    distinct: _DistinctTexts,
-    iso: pa.Array,
-    clocks: np.ndarray,
-    zone_names: np.ndarray,
-    zone: str,
-    rule: str,
+    distinct: _DistinctTexts, iso: pa.Array, clocks: np.ndarray, zone: str, rule: str
 ) -> UtcTimes:
+    cells, name, _, indices, zone_names = distinct
     named = zone_names != ""
     local = named | ~times.have_offsets(iso)
     days = pc.equal(pc.binary_length(iso), len("2000-01-01")).to_numpy(zero_copy_only=False)
@@ -145,7 +146,7 @@ def _in_zone(
         )
         named &= is_earlier != is_later
         chosen = np.where(named, np.where(is_earlier, earlier, later), chosen)
-    texts = times.format_times(np.where(local, chosen, clocks)).take(distinct.indices)
+    texts = times.format_times(np.where(local, chosen, clocks)).take(indices)
 
     unclear = local & ~named & ~days & (earlier != later)
     if rule == "drop":
@@ -168,15 +169,11 @@ def _in_zone(
         ambiguous_times=["infer", "earlier", "later", "drop"],
     )
     values = distinct.values_of(local & ~days & are_near(clocks, zone))
-    cells, name = distinct.cells, distinct.name
-    nearby = [
-        NearClockChange(
-            cells.place(name, v), row, v, int(clocks[at]), int(later[at]) if twice[at] else None
-        )
-        for v, row, at in zip(
-            values.tolist(), cells.rows_of(name, values), distinct.indices[values], strict=True
-        )
-    ]
+    nearby = []
+    for value, row in zip(values.tolist(), cells.rows_of(name, values), strict=True):
+        at, place = indices[value], cells.place(name, value)
+        second = int(later[at]) if twice[at] else None
+        nearby.append(NearClockChange(place, row, value, int(clocks[at]), second))
     return UtcTimes(texts, near_changes=nearby)
 
 
@@ -244,33 +241,5 @@ def parse_with_format(texts: pa.Array, time_format: str) -> pa.Array:
 
 
 def _has_impossible_offset(texts: pa.Array) -> bool:
-    offsets = texts.filter(pc.match_substring_regex(texts, r"[+-]\d\d:?\d\d$"))
-    possible = pc.match_substring_regex(offsets, times.POSSIBLE_OFFSET + "$")
-    return bool(pc.any(pc.invert(possible)).as_py())
-
-
-def _as_in_parquet(texts: pa.Array, path: str, column: str) -> pa.Array:
-    """Applies `without_added_zone` with the type that a Parquet file gives the column."""
-    with filesystem.reading(path) as file:
-        schema = parquet.ParquetFile(file, pre_buffer=False).schema_arrow
-    types = dict(leaf for field in schema for leaf in _leaves(field.name, field.type))
-    return without_added_zone(texts, types.get(column, pa.null()))
-
-
-def without_added_zone(texts: pa.Array, stored: pa.DataType) -> pa.Array:
-    """Removes the `Z`, or a date's midnight, that times of this Arrow type gained as text."""
-    if pa.types.is_date(stored):
-        return pc.replace_substring(texts, "T00:00:00Z", "")
-    if pa.types.is_timestamp(stored) and stored.tz is None:
-        return pc.ascii_rtrim(texts, "Z")
-    return texts
-
-
-def _leaves(name: str, kind: pa.DataType) -> Iterator[tuple[str, pa.DataType]]:
-    if pa.types.is_struct(kind):
-        for field in kind:
-            yield from _leaves(f"{name}.{field.name}", field.type)
-    elif hasattr(kind, "value_type"):
-        yield from _leaves(name, kind.value_type)
-    else:
-        yield name, kind
+    has_offset = matches(texts, r"[+-]\d\d:?\d\d$")
+    return bool((has_offset & ~matches(texts, times.POSSIBLE_OFFSET + "$")).any())

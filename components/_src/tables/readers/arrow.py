@@ -14,9 +14,8 @@ from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.io import parquet
 from tfx_sequences._src.io.parquet import in_one_unit
 from tfx_sequences._src.options.table import TableOptions
-from tfx_sequences._src.tables.cells import FRAME, Cells, TextBytes
+from tfx_sequences._src.tables.cells import FRAME, Cells, TextBytes, without_added_zone
 from tfx_sequences._src.tables.inference.numerals import as_float32
-from tfx_sequences._src.tables.inference.timestamps import without_added_zone
 from tfx_sequences._src.tables.missing import without_missing, without_values
 
 Frame: TypeAlias = pd.DataFrame | pa.Table | pa.RecordBatch
@@ -26,18 +25,28 @@ def read_parquet(
     path: str, options: TableOptions, block_bytes: int, row_groups: range | None = None
 ) -> Iterator[Cells]:
     only, named = options.columns_to_read, options.column_types
-    for done, rows, found in parquet.read_batches(path, block_bytes, only, named, row_groups):
+    batches = parquet.read_batches(path, block_bytes, only, named, row_groups)
+    for done, rows, found, types in batches:
         cells = Cells(path, "parquet", np.arange(done + 1, done + rows + 1), {})
         for name, column in found.items():
-            stored = column.values.type
-            if pa.types.is_floating(stored):
-                cells.typed[name] = "float"
+            if kind := _kind(types[name]):
+                cells.typed[name] = kind
+            if kind == "float":
                 column = without_values(column, np.isnan(column.numpy()))
-            elif "string" in str(stored) or "binary" in str(stored):
-                cells.typed[name] = "text"
             text = Column(as_text(column.values), rows, column.lengths)
             cells.columns[name] = without_missing(text, options.missing_values)
         yield cells
+
+
+def _kind(stored: pa.DataType) -> str | None:
+    """Returns the entry in `Cells.typed` for an Arrow type."""
+    if pa.types.is_floating(stored):
+        return "float"
+    if pa.types.is_date(stored):
+        return "date"
+    if pa.types.is_timestamp(stored) and stored.tz is None:
+        return "local_time"
+    return "text" if "string" in str(stored) or "binary" in str(stored) else None
 
 
 def as_text(values: pa.Array) -> pa.Array:
@@ -73,7 +82,7 @@ def frame_cells(
                 raise DataError(f"two columns are named {name!r}. Rename one.")
             kind, texts = stored.values.type, as_text(in_one_unit(name, stored, None).values)
             if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
-                cells.typed[name], texts = "time", without_added_zone(texts, kind)
+                cells.typed[name], texts = "time", without_added_zone(texts, _kind(kind))
             elif pa.types.is_floating(kind) or pa.types.is_decimal(kind):
                 if mark_of(name) == ",":  # With `unpivot` they may come to stand among texts.
                     texts = pc.replace_substring(texts, ".", ",")
@@ -108,19 +117,17 @@ def float_columns(frame: Frame, names: Collection[str]) -> dict[str, Column]:
 def _arrays(
     frame: Frame, only: Collection[str], mark_of: Callable[[str], str | None]
 ) -> Iterator[tuple[str, pa.Array]]:
-    if isinstance(frame, pd.DataFrame):
+    if is_pandas := isinstance(frame, pd.DataFrame):
         columns = [*_index_columns(frame), *((str(n), values) for n, values in frame.items())]
     else:
         columns = list(zip(frame.schema.names, frame.columns, strict=True))
     for name, values in columns:
         if only and name not in only and not any(n.startswith(f"{name}.") for n in only):
             continue
-        array = (
-            _from_pandas(name, values, mark_of(name)) if isinstance(frame, pd.DataFrame) else values
-        )
+        array = _from_pandas(name, values, mark_of(name)) if is_pandas else values
         if isinstance(array, pa.ChunkedArray):
             array = pa.concat_arrays(array.chunks or [pa.array([], array.type)])
-        if array.type in (pa.float32(), pa.float64()) and not isinstance(frame, pd.DataFrame):
+        if array.type in (pa.float32(), pa.float64()) and not is_pandas:
             array = pc.if_else(pc.is_nan(array), None, array)
         yield name, array
 

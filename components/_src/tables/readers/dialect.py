@@ -80,29 +80,31 @@ def find_dialect(lines: Sequence[str], options: TableOptions) -> Dialect | None:
     header = rows[at].cells + [""] * (width - len(rows[at].cells))
     while len(header) > width and not header[-1]:
         header.pop()
-    if options.skip_rows is None:
-        _check_header(rows[at], rows[at + 1 :])
-    values = _checked_value_columns(header, rows[at], rows[at + 1 :], options)
+    row, below = rows[at], rows[at + 1 :]
+    has_values = any(map(forms.is_value, row.cells))
+    if options.skip_rows is None and has_values and not _names_values(row, below):
+        raise DataError(
+            f"line {row.start + 1} looks like data, not like a header: {listed(row.cells, 6)}. "
+            f"Pass column_names if there is no header, or skip_rows={row.start} if this is it.",
+            remedies={"column_names": [], "skip_rows": [row.start]},
+        )
+    values = _checked_value_columns(header, row, below, options)
     if repeated := [name for name, n in collections.Counter(header).items() if name and n > 1]:
         is_data = any(map(forms.is_value, repeated))
-        unless = f" If that line is data, it is skip_rows={rows[at].start}." if is_data else ""
+        unless = f" If that line is data, it is skip_rows={row.start}." if is_data else ""
         raise DataError(
-            f"line {rows[at].start + 1} names two columns {listed(repeated)}. Rename one, "
-            f"or pass column_names with skip_rows={rows[at].stop}.{unless}",
+            f"line {row.start + 1} names two columns {listed(repeated)}. Rename one, "
+            f"or pass column_names with skip_rows={row.stop}.{unless}",
             remedies={"column_names": []},
         )
-    return Dialect(delimiter, header, rows[at].start, rows[at].stop, padded, values)
+    return Dialect(delimiter, header, row.start, row.stop, padded, values)
 
 
 def _find_delimiter(
     lines: Sequence[str], rows_by: Callable[[str], list[_HeadRow]], options: TableOptions
 ) -> str:
-    fits = {
-        delimiter: _fit(rows_by(delimiter), delimiter)
-        if any(delimiter in line for line in lines)
-        else 0.0
-        for delimiter in _DELIMITERS
-    }
+    text = "".join(lines)
+    fits = {mark: _fit(rows_by(mark), mark) if mark in text else 0.0 for mark in _DELIMITERS}
     if max(fits.values()) < len(lines) / 2:  # Otherwise a single column cannot fit better.
         fits[_NO_DELIMITER] = _fit(rows_by(_NO_DELIMITER), _NO_DELIMITER)
     best = max(fits, key=fits.__getitem__)
@@ -115,17 +117,14 @@ def _is_padded(rows: Sequence[_HeadRow]) -> bool:
     """Returns whether spaces separate columns, rather than the words of a single column."""
     rows = [row for row in rows if not comment_mark(row.cells[0])]
     width = _usual_width(rows)
-    usual = [row.cells for row in rows if len(row.cells) == width]
+    usual = [row for row in rows if len(row.cells) == width]
     if width < 2 or len(usual) < 2 or len(usual) * 2 < len(rows):
         return False
     if len(rows[0].cells) == 1 and len(usual) == len(rows) - 1:  # It has one column name.
         return False
-    if all(forms.form_of(" ".join(cells)) == "time" for cells in usual[1:]):
+    if all(forms.form_of(" ".join(row.cells)) == "time" for row in usual[1:]):
         return False
-    columns = [
-        [cell for cell in column if cell not in _MISSING] for column in zip(*usual[1:], strict=True)
-    ]
-    return any(column and all(map(forms.is_value, column)) for column in columns)
+    return any(_holds_values(usual[1:], column) for column in range(width))
 
 
 def _rows(lines: Sequence[str], skip: int, delimiter: str) -> list[_HeadRow]:
@@ -222,16 +221,6 @@ def _is_word(cell: str) -> bool:
 def _holds_values(rows: Sequence[_HeadRow], column: int) -> bool:
     cells = {row.cells[column] for row in rows if column < len(row.cells)} - _MISSING
     return bool(cells) and all(map(forms.is_value, cells))
-
-
-def _check_header(header: _HeadRow, below: Sequence[_HeadRow]) -> None:
-    line = header.start + 1
-    if any(map(forms.is_value, header.cells)) and not _names_values(header, below):
-        raise DataError(
-            f"line {line} looks like data, not like a header: {listed(header.cells, 6)}. Pass "
-            f"column_names if there is no header, or skip_rows={header.start} if this is it.",
-            remedies={"column_names": [], "skip_rows": [header.start]},
-        )
 
 
 def _checked_value_columns(

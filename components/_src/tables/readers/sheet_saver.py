@@ -42,10 +42,8 @@ def main(book_path: str, folder: str, request: dict[str, Any]) -> dict[str, Any]
     seen: dict[str, Any] = {"names": names, "filled": [sheet.name for sheet in filled]}
     if len(filled) == 1:
         seen["rows"], seen["columns"] = filled[0].height, filled[0].width
-        if (
-            seen["rows"] * seen["columns"] <= request["cells"]
-            and seen["columns"] <= request["columns"]
-        ):
+        most_columns = min(request["columns"], request["cells"] // seen["rows"])
+        if seen["columns"] <= most_columns:
             seen["heights"] = _save(filled[0], os.path.join(folder, "sheet.tsv"), request["mark"])
     return seen
 
@@ -64,7 +62,7 @@ def _save(sheet: CalamineSheet, path: str, mark: str) -> list[int]:
                 if (kind := type(cell)) is float:
                     row[at] = _number_text(cell, mark)
                 elif kind is not str:
-                    rounds = kind in _TIMES and _has_fraction(cell) and at in drifting()
+                    rounds = kind in _TIMES and _since_start(cell).microseconds and at in drifting()
                     row[at] = _other_text(_to_the_second(cell) if rounds else cell)
                 elif "\r" in cell:
                     row[at] = cell.replace("\r\n", "\n").replace("\r", "\n")
@@ -97,10 +95,6 @@ def _to_the_second(cell: Any) -> Any:
     """Rounds a time. A time of day becomes a duration, which looks alike but can be 24:00:00."""
     rounded = round(_since_start(cell) / _SECOND) * _SECOND
     return datetime.datetime.min + rounded if isinstance(cell, datetime.datetime) else rounded
-
-
-def _has_fraction(cell: Any) -> bool:
-    return bool(cell.microseconds if type(cell) is datetime.timedelta else cell.microsecond)
 
 
 def _number_text(number: float, mark: str) -> str:
