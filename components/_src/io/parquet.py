@@ -252,8 +252,8 @@ def _period_starts(numbers: pa.Array, period_type: str) -> pa.Array:
 def _column_names(schema: pa.Schema, named: Collection[str]) -> dict[str, str]:
     """Returns the feature name of each stored column that is read.
 
-    An index gets the columns that `reset_index` would give, unless it only numbers the rows. A column
-    in `named` is left as it is stored.
+    An index gets the columns that `reset_index` would give, unless it only numbers the rows. A
+    column in `named` is left as it is stored.
     """
     metadata, names = schema.pandas_metadata or {}, {name: name for name in schema.names}
     own_names = {c.get("field_name"): c.get("name") for c in metadata.get("columns", [])}

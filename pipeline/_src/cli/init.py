@@ -15,6 +15,7 @@ from tfx_sequences.pipeline._src.config.yaml_text import parse_yaml
 from tfx_sequences.pipeline._src.init.flags import Flags
 from tfx_sequences.pipeline._src.init.guess import CheckedConfig, guess_config
 from tfx_sequences.pipeline._src.init.proposal import config_text
+from tfx_sequences.pipeline._src.init.sample import ColumnRoles
 from tfx_sequences.pipeline._src.init.wide_tables import read_first_sample
 from tfx_sequences.pipeline._src.output_folder import local_path
 
@@ -37,8 +38,8 @@ def main(arguments: argparse.Namespace) -> None:
         arguments.key, arguments.time, arguments.target, arguments.label, arguments.repeats, given
     )
     try:
-        rows = read_first_sample(arguments.data, given)
-        checked = guess_config(rows, flags, lambda proposal: config_text(proposal, name, location))
+        first = ColumnRoles(read_first_sample(arguments.data, given), flags)
+        checked = guess_config(first, lambda proposal: config_text(proposal, name, location))
     except DataError as error:
         if error.remedies.keys() & TableOptions.model_fields.keys():
             error.args = (f"{error} With init, pass an option as --option KEY=VALUE.",)
@@ -74,21 +75,21 @@ def _value(option: str, text: str) -> Any:
 
 def _say_findings(checked: CheckedConfig) -> None:
     _, proposal, findings = checked
-    rows, task = proposal.rows, proposal.task
+    roles, rows, task = proposal.roles, proposal.roles.rows, proposal.task
     windows = ", ".join(f"{split} {count:,}" for split, count in findings.windows.items())
     say_table(
         [
             ("rows", f"{'' if rows.is_whole else 'the first '}{rows.table.rows:,}"),
-            ("key", listed(proposal.key)),
+            ("key", listed(roles.key)),
             ("sequences", f"{findings.sequences:,}"),
-            ("time", f"{proposal.time!r}, in steps of {proposal.step.as_option()}"),
+            ("time", f"{roles.time!r}, in steps of {proposal.step.as_option()}"),
             ("ties", f"{proposal.ties:,}"),
             ("gaps", f"{findings.gaps:,}"),
-            ("task", f"{'classify' if task.label else 'forecast'} {task.predicted!r}"),
+            ("task", f"{'classify' if task.classes else 'forecast'} {task.predicted!r}"),
             ("windows", f"{windows} (length {proposal.length}, horizon {proposal.horizon})"),
         ]
     )
     if findings.evaluated < findings.sequences:
         say(f"Only {findings.evaluated:,} of the sequences have windows in the eval split.")
-    for note in proposal.notes:
+    for note in roles.notes:
         say(note)

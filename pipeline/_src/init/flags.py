@@ -23,6 +23,10 @@ class Flags:
         """The column that the user wants to predict, whether it is a target or a label."""
         return self.target or self.label
 
+    def types_flag(self, more: Mapping[str, str]) -> str:
+        """Formats `column_types` with more entries than the user gave."""
+        return option_flag("column_types", {**self.options.get("column_types", {}), **more})
+
 
 def column_list(typed: Sequence[str], columns: Container[str]) -> list[str]:
     """Returns the names in a flag's values. A column whose name holds a comma stays whole."""

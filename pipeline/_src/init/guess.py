@@ -11,17 +11,12 @@ from tfx_sequences._src.sequences.runs import has_any
 from tfx_sequences.pipeline._src.config.config import Config, load_config
 from tfx_sequences.pipeline._src.config.yaml_text import parse_yaml
 from tfx_sequences.pipeline._src.init import checking, ties
-from tfx_sequences.pipeline._src.init.column_roles import ColumnRoles, check_totals, find_roles
-from tfx_sequences.pipeline._src.init.flags import Flags
+from tfx_sequences.pipeline._src.init.column_roles import check_totals, find_roles
 from tfx_sequences.pipeline._src.init.missing import check_markers
 from tfx_sequences.pipeline._src.init.proposal import Proposal, splits_to_try
-from tfx_sequences.pipeline._src.init.sample import TableSample
-from tfx_sequences.pipeline._src.init.steps import TimeStep, find_step, with_closures
-from tfx_sequences.pipeline._src.init.task import (
-    TaskGuess,
-    check_sequences_have_target,
-    tasks_to_try,
-)
+from tfx_sequences.pipeline._src.init.sample import ColumnRoles
+from tfx_sequences.pipeline._src.init.steps import StepGuess, find_step, with_closures
+from tfx_sequences.pipeline._src.init.task import TaskGuess, check_lacking_target, tasks_to_try
 from tfx_sequences.pipeline._src.init.timeline import Timeline
 
 _LONGEST_WINDOW = 24
@@ -36,18 +31,16 @@ class CheckedConfig(NamedTuple):
     findings: checking.Findings
 
 
-def guess_config(
-    rows: TableSample, flags: Flags, write: Callable[[Proposal], str]
-) -> CheckedConfig:
+def guess_config(first: ColumnRoles, write: Callable[[Proposal], str]) -> CheckedConfig:
     """Returns the first proposal whose config, as `write` writes it, has train and eval windows."""
-    roles = _with_room_for_nan(find_roles(rows, flags))
+    roles = _with_room_for_nan(find_roles(first))
     problem = None
-    for proposal, table in _proposals(roles, flags):
+    for proposal, table in _proposals(roles):
         text = write(proposal)
         windows = load_config(parse_yaml(text, Config)).windows
-        findings = checking.count_windows(table, proposal.rows, windows)
+        findings = checking.count_windows(table, proposal.roles.rows, windows)
         if not findings.problem:
-            checking.check_features(table, proposal.rows, windows)
+            checking.check_features(table, proposal.roles.rows, windows)
             return CheckedConfig(text, proposal, findings)
         problem = problem or f"with a step of {proposal.step.as_option()}, {findings.problem}"
     raise DataError(f"{_described(roles)}: {problem}. {_REMEDY}")
@@ -60,39 +53,36 @@ def _described(roles: ColumnRoles) -> str:
 def _with_room_for_nan(roles: ColumnRoles) -> ColumnRoles:
     """Declares large integers with empty cells as floats, since only a float can be NaN."""
     rows = roles.rows
-    gappy = [n for n in rows.of_type("int") if n not in roles.taken and not rows.is_complete(n)]
+    gappy = [n for n in roles.free("int") if not rows.is_complete(n)]
     large = [n for n in gappy if abs(rows.numbers(n)).max() > 2**24 and n not in rows.declared]
-    return roles._replace(rows=rows.reread(column_types=dict.fromkeys(large, "float")))
+    return roles.reread(column_types=dict.fromkeys(large, "float"))
 
 
-def _proposals(roles: ColumnRoles, flags: Flags) -> Iterator[tuple[Proposal, Table]]:
+def _proposals(roles: ColumnRoles) -> Iterator[tuple[Proposal, Table]]:
     """Yields the proposals, likeliest first, each with the rows that SequenceWindower would get."""
-    rows, key, time = roles.rows, roles.key, roles.time
-    timeline = Timeline.of(rows.table, key, time)
+    key, time, timeline, zone = roles.key, roles.time, roles.timeline, roles.rows.parsed.timezone
     if not len(timeline.steps):
         raise DataError(f"{_described(roles)}, but no sequence has rows at two times. {_REMEDY}")
-    zone = rows.parsed.timezone
-    ties.check_clock_change(roles, timeline)
-    for task in tasks_to_try(roles.rows, timeline, roles.taken, flags):
+    ties.check_clock_change(roles)
+    for task in tasks_to_try(roles):
         if timeline.is_datetime and _is_blank_while_closed(roles, task):
-            dropping = [*rows.parsed.drop_if_missing, task.predicted]
+            dropping = [*roles.rows.parsed.drop_if_missing, task.predicted]
             note = "The rows for closed days or hours are blank, so drop_if_missing drops them."
-            opened = roles.rows.reread(drop_if_missing=dropping)
-            yield from _proposals(roles._replace(rows=opened, notes=[*roles.notes, note]), flags)
+            yield from _proposals(roles.reread(drop_if_missing=dropping).noted(note))
             return
-        tied = ties.count_ties(roles, task, timeline)
-        ties.check_conflicts(roles, tied, flags)
-        notes = roles.notes + check_sequences_have_target(roles.rows, timeline, task, flags)
+        tied, notes, regrid = ties.count_ties(roles, task), [], None
+        ties.check_conflicts(roles, tied.conflicts)
         if not task.counts_rows:
-            notes += check_markers(roles.rows, task.features, task.predicted, flags)
-        check_totals(roles, task.predicted, flags)
-        must_combine = bool(tied.conflicts) or task.counts_rows or flags.repeats in ("sum", "mean")
+            notes += check_lacking_target(roles, task)
+            notes += check_markers(roles, task.features, task.predicted)
+        check_totals(roles, task.predicted)
+        is_asked = roles.flags.repeats in ("sum", "mean")
+        must_combine = bool(tied.conflicts) or task.counts_rows or is_asked
         step = find_step(timeline, zone, must_combine=must_combine)
         is_regridded = must_combine or step.is_imposed
-        rows = ties.settle_repeats(roles, task, tied, is_regridded, flags)
-        regrid = None
+        rows = ties.settle_repeats(roles, task, tied, is_regridded)
         if is_regridded:
-            regrid = ties.regrid_options(roles, task, step, timeline, flags)
+            regrid = ties.regrid_options(roles, task, step)
             notes += ties.regrid_notes(roles, step, tied.conflicts, regrid)
         table = checking.regridded(rows, regrid) if regrid else rows.table
         step = with_closures(step, Timeline.of(table, key, time) if regrid else timeline, zone)
@@ -102,11 +92,10 @@ def _proposals(roles: ColumnRoles, flags: Flags) -> Iterator[tuple[Proposal, Tab
         runs = final.run_lengths(step.longest * (1 + filled))
         usual_run = int(np.median(np.repeat(runs, runs)))
         length = max(1, min(_LONGEST_WINDOW, usual_run // 4))
-        notes += _notes(roles, task, step)
+        chosen = roles.changed(rows=rows).noted(*notes, *_notes(roles, task, step))
         for shorter in dict.fromkeys([length, max(1, length // 4)]):
             for split in splits_to_try(final, step, is_whole=rows.is_whole):
-                parts = (step, timeline.ties, regrid, task, shorter, split, notes)
-                yield Proposal(rows, key, time, *parts), table
+                yield Proposal(chosen, step, timeline.ties, regrid, task, shorter, split), table
 
 
 def _is_blank_while_closed(roles: ColumnRoles, task: TaskGuess) -> bool:
@@ -122,7 +111,7 @@ def _is_blank_while_closed(roles: ColumnRoles, task: TaskGuess) -> bool:
     return bool(step.closure) or step.unit == "bd"
 
 
-def _notes(roles: ColumnRoles, task: TaskGuess, step: TimeStep) -> list[str]:
+def _notes(roles: ColumnRoles, task: TaskGuess, step: StepGuess) -> list[str]:
     rows, notes = roles.rows, []
     used = ties.used_columns(roles, task)
     if unused := [name for name in rows.types if name not in used]:

@@ -3,7 +3,6 @@
 import itertools
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,8 +10,8 @@ from tfx_sequences._src.columnar.hashing import hash_rows
 from tfx_sequences._src.errors import DataError, listed, text
 from tfx_sequences._src.time.zones import DAY
 from tfx_sequences.pipeline._src.init import names
-from tfx_sequences.pipeline._src.init.flags import Flags, column_list, flag, key_flags, option_flag
-from tfx_sequences.pipeline._src.init.sample import TIME_TYPES, TableSample
+from tfx_sequences.pipeline._src.init.flags import column_list, flag, key_flags, option_flag
+from tfx_sequences.pipeline._src.init.sample import TIME_TYPES, ColumnRoles, TableSample
 from tfx_sequences.pipeline._src.init.timeline import Timeline
 from tfx_sequences.pipeline._src.init.times import time_flags
 
@@ -24,59 +23,54 @@ _CLOCK = r"\d\d?:\d\d(:\d\d)?( ?[ap]m)?"
 _SHARD = re.compile(r"(?i)(^|/)(part|chunk|shard|batch)[-_.]?\d|\d-of-\d|[0-9a-f]{12}|^\d{6}_\d")
 
 
-class KeyGuess(NamedTuple):
-    """The key, and the rows as they must be read for it to keep all sequences apart."""
-
-    rows: TableSample
-    key: list[str]
-    notes: list[str]
-
-
-def find_key(rows: TableSample, time: str, flags: Flags, numbering: Sequence[str]) -> KeyGuess:
-    notes: list[str] = []
-    if flags.key:
-        rows, key = _given_key(rows, flags.key)
-    else:
-        trial = rows.with_file_names() if len(rows.files) > 1 else rows
-        suspects = [name for name in rows.merged if name != time and _repeats(rows, name)]
-        trial = trial.reread(column_types=dict.fromkeys(suspects, "text"))
-        counters = [name for name in numbering if not _may_number_series(rows, name)]
-        search = _KeySearch(trial, time, flags.predicted, counters)
-        key, notes = search.key(), search.notes
-        if trial.file_column in key:
-            rows = rows.with_file_names()
+def find_key(roles: ColumnRoles) -> ColumnRoles:
+    """Takes or guesses the key, and reads the rows so that it keeps all sequences apart."""
+    roles = _with_given_key(roles) if roles.flags.key else _with_guessed_key(roles)
+    rows, key = roles.rows, roles.key
     inexact = [n for n in key if n in rows.merged or rows.types[n] in ("float", "bool")]
-    rows = rows.reread(column_types={n: "text" for n in inexact if n not in rows.declared})
+    roles = roles.reread(column_types={n: "text" for n in inexact if n not in rows.declared})
     for name in key:
-        if not rows.is_complete(name):
-            rows, note = _filled(rows, name, is_part=len(key) > 1)
-            notes.append(note)
-    return KeyGuess(rows, key, notes)
+        roles = roles if roles.rows.is_complete(name) else _filled(roles, name)
+    return roles
 
 
-def _filled(rows: TableSample, name: str, is_part: bool) -> tuple[TableSample, str]:
+def _filled(roles: ColumnRoles, name: str) -> ColumnRoles:
     """Fills the empty cells of one column of a compound key, such as a country's province."""
+    rows = roles.rows
     fact = f"{name!r} has no value in {rows.table.rows - rows.present(name):,} rows"
     filler = names.free_name("none", set(map(text, rows.table[name].values.unique().to_pylist())))
-    if not (is_part and rows.types[name] == "text"):
+    if len(roles.key) == 1 or rows.types[name] != "text":
         raise DataError(
             f"the key {fact}. If those rows are one series, pass "
             f"{option_flag('fill_missing', {name: filler})}. To drop them, pass "
             f"{option_flag('drop_if_missing', [name])}."
         )
     note = f"The key {fact}, where fill_missing puts {filler!r}."
-    return rows.reread(fill_missing={name: filler}), note
+    return roles.reread(fill_missing={name: filler}).noted(note)
 
 
-def _given_key(rows: TableSample, typed: Sequence[str]) -> tuple[TableSample, list[str]]:
-    key = [name for name in column_list(typed, rows.types) if name]
+def _with_given_key(roles: ColumnRoles) -> ColumnRoles:
+    rows = roles.rows
+    key = [name for name in column_list(roles.flags.key, rows.types) if name]
     if key == ["none"] and "none" not in rows.types:
-        return rows, []
+        return roles
     if "file" in key and "file" not in rows.types:
         rows = rows.with_file_names()
         key[key.index("file")] = str(rows.file_column)
     rows.require("--key", key)
-    return rows, key
+    return roles.changed(rows=rows, key=key)
+
+
+def _with_guessed_key(roles: ColumnRoles) -> ColumnRoles:
+    rows = roles.rows
+    trial = rows.with_file_names() if len(rows.files) > 1 else rows
+    suspects = [name for name in rows.merged if name != roles.time and _repeats(rows, name)]
+    trial = trial.reread(column_types=dict.fromkeys(suspects, "text"))
+    counters = [name for name in roles.numbering if not _may_number_series(rows, name)]
+    search = _KeySearch(trial, roles.time, roles.flags.predicted, counters)
+    if trial.file_column in (key := search.key()):
+        rows = rows.with_file_names()
+    return roles.changed(rows=rows, key=key).noted(*search.notes)
 
 
 def _repeats(rows: TableSample, name: str) -> bool:
@@ -96,36 +90,25 @@ class _KeySearch:
     ) -> None:
         self.rows, self.time = rows, time
         self.notes: list[str] = []
-        barred = {time, predicted, *counters}
         content = rows.table.select([name for name in rows.types if name not in counters])
         _, firsts = np.unique(hash_rows(content), return_index=True)
         self.table = content.take(np.sort(firsts))
         self.folders = list(dict.fromkeys(n for file in rows.files for n, _ in file.partitions))
         readings = (rows.options.get("unpivot") or {}).get("values_to")
-        possible = sorted(
-            (
-                name
-                for name in rows.of_type("text", "int", "bool", "float")
-                if name not in (*barred, *self.folders, rows.file_column, readings)
-                and self._could_be_key(name)
-            ),
-            key=self._rank,
-        )
+        barred = {time, predicted, *counters, *self.folders, rows.file_column, readings}
+        columns = [n for n in rows.of_type("text", "int", "bool", "float") if n not in barred]
+        possible = sorted(filter(self._could_be_key, columns), key=self._rank)
         self.candidates = [name for name in possible if rows.present(name) >= rows.table.rows / 2]
         # Text may be sparse, as provinces are beside countries.
-        self.exact_candidates = [
-            name
-            for name in possible
-            if rows.types[name] == "text"
-            or (name in self.candidates and rows.types[name] != "float")
-        ]
+        exact = {*rows.of_type("text"), *(n for n in self.candidates if rows.types[n] != "float")}
+        self.exact_candidates = [name for name in possible if name in exact]
         self.few_ties = 0 if rows.has_steps_in_headers(time) else _FEW_TIES
         self._timelines: dict[frozenset[str], Timeline] = {}
 
     def key(self) -> list[str]:
         key = [name for name in self.folders if self._is_series_folder(name)]
-        if unpivot := self.rows.options.get("unpivot"):
-            key += [n for n in [unpivot.get("names_to", "series")] if self._is_series_name(n)]
+        if (unpivot := self.rows.parsed.unpivot) and not self.rows.has_steps_in_headers(self.time):
+            key.append(unpivot.names_to)
         from_columns = self._against_ties(key)
         if self._files_are_series(key + from_columns):
             key.append(str(self.rows.file_column))
@@ -175,10 +158,6 @@ class _KeySearch:
         is_column = name in self.rows.types and name != self.time
         return is_column and not is_period and self.rows.types[name] not in TIME_TYPES
 
-    def _is_series_name(self, name: str) -> bool:
-        """Returns whether a wide table's headers name series, rather than the steps of one."""
-        return name != self.time and self.time != self.rows.options["unpivot"].get("position_to")
-
     def _against_ties(self, key: list[str]) -> list[str]:
         """Returns the fewest further columns under which rows seldom share a time."""
         if self._timeline(key).tie_share <= self.few_ties:
@@ -213,10 +192,9 @@ class _KeySearch:
             return not key and not self.rows.is_whole and not self._are_periods(paths)
         if all(_SHARD.search(path) for path in paths):
             return False
-        ids = hash_rows(self.table.select([file]))[joined.order]
-        changes = joined.continues & (ids[1:] != ids[:-1])
+        changes = joined.changes(self.table, file)
         seams = len(apart.starts) - len(joined.starts)
-        if changes.sum() > 2 * seams + 0.02 * len(ids):  # Their times interleave.
+        if changes.sum() > 2 * seams + 0.02 * self.table.rows:  # Their times interleave.
             return not self._are_overlapping_periods(joined, apart, paths)
         are_adjacent = np.median(np.diff(joined.times)[changes]) <= 3 * joined.usual_step
         if are_adjacent or self._are_periods(paths):
@@ -252,8 +230,7 @@ class _KeySearch:
             return False
         if before.ties and not after.ties and after.usual_steps > before.usual_steps:
             return True
-        ids = hash_rows(self.table.select([name]))[before.order]
-        take_turns = (before.continues & (ids[1:] != ids[:-1])).sum() > added
+        take_turns = before.changes(self.table, name).sum() > added
         if take_turns and after.evenness >= 0.9 and after.usual_step > 1.5 * before.usual_step:
             # Hours of the day and days of the week take turns too, in any language.
             if after.usual_step in (DAY, 7 * DAY) and not self._is_named(name):

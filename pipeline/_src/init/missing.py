@@ -2,15 +2,15 @@
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfx_sequences._src.errors import DataError, listed, text
-from tfx_sequences.pipeline._src.init.flags import Flags, option_flag
-from tfx_sequences.pipeline._src.init.sample import TableSample, usual_spellings_in
+from tfx_sequences._src.tables.cells import matches
+from tfx_sequences.pipeline._src.init.flags import option_flag
+from tfx_sequences.pipeline._src.init.sample import ColumnRoles, TableSample, usual_spellings_in
 
 NUMBER = r"[-+]?(?:\d+(?:,\d{3})*(?:[.,]\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
 _MARKED = (
@@ -24,24 +24,15 @@ _MOST_STATES = 100  # This applies beside numbers with fractions, which cannot b
 _FEWEST_NUMBERS = 0.05
 
 
-class _StrayTexts(NamedTuple):
-    """The cells without a number, and the marks beside one, such as the `p` of `101.2 p`."""
-
-    words: list[str]
-    marks: list[str]
-
-
-def check_stray_words(rows: TableSample, unused: Sequence[str], flags: Flags) -> None:
+def check_stray_words(roles: ColumnRoles) -> None:
     """Asks about numeric columns that stray words or marks have turned into text."""
-    strays = {
-        name: found
-        for name in rows.of_type("text")
-        if name in unused and name not in rows.declared and (found := _strays(rows, name))
-    }
+    rows, settled = roles.rows, {*roles.key, roles.time, roles.flags.label, *roles.rows.declared}
+    texts = [name for name in rows.of_type("text") if name not in settled]
+    strays = {name: found for name in texts if (found := _strays(rows, name))}
     if not strays:
         return
-    words = list(dict.fromkeys(word for found in strays.values() for word in found.words))
-    marks = list(dict.fromkeys(mark for found in strays.values() for mark in found.marks))
+    words = list(dict.fromkeys(word for words, _ in strays.values() for word in words))
+    marks = list(dict.fromkeys(mark for _, marks in strays.values() for mark in marks))
     facts, effects, advice = [], [], []
     if words:
         facts.append(f"{listed(words, 10)} among numbers")
@@ -51,8 +42,7 @@ def check_stray_words(rows: TableSample, unused: Sequence[str], flags: Flags) ->
         facts.append(f"{listed(marks)} beside numbers")
         effects.append("remove such marks")
         advice.append(option_flag("number_marks", [*rows.parsed.number_marks, *marks]))
-    given = flags.options.get("column_types", {})
-    as_text = option_flag("column_types", {**given, **dict.fromkeys(strays, "text")})
+    as_text = roles.flags.types_flag(dict.fromkeys(strays, "text"))
     # A wide table has nothing but its values.
     otherwise = "" if rows.parsed.unpivot else f" If it is text, pass {as_text}."
     raise DataError(
@@ -61,40 +51,36 @@ def check_stray_words(rows: TableSample, unused: Sequence[str], flags: Flags) ->
     )
 
 
-def _strays(rows: TableSample, name: str) -> _StrayTexts | None:
-    """Returns what keeps a column from being numeric, or None if it is text or codes like `A12`."""
+def _strays(rows: TableSample, name: str) -> tuple[list[str], list[str]] | None:
+    """Returns the cells without a number, and the marks beside one, such as the `p` of `101.2 p`.
+
+    It returns None if the column holds text, or codes such as `A12`.
+    """
     counts = pc.value_counts(rows.texts(name))
     cells, counts = counts.field("values"), counts.field("counts").to_numpy()
-    has_number = pc.match_substring_regex(cells, f"^{_MARKED}$")
-    is_reading = has_number.to_numpy(zero_copy_only=False)
+    is_reading = matches(cells, f"^{_MARKED}$")
     is_rare = counts[is_reading].sum() < _FEWEST_NUMBERS * counts.sum()
     if is_rare and is_reading.sum() < _MOST_WORDS:
         return None
-    parts = pc.extract_regex(cells.filter(has_number), f"^{_MARKED}$")
+    parts = pc.extract_regex(cells.filter(is_reading), f"^{_MARKED}$")
     beside = pa.concat_arrays([parts.field("before"), parts.field("after")])
     marks = [text(mark) for mark in beside.unique().to_pylist() if mark]
-    is_bare = pc.match_substring_regex(cells, f"^{NUMBER}$")
-    if len(cells) <= _MOST_WORDS and not pc.any(is_bare).as_py():  # They are like 1st and 2nd.
+    if len(cells) <= _MOST_WORDS and not matches(cells, f"^{NUMBER}$").any():  # As 1st and 2nd.
         return None
-    words = cells.filter(pc.invert(has_number))
-    has_fractions = pc.any(pc.match_substring_regex(parts.field("number"), r"[.,]")).as_py()
+    words = cells.filter(~is_reading)
+    has_fractions = matches(parts.field("number"), r"[.,]").any()
     if len(marks) > _MOST_WORDS or len(words) > (_MOST_STATES if has_fractions else _MOST_WORDS):
         return None
-    return (
-        _StrayTexts([text(word) for word in words.to_pylist()], marks)
-        if marks or len(words)
-        else None
-    )
+    return (list(map(text, words.to_pylist())), marks) if marks or len(words) else None
 
 
-def check_markers(
-    rows: TableSample, features: Sequence[str], predicted: str, flags: Flags
-) -> list[str]:
+def check_markers(roles: ColumnRoles, features: Sequence[str], predicted: str) -> list[str]:
     """Asks about a number such as -999 in the predicted column. Returns a note for any other."""
+    rows = roles.rows
     markers = {name: found for name in features if (found := _marker(rows, name))}
     if not markers:
         return []
-    if (marker := markers.get(predicted)) and "missing_values" not in flags.options:
+    if (marker := markers.get(predicted)) and "missing_values" not in roles.flags.options:
         raise DataError(
             f"{predicted!r} often holds {marker}, far from its other values. If that means a "
             f"missing value in every column, pass {missing_values_flags(rows, [marker])}. "
@@ -115,12 +101,8 @@ def _marker(rows: TableSample, name: str) -> str | None:
     values = values[np.isfinite(values)].astype(np.float64)
     for extreme in (values.min(), values.max()) if len(values) else ():
         written, rest = f"{extreme:.7g}", values[values != extreme]
-        is_repeated = len(values) - len(rest) >= 2
-        if (
-            _MARKER.fullmatch(written)
-            and is_repeated
-            and abs(rest - extreme).min() > 3 * rest.std()
-        ):
+        is_marker = len(values) - len(rest) >= 2 and _MARKER.fullmatch(written)
+        if is_marker and abs(rest - extreme).min() > 3 * rest.std():
             return written
     return None
 

@@ -1,6 +1,5 @@
 """Chooses the eval split, and writes all the guesses as a commented config."""
 
-import dataclasses
 import functools
 import sys
 from pathlib import Path
@@ -12,8 +11,8 @@ import yaml
 
 from tfx_sequences._src.time.times import format_times
 from tfx_sequences.pipeline._src.init.names import free_name
-from tfx_sequences.pipeline._src.init.sample import TableSample
-from tfx_sequences.pipeline._src.init.steps import TimeStep
+from tfx_sequences.pipeline._src.init.sample import ColumnRoles
+from tfx_sequences.pipeline._src.init.steps import StepGuess
 from tfx_sequences.pipeline._src.init.task import TaskGuess
 from tfx_sequences.pipeline._src.init.timeline import Timeline
 
@@ -28,7 +27,7 @@ class EvalSplit(NamedTuple):
     reason: str
 
 
-def splits_to_try(timeline: Timeline, step: TimeStep, *, is_whole: bool) -> list[EvalSplit]:
+def splits_to_try(timeline: Timeline, step: StepGuess, *, is_whole: bool) -> list[EvalSplit]:
     """Returns the possible splits, best first."""
     times = timeline.times
     boundary = np.sort(times)[int(len(times) * (1 - _EVAL_SHARE))]
@@ -54,34 +53,25 @@ def _as_option(time: Any, timeline: Timeline) -> Any:
     return float(str(np.float32(time))) if isinstance(time, np.floating) else int(time)
 
 
-@dataclasses.dataclass(frozen=True)
-class Proposal:
+class Proposal(NamedTuple):
     """A set of guesses that fit together, from which a config is written.
 
     Attributes:
         ties: The number of rows with the key and time of an earlier one.
         regrid: Regridder's options, if the rows need it.
-        notes: The decisions that the user may not expect, each with the way to change it.
     """
 
-    rows: TableSample
-    key: list[str]
-    time: str
-    step: TimeStep
+    roles: ColumnRoles
+    step: StepGuess
     ties: int
     regrid: dict[str, Any] | None
     task: TaskGuess
     length: int
     split: EvalSplit
-    notes: list[str]
 
     @property
     def horizon(self) -> int:
-        return 1 if self.task.label else max(1, self.length // 4)
-
-    @property
-    def label_name(self) -> str:
-        return free_name("label", self.rows.types)
+        return 1 if self.task.classes else max(1, self.length // 4)
 
 
 class _Dumper(yaml.SafeDumper):
@@ -107,11 +97,10 @@ def _template() -> jinja2.Template:
 
 
 def config_text(proposal: Proposal, name: str, input_base: str) -> str:
+    rows, horizon = proposal.roles.rows, proposal.horizon
+    data, label_name = {"input_base": input_base, **rows.options}, free_name("label", rows.types)
     return _template().render(
-        name=name,
-        data={"input_base": input_base, **proposal.rows.options},
-        proposal=proposal,
-        **{part: getattr(proposal, part) for part in ("rows", "step", "task", "split")},
+        proposal._asdict(), rows=rows, name=name, data=data, label_name=label_name, horizon=horizon
     )
 
 

@@ -1,9 +1,10 @@
-"""Reads a table's first rows as TableExampleGen would, with the options proposed so far."""
+"""Reads a table's first rows as TableExampleGen would, and holds the guesses about their columns.
+"""
 
 import dataclasses
 import functools
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,12 +21,15 @@ from tfx_sequences._src.tables.inference import epochs
 from tfx_sequences._src.tables.missing import MISSING, missing_words
 from tfx_sequences._src.time.times import parse_times
 from tfx_sequences._src.transforms.read import FileParts, TableReading, column_types, merged_values
+from tfx_sequences.pipeline._src.init.flags import Flags
 from tfx_sequences.pipeline._src.init.names import free_name
+from tfx_sequences.pipeline._src.init.timeline import Timeline
 
 MAX_ROWS = 2_000_000
 TIME_TYPES = ("time", *epochs.UNITS)
 
 _DOTTED_CLOCK = re.compile(r"[0-2]\d\.[0-5]\d\.[0-5]\d")  # The reader takes 18.00.00 for a date.
+_PLAIN_COMMENT = re.compile(r"""(#|//|%)\1*(['" ]|$)""")  # A value such as #12 does not match.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,9 +51,14 @@ class TableSample:
     merged: Mapping[str, str]
     is_whole: bool
 
-    def reread(self, **options: Any) -> "TableSample":
-        """Reads the rows again with more options. A dict is merged with the one in force."""
+    def reread(self, gone: Collection[str] = (), **options: Any) -> "TableSample":
+        """Reads the rows again with more options, which replace the columns `gone`.
+
+        A dict is merged with the one in force.
+        """
         changed = dict(self.options)
+        if self.declared:
+            changed["column_types"] = {n: t for n, t in self.declared.items() if n not in gone}
         for name, value in options.items():
             changed[name] = {**changed.get(name, {}), **value} if isinstance(value, dict) else value
         changed = {name: value for name, value in changed.items() if value != {}}
@@ -124,16 +133,60 @@ class TableSample:
                 raise OptionError(f"{flag}: {unknown('column', name, self.types)}")
 
 
+@dataclasses.dataclass(frozen=True)
+class ColumnRoles:
+    """The rows, and the columns that are not features. Each guess returns a fuller copy.
+
+    Attributes:
+        numbering: The columns that only number the rows.
+        left_out: Other columns that are not measurements, such as those of partition folders.
+        notes: The decisions that the user may not expect, each with the way to change it.
+    """
+
+    rows: TableSample
+    flags: Flags
+    time: str = ""
+    key: list[str] = dataclasses.field(default_factory=list)
+    numbering: Sequence[str] = ()
+    left_out: Sequence[str] = ()
+    notes: Sequence[str] = ()
+
+    def changed(self, **fields: Any) -> "ColumnRoles":
+        return dataclasses.replace(self, **fields)
+
+    def noted(self, *notes: str) -> "ColumnRoles":
+        return self.changed(notes=[*self.notes, *notes])
+
+    def reread(self, **options: Any) -> "ColumnRoles":
+        return self.changed(rows=self.rows.reread(**options))
+
+    @property
+    def taken(self) -> list[str]:
+        """The columns that can be neither features, targets nor labels."""
+        return [*self.key, self.time, *self.numbering, *self.left_out]
+
+    def free(self, *types: str) -> list[str]:
+        """Returns the columns of these types that are not `taken`."""
+        return [name for name in self.rows.of_type(*types) if name not in self.taken]
+
+    @functools.cached_property
+    def timeline(self) -> Timeline:
+        return Timeline.of(self.rows.table, self.key, self.time)
+
+
 def read_sample(path: str, options: Mapping[str, Any]) -> TableSample:
-    """Reads the first rows, and declares a column's type where an error leaves a safe choice."""
+    """Reads the first rows, and settles each error that leaves a safe choice of an option."""
     while True:
         try:
             return _read(path, options)
         except DataError as error:
-            declared, kind = options.get("column_types", {}), _harmless_type(error)
-            if not kind or error.column in declared:
+            declared, marks = options.get("column_types", {}), error.remedies.get("comment")
+            if error.column not in (None, *declared) and (kind := _harmless_type(error)):
+                options = {**options, "column_types": {**declared, error.column: kind}}
+            elif marks and "comment" not in options and _PLAIN_COMMENT.match(text(error.value)):
+                options = {**options, "comment": marks[0]}
+            else:
                 raise
-            options = {**options, "column_types": {**declared, error.column: kind}}
 
 
 def usual_spellings_in(rows: TableSample) -> list[str]:
@@ -151,8 +204,6 @@ def usual_spellings_in(rows: TableSample) -> list[str]:
 
 def _harmless_type(error: DataError) -> str | None:
     """Returns the type that settles an error about a column, if it is safe to choose."""
-    if error.column is None:
-        return None
     if _DOTTED_CLOCK.fullmatch(text(error.value)):
         return "text"
     likeliest = next(iter(error.remedies.get("column_types", [])), None)

@@ -1,27 +1,26 @@
 """Guesses the step between a sequence's rows, and the closures that windows should cross.
 
-`time.spacing` checks a step and `time.opening` records weekly opening hours, both from summaries of
-a whole data set. Guessing needs more: an unknown zone, jitter, holidays and yearly closures.
+`time.spacing` finds exact steps and weekly opening hours, from summaries of a whole data set. A
+guess has the rows, and must also allow for an unknown zone, jitter, holidays and yearly closures.
 """
 
-import dataclasses
 import datetime
 import math
 import zoneinfo
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from tfx_sequences._src.options.times import Duration, duration
 from tfx_sequences._src.time.spacing import format_duration, shortest_decimal
-from tfx_sequences._src.time.zones import DAY, SECOND, to_wall_clock
+from tfx_sequences._src.time.zones import DAY, HOUR, SECOND, calendar_part, to_wall_clock
 from tfx_sequences.pipeline._src.init.timeline import Timeline
 
-_MINUTE, _HOUR, _WEEK, _YEAR = 60 * SECOND, DAY // 24, 7 * DAY, 365 * DAY + DAY // 4
+_MINUTE, _WEEK, _YEAR = 60 * SECOND, 7 * DAY, 365 * DAY + DAY // 4
 _ROUND_STEPS = [
     *(count * SECOND // 1000 for count in (1, 2, 5, 10, 20, 50, 100, 200, 500)),
     *(count * unit for unit in (SECOND, _MINUTE) for count in (1, 2, 5, 10, 15, 30)),
-    *(count * _HOUR for count in (1, 2, 3, 6, 12, 24, 7 * 24)),
+    *(count * HOUR for count in (1, 2, 3, 6, 12, 24, 7 * 24)),
 ]
 # When several zones fit the rows equally well, one of these is chosen.
 FAMILIAR_ZONES = (
@@ -31,17 +30,16 @@ FAMILIAR_ZONES = (
 )
 
 _WEEKEND = 3 * DAY  # This is the step from Friday to Monday.
-_SHORTEST_NIGHT = 6 * _HOUR
+_SHORTEST_NIGHT = 6 * HOUR
 _HOLIDAYS = 4 * DAY  # Holidays add at most this much to a weekend or a night.
 _LONGEST_CLOSURE = 18 * DAY  # This is two weeks and a weekend.
 
 
-@dataclasses.dataclass(frozen=True)
-class TimeStep:
+class StepGuess(NamedTuple):
     """The distance between neighbouring rows.
 
     Attributes:
-        count, unit: The step, such as 15 and `"m"`. Numeric times have no unit.
+        amount, unit: The step, such as 15 and `"m"`. Numeric times have no unit.
         longest: The longest distance on the timeline that is not a gap.
         zone: The time zone whose calendar the step follows.
         wavers: Whether the steps are only approximately this long.
@@ -50,7 +48,7 @@ class TimeStep:
         spread: The mean number of steps between two rows, closures included.
     """
 
-    count: float
+    amount: float
     unit: str
     longest: float
     zone: str | None = None
@@ -61,7 +59,7 @@ class TimeStep:
 
     def as_option(self, factor: float = 1) -> Any:
         """Returns this step, or a multiple of it, as the value of an option."""
-        count = self.count * factor
+        count = self.amount * factor
         number = int(count) if count == int(count) else float(f"{count:.9g}")
         return f"{np.format_float_positional(number, trim='-')}{self.unit}" if self.unit else number
 
@@ -70,10 +68,10 @@ class TimeStep:
         return self.closure or self.as_option(1.5 if self.wavers else 1)
 
 
-def find_step(timeline: Timeline, zone: str | None, *, must_combine: bool = False) -> TimeStep:
+def find_step(timeline: Timeline, zone: str | None, *, must_combine: bool = False) -> StepGuess:
     """Returns the rows' own step, or else a round one that Regridder should impose."""
     is_datetime = timeline.is_datetime
-    if is_datetime and timeline.usual_step >= 23 * _HOUR:
+    if is_datetime and timeline.usual_step >= 23 * HOUR:
         for tried in dict.fromkeys([zone, _local_zone(timeline.times, zone)]):
             if step := _calendar_step(timeline, tried):
                 return step
@@ -89,15 +87,15 @@ def find_step(timeline: Timeline, zone: str | None, *, must_combine: bool = Fals
     if is_near.mean() >= 0.8 and (steps < 0.75 * usual).mean() <= 0.01 and not must_combine:
         near = min(_round_steps(usual, is_datetime), key=lambda size: abs(size - usual))
         step = _fixed(near if abs(near - usual) < 0.1 * usual else usual, is_datetime)
-        return dataclasses.replace(step, longest=1.5 * step.longest, wavers=True)
+        return step._replace(longest=1.5 * step.longest, wavers=True)
     return _imposed(timeline, zone)
 
 
-def _fixed(size: float, is_datetime: bool, rounding: float = 0) -> TimeStep:
+def _fixed(size: float, is_datetime: bool, rounding: float = 0) -> StepGuess:
     if not is_datetime:
-        return TimeStep(size, "", size + rounding)
+        return StepGuess(size, "", size + rounding)
     amount, unit = cast(Duration, duration(format_duration(int(size))))
-    return TimeStep(float(amount), unit, size)
+    return StepGuess(float(amount), unit, size)
 
 
 def _round_steps(near: float, is_datetime: bool) -> list[Any]:
@@ -109,7 +107,7 @@ def _round_steps(near: float, is_datetime: bool) -> list[Any]:
     ]
 
 
-def _imposed(timeline: Timeline, zone: str | None) -> TimeStep:
+def _imposed(timeline: Timeline, zone: str | None) -> StepGuess:
     """Returns a round step that is long enough for few steps to stay empty."""
     wanted = float(np.quantile(timeline.steps, 0.9))
     # The pauses between bursts, such as nights, are gaps.
@@ -117,34 +115,32 @@ def _imposed(timeline: Timeline, zone: str | None) -> TimeStep:
     sizes = [size for size in _round_steps(wanted, timeline.is_datetime) if size >= 0.95 * wanted]
     if sizes:
         step = _fixed(sizes[0], timeline.is_datetime)
-        slack = _HOUR if zone and step.unit == "d" else 0.01 * step.longest
-        return dataclasses.replace(step, longest=step.longest + slack, zone=zone, is_imposed=True)
+        slack = HOUR if zone and step.unit == "d" else 0.01 * step.longest
+        return step._replace(longest=step.longest + slack, zone=zone, is_imposed=True)
     months = next((months for months in (1, 3) if wanted <= months * 32 * DAY), 12)
-    return dataclasses.replace(_months(months, zone), is_imposed=True)
+    return _months(months, zone)._replace(is_imposed=True)
 
 
-def _months(months: int, zone: str | None) -> TimeStep:
+def _months(months: int, zone: str | None) -> StepGuess:
     unit, size = next((u, s) for u, s in (("y", 12), ("q", 3), ("mo", 1)) if months % s == 0)
-    return TimeStep(months // size, unit, months * 31 * DAY + _HOUR, zone)
+    return StepGuess(months // size, unit, months * 31 * DAY + HOUR, zone)
 
 
-def _calendar_step(timeline: Timeline, zone: str | None) -> TimeStep | None:
+def _calendar_step(timeline: Timeline, zone: str | None) -> StepGuess | None:
     """Returns a step of months, business days or days, if each sequence keeps one local time."""
-    days, clock = np.divmod(to_wall_clock(timeline.times, zone), DAY)
-    advances = timeline.advances
-    if np.diff(clock)[advances].any():
+    times, advances = to_wall_clock(timeline.times, zone), timeline.advances
+    if np.diff(times % DAY)[advances].any():
         return None
-    dates = days.astype("datetime64[D]")
-    months = dates.astype("datetime64[M]")
-    is_month_end = (dates + 1).astype("datetime64[M]") != months
-    same_day = (np.diff((dates - months).astype(int)) == 0) | (is_month_end[1:] & is_month_end[:-1])
-    if same_day[advances].all() and (count := _commonest(np.diff(months.astype(int))[advances])):
+    day, next_day = (calendar_part("day_of_month", times + more, None) for more in (0, DAY))
+    same_day = (np.diff(day) == 0) | (next_day[1:] == 1) & (next_day[:-1] == 1)
+    months = np.diff(_dates(times, "M").astype(int))[advances]
+    if same_day[advances].all() and (count := _commonest(months)):
         return _months(count, zone)
-    apart = np.diff(days)[advances]
-    if np.is_busday(dates).all() and (apart == 3).any() and _commonest(apart) == 1:
-        return TimeStep(1, "bd", 3 * DAY + _HOUR, zone)
+    apart = np.diff(times // DAY)[advances]
+    if np.is_busday(_dates(times, "D")).all() and (apart == 3).any() and _commonest(apart) == 1:
+        return StepGuess(1, "bd", 3 * DAY + HOUR, zone)
     if zone and (count := _commonest(apart)):
-        return TimeStep(count, "d", count * DAY + _HOUR, zone)
+        return StepGuess(count, "d", count * DAY + HOUR, zone)
     return None
 
 
@@ -171,7 +167,7 @@ def _local_zone(times: np.ndarray, given: str | None) -> str | None:
     return None
 
 
-def with_closures(step: TimeStep, timeline: Timeline, zone: str | None) -> TimeStep:
+def with_closures(step: StepGuess, timeline: Timeline, zone: str | None) -> StepGuess:
     """Returns `step` with a `max_gap` that crosses regular closures and holidays, but no more."""
     if not step.unit or not len(timeline.steps):
         return step
@@ -183,7 +179,7 @@ def with_closures(step: TimeStep, timeline: Timeline, zone: str | None) -> TimeS
         first, last = (_dates(ends[lengths <= longest], "D") for ends in (starts, starts + lengths))
         count = np.busday_count(first, last).max()
         closure = f"{count}bd" if count > 1 else None
-        return dataclasses.replace(step, closure=closure, longest=longest + _HOUR)
+        return step._replace(closure=closure, longest=longest + HOUR)
 
     longest = max(_closure(timeline, times, step, cycle) for cycle in (DAY, _WEEK))
     if longest >= _SHORTEST_NIGHT:
@@ -194,16 +190,12 @@ def with_closures(step: TimeStep, timeline: Timeline, zone: str | None) -> TimeS
     # Whole days leave room for a change of the clocks.
     unit, size = ("d", DAY) if longest >= _SHORTEST_NIGHT else ("m", 60 * SECOND)
     count = math.ceil(longest / size)
-    return dataclasses.replace(
-        step,
-        closure=f"{count}{unit}",
-        longest=count * size + (_HOUR if zone else 0),
-        zone=zone,
-        spread=float(lengths[lengths <= longest].mean() / timeline.usual_step),
-    )
+    spread = float(lengths[lengths <= longest].mean() / timeline.usual_step)
+    longest = count * size + (HOUR if zone else 0)
+    return step._replace(closure=f"{count}{unit}", longest=longest, zone=zone, spread=spread)
 
 
-def _closure(timeline: Timeline, times: np.ndarray, step: TimeStep, cycle: int) -> int:
+def _closure(timeline: Timeline, times: np.ndarray, step: StepGuess, cycle: int) -> int:
     """Returns the length of the pauses that recur after each `cycle`, or 0 if there are none.
 
     Missing rows sometimes recur by chance, so such pauses must make up most of the lost time.

@@ -9,12 +9,10 @@ from tfx_sequences._src.errors import DataError, listed
 from tfx_sequences._src.tables.inference.repeated_hours import come_twice
 from tfx_sequences._src.time.zones import from_wall_clock
 from tfx_sequences.pipeline._src.init import names
-from tfx_sequences.pipeline._src.init.column_roles import ColumnRoles
-from tfx_sequences.pipeline._src.init.flags import Flags, key_flags
-from tfx_sequences.pipeline._src.init.sample import TableSample
-from tfx_sequences.pipeline._src.init.steps import FAMILIAR_ZONES, TimeStep
+from tfx_sequences.pipeline._src.init.flags import key_flags
+from tfx_sequences.pipeline._src.init.sample import ColumnRoles, TableSample
+from tfx_sequences.pipeline._src.init.steps import FAMILIAR_ZONES, StepGuess
 from tfx_sequences.pipeline._src.init.task import TaskGuess
-from tfx_sequences.pipeline._src.init.timeline import Timeline
 from tfx_sequences.pipeline._src.init.times import time_flags
 
 _FEW_REPEATS = 0.05
@@ -42,8 +40,8 @@ def used_columns(roles: ColumnRoles, task: TaskGuess) -> list[str]:
     return [*roles.key, roles.time, *([] if task.counts_rows else [*task.features, task.predicted])]
 
 
-def count_ties(roles: ColumnRoles, task: TaskGuess, timeline: Timeline) -> TieCounts:
-    if not timeline.ties:
+def count_ties(roles: ColumnRoles, task: TaskGuess) -> TieCounts:
+    if not roles.timeline.ties:
         return TieCounts()
     rows = roles.rows.with_file_names() if len(roles.rows.files) > 1 else roles.rows
 
@@ -53,16 +51,16 @@ def count_ties(roles: ColumnRoles, task: TaskGuess, timeline: Timeline) -> TieCo
     used = used_columns(roles, task)
     repeats = repeated(used)
     return TieCounts(
-        conflicts=timeline.ties - repeats,
+        conflicts=roles.timeline.ties - repeats,
         repeats=repeats,
         repeats_in_a_file=repeated([*used, *filter(None, [rows.file_column])]),
         copies=repeated([name for name in roles.rows.types if name not in roles.numbering]),
     )
 
 
-def check_clock_change(roles: ColumnRoles, timeline: Timeline) -> None:
+def check_clock_change(roles: ColumnRoles) -> None:
     """Asks for the zone if rows share a time mostly in an hour that some zone's clocks repeat."""
-    rows = roles.rows
+    rows, timeline = roles.rows, roles.timeline
     if not timeline.ties or rows.types[roles.time] != "time" or rows.parsed.timezone:
         return
     tied = np.unique(timeline.times[1:][timeline.continues & ~timeline.advances])
@@ -77,9 +75,9 @@ def check_clock_change(roles: ColumnRoles, timeline: Timeline) -> None:
             )
 
 
-def check_conflicts(roles: ColumnRoles, ties: TieCounts, flags: Flags) -> None:
+def check_conflicts(roles: ColumnRoles, conflicts: int) -> None:
     """Asks where combining the rows would more likely merge series than remove a few repeats."""
-    rows, key, time, conflicts = roles.rows, roles.key, roles.time, ties.conflicts
+    rows, key, time, flags = roles.rows, roles.key, roles.time, roles.flags
     if conflicts and rows.has_steps_in_headers(time):
         raise DataError(
             f"each row is a series, but the key ({listed(key)}) is the same in different rows. "
@@ -96,7 +94,7 @@ def check_conflicts(roles: ColumnRoles, ties: TieCounts, flags: Flags) -> None:
 
 
 def settle_repeats(
-    roles: ColumnRoles, task: TaskGuess, ties: TieCounts, is_regridded: bool, flags: Flags
+    roles: ColumnRoles, task: TaskGuess, ties: TieCounts, is_regridded: bool
 ) -> TableSample:
     """Asks whether equal rows are copies or events, unless `--repeats` or the rows settle it.
 
@@ -106,7 +104,7 @@ def settle_repeats(
     Returns:
         The rows without the columns that would keep `ties: dedupe` from seeing the copies.
     """
-    rows, total = roles.rows, roles.rows.table.rows
+    rows, total, flags = roles.rows, roles.rows.table.rows, roles.flags
     are_many = ties.repeats_in_a_file > _FEW_REPEATS * total
     have_ids = ties.repeats_in_a_file and ties.repeats > ties.copies
     doubtful = ties.repeats if are_many or have_ids else 0
@@ -128,16 +126,11 @@ def settle_repeats(
     return rows if len(columns) == len(rows.types) else rows.reread(columns=columns)
 
 
-def regrid_options(
-    roles: ColumnRoles, task: TaskGuess, step: TimeStep, timeline: Timeline, flags: Flags
-) -> dict[str, Any]:
-    aggregate = {
-        name: "sum" if _adds_up(roles, name, timeline) else "mean"
-        for name in task.features
-        if not task.counts_rows
-    }
-    if task.label:
-        aggregate[task.label] = "last"
+def regrid_options(roles: ColumnRoles, task: TaskGuess, step: StepGuess) -> dict[str, Any]:
+    flags, features = roles.flags, [] if task.counts_rows else task.features
+    aggregate = {name: "sum" if _adds_up(roles, name) else "mean" for name in features}
+    if task.classes:
+        aggregate[task.predicted] = "last"
     elif flags.repeats in ("sum", "mean") and not task.counts_rows:
         aggregate[task.predicted] = flags.repeats
     are_events = flags.repeats == "sum"
@@ -147,7 +140,7 @@ def regrid_options(
         "step": step.as_option(),
         "timezone": step.zone,
         "aggregate": aggregate,
-        "count_feature": task.target if task.counts_rows else None,
+        "count_feature": task.predicted if task.counts_rows else None,
         "ties": "dedupe" if flags.repeats == "drop" else None,
         "max_fill": _MOST_STEPS_FILLED if step.is_imposed or are_events else 0,
     }
@@ -156,22 +149,21 @@ def regrid_options(
     return {**options, "min_coverage": 0} if are_events else options
 
 
-def _adds_up(roles: ColumnRoles, name: str, timeline: Timeline) -> bool:
+def _adds_up(roles: ColumnRoles, name: str) -> bool:
     """Returns whether a column is named like an amount, and is not a running total."""
     if not names.AMOUNT.is_in(name) or names.LEVEL.is_in(name):
         return False
+    timeline = roles.timeline
     changes = np.diff(roles.rows.numbers_by_row(name)[timeline.order])[timeline.advances]
     return bool((changes < 0).sum() >= 0.05 * (changes > 0).sum())
 
 
 def regrid_notes(
-    roles: ColumnRoles, step: TimeStep, conflicts: int, regrid: dict[str, Any]
+    roles: ColumnRoles, step: StepGuess, conflicts: int, regrid: dict[str, Any]
 ) -> list[str]:
     notes = []
     if step.is_imposed:
-        notes.append(
-            f"The times are irregular, so regrid makes one row for each {step.as_option()}."
-        )
+        notes.append(f"The times are irregular, so regrid makes one row for each {regrid['step']}.")
     if conflicts:
         notes.append(
             f"Different rows share a time ({conflicts:,} too many), so regrid combines them. "

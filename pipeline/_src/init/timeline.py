@@ -82,10 +82,14 @@ class Timeline:
         """The share of usual steps, where a tie counts as an unusual one."""
         return self.usual_steps / max(int(self.continues.sum()), 1)
 
+    def changes(self, table: Table, name: str) -> np.ndarray:
+        """Is like `continues`, but true only where a column's value changes."""
+        values = hash_rows(table.select([name]))[self.order]
+        return self.continues & (values[1:] != values[:-1])
+
     def is_mostly_constant(self, table: Table, name: str) -> bool:
         """Returns whether a column has a single value in most sequences of several rows."""
-        values = hash_rows(table.select([name]))[self.order]
-        changes = np.append(False, self.continues & (values[1:] != values[:-1]))
+        changes = np.append(False, self.changes(table, name))
         varies = np.logical_or.reduceat(changes, self.starts)[self.ends > self.starts]
         return bool(varies.sum() < len(varies) / 2)
 

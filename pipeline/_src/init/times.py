@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
@@ -12,9 +11,9 @@ from tfx_sequences._src.tables.inference import epochs
 from tfx_sequences._src.tables.inference.forms import form_of
 from tfx_sequences._src.time.zones import DAY, to_wall_clock
 from tfx_sequences.pipeline._src.init import names
-from tfx_sequences.pipeline._src.init.flags import Flags, column_list, flag, option_flag
+from tfx_sequences.pipeline._src.init.flags import column_list, flag, option_flag
 from tfx_sequences.pipeline._src.init.missing import NUMBER
-from tfx_sequences.pipeline._src.init.sample import TIME_TYPES, TableSample, read_sample
+from tfx_sequences.pipeline._src.init.sample import TIME_TYPES, ColumnRoles, TableSample
 
 YEAR, _MONTH, _DAY = r"(1[7-9]|2[01])\d\d", r"(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])"
 _HOUR = r"([01]\d|2[0-3])"
@@ -37,32 +36,25 @@ _WEEK = ("week", "wk", "isoweek", "weekofyear", "weeknumber")
 _CLOCK_PARTS = (("hour", "hr", "hh"), ("minute", "min", "mn"), ("second", "sec", "ss"))
 
 
-class TimeGuess(NamedTuple):
-    """The time column, and the rows as they must be read for it to order them."""
-
-    rows: TableSample
-    time: str
-    notes: Sequence[str] = ()
-
-
 class NoTimeError(DataError):
     """No column seems to hold a time."""
 
 
-def find_time(rows: TableSample, flags: Flags, barred: Collection[str] = ()) -> TimeGuess:
-    """Returns the given time column, or else guesses one that is not `barred`."""
+def find_time(roles: ColumnRoles, barred: Collection[str] = ()) -> ColumnRoles:
+    """Takes the given time column, or else guesses one that is not `barred`."""
+    rows, flags = roles.rows, roles.flags
     joined = list(rows.options.get("time_columns", ()))
     given = column_list(flags.time, rows.types)
     if joined and given in ([], time_parts(rows, joined[0])):
-        found = TimeGuess(rows, joined[0])
+        found = roles.changed(time=joined[0])
     elif given:
         rows.require("--time", given)
-        found = _joined(rows, given) if len(given) > 1 else _as_time(rows, given[0])
+        found = _joined(roles, given) if len(given) > 1 else _as_time(roles, given[0])
     elif position := (rows.options.get("unpivot") or {}).get("position_to"):
-        found = TimeGuess(rows, position)
+        found = roles.changed(time=position)
     else:
         taken = {flags.predicted, rows.file_column, *barred, *column_list(flags.key, rows.types)}
-        found = _guess(rows, [name for name in rows.types if name not in taken])
+        found = _guess(roles, [name for name in rows.types if name not in taken])
     return _without_timeless_rows(found)
 
 
@@ -75,11 +67,10 @@ def time_flags(rows: TableSample, time: str) -> str:
     return " ".join(flag("--time", name) for name in time_parts(rows, time))
 
 
-def _without_timeless_rows(found: TimeGuess) -> TimeGuess:
-    rows, time, notes = found
-    lacking = rows.table.rows - rows.present(time)
-    if not lacking:
-        return found
+def _without_timeless_rows(roles: ColumnRoles) -> ColumnRoles:
+    rows, time = roles.rows, roles.time
+    if not (lacking := rows.table.rows - rows.present(time)):
+        return roles
     columns = [*rows.parsed.drop_if_missing, time]
     fact = f"{time!r} is empty in {lacking:,} of {rows.table.rows:,} rows"
     if lacking > _FEW_ROWS * rows.table.rows:
@@ -89,29 +80,30 @@ def _without_timeless_rows(found: TimeGuess) -> TimeGuess:
             f"{option_flag('drop_if_missing', columns)}."
         )
     note = f"{fact}, which drop_if_missing drops. If another column holds the time, add --time."
-    return TimeGuess(rows.reread(drop_if_missing=columns), time, [*notes, note])
+    return roles.reread(drop_if_missing=columns).noted(note)
 
 
-def _guess(rows: TableSample, columns: list[str]) -> TimeGuess:
+def _guess(roles: ColumnRoles, columns: list[str]) -> ColumnRoles:
+    rows = roles.rows
     dates = [name for name in columns if _holds_dates(rows, name)]
     date = max(dates, key=lambda n: (rows.is_complete(n), rows.distinct[n]), default=None)
     parts = _date_parts(rows, columns)
     if date and not (len(parts) == 3 and rows.distinct[date] == 1):
-        found = _as_time(rows, date)
-        clock = _clock_parts(rows, columns) if _has_only_days(found) else []
-        return _joined(rows, [date, *clock]) if clock else found
+        found = _as_time(roles, date)
+        times = to_wall_clock(found.rows.numbers(date), rows.parsed.timezone)
+        clock = [] if (times % DAY).any() else _clock_parts(rows, columns)
+        return _joined(roles, [date, *clock]) if clock else found
     if len(parts) > 1:
-        return _joined(rows, parts + (_clock_parts(rows, columns) if len(parts) == 3 else []))
+        return _joined(roles, parts + (_clock_parts(rows, columns) if len(parts) == 3 else []))
 
-    numbers = [name for name in rows.of_type("int", "float") if name in columns]
-    varying = [name for name in numbers if rows.distinct[name] > 1]
+    varying = [n for n in rows.of_type("int", "float") if n in columns and rows.distinct[n] > 1]
     if named := [name for name in varying if names.TIME.is_in(name) and _advances(rows, name)]:
-        return _as_time(rows, max(named, key=rows.distinct.__getitem__))
+        return _as_time(roles, max(named, key=rows.distinct.__getitem__))
     for name in rows.of_type("text"):
         if name in columns and (names.TIME.is_in(name) or rows.all_match(name, _CLOCK)):
-            return _as_time(rows, name)
+            return _as_time(roles, name)
     if counters := [name for name in varying if _is_epoch(rows, name) or _counts(rows, name)]:
-        return _as_time(rows, min(counters, key=names.KEY.ends))
+        return _as_time(roles, min(counters, key=names.KEY.ends))
     raise NoTimeError(
         f"none of the columns {listed(columns, 10)} seems to hold a time or a step number. "
         "Pass it as --time COLUMN, or its parts as --time DATE,CLOCK."
@@ -131,11 +123,6 @@ def _holds_dates(rows: TableSample, name: str) -> bool:
     patterns = list(_COMPACT)[0 if names.TIME.is_in(name) else 1 :]
     is_compact = any(rows.all_match(name, pattern) for pattern in patterns)
     return is_compact or (names.TIME.is_in(name) and _epoch_unit(rows, name) is not None)
-
-
-def _has_only_days(found: TimeGuess) -> bool:
-    times = to_wall_clock(found.rows.numbers(found.time), found.rows.options.get("timezone"))
-    return not (times % DAY).any()
 
 
 def _named(columns: Sequence[str], spellings: Sequence[Sequence[str]]) -> list[str]:
@@ -170,13 +157,11 @@ def _clock_parts(rows: TableSample, columns: Sequence[str]) -> list[str]:
     # These are columns such as "Hour ending", or a "time" of 1330.
     named = [name for name in columns if _CLOCK_NAME.is_in(name) and rows.distinct[name] > 1]
     digits = [name for name in named if rows.all_match(name, r"([01]?\d|2[0-4])([0-5]\d){0,2}")]
-    return digits[:1] if _repeats_days(rows, columns) and _are_clocks(rows, digits[:1]) else []
-
-
-def _are_clocks(rows: TableSample, columns: Sequence[str]) -> bool:
-    """Returns whether each value recurs from day to day, as a duration would not."""
-    counts = [np.unique(rows.table[name].numpy(), return_counts=True)[1] for name in columns]
-    return all(np.median(count) >= 0.8 * count.max() for count in counts)
+    if not digits or not _repeats_days(rows, columns):
+        return []
+    # A time of day recurs from day to day, as a duration would not.
+    _, counts = np.unique(rows.table[digits[0]].numpy(), return_counts=True)
+    return digits[:1] if np.median(counts) >= 0.8 * counts.max() else []
 
 
 def _repeats_days(rows: TableSample, columns: Sequence[str]) -> bool:
@@ -184,29 +169,22 @@ def _repeats_days(rows: TableSample, columns: Sequence[str]) -> bool:
     return all(rows.distinct[n] < rows.table.rows for n in columns if _holds_dates(rows, n))
 
 
-def _joined(rows: TableSample, parts: list[str]) -> TimeGuess:
-    time = names.free_name("time", set(rows.types) - set(parts))
-    types = {name: kind for name, kind in rows.declared.items() if name not in parts}
-    joined = {**rows.options.get("time_columns", {}), time: parts}
-    return TimeGuess(
-        read_sample(rows.path, {**rows.options, "column_types": types, "time_columns": joined}),
-        time,
-    )
+def _joined(roles: ColumnRoles, parts: list[str]) -> ColumnRoles:
+    time = names.free_name("time", set(roles.rows.types) - set(parts))
+    return roles.reread(gone=parts, time_columns={time: parts}).changed(time=time)
 
 
-def _as_time(rows: TableSample, name: str) -> TimeGuess:
-    """Declares the column's type if it would not be read as a time otherwise."""
-    kind = rows.types[name]
+def _as_time(roles: ColumnRoles, name: str) -> ColumnRoles:
+    """Makes a column the time, and declares its type if it would not be read as one otherwise."""
+    roles, rows, kind = roles.changed(time=name), roles.rows, roles.rows.types[name]
     if kind == "text":
         try:
-            return TimeGuess(rows.reread(column_types={name: "time"}), name)
+            return roles.reread(column_types={name: "time"})
         except DataError as error:
             if strays := _strays_among_times(rows, name):
                 spellings = [*rows.parsed.also_missing, *strays]
-                rows = rows.reread(column_types={name: "time"}, also_missing=spellings)
-                return TimeGuess(
-                    rows, name, [f"In {name!r}, {listed(strays)} is read as a missing time."]
-                )
+                roles = roles.reread(column_types={name: "time"}, also_missing=spellings)
+                return roles.noted(f"In {name!r}, {listed(strays)} is read as a missing time.")
             raise NoTimeError(
                 f"{name!r} cannot be read as a time, with values such as "
                 f"{quoted(rows.table[name].values[0].as_py())}. Pass its format, as in "
@@ -217,24 +195,18 @@ def _as_time(rows: TableSample, name: str) -> TimeGuess:
         for pattern, spelling in _COMPACT.items():
             if rows.all_match(name, pattern) and _holds_dates(rows, name):
                 formats = {name: spelling} if spelling else {}
-                return TimeGuess(
-                    rows.reread(column_types={name: "time"}, time_formats=formats), name
-                )
+                return roles.reread(column_types={name: "time"}, time_formats=formats)
         if unit := _epoch_unit(rows, name):
-            return TimeGuess(rows.reread(column_types={name: unit}), name)
+            return roles.reread(column_types={name: unit})
     if kind == "float" and _is_too_fine(rows, name):
-        return TimeGuess(
-            rows.reread(column_types={name: _epoch_unit(rows, name) or "epoch_s"}), name
-        )
-    return TimeGuess(rows, name)
+        return roles.reread(column_types={name: _epoch_unit(rows, name) or "epoch_s"})
+    return roles
 
 
 def _strays_among_times(rows: TableSample, name: str) -> list[str]:
     """Returns the other texts in a column of dates, such as `Total`, if there are only a few."""
-    counts = pc.value_counts(rows.texts(name)).to_pylist()
-    strays = {
-        text(c["values"]): c["counts"] for c in counts if form_of(text(c["values"])) != "time"
-    }
+    counts = (found.values() for found in pc.value_counts(rows.texts(name)).to_pylist())
+    strays = {text(value): count for value, count in counts if form_of(text(value)) != "time"}
     if len(strays) > _MOST_STRAYS or sum(strays.values()) > _FEW_ROWS * rows.table.rows:
         return []
     return [] if any(re.fullmatch(NUMBER, stray) for stray in strays) else list(strays)

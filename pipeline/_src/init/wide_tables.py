@@ -7,28 +7,18 @@ from typing import Any
 import numpy as np
 
 from tfx_sequences._src.columnar.hashing import hash_rows
-from tfx_sequences._src.errors import DataError, text
+from tfx_sequences._src.errors import DataError, listed
 from tfx_sequences._src.tables.inference.forms import form_of
 from tfx_sequences.pipeline._src.init import names
-from tfx_sequences.pipeline._src.init.sample import TableSample, read_sample
-from tfx_sequences.pipeline._src.init.times import COMPACT_DATE, PERIOD, YEAR, TimeGuess
+from tfx_sequences.pipeline._src.init.flags import option_flag
+from tfx_sequences.pipeline._src.init.sample import ColumnRoles, TableSample, read_sample
+from tfx_sequences.pipeline._src.init.task import guess_label
+from tfx_sequences.pipeline._src.init.times import COMPACT_DATE, PERIOD, YEAR
 
 _FEWEST_STEPS = 5
-_PLAIN_COMMENT = re.compile(r"""(#|//|%)\1*(['" ]|$)""")  # A value such as #12 does not match.
 
 
 def read_first_sample(path: str, options: Mapping[str, Any]) -> TableSample:
-    """Reads the first rows. If a line that is plainly a comment causes an error, it is skipped."""
-    try:
-        return _with_dated_header(path, options)
-    except DataError as error:
-        marks = error.remedies.get("comment")
-        if marks and "comment" not in options and _PLAIN_COMMENT.match(text(error.value)):
-            return _with_dated_header(path, {**options, "comment": marks[0]})
-        raise
-
-
-def _with_dated_header(path: str, options: Mapping[str, Any]) -> TableSample:
     """Reads the rows, and accepts a header that looks like data if it holds dates or years."""
     try:
         return read_sample(path, options)
@@ -41,9 +31,9 @@ def _with_dated_header(path: str, options: Mapping[str, Any]) -> TableSample:
         raise
 
 
-def with_row_for_each_series(rows: TableSample, has_time: bool) -> TimeGuess | None:
+def with_row_for_each_series(roles: ColumnRoles, has_time: bool) -> ColumnRoles | None:
     """Unpivots a table whose headers are times, or, if no column holds a time, numbered steps."""
-    columns = list(rows.types)
+    rows, columns = roles.rows, list(roles.rows.types)
     dated, years = _dated(columns), _years(columns)
     steps = max(dated, years, [] if has_time else _numbered(columns), key=len)
     if len(steps) < _FEWEST_STEPS:
@@ -55,15 +45,10 @@ def with_row_for_each_series(rows: TableSample, has_time: bool) -> TimeGuess | N
             "each row seems to be a series, but no column names it. Add one that does. If the "
             "rows are steps instead, add a column that numbers them, and pass it as --time."
         )
-    time, value = (names.free_name(name, keep) for name in ("time", "value"))
-    unpivot: dict[str, Any] = {"keep": keep, "names_to": time, "values_to": value}
+    time, header, step = (names.free_name(name, keep) for name in ("time", "column", "step"))
     if steps is dated or steps is years:
-        return TimeGuess(
-            _unpivoted(rows, unpivot, {time: "time" if steps is dated else "int"}), time
-        )
-    header, step = (names.free_name(name, keep) for name in ("column", "step"))
-    unpivot.update(names_to=header, position_to=step)
-    return TimeGuess(_unpivoted(rows, unpivot, {header: "text"}), step)
+        return _unpivoted(roles.changed(time=time), keep, time, "time" if steps is dated else "int")
+    return _unpivoted(roles.changed(time=step), keep, header, "text", position_to=step)
 
 
 def _dated(columns: Sequence[str]) -> list[str]:
@@ -88,10 +73,35 @@ def _numbered(columns: Sequence[str]) -> list[str]:
     return list(family) if (np.diff(list(family.values())) == 1).all() else []
 
 
-def are_series(rows: TableSample, columns: Sequence[str]) -> bool:
-    """Returns whether numeric columns hold one quantity of many things, or many of one thing."""
+def with_column_for_each_series(roles: ColumnRoles) -> ColumnRoles:
+    """Unpivots the numeric columns if each is a series, whether in one file or in a file each."""
+    rows, columns = roles.rows, roles.free("int", "float")
+    keep = [name for name in rows.types if name not in columns]
+    series = names.free_name("series", keep)
     if len(columns) < 2:
-        return False
+        return roles
+    if rows.file_column in roles.key and _have_a_file_each(rows, columns):
+        roles = roles.changed(left_out=[*roles.left_out, series]).noted(
+            f"Each of {listed(columns, 5)} is in one file only, so they are read as one column, "
+            "and all are forecast. To forecast just one, add --target COLUMN."
+        )
+    elif roles.key or roles.flags.key or guess_label(roles):
+        return roles
+    elif _are_series(rows, columns):
+        roles = roles.changed(key=[series]).noted(
+            f"Each of the columns {listed(columns, 5)} is read as a series, and all are forecast. "
+            "If they are measurements of one thing, add --target COLUMN."
+        )
+    else:
+        return roles.noted(
+            "The numeric columns are read as measurements of one thing. If each is a series to "
+            f"forecast, add {option_flag('unpivot', {'keep': keep})}."
+        )
+    return _unpivoted(roles, keep, series, "text")
+
+
+def _are_series(rows: TableSample, columns: Sequence[str]) -> bool:
+    """Returns whether numeric columns hold one quantity of many things, or many of one thing."""
     words = [names.words(name) for name in columns]
     shared = set(words[0]).intersection(*words)
     own = [" ".join(word for word in each if word not in shared) for each in words]
@@ -106,28 +116,17 @@ def are_series(rows: TableSample, columns: Sequence[str]) -> bool:
     return bool(levels.min() > 0 and levels.max() <= 30 * levels.min())
 
 
-def have_a_file_each(rows: TableSample, columns: Sequence[str]) -> bool:
+def _have_a_file_each(rows: TableSample, columns: Sequence[str]) -> bool:
     """Returns whether each column has its values in a single file, and no two in the same."""
-    if not rows.file_column or len(columns) < 2:
-        return False
-    files = hash_rows(rows.table.select([rows.file_column]))
+    files = hash_rows(rows.table.select([str(rows.file_column)]))
     homes = [np.unique(files[rows.table[name].lengths > 0]) for name in columns]
     return all(len(home) == 1 for home in homes) and len(np.unique(homes)) == len(columns)
 
 
-def with_column_for_each_series(
-    rows: TableSample, columns: Sequence[str]
-) -> tuple[TableSample, str]:
-    """Unpivots these columns. Also returns the name of the new column that names the series."""
-    keep = [name for name in rows.types if name not in columns]
-    series, value = (names.free_name(name, keep) for name in ("series", "value"))
-    unpivot = {"keep": keep, "names_to": series, "values_to": value}
-    return _unpivoted(rows, unpivot, {series: "text"}), series
-
-
-def _unpivoted(rows: TableSample, unpivot: dict[str, Any], types: dict[str, str]) -> TableSample:
-    kept = {name: kind for name, kind in rows.declared.items() if name in unpivot["keep"]}
-    unpivot = {**unpivot, "keep": [name for name in unpivot["keep"] if name != rows.file_column]}
-    return read_sample(
-        rows.path, {**rows.options, "unpivot": unpivot, "column_types": {**kept, **types}}
-    )
+def _unpivoted(
+    roles: ColumnRoles, keep: list[str], names_to: str, names_type: str, **more: str
+) -> ColumnRoles:
+    gone = [name for name in roles.rows.declared if name not in keep]
+    kept = [name for name in keep if name != roles.rows.file_column]
+    unpivot = {"keep": kept, "names_to": names_to, "values_to": names.free_name("value", keep)}
+    return roles.reread(gone=gone, unpivot=unpivot | more, column_types={names_to: names_type})
