@@ -26,6 +26,7 @@ _SILENCE_SECONDS = 60
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 DISK = fs.LocalFileSystem()
+_region_of = functools.cache(fs.resolve_s3_region)
 
 
 class StoreError(Error):
@@ -92,11 +93,6 @@ def _minio_settings(uri: str) -> dict[str, str]:
 
 def _first_variable(names: tuple[str, ...]) -> str | None:
     return next(filter(None, map(os.environ.get, names)), None)
-
-
-@functools.cache
-def _region_of(bucket: str) -> str:
-    return fs.resolve_s3_region(bucket)
 
 
 @functools.cache

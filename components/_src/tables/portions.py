@@ -11,7 +11,7 @@ import itertools
 import math
 import re
 import socket
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, cast
 
 from tfx_sequences._src.errors import DataError
@@ -20,8 +20,7 @@ from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.tables.discovery import TableFile
 from tfx_sequences._src.tables.readers.delimited import read_head
 from tfx_sequences._src.tables.readers.dialect import Dialect
-from tfx_sequences._src.tables.readers.lines import LineReader
-from tfx_sequences._src.tables.readers.quoting import ends_inside_quotes
+from tfx_sequences._src.tables.readers.lines import LineReader, ends_inside_quotes
 from tfx_sequences._src.tables.readers.text import (
     WHOLE,
     Section,
@@ -179,16 +178,25 @@ def scan_portion(portion: Portion, options: TableOptions) -> PortionScan | None:
         encoding = syntax.encoding or detect_encoding([data])
     except DataError:
         return None
-    first_row = _Cut(start, 0) if data else None
+    first_row, dialect = _Cut(start, 0) if data else None, syntax.dialect
     outside, inside = _QuoteCase(first_row, False), _QuoteCase(None, True)
-    if syntax.dialect and b'"' in data:
-        if syntax.dialect.padded:
+    if dialect and b'"' in data:
+        if dialect.padded:
             return None
-        quotes = _QuoteTracker(syntax.dialect, encoding or "utf-8", options.comment)
-        above = 0 if section.start else syntax.dialect.lines_before
-        outside = _QuoteCase(first_row, quotes.end_inside(data, False, above))
+        codec, delimiter = (encoding or "utf-8").removesuffix("-sig"), dialect.delimiter
+
+        def ends_inside(lines: bytes, begins_inside: bool) -> bool:
+            """Follows the quotes as the reader does, which means skipping the head and comments."""
+            text = io.TextIOWrapper(io.BytesIO(lines), codec, errors="replace")
+            for _ in range(0 if section.start else dialect.lines_before):
+                text.readline()
+            limit = 4 * len(lines)
+            rows = LineReader(text, delimiter, options.comment, limit, begins_inside=begins_inside)
+            return ends_inside_quotes(rows.read(len(lines)), delimiter, begins_inside=begins_inside)
+
+        outside = _QuoteCase(first_row, ends_inside(data, False))
         if section.start:
-            inside = _from_inside(data, start, quotes, outside)
+            inside = _from_inside(data, start, ends_inside, outside)
     return PortionScan(count_lines(data), encoding, outside, inside)
 
 
@@ -217,42 +225,22 @@ def _line_start(file: TextFile, offset: int) -> int | None:
     """Returns the first line start from `offset` on, or None if the line is too long."""
     if not offset:
         return 0
-    rest, at = file.binary(offset - 1), offset - 1
-    while at < offset + _LONGEST_LINE:
-        line, feed, _ = (chunk := rest.read(1 << 16)).partition(b"\n")
-        at += len(line) + len(feed)
-        if feed or not chunk:
-            return at
-    return None
+    line = io.BufferedReader(file.binary(offset - 1), 1 << 16).readline(_LONGEST_LINE)
+    return offset - 1 + len(line) if len(line) < _LONGEST_LINE else None
 
 
-class _QuoteTracker(NamedTuple):
-    """Follows the quotes in raw bytes as the reader does, which means skipping comments."""
-
-    dialect: Dialect
-    encoding: str
-    comment: str | None
-
-    def end_inside(self, data: bytes, begins_inside: bool, lines_above: int = 0) -> bool:
-        encoding, delimiter = self.encoding.removesuffix("-sig"), self.dialect.delimiter
-        text = io.TextIOWrapper(io.BytesIO(data), encoding, errors="replace")
-        for _ in range(lines_above):
-            text.readline()
-        limit = 4 * len(data)
-        lines = LineReader(text, delimiter, self.comment, limit, begins_inside=begins_inside)
-        return ends_inside_quotes(lines.read(len(data)), delimiter, begins_inside=begins_inside)
-
-
-def _from_inside(data: bytes, start: int, quotes: _QuoteTracker, outside: _QuoteCase) -> _QuoteCase:
+def _from_inside(
+    data: bytes, start: int, ends_inside: Callable[[bytes, bool], bool], outside: _QuoteCase
+) -> _QuoteCase:
     """Scans lines that begin inside a value. After one row, both cases nearly always agree."""
     end = 0
     for _ in range(_MOST_TRIES):
         if (quote := data.find(b'"', end)) < 0:
             return _QuoteCase(None, True)
         begin, end = data.rfind(b"\n", 0, quote) + 1, data.find(b"\n", quote) + 1 or len(data)
-        if not quotes.end_inside(data[begin:end], True):
+        if not ends_inside(data[begin:end], True):
             first_row = _Cut(start + end, count_lines(data[:end]))
-            if quotes.end_inside(data[:end], False):
-                return _QuoteCase(first_row, quotes.end_inside(data[end:], False))
+            if ends_inside(data[:end], False):
+                return _QuoteCase(first_row, ends_inside(data[end:], False))
             return _QuoteCase(first_row, outside.ends_inside)
-    return _QuoteCase(None, quotes.end_inside(data[end:], True))
+    return _QuoteCase(None, ends_inside(data[end:], True))

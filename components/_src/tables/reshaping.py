@@ -94,7 +94,7 @@ def _part(cells: Cells, name: str, options: TableOptions) -> pa.Array:
             fit = np.ones(len(texts), bool)
             fit[failing_indices(parse, texts, fit)] = False
             marked = pc.binary_join_element_wise(texts, f" (not {time_format})", "")
-            fitting = parse(texts.filter(fit)) if fit.any() else texts[:0]
+            fitting = parse(texts.filter(pa.array(fit))) if fit.any() else texts[:0]
             texts = pc.replace_with_mask(marked, pa.array(fit), fitting)
     return texts.take(pa.array(column.offsets[:-1], mask=column.lengths == 0))
 

@@ -1,26 +1,91 @@
-"""Guesses a config for a table, and tries it on the table's rows."""
+"""Guesses a config for a table, and tries it by running the real operations on the table's rows."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfx_sequences._src.columnar.columns import Table
+from tfx_sequences._src.columnar.block import table_of
+from tfx_sequences._src.columnar.columns import Column, Table
+from tfx_sequences._src.engine.in_process import InMemoryRun, run_in_memory
+from tfx_sequences._src.engine.operation import Upstream
 from tfx_sequences._src.errors import DataError, listed
+from tfx_sequences._src.options.regrid import RegridOptions
+from tfx_sequences._src.options.window import WindowOptions
+from tfx_sequences._src.report.document import describe_drops
 from tfx_sequences._src.sequences.runs import has_any
+from tfx_sequences._src.transforms.regrid.operation import Regridding
+from tfx_sequences._src.transforms.window.operation import Windowing
 from tfx_sequences.pipeline._src.config.config import Config, load_config
 from tfx_sequences.pipeline._src.config.yaml_text import parse_yaml
-from tfx_sequences.pipeline._src.init import checking, ties
+from tfx_sequences.pipeline._src.init import ties
 from tfx_sequences.pipeline._src.init.column_roles import check_totals, find_roles
 from tfx_sequences.pipeline._src.init.missing import check_markers
 from tfx_sequences.pipeline._src.init.proposal import Proposal, splits_to_try
-from tfx_sequences.pipeline._src.init.sample import ColumnRoles
+from tfx_sequences.pipeline._src.init.sample import ColumnRoles, TableSample
 from tfx_sequences.pipeline._src.init.steps import StepGuess, find_step, with_closures
 from tfx_sequences.pipeline._src.init.task import TaskGuess, check_lacking_target, tasks_to_try
 from tfx_sequences.pipeline._src.init.timeline import Timeline
 
+_ANY = "(any feature)"
 _LONGEST_WINDOW = 24
 _REMEDY = "If a guess is wrong, pass --key, --time, --target or --label."
+
+
+class Findings(NamedTuple):
+    """What SequenceWindower makes of the rows.
+
+    Attributes:
+        windows, classes: How many of them each split has. A forecast has no classes.
+        evaluated: The number of sequences that have windows in the eval split.
+        dropped: A phrase that says what is left out and why.
+    """
+
+    sequences: int
+    evaluated: int
+    gaps: int
+    windows: dict[str, int]
+    classes: dict[str, int]
+    dropped: str
+
+    @property
+    def problem(self) -> str | None:
+        """Says why no model could be trained and evaluated on these windows, if that is so."""
+        for split, count in self.windows.items():
+            if not count:
+                return f"the {split} split gets no window (left out: {self.dropped})"
+            if self.classes.get(split) == 1:
+                return f"all windows of the {split} split are of one class"
+        return None
+
+
+def _count_windows(table: Table, rows: TableSample, options: WindowOptions) -> Findings:
+    """Counts the windows. To save time, one feature marks the blank rows and stands for all."""
+    has_value = has_any(table, options.values_among(table.features))
+    table = table.with_columns({_ANY: Column.of(np.float32([np.nan, 0])[has_value * 1])})
+    options = options.model_copy(update={"features": (_ANY,), "missing": "keep"})
+    run = _run(Windowing, options, table, rows)
+    figures = run.operation.summarize(run.counters).figures
+    classes: dict[str, set[Any]] = {}
+    for block in run.blocks if options.label else ():
+        found = table_of(block)[options.label_name].values.unique().to_pylist()
+        classes.setdefault(block.split, set()).update(found)
+    return Findings(
+        sequences=figures["sequences"],
+        evaluated=figures["sequences_by_split"].get("eval", 0),
+        gaps=figures["gaps"],
+        windows={split: run.counters.counts["rows_out", split] for split in ("train", "eval")},
+        classes={split: len(found) for split, found in classes.items()},
+        dropped=describe_drops(run.counters.counts_under("dropped")),
+    )
+
+
+def _run(
+    kind: type[Regridding | Windowing], options: Any, table: Table, rows: TableSample
+) -> InMemoryRun:
+    """Runs an operation in the reader's time zone, which in a pipeline it gets from the recipe."""
+    options = options.model_copy(update={"timezone": options.timezone or rows.parsed.timezone})
+    return run_in_memory(kind(options, upstream=Upstream(merged_values=rows.merged)), table)
 
 
 class CheckedConfig(NamedTuple):
@@ -28,7 +93,7 @@ class CheckedConfig(NamedTuple):
 
     text: str
     proposal: Proposal
-    findings: checking.Findings
+    findings: Findings
 
 
 def guess_config(first: ColumnRoles, write: Callable[[Proposal], str]) -> CheckedConfig:
@@ -38,9 +103,10 @@ def guess_config(first: ColumnRoles, write: Callable[[Proposal], str]) -> Checke
     for proposal, table in _proposals(roles):
         text = write(proposal)
         windows = load_config(parse_yaml(text, Config)).windows
-        findings = checking.count_windows(table, proposal.roles.rows, windows)
+        findings = _count_windows(table, rows := proposal.roles.rows, windows)
         if not findings.problem:
-            checking.check_features(table, proposal.roles.rows, windows)
+            # One whole window of each sequence raises any error that the features cause.
+            _run(Windowing, windows.model_copy(update={"max_windows": 1}), table, rows)
             return CheckedConfig(text, proposal, findings)
         problem = problem or f"with a step of {proposal.step.as_option()}, {findings.problem}"
     raise DataError(f"{_described(roles)}: {problem}. {_REMEDY}")
@@ -81,10 +147,11 @@ def _proposals(roles: ColumnRoles) -> Iterator[tuple[Proposal, Table]]:
         step = find_step(timeline, zone, must_combine=must_combine)
         is_regridded = must_combine or step.is_imposed
         rows = ties.settle_repeats(roles, task, tied, is_regridded)
+        table = rows.table
         if is_regridded:
             regrid = ties.regrid_options(roles, task, step)
             notes += ties.regrid_notes(roles, step, tied.conflicts, regrid)
-        table = checking.regridded(rows, regrid) if regrid else rows.table
+            table = _run(Regridding, RegridOptions.parse(regrid), table, rows).table()
         step = with_closures(step, Timeline.of(table, key, time) if regrid else timeline, zone)
         labelled = table.take(np.flatnonzero(table[task.predicted].lengths))
         final = Timeline.of(labelled, key, time)

@@ -62,12 +62,12 @@ def _strays(rows: TableSample, name: str) -> tuple[list[str], list[str]] | None:
     is_rare = counts[is_reading].sum() < _FEWEST_NUMBERS * counts.sum()
     if is_rare and is_reading.sum() < _MOST_WORDS:
         return None
-    parts = pc.extract_regex(cells.filter(is_reading), f"^{_MARKED}$")
+    parts = pc.extract_regex(cells.filter(pa.array(is_reading)), f"^{_MARKED}$")
     beside = pa.concat_arrays([parts.field("before"), parts.field("after")])
     marks = [text(mark) for mark in beside.unique().to_pylist() if mark]
     if len(cells) <= _MOST_WORDS and not matches(cells, f"^{NUMBER}$").any():  # As 1st and 2nd.
         return None
-    words = cells.filter(~is_reading)
+    words = cells.filter(pa.array(~is_reading))
     has_fractions = matches(parts.field("number"), r"[.,]").any()
     if len(marks) > _MOST_WORDS or len(words) > (_MOST_STATES if has_fractions else _MOST_WORDS):
         return None

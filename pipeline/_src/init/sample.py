@@ -1,5 +1,4 @@
-"""Reads a table's first rows as TableExampleGen would, and holds the guesses about their columns.
-"""
+"""Reads a table's first rows as TableExampleGen would, and holds the roles guessed so far."""
 
 import dataclasses
 import functools

@@ -123,10 +123,8 @@ def _note(ways: Spellings) -> str | None:
             return f"{one} and {other.value!r} are read as the same boolean"
     if place := ways.get(_Spelling("too_fine")):
         return f"{place} has more digits than float32 tells apart"
-    suspects = [_Spelling("odd")]
-    suspects += [
-        _Spelling(name) for name, other in _COUNTERPARTS.items() if _Spelling(other) in ways
-    ]
+    paired = [name for name, other in _COUNTERPARTS.items() if _Spelling(other) in ways]
+    suspects = [_Spelling(name) for name in ("odd", *paired)]
     padded = max((way for way in ways if way.name == "padded"), default=None)
     decimals = [int(way.detail) for way in ways if way.name == "decimals"]
     if padded and min(decimals) < int(padded.detail):

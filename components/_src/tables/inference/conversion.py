@@ -1,5 +1,6 @@
 """Collects the evidence of some cells, and converts them once their columns' types are known."""
 
+import collections
 import dataclasses
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -18,11 +19,7 @@ from tfx_sequences._src.tables.inference import collisions, epochs, forms
 from tfx_sequences._src.tables.inference.forms import are_numbers, plain_numbers
 from tfx_sequences._src.tables.inference.numerals import Decimals, as_float32, plain_numerals
 from tfx_sequences._src.tables.inference.readings import STORED_AS_TEXT, ColumnReading, Observation
-from tfx_sequences._src.tables.inference.repeated_hours import (
-    NearClockChange,
-    with_identifiers,
-    with_later_moments,
-)
+from tfx_sequences._src.tables.inference.repeated_hours import NearClockChange
 from tfx_sequences._src.tables.inference.timestamps import convert_times
 from tfx_sequences._src.tables.missing import OriginalCells, cleaned_values, fill_empty_rows
 from tfx_sequences._src.time.times import format_times
@@ -50,7 +47,17 @@ class ConvertedRows(NamedTuple):
     near_changes: list[NearClockChange]
 
     def with_second_passes(self, second: Collection[Place]) -> "ConvertedRows":
-        return self._replace(table=with_later_moments(self.table, self.near_changes, second))
+        """Gives each time that is in `second` its later moment."""
+        table, by_column = self.table, collections.defaultdict(list)
+        for each in (each for each in self.near_changes if each.place in second):
+            by_column[each.place.column].append(each)
+        for name, found in by_column.items():
+            column = table[name]
+            chosen = np.isin(np.arange(len(column.values)), [each.value for each in found])
+            later = format_times(np.array([each.later for each in found])).cast(TYPES["text"])
+            values = pc.replace_with_mask(column.values, pa.array(chosen), later)
+            table = table.with_columns({name: Column(values, column.rows, column.lengths)})
+        return self._replace(table=table)
 
     def kept(self) -> Table:
         if not (masks := [rows for rows in self.dropped.values() if rows.any()]):
@@ -81,8 +88,10 @@ def convert(
             values = _convert_column(cells, name, readings[name], name in options.column_types)
         columns[name] = Column(values, rows, column.lengths)
     table = Table(rows, columns)
-    identifiers = [name for name, reading in readings.items() if reading.type in ("text", "int")]
-    near_changes = with_identifiers(near_changes, table.select(identifiers))
+    if near_changes:
+        identifiers = table.select([n for n, r in readings.items() if r.type in ("text", "int")])
+        for at, row in enumerate(identifiers.take([each.row for each in near_changes]).to_dicts()):
+            near_changes[at] = near_changes[at]._replace(identifiers=(*map(tuple, row.values()),))
     return ConvertedRows(table, {"ambiguous_times": ambiguous}, near_changes)
 
 
@@ -101,7 +110,11 @@ def _convert_column(cells: Cells, name: str, reading: ColumnReading, is_declared
             _require(are_numbers(texts, mark))
         if reading.type in epochs.UNITS:
             return _epoch_times(plain, reading)
-        return _integers(plain) if reading.type == "int" else _floats(plain)
+        if reading.type == "int":
+            return _integers(plain)
+        if (floats := as_float32(plain.cast(pa.float64()).to_numpy())) is None:
+            raise pa.ArrowInvalid("a value is beyond float32")
+        return floats
 
     try:
         return converter(values)
@@ -165,12 +178,6 @@ def _integers(values: pa.Array) -> pa.Array:
     return pc.replace_with_mask(exact, powers, floats.cast(pa.int64(), safe=False))
 
 
-def _floats(values: pa.Array) -> pa.Array:
-    if (floats := as_float32(values.cast(pa.float64()).to_numpy())) is None:
-        raise pa.ArrowInvalid("a value is beyond float32")
-    return floats
-
-
 class _NumberColumn(NamedTuple):
     """A column of plain numbers. `lengths` are as in `Column`."""
 
@@ -227,15 +234,14 @@ def observe_cells(
     """Joins parts that have one `join_key`, and returns them with each column's evidence."""
     whole, declared = join_cells(parts), options.declared_types
     cells, written = _cleaned(whole, whole.columns.keys() - declared.keys(), options)
+    filled = [part for part in parts if len(part.lines)]
     texts, numbers, seen = {}, {}, []
     for name, column in cells.columns.items():
         may_be_numbers = declared.get(name, "float") in ("int", "float")
         if numerals := plain_numerals(column.values) if may_be_numbers else None:
-            spellings = (
-                {} if name in declared else collisions.number_spellings(cells, name, numerals)
-            )
+            ways = {} if name in declared else collisions.number_spellings(cells, name, numerals)
             lengths = np.array(column.lengths) if column.width is None else column.width
-            numbers[name] = _NumberColumn(Decimals.of(numerals), lengths, spellings)
+            numbers[name] = _NumberColumn(Decimals.of(numerals), lengths, ways)
             found = [forms.observe(cells, name, numerals)]
         else:
             texts[name] = column
@@ -243,12 +249,9 @@ def observe_cells(
             found = [observe(cells, name)]
             # Files are observed apart where one file's text would hide the next one's numbers, or
             # where years that differ by file would suggest a wrong order.
-            filled_parts = [part for part in parts if len(part.lines)]
-            if len(filled_parts) > 1 and (found[0].keys() == {"text"} or "year_first" in found[0]):
+            if len(filled) > 1 and (found[0].keys() == {"text"} or "year_first" in found[0]):
                 changed = written.keys() & {name}
-                found = [
-                    observe(_cleaned(part, changed, options)[0], name) for part in filled_parts
-                ]
+                found = [observe(_cleaned(part, changed, options)[0], name) for part in filled]
             if name in written and cells.typed.get(name) == "text":
                 found.append({STORED_AS_TEXT: whole.place(name, 0)})
         seen += [Observation(name, cells.style, evidence) for evidence in found]

@@ -96,12 +96,13 @@ def _by_pattern(
     rest, places = pc.utf8_lower(texts), np.arange(len(texts))
     for pattern in patterns:
         found = pc.extract_regex(rest, f"^{pattern}$")
-        if (fits := found.is_valid().to_numpy(zero_copy_only=False)).any():
+        if found.null_count < len(found):
+            fits, groups = found.is_valid().to_numpy(zero_copy_only=False), found.drop_null()
             names = [field.name for field in found.type]
-            yield pattern, places[fits], dict(zip(names, found.filter(fits).flatten(), strict=True))
-            if fits.all():
-                return
-            rest, places = rest.filter(~fits), places[~fits]
+            yield pattern, places[fits], dict(zip(names, groups.flatten(), strict=True))
+            rest, places = rest.filter(found.is_null()), places[~fits]
+        if not len(rest):
+            return
 
 
 def any_of(patterns: Iterable[str]) -> str:

@@ -36,9 +36,7 @@ class FittedReadings(NamedTuple):
     ) -> "FittedReadings":
         return cls(
             types={name: r.type for name, r in readings.items()},
-            decimal={
-                name: dict(sorted(r.marks.items())) for name, r in readings.items() if r.marks
-            },
+            decimal={n: dict(sorted(r.marks.items())) for n, r in readings.items() if r.marks},
             day_first={n: r.day_first for n, r in readings.items() if r.day_first is not None},
             intervals={n: r.intervals for n, r in readings.items() if r.intervals is not None},
             recent_epochs=[name for name, r in readings.items() if r.is_recent],

@@ -6,17 +6,14 @@ shows where the clock goes back, however the file was divided.
 
 import collections
 import itertools
-from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from tfx_sequences._src.columnar.columns import TYPES, Column, Table
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.tables.cells import Place
-from tfx_sequences._src.time import times, zones
+from tfx_sequences._src.time import zones
 
 _HALF_HOUR = 1800 * zones.SECOND
 
@@ -65,18 +62,6 @@ def are_near(clocks: np.ndarray, zone: str) -> np.ndarray:
     return np.any([come_twice(clocks + n * _HALF_HOUR, zone) for n in range(-2, 3)], axis=0)
 
 
-def with_identifiers(
-    nearby: Sequence[NearClockChange], identifiers: Table
-) -> list[NearClockChange]:
-    if not nearby:
-        return []
-    rows = identifiers.take([each.row for each in nearby]).to_dicts()
-    return [
-        each._replace(identifiers=tuple(tuple(values) for values in row.values()))
-        for each, row in zip(nearby, rows, strict=True)
-    ]
-
-
 def infer(nearby: Iterable[NearClockChange]) -> InferredHours:
     """Infers the passes from what all parts have recorded, in any order."""
     changes: dict[Hashable, dict[Place, NearClockChange]] = collections.defaultdict(dict)
@@ -94,22 +79,6 @@ def infer(nearby: Iterable[NearClockChange]) -> InferredHours:
             else:
                 inferred.second.update(each.place for each in second)
     return inferred
-
-
-def with_later_moments(
-    table: Table, nearby: Iterable[NearClockChange], second: Collection[Place]
-) -> Table:
-    """Gives each time that is in `second` its later moment."""
-    by_column = collections.defaultdict(list)
-    for each in (each for each in nearby if each.place in second):
-        by_column[each.place.column].append(each)
-    for name, found in by_column.items():
-        column = table[name]
-        chosen = np.isin(np.arange(len(column.values)), [each.value for each in found])
-        later = times.format_times(np.array([each.later for each in found])).cast(TYPES["text"])
-        values = pc.replace_with_mask(column.values, pa.array(chosen), later)
-        table = table.with_columns({name: Column(values, column.rows, column.lengths)})
-    return table
 
 
 def _runs(rows: Sequence[NearClockChange]) -> Iterator[tuple[list[NearClockChange], int]]:

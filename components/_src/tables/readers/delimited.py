@@ -14,8 +14,13 @@ from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.tables.cells import Cells, TextBytes, with_comment_advice
 from tfx_sequences._src.tables.missing import without_missing
 from tfx_sequences._src.tables.readers.dialect import Dialect, StrayHeaders, find_dialect
-from tfx_sequences._src.tables.readers.lines import BOM, LineReader
-from tfx_sequences._src.tables.readers.quoting import RowShapes, row_shapes, row_texts
+from tfx_sequences._src.tables.readers.lines import (
+    BOM,
+    LineReader,
+    RowShapes,
+    row_shapes,
+    row_texts,
+)
 from tfx_sequences._src.tables.readers.text import WHOLE, Section, TextFile, open_text
 
 _SAMPLE_LINES = 100

@@ -15,8 +15,7 @@ from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.tables.cells import TextBytes, comment_mark
 from tfx_sequences._src.tables.inference import forms
 from tfx_sequences._src.tables.missing import MISSING, missing_words
-from tfx_sequences._src.tables.readers.lines import WHITESPACE, without_padding
-from tfx_sequences._src.tables.readers.quoting import split_rows
+from tfx_sequences._src.tables.readers.lines import WHITESPACE, split_rows, without_padding
 
 # Where two fit equally well, the earlier is the less likely to stand inside values.
 _DELIMITERS = ("\t", ";", "|", ",")
@@ -180,8 +179,10 @@ def _find_header(rows: Sequence[_HeadRow], width: int) -> int:
         named = all(row.cells[i : i + 1] not in ([], [""]) for i in used)
         named = named or (len(row.cells) == width and _names_all_values(row, rows[at + 1 :]))
         if named and not row.cells[0].startswith("# " if len(row.cells) == width else "#"):
-            wordy = len(row.cells) != width and _is_header(rows[at + 1 :], width)
-            if not wordy:
+            # A title of several cells is followed by a header that has the rows' own width.
+            below = rows[at + 1 :]
+            may_be_title = len(row.cells) != width and below and len(below[0].cells) == width
+            if not (may_be_title and _names_all_values(below[0], below[1:])):
                 return _header_with_gaps(rows, at, width)
     return 0
 
@@ -197,10 +198,6 @@ def _header_with_gaps(rows: Sequence[_HeadRow], at: int, width: int) -> int:
             break
         at -= 1
     return at
-
-
-def _is_header(rows: Sequence[_HeadRow], width: int) -> bool:
-    return bool(rows) and len(rows[0].cells) == width and _names_all_values(rows[0], rows[1:])
 
 
 def _names_values(row: _HeadRow, below: Sequence[_HeadRow]) -> bool:

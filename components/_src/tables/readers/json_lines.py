@@ -14,13 +14,7 @@ import pyarrow.compute as pc
 from tfx_sequences._src.columnar.columns import Column, grouped
 from tfx_sequences._src.errors import DataError, check_limit, quoted
 from tfx_sequences._src.options.table import TableOptions
-from tfx_sequences._src.tables.cells import (
-    Cells,
-    TextBytes,
-    comment_mark,
-    matches_whole,
-    with_comment_advice,
-)
+from tfx_sequences._src.tables.cells import Cells, TextBytes, matches_whole, with_comment_advice
 from tfx_sequences._src.tables.missing import without_missing
 from tfx_sequences._src.tables.readers.text import WHOLE, Section, count_lines, open_text
 
@@ -66,19 +60,6 @@ def read_json_lines(
                     cells.dialect = {"encoding": encoding}
                     yield cells
                 before += count_lines(data)
-
-
-def _flat_cells(path: str, data: bytes, before: int, options: TableOptions) -> Cells | None:
-    may_be_comments = (options.comment or "").startswith("{")
-    rows = count_lines(data) + 1
-    if may_be_comments or len(data) > options.max_record_bytes or rows <= _FEW_LINES:
-        return None
-    most = min(options.most_columns("jsonl"), _MOST_CELLS // rows)
-    if not (found := _flat_columns(data, options.columns_to_read, most)):
-        return None
-    columns = {name: without_missing(c, options.missing_values) for name, c in found.items()}
-    rows = next(iter(columns.values())).rows
-    return Cells(path, "jsonl", before + 1 + np.arange(rows), columns)
 
 
 def _parsed_cells(path: str, lines: str, before: int, options: TableOptions) -> Iterator[Cells]:
@@ -140,25 +121,20 @@ def _parse(
         if len(by_name := dict(fields)) < len(fields):
             fields += remaining
             by_name = dict(fields)
-            _check_repeats(fields, by_name)
+            for name in (name for name, values in fields if values != by_name[name]):
+                raise DataError(
+                    f"column {name!r}: two keys give it different values. "
+                    "Rename one, or leave it out of columns."
+                )
         return by_name
     except RecursionError:
         raise DataError(f"{path}, line {number}: the values are nested too deeply.") from None
     except json.JSONDecodeError as error:
-        advice = "" if comment_mark(line) else " In JSON Lines, each line is one whole object."
         where = f"{path}, line {number}, column {error.pos + 1}"
-        raise with_comment_advice(DataError(f"{where}: {error.msg}.{advice}"), line) from None
+        problem = DataError(f"{where}: {error.msg}. In JSON Lines, each line is one whole object.")
+        raise with_comment_advice(problem, line) from None
     except DataError as error:
         raise DataError(f"{path}, line {number}, {error}") from None
-
-
-def _check_repeats(fields: list[_Field], by_name: dict[str, list[str]]) -> None:
-    for name, values in fields:
-        if values != by_name[name]:
-            raise DataError(
-                f"column {name!r}: two keys give it different values. "
-                "Rename one, or leave it out of columns."
-            )
 
 
 def _fields(row: tuple[Any, ...], only: Collection[str], prefix: str = "") -> Iterator[_Field]:
@@ -198,16 +174,14 @@ def _column(name: str, by_row: dict[int, list[str]], rows: int, options: TableOp
     return without_missing(Column(values, rows, lengths), options.missing_values)
 
 
-def _flat_columns(data: bytes, only: Collection[str], most: int) -> dict[str, Column] | None:
-    """Parses lines of flat objects without a loop over rows, or returns None if they are not such.
+def _flat_cells(path: str, data: bytes, before: int, options: TableOptions) -> Cells | None:
+    """Parses lines of flat objects without a loop over rows, or leaves them to Python's parser.
 
     A pattern proves that the objects are flat. Their punctuation then shows where each value lies.
-
-    Args:
-        only: If it names any columns, the others are returned without values.
-        most: Lines with more distinct keys than this are left to Python's parser.
     """
-    if len(data) >= 2**31 or not matches_whole(data, _LINES):
+    if count_lines(data) < _FEW_LINES or len(data) > min(options.max_record_bytes, 2**31 - 1):
+        return None
+    if (options.comment or "").startswith("{") or not matches_whole(data, _LINES):
         return None
     codes = np.frombuffer(data, np.uint8)
     marks = _punctuation(codes)
@@ -220,14 +194,14 @@ def _flat_columns(data: bytes, only: Collection[str], most: int) -> dict[str, Co
     rows = int(row_of[-1]) + 1
 
     keys = pieces.take(colons - 1).dictionary_encode()  # Each is like `, "name":`.
-    if len(keys.dictionary) > most:
+    if len(keys.dictionary) > min(options.most_columns("jsonl"), _MOST_CELLS // rows):
         return None
     key_names = [json.loads(key[1:-1]).strip() for key in keys.dictionary.to_pylist()]
     names = list(dict.fromkeys(key_names))
     numbers = {name: number for number, name in enumerate(names)}
     name_of = np.array([numbers[name] for name in key_names]).take(keys.indices.to_numpy())
 
-    columns = {}
+    columns, only = {}, options.columns_to_read
     for number, pairs in grouped(name_of):
         name, own_rows = names[number], row_of.take(pairs)
         if only and name not in only:
@@ -240,8 +214,8 @@ def _flat_columns(data: bytes, only: Collection[str], most: int) -> dict[str, Co
         except UnicodeEncodeError:
             return None
         lengths = 1 if len(values) == rows else np.bincount(own_rows[present], minlength=rows)
-        columns[name] = Column(values, rows, lengths)
-    return columns
+        columns[name] = without_missing(Column(values, rows, lengths), options.missing_values)
+    return Cells(path, "jsonl", before + 1 + np.arange(rows), columns)
 
 
 def _punctuation(codes: np.ndarray) -> np.ndarray:

@@ -1,6 +1,9 @@
-"""Reads delimited text as whole lines or whole rows, without comments or padding.
+"""Divides delimited text into lines, rows and cells, by the quoting rule of CSV.
 
-Arrow then parses those pieces from memory. Its streaming reader would read a Python file from a
+`_quote_bounds` implements the rule, and everything else is built on it. Python's `csv` module is
+not used, because its limit on the size of a cell is one setting for the whole process.
+
+Arrow parses pieces of whole rows from memory. Its streaming reader would read a Python file from a
 thread of its own, and deadlocks if it is dropped before the file's end, as it is after any error.
 """
 
@@ -8,8 +11,12 @@ import io
 import re
 import tempfile
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from tfx_sequences._src.tables.readers.quoting import ends_inside_quotes, row_ends
+import numpy as np
+import pyarrow as pa
+
+from tfx_sequences._src.tables.cells import matches_whole
 
 BOM = "\ufeff"
 WHITESPACE = "whitespace"
@@ -17,6 +24,164 @@ WHITESPACE = "whitespace"
 _LINE_STEP, _ROW_STEP = 1 << 20, 1 << 16
 _QUOTED_OR_BLANKS = re.compile(r'(?<![^ \t\n])("(?:[^"\n]|"")*")|[ \t]+')
 _BLANKS = re.compile(r"[ \t]{2,}|\t")
+_LINE_END = ord("\n")
+
+
+def _codes(data: bytes) -> np.ndarray:
+    """Returns the bytes without pairs of quotes, since a pair never opens or closes a value."""
+    return np.frombuffer(data.replace(b'""', b""), np.uint8)
+
+
+def _are_separators(codes: np.ndarray, delimiter: str) -> np.ndarray:
+    return (codes == ord(delimiter)) | (codes == _LINE_END)
+
+
+def _quote_bounds(codes: np.ndarray, delimiter: str) -> np.ndarray:
+    """Returns the positions of the quotes that open and close values, which alternate.
+
+    A quote at the start of a cell opens a value, or closes one that is open. Any other quote closes
+    a value or is plain text, as in `5"`. So a value is open exactly after an odd number of
+    consecutive quotes of the first kind.
+    """
+    quotes = np.flatnonzero(codes == ord('"'))
+    can_open = _are_separators(codes[quotes - 1], delimiter) | (quotes == 0)
+    streak = np.cumsum(can_open, dtype=np.int32)
+    streak -= np.maximum.accumulate(streak * ~can_open)
+    return quotes[np.diff(streak & 1 == 1, prepend=False)]
+
+
+def _are_unquoted(data: bytes, delimiter: str, mark: str) -> np.ndarray:
+    """Returns, for each occurrence of `mark`, whether it lies outside quoted values."""
+    codes = _codes(data)
+    marks = np.flatnonzero(codes == ord(mark))
+    return np.searchsorted(_quote_bounds(codes, delimiter), marks) % 2 == 0
+
+
+def _positions(data: bytes | bytearray, mark: str) -> np.ndarray:
+    return np.flatnonzero(np.frombuffer(data, np.uint8) == ord(mark))
+
+
+def _as_inside(data: bytes, begins_inside: bool) -> bytes:
+    return b'"' + data if begins_inside else data
+
+
+def ends_inside_quotes(data: bytes, delimiter: str, *, begins_inside: bool = False) -> bool:
+    """Returns whether some whole lines end inside a quoted value."""
+
+    def is_open_after(lines: bytes, inside: bool) -> bool:
+        return len(_quote_bounds(_codes(_as_inside(lines, inside)), delimiter)) % 2 == 1
+
+    if b'"' not in data:
+        return begins_inside
+    # The last line with a quote usually ends outside, whether it begins inside a value or not.
+    start = data.rfind(b"\n", 0, data.rfind(b'"')) + 1
+    if start and not any(is_open_after(data[start:], inside) for inside in (False, True)):
+        return False
+    return is_open_after(data, begins_inside)
+
+
+def row_ends(data: bytes, delimiter: str, *, begins_inside: bool = False) -> np.ndarray:
+    """Returns the offset after each line break that ends a row."""
+    ends_row = _are_unquoted(_as_inside(data, begins_inside), delimiter, "\n")
+    return _positions(data, "\n")[ends_row] + 1
+
+
+class RowShapes(NamedTuple):
+    """Describes where the rows of a piece of text lie, and how wide they are.
+
+    Attributes:
+        lines_above: The number of lines above each row.
+        cells: The number of cells in each row.
+        line_count: The number of lines. A row has several if a quoted value holds a line break.
+        misquoted: The rows of several lines in which a quote is not closed at the end of its cell.
+            Such a quote has probably swallowed other rows.
+    """
+
+    lines_above: np.ndarray
+    cells: np.ndarray
+    line_count: int
+    misquoted: np.ndarray
+
+
+def row_shapes(piece: bytes, delimiter: str) -> RowShapes:
+    """Measures the rows of `piece`, which is not empty and begins with a row."""
+    if not piece.endswith(b"\n"):
+        piece += b"\n"
+    quotes_matter = b'"' in piece and not _has_only_plain_quotes(piece, delimiter)
+    codes = _codes(piece) if quotes_matter else np.frombuffer(piece, np.uint8)
+    line_starts = _line_starts(codes)
+    lines_above, misquoted = np.arange(len(line_starts)), np.zeros(0, np.int64)
+    is_delimiter = codes == ord(delimiter)
+    if quotes_matter:
+        bounds = _quote_bounds(codes, delimiter)
+        lengths = np.diff(bounds, prepend=0, append=len(codes))
+        is_outside = np.repeat(np.arange(len(lengths)) & 1 == 0, lengths)
+        is_delimiter &= is_outside
+        begins_row = np.append(True, is_outside[line_starts[1:] - 1])
+        lines_above = np.flatnonzero(begins_row)
+        if not begins_row.all():
+            lines = np.searchsorted(line_starts, _bad_closes(codes, bounds, delimiter), "right") - 1
+            misquoted = np.searchsorted(lines_above, lines[~begins_row[lines]]) - 1
+    starts = line_starts[lines_above]
+    # The last row is counted apart, since it may be huge and `reduceat` copies what it adds.
+    others, last = np.split(is_delimiter, starts[-1:])
+    delimiters = np.add.reduceat(others, starts[:-1], dtype=np.int32)
+    cells = np.append(delimiters, np.count_nonzero(last)) + 1
+    return RowShapes(lines_above, cells, len(line_starts), misquoted)
+
+
+def _has_only_plain_quotes(piece: bytes, delimiter: str) -> bool:
+    """Proves quickly that no separator is quoted, as in most files that quote every cell."""
+    ends = rf"\x{ord(delimiter):02x}\n"
+    cell = rf'(?:"[^"{ends}]*")*(?:[^"{ends}][^{ends}]*)?'
+    return matches_whole(piece, rf"{cell}(?:[{ends}]{cell})*")
+
+
+def _bad_closes(codes: np.ndarray, bounds: np.ndarray, delimiter: str) -> np.ndarray:
+    """Returns where a quoted value ends before its cell does, or is cut off by the text's end."""
+    closes = bounds[1::2]
+    early = closes[~_are_separators(codes[closes + 1], delimiter)]
+    return np.append(early, len(codes) - 1) if len(bounds) % 2 else early
+
+
+def row_texts(piece: bytes, shapes: RowShapes) -> pa.Array:
+    """Returns each row with its line break, without copying the text."""
+    starts = _line_starts(np.frombuffer(piece, np.uint8))[shapes.lines_above]
+    buffers = [None, pa.py_buffer(np.append(starts, len(piece))), pa.py_buffer(piece)]
+    return pa.Array.from_buffers(pa.large_string(), len(starts), buffers)
+
+
+def _line_starts(codes: np.ndarray) -> np.ndarray:
+    return np.append(0, np.flatnonzero(codes[:-1] == _LINE_END) + 1)
+
+
+def split_rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """Yields each row's number of lines and its stripped values. Spaces may precede a quote.
+
+    This is for a file's first lines, which hold no NUL. Arrow parses the rest much faster.
+    """
+    if '"' not in text:
+        for line in text.split("\n"):
+            yield 1, list(map(str.strip, line.split(delimiter)))
+        return
+    data = tight = text.encode()
+    if delimiter != " " and b' "' in data:
+        tight = re.sub(rf'(?<![^\x{ord(delimiter):02x}\n]) +"'.encode(), b'"', data)
+    marked = np.frombuffer(data, np.uint8).copy()
+    marked[_positions(data, delimiter)[_are_unquoted(tight, delimiter, delimiter)]] = 0
+    marked[_positions(data, "\n")[_are_unquoted(tight, delimiter, "\n")]] = 0xFF  # Never in UTF-8.
+    for row in marked.tobytes().split(b"\xff"):
+        values = [_unquoted(c) if '"' in c else c.strip() for c in row.decode().split("\0")]
+        yield row.removesuffix(b"\n").count(b"\n") + 1, values
+
+
+def _unquoted(cell: str) -> str:
+    if cell[0] == cell[-1] == '"' and cell.count('"') == 2:  # This is the usual case.
+        return cell[1:-1].strip()
+    if not cell.lstrip(" ").startswith('"'):
+        return cell.strip()
+    quoted, _, rest = cell.partition('"')[2].replace('""', "\0").partition('"')
+    return (quoted.replace("\0", '"') + rest.replace("\0", '""')).strip()
 
 
 def without_padding(lines: str) -> str:

@@ -41,10 +41,9 @@ class _Cursor(io.BufferedIOBase):
         return True
 
     def read(self, size: int | None = -1, /) -> bytes:
-        size = -1 if size is None else size
         if self._stop is not None:
             left = self._stop - self._at
-            size = left if size < 0 else min(size, left)
+            size = left if size is None or size < 0 else min(size, left)
         self._file.seek(self._at)
         data = self._file.read(size)
         self._at += len(data)

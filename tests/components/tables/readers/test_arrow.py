@@ -23,6 +23,14 @@ def test_parquet_times_without_a_zone_are_in_the_given_one(lab):
     ]
 
 
+def test_an_index_and_periods_of_pandas_are_in_the_given_zone(lab):
+    frame = pd.DataFrame({"month": pd.period_range("2021-07", periods=1, freq="M")})
+    file = frame.set_index(pd.DatetimeIndex(["2021-07-01T12:00"])).to_parquet()
+    assert lab.tables({"a.parquet": file}, **BERLIN).rows("rows") == [
+        {"index": utc("2021-07-01T10"), "month": utc("2021-06-30T22")}
+    ]
+
+
 def test_parquet_columns_of_one_name_are_refused(lab):
     with pytest.raises(tfxs.DataError, match=r"two columns are named 'a\.b'"):
         lab.tables({"a.parquet": as_parquet({"a.b": [2], "a": [{"b": 1}]})})

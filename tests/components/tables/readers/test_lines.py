@@ -7,7 +7,7 @@ import itertools
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tfx_sequences._src.tables.readers.quoting import (
+from tfx_sequences._src.tables.readers.lines import (
     ends_inside_quotes,
     row_shapes,
     row_texts,
