@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
-from tests.support.in_memory import run_operation
+from tfx_sequences._src.engine.in_process import run_in_memory
 from tfx_sequences._src.options.window import WindowOptions
 from tfx_sequences._src.tables.discovery import find_tables
 from tfx_sequences._src.transforms.read import TableReading
@@ -60,19 +60,22 @@ class WrittenConfig:
         data = self.config.data
         files, _ = find_tables(data.input_base, "rows", file_pattern=data.file_pattern)
         reading = TableReading(data)
-        blocks, _ = run_operation(reading, reading.read(files), ["rows"])
+        blocks = run_in_memory(reading, reading.read(files)).blocks
         if self.config.regrid:
-            blocks, _ = run_operation(Regridding(self.config.regrid), blocks, ["rows"])
+            blocks = run_in_memory(Regridding(self.config.regrid), blocks).blocks
         return blocks
 
-    def run(self, options):
-        return run_operation(Windowing(options), self.rows, ["rows"])
+    @functools.cached_property
+    def windows(self):
+        """The run of SequenceWindower with the config's own options."""
+        return run_in_memory(Windowing(self.config.windows), self.rows)
 
     def histories(self, length, feature="value"):
         """Returns every window of this length, without targets, labels or splits."""
         kept = ("sequence_key", "order_by", "max_gap", "timezone", "ties", "missing", "features")
         options = {k: v for k, v in section(self.config.windows).items() if k in kept}
-        blocks, _ = self.run(WindowOptions.parse({**options, "length": length}))
+        windowing = Windowing(WindowOptions.parse({**options, "length": length}))
+        blocks = run_in_memory(windowing, self.rows).blocks
         windows = [window for block in blocks for window in block.to_dicts()]
         windows.sort(key=lambda window: [window[name] for name in (*self.key, "window_end")])
         return np.array([window[feature] for window in windows])
@@ -85,7 +88,7 @@ def init(cli):
     def run(*arguments):
         Path("out.yaml").unlink(missing_ok=True)
         written = WrittenConfig(cli("init", *arguments, "--output", "out.yaml"))
-        made = written.run(written.config.windows)[1]["rows_out"]
+        made = written.windows.report(["rows"])["rows_out"]
         assert f"train {made['train']:,}, eval {made['eval']:,} " in written.shown
         return written
 

@@ -1,5 +1,6 @@
 """S3 servers on loopback, which both `s3://` and `minio://` then lead to."""
 
+import functools
 import os
 import shutil
 import socket
@@ -37,19 +38,25 @@ def _lead_to(endpoint, monkeypatch):
         monkeypatch.delenv(name, raising=False)
 
 
-@pytest.fixture
-def s3(monkeypatch):
-    """boto3's client for moto's server, which has one empty bucket."""
-    import boto3
+@functools.cache
+def _moto():
+    """The address of moto's server. It ends with the process, since stopping it takes a while."""
     from moto.server import ThreadedMotoServer
 
     server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
     server.start()
-    _lead_to("http://{}:{}".format(*server.get_host_and_port()), monkeypatch)
+    return "http://{}:{}".format(*server.get_host_and_port())
+
+
+@pytest.fixture
+def s3(monkeypatch):
+    """boto3's client for moto's server, which has one empty bucket."""
+    import boto3
+
+    _lead_to(_moto(), monkeypatch)
     bucket = boto3.resource("s3").create_bucket(Bucket=BUCKET)
     yield bucket.meta.client
-    bucket.objects.delete()  # All of moto's servers in a process share their state.
-    server.stop()
+    bucket.objects.delete()
 
 
 @pytest.fixture(scope="module")

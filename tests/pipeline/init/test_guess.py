@@ -28,7 +28,7 @@ def test_sequences_that_end_apart_are_each_split(init):
         for unit, life in lives.items()
     ]
     found = init(save(pd.concat(parts)))
-    blocks, _ = found.run(found.config.windows)
+    blocks = found.windows.blocks
     evaluated = {w["unit"][0] for b in blocks if b.split == "eval" for w in b.to_dicts()}
     assert (found.config.windows.split_each_sequence, evaluated) == (True, set(lives))
 

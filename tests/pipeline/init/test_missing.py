@@ -58,7 +58,7 @@ def test_none_is_a_class_whatever_else_is_missing(init, refusal, odd, before):
     save(frame(value=[1, odd, odd, "NA", *wave(116)], fault=faults))
     flags = advised(refusal("t.csv", "--target", "value"), before) if before else []
     found = init("t.csv", *flags)
-    blocks, _ = found.run(found.config.windows)
+    blocks = found.windows.blocks
     labels = {window["label"][0] for block in blocks for window in block.to_dicts()}
     assert (found.config.task.type, labels) == ("multiclass", {b"None", b"Leak", b"Jam"})
     assert np.isnan(found.histories(1)).sum() == (3 if before else 1)

@@ -85,6 +85,6 @@ def test_events_in_opening_hours_are_summed_across_nights(init):
 def test_each_sequence_is_split_by_its_rows_and_not_by_the_hours(init):
     table = pd.concat([frame(OFFICE[:end], shop=f"s{end}") for end in (400, 800, 1600)])
     found = init(save(table))
-    made = found.run(found.config.windows)[1]["rows_out"]
+    made = found.windows.report(["rows"])["rows_out"]
     assert found.config.windows.split_each_sequence
     assert 0.12 < made["eval"] / len(table) < 0.25

@@ -52,13 +52,13 @@ def test_amounts_are_summed_and_levels_averaged(init):
 @pytest.mark.parametrize("is_numbered", [False, True])
 def test_overlapping_exports_of_amounts(init, refusal, is_numbered):
     random = np.random.default_rng(0)
-    times = HOURS[0] + pd.to_timedelta(random.integers(30, 560, 3000).cumsum(), "s")
-    sales = pd.DataFrame({"when": times, "amount": random.integers(1, 90, 3000)})
-    exports = [sales[:2000], sales[1000:].reset_index(drop=True)]
+    times = HOURS[0] + pd.to_timedelta(random.integers(30, 560, 1400).cumsum(), "s")
+    sales = pd.DataFrame({"when": times, "amount": random.integers(1, 90, 1400)})
+    exports = [sales[:1200], sales[200:].reset_index(drop=True)]
     for number, export in enumerate(exports):
         save(export, f"d/2024-0{number + 1}.csv", index=is_numbered)
     message = refusal("d")
-    assert "1,000 of 4,000 rows repeat" in message
+    assert "1,000 of 2,400 rows repeat" in message
     for before, rows in (("overlap, pass", sales), ("a sale, pass", pd.concat(exports))):
         expected = rows.resample("10min", on="when").sum()
         assert_windows(init("d", *advised(message, before)), expected, feature="amount")
