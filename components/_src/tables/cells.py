@@ -160,7 +160,6 @@ class Cells:
             folders or columns, in which `NA` is never a missing value.
         skipped: The number of lines without data before and among these rows, by reason.
         dialect: The options that say how a text file was read, such as its `encoding`.
-        fault: The number of a portion that could not be read to its end, and the error's message.
         joined: If the rows come from several files, each path with the row that follows its last.
     """
 
@@ -171,7 +170,6 @@ class Cells:
     typed: dict[str, str] = dataclasses.field(default_factory=dict)
     skipped: dict[str, int] = dataclasses.field(default_factory=dict)
     dialect: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    fault: tuple[int, str] | None = None
     joined: Sequence[tuple[str, int]] = ()
 
     def required(self, name: str) -> Column:
