@@ -22,6 +22,13 @@ sizes = st.builds(
     group=one_of([100, 200, 500, 1 << 20]),
     shard=one_of([300, 1 << 20]),
 )
+# A few ranges and shards, for rules that do not depend on a range having only a row or two.
+coarse_sizes = st.builds(
+    memory.Sizes,
+    block=one_of([400, 1 << 20]),
+    group=one_of([600, 1500, 1 << 20]),
+    shard=one_of([3000, 1 << 20]),
+)
 seeds = st.integers(0, 2**32)
 
 

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 import apache_beam as beam
 import distributed
@@ -24,6 +25,7 @@ from tfx_sequences._src.engine.beam import beam_flags, chain
 from tfx_sequences._src.engine.beam.plain import PlainDriver
 from tfx_sequences._src.engine.scratch import Scratch
 from tfx_sequences._src.io.remote import StoreError
+from tfx_sequences._src.report import drawing
 from tfx_sequences._src.tfx.executor import Executor
 
 ROWS = [
@@ -48,6 +50,12 @@ def several_blocks(monkeypatch):
     monkeypatch.setattr(memory, "SIZES", memory.Sizes(block=2000, group=3000, shard=4000, pieces=2))
 
 
+@pytest.fixture(autouse=True)
+def no_charts(monkeypatch):
+    """No test here looks at a report's page, whose charts take long to draw."""
+    monkeypatch.setattr(drawing, "svg", lambda chart: "")
+
+
 def not_flat(batch):
     return batch, batch["v_scale"] > 3
 
@@ -68,6 +76,17 @@ def everything(lab, **how):
 def expected(tmp_path_factory):
     """What the components give in this process, in one block and without Beam."""
     return everything(Lab(tmp_path_factory.mktemp("expected")))
+
+
+def test_a_later_portions_error_keeps_its_attributes(lab):
+    content = "i,v\n" + "1,2\n" * 3000 + "1," + "9" * 99 + "\n"
+    errors = []
+    for size in (memory.SIZES, memory.Sizes()):
+        with mock.patch.object(memory, "SIZES", size), pytest.raises(tfxs.DataError) as error:
+            lab.tables(content, max_record_bytes=50)
+        errors.append((error.value.column, error.value.value, error.value.remedies))
+    assert errors[0] == errors[1]
+    assert "max_record_bytes" in errors[0][2]
 
 
 def test_a_bundle_that_runs_twice_duplicates_nothing(lab, monkeypatch, expected):

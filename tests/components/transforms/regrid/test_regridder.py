@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 import tfx_sequences as tfxs
 from tests.support.configs import FORECAST
 from tests.support.lab import NAN, bag, rows_of
-from tests.support.strategies import ZONES, one_of, seeds, sizes, staged
+from tests.support.strategies import ZONES, coarse_sizes, one_of, seeds, sizes, staged
 from tfx_sequences._src.engine import memory
 from tfx_sequences._src.engine.beam.beam_flags import LOCAL_RUNNER
 from tfx_sequences._src.options.regrid import RegridOptions
@@ -81,7 +81,7 @@ def resampled(frame, rule, zone, aggregates, max_fill):
     one_of([None, *ZONES]),
     st.fixed_dictionaries({"x": one_of(AGGREGATES), "n": one_of(AGGREGATES)}),
     one_of([0, 1, 3, 99]),
-    sizes,
+    coarse_sizes,
     seeds,
 )
 def test_steps_equal_those_of_pandas(kind, zone, aggregates, max_fill, size, seed):
@@ -146,7 +146,7 @@ def test_by_default_numbers_are_averaged_and_text_keeps_its_last_value(lab):
     }
 
 
-@given(one_of(["first", "last"]), sizes, seeds)
+@given(one_of(["first", "last"]), coarse_sizes, seeds)
 def test_one_of_several_rows_at_a_time_gives_all_columns(how, size, seed):
     rows = [{"t": n // 4, "id": n, "price": n / 2, "side": f"s{n}"} for n in range(40)]
     for row in rows[::3]:
@@ -160,7 +160,7 @@ def test_one_of_several_rows_at_a_time_gives_all_columns(how, size, seed):
         assert (row["price"], row["side"]) == ([n / 2], [f"s{n}"])
 
 
-@given(one_of(["first", "last"]), one_of(["id", "code"]), sizes, seeds)
+@given(one_of(["first", "last"]), one_of(["id", "code"]), coarse_sizes, seeds)
 def test_later_features_of_order_by_break_ties(how, tie_breaker, size, seed):
     numbers = np.random.default_rng(seed).permutation(40).tolist()
     rows = [

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import tfx_sequences as tfxs
 from tests.support.lab import bag
-from tests.support.strategies import ZONES, one_of, seeds, sizes, staged
+from tests.support.strategies import ZONES, coarse_sizes, one_of, seeds, sizes, staged
 from tfx_sequences._src.engine import memory
 from tfx_sequences._src.options.window import WindowOptions
 from tfx_sequences._src.transforms.window.operation import Windowing
@@ -40,7 +40,7 @@ CALENDARS = [
 ]
 
 
-@given(one_of(CALENDARS), one_of([None, *ZONES]), st.integers(0, 400), sizes, seeds)
+@given(one_of(CALENDARS), one_of([None, *ZONES]), st.integers(0, 400), coarse_sizes, seeds)
 def test_a_run_ends_exactly_where_a_period_of_pandas_is_left_out(calendar, zone, day, size, seed):
     step, period = calendar
     start = datetime.date(2016, 1, 1) + datetime.timedelta(day)

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from tests.support import reference
 from tests.support.lab import LOCAL, Lab, bag, parse
 from tests.support.strategies import (
+    coarse_sizes,
     expected_windows,
     fewer,
     one_of,
@@ -62,21 +63,21 @@ def check_the_component(rows, options, size, shards, beam_arguments):
     assert found == expected_windows(rows, options)
 
 
-@given(readings(), window_options(), sizes, st.integers(1, 3))
+@given(readings(), window_options(), coarse_sizes, st.integers(1, 3))
 def test_windows_from_files_equal_the_reference(rows, options, size, shards):
     check_the_component(rows, options, size, shards, None)
 
 
 @pytest.mark.extended
 @fewer
-@given(readings(), window_options(), sizes, st.integers(1, 3))
+@given(readings(), window_options(), coarse_sizes, st.integers(1, 3))
 def test_windows_on_beam_equal_the_reference(rows, options, size, shards):
     check_the_component(rows, options, size, shards, LOCAL)
 
 
 @pytest.mark.extended
 @fewer
-@given(readings(), window_options(), sizes, seeds)
+@given(readings(), window_options(), coarse_sizes, seeds)
 def test_windows_from_the_public_transform_equal_the_reference(rows, options, size, seed):
     expected = expected_windows(rows, options)
 

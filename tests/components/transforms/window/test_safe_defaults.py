@@ -32,15 +32,16 @@ WITH_A_HOLE = {
 
 
 @pytest.mark.parametrize("advice", WITH_A_HOLE)
-def test_a_hole_in_regular_readings_is_an_error_whose_advice_works(lab, tiny_blocks, advice):
+def test_a_hole_in_regular_readings_is_an_error_whose_advice_works(lab, request, advice):
     rows = at(WITH_A_HOLE[advice])
-    with pytest.raises(tfxs.DataError, match="would cross gaps") as error:
-        lab.window(rows, length=8)
-    assert re.findall(r'max_gap="(\w+)"', str(error.value)) == [advice, "none"]
     starts = [*range(13), *range(20, 33)]
     cut = lab.window(rows, length=8, max_gap=advice)
     assert cut.values("v") == [list(range(start, start + 8)) for start in starts]
     assert len(lab.window(rows, length=8, max_gap="none").rows()) == 33
+    request.getfixturevalue("tiny_blocks")  # The steps of many ranges must add up to the advice.
+    with pytest.raises(tfxs.DataError, match="would cross gaps") as error:
+        lab.window(rows, length=8)
+    assert re.findall(r'max_gap="(\w+)"', str(error.value)) == [advice, "none"]
 
 
 @pytest.mark.parametrize(("step", "advice"), [(5, "5"), (0.1, "0.1")])
