@@ -8,7 +8,7 @@ import pickle
 import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -66,16 +66,16 @@ class Scratch:
         if not filesystem.is_local(self.folder):
             yield lambda value, is_block: self._park(value) if is_block else Ticket.carrying(value)
             return
-        files: dict[int, BinaryIO] = {}  # Each thread appends to its own.
+        own = threading.local()  # Each thread appends to a file of its own.
         with contextlib.ExitStack() as stack:
 
             def keep(value: Any, is_block: bool) -> Ticket:
-                if (thread := threading.get_ident()) not in files:
-                    files[thread] = stack.enter_context(open(self.new_path("kept"), "wb"))
-                file = files[thread]
-                start = file.tell()
-                pickle.dump(value, file, protocol=5)
-                return Ticket(file.tell() - start, os.path.basename(file.name), start)
+                if not hasattr(own, "file"):
+                    own.file = stack.enter_context(open(self.new_path("kept"), "wb"))
+                    own.name, own.size = os.path.basename(own.file.name), 0
+                pickle.dump(value, own.file, protocol=5)
+                start, own.size = own.size, own.file.tell()
+                return Ticket(own.size - start, own.name, start)
 
             yield keep
 

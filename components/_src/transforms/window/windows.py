@@ -271,9 +271,8 @@ class Windows:
         """Returns each window's split, and whether all of its labels lie in that split."""
         o, whole = self.options, np.ones(len(ends), bool)
         if o.split_by_sequence:
-            _, firsts, sequence = np.unique(
-                self.sequence_of(ends), return_index=True, return_inverse=True
-            )
+            of_window = self.sequence_of(ends)
+            _, firsts, sequence = np.unique(of_window, return_index=True, return_inverse=True)
             keys = self.table.select(o.sequence_key).take(ends[firsts])
             return split_by_key(keys, o.split_by_sequence)[sequence], whole
         if not o.split_at:
