@@ -68,17 +68,10 @@ class Counters:
             branch[path[-1]] = self.counts[path]
         return tree
 
-    def maxima_under(self, what: str) -> dict[Any, Any]:
-        return _by_name(self.maxima, what)
-
     def facts_under(self, what: str) -> dict[Any, Any]:
-        return _by_name(self.facts, what)
-
-
-def _by_name(values: Mapping[Path, Any], what: str) -> dict[Any, Any]:
-    """Returns the values whose paths are `(what, name)`, sorted by name."""
-    found = {path[1]: value for path, value in values.items() if path[0] == what}
-    return dict(sorted(found.items(), key=str))
+        """Returns the facts whose paths are `(what, name)`, sorted by name."""
+        found = {path[1]: value for path, value in self.facts.items() if path[0] == what}
+        return dict(sorted(found.items(), key=str))
 
 
 def merge_by_key(parts: Iterable[Mapping[Any, Any]], merge: Callable[[list[Any]], Any]) -> Any:

@@ -21,6 +21,7 @@ from tests.support import ROOT
 from tests.support.lab import LOCAL, Lab, bag, parse, read_records, serialize, series
 from tfx_sequences import beam as blocks
 from tfx_sequences._src.engine import memory, progress
+from tfx_sequences._src.engine import scratch as scratch_module
 from tfx_sequences._src.engine.beam import beam_flags, chain
 from tfx_sequences._src.engine.beam.plain import PlainDriver
 from tfx_sequences._src.engine.scratch import Scratch
@@ -122,6 +123,16 @@ def test_values_on_a_disk_share_one_file_and_pass_the_runner_by(tmp_path):
     assert max(len(pickle.dumps(ticket)) for ticket in tickets) < 500
     assert len(list(tmp_path.iterdir())) == 1
     assert list(scratch.redeem(reversed(tickets))) == values[::-1]
+
+
+def test_on_a_bucket_only_blocks_are_written_and_tickets_carry_the_rest(tmp_path, monkeypatch):
+    bucket = mock.Mock(wraps=scratch_module.filesystem, is_local=lambda path: False)
+    monkeypatch.setattr(scratch_module, "filesystem", bucket)
+    scratch = Scratch(str(tmp_path))
+    with scratch.keeper() as keep:
+        tickets = [keep(value, value == "block") for value in ("piece", "block", "counters")]
+    assert len(list(tmp_path.iterdir())) == 1
+    assert list(scratch.redeem(tickets)) == ["piece", "block", "counters"]
 
 
 def test_a_stores_refusal_is_left_to_the_runners_retries(tmp_path):

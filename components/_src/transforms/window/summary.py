@@ -134,12 +134,13 @@ def summarize(counters: Counters, options: WindowOptions, *, has_history: bool) 
     by_split = collections.Counter(counters.counts_under("sequences_by_split"))
     by_split.update(counters.facts_under("edge_sequence").values())
     counted = ("sequences", "runs", "gaps", "short_runs", "padded_runs", "irregular_steps")
+    longest_runs = [rows for path, rows in counters.maxima.items() if path[0] == "longest_run"]
     statistics = {
         **{name: counters.counts[name,] for name in counted},
         "smallest_step": counters.minima.get(("smallest_step",)),
         "largest_step": counters.maxima.get(("largest_step",)),
         "rows_needed": shape_of(options).shortest_run,
-        "longest_run": max(counters.maxima_under("longest_run").values(), default=0),
+        "longest_run": max(longest_runs, default=0),
         "boundaries": {name: at for name, (at, _) in counters.facts_under("boundary").items()},
         "sequences_by_split": dict(sorted(by_split.items())),
         "missing": counters.counts_under("missing"),
