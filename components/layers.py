@@ -94,25 +94,22 @@ class Normalize(_Float32Layer):
                 'in its batch. Pass fitted ones as statistics, or use scope="window".'
             )
         mask = values_mask if mask is None else mask
-        if mask is None:
-            return self._normalized(values, real)
-        if len(mask.shape) < 2:
-            raise DataError(
-                "Normalize: the mask marks whole windows, and not their rows. Give Masking windows "
-                "of shape [batch, time, channel], as Reshape([-1, 1]) does for one channel."
-            )
-        mask = tf.cast(mask, tf.bool)
-        real = mask if real is None else mask & tf.cast(real, tf.bool)
-        normalized, center, scale = self._normalized(values, real)
-        # Later layers multiply by the mask, which would not rid them of a NaN.
-        return keep_or(over_channels(mask, normalized), normalized, 0), center, scale
-
-    def _normalized(self, values: Any, real: Any) -> tuple[Any, ...]:
+        if mask is not None:
+            if len(mask.shape) < 2:
+                raise DataError(
+                    "Normalize: the mask marks whole windows, and not their rows. Give Masking "
+                    "windows of shape [batch, time, channel], as Reshape([-1, 1]) does for one "
+                    "channel."
+                )
+            mask = tf.cast(mask, tf.bool)
+            real = mask if real is None else mask & tf.cast(real, tf.bool)
         with prefixed("Normalize"):
-            result = normalize_tensor(
+            values, center, scale = normalize_tensor(
                 values, real, self._formula, self._reference, self._statistics
             )
-        return tuple(result)
+        if mask is not None:  # Later layers multiply by it, which would not rid them of a NaN.
+            values = keep_or(over_channels(mask, values), values, 0)
+        return values, center, scale
 
     def compute_mask(self, inputs: Any, previous_mask: Any) -> Any:
         """Passes the mask on with the values. The centre and the scale have no rows to mask."""

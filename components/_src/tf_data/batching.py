@@ -5,6 +5,8 @@ its elements, runs vectorised ops on the blocks, and unbatches the result.
 """
 
 import contextlib
+import functools
+import logging
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -85,8 +87,7 @@ def blocks_with(
     batches the pairs of an element and its result.
     """
 
-    def result(element: Any) -> Any:
-        return call_in_graph(function, element)
+    result = functools.partial(call_in_graph, function)
 
     def vectorised(block: Any) -> tuple[Any, Any]:
         return block, tf.vectorized_map(result, block, fallback_to_while_loop=False, warn=False)
@@ -101,10 +102,7 @@ def blocks_with(
 @contextlib.contextmanager
 def _without_tensorflows_log() -> Iterator[None]:
     """Silences TensorFlow, which logs a failed attempt at vectorising as hundreds of errors."""
-
-    def never(record: object) -> bool:
-        return False
-
+    never = logging.Filter("no logger has this name")
     tf.get_logger().addFilter(never)
     try:
         yield
@@ -128,15 +126,13 @@ class Stacker:
             pairs = mapped(pairs, lambda pair: (self._pack(pair[0]), pair[1]))
         return pairs.batch(size)
 
-    def unbatch(self, blocks: tf.data.Dataset) -> tf.data.Dataset:
-        elements = blocks.unbatch()
-        return elements if is_uniform(self._spec) else mapped(elements, self._unpack)
-
-    def unbatch_with(self, pairs: tf.data.Dataset) -> tf.data.Dataset:
-        """Unbatches `(block, values)`, and gives each element its value as one more member."""
+    def unbatch(self, blocks: tf.data.Dataset, weighted: bool = False) -> tf.data.Dataset:
+        """Unstacks blocks. If they are `(block, weights)`, each element gains its weight."""
         if is_uniform(self._spec):
-            return mapped(pairs, lambda pair: extended(*pair)).unbatch()
-        return mapped(pairs.unbatch(), lambda pair: extended(self._unpack(pair[0]), pair[1]))
+            return (mapped(blocks, lambda pair: extended(*pair)) if weighted else blocks).unbatch()
+        if weighted:
+            return mapped(blocks.unbatch(), lambda pair: extended(self._unpack(pair[0]), pair[1]))
+        return mapped(blocks.unbatch(), self._unpack)
 
     def _pack(self, element: Any) -> tf.Tensor:
         parts = tf.nest.flatten(element, expand_composites=True)

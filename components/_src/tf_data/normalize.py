@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import dataclasses
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -26,7 +26,6 @@ from tfx_sequences._src.tf_ops.features import normalize_features
 from tfx_sequences._src.tf_ops.fitted_statistics import ByChannel, by_channel
 from tfx_sequences._src.tf_ops.graph import without_autograph
 from tfx_sequences._src.tf_ops.normalize import (
-    Normalized,
     apply,
     as_windows,
     channel,
@@ -76,115 +75,102 @@ def normalize(
     """
     with prefixed("normalize"):
         formula = Formula.from_arguments(locals())
-        normalizer: _TensorNormalizer | _DictNormalizer
         if features is not None:
-            options = {
-                "reference": reference,
-                "known_future": known_future,
-                "statistics": statistics,
-            }
-            normalizer = _DictNormalizer(as_names(features), {**options, **dict(formula)}, targets)
+            options = {"reference": reference, "known_future": known_future, **dict(formula)}
+            normalize_pair = functools.partial(
+                _normalize_dicts, as_names(features), {**options, "statistics": statistics}
+            )
         elif known_future:
             raise OptionError("known_future has an effect only with features.")
         else:
             given = None if statistics is None else by_channel(statistics, None, reference)
-            normalizer = _TensorNormalizer(formula, reference, given, targets)
+            normalize_pair = functools.partial(_normalize_tensors, formula, reference, given)
 
         def normalized(element: Any) -> Any:
-            members = list(element) if isinstance(element, tuple) else [element]
-            if isinstance(members[0], Mapping) != (features is not None):
+            history, *others = element if isinstance(element, tuple) else [element]
+            if isinstance(history, Mapping) != (features is not None):
                 raise OptionError("pass features= if batches are dicts, and only then.")
-            history = members[0]
-            members[0], *center_and_scale = normalizer.history(history)
-            if targets is not False:
-                if len(members) < 2:
-                    raise OptionError("targets needs pairs, as window gives with a horizon.")
-                members[1], *center_and_scale = normalizer.future(history, members[1])
+            if targets is not False and not others:
+                raise OptionError("targets needs pairs, as window gives with a horizon.")
+            future = None if targets is False else others.pop(0)
+            *pair, centers, scales = normalize_pair(history, future, targets)
+            members = (*pair, *others)
             if with_statistics:
-                return *members, *center_and_scale
+                return *members, centers, scales
             if not isinstance(element, tuple):
                 return members[0]
-            return tuple(members) if type(element) is tuple else type(element)(*members)
+            return members if type(element) is tuple else type(element)(*members)
 
         return batching.mapped(dataset, normalized)
 
 
-@dataclasses.dataclass(frozen=True)
-class _TensorNormalizer:
-    """Normalises batches that are tensors, whose channels have no names."""
-
-    formula: Formula
-    reference: Any
-    given: ByChannel | None
-    targets: Any
-
-    def history(self, values: Any) -> Normalized:
-        values = as_windows(values)
-        return apply(values, None, self._statistics(values), self.formula)
-
-    def future(self, history: Any, future: Any) -> Normalized:
-        """Normalises a future with the statistics of the history's channels that it holds."""
-        if future.shape.rank == 1:  # One number for each window.
-            return Normalized(*(part[:, 0] for part in self.future(history, future[:, None])))
-        history, future = as_windows(history), as_windows(future)
-        if not history.shape[:1].is_compatible_with(future.shape[:1]):
-            raise DataError("history and future differ in their first axis. Batch them first.")
-        statistics = self._statistics(history)
-        # Adding zeros broadcasts the statistics to [batch, 1, channel].
-        zeros = tf.zeros_like(history[:, :1])
-        if history.shape.rank == 2:
-            zeros = zeros[..., None]
-            statistics = CenterAndScale(*(part[..., None] for part in statistics))
-        center, scale = (part + tf.cast(zeros, part.dtype) for part in statistics)
-        if self.targets is not True:
-            chosen = self.targets if isinstance(self.targets, list | tuple) else [self.targets]
-            center, scale = (
-                tf.concat([channel(part, index, "targets") for index in chosen], axis=2)
-                for part in (center, scale)
-            )
-        channels = future.shape[2] if future.shape.rank == 3 else 1
-        if self.reference is not None and self.targets is True:  # All channels share one.
-            center, scale = center[..., :1], scale[..., :1]
-        elif None not in (channels, center.shape[2]) and channels != center.shape[2]:
-            raise DataError(
-                f"the future has {channels} channel(s), but there are statistics for "
-                f"{center.shape[2]}. Say which of the history's it holds, as in targets=[0]."
-            )
-        if future.shape.rank == 2:
-            center, scale = center[..., 0], scale[..., 0]
-        values = shift_and_scale(future, None, CenterAndScale(center, scale), self.formula)
-        return Normalized(values, tf.cast(center, tf.float32), tf.cast(scale, tf.float32))
-
-    def _statistics(self, values: tf.Tensor) -> CenterAndScale:
-        return statistics_of(values, None, self.formula, self.reference, self.given)
+def _normalize_tensors(
+    formula: Formula,
+    reference: Any,
+    given: ByChannel | None,
+    history: Any,
+    future: Any,
+    targets: Any,
+) -> tuple[Any, ...]:
+    """Returns the normalised history, the future if there is one, the centre and the scale."""
+    history = as_windows(history)
+    statistics = statistics_of(history, None, formula, reference, given)
+    normalized = apply(history, None, statistics, formula)
+    if future is None:
+        return normalized
+    is_one_number = future.shape.rank == 1
+    future = as_windows(future[:, None] if is_one_number else future)
+    statistics = _for_future(statistics, history, future, targets, shared=reference is not None)
+    values = shift_and_scale(future, None, statistics, formula)
+    parts = [values, *(tf.cast(part, tf.float32) for part in statistics)]
+    return normalized.values, *(part[:, 0] if is_one_number else part for part in parts)
 
 
-@dataclasses.dataclass(frozen=True)
-class _DictNormalizer:
-    """Normalises batches that are dicts of features. `options` are for `normalize_features`."""
+def _for_future(
+    statistics: CenterAndScale, history: tf.Tensor, future: tf.Tensor, targets: Any, shared: bool
+) -> CenterAndScale:
+    """Picks the statistics of the channels that a future holds, unless one is `shared` by all."""
+    if not history.shape[:1].is_compatible_with(future.shape[:1]):
+        raise DataError("history and future differ in their first axis. Batch them first.")
+    # Adding zeros broadcasts the statistics to [batch, 1, channel].
+    parts = [part + tf.zeros_like(history[:, :1], part.dtype) for part in statistics]
+    if history.shape.rank == 2:
+        parts = [part[..., None] for part in parts]
+    if targets is not True:
+        chosen = targets if isinstance(targets, list | tuple) else [targets]
+        parts = [tf.concat([channel(part, at, "targets") for at in chosen], 2) for part in parts]
+    wanted, found = future.shape[2] if future.shape.rank == 3 else 1, parts[0].shape[2]
+    if shared and targets is True:
+        parts = [part[..., :1] for part in parts]
+    elif None not in (wanted, found) and wanted != found:
+        raise DataError(
+            f"the future has {wanted} channel(s), but there are statistics for {found}. "
+            "Say which of the history's it holds, as in targets=[0]."
+        )
+    return CenterAndScale(*(part[..., 0] if future.shape.rank == 2 else part for part in parts))
 
-    features: list[str]
-    options: Mapping[str, Any]
-    targets: Any
 
-    def history(self, batch: Mapping[str, Any]) -> tuple[dict[str, Any], ...]:
-        """Returns the normalised batch, and the centres and the scales by name."""
-        result = normalize_features(batch, self.features, **self.options)
-        centers = {name: result[name + CENTER] for name in self.features}
-        return result, centers, {name: result[name + SCALE] for name in self.features}
+def _normalize_dicts(
+    features: list[str], options: Mapping[str, Any], history: Any, future: Any, targets: Any
+) -> tuple[Any, ...]:
+    """Does the same for dicts. The future is normalised as its history's `future_<name>`."""
+    result = normalize_features(history, features, **options)
+    centers = {name: result[name + CENTER] for name in features}
+    scales = {name: result[name + SCALE] for name in features}
 
-    def future(self, batch: Mapping[str, Any], future: Any) -> tuple[Any, ...]:
-        """Normalises a future by adding it to its history's batch as `future_<name>`."""
-        if isinstance(future, Mapping) and self.targets is True:
-            names = [name for name in self.features if name in future]
-            with_futures = {**batch, **{FUTURE + name: future[name] for name in names}}
-            result, *center_and_scale = self.history(with_futures)
-            return {**future, **{name: result[FUTURE + name] for name in names}}, *center_and_scale
-        if isinstance(future, Mapping) or self.targets not in self.features:
-            raise OptionError(
-                "with dicts, targets should be True if the future is a dict too, and otherwise "
-                f"the one of {listed(self.features)} that it holds."
-            )
-        name = self.targets
-        result, centers, scales = self.history({**batch, FUTURE + name: future})
-        return result[FUTURE + name], centers[name], scales[name]
+    def as_futures(by_name: Mapping[str, Any]) -> dict[str, Any]:
+        batch = {**history, **{FUTURE + name: values for name, values in by_name.items()}}
+        normalized = normalize_features(batch, features, **options)
+        return {name: normalized[FUTURE + name] for name in by_name}
+
+    if future is None:
+        return result, centers, scales
+    if isinstance(future, Mapping) and targets is True:
+        futures = as_futures({name: future[name] for name in features if name in future})
+        return result, {**future, **futures}, centers, scales
+    if isinstance(future, Mapping) or targets not in features:
+        raise OptionError(
+            "with dicts, targets should be True if the future is a dict too, and otherwise "
+            f"the one of {listed(features)} that it holds."
+        )
+    return result, as_futures({targets: future})[targets], centers[targets], scales[targets]

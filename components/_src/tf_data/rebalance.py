@@ -81,17 +81,24 @@ def _rebalance_in_memory(
 ) -> tf.data.Dataset:
     stacker = batching.Stacker(dataset)
     blocks = stacker.blocks_with(label, math.ceil(stacker.size / _HASH_GROWTH))
-    elements, labels, hashes = _Chunks(), [], []
+    chunks, waiting, labels, hashes = [], [], [], []
     for block, block_labels in blocks:
-        elements.add(block)
+        waiting.append(block)
         labels.append(block_labels)
         hashes.append(_hashes(block, options.seed))
+        # Blocks are joined into a few chunks. Joining them all at once would hold them twice.
+        if len(waiting) >= max(_LEAST_BLOCKS_PER_CHUNK, len(labels) // _CHUNK_SHARE):
+            chunks.append(batching.join(*waiting))
+            waiting.clear()
+    if waiting:
+        chunks.append(batching.join(*waiting))
+        waiting.clear()
     if not labels:
         weigh = options.weights
         return batching.mapped(dataset, lambda e: batching.extended(e, 1.0) if weigh else e)
     rows, weights = _resampled(np.concatenate(hashes), labels, options)
     # Making an iterator copies plain tensors for a moment, but not those inside an Optional.
-    chunks = tf.experimental.Optional.from_value(elements.close())
+    held = tf.experimental.Optional.from_value(tuple(chunks))
 
     def in_order(rows: tf.Tensor) -> tf.data.Dataset:
         total = tf.size(rows, tf.int64)
@@ -103,7 +110,7 @@ def _rebalance_in_memory(
         return in_order(tf.gather(rows, tf.argsort(draws)))
 
     def block_of(chosen: tf.Tensor) -> Any:
-        block = _take(chunks.get_value(), chosen)
+        block = _take(held.get_value(), chosen)
         return (block, tf.gather(weights, chosen)) if options.weights else block
 
     if options.reshuffle_each_iteration:
@@ -111,31 +118,8 @@ def _rebalance_in_memory(
         order = seeds.take(1).flat_map(shuffled)
     else:
         order = in_order(rows)
-    unbatch = stacker.unbatch_with if options.weights else stacker.unbatch
-    blocks = batching.mapped(order, block_of)
-    return batching.with_cardinality(unbatch(blocks), len(rows))
-
-
-class _Chunks:
-    """Joins blocks into a few chunks. Joining them all at once would hold them twice."""
-
-    def __init__(self) -> None:
-        self._chunks: list[Any] = []
-        self._waiting: list[Any] = []
-        self._blocks = 0
-
-    def add(self, block: Any) -> None:
-        self._waiting.append(block)
-        self._blocks += 1
-        if len(self._waiting) >= max(_LEAST_BLOCKS_PER_CHUNK, self._blocks // _CHUNK_SHARE):
-            self.close()
-
-    def close(self) -> tuple[Any, ...]:
-        """Joins the waiting blocks, and returns all chunks."""
-        if self._waiting:
-            self._chunks.append(batching.join(*self._waiting))
-            self._waiting = []
-        return tuple(self._chunks)
+    elements = stacker.unbatch(batching.mapped(order, block_of), weighted=options.weights)
+    return batching.with_cardinality(elements, len(rows))
 
 
 def _take(chunks: tuple[Any, ...], rows: tf.Tensor) -> Any:
@@ -168,17 +152,25 @@ def _resampled(
     """Returns the index of each copy's element, in a seeded order, and each element's weight."""
     names, codes = classes_of("label", to_column("label", tf.concat(labels, 0), len(hashes)))
     found = dict(zip(names, np.bincount(codes[codes >= 0]).tolist(), strict=True))
-    # The last entry is for elements without a class, whose code is -1.
-    before = np.array([*found.values(), 1])
-    after = np.array([*class_targets(found, options).values(), 1])
+    before, after, weights = _by_class(found, options)
 
     by_hash = np.argsort(hashes, kind="stable")
     ordered = codes[by_hash]
     ranks = tf.constant(ranks_within(ordered))
     copies = copies_by_rank(ranks, tf.constant(before[ordered]), tf.constant(after[ordered]))
     random = np.random.default_rng(options.seed % 2**64)
-    weights = class_weights(before, after).astype(np.float32)[codes]
-    return tf.constant(random.permutation(np.repeat(by_hash, copies.numpy()))), tf.constant(weights)
+    rows = random.permutation(np.repeat(by_hash, copies.numpy()))
+    return tf.constant(rows), tf.constant(weights[codes])
+
+
+def _by_class(found: Mapping[str, int], options: RebalanceOptions) -> tuple[np.ndarray, ...]:
+    """Returns each class's counts before and after resampling, and its weight.
+
+    The last entry of each array is for elements without a class, which come once.
+    """
+    before = np.array([*found.values(), 1])
+    after = np.array([*class_targets(found, options).values(), 1])
+    return before, after, class_weights(before, after).astype(np.float32)
 
 
 def _rebalance_stream(
@@ -191,107 +183,74 @@ def _rebalance_stream(
         return tf.reshape(found, []) if found.shape.rank is None else found
 
     blocks = stacker.blocks_with(one_label).prefetch(1)
-    given = batching.cardinality(dataset)
-    endless = given == tf.data.INFINITE_CARDINALITY
-    ranker = _ClassRanker(options, blocks.element_spec[1], endless=endless)
-    if 0 <= given < ranker.elements_before:
-        raise DataError(
-            f"class_counts add up to {ranker.elements_before:,}, but there are {given:,} elements."
-        )
+    labels = blocks.element_spec[1]
+    if not isinstance(labels, tf.TensorSpec) or labels.shape[1:].num_elements() not in (1, None):
+        raise DataError(f"label should return one value, not {labels}. Rebalance before batch().")
+    stated = {name: count for name, count in (options.class_counts or {}).items() if count}
+    total, given = sum(stated.values()), batching.cardinality(dataset)
+    if 0 <= given < total:
+        raise DataError(f"class_counts add up to {total:,}, but there are {given:,} elements.")
 
-    # An empty block marks the end, where the counts are checked.
-    end = tf.data.Dataset.from_tensors(batching.empty_block(blocks.element_spec))
-    counted = batching.scan(blocks.concatenate(end), ranker.start(), ranker.step)
-    copies = repeated(counted, stacker.size)
-    elements = (stacker.unbatch_with if options.weights else stacker.unbatch)(copies)
+    counted = _with_copies(blocks, stated, options, endless=given == tf.data.INFINITE_CARDINALITY)
+    elements = stacker.unbatch(repeated(counted, stacker.size), weighted=options.weights)
     elements = elements.shuffle(options.buffer_size, options.seed, options.reshuffle_each_iteration)
+    may_lack_a_class = labels.dtype == tf.string or labels.dtype.is_floating
+    if given == tf.data.UNKNOWN_CARDINALITY and not may_lack_a_class:
+        given = total
     if given >= 0:  # What class_counts leaves out has no class, and passes once.
-        given += ranker.elements_after - ranker.elements_before
-    elif not ranker.may_lack_a_class and given == tf.data.UNKNOWN_CARDINALITY:
-        given = ranker.elements_after
+        given += sum(class_targets(stated, options).values()) - total
     return batching.with_cardinality(elements, given)
 
 
-class _ClassRanker:
-    """Ranks each element within its class as it arrives, which decides its number of copies.
+def _with_copies(
+    blocks: tf.data.Dataset, stated: Mapping[str, int], options: RebalanceOptions, endless: bool
+) -> tf.data.Dataset:
+    """Turns `(block, labels)` into `(block, copies)`, by each element's rank within its class."""
+    classes = _as_labels(list(stated), blocks.element_spec[1].dtype)
+    before, after, weights = _by_class(stated, options)
+    # The ranks are permuted, or data with a period would be sampled in step with it.
+    random = np.random.default_rng(options.seed % 2**64)
+    strides = np.array([_coprime(count, random) for count in before.tolist()])
+    offsets = random.integers(before)
 
-    Its arrays have a last entry for elements without a class.
-    """
-
-    def __init__(self, options: RebalanceOptions, labels: tf.TensorSpec, endless: bool) -> None:
-        is_dense = isinstance(labels, tf.TensorSpec)
-        if not is_dense or labels.shape[1:].num_elements() not in (1, None):
-            raise DataError(
-                f"label should return one value, not {labels}. Rebalance before batch()."
-            )
-        before = {name: count for name, count in (options.class_counts or {}).items() if count}
-        after = class_targets(before, options)
-        self.elements_before, self.elements_after = sum(before.values()), sum(after.values())
-        self.may_lack_a_class = labels.dtype == tf.string or labels.dtype.is_floating
-        self._classes = _as_labels(list(before), labels.dtype)
-        self._before = np.array([*before.values(), 1])
-        self._after = np.array([*after.values(), 1])
-        self._endless, self._weighs = endless, options.weights
-        random = np.random.default_rng(options.seed % 2**64)
-        self._stride = np.array([_coprime(count, random) for count in self._before.tolist()])
-        self._offset = random.integers(self._before)
-
-    def start(self) -> tf.Tensor:
-        """Returns the scan's first state: the number of elements seen in each class."""
-        return tf.zeros([len(self._before)], tf.int64)
-
-    def step(self, seen: tf.Tensor, pair: Any) -> tuple[tf.Tensor, Any]:
+    def step(seen: tf.Tensor, pair: Any) -> tuple[tf.Tensor, Any]:
         block, labels = pair
-        code = self._codes(tf.reshape(labels, [tf.shape(labels)[0]]))
+        code = _class_indices(tf.reshape(labels, [tf.shape(labels)[0]]), classes)
         order = batching.stable_argsort(code)
-        begins = batching.key_changes(tf.gather(code, order))[: tf.size(code)]
-        in_block = positions_in_runs(begins)
+        in_block = positions_in_runs(batching.key_changes(tf.gather(code, order))[: tf.size(code)])
         rank = tf.gather(seen, code) + tf.gather(in_block, tf.math.invert_permutation(order))
-        seen += tf.math.unsorted_segment_sum(tf.ones_like(code), code, len(self._before))
+        seen += tf.math.unsorted_segment_sum(tf.ones_like(code), code, len(before))
+        size, target, stride, offset = batching.take((before, after, strides, offsets), code)
+        copies = copies_by_rank((rank % size * stride + offset) % size, size, target)
+        if not endless:
+            wrong = ((seen > before) | ((seen < before) & (tf.size(code) == 0)))[:-1]
+            culprit = (first_where(part, wrong) for part in (classes, before, seen))
+            copies = asserted(copies, wrong, _WRONG, *culprit)
+        return seen, ((block, tf.gather(weights, code)) if options.weights else block, copies)
 
-        # A seeded permutation of the ranks, or data with a period would be sampled in step with it.
-        before, after, stride, offset = (
-            tf.gather(by_class, code)
-            for by_class in (self._before, self._after, self._stride, self._offset)
-        )
-        copies = copies_by_rank((rank % before * stride + offset) % before, before, after)
-        if not self._endless:
-            copies = self._checked(copies, seen[:-1], at_end=tf.size(code) == 0)
-        if self._weighs:
-            weights = class_weights(self._before, self._after).astype(np.float32)
-            block = block, tf.gather(weights, code)
-        return seen, (block, copies)
+    # An empty block marks the end, where the counts are checked.
+    end = tf.data.Dataset.from_tensors(batching.empty_block(blocks.element_spec))
+    return batching.scan(blocks.concatenate(end), tf.zeros([len(before)], tf.int64), step)
 
-    def _codes(self, labels: tf.Tensor) -> tf.Tensor:
-        """Returns the index of each label's class."""
-        classes = len(self._classes)
-        if labels.dtype == tf.string:
-            values, missing = labels, labels == ""
-        elif labels.dtype.is_floating:
-            values, missing = tf.cast(labels, tf.float64) + 0.0, tf.math.is_nan(labels)
-        else:
-            values, missing = tf.cast(labels, tf.int64), tf.zeros_like(labels, tf.bool)
-        code = batching.key_numbers(
-            tf.concat([tf.constant(self._classes, values.dtype), values], 0)
-        )
-        code = code[classes:]
-        unknown = (code >= classes) & ~missing
-        return asserted(
-            tf.minimum(code, classes), unknown, _UNKNOWN_CLASS, first_where(values, unknown)
-        )
 
-    def _checked(self, result: tf.Tensor, seen: tf.Tensor, at_end: tf.Tensor) -> tf.Tensor:
-        stated = tf.constant(self._before[:-1])
-        wrong = (seen > stated) | (at_end & (seen < stated))
-        culprit = (first_where(part, wrong) for part in (self._classes, stated, seen))
-        return asserted(result, wrong, _WRONG, *culprit)
+def _class_indices(labels: tf.Tensor, classes: list[Any]) -> tf.Tensor:
+    """Returns the index of each label's class, or `len(classes)` if the label is missing."""
+    if labels.dtype == tf.string:
+        values, missing = labels, labels == ""
+    elif labels.dtype.is_floating:
+        values, missing = tf.cast(labels, tf.float64) + 0.0, tf.math.is_nan(labels)
+    else:
+        values, missing = tf.cast(labels, tf.int64), tf.zeros_like(labels, tf.bool)
+    known = tf.constant(classes, values.dtype)
+    code = batching.key_numbers(tf.concat([known, values], 0))[len(classes) :]
+    unknown = (code >= len(classes)) & ~missing
+    code = asserted(code, unknown, _UNKNOWN_CLASS, first_where(values, unknown))
+    return tf.minimum(code, len(classes))
 
 
 def _as_labels(names: list[str], dtype: tf.DType) -> list[Any]:
-    if dtype == tf.string:
-        return names
     try:
-        return [int(name) for name in names]
+        return names if dtype == tf.string else [int(name) for name in names]
     except ValueError:
         raise DataError(
             f"label returns {dtype.name}, so class_counts should name whole numbers, not "

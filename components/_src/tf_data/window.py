@@ -96,16 +96,16 @@ def window(
 
     if options.read_ahead is None:
         blocks = blocks.prefetch(1)
-    cutter_class = _InterleavedCutter if options.interleaved else _ConsecutiveCutter
-    cutter = cutter_class(options, blocks.element_spec, has_key=bool(key), has_time=bool(time))
-    windows = batching.scan(blocks, cutter.start(), cutter.step).unbatch()
+    scan_class = _InterleavedScan if options.interleaved else _ConsecutiveScan
+    scan = scan_class(options, blocks.element_spec, has_key=bool(key), has_time=bool(time))
+    windows = batching.scan(blocks, scan.start(), scan.step).unbatch()
     if _has_sparse(spec):
         windows = _restore_sparse(windows, spec, has_horizon=bool(options.horizon))
 
     if key or options.max_gap:
         return windows
     rows = batching.cardinality(dataset)
-    return batching.with_cardinality(windows, rows if rows < 0 else cutter.shape.count(rows))
+    return batching.with_cardinality(windows, rows if rows < 0 else scan.shape.count(rows))
 
 
 def _one_number(time: Any) -> tf.Tensor:
@@ -171,7 +171,7 @@ class _RowBlock(NamedTuple):
     position: tf.Tensor
 
 
-class _Cutter:
+class _WindowScan:
     """The part of the scan that both orders of rows share. Blocks are `(rows, (keys, times))`."""
 
     def __init__(
@@ -186,8 +186,11 @@ class _Cutter:
         self._held = max(self.shape.span - 1, 1)
         self._no_elements, (self._no_keys, self._no_times) = batching.empty_block(spec)
 
-    def _no_rows(self, sequence: Any) -> _RowBlock:
-        return _RowBlock(self._no_elements, sequence, self._no_times, tf.zeros([0], tf.int64))
+    def start(self) -> tuple[_RowBlock, Any]:
+        """Returns the first state, which has no rows and no keys."""
+        no_numbers = tf.zeros([0], tf.int64)
+        sequence = no_numbers if self._options.interleaved else self._no_keys
+        return _RowBlock(self._no_elements, sequence, self._no_times, no_numbers), self._no_keys
 
     def _positions(self, begins: tf.Tensor, time: tf.Tensor, known: tf.Tensor) -> tf.Tensor:
         """Returns each sorted row's position in its run. `begins` marks where sequences start."""
@@ -209,9 +212,8 @@ class _Cutter:
         goes_on = ~begins[1:]
         wrong = goes_on & (later <= earlier)
         message = _NOT_RISING.format(_ROUNDING if time.dtype == tf.float32 else "")
-        gaps = asserted(
-            gaps, wrong, message, first_where(earlier, wrong), first_where(later, wrong)
-        )
+        times = first_where(earlier, wrong), first_where(later, wrong)
+        gaps = asserted(gaps, wrong, message, *times)
         if time.dtype.is_floating:
             gaps = asserted(gaps, tf.math.is_nan(wide), "window: a time is NaN. Drop such rows.")
         if max_gap:
@@ -220,12 +222,14 @@ class _Cutter:
             gaps = warned(gaps, only_gaps, _ONLY_GAPS, tf.reduce_min(steps))
         return tf.concat([[False], gaps], axis=0)
 
-    def _is_end(self, position: tf.Tensor) -> tf.Tensor:
+    def _windows(
+        self, elements: Any, order: tf.Tensor, position: tf.Tensor, held: tf.Tensor
+    ) -> Any:
+        """Gathers the windows that end after the `held` elements. `order` sorts the elements."""
         # With align="start" and no padding, a run's length does not matter.
-        return self.shape.is_end(position, position + 1)
-
-    def _windows(self, elements: Any, order: tf.Tensor, ends: tf.Tensor) -> Any:
-        """Gathers the windows. `order` sorts the elements, and `ends` are indices into it."""
+        ends = tf.where(self.shape.is_end(position, position + 1) & (order >= held))[:, 0]
+        if self._options.interleaved:
+            ends = tf.gather(ends, tf.argsort(tf.gather(order, ends)))  # In order of arrival.
         history = batching.take(elements, tf.gather(order, self.shape.history_rows(ends)))
         if not self.shape.horizon:
             return history
@@ -236,28 +240,23 @@ def _joined(held: _RowBlock, elements: Any, sequence: Any, time: tf.Tensor) -> _
     return batching.join(held, _RowBlock(elements, sequence, time, tf.zeros_like(time, tf.int64)))
 
 
-class _ConsecutiveCutter(_Cutter):
+class _ConsecutiveScan(_WindowScan):
     """Cuts sequences that come one after another.
 
     Its state is the last rows, and the keys of the latest sequences that were too short.
     """
 
-    def start(self) -> tuple[_RowBlock, Any]:
-        return self._no_rows(self._no_keys), self._no_keys
-
     def step(self, state: tuple[_RowBlock, Any], block: Any) -> tuple[Any, Any]:
         (held, short_keys), (elements, (key, time)) = state, block
         rows, first_new = _joined(held, elements, key, time), batching.count(held.time)
         indices = tf.range(batching.count(rows.time))
-        begins, is_new = batching.key_changes(rows.sequence), indices >= first_new
+        begins = batching.key_changes(rows.sequence)
         position = self._positions(begins, rows.time, rows.position)
         if self._has_key:
-            short_keys = self._warn_if_interleaved(
-                short_keys, rows.sequence, begins & is_new, position
-            )
-        ends = tf.where(self._is_end(position) & is_new)[:, 0]
+            begins &= indices >= first_new
+            short_keys = self._warn_if_interleaved(short_keys, rows.sequence, begins, position)
         held = batching.take(rows._replace(position=position), indices[-self._held :])
-        return (held, short_keys), self._windows(rows.elements, indices, ends)
+        return (held, short_keys), self._windows(rows.elements, indices, position, first_new)
 
     def _warn_if_interleaved(
         self, short_keys: Any, key: Any, begins: tf.Tensor, position: tf.Tensor
@@ -280,11 +279,8 @@ class _ConsecutiveCutter(_Cutter):
         return batching.take(short_keys, kept)
 
 
-class _InterleavedCutter(_Cutter):
+class _InterleavedScan(_WindowScan):
     """Cuts sequences whose rows are mixed. Its state is each one's last rows, and all keys."""
-
-    def start(self) -> tuple[_RowBlock, Any]:
-        return self._no_rows(tf.zeros([0], tf.int64)), self._no_keys
 
     def step(self, state: tuple[_RowBlock, Any], block: Any) -> tuple[Any, Any]:
         (held, known_keys), (elements, (key, time)) = state, block
@@ -301,15 +297,14 @@ class _InterleavedCutter(_Cutter):
 
         begins = batching.key_changes(tf.gather(rows.sequence, order))
         position = self._positions(begins, *batching.take((rows.time, rows.position), order))
-        ends = tf.where(self._is_end(position) & (order >= first_new))[:, 0]
-        ends = tf.gather(ends, tf.argsort(tf.gather(order, ends)))  # In order of arrival.
+        windows = self._windows(rows.elements, order, position, first_new)
 
         is_last = tf.concat([begins[1:], [True]], axis=0)
         rows_after = positions_in_runs(is_last[::-1])[::-1]
         kept = tf.concat([idle, tf.boolean_mask(order, rows_after < self._held)], axis=0)
         position = tf.tensor_scatter_nd_update(rows.position, order[:, None], position)
         held = batching.take(rows._replace(position=position), kept)
-        return (held, known_keys), self._windows(rows.elements, order, ends)
+        return (held, known_keys), windows
 
     def _numbered(self, known_keys: Any, key: Any) -> tuple[Any, tf.Tensor]:
         """Adds any new keys to the known ones, and returns those with the index of each `key`."""

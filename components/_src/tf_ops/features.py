@@ -72,7 +72,11 @@ def normalize_features(
     check_known(batch.keys(), known_future)
     for message in left_alone(batch.keys(), future_features):
         warnings.warn(f"normalize_features: {message}", stacklevel=2)
-    return _normalize(batch, formula, reference, future_features, statistics)
+    # The component's own checks do not apply: a batch at hand has an order and quantiles.
+    options = NormalizeOptions.model_construct(
+        features=tuple(features), reference=reference, **dict(formula)
+    )
+    return normalize_with(batch, options, future_features, statistics)
 
 
 @without_autograph
@@ -82,51 +86,33 @@ def normalize_with(
     future_features: Mapping[str, FutureFeatures],
     statistics: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
-    """Normalises a batch whose future features are known. Those that it lacks are skipped."""
-    of_each = {name: future_features.get(name, FutureFeatures()) for name in options.features}
-    return _normalize(batch, options, options.reference, of_each, statistics)
-
-
-def _normalize(
-    batch: Mapping[str, Any],
-    formula: Formula,
-    reference: str | None,
-    future_features: Mapping[str, FutureFeatures],
-    statistics: Mapping[str, Any] | None,
-) -> dict[str, Any]:
-    check_names(batch.keys(), future_features, reference)
-    given = _given_statistics(
-        batch, statistics or {}, [reference] if reference else list(future_features)
-    )
-    if reference and reference not in given:
-        given[reference] = measure(*history(batch, reference), formula)
+    """Normalises each key of `future_features`, and those of its futures that the batch has."""
+    check_names(batch.keys(), future_features, options.reference)
+    if statistics and is_stored(statistics):
+        check_stored(statistics, options.measured)
+        statistics, _ = FittedStatistics(statistics).lookup(batch)
+    given = {
+        name: CenterAndScale(*map(tf.convert_to_tensor, pair))
+        for name, pair in (statistics or {}).items()
+    }
+    if options.reference and options.reference not in given:
+        given[options.reference] = measure(*history(batch, options.reference), options)
 
     result = dict(batch)
     for name, futures in future_features.items():
         values, real = history(batch, name)
-        found = given.get(reference or name) or measure(values, real, formula)
+        found = given.get(options.reference or name) or measure(values, real, options)
         found = CenterAndScale(*(over_channels(part, values) for part in found))
         with prefixed(f"feature {name!r}"):
-            normalized = apply(values, real, found, formula)
+            normalized = apply(values, real, found, options)
         result[name] = _shaped_as(batch[name], normalized.values)
         result[name + CENTER], result[name + SCALE] = normalized.center, normalized.scale
         for future in (future for future in futures.names if batch.get(future) is not None):
             with prefixed(f"feature {future!r}"):
-                moved = shift_and_scale(*_dense_and_real(batch[future], mask=None), found, formula)
-            moved = filled(moved, formula) if future == futures.known else moved
+                moved = shift_and_scale(*_dense_and_real(batch[future], mask=None), found, options)
+            moved = filled(moved, options) if future == futures.known else moved
             result[future] = _shaped_as(batch[future], moved)
     return result
-
-
-def _given_statistics(
-    batch: Mapping[str, Any], statistics: Mapping[str, Any], measured: Sequence[str]
-) -> dict[str, CenterAndScale]:
-    if is_stored(statistics):
-        check_stored(statistics, measured)
-        statistics, _ = FittedStatistics(statistics).lookup(batch)
-    return {
-        name: CenterAndScale(*map(tf.convert_to_tensor, pair)) for name, pair in statistics.items()
-    }
 
 
 def check_names(

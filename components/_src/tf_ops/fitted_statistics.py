@@ -104,14 +104,13 @@ def key_texts(batch: Mapping[str, Any], batch_key: Sequence[str]) -> tf.Tensor:
     return tf.strings.join(parts, _SEPARATOR)
 
 
-class FittedStatistics(tf.Module):
+class FittedStatistics:
     """Looks up each example's statistics. Row 0 has the overall ones, for keys not seen.
 
     It holds constants and no lookup table, so a graph that uses it is exported without it.
     """
 
     def __init__(self, stored: Mapping[str, Any]) -> None:
-        super().__init__(name="fitted_statistics")
         check_stored(stored)
         self._batch_key = tuple(stored["batch_key"]) if stored["keys"] else ()
         with tf.init_scope():

@@ -13,6 +13,11 @@ def without_autograph(function: Function) -> Function:
     return cast(Function, tf.autograph.experimental.do_not_convert(function))
 
 
+def trace(function: Any, /, *specs: Any, **named_specs: Any) -> Any:
+    """Returns the concrete function for arguments of these specs, traced without AutoGraph."""
+    return tf.function(function, autograph=False).get_concrete_function(*specs, **named_specs)
+
+
 def keep_or(keep: tf.Tensor, values: tf.Tensor, other: Any) -> tf.Tensor:
     """Returns `values` where `keep` is true, and elsewhere the constant `other` in their dtype."""
     is_eager = tf.executing_eagerly() and hasattr(keep, "numpy")

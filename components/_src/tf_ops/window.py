@@ -5,7 +5,6 @@ The rules that tf.data shares with the components take tensors and NumPy arrays 
 
 import dataclasses
 import math
-import types
 from typing import Any
 
 import numpy as np
@@ -15,31 +14,13 @@ from tfx_sequences._src.errors import DataError
 Array = Any  # A NumPy array or a tensor.
 
 
-def _functions_for(values: Array) -> types.SimpleNamespace:
-    """Returns the few functions that NumPy and TensorFlow spell differently, to suit `values`."""
+def _numpy_for(values: Array) -> Any:
+    """Returns NumPy for an array, and TensorFlow's version of NumPy for a tensor."""
     if isinstance(values, np.ndarray):
-        return types.SimpleNamespace(
-            cumsum=np.cumsum,
-            maximum=np.maximum,
-            cast=np.asarray,
-            concat=np.concatenate,
-            take=np.take,
-            nextafter=np.nextafter,
-            indices=lambda array: np.arange(len(array), dtype=np.int64),
-            true_indices=np.flatnonzero,
-        )
+        return np
     import tensorflow as tf  # It is slow to import, and arrays do not need it.
 
-    return types.SimpleNamespace(
-        cumsum=tf.cumsum,
-        maximum=tf.maximum,
-        cast=tf.cast,
-        concat=tf.concat,
-        take=tf.gather,
-        nextafter=tf.math.nextafter,
-        indices=lambda tensor: tf.range(tf.size(tensor, tf.int64)),
-        true_indices=lambda flags: tf.where(flags)[:, 0],
-    )
+    return tf.experimental.numpy
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,10 +78,11 @@ class WindowShape:
 
 def positions_in_runs(starts_run: Array, rows_before: int = 0) -> Array:
     """Returns each row's position in its run. Leading rows continue a run of `rows_before` rows."""
-    xp = _functions_for(starts_run)
-    starts = xp.concat([[-rows_before], xp.true_indices(starts_run)], axis=0)
-    run = xp.cumsum(xp.cast(starts_run, "int64"))
-    return xp.indices(run) - xp.take(starts, run)
+    xp = _numpy_for(starts_run)
+    starts = xp.append(np.int64(-rows_before), xp.nonzero(starts_run)[0])
+    run = xp.cumsum(xp.asarray(starts_run, "int64"))
+    (indices,) = xp.nonzero(run >= 0)  # This is `arange`, which cannot take a graph's tensor.
+    return indices - xp.take(starts, run)
 
 
 def is_integer_gap(earlier: Array, later: Array, max_gap: float) -> Array:
@@ -121,11 +103,11 @@ def is_float_gap(earlier: Array, later: Array, max_gap: float, stored_as: str = 
 
 def _float32_spacing(values: Array) -> Array:
     """Returns the distance from each value to the next float32."""
-    xp = _functions_for(values)
-    size = abs(xp.cast(values, "float32"))
+    xp = _numpy_for(values)
+    size = abs(xp.asarray(values, "float32"))
     spacing = xp.nextafter(size, np.float32(math.inf)) - size
     # Near zero the true spacing is a denormal, which TensorFlow flushes to nothing.
-    return xp.cast(xp.maximum(spacing, 1e-30), "float64")
+    return xp.asarray(xp.maximum(spacing, np.float32(1e-30)), "float64")
 
 
 def _float64_spacing(values: Array) -> Array:
