@@ -5,6 +5,7 @@ serving repeats the step as the model was trained.
 """
 
 import copy
+from collections.abc import Mapping
 from typing import Any
 
 # Version 1's spellings of a missing value. They must not follow changes to the reader.
@@ -23,24 +24,29 @@ def upgraded(recipe: Any) -> Any:
     recipe = {**copy.deepcopy(recipe), "format_version": 2}
     steps = recipe.get("steps")
     for step in steps if isinstance(steps, list | tuple) else ():
-        fitted = step.setdefault("learnt", {}) if isinstance(step, dict) else None
-        if isinstance(fitted, dict) and (upgrade := _UPGRADES.get(str(step.get("component")))):
-            upgrade(fitted)
+        if isinstance(step, dict) and isinstance(step.setdefault("learnt", {}), dict):
+            _record_old_rules(step.get("component"), step["learnt"])
     return recipe
 
 
-def _windower(fitted: dict[str, Any]) -> None:
-    if smallest := fitted.pop("smallest_step", None):
+def _record_old_rules(component: Any, fitted: dict[str, Any]) -> None:
+    if component == "TableExampleGen":
+        fitted["missing_values"] = _MISSING_IN_TEXT_TOO
+        fitted.setdefault("dialects", [{"encoding": "cp1252"}])
+    elif component == "Regridder":
+        fitted["version_1"] = True
+    elif component == "SequenceWindower" and (smallest := fitted.pop("smallest_step", None)):
         fitted["typical_steps"] = [smallest, None]
 
 
-def _reader(fitted: dict[str, Any]) -> None:
-    fitted["missing_values"] = _MISSING_IN_TEXT_TOO
-    fitted.setdefault("dialects", [{"encoding": "cp1252"}])
+def reader_defaults(fitted: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the options of a TableExampleGen step whose defaults have changed since it ran."""
+    return {"missing_values": fitted.get("missing_values")}
 
 
-def _regridder(fitted: dict[str, Any]) -> None:
-    fitted["version_1"] = True  # No option reproduces its hours and its sums.
+def has_version_1_rules(fitted: Mapping[str, Any]) -> bool:
+    """Tells whether a Regridder step followed version 1's rules, which no option reproduces.
 
-
-_UPGRADES = {"TableExampleGen": _reader, "Regridder": _regridder, "SequenceWindower": _windower}
+    Hours were counted in UTC, no sum was incomplete, and each feature settled its own ties.
+    """
+    return bool(fitted.get("version_1"))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tfx_sequences._src.errors import DataError, listed
+from tfx_sequences._src.formats.recipe_v1 import has_version_1_rules
 from tfx_sequences._src.options.times import NO_GAPS, duration
 from tfx_sequences._src.recipe.stored import Feature, Step, StoredRecipe
 from tfx_sequences._src.time import zones
@@ -35,8 +36,8 @@ def agreed(recipes: Mapping[str, StoredRecipe]) -> StoredRecipe:
     for _, recipe in others:
         features = _merged_features(features, recipe.features)
         for from_end, other in enumerate(reversed(_compared_steps(recipe)), start=1):
-            step = _with_spacing_of(_with_counts_of(steps[-from_end], other), other)
-            fitted = {**_readings_of(other), **step.learnt}
+            step = steps[-from_end]
+            fitted = _merged_fitted(step.learnt, other.learnt)
             inputs = _merged_features(step.inputs, other.inputs)
             steps[-from_end] = step.model_copy(update={"inputs": inputs, "learnt": fitted})
     return last.model_copy(update={"steps": tuple(steps), "features": features})
@@ -106,7 +107,7 @@ def _zone_matters(step: Step) -> bool:
     if not (size := length.nanoseconds) or size >= zones.DAY:
         return True
     offsets = zones.to_wall_clock(_WINTER_AND_SUMMER, zone) - _WINTER_AND_SUMMER
-    return bool((offsets % size).any()) and not step.learnt.get("version_1")
+    return bool((offsets % size).any()) and not has_version_1_rules(step.learnt)
 
 
 def _quoted(options: Mapping[str, Any], option: str) -> str:
@@ -138,37 +139,25 @@ def _of_both(choose: Callable[[Any, Any], Any], one: Any, other: Any) -> Any:
     return None if one is None or other is None else choose(one, other)
 
 
-def _readings_of(step: Step) -> dict[str, Any]:
-    """Returns what a Regridder found about the readings, which a short span may not show."""
-    return {"readings": step.learnt["readings"]} if "readings" in step.learnt else {}
-
-
-def _with_spacing_of(step: Step, other: Step) -> Step:
-    """Merges two windowers' time steps. A time of the week is closed if it is so in both."""
-    if "typical_steps" not in other.learnt:
-        return step
-    ours, theirs = step.learnt or other.learnt, other.learnt
-    pairs = zip((min, max), ours.get("typical_steps", ()), theirs["typical_steps"], strict=False)
-    fitted = {
-        **ours,
-        "typical_steps": [_of_both(*each) for each in pairs] or theirs["typical_steps"],
-    }
-    fitted["closed"] = [
-        [max(start, other_start), min(stop, other_stop)]
-        for start, stop in ours.get("closed", ())
-        for other_start, other_stop in theirs.get("closed", ())
-        if max(start, other_start) < min(stop, other_stop)
-    ]
-    return step.model_copy(update={"learnt": fitted})
-
-
-def _with_counts_of(step: Step, other: Step) -> Step:
-    """Adds up two Oversamplers' class counts."""
-    if "classes" not in step.learnt:
-        return step
-    totals: dict[str, dict[str, Any]] = {}
-    for by_split in (step.learnt["classes"], other.learnt["classes"]):
-        for split, classes in by_split.items():
+def _merged_fitted(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> dict[str, Any]:
+    """Merges what one step has fitted on two spans."""
+    fitted = dict(ours)
+    if "readings" in theirs:  # A short span may not show a Regridder how regular its rows are.
+        fitted.setdefault("readings", theirs["readings"])
+    if "classes" in ours:
+        totals = fitted["classes"] = {}
+        for split, classes in (*ours["classes"].items(), *theirs["classes"].items()):
             for name, counts in classes.items():
                 totals.setdefault(split, {}).setdefault(name, collections.Counter()).update(counts)
-    return step.model_copy(update={"learnt": {**step.learnt, "classes": totals}})
+    if "typical_steps" in theirs:
+        fitted = fitted or dict(theirs)
+        least, most = theirs["typical_steps"]
+        low, high = fitted.get("typical_steps", (least, most))
+        fitted["typical_steps"] = [_of_both(min, low, least), _of_both(max, high, most)]
+        fitted["closed"] = [  # A time of the week is closed if it is so in both.
+            [max(start, other_start), min(stop, other_stop)]
+            for start, stop in fitted.get("closed", ())
+            for other_start, other_stop in theirs.get("closed", ())
+            if max(start, other_start) < min(stop, other_stop)
+        ]
+    return fitted

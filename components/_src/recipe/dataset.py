@@ -1,6 +1,7 @@
 """Shuffled batches of windows, from memory if they fit and otherwise streamed from the files."""
 
 import codecs
+import functools
 import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,7 +13,7 @@ from tfx_sequences._src.errors import DataError, listed, prefixed, text
 from tfx_sequences._src.io import examples_folder, object_store, tfrecord
 from tfx_sequences._src.io.parallel import in_parallel
 from tfx_sequences._src.options.base import Count, Integer, Options, Positive
-from tfx_sequences._src.tf_ops.graph import without_autotuning
+from tfx_sequences._src.tf_ops.graph import without_autograph, without_autotuning
 
 MAX_BYTES_IN_MEMORY = 512 << 20
 _BUFFER_BYTES = 64 << 20
@@ -50,21 +51,19 @@ class BatchOrder(Options):
 
 def open_source(paths: Sequence[str], prepare: Prepare, values_per_window: int) -> BatchSource:
     """Counts the windows, and reads them into memory if they fit."""
-    records = without_autotuning(tf.data.TFRecordDataset(paths, "GZIP"))
-    blocks = records.batch(max(1, min(_VALUES_AT_ONCE // max(values_per_window, 1), 4096)))
+    blocks = in_batches(paths, max(1, min(_VALUES_AT_ONCE // max(values_per_window, 1), 4096)))
     count, record_bytes = _count_records(paths)
     if not count:
         raise DataError(f"there are no windows in {listed(paths, 3)}.")
-    parts = []
-    for part in _with_data_errors(
-        blocks.map(prepare, tf.data.AUTOTUNE, deterministic=True).prefetch(1)
-    ):
+    prepared, parts = blocks.map(prepare, tf.data.AUTOTUNE, deterministic=True).prefetch(1), []
+    for part in _with_data_errors(prepared):
         tensors = tf.nest.flatten(part)
         size = sum(t.shape.num_elements() * t.dtype.size for t in tensors)
         if size * count > MAX_BYTES_IN_MEMORY * len(tensors[0]):
-            return _Streamed(paths, prepare, count, record_bytes // count + 1)
+            return functools.partial(_streamed, paths, prepare, count, record_bytes // count + 1)
         parts.append(part)
-    return _InMemory(tf.nest.map_structure(lambda *tensors: tf.concat(tensors, axis=0), *parts))
+    windows = tf.nest.map_structure(lambda *tensors: tf.concat(tensors, axis=0), *parts)
+    return functools.partial(_from_memory, windows, count)
 
 
 def _with_data_errors(dataset: tf.data.Dataset) -> Iterator[Any]:
@@ -77,10 +76,10 @@ def _with_data_errors(dataset: tf.data.Dataset) -> Iterator[Any]:
         raise
 
 
-def first_records(paths: Sequence[str], count: int) -> tf.Tensor | None:
-    """Returns up to `count` records as one batch, or None if there are none."""
-    records = tf.data.TFRecordDataset(tf.constant(paths, tf.string), "GZIP").batch(count)
-    return next(iter(without_autotuning(records)), None)
+def in_batches(paths: Sequence[str], size: int) -> tf.data.Dataset:
+    """Returns the files' serialised records in their stored order."""
+    records = tf.data.TFRecordDataset(tf.constant(paths, tf.string), "GZIP")
+    return without_autotuning(records.batch(size))
 
 
 def _refuse_sequence_examples(records: Iterable[bytes]) -> None:
@@ -107,50 +106,36 @@ def _count_records(paths: Sequence[str]) -> tuple[int, int]:
     return count, size
 
 
-class _InMemory:
-    """Holds the parsed windows. Each epoch is a permutation of them all."""
+def _from_memory(windows: Any, count: int, order: BatchOrder) -> tf.data.Dataset:
+    """Draws from the parsed windows. Each epoch is a permutation of them all."""
+    rows = tf.data.Dataset.range(count)
+    if order.shuffle:
+        rows = rows.shuffle(count, order.seed)
 
-    def __init__(self, tensors: Any) -> None:
-        self._tensors = tensors
-        self._count = len(tf.nest.flatten(tensors)[0])
+    @without_autograph
+    def take(chosen: tf.Tensor) -> Any:
+        return tf.nest.map_structure(lambda tensor: tf.gather(tensor, chosen), windows)
 
-    def __call__(self, order: BatchOrder) -> tf.data.Dataset:
-        rows = tf.data.Dataset.range(self._count)
-        if order.shuffle:
-            rows = rows.shuffle(self._count, order.seed)
-
-        @tf.autograph.experimental.do_not_convert
-        def take(chosen: tf.Tensor) -> Any:
-            return tf.nest.map_structure(lambda tensor: tf.gather(tensor, chosen), self._tensors)
-
-        return order.batched(rows).map(take)
+    return order.batched(rows).map(take)
 
 
-class _Streamed:
+def _streamed(
+    paths: Sequence[str], prepare: Prepare, count: int, record_bytes: int, order: BatchOrder
+) -> tf.data.Dataset:
     """Interleaves many files. SequenceWindower has shuffled the windows within each."""
 
-    def __init__(
-        self, paths: Sequence[str], prepare: Prepare, count: int, record_bytes: int
-    ) -> None:
-        self._paths, self._prepare = list(paths), prepare
-        self._count, self._record_bytes = count, record_bytes
-
-    def __call__(self, order: BatchOrder) -> tf.data.Dataset:
-        if not order.shuffle:
-            records = tf.data.TFRecordDataset(self._paths, "GZIP")
-        else:
-            files = tf.data.Dataset.from_tensor_slices(self._paths)
-            files = files.shuffle(len(self._paths), order.seed)
-            buffer = max(1, min(_BUFFER_BYTES // self._record_bytes, _MOST_IN_BUFFER))
-            records = files.interleave(self._read_ahead, _FILES_AT_ONCE).shuffle(buffer, order.seed)
-        records = records.apply(tf.data.experimental.assert_cardinality(self._count))
-        return order.batched(records).map(self._prepare, tf.data.AUTOTUNE, deterministic=True)
-
-    @tf.autograph.experimental.do_not_convert
-    def _read_ahead(self, path: tf.Tensor) -> tf.data.Dataset:
-        """Returns a file's records, which a thread of its own reads and decompresses.
-
-        It hands them over in blocks. A parallel `interleave` does so one by one, which costs more.
-        """
-        block = max(1, _READ_AHEAD_BYTES // self._record_bytes)
+    # A thread for each file reads and decompresses its records, and hands them over in blocks.
+    # A parallel `interleave` would do so one by one, which costs more.
+    @without_autograph
+    def read_ahead(path: tf.Tensor) -> tf.data.Dataset:
+        block = max(1, _READ_AHEAD_BYTES // record_bytes)
         return tf.data.TFRecordDataset(path, "GZIP").batch(block).prefetch(1).unbatch()
+
+    if order.shuffle:
+        files = tf.data.Dataset.from_tensor_slices(paths).shuffle(len(paths), order.seed)
+        buffer = max(1, min(_BUFFER_BYTES // record_bytes, _MOST_IN_BUFFER))
+        records = files.interleave(read_ahead, _FILES_AT_ONCE).shuffle(buffer, order.seed)
+    else:
+        records = tf.data.TFRecordDataset(paths, "GZIP")
+    records = records.apply(tf.data.experimental.assert_cardinality(count))
+    return order.batched(records).map(prepare, tf.data.AUTOTUNE, deterministic=True)

@@ -61,7 +61,6 @@ class Exporter:
         root = tf.Module()
         root.weights_ = [variable.value for variable in model.variables]
         root.transform = self._transform and self._transform.layer
-        root.fitted = [normalizer.fitted for normalizer in self._normalizers.steps]
         tf.saved_model.save(root, folder, signatures)
         self._stored.model_copy(update=exported).write(os.path.join(folder, MODEL_FOLDER))
         checksums.write_checksums(folder)
@@ -71,9 +70,8 @@ class Exporter:
 
     def _check_on_sample(self, model: keras.Model, outputs: Outputs | None) -> list[np.ndarray]:
         """Checks the model on training windows, or else on random inputs. Returns its outputs."""
-        records = dataset.first_records(self._train_paths, model_checks.SAMPLE_SIZE)
-        if records is None:
-            random, size = np.random.default_rng(0), model_checks.SAMPLE_SIZE
+        random, size = np.random.default_rng(0), model_checks.SAMPLE_SIZE
+        if (records := next(iter(dataset.in_batches(self._train_paths, size)), None)) is None:
             inputs = {
                 role: random.random([size, *self._channels.shape_of(role, names)], np.float32)
                 for role, names in self._channels.input_names.items()
@@ -160,19 +158,13 @@ class Exporter:
 
 
 def _call_model(model: keras.Model, inputs: dict[str, tf.Tensor]) -> Any:
-    return model(_as_taken_by(model, inputs), training=False)
-
-
-def _as_taken_by(model: keras.Model, inputs: dict[str, tf.Tensor]) -> Any:
-    """Packs the inputs as the model takes them: perhaps only some, and perhaps not as a dict."""
+    """Passes the inputs as the model takes them: perhaps only some, and perhaps not as a dict."""
     taken = getattr(model, "input", None) if isinstance(model, keras.Function) else None
     if taken is None:
-        is_sequential = isinstance(model, keras.Sequential)
-        return next(iter(inputs.values())) if is_sequential and len(inputs) == 1 else inputs
-    names = list(taken) if isinstance(taken, dict) else [t.name for t in tf.nest.flatten(taken)]
+        takes_one = isinstance(model, keras.Sequential) and len(inputs) == 1
+        return model(next(iter(inputs.values())) if takes_one else inputs, training=False)
+    names = sorted(taken) if isinstance(taken, dict) else [t.name for t in tf.nest.flatten(taken)]
     for name in names:
         if name not in inputs:
             raise DataError("the model's inputs: " + unknown("input", name, inputs))
-    if isinstance(taken, dict):
-        return {name: inputs[name] for name in names}
-    return tf.nest.pack_sequence_as(taken, [inputs[name] for name in names])
+    return model(tf.nest.pack_sequence_as(taken, [inputs[name] for name in names]), training=False)

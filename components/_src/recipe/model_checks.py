@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfx_sequences._src.errors import DataError, listed
+from tfx_sequences._src.tf_ops.graph import trace
 
 SAMPLE_SIZE = 128
 _BATCH_SIZES = (2, 3, 4, 5, 7, 8, 16, 17, 32, 33, 64, 100, SAMPLE_SIZE)
@@ -56,9 +57,8 @@ def check_predictions(predict: Callable[[Any], Any], sample: Any) -> list[np.nda
     random = np.random.default_rng(0)
     batches = [np.resize(random.permutation(count), size) for size in _BATCH_SIZES]
     chosen, sizes = np.concatenate(batches), np.repeat(_BATCH_SIZES, _BATCH_SIZES)
-    for alone, together in zip(
-        model.predict(*indices[:, None]), model.predict(*batches), strict=True
-    ):
+    one_by_one = model.predict(*indices[:, None])
+    for alone, together in zip(one_by_one, model.predict(*batches), strict=True):
         expected = alone[chosen]
         wrong = model.differences(expected, together)
         if wrong.any() and (not _is_discrete(expected) or wrong.mean() > _MOST_FLIPS):
@@ -75,20 +75,12 @@ class _TracedModel:
     """Runs a model as it is served: as one graph, for batches of any size."""
 
     def __init__(self, predict: Callable[[Any], Any], sample: Any) -> None:
-        def spec(part: Any) -> tf.TensorSpec:
-            return tf.TensorSpec([None, *part.shape[1:]], part.dtype)
-
         def outputs(batch: Any) -> list[tf.Tensor]:
-            size = tf.shape(tf.nest.flatten(batch)[0])[0]
-            tensors = [
-                part for part in tf.nest.flatten(predict(batch)) if isinstance(part, tf.Tensor)
-            ]
-            return [_by_window(part, size) for part in tensors]
+            size, parts = tf.shape(tf.nest.flatten(batch)[0])[0], tf.nest.flatten(predict(batch))
+            return [_by_window(part, size) for part in parts if isinstance(part, tf.Tensor)]
 
-        self._sample = sample
-        self._function = tf.function(outputs, autograph=False).get_concrete_function(
-            tf.nest.map_structure(spec, sample)
-        )
+        spec = tf.nest.map_structure(lambda t: tf.TensorSpec([None, *t.shape[1:]], t.dtype), sample)
+        self._sample, self._function = sample, trace(outputs, spec)
         types = {out.dtype for op in self._function.graph.get_operations() for out in op.outputs}
         # A GPU multiplies float32 with about the precision of float16.
         self._has_low_precision = bool(

@@ -11,38 +11,10 @@ from tfx_sequences._src.errors import DataError, listed
 from tfx_sequences._src.options.normalize import CENTER, SCALE, NormalizeOptions
 from tfx_sequences._src.options.window import MASK
 from tfx_sequences._src.recipe.inheritance import future_features_of
-from tfx_sequences._src.recipe.stored import Step, StoredRecipe
+from tfx_sequences._src.recipe.stored import StoredRecipe
 from tfx_sequences._src.tf_ops.features import normalize_with
 from tfx_sequences._src.tf_ops.fitted_statistics import FittedStatistics
 from tfx_sequences._src.tf_ops.graph import asserted
-
-
-class NormalizerStep:
-    """Repeats one BatchNormalizer step.
-
-    Attributes:
-        fitted: its statistics, if it has any. An exported model must keep their table.
-    """
-
-    def __init__(self, step: Step) -> None:
-        self._options = NormalizeOptions.parse(step.options)
-        self._given = step.inputs
-        stored = step.learnt.get("statistics")
-        self.fitted = FittedStatistics(stored) if stored else None
-
-    @property
-    def reads(self) -> list[str]:
-        options, mask = self._options, [MASK] if MASK in self._given else []
-        return [*options.features, *options.measured, *options.batch_key, *mask]
-
-    @property
-    def adds(self) -> list[str]:
-        return [name + suffix for name in self._options.features for suffix in (CENTER, SCALE)]
-
-    def apply(self, batch: Mapping[str, Any]) -> dict[str, Any]:
-        statistics = self.fitted.lookup(batch)[0] if self.fitted else None
-        future_features = future_features_of(self._given, self._options)
-        return normalize_with(batch, self._options, future_features, statistics)
 
 
 class NormalizerChain:
@@ -57,9 +29,15 @@ class NormalizerChain:
         subject = NormalizeOptions.SUBJECT
         later = list(itertools.dropwhile(lambda step: step.component != subject, recipe.steps))
         self.raw_features = later[0].inputs if later else recipe.features
-        self.steps = [NormalizerStep(step) for step in later if step.component == subject]
-        self.reads = [name for normalizer in self.steps for name in normalizer.reads]
-        self.adds = [name for normalizer in self.steps for name in normalizer.adds]
+        self.reads: list[str] = []
+        self.adds: list[str] = []
+        self._steps = []
+        for step in (step for step in later if step.component == subject):
+            o, stored = NormalizeOptions.parse(step.options), step.learnt.get("statistics")
+            self.reads += [*o.features, *o.measured, *o.batch_key, *step.inputs.keys() & {MASK}]
+            self.adds += [name + suffix for name in o.features for suffix in (CENTER, SCALE)]
+            fitted = FittedStatistics(stored) if stored else None
+            self._steps.append((o, future_features_of(step.inputs, o), fitted))
         self._features = recipe.features
         self._before = recipe.steps[: -len(later)][-1:]
         self._others = [step for step in later if step.component != subject]
@@ -67,12 +45,20 @@ class NormalizerChain:
     def raw_names(self, wanted: Collection[str]) -> list[str]:
         """Returns the features that a raw window needs for the `wanted` ones to be computed."""
         names = {*wanted, *self.reads}
-        self._check_repeatable(names)
+        for step in self._others:
+            changed = names & set(step.learnt.get("changed", ()))
+            if changed or step.component not in ("FilterMapper", "Oversampler"):
+                what = f"changes {listed(sorted(changed))}" if changed else "comes"
+                raise DataError(
+                    f"{step.component} {what} after BatchNormalizer, which a model that takes raw "
+                    f"windows cannot repeat. Put {step.component} before BatchNormalizer."
+                )
         return sorted(names.difference(self.adds))
 
     def apply(self, batch: Mapping[str, Any]) -> Mapping[str, Any]:
-        for normalizer in self.steps:
-            batch = normalizer.apply(batch)
+        for options, future_features, fitted in self._steps:
+            statistics = fitted.lookup(batch)[0] if fitted else None
+            batch = normalize_with(batch, options, future_features, statistics)
         return batch
 
     def assert_raw(self, examples: tf.Tensor) -> tf.Tensor:
@@ -90,13 +76,3 @@ class NormalizerChain:
             "model normalises raw windows itself. Give the Evaluator or BulkInferrer the "
             f"channel that BatchNormalizer was given{source}.",
         )
-
-    def _check_repeatable(self, names: set[str]) -> None:
-        for step in self._others:
-            changed = names & set(step.learnt.get("changed", ()))
-            if changed or step.component not in ("FilterMapper", "Oversampler"):
-                what = f"changes {listed(sorted(changed))}" if changed else "comes"
-                raise DataError(
-                    f"{step.component} {what} after BatchNormalizer, which a model that takes raw "
-                    f"windows cannot repeat. Put {step.component} before BatchNormalizer."
-                )

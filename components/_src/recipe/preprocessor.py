@@ -11,12 +11,13 @@ from tfx_sequences._src.errors import listed
 from tfx_sequences._src.options.resample import ResampleOptions
 from tfx_sequences._src.options.window import KNOWN
 from tfx_sequences._src.recipe.channels import ChannelMap, feature_spec
+from tfx_sequences._src.recipe.dataset import in_batches
 from tfx_sequences._src.recipe.normalizers import NormalizerChain
 from tfx_sequences._src.recipe.roles import INPUT_ROLES, Role
 from tfx_sequences._src.recipe.stored import Feature, StoredRecipe, assign_roles
 from tfx_sequences._src.recipe.training_statistics import check_exact
 from tfx_sequences._src.recipe.transform_graph import TransformGraph
-from tfx_sequences._src.tf_ops.graph import asserted, without_autotuning
+from tfx_sequences._src.tf_ops.graph import asserted, without_autograph
 
 _RECORDS_AT_ONCE = 1024
 _MISSING_LABEL = (
@@ -74,7 +75,7 @@ class Preprocessor:
 
     @functools.cached_property
     def normalizers(self) -> NormalizerChain:
-        with tf.init_scope():  # Their tables must not belong to a function that is being traced.
+        with tf.init_scope():  # Their statistics must not belong to a traced function.
             return NormalizerChain(self.stored)
 
     def check_precision(self) -> None:
@@ -120,7 +121,7 @@ class Preprocessor:
         return {**batch, **self.transform.apply(batch), **targets}
 
     def training_batch(
-        self, records: tf.Tensor, classes: tf.Tensor, *, allow_unseen: bool
+        self, records: tf.Tensor, classes: tf.Tensor, allow_unseen: bool
     ) -> tuple[Any, ...]:
         """Returns inputs, labels and any weights. A text label becomes its index in `classes`."""
         channels, batch = self.channels, self.parsed(records)
@@ -142,14 +143,13 @@ class Preprocessor:
     def label_values(self, paths: Sequence[str], limit: int) -> list[Any]:
         """Returns the label's distinct values, sorted. It stops reading past `limit` of them."""
 
-        @tf.autograph.experimental.do_not_convert
+        @without_autograph
         def distinct(records: tf.Tensor) -> tf.Tensor:
             labels = self.channels.labels(self.parsed(records))
             return tf.unique(labels[~_is_missing(labels)]).y
 
-        records = tf.data.TFRecordDataset(tf.constant(paths, tf.string), "GZIP")
         found: set[Any] = set()
-        for values in without_autotuning(records.batch(_RECORDS_AT_ONCE).map(distinct)):
+        for values in in_batches(paths, _RECORDS_AT_ONCE).map(distinct):
             found.update(values.numpy().tolist())
             if len(found) > limit:
                 break

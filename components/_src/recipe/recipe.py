@@ -23,7 +23,7 @@ from tfx_sequences._src.recipe.preprocessor import Preprocessor, as_bytes
 from tfx_sequences._src.recipe.roles import Role
 from tfx_sequences._src.recipe.stored import Feature, Step, StoredRecipe, read_recipe
 from tfx_sequences._src.recipe.transform_graph import TransformGraph
-from tfx_sequences._src.tf_ops.graph import without_autotuning
+from tfx_sequences._src.tf_ops.graph import without_autograph, without_autotuning
 from tfx_sequences._src.tf_ops.resample import prior_correction
 
 Path = str | os.PathLike[str]
@@ -94,7 +94,7 @@ class Recipe:
 
     @property
     def steps(self) -> tuple[Step, ...]:
-        """The steps in order. Each has a `component`, its `options`, and what it `learnt`."""
+        """The steps in order. Each has a `component`, `options`, and fitted values in `learnt`."""
         return self._stored.steps
 
     @property
@@ -271,13 +271,9 @@ class Recipe:
         for pattern in texts:
             folder = _artifact_of(pattern)
             if theirs := read_recipe(folder):
-                ours = self._preprocessor.raw or self._stored
-                agreement.agreed(
-                    {
-                        "this recipe's examples": _without_resampling(ours),
-                        folder: _without_resampling(theirs),
-                    }
-                )
+                ours = _without_resampling(self._preprocessor.raw or self._stored)
+                theirs = _without_resampling(theirs)
+                agreement.agreed({"this recipe's examples": ours, folder: theirs})
                 split = os.path.basename(os.path.dirname(pattern)).removeprefix("Split-")
                 if not glob.has_magic(split):
                     examples_folder.find_split(folder, split)
@@ -290,11 +286,9 @@ class Recipe:
             self._preprocessor.check_precision()
             classes = tf.constant(as_bytes(self.classes), tf.string)
 
-            @tf.autograph.experimental.do_not_convert
+            @without_autograph
             def prepare(records: tf.Tensor) -> tuple[Any, ...]:
-                return self._preprocessor.training_batch(
-                    records, classes, allow_unseen=allow_unseen
-                )
+                return self._preprocessor.training_batch(records, classes, allow_unseen)
 
             values = sum(feature.width or 0 for feature in self._stored.features.values())
             self._sources[key] = open_source(paths, prepare, values)

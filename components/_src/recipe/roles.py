@@ -47,16 +47,16 @@ def role_by_name(name: str) -> FeatureRole:
 
 def roles_of_windows(options: WindowOptions, columns: Iterable[str]) -> dict[str, FeatureRole]:
     """Returns the role of each feature that SequenceWindower writes for rows with these columns."""
-    parts = dict.fromkeys(options.sequence_key, FeatureRole("key"))
-    parts.update(dict.fromkeys([START, END], FeatureRole("time")))
+    roles = dict.fromkeys(options.sequence_key, FeatureRole("key"))
+    roles.update(dict.fromkeys([START, END], FeatureRole("time")))
     calendar = [CALENDAR + name for name in options.calendar]
     history = [*options.features_among(columns), *calendar, MASK]
-    parts.update(dict.fromkeys(history, FeatureRole("history")))
-    parts.update(
+    roles.update(dict.fromkeys(history, FeatureRole("history")))
+    roles.update(
         {KNOWN + name: FeatureRole("known", name) for name in (*options.known_future, *calendar)}
     )
-    parts.update(dict.fromkeys(options.static_features, FeatureRole("static")))
-    parts.update({FUTURE + name: FeatureRole("answer", name) for name in options.targets})
+    roles.update(dict.fromkeys(options.static_features, FeatureRole("static")))
+    roles.update({FUTURE + name: FeatureRole("answer", name) for name in options.targets})
     if options.label:
-        parts[options.label_name] = FeatureRole("answer")
-    return parts
+        roles[options.label_name] = FeatureRole("answer")
+    return roles

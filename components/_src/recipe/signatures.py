@@ -7,6 +7,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfx_sequences._src.tf_ops.graph import trace
+
 Predict = Callable[[Mapping[str, Any]], Mapping[str, tf.Tensor]]
 
 
@@ -19,10 +21,9 @@ def argument_name(feature: str) -> str:
 def trace_signatures(
     predict: Predict, spec: Mapping[str, Any], check: Callable[[tf.Tensor], tf.Tensor] = tf.identity
 ) -> dict[str, Any]:
-    """Traces `serving_default`, for serialised examples, and `tensors` if the features allow it.
+    """Traces `serving_default`, for serialised examples that pass `check`, and `tensors`.
 
-    Args:
-        check: returns the serialised examples, or fails, before they are parsed.
+    The latter is left out if a feature is ragged, or if two would have the same argument.
     """
     feature_of = {argument_name(name): name for name in spec}
 
@@ -33,7 +34,7 @@ def trace_signatures(
         return predict({feature_of[argument]: tensor for argument, tensor in given.items()})
 
     examples = tf.TensorSpec([None], tf.string, "examples")
-    signatures = {"serving_default": _trace(from_examples, examples)}
+    signatures = {"serving_default": trace(from_examples, examples)}
     all_dense = all(isinstance(form, tf.io.FixedLenFeature) for form in spec.values())
     # A SavedModel keeps its arguments' names in lower case.
     names_differ = len({argument.lower() for argument in feature_of}) == len(spec)
@@ -42,9 +43,5 @@ def trace_signatures(
             argument: tf.TensorSpec([None, *spec[name].shape], spec[name].dtype, argument)
             for argument, name in feature_of.items()
         }
-        signatures["tensors"] = _trace(from_tensors, **tensors)
+        signatures["tensors"] = trace(from_tensors, **tensors)
     return signatures
-
-
-def _trace(function: Any, /, *specs: tf.TensorSpec, **named_specs: tf.TensorSpec) -> Any:
-    return tf.function(function, autograph=False).get_concrete_function(*specs, **named_specs)

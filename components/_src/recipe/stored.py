@@ -43,7 +43,7 @@ class Code(Options):
 
 
 FILE_NAME = "recipe.json"
-_TRAINING_STATISTICS = {"low", "high", "most_missing", "blurred"}
+_STATISTICS = {"low", "high", "most_missing", "blurred"}  # Of a `Feature`, from training.
 MODEL_FOLDER = "assets.extra"  # Where a SavedModel may keep files that its graph does not use.
 
 
@@ -158,35 +158,32 @@ class StoredRecipe(Options):
     def describe(
         self,
         schema: Schema,
-        parts: Mapping[str, FeatureRole],
-        seen: Mapping[str, Mapping[str, Any]] | None = None,
+        roles: Mapping[str, FeatureRole],
+        statistics: Mapping[str, Mapping[str, Any]] | None = None,
     ) -> dict[str, Feature]:
         """Describes the features of a step's output. The order is that of a model's channels.
 
         Args:
             schema: the features to describe.
-            parts: the roles that the step assigns. Other features keep those of this recipe.
-            seen: each feature's training statistics. By default they are those of this recipe.
+            roles: the roles that the step assigns. Other features keep those of this recipe.
+            statistics: each feature's training statistics, by default those of this recipe.
         """
-        if seen is None:
-            seen = {
-                name: f.model_dump(include=_TRAINING_STATISTICS)
-                for name, f in self.features.items()
-            }
-        known = {**{name: feature.part for name, feature in self.features.items()}, **parts}
-        kept = [name for name in self.features if name not in parts]
-        order = dict.fromkeys([*kept, *parts, *sorted(schema.features)])
+        if statistics is None:
+            statistics = {n: f.model_dump(include=_STATISTICS) for n, f in self.features.items()}
+        known = {**{name: feature.part for name, feature in self.features.items()}, **roles}
+        kept = [name for name in self.features if name not in roles]
+        order = dict.fromkeys([*kept, *roles, *sorted(schema.features)])
         features = {}
         for name in (name for name in order if name in schema.features):
-            found, part = schema.features[name], known.get(name) or role_by_name(name)
+            found, (role, future_of) = schema.features[name], known.get(name) or role_by_name(name)
             features[name] = Feature(
-                role=part.role,
-                future_of=part.future_of,
+                role=role,
+                future_of=future_of,
                 type=found.kind,
                 width=None if found.varies else found.width,
                 optional=found.required is False or found.present < schema.rows,
                 has_nan=found.has_nan,
-                **seen.get(name, {}),
+                **statistics.get(name, {}),
             )
         return features
 

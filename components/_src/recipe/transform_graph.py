@@ -11,6 +11,7 @@ from tfx_sequences._src.io import object_store
 from tfx_sequences._src.options.window import KNOWN
 from tfx_sequences._src.recipe.roles import Role
 from tfx_sequences._src.recipe.stored import Feature
+from tfx_sequences._src.tf_ops.graph import trace
 
 
 class TransformGraph:
@@ -49,13 +50,11 @@ class TransformGraph:
         spec = {name: form for name, form in self.reads.items() if name in names}
         found: set[str] = set()
 
-        def trace(records: tf.Tensor) -> None:
+        def note_outputs(records: tf.Tensor) -> None:
             found.update(self.apply(tf.io.parse_example(records, spec)))
 
         if spec:
-            tf.function(trace, autograph=False).get_concrete_function(
-                tf.TensorSpec([None], tf.string)
-            )
+            trace(note_outputs, tf.TensorSpec([None], tf.string))
         return found
 
     def keeps(self, name: str, value: int) -> bool:
