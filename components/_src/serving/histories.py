@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from tfx_sequences._src.columnar.columns import HIDDEN, Column, Table
+from tfx_sequences._src.columnar.hashing import hash_rows
 from tfx_sequences._src.columnar.schema import Schema
 from tfx_sequences._src.engine.counters import Counters
 from tfx_sequences._src.errors import listed, text
@@ -30,6 +31,7 @@ from tfx_sequences._src.sequences.runs import (
 )
 from tfx_sequences._src.serving import statuses
 from tfx_sequences._src.serving.schedule import TrainedTiming, extend_runs
+from tfx_sequences._src.serving.statuses import OK
 from tfx_sequences._src.time.clock import Clock
 from tfx_sequences._src.transforms.regrid.filling import SKIPS
 from tfx_sequences._src.transforms.window.neighbors import Neighbors
@@ -39,15 +41,12 @@ from tfx_sequences._src.transforms.window.windows import Windows
 
 LABELLED = HIDDEN + "labelled"  # 1 in the rows that had a label or a target when they were read.
 
+_EMPTIED = "the filter drops all its rows"
 _BLOCKED = HIDDEN + "blocked"  # Text that says why a row's sequence has no window.
 # Serving makes no splits, so every option that asks for some is reset to its default.
-_NO_SPLITS = {n: f.default for n, f in WindowOptions.model_fields.items() if n.startswith("split_")}
+NO_SPLITS = {n: f.default for n, f in WindowOptions.model_fields.items() if n.startswith("split_")}
 
 _logger = logging.getLogger("tfx_sequences")
-
-
-def without_splits(options: WindowOptions) -> WindowOptions:
-    return options.model_copy(update={**_NO_SPLITS, "allow_empty": True})
 
 
 @dataclasses.dataclass
@@ -56,8 +55,8 @@ class Histories:
 
     Attributes:
         keys: A row for each sequence.
-        problems: By sequence, what is wrong with the window at its newest row.
-        waiting: By sequence, the last row of a history that lacks only its future rows.
+        faults, problems: By sequence, a status for its raw rows, and one for its newest window.
+        waiting: By sequence, the last row of a history that lacks only its future rows, or -1.
         sequence, is_newest, row, status: For each window, its sequence's number, whether it ends at
             that sequence's newest row, its last row, and how its times differ from training's.
         times: The time of each row, as a number.
@@ -65,8 +64,9 @@ class Histories:
     """
 
     keys: Table
-    problems: dict[int, str]
-    waiting: dict[int, int]
+    faults: np.ndarray
+    problems: np.ndarray
+    waiting: np.ndarray
     windows: Table
     sequence: np.ndarray
     is_newest: np.ndarray
@@ -76,11 +76,15 @@ class Histories:
     clock: Clock
     horizon: np.ma.MaskedArray | None
 
-    def last_rows(self, sequence: np.ndarray, window: np.ndarray, places: np.ndarray) -> np.ndarray:
-        """Returns each line's last history row, or -1. `window` indexes `places`."""
-        waiting = np.full(sequence.max() + 1, -1)
-        waiting[list(self.waiting)] = list(self.waiting.values())
-        return np.where(window < 0, waiting[sequence], np.append(self.row[places], -1)[window])
+    def add_lost(self, given: Table, faults: statuses.Faults) -> None:
+        """Adds the sequences with these keys of which a filter or a fault has left no row."""
+        hashes, firsts = np.unique(hash_rows(given), return_index=True)
+        lost = given.take(firsts[~np.isin(hashes, hash_rows(self.keys))])
+        why = faults.of(lost)
+        self.keys = Table.concat([self.keys, lost])
+        self.faults = np.append(self.faults, statuses.all_ok(lost.rows))
+        self.problems = np.append(self.problems, np.where(why == OK, _EMPTIED, why))
+        self.waiting = np.append(self.waiting, np.full(lost.rows, -1))
 
 
 class Windower:
@@ -94,7 +98,6 @@ class Windower:
     def __init__(self, step: Step, written: Mapping[str, Feature], grid: Any) -> None:
         o = self.options = WindowOptions.parse(step.options)
         self.columns, self.timing = list(step.inputs), TrainedTiming(step.learnt, o, grid)
-        self.looks_ahead = bool(o.known_future or o.known_calendar_features)
         self._never_filled = [
             name
             for name, feature in step.inputs.items()
@@ -115,12 +118,11 @@ class Windower:
         schema, gappy = self._schema(table)
         plan = WindowPlan(self._serving_options(with_times), schema, sequences)
         table = self._without_blank_ends(_sorted(table, sequences), plan)
-        cut = _Cutter(
-            table, plan, self.timing, [n for n in plan.inputs if n in gappy], o.label_columns
-        )
-        found = cut.histories(self._newest_rows(table, cut.starts, plan), all_windows)
+        integers = [name for name in plan.inputs if name in gappy]
+        finder = _HistoryFinder(table, plan, self.timing, integers, o.label_columns)
+        found = finder.histories(self._newest_rows(table, finder.starts, plan), all_windows)
         if names := [name for name in plan.features if name in self._never_filled]:
-            found.status = statuses.joined(found.status, cut.filled_throughout(found.row, names))
+            found.status = statuses.joined(found.status, finder.filled_throughout(found.row, names))
         return found
 
     def _in_trained_types(self, rows: Table) -> dict[str, Column]:
@@ -160,7 +162,7 @@ class Windower:
         """Returns the options without labels and splits, and with a horizon only if needed."""
         o = self.options
         changes = {
-            **_NO_SPLITS,
+            **NO_SPLITS,
             "features": o.features_among(self.columns),
             "missing": "drop" if o.missing == "error" else o.missing,
             "targets": (),
@@ -168,7 +170,8 @@ class Windower:
             "shift": 1,
             "align": "end",
         }
-        ahead = {} if self.looks_ahead or with_times else {"horizon": 0, "lead": 0}
+        looks_ahead = o.known_future or o.known_calendar_features or with_times
+        ahead = {} if looks_ahead else {"horizon": 0, "lead": 0}
         return o.model_copy(update={**changes, **ahead})
 
     def _newest_rows(self, table: Table, starts: np.ndarray, plan: WindowPlan) -> np.ndarray:
@@ -195,21 +198,18 @@ def _sorted(table: Table, sequences: Sequences) -> Table:
         others = table.take(np.flatnonzero(~np.isin(keys, tied)))
         places = [describe(error.rows, row, sequences.ordering.order_by) for row in firsts]
         why = [f"two rows at {at}. Keep the one that is right, or combine them" for at in places]
-        stand_ins = _blocked(
-            error.rows.take(firsts), np.ones(len(tied), bool), np.array(why, object)
-        )
+        stand_ins = _blocked(error.rows.take(firsts), True, np.array(why, object))
         return _sorted(Table.concat([others, stand_ins]), sequences)
     if duplicates := settled.duplicates + settled.superseded:
         _logger.warning("SequenceWindower: %s.", describe_drops({"duplicate_rows": duplicates}))
     return settled.table
 
 
-def _blocked(table: Table, rows: np.ndarray, why: Any) -> Table:
+def _blocked(table: Table, rows: np.ndarray | bool, why: Any) -> Table:
     """Marks these rows' sequences as having no window, unless they are marked already."""
     reasons = np.array(table[_BLOCKED].filled(1, "text").numpy())
-    return table.with_columns(
-        {_BLOCKED: Column.of(np.where(rows & (reasons == b""), why, reasons))}
-    )
+    reasons = np.where(rows & (reasons == b""), why, reasons)
+    return table.with_columns({_BLOCKED: Column.of(reasons)})
 
 
 def _labelled_rows(table: Table, labels: Collection[str]) -> np.ndarray:
@@ -218,7 +218,7 @@ def _labelled_rows(table: Table, labels: Collection[str]) -> np.ndarray:
     return has_any(table, labels)
 
 
-class _Cutter:
+class _HistoryFinder:
     """Cuts windows from sorted rows. Here a window is identified by its last history row.
 
     Attributes:
@@ -241,8 +241,7 @@ class _Cutter:
         self.starts = np.flatnonzero(breaks == Break.KEY)
         self.stops = np.append(self.starts[1:], table.rows)
         self.sequence = np.cumsum(breaks == Break.KEY) - 1
-        schedule = timing.schedule(plan)
-        self.extended = extend_runs(table, breaks, plan.shape.ahead, plan.clock, schedule)
+        self.extended = extend_runs(table, breaks, plan, timing)
         self.windows = Windows(self.extended.table, self.extended.breaks, Neighbors(), plan)
         self.ends = self.extended.places + plan.shape.ahead
         self.rows_in_run = self.windows.position[self.extended.places] + 1
@@ -264,11 +263,14 @@ class _Cutter:
             chosen = chosen[np.diff(self.sequence[chosen], append=-1) != 0]
 
         troubled = np.flatnonzero(~usable[newest] | self._known_missing(newest).any(axis=1))
-        waiting = np.flatnonzero(lacks_horizon & (self.rows_in_run[newest] >= self.rows_needed))
+        problems = statuses.all_ok(len(newest))
+        problems[troubled] = [self._problem(row) for row in newest[troubled]]
+        waits = lacks_horizon & (self.rows_in_run[newest] >= self.rows_needed)
         return Histories(
             keys=self.table.select(self.options.sequence_key).take(self.starts),
-            problems={int(at): self._problem(newest[at]) for at in troubled},
-            waiting={int(at): newest[at] for at in waiting if not self._lacks_past(newest[at])},
+            faults=statuses.all_ok(len(newest)),
+            problems=problems,
+            waiting=np.where(waits & ~self._lacks_past(newest), newest, -1),
             windows=self.windows.assemble(self.ends[chosen]) if len(chosen) else Table(0, {}),
             sequence=self.sequence[chosen],
             is_newest=is_newest[chosen],
@@ -305,16 +307,12 @@ class _Cutter:
         lacking = np.zeros(len(rows), bool)
         if self.integers and self.options.missing != "drop":
             whole = self.rows_in_run[rows] >= self.rows_needed
-            lacking[whole] = self.windows.unfilled(self.ends[rows[whole]], self.integers).any(
-                axis=1
-            )
+            unfilled = self.windows.unfilled(self.ends[rows[whole]], self.integers)
+            lacking[whole] = unfilled.any(axis=1)
         return lacking
 
-    def _horizon_rows(self, rows: np.ndarray) -> np.ndarray:
-        return self.windows.future_rows(self.ends[rows])
-
     def _horizon_times(self, rows: np.ndarray) -> np.ma.MaskedArray:
-        ahead = self._horizon_rows(rows)
+        ahead = self.windows.future_rows(self.ends[rows])
         times = self.extended.table[TIME].numpy()
         return np.ma.masked_array(times[ahead], ~self.extended.has_time[ahead])
 
@@ -327,11 +325,11 @@ class _Cutter:
 
     def _known_missing(self, rows: np.ndarray) -> np.ndarray:
         """Marks, as `[windows, known_future]`, where the horizon lacks a value."""
-        names = self.options.known_future
+        names, table = self.options.known_future, self.extended.table
         lacking = np.zeros((len(rows), len(names)), bool)
         for place, name in enumerate(names):
-            missing = missing_values(self.extended.table[name], self.plan.schema[name])
-            lacking[:, place] = missing.any(axis=1)[self._horizon_rows(rows)].any(axis=1)
+            missing = missing_values(table[name], self.plan.schema[name]).any(axis=1)
+            lacking[:, place] = missing[self.windows.future_rows(self.ends[rows])].any(axis=1)
         return lacking
 
     @functools.cached_property
@@ -339,11 +337,11 @@ class _Cutter:
         """Marks the sequences that have a label or a target in some row."""
         return np.logical_or.reduceat(_labelled_rows(self.table, self.labels), self.starts)
 
-    def _lacks_past(self, row: int) -> bool:
-        """Checks whether no horizon was found because the history's targets are all empty."""
+    def _lacks_past(self, rows: np.ndarray) -> np.ndarray:
+        """Marks where no horizon was found because the history's targets are all empty."""
         if not (self.options.known_future and set(self.labels) & set(self.plan.features)):
-            return False
-        return not (self._has_labels[self.sequence[row]] or self._has_horizon(np.array([row]))[0])
+            return np.zeros(len(rows), bool)
+        return ~(self._has_labels[self.sequence[rows]] | self._has_horizon(rows))
 
     def _why_no_horizon(self, row: int) -> str:
         """Explains why a run ends too soon after this history."""
@@ -374,7 +372,7 @@ class _Cutter:
             return f"too few rows{where}: {found} of {self.rows_needed}"
         if not self._has_horizon(rows)[0] and not o.known_future:
             return "the rows have no regular step, so the calendar needs rows for the horizon"
-        if self._lacks_past(row):
+        if self._lacks_past(rows)[0]:
             return (
                 f"missing values: {listed(self.labels)}, in every row. Give the history its "
                 "values, and leave them empty only in the rows ahead"

@@ -1,6 +1,7 @@
 """Finds an exported SavedModel, loads it and calls it."""
 
 import os
+import re
 import tempfile
 from collections.abc import Sequence
 from typing import Any
@@ -53,6 +54,8 @@ class DamagedModel(DataError):
 
 
 class LoadedModel:
+    """Calls the `serving_default` signature of the SavedModel in a folder."""
+
     def __init__(self, folder: str) -> None:
         path = object_store.for_reading(folder)
         if "://" not in path and MISREAD.search(target := os.path.abspath(path)):
@@ -64,10 +67,6 @@ class LoadedModel:
         self._signature = self._model.signatures["serving_default"]
         tensors = self._model.signatures.get("tensors")
         self._tensors = tensors.structured_input_signature[1] if tensors else {}
-
-    @property
-    def declares_inputs(self) -> bool:
-        return bool(self._tensors)
 
     def input_kind(self, feature: str) -> str | None:
         """Returns the type in which the model takes a feature, if its signatures say so."""
@@ -94,9 +93,7 @@ class LoadedModel:
         try:
             outputs = self._signature(**{argument: strings(records)})
         except tf.errors.InvalidArgumentError as error:
-            reason = [
-                line for line in error.message.splitlines() if "eature" in line or "Key" in line
-            ]
+            reason = re.findall(r".*(?:eature|Key).*", error.message)
             said = " ".join(reason[-1:]).replace("Name: <unknown>, ", "")
             raise DataError(f"the windows do not fit the model: {said}") from None
         return {name: output.numpy() for name, output in outputs.items()}

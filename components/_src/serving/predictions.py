@@ -6,20 +6,19 @@ A *line* stands for one window, or for a sequence that has none.
 import dataclasses
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from tfx_sequences._src.columnar.columns import HIDDEN, Column, Table
-from tfx_sequences._src.columnar.hashing import hash_rows
+from tfx_sequences._src.columnar.columns import HIDDEN, Column, Table, places_within
 from tfx_sequences._src.errors import OptionError, text
 from tfx_sequences._src.options.window import END
-from tfx_sequences._src.recipe.stored import Step
 from tfx_sequences._src.sequences.ranges import sorted_by
-from tfx_sequences._src.serving.statuses import OK, Faults, joined, where
+from tfx_sequences._src.serving.histories import Histories
+from tfx_sequences._src.serving.statuses import OK, joined, where
 
 DROPPED = "the filter drops its window"
 
@@ -30,80 +29,18 @@ _CLASSES, _LEVELS = "classes", "quantile_levels"  # Outputs that only name the c
 _Named = tuple[str, Any]
 
 
-class Lines(NamedTuple):
-    """The lines of a result. `window` is -1 without a prediction; `is_last` ends a sequence."""
+class ModelOutputs(NamedTuple):
+    """What the model made of the examples that reached it.
 
-    keys: Table
-    sequence: np.ndarray
-    is_last: np.ndarray
-    window: np.ndarray
-    status: np.ndarray
-
-
-def arrange_lines(
-    keys: Table,
-    problems: Mapping[int, str],
-    sequence: np.ndarray,
-    is_newest: np.ndarray,
-    status: np.ndarray,
-    all_windows: bool,
-) -> Lines:
-    """Orders the lines by key and time, and puts each sequence's problem in its last status.
-
-    Args:
-        keys, problems: Indexed by sequence.
-        sequence, is_newest, status: Indexed by window.
-        all_windows: Whether an older window stands for itself, and not for its sequence.
+    Attributes:
+        places: The indices of those examples.
+        shown: Each one's index in `outputs`, or -1 if it lacks too many inputs to be shown.
     """
-    has_line = np.zeros(keys.rows, bool)
-    has_line[sequence[is_newest] if all_windows else sequence] = True
-    empty = np.flatnonzero(~has_line)
-    window = np.append(np.arange(len(sequence)), np.full(len(empty), -1))
-    sequence = np.append(sequence, empty)
-    status = np.append(status, np.full(len(empty), DROPPED, object))
 
-    order = np.argsort(_ranks(keys)[sequence], kind="stable")
-    window, sequence, status = window[order], sequence[order], status[order]
-    last_line = np.zeros(keys.rows, np.int64)
-    np.maximum.at(last_line, sequence, np.arange(len(sequence)))
-    troubled = last_line[list(problems)]
-    doubts = np.where(window[troubled] < 0, OK, status[troubled])
-    status[troubled] = joined(np.array(list(problems.values()), object), doubts)
-    is_last = last_line[sequence] == np.arange(len(sequence))
-    return Lines(keys.take(sequence), sequence, is_last, window, status)
-
-
-def with_lost_sequences(
-    keys: Table, problems: Mapping[int, str], given: Table, filters: Sequence[Step], faults: Faults
-) -> tuple[Table, dict[int, str]]:
-    """Adds back the given sequences of which a filter or a fault has left no row."""
-    names = list(keys.columns)
-    changed = {name for step in filters for name in step.learnt.get("changed", ())}
-    same = all(given[n].kind == keys[n].kind and given[n].lengths.max() <= 1 for n in names)
-    if not (names and (filters or faults) and same) or changed & set(names):
-        return keys, dict(problems)
-    hashes, firsts = np.unique(hash_rows(given.select(names)), return_index=True)
-    lost = given.select(names).take(firsts[~np.isin(hashes, hash_rows(keys))])
-    numbers = range(keys.rows, keys.rows + lost.rows)
-    why = where(faults.of(lost) == OK, "the filter drops all its rows")
-    reasons = dict(zip(numbers, why, strict=True))
-    return Table.concat([keys, lost]), {**problems, **reasons}
-
-
-def _ranks(keys: Table) -> np.ndarray:
-    if keys.rows == 1:
-        return np.zeros(1, np.int64)
-    filled = {name: key.filled(1, key.kind or "float") for name, key in keys.columns.items()}
-    numbered = Table(keys.rows, {**filled, _NUMBER: Column.of(np.arange(keys.rows))})
-    return np.argsort(sorted_by(numbered, list(keys.columns))[_NUMBER].numpy())
-
-
-class HistoryEnds(NamedTuple):
-    """The type of the time column, each row's time, and each line's last history row or -1."""
-
-    kind: str | None
-    times: np.ndarray
-    row: np.ndarray
+    places: np.ndarray
+    outputs: dict[str, np.ndarray]
+    status: np.ndarray
+    shown: np.ndarray
 
 
 @dataclasses.dataclass(frozen=True)
@@ -113,28 +50,27 @@ class PredictionLines:
     Attributes:
         keys, status: A row for each line.
         window: Each line's index in `outputs` and `horizon`, or -1 if it has no prediction.
-        ends: Where each line's history ends. None for a model of rows.
-        horizon: The `[windows, horizon]` times, masked where they are unknown.
+        ends: The time at which each line's history ends. A model of rows has none.
+        horizon: The `[windows, horizon]` times. Like `ends`, they are masked where unknown.
+        time_kind: The type of the column that these times come from.
         targets: The names along a forecast's last axis.
     """
 
     keys: Table
     status: np.ndarray
     window: np.ndarray
-    ends: HistoryEnds | None
     outputs: Mapping[str, np.ndarray]
+    ends: np.ma.MaskedArray | None = None
     horizon: np.ma.MaskedArray | None = None
+    time_kind: str | None = None
     targets: Sequence[str] = ()
     classes: Sequence[str] = ()
 
     def only_predicted(self) -> "PredictionLines":
         kept = np.flatnonzero(self.window >= 0)
+        keys, ends = self.keys.take(kept), None if self.ends is None else self.ends[kept]
         return dataclasses.replace(
-            self,
-            keys=self.keys.take(kept),
-            status=self.status[kept],
-            window=self.window[kept],
-            ends=self.ends and self.ends._replace(row=self.ends.row[kept]),
+            self, keys=keys, status=self.status[kept], window=self.window[kept], ends=ends
         )
 
     def wide(self) -> pd.DataFrame:
@@ -149,23 +85,18 @@ class PredictionLines:
 
     def long(self) -> pd.DataFrame:
         """Returns a row for each key, time and target, and one for a line with no prediction."""
-        if self.horizon is None or not self.targets or self.ends is None:
+        if self.horizon is None or not self.targets:
             raise OptionError("the long form is for forecasts, and this model predicts no targets.")
         steps, targets = self.horizon.shape[1], len(self.targets)
         each = steps * targets
         counts = np.where(self.window < 0, 1, each)
         line = np.repeat(np.arange(len(counts)), counts)
-        within = np.arange(len(line)) - np.repeat(np.cumsum(counts) - counts, counts)
-        window = self.window[line]
+        window, within = self.window[line], places_within(counts)
         cell = np.where(window < 0, -1, window * each + within)
-
-        times, unknown = self.horizon.data.ravel(), np.ma.getmaskarray(self.horizon).ravel()
-        moment = np.where(cell < 0, -1, cell // targets)
-        moment[np.append(unknown, True)[moment]] = -1
-        target = np.where(cell < 0, -1, within % targets)
+        step, target = np.where(window < 0, -1, np.divmod(within, targets))
         columns: list[_Named] = [
-            ("step", _taken(np.arange(1, steps + 1), np.where(cell < 0, -1, within // targets))),
-            ("time", _times(times, self.ends.kind, moment)),
+            ("step", _taken(np.arange(1, steps + 1), step)),
+            ("time", self._times(self.horizon.ravel(), cell // targets)),
             ("target", _taken(np.array(self.targets, object), target)),
         ]
         for name, values in self.outputs.items():
@@ -176,9 +107,8 @@ class PredictionLines:
                 columns += self._columns(name, values, window, self._axes(name, values))
             else:
                 by_cell = values.reshape(len(values) * each, size // each)
-                columns += self._columns(
-                    name, by_cell, cell, [self._levels(name) or _numbers(size // each)]
-                )
+                axis = self._levels(name) or _numbers(size // each)
+                columns += self._columns(name, by_cell, cell, [axis])
         return self._frame(line, columns)
 
     def _axes(self, name: str, values: np.ndarray) -> list[Sequence[str]]:
@@ -213,13 +143,64 @@ class PredictionLines:
     def _frame(self, line: np.ndarray, outputs: Sequence[_Named]) -> pd.DataFrame:
         columns = {name: _key_values(key, line) for name, key in self.keys.columns.items()}
         added = [*outputs, (STATUS, self.status[line])]
-        if (ends := self.ends) is not None:
-            added.insert(0, (END, _times(ends.times, ends.kind, ends.row[line])))
+        if self.ends is not None:
+            added.insert(0, (END, self._times(self.ends, line)))
         for name, values in added:
             while name in columns:  # A key keeps its name.
                 name += "_"
             columns[name] = values
         return pd.DataFrame(columns, copy=False)
+
+    def _times(self, times: np.ma.MaskedArray, places: np.ndarray) -> Any:
+        """Takes the times at these places, with a missing value for -1 and for a masked one."""
+        if self.time_kind == "text":
+            nanoseconds = np.append(times.filled(pd.NaT.value), pd.NaT.value)[places]
+            return pd.DatetimeIndex(nanoseconds.view("M8[ns]"), tz="UTC").array
+        places = np.where(np.append(np.ma.getmaskarray(times), True)[places], -1, places)
+        return _taken(times.data.astype("f4") if self.time_kind == "float" else times.data, places)
+
+
+def lines_of_windows(
+    histories: Histories,
+    result: ModelOutputs,
+    of_age: Callable[[np.ndarray], np.ndarray] | None,
+    all_windows: bool,
+) -> PredictionLines:
+    """Orders the lines by key and time, and puts each sequence's problem in its last status.
+
+    Args:
+        of_age: Returns the statuses of sequences whose histories end at some times.
+        all_windows: Whether an older window stands for itself, and not for its sequence.
+    """
+    h, places = histories, result.places
+    has_line = np.zeros(h.keys.rows, bool)
+    has_line[h.sequence[places[h.is_newest[places]] if all_windows else places]] = True
+    empty = np.flatnonzero(~has_line)
+    sequence = np.append(h.sequence[places], empty)
+    order = np.argsort(_ranks(h.keys)[sequence], kind="stable")
+    sequence, row = sequence[order], np.append(h.row[places], h.waiting[empty])[order]
+    window = np.append(result.shown, np.full(len(empty), -1))[order]
+
+    dropped = where(h.problems[empty] == OK, DROPPED)
+    status = np.append(joined(result.status, h.status[places]), dropped)[order]
+    is_last = np.diff(sequence, append=-1) != 0
+    status[is_last] = joined(h.problems[sequence[is_last]], status[is_last])
+    status = joined(h.faults[sequence], status)
+    if of_age:
+        dated = is_last & (row >= 0)
+        status[dated] = joined(status[dated], of_age(h.times[row[dated]]))
+    ends = np.ma.masked_array(h.times[row], row < 0)
+    horizon = None if h.horizon is None else h.horizon[places]
+    keys = h.keys.take(sequence)
+    return PredictionLines(keys, status, window, result.outputs, ends, horizon, h.clock.kind)
+
+
+def _ranks(keys: Table) -> np.ndarray:
+    if keys.rows == 1:
+        return np.zeros(1, np.int64)
+    filled = {name: key.filled(1, key.kind or "float") for name, key in keys.columns.items()}
+    numbered = Table(keys.rows, {**filled, _NUMBER: Column.of(np.arange(keys.rows))})
+    return np.argsort(sorted_by(numbered, list(keys.columns))[_NUMBER].numpy())
 
 
 def _numbers(count: int) -> Sequence[str]:
@@ -249,9 +230,3 @@ def _taken(values: np.ndarray, places: np.ndarray) -> Any:
         return pd.array(values).take(places, allow_fill=True)
     missing = np.array([None if values.dtype == object else np.nan], values.dtype)
     return np.append(values, missing)[places]
-
-
-def _times(times: np.ndarray, kind: str | None, places: np.ndarray) -> Any:
-    if kind != "text":
-        return _taken(times.astype(np.float32) if kind == "float" else times, places)
-    return pd.DatetimeIndex(np.append(times, pd.NaT.value)[places].view("M8[ns]"), tz="UTC").array

@@ -1,8 +1,10 @@
 """`Predictor`, which turns raw rows into a DataFrame of predictions."""
 
+import dataclasses
 import datetime
+import functools
 import os
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,13 +17,12 @@ from tfx_sequences._src.serving.filters import conformed
 from tfx_sequences._src.serving.loaded_model import LoadedModel, find_model
 from tfx_sequences._src.serving.predictions import (
     DROPPED,
-    HistoryEnds,
+    ModelOutputs,
     PredictionLines,
-    arrange_lines,
-    with_lost_sequences,
+    lines_of_windows,
 )
 from tfx_sequences._src.serving.reading import UNREADABLE, RawRows
-from tfx_sequences._src.serving.statuses import OK, AgeLimit, Faults, InputFindings, unreadable
+from tfx_sequences._src.serving.statuses import OK, Faults, unreadable
 from tfx_sequences._src.serving.steps import RecipeSteps
 from tfx_sequences._src.transforms.leak_probe import (
     PLACEHOLDER_SCALES,
@@ -29,23 +30,6 @@ from tfx_sequences._src.transforms.leak_probe import (
     differing_values,
     with_placeholders,
 )
-
-
-class _Outputs(NamedTuple):
-    """The indices of the examples that reached the model, and its outputs for them.
-
-    Attributes:
-        withheld: Marks the examples that lack so many inputs that their outputs are not shown.
-    """
-
-    places: np.ndarray
-    outputs: dict[str, np.ndarray]
-    status: np.ndarray
-    withheld: np.ndarray
-
-    def shown(self, window: np.ndarray) -> np.ndarray:
-        """Replaces the indices of withheld outputs by -1."""
-        return np.where(np.append(self.withheld, True)[window], -1, window)
 
 
 class Predictor:
@@ -107,7 +91,6 @@ class ServedModel:
                     "`tfx-sequences predict`."
                 )
             self._recipe, self._steps = recipe, RecipeSteps(recipe)
-        self._check_inputs = statuses.InputCheck(self._steps.raw_features)
 
     def predict(
         self, rows: RawRows, *, all_windows: bool, with_times: bool, max_age: Any, now: Any
@@ -124,44 +107,28 @@ class ServedModel:
         given = self._steps.read(rows)
         if not windower:
             return self._for_each_row(given, now)
-        faults = Faults(windower.options.sequence_key)
-        faults.note_unreadable(given)
+        o = windower.options
+        faults = Faults(o.sequence_key, given)
         table = self._steps.prepare(given, faults, all_windows, now)
         if not table.rows:
             raise DataError("FilterMapper: it drops every row.")
 
-        with prefixed(windower.options.SUBJECT):
+        with prefixed(o.SUBJECT):
             histories = windower.histories(table, all_windows, with_times)
         result = self._run_examples(histories.windows)
-        places = result.places
-        status = statuses.joined(result.status, histories.status[places])
-        is_newest = histories.is_newest[places]
-        keys, problems = with_lost_sequences(
-            histories.keys, histories.problems, given, self._steps.row_filters, faults
-        )
-        found = arrange_lines(
-            keys, problems, histories.sequence[places], is_newest, status, all_windows
-        )
-        status, row = found.status, histories.last_rows(found.sequence, found.window, places)
         if faults:
-            faults.check_shown(found.keys)
-            status = statuses.joined(faults.of(found.keys), status)
-        if max_age is not None:
-            zone = windower.options.timezone or self._steps.reader.options.timezone
-            limit = AgeLimit(histories.clock, max_age, now, zone)
-            dated = found.is_last & (row >= 0)
-            ages = limit.statuses(histories.times[row[dated]])
-            status[dated] = statuses.joined(status[dated], ages)
-        return PredictionLines(
-            keys=found.keys,
-            status=status,
-            window=result.shown(found.window),
-            ends=HistoryEnds(histories.clock.kind, histories.times, row),
-            outputs=result.outputs,
-            horizon=None if histories.horizon is None else histories.horizon[places],
-            targets=self._targets(windower.options.horizon, table),
-            classes=self._recipe.classes,
+            histories.faults = faults.of(histories.keys)
+        if (faults or self._steps.row_filters) and self._steps.keeps_keys(given, histories.keys):
+            histories.add_lost(given.select(o.sequence_key), faults)
+        if faults:
+            faults.check_shown(histories.keys)
+        zone = o.timezone or self._steps.reader.options.timezone
+        of_age = functools.partial(statuses.of_age, histories.clock, max_age, now, zone)
+        lines = lines_of_windows(
+            histories, result, None if max_age is None else of_age, all_windows
         )
+        targets = self._targets(o.horizon, table)
+        return dataclasses.replace(lines, targets=targets, classes=self._recipe.classes)
 
     def _for_each_row(self, given: Table, now: Any) -> PredictionLines:
         table = self._steps.prepare(given, None, True, now)
@@ -169,16 +136,13 @@ class ServedModel:
             raise DataError(f"{max(unreadable(given), key=len)}. Mend it, or leave the row out.")
         result = self._run_examples(table)
         status, window = np.full(table.rows, DROPPED, object), np.full(table.rows, -1)
-        status[result.places] = result.status
-        window[result.places] = np.arange(len(result.places))
+        status[result.places], window[result.places] = result.status, result.shown
         names = [*self._recipe.with_role("key"), *self._recipe.with_role("time")]
         keys = table.select([name for name in names if table[name].width == 1])
-        status, window = statuses.joined(unreadable(table), status), result.shown(window)
-        return PredictionLines(
-            keys, status, window, None, result.outputs, classes=self._recipe.classes
-        )
+        status = statuses.joined(unreadable(table), status)
+        return PredictionLines(keys, status, window, result.outputs, classes=self._recipe.classes)
 
-    def _run_examples(self, examples: Table) -> _Outputs:
+    def _run_examples(self, examples: Table) -> ModelOutputs:
         """Passes the examples through the filters and the model."""
         places, passes = np.arange(examples.rows), np.ones(examples.rows, bool)
         unknown: RowMasks = {}
@@ -192,18 +156,15 @@ class ServedModel:
                 places, passes = places[keep], passes[keep]
                 unknown = {name: rows[keep] for name, rows in unknown.items()}
         passed = {"passes_filter": passes.astype(np.int64)} if self._steps.filters else {}
-        (status, withheld), outputs = self._call_model(examples, unknown)
+        outputs, status, withheld = self._call_model(examples, unknown)
         status = np.where(status == OK, statuses.of_outputs(outputs, len(places)), status)
-        return _Outputs(places, {**passed, **outputs}, status, withheld)
+        shown = np.where(withheld, -1, np.arange(len(places)))
+        return ModelOutputs(places, {**passed, **outputs}, status, shown)
 
-    def _call_model(
-        self, examples: Table, unknown: RowMasks
-    ) -> tuple[InputFindings, dict[str, np.ndarray]]:
-        """Calls the model, and returns what is unusual in its inputs along with its outputs."""
+    def _call_model(self, examples: Table, unknown: RowMasks) -> tuple[Any, ...]:
+        """Returns the model's outputs, followed by the result of `statuses.of_inputs`."""
         model, trained = self._model, self._steps.raw_features
-        inputs = self._recipe.model_inputs
-        if not inputs and model.declares_inputs:
-            inputs = tuple(name for name in examples.features if model.input_kind(name))
+        inputs = self._recipe.model_inputs or list(filter(model.input_kind, examples.features))
         if inputs:
             if leaked := [name for name in inputs if name in unknown]:
                 raise _leak_error(leaked)
@@ -213,9 +174,8 @@ class ServedModel:
             for name in examples.features
         }
         examples = conformed(examples, kinds)
-        findings = self._check_inputs(examples)
-        # The model refuses a whole batch if one example lacks an input.
-        if findings.withheld.any():
+        status, withheld = statuses.of_inputs(examples, trained)
+        if withheld.any():  # The model refuses a whole batch if one example lacks an input.
             dense = {n: f for n, f in trained.items() if f.is_dense and n in examples.columns}
             examples = examples.with_columns(
                 {n: examples[n].filled(f.width or 1, kinds[n] or "float") for n, f in dense.items()}
@@ -225,7 +185,7 @@ class ServedModel:
             others = model.predict(with_placeholders(examples, unknown, PLACEHOLDER_SCALES[0]))
             if any(differing_values(outputs[name], others[name]).any() for name in outputs):
                 raise _leak_error(list(unknown))
-        return findings, outputs
+        return outputs, status, withheld
 
     def _targets(self, horizon: int, rows: Table) -> list[str]:
         """Names a forecast's targets. One with several values in a row gets a name for each."""

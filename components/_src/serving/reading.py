@@ -12,6 +12,7 @@ import pyarrow as pa
 from tfx_sequences._src.columnar.columns import HIDDEN, TYPES, Column, Table
 from tfx_sequences._src.engine import memory
 from tfx_sequences._src.errors import DataError, OptionError, quoted
+from tfx_sequences._src.formats.recipe_v1 import reader_defaults
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.recipe.stored import Step
 from tfx_sequences._src.report.document import describe_drops
@@ -64,11 +65,8 @@ class RowReader:
         if first.component != TableOptions.SUBJECT:
             types = {name: feature.type or "float" for name, feature in first.inputs.items()}
             return cls(TableOptions(missing_values=()), FittedReadings(types), labels)
-        fitted = {
-            name: first.learnt[name] for name in FittedReadings._fields if name in first.learnt
-        }
-        # A recipe may record the spellings of a missing value that were the default in training.
-        options = {"missing_values": first.learnt.get("missing_values"), **first.options}
+        fitted = {n: value for n, value in first.learnt.items() if n in FittedReadings._fields}
+        options = {**reader_defaults(first.learnt), **first.options}
         return cls(TableOptions.parse(options), FittedReadings(**fitted), labels)
 
     def read(self, rows: RawRows) -> Table:
@@ -106,9 +104,8 @@ class RowReader:
         for file, parts in self._cells_by_file(path).items():
             table = self._typed(parts)
             if name := self.options.file_name_feature:
-                table = table.with_columns(
-                    {name: Column.of(np.full(table.rows, file.name, object))}
-                )
+                names = np.full(table.rows, file.name, object)
+                table = table.with_columns({name: Column.of(names)})
             tables.append(table)
         return Table.concat(tables)
 
@@ -117,14 +114,13 @@ class RowReader:
         o = self.options
         # As text, a row of unreadable cells is not taken for another header.
         names = [*self.types, *(part for parts in o.time_columns.values() for part in parts)]
-        o = o.model_copy(
-            update={"column_types": {**o.column_types, **dict.fromkeys(names, "text")}}
-        )
+        as_text = {"column_types": {**o.column_types, **dict.fromkeys(names, "text")}}
         in_header = self.types.keys() - (o.unpivot.new_columns if o.unpivot else ())
         outcomes: list[list[Cells] | DataError] = []
         for changes in self._ways_of_reading():
+            options = o.model_copy(update={**as_text, **changes})
             try:
-                parts = list(read_reshaped(file, o.model_copy(update=changes), memory.SIZES.block))
+                parts = list(read_reshaped(file, options, memory.SIZES.block))
             except DataError as error:
                 outcomes.append(error)
                 continue

@@ -11,6 +11,7 @@ from tfx_sequences._src.columnar.hashing import hash_rows
 from tfx_sequences._src.engine.counters import Counters
 from tfx_sequences._src.engine.in_process import run_in_memory
 from tfx_sequences._src.errors import DataError, prefixed
+from tfx_sequences._src.formats.recipe_v1 import has_version_1_rules
 from tfx_sequences._src.options.regrid import RegridOptions
 from tfx_sequences._src.recipe.stored import Step
 from tfx_sequences._src.sequences.order import KEY, TIME, differs_from_previous
@@ -30,7 +31,6 @@ class _ServingRegridding(Regridding):
     """Regrids rows that have their order columns already, with the readings of training."""
 
     HIDDEN_OUTPUTS = (KEY, TIME, SKIPS)
-    WAITS_FOR_SUMS = True
 
     def __init__(
         self, options: RegridOptions, readings: Readings | None, reach: int | None
@@ -61,12 +61,7 @@ class _ServingRegridding(Regridding):
 
 
 class _Version1Regridding(_ServingRegridding):
-    """Applies the rules that models with a version 1 recipe were trained with.
-
-    Hours are counted in UTC, no sum is incomplete, and each feature settles its own ties.
-    """
-
-    WAITS_FOR_SUMS = False
+    """Applies the rules that `has_version_1_rules` describes."""
 
     def grid(self, kind: str | None, oldest: Any = 0, newest: Any = 0) -> durations.TimeStep:
         step = super().grid(kind, oldest, newest)
@@ -78,10 +73,6 @@ class _Version1Regridding(_ServingRegridding):
 
     def _whole_sums(self, steps: Table, plan: RegridPlan) -> dict[str, np.ndarray]:
         return {}
-
-
-def _rules_of(step: Step) -> type[_ServingRegridding]:
-    return _Version1Regridding if step.learnt.get("version_1") else _ServingRegridding
 
 
 def regridded(table: Table, step: Step, reach: int | None = None, now: Any = None) -> Table:
@@ -100,25 +91,23 @@ def regridded(table: Table, step: Step, reach: int | None = None, now: Any = Non
         aggregate[_LABELLED_FEATURE] = "max"
         table = table.with_columns({_LABELLED_FEATURE: table[LABELLED]})
     readings = Readings(**step.learnt["readings"]) if "readings" in step.learnt else None
-    operation = _rules_of(step)(
-        options.model_copy(update={"aggregate": aggregate}), readings, reach
-    )
+    rules = _Version1Regridding if has_version_1_rules(step.learnt) else _ServingRegridding
+    operation = rules(options.model_copy(update={"aggregate": aggregate}), readings, reach)
     with prefixed(operation.name):
         rows = operation.ordering.with_order_columns(Table(table.rows, table.features))
     steps = run_in_memory(operation, rows).table()
     if waits_for_its_steps(step):
         running = _running_steps(rows, operation, readings, now)
         steps = _without(steps, *running, values=[*aggregate, options.count_feature])
-    names = {name: name for name in steps.features} | {_LABELLED_FEATURE: LABELLED}
-    names.update({} if reach is None else {SKIPS: SKIPS})
-    return Table(
-        steps.rows, {new: steps[old] for old, new in names.items() if old in steps.columns}
-    )
+    columns = {LABELLED if n == _LABELLED_FEATURE else n: c for n, c in steps.features.items()}
+    if reach is not None and SKIPS in steps.columns:
+        columns[SKIPS] = steps[SKIPS]
+    return Table(steps.rows, columns)
 
 
 def waits_for_its_steps(step: Step) -> bool:
     """Checks whether this Regridder leaves out a step that is not over yet."""
-    return RegridOptions.parse(step.options).adds_up and _rules_of(step).WAITS_FOR_SUMS
+    return RegridOptions.parse(step.options).adds_up and not has_version_1_rules(step.learnt)
 
 
 def _running_steps(

@@ -1,6 +1,6 @@
 """The timing of the rows in training: which windows depart from it, and when future rows lie."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +10,6 @@ from tfx_sequences._src.options.window import WindowOptions
 from tfx_sequences._src.sequences.order import TIME
 from tfx_sequences._src.serving import statuses
 from tfx_sequences._src.serving.statuses import OK
-from tfx_sequences._src.time.clock import Clock
 from tfx_sequences._src.time.durations import Days, Months, TimeStep, as_stored
 from tfx_sequences._src.time.spacing import Closures, size_of
 from tfx_sequences._src.time.zones import DAY
@@ -37,19 +36,6 @@ class Extended(NamedTuple):
     has_time: np.ndarray
 
 
-class Schedule(NamedTuple):
-    """When rows were due in training.
-
-    Attributes:
-        steps: The steps that the rows may have had, the likeliest first.
-        closures, size: When there were no rows, and the size of the step that skips those times.
-    """
-
-    steps: Sequence[TimeStep]
-    closures: Closures | None
-    size: int
-
-
 class TrainedTiming:
     """The step and the opening hours that a SequenceWindower has `fitted`.
 
@@ -57,16 +43,12 @@ class TrainedTiming:
     """
 
     def __init__(self, fitted: Mapping[str, Any], options: WindowOptions, grid: Any) -> None:
-        self._options, self._grid = options, grid
+        self._options = options
         self._typical = fitted.get("typical_steps", (None, None))
         self._step, closed = fitted.get("step"), fitted.get("closed")
         self.closures = Closures(closed, options.timezone) if closed else None
-
-    def schedule(self, plan: WindowPlan) -> Schedule:
-        given = self._grid or self._step
-        steps = [plan.clock.distance("step", given)] if given and plan.shape.ahead else []
-        size = int(size_of(self._step)) if self.closures else 0
-        return Schedule([*steps, *filter(None, [plan.max_gap])], self.closures, size)
+        self.grid = grid or self._step
+        self.step_size = int(size_of(self._step)) if self.closures else 0
 
     def statuses(self, windows: Windows, ends: np.ndarray) -> np.ndarray:
         """Returns a status for each window, which says how its timing differs from training's."""
@@ -83,9 +65,10 @@ class TrainedTiming:
 
 
 def extend_runs(
-    table: Table, breaks: np.ndarray, rows: int, clock: Clock, schedule: Schedule
+    table: Table, breaks: np.ndarray, plan: WindowPlan, timing: TrainedTiming
 ) -> Extended:
-    """Adds `rows` rows to each run."""
+    """Adds to each run as many rows as a window has after its history."""
+    rows = plan.shape.ahead
     run = np.cumsum(breaks > 0) - 1
     places = np.arange(table.rows) + run * rows
     is_given = np.zeros(table.rows + (run[-1] + 1) * rows, bool)
@@ -93,7 +76,7 @@ def extend_runs(
     if not rows:
         return Extended(table, breaks, places, is_given, is_given)
 
-    following, is_regular = _following_times(table[TIME].numpy(), run, rows, clock, schedule)
+    following, is_regular = _following_times(table[TIME].numpy(), run, plan, timing)
     times = np.empty(len(is_given), following.dtype)
     times[places], times[~is_given] = table[TIME].numpy(), following.ravel()
     has_time = is_given.copy()
@@ -112,7 +95,7 @@ def _spread(column: Column, is_given: np.ndarray) -> Column:
 
 
 def _following_times(
-    times: np.ndarray, run: np.ndarray, rows: int, clock: Clock, schedule: Schedule
+    times: np.ndarray, run: np.ndarray, plan: WindowPlan, timing: TrainedTiming
 ) -> tuple[np.ndarray, np.ndarray]:
     """Returns the `[runs, rows]` next times, and which runs have a step to continue.
 
@@ -120,6 +103,7 @@ def _following_times(
     month, quarter or year on the calendar. Else it is the run's shortest step, if the others are
     multiples of that.
     """
+    clock, rows = plan.clock, plan.shape.ahead
     last = times[np.append(run[1:] != run[:-1], True)]
     inside = (run[1:] == run[:-1]) & (times[1:] > times[:-1])
     earlier, later, owner = times[:-1][inside], times[1:][inside], run[1:][inside]
@@ -131,15 +115,16 @@ def _following_times(
     total = count()
     following = np.repeat(last[:, None], rows, axis=1)
     settled = np.zeros(len(last), bool)
-    candidates = list(schedule.steps)
+    grid = clock.distance("step", timing.grid) if timing.grid else None
+    candidates = [step for step in (grid, plan.max_gap) if step]
+    from_training = len(candidates)
     if clock.kind == "text" and (later - earlier > DAY // 2).any():
         candidates += [Days(1, clock.zone), Days(7, clock.zone)]
         candidates += [Months(months, clock.zone) for months in (1, 3, 12)]
     for place, step in enumerate(candidates):
-        is_trained = place < len(schedule.steps)
-        walk = _Walk(step, times, run, schedule if place == 0 else None)
+        walk = _Walk(step, times, run, timing if place == 0 else None)
         matches = np.abs(walk.ahead(earlier, owner, 1)[:, 0] - later) <= rounding
-        fits = ~settled & (2 * count(matches) >= total) & ((total > 0) | is_trained)
+        fits = ~settled & (2 * count(matches) >= total) & ((total > 0) | (place < from_training))
         if fits.any():
             following[fits] = walk.ahead(last[fits], np.flatnonzero(fits), rows)
         if (settled := settled | fits).all():
@@ -160,12 +145,12 @@ class _Walk:
     """Advances one step at a time. It skips closed times, except in a run that has rows at them."""
 
     def __init__(
-        self, step: TimeStep, times: np.ndarray, run: np.ndarray, schedule: Schedule | None
+        self, step: TimeStep, times: np.ndarray, run: np.ndarray, timing: TrainedTiming | None
     ) -> None:
-        self._step, self._closures = step, schedule and schedule.closures
-        if schedule and schedule.closures:
-            self._size = schedule.size
-            self._closes = np.bincount(run, schedule.closures.hold(times)) == 0
+        self._step, self._closures = step, timing and timing.closures
+        if timing and timing.closures:
+            self._size = timing.step_size
+            self._closes = np.bincount(run, timing.closures.hold(times)) == 0
         if isinstance(step, Months):  # February's last day does not tell which day is meant.
             month = Months(1, step.zone)
             tells = month.index_of(times) == month.index_of(Days(1, step.zone).after(times))

@@ -2,8 +2,8 @@
 
 import datetime
 import time
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -32,47 +32,41 @@ _FINITE = (float(np.finfo(np.float32).min), float(np.finfo(np.float32).max))
 OTHER_STEP = 1.5  # A step that is so many times longer or shorter is another one.
 
 
-class InputFindings(NamedTuple):
-    """Each example's status, and whether its output is too unreliable to be shown."""
-
-    status: np.ndarray
-    withheld: np.ndarray
+def all_ok(rows: int) -> np.ndarray:
+    return np.full(rows, OK, object)
 
 
-class InputCheck:
-    """Compares a model's inputs with the `features` that it was trained on."""
+def of_inputs(inputs: Table, features: Mapping[str, Feature]) -> tuple[np.ndarray, np.ndarray]:
+    """Compares a model's inputs with the `features` that it was trained on.
 
-    def __init__(self, features: Mapping[str, Feature]) -> None:
-        self._features = {name: f for name, f in features.items() if f.role in INPUT_ROLES}
-        self._limits = {
-            name: _limits(feature)
-            for name, feature in self._features.items()
-            if not name.removeprefix(KNOWN).startswith(CALENDAR)  # It is cyclic.
-        }
-
-    def __call__(self, inputs: Table) -> InputFindings:
-        missing, infinite, far = {}, {}, {}
-        for name, column in inputs.features.items():
-            trained, (least, most) = self._features.get(name), self._limits.get(name, _FINITE)
-            if trained and trained.is_dense and not column.width:
-                missing[name] = column.lengths == 0
-            if column.kind not in ("int", "float") or not len(values := column.numpy()):
-                continue
-            if least <= values.min() and values.max() <= most:  # No NaN either.
-                continue
-            infinite[name] = column.count_in_rows(np.isinf(values)) > 0
-            is_far = np.isfinite(values) & ((values < least) | (values > most))
-            far[name] = column.count_in_rows(is_far) > 0
-            if trained:
-                missing[name] = _too_many_missing(inputs, name, trained) | missing.get(name, False)
-        status = naming("missing values", missing, inputs.rows)
-        withheld = status != OK
-        if (padded := far.pop(MASK, None)) is not None:
-            far = {name: rows & ~padded for name, rows in far.items()}
-            status = joined(status, where(padded, "too few rows: training had no padded window"))
-        for what, found in (("infinite values", infinite), ("far outside the training range", far)):
-            status = joined(status, naming(what, found, inputs.rows)) if found else status
-        return InputFindings(status, withheld)
+    Returns:
+        Each example's status, and whether it lacks so much that its output must be withheld.
+    """
+    features = {name: f for name, f in features.items() if f.role in INPUT_ROLES}
+    missing, infinite, far = {}, {}, {}
+    for name, column in inputs.features.items():
+        trained = features.get(name)
+        if trained and trained.is_dense and not column.width:
+            missing[name] = column.lengths == 0
+        if column.kind not in ("int", "float") or not len(values := column.numpy()):
+            continue
+        is_cyclic = name.removeprefix(KNOWN).startswith(CALENDAR)
+        least, most = _limits(trained) if trained and not is_cyclic else _FINITE
+        if least <= values.min() and values.max() <= most:  # No NaN either.
+            continue
+        infinite[name] = column.count_in_rows(np.isinf(values)) > 0
+        is_far = np.isfinite(values) & ((values < least) | (values > most))
+        far[name] = column.count_in_rows(is_far) > 0
+        if trained:
+            missing[name] = _too_many_missing(inputs, name, trained) | missing.get(name, False)
+    status = naming("missing values", missing, inputs.rows)
+    withheld = status != OK
+    if (padded := far.pop(MASK, None)) is not None:
+        far = {name: rows & ~padded for name, rows in far.items()}
+        status = joined(status, where(padded, "too few rows: training had no padded window"))
+    for what, found in (("infinite values", infinite), ("far outside the training range", far)):
+        status = joined(status, naming(what, found, inputs.rows)) if found else status
+    return status, withheld
 
 
 def _limits(feature: Feature) -> tuple[float, float]:
@@ -98,17 +92,24 @@ def _too_many_missing(inputs: Table, name: str, trained: Feature) -> np.ndarray:
 
 def naming(what: str, found: Mapping[str, np.ndarray], rows: int) -> np.ndarray:
     """Returns a status for each row: `what` and the features that it was found in, or ok."""
-    status = np.full(rows, OK, object)
-    if found := {name: marked for name, marked in found.items() if marked.any()}:
-        names = np.array(list(found), object)
-        sets, which = np.unique(np.stack(list(found.values()), 1), axis=0, return_inverse=True)
-        texts = [f"{what}: {listed(names[some])}" if some.any() else OK for some in sets]
-        status = np.array(texts, object)[which.ravel()]
+    if not (found := {name: marked for name, marked in found.items() if marked.any()}):
+        return all_ok(rows)
+    names, marks = np.array(list(found), object), np.stack(list(found.values()), axis=1)
+    return _worded(marks.any(axis=1), marks, lambda some: f"{what}: {listed(names[some])}")
+
+
+def _worded(marked: np.ndarray, values: np.ndarray, word: Callable[[Any], str]) -> np.ndarray:
+    """Returns `word(value)` for the marked rows, and ok for others. Each value is worded once."""
+    status = all_ok(len(marked))
+    if marked.any():
+        axis = 0 if values.ndim > 1 else None  # Naming an axis makes NumPy slower.
+        distinct, which = np.unique(values[marked], axis=axis, return_inverse=True)
+        status[marked] = np.array([word(value) for value in distinct], object)[which.ravel()]
     return status
 
 
 def of_outputs(outputs: Mapping[str, np.ndarray], rows: int) -> np.ndarray:
-    status = np.full(rows, OK, object)
+    status = all_ok(rows)
     for test, name in ((np.isinf, "infinity"), (np.isnan, "NaN")):
         for values in outputs.values():
             if values.dtype.kind == "f":
@@ -119,22 +120,18 @@ def of_outputs(outputs: Mapping[str, np.ndarray], rows: int) -> np.ndarray:
 
 def of_steps(steps: np.ndarray, trained: Sequence[float | None], clock: Clock) -> np.ndarray:
     """Returns a status for each window's typical step, given the range of those in training."""
-    status = np.full(len(steps), OK, object)
     steps = steps / SECOND if clock.kind == "text" else steps
-    least, most = trained
-    for limit, odd, lie, bound in (
-        (least, steps * OTHER_STEP < (least or 0), "closer", "at least"),
-        (most, steps > (most or np.inf) * OTHER_STEP, "further apart", "at most"),
-    ):
-        if limit and odd.any():
-            sizes, which = np.unique(steps[odd], return_inverse=True)
-            texts = [
-                f"the rows lie {lie} than in training: {distance(size, clock)} apart, and there "
-                f"{bound} {distance(limit, clock)}. Bring them to the step of training"
-                for size in sizes
-            ]
-            status[odd] = np.array(texts, object)[which]
-    return status
+    least, most = trained[0] or 0, trained[1] or np.inf
+
+    def word(size: float) -> str:
+        lie, bound = ("closer", "at least") if size < least else ("further apart", "at most")
+        limit = distance(least if size < least else most, clock)
+        return (
+            f"the rows lie {lie} than in training: {distance(size, clock)} apart, and there "
+            f"{bound} {limit}. Bring them to the step of training"
+        )
+
+    return _worded((steps * OTHER_STEP < least) | (steps > most * OTHER_STEP), steps, word)
 
 
 def where(marked: np.ndarray, status: str) -> np.ndarray:
@@ -160,7 +157,7 @@ def distance(size: float, clock: Clock) -> str:
 
 def unreadable(table: Table) -> np.ndarray:
     """Returns a status for each row, which names any cell that did not fit its column's type."""
-    status = np.full(table.rows, OK, object)
+    status = all_ok(table.rows)
     column = table[UNREADABLE]
     status[column.lengths > 0] = [f"unreadable value: {text(cell)}" for cell in column.numpy()]
     return status
@@ -171,18 +168,17 @@ class Faults:
 
     Args:
         keys: The features that identify a sequence.
+        given: The rows as they were read. Their unreadable cells are the first faults.
     """
 
-    def __init__(self, keys: Sequence[str]) -> None:
+    def __init__(self, keys: Sequence[str], given: Table) -> None:
         self._keys = keys
         self._by_hash: dict[int, str] = {}
+        if UNREADABLE in given.columns:
+            self._note(given, unreadable(given))
 
     def __bool__(self) -> bool:
         return bool(self._by_hash)
-
-    def note_unreadable(self, table: Table) -> None:
-        if UNREADABLE in table.columns:
-            self._note(table, unreadable(table))
 
     def without_placeless(self, table: Table, names: Sequence[str], time: str | None) -> Table:
         """Records and removes the rows that lack one of these keys and order values.
@@ -200,7 +196,7 @@ class Faults:
                 is_time = pc.match_substring_regex(column.values, ISO_8601)
                 wrong = ~is_time.to_numpy(zero_copy_only=False)
             if wrong.any():
-                status = np.full(table.rows, OK, object) if status is None else status
+                status = all_ok(table.rows) if status is None else status
                 cells = column.numpy()[wrong]
                 status[wrong] = [f"unreadable value: {quoted(c)} in {name!r}" for c in cells]
                 status[lacking] = f"a row has no value for {name!r}"
@@ -210,9 +206,8 @@ class Faults:
         is_blank = ~has_any(table, others) & bool(others) & (status == OK).any()
         self._note(table, np.where(is_blank, OK, status))
         if (status != OK).all():
-            raise DataError(
-                f"no row has a place in a sequence: {next(iter(self._by_hash.values()))}."
-            )
+            first = next(iter(self._by_hash.values()))
+            raise DataError(f"no row has a place in a sequence: {first}.")
         return table.take(np.flatnonzero(status == OK))
 
     def of(self, keys: Table) -> np.ndarray:
@@ -233,29 +228,17 @@ class Faults:
             self._by_hash.setdefault(key, fault)
 
 
-class AgeLimit:
-    """Flags windows that are older than `max_age`. A `now` without an offset is in `zone`."""
-
-    def __init__(self, clock: Clock, max_age: Any, now: Any, zone: str | None) -> None:
-        self._clock, self._status = clock, f"older than max_age, {max_age}"
-        if isinstance(max_age, datetime.timedelta | np.timedelta64):
-            max_age = f"{pd.Timedelta(max_age).total_seconds():f}s"
-        if str(max_age).startswith("-"):
-            raise OptionError(f"max_age={max_age!r}: should not be negative.")
-        self._step, self._now = clock.step("max_age", max_age), moment(now, clock, zone)
-
-    def statuses(self, ends: np.ndarray) -> np.ndarray:
-        """Returns a status for windows that end at these times."""
-        latest = np.maximum(ends, self._now).astype(ends.dtype)
-        old = np.flatnonzero(self._step.exceeded(ends, latest))
-        unit = zones.SECOND if self._clock.kind == "text" else 1
-        ages, which = np.unique(latest[old] / unit - ends[old] / unit, return_inverse=True)
-        texts = [
-            f"{self._status}: the history ended {distance(age, self._clock)} ago" for age in ages
-        ]
-        status = np.full(len(ends), OK, object)
-        status[old] = np.array(texts, object)[which]
-        return status
+def of_age(clock: Clock, max_age: Any, now: Any, zone: str | None, ends: np.ndarray) -> np.ndarray:
+    """Flags the histories that end over `max_age` before `now`, which by default is in `zone`."""
+    too_old = f"older than max_age, {max_age}: the history ended"
+    if isinstance(max_age, datetime.timedelta | np.timedelta64):
+        max_age = f"{pd.Timedelta(max_age).total_seconds():f}s"
+    if str(max_age).startswith("-"):
+        raise OptionError(f"max_age={max_age!r}: should not be negative.")
+    step, unit = clock.step("max_age", max_age), SECOND if clock.kind == "text" else 1
+    latest = np.maximum(ends, moment(now, clock, zone)).astype(ends.dtype)
+    is_old, ages = step.exceeded(ends, latest), latest / unit - ends / unit
+    return _worded(is_old, ages, lambda age: f"{too_old} {distance(age, clock)} ago")
 
 
 def moment(now: Any, clock: Clock, zone: str | None) -> Any:

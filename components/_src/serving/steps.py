@@ -1,6 +1,6 @@
 """Runs the steps of a recipe that lie between raw rows and a model."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,14 +10,10 @@ from tfx_sequences._src.engine.in_process import run_in_memory
 from tfx_sequences._src.errors import DataError, prefixed
 from tfx_sequences._src.options.times import NO_GAPS
 from tfx_sequences._src.options.window import WindowOptions
-from tfx_sequences._src.recipe.stored import Feature, Step, StoredRecipe
+from tfx_sequences._src.recipe.stored import Step, StoredRecipe
 from tfx_sequences._src.sequences.runs import has_any
 from tfx_sequences._src.serving.filters import Filter, conformed
-from tfx_sequences._src.serving.histories import (
-    LABELLED,
-    Windower,
-    without_splits,
-)
+from tfx_sequences._src.serving.histories import LABELLED, NO_SPLITS, Windower
 from tfx_sequences._src.serving.reading import RawRows, RowReader
 from tfx_sequences._src.serving.regridding import regridded, waits_for_its_steps
 from tfx_sequences._src.serving.statuses import Faults, moment
@@ -54,7 +50,8 @@ class RecipeSteps:
         self.windower: Windower | None = None
         on_rows = recipe.steps[: last + 1]
         if on_rows and on_rows[-1].component == "SequenceWindower":
-            self.windower = _windower(on_rows, outputs[last])
+            grids = [step.options["step"] for step in on_rows if step.component == "Regridder"]
+            self.windower = Windower(on_rows[-1], outputs[last], grids[-1] if grids else None)
             on_rows = on_rows[:-1]
         self.row_filters = list(filter(_is_filter, on_rows))
         self._on_rows = [
@@ -93,8 +90,7 @@ class RecipeSteps:
                 table, faults = self._placed(table, faults, step.options), None
             table = conformed(table, {name: feature.type for name, feature in step.inputs.items()})
             if step.component == "Regridder":
-                reach = None if all_windows else self._reach(step)
-                table = regridded(table, step, reach, self._moment(now, table, step))
+                table = self._regridded(table, step, all_windows, now)
             else:
                 table = _windowed(table, step)
         if faults is not None and self.windower and table.rows:
@@ -107,17 +103,22 @@ class RecipeSteps:
         names = [*options.get("sequence_key", ()), *order_by]
         return faults.without_placeless(table, names, unread)
 
-    def _reach(self, step: Step) -> int | None:
-        """Returns how many of a hole's steps the newest window can need, if that is known."""
-        if not self.windower or step is not self._on_rows[-1][0]:
-            return None
-        return shape_of(self.windower.options).span
+    def _regridded(self, table: Table, step: Step, all_windows: bool, now: Any) -> Table:
+        reach = None
+        if self.windower and step is self._on_rows[-1][0] and not all_windows:
+            reach = shape_of(self.windower.options).span  # The newest window needs no more steps.
+        if now is not None:
+            time, zone = step.options["order_by"][0], step.options.get("timezone")
+            now = moment(now, Clock(time, table[time].kind, 0, 0), zone)
+        return regridded(table, step, reach, now)
 
-    def _moment(self, now: Any, table: Table, step: Step) -> Any:
-        if now is None:
-            return None
-        time, zone = step.options["order_by"][0], step.options.get("timezone")
-        return moment(now, Clock(time, table[time].kind, 0, 0), zone)
+    def keeps_keys(self, given: Table, keys: Table) -> bool:
+        """Tells whether the sequences' `keys` can be compared with those in the `given` rows."""
+        changed = {name for step in self.row_filters for name in step.learnt.get("changed", ())}
+        return bool(keys.columns) and all(
+            name not in changed and given[name].kind == key.kind and given[name].lengths.max() <= 1
+            for name, key in keys.columns.items()
+        )
 
     def _used_columns(self, recipe: StoredRecipe) -> Collection[str] | None:
         """Returns the columns that predictions depend on, or None if a filter may read any."""
@@ -136,14 +137,8 @@ def _is_filter(step: Step) -> bool:
     return step.component == "FilterMapper"
 
 
-def _windower(steps: Sequence[Step], written: Mapping[str, Feature]) -> Windower:
-    """Makes the windower for the last of these steps."""
-    grids = [step.options["step"] for step in steps if step.component == "Regridder"]
-    return Windower(steps[-1], written, grids[-1] if grids else None)
-
-
 def _windowed(table: Table, step: Step) -> Table:
     """Runs a SequenceWindower whose windows are the rows of a later one."""
-    options = without_splits(WindowOptions.parse(step.options))
-    operation = Windowing(options.model_copy(update={"max_gap": options.max_gap or NO_GAPS}))
-    return run_in_memory(operation, table).table()
+    options = WindowOptions.parse(step.options)
+    changes = {**NO_SPLITS, "allow_empty": True, "max_gap": options.max_gap or NO_GAPS}
+    return run_in_memory(Windowing(options.model_copy(update=changes)), table).table()

@@ -124,7 +124,8 @@ def _holds_libraries(folder: Path) -> bool:
 def import_stored(name: str, sources: Mapping[str, str]) -> types.ModuleType:
     """Imports the module `name` from `sources`, which maps paths like `prep/units.py` to text."""
     # A module may read a file that lies beside it, so it is told where its namesake lies now.
-    files = {path: str(own_file(_module_name(path), _top(path)) or path) for path in sources}
+    names = {path: _module_name(path) for path in sources}
+    files = {path: str(own_file(name, top_package(name)) or path) for path, name in names.items()}
     root = STORED_PREFIX + hashlib.sha256(repr((sources, files)).encode()).hexdigest()[:16]
     with _loading:
         if root not in sys.modules:
@@ -136,15 +137,15 @@ def _module_name(path: str) -> str:
     return path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
 
 
-def _top(path: str) -> str:
-    return _module_name(path).split(".")[0]
+def top_package(name: str) -> str:
+    return name.split(".")[0]
 
 
 class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def __init__(self, root: str, sources: Mapping[str, str], files: Mapping[str, str]) -> None:
         self._root, self._sources, self._files = root, sources, files
         self._paths = {f"{root}.{_module_name(path)}": path for path in sources}
-        self._tops = set(map(_top, sources)) - {"tfx_sequences"}
+        self._tops = {top_package(_module_name(path)) for path in sources} - {"tfx_sequences"}
         self._importlib = types.ModuleType("importlib")
         vars(self._importlib).update(
             import_module=lambda name, package=None: importlib.import_module(
@@ -170,7 +171,7 @@ class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
             exec(compile(self._sources[path], self._files[path], "exec"), vars(module))
 
     def _private(self, name: str) -> str:
-        return f"{self._root}.{name}" if name.split(".")[0] in self._tops else name
+        return f"{self._root}.{name}" if top_package(name) in self._tops else name
 
     def _import(
         self,
@@ -184,5 +185,5 @@ class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         actual = name if level else self._private(name)
         module = builtins.__import__(actual, globals, locals, fromlist, level)
         if actual != name and not fromlist:  # `import a.b` gives `a`.
-            return sys.modules[self._private(name.split(".")[0])]
+            return sys.modules[self._private(top_package(name))]
         return self._importlib if module is importlib else module

@@ -23,6 +23,7 @@ from tfx_sequences._src.user_code.own_modules import (
     import_stored,
     imported_names,
     own_modules,
+    top_package,
 )
 
 _FROM_SOURCE = "module_file_"
@@ -32,9 +33,8 @@ _PLAIN_VALUES = (bool, int, float, str, bytes, tuple, list, dict)
 # A module is in `sys.modules` while it still runs, and other threads must wait until it is whole.
 _loading = threading.RLock()
 _folder: str | None = None
-_imported_as: dict[
-    str, UserModule
-] = {}  # What each of the user's modules held when it was last seen.
+# What each of the user's modules held when it was last seen.
+_imported_as: dict[str, UserModule] = {}
 
 
 def use_folder(folder: str | None) -> None:
@@ -83,7 +83,7 @@ def function_in_source(source: str, name: str) -> Callable[..., Any]:
 def code_at(path: str) -> Code:
     """Captures the code of the function at a path. `import_function` then runs just that code."""
     name = path.rpartition(".")[0]
-    top = _top(name)
+    top = top_package(name)
     source = _source_of_main() if name == _MAIN else None
     names = [name, *imported_names(source or "")]
     _forget_edited(own_modules(names, top))
@@ -193,7 +193,7 @@ def _forget_edited(modules: list[UserModule]) -> None:
     """Makes Python import these anew if it holds an older version of one, or another folder's."""
     importlib.invalidate_caches()
     with _loading:
-        outdated = [_top(module.name) for module in modules if _is_outdated(module)]
+        outdated = [top_package(module.name) for module in modules if _is_outdated(module)]
         _remember(modules)  # So that those which import an outdated one are found.
         _forget(outdated)
     for module in modules:
@@ -220,19 +220,15 @@ def _forget(packages: Iterable[str]) -> None:
     if not packages:
         return
     for name in list(sys.modules):
-        if _top(name) in packages or name.startswith(_FROM_SOURCE):
+        if top_package(name) in packages or name.startswith(_FROM_SOURCE):
             del sys.modules[name]
-    for name in [name for name in _imported_as if _top(name) in packages]:
+    for name in [name for name in _imported_as if top_package(name) in packages]:
         del _imported_as[name]
     _forget(
-        _top(module.name)
+        top_package(module.name)
         for module in _imported_as.values()
-        if packages.intersection(map(_top, imported_names(module.source, module.path)))
+        if packages.intersection(map(top_package, imported_names(module.source, module.path)))
     )
-
-
-def _top(name: str) -> str:
-    return name.split(".")[0]
 
 
 def _comes_from(name: str, folder: str) -> bool:
