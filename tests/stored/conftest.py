@@ -20,8 +20,14 @@ def project(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def project_0_2(tmp_path, monkeypatch):
-    folder = enter_copy(STORED_0_2, tmp_path, monkeypatch)
+def sources_0_2(tmp_path, monkeypatch):
+    """The project's tables, configs and modules, without its run folder."""
+    return enter_copy(STORED_0_2, tmp_path, monkeypatch)
+
+
+@pytest.fixture
+def project_0_2(sources_0_2):
+    folder = sources_0_2
     unpack(STORED_0_2 / "load-run.tar.xz", folder)
     move_metadata(folder / "output" / "load", f"{MADE_IN}/project", folder)
     return folder

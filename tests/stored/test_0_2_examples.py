@@ -1,5 +1,6 @@
 """Examples folders that 0.2.0 wrote, with their recipes, open whole and can be built upon."""
 
+import functools
 import json
 import shutil
 import types
@@ -11,7 +12,7 @@ from tfx.types import standard_artifacts
 
 import tfx_sequences as tfxs
 from tests.stored.support import STORED_0_2, assert_holds, read_by_tensorflow, read_by_us, read_json
-from tests.support.lab import bag
+from tests.support.lab import Lab, bag
 
 EXAMPLES = STORED_0_2 / "examples"
 STEPS = read_json(STORED_0_2 / "steps.json")
@@ -43,14 +44,23 @@ def run_step(lab, name, kind, given, upgrades=UPGRADES):
     return lab.run(getattr(tfxs, kind), given, **options)
 
 
-def make_anew(lab, name, steps, upgrades=UPGRADES):
-    """Runs a chain's first `steps` steps on the stored table, and returns the output as span 1."""
-    result = None
-    for kind in list(STEPS[name])[:steps]:
-        result = run_step(lab, name, kind, result, upgrades)
-    result.examples.span = 1
-    result.examples.set_int_custom_property("span", 1)
-    return result.examples
+def as_new_span(result):
+    examples = artifact(Path(result.examples.uri), span=1)
+    examples.span = 1
+    return examples
+
+
+@pytest.fixture(scope="module")
+def make_anew(tmp_path_factory):
+    """Runs a chain's first `steps` steps on the stored table. Each step runs only once."""
+    lab = Lab(tmp_path_factory.mktemp("anew"))
+
+    @functools.cache
+    def make(name, steps):
+        given = make(name, steps - 1) if steps > 1 else None
+        return run_step(lab, name, list(STEPS[name])[steps - 1], given)
+
+    return make
 
 
 @pytest.mark.parametrize(("name", "kind"), EVERY_STEP)
@@ -83,9 +93,14 @@ def test_a_recipe_says_what_it_did_and_gives_the_same_batch(name):
 @pytest.mark.parametrize(
     ("name", "kind"), [step for step in EVERY_STEP if step != ("sales", "Regridder")]
 )
-def test_a_step_turns_its_stored_input_into_its_stored_output(lab, project_0_2, name, kind):
+def test_a_step_turns_its_stored_input_into_its_stored_output(
+    lab, make_anew, sources_0_2, name, kind
+):
     earlier = list(STEPS[name])[: list(STEPS[name]).index(kind)]
-    result = run_step(lab, name, kind, artifact(EXAMPLES / name / earlier[-1]) if earlier else None)
+    if earlier:
+        result = run_step(lab, name, kind, artifact(EXAMPLES / name / earlier[-1]))
+    else:
+        result = make_anew(name, 1)
     released = EXAMPLES / name / kind
     assert sorted(result.splits) == splits_in(released)
     for split in result.splits:
@@ -106,9 +121,9 @@ def test_regridder_differs_only_in_sums_of_empty_cells_and_in_its_choice_among_t
 
 
 @pytest.mark.parametrize("name", STEPS)
-def test_a_step_reads_a_stored_span_beside_a_new_one(lab, project_0_2, name):
+def test_a_step_reads_a_stored_span_beside_a_new_one(lab, make_anew, sources_0_2, name):
     *earlier, kind = list(STEPS[name])[: list(STEPS[name]).index("BatchNormalizer") + 1]
-    stored, new = EXAMPLES / name / earlier[-1], make_anew(lab, name, len(earlier))
+    stored, new = EXAMPLES / name / earlier[-1], as_new_span(make_anew(name, len(earlier)))
     result = run_step(lab, name, kind, [artifact(stored), new])
     given = read_by_tensorflow(stored, "train") + read_by_tensorflow(Path(new.uri), "train")
     assert result.values("window_end") == sorted(row["window_end"] for row in given)
@@ -117,20 +132,24 @@ def test_a_step_reads_a_stored_span_beside_a_new_one(lab, project_0_2, name):
 
 
 @pytest.mark.parametrize("name", ["meters", "wells"])
-def test_a_new_span_on_another_clock_is_not_mixed_with_a_stored_one(lab, project_0_2, name):
+def test_a_new_span_on_another_clock_is_not_mixed_with_a_stored_one(
+    lab, make_anew, sources_0_2, name
+):
     """The options are those of 0.2.0, but the calendar or the hours follow the table's zone."""
     crossing = {("meters", "SequenceWindower"): {"max_gap": "none"}}
-    new = make_anew(lab, name, len(STEPS[name]) - 1, crossing)
-    spans = [artifact(EXAMPLES / name / "SequenceWindower"), new]
+    new = make_anew(name, 1)
+    for kind in list(STEPS[name])[1:-1]:
+        new = run_step(lab, name, kind, new, crossing)
+    spans = [artifact(EXAMPLES / name / "SequenceWindower"), as_new_span(new)]
     with pytest.raises(tfxs.DataError, match=r"made differently.*timezone"):
         run_step(lab, name, "BatchNormalizer", spans)
 
 
 # Sales are left out, since each span of them would have its own fitted statistics.
 @pytest.mark.parametrize("name", ["meters", "wells", "valves"])
-def test_a_trainer_reads_a_stored_span_beside_a_new_one(lab, project_0_2, name):
+def test_a_trainer_reads_a_stored_span_beside_a_new_one(make_anew, sources_0_2, name):
     stored = EXAMPLES / name / list(STEPS[name])[-1]
-    new = make_anew(lab, name, len(STEPS[name])).uri
+    new = make_anew(name, len(STEPS[name])).examples.uri
     files = [f"{folder}/Split-train/*" for folder in (stored, new)]
     fn_args = types.SimpleNamespace(train_files=files, transform_graph_path=None)
     windows = tfxs.Recipe.from_fn_args(fn_args).dataset(files, batch_size=1)

@@ -121,6 +121,13 @@ def shop_hours(start, days):
     return times[(minute >= 9.5 * 60) & (minute < closes) & (times.dayofweek < 6)]
 
 
+@pytest.fixture(scope="module")
+def with_weekdays(tmp_path_factory):
+    """Lends its graph to the models whose windows have a day of the week."""
+    steps = [windows(horizon=3, calendar="day_of_week")]
+    return Trained(Lab(tmp_path_factory.mktemp("weekdays")), steps, table())
+
+
 @pytest.mark.parametrize(
     ("times", "max_gap"),
     [
@@ -130,11 +137,13 @@ def shop_hours(start, days):
     ],
     ids=["weekdays", "four days a week", "a shop's hours"],
 )
-def test_the_times_ahead_keep_to_the_weekdays_and_hours_of_training(lab, times, max_gap):
+def test_the_times_ahead_keep_to_the_weekdays_and_hours_of_training(
+    lab, with_weekdays, times, max_gap
+):
     zone = str(times.tz or "UTC")
     times = times if times.tz else times.tz_localize(zone)
     options = {"max_gap": max_gap, "horizon": 3, "calendar": "day_of_week", "timezone": zone}
-    model, rows = Trained(lab, [windows(**options)], at(times)), at(times)
+    model, rows = Trained(lab, [windows(**options)], at(times), like=with_weekdays), at(times)
     stored = model.on_stored_windows(rows)
     ends = range(2, len(times) - 3)
     each = pd.concat(rows[end - 2 : end + 1].assign(k=f"{end:04}") for end in ends)
