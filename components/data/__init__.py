@@ -7,8 +7,7 @@ Each transform takes a dataset first and returns one. Functions receive elements
 from tfx_sequences._src.tf_data.examples import from_records, read_examples, write_examples
 from tfx_sequences._src.tf_data.filter import filter_map, filter_values, py_filter_map
 from tfx_sequences._src.tf_data.normalize import normalize
-from tfx_sequences._src.tf_data.oversample import oversample
-from tfx_sequences._src.tf_data.rebalance import rebalance
+from tfx_sequences._src.tf_data.resample import oversample, rebalance
 from tfx_sequences._src.tf_data.window import window
 
 __all__ = [

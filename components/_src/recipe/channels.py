@@ -118,14 +118,13 @@ class ChannelMap:
         return [*self._time_axis(role), sum(map(self.channel_count, names))]
 
     def inputs(self, batch: Mapping[str, Any]) -> dict[str, tf.Tensor]:
-        return {role: self._input(batch, names) for role, names in self.input_names.items()}
-
-    def _input(self, batch: Mapping[str, Any], names: list[str]) -> tf.Tensor:
-        values = self._concatenated(batch, names)
-        if self.keeps_nan:
-            return values
-        features = [self.features[n] for n in names for _ in range(self.channel_count(n))]
-        return _fill_gaps(values, [feature.has_nan or feature.optional for feature in features])
+        inputs: dict[str, tf.Tensor] = {}
+        for role, names in self.input_names.items():
+            values = self._concatenated(batch, names)
+            features = [self.features[n] for n in names for _ in range(self.channel_count(n))]
+            can_be_missing = [feature.has_nan or feature.optional for feature in features]
+            inputs[role] = values if self.keeps_nan else _fill_gaps(values, can_be_missing)
+        return inputs
 
     def weights(self, batch: Mapping[str, Any]) -> tf.Tensor | None:
         return self._concatenated(batch, [self.weight_name])[:, 0] if self.weight_name else None

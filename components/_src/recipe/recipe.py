@@ -16,9 +16,9 @@ from tfx_sequences._src.errors import DataError, OptionError, listed, prefixed, 
 from tfx_sequences._src.formats.spans_without_recipe import recipes_to_compare
 from tfx_sequences._src.io import examples_folder, filesystem, object_store
 from tfx_sequences._src.options.resample import ResampleOptions
-from tfx_sequences._src.recipe import agreement, predictions
+from tfx_sequences._src.recipe import agreement
 from tfx_sequences._src.recipe.dataset import BatchOrder, BatchSource, find_files, open_source
-from tfx_sequences._src.recipe.exporting import Exporter, Outputs
+from tfx_sequences._src.recipe.exporting import Exporter, Outputs, in_real_units, resampling_to_undo
 from tfx_sequences._src.recipe.preprocessor import Preprocessor, as_bytes
 from tfx_sequences._src.recipe.roles import Role
 from tfx_sequences._src.recipe.stored import Feature, Step, StoredRecipe, read_recipe
@@ -215,7 +215,7 @@ class Recipe:
             output: Shaped like the labels of `dataset`, perhaps with further axes, or flat.
             features: The normalised features, which `export` passes to its `outputs`.
         """
-        return predictions.in_real_units(self._preprocessor, output, features)
+        return in_real_units(self._preprocessor, output, features)
 
     def logit_correction(self, columns: Mapping[str, int]) -> list[float] | None:
         """Returns what to add to logits to undo resampling, or None if the label had none.
@@ -223,7 +223,7 @@ class Recipe:
         Args:
             columns: The column of the logits for each class of `class_counts`.
         """
-        counts = predictions.resampling_to_undo(self._preprocessor)
+        counts = resampling_to_undo(self._preprocessor)
         if counts is None:
             return None
         return prior_correction(counts, columns, max(columns.values()) + 1)

@@ -100,7 +100,8 @@ def window(
     scan = scan_class(options, blocks.element_spec, has_key=bool(key), has_time=bool(time))
     windows = batching.scan(blocks, scan.start(), scan.step).unbatch()
     if _has_sparse(spec):
-        windows = _restore_sparse(windows, spec, has_horizon=bool(options.horizon))
+        specs = (spec, spec) if options.horizon else spec
+        windows = batching.mapped(windows, lambda one: tf.nest.map_structure(_unpack, one, specs))
 
     if key or options.max_gap:
         return windows
@@ -143,18 +144,13 @@ def _stack(pairs: tf.data.Dataset, size: int) -> tf.data.Dataset:
     return pairs.ragged_batch(size)
 
 
-def _restore_sparse(windows: tf.data.Dataset, row_spec: Any, has_horizon: bool) -> tf.data.Dataset:
-    """Turns the strings that `_stack` made back into sparse components."""
-
-    def unpack(part: Any, spec: Any) -> Any:
-        if not isinstance(spec, tf.SparseTensorSpec):
-            return part
-        restored = tf.io.deserialize_many_sparse(part, spec.dtype)
-        restored.set_shape(part.shape[:1].concatenate(spec.shape))
-        return restored
-
-    specs = (row_spec, row_spec) if has_horizon else row_spec
-    return batching.mapped(windows, lambda window: tf.nest.map_structure(unpack, window, specs))
+def _unpack(part: Any, row_spec: Any) -> Any:
+    """Turns the strings that `_stack` made back into a window's sparse component."""
+    if not isinstance(row_spec, tf.SparseTensorSpec):
+        return part
+    restored = tf.io.deserialize_many_sparse(part, row_spec.dtype)
+    restored.set_shape(part.shape[:1].concatenate(row_spec.shape))
+    return restored
 
 
 class _RowBlock(NamedTuple):

@@ -96,23 +96,20 @@ def is_float_gap(earlier: Array, later: Array, max_gap: float, stored_as: str = 
 
     It must do so by more than the rounding of the type that the times were stored as.
     """
-    spacing = _float64_spacing if stored_as == "float64" else _float32_spacing
     with np.errstate(all="ignore"):
-        return later - earlier >= max_gap + (spacing(earlier) + spacing(later)) / 2
+        rounding = (_spacing(earlier, stored_as) + _spacing(later, stored_as)) / 2
+        return later - earlier >= max_gap + rounding
 
 
-def _float32_spacing(values: Array) -> Array:
-    """Returns the distance from each value to the next float32."""
+def _spacing(values: Array, stored_as: str) -> Array:
+    """Returns the distance from each value to the next that its stored type can hold."""
+    if stored_as == "float64":  # This is a few such distances, since computing a step rounds too.
+        return abs(values) * 2.0**-49
     xp = _numpy_for(values)
     size = abs(xp.asarray(values, "float32"))
     spacing = xp.nextafter(size, np.float32(math.inf)) - size
     # Near zero the true spacing is a denormal, which TensorFlow flushes to nothing.
     return xp.asarray(xp.maximum(spacing, np.float32(1e-30)), "float64")
-
-
-def _float64_spacing(values: Array) -> Array:
-    """Returns a few units in the last place, since computing the step rounds as well."""
-    return abs(values) * 2.0**-49
 
 
 def reduce_label(values: np.ndarray, real: np.ndarray, how: str) -> np.ndarray:

@@ -84,12 +84,13 @@ def code_at(path: str) -> Code:
     """Captures the code of the function at a path. `import_function` then runs just that code."""
     name = path.rpartition(".")[0]
     top = top_package(name)
-    source = _source_of_main() if name == _MAIN else None
+    is_script = name == _MAIN and os.path.isfile(getattr(sys.modules[_MAIN], "__file__", "") or "")
+    source = inspect.getsource(sys.modules[_MAIN]) if is_script else None
     names = [name, *imported_names(source or "")]
     _forget_edited(own_modules(names, top))
     function = import_function(path)
     used: dict[str, Any] = {}
-    if name == _MAIN and source is None:
+    if name == _MAIN and not is_script:  # It is a notebook.
         _note_globals(function, used)
         names += [value.__name__ for value in map(inspect.getmodule, used.values()) if value]
     found = _remember(own_modules(names, top))  # Importing may have added to `sys.path`.
@@ -137,12 +138,6 @@ def stored_function(module_name: str, name: str, code: Code) -> Callable[..., An
     sources = code.modules if is_package else {**code.modules, f"{path}.py": code.source or ""}
     with _failing_as("the code of training fails here"):
         return _member(import_stored(module_name, sources), name)
-
-
-def _source_of_main() -> str | None:
-    """Returns the source of the running script, or None in a notebook."""
-    file = getattr(sys.modules[_MAIN], "__file__", None)
-    return inspect.getsource(sys.modules[_MAIN]) if file and os.path.isfile(file) else None
 
 
 def _fingerprint(path: str) -> str:
