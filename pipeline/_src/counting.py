@@ -2,9 +2,16 @@
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent import futures
+from typing import TypeVar
 
+from tfx_sequences._src.columnar.columns import Table
 from tfx_sequences._src.engine.progress import ProgressLog
+from tfx_sequences._src.engine.threads import usable_cores
+from tfx_sequences._src.io.examples_folder import DataFile, read_tables
+
+Summary = TypeVar("Summary")
 
 _counters: list[Callable[[int], None]] = []
 _lock = threading.Lock()
@@ -35,3 +42,21 @@ def count(units: int) -> None:
     with _lock:
         for add in _counters[-1:]:
             add(units)
+
+
+def parallel_scan(
+    files: Iterable[DataFile], summarize: Callable[[Table], Summary]
+) -> Iterator[Summary]:
+    """Yields a summary of each block in order, using every core, and counts files as progress."""
+
+    def of_file(file: DataFile) -> list[Summary]:
+        # The step that wrote the records has held them to the user's limit.
+        return [summarize(table) for table in read_tables([file], max_record_bytes=2**62)]
+
+    threads = futures.ThreadPoolExecutor(usable_cores())
+    try:
+        for some in threads.map(of_file, files):
+            count(1)
+            yield from some
+    finally:
+        threads.shutdown(cancel_futures=True)

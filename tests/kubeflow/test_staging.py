@@ -87,7 +87,5 @@ def test_the_newest_whole_pushed_model_other_than_the_candidate_is_the_previous_
     candidate, previous = standard_artifacts.Model(), standard_artifacts.Model()
     candidate.uri, previous.uri = str(tmp_path / "candidate"), str(tmp_path / "previous")
     save(tmp_path / "candidate" / "Format-Serving", graph="11")
-    previous_model.Executor().Do(
-        {"candidate": [candidate]}, {"previous": [previous]}, {"serving": SERVING}
-    )
+    previous_model.PreviousModel.test_call(candidate, previous, SERVING, package_version="")
     assert (tmp_path / "previous" / "Format-Serving" / "saved_model.pb").read_text() == "10"

@@ -2,7 +2,6 @@
 
 import argparse
 from pathlib import Path
-from typing import Any
 
 from tfx import v1 as tfx
 
@@ -15,7 +14,6 @@ from tfx_sequences.pipeline._src.cli.terminal import say
 from tfx_sequences.pipeline._src.cli.workspace import config_path
 from tfx_sequences.pipeline._src.config.config import Config, load_config, located
 from tfx_sequences.pipeline._src.dag.graph import Placement, create_components
-from tfx_sequences.pipeline._src.training.plan import RUN_PARAMETERS
 
 
 def main(arguments: argparse.Namespace) -> None:
@@ -28,14 +26,13 @@ def main(arguments: argparse.Namespace) -> None:
         raise OptionError(
             "task.must_beat_previous needs a place where pushed models stay. Set kubeflow.storage."
         )
-    training = {name: _parameter(name, getattr(config.model, name)) for name in RUN_PARAMETERS}
     placement = Placement(
-        input_base=_parameter("data", data),
+        input_base=data,
         # Pusher must have a destination. Its pushed_model artifact holds the model as well.
         serving=f"{folder}/serving" if folder else "serving",
         checkpoints=f"{folder}/checkpoints" if folder else None,
         gpus=arguments.gpus,
-        training=training,
+        has_run_parameters=True,
         # Looking for that model cannot be cached, and so neither can the steps after it.
         compares=config.task.must_beat_previous,
     )
@@ -61,10 +58,6 @@ def main(arguments: argparse.Namespace) -> None:
                 f"Warning: {node} has no volume for {path}. It sees only the image's files there, "
                 "and what it writes there is lost. Check kubeflow.storage, claim and nodes."
             )
-
-
-def _parameter(name: str, default: Any) -> Any:
-    return tfx.dsl.experimental.RuntimeParameter(name, ptype=type(default), default=default)
 
 
 def _sources_beside(config: Config) -> dict[str, user_modules.Sources]:

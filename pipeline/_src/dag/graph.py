@@ -12,21 +12,24 @@ from tfx_sequences._src.engine.beam import beam_flags
 from tfx_sequences._src.package_code import package_version
 from tfx_sequences._src.recipe.roles import Role, roles_of_windows
 from tfx_sequences._src.user_code.user_functions import code_at, use_folder
+from tfx_sequences._version import __version__
 from tfx_sequences.pipeline._src.config.config import Config, load_config, located, section
 from tfx_sequences.pipeline._src.dag.previous_model import PreviousModel
-from tfx_sequences.pipeline._src.dag.run_report import RunReport
+from tfx_sequences.pipeline._src.dag.run_report import RunReport, RunReportOptions
 from tfx_sequences.pipeline._src.dag.training_plan import TrainingPlan
 from tfx_sequences.pipeline._src.dag.window_sample import WindowSample
-from tfx_sequences.pipeline._src.evaluation.metric import blessing_thresholds, eval_config
+from tfx_sequences.pipeline._src.evaluation import metric
 from tfx_sequences.pipeline._src.output_folder import output_folder, plain_path
 from tfx_sequences.pipeline._src.training import own_functions
 from tfx_sequences.pipeline._src.training.plan import TrainerOptions, configured_roles
 
 _PREPROCESSING_FN = "tfx_sequences.pipeline._src.training.preprocessing.preprocessing_fn"
-_EXTRACTION = "tfx_sequences.pipeline._src.evaluation.extraction"
 _RUN_FN = "tfx_sequences.pipeline._src.training.trainer.run_fn"
 _OWN_PREPROCESSING_FN = f"{own_functions.__name__}.preprocessing_fn"
 _OWN_RUN_FN = f"{own_functions.__name__}.run_fn"
+# Each small component takes this parameter only so that it is in TFX's cache key.
+_VERSION = {"package_version": __version__}
+RUN_PARAMETERS = ("steps", "batch_size", "learning_rate")  # Options of the `model` section.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,18 +37,23 @@ class Placement:
     """Holds what differs between a local run and one on a cluster.
 
     Attributes:
-        training: values, or RuntimeParameters, that replace those of the `model` section.
+        has_run_parameters: whether each run may set the data's location and `RUN_PARAMETERS`.
         compares: whether the last pushed model is evaluated beside the new one.
         module_folder: where the user's modules lie when the steps run, unless they are carried.
     """
 
-    input_base: Any
+    input_base: str
     serving: str
     checkpoints: str | None
     gpus: int = 0
-    training: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    has_run_parameters: bool = False
     compares: bool = True
     module_folder: str | None = None
+
+    def parameter(self, name: str, default: Any) -> Any:
+        if not self.has_run_parameters:
+            return default
+        return tfx.dsl.experimental.RuntimeParameter(name, ptype=type(default), default=default)
 
 
 def create_pipeline(
@@ -88,47 +96,44 @@ def create_pipeline(
 def create_components(config: Config, placement: Placement) -> list[Any]:
     """Creates every node, from TableExampleGen to RunReport."""
     use_folder(config._module_folder)
-    steps = [
-        tfxs.TableExampleGen(
-            input_base=placement.input_base, **section(config.data, without=("input_base",))
-        )
-    ]
+    data = placement.parameter("data", placement.input_base)
+    reader = tfxs.TableExampleGen(**{**section(config.data), "input_base": data})
+    steps, samples, reports = [reader], [], {"data": reader.outputs["report"]}
 
-    def add_step(kind: Any, options: Any, examples: Any = None, **more: Any) -> Any:
+    def add_step(kind: Any, name: str, examples: Any = None, **more: Any) -> Any:
         """Appends a step if its section is there, and returns the last step's examples."""
-        if options:
+        if options := getattr(config, name):
             given = examples or steps[-1].outputs["examples"]
             steps.append(kind(examples=given, **{**section(options), **more}))
+            reports[name] = steps[-1].outputs["report"]
         return steps[-1].outputs["examples"]
 
-    samples: list[Any] = []
-
     def add_sample(prefix: str = "") -> Any:
-        samples.append(WindowSample(steps[-1]).with_id(prefix + "WindowSample"))
-        return samples[-1].outputs["sample"]
+        made = steps[-1].outputs
+        samples.append(WindowSample(examples=made["examples"], report=made["report"], **_VERSION))
+        return samples[-1].with_id(prefix + "WindowSample").outputs["sample"]
 
     module_file = config.filter and config.filter.module_file
-    add_step(tfxs.Regridder, config.regrid)
-    add_step(tfxs.SequenceWindower, config.windows)
+    add_step(tfxs.Regridder, "regrid")
+    add_step(tfxs.SequenceWindower, "windows")
     raw = add_step(
-        tfxs.FilterMapper, config.filter, module_file=module_file and located(config, module_file)
+        tfxs.FilterMapper, "filter", module_file=module_file and located(config, module_file)
     )
     if config._trainer_normalizes:
-        trained_on, sampled = raw, add_step(tfxs.BatchNormalizer, config.normalize, add_sample())
+        trained_on, sampled = raw, add_step(tfxs.BatchNormalizer, "normalize", add_sample())
     else:
-        trained_on, sampled = add_step(tfxs.BatchNormalizer, config.normalize), add_sample()
+        trained_on, sampled = add_step(tfxs.BatchNormalizer, "normalize"), add_sample()
 
     statistics, schema = described = _statistics_and_schema(sampled, "")
     validator = tfx.components.ExampleValidator(
         statistics=statistics.outputs["statistics"], schema=schema.outputs["schema"]
     )
     if config.resample:
-        trained_on = add_step(tfxs.Oversampler, config.resample)
+        trained_on = add_step(tfxs.Oversampler, "resample")
         if config.resample.weight_feature or config.model._is_built_in:
             sampled = add_sample("Resampled")
         if config.resample.weight_feature:  # Transform drops what a schema lacks.
             described += _statistics_and_schema(sampled, "Weighted")
-    reports = {component.id: component.outputs["report"] for component in steps}
 
     model, roles = config.model, _roles_for_transform(config)
     transform = tfx.components.Transform(
@@ -143,7 +148,9 @@ def create_components(config: Config, placement: Placement) -> list[Any]:
     options = TrainerOptions(
         task=config.task, model=model, gpus=placement.gpus, checkpoints=placement.checkpoints
     )
-    plan = TrainingPlan(options, placement.training, examples=raw, report=reports[steps[-1].id])
+    training = {name: placement.parameter(name, getattr(model, name)) for name in RUN_PARAMETERS}
+    inputs = {"examples": raw, "report": steps[-1].outputs["report"]}
+    plan = TrainingPlan(settings=options.model_dump_json(), **inputs, **training, **_VERSION)
     trainer = tfx.components.Trainer(
         examples=transform.outputs["transformed_examples"] if model.run_fn else trained_on,
         transform_graph=transform.outputs["transform_graph"],
@@ -171,20 +178,21 @@ def _evaluate_and_push(
     config: Config, placement: Placement, raw: Any, model: Any, reports: Mapping[str, Any]
 ) -> list[Any]:
     """Creates the last nodes. They evaluate the served signature on raw, unresampled windows."""
-    scoring, nodes, for_report = config._scoring, [], {}
-    evaluated = {"examples": raw, "model": model, "module_path": _EXTRACTION}
+    scoring, nodes = config._scoring, []
+    for_report = {"examples": raw, "model": model, **reports}
+    evaluated = {"examples": raw, "model": model, "module_path": metric.__name__}
     if placement.compares:
-        nodes.append(PreviousModel(model, placement.serving))
+        nodes.append(PreviousModel(candidate=model, serving=placement.serving, **_VERSION))
         for_report["previous"] = nodes[-1].outputs["previous"]
     evaluator = tfx.components.Evaluator(
         **evaluated,
         baseline_model=for_report.get("previous"),
-        eval_config=eval_config(scoring, blessing_thresholds(scoring, config.thresholds)),
+        eval_config=metric.eval_config(scoring, config.thresholds),
     )
     if "test" in config._splits:
         pooled = scoring.model_copy(update={"sequence_key": ()})
         test = tfx.components.Evaluator(
-            **evaluated, example_splits=["test"], eval_config=eval_config(pooled, thresholds={})
+            **evaluated, example_splits=["test"], eval_config=metric.eval_config(pooled, None)
         )
         nodes.append(test.with_id("TestEvaluator"))
         for_report["test_results"] = test.outputs["evaluation"]
@@ -194,7 +202,13 @@ def _evaluate_and_push(
     pusher = tfx.components.Pusher(
         model=model, model_blessing=evaluator.outputs["blessing"], push_destination=destination
     )
-    page = RunReport(config, reports, examples=raw, model=model, **evaluator.outputs, **for_report)
+    settings = RunReportOptions(
+        name=config.name,
+        scoring=scoring,
+        thresholds=config.thresholds,
+        normalizes_sample=config._trainer_normalizes,
+    ).model_dump_json(exclude_defaults=True)
+    page = RunReport(settings=settings, **for_report, **evaluator.outputs, **_VERSION)
     return [*nodes, evaluator, pusher, page]
 
 

@@ -2,19 +2,17 @@
 
 import hashlib
 import os
-from typing import Any, ClassVar
+from typing import Any
 
-from tfx import types
-from tfx.dsl.components.base import base_component, base_driver, base_executor, executor_spec
+from tfx.dsl.components.base import base_driver
 from tfx.orchestration.portable import base_driver as portable_driver
 from tfx.proto.orchestration import driver_output_pb2
-from tfx.types import standard_artifacts
-from tfx.types.component_spec import ChannelParameter
+from tfx.types.standard_artifacts import Model
 from tfx.utils import io_utils, path_utils
+from tfx.v1.dsl.components import InputArtifact, OutputArtifact, Parameter, component
 
 from tfx_sequences._src.io import filesystem, object_store
 from tfx_sequences._src.serving.loaded_model import version_folders
-from tfx_sequences.pipeline._src.dag.common import create_spec, parameters
 
 PUSHED_VERSION = "pushed_version"  # A custom property, unless there is no such model.
 _FINGERPRINT = "previous_fingerprint"
@@ -44,26 +42,25 @@ def _is_copy(path: str, model: str) -> bool:
     )
 
 
-def _previous(serving: str, candidate: types.Artifact) -> str | None:
+def _previous(serving: str, candidate: Model) -> str | None:
     """Finds the newest model but for the candidate, so that a repeated run has the same verdict."""
     own = path_utils.serving_model_path(candidate.uri)
     return next((path for path in _versions(serving) if not _is_copy(path, own)), None)
 
 
-class Spec(types.ComponentSpec):
-    PARAMETERS = parameters("serving")
-    INPUTS: ClassVar = {"candidate": ChannelParameter(type=standard_artifacts.Model)}
-    OUTPUTS: ClassVar = {"previous": ChannelParameter(type=standard_artifacts.Model)}
-
-
-class Executor(base_executor.BaseExecutor):
-    def Do(self, input_dict: Any, output_dict: Any, exec_properties: Any) -> None:
-        output = output_dict["previous"][0]
-        filesystem.make_folder(output.uri)
-        if found := _previous(exec_properties["serving"], input_dict["candidate"][0]):
-            copy = object_store.download if object_store.is_remote(found) else io_utils.copy_dir
-            copy(found, path_utils.serving_model_dir(output.uri))
-            output.set_string_custom_property(PUSHED_VERSION, os.path.basename(found))
+@component
+def PreviousModel(
+    candidate: InputArtifact[Model],
+    previous: OutputArtifact[Model],
+    serving: Parameter[str],
+    package_version: Parameter[str],
+) -> None:
+    """Fetches the last pushed model. Its output is empty until there is one in `serving`."""
+    filesystem.make_folder(previous.uri)
+    if found := _previous(serving, candidate):
+        copy = object_store.download if object_store.is_remote(found) else io_utils.copy_dir
+        copy(found, path_utils.serving_model_dir(previous.uri))
+        previous.set_string_custom_property(PUSHED_VERSION, os.path.basename(found))
 
 
 class Driver(base_driver.BaseDriver, portable_driver.BaseDriver):
@@ -83,12 +80,4 @@ class Driver(base_driver.BaseDriver, portable_driver.BaseDriver):
         return output
 
 
-class PreviousModel(base_component.BaseComponent):
-    """Fetches the last pushed model. Its output is empty until there is one in `serving`."""
-
-    SPEC_CLASS = Spec
-    EXECUTOR_SPEC = executor_spec.ExecutorClassSpec(Executor)
-    DRIVER_CLASS = Driver
-
-    def __init__(self, candidate: Any, serving: str) -> None:
-        super().__init__(create_spec(Spec, candidate=candidate, serving=serving))
+PreviousModel.DRIVER_CLASS = Driver

@@ -2,16 +2,12 @@
 
 import json
 import math
-from collections.abc import Mapping
-from typing import Any, ClassVar
 
 import numpy as np
-from tfx import types
 from tfx.components.util import model_utils
-from tfx.dsl.components.base import base_component, base_executor, executor_spec
-from tfx.types import standard_artifacts
-from tfx.types.component_spec import ChannelParameter
+from tfx.types.standard_artifacts import Examples, Model, ModelBlessing, ModelEvaluation
 from tfx.utils import path_utils
+from tfx.v1.dsl.components import InputArtifact, OutputArtifact, Parameter, component
 
 from tfx_sequences._src.columnar.columns import Table
 from tfx_sequences._src.io import examples_folder
@@ -19,18 +15,12 @@ from tfx_sequences._src.options.base import Options
 from tfx_sequences._src.report import document
 from tfx_sequences._src.serving.loaded_model import LoadedModel
 from tfx_sequences._src.tfx.report_artifact import Report
-from tfx_sequences.pipeline._src.config.config import Config
 from tfx_sequences.pipeline._src.config.sections import Bounds, ScoringOptions
-from tfx_sequences.pipeline._src.dag.common import create_spec, parameters
 from tfx_sequences.pipeline._src.dag.previous_model import PUSHED_VERSION
 from tfx_sequences.pipeline._src.evaluation import metric, results
 from tfx_sequences.pipeline._src.tasks.base import Chart, PredictedWindows, Task
 from tfx_sequences.pipeline._src.tasks.registry import create_task
 
-_STEPS = (
-    *("TableExampleGen", "Regridder", "SequenceWindower"),
-    *("FilterMapper", "BatchNormalizer", "Oversampler"),
-)
 _WINDOWS_OF_A_BLOCK = 100
 _MOST_BLOCKS = 10
 
@@ -44,74 +34,63 @@ class RunReportOptions(Options):
     normalizes_sample: bool = False
 
 
-class Spec(types.ComponentSpec):
-    PARAMETERS = parameters("settings")
-    INPUTS: ClassVar = {
-        **{step: ChannelParameter(type=Report, optional=True) for step in _STEPS},
-        "examples": ChannelParameter(type=standard_artifacts.Examples),
-        "model": ChannelParameter(type=standard_artifacts.Model),
-        "evaluation": ChannelParameter(type=standard_artifacts.ModelEvaluation),
-        "blessing": ChannelParameter(type=standard_artifacts.ModelBlessing),
-        "previous": ChannelParameter(type=standard_artifacts.Model, optional=True),
-        "test_results": ChannelParameter(type=standard_artifacts.ModelEvaluation, optional=True),
+@component
+def RunReport(
+    report: OutputArtifact[Report],
+    settings: Parameter[str],
+    package_version: Parameter[str],
+    examples: InputArtifact[Examples],
+    model: InputArtifact[Model],
+    evaluation: InputArtifact[ModelEvaluation],
+    blessing: InputArtifact[ModelBlessing],
+    previous: InputArtifact[Model] = None,
+    test_results: InputArtifact[ModelEvaluation] = None,
+    data: InputArtifact[Report] = None,
+    regrid: InputArtifact[Report] = None,
+    windows: InputArtifact[Report] = None,
+    filter: InputArtifact[Report] = None,
+    normalize: InputArtifact[Report] = None,
+    resample: InputArtifact[Report] = None,
+) -> None:
+    """Takes `RunReportOptions` as JSON, and each step's report under the name of its section."""
+    options = RunReportOptions.model_validate_json(settings)
+    task, thresholds = create_task(options.scoring), options.thresholds
+    found = results.read_results(evaluation.uri, task.SEQUENCE_METRIC)
+    metrics = results.describe_metrics(task, found)
+    for name, entry in metrics.items():
+        compared = "previous" in entry
+        entry["needs"] = results.describe_needs(task, name, thresholds, compared=compared)
+    breakdown = found.details["breakdown"]
+    parts = {
+        "name": options.name,
+        "blessed": model_utils.is_model_blessed(blessing),
+        "falls_short": results.describe_failures(task, evaluation.uri, thresholds),
+        "unit": task.options.unit,
+        "eval_examples": found.windows,
+        "metrics": metrics,
+        "previous": None,
+        "sequences": results.describe_sequences(task, found),
+        **breakdown,
+        "charts": [*_window_charts(task, found, examples.uri, model.uri), *breakdown["charts"]],
     }
-    OUTPUTS: ClassVar = {"report": ChannelParameter(type=Report)}
-
-
-class Executor(base_executor.BaseExecutor):
-    def Do(self, input_dict: Any, output_dict: Any, exec_properties: Any) -> None:
-        settings = RunReportOptions.parse(json.loads(exec_properties["settings"]))
-        task, thresholds = create_task(settings.scoring), settings.thresholds
-        inputs = {name: found[0] for name, found in input_dict.items() if found}
-        evaluation = results.read_results(inputs["evaluation"].uri, task.SEQUENCE_METRIC)
-        metrics = results.describe_metrics(task, evaluation)
-        for name, entry in metrics.items():
-            compared = "previous" in entry
-            entry["needs"] = results.describe_needs(task, name, thresholds, compared=compared)
-        breakdown = evaluation.details["breakdown"]
-        drawn = _window_charts(task, evaluation, inputs["examples"].uri, inputs["model"].uri)
-        parts = {
-            "name": settings.name,
-            "blessed": model_utils.is_model_blessed(inputs["blessing"]),
-            "falls_short": [
-                results.describe_failure(task, name, thresholds)
-                for name in results.read_failures(inputs["evaluation"].uri)
-            ],
-            "unit": task.options.unit,
-            "eval_examples": evaluation.windows,
-            "metrics": metrics,
-            "previous": _previous(inputs.get("previous"), evaluation),
-            "sequences": results.describe_sequences(task, evaluation),
-            **breakdown,
-            "charts": [*drawn, *breakdown["charts"]],
-        }
-        if "test_results" in inputs:
-            test = results.read_results(inputs["test_results"].uri, task.SEQUENCE_METRIC)
-            parts["test_examples"] = test.windows
-            parts["test_metrics"] = results.describe_metrics(task, test)
-            if by_target := test.details.get("breakdown", {}).get("by_target"):
-                parts["test_by_target"] = by_target
-        steps = {step: document.read_report(inputs[step].uri) for step in _STEPS if step in inputs}
-        if settings.normalizes_sample:
-            _mark_sample(steps)
-        report = document.new_report("RunReport", **results.as_json(parts), steps=steps)
-        document.write_report(output_dict["report"][0].uri, report, {})
-
-
-def _mark_sample(steps: Mapping[str, dict[str, Any]]) -> None:
-    """Notes in BatchNormalizer's report that it was given only a sample, if it was."""
-    *_, before, normalizer = steps.values()
-    if normalizer["rows_in"] != before["rows_out"]:
-        normalizer["figures"][document.SAMPLE_OF] = sum(before["rows_out"].values())
-
-
-def _previous(
-    model: types.Artifact | None, evaluation: results.EvaluationResults
-) -> dict[str, Any] | None:
-    version = model and model.get_string_custom_property(PUSHED_VERSION)
-    if not version:
-        return None
-    return {"version": version, "not_comparable": evaluation.details["not_comparable"] or None}
+    if version := previous and previous.get_string_custom_property(PUSHED_VERSION):
+        why = found.details["not_comparable"] or None
+        parts["previous"] = {"version": version, "not_comparable": why}
+    if test_results:
+        test = results.read_results(test_results.uri, task.SEQUENCE_METRIC)
+        parts["test_examples"] = test.windows
+        parts["test_metrics"] = results.describe_metrics(task, test)
+        if by_target := test.details.get("breakdown", {}).get("by_target"):
+            parts["test_by_target"] = by_target
+    given = [step for step in (data, regrid, windows, filter, normalize, resample) if step]
+    reports = [document.read_report(step.uri) for step in given]
+    if options.normalizes_sample:
+        *_, before, normalizer = reports
+        if normalizer["rows_in"] != before["rows_out"]:
+            normalizer["figures"][document.SAMPLE_OF] = sum(before["rows_out"].values())
+    parts = json.loads(json.dumps(parts), parse_constant=lambda _: None)  # NaN becomes None.
+    steps = {step["component"]: step for step in reports}
+    document.write_report(report.uri, document.new_report("RunReport", **parts, steps=steps), {})
 
 
 def _window_charts(
@@ -135,17 +114,3 @@ def _window_charts(
     windows = Table.concat([*of_worst, *sample])
     outputs = LoadedModel(path_utils.serving_model_path(model_uri)).predict(windows)
     return task.window_charts(PredictedWindows(windows, outputs), range(len(of_worst)))
-
-
-class RunReport(base_component.BaseComponent):
-    SPEC_CLASS = Spec
-    EXECUTOR_SPEC = executor_spec.ExecutorClassSpec(Executor)
-
-    def __init__(self, config: Config, reports: Mapping[str, Any], **inputs: Any) -> None:
-        settings = RunReportOptions(
-            name=config.name,
-            scoring=config._scoring,
-            thresholds=config.thresholds,
-            normalizes_sample=config._trainer_normalizes,
-        ).model_dump_json(exclude_defaults=True)
-        super().__init__(create_spec(Spec, settings=settings, **reports, **inputs))

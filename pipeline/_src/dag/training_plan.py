@@ -4,13 +4,9 @@ import collections
 import json
 import logging
 import os
-from collections.abc import Mapping
-from typing import Any, ClassVar
 
-from tfx import types
-from tfx.dsl.components.base import base_component, base_executor, executor_spec
-from tfx.types import standard_artifacts
-from tfx.types.component_spec import ChannelParameter
+from tfx.types.standard_artifacts import Examples, HyperParameters
+from tfx.v1.dsl.components import InputArtifact, OutputArtifact, Parameter, component
 
 from tfx_sequences._src.errors import DataError, listed, prefixed, unknown
 from tfx_sequences._src.io import examples_folder, filesystem
@@ -19,47 +15,42 @@ from tfx_sequences._src.recipe.training_statistics import check_exact
 from tfx_sequences._src.report.document import read_report
 from tfx_sequences._src.tfx.report_artifact import Report
 from tfx_sequences.pipeline._src.config.sections import ScoringOptions
-from tfx_sequences.pipeline._src.counting import counting
-from tfx_sequences.pipeline._src.dag.common import create_spec, parallel_scan, parameters
+from tfx_sequences.pipeline._src.counting import counting, parallel_scan
 from tfx_sequences.pipeline._src.tasks.classification import Classifier
 from tfx_sequences.pipeline._src.tasks.registry import create_task
-from tfx_sequences.pipeline._src.training.plan import (
-    RUN_PARAMETERS,
-    TrainerOptions,
-    hyperparameters,
-)
+from tfx_sequences.pipeline._src.training.plan import TrainerOptions, hyperparameters
 
 _logger = logging.getLogger("tfx_sequences")
 
 
-class Spec(types.ComponentSpec):
-    PARAMETERS = parameters("settings", *RUN_PARAMETERS)
-    INPUTS: ClassVar = {
-        "examples": ChannelParameter(type=standard_artifacts.Examples),
-        "report": ChannelParameter(type=Report),
-    }
-    OUTPUTS: ClassVar = {"plan": ChannelParameter(type=standard_artifacts.HyperParameters)}
+@component
+def TrainingPlan(
+    examples: InputArtifact[Examples],
+    report: InputArtifact[Report],
+    plan: OutputArtifact[HyperParameters],
+    settings: Parameter[str],
+    steps: Parameter[int],
+    batch_size: Parameter[int],
+    learning_rate: Parameter[float],
+    package_version: Parameter[str],
+) -> None:
+    """Writes `plan.json`, given the raw windows and the last step's report, with its recipe.
 
-
-class Executor(base_executor.BaseExecutor):
-    def Do(self, input_dict: Any, output_dict: Any, exec_properties: Any) -> None:
-        settings = json.loads(exec_properties["settings"])
-        for name in RUN_PARAMETERS:
-            if exec_properties.get(name) is not None:
-                settings["model"][name] = exec_properties[name]
-        options = TrainerOptions.parse(settings)
-        with prefixed("TrainingPlan"):
-            examples, report = input_dict["examples"][0].uri, input_dict["report"][0].uri
-            recipe = read_recipe(report) or StoredRecipe()
-            for split in ("train", "eval"):
-                if not read_report(report)["rows_out"].get(split):
-                    raise DataError(f"the {split} split has no windows.")
-            _check_features(read_recipe(examples) or recipe, options)
-            _check_classes(examples, options)
-            values = hyperparameters(options, recipe)
-        folder = output_dict["plan"][0].uri
-        filesystem.make_folder(folder)
-        filesystem.write(os.path.join(folder, "plan.json"), json.dumps(values))
+    `settings` holds `TrainerOptions` as JSON. The three after it may be RuntimeParameters.
+    """
+    given = json.loads(settings)
+    given["model"].update(steps=steps, batch_size=batch_size, learning_rate=learning_rate)
+    options = TrainerOptions.parse(given)
+    with prefixed("TrainingPlan"):
+        recipe = read_recipe(report.uri) or StoredRecipe()
+        for split in ("train", "eval"):
+            if not read_report(report.uri)["rows_out"].get(split):
+                raise DataError(f"the {split} split has no windows.")
+        _check_features(read_recipe(examples.uri) or recipe, options)
+        _check_classes(examples.uri, options)
+        values = hyperparameters(options, recipe)
+    filesystem.make_folder(plan.uri)
+    filesystem.write(os.path.join(plan.uri, "plan.json"), json.dumps(values))
 
 
 def _check_features(recipe: StoredRecipe, options: TrainerOptions) -> None:
@@ -97,19 +88,3 @@ def _check_classes(examples_uri: str, options: TrainerOptions) -> None:
             for of_block in parallel_scan(files, task.count_labels):
                 counts.update(of_block)
         task.check_labels(split, +counts)
-
-
-class TrainingPlan(base_component.BaseComponent):
-    """Writes the hyperparameters as `plan.json`.
-
-    Args:
-        training: values, or RuntimeParameters, for any of `RUN_PARAMETERS`.
-        **inputs: the raw windows as `examples`, and the last step's `report`, with its recipe.
-    """
-
-    SPEC_CLASS = Spec
-    EXECUTOR_SPEC = executor_spec.ExecutorClassSpec(Executor)
-
-    def __init__(self, options: TrainerOptions, training: Mapping[str, Any], **inputs: Any) -> None:
-        settings = json.dumps(options.model_dump(mode="json"))
-        super().__init__(create_spec(Spec, settings=settings, **training, **inputs))

@@ -7,17 +7,20 @@ a few *witnesses* of whatever a schema records, such as a missing feature, howev
 import dataclasses
 import os
 from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar
 
 import apache_beam as beam
 import numpy as np
 import pyarrow.compute as pc
-from tfx import types
 from tfx.components.util import examples_utils
-from tfx.dsl.components.base import base_beam_component, base_beam_executor, executor_spec
 from tfx.proto import example_gen_pb2
-from tfx.types import standard_artifacts
-from tfx.types.component_spec import ChannelParameter
+from tfx.types.standard_artifacts import Examples
+from tfx.v1.dsl.components import (
+    BeamComponentParameter,
+    InputArtifact,
+    OutputArtifact,
+    Parameter,
+    component,
+)
 
 from tfx_sequences._src.columnar.columns import Column, Table
 from tfx_sequences._src.columnar.encoding import encode
@@ -27,8 +30,7 @@ from tfx_sequences._src.io.examples_folder import DataFile
 from tfx_sequences._src.recipe.stored import read_recipe
 from tfx_sequences._src.report.document import read_report
 from tfx_sequences._src.tfx.report_artifact import Report
-from tfx_sequences.pipeline._src.counting import counting
-from tfx_sequences.pipeline._src.dag.common import create_spec, parallel_scan, parameters
+from tfx_sequences.pipeline._src.counting import counting, parallel_scan
 
 WINDOWS = 20_000  # Of each split.
 _BYTES = 32 << 20  # Wide windows are sampled down to this size.
@@ -53,19 +55,20 @@ class PartialSample:
         rest = np.setdiff1d(_witness_rows(windows), np.flatnonzero(is_drawn))
         return cls((windows.take(np.flatnonzero(is_drawn)),), (windows.take(rest),))
 
-    @classmethod
-    def joined(cls, samples: Sequence["PartialSample"]) -> "PartialSample":
-        drawn = tuple(table for sample in samples for table in sample.drawn if table.rows)
-        witnesses = [table for sample in samples for table in sample.witnesses if table.rows]
-        if not witnesses:
-            return cls(drawn)
-        together = _in_order_of_hash(witnesses)
-        return cls(drawn, (together.take(_witness_rows(together)),))
-
     def table(self) -> Table:
         """Returns all windows, in an order that does not depend on which worker was first."""
         tables = [*self.drawn, *self.witnesses]
         return _in_order_of_hash(tables) if tables else Table(0, {})
+
+
+def joined(parts: Iterable[PartialSample]) -> PartialSample:
+    samples = list(parts)
+    drawn = tuple(table for sample in samples for table in sample.drawn if table.rows)
+    witnesses = [table for sample in samples for table in sample.witnesses if table.rows]
+    if not witnesses:
+        return PartialSample(drawn)
+    together = _in_order_of_hash(witnesses)
+    return PartialSample(drawn, (together.take(_witness_rows(together)),))
 
 
 def _in_order_of_hash(tables: Sequence[Table]) -> Table:
@@ -112,66 +115,44 @@ def _witness_values(column: Column) -> np.ndarray:
     return np.array(indices)
 
 
-class Spec(types.ComponentSpec):
-    PARAMETERS = parameters()
-    INPUTS: ClassVar = {
-        "examples": ChannelParameter(type=standard_artifacts.Examples),
-        "report": ChannelParameter(type=Report),
-    }
-    OUTPUTS: ClassVar = {"sample": ChannelParameter(type=standard_artifacts.Examples)}
-
-
-class Executor(base_beam_executor.BaseBeamExecutor):
-    def Do(self, input_dict: Any, output_dict: Any, exec_properties: Any) -> None:
-        examples, sample = input_dict["examples"][0], output_dict["sample"][0]
-        totals = read_report(input_dict["report"][0].uri)["rows_out"]
-        files = {split: examples_folder.find_split(examples.uri, split) for split in totals}
-        progress = counting("WindowSample", sum(map(len, files.values())))
-        with progress, self._make_beam_pipeline() as pipeline:
-            for split, total in totals.items():
-                folder = examples_folder.split_folder(sample.uri, split)
-                filesystem.make_folder(folder)
-                _ = (
-                    pipeline
-                    | f"List[{split}]" >> beam.Create(_in_groups(files[split]))
-                    | f"Draw[{split}]" >> beam.Map(_draw, total)
-                    | f"Join[{split}]" >> beam.CombineGlobally(_joined).without_defaults()
-                    | f"Write[{split}]" >> beam.Map(_write, folder)
-                )
-        if recipe := read_recipe(examples.uri):
-            recipe.write(sample.uri)
-        sample.split_names = examples.split_names
-        examples_utils.set_payload_format(sample, example_gen_pb2.FORMAT_TF_EXAMPLE)
-        examples_utils.set_file_format(sample, "tfrecords_gzip")
-        sample.span, sample.version = examples.span, examples.version
-        sample.set_int_custom_property("span", examples.span)
-        sample.set_int_custom_property("version", examples.version)
-
-
-def _in_groups(files: list[DataFile]) -> list[list[DataFile]]:
-    return [files[at : at + _FILES_AT_ONCE] for at in range(0, len(files), _FILES_AT_ONCE)]
+@component(use_beam=True)
+def WindowSample(
+    examples: InputArtifact[Examples],
+    report: InputArtifact[Report],
+    sample: OutputArtifact[Examples],
+    package_version: Parameter[str],
+    pipeline: BeamComponentParameter[beam.Pipeline] = None,
+) -> None:
+    """Samples each split of what one of this package's components has written."""
+    totals = read_report(report.uri)["rows_out"]
+    files = {split: examples_folder.find_split(examples.uri, split) for split in totals}
+    with counting("WindowSample", sum(map(len, files.values()))), pipeline:
+        for split, some in files.items():
+            folder = examples_folder.split_folder(sample.uri, split)
+            filesystem.make_folder(folder)
+            groups = [some[at : at + _FILES_AT_ONCE] for at in range(0, len(some), _FILES_AT_ONCE)]
+            _ = (
+                pipeline
+                | f"List[{split}]" >> beam.Create(groups)
+                | f"Draw[{split}]" >> beam.Map(_draw, totals[split])
+                | f"Join[{split}]" >> beam.CombineGlobally(joined).without_defaults()
+                | f"Write[{split}]" >> beam.Map(_write, folder)
+            )
+    if recipe := read_recipe(examples.uri):
+        recipe.write(sample.uri)
+    sample.split_names = examples.split_names
+    examples_utils.set_payload_format(sample, example_gen_pb2.FORMAT_TF_EXAMPLE)
+    examples_utils.set_file_format(sample, "tfrecords_gzip")
+    sample.span, sample.version = examples.span, examples.version
+    sample.set_int_custom_property("span", examples.span)
+    sample.set_int_custom_property("version", examples.version)
 
 
 def _draw(files: list[DataFile], total: int) -> PartialSample:
-    return _joined(parallel_scan(files, lambda windows: PartialSample.of(windows, total)))
-
-
-def _joined(samples: Iterable[PartialSample]) -> PartialSample:
-    return PartialSample.joined(list(samples))
+    return joined(parallel_scan(files, lambda windows: PartialSample.of(windows, total)))
 
 
 def _write(sample: PartialSample, folder: str) -> None:
     table = sample.table()
     records = encode(table) if table.rows else []
     tfrecord.write_records(os.path.join(folder, examples_folder.shard_name(0, 1)), records)
-
-
-class WindowSample(base_beam_component.BaseBeamComponent):
-    """Samples each split of what one of this package's components, `step`, has written."""
-
-    SPEC_CLASS = Spec
-    EXECUTOR_SPEC = executor_spec.BeamExecutorSpec(Executor)
-
-    def __init__(self, step: Any) -> None:
-        examples, report = step.outputs["examples"], step.outputs["report"]
-        super().__init__(create_spec(Spec, examples=examples, report=report))

@@ -1,1 +1,1 @@
-"""Evaluation by the stock Evaluator: `extraction` scores batches, and `metric` adds them up."""
+"""Evaluation by the stock Evaluator: `metric` configures it, and `results` reads its output."""

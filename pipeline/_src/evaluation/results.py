@@ -47,9 +47,13 @@ class EvaluationResults:
 def read_results(uri: str, sequence_metric: str) -> EvaluationResults:
     results = EvaluationResults()
     for found in tfma.load_metrics(uri):
-        key, metrics = _slice_key(found.slice_key), _numbers(found)
+        key = tuple(
+            (part.column, metric.slice_value(getattr(part, part.WhichOneof("kind"))))
+            for part in found.slice_key.single_slice_keys
+        )
+        values = {entry.key.name: entry.value for entry in found.metric_keys_and_values}
+        metrics = {n: v.double_value.value for n, v in values.items() if v.HasField("double_value")}
         if key == metric.OVERALL:
-            values = {entry.key.name: entry.value for entry in found.metric_keys_and_values}
             results.overall = metrics
             results.details = json.loads(values[metric.DETAILS].bytes_value)
             continue
@@ -59,35 +63,6 @@ def read_results(uri: str, sequence_metric: str) -> EvaluationResults:
             ranked = [*results.worst, SequenceResult(error, key, metrics)]
             results.worst = heapq.nlargest(_WORST_KEPT, ranked)
     return results
-
-
-def read_failures(uri: str) -> list[str]:
-    """Returns the names of the metrics that missed their thresholds."""
-    by_slice = tfma.load_validation_result(uri).metric_validations_per_slice
-    return sorted({failure.metric_key.name for one in by_slice for failure in one.failures})
-
-
-def read_metrics(uri: str) -> Metrics:
-    """Returns the model's overall scalar metrics, from any Evaluator."""
-    overall = (s for s in tfma.load_metrics(uri) if not s.slice_key.single_slice_keys)
-    return {name: value for found in overall for name, value in _numbers(found).items()}
-
-
-def _slice_key(proto: Any) -> metric.SliceKey:
-    return tuple(
-        (part.column, metric.slice_value(getattr(part, part.WhichOneof("kind"))))
-        for part in proto.single_slice_keys
-    )
-
-
-def _numbers(metrics_for_slice: Any) -> Metrics:
-    return {
-        entry.key.name: entry.value.double_value.value
-        for entry in metrics_for_slice.metric_keys_and_values
-        if entry.value.HasField("double_value")
-        and entry.key.model_name != "baseline"
-        and not entry.key.is_diff
-    }
 
 
 def describe_metrics(task: Task, results: EvaluationResults) -> dict[str, dict[str, Any]]:
@@ -114,13 +89,19 @@ def describe_needs(
     return " and ".join([*needs, *_in_words(thresholds.get(name, Bounds()))])
 
 
-def describe_failure(task: Task, name: str, thresholds: Mapping[str, Bounds]) -> str:
+def describe_failures(task: Task, uri: str, thresholds: Mapping[str, Bounds]) -> list[str]:
+    """Returns a sentence for each threshold that the model has missed."""
     first = task.options.metrics[0].replace("_", " ")
-    if name == metric.IMPROVEMENT:
-        return f"Its {first} is no better than the baseline's."
-    if name == metric.IMPROVEMENT_OVER_PREVIOUS:
-        return f"Its {first} is worse than the last pushed model's."
-    return f"Its {name.replace('_', ' ')} should be {' and '.join(_in_words(thresholds[name]))}."
+    sentences = {
+        metric.IMPROVEMENT: f"Its {first} is no better than the baseline's.",
+        metric.IMPROVEMENT_OVER_PREVIOUS: f"Its {first} is worse than the last pushed model's.",
+    }
+    for name, bounds in thresholds.items():
+        limits = " and ".join(_in_words(bounds))
+        sentences[name] = f"Its {name.replace('_', ' ')} should be {limits}."
+    by_slice = tfma.load_validation_result(uri).metric_validations_per_slice
+    missed = {failure.metric_key.name for one in by_slice for failure in one.failures}
+    return [sentences[name] for name in sorted(missed)]
 
 
 def describe_sequences(task: Task, results: EvaluationResults) -> dict[str, Any] | None:
@@ -140,15 +121,6 @@ def describe_sequences(task: Task, results: EvaluationResults) -> dict[str, Any]
             for one in results.worst
         ],
     }
-
-
-def as_json(value: Any) -> Any:
-    """Replaces each number that is not finite with None."""
-    if isinstance(value, Mapping):
-        return {name: as_json(item) for name, item in value.items()}
-    if isinstance(value, list):
-        return [as_json(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _with_baselines(names: Iterable[str], measured: Metrics) -> dict[str, dict[str, Any]]:

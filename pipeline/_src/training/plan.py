@@ -11,9 +11,6 @@ from tfx_sequences._src.recipe.roles import INPUT_ROLES, Role
 from tfx_sequences._src.recipe.stored import StoredRecipe
 from tfx_sequences.pipeline._src.config.sections import ModelOptions, TaskOptions
 
-# The options of the `model` section that each run on a cluster may set anew.
-RUN_PARAMETERS = ("steps", "batch_size", "learning_rate")
-
 
 class TrainerOptions(Options):
     """The config's part of the hyperparameters.

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from tfx import types
 from tfx.types import standard_artifacts
 
 import tfx_sequences as tfxs
 from tests.support.recipes import LABELLED, arguments, recipe_of, rows, whole
 from tests.support.training import fn_args
-from tfx_sequences.pipeline._src.dag.training_plan import Executor, TrainingPlan
+from tfx_sequences.pipeline._src.dag.graph import RUN_PARAMETERS
+from tfx_sequences.pipeline._src.dag.training_plan import TrainingPlan
 from tfx_sequences.pipeline._src.training.plan import TrainerOptions
 
 SPLIT = {**LABELLED, "split_at": {"eval": 20}}
@@ -21,13 +21,16 @@ BINARY, FORECAST = {"type": "binary"}, {"type": "forecast", "target": "v"}
 
 def plan(lab, raw, task, *, last=None, training=None, **model):
     """Runs the component, and returns the hyperparameters."""
-    channels = {"examples": types.Channel(type=standard_artifacts.Examples)}
-    channels["report"] = types.Channel(type=tfxs.Report)
-    component = TrainingPlan(TrainerOptions(task=task, model=model), training or {}, **channels)
-    output = standard_artifacts.HyperParameters()
+    options, output = TrainerOptions(task=task, model=model), standard_artifacts.HyperParameters()
     output.uri = lab.folder("plan")
-    inputs = {"examples": [raw.examples], "report": [(last or raw).report_artifact]}
-    Executor().Do(inputs, {"plan": [output]}, component.exec_properties)
+    TrainingPlan.test_call(
+        examples=raw.examples,
+        report=(last or raw).report_artifact,
+        plan=output,
+        settings=options.model_dump_json(),
+        package_version="",
+        **options.model.model_dump(include=set(RUN_PARAMETERS)) | (training or {}),
+    )
     return json.loads(Path(output.uri, "plan.json").read_text())
 
 

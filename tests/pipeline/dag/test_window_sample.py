@@ -36,7 +36,7 @@ def blocks(rows, size=700):
 
 def sampled(tables):
     total = sum(table.rows for table in tables)
-    return PartialSample.joined([PartialSample.of(table, total) for table in tables]).table()
+    return window_sample.joined([PartialSample.of(table, total) for table in tables]).table()
 
 
 def schema(table):
