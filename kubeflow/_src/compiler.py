@@ -107,9 +107,8 @@ class Compiler:
         if isinstance(node.executor_spec, executor_spec.ExecutorClassSpec):
             task.description = self._describe(node, task, adapted)
             _add_ui_outputs(node, task)
-        if node.driver_class is base_driver.BaseDriver:
-            return [task]
-        if node.exec_properties.get(CODE_FINGERPRINT):  # Code that is compiled in cannot change.
+        has_fixed_code = node.exec_properties.get(CODE_FINGERPRINT)  # It is compiled in.
+        if node.driver_class is base_driver.BaseDriver or has_fixed_code:
             return [task]
         reads_files = node.exec_properties.get("input_base") is not None
         always_runs = "triggerPolicy" not in task.wiring

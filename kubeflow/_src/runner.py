@@ -41,17 +41,9 @@ class KubeflowDagRunnerConfig:
         modules: Sequence[str | os.PathLike[str]] = (),
         object_store: Mapping[str, str] | None = None,
     ) -> None:
-        given = {
-            "image": image,
-            "backend": backend,
-            "gpus": gpus,
-            "gpu_type": gpu_type,
-            "nodes": nodes or {},
-            "modules": modules,
-            "object_store": object_store or {},
-        }
+        nodes, object_store = nodes or {}, object_store or {}
         with prefixed(_SUBJECT):
-            self._settings = Settings.parse(given)
+            self._settings = Settings.from_arguments(locals())
             self._sources: dict[str, str] = {}
             for file in self._settings.modules:
                 self._sources.update(user_modules.collect(file.absolute()))

@@ -134,20 +134,13 @@ class ContainerTask:
         spec["deploymentSpec"]["executors"][name] = {"container": container}
         return ContainerTask(name, name, self.siblings, wiring, component, container, description)
 
-    def take_parameter(self, producer: "ContainerTask", key: str) -> None:
-        source = {"producerTask": producer.name, "outputParameterKey": key}
-        self._take(producer, "parameters", key, key, {"taskOutputParameter": source})
-
-    def take_artifact(self, producer: "ContainerTask", key: str, as_key: str) -> None:
-        source = {"producerTask": producer.name, "outputArtifactKey": key}
-        self._take(producer, "artifacts", key, as_key, {"taskOutputArtifact": source})
-
-    def _take(
-        self, producer: "ContainerTask", kind: str, key: str, as_key: str, source: Any
-    ) -> None:
+    def take(self, producer: "ContainerTask", what: str, key: str, as_key: str) -> None:
+        """Makes the producer's output an input. `what` is `"Parameter"` or `"Artifact"`."""
+        kind = f"{what.lower()}s"
+        source = {"producerTask": producer.name, f"output{what}Key": key}
         definition = copy.deepcopy(producer.component["outputDefinitions"][kind][key])
         section(self.component, "inputDefinitions", kind)[as_key] = definition
-        section(self.wiring, "inputs", kind)[as_key] = source
+        section(self.wiring, "inputs", kind)[as_key] = {f"taskOutput{what}": source}
         self.wiring.setdefault("dependentTasks", []).append(producer.name)
 
     def add_output(self, key: str, schema_title: str) -> None:
@@ -171,7 +164,7 @@ def add_fingerprint(spec: Spec, reader: ContainerTask, node: NodeDescription) ->
             task.wiring[key] = copy.deepcopy(reader.wiring[key])
     task.component["inputDefinitions"] = copy.deepcopy(reader.component["inputDefinitions"])
     task.component["outputDefinitions"] = {"parameters": {FINGERPRINT: {"parameterType": "STRING"}}}
-    reader.take_parameter(task, FINGERPRINT)
+    reader.take(task, "Parameter", FINGERPRINT, FINGERPRINT)
     return task
 
 
@@ -185,7 +178,7 @@ def add_module_task(
     for user in users:
         if user.description:
             key = f"{MODULES}_{len(user.description.module_inputs)}"
-            user.take_artifact(task, MODULES, key)
+            user.take(task, "Artifact", MODULES, key)
             user.description.modules.remove(bundle)
             user.description.module_inputs.append(key)
     return task

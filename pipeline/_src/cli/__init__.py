@@ -69,23 +69,16 @@ def _parser() -> argparse.ArgumentParser:
     def output_dir(of: argparse.ArgumentParser) -> None:
         of.add_argument("--output-dir", metavar="DIR", help="the run's folder (output/<name>)")
 
+    def repeatable(of: argparse.ArgumentParser, flag: str, metavar: str, text: str) -> None:
+        of.add_argument(flag, action="append", default=[], metavar=metavar, help=text)
+
     init = command("init", "write a commented config for a table, and check it on the rows")
     init.add_argument("data", metavar="DATA", help="a table, or a folder of them")
     init.add_argument("--output", metavar="FILE", help="where to write it (<name>.yaml)")
-    init.add_argument(
-        "--key",
-        action="append",
-        default=[],
-        metavar="COLUMNS",
-        help="what tells sequences apart: columns, `file` for the files' names, or `none`",
-    )
-    init.add_argument(
-        "--time",
-        action="append",
-        default=[],
-        metavar="COLUMNS",
-        help="the column that orders the rows, or its parts, such as Date,Clock",
-    )
+    text = "what tells sequences apart: columns, `file` for the files' names, or `none`"
+    repeatable(init, "--key", "COLUMNS", text)
+    text = "the column that orders the rows, or its parts, such as Date,Clock"
+    repeatable(init, "--time", "COLUMNS", text)
     task = init.add_mutually_exclusive_group()
     task.add_argument("--target", metavar="COLUMN", help="the numbers to forecast")
     task.add_argument("--label", metavar="COLUMN", help="the classes to predict")
@@ -94,13 +87,8 @@ def _parser() -> argparse.ArgumentParser:
         choices=["drop", "sum", "mean"],
         help="for rows that repeat another: drop copies, or take each step's sum or mean",
     )
-    init.add_argument(
-        "--option",
-        action="append",
-        default=[],
-        metavar="KEY=VALUE",
-        help="an option of TableExampleGen, such as day_first=true; lists and dicts as YAML",
-    )
+    text = "an option of TableExampleGen, such as day_first=true; lists and dicts as YAML"
+    repeatable(init, "--option", "KEY=VALUE", text)
 
     run = command("run", "run a pipeline on this machine; exits 1 if the model is not blessed")
     config(run)
@@ -144,9 +132,7 @@ def _parser() -> argparse.ArgumentParser:
         "--token-file", metavar="FILE", help="a bearer token; or set KFP_TOKEN or KFP_COOKIES"
     )
     submit.add_argument("--ca-bundle", metavar="FILE", help="PEM certificates to trust for --host")
-    submit.add_argument(
-        "--param", action="append", default=[], metavar="KEY=VALUE", help="a run parameter"
-    )
+    repeatable(submit, "--param", "KEY=VALUE", "a run parameter")
     submit.add_argument(
         "--wait", action="store_true", help="exit 1 unless the run succeeds; Ctrl-C ends the run"
     )

@@ -22,7 +22,7 @@ from tfx_sequences._src.tables.inference.fitted import FittedReadings
 from tfx_sequences._src.time.times import format_times
 from tfx_sequences.pipeline._src.cli.terminal import printable, say_csv
 from tfx_sequences.pipeline._src.cli.workspace import Workspace
-from tfx_sequences.pipeline._src.config.config import Config, located, section
+from tfx_sequences.pipeline._src.config.config import Config, located, section, table_section
 
 _MOST_NAMED = 100
 
@@ -58,12 +58,8 @@ def _model(arguments: argparse.Namespace) -> ServedModel:
     # The config says how today's tables are written. Their types stay those of training.
     first, *others = recipe.steps
     if first.component == TableOptions.SUBJECT:
-        first = first.model_copy(update={"options": _table_options(workspace.config)})
+        first = first.model_copy(update={"options": table_section(workspace.config)})
     return ServedModel(folder, recipe.model_copy(update={"steps": (first, *others)}))
-
-
-def _table_options(config: Config) -> dict[str, Any]:
-    return section(config.data, without=("input_base", "input_config", "range_config"))
 
 
 def _recipe_of_push(pushed: Mapping[str, Any], current: Config, table: str) -> StoredRecipe:
@@ -74,7 +70,7 @@ def _recipe_of_push(pushed: Mapping[str, Any], current: Config, table: str) -> S
     if trained.filter and trained.filter.module_file:
         options["FilterMapper"]["module_file"] = located(current, trained.filter.module_file)
     if not (pushed.get("recipe") or "table" in pushed):
-        reading = TableOptions.parse(_table_options(current))
+        reading = TableOptions.parse(table_section(current))
         reader = RowReader(reading, FittedReadings(), trained.windows.label_columns)
         with prefixed(reading.SUBJECT):
             pushed = {**pushed, "table": reader.detect_columns(table)}

@@ -27,6 +27,8 @@ from tfx_sequences.pipeline._src.runner.process_group import guarded
 _INDENT = " " * 8
 # The seconds between printed lines of progress. A terminal shows the newest in its status line.
 _PRINT_INTERVAL, _PRINT_INTERVAL_ON_A_TERMINAL = 10, 60
+_SEQUENCES_NAMED = 5
+_LEAST_FREE_BYTES = 1 << 20
 
 
 class StepLines:
@@ -34,7 +36,7 @@ class StepLines:
 
     def __init__(self) -> None:
         tqdm.monitor_interval = 0  # Every change is drawn at once, so no thread need watch it.
-        self.node = self._title = ""
+        self._node = self._title = ""
         self._printed_at = time.monotonic()
         self._status = tqdm(
             desc="Starting TFX ...", bar_format="{desc}", file=sys.stdout, leave=False, disable=None
@@ -43,13 +45,13 @@ class StepLines:
     def show(self, event: events.Event) -> None:
         match event:
             case events.NodeStarted(node, number, total):
-                self.node, self._title = node, f"[{number:>2}/{total}] {node}"
+                self._node, self._title = node, f"[{number:>2}/{total}] {node}"
                 self._printed_at = time.monotonic()
                 self._set_status(f"{self._title} ...")
             case events.Logged(message, is_warning=True):
                 self._print(_INDENT + message)
             case events.Logged(message):
-                self._set_status(f"{self._title}  {message.removeprefix(f'{self.node}: ')}")
+                self._set_status(f"{self._title}  {message.removeprefix(f'{self._node}: ')}")
                 interval = (
                     _PRINT_INTERVAL if self._status.disable else _PRINT_INTERVAL_ON_A_TERMINAL
                 )
@@ -74,9 +76,6 @@ class StepLines:
         self._status.clear()
         say(text)
         self._status.refresh()
-
-
-_SEQUENCES_NAMED = 5
 
 
 def say_results(report: Mapping[str, Any]) -> None:
@@ -140,9 +139,6 @@ def _number(value: float | None) -> str:
     return "NaN" if value is None else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
 
 
-_LEAST_FREE_BYTES = 1 << 20
-
-
 def main(arguments: argparse.Namespace) -> int:
     workspace = Workspace.of(arguments)
     folder, config_file = workspace.folder, workspace.path.absolute()
@@ -184,7 +180,7 @@ def _run_tfx(
                             case events.NodeStarted(node):
                                 failure = f"{node}: its process ended in the middle of the step."
                             case events.NodeFinished():
-                                failure = f"TFX stopped after {lines.node}."
+                                failure = f"TFX stopped after {node}."
                             case events.RunFailed(message):
                                 failure = message
                             case events.RunFinished():

@@ -40,10 +40,6 @@ class Workspace:
             "format_version": versions.PUSHED.version,
             "model": model.name,
             "config": self.config.model_dump(mode="json", exclude_unset=True),
-            "table": {
-                key: steps["TableExampleGen"]["figures"][key] for key in ("types", "day_first")
-            },
-            "filter_input": steps.get("FilterMapper", {}).get("features_in", {}),
             # A model from a user's own run_fn may not carry it.
             "recipe": recipe and recipe.to_dict(),
         }

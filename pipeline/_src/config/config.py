@@ -86,23 +86,21 @@ class Config(Options):
             )
         if not self.filter:  # A filter may add what the windows lack.
             task.check_windows(windows)
-        task.check_season(windows)
-        if self.normalize:
-            task.check_normalize(self.normalize)
+        if task.season and (task.season > windows.length or windows.dilation > 1):
+            raise OptionError(
+                f"task.season={task.season} needs a windows.length of at least that, and no "
+                "dilation, since the baseline repeats the history's last season."
+            )
+        if self.normalize and not task.target and task.label in self.normalize.features:
+            raise OptionError(f"normalize.features should not hold the label, {task.label!r}.")
         if task.is_classifier and self.model.loss != "mae":
             raise OptionError("model.loss has an effect only with a forecast or a regression.")
         return self
 
     @property
     def _scoring(self) -> ScoringOptions:
-        windows = self.windows
-        return ScoringOptions(
-            task=self.task,
-            length=windows.length,
-            dilation=windows.dilation,
-            lead=windows.lead,
-            sequence_key=windows.sequence_key,
-        )
+        of_windows = self.windows.model_dump(include=set(ScoringOptions.model_fields))
+        return ScoringOptions(task=self.task, **of_windows)
 
     @property
     def _trainer_normalizes(self) -> bool:
@@ -136,9 +134,14 @@ def _check_regrid(regrid: RegridOptions, windows: WindowOptions, data_zone: str 
         )
 
 
-def section(options: Options, *, without: tuple[str, ...] = ()) -> dict[str, Any]:
+def section(options: Options) -> dict[str, Any]:
     """Returns a section as a component's keyword arguments."""
-    return options.model_dump(mode="json", exclude_unset=True, exclude=set(without))
+    return options.model_dump(mode="json", exclude_unset=True)
+
+
+def table_section(config: Config) -> dict[str, Any]:
+    """Returns the options of the `data` section that say how to read a table, and not which."""
+    return {k: v for k, v in section(config.data).items() if k in TableOptions.model_fields}
 
 
 def load_config(source: str | os.PathLike[str] | Mapping[str, Any] | Config) -> Config:

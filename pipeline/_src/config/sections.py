@@ -15,7 +15,6 @@ from tfx_sequences._src.options.base import (
     Options,
     Positive,
 )
-from tfx_sequences._src.options.normalize import NormalizeOptions
 from tfx_sequences._src.options.resample import class_name
 from tfx_sequences._src.options.window import FUTURE, WindowOptions
 
@@ -109,17 +108,6 @@ class TaskOptions(Options):
                 raise OptionError(
                     f"windows.features should hold {target!r}, which the baseline repeats."
                 )
-
-    def check_season(self, windows: WindowOptions) -> None:
-        if self.season and (self.season > windows.length or windows.dilation > 1):
-            raise OptionError(
-                f"task.season={self.season} needs a windows.length of at least that, and no "
-                "dilation, since the baseline repeats the history's last season."
-            )
-
-    def check_normalize(self, normalize: NormalizeOptions) -> None:
-        if not self.target and self.label in normalize.features:
-            raise OptionError(f"normalize.features should not hold the label, {self.label!r}.")
 
 
 class ModelOptions(Options):

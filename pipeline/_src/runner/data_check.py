@@ -23,7 +23,7 @@ from tfx_sequences._src.tables.reader import read_reshaped
 from tfx_sequences._src.transforms.read import FileParts, TableReading
 from tfx_sequences._src.transforms.regrid.operation import Regridding
 from tfx_sequences._src.transforms.window.operation import WindowCounting, Windowing
-from tfx_sequences.pipeline._src.config.config import Config, located, section
+from tfx_sequences.pipeline._src.config.config import Config, located, table_section
 from tfx_sequences.pipeline._src.output_folder import write_whole
 
 _MOST_FILES = 50
@@ -39,9 +39,7 @@ def check_data(config: Config, passed: Path) -> None:
     Args:
         passed: A file that records the last check that passed, so that it is not repeated.
     """
-    options = TableOptions.parse(
-        section(config.data, without=("input_base", "input_config", "range_config"))
-    )
+    options = TableOptions.parse(table_section(config))
     with prefixed(options.SUBJECT):
         by_split = _files(config, options)
         files = [file for some in by_split.values() for file in some]

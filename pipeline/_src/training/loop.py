@@ -1,6 +1,5 @@
 """The training loop. Its steps run inside TensorFlow's graph, and never wait for Python."""
 
-import dataclasses
 import logging
 import os
 import time
@@ -24,32 +23,6 @@ _logger = logging.getLogger("tfx_sequences")
 
 _MOST_STEPS_PER_CALL = 500  # Python sees Ctrl-C only between calls.
 _BATCHES_ON_DEVICE = 2
-
-
-@dataclasses.dataclass(frozen=True)
-class _IntervalMetrics:
-    """Describes the steps between two checkpoints, for the log.
-
-    Attributes:
-        loss: their mean.
-        waiting_seconds: the part of `seconds` in which the next batch was not ready, if known.
-    """
-
-    loss: float
-    examples: int
-    seconds: float
-    waiting_seconds: float | None
-
-    def describe(self, eval_loss: float | None, seconds_left: float) -> str:
-        parts = [f"loss {self.loss:.4g}"]
-        if eval_loss is not None:
-            parts.append(f"eval loss {eval_loss:.4g}")
-        parts.append(f"{self.examples / self.seconds:,.0f} examples/s")
-        if self.waiting_seconds is not None:
-            parts.append(f"{self.waiting_seconds / self.seconds:.0%} of the time waiting for input")
-        if seconds_left:
-            parts.append(f"about {tqdm.format_interval(seconds_left)} left")
-        return ", ".join(parts)
 
 
 class EvalLoss:
@@ -119,15 +92,21 @@ def train(
         saving = None
         while step < options.steps and best.worse_since != options.patience:
             count = min(options.checkpoint_steps, options.steps - step)
-            metrics = loop.run(count)
+            started = time.perf_counter()
+            loss, speed = loop.run(count)
             step += count
-            losses = {"train": metrics.loss, **({"eval": eval_loss()} if eval_loss else {})}
-            if options.patience and "eval" in losses:
+            left = (time.perf_counter() - started) * (options.steps - step) / count
+            losses = {"train": loss, **({"eval": eval_loss()} if eval_loss else {})}
+            if options.patience and eval_loss:
                 best = best.after(losses["eval"], step, network)
             if board:
                 board.write(step, **losses)
-            left = metrics.seconds * (options.steps - step) / count
-            summary = metrics.describe(losses.get("eval"), left)
+            summary = f"loss {loss:.4g}"
+            if eval_loss:
+                summary += f", eval loss {losses['eval']:.4g}"
+            summary += f", {speed}"
+            if left:
+                summary += f", about {tqdm.format_interval(left)} left"
             if saving:
                 saving.result()
             saving = background.submit(save, Checkpoint.of(network, step, best), summary)
@@ -157,18 +136,18 @@ class _GraphLoop:
         self._call = tf.function(self._steps, autograph=False)
         self._call(self._batches, tf.constant(0))  # So that tracing is not timed as training.
 
-    def run(self, steps: int) -> _IntervalMetrics:
+    def run(self, steps: int) -> tuple[float, str]:
+        """Takes some steps, and returns their mean loss and a description of their speed."""
         self._network.reset_metrics()
         start, waiting_seconds = time.perf_counter(), 0.0
         for done in range(0, steps, _MOST_STEPS_PER_CALL):
             count = min(_MOST_STEPS_PER_CALL, steps - done)
             waiting_seconds += float(self._call(self._batches, tf.constant(count)))
-        return _IntervalMetrics(
-            loss=float(self._network.get_metrics_result()["loss"]),
-            examples=steps * self._batch_size,
-            seconds=time.perf_counter() - start,
-            waiting_seconds=waiting_seconds if self._has_clock else None,
-        )
+        seconds = time.perf_counter() - start
+        speed = f"{steps * self._batch_size / seconds:,.0f} examples/s"
+        if self._has_clock:
+            speed += f", {waiting_seconds / seconds:.0%} of the time waiting for input"
+        return float(self._network.get_metrics_result()["loss"]), speed
 
     def _steps(self, batches: Any, count: tf.Tensor) -> tf.Tensor:
         """Takes `count` steps, and returns the seconds that they waited for their batches."""

@@ -29,8 +29,7 @@ _logger = logging.getLogger("tfx_sequences")
 
 def run_fn(fn_args: Any) -> None:
     """Trains the config's network on the recipe's dataset, and exports it."""
-    given = fn_args.hyperparameters
-    options = TrainerOptions.parse({name: given[name] for name in TrainerOptions.model_fields})
+    options = TrainerOptions.from_arguments(fn_args.hyperparameters)
     model = options.model
     strategy = choose_strategy(options.gpus)
     tf.random.set_seed(None)  # One that was set earlier in this process would alter the shuffling.
