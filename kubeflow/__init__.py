@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tfx_sequences.kubeflow._src.runner import KubeflowDagRunner, KubeflowDagRunnerConfig
+    from tfx_sequences.kubeflow._src.compiler import KubeflowDagRunner, KubeflowDagRunnerConfig
 
 __all__ = ["KubeflowDagRunner", "KubeflowDagRunnerConfig"]
 
@@ -12,6 +12,6 @@ def __getattr__(name: str) -> Any:
     """Imports on first use, so that `submit` and each pod do without the compiler."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from tfx_sequences.kubeflow._src import runner
+    from tfx_sequences.kubeflow._src import compiler
 
-    return getattr(runner, name)
+    return getattr(compiler, name)

@@ -1,21 +1,22 @@
-"""Rewrites TFX's spec, so that each pod starts our entry point with what it needs to know."""
+"""The compiler, which rewrites TFX's spec so that each pod starts our entry point, and its API."""
 
 import collections
 import json
 import os
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import yaml
 from google.protobuf import json_format
 from tfx import v1 as tfx
 from tfx.components.example_gen import driver
 from tfx.dsl.components.base import base_driver, executor_spec
+from tfx.orchestration import tfx_runner
 from tfx.utils import name_utils
 
 from tfx_sequences._src.engine.beam import beam_flags
-from tfx_sequences._src.errors import Error, OptionError, listed, unknown
+from tfx_sequences._src.errors import Error, OptionError, listed, prefixed, unknown
 from tfx_sequences._src.io import filesystem
 from tfx_sequences._src.io.remote import MINIO_ACCESS_KEY, MINIO_ENDPOINT, MINIO_SECRET_KEY
 from tfx_sequences._src.tfx.component import CODE_FINGERPRINT
@@ -27,7 +28,7 @@ from tfx_sequences.kubeflow._src.node_description import (
     NodeDescription,
     check_run_parameter,
 )
-from tfx_sequences.kubeflow._src.resources import (
+from tfx_sequences.kubeflow._src.settings import (
     DEFAULT_GPUS,
     EVERY_NODE,
     Resources,
@@ -249,3 +250,78 @@ def write_documents(path: str, documents: Sequence[Mapping[str, Any]]) -> None:
         if error.filename is None and os.path.isfile(path):  # It was opened, and is cut off.
             os.remove(path)
         raise Error(f"{path} cannot be written ({error.strerror}).") from None
+
+
+_SUBJECT = "KubeflowDagRunner"
+
+
+class KubeflowDagRunnerConfig:
+    """The backend, image and resources to compile a pipeline for.
+
+    Args:
+        image: A container image that has this package, and whatever else the pipeline imports.
+        backend: `"kfp"` for Kubeflow Pipelines, or `"vertex"`.
+        gpus: The number of GPUs for each Trainer. No other node gets any.
+        gpu_type: The kind of GPU: by default `"nvidia.com/gpu"`, or for Vertex `"NVIDIA_TESLA_T4"`.
+        nodes: By node id, or `"*"` for all, a dict of `cpu`, `memory`, `retries`, `node_selector`,
+            `tolerations`, `volumes` and `secrets`.
+        modules: Python files to carry to every node. A `module_file` is carried anyway.
+        object_store: Where `minio://` leads, if not to a stock KFP's store: a dict of `endpoint`,
+            `secret`, and that secret's entries `access_key` and `secret_key`.
+    """
+
+    def __init__(
+        self,
+        *,
+        image: str,
+        backend: Literal["kfp", "vertex"] = "kfp",
+        gpus: int = 0,
+        gpu_type: str | None = None,
+        nodes: Mapping[str, Any] | None = None,
+        modules: Sequence[str | os.PathLike[str]] = (),
+        object_store: Mapping[str, str] | None = None,
+    ) -> None:
+        nodes, object_store = nodes or {}, object_store or {}
+        with prefixed(_SUBJECT):
+            self._settings = Settings.from_arguments(locals())
+            self._sources: dict[str, str] = {}
+            for file in self._settings.modules:
+                self._sources.update(user_modules.collect(file.absolute()))
+
+
+class KubeflowDagRunner(tfx_runner.TfxRunner):
+    """Compiles a pipeline to a YAML file. It stands in for TFX's `KubeflowV2DagRunner`."""
+
+    def __init__(
+        self,
+        config: KubeflowDagRunnerConfig,
+        output_dir: str | os.PathLike[str] | None = None,
+        output_filename: str = "pipeline.yaml",
+    ) -> None:
+        super().__init__()
+        self._compiler = Compiler(config._settings, {EVERY_NODE: config._sources})
+        self._path = os.path.join(output_dir or "", output_filename)
+        self._exit_handler = None
+
+    def set_exit_handler(self, exit_handler: Any) -> None:
+        """Adds a node that runs last, whether or not the others succeed."""
+        self._exit_handler = exit_handler
+
+    def run(
+        self,
+        pipeline: tfx.dsl.Pipeline,
+        parameter_values: Mapping[str, Any] | None = None,
+        write_out: bool = True,
+    ) -> list[dict[str, Any]]:
+        """Compiles, and returns the file's documents: the spec, then any Kubernetes settings.
+
+        Args:
+            pipeline: Any TFX pipeline. It is left unchanged.
+            parameter_values: Defaults for run parameters, in place of their own.
+            write_out: Whether to write the YAML file.
+        """
+        with prefixed(_SUBJECT):
+            documents = self._compiler.compile(pipeline, self._exit_handler, parameter_values)
+        if write_out:
+            write_documents(self._path, documents)
+        return documents

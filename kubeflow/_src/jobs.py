@@ -19,7 +19,6 @@ from tfx_sequences._src.io import filesystem, object_store
 from tfx_sequences._src.report import document
 from tfx_sequences._src.tfx.report_artifact import Report
 from tfx_sequences.kubeflow._src import user_modules
-from tfx_sequences.kubeflow._src.artifacts import ArtifactPaths, ArtifactTranslator
 from tfx_sequences.kubeflow._src.node_description import (
     FINGERPRINT,
     MODULES,
@@ -27,7 +26,12 @@ from tfx_sequences.kubeflow._src.node_description import (
     UI_METRICS,
     NodeDescription,
 )
-from tfx_sequences.kubeflow._src.staging import InputData, StagedPush
+from tfx_sequences.kubeflow._src.staging import (
+    ArtifactPaths,
+    ArtifactTranslator,
+    InputData,
+    StagedPush,
+)
 
 Artifacts = Mapping[str, list[Any]]
 

@@ -17,7 +17,7 @@ from tests.support.configs import FORECAST
 from tests.support.kubeflow_cluster import load
 from tfx_sequences.kubeflow import KubeflowDagRunner, KubeflowDagRunnerConfig
 from tfx_sequences.kubeflow._src import user_modules
-from tfx_sequences.kubeflow._src.artifacts import ArtifactPaths
+from tfx_sequences.kubeflow._src.staging import ArtifactPaths
 from tfx_sequences.pipeline import load_example
 from tfx_sequences.pipeline._src.cli import main
 
@@ -59,7 +59,7 @@ def test_the_example_compiles_with_run_parameters_and_a_gpu_for_the_trainer_alon
     assert with_resources == {"exec-trainer": {"accelerator": {"type": gpu, "count": "2"}}}
     tasks = spec["root"]["dag"]["tasks"]
     assert (
-        '"gpus": 2'
+        '"gpus":2'
         in tasks["training-plan"]["inputs"]["parameters"]["settings"]["runtimeValue"]["constant"]
     )
     assert [name for name, t in tasks.items() if not t["cachingOptions"]["enableCache"]] == [

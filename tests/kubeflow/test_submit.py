@@ -19,7 +19,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from tfx_sequences.kubeflow._src import client, submit
+from tfx_sequences.kubeflow._src import submit
 from tfx_sequences.pipeline._src.cli import main
 
 
@@ -229,7 +229,7 @@ def silence(monkeypatch):
     A late answer would make kfp print from its thread while pytest replaces `sys.stdout`, which
     can crash the interpreter (https://github.com/python/cpython/issues/130163).
     """
-    monkeypatch.setattr(client, "_CALL_SECONDS", 2)
+    monkeypatch.setattr(submit, "_CALL_SECONDS", 2)
     over = threading.Event()
     yield lambda handler: over.wait(60)
     over.set()

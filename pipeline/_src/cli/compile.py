@@ -9,7 +9,7 @@ from tfx_sequences._src.errors import OptionError
 from tfx_sequences._src.user_code.own_modules import own_file
 from tfx_sequences.kubeflow._src import user_modules
 from tfx_sequences.kubeflow._src.compiler import Compiler, write_documents
-from tfx_sequences.kubeflow._src.deployment import Deployment, lacks_volume
+from tfx_sequences.kubeflow._src.settings import Deployment, lacks_volume
 from tfx_sequences.pipeline._src.cli.terminal import say
 from tfx_sequences.pipeline._src.cli.workspace import config_path
 from tfx_sequences.pipeline._src.config.config import Config, load_config, located

@@ -18,7 +18,7 @@ from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.options.times import duration
 from tfx_sequences._src.options.window import WindowOptions
 from tfx_sequences._src.user_code.user_functions import use_folder
-from tfx_sequences.kubeflow._src.resources import Cluster
+from tfx_sequences.kubeflow._src.settings import Cluster
 from tfx_sequences.pipeline._src.config.sections import (
     Bounds,
     ModelOptions,

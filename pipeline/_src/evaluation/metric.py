@@ -185,10 +185,10 @@ def custom_extractors(eval_shared_model: Any, eval_config: Any, **_: Any) -> lis
     candidate, *previous = (model.model_path for model in models)
     stored = json.loads(eval_config.metrics_specs[0].metrics[0].config)["scoring"]
     task = create_task(ScoringOptions.model_validate_json(stored))
-    scoring = _ScoreBatch(task, candidate, next(filter(holds_model, previous), None))
+    scorer = _ScoreBatch(task, candidate, next(filter(holds_model, previous), None))
     # TFMA starts to add up after the stage of this name.
     stage = slice_key_extractor.SLICE_KEY_EXTRACTOR_STAGE_NAME
-    return [tfma.extractors.Extractor(stage_name=stage, ptransform=beam.ParDo(scoring))]
+    return [tfma.extractors.Extractor(stage_name=stage, ptransform=beam.ParDo(scorer))]
 
 
 class _ScoreBatch(beam.DoFn):

@@ -84,7 +84,7 @@ def _mase_scale(history: np.ndarray, season: int) -> np.ndarray:
 
 
 class _ErrorSums:
-    """Holds sums of errors as `[who, step, target]`, where 0 is the model and 1 the baseline.
+    """Holds the model's and the baseline's sums of errors, as `[2, step, target]`.
 
     For each target, the baseline is whichever of the two has the smaller absolute error.
     """
@@ -92,13 +92,13 @@ class _ErrorSums:
     def __init__(self, sums: Sums) -> None:
         totals = sums["absolute"].sum(axis=1)
         better = _LAST_VALUE + np.argmin(totals[_LAST_VALUE:], axis=0)
-        who = np.stack([np.full_like(better, _MODEL), better])[:, None]
+        chosen = np.stack([np.full_like(better, _MODEL), better])[:, None]
         self.absolute, self.squared, self.scaled = (
-            np.take_along_axis(sums[name], who, axis=0)
+            np.take_along_axis(sums[name], chosen, axis=0)
             for name in ("absolute", "squared", "scaled")
         )
         self.count, self.scaled_count = sums["count"], sums["scaled_count"]
-        self.words = [f"repeating {_BASELINE_NAMES[choice]}" for choice in better]
+        self.baseline_is = [f"repeating {_BASELINE_NAMES[choice]}" for choice in better]
 
     def metrics(
         self, steps: Any = slice(None), targets: Any = slice(None)
@@ -183,8 +183,8 @@ class Forecast(Numeric):
             names = (*self.options.metrics, self.SEQUENCE_METRIC)
             return dict.fromkeys(names, Score(np.nan, np.nan, "none"))
         errors = _ErrorSums(sums)
-        is_mixed = len(set(errors.words)) > 1
-        words = "repeating the last value or season" if is_mixed else errors.words[0]
+        is_mixed = len(set(errors.baseline_is)) > 1
+        words = "repeating the last value or season" if is_mixed else errors.baseline_is[0]
         return {
             "relative_mae": Score(errors.relative_mae(), 1.0, words),
             **{name: Score(pair[0], pair[1], words) for name, pair in errors.metrics().items()},
@@ -199,7 +199,7 @@ class Forecast(Numeric):
         by_target = {
             name: {
                 **_with_baselines(errors.metrics(targets=slice(at, at + 1))),
-                "baseline_is": errors.words[at],
+                "baseline_is": errors.baseline_is[at],
             }
             for at, name in enumerate(targets)
         }
