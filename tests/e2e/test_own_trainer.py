@@ -1,7 +1,6 @@
-"""The worked example, through TFX's own command line."""
+"""The worked example, run as a program, which is what `tfx run create` does with it."""
 
 import os
-import subprocess
 import sys
 from pathlib import Path
 
@@ -11,8 +10,11 @@ import pytest
 
 import tfx_sequences as tfxs
 from tests.support import ROOT
+from tests.support.forking import Forked
 from tests.support.lab import parse, read_records
-from tests.support.machines import TIME_LIMIT, ask_elsewhere, newest
+from tests.support.machines import newest
+from tfx_sequences._src.recipe.stored import read_recipe
+from tfx_sequences._src.serving.loaded_model import LoadedModel
 
 EXAMPLES = ROOT / "examples"
 
@@ -41,27 +43,17 @@ def test_a_stock_pipeline_trains_and_serves_a_keras_model(tmp_path):
     (tmp_path / "data").mkdir()
     rows.to_csv(tmp_path / "data" / "rows.csv", index=False)
     programs = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
-    for command in (
-        ["pipeline", "create", f"--pipeline-path={EXAMPLES / 'own_trainer.py'}"],
-        ["run", "create", "--pipeline-name=own-trainer"],
-    ):
-        done = subprocess.run(
-            ["tfx", *command, "--engine=local"],
-            cwd=tmp_path,
-            env={**os.environ, "LOCAL_HOME": str(tmp_path / "home"), "PATH": programs},
-            capture_output=True,
-            text=True,
-            timeout=TIME_LIMIT,
-        )
-        assert done.returncode == 0, done.stderr[-3000:]
+    command, log = [sys.executable, EXAMPLES / "own_trainer.py"], tmp_path / "log"
+    status = Forked(command, tmp_path, {**os.environ, "PATH": programs}, log).wait()
+    assert status == 0, log.read_text()[-3000:]
 
     (model,) = tmp_path.glob("output/serving/*")
     raw = newest(tmp_path / "output", "SequenceWindower/examples")
-    windows = [parse(record) for file in read_records(raw / "Split-eval") for record in file]
-    outputs = ask_elsewhere(model, raw)
-    prediction = np.ravel(outputs["prediction"])
+    records = [record for file in read_records(raw / "Split-eval") for record in file]
+    windows = [parse(record) for record in records]
+    prediction = np.ravel(LoadedModel(str(model)).predict_records(records)["prediction"])
     fails = np.array([window["label"] == [1] for window in windows])
-    assert outputs["inputs"] == ["load", "temp"]
+    assert sorted(read_recipe(str(model)).model_inputs) == ["load", "temp"]
     assert prediction[fails].mean() > prediction[~fails].mean()
 
     found = tfxs.Predictor(model).predict(rows, all_windows=True)

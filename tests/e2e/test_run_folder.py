@@ -102,25 +102,31 @@ def test_a_cached_run_restores_damaged_files_and_the_model_keeps_its_filters_cod
     (project.cwd / "helper.py").write_text("FACTOR = 2")
 
 
-def test_the_pushed_model_outlasts_damaged_metadata_and_a_model_that_is_not_blessed(project):
-    cut(project.output / "metadata.db")
-    assert "metadata.db is cut off or damaged. Delete it and" in project.run(status=2).stderr
-    (project.output / "metadata.db").unlink()
-    shutil.rmtree(project.output / "artifacts")
-    saved(
-        project.cwd,
-        {**FORECAST, "model": {"type": "linear", "steps": 1}, "thresholds": {"mae": {"max": 0}}},
-    )
-    shown = project.run(status=1).stdout
+def test_no_cache_replaces_a_damaged_artifact_and_a_model_that_is_not_blessed_is_not_pushed(
+    project,
+):
+    cut(next(project.output.glob("artifacts/RunReport/report/*/report.json")))
+    assert "--no-cache" in project.run(status=2).stderr
+    model = {"type": "linear", "steps": 1}
+    saved(project.cwd, {**FORECAST, "model": model, "thresholds": {"mae": {"max": 0}}})
+    shown = project.run("--no-cache", status=1).stdout
     assert "not blessed" in shown
     assert "cached" not in shown
     assert len(os.listdir(project.output / "serving")) == 1
 
 
-def test_no_cache_replaces_a_damaged_artifact(project):
-    cut(next(project.output.glob("artifacts/RunReport/report/*/report.json")))
-    assert "--no-cache" in project.run(status=2).stderr
-    assert "cached" not in project.run("--no-cache", status=1).stdout
+def test_damaged_metadata_is_named_and_the_pushed_model_needs_none(project):
+    cut(project.output / "metadata.db")
+    assert "metadata.db is cut off or damaged. Delete it and" in project.run(status=2).stderr
+    (project.output / "metadata.db").unlink()
+    shutil.rmtree(project.output / "artifacts")
+    assert project.predict().stdout == project.predictions
+    saved(project.cwd, CONFIG)
+    (project.cwd / "helper.py").write_text("FACTOR = None")
+    shown = project.run(status=2).stdout  # It starts anew, and that filter ends it early.
+    assert ("] SequenceWindower" in shown, "cached" in shown) == (True, False)
+    (project.cwd / "helper.py").write_text("FACTOR = 2")
+    assert len(os.listdir(project.output / "serving")) == 1
 
 
 def test_the_pushed_model_predicts_as_it_was_trained_when_the_config_no_longer_runs(project):

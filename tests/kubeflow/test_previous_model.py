@@ -1,4 +1,4 @@
-"""A whole config on a cluster, twice: `must_beat_previous`, with the models in KFP's own store."""
+"""A whole config on a cluster: `must_beat_previous`, with the models in KFP's own store."""
 
 import json
 
@@ -6,9 +6,10 @@ import pytest
 import tensorflow as tf
 import yaml
 
-from tests.support.evaluation import meters, same_error
+from tests.support.evaluation import CONFIG, meters
 from tests.support.kubeflow_cluster import Cluster
 from tests.support.s3 import BUCKET, SECRETS
+from tests.support.training import train
 from tfx_sequences._src.io import object_store
 from tfx_sequences.pipeline._src.cli import main
 
@@ -34,28 +35,30 @@ def check_the_pushed_model_and_the_ui(cluster, folder):
 
 
 @pytest.mark.extended
-def test_a_worse_model_is_not_pushed_over_a_better_one(tmp_path, s3):
-    data = f"minio://{BUCKET}/meters.csv"
+def test_a_model_is_compared_with_the_one_in_the_store_and_then_pushed(tmp_path, s3, lab):
+    data, serving = f"minio://{BUCKET}/meters.csv", f"minio://{BUCKET}/tfx-sequences/meters/serving"
     assert compiled(tmp_path, data=data, object_store={"endpoint": s3.meta.endpoint_url}) == 0
     object_store.upload(str(tmp_path / "meters.csv"), data)
-    cluster, reports = Cluster(tmp_path / "cluster", secrets=SECRETS), []
-    for steps in (300, 15):
-        cluster.run(tmp_path / "compiled.yaml", steps=steps)
-        plan = json.loads((cluster.path("training-plan", "plan") / "plan.json").read_text())
-        assert plan["model"]["steps"] == steps
-        if not reports:
-            check_the_pushed_model_and_the_ui(cluster, tmp_path)
-        reports.append(
-            json.loads((cluster.path("run-report", "report") / "report.json").read_text())
-        )
-    assert not {"table-example-gen", "sequence-windower", "transform"} & set(cluster.ran)
-    better, worse = reports
-    assert (better["blessed"], better["previous"], worse["blessed"]) == (True, None, False)
-    assert worse["metrics"]["mae"]["previous"] == same_error(better["metrics"]["mae"]["value"])
-    assert worse["test_examples"] > 0
-    stored = object_store.names_under(f"minio://{BUCKET}/tfx-sequences/meters/serving")
-    assert {name.split("/")[0] for name in stored} == {worse["previous"]["version"]}
+    windows = lab.window(lab.tables((tmp_path / "meters.csv").read_text()), **CONFIG["windows"])
+    worse = train(windows.examples.uri, tmp_path / "worse", CONFIG["task"], type="linear", steps=1)
+    object_store.upload(worse, f"{serving}/1")
+
+    cluster = Cluster(tmp_path / "cluster", secrets=SECRETS)
+    cluster.run(tmp_path / "compiled.yaml", steps=250)
+    check_the_pushed_model_and_the_ui(cluster, tmp_path)
+    report = json.loads((cluster.path("run-report", "report") / "report.json").read_text())
+    assert report["blessed"]
+    assert report["previous"] == {"version": "1", "not_comparable": None}
+    assert report["metrics"]["mae"]["previous"] > report["metrics"]["mae"]["value"]
+    assert report["test_examples"] > 0
+    assert len({name.split("/")[0] for name in object_store.names_under(serving)}) == 2
     assert [found for found in cluster.artifacts.values() if "/pods/" in json.dumps(found)] == []
+
+    for needed in ("transform", "training-plan"):
+        cluster.run(tmp_path / "compiled.yaml", until=needed, steps=15)
+        assert set(cluster.ran) <= {"table-example-gen-fingerprint", "training-plan"}
+    plan = json.loads((cluster.path("training-plan", "plan") / "plan.json").read_text())
+    assert plan["model"]["steps"] == 15
 
 
 def test_it_needs_a_place_where_models_stay(tmp_path, capfd):

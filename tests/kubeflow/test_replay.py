@@ -76,7 +76,10 @@ def stock_pipeline(tmp_path, volume, nodes=6):
     statistics = tfx.components.StatisticsGen(examples=examples).with_id("my_statistics")
     schema = tfx.components.SchemaGen(statistics=statistics.outputs["statistics"])
     transform = tfx.components.Transform(
-        examples=examples, schema=schema.outputs["schema"], module_file=module
+        examples=examples,
+        schema=schema.outputs["schema"],
+        module_file=module,
+        disable_statistics=True,
     )
     trainer = tfx.components.Trainer(
         examples=transform.outputs["transformed_examples"],

@@ -20,6 +20,8 @@ _PRELOADED = [
     "tfx.tools.cli.cli_main",
     "tfx.tools.cli.handler.local_handler",
     "tfx_sequences.pipeline._src.runner.local_run",
+    "tfx_sequences.kubeflow._src.jobs",
+    "tfx_sequences.pipeline._src.training.trainer",
     "matplotlib.figure",
 ]
 
@@ -58,6 +60,8 @@ def forked_group(command, environment, log, lock):
 
 
 def _run(arguments, cwd, environment, log):
+    import tests.support.quick_beam  # noqa: F401
+
     gc.freeze()
     gc.set_threshold(50_000)  # These processes are short, and make many lasting objects.
     os.chdir(cwd)

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from tfx import v1 as tfx
 
+from tests.support import quick_beam  # noqa: F401
 from tfx_sequences.pipeline import create_pipeline
 
 COMMAND = str(Path(sys.executable).with_name("tfx-sequences"))

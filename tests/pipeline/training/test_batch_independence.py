@@ -17,7 +17,6 @@ import tensorflow as tf
 from tensorflow.core.protobuf import saved_model_pb2
 
 from tests.support import ROOT, training
-from tests.support.lab import Lab
 
 # For each task: its options, and the feature that it predicts.
 TASKS = {
@@ -49,10 +48,9 @@ def meters(random):
         yield {**row, "load": load, "is_high": int(load > 5), "level": int(load > 3) + (load > 6)}
 
 
-def train(lab, rows, name):
-    """Exports a model as `name`, and returns its windows' records."""
-    network, task = name.split("-")
-    options, column = TASKS[task]
+def windows_for(lab, rows, task):
+    """Returns the folder of a task's windows."""
+    _, column = TASKS[task]
     predicted = {"targets": column} if task == "forecast" else {"label": column}
     windows = lab.window(
         rows,
@@ -64,9 +62,7 @@ def train(lab, rows, name):
         static_features="size",
         **predicted,
     )
-    model = {"type": network, "steps": 10, "batch_size": 16}
-    training.train(windows.examples.uri, f"{lab.root}/{name}", {"type": task, **options}, **model)
-    return np.array(windows.records()[:MOST], object)
+    return windows.examples.uri
 
 
 def compare_batches(folder, records, random):
@@ -84,20 +80,28 @@ def compare_batches(folder, records, random):
     return {"wrong_sizes": wrong, "spread": float(alone[:, 0].std())}
 
 
-def main(folder):
-    random = np.random.default_rng(0)
-    lab, rows = Lab(folder), list(meters(random))
-    found = {}
+def main(folder, windows):
+    random, found = np.random.default_rng(0), {}
     for name in MODELS:
-        found[name] = compare_batches(f"{folder}/{name}/model", train(lab, rows, name), random)
+        network, task = name.split("-")
+        options = {"type": network, "steps": 10, "batch_size": 16}
+        task_options = {"type": task, **TASKS[task][0]}
+        model = training.train(windows[task], f"{folder}/{name}", task_options, **options)
+        files = sorted(map(str, Path(windows[task], "Split-train").iterdir()))
+        records = list(tf.data.TFRecordDataset(files, "GZIP").take(MOST).as_numpy_iterator())
+        found[name] = compare_batches(model, np.array(records, object), random)
     Path(folder, "found.json").write_text(json.dumps(found))
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("models")
+    from tests.support.lab import Lab  # The other process does without TFX.
+
+    folder, rows = tmp_path_factory.mktemp("models"), list(meters(np.random.default_rng(0)))
+    lab = Lab(folder)
+    windows = json.dumps({task: windows_for(lab, rows, task) for task in TASKS})
     done = subprocess.run(
-        [sys.executable, "-m", "tests.pipeline.training.test_batch_independence", folder],
+        [sys.executable, "-m", __name__, folder, windows],
         cwd=ROOT,
         env={**os.environ, **SETTINGS},
         capture_output=True,
@@ -125,4 +129,4 @@ def test_every_matrix_product_is_of_two_dimensions(folder):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(sys.argv[1], json.loads(sys.argv[2]))

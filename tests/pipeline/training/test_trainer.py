@@ -1,9 +1,9 @@
 """The built-in `run_fn`: resuming after an interruption, and training on several devices."""
 
 import logging
+import os
 import re
 import signal
-import subprocess
 import sys
 
 import numpy as np
@@ -11,6 +11,7 @@ import pytest
 
 import tfx_sequences as tfxs
 from tests.support import ROOT
+from tests.support.forking import Forked
 from tests.support.killing import Killed
 from tests.support.training import assert_offers_were_learned, sales_windows, train
 from tfx_sequences._src.io import filesystem
@@ -69,6 +70,7 @@ class Killer(logging.Handler):
 
 logging.getLogger("tfx_sequences").addHandler(Killer())
 logging.getLogger("tfx_sequences").setLevel(logging.INFO)
+logging.getLogger("tfx_sequences").propagate = False
 for run in runs:
     network = run.split("-")[0]
     options = {"mixed_precision": True, "batch_size": 8 if network == "dense" else 32}
@@ -81,18 +83,20 @@ def test_each_network_trains_on_two_devices_and_a_killed_one_resumes_exactly(lab
     def attempt(windows, last_words, *runs):
         arguments = [windows.examples.uri, tmp_path, last_words, *runs]
         command = [sys.executable, "-c", ON_TWO_DEVICES, *arguments]
-        return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=600)
+        environment = {**os.environ, "PYTHONPATH": str(ROOT)}
+        status = Forked(command, ROOT, environment, tmp_path / "log").wait()
+        return status, (tmp_path / "log").read_text()
 
-    first = attempt(sales_windows(lab), "step 200 of 400", "conv-resumed")
-    assert first.returncode == -signal.SIGKILL, first.stderr[-3000:]
-    assert "training on /device:CPU:0, /device:CPU:1." in first.stdout
-    assert "400 steps, with batches of 64." in first.stdout
+    status, first = attempt(sales_windows(lab), "step 200 of 400", "conv-resumed")
+    assert status == -signal.SIGKILL, first[-3000:]
+    assert "training on /device:CPU:0, /device:CPU:1." in first
+    assert "400 steps, with batches of 64." in first
 
     windows, runs = sales_windows(lab), ["conv-resumed", "conv", "linear", "dense"]
-    second = attempt(windows, "never said", *runs)
-    assert second.returncode == 0, second.stderr[-3000:]
-    assert second.stdout.count("resuming at step 200") == 1
-    assert second.stdout.count("step 200 of") == 3
+    status, second = attempt(windows, "never said", *runs)
+    assert status == 0, second[-3000:]
+    assert second.count("resuming at step 200") == 1
+    assert second.count("step 200 of") == 3
     records = windows.records("eval")
     outputs = [LoadedModel(f"{tmp_path}/{run}/model").predict_records(records) for run in runs]
     np.testing.assert_allclose(outputs[0]["quantiles"], outputs[1]["quantiles"], rtol=1e-5)
