@@ -18,8 +18,8 @@ from tfx_sequences._src.recipe import dataset, model_checks
 from tfx_sequences._src.recipe.channels import feature_spec
 from tfx_sequences._src.recipe.preprocessor import Preprocessor, as_bytes
 from tfx_sequences._src.recipe.roles import INPUT_ROLES
-from tfx_sequences._src.recipe.signatures import trace_signatures
-from tfx_sequences._src.recipe.stored import MODEL_FOLDER
+from tfx_sequences._src.recipe.stored import MODEL_FOLDER, argument_name
+from tfx_sequences._src.tf_ops.graph import trace
 from tfx_sequences._src.tf_ops.normalize import denormalize
 from tfx_sequences._src.tf_ops.resample import prior_correction
 
@@ -245,3 +245,35 @@ def numbered_classes(values: Sequence[float], columns: int) -> tuple[str, ...]:
     if values[0] >= 0 and values[-1] < columns:
         return tuple(map(str, range(columns)))
     return tuple(str(int(value)) for value in values) if len(values) == columns else ()
+
+
+Predict = Callable[[Mapping[str, Any]], Mapping[str, tf.Tensor]]
+
+
+def trace_signatures(
+    predict: Predict, spec: Mapping[str, Any], check: Callable[[tf.Tensor], tf.Tensor] = tf.identity
+) -> dict[str, Any]:
+    """Traces `serving_default`, for serialised examples that pass `check`, and `tensors`.
+
+    The latter is left out if a feature is ragged, or if two would have the same argument.
+    """
+    feature_of = {argument_name(name): name for name in spec}
+
+    def from_examples(examples: tf.Tensor) -> Mapping[str, tf.Tensor]:
+        return predict(tf.io.parse_example(check(examples), spec))
+
+    def from_tensors(**given: tf.Tensor) -> Mapping[str, tf.Tensor]:
+        return predict({feature_of[argument]: tensor for argument, tensor in given.items()})
+
+    examples = tf.TensorSpec([None], tf.string, "examples")
+    signatures = {"serving_default": trace(from_examples, examples)}
+    all_dense = all(isinstance(form, tf.io.FixedLenFeature) for form in spec.values())
+    # A SavedModel keeps its arguments' names in lower case.
+    names_differ = len({argument.lower() for argument in feature_of}) == len(spec)
+    if all_dense and names_differ:
+        tensors = {
+            argument: tf.TensorSpec([None, *spec[name].shape], spec[name].dtype, argument)
+            for argument, name in feature_of.items()
+        }
+        signatures["tensors"] = trace(from_tensors, **tensors)
+    return signatures

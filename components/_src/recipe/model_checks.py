@@ -61,14 +61,11 @@ def check_predictions(predict: Callable[[Any], Any], sample: Any) -> list[np.nda
     for alone, together in zip(one_by_one, model.predict(*batches), strict=True):
         expected = alone[chosen]
         wrong = model.differences(expected, together)
-        if wrong.any() and (not _is_discrete(expected) or wrong.mean() > _MOST_FLIPS):
+        is_discrete = expected.dtype.kind != "f" or np.array_equal(expected, np.round(expected))
+        if wrong.any() and (not is_discrete or wrong.mean() > _MOST_FLIPS):
             at = tuple(np.argwhere(wrong)[0])
             raise DataError(_DEPENDS_ON_BATCH.format(expected[at], together[at], sizes[at[0]]))
     return first
-
-
-def _is_discrete(values: np.ndarray) -> bool:
-    return values.dtype.kind != "f" or np.array_equal(values, np.round(values))
 
 
 class _TracedModel:

@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import keyword
 import os
+import re
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -203,6 +205,12 @@ def assign_roles(features: Mapping[str, Feature], roles: Mapping[str, Role]) -> 
         name: features[name].model_copy(update={"role": roles.get(name, features[name].role)})
         for name in (*others, *labels)
     }
+
+
+def argument_name(feature: str) -> str:
+    """Returns a feature's name in a model's `tensors` signature, which allows only identifiers."""
+    name = re.sub(r"\W", "_", feature.encode("ascii", "backslashreplace").decode())
+    return name if name[:1].isalpha() and not keyword.iskeyword(name) else f"x{name}"
 
 
 def read_recipe(folder: str) -> StoredRecipe | None:

@@ -60,7 +60,7 @@ class Histories:
         sequence, is_newest, row, status: For each window, its sequence's number, whether it ends at
             that sequence's newest row, its last row, and how its times differ from training's.
         times: The time of each row, as a number.
-        horizon: If asked for, the `[windows, horizon]` times, masked where they are unknown.
+        horizon: The `[windows, horizon]` times, masked where unknown. It is empty unless needed.
     """
 
     keys: Table
@@ -74,7 +74,7 @@ class Histories:
     status: np.ndarray
     times: np.ndarray
     clock: Clock
-    horizon: np.ma.MaskedArray | None
+    horizon: np.ma.MaskedArray
 
     def add_lost(self, given: Table, faults: statuses.Faults) -> None:
         """Adds the sequences with these keys of which a filter or a fault has left no row."""
@@ -115,7 +115,14 @@ class Windower:
         times, name = table[TIME].numpy(), o.order_by[0]
         clock = Clock(name, table[name].kind, times.min().item(), times.max().item(), o.timezone)
         sequences = Sequences(ordering, ["rows"], clock, np.zeros(0, np.uint64))
-        schema, gappy = self._schema(table)
+        # A feature that was an integer in training stays one, even if it has gaps here.
+        schema = Schema.of(table)
+        gappy = {
+            name: dataclasses.replace(feature, present=table.rows)
+            for name, feature in schema.features.items()
+            if feature.kind == self.kinds.get(name) == "int" and feature.present < table.rows
+        }
+        schema = Schema(table.rows, {**schema.features, **gappy})
         plan = WindowPlan(self._serving_options(with_times), schema, sequences)
         table = self._without_blank_ends(_sorted(table, sequences), plan)
         integers = [name for name in plan.inputs if name in gappy]
@@ -133,17 +140,6 @@ class Windower:
                 floats = column.values.cast("float32", safe=False)
                 columns[name] = Column(floats, rows.rows, column.width or column.lengths)
         return columns
-
-    def _schema(self, table: Table) -> tuple[Schema, list[str]]:
-        """Returns a schema that keeps training's integers as such, and those that have gaps."""
-        features = Schema.of(table).features
-        gappy = [
-            name
-            for name, feature in features.items()
-            if feature.kind == self.kinds.get(name) == "int" and feature.present < table.rows
-        ]
-        features.update({n: dataclasses.replace(features[n], present=table.rows) for n in gappy})
-        return Schema(table.rows, features), gappy
 
     def _without_blank_ends(self, table: Table, plan: WindowPlan) -> Table:
         """Trims blank rows. Those after the last value stay as future rows, if at open times."""
@@ -266,6 +262,8 @@ class _HistoryFinder:
         problems = statuses.all_ok(len(newest))
         problems[troubled] = [self._problem(row) for row in newest[troubled]]
         waits = lacks_horizon & (self.rows_in_run[newest] >= self.rows_needed)
+        ahead = self.windows.future_rows(self.ends[chosen])
+        horizon = self.extended.table[TIME].numpy()[ahead]
         return Histories(
             keys=self.table.select(self.options.sequence_key).take(self.starts),
             faults=statuses.all_ok(len(newest)),
@@ -278,7 +276,7 @@ class _HistoryFinder:
             status=self.timing.statuses(self.windows, self.ends[chosen]),
             times=self.table[TIME].numpy(),
             clock=self.plan.clock,
-            horizon=self._horizon_times(chosen) if self.options.horizon else None,
+            horizon=np.ma.masked_array(horizon, ~self.extended.has_time[ahead]),
         )
 
     def filled_throughout(self, rows: np.ndarray, names: list[str]) -> np.ndarray:
@@ -310,11 +308,6 @@ class _HistoryFinder:
             unfilled = self.windows.unfilled(self.ends[rows[whole]], self.integers)
             lacking[whole] = unfilled.any(axis=1)
         return lacking
-
-    def _horizon_times(self, rows: np.ndarray) -> np.ma.MaskedArray:
-        ahead = self.windows.future_rows(self.ends[rows])
-        times = self.extended.table[TIME].numpy()
-        return np.ma.masked_array(times[ahead], ~self.extended.has_time[ahead])
 
     def _has_horizon(self, rows: np.ndarray) -> np.ndarray:
         if self.options.known_future:

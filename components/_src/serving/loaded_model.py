@@ -15,7 +15,7 @@ from tfx_sequences._src.columnar.tensors import DTYPES, strings
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.io import checksums, filesystem, object_store
 from tfx_sequences._src.io.globs import MISREAD
-from tfx_sequences._src.recipe.signatures import argument_name
+from tfx_sequences._src.recipe.stored import argument_name
 
 _WINDOWS_AT_ONCE = 4096
 

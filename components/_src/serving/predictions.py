@@ -190,7 +190,7 @@ def lines_of_windows(
         dated = is_last & (row >= 0)
         status[dated] = joined(status[dated], of_age(h.times[row[dated]]))
     ends = np.ma.masked_array(h.times[row], row < 0)
-    horizon = None if h.horizon is None else h.horizon[places]
+    horizon = h.horizon[places] if h.horizon.shape[1] else None
     keys = h.keys.take(sequence)
     return PredictionLines(keys, status, window, result.outputs, ends, horizon, h.clock.kind)
 

@@ -13,6 +13,7 @@ from tfx_sequences._src.columnar.columns import HIDDEN, TYPES, Column, Table
 from tfx_sequences._src.engine import memory
 from tfx_sequences._src.errors import DataError, OptionError, quoted
 from tfx_sequences._src.formats.recipe_v1 import reader_defaults
+from tfx_sequences._src.options.base import as_names
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.recipe.stored import Step
 from tfx_sequences._src.report.document import describe_drops
@@ -149,9 +150,8 @@ class RowReader:
 
     def _read_frame(self, frame: Frame) -> Table:
         o, types = self.options, {**self.types, **self.options.declared_types}
-        made = [name for name in (o.file_name_feature,) if name]
         parts = [part for names in o.time_columns.values() for part in names]
-        only = [*types, *made, *parts] if not o.unpivot else []
+        only = [*types, *as_names(o.file_name_feature), *parts] if not o.unpivot else []
         floats = self._plain_floats(frame, types) if only else {}
         cells = frame_cells(frame, o, [name for name in only if name not in floats], self._mark_of)
         for name, column in cells.columns.items():

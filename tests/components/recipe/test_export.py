@@ -15,8 +15,7 @@ from tfx.types import standard_artifacts
 import tfx_sequences as tfxs
 from tests.support.lab import LOCAL, NAN
 from tests.support.recipes import LABELLED, linear, recipe_of, rows, served, whole
-from tfx_sequences._src.recipe.exporting import numbered_classes
-from tfx_sequences._src.recipe.signatures import trace_signatures
+from tfx_sequences._src.recipe.exporting import numbered_classes, trace_signatures
 
 
 @pytest.fixture
