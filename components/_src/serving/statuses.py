@@ -140,9 +140,10 @@ def where(marked: np.ndarray, status: str) -> np.ndarray:
 
 def joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Joins two statuses for each row, leaving out any that is ok."""
-    if (is_ok := second == OK).all():
-        return first
-    return np.where(is_ok, first, np.where(first == OK, second, first + "; " + second))
+    is_ok = first == OK
+    status, both = np.where(is_ok, second, first), ~is_ok & (second != OK)
+    status[both] += "; " + second[both]
+    return status
 
 
 def distance(size: float, clock: Clock) -> str:

@@ -81,7 +81,8 @@ def positions_in_runs(starts_run: Array, rows_before: int = 0) -> Array:
     xp = _numpy_for(starts_run)
     starts = xp.append(np.int64(-rows_before), xp.nonzero(starts_run)[0])
     run = xp.cumsum(xp.asarray(starts_run, "int64"))
-    (indices,) = xp.nonzero(run >= 0)  # This is `arange`, which cannot take a graph's tensor.
+    # TensorFlow's `arange` cannot take a length that is unknown while tracing.
+    indices = np.arange(len(run)) if xp is np else xp.nonzero(run >= 0)[0]
     return indices - xp.take(starts, run)
 
 
