@@ -101,7 +101,11 @@ class CheckpointFolder:
         self._file = os.path.join(uri, _FILE_NAME)
 
     def read(self) -> Checkpoint | None:
-        content = self._read_bytes()
+        try:
+            with filesystem.unchanged(self._file):
+                content = filesystem.read_if_present(self._file)
+        except Error:  # Another run has replaced or removed it meanwhile.
+            content = filesystem.read_if_present(self._file)
         if content is None:
             return None
         try:
@@ -109,13 +113,6 @@ class CheckpointFolder:
         except (zipfile.BadZipFile, EOFError, ValueError):
             _logger.warning("Trainer: %s is damaged, so training starts anew.", self._file)
             return None
-
-    def _read_bytes(self) -> bytes | None:
-        try:
-            with filesystem.unchanged(self._file):
-                return filesystem.read_if_present(self._file)
-        except Error:  # Another run has replaced or removed it meanwhile.
-            return filesystem.read_if_present(self._file)
 
     def write(self, checkpoint: Checkpoint) -> None:
         if object_store.is_remote(self._uri):  # An object appears only once it is uploaded whole.

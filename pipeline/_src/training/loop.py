@@ -25,22 +25,17 @@ _MOST_STEPS_PER_CALL = 500  # Python sees Ctrl-C only between calls.
 _BATCHES_ON_DEVICE = 2
 
 
-class EvalLoss:
-    """Computes the mean loss over batches of inputs and labels, or NaN if no label counts."""
+def eval_loss_of(network: keras.Model, head: Head, batches: Sequence[Any]) -> Callable[[], float]:
+    """Returns a function for the mean loss over these batches, which is NaN if no label counts."""
 
-    def __init__(self, network: keras.Model, head: Head, batches: Sequence[Any]) -> None:
-        def losses(inputs: Any, labels: tf.Tensor) -> tf.Tensor:
-            return head.eval_losses(labels, network(inputs, training=False))
+    def spec(part: tf.Tensor) -> tf.TensorSpec:
+        return tf.TensorSpec([None, *part.shape[1:]], part.dtype)
 
-        def spec(part: tf.Tensor) -> tf.TensorSpec:
-            return tf.TensorSpec([None, *part.shape[1:]], part.dtype)
+    @tf.function(input_signature=tf.nest.map_structure(spec, batches[0]), autograph=False)
+    def losses(inputs: Any, labels: tf.Tensor) -> tf.Tensor:
+        return head.eval_losses(labels, network(inputs, training=False))
 
-        self._batches = batches
-        signature = tf.nest.map_structure(spec, batches[0])
-        self._losses = tf.function(losses, input_signature=signature, autograph=False)
-
-    def __call__(self) -> float:
-        return float(tf.reduce_mean(tf.concat([self._losses(*b) for b in self._batches], axis=0)))
+    return lambda: float(tf.reduce_mean(tf.concat([losses(*batch) for batch in batches], axis=0)))
 
 
 class TensorBoardWriter:

@@ -64,7 +64,7 @@ def run_fn(fn_args: Any) -> None:
         policy = "mixed_float16" if model.mixed_precision else "float32"
         network = build_network(encoder, head, model, policy)
         _compile(network, head, model)
-    eval_loss = loop.EvalLoss(network, head, eval_batches) if eval_batches else None
+    eval_loss = loop.eval_loss_of(network, head, eval_batches) if eval_batches else None
     board = loop.TensorBoardWriter(fn_args.model_run_dir) if fn_args.model_run_dir else None
     loop.train(network, batches_after, model, checkpoints, eval_loss, board)
 
