@@ -15,7 +15,7 @@ from tfx_sequences.pipeline._src.config.sections import ModelOptions, ScoringOpt
 from tfx_sequences.pipeline._src.tasks.base import Head
 from tfx_sequences.pipeline._src.tasks.registry import create_task
 from tfx_sequences.pipeline._src.training import loop
-from tfx_sequences.pipeline._src.training.checkpoints import CheckpointFolder, training_id
+from tfx_sequences.pipeline._src.training.loop import CheckpointFolder, training_id
 from tfx_sequences.pipeline._src.training.networks import InputEncoder, build_network
 from tfx_sequences.pipeline._src.training.plan import TrainerOptions
 from tfx_sequences.pipeline._src.training.training_data import summarize

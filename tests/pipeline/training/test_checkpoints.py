@@ -6,7 +6,7 @@ from concurrent import futures
 import numpy as np
 import pytest
 
-from tfx_sequences.pipeline._src.training.checkpoints import (
+from tfx_sequences.pipeline._src.training.loop import (
     Checkpoint,
     CheckpointFolder,
     training_id,

@@ -12,7 +12,7 @@ import tensorflow as tf
 from tests.support.killing import Killed
 from tfx_sequences.pipeline._src.config.sections import ModelOptions
 from tfx_sequences.pipeline._src.training import loop
-from tfx_sequences.pipeline._src.training.checkpoints import CheckpointFolder
+from tfx_sequences.pipeline._src.training.loop import CheckpointFolder
 
 
 @pytest.fixture

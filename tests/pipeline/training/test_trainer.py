@@ -16,7 +16,7 @@ from tests.support.killing import Killed
 from tests.support.training import assert_offers_were_learned, sales_windows, train
 from tfx_sequences._src.io import filesystem
 from tfx_sequences._src.serving.loaded_model import LoadedModel
-from tfx_sequences.pipeline._src.training.checkpoints import Checkpoint
+from tfx_sequences.pipeline._src.training.loop import Checkpoint
 from tfx_sequences.pipeline._src.training.trainer import choose_strategy
 
 
