@@ -82,8 +82,9 @@ def positions_in_runs(starts_run: Array, rows_before: int = 0) -> Array:
     starts = xp.append(np.int64(-rows_before), xp.nonzero(starts_run)[0])
     run = xp.cumsum(xp.asarray(starts_run, "int64"))
     # TensorFlow's `arange` cannot take a length that is unknown while tracing.
-    indices = np.arange(len(run)) if xp is np else xp.nonzero(run >= 0)[0]
-    return indices - xp.take(starts, run)
+    positions = np.arange(len(run)) if xp is np else xp.nonzero(run >= 0)[0]
+    positions -= xp.take(starts, run)
+    return positions
 
 
 def is_integer_gap(earlier: Array, later: Array, max_gap: float) -> Array:
