@@ -28,6 +28,7 @@ plugins:
             show_root_heading: true
             show_source: false
             show_bases: false
+            inherited_members: [with_report]
             merge_init_into_class: true
             separate_signature: true
             members_order: source

@@ -1,3 +1,4 @@
+import gc
 import os
 
 os.environ["NO_GCE_CHECK"] = "true"
@@ -71,3 +72,15 @@ def pytest_collection_modifyitems(items):
         "test_tasks",
     )
     items.sort(key=lambda item: slow.index(item.path.stem) if item.path.stem in slow else len(slow))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Hides the millions of objects that TFX's imports make from every garbage collection."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.set_threshold(50_000)  # Tracing a graph makes many objects, and frees few.
+        gc.enable()
