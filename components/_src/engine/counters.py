@@ -71,7 +71,7 @@ class Counters:
     def facts_under(self, what: str) -> dict[Any, Any]:
         """Returns the facts whose paths are `(what, name)`, sorted by name."""
         found = {path[1]: value for path, value in self.facts.items() if path[0] == what}
-        return dict(sorted(found.items(), key=str))
+        return dict(sorted(found.items(), key=lambda item: str(item[0])))
 
 
 def merge_by_key(parts: Iterable[Mapping[Any, Any]], merge: Callable[[list[Any]], Any]) -> Any:
