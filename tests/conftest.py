@@ -61,15 +61,17 @@ def pytest_collection_modifyitems(items):
     """The slowest files go first, so that no worker is left to finish one alone."""
     slow = (
         "test_replay",
-        "test_rain",
-        "test_cli",
-        "test_trainer",
         "test_runners",
+        "test_run_folder",
+        "test_rain",
+        "test_trainer",
+        "test_run_folders",
+        "test_previous_model",
+        "test_networks",
+        "test_evaluation",
         "test_properties",
-        "test_pipeline",
-        "test_training",
+        "test_recipe",
         "test_predictor",
-        "test_tasks",
     )
     items.sort(key=lambda item: slow.index(item.path.stem) if item.path.stem in slow else len(slow))
 

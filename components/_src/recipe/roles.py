@@ -1,16 +1,11 @@
-"""The roles that a feature can have for a model, and those that SequenceWindower assigns."""
+"""The roles that a feature can have for a model."""
 
-from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from tfx_sequences._src.options.window import (
-    CALENDAR,
     END,
     FUTURE,
-    KNOWN,
-    MASK,
     START,
-    WindowOptions,
 )
 
 Role = Literal[
@@ -43,20 +38,3 @@ def role_by_name(name: str) -> FeatureRole:
     if name.startswith(FUTURE):
         return FeatureRole("answer", name.removeprefix(FUTURE))
     return FeatureRole("time" if name in (START, END) else "static")
-
-
-def roles_of_windows(options: WindowOptions, columns: Iterable[str]) -> dict[str, FeatureRole]:
-    """Returns the role of each feature that SequenceWindower writes for rows with these columns."""
-    roles = dict.fromkeys(options.sequence_key, FeatureRole("key"))
-    roles.update(dict.fromkeys([START, END], FeatureRole("time")))
-    calendar = [CALENDAR + name for name in options.calendar]
-    history = [*options.features_among(columns), *calendar, MASK]
-    roles.update(dict.fromkeys(history, FeatureRole("history")))
-    roles.update(
-        {KNOWN + name: FeatureRole("known", name) for name in (*options.known_future, *calendar)}
-    )
-    roles.update(dict.fromkeys(options.static_features, FeatureRole("static")))
-    roles.update({FUTURE + name: FeatureRole("answer", name) for name in options.targets})
-    if options.label:
-        roles[options.label_name] = FeatureRole("answer")
-    return roles

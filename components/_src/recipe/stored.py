@@ -75,15 +75,12 @@ class Feature(Options):
     blurred: int | None = None
 
     @property
-    def part(self) -> FeatureRole:
+    def feature_role(self) -> FeatureRole:
         return FeatureRole(self.role, self.future_of)
 
     @property
     def is_dense(self) -> bool:
         return self.width is not None and not self.optional
-
-    def with_role(self, part: FeatureRole) -> "Feature":
-        return self.model_copy(update=part._asdict())
 
 
 class Step(Options):
@@ -172,7 +169,7 @@ class StoredRecipe(Options):
         """
         if statistics is None:
             statistics = {n: f.model_dump(include=_STATISTICS) for n, f in self.features.items()}
-        known = {**{name: feature.part for name, feature in self.features.items()}, **roles}
+        known = {**{name: feature.feature_role for name, feature in self.features.items()}, **roles}
         kept = [name for name in self.features if name not in roles]
         order = dict.fromkeys([*kept, *roles, *sorted(schema.features)])
         features = {}

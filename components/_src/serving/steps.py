@@ -19,7 +19,7 @@ from tfx_sequences._src.serving.regridding import regridded, waits_for_its_steps
 from tfx_sequences._src.serving.statuses import Faults, moment
 from tfx_sequences._src.time.clock import Clock
 from tfx_sequences._src.transforms.window.operation import Windowing
-from tfx_sequences._src.transforms.window.plan import input_columns, shape_of
+from tfx_sequences._src.transforms.window.plan import shape_of
 
 _SHAPING = ("Regridder", "SequenceWindower")
 _REPEATED = (*_SHAPING, "FilterMapper")
@@ -129,7 +129,7 @@ class RecipeSteps:
         shaping = [step.options for step in recipe.steps if step.component in _SHAPING]
         places = [name for o in shaping for name in (*o.get("sequence_key", ()), *o["order_by"])]
         o = self.windower.options
-        inputs = input_columns(o, self.windower.columns)
+        inputs = o.input_columns(self.windower.columns)
         return {*places, *inputs, *(o.label_columns if o.known_future else ())}
 
 

@@ -3,7 +3,7 @@
 import collections
 import itertools
 import pickle
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -202,7 +202,7 @@ class TableReading(Operation[TableOptions]):
     def _observe(self, parts: FileParts) -> Iterator[tuple[list[_AlikeCells], _Evidence]]:
         runs, seen = [], []
         filled = [(file, cells) for file, cells in parts if cells.columns or len(cells.lines)]
-        for _, group in itertools.groupby(filled or parts[:1], self._likeness):
+        for _, group in itertools.groupby(filled or parts[:1], lambda part: join_key(part[1])):
             files, like = zip(*group, strict=True)
             waiting, shown = observe_cells(like, self.options)
             rows = [len(cells.lines) for cells in like]
@@ -210,12 +210,6 @@ class TableReading(Operation[TableOptions]):
             seen += shown
         first = next((cells for _, cells in parts if len(cells.lines)), parts[0][1])
         yield runs, _Evidence((first.path, int(first.lines[:1].sum())), merge_observations(seen))
-
-    def _likeness(self, part: tuple[TableFile, Cells]) -> Hashable:
-        _, cells = part
-        # Only its own Parquet file knows whether a time has a zone.
-        own = cells.path if self.options.timezone and cells.style == "parquet" else None
-        return join_key(cells), own
 
     def _decide(self, counters: Counters, summaries: list[_Evidence]) -> dict[str, ColumnReading]:
         if fault := counters.minima.get(_FAULT):

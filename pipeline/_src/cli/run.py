@@ -216,6 +216,6 @@ def _conclude(workspace: Workspace, result: events.RunFinished) -> int:
             say(f"  {reason}")
         return 1
     model = pushing.newest_version(workspace.folder / "serving", result)
-    workspace.remember_push(model, report["steps"], result.examples)
+    workspace.remember_push(model, result.examples)
     say(f"Model: {model}")
     return 0

@@ -33,7 +33,7 @@ class Workspace:
         is_needed = not getattr(arguments, "model", None)
         return cls(path, config, plain_path(folder) if is_needed else folder)
 
-    def remember_push(self, model: Path, steps: dict[str, Any], examples: str) -> None:
+    def remember_push(self, model: Path, examples: str) -> None:
         """Records how the model's windows were made, since the config may change afterwards."""
         recipe = read_recipe(examples)
         pushed = {

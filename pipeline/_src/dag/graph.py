@@ -10,7 +10,7 @@ from tfx import v1 as tfx
 import tfx_sequences as tfxs
 from tfx_sequences._src.engine.beam import beam_flags
 from tfx_sequences._src.package_code import package_version
-from tfx_sequences._src.recipe.roles import Role, roles_of_windows
+from tfx_sequences._src.recipe.roles import Role
 from tfx_sequences._src.user_code.user_functions import code_at, use_folder
 from tfx_sequences._version import __version__
 from tfx_sequences.pipeline._src.config.config import Config, load_config, located, section
@@ -220,6 +220,6 @@ def _statistics_and_schema(examples: Any, prefix: str) -> list[Any]:
 
 def _roles_for_transform(config: Config) -> dict[str, Role]:
     """Returns as much of the recipe's roles as is known before the pipeline runs."""
-    roles = {name: part.role for name, part in roles_of_windows(config.windows, ()).items()}
+    roles: dict[str, Role] = {f.name: f.role for f in config.windows.features_written(())}
     resampled_by = config.resample.label if config.resample else None
     return configured_roles(roles, config.task, [*config.model.ignore, resampled_by])

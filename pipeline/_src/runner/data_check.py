@@ -17,7 +17,6 @@ from tfx_sequences._src.io import filesystem
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.options.window import MASK
 from tfx_sequences._src.package_code import package_version
-from tfx_sequences._src.recipe.roles import roles_of_windows
 from tfx_sequences._src.tables.discovery import TableFile, find_tables
 from tfx_sequences._src.tables.reader import read_reshaped
 from tfx_sequences._src.transforms.read import FileParts, TableReading
@@ -120,11 +119,12 @@ def _check_names(config: Config, columns: set[str]) -> None:
         _require(regrid.SUBJECT, [*regrid.sequence_key, regrid.time, *aggregated], columns)
         columns = {*columns, *filter(None, [regrid.count_feature])}
     w = config.windows
-    inputs = [*(w.features or ()), *w.static_features, *w.known_future]
-    _require(w.SUBJECT, [*w.sequence_key, *w.order_by, *inputs, *w.targets, w.label], columns)
+    _require(w.SUBJECT, [*w.input_columns(()), *w.label_columns], columns)
     if (normalize := config.normalize) and not config.filter:  # A filter may add features.
         names = [*normalize.features, normalize.reference, *normalize.batch_key]
-        written = roles_of_windows(w, columns).keys() - ([] if w.short == "pad" else [MASK])
+        written = [
+            f.name for f in w.features_written(columns) if f.name != MASK or w.short == "pad"
+        ]
         _require(normalize.SUBJECT, names, written)
 
 

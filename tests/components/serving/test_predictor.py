@@ -436,9 +436,8 @@ def test_a_model_without_a_recipe_uses_the_one_kept_at_the_push(trained, tmp_pat
     assert read_recipe(str(bare)) is None
     with pytest.raises(tfxs.DataError, match="this model has no recipe"):
         tfxs.Predictor(bare)
-    steps = {"TableExampleGen": {"figures": {"types": {}, "day_first": {}}}}
     examples = model.results(table())[-1].examples.uri
-    Workspace(config, load_config(config), tmp_path).remember_push(bare, steps, examples)
+    Workspace(config, load_config(config), tmp_path).remember_push(bare, examples)
     table().to_csv(tmp_path / "a.csv", index=False)
     (_, *lines), _ = printed(capfd, config, tmp_path / "a.csv", "--output-dir", tmp_path, "--long")
     expected = model.predict(table(), long=True).prediction

@@ -95,7 +95,7 @@ class Synthesizing(Copying):
 
     def _role(self, name: str) -> FeatureRole:
         known = self.upstream.recipe.features.get(name)
-        return known.part if known else role_by_name(name)
+        return known.feature_role if known else role_by_name(name)
 
     def _changes(self, name: str, kind: str | None) -> bool:
         o = self.options

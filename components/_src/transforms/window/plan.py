@@ -170,9 +170,6 @@ class WindowPlan:
                 )
 
 
-input_columns = WindowOptions.input_columns
-
-
 def shape_of(o: WindowOptions) -> WindowShape:
     """Returns a window's shape. With align="clock" any row may end one, and its time decides."""
     shift, align = (1, "start") if o.align == "clock" else (o.shift, o.align)

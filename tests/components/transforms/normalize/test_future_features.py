@@ -17,7 +17,8 @@ def with_roles(lab, window, **roles):
     examples = lab.oversample([{**window, "copies": 1}], repeats="copies").examples
     recipe = read_recipe(examples.uri)
     features_with_roles = {
-        name: recipe.features[name].with_role(role) for name, role in roles.items()
+        name: recipe.features[name].model_copy(update=role._asdict())
+        for name, role in roles.items()
     }
     recipe.model_copy(update={"features": {**recipe.features, **features_with_roles}}).write(
         examples.uri
@@ -50,7 +51,9 @@ def test_a_history_named_like_a_future_feature_is_an_ordinary_feature(lab, caplo
 def test_without_a_recipe_known_future_names_them(lab):
     result = lab.normalize([WINDOW], known_future="v", fill_missing=9)
     assert shown(result.rows()[0]) == plain(NORMALISED)
-    assert read_recipe(result.examples.uri).features["known_v"].part == FeatureRole("known", "v")
+    assert read_recipe(result.examples.uri).features["known_v"].feature_role == FeatureRole(
+        "known", "v"
+    )
     batches = data.from_records([WINDOW]).batch(1)
     (batch,) = data.normalize(batches, features="v", known_future="v", fill_missing=9)
     assert shown({name: x[0].numpy().tolist() for name, x in batch.items()}) == plain(NORMALISED)
