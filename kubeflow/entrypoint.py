@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from tfx_sequences._src.errors import Error
-from tfx_sequences._src.io.remote import StoreError
+from tfx_sequences._src.io.clients import StoreError
 from tfx_sequences.kubeflow._src.node_description import NodeDescription
 
 __all__: list[str] = []

@@ -18,7 +18,7 @@ from tfx.utils import name_utils
 from tfx_sequences._src.engine.beam import beam_flags
 from tfx_sequences._src.errors import Error, OptionError, listed, prefixed, unknown
 from tfx_sequences._src.io import filesystem
-from tfx_sequences._src.io.remote import MINIO_ACCESS_KEY, MINIO_ENDPOINT, MINIO_SECRET_KEY
+from tfx_sequences._src.io.clients import MINIO_ACCESS_KEY, MINIO_ENDPOINT, MINIO_SECRET_KEY
 from tfx_sequences._src.tfx.component import CODE_FINGERPRINT
 from tfx_sequences._src.tfx.report_artifact import Report
 from tfx_sequences.kubeflow._src import require_kfp, specs, user_modules

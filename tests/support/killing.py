@@ -10,7 +10,8 @@ import tfx_sequences as tfxs
 from tests.support.lab import Lab, series
 from tfx_sequences._src.beam import io
 from tfx_sequences._src.engine.scratch import Scratch
-from tfx_sequences._src.io import commits, examples_folder, filesystem, remote
+from tfx_sequences._src.io import clients
+from tfx_sequences._src.io import commits, examples_folder, filesystem
 
 OLD = {"train": [1, 2, 3], "eval": [4, 5]}  # In files of two rows, so old and new share names.
 NEW = {"train": [11, 12], "eval": [14, 15]}
@@ -32,7 +33,7 @@ def killed_after(changes, error=Killed, spared=()):
 
     def guarded(real):
         def change(path, *more):
-            if real.__name__ == "make_folder" and path.startswith(remote.S3_SCHEMES):
+            if real.__name__ == "make_folder" and path.startswith(clients.S3_SCHEMES):
                 return None
             number = next(counter)
             if number < changes or (error is KeyboardInterrupt and number > changes):

@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from tests.support import ROOT
-from tfx_sequences._src.io import remote
+from tfx_sequences._src.io import clients
 
 BUCKET = "mlpipeline"
 SECRETS = {"mlpipeline-minio-artifact": {"accesskey": "access", "secretkey": "secret"}}
@@ -29,9 +29,9 @@ def _lead_to(endpoint, monkeypatch):
         "AWS_SECRET_ACCESS_KEY": _SECRET_KEY,
         "AWS_REGION": "us-east-1",
         "AWS_DEFAULT_REGION": "us-east-1",
-        remote.MINIO_ENDPOINT: endpoint,
-        remote.MINIO_ACCESS_KEY: _ACCESS_KEY,
-        remote.MINIO_SECRET_KEY: _SECRET_KEY,
+        clients.MINIO_ENDPOINT: endpoint,
+        clients.MINIO_ACCESS_KEY: _ACCESS_KEY,
+        clients.MINIO_SECRET_KEY: _SECRET_KEY,
     }.items():
         monkeypatch.setenv(name, value)
     for name in ("AWS_ENDPOINT_URL_S3", "AWS_SESSION_TOKEN", "AWS_PROFILE"):

@@ -17,8 +17,7 @@ from tfx_sequences._src.io import examples_folder
 from tfx_sequences._src.options.base import ComponentOptions
 from tfx_sequences._src.package_code import package_version
 from tfx_sequences._src.recipe import training_statistics
-from tfx_sequences._src.recipe.roles import FeatureRole
-from tfx_sequences._src.recipe.stored import Code, Step, StoredRecipe
+from tfx_sequences._src.recipe.stored import Code, FeatureRole, Step, StoredRecipe
 from tfx_sequences._src.report.document import describe_drops, new_report
 
 OptionsT = TypeVar("OptionsT", bound=ComponentOptions)

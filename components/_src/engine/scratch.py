@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from tfx_sequences._src.errors import Error
 from tfx_sequences._src.io import filesystem
-from tfx_sequences._src.io.remote import StoreError
+from tfx_sequences._src.io.clients import StoreError
 
 
 def pack(value: Any) -> bytes:

@@ -17,10 +17,10 @@ from pyarrow import fs
 
 from tfx_sequences._src.errors import DataError, prefixed
 from tfx_sequences._src.io import globs
+from tfx_sequences._src.io.clients import S3_SCHEMES, client_for, key
+from tfx_sequences._src.io.clients import is_local as is_local
+from tfx_sequences._src.io.clients import open_file as open_file
 from tfx_sequences._src.io.parallel import in_parallel
-from tfx_sequences._src.io.remote import S3_SCHEMES, client_for, key
-from tfx_sequences._src.io.remote import is_local as is_local
-from tfx_sequences._src.io.remote import open_file as open_file
 
 GZIP_MAGIC = b"\x1f\x8b"
 

@@ -13,8 +13,8 @@ from pyarrow import fs
 
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.io import filesystem
+from tfx_sequences._src.io.clients import DISK, S3_SCHEMES, client_for, key
 from tfx_sequences._src.io.parallel import in_parallel
-from tfx_sequences._src.io.remote import DISK, S3_SCHEMES, client_for, key
 
 _GRAPH = "saved_model.pb"
 # Folders are copied file by file, since Arrow would follow `..` in a key, and add folder markers.

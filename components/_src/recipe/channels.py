@@ -11,8 +11,7 @@ import tensorflow as tf
 
 from tfx_sequences._src.columnar.tensors import DTYPES
 from tfx_sequences._src.errors import DataError, listed
-from tfx_sequences._src.recipe.roles import INPUT_ROLES, Role
-from tfx_sequences._src.recipe.stored import Feature
+from tfx_sequences._src.recipe.stored import INPUT_ROLES, Feature, Role
 
 _logger = logging.getLogger("tfx_sequences")
 

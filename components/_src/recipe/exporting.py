@@ -17,8 +17,7 @@ from tfx_sequences._src.options.normalize import CENTER, SCALE
 from tfx_sequences._src.recipe import dataset, model_checks
 from tfx_sequences._src.recipe.channels import feature_spec
 from tfx_sequences._src.recipe.preprocessor import Preprocessor, as_bytes
-from tfx_sequences._src.recipe.roles import INPUT_ROLES
-from tfx_sequences._src.recipe.stored import MODEL_FOLDER, argument_name
+from tfx_sequences._src.recipe.stored import INPUT_ROLES, MODEL_FOLDER, argument_name
 from tfx_sequences._src.tf_ops.graph import trace
 from tfx_sequences._src.tf_ops.normalize import denormalize
 from tfx_sequences._src.tf_ops.resample import prior_correction

@@ -16,8 +16,7 @@ from tfx_sequences._src.options.window import KNOWN, MASK
 from tfx_sequences._src.recipe.channels import ChannelMap, feature_spec
 from tfx_sequences._src.recipe.dataset import in_batches
 from tfx_sequences._src.recipe.inheritance import future_features_of
-from tfx_sequences._src.recipe.roles import INPUT_ROLES, Role
-from tfx_sequences._src.recipe.stored import Feature, StoredRecipe, assign_roles
+from tfx_sequences._src.recipe.stored import INPUT_ROLES, Feature, Role, StoredRecipe, assign_roles
 from tfx_sequences._src.recipe.training_statistics import check_exact
 from tfx_sequences._src.recipe.transform_graph import TransformGraph
 from tfx_sequences._src.tf_ops.features import normalize_with

@@ -20,8 +20,7 @@ from tfx_sequences._src.recipe import agreement
 from tfx_sequences._src.recipe.dataset import BatchOrder, BatchSource, find_files, open_source
 from tfx_sequences._src.recipe.exporting import Exporter, Outputs, in_real_units, resampling_to_undo
 from tfx_sequences._src.recipe.preprocessor import Preprocessor, as_bytes
-from tfx_sequences._src.recipe.roles import Role
-from tfx_sequences._src.recipe.stored import Feature, Step, StoredRecipe, read_recipe
+from tfx_sequences._src.recipe.stored import Feature, Role, Step, StoredRecipe, read_recipe
 from tfx_sequences._src.recipe.transform_graph import TransformGraph
 from tfx_sequences._src.tf_ops.graph import without_autograph, without_autotuning
 from tfx_sequences._src.tf_ops.resample import prior_correction

@@ -1,4 +1,4 @@
-"""The contents of `recipe.json`, as it is stored in an Examples folder and in an exported model."""
+"""The contents of `recipe.json`: the steps, and the role that each feature has for a model."""
 
 import hashlib
 import json
@@ -6,7 +6,7 @@ import keyword
 import os
 import re
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import Field, model_validator
 
@@ -17,8 +17,38 @@ from tfx_sequences._src.formats.recipe_v1 import upgraded
 from tfx_sequences._src.io import commits, filesystem
 from tfx_sequences._src.options.base import Options
 from tfx_sequences._src.options.resample import ResampleOptions
-from tfx_sequences._src.options.window import WindowOptions
-from tfx_sequences._src.recipe.roles import FeatureRole, Role, role_by_name
+from tfx_sequences._src.options.window import END, FUTURE, START, WindowOptions
+
+Role = Literal[
+    "key",  # Names the sequence.
+    "time",  # Says where in its sequence an example lies.
+    "history",  # An input with values for each history row.
+    "known",  # An input with values for each row of the horizon.
+    "static",  # Any other input.
+    "answer",  # What the model predicts: a label, or a target's values over the horizon.
+    "weight",  # How much an example counts in training.
+    "statistic",  # A centre or a scale that normalising added.
+    "ignored",
+]
+INPUT_ROLES: tuple[Role, ...] = ("history", "known", "static")
+
+
+class FeatureRole(NamedTuple):
+    """A feature's role.
+
+    Attributes:
+        future_of: the feature whose values over the horizon it holds, if it holds any.
+    """
+
+    role: Role
+    future_of: str | None = None
+
+
+def role_by_name(name: str) -> FeatureRole:
+    """Guesses the role of a feature that no step has described, as in windows made elsewhere."""
+    if name.startswith(FUTURE):
+        return FeatureRole("answer", name.removeprefix(FUTURE))
+    return FeatureRole("time" if name in (START, END) else "static")
 
 
 class Code(Options):

@@ -9,8 +9,7 @@ import tensorflow as tf
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.io import object_store
 from tfx_sequences._src.options.window import KNOWN
-from tfx_sequences._src.recipe.roles import Role
-from tfx_sequences._src.recipe.stored import Feature
+from tfx_sequences._src.recipe.stored import Feature, Role
 from tfx_sequences._src.tf_ops.graph import trace
 
 

@@ -15,8 +15,7 @@ from tfx_sequences._src.columnar.schema import single_values
 from tfx_sequences._src.errors import DataError, OptionError, listed, quoted, text
 from tfx_sequences._src.options.times import number
 from tfx_sequences._src.options.window import CALENDAR, KNOWN, MASK
-from tfx_sequences._src.recipe.roles import INPUT_ROLES
-from tfx_sequences._src.recipe.stored import Feature
+from tfx_sequences._src.recipe.stored import INPUT_ROLES, Feature
 from tfx_sequences._src.recipe.training_statistics import missing_in_each
 from tfx_sequences._src.sequences.runs import has_any
 from tfx_sequences._src.serving.reading import UNREADABLE

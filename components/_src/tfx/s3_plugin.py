@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from tfx.dsl.io import filesystem as plugins
 from tfx.dsl.io import filesystem_registry
 
-from tfx_sequences._src.io import filesystem, remote
+from tfx_sequences._src.io import clients
+from tfx_sequences._src.io import filesystem
 
 _PRIORITY = 9  # TFX gives the scheme to TensorFlow at 10, and the lowest number wins.
 
@@ -105,8 +106,8 @@ class _S3Plugin(plugins.Filesystem):
     @staticmethod
     def makedirs(path: _Path) -> None:
         """Writes an empty object whose key ends in a slash, so that an empty folder exists."""
-        with remote.client_for(uri := os.fsdecode(path)) as client:
-            client.create_dir(remote.key(uri))
+        with clients.client_for(uri := os.fsdecode(path)) as client:
+            client.create_dir(clients.key(uri))
 
     @staticmethod
     def remove(path: _Path) -> None:

@@ -24,8 +24,7 @@ from tfx_sequences._src.engine.stages import Each, Pinned, Stage
 from tfx_sequences._src.errors import DataError, listed, prefixed, unknown
 from tfx_sequences._src.io import filesystem
 from tfx_sequences._src.options.filter_map import FilterMapOptions, MapOptions
-from tfx_sequences._src.recipe.roles import INPUT_ROLES, FeatureRole, role_by_name
-from tfx_sequences._src.recipe.stored import Code
+from tfx_sequences._src.recipe.stored import INPUT_ROLES, Code, FeatureRole, role_by_name
 from tfx_sequences._src.transforms.leak_probe import Leaks, Mapped, differing_rows, find_leaks
 from tfx_sequences._src.user_code import user_functions
 

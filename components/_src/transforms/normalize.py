@@ -30,7 +30,7 @@ from tfx_sequences._src.formats import versions
 from tfx_sequences._src.options.normalize import CENTER, SCALE, NormalizeOptions
 from tfx_sequences._src.options.window import KNOWN, MASK
 from tfx_sequences._src.recipe.inheritance import declared, future_features_of
-from tfx_sequences._src.recipe.roles import FeatureRole
+from tfx_sequences._src.recipe.stored import FeatureRole
 from tfx_sequences._src.report import charts
 from tfx_sequences._src.tf_ops import fitted_statistics
 from tfx_sequences._src.tf_ops.features import (

@@ -10,7 +10,7 @@ from tfx import v1 as tfx
 import tfx_sequences as tfxs
 from tfx_sequences._src.engine.beam import beam_flags
 from tfx_sequences._src.package_code import package_version
-from tfx_sequences._src.recipe.roles import Role
+from tfx_sequences._src.recipe.stored import Role
 from tfx_sequences._src.user_code.user_functions import code_at, use_folder
 from tfx_sequences._version import __version__
 from tfx_sequences.pipeline._src.config.config import Config, load_config, located, section

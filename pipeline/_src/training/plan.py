@@ -7,8 +7,7 @@ from tfx_sequences._src.errors import DataError, unknown
 from tfx_sequences._src.options.base import Count, Options
 from tfx_sequences._src.options.normalize import CENTER, SCALE, NormalizeOptions
 from tfx_sequences._src.options.resample import ResampleOptions
-from tfx_sequences._src.recipe.roles import INPUT_ROLES, Role
-from tfx_sequences._src.recipe.stored import StoredRecipe
+from tfx_sequences._src.recipe.stored import INPUT_ROLES, Role, StoredRecipe
 from tfx_sequences.pipeline._src.config.sections import ModelOptions, TaskOptions
 
 

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from tfx_sequences import Recipe
 from tfx_sequences._src.errors import DataError, Error, prefixed
-from tfx_sequences._src.recipe.roles import INPUT_ROLES
+from tfx_sequences._src.recipe.stored import INPUT_ROLES
 from tfx_sequences.pipeline._src.config.sections import ModelOptions, ScoringOptions
 from tfx_sequences.pipeline._src.tasks.base import Head
 from tfx_sequences.pipeline._src.tasks.registry import create_task

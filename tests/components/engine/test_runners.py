@@ -25,7 +25,7 @@ from tfx_sequences._src.engine import scratch as scratch_module
 from tfx_sequences._src.engine.beam import beam_flags, chain
 from tfx_sequences._src.engine.beam.plain import PlainDriver
 from tfx_sequences._src.engine.scratch import Scratch
-from tfx_sequences._src.io.remote import StoreError
+from tfx_sequences._src.io.clients import StoreError
 from tfx_sequences._src.report import drawing
 from tfx_sequences._src.tfx.executor import Executor
 

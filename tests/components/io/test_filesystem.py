@@ -12,7 +12,8 @@ import tensorflow as tf
 import tfx_sequences as tfxs
 from tests.support import killing
 from tests.support.s3 import BUCKET
-from tfx_sequences._src.io import filesystem, globs, remote
+from tfx_sequences._src.io import clients
+from tfx_sequences._src.io import filesystem, globs
 
 NAMES = ["a.csv", "ab.csv", ".hidden", "x/1.csv", "x/y/2.csv", "z/3", "ü +%20#/[b]*.gz"]
 
@@ -84,11 +85,11 @@ def test_amazon_is_asked_for_a_buckets_region_and_another_server_is_not(monkeypa
     for name in ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "S3_ENDPOINT", "AWS_REGION"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("AWS_DEFAULT_REGION", "mine")
-    monkeypatch.setattr(remote, "_region_of", {"bucket": "its own"}.get)
-    assert remote._s3_settings("s3://bucket/a") == {"region": "its own"}
+    monkeypatch.setattr(clients, "_region_of", {"bucket": "its own"}.get)
+    assert clients._s3_settings("s3://bucket/a") == {"region": "its own"}
     for name in ("S3_ENDPOINT", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"):
         monkeypatch.setenv(name, f"{name}/")
-        assert remote._s3_settings("s3://b/a") == {"endpoint_override": name, "region": "mine"}
+        assert clients._s3_settings("s3://b/a") == {"endpoint_override": name, "region": "mine"}
 
 
 def test_sizes_are_asked_for_at_once(tmp_path, monkeypatch):

@@ -8,7 +8,7 @@ import pytest
 import tfx_sequences as tfxs
 from tests.support.s3 import BUCKET
 from tfx_sequences._src.io import filesystem, object_store, tfrecord
-from tfx_sequences._src.io.remote import MINIO_SECRET_KEY
+from tfx_sequences._src.io.clients import MINIO_SECRET_KEY
 
 pytestmark = pytest.mark.usefixtures("s3")
 

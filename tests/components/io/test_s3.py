@@ -15,7 +15,8 @@ import tfx_sequences as tfxs
 from tests.support import killing
 from tests.support.lab import LOCAL, Lab, bag, series
 from tests.support.stock_pipelines import run
-from tfx_sequences._src.io import examples_folder, filesystem, object_store, remote
+from tfx_sequences._src.io import clients
+from tfx_sequences._src.io import examples_folder, filesystem, object_store
 
 pytestmark = pytest.mark.extended
 
@@ -145,7 +146,7 @@ def test_a_file_of_several_parts_goes_up_and_is_read_from_any_place(real_s3, tmp
 def test_wrong_keys_and_a_wrong_bucket_are_named(real_s3, monkeypatch):
     with pytest.raises(tfxs.Error, match=r"s3://absent/a cannot be reached: .*bucket"):
         tfxs.data.read_examples("s3://absent/a", "train")
-    monkeypatch.setenv(remote.MINIO_SECRET_KEY, "wrong")
+    monkeypatch.setenv(clients.MINIO_SECRET_KEY, "wrong")
     uri = real_s3.replace("s3:", "minio:")
     with pytest.raises(tfxs.Error, match=f"{uri} cannot be reached: .*signature"):
         tfxs.data.read_examples(uri, "train")

@@ -19,7 +19,7 @@ from tfx_sequences._src.engine.stages import Barrier, Each, Group, Stage
 from tfx_sequences._src.errors import DataError, OptionError, check_limit, listed, quoted
 from tfx_sequences._src.options.regrid import RegridOptions
 from tfx_sequences._src.recipe import inheritance
-from tfx_sequences._src.recipe.roles import FeatureRole
+from tfx_sequences._src.recipe.stored import FeatureRole
 from tfx_sequences._src.report import charts
 from tfx_sequences._src.sequences.order import (
     KEY,

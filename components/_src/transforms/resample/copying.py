@@ -27,7 +27,7 @@ from tfx_sequences._src.engine.routing import address_of, tables_of
 from tfx_sequences._src.engine.stages import Barrier, Each, Group, Sent, Stage
 from tfx_sequences._src.errors import DataError, check_limit, prefixed, unknown
 from tfx_sequences._src.options.resample import ResampleOptions
-from tfx_sequences._src.recipe.roles import FeatureRole
+from tfx_sequences._src.recipe.stored import FeatureRole
 from tfx_sequences._src.report import charts
 from tfx_sequences._src.tf_ops.resample import (
     class_targets,

@@ -22,7 +22,7 @@ from tfx_sequences._src.engine.operation import Summary
 from tfx_sequences._src.engine.routing import address_of, tables_of
 from tfx_sequences._src.engine.stages import Barrier, Each, Group, Sent, Stage
 from tfx_sequences._src.errors import DataError, prefixed
-from tfx_sequences._src.recipe.roles import INPUT_ROLES, FeatureRole, role_by_name
+from tfx_sequences._src.recipe.stored import INPUT_ROLES, FeatureRole, role_by_name
 from tfx_sequences._src.report import charts
 from tfx_sequences._src.tf_ops.resample import class_weights, copies_by_rank
 from tfx_sequences._src.transforms.normalize import PooledMeasures

@@ -10,7 +10,7 @@ import numpy as np
 from tfx_sequences._src.engine.counters import Counters
 from tfx_sequences._src.engine.operation import Summary
 from tfx_sequences._src.options.window import WindowOptions
-from tfx_sequences._src.recipe.roles import FeatureRole
+from tfx_sequences._src.recipe.stored import FeatureRole
 from tfx_sequences._src.report import charts
 from tfx_sequences._src.report.document import describe_drops
 from tfx_sequences._src.sequences.order import KEY, SPLIT, TIME, describe

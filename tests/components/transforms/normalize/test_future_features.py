@@ -5,8 +5,7 @@ import pytest
 import tfx_sequences as tfxs
 from tests.support.lab import NAN, plain, series
 from tfx_sequences import data, ops
-from tfx_sequences._src.recipe.roles import FeatureRole
-from tfx_sequences._src.recipe.stored import read_recipe
+from tfx_sequences._src.recipe.stored import FeatureRole, read_recipe
 
 WINDOW = {"v": [1.0, 3.0], "future_v": [5.0, NAN], "known_v": [6.0, NAN]}
 NORMALISED = {"v": [-1.0, 1.0], "future_v": [3.0, NAN], "known_v": [4.0, 9.0]}
