@@ -6,6 +6,8 @@ BIN := $(abspath $(VENV))/bin
 PYTEST := "$(BIN)/python" -m pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 export NO_GCE_CHECK := true
+# Tests start many processes, which should not each compile the same modules.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: env run test test-extended test-kubeflow test-flink layout lint docs bench image lock
 

@@ -21,8 +21,9 @@ case "$1" in
 esac
 
 cd "$folder"
+unset PYTHONDONTWRITEBYTECODE  # Or each command would compile TFX anew.
 "$uv" venv --quiet --python "$python" env
-"$uv" pip install --quiet --compile-bytecode --python env/bin/python \
+"$uv" pip install --quiet --python env/bin/python \
   --constraints "$checkout/locks/tfx-$line.txt" "tfx-sequences @ $source"
 for name in components pipeline kubeflow; do
   ! compgen -G "env/lib/python*/site-packages/$name" >/dev/null || fail "$name is installed as a top-level package."

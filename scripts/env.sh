@@ -26,6 +26,10 @@ if [ "$(cat "$venv/tfx-line" 2>/dev/null)" != "$line" ] || ! "$venv/bin/python" 
   echo "$line" >"$venv/tfx-line"
 fi
 
-# Without bytecode, every process spends about a minute on importing TFX.
-"$uv" pip sync --quiet --compile-bytecode --python "$venv/bin/python" "locks/tfx-$line.txt"
+"$uv" pip sync --quiet --python "$venv/bin/python" "locks/tfx-$line.txt"
 "$uv" pip install --quiet --no-deps --python "$venv/bin/python" --editable .
+
+# Without bytecode, every process spends about a minute on importing TFX. Most of the installed
+# files are never imported, so this is much quicker than compiling them all.
+PYTHONDONTWRITEBYTECODE='' "$venv/bin/python" -c 'import tfx.v1' 2>"$venv/import.log" ||
+  fail "$(cat "$venv/import.log")"
