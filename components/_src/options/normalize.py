@@ -29,11 +29,11 @@ class FutureFeatures(NamedTuple):
     """Names the features that hold one feature's future values, and so share its statistics.
 
     Attributes:
-        answer: The target to be predicted. Its missing values are never filled in.
+        target: The target to be predicted. Its missing values are never filled in.
         known: The values that are known ahead, which are an input.
     """
 
-    answer: str | None = None
+    target: str | None = None
     known: str | None = None
 
     @classmethod

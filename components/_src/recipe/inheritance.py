@@ -43,7 +43,7 @@ def future_features_of(
     futures = {(feature.future_of, feature.role): name for name, feature in features.items()}
     return {
         name: FutureFeatures(
-            answer=futures.get((name, "answer")),
+            target=futures.get((name, "answer")),
             known=futures.get((name, "known"), by_name[name].known),
         )
         for name in options.features
