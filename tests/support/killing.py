@@ -10,8 +10,7 @@ import tfx_sequences as tfxs
 from tests.support.lab import Lab, series
 from tfx_sequences._src.beam import io
 from tfx_sequences._src.engine.scratch import Scratch
-from tfx_sequences._src.io import clients
-from tfx_sequences._src.io import commits, examples_folder, filesystem
+from tfx_sequences._src.io import clients, commits, examples_folder, filesystem
 
 OLD = {"train": [1, 2, 3], "eval": [4, 5]}  # In files of two rows, so old and new share names.
 NEW = {"train": [11, 12], "eval": [14, 15]}

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 from tfx.dsl.io import filesystem as plugins
 from tfx.dsl.io import filesystem_registry
 
-from tfx_sequences._src.io import clients
-from tfx_sequences._src.io import filesystem
+from tfx_sequences._src.io import clients, filesystem
 
 _PRIORITY = 9  # TFX gives the scheme to TensorFlow at 10, and the lowest number wins.
 

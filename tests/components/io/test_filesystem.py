@@ -12,8 +12,7 @@ import tensorflow as tf
 import tfx_sequences as tfxs
 from tests.support import killing
 from tests.support.s3 import BUCKET
-from tfx_sequences._src.io import clients
-from tfx_sequences._src.io import filesystem, globs
+from tfx_sequences._src.io import clients, filesystem, globs
 
 NAMES = ["a.csv", "ab.csv", ".hidden", "x/1.csv", "x/y/2.csv", "z/3", "ü +%20#/[b]*.gz"]
 

@@ -15,8 +15,7 @@ import tfx_sequences as tfxs
 from tests.support import killing
 from tests.support.lab import LOCAL, Lab, bag, series
 from tests.support.stock_pipelines import run
-from tfx_sequences._src.io import clients
-from tfx_sequences._src.io import examples_folder, filesystem, object_store
+from tfx_sequences._src.io import clients, examples_folder, filesystem, object_store
 
 pytestmark = pytest.mark.extended
 
