@@ -5,6 +5,7 @@ fails on a name that is not UTF-8, and does not say which names are links.
 """
 
 import contextlib
+import errno
 import gzip
 import heapq
 import os
@@ -83,8 +84,19 @@ def status(path: str) -> FileStatus | None:
     except OSError as error:
         raise _unreadable(path, error) from None
     if info.type == fs.FileType.NotFound:
+        if is_local(path) and os.path.islink(path):  # Arrow takes a loop of links for no file.
+            _check_link(path)
         return None
-    return FileStatus(not info.is_file, info.size or 0, info.mtime_ns or 0)
+    return FileStatus(info.type == fs.FileType.Directory, info.size or 0, info.mtime_ns or 0)
+
+
+def _check_link(path: str) -> None:
+    """Raises an error if a link leads round in a loop."""
+    try:
+        os.stat(path)
+    except OSError as error:
+        if error.errno == errno.ELOOP:
+            raise _unreadable(path, error) from None
 
 
 def exists(path: str) -> bool:

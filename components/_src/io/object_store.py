@@ -52,8 +52,11 @@ def download(uri: str, path: str, names: Sequence[str] | None = None) -> None:
     def copy(name: str) -> None:
         target = local_path(path, name)
         target.parent.mkdir(parents=True, exist_ok=True)
-        with client_for(source := uri_of(uri, name)) as client:
-            _copy_file(key(source), str(target.absolute()), client, DISK)
+        try:
+            with client_for(source := uri_of(uri, name)) as client:
+                _copy_file(key(source), str(target.absolute()), client, DISK)
+        except FileNotFoundError:
+            raise DataError(f"{source}: there is no such file.") from None
 
     in_parallel(copy, names_under(uri) if names is None else names)
 

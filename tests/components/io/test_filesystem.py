@@ -155,3 +155,16 @@ def test_a_shell_pattern_crosses_folders_only_with_two_stars_and_skips_hidden_na
 def test_files_and_jobs_need_no_tensorflow():
     code = "import sys, tfx_sequences._src.engine.job; print('tensorflow' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], timeout=300) == b"False\n"
+
+
+def test_a_pipe_is_a_file_and_a_loop_of_links_is_an_error(tmp_path):
+    os.mkfifo(pipe := str(tmp_path / "pipe.csv"))
+    assert filesystem.files_under(pipe) == [pipe]
+    filesystem.remove(pipe)
+    assert not os.path.lexists(pipe)
+
+    os.symlink("absent", dangling := str(tmp_path / "dangling"))
+    assert filesystem.status(dangling) is None
+    os.symlink("loop", loop := str(tmp_path / "loop"))
+    with pytest.raises(tfxs.DataError, match="symbolic links"):
+        filesystem.status(loop)

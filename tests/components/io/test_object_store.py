@@ -75,3 +75,8 @@ def test_a_file_of_records_is_opened_once():
     with mock.patch.object(filesystem, "open_file", wraps=filesystem.open_file) as opening:
         assert [len(records) for records in tfrecord.read_records(path, 100, 100)] == [2]
     assert opening.call_count == 1
+
+
+def test_an_object_that_is_gone_since_it_was_listed_is_named(tmp_path):
+    with pytest.raises(tfxs.DataError, match=f"s3://{BUCKET}/data/gone: there is no such file"):
+        object_store.download(f"s3://{BUCKET}/data", str(tmp_path), ["gone"])
