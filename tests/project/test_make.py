@@ -23,6 +23,11 @@ class Machine:
         program.write_text(f'#!/bin/sh\necho "{name} $*" >>"{self.log}"\nexit {status}\n')
         program.chmod(0o755)
 
+    def add_environment(self, folder):
+        self.add("python")
+        (folder / "bin").mkdir(parents=True)
+        (self.bin / "python").rename(folder / "bin" / "python")
+
     def make(self, *arguments, **variables):
         return subprocess.run(
             ["make", *arguments],
@@ -54,14 +59,16 @@ def test_env_without_a_compiler_says_what_to_install_before_it_does_anything(mac
 def test_env_goes_on_with_a_compiler(machine, tmp_path, compiler, variables):
     machine.add("uv")
     machine.add(compiler)
-    (tmp_path / "venv").mkdir()
+    machine.add_environment(tmp_path / "venv")
     result = machine.make("env", f"VENV={tmp_path}/venv", "TFX_LINE=1.16", **variables)
     assert result.returncode == 0, result.stderr
     assert any(call.startswith("uv pip sync") for call in machine.calls())
+    assert machine.calls()[-1] == "python -c import tfx.v1"
 
 
 def test_env_needs_no_compiler_once_pyfarmhash_is_built(machine, tmp_path):
     machine.add("uv")
+    machine.add_environment(tmp_path / "venv")
     (tmp_path / "venv/lib/python3.10/site-packages/pyfarmhash-0.3.2.dist-info").mkdir(parents=True)
     (tmp_path / "venv/tfx-line").write_text("1.16\n")
     result = machine.make("env", f"VENV={tmp_path}/venv", "TFX_LINE=1.16")
