@@ -57,13 +57,16 @@ class ClassifierHead(Head):
         self._correction = recipe.logit_correction(unit_of)
 
     def encode(self, labels: tf.Tensor) -> tf.Tensor:
-        index = tf.argmax(labels == tf.constant(self._values, labels.dtype), axis=1)
-        return tf.gather(self._unit_of_value, index)
+        return tf.gather(self._unit_of_value, tf.argmax(self._matches(labels), axis=1))
 
     def eval_losses(self, labels: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
         """Corrects the logits first, since the eval split is not resampled."""
-        seen = tf.reduce_any(labels == tf.constant(self._values, labels.dtype), axis=1)
+        seen = tf.reduce_any(self._matches(labels), axis=1)
         return self.loss.call(self.encode(labels), outputs + (self._correction or 0.0))[seen]
+
+    def _matches(self, labels: tf.Tensor) -> tf.Tensor:
+        """Marks each window's class in `[batch, class]`. A target's labels have a further axis."""
+        return tf.reshape(labels, [-1, 1]) == tf.constant(self._values, labels.dtype)
 
     def _probabilities(self, name: str, logits: tf.Tensor) -> dict[str, tf.Tensor]:
         """Returns the probabilities as `name`, and after resampling as `corrected_<name>` too."""

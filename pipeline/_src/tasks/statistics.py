@@ -1,5 +1,6 @@
 """Streaming statistics of the training split's inputs and labels."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -67,5 +68,5 @@ class LabelStatistics(ChannelStatistics):
 
     def add(self, batch: np.ndarray) -> None:
         super().add(batch)
-        if self.shape == [1] and len(self.values) <= MAX_CLASSES:
+        if math.prod(self.shape) == 1 and len(self.values) <= MAX_CLASSES:
             self.values.update(np.unique(batch).tolist())

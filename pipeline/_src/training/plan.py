@@ -66,4 +66,29 @@ def hyperparameters(options: TrainerOptions, recipe: StoredRecipe) -> dict[str, 
         values["classes"] = recipe.class_counts
     roles = {name: feature.role for name, feature in recipe.features.items()}
     roles = configured_roles(roles, options.task, [*options.model.ignore, resampled_by])
-    return {**values, "recipe": recipe.with_roles(roles).to_dict()}
+    recipe = _with_plain_label(recipe.with_roles(roles), options.task)
+    return {**values, "recipe": recipe.to_dict()}
+
+
+def _with_plain_label(recipe: StoredRecipe, task: TaskOptions) -> StoredRecipe:
+    """Turns a `future_*` label into an ordinary one, unless it is a number for each horizon row.
+
+    `Recipe` would otherwise take the model for a forecast: it would want numbers for every row,
+    and export no corrected prediction.
+    """
+    label = recipe.features.get(task.label)
+    if task.targets or not label or not label.future_of or not recipe.window_options:
+        return recipe
+    steps = [step for step in recipe.steps if step.component == NormalizeOptions.SUBJECT]
+    if any(label.future_of in step.options["features"] for step in steps):
+        if task.is_classifier:
+            raise DataError(
+                f"the label {task.label!r} is normalised with {label.future_of!r}, so its values "
+                f"are no longer classes. Leave {label.future_of!r} out of normalize.features."
+            )
+        return recipe  # Its `future_of` is what takes predictions back to real units.
+    horizon = recipe.window_options.horizon or 1
+    if not task.is_classifier and (label.width or 0) % horizon == 0:
+        return recipe
+    features = {**recipe.features, task.label: label.model_copy(update={"future_of": None})}
+    return recipe.model_copy(update={"features": features})

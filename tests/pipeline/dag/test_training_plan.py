@@ -8,7 +8,7 @@ import pytest
 from tfx.types import standard_artifacts
 
 import tfx_sequences as tfxs
-from tests.support.recipes import LABELLED, arguments, recipe_of, rows, whole
+from tests.support.recipes import LABELLED, arguments, column, recipe_of, rows, whole
 from tests.support.training import fn_args
 from tfx_sequences.pipeline._src.dag.graph import RUN_PARAMETERS
 from tfx_sequences.pipeline._src.dag.training_plan import TrainingPlan
@@ -105,6 +105,53 @@ def test_the_recipe_normalises_raw_windows_as_it_reads_them(lab):
     expected = whole(recipe_of(scaled), scaled)
     for ours, stored in ((found[0]["history"], expected[0]["history"]), (found[1], expected[1])):
         np.testing.assert_allclose(np.sort(ours, axis=None), np.sort(stored, axis=None), atol=1e-5)
+
+
+def add_labels(features):
+    total = np.sum(features["future_v"], axis=1, keepdims=True)
+    is_odd = total.astype(int) % 2
+    more = {
+        "future_total": total,
+        "future_odd": is_odd,
+        "future_word": np.array(["a", "b"])[is_odd],
+    }
+    return {**features, **more}, True
+
+
+@pytest.mark.parametrize(
+    ("task", "label", "shape"),
+    [
+        ("binary", "future_odd", [1]),
+        ("multiclass", "future_word", [1]),
+        ("regression", "future_total", [1]),
+        ("regression", "future_v", [2, 1]),
+    ],
+)
+def test_a_future_feature_may_be_the_label(lab, task, label, shape):
+    raw = lab.filter_map(lab.window(rows(), **{**TARGETS, "horizon": 2}, targets="v"), add_labels)
+    told = plan(lab, raw, {"type": task, "label": label})
+    _, labels = whole(tfxs.Recipe.from_fn_args(arguments(raw, hyperparameters=told)), raw)
+    expected = column(raw, label) == "b" if label == "future_word" else column(raw, label)
+    assert labels.shape[1:] == shape
+    np.testing.assert_array_equal(np.sort(labels, axis=None), np.sort(expected, axis=None))
+
+
+def test_classes_that_are_normalised_with_their_history_are_refused(lab):
+    raw = lab.window(rows(), **TARGETS, targets="y")
+    scaled = lab.normalize(raw, features="y")
+    with pytest.raises(tfxs.DataError, match=r"Leave 'y' out of normalize\.features"):
+        plan(lab, raw, {**BINARY, "label": "future_y"}, last=scaled)
+
+
+def test_keys_that_are_not_utf8_and_large_integers_reach_the_trainer_whole(lab):
+    data = [{"k": b"\xff", "t": t, "v": float(t), "count": 2**62} for t in range(30)]
+    raw = lab.window(data, **TARGETS, targets="v")
+    scaled = lab.normalize(raw, features="count", scope="batch", batch_key="k")
+    told = plan(lab, raw, FORECAST, last=scaled)
+    *_, step = tfxs.Recipe.from_fn_args(arguments(raw, hyperparameters=told)).steps
+    for statistics in (told["statistics"], step.learnt["statistics"]):
+        assert [key.encode(errors="surrogateescape") for key in statistics["keys"]] == [b"\xff"]
+        assert statistics["features"]["count"]["center"] == [2**62] * 2
 
 
 def test_an_ignored_feature_that_does_not_exist_is_named_with_its_option(lab):

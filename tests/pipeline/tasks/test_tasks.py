@@ -221,6 +221,16 @@ def test_a_binary_head_pools_the_other_classes_and_undoes_resampling(lab):
     )
 
 
+@pytest.mark.parametrize(("task", "units"), [("binary", [0, 1, 0]), ("multiclass", [0, 1, 2])])
+def test_a_classifiers_head_takes_labels_in_the_shape_of_a_target(lab, task, units):
+    rows = [{"t": t, "v": t % 3} for t in range(7)]
+    head = head_for(lab.window(rows, length=1, horizon=1, targets="v"), type=task, label="future_v")
+    labels = tf.reshape([0.0, 1, 2, 7], [4, 1, 1])  # No training window has the class 7.
+    assert head.encode(labels[:3]).numpy().tolist() == units
+    logits = tf.one_hot([*units, 0], head.units, on_value=30.0)
+    np.testing.assert_allclose(head.eval_losses(labels, logits), [0, 0, 0], atol=1e-6)
+
+
 @pytest.mark.parametrize(
     ("task", "labels", "message"),
     [
