@@ -78,9 +78,13 @@ def main(name: str, file: str, registry: str) -> None:
             command = background.submit(tfx, "run", "create", f"--pipeline-name={name}")
             descriptor = _open_when_read(pipe, command)
             del os.environ[_PIPE_VARIABLE]
-        with open(descriptor, "w") as outcome:
+        status = 1
+        try:
             runpy.run_path(file)
-            outcome.write("\n")
+            status = 0
+        finally:  # Closing the pipe would say nothing while a forked process still has it open.
+            with open(descriptor, "w") as outcome:
+                print(status, file=outcome)
         command.result()
 
 
@@ -88,7 +92,7 @@ def run(config: str, folder: str, *, enable_cache: bool) -> None:
     """Runs the pipeline for its file, or waits while `main` does."""
     if pipe := os.environ.get(_PIPE_VARIABLE):
         with open(pipe) as outcome:
-            sys.exit(0 if outcome.readline() else 1)
+            sys.exit(int(outcome.readline() or 1))
     from tfx_sequences.pipeline._src.runner import local_run
 
     local_run.run(config, folder, enable_cache=enable_cache)
