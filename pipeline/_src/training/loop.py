@@ -136,7 +136,7 @@ class CheckpointFolder:
     def remove(self) -> None:
         try:
             filesystem.remove(self._uri)
-        except (OSError, tf.errors.OpError) as error:  # Another run is writing to it.
+        except (OSError, Error) as error:  # Another run is writing to it, or the store refuses.
             _logger.info("Trainer: %s was not removed (%s).", self._uri, error)
 
 

@@ -1,11 +1,14 @@
 """Checkpoint folders, on a disk and in a bucket, and the name by which runs share one."""
 
 import dataclasses
+import logging
 from concurrent import futures
 
 import numpy as np
 import pytest
 
+from tfx_sequences._src.io import filesystem
+from tfx_sequences._src.io.clients import StoreError
 from tfx_sequences.pipeline._src.training.loop import (
     Checkpoint,
     CheckpointFolder,
@@ -60,6 +63,19 @@ def test_trainings_that_share_a_folder_do_not_fail_each_other(uri, caplog):
         for _ in range(10):
             list(threads.map(training, range(2), timeout=300))
     assert "damaged" not in caplog.text
+
+
+@pytest.mark.parametrize("kind", [StoreError, PermissionError])
+def test_a_folder_that_cannot_be_removed_does_not_fail_the_training(
+    tmp_path, monkeypatch, caplog, kind
+):
+    def refuse(_):
+        raise kind("access denied")
+
+    caplog.set_level(logging.INFO, "tfx_sequences")
+    monkeypatch.setattr(filesystem, "remove", refuse)
+    CheckpointFolder(str(tmp_path)).remove()
+    assert "was not removed (access denied)" in caplog.text
 
 
 @pytest.mark.parametrize("length", [0, 1, 5000])
