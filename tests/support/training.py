@@ -13,8 +13,8 @@ MODEL = {"steps": 400, "checkpoint_steps": 200, "batch_size": 32, "learning_rate
 SALES_TASK = {"type": "forecast", "target": ["units", "takings"], "quantiles": [0.1, 0.9]}
 
 
-def fn_args(uri, folder, task, **model):
-    options = TrainerOptions(task=task, model=MODEL | model)
+def fn_args(uri, folder, task, checkpoints=None, **model):
+    options = TrainerOptions(task=task, model=MODEL | model, checkpoints=checkpoints)
     return types.SimpleNamespace(
         train_files=[f"{uri}/Split-train/*"],
         eval_files=[f"{split}/*" for split in Path(uri).glob("Split-eval")],

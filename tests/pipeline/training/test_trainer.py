@@ -20,17 +20,21 @@ from tfx_sequences.pipeline._src.training.loop import Checkpoint
 from tfx_sequences.pipeline._src.training.trainer import choose_strategy
 
 
-def test_a_new_run_resumes_and_ends_as_if_never_interrupted(lab, tmp_path, monkeypatch, caplog):
+@pytest.mark.parametrize("network", ["dense", pytest.param("linear", marks=pytest.mark.extended)])
+def test_a_new_run_resumes_and_ends_as_if_never_interrupted(
+    lab, tmp_path, monkeypatch, caplog, network
+):
     caplog.set_level(logging.INFO, "tfx_sequences")
     exported = []
     monkeypatch.setattr(tfxs.Recipe, "export", lambda _, model, *__, **___: exported.append(model))
 
-    def run():
+    def run(folder, checkpoints=None):
         caplog.clear()
         rows = [{"t": t, "v": float(t * t % 7)} for t in range(30)]
         windows = lab.window(rows, length=2, horizon=1, targets="v")  # Each run has its own files.
         task = {"type": "forecast", "target": "v"}
-        train(windows.examples.uri, tmp_path, task, steps=25, checkpoint_steps=10, batch_size=4)
+        model = {"type": network, "steps": 25, "checkpoint_steps": 10, "batch_size": 4}
+        train(windows.examples.uri, tmp_path / folder, task, checkpoints=checkpoints, **model)
         return re.findall(r"Trainer: (resuming at step \d+|step \d+ of 25)", caplog.text)
 
     def write_until_killed(path, content, write=filesystem.write):
@@ -39,16 +43,18 @@ def test_a_new_run_resumes_and_ends_as_if_never_interrupted(lab, tmp_path, monke
             raise Killed
         write(path, content)
 
-    assert run() == ["step 10 of 25", "step 20 of 25", "step 25 of 25"]
+    kept = str(tmp_path / "checkpoints")
+    assert run("whole") == ["step 10 of 25", "step 20 of 25", "step 25 of 25"]
     with monkeypatch.context() as patch:
         patch.setattr(filesystem, "write", write_until_killed)
         with pytest.raises(Killed):
-            run()
-    assert run() == ["resuming at step 10", "step 20 of 25", "step 25 of 25"]
-    whole, resumed = (network.get_weights() for network in exported)
+            run("killed", kept)
+    assert run("resumed", kept) == ["resuming at step 10", "step 20 of 25", "step 25 of 25"]
+    whole, resumed = (model.get_weights() for model in exported)
     np.testing.assert_equal(resumed, whole)
     assert all(weights.any() for weights in whole)
-    assert sorted(path.name for path in (tmp_path / "run").iterdir()) == ["eval", "train"]
+    assert sorted(os.listdir(tmp_path / "whole/run")) == ["eval", "train"]
+    assert os.listdir(kept) == []
 
 
 # TensorFlow fixes its devices when it starts, so this runs in a process of its own.
