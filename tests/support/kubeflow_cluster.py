@@ -70,8 +70,13 @@ class Cluster:
     def path(self, task, key):
         return self.bucket / self.artifacts[task, key]["uri"].removeprefix("minio://")
 
-    def run(self, file, until=None, **values):
-        """Runs the file with these run parameters, or only the task `until` and what it needs."""
+    def run(self, file, until=None, only=None, **values):
+        """Runs the file with these run parameters.
+
+        Args:
+            until: runs only this task and what it needs.
+            only: runs only these tasks, on the artifacts that earlier runs have made.
+        """
         spec, self._pods = load(file)
         self._spec, tasks = spec, spec["root"]["dag"]["tasks"]
         if spec.get("schemaVersion") != "2.1.0":  # v2_template.go
@@ -92,7 +97,7 @@ class Cluster:
             needs[name] = {*task.get("dependentTasks", ()), *producers}
             if not needs[name] <= tasks.keys():
                 raise Rejected(f"unknown producer task in {needs[name]}")
-        wanted = _with_upstream(until, needs) if until else tasks
+        wanted = _with_upstream(until, needs) if until else only or tasks
         for name in graphlib.TopologicalSorter(needs).static_order():
             if name in wanted:
                 self._run_task(name, tasks[name])
