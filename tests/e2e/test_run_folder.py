@@ -35,6 +35,7 @@ CONFIG = {
     "model": {**FORECAST["model"], "run_fn": "own_code.run_fn"},
     "task": {**FORECAST["task"], "must_beat_previous": True},
 }
+LINEAR = {**FORECAST, "model": {**FORECAST["model"], "type": "linear"}}
 
 
 def cut(path):
@@ -102,35 +103,37 @@ def test_a_cached_run_restores_damaged_files_and_the_model_keeps_its_filters_cod
     (project.cwd / "helper.py").write_text("FACTOR = 2")
 
 
-def test_no_cache_replaces_a_damaged_artifact_and_a_model_that_is_not_blessed_is_not_pushed(
-    project,
-):
+def test_no_cache_replaces_a_damaged_artifact_and_pushes_a_model(project):
     cut(next(project.output.glob("artifacts/RunReport/report/*/report.json")))
     assert "--no-cache" in project.run(status=2).stderr
-    model = {"type": "linear", "steps": 1}
-    saved(project.cwd, {**FORECAST, "model": model, "thresholds": {"mae": {"max": 0}}})
-    shown = project.run("--no-cache", status=1).stdout
-    assert "not blessed" in shown
-    assert "cached" not in shown
-    assert len(os.listdir(project.output / "serving")) == 1
+    saved(project.cwd, LINEAR)
+    shown = project.run("--no-cache").stdout
+    assert ("Model: " in shown, "cached" in shown) == (True, False)
+    assert len(os.listdir(project.output / "serving")) == 2
 
 
-def test_damaged_metadata_is_named_and_the_pushed_model_needs_none(project):
+def test_a_model_that_is_not_blessed_is_not_pushed(project):
+    saved(project.cwd, {**LINEAR, "thresholds": {"mae": {"max": 0}}})
+    assert "not blessed" in project.run(status=1).stdout
+    assert len(os.listdir(project.output / "serving")) == 2
+
+
+def test_deleting_damaged_metadata_keeps_the_pushed_model_and_lets_a_run_push_another(project):
+    predictions = project.predict().stdout
     cut(project.output / "metadata.db")
     assert "metadata.db is cut off or damaged. Delete it and" in project.run(status=2).stderr
     (project.output / "metadata.db").unlink()
     shutil.rmtree(project.output / "artifacts")
-    assert project.predict().stdout == project.predictions
-    saved(project.cwd, CONFIG)
-    (project.cwd / "helper.py").write_text("FACTOR = None")
-    shown = project.run(status=2).stdout  # It starts anew, and that filter ends it early.
-    assert ("] SequenceWindower" in shown, "cached" in shown) == (True, False)
-    (project.cwd / "helper.py").write_text("FACTOR = 2")
-    assert len(os.listdir(project.output / "serving")) == 1
+    assert project.predict().stdout == predictions
+    saved(project.cwd, {**LINEAR, "model": {**LINEAR["model"], "seed": 1}})
+    shown = project.run().stdout
+    assert ("Model: " in shown, "cached" in shown) == (True, False)
+    assert len(os.listdir(project.output / "serving")) == 3
 
 
 def test_the_pushed_model_predicts_as_it_was_trained_when_the_config_no_longer_runs(project):
+    predictions = project.predict().stdout
     saved(project.cwd, {**CONFIG, "windows": {**CONFIG["windows"], "length": 999}})
-    assert project.predict().stdout == project.predictions
+    assert project.predict().stdout == predictions
     *_, message = project.run(status=2).stderr.splitlines()
     assert message.startswith("error: SequenceWindower: split 'train' comes out empty: a window")
