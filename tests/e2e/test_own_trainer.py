@@ -12,9 +12,8 @@ import tfx_sequences as tfxs
 from tests.support import ROOT
 from tests.support.forking import Forked
 from tests.support.lab import parse, read_records
-from tests.support.machines import newest
+from tests.support.machines import ask_elsewhere, newest
 from tfx_sequences._src.recipe.stored import read_recipe
-from tfx_sequences._src.serving.loaded_model import LoadedModel
 
 EXAMPLES = ROOT / "examples"
 
@@ -51,7 +50,7 @@ def test_a_stock_pipeline_trains_and_serves_a_keras_model(tmp_path):
     raw = newest(tmp_path / "output", "SequenceWindower/examples")
     records = [record for file in read_records(raw / "Split-eval") for record in file]
     windows = [parse(record) for record in records]
-    prediction = np.ravel(LoadedModel(str(model)).predict_records(records)["prediction"])
+    prediction = np.ravel(ask_elsewhere(model, raw)["prediction"])
     fails = np.array([window["label"] == [1] for window in windows])
     assert sorted(read_recipe(str(model)).model_inputs) == ["load", "temp"]
     assert prediction[fails].mean() > prediction[~fails].mean()
