@@ -13,6 +13,7 @@ from tfx.utils import proto_utils
 
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.io import filesystem
+from tfx_sequences._src.io.clients import StoreError
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.tables.discovery import find_tables, resolve
 from tfx_sequences._src.tfx.executor import Source
@@ -41,6 +42,8 @@ def select(properties: Mapping[str, Any]) -> InputSelection:
             _, span, version = utils.calculate_splits_fingerprint_span_and_version(
                 folder, splits, chosen
             )
+        except StoreError:  # It is a ValueError too, but a retry may succeed.
+            raise
         except ValueError as error:
             if isinstance(error, UnicodeDecodeError):
                 filesystem.check_name(os.fsdecode(error.object).replace(folder, base))

@@ -6,6 +6,8 @@ from tfx.utils import io_utils
 
 import tfx_sequences as tfxs
 from tests.support.s3 import BUCKET
+from tfx_sequences._src.io.clients import StoreError
+from tfx_sequences._src.tfx import table_inputs
 
 
 def test_tfx_handles_files_in_a_bucket_as_it_does_on_a_disk(s3, tmp_path):
@@ -29,3 +31,13 @@ def test_tfx_handles_files_in_a_bucket_as_it_does_on_a_disk(s3, tmp_path):
 
     assert tfxs.SequenceWindower  # Loading any component gives TFX the scheme.
     assert work(f"s3://{BUCKET}/root") == work(str(tmp_path))
+
+
+def test_a_store_that_refuses_the_search_for_spans_is_no_fault_in_the_data(s3):
+    """Kubeflow's pods retry after a store's error, but not after a `DataError`."""
+    config = '{"splits": [{"name": "rows", "pattern": "span-{SPAN}/*"}]}'
+    assert tfxs.TableExampleGen  # Loading any component gives TFX the scheme.
+    with pytest.raises(StoreError):
+        table_inputs.select({"input_base": "s3://no-such-bucket/in", "input_config": config})
+    with pytest.raises(tfxs.DataError, match="Cannot find matching"):
+        table_inputs.select({"input_base": f"s3://{BUCKET}/in", "input_config": config})
