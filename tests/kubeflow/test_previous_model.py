@@ -89,10 +89,10 @@ def test_a_model_is_pushed_only_if_it_beats_the_one_in_the_store(tmp_path, s3):
     plain = {"windows": windows, "task": {**CONFIG["task"], "must_beat_previous": False}}
     assert compiled(tmp_path, sections=plain, **settings) == 0
     cluster.artifacts.update(made)
-    cluster.run(file, only=["run-report"])
+    cluster.run(file, only=["evaluator", "run-report"])
     report = report_of(cluster)
     assert (report["blessed"], report["previous"], "test_metrics" in report) == (True, None, False)
-    assert report["metrics"]["mae"]["value"] == first["metrics"]["mae"]["value"]
+    assert report["metrics"]["mae"]["value"] == same_error(first["metrics"]["mae"]["value"])
 
 
 def test_it_needs_a_place_where_models_stay(tmp_path, capfd):
