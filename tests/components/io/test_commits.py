@@ -137,13 +137,14 @@ def test_sigkill_between_two_splits_leaves_the_new_examples(tmp_path):
     program = f"""
 import os, signal
 from tfx_sequences import data
+from tfx_sequences._src.io import filesystem
 
-def replace(source, target, real=os.replace):
+def rename(source, target, real=filesystem.rename):
     if "Split-eval" in target:
         os.kill(os.getpid(), signal.SIGKILL)
     real(source, target)
 
-os.replace = replace
+filesystem.rename = rename
 splits = {{split: data.read_examples({uri!r}, split) for split in ("train", "eval")}}
 data.write_examples({{k: ({{"t": e["t"] + 10}} for e in v) for k, v in splits.items()}}, {uri!r})
 """
