@@ -86,12 +86,16 @@ def find_leaks(
     permuted = table.select(labels).take(np.random.default_rng(0).permutation(table.rows))
     if not (result := probe.run(table.with_columns(permuted.columns))):
         return Leaks(names, [])  # It insists on the true labels, so any feature may leak them.
+    # Permuting changes nothing where a label is constant, as in a block of one window.
+    all_rows = dict.fromkeys(labels, np.ones(table.rows, bool))
+    same = {n: all_rows[n] for n in labels if not differing_rows(table[n], permuted[n]).any()}
+    for scale in PLACEHOLDER_SCALES if same else ():
+        probe.run(with_placeholders(table, same, scale))
     moved = list(probe.changed)
     control = LeakProbe(apply, baseline, moved, kept_only=True)
     repeat = control.run(table) if moved else None
     if not (repeat and control.changed):
         return Leaks(moved, [])
-    all_rows = dict.fromkeys(labels, np.ones(table.rows, bool))
     results = [result, probe.run(with_placeholders(table, all_rows, _FAR))]
     random = [
         name

@@ -93,6 +93,20 @@ def test_labels_are_declared_and_other_features_that_depend_on_them_are_not_inpu
     assert found == [labels, ignored, history]
 
 
+def adds_features(batch):
+    future = batch["future_v"]
+    made = {"copy": future, "high": future > 100, "twice": 2 * batch["v"]}
+    return {**batch, **made, "noisy": batch["v"] + tf.random.normal(tf.shape(batch["v"]))}, True
+
+
+@pytest.mark.parametrize("values", [[1.0] * 50, [1.0, 2.0, 3.0, 4.0]], ids=["flat", "one window"])
+def test_a_leak_is_found_where_permuting_the_labels_changes_nothing(lab, values):
+    windows = lab.window(series(values), length=3, targets="v", horizon=1)
+    recipe = read_recipe(lab.filter_map(windows, adds_features).examples.uri)
+    assert sorted(recipe.with_role("ignored")) == ["copy", "high"]
+    assert sorted(recipe.with_role("history")) == ["noisy", "twice", "v"]
+
+
 def test_a_random_input_is_known_when_predicting(lab, windows):
     step = read_recipe(lab.filter_map(windows, with_noise).examples.uri).steps[-1]
     window = {name: values for name, values in windows.rows()[0].items() if name != "future_v"}
