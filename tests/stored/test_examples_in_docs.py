@@ -1,17 +1,15 @@
 """The Python examples in the release's docs still print what they did."""
 
-import re
-
 import pytest
 from tfx import v1 as tfx
 
 from tests.stored.support import STORED
+from tests.support import pages
 
-EXAMPLE = re.compile(r"```python\n((?:(?!```).)*)```\n\n```text\n(.*?)```", re.DOTALL)
 EXAMPLES = {
     f"{page.stem}-{number}": found
     for page in sorted((STORED / "docs").iterdir())
-    for number, found in enumerate(EXAMPLE.findall(page.read_text()))
+    for number, found in enumerate(e for e in pages.examples_of(page) if e.output)
 }
 
 
@@ -22,11 +20,13 @@ def test_every_example_is_found():
 @pytest.mark.extended
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_an_example_prints_what_it_did(name, tmp_path, monkeypatch, capsys):
-    code, output = EXAMPLES[name]
+    _, code, output = EXAMPLES[name]
     monkeypatch.chdir(tmp_path)
     exec(code, {"__name__": "example"})
-    # No release has promised an order of examples.
-    assert sorted(capsys.readouterr().out.splitlines()) == sorted(output.splitlines())
+    printed = capsys.readouterr().out
+    if name == "sequence-windower-0":  # The changelog says that the order of windows has changed.
+        printed, output = sorted(printed.splitlines()), sorted(output.splitlines())
+    assert printed == output
 
 
 def test_the_front_page_still_makes_its_components():
