@@ -58,7 +58,7 @@ class LoadedModel:
 
     def __init__(self, folder: str) -> None:
         path = object_store.for_reading(folder)
-        if "://" not in path and MISREAD.search(target := os.path.abspath(path)):
+        if filesystem.is_local(path) and MISREAD.search(target := os.path.abspath(path)):
             self._links = tempfile.TemporaryDirectory()  # The graph may read its assets later.
             os.symlink(target, path := os.path.join(self._links.name, "model"))
         self._model = _load(path, folder)
