@@ -19,6 +19,7 @@ from tfx_sequences._src.engine.beam import beam_flags
 from tfx_sequences._src.errors import Error, OptionError, listed, prefixed, unknown
 from tfx_sequences._src.io import filesystem
 from tfx_sequences._src.io.clients import MINIO_ACCESS_KEY, MINIO_ENDPOINT, MINIO_SECRET_KEY
+from tfx_sequences._src.io.filesystem import is_local
 from tfx_sequences._src.tfx.component import CODE_FINGERPRINT
 from tfx_sequences._src.tfx.report_artifact import Report
 from tfx_sequences.kubeflow._src import require_kfp, specs, user_modules
@@ -93,7 +94,7 @@ class Compiler:
                     "artifacts. Use an Importer, with the artifact's URI as a run parameter."
                 )
             uri = node.exec_properties.get("artifact_uri")
-            if isinstance(node, tfx.dsl.Importer) and isinstance(uri, str) and "://" not in uri:
+            if isinstance(node, tfx.dsl.Importer) and isinstance(uri, str) and is_local(uri):
                 raise OptionError(
                     f"{node.id} imports {uri!r}, but Kubeflow Pipelines imports only from "
                     "minio://, s3:// or gs://."

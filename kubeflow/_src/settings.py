@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from tfx_sequences._src.errors import OptionError, quoted
 from tfx_sequences._src.io import object_store
+from tfx_sequences._src.io.filesystem import is_local
 from tfx_sequences._src.options.base import Count, Name, Number, Options
 
 EVERY_NODE = "*"
@@ -195,7 +196,7 @@ class Deployment:
         if self._storage:
             _check_storage(self._storage, backend)
         self.folder = self._storage and f"{self._storage.rstrip('/')}/{name}"
-        if cluster.data or "://" in input_base:
+        if cluster.data or not is_local(input_base):
             self.data = cluster.data or input_base
         elif self.folder:
             self.data = f"{self.folder}/input"

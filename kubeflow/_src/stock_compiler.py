@@ -20,6 +20,7 @@ from tfx.orchestration.kubeflow.v2 import compiler_utils, pipeline_builder
 from tfx.utils import json_utils
 
 from tfx_sequences._src.errors import OptionError
+from tfx_sequences._src.io.filesystem import is_local
 from tfx_sequences._src.tfx.component import MODULE_FOLDER
 from tfx_sequences.kubeflow._src import user_modules
 from tfx_sequences.kubeflow._src.node_description import escaped, has_placeholder
@@ -132,7 +133,7 @@ def _take_out_modules(adapted: AdaptedNode) -> None:
     for dependency in adapted.node._pip_dependencies:
         if isinstance(dependency, udf_utils.UserModuleFilePipDependency):
             file = parameters[dependency.module_file_key]
-            if isinstance(file, str) and "://" not in file:
+            if isinstance(file, str) and is_local(file):
                 adapted.sources.update(user_modules.collect(Path(file).absolute()))
                 parameters[dependency.module_file_key] = None
                 parameters[dependency.module_path_key] = Path(file).stem

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tfx_sequences._src.errors import DataError, OptionError, listed, prefixed
+from tfx_sequences._src.io.filesystem import is_local
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences.pipeline._src.cli.terminal import pairs, say, say_table
 from tfx_sequences.pipeline._src.config.yaml_text import parse_yaml
@@ -31,7 +32,7 @@ def main(arguments: argparse.Namespace) -> None:
     if output.exists():
         raise OptionError(f"{output} exists already. Pass another --output, or remove it.")
     location = arguments.data
-    if "://" not in location:
+    if is_local(location):
         location = os.path.relpath(location, output.absolute().parent)
 
     flags = Flags(

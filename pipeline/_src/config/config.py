@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 
 from tfx_sequences._src.errors import OptionError, prefixed, unknown
 from tfx_sequences._src.formats import versions
+from tfx_sequences._src.io.filesystem import is_local
 from tfx_sequences._src.options.base import Name, Options
 from tfx_sequences._src.options.filter_map import FilterMapOptions
 from tfx_sequences._src.options.normalize import NormalizeOptions
@@ -189,4 +190,6 @@ def _checked(values: Mapping[str, Any], folder: Path) -> Config:
 
 def located(config: Config, path: str) -> str:
     """Resolves a path in the config against the config's folder."""
-    return path if "://" in path else str((config._folder or Path.cwd()) / os.path.expanduser(path))
+    if not is_local(path):
+        return path
+    return str((config._folder or Path.cwd()) / os.path.expanduser(path))
