@@ -11,6 +11,8 @@ theme:
   name: readthedocs
   highlightjs: false  # It would be fetched. Pygments colours the code.
 
+extra_css: [manual.css]
+
 markdown_extensions:
   - pymdownx.highlight: {noclasses: true}
   - pymdownx.superfences
