@@ -28,7 +28,6 @@ MAX_ROWS = 2_000_000
 TIME_TYPES = ("time", *epochs.UNITS)
 
 _DOTTED_CLOCK = re.compile(r"[0-2]\d\.[0-5]\d\.[0-5]\d")  # The reader takes 18.00.00 for a date.
-_PLAIN_COMMENT = re.compile(r"""(#|//|%)\1*(['" ]|$)""")  # A value such as #12 does not match.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -174,18 +173,15 @@ class ColumnRoles:
 
 
 def read_sample(path: str, options: Mapping[str, Any]) -> TableSample:
-    """Reads the first rows, and settles each error that leaves a safe choice of an option."""
+    """Reads the first rows, and declares a column's type where an error leaves a safe choice."""
     while True:
         try:
             return _read(path, options)
         except DataError as error:
-            declared, marks = options.get("column_types", {}), error.remedies.get("comment")
-            if error.column not in (None, *declared) and (kind := _harmless_type(error)):
-                options = {**options, "column_types": {**declared, error.column: kind}}
-            elif marks and "comment" not in options and _PLAIN_COMMENT.match(text(error.value)):
-                options = {**options, "comment": marks[0]}
-            else:
+            declared = options.get("column_types", {})
+            if error.column in (None, *declared) or not (kind := _harmless_type(error)):
                 raise
+            options = {**options, "column_types": {**declared, error.column: kind}}
 
 
 def usual_spellings_in(rows: TableSample) -> list[str]:

@@ -189,7 +189,8 @@ def _as_time(roles: ColumnRoles, name: str) -> ColumnRoles:
                 f"{name!r} cannot be read as a time, with values such as "
                 f"{quoted(rows.table[name].values[0].as_py())}. Pass its format, as in "
                 f"--option \"time_formats={{{name!r}: '%d.%m.%Y %H:%M'}}\", or another column as "
-                f"--time. The reader says: {error}"
+                f"--time. The reader says: {error}",
+                remedies=error.remedies,
             ) from None
     if kind == "int" and name not in rows.declared:
         for pattern, spelling in _COMPACT.items():

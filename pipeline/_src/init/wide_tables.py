@@ -1,5 +1,6 @@
 """Recognises and unpivots wide tables, which have a column or a row for each series."""
 
+import contextlib
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tfx_sequences._src.columnar.hashing import hash_rows
-from tfx_sequences._src.errors import DataError, listed
+from tfx_sequences._src.errors import DataError, listed, text
 from tfx_sequences._src.tables.inference.forms import form_of
 from tfx_sequences.pipeline._src.init import names
 from tfx_sequences.pipeline._src.init.flags import option_flag
@@ -16,9 +17,27 @@ from tfx_sequences.pipeline._src.init.task import guess_label
 from tfx_sequences.pipeline._src.init.times import COMPACT_DATE, PERIOD, YEAR
 
 _FEWEST_STEPS = 5
+_PLAIN_COMMENT = re.compile(r"""(#|//|%)\1*(['" ]|$)""")  # A value such as #12 does not match.
 
 
 def read_first_sample(path: str, options: Mapping[str, Any]) -> TableSample:
+    """Reads the rows, and skips comments if the reader stumbles over a plain one."""
+    try:
+        return _read_with_dated_header(path, options)
+    except DataError as error:
+        marks = error.remedies.get("comment")
+        if not marks or "comment" in options or not _PLAIN_COMMENT.match(text(error.value)):
+            raise
+    rows = _read_with_dated_header(path, {**options, "comment": marks[0]})
+    # Data may begin with the mark too, as the rows of a store named #1 do.
+    with contextlib.suppress(DataError):
+        more = _read_with_dated_header(path, {**options, "comment": marks[0] + " "})
+        if more.table.rows > rows.table.rows and more.types == rows.types:
+            return more
+    return rows
+
+
+def _read_with_dated_header(path: str, options: Mapping[str, Any]) -> TableSample:
     """Reads the rows, and accepts a header that looks like data if it holds dates or years."""
     try:
         return read_sample(path, options)

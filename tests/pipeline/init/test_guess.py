@@ -114,6 +114,36 @@ def test_comments_are_skipped_and_a_copy_of_the_time_is_not_a_target(init):
     assert len(found.histories(10, "gas")) == 111
 
 
+def numbered_stores():
+    return pd.concat(frame(DAYS.astype(str)).assign(store=name) for name in ("#1", "#2", "Depot"))
+
+
+def test_a_spreadsheets_hashes_in_a_date_do_not_make_comments_of_rows(init):
+    table = numbered_stores()[["store", "when", "value"]].reset_index(drop=True)
+    table.loc[0, "when"] = "########"
+    assert_windows(init(save(table)), table[1:], key="store")
+
+
+def test_rows_that_begin_like_a_comment_are_kept(init):
+    table = numbered_stores()[["store", "when", "value"]]
+    Path("t.csv").write_text(table.to_csv(index=False) + "# Exported on Monday.\n")
+    assert_windows(init("t.csv"), table, key="store")
+
+
+def test_a_row_that_is_commented_out_is_skipped_with_the_comments(init):
+    Path("t.csv").write_text(frame().to_csv(index=False) + "# Wrong:\n#2024-03-06 00:00:00,99.0\n")
+    assert_windows(init("t.csv"), frame())
+
+
+def test_a_comment_above_one_files_header_costs_no_other_file_a_line(init):
+    years = pd.DataFrame(np.arange(480).reshape(8, 60) / 8, columns=range(1960, 2020))
+    years.insert(0, "country", range(8))
+    first = Path(save(years[:4], "wide/a.csv"))
+    first.write_text("# z" + ",1" * 60 + "\n" + first.read_text().replace("\n1,", "\n# a, b\n1,"))
+    save(years[4:], "wide/b.csv")
+    assert "sequences  8" in init("wide").shown
+
+
 def test_lines_below_the_header_are_not_rows(init, refusal):
     table = pd.DataFrame({"Price": DAYS.astype(str), "Close": wave(90), "Open": wave(90, 1)})
     header, *lines = table.to_csv(index=False).splitlines(keepends=True)
