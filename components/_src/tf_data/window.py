@@ -80,7 +80,8 @@ def window(
         options.check_functions(key, time)
 
         def key_and_time(*arguments: Any) -> tuple[Any, Any]:
-            return key(*arguments) if key else 0, _one_number(time(*arguments)) if time else 0
+            zero = tf.constant(0, tf.int32)
+            return key(*arguments) if key else zero, _one_number(time(*arguments)) if time else zero
 
         spec = dataset.element_spec
         if any(part.shape.rank is None for part in tf.nest.flatten(spec)):

@@ -80,7 +80,7 @@ def positions_in_runs(starts_run: Array, rows_before: int = 0) -> Array:
     """Returns each row's position in its run. Leading rows continue a run of `rows_before` rows."""
     xp = _numpy_for(starts_run)
     starts = xp.append(np.int64(-rows_before), xp.nonzero(starts_run)[0])
-    run = xp.cumsum(xp.asarray(starts_run, "int64"))
+    run = xp.cumsum(xp.asarray(starts_run, np.int64))
     # TensorFlow's `arange` cannot take a length that is unknown while tracing.
     positions = np.arange(len(run)) if xp is np else xp.nonzero(run >= 0)[0]
     positions -= xp.take(starts, run)
@@ -108,10 +108,10 @@ def _spacing(values: Array, stored_as: str) -> Array:
     if stored_as == "float64":  # This is a few such distances, since computing a step rounds too.
         return abs(values) * 2.0**-49
     xp = _numpy_for(values)
-    size = abs(xp.asarray(values, "float32"))
+    size = abs(xp.asarray(values, np.float32))
     spacing = xp.nextafter(size, np.float32(math.inf)) - size
     # Near zero the true spacing is a denormal, which TensorFlow flushes to nothing.
-    return xp.asarray(xp.maximum(spacing, np.float32(1e-30)), "float64")
+    return xp.asarray(xp.maximum(spacing, np.float32(1e-30)), np.float64)
 
 
 def reduce_label(values: np.ndarray, real: np.ndarray, how: str) -> np.ndarray:

@@ -2,6 +2,8 @@
 
 import functools
 import logging
+import subprocess
+import sys
 
 import pytest
 import tensorflow as tf
@@ -77,3 +79,17 @@ def test_a_function_may_branch_on_a_tensor():
 
     assert listed(data.oversample(RANGE(3), repeats)) == [2, 2]
     assert listed(RANGE(1).flat_map(lambda n: data.oversample(RANGE(n + 3), repeats))) == [2, 2]
+
+
+@pytest.mark.extended
+def test_windows_are_the_same_under_tensorflows_new_type_promotion():
+    """The setting cannot be undone, so it needs a process of its own."""
+    code = """
+import tensorflow as tf
+from tfx_sequences import data
+tf.experimental.numpy.experimental_enable_numpy_behavior(dtype_conversion_mode="safe")
+rows = tf.data.Dataset.from_tensor_slices([0.0, 1.0, 2.0, 5.0, 6.0])
+print([window.numpy().tolist() for window in data.window(rows, 2, time=lambda t: t, max_gap=1)])
+"""
+    shown = subprocess.check_output([sys.executable, "-c", code], text=True, timeout=300)
+    assert shown == "[[0.0, 1.0], [1.0, 2.0], [5.0, 6.0]]\n"
