@@ -90,7 +90,7 @@ def normalize(
             history, *others = element if isinstance(element, tuple) else [element]
             if isinstance(history, Mapping) != (features is not None):
                 raise OptionError("pass features= if batches are dicts, and only then.")
-            if targets is not False and not others:
+            if targets is not False and (not others or others[0] is None):
                 raise OptionError("targets needs pairs, as window gives with a horizon.")
             future = None if targets is False else others.pop(0)
             *pair, centers, scales = normalize_pair(history, future, targets)

@@ -60,6 +60,7 @@ def test_a_missing_target_is_never_filled():
     ("change", "options", "message"),
     [
         (lambda x, y: x, {"targets": True}, "targets needs pairs"),
+        (lambda x, y: (x, None), {"targets": True}, "targets needs pairs"),
         (lambda x, y: (x, y[..., 0]), {"targets": True}, r"1 channel.*targets=\[0\]"),
         (lambda x, y: (x, y[..., 0]), {"targets": 2}, "targets=2 is not a channel"),
         (lambda x, y: ({"a": x}, y), {"targets": True, "features": "a"}, "the one of 'a'"),
