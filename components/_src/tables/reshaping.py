@@ -215,7 +215,7 @@ def _long_rows(
 
     columns = {name: column.take(row) for name, column in cells.columns.items() if name in keep}
     columns[unpivot.names_to] = Column.of(pa.array(names, pa.string()).take(source))
-    columns[unpivot.values_to] = Column(_concatenated(wide), len(row), lengths[exists])
+    columns[unpivot.values_to] = Column(_concatenated(cells, names), len(row), lengths[exists])
     if unpivot.position_to:
         numbers = pa.array([str(positions[name]) for name in names], pa.string())
         columns[unpivot.position_to] = Column.of(numbers.take(source))
@@ -228,8 +228,13 @@ def _long_rows(
     return dataclasses.replace(cells, lines=cells.lines[row], columns=columns, typed=typed)
 
 
-def _concatenated(columns: Sequence[Column]) -> pa.Array:
-    arrays = [column.values for column in columns if len(column.values)]
+def _concatenated(cells: Cells, names: Sequence[str]) -> pa.Array:
+    """Joins the values of these columns. Times that had no zone in their file have none here."""
+    arrays = [
+        without_added_zone(values, cells.typed.get(name))
+        for name in names
+        if len(values := cells.columns[name].values)
+    ]
     if any(array.type != pa.string() for array in arrays):  # Some bytes are not valid text.
         arrays = [array.cast(pa.large_binary()) for array in arrays]
     return pa.concat_arrays(arrays) if arrays else pa.array([], pa.string())

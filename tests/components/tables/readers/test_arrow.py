@@ -23,6 +23,20 @@ def test_parquet_times_without_a_zone_are_in_the_given_one(lab):
     ]
 
 
+@pytest.mark.parametrize("values_to", ["at", "local"])
+def test_unpivoted_parquet_times_without_a_zone_are_in_the_given_one(lab, values_to):
+    noon = datetime.datetime.fromisoformat("2021-07-01T12:00")
+    zoned = pa.array([noon], pa.timestamp("us", "UTC"))
+    file = as_parquet({"id": [1], "local": [noon], "zoned": zoned, "day": [noon.date()]})
+    unpivot = {"keep": ["id"], "names_to": "kind", "values_to": values_to}
+    rows = lab.tables({"a.parquet": file}, unpivot=unpivot, **BERLIN).rows("rows")
+    assert {row["kind"][0]: row[values_to] for row in rows} == {
+        "local": utc("2021-07-01T10"),
+        "zoned": utc("2021-07-01T12"),
+        "day": utc("2021-06-30T22"),
+    }
+
+
 def test_an_index_and_periods_of_pandas_are_in_the_given_zone(lab):
     frame = pd.DataFrame({"month": pd.period_range("2021-07", periods=1, freq="M")})
     file = frame.set_index(pd.DatetimeIndex(["2021-07-01T12:00"])).to_parquet()
