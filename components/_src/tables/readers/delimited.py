@@ -18,6 +18,7 @@ from tfx_sequences._src.tables.readers.lines import (
     BOM,
     LineReader,
     RowShapes,
+    misquoted_rows,
     row_shapes,
     row_texts,
 )
@@ -140,10 +141,10 @@ class _RowParser:
                 _check_long_line(last_line, options)
             shapes = row_shapes(piece, self._dialect.delimiter)
             lines, fits = lines_before + 1 + shapes.lines_above, shapes.cells == len(self._names)
-            rows = piece
-            if not fits.all() or len(shapes.misquoted) or len(piece) > options.max_record_bytes:
+            rows, misquoted = piece, misquoted_rows(piece, shapes, self._dialect.delimiter)
+            if not fits.all() or len(misquoted) or len(piece) > options.max_record_bytes:
                 texts = row_texts(piece, shapes)
-                self._check_rows(texts, shapes, lines)
+                self._check_rows(texts, shapes, misquoted, lines)
                 rows = texts.take(np.flatnonzero(fits)).buffers()[2]
             lines_before += shapes.line_count
             self._blank_rows += int(np.count_nonzero(~fits))
@@ -155,18 +156,20 @@ class _RowParser:
         skipped = {"blank_rows": self._blank_rows - comments, "comment_lines": comments}
         yield self.part(np.zeros(0), {}, skipped)
 
-    def _check_rows(self, texts: pa.Array, shapes: RowShapes, lines: np.ndarray) -> None:
+    def _check_rows(
+        self, texts: pa.Array, shapes: RowShapes, misquoted: np.ndarray, lines: np.ndarray
+    ) -> None:
         """Refuses the first row that is too long, misquoted, or of another width and not blank."""
         width = len(self._names)
         odd = np.flatnonzero(shapes.cells != width)
         trimmed = pc.ascii_trim(texts.take(odd), ' \t\n"\x1a' + self._dialect.delimiter)
         odd = odd[pc.binary_length(trimmed).to_numpy() > 0]
         long = np.flatnonzero(pc.binary_length(texts).to_numpy() > self._options.max_record_bytes)
-        if (at := min([*long[:1], *shapes.misquoted[:1], *odd[:1]], default=None)) is None:
+        if (at := min([*long[:1], *misquoted[:1], *odd[:1]], default=None)) is None:
             return
         if at in long:
             raise _long_row(self._path, lines[at], self._options)
-        if at in shapes.misquoted:
+        if at in misquoted:
             raise DataError(
                 f"{self._path}, line {lines[at]}: a quote is opened and not properly closed. "
                 'Inside a quoted value, write a quote as "".'

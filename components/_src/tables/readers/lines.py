@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from tfx_sequences._src.tables.cells import matches_whole
+from tfx_sequences._src.tables.cells import matches, matches_whole
 
 BOM = "\ufeff"
 WHITESPACE = "whitespace"
@@ -93,14 +93,11 @@ class RowShapes(NamedTuple):
         lines_above: The number of lines above each row.
         cells: The number of cells in each row.
         line_count: The number of lines. A row has several if a quoted value holds a line break.
-        misquoted: The rows of several lines in which a quote is not closed at the end of its cell.
-            Such a quote has probably swallowed other rows.
     """
 
     lines_above: np.ndarray
     cells: np.ndarray
     line_count: int
-    misquoted: np.ndarray
 
 
 def row_shapes(piece: bytes, delimiter: str) -> RowShapes:
@@ -110,7 +107,7 @@ def row_shapes(piece: bytes, delimiter: str) -> RowShapes:
     quotes_matter = b'"' in piece and not _has_only_plain_quotes(piece, delimiter)
     codes = _codes(piece) if quotes_matter else np.frombuffer(piece, np.uint8)
     line_starts = _line_starts(codes)
-    lines_above, misquoted = np.arange(len(line_starts)), np.zeros(0, np.int64)
+    lines_above = np.arange(len(line_starts))
     is_delimiter = codes == ord(delimiter)
     if quotes_matter:
         bounds = _quote_bounds(codes, delimiter)
@@ -119,15 +116,12 @@ def row_shapes(piece: bytes, delimiter: str) -> RowShapes:
         is_delimiter &= is_outside
         begins_row = np.append(True, is_outside[line_starts[1:] - 1])
         lines_above = np.flatnonzero(begins_row)
-        if not begins_row.all():
-            lines = np.searchsorted(line_starts, _bad_closes(codes, bounds, delimiter), "right") - 1
-            misquoted = np.searchsorted(lines_above, lines[~begins_row[lines]]) - 1
     starts = line_starts[lines_above]
     # The last row is counted apart, since it may be huge and `reduceat` copies what it adds.
     others, last = np.split(is_delimiter, starts[-1:])
     delimiters = np.add.reduceat(others, starts[:-1], dtype=np.int32)
     cells = np.append(delimiters, np.count_nonzero(last)) + 1
-    return RowShapes(lines_above, cells, len(line_starts), misquoted)
+    return RowShapes(lines_above, cells, len(line_starts))
 
 
 def _has_only_plain_quotes(piece: bytes, delimiter: str) -> bool:
@@ -137,11 +131,18 @@ def _has_only_plain_quotes(piece: bytes, delimiter: str) -> bool:
     return matches_whole(piece, rf"{cell}(?:[{ends}]{cell})*")
 
 
-def _bad_closes(codes: np.ndarray, bounds: np.ndarray, delimiter: str) -> np.ndarray:
-    """Returns where a quoted value ends before its cell does, or is cut off by the text's end."""
-    closes = bounds[1::2]
-    early = closes[~_are_separators(codes[closes + 1], delimiter)]
-    return np.append(early, len(codes) - 1) if len(bounds) % 2 else early
+def misquoted_rows(piece: bytes, shapes: RowShapes, delimiter: str) -> np.ndarray:
+    """Returns the rows of several lines in which a quote is not closed at the end of its cell.
+
+    Such a quote has probably swallowed other rows.
+    """
+    if len(shapes.lines_above) == shapes.line_count:
+        return np.zeros(0, np.int64)
+    rows = np.flatnonzero(np.diff(shapes.lines_above, append=shapes.line_count) > 1)
+    between = rf"\x{ord(delimiter):02x}"
+    cell = rf'(?:(?:"[^"]*")+|[^"{between}\n][^{between}\n]*)?'
+    texts = row_texts(piece, shapes).take(rows)
+    return rows[~matches(texts, rf"^{cell}(?:{between}{cell})*\n?$")]
 
 
 def row_texts(piece: bytes, shapes: RowShapes) -> pa.Array:

@@ -4,11 +4,12 @@ import csv
 import io
 import itertools
 
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tfx_sequences._src.tables.readers.lines import (
     ends_inside_quotes,
+    misquoted_rows,
     row_shapes,
     row_texts,
     split_rows,
@@ -30,6 +31,23 @@ def test_rows_are_those_that_python_finds(text):
     assert [*shapes.lines_above, shapes.line_count] == bounds
     texts = row_texts(text.encode(), shapes).to_pylist()
     assert texts == ["".join(lines[bounds[i] : bounds[i + 1]]) for i in range(len(cells))]
+
+
+def is_strictly_valid(row):
+    try:
+        return bool(list(csv.reader(io.StringIO(row), strict=True)))
+    except csv.Error:
+        return False
+
+
+@given(st.text('",\né', min_size=1, max_size=20))
+@example('2,"open,b\n3,c,d\n4,5",""big""\n')
+@settings(max_examples=settings.default.max_examples * 20)
+def test_a_row_of_several_lines_is_misquoted_if_pythons_strict_parser_refuses_it(text):
+    shapes = row_shapes(text.encode(), ",")
+    rows = enumerate(row_texts(text.encode(), shapes).to_pylist())
+    expected = [at for at, row in rows if "\n" in row[:-1] and not is_strictly_valid(row)]
+    assert misquoted_rows(text.encode(), shapes, ",").tolist() == expected
 
 
 @given(st.text('",\nx', max_size=20))
