@@ -153,7 +153,8 @@ def find_tables(
         return [TableFile(base, split, os.path.basename(base), found)], {}
 
     if file_pattern and pattern == "*":  # Its folders may be links, which the search left out.
-        paths = sorted({*paths, *filesystem.files_under(_fixed_folder(base, file_pattern))})
+        folder = _fixed_folder(base, os.path.normpath(file_pattern))
+        paths = sorted({*paths, *filesystem.files_under(folder)})
     fixed = _fixed_folder(base, pattern)
     names = {path: os.path.relpath(path, fixed) for path in paths}
     reasons = {path: "hidden" if _HIDDEN.search(names[path]) else "not a table" for path in paths}

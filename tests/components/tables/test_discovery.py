@@ -43,6 +43,8 @@ def test_a_pattern_lists_what_it_leaves_out(lab):
     files = {"a.log": ONE, "b/c.csv": TWO}
     figures = lab.tables(files, file_pattern="*.log").report["figures"]
     assert figures["passed_over"] == {"b/c.csv": "not in file_pattern"}
+    figures = lab.tables(files, file_pattern="b//*.csv").report["figures"]
+    assert figures["passed_over"] == {"a.log": "not in file_pattern"}
     with pytest.raises(tfxs.DataError, match=r"file_pattern='\*.csv' matches no file.*'b/c.csv'"):
         lab.tables(files, file_pattern="*.csv")
 
