@@ -84,14 +84,14 @@ def status(path: str) -> FileStatus | None:
     except OSError as error:
         raise _unreadable(path, error) from None
     if info.type == fs.FileType.NotFound:
-        if is_local(path) and os.path.islink(path):  # Arrow takes a loop of links for no file.
+        if is_local(path):  # Arrow takes a loop of links for no file.
             _check_link(path)
         return None
     return FileStatus(info.type == fs.FileType.Directory, info.size or 0, info.mtime_ns or 0)
 
 
 def _check_link(path: str) -> None:
-    """Raises an error if a link leads round in a loop."""
+    """Raises an error if a link on the way to `path` leads round in a loop."""
     try:
         os.stat(path)
     except OSError as error:

@@ -166,5 +166,6 @@ def test_a_pipe_is_a_file_and_a_loop_of_links_is_an_error(tmp_path):
     os.symlink("absent", dangling := str(tmp_path / "dangling"))
     assert filesystem.status(dangling) is None
     os.symlink("loop", loop := str(tmp_path / "loop"))
-    with pytest.raises(tfxs.DataError, match="symbolic links"):
-        filesystem.status(loop)
+    for path in (loop, f"{loop}/below"):
+        with pytest.raises(tfxs.DataError, match="symbolic links"):
+            filesystem.status(path)
