@@ -83,7 +83,7 @@ def test_each_column_keeps_its_own_order_of_day_and_month(lab, ask):
         ("true", "maybe", {}, "is not true or false"),
         ("2024-02-28", "2024-02-30", {}, "is not a clear time"),
         ("2024-02-28", "soon", {}, "is not a clear time"),
-        ("2024-02-28", "03/04/2024", {}, "is not a clear time"),
+        ("2024-02-28", "03/04/2024", {}, "could have the day or the month first"),
         ("01.02.2024", "02.25.2024", {}, "is not a clear time"),
         ("24|085", "24|400", {"time_formats": {"v": "%y|%j"}}, "is not a clear time"),
         ("2021-10-31 01:00", "2021-10-31 02:30", BERLIN, "comes twice in Europe/Berlin"),

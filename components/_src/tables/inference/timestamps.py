@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -55,7 +55,7 @@ class _DistinctTexts(NamedTuple):
     def place(self, at: int) -> Place:
         return self.cells.place(self.name, int((self.indices == at).argmax()))
 
-    def refuse(self, chosen: np.ndarray, problem: str, advice: str, **remedies: list[str]) -> None:
+    def refuse(self, chosen: np.ndarray, problem: str, advice: str, **remedies: list[Any]) -> None:
         if chosen.any():
             error = self.place(int(chosen.argmax())).error(f"{problem}. {advice}", **remedies)
             raise CellError(error, problem, lambda: self.values_of(chosen))
@@ -108,15 +108,23 @@ def _parsed(distinct: _DistinctTexts, reading: ColumnReading) -> tuple[pa.Array,
 
     def refused() -> np.ndarray:
         likely = np.ones(len(texts), bool)
-        if texts.type == pa.string() and not (reading.time_format or reading.intervals):
+        if is_free_text:
             likely = look_like_times(texts, reading.day_first)
         return np.flatnonzero(np.isin(distinct.indices, failing_indices(parse, texts, likely)))
 
     texts = distinct.texts
+    is_free_text = texts.type == pa.string() and not (reading.time_format or reading.intervals)
     try:
         return parse(texts)
     except pa.ArrowInvalid:
         place = distinct.place(first_failure(parse, texts, pa.ArrowInvalid))
+    if is_free_text and reading.day_first is None:
+        distinct.refuse(
+            look_like_times(texts, True) & ~look_like_times(texts, None),
+            "could have the day or the month first",
+            "Pass day_first=True or day_first=False.",
+            day_first=[True, False],
+        )
     error = _not_a_time_error(place, reading.time_format)
     raise CellError(error, "is not a clear time", refused)
 
