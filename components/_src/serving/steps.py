@@ -7,7 +7,7 @@ import numpy as np
 
 from tfx_sequences._src.columnar.columns import Column, Table
 from tfx_sequences._src.engine.in_process import run_in_memory
-from tfx_sequences._src.errors import DataError, prefixed
+from tfx_sequences._src.errors import DataError, listed, prefixed
 from tfx_sequences._src.options.times import NO_GAPS
 from tfx_sequences._src.options.window import WindowOptions
 from tfx_sequences._src.recipe.stored import Step, StoredRecipe
@@ -63,12 +63,18 @@ class RecipeSteps:
         self._labels = self.windower.options.label_columns if self.windower else []
         self.reader = RowReader.of(recipe.steps[0], self._labels)
         self.reader.used = self._used_columns(recipe)
+        self._needed = self._needed_columns()
 
     def read(self, rows: RawRows) -> Table:
         with prefixed("TableExampleGen"):
             table = self.reader.read(rows)
         if not table.rows:
             raise DataError("the table has no rows.")
+        if lacking := self._needed - table.columns.keys():
+            raise DataError(
+                f"the table has no column {listed(sorted(lacking))}. The model needs these, "
+                f"spelt as in training: {listed(sorted(self._needed))}."
+            )
         if not (self.windower and self.windower.options.known_future):
             return table
         # This is recorded now, since a sum over a step without labels is 0.
@@ -119,6 +125,12 @@ class RecipeSteps:
             name not in changed and given[name].kind == key.kind and given[name].lengths.max() <= 1
             for name, key in keys.columns.items()
         )
+
+    def _needed_columns(self) -> set[str]:
+        """Returns the table's columns without which no window can be made, where that is known."""
+        if not self.windower or self.row_filters:
+            return set()
+        return {*self.windower.options.input_columns(self.windower.columns)} & {*self.reader.types}
 
     def _used_columns(self, recipe: StoredRecipe) -> Collection[str] | None:
         """Returns the columns that predictions depend on, or None if a filter may read any."""

@@ -297,7 +297,7 @@ def test_irregular_rows_give_forecasts_without_times_and_missing_values_are_name
 @pytest.mark.parametrize(
     ("change", "options", "message"),
     [
-        (lambda rows: rows.drop(columns="u"), {}, "there is no feature 'u'"),
+        (lambda rows: rows.rename(columns={"u": "U"}), {}, "no column 'u'. The model needs.*'u'"),
         (lambda rows: rows[:0], {}, "the table has no rows"),
         (lambda rows: rows.assign(t="soon"), {}, "no row has a place.*'soon' in 't' is not a"),
         (lambda rows: rows, {"max_age": "2 days"}, "with no space, one of the units"),
