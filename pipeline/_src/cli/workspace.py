@@ -49,10 +49,14 @@ class Workspace:
         try:
             pushed = json.loads((self.folder / "pushed.json").read_text())
         except FileNotFoundError:
-            raise DataError(
-                f"{self.folder} has no pushed model. Run the pipeline first, or pass --model. A "
-                f"model that was not blessed lies in {self.folder / 'artifacts/Trainer/model'}."
-            ) from None
+            trained = self.folder / "artifacts/Trainer/model"
+            advice = (
+                f"A model that was not blessed lies in {trained}; pass it as --model."
+                if trained.exists()
+                else "Run the pipeline first. If it ran in another folder, go there, or pass "
+                "--output-dir or --model."
+            )
+            raise DataError(f"{self.folder.absolute()} has no pushed model. {advice}") from None
         except ValueError:
             raise DataError(
                 f"{self.folder / 'pushed.json'} is cut off or damaged. Run the pipeline again, "

@@ -94,7 +94,10 @@ def describe_failures(task: Task, uri: str, thresholds: Mapping[str, Bounds]) ->
     first = task.options.metrics[0].replace("_", " ")
     sentences = {
         metric.IMPROVEMENT: f"Its {first} is no better than the baseline's.",
-        metric.IMPROVEMENT_OVER_PREVIOUS: f"Its {first} is worse than the last pushed model's.",
+        metric.IMPROVEMENT_OVER_PREVIOUS: (
+            f"Its {first} is worse than the last pushed model's. "
+            "To push it all the same, set task.must_beat_previous to false."
+        ),
     }
     for name, bounds in thresholds.items():
         limits = " and ".join(_in_words(bounds))

@@ -80,7 +80,7 @@ def test_show_prints_splits_features_and_examples_or_a_report(cli, lab):
         (["init", "none.csv"], "there is no file or folder"),
         (["init", ".", "--option", "x"], "should be KEY=VALUE"),
         (["show", "."], "has no folders such as Split-train"),
-        (["predict", "--example", "rain", "a.csv"], "has no pushed model"),
+        (["predict", "--example", "rain", "a.csv"], "no pushed model. Run the pipeline first"),
         (["predict", "--example", "rain", "a.csv", "--model", "."], "holds no SavedModel"),
     ],
 )

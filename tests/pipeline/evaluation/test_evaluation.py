@@ -102,7 +102,10 @@ def test_a_worse_model_is_not_pushed_over_a_better_one(first):
     )
     assert better["metrics"]["mae"]["needs"] == "better than the baseline"
     assert mae["needs"] == "better than the baseline and no worse than the last pushed model"
-    assert worse["falls_short"] == ["Its mae is worse than the last pushed model's."]
+    assert worse["falls_short"] == [
+        "Its mae is worse than the last pushed model's. "
+        "To push it all the same, set task.must_beat_previous to false."
+    ]
     assert [path.name for path in folder.glob("serving/*")] == [version]
 
 
