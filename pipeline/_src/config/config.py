@@ -161,7 +161,7 @@ def load_config(source: str | os.PathLike[str] | Mapping[str, Any] | Config) -> 
         except OSError as error:
             raise OptionError(f"it cannot be read ({error.strerror}).") from None
         if not isinstance(values, dict):
-            raise OptionError("it should hold keys such as name, data and windows.")
+            raise OptionError("a YAML config should hold keys such as name, data and windows.")
         config = _checked(values, path.absolute().parent)
     if config._folder != EXAMPLES and (config.filter or not config.model._is_built_in):
         config._module_folder = str(config._folder)

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from tfx_sequences._src.errors import OptionError
+from tfx_sequences._src.errors import OptionError, listed
 from tfx_sequences._src.options.base import (
     DISTINCT,
     Count,
@@ -106,7 +106,8 @@ class TaskOptions(Options):
                 raise OptionError(f"task.target {target!r} should be one of windows.targets.")
             if windows.features is not None and target not in windows.features:
                 raise OptionError(
-                    f"windows.features should hold {target!r}, which the baseline repeats."
+                    f"windows.features should hold {target!r}, which the baseline repeats. "
+                    f"It holds: {listed(windows.features)}."
                 )
 
 
