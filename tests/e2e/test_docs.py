@@ -1,5 +1,6 @@
 """The examples in the docs run and print what the docs say, and the links lead somewhere."""
 
+import codeop
 import re
 
 import numpy as np
@@ -64,6 +65,16 @@ def test_the_readme_adds_the_components_to_a_pipeline(tmp_path):
     (uri,) = (tmp_path / "Oversampler" / "examples").iterdir()
     labels = [int(window["label"][0]) for window in tfxs.data.read_examples(uri, "train")]
     assert (labels.count(0), labels.count(1)) == (19, 10)
+
+
+def test_the_tutorials_examples_can_be_pasted_at_pythons_prompt():
+    for example in pages.examples_of(ROOT / "docs/tutorial.md"):
+        pending = []
+        for line in example.code.splitlines() if example.language == "python" else ():
+            pending.append(line)
+            if codeop.compile_command("\n".join(pending)):
+                pending.clear()
+        assert not pending
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
