@@ -1,6 +1,7 @@
 """Sharing the work of a fused stage among threads."""
 
 import threading
+import time
 
 import pytest
 
@@ -42,14 +43,18 @@ def test_threads_finish_what_is_begun_before_they_read_on():
 
 
 def test_a_pinned_function_stays_in_this_thread_and_holds_the_reading_back():
-    read = []
+    """Each thread may hold one element. Any number may overtake one whose thread is paused."""
+    held = set()
 
     def reading(number):
-        read.append(number)
+        held.add(number)
         yield number
 
     def where(number):
-        yield threading.get_ident(), len(read) - number < 20
+        time.sleep(0.0001)  # This lets the other threads run, and read on if they may.
+        count = len(held)
+        held.remove(number)
+        yield threading.get_ident(), count <= 3
 
     found = in_threads([reading, Pinned(where), lambda pair: [pair]], range(500), threads=3)
     assert found == [(threading.get_ident(), True)] * 500
