@@ -20,6 +20,8 @@ from tfx_sequences._src.time.times import are_intervals
 
 _TIME_NAME = re.compile(r"(?i)time|date|epoch|stamp|(^|_)(t|ts|at)$")
 STORED_AS_TEXT = "stored_as_text"  # A file has stored words such as `NA` with a text type.
+EITHER_ORDER = "could have the day or the month first"
+CHOOSE_ORDER = "Pass day_first=True or day_first=False."
 _NOT_VALUES = {"text", "digits"}
 
 
@@ -241,8 +243,5 @@ def _day_first(own: Evidence, others: Evidence, options: TableOptions) -> bool |
         if ("day_first" in evidence) != ("month_first" in evidence):
             return "day_first" in evidence
     if "either_order" in own:
-        raise own["either_order"].error(
-            "could have the day or the month first. Pass day_first=True or day_first=False.",
-            day_first=[True, False],
-        )
+        raise own["either_order"].error(f"{EITHER_ORDER}. {CHOOSE_ORDER}", day_first=[True, False])
     return True if "dotted" in own else None

@@ -22,7 +22,7 @@ from tfx_sequences._src.tables.cells import (
     without_added_zone,
 )
 from tfx_sequences._src.tables.inference.dates import ZONE_NAMES, as_iso, look_like_times
-from tfx_sequences._src.tables.inference.readings import ColumnReading
+from tfx_sequences._src.tables.inference.readings import CHOOSE_ORDER, EITHER_ORDER, ColumnReading
 from tfx_sequences._src.tables.inference.repeated_hours import NearClockChange, are_near, come_twice
 from tfx_sequences._src.time import times, zones
 
@@ -119,12 +119,8 @@ def _parsed(distinct: _DistinctTexts, reading: ColumnReading) -> tuple[pa.Array,
     except pa.ArrowInvalid:
         place = distinct.place(first_failure(parse, texts, pa.ArrowInvalid))
     if is_free_text and reading.day_first is None:
-        distinct.refuse(
-            look_like_times(texts, True) & ~look_like_times(texts, None),
-            "could have the day or the month first",
-            "Pass day_first=True or day_first=False.",
-            day_first=[True, False],
-        )
+        unclear = look_like_times(texts, True) & ~look_like_times(texts, None)
+        distinct.refuse(unclear, EITHER_ORDER, CHOOSE_ORDER, day_first=[True, False])
     error = _not_a_time_error(place, reading.time_format)
     raise CellError(error, "is not a clear time", refused)
 

@@ -1,7 +1,7 @@
 """Divides delimited text into lines, rows and cells, by the quoting rule of CSV.
 
-`_quote_bounds` implements the rule, and everything else is built on it. Python's `csv` module is
-not used, because its limit on the size of a cell is one setting for the whole process.
+`_quote_bounds` implements the rule, and all dividing is built on it. Python's `csv` module is not
+used, because its limit on the size of a cell is one setting for the whole process.
 
 Arrow parses pieces of whole rows from memory. Its streaming reader would read a Python file from a
 thread of its own, and deadlocks if it is dropped before the file's end, as it is after any error.
