@@ -1,6 +1,6 @@
 """Recognises and unpivots wide tables, which have a column or a row for each series."""
 
-import contextlib
+import itertools
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -10,9 +10,10 @@ import numpy as np
 from tfx_sequences._src.columnar.hashing import hash_rows
 from tfx_sequences._src.errors import DataError, listed, text
 from tfx_sequences._src.tables.inference.forms import form_of
+from tfx_sequences._src.tables.readers.text import open_text
 from tfx_sequences.pipeline._src.init import names
 from tfx_sequences.pipeline._src.init.flags import option_flag
-from tfx_sequences.pipeline._src.init.sample import ColumnRoles, TableSample, read_sample
+from tfx_sequences.pipeline._src.init.sample import MAX_ROWS, ColumnRoles, TableSample, read_sample
 from tfx_sequences.pipeline._src.init.task import guess_label
 from tfx_sequences.pipeline._src.init.times import COMPACT_DATE, PERIOD, YEAR
 
@@ -29,12 +30,22 @@ def read_first_sample(path: str, options: Mapping[str, Any]) -> TableSample:
         if not marks or "comment" in options or not _PLAIN_COMMENT.match(text(error.value)):
             raise
     rows = _read_with_dated_header(path, {**options, "comment": marks[0]})
-    # Data may begin with the mark too, as the rows of a store named #1 do.
-    with contextlib.suppress(DataError):
-        more = _read_with_dated_header(path, {**options, "comment": marks[0] + " "})
-        if more.table.rows > rows.table.rows and more.types == rows.types:
-            return more
+    if _may_have_skipped_data(rows, marks[0]):
+        return _read_with_dated_header(path, {**options, "comment": marks[0] + " "})
     return rows
+
+
+def _may_have_skipped_data(rows: TableSample, mark: str) -> bool:
+    """Looks for a line that begins with the mark but is no plain comment, such as `#1,5.2`."""
+    for file in (file for file in rows.files if file.format == "csv"):
+        with (
+            open_text(file.path) as opened,
+            opened.text(rows.parsed.encoding or opened.find_encoding()) as lines,
+        ):
+            marked = (line for line in itertools.islice(lines, MAX_ROWS) if line.startswith(mark))
+            if not all(map(_PLAIN_COMMENT.match, marked)):
+                return True
+    return False
 
 
 def _read_with_dated_header(path: str, options: Mapping[str, Any]) -> TableSample:

@@ -130,6 +130,18 @@ def test_rows_that_begin_like_a_comment_are_kept(init):
     assert_windows(init("t.csv"), table, key="store")
 
 
+@pytest.mark.parametrize("line", ["#checked", "#", "## Checked"])
+def test_init_asks_if_no_mark_tells_the_comments_from_the_rows(refusal, line):
+    table = numbered_stores()[["store", "when", "value"]]
+    Path("t.csv").write_text(table.to_csv(index=False) + f"# Exported on Monday.\n{line}\n")
+    assert f"line 273, column 2: the row has 1 cell instead of 3: {line!r}" in refusal("t.csv")
+
+
+def test_plain_comments_of_any_kind_are_skipped(init):
+    Path("t.csv").write_text(frame().to_csv(index=False) + "# Exported\n#\n## on Monday.\n")
+    assert_windows(init("t.csv"), frame())
+
+
 def test_a_row_that_is_commented_out_is_skipped_with_the_comments(init):
     Path("t.csv").write_text(frame().to_csv(index=False) + "# Wrong:\n#2024-03-06 00:00:00,99.0\n")
     assert_windows(init("t.csv"), frame())
