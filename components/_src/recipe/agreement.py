@@ -128,6 +128,7 @@ def _merged_features(
             "low": _of_both(min, feature.low, other.low),
             "high": _of_both(max, feature.high, other.high),
             "most_missing": _of_both(max, feature.most_missing, other.most_missing),
+            "has_constant": _of_both(max, feature.has_constant, other.has_constant),
         }
         return feature.model_copy(update=either)
 

@@ -75,7 +75,7 @@ class Code(Options):
 
 
 FILE_NAME = "recipe.json"
-_STATISTICS = {"low", "high", "most_missing", "blurred"}  # Of a `Feature`, from training.
+_STATISTICS = {"low", "high", "most_missing", "has_constant", "blurred"}  # From training.
 MODEL_FOLDER = "assets.extra"  # Where a SavedModel may keep files that its graph does not use.
 
 
@@ -90,6 +90,7 @@ class Feature(Options):
         future_of: the feature whose values over the horizon it holds, if it holds any.
         low, high: its minimum and maximum finite value in the training split.
         most_missing: the most NaNs that one example has there. None if that was not recorded.
+        has_constant: whether all its values are equal in some example there. None likewise.
         blurred: one of its integers, if float32 is too coarse for their changes.
     """
 
@@ -102,6 +103,7 @@ class Feature(Options):
     low: float | None = None
     high: float | None = None
     most_missing: int | None = None
+    has_constant: bool | None = None
     blurred: int | None = None
 
     @property

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tfx_sequences._src.columnar.columns import Table
+from tfx_sequences._src.columnar.columns import Column, Table
 from tfx_sequences._src.columnar.schema import inexact
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.options.window import FUTURE, KNOWN, MASK
@@ -23,7 +23,9 @@ def measured(table: Table, name: str) -> dict[str, Any]:
     column = table[name]
     if column.kind not in ("int", "float") or not len(values := column.numpy()):
         return {}
-    statistics: dict[str, Any] = {}
+    # A single value is constant, and among examples of several widths one may be.
+    has_constant = (column.width or 1) == 1 or constant_in_each(column).any()
+    statistics: dict[str, Any] = {"has_constant": int(has_constant)}
     low, high = values.min(), values.max()
     if not (math.isfinite(low) and math.isfinite(high)):
         statistics["most_missing"] = int(missing_in_each(table, name).max())
@@ -49,9 +51,20 @@ def missing_in_each(table: Table, name: str) -> np.ndarray:
     return column.count_in_rows(missing)
 
 
+def constant_in_each(column: Column) -> np.ndarray:
+    """Marks the examples whose values are all equal, in a column of one width. NaN equals none."""
+    values = column.numpy().reshape(column.rows, -1)
+    constant = values[:, 0] == values[:, -1]  # This rules out most examples quickly.
+    rows = np.flatnonzero(constant)
+    constant[rows] = (values[rows] == values[rows, :1]).all(axis=1)
+    return constant
+
+
 def described(statistics: Mapping[str, Any]) -> dict[str, Any]:
     """Converts the combined statistics of all blocks into the fields of a recipe's `Feature`."""
     fields: dict[str, Any] = {"most_missing": statistics.get("most_missing", 0)}
+    if "has_constant" in statistics:
+        fields["has_constant"] = bool(statistics["has_constant"])
     if "high" in statistics:
         fields.update(low=-statistics["-low"], high=statistics["high"])
     if value := -statistics.get("-inexact", 0):

@@ -16,7 +16,7 @@ from tfx_sequences._src.errors import DataError, OptionError, listed, quoted, te
 from tfx_sequences._src.options.times import number
 from tfx_sequences._src.options.window import CALENDAR, KNOWN, MASK
 from tfx_sequences._src.recipe.stored import INPUT_ROLES, Feature
-from tfx_sequences._src.recipe.training_statistics import missing_in_each
+from tfx_sequences._src.recipe.training_statistics import constant_in_each, missing_in_each
 from tfx_sequences._src.sequences.runs import has_any
 from tfx_sequences._src.serving.reading import UNREADABLE
 from tfx_sequences._src.time import zones
@@ -42,7 +42,7 @@ def of_inputs(inputs: Table, features: Mapping[str, Feature]) -> tuple[np.ndarra
         Each example's status, and whether it lacks so much that its output must be withheld.
     """
     features = {name: f for name, f in features.items() if f.role in INPUT_ROLES}
-    missing, infinite, far = {}, {}, {}
+    missing, infinite, far, constant = {}, {}, {}, {}
     for name, column in inputs.features.items():
         trained = features.get(name)
         if trained and trained.is_dense and not column.width:
@@ -50,6 +50,9 @@ def of_inputs(inputs: Table, features: Mapping[str, Feature]) -> tuple[np.ndarra
         if column.kind not in ("int", "float") or not len(values := column.numpy()):
             continue
         is_cyclic = name.removeprefix(KNOWN).startswith(CALENDAR)
+        always_varied = trained and trained.role == "history" and trained.has_constant is False
+        if always_varied and column.width and not is_cyclic and name != MASK:
+            constant[name] = constant_in_each(column)
         least, most = _limits(trained) if trained and not is_cyclic else _FINITE
         if least <= values.min() and values.max() <= most:  # No NaN either.
             continue
@@ -63,7 +66,11 @@ def of_inputs(inputs: Table, features: Mapping[str, Feature]) -> tuple[np.ndarra
     if (padded := far.pop(MASK, None)) is not None:
         far = {name: rows & ~padded for name, rows in far.items()}
         status = joined(status, where(padded, "too few rows: training had no padded window"))
-    for what, found in (("infinite values", infinite), ("far outside the training range", far)):
+    for what, found in (
+        ("infinite values", infinite),
+        ("far outside the training range", far),
+        ("constant, as never in training", constant),
+    ):
         status = joined(status, naming(what, found, inputs.rows)) if found else status
     return status, withheld
 

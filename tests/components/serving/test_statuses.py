@@ -17,7 +17,8 @@ DAY = 24 * HOUR
 
 
 def at(times, key="a"):
-    return pd.DataFrame({"k": key, "t": times, "v": np.arange(len(times)) % 5 + 0.5, "u": 1.5})
+    steps = np.arange(len(times))
+    return pd.DataFrame({"k": key, "t": times, "v": steps % 5 + 0.5, "u": steps % 2 + 1.5})
 
 
 @pytest.fixture(scope="module")
@@ -73,8 +74,9 @@ def test_a_few_missing_values_in_training_do_not_excuse_a_whole_history(lab):
 def test_a_dead_sensor_is_named_though_ffill_hides_it(lab, plain):
     model, rows = Trained(lab, [windows(missing="ffill")], table(), like=plain), table()
     rows.loc[[11, *range(15, 24)], "u"] = np.nan
+    constant = "constant, as never in training: 'u'"
     dead = "missing values, filled from before the history: 'u'"
-    assert list(model.predict(rows).status) == ["ok", dead]
+    assert list(model.predict(rows).status) == ["ok", f"{constant}; {dead}"]
 
 
 def test_an_input_far_outside_the_training_range_is_named(hourly):
@@ -84,6 +86,19 @@ def test_an_input_far_outside_the_training_range_is_named(hourly):
     found = hourly.predict(rows)
     far = "far outside the training range: "
     assert list(found.status) == ["ok", far + "'u'", far + "'u', 'y'", "ok"]
+    assert np.isfinite(values(found)).all()
+
+
+@pytest.mark.parametrize("stuck_in_training", [False, True])
+def test_a_stuck_sensor_is_named_unless_training_had_one(lab, plain, stuck_in_training):
+    training, rows = table(), table(keys="abc")
+    if stuck_in_training:
+        training.loc[2:4, "u"] = 5.0
+    rows.loc[9:11, "u"] = 5.0  # This is the whole history of a.
+    rows.loc[[21, 23], "u"] = 5.0  # These are only the ends of that of b.
+    found = Trained(lab, [windows()], training, like=plain).predict(rows)
+    status = "ok" if stuck_in_training else "constant, as never in training: 'u'"
+    assert list(found.status) == [status, "ok", "ok"]
     assert np.isfinite(values(found)).all()
 
 
@@ -266,7 +281,8 @@ import resource, sys
 import pandas as pd
 import tfx_sequences as tfxs
 predictor = tfxs.Predictor(sys.argv[1])
-rows = pd.DataFrame({"k": "a", "t": ["2004-01-01", "2024-01-01"], "v": [2.5, 4.5], "u": 1.5})
+times = ["2004-01-01", "2024-01-01"]
+rows = pd.DataFrame({"k": "a", "t": times, "v": [2.5, 4.5], "u": [1.5, 2.5]})
 found = predictor.predict(rows)
 print(found.status[0], found.window_end[0].year, *found.filter(like="v_").iloc[0])
 try:
