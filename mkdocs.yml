@@ -44,6 +44,7 @@ nav:
       - guides/tables.md
       - guides/regridding.md
       - guides/windows.md
+      - guides/events.md
       - guides/filtering.md
       - guides/normalizing.md
       - guides/rebalancing.md

@@ -80,15 +80,26 @@ class SequenceWindower(component.Component):
             `known_calendar_<name>`.
         targets: The features to forecast. Their values in the horizon become `future_<name>`.
         horizon: The number of consecutive rows after the history that the targets and the label
-            come from. It needs `targets` or `label`.
+            come from. For a label it may be a duration such as `"30d"`, which stands for the
+            sequence's rows in `(window_end, window_end + 30d]`. It needs `targets` or a label.
         lead: The number of rows that are skipped between the history and the horizon.
         label: The feature that is reduced to a label over the horizon, or else over the history.
-        label_reduce: How the label is reduced: `"last"`, `"any"` (an int64, 0 or 1), `"min"`,
-            `"max"`, `"sum"` or `"mean"`. Text allows only `"last"`.
+        end_is_event: Whether each sequence's last row is an event, as when machines run until they
+            fail. It stands in for a `label` that is 1 in that row and 0 in all others.
+        label_reduce: How the label is reduced: `"last"`, `"min"`, `"max"`, `"sum"` or `"mean"`. A
+            row whose label is not 0 is an *event*: `"any"` gives 1 if there is one, `"count"` their
+            number, and `"time_to_event"` the rows or seconds until the next, at most `horizon`.
+            Text allows only `"last"` and `"count"`.
         label_name: The name that the label is written under.
-        short: Whether to `"drop"` or `"pad"` a run that is too short. A run with one history row
-            and the whole horizon is padded on the left, with NaN, 0 or empty text, to one window.
-            Every window then has `window_mask`, which is 1 for real rows.
+        short: What to do where the history is too short. `"drop"` gives no window. `"pad"` gives a
+            run that is too short one window, and `"prefixes"` gives one at every row. Those are
+            padded on the left, with NaN, 0 or empty text, and every window then has `window_mask`,
+            which is 1 for real rows.
+        min_length: With `short="prefixes"`, the fewest real rows that a history may have.
+        lookback: A distance, as for `max_gap`. A history row that lies more than this before the
+            last one becomes padding.
+        time_deltas: Whether to add `time_delta`, the time since the run's previous row, in seconds
+            for text times. It is 0 for a run's first row, and in padding.
         ties: What to do with rows of equal key and order, which by default are an `"error"`.
             `"dedupe"` merges those that are equal in every feature. `"latest"` also lets a row of a
             newer span or version replace the others. `"keep"` keeps all, ordered by a hash of their
@@ -101,6 +112,8 @@ class SequenceWindower(component.Component):
             `{"eval": "-14d"}` to count back from the newest row. `train` lies before the first.
         split_by_sequence: Weights by which whole sequences are dealt out to new splits instead,
             such as `{"train": 4, "eval": 1}`.
+        split_last: How many of each sequence's last windows go to each new split instead, such as
+            `{"eval": 1, "test": 1}`. `train` gets those before them.
         split_each_sequence: Whether a boundary such as `"-14d"` counts back from each sequence's
             own newest row.
         shuffle: Whether to mix the windows across all shards, which costs a second shuffle. Within
@@ -137,17 +150,22 @@ class SequenceWindower(component.Component):
         known_future: str | Sequence[str] | RuntimeParameter | None = (),
         calendar: CalendarPart | Sequence[CalendarPart] | RuntimeParameter | None = (),
         targets: str | Sequence[str] | RuntimeParameter | None = (),
-        horizon: int | RuntimeParameter = 0,
+        horizon: int | str | RuntimeParameter = 0,
         lead: int | RuntimeParameter = 0,
         label: str | RuntimeParameter | None = None,
+        end_is_event: bool | RuntimeParameter = False,
         label_reduce: LabelReduce | RuntimeParameter = "last",
         label_name: str | RuntimeParameter = "label",
         short: Short | RuntimeParameter = "drop",
+        min_length: int | RuntimeParameter = 1,
+        lookback: float | str | RuntimeParameter | None = None,
+        time_deltas: bool | RuntimeParameter = False,
         ties: Ties | RuntimeParameter = "error",
         missing: Missing | RuntimeParameter = "keep",
         missing_targets: MissingTargets | RuntimeParameter = "drop",
         split_at: Mapping[str, float | str | datetime.date | RuntimeParameter] | None = None,
         split_by_sequence: Mapping[str, int] | None = None,
+        split_last: Mapping[str, int | RuntimeParameter] | None = None,
         split_each_sequence: bool | RuntimeParameter = False,
         shuffle: bool | RuntimeParameter = False,
         max_window_values: int | RuntimeParameter = 10_000_000,

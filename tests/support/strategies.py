@@ -83,7 +83,9 @@ def window_options(draw):
     if draw(st.booleans()):
         o["label"] = draw(one_of("xn"))
         o["label_reduce"] = draw(one_of(["last", *reference.REDUCERS]))
-    if o["horizon"] and ("label" not in o or draw(st.booleans())):
+    # Targets need the whole horizon. `events.py` has the labels that an event settles before that.
+    may_settle = o.get("label_reduce") in ("any", "max")
+    if o["horizon"] and ("label" not in o or may_settle or draw(st.booleans())):
         o["targets"] = draw(one_of([["x"], ["n"], ["x", "n"]]))
     if "label" in o or "targets" in o:
         o["missing_targets"] = draw(one_of(["drop", "keep"]))

@@ -5,7 +5,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any, Protocol, TypeVar, cast
 
-from tfx_sequences._src.errors import OptionError, unknown
+from tfx_sequences._src.errors import OptionError, listed, unknown
+from tfx_sequences._src.options.base import ComponentOptions
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -21,8 +22,14 @@ class RuntimeParameter(Protocol):
     default: Any
 
 
-def explains_wrong_calls(subject: str) -> Callable[[Function], Function]:
-    """Makes an unknown or a missing keyword an `OptionError`, with a hint at what was meant."""
+def explains_wrong_calls(
+    subject: str, fuller: type[ComponentOptions] | None = None
+) -> Callable[[Function], Function]:
+    """Makes an unknown or a missing keyword an `OptionError`, with a hint at what was meant.
+
+    Args:
+        fuller: The options of a component that does the same work, and can do more.
+    """
 
     def decorate(function: Function) -> Function:
         parameters = inspect.signature(function).parameters
@@ -37,6 +44,11 @@ def explains_wrong_calls(subject: str) -> Callable[[Function], Function]:
         @functools.wraps(function)
         def checked(*arguments: Any, **keywords: Any) -> Any:
             for name in keywords:
+                if name not in known and fuller and name in fuller.model_fields:
+                    raise OptionError(
+                        f"{subject}: there is no option {name!r} for a stream. Use "
+                        f"{fuller.SUBJECT}, which has it, or one of: {listed(known)}."
+                    )
                 if name not in known:
                     raise OptionError(f"{subject}: {unknown('option', name, known)}")
             missing = [name for name in required if name not in keywords]

@@ -59,6 +59,14 @@ def _gap(value: Any) -> Any:
     return value if value in (None, NO_GAPS) else _distance(value)
 
 
+def _horizon(value: Any) -> Any:
+    if duration(value):
+        return value
+    if (rows := number(value)) is None or rows % 1 or not 0 <= rows < 2**62:
+        raise ValueError('should be a whole number of rows, or a duration such as "30d"')
+    return int(rows)
+
+
 def is_relative(boundary: Any) -> bool:
     """Whether a boundary counts back from the newest row, as `"-14d"` and `"-100"` do."""
     return isinstance(boundary, str) and boundary.startswith("-")
@@ -89,4 +97,5 @@ def _zone(name: str) -> str:
 Zone = Annotated[str, AfterValidator(_zone)]
 Distance = Annotated[Any, PlainValidator(_distance)]
 Gap = Annotated[Any, PlainValidator(_gap)]
+Horizon = Annotated[Any, PlainValidator(_horizon)]
 Boundary = Annotated[Any, PlainValidator(_boundary)]

@@ -19,18 +19,29 @@ from tfx_sequences._src.options.base import (
     Positive,
     SplitName,
 )
-from tfx_sequences._src.options.times import NO_GAPS, Boundary, Gap, Zone, duration, is_relative
+from tfx_sequences._src.options.times import (
+    NO_GAPS,
+    Boundary,
+    Distance,
+    Gap,
+    Horizon,
+    Zone,
+    duration,
+    is_relative,
+)
 
-START, END, MASK = "window_start", "window_end", "window_mask"
+START, END, MASK, TIME_DELTA = "window_start", "window_end", "window_mask", "time_delta"
 FUTURE, KNOWN, CALENDAR = "future_", "known_", "calendar_"
 
 Align = Literal["start", "end", "clock"]
 CalendarPart = Literal["hour", "day_of_week", "day_of_month", "day_of_year", "month"]
-LabelReduce = Literal["last", "any", "min", "max", "sum", "mean"]
-Short = Literal["drop", "pad"]
+LabelReduce = Literal["last", "any", "min", "max", "sum", "mean", "count", "time_to_event"]
+Short = Literal["drop", "pad", "prefixes"]
+StreamShort = Literal["drop", "prefixes"]
 Ties = Literal["error", "dedupe", "latest", "keep"]
 Missing = Literal["keep", "ffill", "drop", "error"]
 MissingTargets = Literal["drop", "keep", "error"]
+NEEDS_ROWS = ("last", "min", "max", "mean")  # The other ways to reduce a label can do with none.
 
 
 class WindowFeature(NamedTuple):
@@ -42,28 +53,54 @@ class WindowFeature(NamedTuple):
     future_of: str | None = None
 
 
-class StrideOptions(Options):
+class HistoryOptions(Options):
     """The options that select a window's history rows."""
 
     length: Positive
     shift: Positive = 1
     dilation: Positive = 1
+    short: Short = "drop"
+    min_length: Positive = 1
+    lookback: Distance | None = None
+    time_deltas: bool = False
+
+    @model_validator(mode="after")
+    def _has_room_for_min_length(self) -> "HistoryOptions":
+        self._only_with(self.short == "prefixes", 'short="prefixes"', "min_length")
+        if self.min_length > self.length:
+            raise OptionError(f"min_length={self.min_length} is above length={self.length}.")
+        return self
+
+    @property
+    def has_padding(self) -> bool:
+        """Whether a history row can be padding, so that windows have a mask."""
+        return self.short != "drop" or self.lookback is not None
 
 
-def _no_duration(gap: object) -> object:
-    if duration(gap) or isinstance(gap, datetime.timedelta):
+def _no_duration(value: object) -> object:
+    if duration(value) or isinstance(value, datetime.timedelta):
         raise ValueError(
             "a duration needs a calendar, which cannot run inside a graph. Pass a number in the "
             "unit of time, such as seconds, or use SequenceWindower"
         )
-    return None if gap == NO_GAPS else gap
+    return None if value == NO_GAPS else value
 
 
-class DatasetWindowOptions(StrideOptions):
+def _only_rows(horizon: object) -> object:
+    if duration(horizon):
+        raise ValueError(
+            "a stream makes no label, so its horizon counts rows. Use SequenceWindower"
+        )
+    return horizon
+
+
+class DatasetWindowOptions(HistoryOptions):
     """The options of `data.window`, apart from its `key` and `time` functions."""
 
+    short: StreamShort = "drop"
+    lookback: Annotated[Distance | None, BeforeValidator(_no_duration)] = None
     max_gap: Annotated[Gap, BeforeValidator(_no_duration)] = None
-    horizon: Count = 0
+    horizon: Annotated[Count, BeforeValidator(_only_rows)] = 0
     lead: Count = 0
     interleaved: bool = False
     max_keys: Positive = 100_000
@@ -79,11 +116,11 @@ class DatasetWindowOptions(StrideOptions):
         for name, function in (("key", key), ("time", time)):
             if function is not None and not callable(function):
                 raise OptionError(f"{name} should be a function of an element, not {function!r}.")
-        self._only_with(time, "time", "max_gap")
+        self._only_with(time, "time", "max_gap", "lookback", "time_deltas")
         self._only_with(key, "key", "interleaved")
 
 
-class WindowOptions(StrideOptions, ComponentOptions):
+class WindowOptions(HistoryOptions, ComponentOptions):
     SUBJECT = "SequenceWindower"
 
     order_by: Names
@@ -97,17 +134,18 @@ class WindowOptions(StrideOptions, ComponentOptions):
     known_future: Names = ()
     calendar: Annotated[tuple[CalendarPart, ...], ONE_OR_MANY, DISTINCT] = ()
     targets: Names = ()
-    horizon: Count = 0
+    horizon: Horizon = 0
     lead: Count = 0
     label: Name | None = None
+    end_is_event: bool = False
     label_reduce: LabelReduce = "last"
     label_name: Name = "label"
-    short: Short = "drop"
     ties: Ties = "error"
     missing: Missing = "keep"
     missing_targets: MissingTargets = "drop"
     split_at: dict[SplitName, Boundary] | None = None
     split_by_sequence: dict[SplitName, Positive] | None = None
+    split_last: dict[SplitName, Positive] | None = None
     split_each_sequence: bool = False
     shuffle: bool = False
     max_window_values: Positive = 10_000_000
@@ -117,28 +155,73 @@ class WindowOptions(StrideOptions, ComponentOptions):
     def _consistent(self) -> "WindowOptions":
         if not self.order_by:
             raise OptionError("order_by should name at least one feature.")
-        if self.split_at == {} or self.split_by_sequence == {}:
-            raise OptionError("split_at and split_by_sequence should name at least one split.")
-        if self.split_at and self.split_by_sequence:
-            raise OptionError("pass split_at or split_by_sequence, not both.")
-        if "train" in (self.split_at or {}):
-            raise OptionError("split_at cannot name 'train', which lies before the first boundary.")
+        self._check_splits()
+        self._check_horizon()
         if self.align == "clock" and self.max_gap in (None, NO_GAPS):
             raise OptionError('align="clock" needs max_gap, the step that the clock counts in.')
-        self._only_with(
-            self.targets or self.label, "targets or label", "horizon", "missing_targets"
-        )
-        self._only_with(self.horizon, "a horizon", "targets", "lead", "known_future")
         if both := {*self.targets, self.label}.intersection(self.known_future):
             raise OptionError(
                 f"{min(map(repr, both))} is in known_future and is also a target or the label, "
                 "so the model would be shown what it must predict. Leave it out of known_future."
             )
-        self._only_with(self.label, "label", "label_reduce", "label_name")
-        self._only_with(self.sequence_key, "sequence_key", "split_by_sequence")
-        self._only_with(self._counts_back, 'a split_at such as "-14d"', "split_each_sequence")
+        self._only_with(self.has_label, "label or end_is_event", "label_reduce", "label_name")
         self.check_names(())
         return self
+
+    def _check_splits(self) -> None:
+        ways = ("split_at", "split_by_sequence", "split_last")
+        given = [name for name in ways if getattr(self, name) is not None]
+        if len(given) > 1:
+            raise OptionError(f"pass {given[0]} or {given[1]}, not both.")
+        if given and not getattr(self, given[0]):
+            raise OptionError(f"{given[0]} should name at least one split.")
+        if "train" in (self.split_at or self.split_last or {}):
+            raise OptionError(f"{given[0]} cannot name 'train', which lies before the others.")
+        self._only_with(self.sequence_key, "sequence_key", "split_by_sequence")
+        self._only_with(self._counts_back, 'a split_at such as "-14d"', "split_each_sequence")
+
+    def _check_horizon(self) -> None:
+        predicts = self.targets or self.has_label
+        self._only_with(predicts, "targets or label", "horizon", "missing_targets")
+        rows = "a horizon in rows" if self.horizon else "a horizon"
+        self._only_with(self.horizon_rows, rows, "targets", "lead", "known_future")
+        if self.label_reduce == "time_to_event" and (self.lead or not self.horizon):
+            raise OptionError(
+                'label_reduce="time_to_event" needs a horizon, which is the most that the label '
+                "can be, and no lead."
+            )
+        if not self.end_is_event:
+            return
+        if self.label:
+            raise OptionError("end_is_event stands in for label, so pass only one of them.")
+        if not self.horizon or self.label_reduce in ("last", "min", "mean"):
+            raise OptionError(
+                'end_is_event needs a horizon, and label_reduce="any" for whether the sequence '
+                'ends within it, or label_reduce="time_to_event" for when it ends.'
+            )
+        if self.targets or self.known_future:
+            raise OptionError(
+                "end_is_event cannot go with targets or known_future, which have no values after "
+                "a sequence's end. The windows just before each event would be lost."
+            )
+
+    @property
+    def has_label(self) -> bool:
+        return bool(self.label) or self.end_is_event
+
+    @property
+    def horizon_is_duration(self) -> bool:
+        return isinstance(self.horizon, str)
+
+    @property
+    def horizon_rows(self) -> int:
+        """The number of rows in the horizon. A duration has no fixed number, and gives 0."""
+        return 0 if self.horizon_is_duration else self.horizon
+
+    @property
+    def may_cross_gaps(self) -> bool:
+        """Whether the options say what a long step means, so that one is no surprise."""
+        return self.max_gap is not None or self.time_deltas or self.lookback is not None
 
     @property
     def _counts_back(self) -> bool:
@@ -165,11 +248,16 @@ class WindowOptions(StrideOptions, ComponentOptions):
                 'with history, short="pad" would write a window for a run that a later span goes '
                 'on with. Pass short="drop", or pass all spans as examples.'
             )
-        if self.max_windows:
-            raise OptionError(
-                "with history, max_windows cannot know which windows will be the newest. Leave it "
-                "out, or pass all spans as examples."
-            )
+        for option, unknown in (
+            ("max_windows", "which windows will be the newest"),
+            ("split_last", "which windows will be the newest"),
+            ("end_is_event", "whether a sequence goes on in a later span"),
+        ):
+            if getattr(self, option):
+                raise OptionError(
+                    f"with history, {option} cannot know {unknown}. Leave it out, or pass all "
+                    "spans as examples."
+                )
         if self._counts_back:
             raise OptionError(
                 f"with history, split_at={self.split_at!r} would count back from another row in "
@@ -198,9 +286,10 @@ class WindowOptions(StrideOptions, ComponentOptions):
             *(feature(name, "features", "history") for name in self.features_among(present)),
             *(feature(KNOWN + name, "known_future", "known", name) for name in self.known_future),
             *(feature(name, "calendar", "history") for name in calendar),
-            *(feature(KNOWN + n, "calendar", "known", n) for n in calendar if self.horizon),
+            *(feature(KNOWN + n, "calendar", "known", n) for n in calendar if self.horizon_rows),
+            *([feature(TIME_DELTA, "time_deltas", "history")] if self.time_deltas else []),
             *(feature(FUTURE + name, "targets", "answer", name) for name in self.targets),
-            *([feature(self.label_name, "label_name", "answer")] if self.label else []),
+            *([feature(self.label_name, "label_name", "answer")] if self.has_label else []),
             *(feature(name, "the window itself", "time") for name in (START, END)),
             feature(MASK, "the window itself", "history"),
         ]
@@ -235,11 +324,11 @@ class WindowOptions(StrideOptions, ComponentOptions):
     @property
     def known_calendar_features(self) -> list[str]:
         """The names of the calendar features over the horizon, if there is one."""
-        return [KNOWN + CALENDAR + part for part in self.calendar if self.horizon]
+        return [KNOWN + CALENDAR + part for part in self.calendar if self.horizon_rows]
 
     @property
     def output_splits(self) -> list[str] | None:
         """The names of the new splits, or None if the input's splits are kept."""
-        if self.split_at:
-            return ["train", *self.split_at]
+        if later := self.split_at or self.split_last:
+            return ["train", *later]
         return list(self.split_by_sequence) if self.split_by_sequence else None

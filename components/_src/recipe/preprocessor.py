@@ -115,7 +115,7 @@ class Preprocessor:
         cls, stored: StoredRecipe, transform: TransformGraph | None, raw: StoredRecipe | None = None
     ) -> "Preprocessor":
         windows, resampling = stored.window_options, stored.last(ResampleOptions.SUBJECT)
-        length, horizon = (windows.length, windows.horizon) if windows else (0, 0)
+        length, horizon = (windows.length, windows.horizon_rows) if windows else (0, 0)
         features = stored.features
         if transform:
             features = transform.features(features, length, horizon)

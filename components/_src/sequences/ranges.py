@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -111,13 +111,26 @@ class RangeBounds(NamedTuple):
         """Finds each row's range by a binary search for its key, and then for its time."""
         keys, times = table[KEY].numpy(), table[TIME].numpy()
         low, high = (np.searchsorted(self.keys, keys, side) for side in ("left", "right"))
-        rows = np.flatnonzero(low < high)
-        while len(rows):
-            middle = (low[rows] + high[rows]) // 2
-            is_later = times[rows] >= self.times[middle]
-            low[rows[is_later]], high[rows[~is_later]] = middle[is_later] + 1, middle[~is_later]
-            rows = rows[low[rows] < high[rows]]
-        return low
+        return search_between(self.times, times, low, high, "right")
+
+
+def search_between(
+    values: np.ndarray,
+    wanted: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+    side: Literal["left", "right"],
+) -> np.ndarray:
+    """Does what `np.searchsorted` does, but for each wanted value in its own `values[low:high]`."""
+    low, high = low.copy(), high.copy()
+    passes = np.less if side == "left" else np.less_equal
+    rows = np.flatnonzero(low < high)
+    while len(rows):
+        middle = (low[rows] + high[rows]) // 2
+        is_later = passes(values[middle], wanted[rows])
+        low[rows[is_later]], high[rows[~is_later]] = middle[is_later] + 1, middle[~is_later]
+        rows = rows[low[rows] < high[rows]]
+    return low
 
 
 def sorted_by(table: Table, names: Sequence[str]) -> Table:

@@ -163,6 +163,9 @@ class Windower:
             "missing": "drop" if o.missing == "error" else o.missing,
             "targets": (),
             "label": None,
+            "end_is_event": False,
+            "label_reduce": "last",
+            "horizon": o.horizon_rows,
             "shift": 1,
             "align": "end",
         }
@@ -239,8 +242,8 @@ class _HistoryFinder:
         self.sequence = np.cumsum(breaks == Break.KEY) - 1
         self.extended = extend_runs(table, breaks, plan, timing)
         self.windows = Windows(self.extended.table, self.extended.breaks, Neighbors(), plan)
-        self.ends = self.extended.places + plan.shape.ahead
-        self.rows_in_run = self.windows.position[self.extended.places] + 1
+        self.places = self.extended.places
+        self.rows_in_run = self.windows.position[self.places] + 1
         self.rows_needed = plan.shape.shortest_run - plan.shape.ahead
 
     def histories(self, newest: np.ndarray, all_windows: bool) -> Histories:
@@ -262,18 +265,18 @@ class _HistoryFinder:
         problems = statuses.all_ok(len(newest))
         problems[troubled] = [self._problem(row) for row in newest[troubled]]
         waits = lacks_horizon & (self.rows_in_run[newest] >= self.rows_needed)
-        ahead = self.windows.future_rows(self.ends[chosen])
+        ahead = self.windows.future_rows(self.places[chosen])
         horizon = self.extended.table[TIME].numpy()[ahead]
         return Histories(
             keys=self.table.select(self.options.sequence_key).take(self.starts),
             faults=statuses.all_ok(len(newest)),
             problems=problems,
             waiting=np.where(waits & ~self._lacks_past(newest), newest, -1),
-            windows=self.windows.assemble(self.ends[chosen]) if len(chosen) else Table(0, {}),
+            windows=self.windows.assemble(self.places[chosen]) if len(chosen) else Table(0, {}),
             sequence=self.sequence[chosen],
             is_newest=is_newest[chosen],
             row=chosen,
-            status=self.timing.statuses(self.windows, self.ends[chosen]),
+            status=self.timing.statuses(self.windows, self.places[chosen]),
             times=self.table[TIME].numpy(),
             clock=self.plan.clock,
             horizon=np.ma.masked_array(horizon, ~self.extended.has_time[ahead]),
@@ -285,19 +288,20 @@ class _HistoryFinder:
         for name in names:
             if not has_any(self.table, [name]).all():
                 has_value = has_any(self.extended.table, [name])
-                is_last = has_value[self.extended.places[rows]]
-                dead[name] = ~(is_last | self.windows.cover(has_value, self.ends[rows]))
+                is_last = has_value[self.places[rows]]
+                dead[name] = ~(is_last | self.windows.cover(has_value, self.places[rows]))
         return statuses.naming("missing values, filled from before the history", dead, len(rows))
 
     def _usable(self, rows: np.ndarray) -> np.ndarray:
         usable = (self.rows_in_run[rows] >= self.rows_needed) & self._has_horizon(rows)
+        usable &= self.windows.real_rows(self.places[rows]) >= self.options.min_length
         if usable.any():
-            usable[usable] = self.windows.complete(self.ends[rows[usable]], Counters())
+            usable[usable] = self.windows.complete(self.places[rows[usable]], Counters())
         if _BLOCKED in self.table.columns:
             usable &= self.table[_BLOCKED].filled(1, "text").is_missing()[rows]
         if SKIPS in self.table.columns:
             skips = self.extended.table[SKIPS].filled(1, "int").numpy()
-            usable &= ~self.windows.cover(skips, self.ends[rows], ahead=True)
+            usable &= ~self.windows.cover(skips, self.places[rows], ahead=True)
         return usable & ~self._lacks_integers(rows)
 
     def _lacks_integers(self, rows: np.ndarray) -> np.ndarray:
@@ -305,15 +309,16 @@ class _HistoryFinder:
         lacking = np.zeros(len(rows), bool)
         if self.integers and self.options.missing != "drop":
             whole = self.rows_in_run[rows] >= self.rows_needed
-            unfilled = self.windows.unfilled(self.ends[rows[whole]], self.integers)
+            unfilled = self.windows.unfilled(self.places[rows[whole]], self.integers)
             lacking[whole] = unfilled.any(axis=1)
         return lacking
 
     def _has_horizon(self, rows: np.ndarray) -> np.ndarray:
+        ends = self.places[rows] + self.plan.shape.ahead
         if self.options.known_future:
-            return self.extended.is_given[self.ends[rows]]
+            return self.extended.is_given[ends]
         if self.options.known_calendar_features:
-            return self.extended.has_time[self.ends[rows]]
+            return self.extended.has_time[ends]
         return np.ones(len(rows), bool)
 
     def _known_missing(self, rows: np.ndarray) -> np.ndarray:
@@ -322,7 +327,7 @@ class _HistoryFinder:
         lacking = np.zeros((len(rows), len(names)), bool)
         for place, name in enumerate(names):
             missing = missing_values(table[name], self.plan.schema[name]).any(axis=1)
-            lacking[:, place] = missing[self.windows.future_rows(self.ends[rows])].any(axis=1)
+            lacking[:, place] = missing[self.windows.future_rows(self.places[rows])].any(axis=1)
         return lacking
 
     @functools.cached_property
@@ -338,7 +343,7 @@ class _HistoryFinder:
 
     def _why_no_horizon(self, row: int) -> str:
         """Explains why a run ends too soon after this history."""
-        in_run = self.windows.run_length[self.extended.places[row]] - self.plan.shape.ahead
+        in_run = self.windows.run_length[self.places[row]] - self.plan.shape.ahead
         following = in_run - self.rows_in_run[row]
         if (last := row + following) + 1 < self.stops[self.sequence[row]]:
             before, after = (
@@ -363,6 +368,8 @@ class _HistoryFinder:
             after_gap = row - found >= self.starts[self.sequence[row]]
             where = " since the last gap" if after_gap else ""
             return f"too few rows{where}: {found} of {self.rows_needed}"
+        if (found := self.windows.real_rows(self.places[rows])[0]) < o.min_length:
+            return f"too few rows within the lookback: {found} of {o.min_length}"
         if not self._has_horizon(rows)[0] and not o.known_future:
             return "the rows have no regular step, so the calendar needs rows for the horizon"
         if self._lacks_past(rows)[0]:
@@ -376,7 +383,7 @@ class _HistoryFinder:
             fault = f"known_future values are missing: {names}, in the {ahead} rows ahead"
             return fault if self._has_horizon(rows)[0] else f"{fault}. {self._why_no_horizon(row)}"
         counters = Counters()
-        if self.windows.complete(self.ends[rows], counters)[0]:
-            unfilled = self.windows.unfilled(self.ends[rows], self.integers)[0]
+        if self.windows.complete(self.places[rows], counters)[0]:
+            unfilled = self.windows.unfilled(self.places[rows], self.integers)[0]
             return f"missing values: {listed(np.array(self.integers, object)[unfilled])}"
         return f"missing values: {listed(counters.counts_under('missing'))}"

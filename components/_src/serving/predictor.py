@@ -127,7 +127,7 @@ class ServedModel:
         lines = lines_of_windows(
             histories, result, None if max_age is None else of_age, all_windows
         )
-        targets = self._targets(o.horizon, table)
+        targets = self._targets(o.horizon_rows, table)
         return dataclasses.replace(lines, targets=targets, classes=self._recipe.classes)
 
     def _for_each_row(self, given: Table, now: Any) -> PredictionLines:

@@ -50,16 +50,16 @@ class TrainedTiming:
         self.grid = grid or self._step
         self.step_size = int(size_of(self._step)) if self.closures else 0
 
-    def statuses(self, windows: Windows, ends: np.ndarray) -> np.ndarray:
+    def statuses(self, windows: Windows, last: np.ndarray) -> np.ndarray:
         """Returns a status for each window, which says how its timing differs from training's."""
         o, clock, times = self._options, windows.plan.clock, windows.table[TIME].numpy()
-        status = statuses.of_steps(windows.typical_steps(ends), self._typical, clock)
-        if self._step and o.max_gap is None:
+        status = statuses.of_steps(windows.typical_steps(last), self._typical, clock)
+        if self._step and not o.may_cross_gaps:
             is_gap = np.diff(times, prepend=times[0]) >= size_of(self._step) * statuses.OTHER_STEP
-            status[windows.cover(is_gap, ends) & (status == OK)] = _CROSSES
+            status[windows.cover(is_gap, last) & (status == OK)] = _CROSSES
         if self.closures and {"hour", "day_of_week"} & set(o.calendar):
             is_closed = self.closures.hold(times)
-            closed = windows.cover(is_closed, ends) | is_closed[ends - windows.shape.ahead]
+            closed = windows.cover(is_closed, last) | is_closed[last]
             status = statuses.joined(status, statuses.where(closed, _CLOSED))
         return status
 

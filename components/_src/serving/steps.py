@@ -112,7 +112,7 @@ class RecipeSteps:
     def _regridded(self, table: Table, step: Step, all_windows: bool, now: Any) -> Table:
         reach = None
         if self.windower and step is self._on_rows[-1][0] and not all_windows:
-            reach = shape_of(self.windower.options).span  # The newest window needs no more steps.
+            reach = shape_of(self.windower.options).reach + 1  # The newest window needs no more.
         if now is not None:
             time, zone = step.options["order_by"][0], step.options.get("timezone")
             now = moment(now, Clock(time, table[time].kind, 0, 0), zone)

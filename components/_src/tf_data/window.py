@@ -6,14 +6,22 @@ holds, cuts the windows that end in the new rows, and keeps the rows that later 
 
 from __future__ import annotations
 
+import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tfx_sequences._src.errors import DataError, prefixed
+from tfx_sequences._src.errors import DataError, listed, prefixed
 from tfx_sequences._src.options.signatures import explains_wrong_calls
-from tfx_sequences._src.options.window import DatasetWindowOptions
+from tfx_sequences._src.options.window import (
+    MASK,
+    TIME_DELTA,
+    DatasetWindowOptions,
+    StreamShort,
+    WindowOptions,
+)
 from tfx_sequences._src.tf_data import batching
 from tfx_sequences._src.tf_ops.graph import asserted, first_where, warned, without_autograph
 from tfx_sequences._src.tf_ops.window import (
@@ -38,7 +46,7 @@ _ONLY_GAPS = "window: every step is a gap. max_gap is in the unit of time, whose
 
 
 @without_autograph
-@explains_wrong_calls("window")
+@explains_wrong_calls("window", fuller=WindowOptions)
 def window(
     dataset: tf.data.Dataset,
     length: int,
@@ -50,6 +58,10 @@ def window(
     dilation: int = 1,
     horizon: int = 0,
     lead: int = 0,
+    short: StreamShort = "drop",
+    min_length: int = 1,
+    lookback: float | None = None,
+    time_deltas: bool = False,
     interleaved: bool = False,
     max_keys: int = 100_000,
     read_ahead: int | None = None,
@@ -58,8 +70,9 @@ def window(
 
     No window spans a change of `key(element)` or a gap, and the shift starts afresh after each.
     Elements that differ in shape give ragged windows, and sparse ones give sparse windows.
-    `length`, `shift`, `dilation` and `lead` are the options of
-    [`SequenceWindower`][tfx_sequences.SequenceWindower].
+    The options that are not explained here are those of
+    [`SequenceWindower`][tfx_sequences.SequenceWindower]. Labels, categories and splits need that
+    component.
 
     Args:
         dataset: The rows, already in order. Nothing is sorted.
@@ -67,6 +80,10 @@ def window(
         time: Returns a number. It is an error if that does not rise within a sequence.
         max_gap: A longer step in `time` is a gap. It is a number in the same unit.
         horizon: The number of future rows. Above 0, each window is a pair `(history, future)`.
+        short: `"prefixes"` gives a window at every row, padded on the left. The elements must then
+            be dicts of dense tensors, as for `lookback` and `time_deltas`. The history gains the
+            key `window_mask` or `time_delta`.
+        lookback: A history row more than this before the last one, in `time`, becomes padding.
         interleaved: Allows the sequences' rows to be mixed. The newest rows of each are held.
         max_keys: With `interleaved`, more distinct keys are an error.
         read_ahead: The most elements that a window waits for. Pass 1 for a live stream. The
@@ -89,6 +106,7 @@ def window(
                 "the elements have an unknown rank. Give them one, with from_generator's "
                 "output_signature or with tf.ensure_shape."
             )
+        _check_added_features(spec, options)
         windows_per_row = -(-(options.length + options.horizon) // options.shift)
         size = batching.block_size(spec, windows_per_row)
         size = min(size, options.read_ahead or size)
@@ -104,7 +122,7 @@ def window(
         specs = (spec, spec) if options.horizon else spec
         windows = batching.mapped(windows, lambda one: tf.nest.map_structure(_unpack, one, specs))
 
-    if key or options.max_gap:
+    if key or options.max_gap or (options.lookback and options.min_length > 1):
         return windows
     rows = batching.cardinality(dataset)
     return batching.with_cardinality(windows, rows if rows < 0 else scan.shape.count(rows))
@@ -114,6 +132,20 @@ def _one_number(time: Any) -> tf.Tensor:
     """Unwraps a list of one number, which is how an example's feature holds a time."""
     time = tf.convert_to_tensor(time)
     return tf.reshape(time, []) if time.shape.num_elements() in (1, None) else time
+
+
+def _check_added_features(spec: Any, options: DatasetWindowOptions) -> None:
+    """Refuses elements that cannot be padded, or that have no room for a mask or a time delta."""
+    added = [MASK] * options.has_padding + [TIME_DELTA] * options.time_deltas
+    if not added:
+        return
+    if not isinstance(spec, dict) or (options.has_padding and not batching.is_uniform(spec)):
+        raise DataError(
+            f"to add {listed(added)}, the elements must be dicts, and to be padded their tensors "
+            "must have fixed shapes. Map them to such dicts first."
+        )
+    if taken := spec.keys() & added:
+        raise DataError(f"the elements have {listed(taken)} already. Rename it.")
 
 
 def _check_results(keys: Any, spec: tf.TensorSpec) -> None:
@@ -176,11 +208,9 @@ class _WindowScan:
     ) -> None:
         self._options = options
         self._has_key, self._has_time = has_key, has_time
-        self.shape = WindowShape(
-            options.length, options.shift, options.dilation, options.lead, options.horizon
-        )
+        self.shape = WindowShape.of(options, options.lead, options.horizon)
         # At least one row of each sequence is held, since it carries the position in the run.
-        self._held = max(self.shape.span - 1, 1)
+        self._held = max(self.shape.reach, 1)
         self._no_elements, (self._no_keys, self._no_times) = batching.empty_block(spec)
 
     def start(self) -> tuple[_RowBlock, Any]:
@@ -198,7 +228,7 @@ class _WindowScan:
 
     def _gaps(self, begins: tf.Tensor, time: tf.Tensor) -> tf.Tensor:
         """Whether a gap lies before each row. It fails if the times are out of order."""
-        wide = tf.cast(time, tf.int64 if time.dtype.is_integer else tf.float64)
+        wide = _wide(time)
         earlier, later, max_gap = wide[:-1], wide[1:], self._options.max_gap
         if not max_gap:
             gaps = tf.zeros_like(begins[1:])
@@ -220,17 +250,55 @@ class _WindowScan:
         return tf.concat([[False], gaps], axis=0)
 
     def _windows(
-        self, elements: Any, order: tf.Tensor, position: tf.Tensor, held: tf.Tensor
+        self, rows: _RowBlock, order: tf.Tensor, position: tf.Tensor, held: tf.Tensor
     ) -> Any:
-        """Gathers the windows that end after the `held` elements. `order` sorts the elements."""
-        # With align="start" and no padding, a run's length does not matter.
+        """Gathers the windows that end after the `held` rows. `order` sorts the rows."""
+        # With align="start", and unless short="pad", a run's length does not matter.
         ends = tf.where(self.shape.is_end(position, position + 1) & (order >= held))[:, 0]
         if self._options.interleaved:
             ends = tf.gather(ends, tf.argsort(tf.gather(order, ends)))  # In order of arrival.
-        history = batching.take(elements, tf.gather(order, self.shape.history_rows(ends)))
+        places, time = self.shape.history_rows(ends), tf.gather(rows.time, order)
+        if self._options.has_padding:
+            real = self._is_real(places, ends - tf.gather(position, ends), time)
+            enough = tf.math.count_nonzero(real, axis=1) >= self.shape.min_length
+            ends, real = ends[enough], real[enough]
+            places = tf.maximum(places[enough], 0)
+        history = batching.take(rows.elements, tf.gather(order, places))
+        if self._options.has_padding:
+            history = tf.nest.map_structure(functools.partial(_padded, real), history)
+            history[MASK] = tf.cast(real, tf.int64)
+        if self._options.time_deltas:
+            steps = tf.pad(tf.cast(_wide(time)[1:] - _wide(time)[:-1], tf.float32), [[1, 0]])
+            deltas = tf.gather(tf.where(position > 0, steps, 0.0), places)
+            history[TIME_DELTA] = (
+                tf.where(real, deltas, 0.0) if self._options.has_padding else deltas
+            )
         if not self.shape.horizon:
             return history
-        return history, batching.take(elements, tf.gather(order, self.shape.future_rows(ends)))
+        return history, batching.take(rows.elements, tf.gather(order, self.shape.future_rows(ends)))
+
+    def _is_real(self, places: tf.Tensor, run_starts: tf.Tensor, time: tf.Tensor) -> tf.Tensor:
+        """Marks the `[windows, length]` history rows that lie in their run and in the lookback."""
+        real, lookback = places >= run_starts[:, None], self._options.lookback
+        if lookback is None:
+            return real
+        times = tf.gather(_wide(time), tf.maximum(places, 0))
+        if time.dtype.is_integer:
+            return real & ~is_integer_gap(times, times[:, -1:], lookback)
+        return real & (times >= _wide(tf.cast(times[:, -1:] - lookback, time.dtype)))
+
+
+def _wide(time: tf.Tensor) -> tf.Tensor:
+    return tf.cast(time, tf.int64 if time.dtype.is_integer else tf.float64)
+
+
+def _padded(real: tf.Tensor, part: tf.Tensor) -> tf.Tensor:
+    """Puts NaN, 0 or empty text into the `[windows, length]` rows that are not `real`."""
+    blank = (
+        tf.constant(math.nan, part.dtype) if part.dtype.is_floating else tf.zeros([], part.dtype)
+    )
+    by_row = tf.reshape(real, [-1, part.shape[1], *[1] * (part.shape.rank - 2)])
+    return tf.where(by_row, part, blank)
 
 
 def _joined(held: _RowBlock, elements: Any, sequence: Any, time: tf.Tensor) -> _RowBlock:
@@ -253,7 +321,7 @@ class _ConsecutiveScan(_WindowScan):
             begins &= indices >= first_new
             short_keys = self._warn_if_interleaved(short_keys, rows.sequence, begins, position)
         held = batching.take(rows._replace(position=position), indices[-self._held :])
-        return (held, short_keys), self._windows(rows.elements, indices, position, first_new)
+        return (held, short_keys), self._windows(rows, indices, position, first_new)
 
     def _warn_if_interleaved(
         self, short_keys: Any, key: Any, begins: tf.Tensor, position: tf.Tensor
@@ -294,7 +362,7 @@ class _InterleavedScan(_WindowScan):
 
         begins = batching.key_changes(tf.gather(rows.sequence, order))
         position = self._positions(begins, *batching.take((rows.time, rows.position), order))
-        windows = self._windows(rows.elements, order, position, first_new)
+        windows = self._windows(rows, order, position, first_new)
 
         is_last = tf.concat([begins[1:], [True]], axis=0)
         rows_after = positions_in_runs(is_last[::-1])[::-1]

@@ -1,4 +1,4 @@
-"""The rules of windowing: where a window ends, which rows it holds, and how its label is made.
+"""The rules of windowing: where a window ends, and which rows it holds.
 
 The rules that tf.data shares with the components take tensors and NumPy arrays alike.
 """
@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.options.window import HistoryOptions
 
 Array = Any  # A NumPy array or a tensor.
 
@@ -25,7 +25,10 @@ def _numpy_for(values: Array) -> Any:
 
 @dataclasses.dataclass(frozen=True)
 class WindowShape:
-    """Locates a window's rows relative to its *end*: its last row, horizon included."""
+    """Locates a window's rows relative to its *end*: its last row, horizon included.
+
+    A row's `position` counts from 0 at the first row of its run.
+    """
 
     length: int
     shift: int = 1
@@ -33,7 +36,16 @@ class WindowShape:
     lead: int = 0
     horizon: int = 0
     align: str = "start"
-    pad: bool = False
+    short: str = "drop"
+    min_length: int = 1
+    time_deltas: bool = False
+
+    @classmethod
+    def of(cls, o: HistoryOptions, lead: int, horizon: int, align: str = "start") -> "WindowShape":
+        """With align="clock" any row may end a window, since its time decides."""
+        shift, align = (1, "start") if align == "clock" else (o.shift, align)
+        padding = o.short, o.min_length
+        return cls(o.length, shift, o.dilation, lead, horizon, align, *padding, o.time_deltas)
 
     @property
     def ahead(self) -> int:
@@ -46,25 +58,50 @@ class WindowShape:
         return (self.length - 1) * self.dilation + 1 + self.ahead
 
     @property
+    def reach(self) -> int:
+        """How many rows before its end a window can depend on. A time delta needs one more."""
+        return self.span - 1 + self.time_deltas
+
+    @property
+    def first_end(self) -> int:
+        """The position at which the first window of a long run can end."""
+        rows = self.min_length if self.short == "prefixes" else self.length
+        return (rows - 1) * self.dilation + self.ahead
+
+    @property
     def shortest_run(self) -> int:
-        """The number of rows in the shortest run that gives a window."""
-        return 1 + self.ahead if self.pad else self.span
+        """The number of rows in the shortest run that gives a window with its whole horizon."""
+        return 1 + (self.ahead if self.short == "pad" else self.first_end)
 
     def is_end(self, position: Array, run_length: Array) -> Array:
-        """Whether a window ends at each row, given its position in its run and the run's length."""
-        start = position - (self.span - 1)
-        remaining = run_length - 1 - position
-        in_step = (start if self.align == "start" else remaining) % self.shift == 0
-        padded = (remaining == 0) & (start < 0) & (run_length >= self.shortest_run)
-        return ((start >= 0) & in_step) | padded
+        """Whether a window ends at each position, in a run of that length."""
+        return self.has_history(position, run_length) & self.is_in_step(position, run_length)
+
+    def has_history(self, position: Array, run_length: Array) -> Array:
+        """Whether there are enough rows before each end."""
+        enough = position >= self.first_end
+        if self.short != "pad":
+            return enough
+        return enough | ((position >= run_length - 1) & (position >= self.ahead))
+
+    def is_in_step(self, position: Array, run_length: Array) -> Array:
+        """Whether `shift` leads to each end. A run that is padded as a whole has no shift."""
+        in_step = self._from_both_sides(position, run_length)[0] % self.shift == 0
+        return in_step | (position < self.first_end)
+
+    def is_left_over(self, position: Array, run_length: Array) -> Array:
+        """Whether each end lies beyond the last step of `shift` that its run has room for."""
+        stepped, room = self._from_both_sides(position, run_length)
+        return room < -stepped % self.shift
+
+    def _from_both_sides(self, position: Array, run_length: Array) -> tuple[Array, Array]:
+        """Returns the distances to the run's outermost ends, first the one that `align` names."""
+        sides = position - self.first_end, run_length - 1 - position
+        return sides if self.align == "start" else sides[::-1]
 
     def count(self, run_length: int) -> int:
-        """Counts the unpadded windows in a run."""
-        return max((run_length - self.span) // self.shift + 1, 0)
-
-    def left_over(self, run_length: np.ndarray) -> np.ndarray:
-        """Counts the rows at one end of each run that the shift leaves without a window."""
-        return np.maximum(run_length - self.span, 0) % self.shift
+        """Counts the windows in a run, apart from one that short="pad" adds."""
+        return max((run_length - 1 - self.first_end) // self.shift + 1, 0)
 
     def history_rows(self, ends: Array) -> Array:
         """Returns the `[windows, length]` indices of the history rows, oldest first."""
@@ -112,28 +149,3 @@ def _spacing(values: Array, stored_as: str) -> Array:
     spacing = xp.nextafter(size, np.float32(math.inf)) - size
     # Near zero the true spacing is a denormal, which TensorFlow flushes to nothing.
     return xp.asarray(xp.maximum(spacing, np.float32(1e-30)), np.float64)
-
-
-def reduce_label(values: np.ndarray, real: np.ndarray, how: str) -> np.ndarray:
-    """Reduces `[windows, rows, k]` numbers over the rows that are `real`, which the last one is."""
-    if how == "any":
-        return (real & (values != 0)).any(axis=1).astype(np.int64)
-    if how in ("min", "max"):
-        values = np.where(real, values, values[:, -1:])
-        return values.min(axis=1) if how == "min" else values.max(axis=1)
-    with np.errstate(over="ignore", invalid="ignore"):
-        total = values.sum(axis=1, dtype=np.float64, where=real)
-        if how == "mean":
-            return (total / real.sum(axis=1)).astype(np.float32)
-        if values.dtype.kind == "i":
-            label = values.sum(axis=1, where=real)
-            beyond = np.abs(total - label) > 2.0**63  # Wrapping is off by 2^64.
-        else:
-            label = total.astype(np.float32)
-            beyond = np.isinf(label) & np.isfinite(total)
-    if beyond.any():
-        raise DataError(
-            f"the label sums to {total[beyond][0]}, which is beyond {label.dtype.name}. "
-            'Pass label_reduce="mean".'
-        )
-    return label

@@ -141,7 +141,9 @@ class FilterMapping(Operation[MapOptions]):
             if name in leaking:
                 roles[name] = FeatureRole("ignored")
             elif name in before:
-                rows = {"history": windows.length, "known": windows.horizon}.get(before[name].role)
+                rows = {"history": windows.length, "known": windows.horizon_rows}.get(
+                    before[name].role
+                )
                 if rows and width % rows:
                     roles[name] = FeatureRole("static")
             elif width == windows.length > 1:

@@ -98,7 +98,7 @@ class TaskOptions(Options):
 
     def check_windows(self, windows: WindowOptions) -> None:
         """Refuses windows that lack what the task needs."""
-        if not self.targets and not windows.label:
+        if not self.targets and not windows.has_label:
             kind = "classifier" if self.is_classifier else self.type
             raise OptionError(f"a {kind} needs windows.label, or a filter that adds a label.")
         for target in self.targets:

@@ -122,9 +122,7 @@ def _check_names(config: Config, columns: set[str]) -> None:
     _require(w.SUBJECT, [*w.input_columns(()), *w.label_columns], columns)
     if (normalize := config.normalize) and not config.filter:  # A filter may add features.
         names = [*normalize.features, normalize.reference, *normalize.batch_key]
-        written = [
-            f.name for f in w.features_written(columns) if f.name != MASK or w.short == "pad"
-        ]
+        written = [f.name for f in w.features_written(columns) if f.name != MASK or w.has_padding]
         _require(normalize.SUBJECT, names, written)
 
 
@@ -149,7 +147,7 @@ def _try_steps(
     windows, upstream = config.windows, run.downstream()
     lists = len([*windows.targets, *windows.known_future, *windows.calendar]) + 1
     if (
-        sum(map(len, run.blocks)) * (windows.length + windows.horizon) * lists
+        sum(map(len, run.blocks)) * (windows.length + windows.horizon_rows) * lists
         <= _MOST_WINDOW_VALUES
     ):
         run_in_memory(WindowCounting(windows, upstream=upstream), run.blocks).report(splits)

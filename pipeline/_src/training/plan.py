@@ -87,7 +87,7 @@ def _with_plain_label(recipe: StoredRecipe, task: TaskOptions) -> StoredRecipe:
                 f"are no longer classes. Leave {label.future_of!r} out of normalize.features."
             )
         return recipe  # Its `future_of` is what takes predictions back to real units.
-    horizon = recipe.window_options.horizon or 1
+    horizon = recipe.window_options.horizon_rows or 1
     if not task.is_classifier and (label.width or 0) % horizon == 0:
         return recipe
     features = {**recipe.features, task.label: label.model_copy(update={"future_of": None})}

@@ -180,3 +180,19 @@ def test_sparse_elements_give_sparse_windows():
 def test_a_mistake_is_an_error_that_names_the_cause(options, message):
     with pytest.raises(tfxs.Error, match=f"^window: .*{message}"):
         data.window(RANGE(3), 2, **options)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"label": "v"}, "no option 'label' for a stream. Use SequenceWindower"),
+        ({"split_last": {"eval": 1}}, "no option 'split_last' for a stream"),
+        ({"horizon": "30d"}, "its horizon counts rows. Use SequenceWindower"),
+        ({"lookback": "1h", "time": abs}, "a duration needs a calendar"),
+        ({"time_deltas": True}, "time_deltas=True has an effect only with time"),
+        ({"short": "prefixes"}, "to add 'window_mask', the elements must be dicts"),
+    ],
+)
+def test_what_a_stream_cannot_do_is_an_error_that_says_so(options, message):
+    with pytest.raises(tfxs.Error, match=message):
+        data.window(tf.data.Dataset.range(5), 2, **options)

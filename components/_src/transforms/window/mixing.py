@@ -30,10 +30,10 @@ _FEWEST_BUNDLED = 4096  # Windows. Fewer take little space, and would be mixed b
 
 
 class Chosen(NamedTuple):
-    """The windows that a range will write: their ends by split, and how many fill a shard."""
+    """The windows that a range will write: their last rows by split, and how many fill a shard."""
 
     windows: Windows
-    ends: dict[str, np.ndarray]
+    by_split: dict[str, np.ndarray]
     per_shard: int
     window_bytes: int
 
@@ -50,15 +50,15 @@ def _batches(chosen: Chosen) -> Iterator[tuple[str, Table, np.ndarray]]:
     """Yields each shard's split, its windows in a mixed order, and their draws."""
     windows = chosen.windows
     keys, times = windows.table[KEY].numpy(), windows.table[TIME].numpy().view(np.uint64)
-    for split, ends in chosen.ends.items():
-        places = windows.position[ends - windows.first]  # These tell tied rows apart.
-        draws = uniform(keys[ends] + scramble(times[ends]), places)
-        if _is_worth_bundling(chosen, len(ends)):
+    for split, last in chosen.by_split.items():
+        places = windows.position[last]  # These tell tied rows apart.
+        draws = uniform(keys[last] + scramble(times[last]), places)
+        if _is_worth_bundling(chosen, len(last)):
             order = _in_bundles(draws, max(_GZIP_SEES_BYTES // chosen.window_bytes, 2))
         else:
             order = np.argsort(draws)
-        for part in np.array_split(order, -(-len(ends) // chosen.per_shard)):
-            yield split, windows.assemble(ends[part]), draws[part]
+        for part in np.array_split(order, -(-len(last) // chosen.per_shard)):
+            yield split, windows.assemble(last[part]), draws[part]
 
 
 def _is_worth_bundling(chosen: Chosen, count: int) -> bool:
@@ -81,7 +81,7 @@ def _assemble(chosen: Chosen) -> Iterator[Block]:
 
 
 def _measure(chosen: Chosen) -> Iterator[tuple[Chosen, dict[str, float]]]:
-    yield chosen, {split: len(ends) / chosen.per_shard for split, ends in chosen.ends.items()}
+    yield chosen, {split: len(last) / chosen.per_shard for split, last in chosen.by_split.items()}
 
 
 def _count_shards(counters: Counters, by_range: list[dict[str, float]]) -> dict[str, int]:

@@ -1,7 +1,8 @@
 """What sorted ranges must know of each other, since a run can cross any number of them.
 
 Each range trims its blank rows and describes its two ends. `link` then tells each range how it
-continues its neighbours, and whose last rows, or *tails*, it needs.
+continues its neighbours, and whose last rows, or *tails*, it needs. If the horizon is a duration,
+it also needs the labels in the first rows, or *heads*, of later ranges.
 """
 
 import collections
@@ -16,6 +17,7 @@ from tfx_sequences._src.columnar.columns import Table
 from tfx_sequences._src.errors import check_limit
 from tfx_sequences._src.sequences.order import KEY, SPLIT, TIME
 from tfx_sequences._src.sequences.runs import (
+    AGE,
     ARRIVAL,
     Arrival,
     Break,
@@ -36,18 +38,19 @@ class RangeEdges:
     """The two ends of a sorted range.
 
     Attributes:
-        head, foot: The keys and times of its first and its last row.
+        first_row, last_row: The keys and times of its first and its last row.
         holds: What its tail has for later ranges to look back to.
         first_run, last_run: The number of rows in each.
         first_splits, last_splits: The splits that its first and its last key pass through.
         first_sequence_end: The time of its first sequence's last row in it.
+        deadline: The latest time that a duration as horizon reaches from its last key's rows.
         output_bytes: The estimated size of its windows.
     """
 
     index: int
     rows: int
-    head: Table
-    foot: Table
+    first_row: Table
+    last_row: Table
     holds: np.ndarray
     first_run: int
     last_run: int
@@ -56,6 +59,7 @@ class RangeEdges:
     first_sequence_end: Any
     first_splits: list[int]
     last_splits: list[int]
+    deadline: Any
     steps: StepCounts
     output_bytes: int
 
@@ -66,7 +70,8 @@ class RangeEdges:
         lengths = np.diff(runs, append=table.rows)
         sequences = np.flatnonzero(breaks >= Break.SPLIT)
         splits = table[SPLIT].numpy()[sequences]
-        steps = np.diff(table[TIME].numpy())[breaks[1:] < Break.SPLIT]
+        times = table[TIME].numpy()
+        steps = np.diff(times)[breaks[1:] < Break.SPLIT]
 
         spare = np.maximum(lengths - plan.shape.shortest_run, -1)
         windows = int((spare // plan.options.shift + 1).sum())
@@ -75,16 +80,17 @@ class RangeEdges:
         return cls(
             index=index,
             rows=table.rows,
-            head=places.take([0]),
-            foot=places.take([table.rows - 1]),
+            first_row=places.take([0]),
+            last_row=places.take([table.rows - 1]),
             holds=_holdings(tail, plan),
             first_run=int(lengths[0]),
             last_run=int(lengths[-1]),
             one_key=len(keys) == 1,
             one_sequence=len(sequences) == 1,
-            first_sequence_end=table[TIME].numpy()[np.append(sequences, table.rows)[1] - 1].item(),
+            first_sequence_end=times[np.append(sequences, table.rows)[1] - 1].item(),
             first_splits=splits[sequences < np.append(keys, table.rows)[1]].tolist(),
             last_splits=splits[sequences >= keys[-1]].tolist(),
+            deadline=plan.duration and plan.duration.after(times[keys[-1] :]).max(),
             steps=StepCounts.of(steps),
             output_bytes=windows * window_bytes(table, plan),
         )
@@ -94,8 +100,8 @@ def window_bytes(table: Table, plan: WindowPlan) -> int:
     """Estimates the memory that one window takes."""
     o = plan.options
     repeated = o.length * table.select(plan.features).nbytes
-    repeated += o.horizon * table.select([*o.targets, *o.known_future]).nbytes
-    repeated += (o.length + o.horizon) * len(o.calendar) * table[TIME].values.nbytes
+    repeated += o.horizon_rows * table.select([*o.targets, *o.known_future]).nbytes
+    repeated += (o.length + o.horizon_rows) * len(o.calendar) * table[TIME].values.nbytes
     return max((repeated + table.nbytes) // table.rows, 4 * plan.window_values, o.length) + 64
 
 
@@ -106,8 +112,12 @@ class Neighbors:
     Attributes:
         first_break: The kind of break before its first row.
         first_step: The times of the row before and of its first row, if they are of one sequence.
-        earlier: The end of the run that it continues. It is shuffled, and is no part of the plan.
-        sources, readers: The ranges whose tails it needs, and those that need its tail.
+        first_row: The number of rows in all earlier ranges.
+        earlier, later: The tails and the heads that it needs. They are shuffled, and are no part of
+            the plan.
+        sources: The ranges that those come from.
+        readers: The ranges that need its tail or its head.
+        key_goes_on: Whether its last key has rows after its own and those heads.
         rows_before, rows_after: The rows that its first and its last run have in other ranges.
         last_sequence_end: The newest time of its last sequence, if that continues after it.
         smallest_step, usual_step: Those of the whole data set.
@@ -115,9 +125,12 @@ class Neighbors:
 
     first_break: int = Break.KEY
     first_step: tuple[Any, Any] | None = None
+    first_row: int = 0
     earlier: Table | None = None
-    sources: Sequence[int] = ()
+    later: Table | None = None
+    sources: list[int] = dataclasses.field(default_factory=list)
     readers: list[int] = dataclasses.field(default_factory=list)
+    key_goes_on: bool = False
     rows_before: int = 0
     rows_after: int = 0
     last_sequence_end: Any = None
@@ -136,8 +149,9 @@ def link(ranges: Sequence[RangeEdges], plan: WindowPlan) -> dict[int, Neighbors]
     steps = [edges.steps for edges in ranges]
     run, splits = _RunSoFar(plan), ranges[0].last_splits
     for previous, edges in itertools.pairwise(ranges):
-        seam = Table.concat([previous.foot, edges.head])
+        seam = Table.concat([previous.last_row, edges.first_row])
         neighbors = Neighbors(int(find_breaks(seam, plan.sequences, plan.max_gap)[1]))
+        neighbors.first_row = by_range[-1].first_row + previous.rows
         by_range.append(neighbors)
         if neighbors.first_break < Break.SPLIT:
             before, after = neighbors.first_step = tuple(seam[TIME].values.to_pylist())
@@ -153,7 +167,7 @@ def link(ranges: Sequence[RangeEdges], plan: WindowPlan) -> dict[int, Neighbors]
             splits = []
         for split in edges.first_splits:
             if split in splits and split != splits[-1]:
-                raise overlap(edges.head, 0, [split, splits[-1]], plan.sequences)
+                raise overlap(edges.first_row, 0, [split, splits[-1]], plan.sequences)
             splits = [*splits, split]
         splits = splits if edges.one_key else edges.last_splits
 
@@ -165,6 +179,8 @@ def link(ranges: Sequence[RangeEdges], plan: WindowPlan) -> dict[int, Neighbors]
         if by_range[i].first_break == Break.NONE:
             through = ranges[i].first_run == ranges[i].rows
             by_range[i - 1].rows_after = ranges[i].first_run + through * by_range[i].rows_after
+    for i in range(len(ranges)):
+        _find_heads(i, ranges, by_range, plan)
     all_steps = StepCounts.total_of(steps)
     check_ties(all_steps, plan)
     usual_step = all_steps.usual(plan.clock)
@@ -177,10 +193,40 @@ def link(ranges: Sequence[RangeEdges], plan: WindowPlan) -> dict[int, Neighbors]
     return links
 
 
+def _find_heads(
+    at: int, ranges: Sequence[RangeEdges], by_range: Sequence[Neighbors], plan: WindowPlan
+) -> None:
+    """Adds to a range's sources the later ones that its last key's horizons reach into."""
+    rows, limit = 0, plan.options.max_window_values
+    for later in range(at + 1, len(ranges)):
+        if by_range[later].first_break == Break.KEY:
+            return
+        if not plan.duration or ranges[later].first_row[TIME].numpy()[0] > ranges[at].deadline:
+            by_range[at].key_goes_on = True
+            return
+        check_limit("rows in a horizon, at least", rows, "max_window_values", limit)
+        by_range[at].sources.append(ranges[later].index)
+        if not ranges[later].one_key:
+            return
+        rows += ranges[later].rows
+
+
+def label_columns(plan: WindowPlan) -> list[str]:
+    """Lists the columns of a head: those that place a row, and its label."""
+    o, arrival = plan.options, [AGE, ARRIVAL] if plan.has_history else []
+    return [KEY, SPLIT, TIME, *arrival, *o.sequence_key, *o.order_by, *plan.labels]
+
+
+def head_of(table: Table, breaks: np.ndarray, plan: WindowPlan) -> Table:
+    """Returns the labels of the first key's rows if the horizon is a duration, or else no rows."""
+    rows = np.count_nonzero(np.cumsum(breaks == Break.KEY) == 1) if plan.duration else 0
+    return table.select(label_columns(plan)).take(np.arange(rows))
+
+
 def tail_of(table: Table, breaks: np.ndarray, plan: WindowPlan) -> Table:
     """Returns the last run's last rows, and any earlier ones that "ffill" or a history needs."""
     run_start = int(np.flatnonzero(breaks)[-1])
-    start = max(run_start, table.rows - _reach(plan))
+    start = max(run_start, table.rows - plan.tail_rows)
     sources: set[int] = set()
     if plan.options.missing == "ffill" and start > run_start:
         for name in plan.inputs:
@@ -204,10 +250,6 @@ def _holdings(tail: Table, plan: WindowPlan) -> np.ndarray:
     return np.concatenate(held)
 
 
-def _reach(plan: WindowPlan) -> int:
-    return max(plan.shape.span - 1, 1)
-
-
 class _RunSoFar:
     """Follows a run through consecutive ranges, and counts its `rows`."""
 
@@ -225,7 +267,7 @@ class _RunSoFar:
         self._near.append(part)
         self._near_rows += part.last_run
         self.rows += part.last_run
-        while self._near_rows - self._near[0].last_run >= _reach(self._plan):
+        while self._near_rows - self._near[0].last_run >= self._plan.tail_rows:
             far = self._near.popleft()
             self._near_rows -= far.last_run
             self._last_holders = np.where(far.holds, far.index, self._last_holders)
@@ -238,18 +280,26 @@ class _RunSoFar:
         return sorted(needed - {-1})
 
 
-class SortedRows(NamedTuple):
-    """A range, or a piece of one. They are numbered in the order of their rows.
+class Later(NamedTuple):
+    """What later ranges have of a range's last sequence, in one round of picking the newest.
 
-    `later_windows` counts the windows that its last sequence has in later ranges.
+    Attributes:
+        label_start: Where the labels begin of the windows that the round takes from them.
     """
+
+    windows: int
+    label_start: int
+
+
+class SortedRows(NamedTuple):
+    """A range, or a piece of one. They are numbered in the order of their rows."""
 
     number: int
     table: Table
     breaks: np.ndarray
     plan: WindowPlan
     neighbors: Neighbors = Neighbors()
-    later_windows: int = 0
+    later: tuple[Later, ...] = ()
 
 
 def trim(number: int, table: Table, breaks: np.ndarray, plan: WindowPlan) -> list[SortedRows]:
@@ -285,7 +335,7 @@ def inside_sequences(pieces: Sequence[RangeEdges], plan: WindowPlan) -> list[Ran
     is_core = np.array([edges.index % len(_PIECES) == _CORE for edges in pieces])
     if is_core.all():
         return pieces
-    ends = Table.concat([row for edges in pieces for row in (edges.head, edges.foot)])
+    ends = Table.concat([row for edges in pieces for row in (edges.first_row, edges.last_row)])
     starts = find_breaks(ends, plan.sequences, None) >= Break.SPLIT
     earlier, later = values_around(np.repeat(is_core, 2), starts)
     inside = (earlier & (later | plan.has_history))[::2]

@@ -5,8 +5,6 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from tfx_sequences._src.columnar.block import Block, table_of
 from tfx_sequences._src.columnar.columns import Table, grouped
 from tfx_sequences._src.columnar.schema import Schema
@@ -18,24 +16,23 @@ from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.io.examples_folder import DataFile
 from tfx_sequences._src.options.window import WindowOptions
 from tfx_sequences._src.recipe import inheritance
-from tfx_sequences._src.sequences.order import TIME, Ordering
+from tfx_sequences._src.sequences.order import Ordering
 from tfx_sequences._src.sequences.ranges import BlockSample, RangeBounds, Sequences
 from tfx_sequences._src.sequences.runs import (
-    ARRIVAL,
-    Arrival,
-    Break,
     check_overlap,
     find_breaks,
     has_any,
     sort_range,
     with_delivery,
 )
-from tfx_sequences._src.transforms.window import summary
+from tfx_sequences._src.transforms.window import newest, summary
+from tfx_sequences._src.transforms.window.extremes import Extremes, measure_extremes
 from tfx_sequences._src.transforms.window.mixing import Chosen, writing_stages
 from tfx_sequences._src.transforms.window.neighbors import (
     Neighbors,
     RangeEdges,
     SortedRows,
+    head_of,
     inside_sequences,
     link,
     tail_of,
@@ -48,30 +45,24 @@ from tfx_sequences._src.transforms.window.plan import (
     check_rounding,
     count_numerals,
 )
-from tfx_sequences._src.transforms.window.windows import Windows
 
 _RANGES, _SEAMS = "ranges", "seams"
 _Links = dict[int, Neighbors]  # By range.
 
 
-class _Tail(NamedTuple):
-    """A range's last rows, which later ranges may need."""
+class _Ends(NamedTuple):
+    """A range's first and last rows, which earlier and later ranges may need."""
+
+    number: int
+    head: Table
+    tail: Table
+
+
+class _Borrowed(NamedTuple):
+    """The head or the tail of the range with this number."""
 
     number: int
     table: Table
-
-
-class _WindowCount(NamedTuple):
-    """How many windows a range has of its first sequence, and where that sequence lies."""
-
-    number: int
-    in_first_sequence: int
-    began_earlier: bool
-    fills_range: bool
-
-
-def _windows_of(rows: SortedRows) -> Windows:
-    return Windows(rows.table, rows.breaks, rows.neighbors, rows.plan)
 
 
 class Windowing(Operation[WindowOptions]):
@@ -101,7 +92,6 @@ class Windowing(Operation[WindowOptions]):
                 yield Block(block.split, with_delivery(table_of(block), delivery, self.has_history))
 
     def _stages(self) -> list[Stage]:
-        newest: list[Stage] = [Each(self._count), Barrier(self._count_later), Each(self._limit)]
         return [
             Each(self._sample),
             Barrier(self._plan),
@@ -109,10 +99,10 @@ class Windowing(Operation[WindowOptions]):
             *self._route(_RANGES).stages(),
             Each(self._sort),
             Barrier(self._link),
-            Each(self._send_tail),
+            Each(self._send_ends),
             Shuffle(_SEAMS),
             Each(self._attach),
-            *(newest if self.options.max_windows else []),
+            *newest.stages(self.options),
             Each(self._choose),
             *self._writing_stages(),
         ]
@@ -130,14 +120,10 @@ class Windowing(Operation[WindowOptions]):
         if o.features is not None:
             used = {*o.input_columns(table.features), *o.label_columns}
             table = table.select([n for n in table.columns if n in used or n not in table.features])
-        if self.has_history:
-            earlier = table[TIME].numpy()[table[ARRIVAL].numpy() == Arrival.EARLIER]
-            if len(earlier):
-                counters = Counters(minima={("history_start",): earlier.min().item()})
-                yield counters.add("history", "rows", count=len(earlier))
         windowed = {*o.features_among(table.features), *o.known_future, *o.targets}
         yield count_numerals(table, windowed & self.upstream.recipe.detected_as_text)
         has_value = has_any(table, o.values_among(table.features))
+        yield measure_extremes(table, block.split, has_value, o)
         yield Block(block.split, table), BlockSample.of(table, self.sizes.group, has_value)
 
     def _plan(
@@ -145,8 +131,8 @@ class Windowing(Operation[WindowOptions]):
     ) -> tuple[RangeBounds, WindowPlan]:
         check_numerals(counters)
         sequences = Sequences.of(self._ordering, counters, samples, self.options.timezone)
-        start = counters.minima.get(("history_start",))
-        plan = WindowPlan(self.options, counters.input_schema, sequences, self.has_history, start)
+        found = Extremes.of(counters, sequences, self.options)
+        plan = WindowPlan(self.options, counters.input_schema, sequences, self.has_history, found)
         return RangeBounds.of(samples, self.sizes.group), plan
 
     def _scatter(self, element: tuple[Block, tuple[RangeBounds, WindowPlan]]) -> Iterator[Sent]:
@@ -168,63 +154,44 @@ class Windowing(Operation[WindowOptions]):
         for piece in pieces:
             tail = tail_of(piece.table, piece.breaks, plan)
             yield Sent(_SEAMS, str(piece.number), piece)
-            yield _Tail(piece.number, tail), (RangeEdges.of(piece, tail), plan)
+            ends = _Ends(piece.number, head_of(piece.table, piece.breaks, plan), tail)
+            yield ends, (RangeEdges.of(piece, tail), plan)
 
     def _link(self, counters: Counters, ends: list[tuple[RangeEdges, WindowPlan]]) -> _Links:
         plan = ends[0][1]
         return link(inside_sequences([edges for edges, _ in ends], plan), plan)
 
-    def _send_tail(self, element: tuple[_Tail, _Links]) -> Iterator[Sent]:
-        tail, links = element
-        for number in links.get(tail.number, Neighbors()).readers:
-            yield Sent(_SEAMS, str(number), tail)
+    def _send_ends(self, element: tuple[_Ends, _Links]) -> Iterator[Sent]:
+        (number, head, tail), links = element
+        for reader in links.get(number, Neighbors()).readers:
+            yield Sent(_SEAMS, str(reader), _Borrowed(number, head if reader < number else tail))
 
     def _attach(self, group: Group) -> Iterator[SortedRows | Counters]:
-        """Joins a range with the tails that it needs. It has the greatest number in its group."""
-        *tails, rows = sorted(group.values, key=lambda value: value.number)
-        if not (neighbors := group.plan.get(int(group.key))):
-            yield _dropped(summary.BLANK_ROWS, rows.table.rows)
+        """Joins a range with the tails and the heads that it needs."""
+        number, parts = int(group.key), sorted(group.values, key=lambda part: part.number)
+        if not (neighbors := group.plan.get(number)):
+            yield _dropped(summary.BLANK_ROWS, parts[0].table.rows)
             return
-        if isinstance(rows, _Tail) or [tail.number for tail in tails] != list(neighbors.sources):
+        if [part.number for part in parts] != sorted([*neighbors.sources, number]):
             raise DataError("a range of rows is not whole. The Beam runner lost or repeated work.")
-        earlier = Table.concat([tail.table for tail in tails]) if tails else None
-        yield rows._replace(neighbors=dataclasses.replace(neighbors, earlier=earlier))
-
-    def _count(self, rows: SortedRows) -> Iterator[Any]:
-        windows = _windows_of(rows)
-        in_first = int((windows.sequence_of(windows.choose(Counters())[0]) == 0).sum())
-        starts = windows.breaks >= Break.SPLIT
-        yield rows, _WindowCount(rows.number, in_first, not starts[0], not starts[1:].any())
-
-    def _count_later(self, counters: Counters, counts: list[_WindowCount]) -> dict[int, int]:
-        later, following = {}, 0
-        for count in sorted(counts, reverse=True):
-            later[count.number] = following
-            from_here = count.in_first_sequence + (following if count.fills_range else 0)
-            following = from_here if count.began_earlier else 0
-        return later
-
-    def _limit(self, element: tuple[SortedRows, dict[int, int]]) -> Iterator[SortedRows]:
-        rows, later = element
-        yield rows._replace(later_windows=later[rows.number])
+        at = [part.number for part in parts].index(number)
+        earlier, later = (
+            Table.concat([part.table for part in some]) if some else None
+            for some in (parts[:at], parts[at + 1 :])
+        )
+        neighbors = dataclasses.replace(neighbors, earlier=earlier, later=later)
+        yield parts[at]._replace(neighbors=neighbors)
 
     def _choose(self, rows: SortedRows) -> Iterator[Chosen | Counters]:
-        windows, counters = _windows_of(rows), Counters().add("rows_handled", count=rows.table.rows)
+        counters = Counters().add("rows_handled", count=rows.table.rows)
+        windows, (last, splits) = newest.chosen_windows(rows, counters)
         summary.count_runs(windows, counters)
-        ends, splits = windows.choose(counters)
-        if self.options.max_windows:
-            sequence = windows.sequence_of(ends)
-            newer = np.searchsorted(sequence, sequence, side="right") - np.arange(len(ends)) - 1
-            last = windows.sequence_of(np.array(windows.table.rows - 1))
-            keep = newer + (sequence == last) * rows.later_windows < self.options.max_windows
-            counters.add("dropped", "windows_beyond_max_windows", count=(~keep).sum())
-            ends, splits = ends[keep], splits[keep]
         names = self.options.output_splits or rows.plan.sequences.splits
-        by_split = {names[split]: ends[places] for split, places in grouped(splits)}
+        by_split = {names[split]: last[places] for split, places in grouped(splits)}
         for split, some in by_split.items():
             summary.count_sequences(windows, some, split, counters)
-        summary.note_steps(rows.number, windows, ends, counters)
-        yield counters.add("windows_chosen", count=len(ends))
+        summary.note_steps(rows.number, windows, last, counters)
+        yield counters.add("windows_chosen", count=len(last))
         size = window_bytes(rows.table, rows.plan)
         yield Chosen(windows, by_split, max(1, self.sizes.shard // size), size)
 
@@ -246,8 +213,8 @@ class WindowCounting(Windowing):
 
 
 def _count_chosen(chosen: Chosen) -> Iterator[Counters]:
-    for split, ends in chosen.ends.items():
-        yield Counters().add("rows_out", split, count=len(ends))
+    for split, last in chosen.by_split.items():
+        yield Counters().add("rows_out", split, count=len(last))
 
 
 def _dropped(reason: str, rows: int) -> Counters:

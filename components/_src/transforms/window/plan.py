@@ -15,7 +15,7 @@ from tfx_sequences._src.columnar.schema import Schema
 from tfx_sequences._src.engine.counters import Counters
 from tfx_sequences._src.errors import DataError, OptionError, check_limit, text
 from tfx_sequences._src.options.times import NO_GAPS, number
-from tfx_sequences._src.options.window import WindowOptions
+from tfx_sequences._src.options.window import NEEDS_ROWS, WindowOptions
 from tfx_sequences._src.sequences.ranges import Sequences
 from tfx_sequences._src.sequences.runs import Break
 from tfx_sequences._src.tf_ops.window import WindowShape
@@ -23,6 +23,7 @@ from tfx_sequences._src.time.clock import Clock
 from tfx_sequences._src.time.durations import TimeStep
 from tfx_sequences._src.time.spacing import StepCounts, UsualStep, format_duration
 from tfx_sequences._src.time.zones import DAY
+from tfx_sequences._src.transforms.window.extremes import Extremes
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,14 +32,13 @@ class WindowPlan:
 
     Attributes:
         has_history: Whether the component has that channel, even if it is empty.
-        history_start: The oldest time in the history, if it has rows.
     """
 
     options: WindowOptions
     schema: Schema
     sequences: Sequences
     has_history: bool = False
-    history_start: Any = None
+    found: Extremes = dataclasses.field(default_factory=Extremes)
 
     def __post_init__(self) -> None:
         self._check()
@@ -79,6 +79,38 @@ class WindowPlan:
         return None if given in (None, NO_GAPS) else self.clock.step("max_gap", given)
 
     @functools.cached_property
+    def lookback(self) -> TimeStep | None:
+        given = self.options.lookback
+        return None if given is None else self.clock.distance("lookback", given)
+
+    @functools.cached_property
+    def duration(self) -> TimeStep | None:
+        """The horizon, if it is a duration."""
+        o = self.options
+        if o.horizon_is_duration and self.clock.kind != "text":
+            raise OptionError(
+                f"horizon={o.horizon!r} needs times that are text, and {self.clock.name!r} is "
+                f"{self.clock.kind}. Pass a number of rows, or read the numbers as times with "
+                "TableExampleGen's column_types."
+            )
+        return self.clock.distance("horizon", o.horizon) if o.horizon_is_duration else None
+
+    @property
+    def tail_rows(self) -> int:
+        """The rows in a tail. There is at least one, which a later range compares its own with."""
+        return max(self.shape.reach, 1)
+
+    @property
+    def event_settles_label(self) -> bool:
+        """Whether the label is known once there is an event, although its horizon is not over."""
+        o = self.options
+        if not (o.horizon and o.has_label):
+            return False
+        if o.label_reduce == "max" and self.found.label_marks_events:
+            return True
+        return o.end_is_event or o.label_reduce in ("any", "time_to_event")
+
+    @functools.cached_property
     def boundaries(self) -> dict[str, Any]:
         """Where each new split begins, in order of time, if that is the same for all sequences."""
         starts = self.split_starts(np.array([self.clock.newest]))
@@ -96,7 +128,8 @@ class WindowPlan:
         o, schema = self.options, self.schema
         history = sum(schema[name].width or 0 for name in self.features)
         future = sum(schema[name].width or 0 for name in (*o.targets, *o.known_future))
-        return o.length * (history + len(o.calendar)) + o.horizon * (future + len(o.calendar))
+        history += len(o.calendar) + o.time_deltas
+        return o.length * history + o.horizon_rows * (future + len(o.calendar))
 
     def on_the_clock(self, times: np.ndarray) -> np.ndarray:
         """Marks the times that are multiples of `shift` x `max_gap`, on Regridder's grid."""
@@ -104,10 +137,17 @@ class WindowPlan:
         index = self.max_gap.index_of(times)
         return (index % self.options.shift == 0) & (self.max_gap.start_of(index) == times)
 
+    def may_be_missing(self, name: str) -> bool:
+        """Checks whether a window can lack a value of this feature, or have no row to reduce."""
+        o = self.options
+        needs_rows = o.horizon_is_duration and o.label_reduce in NEEDS_ROWS
+        is_kept_label = name == o.label and o.missing_targets == "keep"
+        return self.schema.may_be_missing(name) or (is_kept_label and needs_rows)
+
     def as_float(self, name: str, keeps_missing: bool) -> bool:
         """Checks whether an integer feature needs NaN, and is therefore written as float."""
         feature = self.schema[name]
-        if not (feature.kind == "int" and keeps_missing and self.schema.may_be_missing(name)):
+        if not (feature.kind == "int" and keeps_missing and self.may_be_missing(name)):
             return False
         if feature.inexact is not None:
             raise DataError(
@@ -128,8 +168,8 @@ class WindowPlan:
                     f"feature {name!r} has {fewest} values in some rows and {most} in others, "
                     "so it cannot be windowed. Leave it out of features, or make it static."
                 )
-        if o.label and o.label_reduce != "last" and self.schema[o.label].kind == "text":
-            raise DataError(f'label {o.label!r} is text, which only label_reduce="last" can take.')
+        if o.label:
+            self._check_label(o.label)
         if o.calendar and self.clock.kind != "text":
             raise OptionError(
                 f"calendar needs times that are text, and {self.clock.name!r} is "
@@ -142,10 +182,21 @@ class WindowPlan:
             )
         if self.has_history:
             self._check_lasting_types()
-        values = max(self.window_values, o.length, o.horizon)
+        values = max(self.window_values, o.length, o.horizon_rows)
         check_limit("values in a window", values, "max_window_values", o.max_window_values)
         # These are computed now, so that a mistake in them shows before the shuffle.
-        _ = self.max_gap, self.boundaries
+        _ = self.max_gap, self.lookback, self.duration, self.boundaries
+
+    def _check_label(self, name: str) -> None:
+        label, how = self.schema[name], self.options.label_reduce
+        if label.kind == "text" and how not in ("last", "count"):
+            raise DataError(
+                f'label {name!r} is text, which only label_reduce="last" and "count" can take.'
+            )
+        if how == "time_to_event" and label.width != 1:
+            raise DataError(
+                f'label {name!r} has {label.width} values in a row, but "time_to_event" takes one.'
+            )
 
     def _check_lasting_types(self) -> None:
         """Refuses a type that depends on which values these spans happen to lack."""
@@ -160,9 +211,10 @@ class WindowPlan:
                 )
         for name in kept:
             feature = schema[name]
-            is_any = name == o.label and o.label_reduce == "any" and o.missing_targets == "keep"
+            is_counted = name == o.label and o.label_reduce in ("any", "count", "time_to_event")
+            is_integer = feature.kind == "int" or (is_counted and o.missing_targets == "keep")
             lacks_values = feature.has_nan or feature.present < schema.rows
-            if (feature.kind == "int" or is_any) and lacks_values and feature.required is not False:
+            if is_integer and lacks_values and feature.required is not False:
                 raise DataError(
                     f"feature {name!r} has missing values, so it would be written as float here "
                     "and as int64 in spans that have none. With history, pass a schema in which it "
@@ -171,9 +223,7 @@ class WindowPlan:
 
 
 def shape_of(o: WindowOptions) -> WindowShape:
-    """Returns a window's shape. With align="clock" any row may end one, and its time decides."""
-    shift, align = (1, "start") if o.align == "clock" else (o.shift, o.align)
-    return WindowShape(o.length, shift, o.dilation, o.lead, o.horizon, align, o.short == "pad")
+    return WindowShape.of(o, o.lead, o.horizon_rows, o.align)
 
 
 _TWO_ROUNDINGS = 2 * float(np.finfo(np.float32).eps)  # As a share of a value, at most.
@@ -186,7 +236,7 @@ _NUMERALS_TO_A_WORD = 4
 def check_gaps(steps: StepCounts, usual: UsualStep | None, plan: WindowPlan) -> None:
     """Refuses holes in regular readings, which windows would cross without `max_gap`."""
     clock = plan.clock
-    if plan.options.max_gap is not None or plan.shape.span == 1:
+    if plan.options.may_cross_gaps or plan.shape.span == 1:
         return
     if usual and steps.largest > usual.longest:
         raise DataError(

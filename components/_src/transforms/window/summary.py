@@ -18,6 +18,7 @@ from tfx_sequences._src.sequences.runs import Break
 from tfx_sequences._src.time.durations import CalendarStep, FixedStep, FloatStep, TimeStep
 from tfx_sequences._src.time.spacing import Week, closed_minutes, size_of
 from tfx_sequences._src.time.zones import SECOND
+from tfx_sequences._src.transforms.window.choosing import LOST_EVENTS
 from tfx_sequences._src.transforms.window.plan import shape_of
 from tfx_sequences._src.transforms.window.windows import Windows
 
@@ -36,7 +37,11 @@ _HISTORY_WARNINGS = {
     ),
     "rows_short_of_history": (
         "the windows of {} new row(s) would reach back before the history given, so they are "
-        "missing or not filled. If there are older spans, pass more of them as history."
+        "missing, padded or not filled. If there are older spans, pass more of them as history."
+    ),
+    "labels_without_late_rows": (
+        "late rows lie in the horizon of {} window(s) that earlier runs have written. Those are "
+        "not written again, so their labels leave the late rows out."
     ),
 }
 
@@ -45,15 +50,13 @@ def count_runs(windows: Windows, counters: Counters) -> None:
     """Counts a range's runs. Each is counted by the range that holds its first row."""
     plan, shape, breaks = windows.plan, windows.shape, windows.breaks
     starts = np.flatnonzero(breaks)
-    lengths = windows.run_length[starts]
+    lengths = windows.run_length[starts + windows.first]
     short = lengths < shape.shortest_run
     counters.add("sequences", count=(breaks >= Break.SPLIT).sum())
     counters.add("gaps", count=(breaks == Break.GAP).sum())
     counters.add("runs", count=len(starts))
     counters.add("short_runs", count=short.sum())
     counters.add("padded_runs", count=(~short & (lengths < shape.span)).sum())
-    counters.add("dropped", "rows_in_short_runs", count=lengths[short].sum())
-    counters.add("dropped", "rows_left_over_by_shift", count=shape.left_over(lengths).sum())
 
     splits = windows.table[SPLIT].numpy()[starts + windows.first]
     for split in np.unique(splits):
@@ -63,20 +66,23 @@ def count_runs(windows: Windows, counters: Counters) -> None:
     counters.facts["clock",] = clock.show(clock.oldest), clock.show(clock.newest)
     for name, moment in plan.boundaries.items():
         counters.facts["boundary", name] = (clock.show(moment), _fraction(windows, moment))
+    if plan.duration and (start := plan.found.history_start) is not None:
+        is_short = plan.duration.after(np.array([start]))[0] > plan.found.history_newest.max()
+        counters.facts["history_is_short",] = bool(is_short)
     _count_steps(windows, counters)
     _draw(windows, counters)
 
 
-def count_sequences(windows: Windows, ends: np.ndarray, split: str, counters: Counters) -> None:
+def count_sequences(windows: Windows, rows: np.ndarray, split: str, counters: Counters) -> None:
     """Counts the sequences that these windows of one split come from.
 
     A range's first and last sequence may have windows in other ranges too, so those are named.
     """
-    sequences, firsts = np.unique(windows.sequence_of(ends), return_index=True)
+    sequences, firsts = np.unique(windows.sequence_of(rows), return_index=True)
     last = windows.sequence_of(np.array(windows.table.rows - 1))
     at_edge = (sequences == 0) | (sequences == last)
     counters.add("sequences_by_split", split, count=(~at_edge).sum())
-    for row in ends[firsts[at_edge]]:
+    for row in rows[firsts[at_edge]]:
         identity = [windows.table[name].values[row].as_py() for name in (KEY, SPLIT)]
         counters.facts["edge_sequence", (split, *identity)] = split
 
@@ -164,6 +170,17 @@ def _warnings(counters: Counters, sequences_by_split: Mapping[str, int]) -> Iter
     for name, warning in _HISTORY_WARNINGS.items():
         if count := counters.counts["history", name]:
             yield warning.format(count)
+    if counters.facts.get(("history_is_short",)):
+        yield (
+            "the history covers less time than the horizon, so windows whose horizon has just "
+            "ended are missing. If there are older spans, pass more of them as history."
+        )
+    if lost := counters.counts[LOST_EVENTS,]:
+        yield (
+            f"{lost:,} window(s) before an event at the end of a run are dropped, since targets, "
+            "known_future, and a calendar of irregular rows need the horizon's rows after it. "
+            "To keep them, leave those options out."
+        )
     for split, count in sorted(sequences_by_split.items()):
         if count < (most := max(sequences_by_split.values())) / 2:
             yield (
@@ -184,6 +201,8 @@ def _why_empty(counters: Counters, o: WindowOptions, found: Mapping[str, Any], s
             "A smaller length or horizon needs fewer"
         )
     reasons = [describe_drops(counters.counts_under("dropped"))]
+    if o.horizon_is_duration:
+        reasons.append(f"a window needs the {o.horizon} after it to lie within its split")
     if counters.counts["dropped", "windows_off_the_clock"]:
         reasons.append('align="clock" needs rows at multiples of max_gap, as Regridder gives')
     if left := counters.counts["history", "windows_left_to_earlier_runs"]:
@@ -212,10 +231,10 @@ def _timeline(counters: Counters) -> dict[str, Any]:
     return charts.timeline(title, rows, boundaries, counters.facts.get(("clock",), ("", "")))
 
 
-def note_steps(number: int, windows: Windows, ends: np.ndarray, counters: Counters) -> None:
-    """Records the steps of the range `number`, whose windows have these `ends`."""
+def note_steps(number: int, windows: Windows, last: np.ndarray, counters: Counters) -> None:
+    """Records the steps of the range `number`, whose histories end at these rows."""
     clock, step = windows.plan.clock, windows.neighbors.usual_step
-    typical = windows.typical_steps(ends)
+    typical = windows.typical_steps(last)
     if len(typical := typical[~np.isnan(typical)]):
         unit = SECOND if clock.kind == "text" else 1
         counters.minima["typical_step",] = float(f"{typical.min() / unit:.4g}")

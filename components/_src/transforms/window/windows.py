@@ -1,7 +1,7 @@
-"""Chooses and assembles the windows that end in one range. With a history, only the new ones."""
+"""Assembles the windows of one range. A window is named by the number of its last history row."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -9,77 +9,22 @@ from tfx_sequences._src.columnar.columns import Column, Table
 from tfx_sequences._src.columnar.schema import FeatureSchema
 from tfx_sequences._src.engine.counters import Counters
 from tfx_sequences._src.errors import DataError
-from tfx_sequences._src.options.window import CALENDAR, END, FUTURE, KNOWN, MASK, START
-from tfx_sequences._src.sequences.order import SPLIT, TIME, describe, split_by_key
-from tfx_sequences._src.sequences.runs import ARRIVAL, Arrival, Break
-from tfx_sequences._src.tf_ops.window import positions_in_runs, reduce_label
-from tfx_sequences._src.time.zones import calendar_part
-from tfx_sequences._src.transforms.window.neighbors import Neighbors
+from tfx_sequences._src.options.window import CALENDAR, END, FUTURE, KNOWN, MASK, START, TIME_DELTA
+from tfx_sequences._src.sequences.order import KEY, TIME, describe, differs_from_previous
+from tfx_sequences._src.sequences.ranges import search_between
+from tfx_sequences._src.sequences.runs import Break
+from tfx_sequences._src.tf_ops.window import positions_in_runs
+from tfx_sequences._src.time.durations import BusinessDays, TimeStep
+from tfx_sequences._src.time.zones import SECOND, calendar_part
+from tfx_sequences._src.transforms.window.labels import Horizons, Labels
+from tfx_sequences._src.transforms.window.neighbors import Neighbors, label_columns
 from tfx_sequences._src.transforms.window.plan import WindowPlan
 from tfx_sequences._src.transforms.window.series import FeatureSeries
 
-
-class Arrivals:
-    """The new and the corrected rows of a sorted range, numbered as in `Windows.table`.
-
-    Attributes:
-        last_new, last_corrected: For each row, the last such row up to it, or -1.
-    """
-
-    def __init__(self, table: Table, first: int, run_start: np.ndarray, plan: WindowPlan) -> None:
-        self._plan, self._run_start = plan, run_start
-        self._arrival, self._times = table[ARRIVAL].numpy(), table[TIME].numpy()
-        self._own = np.arange(first, table.rows)
-        self._is_new = self._arrival == Arrival.NEW
-        self.last_new = _last_where(self._is_new)
-        self.last_corrected = _last_where(self._arrival == Arrival.CORRECTED)
-
-    def hold_new_row(self, ends: np.ndarray) -> np.ndarray:
-        """Marks the windows that span a new row, even one that dilation or lead skips."""
-        return self.last_new[ends] > ends - self._plan.shape.span
-
-    def are_corrected(self, rows: np.ndarray) -> np.ndarray:
-        return self._arrival[rows] == Arrival.CORRECTED
-
-    def count(self, inputs: Iterable[FeatureSeries], counters: Counters) -> None:
-        counters.add("history", "corrected_rows", count=self.are_corrected(self._own).sum())
-        counters.add("history", "insertions", count=self._insertions())
-        counters.add("history", "rows_short_of_history", count=self._short_of_history(inputs))
-
-    def _insertions(self) -> int:
-        """Counts the places where new rows separate two rows that earlier windows had adjacent."""
-        rows = self._own[self._own > self._run_start[self._own]]
-        after = rows[self._is_new[rows - 1] & ~self._is_new[rows]]
-        before = _last_where(~self._is_new)[after - 1]
-        in_one_run = before >= self._run_start[after]
-        return int((~self._is_gap(self._times[before], self._times[after]))[in_one_run].sum())
-
-    def _short_of_history(self, inputs: Iterable[FeatureSeries]) -> int:
-        """Counts the new rows whose window would reach, or be filled from, before the history."""
-        if (oldest := self._plan.history_start) is None:
-            return 0
-        rows = self._own[self._is_new[self._own]]
-        starts, reach = self._run_start[rows], rows - (self._plan.shape.span - 1)
-        lacking = reach < starts
-        if self._plan.options.missing == "ffill":
-            for series in inputs:
-                lacking |= series.unfilled[np.maximum(reach, starts)]
-        began = self._times[starts]
-        near = ~self._is_gap(np.full_like(began, oldest), began)
-        if self._plan.max_gap is None:  # A sequence that the history lacks is taken for a new one.
-            near = ~self._is_new[starts]
-        return int((lacking & (near | (began <= oldest))).sum())
-
-    def _is_gap(self, earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
-        step = self._plan.max_gap
-        return np.zeros(len(later), bool) if step is None else step.exceeded(earlier, later)
-
-
-def _last_where(marked: np.ndarray) -> np.ndarray:
-    return np.maximum.accumulate(np.where(marked, np.arange(len(marked)), -1))
-
-
 _ROW_NUMBERS_AT_ONCE = 1 << 22
+
+# A feature's name and values, and the `[windows, n]` rows of it that some windows hold.
+_Use = tuple[str, FeatureSeries, np.ndarray]
 
 
 class Windows:
@@ -87,7 +32,9 @@ class Windows:
 
     Attributes:
         table: Those earlier rows, followed by the range's own.
-        first: The first of its own rows. `breaks`, `position` and `run_length` start there.
+        first: The first of its own rows. `breaks` starts there.
+        position, run_length, run_start: Each row's place in its run, and that run's number of rows
+            and its first row in `table`.
     """
 
     def __init__(
@@ -98,231 +45,198 @@ class Windows:
         self.first = self.table.rows - table.rows
         self.neighbors = neighbors
         self.breaks = np.append(np.int8(neighbors.first_break), breaks[1:])
-        self.position = positions_in_runs(self.breaks != Break.NONE, neighbors.rows_before)
-        own_starts = np.maximum(np.arange(self.first, self.table.rows) - self.position, 0)
-        self._run_start = np.append(np.zeros(self.first, np.int64), own_starts)
+        self._starts_run = np.append(np.zeros(self.first, bool), self.breaks != Break.NONE)
+        self.position = positions_in_runs(self._starts_run, neighbors.rows_before - self.first)
+        self.run_start = np.maximum(np.arange(self.table.rows) - self.position, 0)
 
     @functools.cached_property
     def run_length(self) -> np.ndarray:
-        ends_run = np.append(self.breaks[1:] != Break.NONE, False)
+        ends_run = np.append(self._starts_run[1:], False)
         remaining = positions_in_runs(ends_run[::-1], self.neighbors.rows_after)[::-1]
         return self.position + remaining + 1
 
-    def sequence_of(self, ends: np.ndarray) -> np.ndarray:
-        """Returns each window's sequence, numbered from 0 at the range's first row."""
-        return np.cumsum(np.append(False, self.breaks[1:] >= Break.SPLIT))[ends - self.first]
+    def sequence_of(self, rows: np.ndarray) -> np.ndarray:
+        """Returns each row's sequence, numbered from 0 at the range's first row."""
+        numbers = np.cumsum(np.append(False, self.breaks[1:] >= Break.SPLIT))
+        return numbers[np.maximum(rows - self.first, 0)]
 
-    def choose(self, counters: Counters) -> tuple[np.ndarray, np.ndarray]:
-        """Returns the ends of the windows to keep, and the index of each one's split."""
-        ends = np.flatnonzero(self.shape.is_end(self.position, self.run_length)) + self.first
-        if self.options.align == "clock":
-            on_time = self.plan.on_the_clock(self.table[TIME].numpy()[ends - self.shape.ahead])
-            counters.add("dropped", "windows_off_the_clock", count=(~on_time).sum())
-            ends = ends[on_time]
-        if self.plan.has_history:
-            ends = self._brought_by_examples(ends, counters)
-        splits, whole = self._splits(ends)
-        counters.add("dropped", "windows_across_split_boundary", count=(~whole).sum())
-        ends, splits = ends[whole], splits[whole]
-        keep = self._in_parts(lambda some: self.complete(some, counters), ends)
-        return ends[keep], splits[keep]
-
-    def _in_parts(self, test: Callable[[np.ndarray], np.ndarray], ends: np.ndarray) -> np.ndarray:
-        """Applies a test that looks at every row of each window, in bounded memory."""
-        step = max(1, _ROW_NUMBERS_AT_ONCE // (self.shape.length + self.shape.horizon))
-        passed = np.ones(len(ends), bool)
-        for at in range(0, len(ends), step):
-            passed[at : at + step] = test(ends[at : at + step])
-        return passed
-
-    def _brought_by_examples(self, ends: np.ndarray, counters: Counters) -> np.ndarray:
-        """Keeps the ends of the windows that no earlier run has written as they are now."""
-        arrivals = Arrivals(self.table, self.first, self._run_start, self.plan)
-        arrivals.count(self._inputs.values(), counters)
-        brought = arrivals.hold_new_row(ends)
-        last_change = np.maximum(arrivals.last_new, arrivals.last_corrected)[ends]
-        maybe = ~brought & (last_change >= self._run_start[ends])
-        brought[maybe] = self._in_parts(lambda some: self._corrected(some, arrivals), ends[maybe])
-        counters.add("history", "windows_left_to_earlier_runs", count=(~brought).sum())
-        return ends[brought]
-
-    def _corrected(self, ends: np.ndarray, arrivals: Arrivals) -> np.ndarray:
-        """Marks which of these windows, all written before, have a value from a corrected row."""
-        used = np.hstack([self._history_rows(ends)[0], self.future_rows(ends)])
-        corrected = arrivals.are_corrected(used).any(axis=1)
-        filled = list(self._input_uses(ends)) if self.options.missing == "ffill" else []
-        for _, series, rows in filled:
-            corrected |= (arrivals.last_corrected[rows] >= series.filled_from[rows]).any(axis=1)
-        for name, series, rows in filled:
-            changed = (arrivals.last_new[rows] >= series.filled_from[rows]) & ~corrected[:, None]
-            if changed.any():
-                sequence, place = self._where(rows[changed][0])
-                raise DataError(
-                    f'{sequence} has late rows, across which missing="ffill" now fills {name!r} at '
-                    f"{place}, in windows that an earlier run has written. Start afresh, with all "
-                    'spans as examples. With missing="keep" or missing="drop", late rows never '
-                    "change such windows."
-                )
-        return corrected
-
-    def assemble(self, ends: np.ndarray) -> Table:
-        """Builds the windows with these ends. Training and serving both go through it."""
-        o, table, last = self.options, self.table, ends - self.shape.ahead
-        rows, real = self._history_rows(ends)
-        future = self.future_rows(ends)
-        consecutive = o.dilation == 1 and real.all()
-        columns = dict(table.select([*o.sequence_key, *o.statics]).take(last).columns)
-        for name in self.plan.statics:
-            columns[name] = self._inputs[name].gather(last[:, None])
-        for name in self.plan.features:
-            columns[name] = self._inputs[name].gather(rows, consecutive)
-        for name in o.known_future:
-            columns[KNOWN + name] = self._inputs[name].gather(future, consecutive=True)
-        for name, series in self._calendar.items():
-            columns[name] = series.gather(rows, consecutive)
-            if o.horizon:
-                columns[KNOWN + name] = series.gather(future, consecutive=True)
-        for name in o.targets:
-            columns[FUTURE + name] = self._labels[name].gather(future, consecutive=True)
-        if o.label:
-            columns[o.label_name] = self._label(self._labels[o.label], self._label_rows(ends))
-        columns[START] = table[o.order_by[0]].take(rows.min(axis=1))
-        columns[END] = table[o.order_by[0]].take(last)
-        if self.shape.pad:
-            columns[MASK] = Column.of(real.astype(np.int64), len(ends))
-        return Table(len(ends), columns)
+    def in_parts(self, last: np.ndarray) -> list[np.ndarray]:
+        """Divides windows, so that a look at every row of each takes bounded memory."""
+        rows = self.shape.length + self.shape.horizon
+        return np.array_split(last, min(len(last), len(last) * rows // _ROW_NUMBERS_AT_ONCE) + 1)
 
     @functools.cached_property
-    def _inputs(self) -> dict[str, FeatureSeries]:
+    def with_later_rows(self) -> Table:
+        """What labels need of `table`, followed by the later rows that a duration reaches."""
+        if not (later := self.neighbors.later):
+            return self.table
+        return Table.concat([self.table.select(label_columns(self.plan)), later])
+
+    @functools.cached_property
+    def _starts_key(self) -> np.ndarray:
+        return differs_from_previous(self.with_later_rows, [KEY, *self.options.sequence_key])
+
+    @functools.cached_property
+    def horizons(self) -> Horizons:
+        o, rows = self.options, np.arange(self.table.rows)
+        if duration := self.plan.duration:
+            starts, newest = self._starts_key, self.plan.found.newest
+            stops = np.append(np.flatnonzero(starts)[1:], len(starts))[np.cumsum(starts) - 1]
+            return Horizons.of_duration(duration, self.with_later_rows, stops[rows], newest)
+        if o.horizon_rows:
+            rows_after = np.minimum(self.run_length - self.position, self.table.rows - rows) - 1
+            return Horizons.of_rows(o.lead, o.horizon_rows, rows_after)
+        if o.label_reduce == "last":
+            return Horizons(rows, rows + 1, np.ones(len(rows), bool))
+        return Horizons(self.first_rows(rows), rows + 1, np.ones(len(rows), bool), o.dilation)
+
+    @functools.cached_property
+    def labels(self) -> Labels:
+        ends_key = np.append(self._starts_key[1:], not self.neighbors.key_goes_on)
+        return Labels(self.with_later_rows, ends_key, self.horizons, self.plan)
+
+    @functools.cached_property
+    def _oldest_rows(self) -> np.ndarray:
+        """For each row, the oldest one that a history which ends there may hold."""
+        if not (lookback := self.plan.lookback):
+            return self.run_start
+        times, rows = self.table[TIME].numpy(), np.arange(self.table.rows)
+        in_reach = np.maximum(self.run_start, rows - self.shape.reach)
+        return search_between(times, lookback.before(times), in_reach, rows, "left")
+
+    def real_rows(self, last: np.ndarray) -> np.ndarray:
+        """Counts the history rows of each window that are not padding."""
+        rows = (last - self._oldest_rows[last]) // self.shape.dilation + 1
+        return np.minimum(rows, self.shape.length)
+
+    def first_rows(self, last: np.ndarray) -> np.ndarray:
+        """Returns each window's first history row that is not padding."""
+        return last - (self.real_rows(last) - 1) * self.shape.dilation
+
+    def history_rows(self, last: np.ndarray) -> np.ndarray:
+        """Returns `[windows, length]` row numbers. Padding points at a series' blank row."""
+        rows = self.shape.history_rows(last + self.shape.ahead)
+        if not self.options.has_padding:
+            return rows
+        return np.where(rows >= self._oldest_rows[last, None], rows, self.table.rows)
+
+    def future_rows(self, last: np.ndarray) -> np.ndarray:
+        return self.shape.future_rows(last + self.shape.ahead)
+
+    def assemble(self, last: np.ndarray) -> Table:
+        """Builds these windows. Training and serving both go through it."""
+        o, table, rows = self.options, self.table, self.history_rows(last)
+        consecutive = o.dilation == 1 and bool((rows[:, 0] < table.rows).all())
+        columns = dict(table.select([*o.sequence_key, *o.statics]).take(last).columns)
+        for name in self.plan.statics:
+            columns[name] = self.inputs[name].gather(last[:, None])
+        for name in self.plan.features:
+            columns[name] = self.inputs[name].gather(rows, consecutive)
+        for name, series in self._from_times.items():
+            columns[name] = series.gather(rows, consecutive)
+        if o.known_future or o.targets or o.known_calendar_features:
+            columns.update(self._future_columns(last))
+        if o.has_label:
+            columns[o.label_name] = self.labels.column(last)
+        columns[START] = table[o.order_by[0]].take(self.first_rows(last))
+        columns[END] = table[o.order_by[0]].take(last)
+        if o.has_padding:
+            columns[MASK] = Column.of((rows < table.rows).astype(np.int64), len(last))
+        return Table(len(last), columns)
+
+    def _future_columns(self, last: np.ndarray) -> dict[str, Column]:
+        o, future = self.options, self.future_rows(last)
+        series = {KNOWN + name: self.inputs[name] for name in o.known_future}
+        series.update({FUTURE + name: values for name, values in self._targets.items()})
+        columns = {name: one.gather(future, consecutive=True) for name, one in series.items()}
+        for part in o.calendar:
+            if self.horizons.is_whole[last].all():
+                column = self._from_times[CALENDAR + part].gather(future, consecutive=True)
+            else:
+                times = self._times_ahead(last, future).ravel()
+                column = Column.of(calendar_part(part, times, o.timezone), len(last))
+            columns[KNOWN + CALENDAR + part] = column
+        return columns
+
+    @functools.cached_property
+    def step_ahead(self) -> TimeStep | None:
+        """The step by which the times go on after a run's last row, if the rows are regular."""
+        if not (usual := self.neighbors.usual_step):
+            return None
+        if usual.option == "1d" and isinstance(self.plan.max_gap, BusinessDays):
+            return BusinessDays(1, self.plan.clock.zone)
+        return self.plan.clock.distance("step", usual.option)
+
+    def _times_ahead(self, last: np.ndarray, future: np.ndarray) -> np.ndarray:
+        """Returns the times of these future rows, some of which lie after their run's last row."""
+        beyond = np.maximum(future - (self.horizons.stop[last, None] - 1), 0)
+        times = self.table[TIME].numpy()[future - beyond]
+        for steps in range(1, beyond.max() + 1):
+            assert self.step_ahead
+            times[beyond == steps] = self.step_ahead.after(times[beyond == steps], steps)
+        return times
+
+    @functools.cached_property
+    def inputs(self) -> dict[str, FeatureSeries]:
         policy, names = self.options.missing, self.plan.inputs
         inputs = {name: self._series(name, policy in ("keep", "ffill")) for name in names}
         if policy == "ffill":
             for series in inputs.values():
-                series.fill_forward(self._run_start)
+                series.fill_forward(self.run_start)
         return inputs
 
     @functools.cached_property
-    def _calendar(self) -> dict[str, FeatureSeries]:
-        times, calendar = self.table[TIME].numpy(), {}
-        for part in self.options.calendar:
-            column = Column.of(calendar_part(part, times, self.options.timezone))
-            calendar[CALENDAR + part] = FeatureSeries(column, FeatureSchema("int"), as_float=False)
-        return calendar
+    def _from_times(self) -> dict[str, FeatureSeries]:
+        """The history features that are computed from the rows' times."""
+        o, times = self.options, self.table[TIME].numpy()
+        found = {}
+        for part in o.calendar:
+            column = Column.of(calendar_part(part, times, o.timezone))
+            found[CALENDAR + part] = FeatureSeries(column, FeatureSchema("int"), as_float=False)
+        if o.time_deltas:
+            steps = np.where(self._starts_run, 0, np.diff(times, prepend=times[0]))
+            steps = steps / SECOND if self.plan.clock.kind == "text" else steps
+            column = Column.of(steps.astype(np.float32))
+            found[TIME_DELTA] = FeatureSeries(column, FeatureSchema("float"), False, padding=0)
+        return found
 
     @functools.cached_property
-    def _labels(self) -> dict[str, FeatureSeries]:
+    def _targets(self) -> dict[str, FeatureSeries]:
         keeps = self.options.missing_targets == "keep"
-        return {name: self._series(name, keeps) for name in self.plan.labels}
+        return {name: self._series(name, keeps) for name in self.options.targets}
 
     def _series(self, name: str, keeps_missing: bool) -> FeatureSeries:
         as_float = self.plan.as_float(name, keeps_missing)
         return FeatureSeries(self.table[name], self.plan.schema[name], as_float)
 
-    def _history_rows(self, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Returns row numbers, and which are real. Padding points at a series' blank row."""
-        rows = self.shape.history_rows(ends)
-        real = rows >= self._run_start[ends, None]
-        return np.where(real, rows, self.table.rows) if self.shape.pad else rows, real
-
-    def typical_steps(self, ends: np.ndarray) -> np.ndarray:
+    def typical_steps(self, last: np.ndarray) -> np.ndarray:
         """Returns the geometric mean of each history's steps, which one hole hardly moves."""
         steps = np.diff(self.table[TIME].numpy(), prepend=self.table[TIME].numpy()[0])
         logs, counts = np.cumsum(np.log(np.where(steps > 0, steps, 1))), np.cumsum(steps > 0)
-        first, last = self._first_rows(ends), ends - self.shape.ahead
+        first = self.first_rows(last)
         with np.errstate(invalid="ignore"):
             return np.exp((logs[last] - logs[first]) / (counts[last] - counts[first]))
 
-    def cover(self, marked: np.ndarray, ends: np.ndarray, ahead: bool = False) -> np.ndarray:
+    def cover(self, marked: np.ndarray, last: np.ndarray, ahead: bool = False) -> np.ndarray:
         """Marks the histories, or with `ahead` the windows, with a marked row after the first."""
         so_far = np.cumsum(marked)
-        return so_far[ends if ahead else ends - self.shape.ahead] > so_far[self._first_rows(ends)]
+        return so_far[last + ahead * self.shape.ahead] > so_far[self.first_rows(last)]
 
-    def _first_rows(self, ends: np.ndarray) -> np.ndarray:
-        return np.maximum(ends - (self.shape.span - 1), self._run_start[ends])
-
-    def future_rows(self, ends: np.ndarray) -> np.ndarray:
-        return self.shape.future_rows(ends)
-
-    def _label_rows(self, ends: np.ndarray) -> np.ndarray:
-        if self.options.label_reduce == "last":
-            return ends[:, None]
-        return self.future_rows(ends) if self.shape.horizon else self._history_rows(ends)[0]
-
-    def _label(self, series: FeatureSeries, rows: np.ndarray) -> Column:
-        column, how = series.gather(rows), self.options.label_reduce
-        if how == "last":
-            return column
-        values = column.numpy().reshape(*rows.shape, series.k)
-        real = (rows < self.table.rows)[..., None]
-        label = reduce_label(values, real, how)
-        name = self.options.label or ""
-        if self.options.missing_targets == "keep" and self._label_can_be_nan(name):
-            unknown = (np.isnan(values) & real).any(axis=1)
-            label = np.where(unknown, np.nan, label).astype(np.float32)
-        return Column.of(label, len(rows))
-
-    def _label_can_be_nan(self, name: str) -> bool:
-        feature = self.plan.schema[name]
-        if feature.kind == "int" or self.options.label_reduce == "any":
-            return feature.has_nan or self.plan.schema.may_be_missing(name)
-        return True
-
-    def _splits(self, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Returns each window's split, and whether all of its labels lie in that split."""
-        o, whole = self.options, np.ones(len(ends), bool)
-        if o.split_by_sequence:
-            of_window = self.sequence_of(ends)
-            _, firsts, sequence = np.unique(of_window, return_index=True, return_inverse=True)
-            keys = self.table.select(o.sequence_key).take(ends[firsts])
-            return split_by_key(keys, o.split_by_sequence)[sequence], whole
-        if not o.split_at:
-            return self.table[SPLIT].numpy()[ends], whole
-
-        first_label = ends - max(self.shape.horizon - 1, 0)
-        if o.label and not o.horizon and o.label_reduce != "last":
-            reach = np.minimum(ends - self._run_start[ends], self.shape.span - 1)
-            first_label = ends - reach // o.dilation * o.dilation
-        split = self._split_of_rows()
-        return split[ends], split[first_label] == split[ends]
-
-    def _split_of_rows(self) -> np.ndarray:
-        """Returns for each row the index of the last split to begin before it. `train` is 0."""
-        times = self.table[TIME].numpy()
-        each = self.options.split_each_sequence
-        newest = self._sequence_ends() if each else np.array([self.plan.clock.newest])
-        split, since = np.zeros(len(times), np.int64), times
-        for index, start in enumerate(self.plan.split_starts(newest).values(), start=1):
-            inside = (start <= times) & ((split == 0) | (start >= since))
-            split, since = np.where(inside, index, split), np.where(inside, start, since)
-        return split
-
-    def _sequence_ends(self) -> np.ndarray:
-        """Returns for each row the newest time of its sequence."""
-        starts = np.flatnonzero(self.breaks[1:] >= Break.SPLIT) + 1 + self.first
-        ends = self.table[TIME].numpy()[np.append(starts, self.table.rows) - 1]
-        if self.neighbors.last_sequence_end is not None:
-            ends[-1] = self.neighbors.last_sequence_end
-        return np.repeat(ends, np.diff(starts, prepend=0, append=self.table.rows))
-
-    def complete(self, ends: np.ndarray, counters: Counters) -> np.ndarray:
+    def complete(self, last: np.ndarray, counters: Counters) -> np.ndarray:
         """Marks the windows that lack no value that the options require."""
-        keep = np.ones(len(ends), bool)
-        for option, reason, uses in (
-            ("missing_targets", "windows_missing_target", self._label_uses),
-            ("missing", "windows_missing_history", self._input_uses),
+        keep = np.ones(len(last), bool)
+        for option, reason, missing_rows in (
+            ("missing_targets", "windows_missing_target", self._missing_labels),
+            ("missing", "windows_missing_history", self._missing_inputs),
         ):
             if (policy := getattr(self.options, option)) not in ("drop", "error"):
                 continue
             lacking: dict[str, np.ndarray] = {}
-            for name, series, rows in uses(ends):
-                hit = np.append(series.missing.any(axis=1), False)[rows] & keep[:, None]
+            for name, rows in missing_rows(last):
+                hit = (rows >= 0) & keep
                 if policy == "error" and hit.any():
-                    sequence, place = self._where(rows[hit][0])
-                    raise DataError(
-                        f"{sequence} has no value for {name!r} at {place}. "
-                        f'Pass {option}="drop" or {option}="keep" to go on.'
-                    )
-                lacking[name] = lacking.get(name, False) | hit.any(axis=1)
+                    raise self._missing_error(name, rows[hit][0], last[hit][0], option)
+                lacking[name] = lacking.get(name, False) | hit
             before = keep.sum()
             for name, windows in lacking.items():
                 counters.add("missing", name, count=windows.sum())
@@ -330,37 +244,58 @@ class Windows:
             counters.add("dropped", reason, count=before - keep.sum())
         return keep
 
-    def unfilled(self, ends: np.ndarray, names: Sequence[str]) -> np.ndarray:
+    def _missing_error(self, name: str, row: int, last: int, option: str) -> DataError:
+        sequence, place = self.where(row)
+        has_no_row = option == "missing_targets" and self.plan.duration and row == last
+        when = f"in the {self.options.horizon} after" if has_no_row else "at"
+        return DataError(
+            f"{sequence} has no value for {name!r} {when} {place}. "
+            f'Pass {option}="drop" or {option}="keep" to go on.'
+        )
+
+    def unfilled(self, last: np.ndarray, names: Sequence[str]) -> np.ndarray:
         """Marks, as `[windows, names]`, the inputs that still lack a value after filling."""
-        lacking = np.zeros((len(ends), len(names)), bool)
-        for name, series, rows in self._input_uses(ends):
+        lacking = np.zeros((len(last), len(names)), bool)
+        for name, series, rows in self.gappy_inputs(last):
             if name in names:
                 lacking[:, names.index(name)] |= np.append(series.unfilled, False)[rows].any(axis=1)
         return lacking
 
-    def _label_uses(self, ends: np.ndarray) -> Iterator[tuple[str, FeatureSeries, np.ndarray]]:
-        targets = set(self.options.targets)
-        for name, series in self._labels.items():
-            if series.missing.any() and name in targets:
-                yield name, series, self.future_rows(ends)
-            if series.missing.any() and name == self.options.label:
-                yield name, series, self._label_rows(ends)
+    def _missing_labels(self, last: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+        """Yields each target and the label, with a row in which each window lacks it, or -1."""
+        for name, series in self._targets.items():
+            if series.missing.any():
+                yield name, series.first_missing(self.future_rows(last))
+        if self.options.label:
+            yield self.options.label, self.labels.missing_rows(last)
 
-    def _input_uses(self, ends: np.ndarray) -> Iterator[tuple[str, FeatureSeries, np.ndarray]]:
-        gappy = {name: series for name, series in self._inputs.items() if series.missing.any()}
-        if gappy:
-            rows = self._history_rows(ends)[0]
-            features, statics = set(self.plan.features), set(self.plan.statics)
-            known = set(self.options.known_future)
-            for name, series in gappy.items():
-                if name in features:
-                    yield name, series, rows
-                if name in statics:
-                    yield name, series, rows[:, -1:]
-                if name in known:
-                    yield name, series, self.future_rows(ends)
+    def _missing_inputs(self, last: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+        return (
+            (name, series.first_missing(rows)) for name, series, rows in self.gappy_inputs(last)
+        )
 
-    def _where(self, row: int) -> tuple[str, str]:
+    def gappy_inputs(self, last: np.ndarray) -> Iterator[_Use]:
+        """Yields the inputs that lack values in this range."""
+        gappy = [name for name, series in self.inputs.items() if series.missing.any()]
+        return ((name, self.inputs[name], rows) for name, rows in self.input_rows(last, gappy))
+
+    def input_rows(
+        self, last: np.ndarray, names: Sequence[str]
+    ) -> Iterator[tuple[str, np.ndarray]]:
+        """Yields each of these features with the rows of it that the windows hold as inputs."""
+        history = self.history_rows(last) if names else last
+        features, statics = set(self.plan.features), set(self.options.static_features)
+        known = set(self.options.known_future)
+        for name in names:
+            if name in features:
+                yield name, history
+            if name in statics:
+                yield name, last[:, None]
+            if name in known:
+                yield name, self.future_rows(last)
+
+    def where(self, row: int) -> tuple[str, str]:
         """Names a row's sequence and its place in that, for messages."""
-        sequence = self.plan.sequences.ordering.sequence_name(self.table, row)
-        return sequence, describe(self.table, row, self.options.order_by)
+        rows = self.with_later_rows
+        sequence = self.plan.sequences.ordering.sequence_name(rows, row)
+        return sequence, describe(rows, row, self.options.order_by)

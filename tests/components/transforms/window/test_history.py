@@ -91,6 +91,7 @@ def test_the_output_is_the_days_span_and_the_report_counts_the_history(beam_lab)
         "corrected_rows": 0,
         "insertions": 0,
         "rows_short_of_history": 0,
+        "labels_without_late_rows": 0,
     }
 
 
@@ -103,7 +104,11 @@ def test_a_corrected_row_brings_the_windows_that_hold_its_values(lab, tiny_block
     today = [{"t": 3, "v": 30.0}, *at(6)]  # The second is only sent again.
     result = last_day(lab, at(*range(1, 8)), today, length=2, dilation=2, ties="latest")
     assert result.values("v") == [[1, 30], [30, 5]]
-    assert result.report["dropped"] == {"duplicate_rows": 1, "superseded_rows": 1}
+    assert result.report["dropped"] == {
+        "duplicate_rows": 1,
+        "rows_without_enough_history": 2,
+        "superseded_rows": 1,
+    }
     assert "1 row(s) correct the history" in caplog.text
 
 
@@ -169,6 +174,8 @@ def test_the_historys_splits_stay_apart_and_an_empty_one_is_explained(lab):
         ({"shift": 2, "align": "end"}, 'shift=2 needs align="clock"'),
         ({"short": "pad"}, 'short="pad" would write'),
         ({"max_windows": 1}, "max_windows cannot know"),
+        ({"split_last": {"eval": 1}}, "split_last cannot know"),
+        ({"end_is_event": True, "label_reduce": "any", "horizon": 1}, "end_is_event cannot know"),
         ({"split_at": {"eval": "-1"}}, "would count back from another row"),
     ],
 )

@@ -41,6 +41,7 @@ def test_windows_equal_the_reference(rows, options, size, seed):
 
     _, whole = staged(Windowing(WindowOptions.parse(options)), rows, memory.Sizes(), 0)
     assert (report["figures"], report["dropped"]) == (whole["figures"], whole["dropped"])
+    assert sum(report["rows_out"].values()) + sum(report["dropped"].values()) == len(rows)
     sequences = [
         sorted((r for r in rows if r["id"] == k), key=lambda r: r["t"])
         for k in {r["id"] for r in rows}

@@ -75,7 +75,10 @@ def test_blank_rows_at_the_ends_are_not_part_of_a_sequence(beam_lab, request, ti
     result = beam_lab.window(rows, sequence_key="id", length=2, split_at={"eval": "-1"})
     assert result.values("window_end") == [[t] for t in range(32, 63)]
     assert result.values("window_end", "eval") == [[63], [64]]
-    assert result.report["dropped"] == {"blank_rows_outside_sequences": 90}
+    assert result.report["dropped"] == {
+        "blank_rows_outside_sequences": 90,
+        "rows_without_enough_history": 1,
+    }
 
 
 def test_rows_that_are_all_blank_are_named_as_the_cause(beam_lab):

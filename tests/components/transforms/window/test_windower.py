@@ -69,7 +69,7 @@ def test_short_runs_are_counted_and_an_empty_result_is_explained(lab):
     rows = series([1, 2], id="a") + series([1, 2, 3, 4, 5], id="b")
     report = lab.window(rows, sequence_key="id", length=3).report
     assert (report["rows_out"], report["figures"]["short_runs"]) == ({"train": 3}, 1)
-    assert report["dropped"] == {"rows_in_short_runs": 2}
+    assert report["dropped"] == {"rows_in_short_runs": 2, "rows_without_enough_history": 2}
     with pytest.raises(tfxs.DataError, match=r"needs 6 rows, the longest run has 5.*allow_empty"):
         lab.window(rows, sequence_key="id", length=6)
 
@@ -77,7 +77,11 @@ def test_short_runs_are_counted_and_an_empty_result_is_explained(lab):
 def test_align_end_keeps_the_newest_row(lab):
     result = lab.window(series(range(6)), length=3, shift=2, align="end")
     assert result.values("v") == [[1, 2, 3], [3, 4, 5]]
-    assert result.report["dropped"] == {"rows_left_over_by_shift": 1}
+    assert result.report["dropped"] == {
+        "rows_without_enough_history": 2,
+        "rows_left_over_by_shift": 1,
+        "rows_between_windows": 1,
+    }
 
 
 def test_windows_cross_spans(lab):
@@ -107,7 +111,8 @@ def test_later_order_features_break_ties(lab):
 
 def test_ties_are_merged_or_kept_in_an_order_fixed_by_their_values(lab):
     result = lab.window(TEN[:3] + TEN[:2], length=3, ties="dedupe")
-    assert (result.values("v"), result.report["dropped"]) == ([[1, 2, 3]], {"duplicate_rows": 2})
+    assert result.values("v") == [[1, 2, 3]]
+    assert result.report["dropped"] == {"duplicate_rows": 2, "rows_without_enough_history": 2}
     tied = at(1, 1, 1, 1)
     forwards, backwards = (
         lab.window(r, length=4, ties="keep").values("v") for r in (tied, tied[::-1])
