@@ -76,6 +76,8 @@ class TableExampleGen(component.Component):
         file_name_feature: The name of a feature to add, which holds each file's path below
             `input_base` or below the pattern's fixed folders. It serves as the key where each file
             is a sequence.
+        row_number_feature: The name of a feature to add, which numbers each file's rows from 0. It
+            can break ties in `order_by`, or stand for the time.
         file_format: `"csv"`, `"jsonl"`, `"parquet"` or `"workbook"`, which overrides the extension.
         sheet: The name of a workbook's sheet. The default is the only one that has cells.
         encoding: Any encoding that Python knows. By default it is detected.
@@ -133,6 +135,7 @@ class TableExampleGen(component.Component):
         column_types: Mapping[str, ColumnType] = {},
         column_names: str | Sequence[str] | RuntimeParameter | None = (),
         file_name_feature: str | RuntimeParameter | None = None,
+        row_number_feature: str | RuntimeParameter | None = None,
         file_format: FileFormat | RuntimeParameter | None = None,
         sheet: str | RuntimeParameter | None = None,
         encoding: str | RuntimeParameter | None = None,

@@ -76,6 +76,7 @@ class TableOptions(ComponentOptions):
     column_types: dict[str, ColumnType] = Field(default_factory=dict)
     column_names: Names = ()
     file_name_feature: Name | None = None
+    row_number_feature: Name | None = None
     file_format: FileFormat | None = None
     sheet: TextOrNumber | None = None
     encoding: Annotated[str, AfterValidator(_codec)] | None = None
@@ -104,6 +105,11 @@ class TableOptions(ComponentOptions):
 
     def check_width(self, columns: int, file_format: str | None = None) -> None:
         check_limit("columns", columns, "max_columns", self.most_columns(file_format))
+
+    @property
+    def added_features(self) -> list[str]:
+        """The features that no file has a column for."""
+        return [name for name in (self.file_name_feature, self.row_number_feature) if name]
 
     @property
     def format_to_find(self) -> str | None:

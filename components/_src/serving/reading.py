@@ -13,7 +13,6 @@ from tfx_sequences._src.columnar.columns import HIDDEN, TYPES, Column, Table
 from tfx_sequences._src.engine import memory
 from tfx_sequences._src.errors import DataError, OptionError, quoted
 from tfx_sequences._src.formats.recipe_v1 import reader_defaults
-from tfx_sequences._src.options.base import as_names
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.recipe.stored import Step
 from tfx_sequences._src.report.document import describe_drops
@@ -116,7 +115,10 @@ class RowReader:
         # As text, a row of unreadable cells is not taken for another header.
         names = [*self.types, *(part for parts in o.time_columns.values() for part in parts)]
         as_text = {"column_types": {**o.column_types, **dict.fromkeys(names, "text")}}
-        in_header = self.types.keys() - (o.unpivot.new_columns if o.unpivot else ())
+        in_header = self.types.keys() - {
+            *o.added_features,
+            *(o.unpivot.new_columns if o.unpivot else ()),
+        }
         outcomes: list[list[Cells] | DataError] = []
         for changes in self._ways_of_reading():
             options = o.model_copy(update={**as_text, **changes})
@@ -151,7 +153,7 @@ class RowReader:
     def _read_frame(self, frame: Frame) -> Table:
         o, types = self.options, {**self.types, **self.options.declared_types}
         parts = [part for names in o.time_columns.values() for part in names]
-        only = [*types, *as_names(o.file_name_feature), *parts] if not o.unpivot else []
+        only = [*types, *o.added_features, *parts] if not o.unpivot else []
         floats = self._plain_floats(frame, types) if only else {}
         cells = frame_cells(frame, o, [name for name in only if name not in floats], self._mark_of)
         for name, column in cells.columns.items():

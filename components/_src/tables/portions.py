@@ -92,7 +92,8 @@ class Portion(NamedTuple):
 
 def portions_of(file: TableFile, size: int, options: TableOptions, most: int) -> list[Portion]:
     """Returns portions of about `most` bytes, or none if the file is small or cannot be divided."""
-    if size <= most or file.format == "workbook":
+    # A portion knows how many lines lie before it, but not how many of those are rows.
+    if size <= most or file.format == "workbook" or options.row_number_feature:
         return []
     count, version, syntax = math.ceil(size / most), FileVersion.of(file.path), None
     extents: Sequence[range | Section] = []

@@ -14,7 +14,12 @@ from tfx_sequences._src.tables.readers.arrow import read_parquet
 from tfx_sequences._src.tables.readers.delimited import read_delimited
 from tfx_sequences._src.tables.readers.json_lines import read_json_lines
 from tfx_sequences._src.tables.readers.workbooks import read_workbook
-from tfx_sequences._src.tables.reshaping import unpivoted, with_partitions, with_time_columns
+from tfx_sequences._src.tables.reshaping import (
+    unpivoted,
+    with_partitions,
+    with_row_numbers,
+    with_time_columns,
+)
 
 TableSource = TableFile | Portion
 
@@ -47,9 +52,11 @@ def read_reshaped(source: TableSource, options: TableOptions, block_bytes: int) 
 def reshape(
     parts: Iterable[Cells], options: TableOptions, block_bytes: int, kept: Collection[str] = ()
 ) -> Iterator[Cells]:
-    """Applies `columns`, `time_columns` and `unpivot`. The columns in `kept` are not unpivoted."""
+    """Selects, adds and unpivots one file's columns. Those in `kept` are not unpivoted."""
     wanted = options.columns_to_read
-    joined = (with_time_columns(_only(cells, wanted), options) for cells in parts)
+    joined: Iterator[Cells] = (with_time_columns(_only(cells, wanted), options) for cells in parts)
+    if name := options.row_number_feature:
+        joined, kept = with_row_numbers(joined, name), [*kept, name]
     if not options.unpivot:
         return joined
     return unpivoted(joined, options.unpivot, [*kept, *options.time_columns], block_bytes)
@@ -58,7 +65,7 @@ def reshape(
 def check_columns(files: Sequence[TableFile], options: TableOptions) -> None:
     """Refuses a name in `columns` that no file has. It reads only until it has met them all."""
     made = [*options.time_columns, *(options.unpivot.new_columns if options.unpivot else ())]
-    absent = set(options.columns) - {*made, options.file_name_feature}
+    absent = set(options.columns) - {*made, *options.added_features}
     seen: set[str] = set()
     for file in files:
         if absent <= seen:

@@ -1,4 +1,4 @@
-"""Adds and rearranges columns: those of partition folders, `time_columns`, and `unpivot`."""
+"""Adds and rearranges columns: partition folders, row numbers, `time_columns`, and `unpivot`."""
 
 import dataclasses
 import functools
@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from tfx_sequences._src.columnar.columns import Column
 from tfx_sequences._src.errors import DataError, listed, prefixed, unknown
 from tfx_sequences._src.options.table import TableOptions, Unpivot
-from tfx_sequences._src.tables.cells import Cells, failing_indices, without_added_zone
+from tfx_sequences._src.tables.cells import FRAME, Cells, failing_indices, without_added_zone
 from tfx_sequences._src.tables.discovery import Partitions
 from tfx_sequences._src.tables.inference.dates import full_years
 from tfx_sequences._src.tables.inference.timestamps import parse_with_format
@@ -45,6 +45,19 @@ def with_partitions(cells: Cells, partitions: Partitions, missing: Sequence[str]
             if not _PLAIN_INTEGER.fullmatch(value):
                 typed[name] = "name"
     return dataclasses.replace(cells, columns=columns, typed=typed)
+
+
+def with_row_numbers(parts: Iterable[Cells], name: str) -> Iterator[Cells]:
+    """Numbers the rows of one file's parts. A table in memory may bring its own numbers."""
+    start = 0
+    for cells in parts:
+        if name in cells.columns and cells.style != FRAME:
+            raise DataError(f"row_number_feature={name!r} is a column's name already.")
+        numbers = pa.array(np.arange(start, start + len(cells.lines))).cast(pa.string())
+        start += len(numbers)
+        if cells.columns or len(numbers):
+            cells = dataclasses.replace(cells, columns={name: Column.of(numbers), **cells.columns})
+        yield cells
 
 
 def with_time_columns(cells: Cells, options: TableOptions) -> Cells:

@@ -54,7 +54,7 @@ def check_data(config: Config, passed: Path) -> None:
             cells = _all_cells(by_split.values(), options) if _are_small(files) else None
             columns = _first_columns(files, options) if cells is None else _columns_of(cells)
         if columns:
-            _check_names(config, {*columns, *filter(None, [options.file_name_feature])})
+            _check_names(config, {*columns, *options.added_features})
         if cells:
             _try_steps(config, options, cells, list(by_split))
     write_whole(passed, digest)

@@ -158,3 +158,25 @@ def test_dates_in_the_header_become_times(lab):
 def test_a_wrong_unpivot_is_refused(lab, unpivot, message):
     with pytest.raises(tfxs.Error, match=message):
         lab.tables({"k=1/a.csv": "t,a\n1,2\n"}, unpivot=unpivot)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", "A title\n\nv,w\n10,1\n\n# a note\n20,\n30,3\n"),
+        ("a.jsonl", '{"v": 10, "w": 1}\n\n{"v": 20}\n{"v": 30, "w": 3}\n'),
+        ("a.parquet", as_parquet({"v": [10, 20, 30], "w": [1, None, 3]}, row_group_size=1)),
+    ],
+)
+def test_row_numbers_count_each_files_rows_however_it_is_saved(lab, tiny_blocks, name, content):
+    options = {"row_number_feature": "n", "comment": "#", "drop_if_missing": "w"}
+    rows = lab.tables({name: content, "b.csv": "v,w\n40,4\n"}, **options).rows("rows")
+    assert sorted((row["v"], row["n"]) for row in rows) == [([10], [0]), ([30], [2]), ([40], [0])]
+
+
+def test_row_numbers_go_on_through_a_large_file_and_stay_with_unpivoted_rows(lab, tiny_blocks):
+    text = "a,b\n" + "".join(f"{n},{n}\n" for n in range(300))
+    rows = lab.tables(text, row_number_feature="n", unpivot={}).rows("rows")
+    assert (len(rows), all(row["n"] == row["value"] for row in rows)) == (600, True)
+    with pytest.raises(tfxs.DataError, match="row_number_feature='a' is a column's name"):
+        lab.tables(text, row_number_feature="a")
