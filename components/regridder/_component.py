@@ -46,7 +46,9 @@ class Regridder(component.Component):
         ties: What to do with rows at one time. `"keep"` aggregates them all, and `"dedupe"` counts
             rows that are equal in every feature once.
         max_fill: The most consecutive empty steps that get rows; longer holes stay gaps. Such a row
-            has 0 for a `"count"` and for a `"sum"` of events, and no value for the rest.
+            has 0 for a `"count"` and for a `"sum"` of events, and no value for the rest. Where
+            events are summed or counted, as many also follow a sequence's last one, up to the
+            newest step of the data.
         count_feature: The name of a feature to add, which counts the input rows in each step.
         max_output_bytes: The estimated uncompressed size above which the output is refused, before
             any of it is written.

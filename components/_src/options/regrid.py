@@ -20,6 +20,8 @@ from tfx_sequences._src.options.times import Distance, Zone
 Aggregate = Literal["mean", "sum", "min", "max", "first", "last", "count"]
 RegridTies = Literal["keep", "dedupe"]
 NEEDS_NUMBERS = ("mean", "sum", "min", "max")
+# Among a step's fitted values: its sequences of events were filled up to the newest step.
+FILLS_TO_NEWEST = "fills_to_newest"
 
 
 def _check_aggregates(value: Any) -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.options.normalize import FutureFeatures, NormalizeOptions
-from tfx_sequences._src.options.regrid import RegridOptions
+from tfx_sequences._src.options.regrid import FILLS_TO_NEWEST, RegridOptions
 from tfx_sequences._src.options.resample import ResampleOptions
 from tfx_sequences._src.options.window import KNOWN, WindowOptions
 from tfx_sequences._src.recipe.stored import Feature, StoredRecipe
@@ -24,6 +24,15 @@ def inherit_options(recipe: StoredRecipe, options: WindowOptions | RegridOptions
     if options.timezone or not zones or time is None or time.type != "text":
         return options
     return options.model_copy(update={"timezone": zones[-1]})
+
+
+def check_real_ends(recipe: StoredRecipe) -> None:
+    """Refuses `end_is_event` for sequences that Regridder has carried on past their last row."""
+    if any(step.learnt.get(FILLS_TO_NEWEST) for step in recipe.steps):
+        raise DataError(
+            "end_is_event needs each sequence's own last row, but Regridder has filled in steps "
+            "after it. Leave out its max_fill, or mark the events in a label."
+        )
 
 
 def future_features_of(

@@ -12,23 +12,32 @@ from tfx_sequences._src.engine.counters import Counters
 from tfx_sequences._src.engine.in_process import run_in_memory
 from tfx_sequences._src.errors import DataError, prefixed
 from tfx_sequences._src.formats.recipe_v1 import has_version_1_rules
-from tfx_sequences._src.options.regrid import RegridOptions
+from tfx_sequences._src.options.regrid import FILLS_TO_NEWEST, RegridOptions
 from tfx_sequences._src.recipe.stored import Step
 from tfx_sequences._src.sequences.order import KEY, TIME, differs_from_previous
 from tfx_sequences._src.serving.histories import LABELLED
 from tfx_sequences._src.time import durations, zones
 from tfx_sequences._src.time.durations import Days, FixedStep
-from tfx_sequences._src.transforms.regrid.filling import SKIPS, Filling, Holes, within_reach
-from tfx_sequences._src.transforms.regrid.operation import Regridding, RegridPlan
+from tfx_sequences._src.transforms.regrid.filling import SKIPS, Filling, within_reach
+from tfx_sequences._src.transforms.regrid.operation import (
+    NO_STEP,
+    Regridding,
+    RegridPlan,
+    have_happened,
+)
 from tfx_sequences._src.transforms.regrid.readings import Readings
-from tfx_sequences._src.transforms.regrid.summaries import Aggregates, only_where, present
+from tfx_sequences._src.transforms.regrid.summaries import Aggregates, only_where
 
 _LABELLED_FEATURE = "(labelled)"  # Regridder keeps only features.
 _MOST_STEPS_FILLED = 5_000_000
 
 
 class _ServingRegridding(Regridding):
-    """Regrids rows that have their order columns already, with the readings of training."""
+    """Regrids rows that have their order columns already, with the readings of training.
+
+    Attributes:
+        newest: The number of the step up to which sequences of events are filled, if any.
+    """
 
     HIDDEN_OUTPUTS = (KEY, TIME, SKIPS)
 
@@ -37,16 +46,17 @@ class _ServingRegridding(Regridding):
     ) -> None:
         super().__init__(options)
         self._readings, self._reach, self._surveys = readings, reach, False
+        self.newest = np.array([NO_STEP])
 
     def _assign_steps(self, block: Block) -> Iterator[Any]:
         return self._reduce(block.split, table_of(block))
 
     def _plan(self, counters: Counters, samples: list[Any]) -> tuple[Any, RegridPlan]:
         sorting, plan = super()._plan(counters, samples)
-        return sorting, plan._replace(readings=self._readings)
+        return sorting, plan._replace(readings=self._readings, newest=self.newest)
 
-    def _added(self, holes: Holes) -> np.ndarray:
-        return within_reach(super()._added(holes), self._reach)
+    def _within_reach(self, filled: np.ndarray) -> np.ndarray:
+        return within_reach(filled, self._reach)
 
     def _filled(self, filling: Filling, most_rows: int) -> Iterator[Table]:
         return filling.tables(most_rows, self._reach)
@@ -95,6 +105,11 @@ def regridded(table: Table, step: Step, reach: int | None = None, now: Any = Non
     operation = rules(options.model_copy(update={"aggregate": aggregate}), readings, reach)
     with prefixed(operation.name):
         rows = operation.ordering.with_order_columns(Table(table.rows, table.features))
+    times = rows[TIME].numpy()[_have_happened(rows, operation.options)]
+    if step.learnt.get(FILLS_TO_NEWEST) and len(times):
+        kind = rows[options.time].kind
+        until = _complete_until(times, kind, options.timezone) if now is None else np.array([now])
+        operation.newest = operation.grid(kind).index_of(until).astype(np.int64) - 1
     steps = run_in_memory(operation, rows).table()
     if waits_for_its_steps(step):
         running = _running_steps(rows, operation, readings, now)
@@ -135,10 +150,7 @@ def _have_happened(rows: Table, options: RegridOptions) -> np.ndarray:
     """Marks the past rows. Empty rows, and those with only future values, do not count."""
     if _LABELLED_FEATURE in rows.columns:
         return rows[_LABELLED_FEATURE].filled(1, "int").numpy() > 0
-    if options.count_feature:
-        return np.ones(rows.rows, bool)
-    has_values = [present(rows[name]) for name in options.aggregate]
-    return np.any([np.zeros(rows.rows, bool), *has_values], axis=0)
+    return have_happened(rows, options, options.aggregates(dict.fromkeys(rows.features)))
 
 
 def _complete_until(times: np.ndarray, kind: str | None, zone: str | None) -> Any:

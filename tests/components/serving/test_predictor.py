@@ -442,3 +442,16 @@ def test_a_model_without_a_recipe_uses_the_one_kept_at_the_push(trained, tmp_pat
     (_, *lines), _ = printed(capfd, config, tmp_path / "a.csv", "--output-dir", tmp_path, "--long")
     expected = model.predict(table(), long=True).prediction
     np.testing.assert_allclose([float(line[-2]) for line in lines], expected, rtol=1e-6)
+
+
+def test_a_customer_who_has_stopped_is_served_the_quiet_days_since(lab):
+    hours = {"a": [0, 1, 4], "b": [0, 2, 3, 7, 12]}
+    rows = pd.DataFrame([(k, START + HOUR * h, 2.5) for k in hours for h in hours[k]])
+    rows.columns = ["k", "t", "v"]
+    grid = {**PLACE, "step": "1h", "max_fill": 50, "aggregate": "sum"}
+    model = Trained(lab, [(tfxs.Regridder, grid), windows(features="v")], rows)
+    assert model.predict(rows).window_end.tolist() == [START + HOUR * 11] * 2
+    stored = model.on_stored_windows(rows)["a", START + HOUR * 9]
+    found = model.predict(rows[rows.k == "a"], now=START + HOUR * 10)
+    assert found.window_end.tolist() == [START + HOUR * 9]
+    np.testing.assert_allclose(values(found)[0], stored, atol=1e-6)

@@ -1,4 +1,4 @@
-"""Expands a range's finished steps to rows, adding rows for the empty steps between them."""
+"""Expands a range's finished steps to rows, adding rows for empty steps between and after them."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -37,6 +37,23 @@ class Holes(NamedTuple):
         return np.where(self.empty <= max_fill, self.empty, np.uint64(0)).astype(np.int64)
 
 
+def quiet_steps(
+    steps: Table, sequence_key: tuple[str, ...], newest: np.ndarray, max_fill: int
+) -> np.ndarray:
+    """Returns how many steps to fill after each step that is the last of its sequence here.
+
+    Args:
+        newest: The number of each split's newest step, up to which no row means no event.
+    """
+    index = steps[TIME].numpy()
+    is_last = np.append(differs_from_previous(steps, [KEY, *sequence_key, SPLIT])[1:], True)
+    in_next_split = np.append(~differs_from_previous(steps, [KEY, *sequence_key])[1:], False)
+    until = newest[steps[SPLIT].numpy()]
+    until = np.where(in_next_split, np.minimum(until, np.roll(index, -1) - 1), until)
+    quiet = np.minimum((until - index).view(np.uint64), np.uint64(max_fill)).astype(np.int64)
+    return np.where(is_last & (until > index), quiet, 0)
+
+
 def within_reach(filled: np.ndarray, reach: int | None) -> np.ndarray:
     """Limits the filled steps to `reach` at each end of a long hole."""
     return filled if reach is None else np.where(filled > 2 * reach + 1, 2 * reach, filled)
@@ -55,6 +72,15 @@ class Filling:
     filled: np.ndarray
     kept: set[str]
     zeros: set[str]
+
+    def followed_by(self, quiet: np.ndarray) -> "Filling":
+        """Adds so many empty steps after each step. The last becomes a step, with a hole before."""
+        if not quiet.any():
+            return self
+        source = np.repeat(np.arange(self.steps.rows), 1 + (quiet > 0))
+        ahead = np.where(np.diff(source, prepend=-1) == 0, quiet[source], 0)
+        filled = np.where(ahead > 0, ahead - 1, self.filled[source])
+        return dataclasses.replace(self, steps=self._rows(source, -ahead), filled=filled)
 
     def tables(self, most_rows: int, reach: int | None = None) -> Iterator[Table]:
         """Yields all rows in order, in several tables, since there may be far more than steps.

@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from tfx_sequences._src.engine.operation import NO_UPSTREAM, Operation, Summary,
 from tfx_sequences._src.engine.routing import address_of, tables_of
 from tfx_sequences._src.engine.stages import Barrier, Each, Group, Stage
 from tfx_sequences._src.errors import DataError, OptionError, check_limit, listed, quoted
-from tfx_sequences._src.options.regrid import RegridOptions
+from tfx_sequences._src.options.regrid import FILLS_TO_NEWEST, RegridOptions
 from tfx_sequences._src.recipe import inheritance
 from tfx_sequences._src.recipe.stored import FeatureRole
 from tfx_sequences._src.report import charts
@@ -36,7 +36,7 @@ from tfx_sequences._src.time.durations import FixedStep, TimeStep
 from tfx_sequences._src.time.times import format_times
 from tfx_sequences._src.time.zones import DAY
 from tfx_sequences._src.transforms.regrid import summaries
-from tfx_sequences._src.transforms.regrid.filling import Filling, Holes
+from tfx_sequences._src.transforms.regrid.filling import Filling, Holes, quiet_steps
 from tfx_sequences._src.transforms.regrid.readings import Readings, Survey, readings_of
 from tfx_sequences._src.transforms.regrid.summaries import ROWS, Aggregates, count_of
 
@@ -44,17 +44,23 @@ _EXACT_TIME = HIDDEN + "exact time"
 _ROWS_WORTH_A_SUMMARY = 3
 _RANGES, _TIMES = "ranges", "times"
 _Bounds = dict[str, RangeBounds]  # By the name of the shuffle.
+NO_STEP = np.iinfo(np.int64).min
 _TIME_OF_DAY = r"^\d\d?:\d\d"
 
 
 class RegridPlan(NamedTuple):
-    """What is known of the whole data set. The `SPLIT` column indexes `splits`."""
+    """What is known of the whole data set. The `SPLIT` column indexes `splits` and `newest`.
+
+    Attributes:
+        newest: The number of the newest step in which something was summed or counted.
+    """
 
     schema: Schema
     aggregates: Aggregates
     splits: list[str]
     clock: Clock
     readings: Readings | None
+    newest: np.ndarray
 
 
 class _FinishedSteps(NamedTuple):
@@ -74,6 +80,14 @@ class _StepEdges(NamedTuple):
     rows: int
     added: int
     row_bytes: int
+    plan: RegridPlan
+
+
+class _Seam(NamedTuple):
+    """What a range needs of its neighbours: the hole before it, and the steps to fill after it."""
+
+    hole: Holes | None
+    quiet: int
 
 
 class Regridding(Operation[RegridOptions]):
@@ -141,6 +155,8 @@ class Regridding(Operation[RegridOptions]):
             {TIME: Column.of(step.index_of(times)), _EXACT_TIME: table[TIME]}
         )
         counters = Counters(minima={("time",): oldest}, maxima={("time",): newest})
+        if len(happened := table[TIME].numpy()[have_happened(table, o, _added_up(aggregates))]):
+            counters.maxima["newest_step", split] = int(happened.max())
         for name in aggregates:
             counters.add("values", name, count=summaries.present(table[name]).sum())
         yield counters
@@ -190,7 +206,8 @@ class Regridding(Operation[RegridOptions]):
         extremes = counters.minima["time",], counters.maxima["time",]
         clock = Clock(o.time, schema[o.time].kind, *extremes, o.timezone)
         splits = list(counters.counts_under("rows_in"))
-        return bounds, RegridPlan(schema, aggregates, splits, clock, readings=None)
+        newest = [counters.maxima.get(("newest_step", split), NO_STEP) for split in splits]
+        return bounds, RegridPlan(schema, aggregates, splits, clock, None, np.array(newest))
 
     def _aggregates(self, schema: Schema) -> Aggregates:
         return self.options.aggregates({name: f.kind for name, f in schema.features.items()})
@@ -242,21 +259,35 @@ class Regridding(Operation[RegridOptions]):
         places = table.select([*self._place, SPLIT])
         steps = places.with_columns({**features, ROWS: table[ROWS]})
         added = int(self._added(Holes.of(steps, o.sequence_key)).sum(dtype=float))
+        added += int(self._within_reach(self._quiet(steps, plan)[:-1]).sum(dtype=float))
         head, tail = places.take([0]), places.take([steps.rows - 1])
-        edges = _StepEdges(number, head, tail, steps.rows, added, _row_bytes(steps))
+        edges = _StepEdges(number, head, tail, steps.rows, added, _row_bytes(steps), plan)
         yield _FinishedSteps(number, steps, plan), edges
 
     def _added(self, holes: Holes) -> np.ndarray:
         """Returns the number of rows to add before each step."""
-        return holes.filled(self.options.max_fill)
+        return self._within_reach(holes.filled(self.options.max_fill))
 
-    def _link(self, counters: Counters, all_edges: list[_StepEdges]) -> dict[int, Holes]:
-        """Finds the hole before each range's first step, and checks the size of the output."""
+    def _within_reach(self, filled: np.ndarray) -> np.ndarray:
+        """Returns how many of these empty steps get a row. Serving needs only some."""
+        return filled
+
+    def _quiet(self, steps: Table, plan: RegridPlan) -> np.ndarray:
+        """Returns the steps to fill after each. Readings that have stopped are not a sum of 0."""
+        o = self.options
+        return quiet_steps(steps, o.sequence_key, plan.newest, 0 if plan.readings else o.max_fill)
+
+    def _link(self, counters: Counters, all_edges: list[_StepEdges]) -> dict[int, _Seam]:
+        """Finds what lies between the ranges, and checks the size of the output."""
         o, ranges = self.options, sorted(all_edges, key=lambda edges: edges.number)
-        seams, added = {}, [edges.added for edges in ranges]
-        for place, (before, after) in enumerate(itertools.pairwise(ranges), start=1):
-            seams[after.number] = Holes.of(Table.concat([before.tail, after.head]), o.sequence_key)
-            added[place] += int(self._added(seams[after.number])[1])
+        seams, added, hole = {}, [], None
+        for edges, following in itertools.zip_longest(ranges, ranges[1:]):
+            pair = Table.concat([edges.tail, following.head]) if following else edges.tail
+            quiet = self._quiet(pair, edges.plan)[:1]
+            seams[edges.number] = _Seam(hole, int(quiet[0]))
+            before = int(self._added(hole)[1]) if hole else 0
+            added.append(edges.added + before + int(self._within_reach(quiet)[0]))
+            hole = Holes.of(pair, o.sequence_key)
         size = sum((e.rows + more) * e.row_bytes for e, more in zip(ranges, added, strict=True))
         self._check_size(sum(added), size)
         return seams
@@ -265,17 +296,20 @@ class Regridding(Operation[RegridOptions]):
         limit = self.options.max_output_bytes
         check_limit("bytes of rows, roughly", size, "max_output_bytes", limit)
 
-    def _emit(self, element: tuple[_FinishedSteps, dict[int, Holes]]) -> Iterator[Block | Counters]:
+    def _emit(self, element: tuple[_FinishedSteps, dict[int, _Seam]]) -> Iterator[Block | Counters]:
         o, ((number, steps, plan), seams) = self.options, element
         holes = Holes.of(steps, o.sequence_key)
-        if seam := seams.get(number):
+        if seam := seams[number].hole:
             holes.starts_sequence[0], holes.empty[0] = seam.starts_sequence[1], seam.empty[1]
-        added = holes.filled(o.max_fill)
-        yield self._counters(steps, holes, added)
+        added, quiet = holes.filled(o.max_fill), self._quiet(steps, plan)
+        quiet[-1] = seams[number].quiet
+        yield self._counters(steps, holes, added).add("filled_steps", count=quiet.sum())
 
-        zeros = [name for name, how in plan.aggregates.items() if how in ("sum", "count")]
+        zeros = _added_up(plan.aggregates)
         zeros += [ROWS, *map(count_of, zeros)]
-        filling = Filling(steps, added, {KEY, *o.sequence_key, SPLIT}, set(zeros))
+        filling = Filling(steps, added, {KEY, *o.sequence_key, SPLIT}, set(zeros)).followed_by(
+            quiet
+        )
         for table in self._filled(filling, max(1, self.sizes.shard // _row_bytes(steps))):
             columns = {o.time: self._times(table[TIME].numpy(), plan)}
             if o.count_feature:
@@ -338,6 +372,7 @@ class Regridding(Operation[RegridOptions]):
         missing = {name: schema.rows - counts["values", name] for name in aggregates}
         removed = schema.features.keys() - {*aggregates, *o.sequence_key, o.time}
         steps = {"with rows": counts["steps_with_rows",], "filled": counts["filled_steps",]}
+        fills = o.adds_up and o.max_fill
         return Summary(
             {
                 **{name: counts[name,] for name in counted},
@@ -353,8 +388,18 @@ class Regridding(Operation[RegridOptions]):
                 **dict.fromkeys(o.sequence_key, FeatureRole("key")),
                 o.time: FeatureRole("time"),
             },
-            fitted={"readings": readings} if readings else {},
+            fitted={"readings": readings} if readings else {FILLS_TO_NEWEST: True} if fills else {},
         )
+
+
+def have_happened(rows: Table, options: RegridOptions, names: Iterable[str]) -> np.ndarray:
+    """Marks the rows that are counted, or have one of these values. Others may be of the future."""
+    has_values = [summaries.present(rows[name]) for name in names]
+    return np.any([np.full(rows.rows, bool(options.count_feature)), *has_values], axis=0)
+
+
+def _added_up(aggregates: Aggregates) -> list[str]:
+    return [name for name, how in aggregates.items() if how in ("sum", "count")]
 
 
 def _drop(element: Any) -> Iterator[Any]:

@@ -79,6 +79,8 @@ class Windowing(Operation[WindowOptions]):
         super().__init__(inheritance.inherit_options(upstream.recipe, options), schema, upstream)
         self.has_history = has_history
         options.check_label()
+        if options.end_is_event:
+            inheritance.check_real_ends(upstream.recipe)
         if has_history:
             options.check_for_history()
 

@@ -56,6 +56,7 @@ def events(seed, hours):
 
 def resampled(frame, rule, zone, aggregates, max_fill):
     for key, rows in frame.groupby("id"):
+        rows = pd.concat([rows.assign(rows=1), frame.nlargest(1, "t")[["t"]]])  # And a blank row.
         rows = rows.set_index("t").sort_index().tz_convert(zone or "UTC")
         origin = "start_day"
         if isinstance(rule, pd.offsets.Minute | pd.offsets.Hour):
@@ -64,13 +65,14 @@ def resampled(frame, rule, zone, aggregates, max_fill):
             rows = rows.tz_convert("UTC")
         steps = rows.resample(rule, closed="left", label="left", origin=origin)
         found = pd.DataFrame({name: steps[name].agg(how) for name, how in aggregates.items()})
-        found["rows"] = steps.size()
+        found["rows"] = steps["rows"].count()
         real = found["rows"] > 0
         for name in (name for name, how in aggregates.items() if how == "sum"):
             found[name] = found[name].mask(real & (steps[name].count() == 0))
-        found = found[real.cummax() & real[::-1].cummax()[::-1]]
-        empty = found["rows"] == 0
-        found = found[~empty | (empty.groupby((~empty).cumsum()).transform("sum") <= max_fill)]
+        found = found[real.cummax()]
+        empty, is_after = found["rows"] == 0, ~real[::-1].cummax()[::-1][found.index]
+        hole = empty.groupby((~empty).cumsum()).transform("sum").mask(is_after, is_after.cumsum())
+        found = found[~empty | (hole <= max_fill)]
         for time, row in zip(found.index, found.to_dict("records"), strict=True):
             values = {name: value for name, value in row.items() if not math.isnan(value)}
             yield {"id": key, "t": f"{time.tz_convert('UTC'):%Y-%m-%dT%H:%M:%SZ}", **values}
@@ -288,3 +290,32 @@ def test_a_config_whose_sections_disagree_is_refused(options, message):
     windows = {**FORECAST["windows"], "timezone": "UTC"}
     with pytest.raises(tfxs.OptionError, match=message):
         load_config({**FORECAST, "windows": windows, "regrid": {"order_by": "when", **options}})
+
+
+def test_customers_who_never_come_back_are_among_the_labels(lab, tiny_blocks):
+    days = {"a": [0, 3], "b": [1, 8, 9, 20], "c": [2]}
+    rows = [{"k": k, "t": t, "v": 5} for k, some in days.items() for t in some]
+    grid = regrid(lab, rows, sequence_key="k", step=1, aggregate="sum", max_fill=12)
+    newest = {k: max(row["t"] for row in grid.rows() if row["k"] == [k]) for k in days}
+    assert newest == {"a": [15], "b": [20], "c": [14]}
+    options = {"sequence_key": "k", "length": 1, "label_reduce": "any", "horizon": 7}
+    windows = lab.window(grid, label="v", features="v", **options).rows()
+    on_orders = {(w["k"][0], w["window_end"][0]): w["label"][0] for w in windows if w["v"][0]}
+    came_back = {(k, t): int(any(t < u <= t + 7 for u in days[k])) for k in days for t in days[k]}
+    assert on_orders == {order: again for order, again in came_back.items() if order[1] < 20}
+    with pytest.raises(tfxs.DataError, match="end_is_event needs each sequence's own last row"):
+        lab.window(grid, end_is_event=True, **options)
+
+
+def test_filling_stops_at_the_end_of_a_split_and_does_not_follow_readings(lab, tiny_blocks):
+    def steps(result, split):
+        return sorted(row["t"][0] for row in result.rows(split) if row["k"] == ["a"])
+
+    options = {"sequence_key": "k", "step": 1, "aggregate": "sum", "max_fill": 99}
+    train = rows_of("k t v", ("a", 1, 1), ("b", 7, 1))
+    result = regrid(
+        lab, {"train": train, "eval": rows_of("k t v", ("a", 4, 1), ("c", 5, 1))}, **options
+    )
+    assert (steps(result, "train"), steps(result, "eval")) == ([1, 2, 3], [4, 5])
+    meters = [{"k": k, "t": t, "v": 1} for k, last in (("a", 6), ("b", 9)) for t in range(last)]
+    assert steps(regrid(lab, meters, **options), "train") == list(range(6))
