@@ -45,6 +45,7 @@ nav:
       - guides/regridding.md
       - guides/windows.md
       - guides/events.md
+      - guides/categories.md
       - guides/filtering.md
       - guides/normalizing.md
       - guides/rebalancing.md

@@ -13,6 +13,7 @@ from tfx.types.component_spec import ChannelParameter
 from tfx_sequences._src.options.base import MAX_OUTPUT_BYTES, MAX_RECORD_BYTES
 from tfx_sequences._src.options.signatures import RuntimeParameter, explains_wrong_calls
 from tfx_sequences._src.options.window import (
+    MAX_VOCABULARY,
     Align,
     CalendarPart,
     LabelReduce,
@@ -75,6 +76,10 @@ class SequenceWindower(component.Component):
         static_features: The features to write once, from the last history row, as the keys are.
         known_future: Features that are known in advance, such as prices. Their values in the
             horizon are written as the input `known_<name>`. They need not be in `features`.
+        categorical: The integer or text columns that are categories, such as items and stores.
+            The windows keep their values. The recipe gets a vocabulary for each, from the rows of
+            the training windows. A `label` shares that of its column.
+        max_vocabulary: The most values in a vocabulary. The rarer ones count as unseen.
         calendar: Any of `hour`, `day_of_week` (Monday is 0), `day_of_month`, `day_of_year` and
             `month`, in `timezone`. Each is written as `calendar_<name>`, and over the horizon as
             `known_calendar_<name>`.
@@ -148,6 +153,8 @@ class SequenceWindower(component.Component):
         features: str | Sequence[str] | RuntimeParameter | None = None,
         static_features: str | Sequence[str] | RuntimeParameter | None = (),
         known_future: str | Sequence[str] | RuntimeParameter | None = (),
+        categorical: str | Sequence[str] | RuntimeParameter | None = (),
+        max_vocabulary: int | RuntimeParameter = MAX_VOCABULARY,
         calendar: CalendarPart | Sequence[CalendarPart] | RuntimeParameter | None = (),
         targets: str | Sequence[str] | RuntimeParameter | None = (),
         horizon: int | str | RuntimeParameter = 0,

@@ -21,6 +21,7 @@ from tfx_sequences._src.options.regrid import Aggregate, RegridOptions, RegridTi
 from tfx_sequences._src.options.resample import ResampleMethod, ResampleOptions
 from tfx_sequences._src.options.signatures import explains_wrong_calls
 from tfx_sequences._src.options.window import (
+    MAX_VOCABULARY,
     Align,
     CalendarPart,
     LabelReduce,
@@ -102,6 +103,7 @@ class Window(_OperationTransform):
     """Turns blocks of rows, in any order, into blocks of windows.
 
     It takes the options of [`SequenceWindower`][tfx_sequences.SequenceWindower], except `history`.
+    It writes no recipe, so the vocabularies are in the report, under `attachments`.
 
     Args:
         schema: A Schema proto, in place of the component's channel.
@@ -123,6 +125,8 @@ class Window(_OperationTransform):
         features: str | Sequence[str] | None = None,
         static_features: str | Sequence[str] | None = (),
         known_future: str | Sequence[str] | None = (),
+        categorical: str | Sequence[str] | None = (),
+        max_vocabulary: int = MAX_VOCABULARY,
         calendar: CalendarPart | Sequence[CalendarPart] | None = (),
         targets: str | Sequence[str] | None = (),
         horizon: int | str = 0,

@@ -49,6 +49,7 @@ class Summary(NamedTuple):
         warnings: Messages to log when the report is made.
         roles: The roles that it assigns. All other features keep theirs.
         fitted: What it has fitted to the data, for the recipe.
+        vocabularies: Those that it has counted, by column, as the recipe stores them.
         code: The user's code that it ran.
         merged_values: Its additions to `Upstream.merged_values`.
         schema: The output's schema, if that is not the one in the counters.
@@ -62,6 +63,7 @@ class Summary(NamedTuple):
     warnings: Sequence[str] = ()
     roles: Mapping[str, FeatureRole] = {}
     fitted: Mapping[str, Any] = {}
+    vocabularies: Mapping[str, str] = {}
     code: Code | None = None
     merged_values: Mapping[str, str] = {}
     schema: Schema | None = None
@@ -162,7 +164,14 @@ class Operation(abc.ABC, Generic[OptionsT]):
         values = None if self.KEEPS_RECORDS else _seen_in_training(counters)
         features = before.describe(summary.schema or counters.output_schema, summary.roles, values)
         steps = (*before.steps, step)
-        recipe = StoredRecipe(package_version=package_version(), steps=steps, features=features)
+        used = {feature.vocabulary for feature in features.values()}
+        vocabularies = {**before.vocabularies, **summary.vocabularies}
+        recipe = StoredRecipe(
+            package_version=package_version(),
+            steps=steps,
+            features=features,
+            vocabularies={name: one for name, one in vocabularies.items() if name in used},
+        )
         return Upstream(recipe, {**self.upstream.merged_values, **summary.merged_values})
 
     def _route(self, name: str) -> Route:

@@ -32,6 +32,7 @@ from tfx_sequences._src.options.times import (
 
 START, END, MASK, TIME_DELTA = "window_start", "window_end", "window_mask", "time_delta"
 FUTURE, KNOWN, CALENDAR = "future_", "known_", "calendar_"
+MAX_VOCABULARY = 1_000_000
 
 Align = Literal["start", "end", "clock"]
 CalendarPart = Literal["hour", "day_of_week", "day_of_month", "day_of_year", "month"]
@@ -41,16 +42,24 @@ StreamShort = Literal["drop", "prefixes"]
 Ties = Literal["error", "dedupe", "latest", "keep"]
 Missing = Literal["keep", "ffill", "drop", "error"]
 MissingTargets = Literal["drop", "keep", "error"]
+AMOUNTS = ("sum", "mean", "count", "time_to_event")  # Such a label is never a class.
 NEEDS_ROWS = ("last", "min", "max", "mean")  # The other ways to reduce a label can do with none.
 
 
 class WindowFeature(NamedTuple):
-    """A feature of a window: the option that adds it, its role, and whose future it holds."""
+    """A feature of a window.
+
+    Attributes:
+        option: The option that adds it.
+        future_of: The column whose values over the horizon it holds, if it holds any.
+        source: The column whose values it holds unchanged, if there is one.
+    """
 
     name: str
     option: str
     role: Literal["key", "time", "history", "known", "static", "answer"]
     future_of: str | None = None
+    source: str | None = None
 
 
 class HistoryOptions(Options):
@@ -132,6 +141,8 @@ class WindowOptions(HistoryOptions, ComponentOptions):
     features: Names | None = None
     static_features: Names = ()
     known_future: Names = ()
+    categorical: Names = ()
+    max_vocabulary: Positive = MAX_VOCABULARY
     calendar: Annotated[tuple[CalendarPart, ...], ONE_OR_MANY, DISTINCT] = ()
     targets: Names = ()
     horizon: Horizon = 0
@@ -165,7 +176,15 @@ class WindowOptions(HistoryOptions, ComponentOptions):
                 "so the model would be shown what it must predict. Leave it out of known_future."
             )
         self._only_with(self.has_label, "label or end_is_event", "label_reduce", "label_name")
+        self._only_with(self.categorical, "categorical", "max_vocabulary")
+        for name in (name for name in self.targets if name in self.categorical):
+            raise OptionError(
+                f"the target {name!r} is categorical, but targets are numbers. To predict its "
+                "next value, pass it as label, with horizon=1."
+            )
         self.check_names(())
+        if self.features is not None:
+            self.check_categorical(())
         return self
 
     def _check_splits(self) -> None:
@@ -274,22 +293,35 @@ class WindowOptions(HistoryOptions, ComponentOptions):
                     "Leave it out of one, or rename the feature."
                 )
 
+    def check_categorical(self, present: Iterable[str]) -> None:
+        """Refuses a categorical column whose values are neither an input nor the label."""
+        sources = {feature.source for feature in self.features_written(present)}
+        for name in (name for name in self.categorical if name not in sources):
+            raise OptionError(
+                f"categorical names {name!r}, but the model is not given that. List it in "
+                "features, static_features or known_future, or make it a label that is not reduced."
+            )
+
     def features_written(self, present: Iterable[str]) -> list[WindowFeature]:
         """Lists the features that a window can have, if the rows have the columns `present`."""
         feature, calendar = WindowFeature, [CALENDAR + part for part in self.calendar]
+        source = self.label if self.label_reduce == "last" else None
+        label = feature(self.label_name, "label_name", "answer", source=source)
         return [
             *(
-                feature(name, "sequence_key", "static" if name in self.static_features else "key")
+                feature(name, "sequence_key", "static", source=name)
+                if name in self.static_features
+                else feature(name, "sequence_key", "key")
                 for name in self.sequence_key
             ),
-            *(feature(name, "static_features", "static") for name in self.statics),
-            *(feature(name, "features", "history") for name in self.features_among(present)),
-            *(feature(KNOWN + name, "known_future", "known", name) for name in self.known_future),
+            *(feature(name, "static_features", "static", source=name) for name in self.statics),
+            *(feature(n, "features", "history", source=n) for n in self.features_among(present)),
+            *(feature(KNOWN + n, "known_future", "known", n, n) for n in self.known_future),
             *(feature(name, "calendar", "history") for name in calendar),
             *(feature(KNOWN + n, "calendar", "known", n) for n in calendar if self.horizon_rows),
             *([feature(TIME_DELTA, "time_deltas", "history")] if self.time_deltas else []),
             *(feature(FUTURE + name, "targets", "answer", name) for name in self.targets),
-            *([feature(self.label_name, "label_name", "answer")] if self.has_label else []),
+            *([label] if self.has_label else []),
             *(feature(name, "the window itself", "time") for name in (START, END)),
             feature(MASK, "the window itself", "history"),
         ]

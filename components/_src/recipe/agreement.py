@@ -1,11 +1,12 @@
 """Merges the recipes of several spans, and refuses spans that were made in different ways."""
 
 import collections
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from tfx_sequences._src.columnar.vocabulary import Vocabulary
 from tfx_sequences._src.errors import DataError, listed
 from tfx_sequences._src.formats.recipe_v1 import has_version_1_rules
 from tfx_sequences._src.options.regrid import FILLS_TO_NEWEST
@@ -41,7 +42,20 @@ def agreed(recipes: Mapping[str, StoredRecipe]) -> StoredRecipe:
             fitted = _merged_fitted(step.learnt, other.learnt)
             inputs = _merged_features(step.inputs, other.inputs)
             steps[-from_end] = step.model_copy(update={"inputs": inputs, "learnt": fitted})
-    return last.model_copy(update={"steps": tuple(steps), "features": features})
+    vocabularies = _merged_vocabularies([*(recipe for _, recipe in others), last])
+    merged = {"steps": tuple(steps), "features": features, "vocabularies": vocabularies}
+    return last.model_copy(update=merged)
+
+
+def _merged_vocabularies(recipes: Sequence[StoredRecipe]) -> dict[str, str]:
+    """Adds up the spans' counts of each of the last recipe's categorical columns."""
+    merged, windows = dict(recipes[-1].vocabularies), recipes[-1].window_options
+    for name in merged:
+        having = [recipe for recipe in recipes if name in recipe.vocabularies]
+        if windows and any(recipe.vocabularies[name] != merged[name] for recipe in having):
+            total = Vocabulary.total(recipe.vocabulary(name) for recipe in having)
+            merged[name] = total.commonest(windows.max_vocabulary).stored()
+    return merged
 
 
 def _differences(first: StoredRecipe, second: StoredRecipe) -> Iterator[str]:

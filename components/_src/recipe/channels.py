@@ -1,4 +1,7 @@
-"""Arranges features as a model takes them: as channels, side by side, in one tensor a role."""
+"""Arranges features as a model takes them: as channels, side by side, in one tensor a role.
+
+A categorical feature is an input of its own, under its own name.
+"""
 
 import dataclasses
 import functools
@@ -11,6 +14,8 @@ import tensorflow as tf
 
 from tfx_sequences._src.columnar.tensors import DTYPES
 from tfx_sequences._src.errors import DataError, listed
+from tfx_sequences._src.options.window import MASK
+from tfx_sequences._src.recipe.categories import CategoryLookup
 from tfx_sequences._src.recipe.stored import INPUT_ROLES, Feature, Role
 
 _logger = logging.getLogger("tfx_sequences")
@@ -32,6 +37,7 @@ class ChannelMap:
         length, horizon: the rows of the history and of the horizon.
         resampled_by: the label that Oversampler was given, if any.
         named: the features that the user has named in an option or in `with_roles`.
+        lookup: numbers the categorical features' values.
         keeps_nan: whether the model handles missing values itself.
     """
 
@@ -40,27 +46,55 @@ class ChannelMap:
     horizon: int
     resampled_by: str | None
     named: frozenset[str]
+    lookup: CategoryLookup
     keeps_nan: bool = False
 
     def _with_role(self, role: Role) -> list[str]:
         return [name for name, feature in self.features.items() if feature.role == role]
 
     @functools.cached_property
+    def categorical(self) -> list[str]:
+        """The inputs that are categories."""
+        inputs = [name for role in INPUT_ROLES for name in self._with_role(role)]
+        names = [name for name in inputs if self.features[name].vocabulary]
+        if taken := set(names).intersection(INPUT_ROLES):
+            raise DataError(
+                f"the categorical feature {listed(taken)} is named like the model's input of that "
+                "role. Rename its column."
+            )
+        return names
+
+    @property
+    def features_read(self) -> list[str]:
+        """The features that `inputs` reads."""
+        numbers = [name for names in self.input_names.values() for name in names]
+        needs_mask = any(map(self._is_masked, self.categorical)) and MASK not in numbers
+        return [*numbers, *self.categorical, *[MASK] * needs_mask]
+
+    def _is_masked(self, name: str) -> bool:
+        """Tells whether only the mask tells a category's padding from the value 0."""
+        feature = self.features[name]
+        return feature.role == "history" and feature.type == "int" and MASK in self.features
+
+    @functools.cached_property
     def input_names(self) -> dict[Role, list[str]]:
-        """The features of each input tensor, in the order of its channels."""
-        by_role = {role: self._with_role(role) for role in INPUT_ROLES}
+        """The features of each float32 input, in the order of its channels."""
+        by_role = {
+            role: [name for name in self._with_role(role) if name not in self.categorical]
+            for role in INPUT_ROLES
+        }
         names = [name for some in by_role.values() for name in some]
         texts = [name for name in names if self.features[name].type == "text"]
         if wanted := [name for name in texts if name in self.named]:
             raise DataError(
-                f"the input {listed(wanted)} is text, but a model takes numbers. Turn it into "
-                "numbers with a Transform or FilterMapper, or leave it out, as in "
+                f"the input {listed(wanted)} is text, but a model takes numbers. List it in "
+                "SequenceWindower's categorical, encode it in a Transform, or leave it out, as in "
                 f'with_roles({{{wanted[0]!r}: "ignored"}}).'
             )
         if texts:
             _logger.warning("Recipe: %s is text, so it is no input.", listed(texts))
         numbers = {role: [n for n in some if n not in texts] for role, some in by_role.items()}
-        if not any(numbers.values()):
+        if not (any(numbers.values()) or self.categorical):
             raise DataError("no feature is left for the model to learn from.")
         return {role: some for role, some in numbers.items() if some}
 
@@ -82,6 +116,10 @@ class ChannelMap:
                 'or name one, as in with_roles({"fault": "answer"}).'
             )
         return labels or predicted
+
+    @property
+    def label_vocabulary(self) -> str | None:
+        return self.features[self.label_names[0]].vocabulary
 
     @property
     def is_forecast(self) -> bool:
@@ -116,6 +154,18 @@ class ChannelMap:
         """Returns the shape of the tensor that holds these features, without the batch axis."""
         return [*self._time_axis(role), sum(map(self.channel_count, names))]
 
+    @property
+    def input_specs(self) -> dict[str, tf.TensorSpec]:
+        """The shape, without the batch axis, and the type of each of the model's inputs."""
+        specs: dict[str, tf.TensorSpec] = {
+            role: tf.TensorSpec(self.shape_of(role, names))
+            for role, names in self.input_names.items()
+        }
+        for name in self.categorical:
+            *rows, values = self.shape_of(self.features[name].role, [name])
+            specs[name] = tf.TensorSpec(rows if rows and values == 1 else [*rows, values], tf.int64)
+        return specs
+
     def inputs(self, batch: Mapping[str, Any]) -> dict[str, tf.Tensor]:
         inputs: dict[str, tf.Tensor] = {}
         for role, names in self.input_names.items():
@@ -123,16 +173,25 @@ class ChannelMap:
             features = [self.features[n] for n in names for _ in range(self.channel_count(n))]
             can_be_missing = [feature.has_nan or feature.optional for feature in features]
             inputs[role] = values if self.keeps_nan else _fill_gaps(values, can_be_missing)
+        for name in self.categorical:
+            numbers = self._numbered(batch, name)
+            if self._is_masked(name):
+                numbers *= tf.cast(tf.reshape(batch[MASK], [-1, self.length, 1]), tf.int64)
+            inputs[name] = tf.reshape(numbers, [-1, *self.input_specs[name].shape])
         return inputs
+
+    def _numbered(self, batch: Mapping[str, Any], name: str) -> tf.Tensor:
+        values, vocabulary = self._reshaped(batch, name), self.features[name].vocabulary
+        return self.lookup(vocabulary, values) if vocabulary else values
 
     def weights(self, batch: Mapping[str, Any]) -> tf.Tensor | None:
         return self._concatenated(batch, [self.weight_name])[:, 0] if self.weight_name else None
 
     def labels(self, batch: Mapping[str, Any]) -> tf.Tensor:
-        """Returns the targets as float32, or the label in its own type."""
+        """Returns the targets as float32, or the label in its own type or as a category."""
         if self.is_forecast:
             return self._concatenated(batch, self.label_names)
-        return tf.concat([self._reshaped(batch, name) for name in self.label_names], axis=1)
+        return tf.concat([self._numbered(batch, name) for name in self.label_names], axis=1)
 
     def _concatenated(self, batch: Mapping[str, Any], names: list[str]) -> tf.Tensor:
         return tf.concat([tf.cast(self._reshaped(batch, n), tf.float32) for n in names], axis=-1)

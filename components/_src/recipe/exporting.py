@@ -11,6 +11,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tfx_sequences._src.columnar.vocabulary import FIRST
 from tfx_sequences._src.errors import DataError, OptionError, listed, text, unknown
 from tfx_sequences._src.io import checksums
 from tfx_sequences._src.options.normalize import CENTER, SCALE
@@ -65,6 +66,7 @@ class Exporter:
         root = tf.Module()
         root.weights_ = [variable.value for variable in model.variables]
         root.transform = self._transform and self._transform.layer
+        root.tables = list(self._channels.lookup.tables.values())
         tf.saved_model.save(root, folder, signatures)
         self._stored.model_copy(update=exported).write(os.path.join(folder, MODEL_FOLDER))
         checksums.write_checksums(folder)
@@ -77,8 +79,8 @@ class Exporter:
         random, size = np.random.default_rng(0), model_checks.SAMPLE_SIZE
         if (records := next(iter(dataset.in_batches(self._train_paths, size)), None)) is None:
             inputs = {
-                role: random.random([size, *self._channels.shape_of(role, names)], np.float32)
-                for role, names in self._channels.input_names.items()
+                name: (2 * random.random([size, *spec.shape])).astype(spec.dtype.as_numpy_dtype)
+                for name, spec in self._channels.input_specs.items()
             }
             return model_checks.check_predictions(functools.partial(_call_model, model), inputs)
 
@@ -100,7 +102,8 @@ class Exporter:
         return self._classes
 
     def _find_classes(self, columns: int | None) -> tuple[str, ...]:
-        if self._classes or not columns or columns == 1 or self._channels.is_forecast:
+        is_named = self._classes or self._channels.label_vocabulary
+        if is_named or not columns or columns == 1 or self._channels.is_forecast:
             return self._classes
         if self._channels.shape_of("answer", self._channels.label_names) != [1]:
             return ()
@@ -123,7 +126,7 @@ class Exporter:
 
     def _read_for_inputs(self) -> list[str]:
         """Returns the stored features that the model's inputs are computed from."""
-        inputs = [name for some in self._channels.input_names.values() for name in some]
+        inputs = self._channels.features_read
         if not self._transform:
             return inputs
         for roles in ((*INPUT_ROLES, "statistic"), (*INPUT_ROLES, "statistic", "key", "time")):
@@ -143,6 +146,8 @@ class Exporter:
             raise DataError("the model has several outputs. Pass outputs, to name and decode them.")
         if self._channels.is_forecast:
             return {"prediction": in_real_units(self._preprocessor, output, batch)}
+        if vocabulary := self._channels.label_vocabulary:
+            _check_columns(output, FIRST + len(self._stored.vocabulary(vocabulary)), vocabulary)
         counts, outputs = resampling_to_undo(self._preprocessor), {"prediction": output}
         if counts == {}:
             outputs["corrected_prediction"] = tf.identity(output)
@@ -153,10 +158,21 @@ class Exporter:
     def _class_columns(self, columns: int) -> dict[str, int]:
         """Returns each class's column, or nothing if a Transform has numbered the classes."""
         (label,) = self._channels.label_names
+        if vocabulary := self._channels.label_vocabulary:
+            values = self._stored.vocabulary(vocabulary).values.tolist()
+            return {text(value): number for number, value in enumerate(values, FIRST)}
         if self._stored.features[label].type == "text" and not self._classes:
             return {}
         classes = self._classes_of(columns) or (("0", "1") if columns == 1 else ())
         return {text(value): number for number, value in enumerate(as_bytes(classes))}
+
+
+def _check_columns(output: tf.Tensor, cardinality: int, name: str) -> None:
+    if output.shape[1:] != [cardinality]:
+        raise DataError(
+            f"the model gives {output.shape[1:].as_list()} for a window, but its categorical label "
+            f"needs a value for each of recipe.cardinality({name!r}), which is {cardinality:,}."
+        )
 
 
 def _call_model(model: keras.Model, inputs: dict[str, tf.Tensor]) -> Any:

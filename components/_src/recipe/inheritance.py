@@ -1,6 +1,6 @@
 """What a transform takes from its input's recipe: the time zone, and which features are futures."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from tfx_sequences._src.errors import DataError
@@ -32,6 +32,15 @@ def check_real_ends(recipe: StoredRecipe) -> None:
         raise DataError(
             "end_is_event needs each sequence's own last row, but Regridder has filled in steps "
             "after it. Leave out its max_fill, or mark the events in a label."
+        )
+
+
+def check_not_categorical(recipe: StoredRecipe, names: Iterable[str], done: str) -> None:
+    """Refuses to change categorical features, whose new values no vocabulary would have."""
+    for name in (n for n in names if n in recipe.features and recipe.features[n].vocabulary):
+        raise DataError(
+            f"{name!r} is categorical, and its vocabulary has been counted, so it cannot be "
+            f"{done}. Leave it as it is, or leave it out of SequenceWindower's categorical."
         )
 
 

@@ -12,6 +12,7 @@ from tfx_sequences._src.tf_ops.graph import trace
 
 SAMPLE_SIZE = 128
 _BATCH_SIZES = (2, 3, 4, 5, 7, 8, 16, 17, 32, 33, 64, 100, SAMPLE_SIZE)
+_MOST_VALUES = 10_000  # Of each output.
 _MOST_FLIPS = 0.02  # The share of classes or rounded numbers that a rounding error may change.
 
 _RANDOM = (
@@ -109,8 +110,12 @@ class _TracedModel:
 
 
 def _by_window(output: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
-    """Reshapes to `[batch, values]`. An output without a batch axis is repeated for each window."""
-    output = tf.cast(output, tf.float64) if output.dtype.is_floating else output
-    if output.shape.is_fully_defined():
-        return tf.tile(tf.reshape(output, [1, -1]), [size, 1])
-    return tf.reshape(output, [size, -1])
+    """Reshapes to `[batch, values]`, and keeps only some of very many values.
+
+    An output without a batch axis is repeated for each window.
+    """
+    is_constant = output.shape.is_fully_defined()
+    values = tf.reshape(output, [1 if is_constant else size, -1])
+    values = values[:, :: tf.shape(values)[1] // _MOST_VALUES + 1]
+    values = tf.cast(values, tf.float64) if values.dtype.is_floating else values
+    return tf.tile(values, [size, 1]) if is_constant else values

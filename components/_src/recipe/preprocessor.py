@@ -9,10 +9,12 @@ from typing import Any
 import tensorflow as tf
 
 from tfx_sequences._src.columnar.tensors import DTYPES
+from tfx_sequences._src.columnar.vocabulary import MISSING
 from tfx_sequences._src.errors import DataError, listed
 from tfx_sequences._src.options.normalize import CENTER, SCALE, NormalizeOptions
 from tfx_sequences._src.options.resample import ResampleOptions
 from tfx_sequences._src.options.window import KNOWN, MASK
+from tfx_sequences._src.recipe.categories import CategoryLookup
 from tfx_sequences._src.recipe.channels import ChannelMap, feature_spec
 from tfx_sequences._src.recipe.dataset import in_batches
 from tfx_sequences._src.recipe.inheritance import future_features_of
@@ -118,13 +120,15 @@ class Preprocessor:
         length, horizon = (windows.length, windows.horizon_rows) if windows else (0, 0)
         features = stored.features
         if transform:
-            features = transform.features(features, length, horizon)
+            features = transform.features(stored, length, horizon)
         resampled_by = resampling.options.get("label") if resampling else None
         named: frozenset[str] = frozenset()
         if windows:
             known = [KNOWN + name for name in windows.known_future]
             named = frozenset([*(windows.features or ()), *windows.static_features, *known])
-        channels = ChannelMap(features, length, horizon, resampled_by, named)
+        channels = ChannelMap(
+            features, length, horizon, resampled_by, named, CategoryLookup(stored)
+        )
         return cls(stored, transform, channels, raw)
 
     def keeping_nan(self) -> "Preprocessor":
@@ -150,7 +154,7 @@ class Preprocessor:
         inputs = [name for names in self.channels.input_names.values() for name in names]
         if transform := self.transform:
             blurred = {name: f.blurred for name, f in features.items() if f.blurred}
-            inputs = [n for n in inputs if n in blurred and transform.keeps(n, blurred[n])]
+            inputs = [n for n in inputs if n in blurred and transform.keeps(n, [blurred[n]])]
         check_exact(features, inputs)
         check_exact(features, [n for n in self.stored.with_role("answer") if features[n].future_of])
 
@@ -167,7 +171,7 @@ class Preprocessor:
             return tf.io.parse_example(records, self.transform.writes)
         used = (*INPUT_ROLES, "answer", "weight")
         features = self.stored.features
-        names = [name for name in features if self.transform or features[name].role in used]
+        names = [n for n, f in features.items() if self.transform or f.role in used or n == MASK]
         return self.transformed(self.normalized(records, names))
 
     def normalized(self, records: tf.Tensor, names: Iterable[str]) -> Mapping[str, Any]:
@@ -192,7 +196,7 @@ class Preprocessor:
         """Returns inputs, labels and any weights. A text label becomes its index in `classes`."""
         channels, batch = self.channels, self.parsed(records)
         labels = channels.labels(batch)
-        missing = _is_missing(labels)
+        missing = labels == MISSING if channels.label_vocabulary else _is_missing(labels)
         if not channels.keeps_nan:
             labels = asserted(labels, missing, _MISSING_LABEL.format(listed(channels.label_names)))
         if labels.dtype == tf.string:

@@ -12,6 +12,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tfx_sequences._src.columnar.vocabulary import FIRST, Vocabulary
 from tfx_sequences._src.errors import DataError, OptionError, listed, prefixed, unknown
 from tfx_sequences._src.formats.spans_without_recipe import recipes_to_compare
 from tfx_sequences._src.io import examples_folder, filesystem, object_store
@@ -113,7 +114,7 @@ class Recipe:
 
     @property
     def channels(self) -> dict[str, list[str]]:
-        """For each input and for `"answers"`, the feature behind each index of the last axis."""
+        """For each float32 input and for `"answers"`, the feature behind each channel."""
         channels = self._channels
         groups: dict[Any, list[str]] = {**channels.input_names, "answers": channels.label_names}
         return {
@@ -122,15 +123,48 @@ class Recipe:
         }
 
     @property
+    def categorical(self) -> list[str]:
+        """The categorical features that are inputs, each under its own name."""
+        return list(self._channels.categorical)
+
+    def vocabulary(self, name: str) -> list[Any]:
+        """Returns a categorical feature's values in the training split, the commonest first.
+
+        The model gets the first as 2, since 0 is padding or missing, and 1 is any other value.
+
+        Args:
+            name: The feature, or the column that it comes from.
+        """
+        return self._vocabulary(name).as_list()
+
+    def cardinality(self, name: str) -> int:
+        """Returns the size for an `Embedding` or a softmax: 2 more than the vocabulary's.
+
+        Args:
+            name: The categorical feature, or the column that it comes from.
+        """
+        return FIRST + len(self._vocabulary(name))
+
+    def _vocabulary(self, name: str) -> Vocabulary:
+        known = {name: name for name in self._stored.vocabularies}
+        known |= {n: f.vocabulary for n, f in self._stored.features.items() if f.vocabulary}
+        if name not in known:
+            raise OptionError("Recipe: " + unknown("categorical feature", name, known))
+        return self._stored.vocabulary(known[name])
+
+    @property
     def class_counts(self) -> dict[str, dict[str, int]]:
         """Each class's training windows `before` and `after` resampling; empty without any."""
         return self._stored.class_counts
 
     @functools.cached_property
     def classes(self) -> tuple[str, ...]:
-        """A text label's values in the training windows, sorted. `dataset` gives their indices."""
+        """A text label's values in the training windows, sorted. `dataset` gives their indices.
+
+        A categorical label has a `vocabulary` instead.
+        """
         label = self._channels.features[self._channels.label_names[0]]
-        if label.type != "text" or self._stored.classes:
+        if label.type != "text" or label.vocabulary or self._stored.classes:
             return self._stored.classes
         found = self._preprocessor.label_values(find_files(self._train_files), MAX_CLASSES)
         if len(found) > MAX_CLASSES:
@@ -157,15 +191,16 @@ class Recipe:
         return self._copy(self._preprocessor.with_roles(roles))
 
     def keras_inputs(self) -> dict[str, keras.KerasTensor]:
-        """Returns a float32 `keras.Input` for each role that has features.
+        """Returns a `keras.Input` for each role that has numbers, and for each category.
 
         `"history"` is `[batch, time, channel]`, `"known"` is `[batch, horizon, channel]`, and
-        `"static"` is `[batch, channel]`.
+        `"static"` is `[batch, channel]`, all in float32. A categorical feature is int64 under its
+        own name: `[batch, time]`, `[batch, horizon]` or `[batch, 1]`.
         """
         with prefixed("Recipe"):
-            inputs: dict[str, Any] = {
-                role: keras.Input(self._channels.shape_of(role, names), name=role)
-                for role, names in self._channels.input_names.items()
+            inputs = {
+                name: keras.Input(spec.shape, dtype=spec.dtype.name, name=name.replace("/", "_"))
+                for name, spec in self._channels.input_specs.items()
             }
         for tensor in inputs.values():  # Keras 3.12 refuses an input that no layer was given.
             keras.layers.Identity()(tensor)
@@ -185,7 +220,8 @@ class Recipe:
         """Returns batches of `(inputs, labels)`, with weights if there are any.
 
         Labels are `[batch, 1]` for a label, and `[batch, horizon, target]` for targets. A text
-        label comes as its index in `classes`. The files are read through at this call.
+        label comes as its index in `classes`, and a categorical one is numbered as its inputs are.
+        The files are read through at this call.
 
         An input that is NaN or infinite takes the previous value in its window, and such a label
         is an error. `expecting_nan` turns both off.

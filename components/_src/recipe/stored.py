@@ -1,5 +1,6 @@
 """The contents of `recipe.json`: the steps, and the role that each feature has for a model."""
 
+import functools
 import hashlib
 import json
 import keyword
@@ -11,6 +12,7 @@ from typing import Any, Literal, NamedTuple
 from pydantic import Field, model_validator
 
 from tfx_sequences._src.columnar.schema import Schema
+from tfx_sequences._src.columnar.vocabulary import Vocabulary
 from tfx_sequences._src.errors import DataError, OptionError, prefixed
 from tfx_sequences._src.formats import versions
 from tfx_sequences._src.formats.recipe_v1 import upgraded
@@ -38,10 +40,12 @@ class FeatureRole(NamedTuple):
 
     Attributes:
         future_of: the feature whose values over the horizon it holds, if it holds any.
+        vocabulary: the name of its vocabulary, if it is categorical.
     """
 
     role: Role
     future_of: str | None = None
+    vocabulary: str | None = None
 
 
 def role_by_name(name: str) -> FeatureRole:
@@ -88,8 +92,9 @@ class Feature(Options):
         optional: whether an example may lack it.
         has_nan: whether any of its values is NaN.
         future_of: the feature whose values over the horizon it holds, if it holds any.
+        vocabulary: the name of its vocabulary, if it is categorical. That is its column's name.
         low, high: its minimum and maximum finite value in the training split.
-        most_missing: the most NaNs that one example has there. None if that was not recorded.
+        most_missing: the most NaNs or empty texts that one example has there, if recorded.
         has_constant: whether all its values are equal in some example there. None likewise.
         blurred: one of its integers, if float32 is too coarse for their changes.
     """
@@ -100,6 +105,7 @@ class Feature(Options):
     optional: bool = False
     has_nan: bool = False
     future_of: str | None = None
+    vocabulary: str | None = None
     low: float | None = None
     high: float | None = None
     most_missing: int | None = None
@@ -108,7 +114,7 @@ class Feature(Options):
 
     @property
     def feature_role(self) -> FeatureRole:
-        return FeatureRole(self.role, self.future_of)
+        return FeatureRole(self.role, self.future_of, self.vocabulary)
 
     @property
     def is_dense(self) -> bool:
@@ -136,6 +142,7 @@ class StoredRecipe(Options):
 
     Attributes:
         package_version: the release that wrote it, with a hash of that release's code.
+        vocabularies: those of the categorical features, as `Vocabulary.stored` gives them.
         model_inputs: in an exported model, the features of a raw window that it reads.
         model_answers: in an exported model, the features that it predicts, in output order.
         classes: in an exported classifier, the class of each output column.
@@ -145,6 +152,7 @@ class StoredRecipe(Options):
     package_version: str | None = None
     steps: tuple[Step, ...] = ()
     features: dict[str, Feature] = Field(default_factory=dict)
+    vocabularies: dict[str, str] = Field(default_factory=dict)
     model_inputs: tuple[str, ...] = ()
     model_answers: tuple[str, ...] = ()
     classes: tuple[str, ...] = ()
@@ -179,6 +187,18 @@ class StoredRecipe(Options):
         trained_on = [split for split in by_split if split not in ("eval", "test")]
         return dict(by_split.get("train") or (by_split[trained_on[0]] if trained_on else {}))
 
+    def vocabulary(self, name: str) -> Vocabulary:
+        return _read_vocabulary(self.vocabularies[name])
+
+    def with_categories(self, vocabularies: Mapping[str, Vocabulary]) -> "StoredRecipe":
+        """Returns a copy in which these features are categorical too."""
+        features = {
+            name: feature.model_copy(update={"vocabulary": name} if name in vocabularies else {})
+            for name, feature in self.features.items()
+        }
+        stored = {**self.vocabularies, **{n: one.stored() for n, one in vocabularies.items()}}
+        return self.model_copy(update={"features": features, "vocabularies": stored})
+
     def with_role(self, role: Role) -> list[str]:
         return [name for name, feature in self.features.items() if feature.role == role]
 
@@ -206,10 +226,9 @@ class StoredRecipe(Options):
         order = dict.fromkeys([*kept, *roles, *sorted(schema.features)])
         features = {}
         for name in (name for name in order if name in schema.features):
-            found, (role, future_of) = schema.features[name], known.get(name) or role_by_name(name)
+            found, role = schema.features[name], known.get(name) or role_by_name(name)
             features[name] = Feature(
-                role=role,
-                future_of=future_of,
+                **role._asdict(),
                 type=found.kind,
                 width=None if found.varies else found.width,
                 optional=found.required is False or found.present < schema.rows,
@@ -224,6 +243,11 @@ class StoredRecipe(Options):
     def write(self, folder: str) -> None:
         filesystem.make_folder(folder)
         filesystem.write(os.path.join(folder, FILE_NAME), json.dumps(self.to_dict(), indent=1))
+
+
+@functools.lru_cache(maxsize=16)
+def _read_vocabulary(stored: str) -> Vocabulary:
+    return Vocabulary.from_stored(stored)
 
 
 def assign_roles(features: Mapping[str, Feature], roles: Mapping[str, Role]) -> dict[str, Feature]:

@@ -16,11 +16,13 @@ _ROUNDINGS_IN_A_CHANGE = 1000  # With fewer, rounding to float32 shows in a feat
 
 
 def measured(table: Table, name: str) -> dict[str, Any]:
-    """Computes the statistics of a numeric feature in one block.
+    """Computes the statistics of a feature in one block.
 
     Blocks are combined by taking the maximum, so a minimum is stored negated, as `-low`.
     """
     column = table[name]
+    if column.kind == "text":
+        return {"most_missing": int(missing_in_each(table, name).max())}
     if column.kind not in ("int", "float") or not len(values := column.numpy()):
         return {}
     # A single value is constant, and among examples of several widths one may be.
@@ -42,13 +44,16 @@ def measured(table: Table, name: str) -> dict[str, Any]:
 
 
 def missing_in_each(table: Table, name: str) -> np.ndarray:
-    """Counts the NaNs of a feature in each example, apart from its padding."""
-    column, length = table[name], table[MASK].width
-    missing = column.is_missing()
-    width = column.width
+    """Counts a feature's NaNs or empty texts in each example, apart from its padding."""
+    return count_in_each(table, name, table[name].is_missing())
+
+
+def count_in_each(table: Table, name: str, marked: np.ndarray) -> np.ndarray:
+    """Counts a feature's marked values in each example, apart from its padding."""
+    width, length = table[name].width, table[MASK].width
     if width and length and width % length == 0 and not name.startswith((FUTURE, KNOWN)):
-        missing = missing & np.repeat(table[MASK].numpy() != 0, width // length)
-    return column.count_in_rows(missing)
+        marked = marked & np.repeat(table[MASK].numpy() != 0, width // length)
+    return table[name].count_in_rows(marked)
 
 
 def constant_in_each(column: Column) -> np.ndarray:

@@ -1,16 +1,18 @@
 """Applies a Transform's graph to examples, and finds the roles of its outputs."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.io import object_store
-from tfx_sequences._src.options.window import KNOWN
-from tfx_sequences._src.recipe.stored import Feature, Role
+from tfx_sequences._src.options.window import KNOWN, MASK
+from tfx_sequences._src.recipe.stored import Feature, Role, StoredRecipe
 from tfx_sequences._src.tf_ops.graph import trace
+
+_VALUES_TRIED = 8
 
 
 class TransformGraph:
@@ -56,18 +58,37 @@ class TransformGraph:
             trace(note_outputs, tf.TensorSpec([None], tf.string))
         return found
 
-    def keeps(self, name: str, value: int) -> bool:
-        """Tells whether this value of a feature passes through unchanged, within float32."""
+    def keeps(self, name: str, values: Sequence[Any]) -> bool:
+        """Tells whether these values of a feature pass through unchanged, within float32."""
         form = self.reads.get(name)
         if not isinstance(form, tf.io.FixedLenFeature):
             return False
-        output = self.apply({name: tf.constant(value, form.dtype, [1, *form.shape])}).get(name)
-        return output is not None and bool(tf.reduce_all(tf.cast(output, tf.float32) == value))
+        given = tf.stack([tf.fill(form.shape, tf.constant(v, form.dtype)) for v in values])
+        output = self.apply({name: given}).get(name)
+        if output is None or (output.dtype == tf.string) != (form.dtype == tf.string):
+            return False
+        if form.dtype != tf.string:
+            given, output = tf.cast(given, tf.float32), tf.cast(output, tf.float32)
+        return given.numpy().ravel().tolist() == output.numpy().ravel().tolist()
 
-    def features(
-        self, stored: Mapping[str, Feature], length: int, horizon: int
-    ) -> dict[str, Feature]:
+    def _vocabulary_of(self, name: str, recipe: StoredRecipe) -> str | None:
+        """A feature stays categorical if the Transform passes its values through."""
+        feature = recipe.features.get(name)
+        if not feature or not feature.vocabulary:
+            return None
+        values = recipe.vocabulary(feature.vocabulary).values
+        tried = [*values[:_VALUES_TRIED].tolist(), *values[-_VALUES_TRIED:].tolist()]
+        is_kept = self.writes[name].dtype == self.reads.get(name, self.writes[name]).dtype
+        if not is_kept or (tried and not self.keeps(name, tried)):
+            return None
+        is_padded = feature.role == "history" and feature.type == "int" and MASK in recipe.features
+        if is_padded and MASK not in self.writes:
+            raise DataError(f"the Transform should pass {MASK!r} through, as it does {name!r}.")
+        return feature.vocabulary
+
+    def features(self, recipe: StoredRecipe, length: int, horizon: int) -> dict[str, Feature]:
         """Describes its outputs, together with the labels and the weight of the stored examples."""
+        stored = recipe.features
         for name in self.reads.keys() - stored.keys():
             if isinstance(self.reads[name], tf.io.FixedLenFeature):
                 raise DataError(
@@ -91,6 +112,7 @@ class TransformGraph:
                 role=role if name in servable or name in supervision else "ignored",
                 type="text" if form.dtype == tf.string else number_type,
                 width=None if shape is None else math.prod(shape),
+                vocabulary=self._vocabulary_of(name, recipe),
                 has_nan=name not in stored or stored[name].has_nan or stored[name].optional,
             )
         return features

@@ -162,6 +162,7 @@ class Windower:
             "features": o.features_among(self.columns),
             "missing": "drop" if o.missing == "error" else o.missing,
             "targets": (),
+            "categorical": (),
             "label": None,
             "end_is_event": False,
             "label_reduce": "last",

@@ -1,9 +1,10 @@
 """Finds an exported SavedModel, loads it and calls it."""
 
+import math
 import os
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,9 @@ from tfx_sequences._src.io.globs import MISREAD
 from tfx_sequences._src.recipe.stored import argument_name
 
 _WINDOWS_AT_ONCE = 4096
+_OUTPUT_VALUES_AT_ONCE = 1 << 24
+
+Outputs = Mapping[str, np.ndarray]
 
 
 def find_model(path: str) -> str:
@@ -73,19 +77,28 @@ class LoadedModel:
         spec = self._tensors.get(argument_name(feature))
         return next((kind for kind, dtype in DTYPES.items() if spec and spec.dtype == dtype), None)
 
-    def predict(self, windows: Table) -> dict[str, np.ndarray]:
-        """Returns each of the model's outputs by name, with a row for each raw window."""
-        if not windows.rows:
-            return {
-                name: np.zeros([0, *_sizes(spec.shape)[1:]], spec.dtype.as_numpy_dtype)
-                for name, spec in sorted(self._signature.structured_outputs.items())
-            }
-        return self.predict_records(encode(windows))
+    def predict(self, windows: Table, reduce: Callable[[Outputs], Outputs] = dict) -> Outputs:
+        """Returns each of the model's outputs by name, with a row for each raw window.
 
-    def predict_records(self, records: Sequence[bytes]) -> dict[str, np.ndarray]:
+        Args:
+            reduce: Is applied to each batch's outputs, so that very wide ones are not all held.
+        """
+        if windows.rows:
+            return self.predict_records(encode(windows), reduce)
+        specs = sorted(self._signature.structured_outputs.items())
+        return reduce(
+            {n: np.zeros([0, *_sizes(s.shape)[1:]], s.dtype.as_numpy_dtype) for n, s in specs}
+        )
+
+    def predict_records(
+        self, records: Sequence[bytes], reduce: Callable[[Outputs], Outputs] = dict
+    ) -> Outputs:
         """Does the same for one or more serialised windows."""
-        size = _WINDOWS_AT_ONCE
-        parts = [self._call_model(records[at : at + size]) for at in range(0, len(records), size)]
+        specs = self._signature.structured_outputs.values()
+        values = sum(math.prod(_sizes(spec.shape)) for spec in specs)
+        size = min(_WINDOWS_AT_ONCE, _OUTPUT_VALUES_AT_ONCE // values + 1)
+        batches = (records[at : at + size] for at in range(0, len(records), size))
+        parts = [reduce(self._call_model(batch)) for batch in batches]
         return {name: np.concatenate([part[name] for part in parts]) for name in sorted(parts[0])}
 
     def _call_model(self, records: Sequence[bytes]) -> dict[str, np.ndarray]:

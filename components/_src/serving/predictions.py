@@ -18,13 +18,14 @@ from tfx_sequences._src.errors import OptionError, text
 from tfx_sequences._src.options.window import END
 from tfx_sequences._src.sequences.ranges import sorted_by
 from tfx_sequences._src.serving.histories import Histories
+from tfx_sequences._src.serving.ranking import CLASS, CLASSES, is_by_class
 from tfx_sequences._src.serving.statuses import OK, joined, where
 
 DROPPED = "the filter drops its window"
 
 _NUMBER = HIDDEN + "number"
 STATUS = "status"
-_CLASSES, _LEVELS = "classes", "quantile_levels"  # Outputs that only name the columns of others.
+_LEVELS = "quantile_levels"  # An output that only names the columns of another.
 
 _Named = tuple[str, Any]
 
@@ -53,7 +54,8 @@ class PredictionLines:
         ends: The time at which each line's history ends. A model of rows has none.
         horizon: The `[windows, horizon]` times. Like `ends`, they are masked where unknown.
         time_kind: The type of the column that these times come from.
-        targets: The names along a forecast's last axis.
+        targets, classes: The names along a forecast's last axis, and along a classifier's.
+        are_ranked: Whether the outputs are those of `Classes.top`.
     """
 
     keys: Table
@@ -64,7 +66,8 @@ class PredictionLines:
     horizon: np.ma.MaskedArray | None = None
     time_kind: str | None = None
     targets: Sequence[str] = ()
-    classes: Sequence[str] = ()
+    classes: Any = ()
+    are_ranked: bool = False
 
     def only_predicted(self) -> "PredictionLines":
         kept = np.flatnonzero(self.window >= 0)
@@ -75,10 +78,12 @@ class PredictionLines:
 
     def wide(self) -> pd.DataFrame:
         """Returns a row for each line, with a column for each value of each output."""
+        if self.are_ranked:
+            return self._ranked()
         outputs = [
             column
             for name, values in self.outputs.items()
-            if name not in (_CLASSES, _LEVELS)
+            if name not in (CLASSES, _LEVELS)
             for column in self._columns(name, values, self.window, self._axes(name, values))
         ]
         return self._frame(np.arange(len(self.window)), outputs)
@@ -89,10 +94,7 @@ class PredictionLines:
             raise OptionError("the long form is for forecasts, and this model predicts no targets.")
         steps, targets = self.horizon.shape[1], len(self.targets)
         each = steps * targets
-        counts = np.where(self.window < 0, 1, each)
-        line = np.repeat(np.arange(len(counts)), counts)
-        window, within = self.window[line], places_within(counts)
-        cell = np.where(window < 0, -1, window * each + within)
+        line, window, within, cell = self._cells(each)
         step, target = np.where(window < 0, -1, np.divmod(within, targets))
         columns: list[_Named] = [
             ("step", _taken(np.arange(1, steps + 1), step)),
@@ -111,14 +113,39 @@ class PredictionLines:
                 columns += self._columns(name, by_cell, cell, [axis])
         return self._frame(line, columns)
 
+    def _ranked(self) -> pd.DataFrame:
+        """Returns a row for each rank, and one for a line with no prediction."""
+        ranks = self.outputs[CLASS].shape[1]
+        line, window, within, cell = self._cells(ranks)
+        columns: list[_Named] = [
+            ("rank", _taken(np.arange(1, ranks + 1), np.where(window < 0, -1, within))),
+            (CLASS, _taken(self.outputs[CLASS].ravel(), cell)),
+        ]
+        for name, values in self.outputs.items():
+            if is_by_class(name) and values.shape[1:] == (ranks,):
+                columns.append((_singular(name), _taken(values.ravel(), cell)))
+            elif name != CLASS:
+                columns += self._columns(name, values, window, self._axes(name, values))
+        return self._frame(line, columns)
+
+    def _cells(self, each: int) -> tuple[np.ndarray, ...]:
+        """Gives each line with a prediction so many rows.
+
+        Returns:
+            Each row's line, its window, its place in that, and its place among all windows' rows.
+        """
+        counts = np.where(self.window < 0, 1, each)
+        line = np.repeat(np.arange(len(counts)), counts)
+        window, within = self.window[line], places_within(counts)
+        return line, window, within, np.where(window < 0, -1, window * each + within)
+
     def _axes(self, name: str, values: np.ndarray) -> list[Sequence[str]]:
         """Returns the names along each axis but the first."""
         axes = [_numbers(size) for size in values.shape[1:]]
-        named = self.outputs.get(_CLASSES, ())
-        classes = [text(value) for value in named[0]] if len(named) else self.classes
-        by_class = name.endswith(("probabilities", "prediction"))
-        if by_class and values.shape[1:] == (len(classes),):
-            return [classes]
+        named = self.outputs.get(CLASSES, ())
+        classes = named[0] if len(named) else self.classes
+        if is_by_class(name) and values.shape[1:] == (len(classes),):
+            return [list(map(text, classes))]
         if values.ndim > 2 and values.shape[2] == len(self.targets):
             axes[1] = self.targets
         if levels := self._levels(name):
@@ -135,7 +162,7 @@ class PredictionLines:
         name: str, values: np.ndarray, places: np.ndarray, axes: Sequence[Sequence[str]]
     ) -> Iterator[_Named]:
         axes = [axis for axis in axes if len(axis) > 1]
-        stem = name.replace("probabilities", "probability") if axes else name
+        stem = _singular(name) if axes else name
         flat = values.reshape(len(values), math.prod(values.shape[1:]))
         for at, labels in enumerate(itertools.product(*axes)):
             yield "_".join([stem, *labels]), _taken(flat[:, at], places)
@@ -201,6 +228,10 @@ def _ranks(keys: Table) -> np.ndarray:
     filled = {name: key.filled(1, key.kind or "float") for name, key in keys.columns.items()}
     numbered = Table(keys.rows, {**filled, _NUMBER: Column.of(np.arange(keys.rows))})
     return np.argsort(sorted_by(numbered, list(keys.columns))[_NUMBER].numpy())
+
+
+def _singular(name: str) -> str:
+    return name.replace("probabilities", "probability")
 
 
 def _numbers(count: int) -> Sequence[str]:

@@ -4,6 +4,7 @@ import dataclasses
 import datetime
 import functools
 import os
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,16 +12,19 @@ import pandas as pd
 
 from tfx_sequences._src.columnar.columns import Table
 from tfx_sequences._src.errors import DataError, OptionError, listed, prefixed
+from tfx_sequences._src.options.base import Options, Positive
 from tfx_sequences._src.recipe.stored import StoredRecipe, read_recipe
 from tfx_sequences._src.serving import statuses
 from tfx_sequences._src.serving.filters import conformed
-from tfx_sequences._src.serving.loaded_model import LoadedModel, find_model
+from tfx_sequences._src.serving.histories import Windower
+from tfx_sequences._src.serving.loaded_model import LoadedModel, Outputs, find_model
 from tfx_sequences._src.serving.predictions import (
     DROPPED,
     ModelOutputs,
     PredictionLines,
     lines_of_windows,
 )
+from tfx_sequences._src.serving.ranking import MOST_COLUMNS, Classes
 from tfx_sequences._src.serving.reading import UNREADABLE, RawRows
 from tfx_sequences._src.serving.statuses import OK, Faults, unreadable
 from tfx_sequences._src.serving.steps import RecipeSteps
@@ -30,6 +34,12 @@ from tfx_sequences._src.transforms.leak_probe import (
     differing_values,
     with_placeholders,
 )
+
+_Reduce = Callable[[Outputs], Outputs]
+
+
+class _Ranks(Options):
+    top_k: Positive | None
 
 
 class Predictor:
@@ -53,6 +63,7 @@ class Predictor:
         *,
         all_windows: bool = False,
         long: bool = False,
+        top_k: int | None = None,
         max_age: str | float | datetime.timedelta | None = None,
         now: str | float | datetime.datetime | None = None,
     ) -> pd.DataFrame:
@@ -67,6 +78,8 @@ class Predictor:
             all_windows: Whether to predict from every row that ends a window, and not only the
                 newest.
             long: Whether to give a forecast as one row for each key, `time` and `target`.
+            top_k: Gives a classifier's likeliest classes, as a row for each `rank`, with its
+                `class` as the label's column holds it. With over 10,000 classes, the default is 1.
             max_age: Flags a sequence whose newest window ends longer than this before `now`. It is
                 a duration such as `"2h"`, or a number if the times are numbers.
             now: The time that `max_age` counts back from. By default it is the present, or the
@@ -74,7 +87,7 @@ class Predictor:
                 are over.
         """
         predictions = self._model.predict(
-            rows, all_windows=all_windows, with_times=long, max_age=max_age, now=now
+            rows, all_windows=all_windows, with_times=long, top_k=top_k, max_age=max_age, now=now
         )
         return predictions.long() if long else predictions.wide()
 
@@ -91,9 +104,22 @@ class ServedModel:
                     "`tfx-sequences predict`."
                 )
             self._recipe, self._steps = recipe, RecipeSteps(recipe)
+            self._classes = Classes(recipe)
+            self._vocabularies = {
+                name: recipe.vocabulary(feature.vocabulary)
+                for name, feature in recipe.features.items()
+                if feature.vocabulary
+            }
 
     def predict(
-        self, rows: RawRows, *, all_windows: bool, with_times: bool, max_age: Any, now: Any
+        self,
+        rows: RawRows,
+        *,
+        all_windows: bool,
+        with_times: bool,
+        top_k: Any,
+        max_age: Any,
+        now: Any,
     ) -> PredictionLines:
         """Predicts as `Predictor.predict` does. `with_times` also finds the horizon's times."""
         if now is not None and max_age is None and not self._steps.uses_now:
@@ -104,9 +130,28 @@ class ServedModel:
         windower = self._steps.windower
         if max_age is not None and not windower:
             raise OptionError("max_age has an effect only on a model of windows.")
+        top_k = _Ranks.parse({"top_k": top_k}).top_k
+        top_k = top_k or (1 if len(self._classes.values) > MOST_COLUMNS else None)
+        reduce = functools.partial(self._classes.top, top_k) if top_k else self._classes.real
         given = self._steps.read(rows)
-        if not windower:
-            return self._for_each_row(given, now)
+        if windower:
+            lines = self._for_each_sequence(
+                windower, given, reduce, all_windows, with_times, max_age, now
+            )
+        else:
+            lines = self._for_each_row(given, reduce, now)
+        return dataclasses.replace(lines, classes=self._classes.values, are_ranked=bool(top_k))
+
+    def _for_each_sequence(
+        self,
+        windower: Windower,
+        given: Table,
+        reduce: _Reduce,
+        all_windows: bool,
+        with_times: bool,
+        max_age: Any,
+        now: Any,
+    ) -> PredictionLines:
         o = windower.options
         faults = Faults(o.sequence_key, given)
         table = self._steps.prepare(given, faults, all_windows, now)
@@ -115,7 +160,7 @@ class ServedModel:
 
         with prefixed(o.SUBJECT):
             histories = windower.histories(table, all_windows, with_times)
-        result = self._run_examples(histories.windows)
+        result = self._run_examples(histories.windows, reduce)
         if faults:
             histories.faults = faults.of(histories.keys)
         if (faults or self._steps.row_filters) and self._steps.keeps_keys(given, histories.keys):
@@ -127,22 +172,21 @@ class ServedModel:
         lines = lines_of_windows(
             histories, result, None if max_age is None else of_age, all_windows
         )
-        targets = self._targets(o.horizon_rows, table)
-        return dataclasses.replace(lines, targets=targets, classes=self._recipe.classes)
+        return dataclasses.replace(lines, targets=self._targets(o.horizon_rows, table))
 
-    def _for_each_row(self, given: Table, now: Any) -> PredictionLines:
+    def _for_each_row(self, given: Table, reduce: _Reduce, now: Any) -> PredictionLines:
         table = self._steps.prepare(given, None, True, now)
         if UNREADABLE in given.columns and UNREADABLE not in table.columns:  # Rows were combined.
             raise DataError(f"{max(unreadable(given), key=len)}. Mend it, or leave the row out.")
-        result = self._run_examples(table)
+        result = self._run_examples(table, reduce)
         status, window = np.full(table.rows, DROPPED, object), np.full(table.rows, -1)
         status[result.places], window[result.places] = result.status, result.shown
         names = [*self._recipe.with_role("key"), *self._recipe.with_role("time")]
         keys = table.select([name for name in names if table[name].width == 1])
         status = statuses.joined(unreadable(table), status)
-        return PredictionLines(keys, status, window, result.outputs, classes=self._recipe.classes)
+        return PredictionLines(keys, status, window, result.outputs)
 
-    def _run_examples(self, examples: Table) -> ModelOutputs:
+    def _run_examples(self, examples: Table, reduce: _Reduce) -> ModelOutputs:
         """Passes the examples through the filters and the model."""
         places, passes = np.arange(examples.rows), np.ones(examples.rows, bool)
         unknown: RowMasks = {}
@@ -156,12 +200,12 @@ class ServedModel:
                 places, passes = places[keep], passes[keep]
                 unknown = {name: rows[keep] for name, rows in unknown.items()}
         passed = {"passes_filter": passes.astype(np.int64)} if self._steps.filters else {}
-        outputs, status, withheld = self._call_model(examples, unknown)
+        outputs, status, withheld = self._call_model(examples, unknown, reduce)
         status = np.where(status == OK, statuses.of_outputs(outputs, len(places)), status)
         shown = np.where(withheld, -1, np.arange(len(places)))
         return ModelOutputs(places, {**passed, **outputs}, status, shown)
 
-    def _call_model(self, examples: Table, unknown: RowMasks) -> tuple[Any, ...]:
+    def _call_model(self, examples: Table, unknown: RowMasks, reduce: _Reduce) -> tuple[Any, ...]:
         """Returns the model's outputs, followed by the result of `statuses.of_inputs`."""
         model, trained = self._model, self._steps.raw_features
         inputs = self._recipe.model_inputs or list(filter(model.input_kind, examples.features))
@@ -174,15 +218,17 @@ class ServedModel:
             for name in examples.features
         }
         examples = conformed(examples, kinds)
-        status, withheld = statuses.of_inputs(examples, trained)
+        status, withheld = statuses.of_inputs(examples, trained, self._vocabularies)
         if withheld.any():  # The model refuses a whole batch if one example lacks an input.
             dense = {n: f for n, f in trained.items() if f.is_dense and n in examples.columns}
             examples = examples.with_columns(
                 {n: examples[n].filled(f.width or 1, kinds[n] or "float") for n, f in dense.items()}
             )
-        outputs = model.predict(examples)
+        outputs = model.predict(examples, reduce)
         if unknown and examples.rows:  # Only trying tells whether this model reads them.
-            others = model.predict(with_placeholders(examples, unknown, PLACEHOLDER_SCALES[0]))
+            others = model.predict(
+                with_placeholders(examples, unknown, PLACEHOLDER_SCALES[0]), reduce
+            )
             if any(differing_values(outputs[name], others[name]).any() for name in outputs):
                 raise _leak_error(list(unknown))
         return outputs, status, withheld

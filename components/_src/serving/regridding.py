@@ -150,7 +150,7 @@ def _have_happened(rows: Table, options: RegridOptions) -> np.ndarray:
     """Marks the past rows. Empty rows, and those with only future values, do not count."""
     if _LABELLED_FEATURE in rows.columns:
         return rows[_LABELLED_FEATURE].filled(1, "int").numpy() > 0
-    return have_happened(rows, options, options.aggregates(dict.fromkeys(rows.features)))
+    return have_happened(rows, options, options.aggregate)
 
 
 def _complete_until(times: np.ndarray, kind: str | None, zone: str | None) -> Any:

@@ -12,11 +12,16 @@ import pyarrow.compute as pc
 from tfx_sequences._src.columnar.columns import Table
 from tfx_sequences._src.columnar.hashing import hash_rows
 from tfx_sequences._src.columnar.schema import single_values
+from tfx_sequences._src.columnar.vocabulary import Vocabulary
 from tfx_sequences._src.errors import DataError, OptionError, listed, quoted, text
 from tfx_sequences._src.options.times import number
 from tfx_sequences._src.options.window import CALENDAR, KNOWN, MASK
 from tfx_sequences._src.recipe.stored import INPUT_ROLES, Feature
-from tfx_sequences._src.recipe.training_statistics import constant_in_each, missing_in_each
+from tfx_sequences._src.recipe.training_statistics import (
+    constant_in_each,
+    count_in_each,
+    missing_in_each,
+)
 from tfx_sequences._src.sequences.runs import has_any
 from tfx_sequences._src.serving.reading import UNREADABLE
 from tfx_sequences._src.time import zones
@@ -35,18 +40,29 @@ def all_ok(rows: int) -> np.ndarray:
     return np.full(rows, OK, object)
 
 
-def of_inputs(inputs: Table, features: Mapping[str, Feature]) -> tuple[np.ndarray, np.ndarray]:
+def of_inputs(
+    inputs: Table, features: Mapping[str, Feature], vocabularies: Mapping[str, Vocabulary]
+) -> tuple[np.ndarray, np.ndarray]:
     """Compares a model's inputs with the `features` that it was trained on.
+
+    Args:
+        vocabularies: Those of the categorical features.
 
     Returns:
         Each example's status, and whether it lacks so much that its output must be withheld.
     """
     features = {name: f for name, f in features.items() if f.role in INPUT_ROLES}
-    missing, infinite, far, constant = {}, {}, {}, {}
+    missing, infinite, far, constant, unseen = {}, {}, {}, {}, {}
     for name, column in inputs.features.items():
         trained = features.get(name)
         if trained and trained.is_dense and not column.width:
             missing[name] = column.lengths == 0
+        if trained and name in vocabularies and column.width:
+            missing[name] = _too_many_missing(inputs, name, trained)
+            if not vocabularies[name].is_cut:  # Otherwise the model has learnt what unseen means.
+                is_unseen = vocabularies[name].are_unseen(column)
+                unseen[name] = count_in_each(inputs, name, is_unseen) > 0
+            continue
         if column.kind not in ("int", "float") or not len(values := column.numpy()):
             continue
         is_cyclic = name.removeprefix(KNOWN).startswith(CALENDAR)
@@ -70,6 +86,7 @@ def of_inputs(inputs: Table, features: Mapping[str, Feature]) -> tuple[np.ndarra
         ("infinite values", infinite),
         ("far outside the training range", far),
         ("constant, as never in training", constant),
+        ("a category that training never had", unseen),
     ):
         status = joined(status, naming(what, found, inputs.rows)) if found else status
     return status, withheld

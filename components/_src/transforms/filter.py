@@ -24,6 +24,7 @@ from tfx_sequences._src.engine.stages import Each, Pinned, Stage
 from tfx_sequences._src.errors import DataError, listed, prefixed, unknown
 from tfx_sequences._src.io import filesystem
 from tfx_sequences._src.options.filter_map import FilterMapOptions, MapOptions
+from tfx_sequences._src.recipe.inheritance import check_not_categorical
 from tfx_sequences._src.recipe.stored import INPUT_ROLES, Code, FeatureRole, role_by_name
 from tfx_sequences._src.transforms.leak_probe import Leaks, Mapped, differing_rows, find_leaks
 from tfx_sequences._src.user_code import user_functions
@@ -89,6 +90,7 @@ class FilterMapping(Operation[MapOptions]):
         kept = mapped if keep.all() else mapped.take(np.flatnonzero(keep))
         counters = Counters().add("rows_handled", count=len(block))
         changed = [n for n in mapped.features if (differing_rows(table[n], mapped[n]) & keep).any()]
+        check_not_categorical(self.upstream.recipe, changed, "changed")
         found = self._leaks(table, Mapped(mapped, keep), changed, schema)
         for fact, names in {"changed": changed, **found._asdict()}.items():
             counters.facts.update({(fact, name): True for name in names})

@@ -29,7 +29,11 @@ from tfx_sequences._src.errors import DataError, OptionError, check_limit, unkno
 from tfx_sequences._src.formats import versions
 from tfx_sequences._src.options.normalize import CENTER, SCALE, NormalizeOptions
 from tfx_sequences._src.options.window import KNOWN, MASK
-from tfx_sequences._src.recipe.inheritance import declared, future_features_of
+from tfx_sequences._src.recipe.inheritance import (
+    check_not_categorical,
+    declared,
+    future_features_of,
+)
 from tfx_sequences._src.recipe.stored import FeatureRole
 from tfx_sequences._src.report import charts
 from tfx_sequences._src.tf_ops import fitted_statistics
@@ -96,6 +100,7 @@ class Normalizing(Operation[NormalizeOptions]):
         # Larger blocks pay here: each costs dozens of TensorFlow ops per feature, and no shuffle.
         self.sizes = dataclasses.replace(self.sizes, block=2 * self.sizes.block)
         self._future_features = future_features_of(upstream.recipe.features, options)
+        check_not_categorical(upstream.recipe, [*options.features, *options.measured], "normalised")
         self._given = statistics
         if statistics is not None:
             _check_statistics(statistics, options)

@@ -108,6 +108,7 @@ def _parser() -> argparse.ArgumentParser:
         help="a SavedModel (the last one pushed); with its recipe, it needs no CONFIG",
     )
     predict.add_argument("--long", action="store_true", help="a row for each key, time and target")
+    predict.add_argument("--top-k", type=int, metavar="K", help="a row for each likeliest class")
     predict.add_argument("--all", action="store_true", help="every window, not only the newest")
     predict.add_argument("--max-age", metavar="AGE", help="name sequences that are older, as in 2h")
     predict.add_argument("--now", metavar="TIME", help="for --max-age (the present)")

@@ -34,6 +34,7 @@ def main(arguments: argparse.Namespace) -> None:
         arguments.table,
         all_windows=arguments.all,
         with_times=arguments.long,
+        top_k=arguments.top_k,
         max_age=arguments.max_age,
         now=arguments.now,
     )

@@ -8,9 +8,11 @@ import os
 from tfx.types.standard_artifacts import Examples, HyperParameters
 from tfx.v1.dsl.components import InputArtifact, OutputArtifact, Parameter, component
 
+from tfx_sequences._src.columnar.vocabulary import Vocabulary
 from tfx_sequences._src.errors import DataError, listed, prefixed, unknown
 from tfx_sequences._src.io import examples_folder, filesystem
-from tfx_sequences._src.recipe.stored import StoredRecipe, read_recipe
+from tfx_sequences._src.options.window import MAX_VOCABULARY
+from tfx_sequences._src.recipe.stored import INPUT_ROLES, StoredRecipe, read_recipe
 from tfx_sequences._src.recipe.training_statistics import check_exact
 from tfx_sequences._src.report.document import read_report
 from tfx_sequences._src.tfx.report_artifact import Report
@@ -47,7 +49,9 @@ def TrainingPlan(
             if not read_report(report.uri)["rows_out"].get(split):
                 raise DataError(f"the {split} split has no windows.")
         _check_features(read_recipe(examples.uri) or recipe, options)
-        _check_classes(examples.uri, options)
+        _check_classes(examples.uri, recipe, options)
+        if not options.model.preprocessing_fn:
+            recipe = _with_text_as_categories(examples.uri, recipe, options)
         values = hyperparameters(options, recipe)
     filesystem.make_folder(plan.uri)
     filesystem.write(os.path.join(plan.uri, "plan.json"), json.dumps(values))
@@ -61,6 +65,8 @@ def _check_features(recipe: StoredRecipe, options: TrainerOptions) -> None:
             raise DataError("task: " + unknown("feature", name, recipe.features))
         if not task.is_classifier and recipe.features[name].type == "text":
             raise DataError(f"{name!r} is text, but this task needs numbers.")
+        if not task.is_classifier and recipe.features[name].vocabulary:
+            raise DataError(f"{name!r} is categorical, but this task needs numbers.")
         if not task.is_classifier and recipe.features[name].width is None:
             raise DataError(f"{name!r} varies in length, so it cannot be scored.")
     if task.type == "regression" and not model.run_fn:
@@ -76,10 +82,35 @@ def _check_features(recipe: StoredRecipe, options: TrainerOptions) -> None:
             )
 
 
-def _check_classes(examples_uri: str, options: TrainerOptions) -> None:
+def _with_text_as_categories(
+    examples_uri: str, recipe: StoredRecipe, options: TrainerOptions
+) -> StoredRecipe:
+    """Counts a vocabulary for each text input that `windows.categorical` does not name."""
+    left_out = {*options.model.ignore, *options.task.labels}
+    names = [
+        name
+        for name, f in recipe.features.items()
+        if f.role in INPUT_ROLES and f.type == "text" and not f.vocabulary and name not in left_out
+    ]
+    if not names:
+        return recipe
+    totals = dict.fromkeys(names, Vocabulary())
+    files = examples_folder.find_split(examples_uri, "train")
+    with counting("TrainingPlan: vocabularies", len(files)):
+        for found in parallel_scan(files, lambda table: [Vocabulary.of(table[n]) for n in names]):
+            totals = {
+                n: Vocabulary.total([totals[n], v]) for n, v in zip(names, found, strict=True)
+            }
+    return recipe.with_categories({n: one.commonest(MAX_VOCABULARY) for n, one in totals.items()})
+
+
+def _check_classes(examples_uri: str, recipe: StoredRecipe, options: TrainerOptions) -> None:
     """Counts a classifier's classes in each split, which the recipe does not record."""
     task = create_task(ScoringOptions(task=options.task))
-    if not isinstance(task, Classifier):
+    label = recipe.features.get(options.task.label)
+    # A vocabulary may be cut from more values than there can be classes.
+    is_cut = label and label.vocabulary and recipe.vocabulary(label.vocabulary).is_cut
+    if not isinstance(task, Classifier) or is_cut:
         return
     for split in ("eval",) if options.model.run_fn else ("train", "eval"):
         counts: collections.Counter[str] = collections.Counter()

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from tfx_sequences._src.columnar.columns import Table
 from tfx_sequences._src.columnar.schema import classes_of
+from tfx_sequences._src.columnar.vocabulary import MISSING, OTHER_CLASS
 from tfx_sequences._src.errors import DataError, listed, unknown
 from tfx_sequences._src.options.resample import class_name, spellings
 from tfx_sequences._src.recipe.preprocessor import as_bytes
@@ -25,15 +26,26 @@ _POINTS_DRAWN = 200
 _NO_CLASS = ""  # Empty text is a missing value, so no class has this name.
 
 
+def _too_many_classes(label: str) -> DataError:
+    return DataError(
+        f"{label!r} has over {MAX_CLASSES:,} classes. List its column in windows.categorical, and "
+        "set a smaller windows.max_vocabulary. Or write your own Trainer, which has no such limit."
+    )
+
+
 def _training_classes(recipe: Recipe, labels: LabelStatistics) -> dict[str, float]:
     """Maps each class's name to the value that `Recipe.dataset` gives it, in rising order."""
     label = recipe.channels["answers"][0]
-    if labels.has_missing.any() or (recipe.classes and -1 in labels.values):
+    missing = MISSING if recipe.features[label].vocabulary else -1 if recipe.classes else None
+    if labels.has_missing.any() or missing in labels.values:
         raise DataError(f"some training windows have no {label!r}. Drop them.")
     if len(labels.values) > MAX_CLASSES:
-        raise DataError(f"{label!r} has over {MAX_CLASSES:,} classes.")
+        raise _too_many_classes(label)
     values = sorted(labels.values)
     names = map(class_name, as_bytes(recipe.classes) or values)
+    if recipe.features[label].vocabulary:
+        by_number = [_NO_CLASS, OTHER_CLASS, *recipe.vocabulary(label)]
+        names = map(class_name, [by_number[int(value)] for value in values])
     return dict(zip(names, values, strict=True))
 
 
@@ -106,7 +118,7 @@ class Classifier(Task):
         """Counts the windows of each class, and those without a label."""
         names, codes = classes_of(self.options.label, windows[self.options.label])
         if len(names) > MAX_CLASSES:
-            raise DataError(f"{self.options.label!r} has over {MAX_CLASSES:,} classes.")
+            raise _too_many_classes(self.options.label)
         counts = np.bincount(codes + 1, minlength=len(names) + 1).tolist()
         return dict(zip([_NO_CLASS, *names], counts, strict=True))
 

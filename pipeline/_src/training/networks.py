@@ -9,9 +9,11 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tfx_sequences._src.columnar.vocabulary import FIRST
 from tfx_sequences._src.options.normalize import CENTER, SCALE, NormalizeOptions
 from tfx_sequences._src.options.window import CALENDAR, KNOWN, MASK
 from tfx_sequences._src.recipe.recipe import Recipe
+from tfx_sequences._src.recipe.stored import INPUT_ROLES
 from tfx_sequences.pipeline._src.config.sections import ModelOptions
 from tfx_sequences.pipeline._src.tasks.base import Head
 from tfx_sequences.pipeline._src.tasks.numeric import NumericHead
@@ -177,6 +179,21 @@ class InputEncoder:
 
 
 _KERNEL = 3
+_MOST_DIMENSIONS, _FEWEST_DIMENSIONS = 32, 4
+_MOST_EMBEDDING_WEIGHTS = 4_000_000  # Adam updates all of them in every step.
+
+
+def _embedding(cardinality: int) -> keras.layers.Embedding:
+    """Makes a layer whose vectors for missing and unseen values start at 0, and so are neutral."""
+
+    def initial(shape: Sequence[int], dtype: Any = None) -> Any:
+        known = keras.random.normal((shape[0] - FIRST, shape[1]), stddev=0.1, dtype=dtype)
+        return keras.ops.pad(known, [[FIRST, 0], [0, 0]])
+
+    wanted = min(
+        _MOST_DIMENSIONS, math.isqrt(4 * cardinality), _MOST_EMBEDDING_WEIGHTS // cardinality
+    )
+    return keras.layers.Embedding(cardinality, max(wanted, _FEWEST_DIMENSIONS), initial)
 
 
 def build_network(
@@ -185,9 +202,24 @@ def build_network(
     """Builds the network of `options.type`, whose hidden layers have this Keras dtype policy."""
     inputs = encoder.recipe.keras_inputs()
     forecast = head if isinstance(head, NumericHead) and encoder.target_channels else None
-    builder = _NetworkBuilder(inputs, encoder, options, policy, head.units, forecast)
+    embedded = _embedded(encoder.recipe, inputs)
+    builder = _NetworkBuilder(inputs, embedded, encoder, options, policy, head.units, forecast)
     builders = {"dense": builder.dense, "linear": builder.linear, "conv": builder.conv}
     return keras.Model(inputs, builders[options.type]())
+
+
+def _embedded(recipe: Recipe, inputs: Mapping[str, Any]) -> dict[str, list[Any]]:
+    """Returns the categories' vectors by role, as further channels. A vocabulary has one layer."""
+    layers: dict[str | None, keras.layers.Embedding] = {}
+    by_role: dict[str, list[Any]] = {role: [] for role in INPUT_ROLES}
+    for name in recipe.categorical:
+        feature = recipe.features[name]
+        if feature.vocabulary not in layers:
+            layers[feature.vocabulary] = _embedding(recipe.cardinality(name))
+        rows = () if feature.role == "static" else inputs[name].shape[1:2]
+        vectors = layers[feature.vocabulary](inputs[name])
+        by_role[feature.role].append(keras.layers.Reshape((*rows, -1))(vectors))
+    return by_role
 
 
 @dataclasses.dataclass(frozen=True)
@@ -195,10 +227,12 @@ class _NetworkBuilder:
     """Has a method for each `model.type`, which returns the `[batch, units]` output.
 
     Attributes:
+        embedded: the categorical inputs' vectors, by role.
         forecast: the head, if the network can forecast from the targets' own history.
     """
 
     inputs: Mapping[str, Any]
+    embedded: Mapping[str, list[Any]]
     encoder: InputEncoder
     options: ModelOptions
     policy: str
@@ -217,14 +251,14 @@ class _NetworkBuilder:
         if not self.forecast:
             return _output_layer(self.units)(_flattened(self._all_encoded()))
         output = self._map_over_time(self.forecast)
-        others = self.encoder.encoded(self.inputs, "history", without=self.encoder.target_channels)
+        others = self._encoded("history", without=self.encoder.target_channels)
         parts = [*map(_recent_means, others), *self._known(), *self._static()]
         return output + _output_layer(self.units)(_flattened(parts)) if parts else output
 
     def conv(self) -> Any:
         """Builds causal convolutions over the history, and a small network for all inputs."""
         parts = self._static()
-        for history in self.encoder.encoded(self.inputs, "history", changes=True):
+        for history in self._encoded("history", changes=True):
             parts += self._convolved(history)
         hidden = _joined([*parts, *map(keras.layers.Flatten(), self._known())])
         for size in self.options.hidden_units:
@@ -238,16 +272,21 @@ class _NetworkBuilder:
                 output += self._effect_at_each_step(known, hidden, self.forecast)
         return output
 
+    def _encoded(self, role: str, **how: Any) -> list[Any]:
+        """Returns a role's numbers and categories as one tensor, in a list that may be empty."""
+        parts = [*self.encoder.encoded(self.inputs, role, **how), *self.embedded[role]]
+        return [_joined(parts)] if parts else []
+
     def _all_encoded(self) -> list[Any]:
-        return [part for role in self.inputs for part in self.encoder.encoded(self.inputs, role)]
+        return [part for role in INPUT_ROLES for part in self._encoded(role)]
 
     def _known(self) -> list[Any]:
-        return self.encoder.encoded(self.inputs, "known")
+        return self._encoded("known")
 
     def _static(self) -> list[Any]:
         """Hides a window's level from a forecast, which would learn a return to past levels."""
         levels = self.encoder.level_channels if self.forecast else ()
-        return self.encoder.encoded(self.inputs, "static", without=levels)
+        return self._encoded("static", without=levels)
 
     def _map_over_time(self, head: NumericHead) -> Any:
         """Forecasts each target as its last value plus a linear map of its own history."""

@@ -56,7 +56,8 @@ def run_fn(fn_args: Any) -> None:
         )
         return batches.map(encoded).prefetch(2)
 
-    data = [summary.digest, recipe.channels, recipe.class_counts]
+    sizes = [recipe.cardinality(name) for name in recipe.categorical]
+    data = [summary.digest, recipe.channels, recipe.class_counts, *sizes]
     name = training_id(options, data, batch_size, fn_args.custom_config)
     checkpoints = CheckpointFolder(os.path.join(options.checkpoints or fn_args.model_run_dir, name))
     keras.utils.set_random_seed(model.seed)
@@ -79,7 +80,7 @@ def _with_all_inputs(recipe: Recipe, model: ModelOptions) -> Recipe:
     """Makes inputs of the centres and scales, and of keys that a user's Transform puts out."""
     more = ("statistic", "key", "time") if model.preprocessing_fn else ("statistic",)
     for name, feature in recipe.features.items():
-        is_numeric = feature.type != "text" and feature.is_dense
+        is_numeric = (feature.type != "text" or feature.vocabulary) and feature.is_dense
         if feature.role in (*INPUT_ROLES, *more) and not is_numeric:
             raise DataError(f"preprocessing_fn should give dense numbers, which {name!r} is not.")
     names = [name for name, feature in recipe.features.items() if feature.role in more]

@@ -64,8 +64,9 @@ def summarize(batches: tf.data.Dataset) -> DataSummary:
 
 def _to_measure(inputs: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
     """Keeps a few rows of each history. Windows overlap, so they give the same statistics."""
+    inputs = {name: values for name, values in inputs.items() if values.dtype.is_floating}
     if (history := inputs.get("history")) is None:
-        return dict(inputs)
+        return inputs
     rows = np.unique(np.linspace(0, history.shape[1] - 1, _ROWS_MEASURED).astype(np.int32))
     later = rows[rows > 0]
     changes = tf.gather(history, later, axis=1) - tf.gather(history, later - 1, axis=1)
@@ -74,6 +75,8 @@ def _to_measure(inputs: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
 
 def _without_noise(inputs: tf.Tensor) -> tf.Tensor:
     """Rounds off the last bits, which vary with the order in which Transform's sums are added."""
+    if not inputs.dtype.is_floating:
+        return inputs
     bits = tf.bitcast(inputs, tf.int32)
     return tf.bitwise.right_shift(bits + 2 ** (_NOISY_BITS - 1), _NOISY_BITS)
 

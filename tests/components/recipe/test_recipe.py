@@ -10,13 +10,9 @@ import pandas as pd
 import pytest
 import tensorflow as tf
 import tensorflow_transform as tft
-import tensorflow_transform.beam as tft_beam
-from apache_beam import Create, Pipeline
-from apache_beam.options.pipeline_options import PipelineOptions
-from tensorflow_transform.tf_metadata import dataset_metadata, metadata_io
 
 import tfx_sequences as tfxs
-from tests.support.lab import LOCAL, feature, features
+from tests.support.lab import feature, features
 from tests.support.recipes import (
     EXAMPLES,
     LABELLED,
@@ -28,6 +24,7 @@ from tests.support.recipes import (
     served,
     whole,
 )
+from tests.support.transform import past_transform
 from tfx_sequences._src.recipe import dataset as recipe_dataset
 
 FORECAST = {"sequence_key": "k", "length": 4, "targets": ["v", "u"], "horizon": 2}
@@ -206,16 +203,6 @@ def test_targets_come_in_the_order_in_which_their_roles_are_named(lab):
     recipe = recipe_of(windows).with_roles({"future_v": "answer", "future_u": "answer"})
     expected = np.stack([column(windows, "future_v"), column(windows, "future_u")], axis=-1)
     np.testing.assert_array_equal(whole(recipe, windows)[1], expected.astype(np.float32))
-
-
-def past_transform(result, spec, preprocessing_fn, tmp_path):
-    data = [{name: row[name] for name in spec} for row in result.rows()]
-    with Pipeline(options=PipelineOptions(LOCAL)) as beam, tft_beam.Context(str(tmp_path / "t")):
-        dataset = beam | Create(data), dataset_metadata.DatasetMetadata.from_feature_spec(spec)
-        graph = dataset | tft_beam.AnalyzeDataset(preprocessing_fn)
-        _ = graph | tft_beam.WriteTransformFn(str(tmp_path / "graph"))
-    metadata_io.write_metadata(dataset[1], str(tmp_path / "graph/metadata"))
-    return recipe_of(result, transform_graph_path=str(tmp_path / "graph"))
 
 
 def test_epoch_seconds_are_an_error_only_where_a_transform_leaves_them(lab, tmp_path):

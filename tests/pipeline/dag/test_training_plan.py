@@ -193,3 +193,13 @@ def test_a_users_run_fn_may_train_on_windows_without_labels(lab):
 def test_an_empty_split_is_refused(lab):
     with pytest.raises(tfxs.DataError, match="the eval split has no windows"):
         plan(lab, lab.window(rows(15), **SPLIT, allow_empty=True), BINARY)
+
+
+def test_text_inputs_become_categories_without_being_named(lab):
+    data = [{**row, "note": f"n{row['t']}", "hidden": "h"} for row in rows()]
+    raw = lab.window(data, **TARGETS, targets="v", static_features="k")
+    told = plan(lab, raw, FORECAST, ignore="hidden")
+    recipe = tfxs.Recipe.from_fn_args(arguments(raw, hyperparameters=told))
+    assert (recipe.categorical, recipe.vocabulary("k")) == (["note", "k"], ["a", "b"])
+    assert sorted(recipe.vocabulary("note")) == sorted(f"n{t}" for t in range(19))
+    assert np.unique(whole(recipe, raw)[0]["k"]).tolist() == [2, 3]

@@ -1,12 +1,15 @@
 """The built-in networks, trained by the built-in `run_fn` on real windows."""
 
+import functools
 import logging
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 import tensorflow as tf
 
+import tfx_sequences as tfxs
 from tests.support.lab import serialize
 from tests.support.training import SALES_TASK, assert_offers_were_learned, sales_windows, train
 from tfx_sequences._src.serving.loaded_model import LoadedModel
@@ -52,3 +55,28 @@ def test_a_feature_that_was_flat_in_training_hardly_counts(lab):
     usual, near, far = model.predict_records(records)["forecast"][:, 0]
     assert abs(near - usual) < 0.1
     assert abs(far - usual) < 7
+
+
+@NETWORKS
+def test_each_of_100_stores_has_its_own_answer(lab, network):
+    levels = {f"store {n}": float(n * 37 % 100) for n in range(100)}
+    rows = [{"k": k, "t": t, "c": t % 2, "y": y} for k, y in levels.items() for t in range(6)]
+    options = {"static_features": "k", "categorical": ["k", "c"], "label": "y", "length": 2}
+    windows = lab.window(rows, sequence_key="k", **options)
+    model = train(windows.examples.uri, lab.root, {"type": "regression"}, type=network, loss="mse")
+    found = tfxs.Predictor(model).predict(pd.DataFrame(rows).drop(columns="y"))
+    assert found.prediction.nunique() == 100
+    assert np.abs(found.prediction - found.k.map(levels)).mean() < 4  # One answer for all has 25.
+
+
+def test_a_categorical_label_is_served_as_raw_classes_with_the_rare_ones_as_other(lab):
+    rows = [{"t": t, "v": [5, 6, 7, 100 + t][t % 4]} for t in range(200)]
+    options = {"features": "v", "label": "v", "horizon": 1, "max_vocabulary": 3}
+    windows = lab.window(rows, length=2, categorical="v", **options)
+    model = train(windows.examples.uri, lab.root, {"type": "multiclass"}, steps=100)
+    predict = functools.partial(tfxs.Predictor(model).predict, pd.DataFrame(rows[:5]))
+    assert predict(all_windows=True)["class"].tolist() == ["7", "(other)", "5", "6"]
+    top = predict(all_windows=True, top_k=9)
+    likely = top[top.probability > 0.9]
+    assert (likely["class"].tolist(), likely["rank"].tolist()) == ([7, 5, 6], [1, 1, 1])
+    assert sorted(top["class"]) == sorted([5, 6, 7] * 4)

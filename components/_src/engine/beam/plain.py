@@ -16,6 +16,7 @@ import apache_beam as beam
 from apache_beam.options.pipeline_options import StandardOptions
 from apache_beam.pvalue import AsList, AsSingleton, TaggedOutput
 
+from tfx_sequences._src.columnar.vocabulary import Vocabulary
 from tfx_sequences._src.engine.beam import launching
 from tfx_sequences._src.engine.counters import Counters
 from tfx_sequences._src.engine.operation import Operation
@@ -238,4 +239,10 @@ def _report(counters: Any, operation: Operation) -> Any:
     splits = list(counters.counts_under("rows_in")) or ["train"]
     with prefixed(operation.name):
         report = operation.report(counters, splits)
-        return {**report, "attachments": dict(operation.summarize(counters).attachments)}
+        summary = operation.summarize(counters)
+    attachments = dict(summary.attachments)
+    if stored := summary.vocabularies:  # There is no recipe to hold them.
+        attachments["vocabularies"] = {
+            name: Vocabulary.from_stored(one).as_list() for name, one in stored.items()
+        }
+    return {**report, "attachments": attachments}

@@ -22,6 +22,8 @@ from tfx_sequences._src.engine.operation import Summary
 from tfx_sequences._src.engine.routing import address_of, tables_of
 from tfx_sequences._src.engine.stages import Barrier, Each, Group, Sent, Stage
 from tfx_sequences._src.errors import DataError, prefixed
+from tfx_sequences._src.options.window import AMOUNTS
+from tfx_sequences._src.recipe.inheritance import check_not_categorical
 from tfx_sequences._src.recipe.stored import INPUT_ROLES, FeatureRole, role_by_name
 from tfx_sequences._src.report import charts
 from tfx_sequences._src.tf_ops.resample import class_weights, copies_by_rank
@@ -102,7 +104,7 @@ class Synthesizing(Copying):
         if o.features is not None:
             return kind == "float" and name in o.features
         is_input = self._role(name).role in INPUT_ROLES and name not in (o.label, o.weight_feature)
-        return kind == "float" and is_input
+        return kind == "float" and is_input and not self._role(name).vocabulary
 
     def _values(self, table: Table, name: str) -> FeatureValues:
         role = self._role(name).role
@@ -147,24 +149,27 @@ class Synthesizing(Copying):
         following: list[str] = []
         classes: list[str] = []
         for name in sorted(schema.features.keys() - {*changed, o.label, o.weight_feature}):
-            (role, source), kind = self._role(name), schema[name].kind
+            (role, source, vocabulary), kind = self._role(name), schema[name].kind
             if source in schema.features and self._role(source).role in INPUT_ROLES:
                 if source in changed:  # A feature's future goes where its history goes.
                     following.append(name)
             elif role == "answer":
                 is_number = kind == "float" or (kind == "int" and self._is_amount(name))
-                (following if is_number else classes).append(name)
+                (following if is_number and not vocabulary else classes).append(name)
         whole = schema.features.keys() - counters.counts_under("fractions", split).keys()
         return _Features(changed, following, classes, whole)
 
     def _is_amount(self, name: str) -> bool:
-        """Checks whether an integer label is a target or a sum, and so is no class number."""
+        """Checks whether an integer label is a target or an amount, and so is no class number."""
         windows = self.upstream.recipe.window_options
-        is_sum = windows and windows.label_name == name and windows.label_reduce == "sum"
-        return bool(is_sum or self._role(name).future_of)
+        is_label = windows and windows.label_name == name
+        return bool(
+            (windows and is_label and windows.label_reduce in AMOUNTS) or self._role(name).future_of
+        )
 
     def _changed(self, schema: Schema) -> list[str]:
         o = self.options
+        check_not_categorical(self.upstream.recipe, o.features or (), "changed")
         for name in o.features or ():
             if schema[name].kind != "float":
                 raise DataError(

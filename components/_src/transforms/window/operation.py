@@ -25,7 +25,7 @@ from tfx_sequences._src.sequences.runs import (
     sort_range,
     with_delivery,
 )
-from tfx_sequences._src.transforms.window import newest, summary
+from tfx_sequences._src.transforms.window import categories, newest, summary
 from tfx_sequences._src.transforms.window.extremes import Extremes, measure_extremes
 from tfx_sequences._src.transforms.window.mixing import Chosen, writing_stages
 from tfx_sequences._src.transforms.window.neighbors import (
@@ -105,6 +105,7 @@ class Windowing(Operation[WindowOptions]):
             Shuffle(_SEAMS),
             Each(self._attach),
             *newest.stages(self.options),
+            *categories.stages(self.options),
             Each(self._choose),
             *self._writing_stages(),
         ]
@@ -188,7 +189,7 @@ class Windowing(Operation[WindowOptions]):
         counters = Counters().add("rows_handled", count=rows.table.rows)
         windows, (last, splits) = newest.chosen_windows(rows, counters)
         summary.count_runs(windows, counters)
-        names = self.options.output_splits or rows.plan.sequences.splits
+        names = rows.plan.output_splits
         by_split = {names[split]: last[places] for split, places in grouped(splits)}
         for split, some in by_split.items():
             summary.count_sequences(windows, some, split, counters)

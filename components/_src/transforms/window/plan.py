@@ -56,6 +56,10 @@ class WindowPlan:
         return self.options.features_among(self.schema.features)
 
     @property
+    def output_splits(self) -> list[str]:
+        return self.options.output_splits or self.sequences.splits
+
+    @property
     def labels(self) -> list[str]:
         return self.options.label_columns
 
@@ -153,7 +157,7 @@ class WindowPlan:
             raise DataError(
                 f"integer feature {name!r} has missing values, so it would be written as float, "
                 f'which would change {feature.inexact}. Pass missing="drop" (for a target, '
-                'missing_targets="drop"), or leave the feature out.'
+                'missing_targets="drop"), read it as text if it is an id, or leave it out.'
             )
         return True
 
@@ -161,6 +165,13 @@ class WindowPlan:
         o = self.options
         self.schema.require([*o.input_columns(self.features), *self.labels])
         o.check_names(self.features)
+        self.schema.require(o.categorical)
+        o.check_categorical(self.features)
+        for name in (name for name in o.categorical if self.schema[name].kind == "float"):
+            raise DataError(
+                f"categorical names {name!r}, which is float. Categories are integers or text: "
+                f'read the table with column_types={{{name!r}: "int"}} or "text".'
+            )
         for name in (*self.features, *o.known_future, *self.labels):
             if self.schema[name].width is None:
                 fewest, most = self.schema[name].widths

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tfx_sequences._src.columnar.vocabulary import Vocabulary
 from tfx_sequences._src.engine.counters import Counters
 from tfx_sequences._src.engine.operation import Summary
 from tfx_sequences._src.options.window import WindowOptions
@@ -18,6 +19,7 @@ from tfx_sequences._src.sequences.runs import Break
 from tfx_sequences._src.time.durations import CalendarStep, FixedStep, FloatStep, TimeStep
 from tfx_sequences._src.time.spacing import Week, closed_minutes, size_of
 from tfx_sequences._src.time.zones import SECOND
+from tfx_sequences._src.transforms.window.categories import VOCABULARY
 from tfx_sequences._src.transforms.window.choosing import LOST_EVENTS
 from tfx_sequences._src.transforms.window.plan import shape_of
 from tfx_sequences._src.transforms.window.windows import Windows
@@ -154,12 +156,19 @@ def summarize(counters: Counters, options: WindowOptions, *, has_history: bool) 
     if has_history:
         names = ("rows", "windows_left_to_earlier_runs", *_HISTORY_WARNINGS)
         statistics["history"] = {name: counters.counts["history", name] for name in names}
-    written = options.features_written(counters.input_schema.features)
+    stored = counters.facts_under(VOCABULARY)
+    if options.categorical:
+        statistics["vocabularies"] = {n: len(Vocabulary.from_stored(v)) for n, v in stored.items()}
+    roles = {
+        f.name: FeatureRole(f.role, f.future_of, f.source if f.source in stored else None)
+        for f in options.features_written(counters.input_schema.features)
+    }
     return Summary(
         statistics,
         charts=[_timeline(counters)],
         warnings=list(_warnings(counters, by_split if options.split_at else {})),
-        roles={feature.name: FeatureRole(feature.role, feature.future_of) for feature in written},
+        roles=roles,
+        vocabularies=stored,
         fitted=_fitted_steps(counters),
         splits=options.output_splits,
         why_empty=functools.partial(_why_empty, counters, options, statistics),

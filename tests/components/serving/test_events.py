@@ -1,0 +1,33 @@
+"""A served window over events equals the one that the model was trained on."""
+
+import pandas as pd
+from hypothesis import given, settings
+
+from tests.support.events import event_options, logs
+from tests.support.lab import plain
+from tests.support.strategies import seeds, shuffled_blocks
+from tfx_sequences._src.engine.in_process import run_in_memory
+from tfx_sequences._src.options.window import WindowOptions
+from tfx_sequences._src.serving.steps import RecipeSteps
+from tfx_sequences._src.transforms.window.operation import Windowing
+
+
+@settings(max_examples=settings.default.max_examples // 2)
+@given(logs(ties=False), event_options(), seeds)
+def test_each_trained_window_is_served_alike_without_labels_or_later_rows(rows, options, seed):
+    run = run_in_memory(Windowing(WindowOptions.parse(options)), shuffled_blocks(rows, seed))
+    if not run.blocks:
+        return
+    steps = RecipeSteps(run.downstream().recipe)
+
+    def served(frame, all_windows):
+        table = steps.read(frame.drop(columns="y").sample(frac=1, random_state=0))
+        return plain(steps.windower.histories(table, all_windows, False).windows.to_dicts())
+
+    frame, trained = pd.DataFrame(rows), plain(run.table().to_dicts())
+    every = served(frame, all_windows=True)
+    for window in trained:
+        del window["label"]
+        assert window in every
+    (key,), (end,) = trained[0]["k"], trained[0]["window_end"]
+    assert served(frame[(frame.k == key) & (frame.t <= end)], all_windows=False) == trained[:1]
