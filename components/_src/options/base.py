@@ -127,6 +127,11 @@ class ComponentOptions(Options):
     max_record_bytes: Positive = MAX_RECORD_BYTES
 
 
+class Bounds(Options):
+    min: Number | None = None
+    max: Number | None = None
+
+
 class SplitNames(Options):
     """Checks the names of the splits that are about to be written."""
 

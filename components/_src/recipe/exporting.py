@@ -17,6 +17,7 @@ from tfx_sequences._src.io import checksums
 from tfx_sequences._src.options.normalize import CENTER, SCALE
 from tfx_sequences._src.recipe import dataset, model_checks
 from tfx_sequences._src.recipe.channels import feature_spec
+from tfx_sequences._src.recipe.evaluation import labels_signature
 from tfx_sequences._src.recipe.preprocessor import Preprocessor, as_bytes
 from tfx_sequences._src.recipe.stored import INPUT_ROLES, MODEL_FOLDER, argument_name
 from tfx_sequences._src.tf_ops.graph import trace
@@ -57,10 +58,14 @@ class Exporter:
             return decode(_call_model(model, self._inputs(batch)), batch)
 
         signatures = trace_signatures(predict, spec, self._normalizers.assert_raw)
+        served = signatures["serving_default"].structured_outputs
+        if not outputs and served["prediction"].shape[1:].is_fully_defined():
+            shape = served["prediction"].shape[1:].as_list()
+            signatures |= labels_signature(self._preprocessor, spec, self._classes, shape)
         exported = {
             "model_inputs": tuple(spec),
             "model_answers": tuple(self._channels.label_names),
-            "classes": self._column_names(signatures["serving_default"].structured_outputs),
+            "classes": self._column_names(served),
         }
         # A SavedModel keeps only the variables and tables that it can reach from its root.
         root = tf.Module()

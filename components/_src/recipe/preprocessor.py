@@ -51,6 +51,10 @@ class NormalizerChain:
         self._before = recipe.steps[: -len(later)][-1:]
         self._others = [step for step in later if step.component != subject]
 
+    def changed_later(self, names: Collection[str]) -> bool:
+        """Tells whether a step after the first BatchNormalizer changes any of these features."""
+        return any(set(names) & set(step.learnt.get("changed", ())) for step in self._others)
+
     def raw_names(self, wanted: Collection[str]) -> list[str]:
         """Returns the features that a raw window needs for the `wanted` ones to be computed."""
         names = {*wanted, *self.reads}
@@ -200,11 +204,9 @@ class Preprocessor:
         if not channels.keeps_nan:
             labels = asserted(labels, missing, _MISSING_LABEL.format(listed(channels.label_names)))
         if labels.dtype == tf.string:
-            matches = labels[..., None] == classes
-            unseen = ~tf.reduce_any(matches, axis=-1)
-            labels = tf.where(unseen, tf.constant(-1, tf.int64), tf.argmax(matches, axis=-1))
+            labels = class_indices(labels, classes)
             if not allow_unseen:
-                labels = asserted(labels, unseen & ~missing, _UNSEEN_CLASS)
+                labels = asserted(labels, (labels < 0) & ~missing, _UNSEEN_CLASS)
         if (weights := channels.weights(batch)) is None:
             return channels.inputs(batch), labels
         message = _MISSING_WEIGHT.format(channels.weight_name)
@@ -224,6 +226,12 @@ class Preprocessor:
             if len(found) > limit:
                 break
         return sorted(found)
+
+
+def class_indices(labels: tf.Tensor, classes: tf.Tensor) -> tf.Tensor:
+    """Returns each text label's index in `classes`, or -1 if it is not among them."""
+    matches = labels[..., None] == classes
+    return tf.where(tf.reduce_any(matches, -1), tf.argmax(matches, -1), tf.constant(-1, tf.int64))
 
 
 def _is_missing(values: tf.Tensor) -> tf.Tensor:

@@ -16,9 +16,11 @@ from tfx_sequences._src.columnar.vocabulary import FIRST, Vocabulary
 from tfx_sequences._src.errors import DataError, OptionError, listed, prefixed, unknown
 from tfx_sequences._src.formats.spans_without_recipe import recipes_to_compare
 from tfx_sequences._src.io import examples_folder, filesystem, object_store
+from tfx_sequences._src.options.base import as_names
 from tfx_sequences._src.options.resample import ResampleOptions
-from tfx_sequences._src.recipe import agreement
+from tfx_sequences._src.recipe import agreement, evaluation
 from tfx_sequences._src.recipe.dataset import BatchOrder, BatchSource, find_files, open_source
+from tfx_sequences._src.recipe.evaluation import EvalOptions, EvalTask
 from tfx_sequences._src.recipe.exporting import Exporter, Outputs, in_real_units, resampling_to_undo
 from tfx_sequences._src.recipe.preprocessor import Preprocessor, as_bytes
 from tfx_sequences._src.recipe.stored import Feature, Role, Step, StoredRecipe, read_recipe
@@ -294,6 +296,31 @@ class Recipe:
             has_files = any(map(filesystem.expand, self._train_files))
             paths = find_files(self._train_files) if has_files else []
             Exporter(preprocessor, self.classes, paths).export(model, folder, outputs, also_read)
+
+    def eval_config(
+        self,
+        slices: str | Sequence[str | Sequence[str]] = (),
+        *,
+        thresholds: Mapping[str, Mapping[str, float]] | None = None,
+        task: EvalTask | None = None,
+    ) -> Any:
+        """Returns a `tfma.EvalConfig` for a model that `export` wrote without `outputs`.
+
+        Give the Evaluator the raw windows, from before BatchNormalizer and Oversampler.
+
+        Args:
+            slices: Features by whose values the metrics are given too, such as the sequence's key.
+                A list within the list crosses its features.
+            thresholds: What a blessing needs over all windows, as in `{"auc": {"min": 0.9}}`.
+                Without any, the Evaluator only measures, and blesses nothing.
+            task: `"binary"`, `"multiclass"` or `"regression"`, which includes forecasts. By default
+                it follows from the label.
+        """
+        given = {"slices": as_names(slices), "thresholds": thresholds or {}, "task": task}
+        with prefixed("Recipe"):
+            return evaluation.eval_config(
+                self._preprocessor, self.classes, EvalOptions.parse(given)
+            )
 
     def _copy(self, preprocessor: Preprocessor) -> Recipe:
         copy = Recipe(preprocessor, self._train_files)

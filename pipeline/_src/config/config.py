@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 from tfx_sequences._src.errors import OptionError, prefixed, unknown
 from tfx_sequences._src.formats import versions
 from tfx_sequences._src.io.filesystem import is_local
-from tfx_sequences._src.options.base import Name, Options
+from tfx_sequences._src.options.base import Bounds, Name, Options
 from tfx_sequences._src.options.filter_map import FilterMapOptions
 from tfx_sequences._src.options.normalize import NormalizeOptions
 from tfx_sequences._src.options.regrid import RegridOptions
@@ -21,7 +21,6 @@ from tfx_sequences._src.options.window import WindowOptions
 from tfx_sequences._src.user_code.user_functions import use_folder
 from tfx_sequences.kubeflow._src.settings import Cluster
 from tfx_sequences.pipeline._src.config.sections import (
-    Bounds,
     ModelOptions,
     ScoringOptions,
     TaskOptions,

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from tfx_sequences._src.errors import OptionError, listed
 from tfx_sequences._src.options.base import (
     DISTINCT,
+    Bounds,
     Count,
     Integer,
     Name,
@@ -42,11 +43,6 @@ Level = Annotated[Number, Field(gt=0, lt=1)]
 Levels = Annotated[
     tuple[Level, ...], BeforeValidator(_one_or_many_numbers), AfterValidator(_rising)
 ]
-
-
-class Bounds(Options):
-    min: Number | None = None
-    max: Number | None = None
 
 
 class TaskOptions(Options):

@@ -11,11 +11,11 @@ from tfx.v1.dsl.components import InputArtifact, OutputArtifact, Parameter, comp
 
 from tfx_sequences._src.columnar.columns import Table
 from tfx_sequences._src.io import examples_folder
-from tfx_sequences._src.options.base import Options
+from tfx_sequences._src.options.base import Bounds, Options
 from tfx_sequences._src.report import document
 from tfx_sequences._src.serving.loaded_model import LoadedModel
 from tfx_sequences._src.tfx.report_artifact import Report
-from tfx_sequences.pipeline._src.config.sections import Bounds, ScoringOptions
+from tfx_sequences.pipeline._src.config.sections import ScoringOptions
 from tfx_sequences.pipeline._src.dag.previous_model import PUSHED_VERSION
 from tfx_sequences.pipeline._src.evaluation import metric, results
 from tfx_sequences.pipeline._src.tasks.base import Chart, PredictedWindows, Task

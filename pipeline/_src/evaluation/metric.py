@@ -16,9 +16,11 @@ from tfx_sequences._src.columnar.columns import Table, grouped
 from tfx_sequences._src.columnar.decoding import decode
 from tfx_sequences._src.columnar.hashing import hash_rows
 from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.options.base import Bounds
+from tfx_sequences._src.recipe.evaluation import overall_threshold
 from tfx_sequences._src.serving.loaded_model import DamagedModel, LoadedModel, holds_model
 from tfx_sequences._version import __version__
-from tfx_sequences.pipeline._src.config.sections import Bounds, ScoringOptions
+from tfx_sequences.pipeline._src.config.sections import ScoringOptions
 from tfx_sequences.pipeline._src.counting import count
 from tfx_sequences.pipeline._src.tasks.base import PredictedWindows, Sums, Task, add_sums
 from tfx_sequences.pipeline._src.tasks.registry import create_task
@@ -87,14 +89,7 @@ def eval_config(
     metric = tfma.MetricConfig(class_name="Scores", module=__name__, config=json.dumps(config))
     spec = tfma.MetricsSpec(metrics=[metric])
     for name, bounds in required.items():
-        threshold = tfma.GenericValueThreshold(
-            lower_bound=None if bounds.min is None else {"value": bounds.min},
-            upper_bound=None if bounds.max is None else {"value": bounds.max},
-        )
-        spec.per_slice_thresholds[name].thresholds.add(
-            slicing_specs=[tfma.SlicingSpec()],
-            threshold=tfma.MetricThreshold(value_threshold=threshold),
-        )
+        spec.per_slice_thresholds[name].thresholds.append(overall_threshold(bounds))
     slicing = [tfma.SlicingSpec()]
     if scoring.sequence_key:
         slicing.append(tfma.SlicingSpec(feature_keys=scoring.sequence_key))

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import tensorflow_model_analysis as tfma
 
 from tfx_sequences._src.errors import quoted
-from tfx_sequences.pipeline._src.config.sections import Bounds
+from tfx_sequences._src.options.base import Bounds
 from tfx_sequences.pipeline._src.evaluation import metric
 from tfx_sequences.pipeline._src.tasks.base import Task
 
