@@ -42,6 +42,7 @@ nav:
   - tutorial.md
   - Prepare the data:
       - guides/tables.md
+      - guides/joining.md
       - guides/regridding.md
       - guides/windows.md
       - guides/events.md

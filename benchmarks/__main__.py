@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks import agreement, growth, jobs, predicting, quality, scripts, streams, whole_run
 from benchmarks.contestants import Job, Stream
-from benchmarks.datasets import CACHE, FLOATS, Rows
+from benchmarks.datasets import CACHE, FLOATS, Rows, other_table
 from benchmarks.measure import in_this_process, in_turns
 
 USUAL, FEW, TINY = Rows(2_000_000), Rows(400_000), Rows(8_000)
@@ -37,7 +37,9 @@ def source_for(component, rows):
 
 
 def ours(component, rows, kind=Job, arguments=(), warm_up_on=TINY, **options):
-    function = functools.partial(jobs.ours, component=component, **OPTIONS[component] | options)
+    function = functools.partial(
+        jobs.ours, component=component, **OPTIONS.get(component, {}) | options
+    )
     sources = source_for(component, rows), source_for(component, warm_up_on)
     return kind(function, *sources, CACHE / "ours", arguments)
 
@@ -159,6 +161,21 @@ def regridder():
         show(rows, mine, windowing, times(windowing, mine))
 
 
+def joiner():
+    """Beside SequenceWindower on the same rows. A table with times has a tenth as many rows."""
+    prices = {"on": "id", "features": "price"}
+    joins = {
+        "by key": {**prices, "other": other_table(USUAL)},
+        "as of a time": {**prices, "order_by": "t", "other": other_table(USUAL, every=10)},
+    }
+    joins["counting events"] = {**joins["as of a time"], "features": None, "count_feature": "n"}
+    for rows in (USUAL, Rows(USUAL.count, skewed=True)):
+        contestants = [ours("Joiner", rows, **options) for options in joins.values()]
+        windowing, *found = in_this_process(ours("SequenceWindower", rows), *contestants)
+        for name, mine in zip(joins, found, strict=True):
+            show(name, "one key has half" * rows.skewed, mine, windowing, times(mine, windowing))
+
+
 def predictor():
     """A warm Predictor on one sequence's DataFrame, beside the model's own call on its window."""
     ms = 1000 / predicting.CALLS
@@ -204,6 +221,7 @@ BY_NAME = {
             tenfold,
             skew,
             regridder,
+            joiner,
             predictor,
         )
     },

@@ -19,27 +19,31 @@ _ROWS_PER_FILE = 100_000
 
 @dataclasses.dataclass(frozen=True)
 class Rows:
-    """`id`, `t`, `label` and the floats, in random order."""
+    """`id`, `t`, `label` and the floats, in random order. With `skewed`, half have one `id`."""
 
     count: int
     sequences: int = 200
     positive: float = 0.02
+    skewed: bool = False
 
     def _parts(self):
         random = np.random.default_rng(0)
         order = random.permutation(self.count)
         for start in range(0, self.count, _ROWS_PER_FILE):
             row = order[start : start + _ROWS_PER_FILE]
+            is_common = self.skewed & (row < self.count // 2)
             yield {
-                "id": row % self.sequences,
-                "t": row // self.sequences,
+                "id": np.where(is_common, -1, row % self.sequences),
+                "t": np.where(is_common, row, row // self.sequences),
                 "label": (random.random(len(row)) < self.positive).astype(np.int64),
                 **{name: random.normal(size=len(row)).astype(np.float32) for name in FLOATS},
             }
 
     def folder(self, form):
         """The rows as `"records"` in an Examples folder, or as `"csv"`."""
-        folder = CACHE / f"{form}-{self.count}-{self.sequences}-{self.positive}"
+        folder = (
+            CACHE / f"{form}-{self.count}-{self.sequences}-{self.positive}{'-skewed' * self.skewed}"
+        )
         if not folder.exists():
             staged = CACHE / "staged"
             shutil.rmtree(staged, ignore_errors=True)
@@ -56,3 +60,16 @@ class Rows:
                 write_records(str(path), Block("train", table).to_records())
             staged.rename(folder)
         return folder
+
+
+def other_table(rows, every=None):
+    """An Examples folder with a price for each `id`: one, or one for `every` so many times."""
+    folder = CACHE / f"other-{rows.count}-{rows.sequences}-{every}"
+    if not folder.exists():
+        times = np.arange(0, rows.count // rows.sequences, every) if every else [0]
+        ids, times = (part.ravel() for part in np.meshgrid(np.arange(-1, rows.sequences), times))
+        columns = {"id": ids, "t": times, "price": (ids + times).astype(np.float32)}
+        table = Table(len(ids), {name: Column.of(values) for name, values in columns.items()})
+        (folder / "Split-train").mkdir(parents=True)
+        write_records(str(folder / "Split-train" / "0.gz"), Block("train", table).to_records())
+    return folder

@@ -41,6 +41,8 @@ def ours(source, output, arguments, component, **options):
         options.update(input_base=source, input_config=splits)
     else:
         options.update(examples=types.Channel(type=standard_artifacts.Examples))
+    if "other" in options:  # A folder.
+        inputs["other"], options["other"] = [_examples(options["other"])], options["examples"]
     node, report = getattr(tfxs, component)(**options), tfxs.Report()
     report.uri = f"{output}/report"
     outputs = {"examples": [_examples(output)], "report": [report]}

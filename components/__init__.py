@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from tfx_sequences._src.tfx.report_artifact import Report
     from tfx_sequences.batch_normalizer import BatchNormalizer
     from tfx_sequences.filter_mapper import FilterMapper
+    from tfx_sequences.joiner import Joiner
     from tfx_sequences.oversampler import Oversampler
     from tfx_sequences.regridder import Regridder
     from tfx_sequences.sequence_windower import SequenceWindower
@@ -26,6 +27,7 @@ __all__ = [
     "DataError",
     "Error",
     "FilterMapper",
+    "Joiner",
     "OptionError",
     "Oversampler",
     "Predictor",
@@ -41,6 +43,7 @@ __all__ = [
 _MODULES = {
     "BatchNormalizer": "batch_normalizer",
     "FilterMapper": "filter_mapper",
+    "Joiner": "joiner",
     "Oversampler": "oversampler",
     "Recipe": "_src.recipe.recipe",
     "Predictor": "_src.serving.predictor",

@@ -7,6 +7,7 @@ Their elements are [`Block`][tfx_sequences.beam.Block]s, each with many examples
 from tfx_sequences._src.beam.io import ReadExamples, ToBlocks, ToDicts, WriteExamples
 from tfx_sequences._src.beam.transforms import (
     FilterMap,
+    Join,
     Normalize,
     Oversample,
     Regrid,
@@ -18,6 +19,7 @@ from tfx_sequences._src.columnar.block import Block
 __all__ = [
     "Block",
     "FilterMap",
+    "Join",
     "Normalize",
     "Oversample",
     "ReadExamples",

@@ -1,6 +1,7 @@
 """What a pipeline is compiled for: the backend, each node's resources, and the storage."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal
 
@@ -187,23 +188,34 @@ class Deployment:
 
     Attributes:
         folder: The folder for the pipeline's models and checkpoints, if there is any storage.
-        data: The location from which the pods read the data.
+        data, joined: The locations from which the pods read the data, and each join's table.
     """
 
-    def __init__(self, cluster: Cluster, backend: str, name: str, input_base: str) -> None:
+    def __init__(
+        self, cluster: Cluster, backend: str, name: str, input_base: str, joined: Sequence[str] = ()
+    ) -> None:
         self._cluster, self._backend = cluster, backend
-        self._storage = cluster.storage or self._default_storage(cluster.data or input_base)
+        self._storage = cluster.storage or self._default_storage(
+            cluster.data or input_base, *joined
+        )
         if self._storage:
             _check_storage(self._storage, backend)
         self.folder = self._storage and f"{self._storage.rstrip('/')}/{name}"
-        if cluster.data or not is_local(input_base):
-            self.data = cluster.data or input_base
-        elif self.folder:
-            self.data = f"{self.folder}/input"
-        else:
+        self.data = cluster.data or self._for_pods(input_base, "input", "kubeflow.data")
+        self.joined = [
+            self._for_pods(path, f"join_{number}", f"the input_base of join {number}")
+            for number, path in enumerate(joined, start=1)
+        ]
+
+    def _for_pods(self, path: str, folder: str, option: str) -> str:
+        """Returns a URI as it is, and for a local path the folder that its files are to go to."""
+        if not is_local(path):
+            return path
+        if not self.folder:
             raise OptionError(
-                "the pods cannot see this machine's files. Set kubeflow.data to the data's URI."
+                f"the pods cannot see this machine's files. Set {option} to the data's URI."
             )
+        return f"{self.folder}/{folder}"
 
     def settings(self, image: str, gpus: int) -> Settings:
         """Returns the compiler's settings, with the claim mounted if the storage is a path."""
@@ -217,11 +229,13 @@ class Deployment:
             {**given, "gpu_type": cluster.gpu_type, "object_store": cluster.object_store}
         )
 
-    def _default_storage(self, data: str) -> str:
+    def _default_storage(self, *data: str) -> str:
         """Chooses KFP's own bucket unless the data needs a volume, or a claim has been named."""
         if self._backend != "kfp" or not self._cluster.claim:
             return ""
-        needs_volume = not data.startswith("package://") and not object_store.is_remote(data)
+        needs_volume = not all(
+            d.startswith("package://") or object_store.is_remote(d) for d in data
+        )
         names_claim = "claim" in self._cluster.model_fields_set
         return _VOLUME if needs_volume or names_claim else _STOCK_BUCKET
 

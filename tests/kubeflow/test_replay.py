@@ -11,9 +11,11 @@ from tfx.orchestration.kubeflow.v2 import kubeflow_v2_dag_runner as stock
 
 import tfx_sequences as tfxs
 from tests.support import ROOT
+from tests.support.events import at
 from tests.support.kubeflow_cluster import Cluster, Rejected, TaskFailed
 from tests.support.lab import bag, parse, read_records
 from tests.support.s3 import BUCKET, SECRETS
+from tests.support.tables import write
 from tfx_sequences.kubeflow import KubeflowDagRunner, KubeflowDagRunnerConfig
 from tfx_sequences.pipeline import load_example
 from tfx_sequences.pipeline._src.cli import main
@@ -57,6 +59,32 @@ def test_rain_needs_no_volume_makes_the_local_windows_and_is_then_cached(tmp_pat
     assert cluster.artifacts["sequence-windower", "ui_metrics"]["metadata"]["rows_out_eval"] == 8238
     resampled = cluster.artifacts["oversampler", "ui_metrics"]["metadata"]
     assert resampled["rows_out_train"] == 14_577 + 2_915
+
+
+@pytest.mark.extended
+def test_a_join_and_labels_in_time_make_the_local_windows(tmp_path, volume, lab):
+    readings = "k,t,v\n" + "".join(f"m{n % 3},{at(n)},{n}\n" for n in range(90))
+    failures = f"k,t\nm0,{at(20)}\nm1,{at(70)}\n"
+    join = {"on": "k", "order_by": "t", "count_feature": "failed"}
+    windows = {"sequence_key": "k", "order_by": "t", "length": 3, "short": "prefixes"}
+    windows.update(label="failed", label_reduce="any", horizon="6h", split_last={"eval": 9})
+    windows.update(time_deltas=True, static_features="k", categorical="k")
+    config = {"name": "p", "data": {"input_base": "a.csv"}, "windows": windows}
+    config.update(join=[{"data": {"input_base": "b.csv"}, **join}], task={"type": "binary"})
+    config["kubeflow"] = {"storage": f"{tmp_path}/mount", "claim": "data"}
+    (tmp_path / "p.yaml").write_text(yaml.safe_dump(config))
+    arguments = ["--backend=kfp", "--image=ours", f"--output={tmp_path}/compiled.yaml"]
+    assert main(["compile", str(tmp_path / "p.yaml"), *arguments]) == 0
+    write(volume, {"p/input/a.csv": readings, "p/join_1/b.csv": failures})
+    cluster = Cluster(tmp_path / "cluster", {"data": volume})
+    cluster.run(tmp_path / "compiled.yaml", until="sequence-windower")
+
+    local = lab.window(lab.join(lab.tables(readings), lab.tables(failures), **join), **windows)
+    made = cluster.path("sequence-windower", "examples")
+    for split in local.splits:
+        records = [record for file in read_records(made / f"Split-{split}") for record in file]
+        assert sorted(records) == sorted(local.records(split))
+    assert tfxs.Recipe.load(made).vocabulary("k") == ["m0", "m1", "m2"]
 
 
 def stock_pipeline(tmp_path, volume, nodes=6):

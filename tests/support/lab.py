@@ -173,6 +173,11 @@ class Lab:
         if options.get("history") is not None:  # A list of artifacts.
             inputs["history"] = options["history"]
             options["history"] = types.Channel(type=standard_artifacts.Examples)
+        if (other := options.get("other")) is not None:  # Rows, or a result.
+            inputs["other"] = [
+                other.examples if isinstance(other, Result) else self.artifact(other)
+            ]
+            options["other"] = types.Channel(type=standard_artifacts.Examples)
         if schema:
             inputs["schema"] = [self.schema(schema)]
             options["schema"] = types.Channel(type=standard_artifacts.Schema)
@@ -188,6 +193,9 @@ class Lab:
 
     def window(self, data, **options):
         return self.run(tfxs.SequenceWindower, data, **{"order_by": "t", **options})
+
+    def join(self, data, other, **options):
+        return self.run(tfxs.Joiner, data, other=other, **options)
 
     def normalize(self, data, **options):
         return self.run(tfxs.BatchNormalizer, data, **{"features": ["v"], **options})

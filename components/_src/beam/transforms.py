@@ -16,6 +16,7 @@ from tfx_sequences._src.engine.operation import Operation, OptionsT
 from tfx_sequences._src.errors import OptionError, prefixed
 from tfx_sequences._src.options.base import MAX_OUTPUT_BYTES, MAX_RECORD_BYTES
 from tfx_sequences._src.options.filter_map import MapOptions
+from tfx_sequences._src.options.join import JoinOptions
 from tfx_sequences._src.options.normalize import Center, CenterOp, NormalizeOptions, Scale, Scope
 from tfx_sequences._src.options.regrid import Aggregate, RegridOptions, RegridTies
 from tfx_sequences._src.options.resample import ResampleMethod, ResampleOptions
@@ -32,6 +33,7 @@ from tfx_sequences._src.options.window import (
     WindowOptions,
 )
 from tfx_sequences._src.transforms.filter import FilterMapping
+from tfx_sequences._src.transforms.join.operation import Joining, as_other
 from tfx_sequences._src.transforms.normalize import Normalizing
 from tfx_sequences._src.transforms.regrid.operation import Regridding
 from tfx_sequences._src.transforms.resample import resampling
@@ -67,6 +69,40 @@ class _OperationTransform(beam.PTransform):
     def expand(self, blocks: beam.PCollection) -> Any:
         output, report = apply_operation(self._operation, blocks)
         return Reported(output, report) if self._reports else output
+
+
+class Join(_OperationTransform):
+    """Adds features to blocks of rows from those of a second table: `(rows, other) | Join(...)`.
+
+    It takes the options of [`Joiner`][tfx_sequences.Joiner].
+
+    Args:
+        schema: A Schema proto for the rows, in place of the component's channel.
+    """
+
+    @explains_wrong_calls("Joiner")
+    def __init__(
+        self,
+        *,
+        on: str | Sequence[str] | None = (),
+        order_by: str | Sequence[str] | None = (),
+        other_on: str | Sequence[str] | None = (),
+        other_order_by: str | None = None,
+        max_age: float | str | None = None,
+        timezone: str | None = None,
+        features: str | Sequence[str] | None = None,
+        count_feature: str | None = None,
+        schema: schema_pb2.Schema | None = None,
+        allow_empty: bool = False,
+        max_record_bytes: int = MAX_RECORD_BYTES,
+    ) -> None:
+        super().__init__(Joining(_parse_options(JoinOptions, locals()), _read_schema(schema)))
+
+    def expand(self, blocks: Any) -> Any:
+        if not (isinstance(blocks, tuple | list) and len(blocks) == 2):
+            raise OptionError("Join takes two PCollections of blocks: (rows, other) | Join(...).")
+        rows, other = blocks
+        return super().expand((rows, other | beam.Map(as_other)) | beam.Flatten())
 
 
 class Regrid(_OperationTransform):

@@ -51,6 +51,7 @@ class Summary(NamedTuple):
         fitted: What it has fitted to the data, for the recipe.
         vocabularies: Those that it has counted, by column, as the recipe stores them.
         code: The user's code that it ran.
+        other: The recipe of a second table that it read.
         merged_values: Its additions to `Upstream.merged_values`.
         schema: The output's schema, if that is not the one in the counters.
         splits: The output's splits, if they are not the input's.
@@ -65,6 +66,7 @@ class Summary(NamedTuple):
     fitted: Mapping[str, Any] = {}
     vocabularies: Mapping[str, str] = {}
     code: Code | None = None
+    other: StoredRecipe | None = None
     merged_values: Mapping[str, str] = {}
     schema: Schema | None = None
     splits: Sequence[str] | None = None
@@ -160,6 +162,7 @@ class Operation(abc.ABC, Generic[OptionsT]):
             inputs=before.describe(counters.input_schema, {}),
             learnt=dict(summary.fitted),
             code=summary.code,
+            other=summary.other,
         )
         values = None if self.KEEPS_RECORDS else _seen_in_training(counters)
         features = before.describe(summary.schema or counters.output_schema, summary.roles, values)

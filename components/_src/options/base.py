@@ -31,7 +31,7 @@ def _one_or_many(value: Any) -> Any:
     return () if value is None else (value,) if isinstance(value, str) else value
 
 
-def as_names(names: str | Sequence[str] | None) -> list[str]:
+def as_names(names: str | Sequence[Any] | None) -> list[Any]:
     """Returns an argument that may be one name, several or None as a list."""
     return list(_one_or_many(names))
 

@@ -72,6 +72,8 @@ def _differences(first: StoredRecipe, second: StoredRecipe) -> Iterator[str]:
                 first_value, second_value = _quoted(ours, option), _quoted(theirs, option)
                 values = f"{first_value} in one, and {second_value} in the other"
                 yield f"{one.component}'s {option} is {values}. {_REMAKE}"
+        if one.other and other.other and one.other.steps and other.other.steps:
+            yield from (f"of the joined tables, {d}" for d in _differences(one.other, other.other))
         if one.code and other.code and not one.code.is_like(other.code):
             yield f"{one.component}'s code was edited between them. {_REMAKE}"
         if one.learnt.get("statistics") != other.learnt.get("statistics"):

@@ -4,26 +4,53 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.options.join import JoinOptions
 from tfx_sequences._src.options.normalize import FutureFeatures, NormalizeOptions
 from tfx_sequences._src.options.regrid import FILLS_TO_NEWEST, RegridOptions
 from tfx_sequences._src.options.resample import ResampleOptions
 from tfx_sequences._src.options.window import KNOWN, WindowOptions
 from tfx_sequences._src.recipe.stored import Feature, StoredRecipe
+from tfx_sequences._src.time.clock import Clock
+from tfx_sequences._src.time.durations import TimeStep
 
 
-def inherit_options(recipe: StoredRecipe, options: WindowOptions | RegridOptions) -> Any:
+def inherit_options(
+    recipe: StoredRecipe, options: WindowOptions | RegridOptions | JoinOptions
+) -> Any:
     """Refuses resampled rows, and returns the options with the time zone of the earlier steps."""
-    if recipe.last(ResampleOptions.SUBJECT):
-        raise DataError(
-            f"these rows have been through {ResampleOptions.SUBJECT}, which repeats some and "
-            "leaves others out, so they are no longer whole sequences. Put "
-            f"{ResampleOptions.SUBJECT} after {options.SUBJECT}."
-        )
+    _check_not_resampled(recipe, options.SUBJECT)
     time = recipe.features.get(options.order_by[0])
     zones = [step.options["timezone"] for step in recipe.steps if step.options.get("timezone")]
     if options.timezone or not zones or time is None or time.type != "text":
         return options
     return options.model_copy(update={"timezone": zones[-1]})
+
+
+def _check_not_resampled(recipe: StoredRecipe, component: str) -> None:
+    if recipe.last(ResampleOptions.SUBJECT):
+        raise DataError(
+            f"these rows have been through {ResampleOptions.SUBJECT}, which repeats some and "
+            "leaves others out, so they are no longer whole sequences. Put "
+            f"{ResampleOptions.SUBJECT} after {component}."
+        )
+
+
+def check_rows(recipe: StoredRecipe, options: JoinOptions) -> None:
+    """Refuses to join anything but rows, since serving could not repeat that."""
+    _check_not_resampled(recipe, options.SUBJECT)
+    for component in (WindowOptions.SUBJECT, NormalizeOptions.SUBJECT):
+        if recipe.last(component):
+            raise DataError(
+                f"it joins rows, and these have been through {component}. Put {component} after it."
+            )
+
+
+def grid_of(recipe: StoredRecipe, time: str, kind: str | None) -> TimeStep | None:
+    """Returns the step of the last Regridder, if `time` is where each of its steps begins."""
+    step = recipe.last(RegridOptions.SUBJECT)
+    if not step or (o := RegridOptions.parse(step.options)).time != time:
+        return None
+    return Clock(time, kind, 0, 0, o.timezone).distance("step", o.step)
 
 
 def check_real_ends(recipe: StoredRecipe) -> None:

@@ -128,6 +128,7 @@ class Step(Options):
         options: those that differ from their defaults.
         inputs: the features that it was given.
         learnt: what it fitted on the data, which is reused when it is repeated on other rows.
+        other: for a Joiner, the recipe of its other table.
     """
 
     component: str
@@ -135,6 +136,7 @@ class Step(Options):
     inputs: dict[str, Feature]
     learnt: dict[str, Any] = Field(default_factory=dict)
     code: Code | None = None
+    other: "StoredRecipe | None" = None
 
 
 class StoredRecipe(Options):
@@ -174,10 +176,12 @@ class StoredRecipe(Options):
     @property
     def detected_as_text(self) -> set[str]:
         """The columns that TableExampleGen inferred to be text, without a declared type."""
+        joined = {name for s in self.steps if s.other for name in s.other.detected_as_text}
         if not (step := self.last("TableExampleGen")):
-            return set()
-        texts = {name for name, kind in step.learnt.get("types", {}).items() if kind == "text"}
-        return texts - step.options.get("column_types", {}).keys()
+            return joined
+        types = step.learnt.get("types", {})
+        texts = {name for name, kind in types.items() if kind == "text"}
+        return (texts - step.options.get("column_types", {}).keys()) | (joined - types.keys())
 
     @property
     def class_counts(self) -> dict[str, dict[str, int]]:

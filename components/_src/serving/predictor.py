@@ -4,8 +4,8 @@ import dataclasses
 import datetime
 import functools
 import os
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -42,6 +42,18 @@ class _Ranks(Options):
     top_k: Positive | None
 
 
+class _Request(NamedTuple):
+    """The arguments of a prediction, with the tables read. `reduce` applies any `top_k`."""
+
+    given: Table
+    others: list[Table]
+    reduce: _Reduce
+    all_windows: bool
+    with_times: bool
+    max_age: Any
+    now: Any
+
+
 class Predictor:
     """Predicts from raw rows, by repeating the recipe that an exported model was trained with.
 
@@ -61,6 +73,7 @@ class Predictor:
         self,
         rows: RawRows,
         *,
+        others: Sequence[RawRows | None] = (),
         all_windows: bool = False,
         long: bool = False,
         top_k: int | None = None,
@@ -75,6 +88,8 @@ class Predictor:
         Args:
             rows: A table's path, a DataFrame or an Arrow table, with the columns of training.
                 Columns that hold only labels may be left out.
+            others: The other table of each Joiner, in order, given as `rows` is. One that gives
+                only labels may be left out.
             all_windows: Whether to predict from every row that ends a window, and not only the
                 newest.
             long: Whether to give a forecast as one row for each key, `time` and `target`.
@@ -87,7 +102,13 @@ class Predictor:
                 are over.
         """
         predictions = self._model.predict(
-            rows, all_windows=all_windows, with_times=long, top_k=top_k, max_age=max_age, now=now
+            rows,
+            others,
+            all_windows=all_windows,
+            with_times=long,
+            top_k=top_k,
+            max_age=max_age,
+            now=now,
         )
         return predictions.long() if long else predictions.wide()
 
@@ -114,6 +135,7 @@ class ServedModel:
     def predict(
         self,
         rows: RawRows,
+        others: Sequence[RawRows | None],
         *,
         all_windows: bool,
         with_times: bool,
@@ -133,28 +155,20 @@ class ServedModel:
         top_k = _Ranks.parse({"top_k": top_k}).top_k
         top_k = top_k or (1 if len(self._classes.values) > MOST_COLUMNS else None)
         reduce = functools.partial(self._classes.top, top_k) if top_k else self._classes.real
-        given = self._steps.read(rows)
-        if windower:
-            lines = self._for_each_sequence(
-                windower, given, reduce, all_windows, with_times, max_age, now
-            )
-        else:
-            lines = self._for_each_row(given, reduce, now)
+        given, joined = self._steps.read(rows), self._steps.read_others(others, now)
+        request = _Request(given, joined, reduce, all_windows, with_times, max_age, now)
+        lines = (
+            self._for_each_sequence(windower, request) if windower else self._for_each_row(request)
+        )
         return dataclasses.replace(lines, classes=self._classes.values, are_ranked=bool(top_k))
 
-    def _for_each_sequence(
-        self,
-        windower: Windower,
-        given: Table,
-        reduce: _Reduce,
-        all_windows: bool,
-        with_times: bool,
-        max_age: Any,
-        now: Any,
-    ) -> PredictionLines:
-        o = windower.options
+    def _for_each_sequence(self, windower: Windower, request: _Request) -> PredictionLines:
+        o, (given, others, reduce, all_windows, with_times, max_age, now) = (
+            windower.options,
+            request,
+        )
         faults = Faults(o.sequence_key, given)
-        table = self._steps.prepare(given, faults, all_windows, now)
+        table = self._steps.prepare(given, others, faults, all_windows, now)
         if not table.rows:
             raise DataError("FilterMapper: it drops every row.")
 
@@ -174,11 +188,12 @@ class ServedModel:
         )
         return dataclasses.replace(lines, targets=self._targets(o.horizon_rows, table))
 
-    def _for_each_row(self, given: Table, reduce: _Reduce, now: Any) -> PredictionLines:
-        table = self._steps.prepare(given, None, True, now)
+    def _for_each_row(self, request: _Request) -> PredictionLines:
+        given = request.given
+        table = self._steps.prepare(given, request.others, None, True, request.now)
         if UNREADABLE in given.columns and UNREADABLE not in table.columns:  # Rows were combined.
             raise DataError(f"{max(unreadable(given), key=len)}. Mend it, or leave the row out.")
-        result = self._run_examples(table, reduce)
+        result = self._run_examples(table, request.reduce)
         status, window = np.full(table.rows, DROPPED, object), np.full(table.rows, -1)
         status[result.places], window[result.places] = result.status, result.shown
         names = [*self._recipe.with_role("key"), *self._recipe.with_role("time")]

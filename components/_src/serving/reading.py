@@ -42,6 +42,11 @@ _KINDS = {"int": "int", "bool": "int", "float": "float"}  # Times are stored as 
 _logger = logging.getLogger("tfx_sequences")
 
 
+class NoRows(DataError):
+    def __init__(self, message: str = "the table has no rows.") -> None:
+        super().__init__(message)
+
+
 class RowReader:
     """Repeats TableExampleGen. Any column may be absent, and later steps say which they need.
 
@@ -96,7 +101,7 @@ class RowReader:
         files, _ = find_tables(path, "rows", "*", o.format_to_find, o.file_pattern)
         by_file = {f: [c for c in self._cells_of(f) if len(c.lines)] for f in files}
         if not any(by_file.values()):
-            raise DataError("the table has no rows.")
+            raise NoRows
         return {file: parts for file, parts in by_file.items() if parts}
 
     def _read_files(self, path: str) -> Table:

@@ -1,27 +1,29 @@
 """Runs the steps of a recipe that lie between raw rows and a model."""
 
-from collections.abc import Collection, Mapping
+import itertools
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from tfx_sequences._src.columnar.columns import Column, Table
 from tfx_sequences._src.engine.in_process import run_in_memory
-from tfx_sequences._src.errors import DataError, listed, prefixed
+from tfx_sequences._src.errors import DataError, OptionError, listed, prefixed
 from tfx_sequences._src.options.times import NO_GAPS
 from tfx_sequences._src.options.window import WindowOptions
 from tfx_sequences._src.recipe.stored import Step, StoredRecipe
 from tfx_sequences._src.sequences.runs import has_any
 from tfx_sequences._src.serving.filters import Filter, conformed
 from tfx_sequences._src.serving.histories import LABELLED, NO_SPLITS, Windower
-from tfx_sequences._src.serving.reading import RawRows, RowReader
+from tfx_sequences._src.serving.joining import Join
+from tfx_sequences._src.serving.reading import UNREADABLE, NoRows, RawRows, RowReader
 from tfx_sequences._src.serving.regridding import regridded, waits_for_its_steps
-from tfx_sequences._src.serving.statuses import Faults, moment
+from tfx_sequences._src.serving.statuses import Faults, moment, unreadable
 from tfx_sequences._src.time.clock import Clock
 from tfx_sequences._src.transforms.window.operation import Windowing
 from tfx_sequences._src.transforms.window.plan import shape_of
 
-_SHAPING = ("Regridder", "SequenceWindower")
+_SHAPING = ("Joiner", "Regridder", "SequenceWindower")
 _REPEATED = (*_SHAPING, "FilterMapper")
 
 
@@ -30,7 +32,7 @@ class RecipeSteps:
 
     Attributes:
         windower: The last SequenceWindower. Without one, the model's examples are rows.
-        filters: The FilterMappers after it, or without one those after the last Regridder.
+        filters: The FilterMappers after it, or without one those after all steps that shape rows.
         row_filters: The steps of all other FilterMappers.
         raw_features: The features of the examples that reach the model.
     """
@@ -54,22 +56,35 @@ class RecipeSteps:
             self.windower = Windower(on_rows[-1], outputs[last], grids[-1] if grids else None)
             on_rows = on_rows[:-1]
         self.row_filters = list(filter(_is_filter, on_rows))
-        self._on_rows = [
-            (step, Filter(step) if _is_filter(step) else None)
-            for step in on_rows
-            if step.component in _REPEATED
-        ]
-        self.uses_now = any(waits_for_its_steps(s) for s in on_rows if s.component == "Regridder")
         self._labels = self.windower.options.label_columns if self.windower else []
+        self._on_rows: list[tuple[Step, Filter | Join | None]] = []
+        for at, step in enumerate(on_rows):
+            if step.other:
+                before = StoredRecipe(steps=recipe.steps[:at])
+                join = Join(step, before, self._unused(step, on_rows[at + 1 :], recipe))
+                self._on_rows += [(step, join)] if join.needed else []
+            elif step.component in _REPEATED:
+                self._on_rows.append((step, Filter(step) if _is_filter(step) else None))
+        self._joins = {
+            join: _OtherTable(join) for _, join in self._on_rows if isinstance(join, Join)
+        }
+        # For each Joiner, whether predictions need its table.
+        self._is_needed = [any(s is t for t, _ in self._on_rows) for s in on_rows if s.other]
+        self.uses_now = any(waits_for_its_steps(s) for s in on_rows if s.component == "Regridder")
         self.reader = RowReader.of(recipe.steps[0], self._labels)
         self.reader.used = self._used_columns(recipe)
         self._needed = self._needed_columns()
+
+    def require(self, names: set[str]) -> None:
+        """Says that these features of the last step's rows are all that will be used."""
+        self._needed = names & self.reader.types.keys()
+        self.reader.used = None if self._on_rows else names
 
     def read(self, rows: RawRows) -> Table:
         with prefixed("TableExampleGen"):
             table = self.reader.read(rows)
         if not table.rows:
-            raise DataError("the table has no rows.")
+            raise NoRows
         if lacking := self._needed - table.columns.keys():
             raise DataError(
                 f"the table has no column {listed(sorted(lacking))}. The model needs these, "
@@ -84,13 +99,40 @@ class RecipeSteps:
             return table.with_columns({LABELLED: Column.of(labelled.astype(np.int64))})
         return table
 
-    def prepare(self, table: Table, faults: Faults | None, all_windows: bool, now: Any) -> Table:
+    def read_others(self, others: Sequence[RawRows | None], now: Any) -> list[Table]:
+        """Reads the tables of the joins that predictions depend on."""
+        if not isinstance(others, list | tuple):
+            raise OptionError("others should be a list, with a table for each Joiner.")
+        if len(others) == len(self._is_needed):
+            others = list(itertools.compress(others, self._is_needed))
+        if len(others) != len(self._joins) or any(rows is None for rows in others):
+            wanted = ", and then ".join(map(str, self._joins)) or "no table"
+            raise OptionError(f"this model joins {wanted}. Pass just that as others, or --other.")
+        return [
+            table.read(rows, now) for table, rows in zip(self._joins.values(), others, strict=True)
+        ]
+
+    def prepare(
+        self,
+        table: Table,
+        others: Sequence[Table],
+        faults: Faults | None,
+        all_windows: bool,
+        now: Any,
+    ) -> Table:
         """Runs the steps before the windower. `faults` records the rows without key or time."""
-        for step, row_filter in self._on_rows:
+        other_of = dict(zip(self._joins, others, strict=True))
+        for step, repeater in self._on_rows:
             if not table.rows:
                 return table
-            if row_filter:
-                table = row_filter.on_rows(table)
+            if isinstance(repeater, Filter):
+                table = repeater.on_rows(table)
+                continue
+            if isinstance(repeater, Join):
+                time = repeater.options.order_by[:1]
+                if faults is not None and time and self.reader.types.get(time[0]) == "text":
+                    table = faults.without_placeless(table, time, time[0])
+                table = repeater.apply(table, other_of[repeater])
                 continue
             if faults is not None:
                 table, faults = self._placed(table, faults, step.options), None
@@ -126,11 +168,24 @@ class RecipeSteps:
             for name, key in keys.columns.items()
         )
 
+    def _unused(self, join: Step, later: Sequence[Step], recipe: StoredRecipe) -> set[str]:
+        """Returns the features of a Joiner that give only labels, or that nothing reads."""
+        added = set(join.learnt["features"])
+        places = {name for step in later for name in _places(step)}
+        if self.windower:
+            inputs = {*self.windower.options.input_columns(self.windower.columns)}
+        else:
+            inputs = {*(recipe.model_inputs or added)}
+        may_be_read = any(map(_is_filter, later)) or (self.filters and not self.windower)
+        return (added.intersection(self._labels) if may_be_read else added) - inputs - places
+
     def _needed_columns(self) -> set[str]:
         """Returns the table's columns without which no window can be made, where that is known."""
         if not self.windower or self.row_filters:
             return set()
-        return {*self.windower.options.input_columns(self.windower.columns)} & {*self.reader.types}
+        keys = [name for join in self._joins for name in join.options.places]
+        inputs = self.windower.options.input_columns(self.windower.columns)
+        return {*keys, *inputs} & {*self.reader.types}
 
     def _used_columns(self, recipe: StoredRecipe) -> Collection[str] | None:
         """Returns the columns that predictions depend on, or None if a filter may read any."""
@@ -138,15 +193,52 @@ class RecipeSteps:
             return None
         if not self.windower:
             return None if self.filters or self._on_rows else recipe.model_inputs or None
-        shaping = [step.options for step in recipe.steps if step.component in _SHAPING]
-        places = [name for o in shaping for name in (*o.get("sequence_key", ()), *o["order_by"])]
+        places = [name for step, _ in self._on_rows for name in _places(step)]
         o = self.windower.options
         inputs = o.input_columns(self.windower.columns)
         return {*places, *inputs, *(o.label_columns if o.known_future else ())}
 
 
+class _OtherTable:
+    """Reads a Joiner's other table, and repeats the steps that it went through."""
+
+    def __init__(self, join: Join) -> None:
+        self._join, recipe = join, join.other
+        if any(step.other for step in recipe.steps):
+            raise DataError(f"{join} was itself joined. Join each table to the rows instead.")
+        # Rows from another ExampleGen have no steps, and are read by their types.
+        steps = recipe.steps or (Step(component="", options={}, inputs=recipe.features),)
+        self._steps = RecipeSteps(recipe.model_copy(update={"steps": steps}))
+        if not (self._steps.filters or self._steps.row_filters):
+            o = join.options
+            taken = [] if o.count_feature else [*o.order_by[1:], *join.needed]
+            self._steps.require({*o.other_places, *taken})
+
+    def read(self, rows: RawRows, now: Any) -> Table:
+        with prefixed(str(self._join)):
+            try:
+                table = self._steps.read(rows)
+            except NoRows:
+                return Table(0, {})
+            if UNREADABLE in table.columns:  # An older row could stand in for this one unnoticed.
+                raise DataError(
+                    f"{max(unreadable(table), key=len)}. Mend it, or leave the row out."
+                )
+            table = self._steps.prepare(table, [], None, True, now)
+            for step in self._steps.filters:
+                table = step.on_rows(table) if table.rows else table
+            return Table(table.rows, table.features)
+
+
 def _is_filter(step: Step) -> bool:
     return step.component == "FilterMapper"
+
+
+def _places(step: Step) -> list[str]:
+    """Returns the columns that a step takes for keys and times."""
+    return [
+        name for key in ("sequence_key", "on", "order_by") for name in step.options.get(key, ())
+    ]
 
 
 def _windowed(table: Table, step: Step) -> Table:

@@ -134,7 +134,9 @@ def _check_channel(name: str, channel: Any, parameter: ChannelParameter) -> None
         return
     if not isinstance(channel, types.BaseChannel) or channel.type_name != parameter.type.TYPE_NAME:
         found = getattr(channel, "type_name", type(channel).__name__)
-        output = "report" if parameter.type is Report else name
+        output = {Report: "report", standard_artifacts.Examples: "examples"}.get(
+            parameter.type, name
+        )
         raise OptionError(
             f"{name} should be a channel of {parameter.type.TYPE_NAME}, such as "
             f"component.outputs[{output!r}], not {found}."

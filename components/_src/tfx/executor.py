@@ -52,7 +52,12 @@ class Request(NamedTuple):
 
 
 class Source(NamedTuple):
-    """The data that an executor reads. `passed_over` gives the reason for each skipped file."""
+    """The data that an executor reads.
+
+    Attributes:
+        passed_over: The reason for each file that is skipped.
+        other: What is known of a second table, whose files are among `files`.
+    """
 
     files: Sequence[Any]
     splits: Sequence[str]
@@ -62,6 +67,7 @@ class Source(NamedTuple):
     schema: Schema | None = None
     upstream: Upstream = NO_UPSTREAM
     passed_over: Mapping[str, str] = {}
+    other: Upstream = NO_UPSTREAM
 
 
 class FingerprintDriver(base_driver.BaseDriver, portable_driver.BaseDriver):
@@ -117,8 +123,11 @@ class Executor(base_beam_executor.BaseBeamExecutor):
         return ChainDriver(pipeline, threads, by_group=beam_flags.is_dask(arguments))
 
     def source(self, request: Request) -> Source:
+        return self._read_channel(request, "input_examples")
+
+    def _read_channel(self, request: Request, channel: str) -> Source:
         """Selects the newest version of each span, to be read as one data set."""
-        if not (given := request.inputs.get("input_examples")):
+        if not (given := request.inputs.get(channel)):
             raise DataError("there is no input artifact.")
         current = input_artifacts.newest(given)
         history = input_artifacts.other_spans(request.inputs.get("history") or [], current)

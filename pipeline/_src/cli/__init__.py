@@ -107,6 +107,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="DIR",
         help="a SavedModel (the last one pushed); with its recipe, it needs no CONFIG",
     )
+    repeatable(predict, "--other", "TABLE", "the table of each join that gives an input, in order")
     predict.add_argument("--long", action="store_true", help="a row for each key, time and target")
     predict.add_argument("--top-k", type=int, metavar="K", help="a row for each likeliest class")
     predict.add_argument("--all", action="store_true", help="every window, not only the newest")

@@ -12,14 +12,15 @@ from tfx_sequences.kubeflow._src.compiler import Compiler, write_documents
 from tfx_sequences.kubeflow._src.settings import Deployment, lacks_volume
 from tfx_sequences.pipeline._src.cli.terminal import say
 from tfx_sequences.pipeline._src.cli.workspace import config_path
-from tfx_sequences.pipeline._src.config.config import Config, load_config, located
+from tfx_sequences.pipeline._src.config.config import Config, load_config, located, numbered
 from tfx_sequences.pipeline._src.dag.graph import Placement, create_components
 
 
 def main(arguments: argparse.Namespace) -> None:
     config = load_config(config_path(arguments))
     cluster = config.kubeflow
-    deployment = Deployment(cluster, arguments.backend, config.name, config.data.input_base)
+    joined = [join.data.input_base for join in config.join]
+    deployment = Deployment(cluster, arguments.backend, config.name, config.data.input_base, joined)
     folder, data = deployment.folder, deployment.data
     settings = deployment.settings(arguments.image, arguments.gpus)
     if config.task.must_beat_previous and not folder:
@@ -31,6 +32,7 @@ def main(arguments: argparse.Namespace) -> None:
         # Pusher must have a destination. Its pushed_model artifact holds the model as well.
         serving=f"{folder}/serving" if folder else "serving",
         checkpoints=f"{folder}/checkpoints" if folder else None,
+        joined=deployment.joined,
         gpus=arguments.gpus,
         has_run_parameters=True,
         # Looking for that model cannot be cached, and so neither can the steps after it.
@@ -48,8 +50,11 @@ def main(arguments: argparse.Namespace) -> None:
     documents = Compiler(settings, _sources_beside(config)).compile(pipeline)
     write_documents(arguments.output, documents)
     say(f"Wrote {arguments.output}. It reads {data}, unless the run parameter `data` is set.")
+    for number, table in enumerate(deployment.joined, start=1):
+        say(f"It joins {table}, unless the run parameter `join_{number}` is set.")
     say(f"A blessed model goes to {placement.serving if folder else 'the artifact pushed_model'}.")
     paths = {"TableExampleGen": data, "Trainer": placement.checkpoints, "Pusher": placement.serving}
+    paths |= {numbered("JoinedTable", n): path for n, path in enumerate(deployment.joined, start=1)}
     if placement.compares:
         paths["PreviousModel"] = placement.serving
     for node, path in paths.items():

@@ -32,6 +32,7 @@ _logger = logging.getLogger("tfx_sequences")
 def main(arguments: argparse.Namespace) -> None:
     predictions = _model(arguments).predict(
         arguments.table,
+        arguments.other,
         all_windows=arguments.all,
         with_times=arguments.long,
         top_k=arguments.top_k,
@@ -59,19 +60,21 @@ def _model(arguments: argparse.Namespace) -> ServedModel:
     # The config says how today's tables are written. Their types stay those of training.
     first, *others = recipe.steps
     if first.component == TableOptions.SUBJECT:
-        first = first.model_copy(update={"options": table_section(workspace.config)})
+        first = first.model_copy(update={"options": table_section(workspace.config.data)})
     return ServedModel(folder, recipe.model_copy(update={"steps": (first, *others)}))
 
 
 def _recipe_of_push(pushed: Mapping[str, Any], current: Config, table: str) -> StoredRecipe:
     """Builds a recipe from what was recorded at the push, and from the config and the table."""
     trained = Config.parse(pushed["config"]) if "config" in pushed else current
+    if trained.join:
+        raise DataError("a model with a join needs its recipe. Export it with Recipe.export.")
     steps = filter(None, [trained.data, trained.regrid, trained.windows, trained.filter])
     options = {step.SUBJECT: section(step) for step in steps}
     if trained.filter and trained.filter.module_file:
         options["FilterMapper"]["module_file"] = located(current, trained.filter.module_file)
     if not (pushed.get("recipe") or "table" in pushed):
-        reading = TableOptions.parse(table_section(current))
+        reading = TableOptions.parse(table_section(current.data))
         reader = RowReader(reading, FittedReadings(), trained.windows.label_columns)
         with prefixed(reading.SUBJECT):
             pushed = {**pushed, "table": reader.detect_columns(table)}

@@ -12,6 +12,7 @@ from tfx_sequences._src.formats import versions
 from tfx_sequences._src.io.filesystem import is_local
 from tfx_sequences._src.options.base import Bounds, Name, Options
 from tfx_sequences._src.options.filter_map import FilterMapOptions
+from tfx_sequences._src.options.join import JoinOptions
 from tfx_sequences._src.options.normalize import NormalizeOptions
 from tfx_sequences._src.options.regrid import RegridOptions
 from tfx_sequences._src.options.resample import ResampleOptions
@@ -28,6 +29,7 @@ from tfx_sequences.pipeline._src.config.sections import (
 from tfx_sequences.pipeline._src.config.yaml_text import parse_yaml
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
+MAX_JOINS = 6  # RunReport has an input for the report of each.
 
 
 class InputSplit(Options):
@@ -45,12 +47,22 @@ class Data(TableOptions):
     range_config: dict[str, Any] | None = None
 
 
+class Join(JoinOptions):
+    data: Data
+
+    @property
+    def _options(self) -> dict[str, Any]:
+        """Joiner's keyword arguments."""
+        return {name: value for name, value in section(self).items() if name != "data"}
+
+
 class Config(Options):
     """A validated description of a pipeline. docs/guides/pipeline.md lists every key."""
 
     format_version: Literal[1] = 1
     name: Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9-]{0,62}$")]
     data: Data
+    join: Annotated[tuple[Join, ...], Field(max_length=MAX_JOINS)] = ()
     regrid: RegridOptions | None = None
     windows: WindowOptions
     filter: FilterMapOptions | None = None
@@ -139,9 +151,14 @@ def section(options: Options) -> dict[str, Any]:
     return options.model_dump(mode="json", exclude_unset=True)
 
 
-def table_section(config: Config) -> dict[str, Any]:
-    """Returns the options of the `data` section that say how to read a table, and not which."""
-    return {k: v for k, v in section(config.data).items() if k in TableOptions.model_fields}
+def table_section(data: Data) -> dict[str, Any]:
+    """Returns the options of a `data` section that say how to read a table, and not which."""
+    return {k: v for k, v in section(data).items() if k in TableOptions.model_fields}
+
+
+def numbered(name: str, number: int) -> str:
+    """Names a node of the join with this number, from 1: `Joiner`, `Joiner2`, and so on."""
+    return name if number == 1 else f"{name}{number}"
 
 
 def load_config(source: str | os.PathLike[str] | Mapping[str, Any] | Config) -> Config:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tfx import v1 as tfx
@@ -13,7 +13,13 @@ from tfx_sequences._src.package_code import package_version
 from tfx_sequences._src.recipe.stored import Role
 from tfx_sequences._src.user_code.user_functions import code_at, use_folder
 from tfx_sequences._version import __version__
-from tfx_sequences.pipeline._src.config.config import Config, load_config, located, section
+from tfx_sequences.pipeline._src.config.config import (
+    Config,
+    load_config,
+    located,
+    numbered,
+    section,
+)
 from tfx_sequences.pipeline._src.dag.previous_model import PreviousModel
 from tfx_sequences.pipeline._src.dag.run_report import RunReport, RunReportOptions
 from tfx_sequences.pipeline._src.dag.training_plan import TrainingPlan
@@ -37,6 +43,7 @@ class Placement:
     """Holds what differs between a local run and one on a cluster.
 
     Attributes:
+        joined: where the table of each join lies.
         has_run_parameters: whether each run may set the data's location and `RUN_PARAMETERS`.
         compares: whether the last pushed model is evaluated beside the new one.
         module_folder: where the user's modules lie when the steps run, unless they are carried.
@@ -45,6 +52,7 @@ class Placement:
     input_base: str
     serving: str
     checkpoints: str | None
+    joined: Sequence[str] = ()
     gpus: int = 0
     has_run_parameters: bool = False
     compares: bool = True
@@ -75,6 +83,7 @@ def create_pipeline(
         located(config, config.data.input_base),
         str(folder / "serving"),
         str(folder / "checkpoints"),
+        joined=[located(config, join.data.input_base) for join in config.join],
         module_folder=config._module_folder,
     )
     arguments = beam_flags.with_defaults(config.beam_args)
@@ -113,6 +122,13 @@ def create_components(config: Config, placement: Placement) -> list[Any]:
         samples.append(WindowSample(examples=made["examples"], report=made["report"], **_VERSION))
         return samples[-1].with_id(prefix + "WindowSample").outputs["sample"]
 
+    for number, (join, place) in enumerate(zip(config.join, placement.joined, strict=True), 1):
+        data = placement.parameter(f"join_{number}", place)
+        other = tfxs.TableExampleGen(**{**section(join.data), "input_base": data})
+        channels = {"examples": steps[-1].outputs["examples"], "other": other.outputs["examples"]}
+        steps.append(other.with_id(numbered("JoinedTable", number)))
+        steps.append(tfxs.Joiner(**channels, **join._options).with_id(numbered("Joiner", number)))
+        reports[f"join_{number}"] = steps[-1].outputs["report"]
     module_file = config.filter and config.filter.module_file
     add_step(tfxs.Regridder, "regrid")
     add_step(tfxs.SequenceWindower, "windows")

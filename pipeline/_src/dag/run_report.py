@@ -15,6 +15,7 @@ from tfx_sequences._src.options.base import Bounds, Options
 from tfx_sequences._src.report import document
 from tfx_sequences._src.serving.loaded_model import LoadedModel
 from tfx_sequences._src.tfx.report_artifact import Report
+from tfx_sequences.pipeline._src.config.config import numbered
 from tfx_sequences.pipeline._src.config.sections import ScoringOptions
 from tfx_sequences.pipeline._src.dag.previous_model import PUSHED_VERSION
 from tfx_sequences.pipeline._src.evaluation import metric, results
@@ -46,6 +47,12 @@ def RunReport(
     previous: InputArtifact[Model] = None,
     test_results: InputArtifact[ModelEvaluation] = None,
     data: InputArtifact[Report] = None,
+    join_1: InputArtifact[Report] = None,
+    join_2: InputArtifact[Report] = None,
+    join_3: InputArtifact[Report] = None,
+    join_4: InputArtifact[Report] = None,
+    join_5: InputArtifact[Report] = None,
+    join_6: InputArtifact[Report] = None,
     regrid: InputArtifact[Report] = None,
     windows: InputArtifact[Report] = None,
     filter: InputArtifact[Report] = None,
@@ -82,14 +89,16 @@ def RunReport(
         parts["test_metrics"] = results.describe_metrics(task, test)
         if by_target := test.details.get("breakdown", {}).get("by_target"):
             parts["test_by_target"] = by_target
-    given = [step for step in (data, regrid, windows, filter, normalize, resample) if step]
+    joins = join_1, join_2, join_3, join_4, join_5, join_6
+    given = [step for step in (data, *joins, regrid, windows, filter, normalize, resample) if step]
     reports = [document.read_report(step.uri) for step in given]
     if options.normalizes_sample:
         *_, before, normalizer = reports
         if normalizer["rows_in"] != before["rows_out"]:
             normalizer["figures"][document.SAMPLE_OF] = sum(before["rows_out"].values())
     parts = json.loads(json.dumps(parts), parse_constant=lambda _: None)  # NaN becomes None.
-    steps = {step["component"]: step for step in reports}
+    names = [step["component"] for step in reports]
+    steps = {numbered(n, names[: at + 1].count(n)): reports[at] for at, n in enumerate(names)}
     document.write_report(report.uri, document.new_report("RunReport", **parts, steps=steps), {})
 
 

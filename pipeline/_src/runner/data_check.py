@@ -10,19 +10,22 @@ import logging
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from tfx_sequences._src.engine.in_process import run_in_memory
+from tfx_sequences._src.engine.in_process import InMemoryRun, run_in_memory
 from tfx_sequences._src.errors import DataError, prefixed, unknown
 from tfx_sequences._src.io import filesystem
+from tfx_sequences._src.options.join import JoinOptions
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.options.window import MASK
 from tfx_sequences._src.package_code import package_version
 from tfx_sequences._src.tables.discovery import TableFile, find_tables
 from tfx_sequences._src.tables.reader import read_reshaped
+from tfx_sequences._src.transforms.join.operation import Joining, as_other
 from tfx_sequences._src.transforms.read import FileParts, TableReading
 from tfx_sequences._src.transforms.regrid.operation import Regridding
 from tfx_sequences._src.transforms.window.operation import WindowCounting, Windowing
-from tfx_sequences.pipeline._src.config.config import Config, located, table_section
+from tfx_sequences.pipeline._src.config.config import Config, Data, located, table_section
 from tfx_sequences.pipeline._src.output_folder import write_whole
 
 _MOST_FILES = 50
@@ -38,31 +41,70 @@ def check_data(config: Config, passed: Path) -> None:
     Args:
         passed: A file that records the last check that passed, so that it is not repeated.
     """
-    options = TableOptions.parse(table_section(config))
-    with prefixed(options.SUBJECT):
-        by_split = _files(config, options)
-        files = [file for some in by_split.values() for file in some]
-        if not 0 < len(files) <= _MOST_FILES:
+    sections = [config.data, *(join.data for join in config.join)]
+    with prefixed(TableOptions.SUBJECT):
+        tables = [_Table.of(config, data) for data in sections]
+        if not all(0 < len(table.files) <= _MOST_FILES for table in tables):
             return
+        files = [file for table in tables for file in table.files]
         versions = [(file, filesystem.state(file.path)) for file in files]
     subject = repr((package_version(), config.model_dump_json(exclude={"model"}), versions))
     digest = hashlib.sha256(subject.encode()).hexdigest().encode()
     if passed.is_file() and passed.read_bytes() == digest:
         return
     with _without_warnings():
-        with prefixed(options.SUBJECT):
-            cells = _all_cells(by_split.values(), options) if _are_small(files) else None
-            columns = _first_columns(files, options) if cells is None else _columns_of(cells)
-        if columns:
-            _check_names(config, {*columns, *options.added_features})
-        if cells:
-            _try_steps(config, options, cells, list(by_split))
+        with prefixed(TableOptions.SUBJECT):
+            cells = [table.all_cells() if _are_small(files) else None for table in tables]
+            columns = list(map(_Table.columns, tables, cells))
+        if all(columns):
+            _check_names(config, *columns)
+        if all(cells):
+            _try_steps(config, map(_Table.read, tables, cells), list(tables[0].by_split))
     write_whole(passed, digest)
 
 
-def _files(config: Config, options: TableOptions) -> dict[str, list[TableFile]]:
+class _Table(NamedTuple):
+    """The files of a `data` section, and how to read them."""
+
+    options: TableOptions
+    by_split: dict[str, list[TableFile]]
+
+    @classmethod
+    def of(cls, config: Config, data: Data) -> "_Table":
+        options = TableOptions.parse(table_section(data))
+        return cls(options, _files(config, data, options))
+
+    @property
+    def files(self) -> list[TableFile]:
+        return [file for some in self.by_split.values() for file in some]
+
+    def all_cells(self) -> list[FileParts] | None:
+        """Reads all cells, or returns None if there are too many, as a compressed file may hold."""
+        batches, count = [], 0
+        for files in self.by_split.values():
+            for parts in TableReading(self.options).read(files):
+                batches.append(parts)
+                count += sum(len(cells.lines) * len(cells.columns) for _, cells in parts)
+                if count > _MOST_CELLS:
+                    return None
+        return batches
+
+    def columns(self, cells: list[FileParts] | None) -> set[str]:
+        """Returns the names of the columns, or none if they are not quick to find."""
+        if cells is None:
+            names = _first_columns(self.files, self.options)
+        else:
+            names = {name for parts in cells for _, part in parts for name in part.columns}
+        return {*names, *self.options.added_features} if names else set()
+
+    def read(self, cells: list[FileParts] | None) -> InMemoryRun:
+        run = run_in_memory(TableReading(self.options), cells or [])
+        run.report(list(self.by_split))
+        return run
+
+
+def _files(config: Config, data: Data, options: TableOptions) -> dict[str, list[TableFile]]:
     """Finds each split's files. It finds none if a span must be chosen, which takes TFX."""
-    data = config.data
     splits = data.input_config.splits if data.input_config else None
     patterns = {"rows": "*"} if splits is None else {s.name: s.pattern for s in splits}
     if data.range_config or any("{" in pattern for pattern in patterns.values()):
@@ -77,24 +119,6 @@ def _files(config: Config, options: TableOptions) -> dict[str, list[TableFile]]:
 def _are_small(files: Sequence[TableFile]) -> bool:
     paths = [file.path for file in files]
     return all(map(os.path.isfile, paths)) and sum(map(os.path.getsize, paths)) <= _SMALL_BYTES
-
-
-def _all_cells(
-    splits: Iterable[Sequence[TableFile]], options: TableOptions
-) -> list[FileParts] | None:
-    """Reads all cells, or returns None if there are too many, as a compressed file may hold."""
-    batches, count = [], 0
-    for files in splits:
-        for parts in TableReading(options).read(files):
-            batches.append(parts)
-            count += sum(len(cells.lines) * len(cells.columns) for _, cells in parts)
-            if count > _MOST_CELLS:
-                return None
-    return batches
-
-
-def _columns_of(batches: Iterable[FileParts]) -> set[str]:
-    return {name for parts in batches for _, cells in parts for name in cells.columns}
 
 
 def _first_columns(files: Sequence[TableFile], options: TableOptions) -> set[str] | None:
@@ -113,7 +137,11 @@ def _first_columns(files: Sequence[TableFile], options: TableOptions) -> set[str
     return columns
 
 
-def _check_names(config: Config, columns: set[str]) -> None:
+def _check_names(config: Config, columns: set[str], *joined: set[str]) -> None:
+    for join, other in zip(config.join, joined, strict=True):
+        _require(f"{join.SUBJECT}: examples", join.places, columns)
+        _require(f"{join.SUBJECT}: other", [*join.other_places, *(join.features or ())], other)
+        columns = {*columns, *join.features_added(other)}
     if regrid := config.regrid:
         aggregated = regrid.aggregate if isinstance(regrid.aggregate, dict) else ()
         _require(regrid.SUBJECT, [*regrid.sequence_key, regrid.time, *aggregated], columns)
@@ -132,15 +160,18 @@ def _require(step: str, names: Iterable[str | None], present: Collection[str]) -
             raise DataError(f"{step}: {unknown('feature', name, present)}")
 
 
-def _try_steps(
-    config: Config, options: TableOptions, cells: list[FileParts], splits: list[str]
-) -> None:
+def _try_steps(config: Config, tables: Iterator[InMemoryRun], splits: list[str]) -> None:
     """Runs the steps up to windowing in memory, as far as their output is small enough."""
-    run = run_in_memory(TableReading(options), cells)
-    run.report(splits)
+    run = next(tables)
+    for join, other in zip(config.join, tables, strict=True):
+        joining = Joining(
+            JoinOptions.parse(join._options), None, run.downstream(), other.downstream()
+        )
+        run = run_in_memory(joining, [*run.blocks, *map(as_other, other.blocks)])
+        run.report(splits)
     if regrid := config.regrid:
         most_rows = sum(map(len, run.blocks)) * (1 + regrid.max_fill)
-        if most_rows * len(_columns_of(cells)) > _MOST_WINDOW_VALUES:
+        if most_rows * len(run.counters.output_schema.features) > _MOST_WINDOW_VALUES:
             return
         run = run_in_memory(Regridding(regrid, upstream=run.downstream()), run.blocks)
         run.report(splits)

@@ -23,6 +23,7 @@ import tfx_sequences as tfxs
 from tests.support import ROOT, pages
 from tfx_sequences import beam, data, layers, ops
 from tfx_sequences._src.options.filter_map import FilterMapOptions, MapOptions
+from tfx_sequences._src.options.join import JoinOptions
 from tfx_sequences._src.options.normalize import Formula, NormalizeOptions
 from tfx_sequences._src.options.regrid import RegridOptions
 from tfx_sequences._src.options.resample import RebalanceOptions, ResampleOptions
@@ -38,6 +39,8 @@ MODELS = {
     tfxs.FilterMapper: (FilterMapOptions, "examples schema"),
     tfxs.TableExampleGen: (TableOptions, "input_base input_config range_config"),
     tfxs.Regridder: (RegridOptions, "examples schema"),
+    tfxs.Joiner: (JoinOptions, "examples other schema"),
+    beam.Join: (JoinOptions, "schema"),
     beam.Regrid: (RegridOptions, "schema"),
     beam.Window: (WindowOptions, "schema"),
     beam.Normalize: (NormalizeOptions, "schema statistics"),

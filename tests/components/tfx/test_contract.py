@@ -28,6 +28,7 @@ def unchanged(batch):
 OPTIONS = {
     tfxs.SequenceWindower: {"order_by": "t", "length": 1, "sequence_key": "y"},
     tfxs.Regridder: {"order_by": "t", "step": 1, "sequence_key": "y"},
+    tfxs.Joiner: {"on": "t", "other": [{"t": 1, "w": 2}]},
     tfxs.BatchNormalizer: {"features": ["v"]},
     tfxs.Oversampler: {"label": "y"},
     tfxs.FilterMapper: {"fn": f"{__name__}.unchanged"},
@@ -92,6 +93,7 @@ def adds_a_feature(batch):
         lambda lab: lab.tables(f"t,{HOSTILE}\n1,\n"),
         lambda lab: lab.window(ROWS, length=1, sequence_key="y"),
         lambda lab: lab.run(tfxs.Regridder, [{"t": 1, HOSTILE: 1}], order_by="t", step=1),
+        lambda lab: lab.join(ROWS, [{"t": 1, HOSTILE: 1}], on="t"),
         lambda lab: lab.normalize([{HOSTILE: [1.0, 2.0]}], features=[HOSTILE]),
         lambda lab: lab.filter_map(ROWS, adds_a_feature),
         lambda lab: lab.oversample(ROWS, label="y"),
@@ -100,6 +102,7 @@ def adds_a_feature(batch):
         "TableExampleGen",
         "SequenceWindower",
         "Regridder",
+        "Joiner",
         "BatchNormalizer",
         "FilterMapper",
         "Oversampler",

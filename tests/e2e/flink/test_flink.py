@@ -15,6 +15,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 import tfx_sequences as tfxs
 from tests.e2e.flink.cluster import FLAGS, HOSTS
 from tests.e2e.flink.on_workers import not_flat, noted, stalls_once
+from tests.support.events import at
 from tests.support.lab import LOCAL, Lab, bag, parse, read_records
 from tfx_sequences import beam as blocks
 from tfx_sequences._src.engine import memory
@@ -153,6 +154,24 @@ def test_the_public_transforms_give_what_the_components_give(locally, tmp_path):
     report = json.loads((tmp_path / "report").read_text())
     for part in ("rows_in", "rows_out", "dropped", "figures"):
         assert report[part] == expected.report[part]
+
+
+@pytest.mark.parametrize("options", [{"max_age": 9}, {"max_age": 9, "count_feature": "n"}])
+def test_a_join_gives_the_local_runners_rows(lab, options):
+    rows = lab.artifact(ROWS, shards=3)
+    other = [{"id": i % 4, "t": i * 5, "w": i} for i in range(150)]
+    join = functools.partial(lab.join, rows, other, on="id", order_by="t", **options)
+    expected = join()
+    assert len({str(row.get("w", row.get("n"))) for row in expected.rows()}) > 1
+    assert_same(join(beam=FLAGS), expected)
+
+
+def test_windows_over_events_are_the_local_runners(lab):
+    rows = lab.artifact([{**row, "t": at(row["t"])} for row in ROWS], shards=3)
+    options = {"sequence_key": "id", "length": 3, "short": "prefixes", "time_deltas": True}
+    options.update(label="y", label_reduce="time_to_event", horizon="4d", split_last={"eval": 9})
+    options.update(static_features="id", categorical="id")
+    assert_same(lab.window(rows, **options, beam=FLAGS), lab.window(rows, **options))
 
 
 def test_an_error_in_the_data_arrives_as_it_does_locally(lab):

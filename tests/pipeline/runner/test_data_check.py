@@ -127,3 +127,13 @@ def test_run_refuses_before_it_loads_or_starts_tfx(tmp_path):
     )
     assert done.stdout == "2 set()\n"
     assert done.stderr.startswith("error: SequenceWindower: there is no feature 'wen'.")
+
+
+def test_a_joined_table_gives_its_columns_and_is_checked_too(check, any_size):
+    join = {"data": {"input_base": "more/sites.csv"}, "on": "pump"}
+    changes = {"join": [join], **windows(static_features="height")}
+    assert check(changes, sites_csv="pump,height\n007,2\n")
+    with pytest.raises(DataError, match="Joiner: other: there is no feature 'pump'"):
+        check(changes, sites_csv="site,height\n007,2\n")
+    with pytest.raises(DataError, match="SequenceWindower: there is no feature 'height'"):
+        check(changes, sites_csv="pump,depth\n007,2\n")
