@@ -55,7 +55,7 @@ def _with_history_and_horizon(windows: Windows, counters: Counters) -> np.ndarra
     has_horizon = has_horizon[rows]
     counters.add(LOST_EVENTS, count=(undecided & has_history & is_lost[rows]).sum())
     reasons = {
-        "rows_in_short_runs": (run_length < shape.shortest_run) & ~(has_history & has_horizon),
+        "rows_in_short_runs": run_length < windows.plan.shortest_run,
         "rows_without_enough_history": ~has_history,
         "rows_without_whole_horizon": ~has_horizon,
     }

@@ -73,7 +73,7 @@ class RangeEdges:
         times = table[TIME].numpy()
         steps = np.diff(times)[breaks[1:] < Break.SPLIT]
 
-        spare = np.maximum(lengths - plan.shape.shortest_run, -1)
+        spare = np.maximum(lengths - plan.shortest_run, -1)
         windows = int((spare // plan.options.shift + 1).sum())
         windows = min(windows, len(sequences) * (plan.options.max_windows or windows))
         places = table.select([KEY, *plan.options.sequence_key, SPLIT, TIME])

@@ -105,6 +105,14 @@ class WindowPlan:
         return max(self.shape.reach, 1)
 
     @property
+    def shortest_run(self) -> int:
+        """The rows of the shortest run that gives a window. An event may be its whole horizon."""
+        is_settled = self.event_settles_label and not (
+            self.options.targets or self.options.known_future
+        )
+        return self.shape.shortest_run - is_settled * max(self.shape.horizon - 1, 0)
+
+    @property
     def event_settles_label(self) -> bool:
         """Whether the label is known once there is an event, although its horizon is not over."""
         o = self.options

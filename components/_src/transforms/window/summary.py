@@ -53,12 +53,15 @@ def count_runs(windows: Windows, counters: Counters) -> None:
     plan, shape, breaks = windows.plan, windows.shape, windows.breaks
     starts = np.flatnonzero(breaks)
     lengths = windows.run_length[starts + windows.first]
-    short = lengths < shape.shortest_run
+    short = lengths < plan.shortest_run
+    counters.facts["rows_needed",] = plan.shortest_run
     counters.add("sequences", count=(breaks >= Break.SPLIT).sum())
     counters.add("gaps", count=(breaks == Break.GAP).sum())
     counters.add("runs", count=len(starts))
     counters.add("short_runs", count=short.sum())
-    counters.add("padded_runs", count=(~short & (lengths < shape.span)).sum())
+    counters.add(
+        "padded_runs", count=(~short & (lengths < shape.span) & (shape.short != "drop")).sum()
+    )
 
     splits = windows.table[SPLIT].numpy()[starts + windows.first]
     for split in np.unique(splits):
@@ -147,7 +150,7 @@ def summarize(counters: Counters, options: WindowOptions, *, has_history: bool) 
         **{name: counters.counts[name,] for name in counted},
         "smallest_step": counters.minima.get(("smallest_step",)),
         "largest_step": counters.maxima.get(("largest_step",)),
-        "rows_needed": shape_of(options).shortest_run,
+        "rows_needed": counters.facts.get(("rows_needed",), shape_of(options).shortest_run),
         "longest_run": max(longest_runs, default=0),
         "boundaries": {name: at for name, (at, _) in counters.facts_under("boundary").items()},
         "sequences_by_split": dict(sorted(by_split.items())),

@@ -171,3 +171,9 @@ def test_a_duration_needs_times_that_are_text(lab):
 def test_options_that_contradict_each_other_are_refused(options, message):
     with pytest.raises(tfxs.OptionError, match=message):
         tfxs.SequenceWindower(examples=CHANNEL, order_by="t", length=2, **options)
+
+
+def test_a_run_that_fails_before_one_whole_horizon_is_not_too_short(lab):
+    report = lab.window(machine(0, 0, 1), **FAULT).report
+    assert (report["rows_out"], report["figures"]["short_runs"]) == ({"train": 1}, 0)
+    assert "rows_in_short_runs" not in report["dropped"]
