@@ -60,6 +60,8 @@ nav:
       - guides/own-trainer.md
       - guides/continuous-training.md
       - guides/predicting.md
+      - guides/maintenance.md
+      - guides/next-item.md
   - Run elsewhere:
       - guides/runners.md
       - guides/storage.md

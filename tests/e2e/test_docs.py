@@ -24,7 +24,12 @@ def name_of(page):
     return str(page.relative_to(ROOT))
 
 
-@pytest.mark.parametrize("page", GUIDES, ids=name_of)
+def with_marks(page):
+    trains = page.stem in ("maintenance", "next-item")
+    return pytest.param(page, marks=[pytest.mark.extended] if trains else [])
+
+
+@pytest.mark.parametrize("page", list(map(with_marks, GUIDES)), ids=name_of)
 def test_a_guides_examples_print_what_it_says(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     pages.run(pages.examples_of(page))

@@ -2,7 +2,8 @@
 
 An example is a `python` block, which must print just the `text` block after it, if there is one.
 Or it is a `console` block: a command after `$`, and then what it prints. In both, `...` stands for
-any text. This file needs only the standard library, so that it also runs as a script beside an
+any text. A `python` or `yaml` block whose first line is a comment with a file's name is saved as
+that file. This file needs only the standard library, so that it also runs as a script beside an
 installed wheel: `python pages.py PAGE`.
 """
 
@@ -16,7 +17,11 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-_BLOCK = re.compile(r"^```(python|console)\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.S | re.M)
+_FILE = re.compile(r"# (\w+\.(?:py|yaml))\n")
+_BLOCK = re.compile(
+    r"^```(python|console|yaml(?=\n# \w+\.yaml\n))\n(.*?)^```\n(?:\n```text\n(.*?)^```)?",
+    re.S | re.M,
+)
 
 
 class Example(NamedTuple):
@@ -38,6 +43,9 @@ def run(examples, names=()):
     """The Python examples share their variables, which begin as `names` and are returned."""
     names = {"__name__": "example", **dict(names)}
     for language, code, expected in examples:
+        if file := _FILE.match(code):
+            Path(file[1]).write_text(code)
+            continue
         printed = _in_shell(code) if language == "console" else _in_python(code, names)
         matches = doctest.OutputChecker().check_output(expected, printed, doctest.ELLIPSIS)
         assert matches, f"{code}\nshould print\n{expected}\nbut printed\n{printed}"
