@@ -22,6 +22,7 @@ RegridTies = Literal["keep", "dedupe"]
 NEEDS_NUMBERS = ("mean", "sum", "min", "max")
 # Among a step's fitted values: its sequences of events were filled up to the newest step.
 FILLS_TO_NEWEST = "fills_to_newest"
+UNFINISHED_STEP = "unfinished_step"  # The time at which that step begins, if much of it is to come.
 
 
 def _check_aggregates(value: Any) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 from tfx_sequences._src.columnar.vocabulary import Vocabulary
 from tfx_sequences._src.errors import DataError, listed
 from tfx_sequences._src.formats.recipe_v1 import has_version_1_rules
-from tfx_sequences._src.options.regrid import FILLS_TO_NEWEST
+from tfx_sequences._src.options.regrid import FILLS_TO_NEWEST, UNFINISHED_STEP
 from tfx_sequences._src.options.times import NO_GAPS, duration
 from tfx_sequences._src.recipe.stored import Feature, Step, StoredRecipe
 from tfx_sequences._src.time import zones
@@ -162,7 +162,7 @@ def _merged_fitted(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> dict[s
     fitted = dict(ours)
     if "readings" in theirs:  # A short span may not show a Regridder how regular its rows are.
         fitted.setdefault("readings", theirs["readings"])
-        fitted.pop(FILLS_TO_NEWEST, None)
+        fitted = {k: v for k, v in fitted.items() if k not in (FILLS_TO_NEWEST, UNFINISHED_STEP)}
     if "classes" in ours:
         totals = fitted["classes"] = {}
         for split, classes in (*ours["classes"].items(), *theirs["classes"].items()):

@@ -6,7 +6,7 @@ from typing import Any
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.options.join import JoinOptions
 from tfx_sequences._src.options.normalize import FutureFeatures, NormalizeOptions
-from tfx_sequences._src.options.regrid import FILLS_TO_NEWEST, RegridOptions
+from tfx_sequences._src.options.regrid import FILLS_TO_NEWEST, UNFINISHED_STEP, RegridOptions
 from tfx_sequences._src.options.resample import ResampleOptions
 from tfx_sequences._src.options.window import KNOWN, WindowOptions
 from tfx_sequences._src.recipe.stored import Feature, StoredRecipe
@@ -53,13 +53,30 @@ def grid_of(recipe: StoredRecipe, time: str, kind: str | None) -> TimeStep | Non
     return Clock(time, kind, 0, 0, o.timezone).distance("step", o.step)
 
 
-def check_real_ends(recipe: StoredRecipe) -> None:
-    """Refuses `end_is_event` for sequences that Regridder has carried on past their last row."""
-    if any(step.learnt.get(FILLS_TO_NEWEST) for step in recipe.steps):
+def check_filled_steps(recipe: StoredRecipe, options: WindowOptions, has_history: bool) -> None:
+    """Refuses what cannot go with sequences that Regridder has carried on past their last row."""
+    if not any(step.learnt.get(FILLS_TO_NEWEST) for step in recipe.steps):
+        return
+    if options.end_is_event:
         raise DataError(
             "end_is_event needs each sequence's own last row, but Regridder has filled in steps "
-            "after it. Leave out its max_fill, or mark the events in a label."
+            "after it. Leave out its max_fill, or its sums and counts."
         )
+    if has_history and options.sequence_key:
+        raise DataError(
+            "with history, Regridder has summed each span's events alone, so a sequence has no "
+            "steps in a span where it was quiet, and only the busy ones would give windows. Give "
+            "Regridder all spans and pass no history, or window the events, with a duration as "
+            "horizon."
+        )
+
+
+def unfinished_step(recipe: StoredRecipe, time: str) -> Any:
+    """Returns the start of a last step of sums that was far from over, if `time` has one."""
+    step = recipe.last(RegridOptions.SUBJECT)
+    return (
+        step.learnt.get(UNFINISHED_STEP) if step and step.options["order_by"][0] == time else None
+    )
 
 
 def check_not_categorical(recipe: StoredRecipe, names: Iterable[str], done: str) -> None:

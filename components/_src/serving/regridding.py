@@ -16,13 +16,14 @@ from tfx_sequences._src.options.regrid import FILLS_TO_NEWEST, RegridOptions
 from tfx_sequences._src.recipe.stored import Step
 from tfx_sequences._src.sequences.order import KEY, TIME, differs_from_previous
 from tfx_sequences._src.serving.histories import LABELLED
-from tfx_sequences._src.time import durations, zones
-from tfx_sequences._src.time.durations import Days, FixedStep
+from tfx_sequences._src.time import durations
+from tfx_sequences._src.time.durations import FixedStep
 from tfx_sequences._src.transforms.regrid.filling import SKIPS, Filling, within_reach
 from tfx_sequences._src.transforms.regrid.operation import (
     NO_STEP,
     Regridding,
     RegridPlan,
+    complete_until,
     have_happened,
 )
 from tfx_sequences._src.transforms.regrid.readings import Readings
@@ -108,7 +109,7 @@ def regridded(table: Table, step: Step, reach: int | None = None, now: Any = Non
     times = rows[TIME].numpy()[_have_happened(rows, operation.options)]
     if step.learnt.get(FILLS_TO_NEWEST) and len(times):
         kind = rows[options.time].kind
-        until = _complete_until(times, kind, options.timezone) if now is None else np.array([now])
+        until = complete_until(times, kind, options.timezone) if now is None else np.array([now])
         operation.newest = operation.grid(kind).index_of(until).astype(np.int64) - 1
     steps = run_in_memory(operation, rows).table()
     if waits_for_its_steps(step):
@@ -142,7 +143,7 @@ def _running_steps(
     if readings:
         running = readings.any_due(keys, newest, ends) & (now is None or ends > now)
     else:
-        running = ends > (_complete_until(times, kind, o.timezone) if now is None else now)
+        running = ends > (complete_until(times, kind, o.timezone) if now is None else now)
     return keys[running], index[running]
 
 
@@ -151,14 +152,6 @@ def _have_happened(rows: Table, options: RegridOptions) -> np.ndarray:
     if _LABELLED_FEATURE in rows.columns:
         return rows[_LABELLED_FEATURE].filled(1, "int").numpy() > 0
     return have_happened(rows, options, options.aggregate)
-
-
-def _complete_until(times: np.ndarray, kind: str | None, zone: str | None) -> Any:
-    """Takes events as complete up to the newest. A date or an integer covers its whole unit."""
-    newest = times.max(keepdims=True)
-    if kind == "text" and not (zones.to_wall_clock(times, zone) % zones.DAY).any():
-        return Days(1, zone).after(newest)
-    return newest + 1 if kind == "int" else newest
 
 
 def _without(steps: Table, keys: np.ndarray, index: np.ndarray, values: list[Any]) -> Table:

@@ -17,7 +17,7 @@ from tfx_sequences._src.engine.operation import NO_UPSTREAM, Operation, Summary,
 from tfx_sequences._src.engine.routing import address_of, tables_of
 from tfx_sequences._src.engine.stages import Barrier, Each, Group, Stage
 from tfx_sequences._src.errors import DataError, OptionError, check_limit, listed, quoted
-from tfx_sequences._src.options.regrid import FILLS_TO_NEWEST, RegridOptions
+from tfx_sequences._src.options.regrid import FILLS_TO_NEWEST, UNFINISHED_STEP, RegridOptions
 from tfx_sequences._src.recipe import inheritance
 from tfx_sequences._src.recipe.stored import FeatureRole
 from tfx_sequences._src.report import charts
@@ -32,9 +32,9 @@ from tfx_sequences._src.sequences.order import (
 )
 from tfx_sequences._src.sequences.ranges import BlockSample, RangeBounds, sorted_by
 from tfx_sequences._src.time.clock import Clock
-from tfx_sequences._src.time.durations import FixedStep, TimeStep
+from tfx_sequences._src.time.durations import Days, FixedStep, TimeStep
 from tfx_sequences._src.time.times import format_times
-from tfx_sequences._src.time.zones import DAY
+from tfx_sequences._src.time.zones import DAY, to_wall_clock
 from tfx_sequences._src.transforms.regrid import summaries
 from tfx_sequences._src.transforms.regrid.filling import Filling, Holes, quiet_steps
 from tfx_sequences._src.transforms.regrid.readings import Readings, Survey, readings_of
@@ -146,7 +146,7 @@ class Regridding(Operation[RegridOptions]):
         aggregates = o.aggregates({n: c.kind for n, c in table.features.items()})
         times = table[TIME].numpy()
         oldest, newest = times.min().item(), times.max().item()
-        step = self.grid(table[o.time].kind, oldest, newest)
+        step = self.grid(kind := table[o.time].kind, oldest, newest)
         self._check_tie_breakers(table, step)
         hashes = [VALUES] if o.ties == "dedupe" else []
         to_sort = {_TIMES: table.select([KEY, TIME, *hashes])} if self._surveys else {}
@@ -155,8 +155,13 @@ class Regridding(Operation[RegridOptions]):
             {TIME: Column.of(step.index_of(times)), _EXACT_TIME: table[TIME]}
         )
         counters = Counters(minima={("time",): oldest}, maxima={("time",): newest})
-        if len(happened := table[TIME].numpy()[have_happened(table, o, _added_up(aggregates))]):
-            counters.maxima["newest_step", split] = int(happened.max())
+        if (happened := have_happened(table, o, _added_up(aggregates))).any():
+            counters.maxima["newest_step", split] = int(table[TIME].numpy()[happened].max())
+            times = times[happened]
+            # Unless all times are dates, one that lies at midnight does not stand for its day.
+            until = complete_until(times, kind, o.timezone).item()
+            counters.maxima["newest_event",], counters.maxima["until",] = times.max().item(), until
+            counters.add("exact_times", count=until == times.max())
         for name in aggregates:
             counters.add("values", name, count=summaries.present(table[name]).sum())
         yield counters
@@ -372,7 +377,6 @@ class Regridding(Operation[RegridOptions]):
         missing = {name: schema.rows - counts["values", name] for name in aggregates}
         removed = schema.features.keys() - {*aggregates, *o.sequence_key, o.time}
         steps = {"with rows": counts["steps_with_rows",], "filled": counts["filled_steps",]}
-        fills = o.adds_up and o.max_fill
         return Summary(
             {
                 **{name: counts[name,] for name in counted},
@@ -388,14 +392,34 @@ class Regridding(Operation[RegridOptions]):
                 **dict.fromkeys(o.sequence_key, FeatureRole("key")),
                 o.time: FeatureRole("time"),
             },
-            fitted={"readings": readings} if readings else {FILLS_TO_NEWEST: True} if fills else {},
+            fitted={"readings": readings} if readings else self._fitted_on_events(counters),
         )
+
+    def _fitted_on_events(self, counters: Counters) -> dict[str, Any]:
+        """Records that sequences were filled up to the newest step, and whether that is over."""
+        o = self.options
+        if not (o.max_fill and ("until",) in counters.maxima):
+            return {}
+        newest = counters.maxima["newest_event",]
+        until = newest if counters.counts["exact_times",] else counters.maxima["until",]
+        grid = self.grid(counters.input_schema[o.time].kind)
+        start, end = grid.start_of(grid.index_of(np.array([newest])) + np.arange(2)).tolist()
+        is_over = until - start >= o.min_coverage * (end - start)
+        return {FILLS_TO_NEWEST: True, **({} if is_over else {UNFINISHED_STEP: start})}
 
 
 def have_happened(rows: Table, options: RegridOptions, names: Iterable[str]) -> np.ndarray:
     """Marks the rows that are counted, or have one of these values. Others may be of the future."""
     has_values = [summaries.present(rows[name]) for name in names]
     return np.any([np.full(rows.rows, bool(options.count_feature)), *has_values], axis=0)
+
+
+def complete_until(times: np.ndarray, kind: str | None, zone: str | None) -> np.ndarray:
+    """Takes events as complete up to the newest. A date or an integer covers its whole unit."""
+    newest = times.max(keepdims=True)
+    if kind == "text" and not (to_wall_clock(times, zone) % DAY).any():
+        return Days(1, zone).after(newest)
+    return newest + 1 if kind == "int" else newest
 
 
 def _added_up(aggregates: Aggregates) -> list[str]:

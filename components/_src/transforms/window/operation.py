@@ -5,6 +5,8 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from tfx_sequences._src.columnar.block import Block, table_of
 from tfx_sequences._src.columnar.columns import Table, grouped
 from tfx_sequences._src.columnar.schema import Schema
@@ -16,7 +18,7 @@ from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.io.examples_folder import DataFile
 from tfx_sequences._src.options.window import WindowOptions
 from tfx_sequences._src.recipe import inheritance
-from tfx_sequences._src.sequences.order import Ordering
+from tfx_sequences._src.sequences.order import TIME, Ordering
 from tfx_sequences._src.sequences.ranges import BlockSample, RangeBounds, Sequences
 from tfx_sequences._src.sequences.runs import (
     check_overlap,
@@ -79,8 +81,7 @@ class Windowing(Operation[WindowOptions]):
         super().__init__(inheritance.inherit_options(upstream.recipe, options), schema, upstream)
         self.has_history = has_history
         options.check_label()
-        if options.end_is_event:
-            inheritance.check_real_ends(upstream.recipe)
+        inheritance.check_filled_steps(upstream.recipe, options, has_history)
         if has_history:
             options.check_for_history()
 
@@ -120,6 +121,12 @@ class Windowing(Operation[WindowOptions]):
 
     def _sample(self, block: Block) -> Iterator[tuple[Block, BlockSample] | Counters]:
         o, table = self.options, self._ordering.with_order_columns(table_of(block))
+        unfinished = inheritance.unfinished_step(self.upstream.recipe, o.order_by[0])
+        if unfinished is not None and not self.has_history:  # A later span would go on from it.
+            table = table.take(np.flatnonzero(table[TIME].numpy() < unfinished))
+            yield _dropped("rows_in_unfinished_step", len(block) - table.rows)
+            if not table.rows:
+                return
         if o.features is not None:
             used = {*o.input_columns(table.features), *o.label_columns}
             table = table.select([n for n in table.columns if n in used or n not in table.features])

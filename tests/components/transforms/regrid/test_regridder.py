@@ -319,3 +319,16 @@ def test_filling_stops_at_the_end_of_a_split_and_does_not_follow_readings(lab, t
     assert (steps(result, "train"), steps(result, "eval")) == ([1, 2, 3], [4, 5])
     meters = [{"k": k, "t": t, "v": 1} for k, last in (("a", 6), ("b", 9)) for t in range(last)]
     assert steps(regrid(lab, meters, **options), "train") == list(range(6))
+
+
+@pytest.mark.parametrize(("newest", "months"), [("03-02", 1), ("03-31", 2), ("03-30T12:00", 2)])
+def test_a_month_that_has_just_begun_gives_no_label(lab, tiny_blocks, newest, months):
+    days = {"a": ["01-10", "02-15"], "b": ["01-20", "02-22", newest]}
+    rows = [{"k": k, "t": f"2024-{day}", "v": 5} for k in days for day in days[k]]
+    grid = regrid(lab, rows, sequence_key="k", step="1mo", aggregate="sum", max_fill=3)
+    options = {"sequence_key": "k", "length": 1, "label": "v", "features": "v", "horizon": 1}
+    windows = lab.window(grid, **options)
+    assert (len(grid.rows()), len(windows.rows())) == (6, 2 * months)
+    assert windows.report["dropped"].get("rows_in_unfinished_step", 0) == 4 - 2 * months
+    with pytest.raises(tfxs.DataError, match="only the busy ones would give windows"):
+        lab.window(grid, history=[], **options)
