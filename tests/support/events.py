@@ -134,7 +134,8 @@ def _window(log, sequence, run, place, o):
         used, is_whole = ahead.loc[: events.index[0]], True
     labels = log.y.dropna()
     marks_events = labels.max() <= 1 or (labels == 0).mean() >= 0.5
-    if how == "any" or (how == "max" and marks_events) or o.get("end_is_event"):
+    is_log = isinstance(horizon, str) and (labels == 0).mean() < 0.1
+    if (not is_log and (how == "any" or (how == "max" and marks_events))) or o.get("end_is_event"):
         is_whole |= len(events) > 0 and events.index[-1] == ahead.index[-1]
     needs_rows = how in ("last", "min", "max", "mean")
     is_missing = used.y.isna().any() or (needs_rows and not len(used))

@@ -13,6 +13,7 @@ from tfx_sequences._src.sequences.ranges import Sequences
 from tfx_sequences._src.sequences.runs import ARRIVAL, Arrival
 
 _LONG_AGO = np.iinfo(np.int64).min
+_FEWEST_ZEROS = 0.1  # As a share of the label's values.
 
 
 class Extremes(NamedTuple):
@@ -25,12 +26,15 @@ class Extremes(NamedTuple):
         history_start: The history's oldest time, if it has rows.
         label_marks_events: Whether the label is a flag, or a code that is mostly 0. The greatest
             value of any other, such as a temperature, is not known before the horizon ends.
+        all_are_events: Whether hardly a label is 0, as in a log of orders. An event on a sequence's
+            last row is then no end, and says nothing.
     """
 
     newest: np.ndarray = np.zeros(0, np.int64)
     history_newest: np.ndarray = np.zeros(0, np.int64)
     history_start: Any = None
     label_marks_events: bool = False
+    all_are_events: bool = False
 
     @classmethod
     def of(cls, counters: Counters, sequences: Sequences, options: WindowOptions) -> "Extremes":
@@ -41,8 +45,9 @@ class Extremes(NamedTuple):
         values = counters.counts_under("label_values")
         is_code = values.get("zero", 0) >= values.get("flag", 0) + values.get("code", 0)
         marks_events = "other" not in values and (is_code or "code" not in values)
+        all_are_events = values.get("zero", 0) < _FEWEST_ZEROS * sum(values.values())
         start = counters.minima.get(("history_start",))
-        return cls(newest("newest"), newest("history_newest"), start, marks_events)
+        return cls(newest("newest"), newest("history_newest"), start, marks_events, all_are_events)
 
 
 def measure_extremes(table: Table, split: str, has_value: np.ndarray, o: WindowOptions) -> Counters:
@@ -60,7 +65,7 @@ def measure_extremes(table: Table, split: str, has_value: np.ndarray, o: WindowO
         counters.maxima["history_newest", split] = times[has_value & is_history].max(
             initial=_LONG_AGO
         )
-    if o.label and o.label_reduce == "max" and table[o.label].kind in ("int", "float"):
+    if o.label and o.label_reduce in ("any", "max") and table[o.label].kind in ("int", "float"):
         values = table[o.label].numpy()[~table[o.label].is_missing()]
         is_code = is_whole(values) & (values > 1)
         kinds = {"zero": values == 0, "flag": values == 1, "code": is_code}

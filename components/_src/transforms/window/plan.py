@@ -118,6 +118,8 @@ class WindowPlan:
         o = self.options
         if not (o.horizon and o.has_label):
             return False
+        if o.horizon_is_duration and self.found.all_are_events:
+            return False  # Near the end of the data, only positives would be kept.
         if o.label_reduce == "max" and self.found.label_marks_events:
             return True
         return o.end_is_event or o.label_reduce in ("any", "time_to_event")

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support.events import event_options, expected_windows, logs, window_list
+from tests.support.events import at, event_options, expected_windows, logs, window_list
 from tests.support.lab import LOCAL, Lab, bag
 from tests.support.strategies import coarse_sizes, fewer, one_of, seeds, sizes, staged
 from tfx_sequences import data
@@ -46,6 +46,8 @@ def test_with_history_each_window_is_written_once_when_it_is_first_known(rows, o
     short = options["short"].replace("pad", "drop")
     options.update(label="y", shift=1, max_windows=None, short=short)
     rows = [{**row, "y": min(row["y"], 1)} for row in rows]
+    # Enough zeros that the label is a flag on every day, and no log in which all rows are events.
+    rows += [{**rows[0], "k": f"z{n}", "t": at(0), "n": 999 + n, "y": 0} for n in range(15)]
     times = sorted({row["t"] for row in rows})
     cuts = sorted(np.random.default_rng(seed).choice(times, 3))
     days = np.searchsorted(cuts, [row["t"] for row in rows])

@@ -177,3 +177,11 @@ def test_a_run_that_fails_before_one_whole_horizon_is_not_too_short(lab):
     report = lab.window(machine(0, 0, 1), **FAULT).report
     assert (report["rows_out"], report["figures"]["short_runs"]) == ({"train": 1}, 0)
     assert "rows_in_short_runs" not in report["dropped"]
+
+
+def test_in_a_log_of_orders_the_end_of_the_data_adds_no_positives(lab):
+    rows = orders(a=[0, 17, 19], b=[0, 17], c=[0, 20])
+    expected = [(k, at(0), 0) for k in "abc"]
+    assert by_key(lab.window(rows, label_reduce="any", **ORDERS)) == expected
+    failing = [{**row, "t": at(row["t"])} for row in machine(0, 0, 0, 1)]
+    assert labels(lab.window(failing, **{**FAULT, "horizon": "5h"})) == {at(2): 1, at(3): 1}
