@@ -337,7 +337,12 @@ class WindowOptions(HistoryOptions, ComponentOptions):
         return tuple(sorted(set(present) - others)) if self.features is None else self.features
 
     def values_among(self, present: Iterable[str]) -> list[str]:
-        """Returns the features that carry values. A row that has none of them is blank."""
+        """Returns the features that carry values. A row that has none of them is blank.
+
+        With `time_deltas` there are no blank rows, since a row's time is an input.
+        """
+        if self.time_deltas:
+            return []
         names = dict.fromkeys(
             [*self.features_among(present), *self.known_future, *self.label_columns]
         )

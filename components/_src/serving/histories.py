@@ -103,6 +103,8 @@ class Windower:
             for name, feature in step.inputs.items()
             if o.missing == "ffill" and not (feature.optional or feature.has_nan)
         ]
+        # Then no row of training was blank, though it may seem so when the label is left out.
+        self._always_labelled = any(f.is_dense and n == o.label for n, f in step.inputs.items())
         self.kinds = {name: feature.type for name, feature in written.items()}
         self.kinds.update({name: self.kinds.get(KNOWN + name) for name in o.known_future})
 
@@ -148,6 +150,8 @@ class Windower:
             return table
         starts = find_breaks(table, plan.sequences, None) == Break.KEY
         earlier, later = values_around(has_value, starts)
+        if self._always_labelled and not has_any(table, self.options.label_columns).any():
+            earlier = earlier | later
         is_ahead = earlier & ~later
         if closures := self.timing.closures:
             is_ahead &= ~closures.hold(table[TIME].numpy())
@@ -179,9 +183,9 @@ class Windower:
         o, numbers = self.options, np.arange(table.rows)
         newest = np.append(starts[1:], table.rows) - 1
         # From the weakest sign of a past row to the strongest.
-        signs = [has_any(table, set(plan.features) - {*o.known_future, *o.order_by})]
-        if o.known_future:
-            signs.append(_labelled_rows(table, o.label_columns))
+        labelled = _labelled_rows(table, o.label_columns)
+        has_input = has_any(table, set(plan.features) - {*o.known_future, *o.order_by})
+        signs = [has_input, labelled] if o.known_future else [has_input | labelled | o.time_deltas]
         for is_past in signs:
             last = np.maximum.reduceat(np.where(is_past, numbers, -1), starts)
             newest = np.where(last >= 0, last, newest)
