@@ -46,15 +46,17 @@ class Arrivals:
         if horizons.deadline is None:
             written = horizons.is_whole[last] & (self.last_new[stop - 1] < oldest)
         else:
-            newest = self._plan.found.history_newest[self._rows[SPLIT].numpy()[last]]
-            was_over = horizons.deadline[last] <= newest
-            written = was_over & (self.last_new[last] < oldest)
+            written = self._was_over(horizons.deadline, last) & (self.last_new[last] < oldest)
             is_late = written & (self.last_new[stop - 1] > last)
             counters.add("history", "labels_without_late_rows", count=is_late.sum())
         if labels:
             event = horizons.first_marked(self._settled_labels(labels, horizons))[last]
             written |= (event < stop) & (self.last_new[np.minimum(event, stop - 1)] < oldest)
         return written
+
+    def _was_over(self, deadline: np.ndarray, last: np.ndarray) -> np.ndarray:
+        """Marks the windows whose duration has ended within the history."""
+        return deadline[last] <= self._plan.found.history_newest[self._rows[SPLIT].numpy()[last]]
 
     def _settled_labels(self, labels: Labels, horizons: Horizons) -> np.ndarray:
         """Marks the events that have settled labels: all, or those that a span has ended with."""
@@ -68,10 +70,18 @@ class Arrivals:
     def are_corrected(self, rows: np.ndarray) -> np.ndarray:
         return np.append(self._arrival == Arrival.CORRECTED, False)[rows]
 
-    def count(self, inputs: Iterable[FeatureSeries], counters: Counters) -> None:
+    def count(
+        self, inputs: Iterable[FeatureSeries], horizons: Horizons, counters: Counters
+    ) -> None:
+        is_due = self._is_new[self._own]
+        if horizons.deadline is not None:  # An old row's window is written when its duration ends.
+            is_due = horizons.is_whole[self._own] & (
+                is_due | ~self._was_over(horizons.deadline, self._own)
+            )
+        short = self._short_of_history(self._own[is_due], inputs)
         counters.add("history", "corrected_rows", count=self.are_corrected(self._own).sum())
         counters.add("history", "insertions", count=self._insertions())
-        counters.add("history", "rows_short_of_history", count=self._short_of_history(inputs))
+        counters.add("history", "rows_short_of_history", count=short)
 
     def _insertions(self) -> int:
         """Counts the places where new rows precede a row whose earlier windows lack them."""
@@ -83,12 +93,11 @@ class Arrivals:
         in_one_run = before >= self._run_start[after]
         return int((~self._is_gap(self._times[before], self._times[after]))[in_one_run].sum())
 
-    def _short_of_history(self, inputs: Iterable[FeatureSeries]) -> int:
-        """Counts the new rows whose window would reach, or be filled from, before the history."""
+    def _short_of_history(self, rows: np.ndarray, inputs: Iterable[FeatureSeries]) -> int:
+        """Counts the rows whose window would reach, or be filled from, before the history."""
         plan = self._plan
         if (oldest := plan.found.history_start) is None:
             return 0
-        rows = self._own[self._is_new[self._own]]
         starts = self._run_start[rows]
         reach = rows - plan.shape.reach
         lacking = reach < starts

@@ -91,7 +91,7 @@ def _brought_by_examples(windows: Windows, last: np.ndarray, counters: Counters)
     """Keeps the windows that no earlier run has written as they are now."""
     plan, horizons = windows.plan, windows.horizons
     arrivals = Arrivals(windows.with_later_rows, windows.first, windows.run_start, plan)
-    arrivals.count(windows.inputs.values(), counters)
+    arrivals.count(windows.inputs.values(), horizons, counters)
     settles = plan.event_settles_label and not _needs_future_rows(windows)
     brought = ~arrivals.were_written(last, horizons, windows.labels if settles else None, counters)
     last_change = np.maximum(arrivals.last_new, arrivals.last_corrected)[horizons.stop[last] - 1]

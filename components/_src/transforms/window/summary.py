@@ -38,7 +38,7 @@ _HISTORY_WARNINGS = {
         "and earlier outputs still hold windows that skip them."
     ),
     "rows_short_of_history": (
-        "the windows of {} new row(s) would reach back before the history given, so they are "
+        "the windows of {} row(s) would reach back before the history given, so they are "
         "missing, padded or not filled. If there are older spans, pass more of them as history."
     ),
     "labels_without_late_rows": (

@@ -185,3 +185,12 @@ def test_in_a_log_of_orders_the_end_of_the_data_adds_no_positives(lab):
     assert by_key(lab.window(rows, label_reduce="any", **ORDERS)) == expected
     failing = [{**row, "t": at(row["t"])} for row in machine(0, 0, 0, 1)]
     assert labels(lab.window(failing, **{**FAULT, "horizon": "5h"})) == {at(2): 1, at(3): 1}
+
+
+def test_a_history_that_lacks_the_rows_before_a_waiting_label_is_warned_of(lab, caplog):
+    spans = [orders(a=[11], z=[10, 15]), orders(z=[16])]
+    history, today = (lab.artifact(rows, span=span) for span, rows in enumerate(spans))
+    options = {**ORDERS, "length": 3, "short": "prefixes", "lookback": "4h", "label_reduce": "sum"}
+    result = lab.window(today, history=[history], **options)
+    assert by_key(result) == [("a", at(11), 0)]
+    assert "the windows of 1 row(s) would reach back before the history" in caplog.text
