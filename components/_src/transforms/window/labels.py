@@ -111,6 +111,8 @@ class Labels:
         self._is_event = ~self._series.missing
         if self._series.kind != "text":
             self._is_event &= self._series.numbers() != 0
+        elif o.label_reduce == "count":  # Where there is no text, nothing has happened.
+            self._series.missing, self._keeps_nan = np.zeros_like(self._is_event), False
         self.events = self._is_event.any(axis=1)
         self._horizons, self._used = horizons, self._rows_used(horizons)
 

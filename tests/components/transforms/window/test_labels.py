@@ -194,3 +194,10 @@ def test_a_history_that_lacks_the_rows_before_a_waiting_label_is_warned_of(lab, 
     result = lab.window(today, history=[history], **options)
     assert by_key(result) == [("a", at(11), 0)]
     assert "the windows of 1 row(s) would reach back before the history" in caplog.text
+
+
+def test_an_empty_text_is_no_event(lab):
+    rows = series([1.0] * 5, y=None)
+    rows[2]["y"] = "buy"
+    result = lab.window(rows, length=1, label="y", label_reduce="count", horizon=2)
+    assert labels(result) == {1: 1, 2: 1, 3: 0}
