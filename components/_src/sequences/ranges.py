@@ -1,7 +1,7 @@
 """Samples keys and times, cuts the rows into ranges of equal size, and sorts them."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -122,12 +122,23 @@ def search_between(
     side: Literal["left", "right"],
 ) -> np.ndarray:
     """Does what `np.searchsorted` does, but for each wanted value in its own `values[low:high]`."""
-    low, high = low.copy(), high.copy()
     passes = np.less if side == "left" else np.less_equal
+    return bisect_each(lambda at, searches: passes(values[at], wanted[searches]), low, high)
+
+
+def bisect_each(
+    is_too_low: Callable[[np.ndarray, np.ndarray], np.ndarray], low: np.ndarray, high: np.ndarray
+) -> np.ndarray:
+    """Finds in each `range(low, high)` the first index that is not too low, or else `high`.
+
+    Args:
+        is_too_low: Takes some indices, and the numbers of the searches that they are for.
+    """
+    low, high = low.copy(), high.copy()
     rows = np.flatnonzero(low < high)
     while len(rows):
         middle = (low[rows] + high[rows]) // 2
-        is_later = passes(values[middle], wanted[rows])
+        is_later = is_too_low(middle, rows)
         low[rows[is_later]], high[rows[~is_later]] = middle[is_later] + 1, middle[~is_later]
         rows = rows[low[rows] < high[rows]]
     return low

@@ -230,12 +230,9 @@ class _WindowScan:
         """Whether a gap lies before each row. It fails if the times are out of order."""
         wide = _wide(time)
         earlier, later, max_gap = wide[:-1], wide[1:], self._options.max_gap
-        if not max_gap:
-            gaps = tf.zeros_like(begins[1:])
-        elif time.dtype.is_integer:
-            gaps = is_integer_gap(earlier, later, max_gap)
-        else:
-            gaps = is_float_gap(earlier, later, max_gap, time.dtype.name)
+        gaps = (
+            _exceeded(earlier, later, max_gap, time.dtype) if max_gap else tf.zeros_like(begins[1:])
+        )
         goes_on = ~begins[1:]
         wrong = goes_on & (later <= earlier)
         message = _NOT_RISING.format(_ROUNDING if time.dtype == tf.float32 else "")
@@ -283,9 +280,13 @@ class _WindowScan:
         if lookback is None:
             return real
         times = tf.gather(_wide(time), tf.maximum(places, 0))
-        if time.dtype.is_integer:
-            return real & ~is_integer_gap(times, times[:, -1:], lookback)
-        return real & (times >= _wide(tf.cast(times[:, -1:] - lookback, time.dtype)))
+        return real & ~_exceeded(times, times[:, -1:], lookback, time.dtype)
+
+
+def _exceeded(earlier: tf.Tensor, later: tf.Tensor, step: float, stored_as: tf.DType) -> tf.Tensor:
+    if stored_as.is_integer:
+        return is_integer_gap(earlier, later, step)
+    return is_float_gap(earlier, later, step, stored_as.name)
 
 
 def _wide(time: tf.Tensor) -> tf.Tensor:

@@ -11,7 +11,7 @@ from tfx_sequences._src.engine.counters import Counters
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.options.window import CALENDAR, END, FUTURE, KNOWN, MASK, START, TIME_DELTA
 from tfx_sequences._src.sequences.order import KEY, TIME, describe, differs_from_previous
-from tfx_sequences._src.sequences.ranges import search_between
+from tfx_sequences._src.sequences.ranges import bisect_each
 from tfx_sequences._src.sequences.runs import Break
 from tfx_sequences._src.tf_ops.window import positions_in_runs
 from tfx_sequences._src.time.durations import BusinessDays, TimeStep
@@ -102,7 +102,9 @@ class Windows:
             return self.run_start
         times, rows = self.table[TIME].numpy(), np.arange(self.table.rows)
         in_reach = np.maximum(self.run_start, rows - self.shape.reach)
-        return search_between(times, lookback.before(times), in_reach, rows, "left")
+        return bisect_each(
+            lambda at, last: lookback.exceeded(times[at], times[last]), in_reach, rows
+        )
 
     def real_rows(self, last: np.ndarray) -> np.ndarray:
         """Counts the history rows of each window that are not padding."""

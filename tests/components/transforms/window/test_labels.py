@@ -201,3 +201,8 @@ def test_an_empty_text_is_no_event(lab):
     rows[2]["y"] = "buy"
     result = lab.window(rows, length=1, label="y", label_reduce="count", horizon=2)
     assert labels(result) == {1: 1, 2: 1, 3: 0}
+
+
+def test_a_lookback_allows_for_the_rounding_of_float_times(lab):
+    rows = [{"t": n / 10, "v": n} for n in range(40)]
+    assert lab.window(rows, length=5, lookback=0.3).values("window_mask") == [[0, 1, 1, 1, 1]] * 36
