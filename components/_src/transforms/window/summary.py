@@ -169,7 +169,7 @@ def summarize(counters: Counters, options: WindowOptions, *, has_history: bool) 
     return Summary(
         statistics,
         charts=[_timeline(counters)],
-        warnings=list(_warnings(counters, by_split if options.split_at else {})),
+        warnings=list(_warnings(counters, options, by_split if options.split_at else {})),
         roles=roles,
         vocabularies=stored,
         fitted=_fitted_steps(counters),
@@ -178,7 +178,14 @@ def summarize(counters: Counters, options: WindowOptions, *, has_history: bool) 
     )
 
 
-def _warnings(counters: Counters, sequences_by_split: Mapping[str, int]) -> Iterator[str]:
+def _warnings(
+    counters: Counters, o: WindowOptions, sequences_by_split: Mapping[str, int]
+) -> Iterator[str]:
+    if o.split_last and (o.end_is_event or o.horizon_is_duration):
+        yield (
+            "this label tells whether a sequence goes on, so its last windows are unlike the "
+            "others. For figures that hold, pass split_at or split_by_sequence, not split_last."
+        )
     for name, warning in _HISTORY_WARNINGS.items():
         if count := counters.counts["history", name]:
             yield warning.format(count)

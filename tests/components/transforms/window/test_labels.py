@@ -206,3 +206,11 @@ def test_an_empty_text_is_no_event(lab):
 def test_a_lookback_allows_for_the_rounding_of_float_times(lab):
     rows = [{"t": n / 10, "v": n} for n in range(40)]
     assert lab.window(rows, length=5, lookback=0.3).values("window_mask") == [[0, 1, 1, 1, 1]] * 36
+
+
+def test_split_last_warns_where_it_would_choose_windows_by_their_label(lab, caplog):
+    options = {"length": 1, "horizon": 1, "split_last": {"eval": 1}}
+    lab.window(series(range(5)), label="v", features="v", **options)
+    assert "split_last" not in caplog.text
+    lab.window(series(range(5)), end_is_event=True, label_reduce="any", **options)
+    assert "pass split_at or split_by_sequence, not split_last" in caplog.text
