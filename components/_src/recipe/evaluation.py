@@ -24,22 +24,23 @@ EvalTask = Literal["binary", "multiclass", "regression"]
 SIGNATURE = "labels"
 _LABEL, _WEIGHT = "labels_for_{}", "labels_weight"  # The signature's outputs.
 _MOST_CLASS_NUMBERS = 100
-_TOP_K = 10
 
-# By task, each metric's name with its class in TFMA or Keras, and its arguments.
-_METRICS: dict[EvalTask, dict[str, tuple[str, dict[str, Any]]]] = {
+# By task, each metric's name with its class in TFMA or Keras.
+_METRICS: dict[EvalTask, dict[str, str]] = {
     "binary": {
-        "auc": ("AUC", {}),
-        "auc_precision_recall": ("AUCPrecisionRecall", {}),
-        "precision": ("Precision", {}),
-        "recall": ("Recall", {}),
+        "auc": "AUC",
+        "auc_precision_recall": "AUCPrecisionRecall",
+        "precision": "Precision",
+        "recall": "Recall",
     },
-    "multiclass": {"accuracy": ("SparseCategoricalAccuracy", {})},
+    "multiclass": {"accuracy": "SparseCategoricalAccuracy"},
     "regression": {
-        "mean_absolute_error": ("MeanAbsoluteError", {}),
-        "mean_squared_error": ("MeanSquaredError", {}),
+        "mean_absolute_error": "MeanAbsoluteError",
+        "mean_squared_error": "MeanSquaredError",
     },
 }
+_TOP_K = {"accuracy": 1, "top_10_accuracy": 10}  # A categorical label's metrics.
+_TOP_K_METRIC = {"module": "tfx_sequences._src.tfx.top_k_metric", "class_name": "TopKAccuracy"}
 
 
 class EvalOptions(Options):
@@ -57,11 +58,21 @@ def eval_config(preprocessor: Preprocessor, classes: Sequence[str], o: EvalOptio
     for name in (name for names in o.slices for name in names if name not in raw):
         raise OptionError("slices: " + unknown("feature", name, raw))
     task = o.task or _task_of(preprocessor, classes)
-    metrics = dict(_METRICS[task])
+    metrics = {
+        name: tfma.MetricConfig(class_name=kind, config=json.dumps({"name": name}))
+        for name, kind in _METRICS[task].items()
+    }
     if task == "multiclass" and preprocessor.channels.label_vocabulary:
-        metrics[f"top_{_TOP_K}_accuracy"] = "SparseTopKCategoricalAccuracy", {"k": _TOP_K}
-    for name in o.thresholds.keys() - metrics.keys():
-        raise OptionError("thresholds: " + unknown("metric", name, metrics))
+        metrics = {
+            name: tfma.MetricConfig(**_TOP_K_METRIC, config=json.dumps({"name": name, "k": k}))
+            for name, k in _TOP_K.items()
+        }
+    for name, bounds in o.thresholds.items():
+        if name not in metrics:
+            raise OptionError("thresholds: " + unknown("metric", name, metrics))
+        if bounds == Bounds():
+            raise OptionError(f"thresholds: {name!r} needs a min or a max.")
+        metrics[name].per_slice_thresholds.append(overall_threshold(bounds))
 
     model = tfma.ModelSpec(
         signature_name="serving_default",
@@ -70,13 +81,7 @@ def eval_config(preprocessor: Preprocessor, classes: Sequence[str], o: EvalOptio
         label_key=_LABEL.format(task),
         example_weight_key=_WEIGHT if task == "binary" else "",
     )
-    measured = tfma.MetricsSpec()
-    for name, (kind, arguments) in metrics.items():
-        metric = measured.metrics.add(
-            class_name=kind, config=json.dumps({"name": name, **arguments})
-        )
-        if name in o.thresholds:
-            metric.per_slice_thresholds.append(overall_threshold(o.thresholds[name]))
+    measured = tfma.MetricsSpec(metrics=metrics.values())
     counted = tfma.MetricsSpec(
         metrics=[tfma.MetricConfig(class_name="ExampleCount")], example_weights={"unweighted": True}
     )
@@ -124,7 +129,7 @@ def labels_signature(
 
     Args:
         spec: That of the features which the model is given.
-        classes: Those of a text label.
+        classes: The class of each of the prediction's columns, if they have names.
         shape: That of one window's prediction.
     """
     channels, normalizers = preprocessor.channels, preprocessor.normalizers
@@ -141,8 +146,9 @@ def labels_signature(
         batch = tf.io.parse_example(examples, spec)
         batch = preprocessor.transformed(normalizers.apply(batch)) if is_prepared else batch
         values = channels.labels(batch)
-        if values.dtype == tf.string:
-            values = class_indices(values, tf.constant(as_bytes(classes), tf.string))
+        if classes:
+            texts = values if values.dtype == tf.string else tf.as_string(tf.cast(values, tf.int64))
+            values = class_indices(texts, tf.constant(as_bytes(classes), tf.string))
         return _for_each_task(values, shape)
 
     return {SIGNATURE: trace(labels, tf.TensorSpec([None], tf.string, "examples"))}

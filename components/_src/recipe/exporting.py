@@ -11,7 +11,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfx_sequences._src.columnar.vocabulary import FIRST
+from tfx_sequences._src.columnar.vocabulary import FIRST, UNSEEN
 from tfx_sequences._src.errors import DataError, OptionError, listed, text, unknown
 from tfx_sequences._src.io import checksums
 from tfx_sequences._src.options.normalize import CENTER, SCALE
@@ -19,7 +19,7 @@ from tfx_sequences._src.recipe import dataset, model_checks
 from tfx_sequences._src.recipe.channels import feature_spec
 from tfx_sequences._src.recipe.evaluation import labels_signature
 from tfx_sequences._src.recipe.preprocessor import Preprocessor, as_bytes
-from tfx_sequences._src.recipe.stored import INPUT_ROLES, MODEL_FOLDER, argument_name
+from tfx_sequences._src.recipe.stored import INPUT_ROLES, MODEL_FOLDER, Feature, argument_name
 from tfx_sequences._src.tf_ops.graph import trace
 from tfx_sequences._src.tf_ops.normalize import denormalize
 from tfx_sequences._src.tf_ops.resample import prior_correction
@@ -59,13 +59,15 @@ class Exporter:
 
         signatures = trace_signatures(predict, spec, self._normalizers.assert_raw)
         served = signatures["serving_default"].structured_outputs
+        classes = self._column_names(served)
         if not outputs and served["prediction"].shape[1:].is_fully_defined():
             shape = served["prediction"].shape[1:].as_list()
-            signatures |= labels_signature(self._preprocessor, spec, self._classes, shape)
+            signatures |= labels_signature(self._preprocessor, spec, classes, shape)
         exported = {
             "model_inputs": tuple(spec),
             "model_answers": tuple(self._channels.label_names),
-            "classes": self._column_names(served),
+            "classes": classes,
+            "features": self._features_as_taken(),
         }
         # A SavedModel keeps only the variables and tables that it can reach from its root.
         root = tf.Module()
@@ -75,6 +77,16 @@ class Exporter:
         tf.saved_model.save(root, folder, signatures)
         self._stored.model_copy(update=exported).write(os.path.join(folder, MODEL_FOLDER))
         checksums.write_checksums(folder)
+
+    def _features_as_taken(self) -> dict[str, Feature]:
+        """Returns the stored features. One that a Transform numbers anew is not categorical."""
+        taken = self._channels.features
+        return {
+            name: f.model_copy(
+                update={"vocabulary": taken[name].vocabulary if name in taken else None}
+            )
+            for name, f in self._stored.features.items()
+        }
 
     def _inputs(self, normalized: Mapping[str, Any]) -> dict[str, tf.Tensor]:
         return self._channels.inputs(self._preprocessor.transformed(normalized))
@@ -165,7 +177,8 @@ class Exporter:
         (label,) = self._channels.label_names
         if vocabulary := self._channels.label_vocabulary:
             values = self._stored.vocabulary(vocabulary).values.tolist()
-            return {text(value): number for number, value in enumerate(values, FIRST)}
+            rare = dict.fromkeys(self._stored.class_counts, UNSEEN)
+            return rare | {text(value): number for number, value in enumerate(values, FIRST)}
         if self._stored.features[label].type == "text" and not self._classes:
             return {}
         classes = self._classes_of(columns) or (("0", "1") if columns == 1 else ())

@@ -59,9 +59,18 @@ class Classes:
             outputs = {n: v[:, is_real] if n in names else v for n, v in outputs.items()}
             classes = self._typed(named[is_real])
         scores = outputs[min(names, key=len)]  # That is the one without a correction.
-        likeliest = np.argpartition(-scores, min(k, len(classes)) - 1, axis=1)[:, :k]
-        order = np.lexsort((likeliest, -np.take_along_axis(scores, likeliest, 1)))
-        likeliest = np.take_along_axis(likeliest, order, 1)
+        likeliest = _greatest(scores, min(k, len(classes)))
         ranked = {name: np.take_along_axis(outputs[name], likeliest, 1) for name in names}
         others = {n: v for n, v in outputs.items() if not n.endswith((CLASS, CLASSES))}
         return {**others, **ranked, CLASS: classes[likeliest]}
+
+
+def _greatest(scores: np.ndarray, k: int) -> np.ndarray:
+    """Returns the columns of each row's `k` greatest scores, in order. The first wins a tie."""
+    scores = np.where(np.isnan(scores), -np.inf, scores)
+    least = np.partition(scores, -k, axis=1)[:, -k, None]
+    above, tied = scores > least, scores == least
+    taken = above | (tied & (tied.cumsum(axis=1) <= k - above.sum(axis=1, keepdims=True)))
+    columns = np.nonzero(taken)[1].reshape(-1, k)
+    order = np.argsort(-np.take_along_axis(scores, columns, 1), axis=1, kind="stable")
+    return np.take_along_axis(columns, order, 1)

@@ -160,3 +160,28 @@ def test_a_vocabulary_of_a_million_values_goes_from_the_table_to_predictions(lab
     found = [vocabulary.index(value) for value in top["class"][:10]]
     np.testing.assert_allclose(scores[found], np.sort(scores)[:-11:-1], rtol=1e-5)
     assert (len(top), set(top.status), len(predictor.predict(recent))) == (500, {"ok"}, 50)
+
+
+def test_a_label_that_a_transform_numbers_anew_is_not_named_from_the_vocabulary(lab, tmp_path):
+    def preprocessing_fn(inputs):
+        return {**inputs, "label": inputs["label"] // 10}
+
+    options = {**NEXT, "static_features": (), "categorical": "v"}
+    windows = lab.window(series([30, 10, 20, 0] * 3, k="a"), **options)
+    spec = {n: tf.io.FixedLenFeature([2], tf.int64) for n in ("v", "window_mask")}
+    spec["label"] = tf.io.FixedLenFeature([1], tf.int64)
+    recipe = past_transform(windows, spec, preprocessing_fn, tmp_path)
+    recipe.export(next_item_model(recipe), tmp_path / "model")
+    found = tfxs.Predictor(tmp_path / "model").predict(RECENT[:2], top_k=9)
+    assert sorted(found["class"]) == list(range(6))  # The Transform's numbers, and not 10 or 20.
+
+
+def test_resampling_is_undone_for_a_cut_vocabulary(lab, tmp_path):
+    options = {**NEXT, "static_features": (), "categorical": "v", "max_vocabulary": 1}
+    windows = lab.window(series([10] * 7 + [20, 20, 30], k="a"), **options)
+    recipe = recipe_of(lab.oversample(windows, label="label"))
+    recipe.export(next_item_model(recipe), tmp_path / "model")
+    records = tf.constant(windows.records()[:1])
+    found = tf.saved_model.load(tmp_path / "model").signatures["serving_default"](records)
+    _, rare, common = found["corrected_prediction"][0] / found["prediction"][0]
+    assert float(rare / common) == pytest.approx((3 / 12) / (6 / 6), rel=1e-4)

@@ -2,6 +2,7 @@
 
 import keras
 import numpy as np
+import pandas as pd
 import pytest
 import tensorflow_model_analysis as tfma
 from sklearn import metrics as witness
@@ -73,18 +74,36 @@ def test_a_forecast_of_two_targets_is_scored_in_real_units(lab):
 
 
 @extended
-def test_a_categorical_label_is_scored_by_its_top_10(lab):
-    raw = lab.window(rows(), **{**LABELLED, "label": "u", "categorical": "u"})
+@pytest.mark.parametrize("kernel", ["glorot_uniform", "zeros"])
+def test_a_categorical_label_is_scored_as_predictor_ranks_it(lab, kernel):
+    """The model is surest of "unseen", which most labels are. With zeros, all other classes tie."""
+    options = {"label": "u", "categorical": "u", "max_vocabulary": 15}
+    raw = lab.window(rows(), **{**LABELLED, **options})
     recipe = recipe_of(raw)
     keras.utils.set_random_seed(0)
     inputs, size = recipe.keras_inputs(), recipe.cardinality("u")
     hidden = keras.layers.Flatten()(keras.layers.Embedding(size, 4)(inputs["u"]))
-    model = keras.Model(inputs, keras.layers.Dense(size, "softmax")(hidden))
-    found, _, predicted = evaluated(lab, recipe, model, raw)
-    truth = [recipe.vocabulary("u").index(value) + 2 for value in column(raw, "label")[:, 0]]
-    for name, k in (("accuracy", 1), ("top_10_accuracy", 10)):
-        expected = witness.top_k_accuracy_score(truth, predicted, k=k, labels=range(size))
-        assert found[()][name] == pytest.approx(expected)
+    bias = keras.initializers.Constant(np.eye(size)[1] * 5)
+    last = keras.layers.Dense(size, "softmax", kernel_initializer=kernel, bias_initializer=bias)
+    model = keras.Model(inputs, last(hidden))
+    thresholds = {"top_10_accuracy": {"min": 0.1}}
+    found, is_blessed, _ = evaluated(lab, recipe, model, raw, thresholds=thresholds)
+    (path,) = lab.root.glob("model-*")
+    top = tfxs.Predictor(path).predict(pd.DataFrame(rows()), all_windows=True, top_k=10)
+    truth = {(w["k"][0], w["window_end"][0]): w["label"][0] for w in raw.rows()}
+    hits = top[top["class"] == [truth.get(at) for at in zip(top.k, top.window_end, strict=True)]]
+    assert found[()]["top_10_accuracy"] == pytest.approx(len(hits) / len(truth))
+    assert found[()]["accuracy"] == pytest.approx((hits["rank"] == 1).sum() / len(truth))
+    assert (0.1 < len(hits) / len(truth) < 0.6, is_blessed) == (True, True)
+
+
+@extended
+def test_classes_from_1_are_scored_by_their_columns(lab):
+    raw = lab.window([{**row, "y": 1 + row["t"] % 3} for row in rows()], **LABELLED)
+    recipe = recipe_of(lab.normalize(raw, features=["v", "u"]))
+    found, _, predicted = evaluated(lab, recipe, linear(recipe, 3, activation="softmax"), raw)
+    expected = witness.accuracy_score(column(raw, "label"), predicted.argmax(axis=1) + 1)
+    assert found[()]["accuracy"] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(
@@ -111,3 +130,5 @@ def test_an_unknown_slice_or_metric_is_refused(lab):
         recipe.eval_config([["k", "key"]])
     with pytest.raises(tfxs.OptionError, match=r"no metric 'auc'.*mean_absolute_error"):
         recipe.eval_config(thresholds={"auc": {"min": 0.5}}, task="regression")
+    with pytest.raises(tfxs.OptionError, match="'auc' needs a min or a max"):
+        recipe.eval_config(thresholds={"auc": {}})
