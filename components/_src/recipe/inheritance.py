@@ -20,10 +20,14 @@ def inherit_options(
     """Refuses resampled rows, and returns the options with the time zone of the earlier steps."""
     _check_not_resampled(recipe, options.SUBJECT)
     time = recipe.features.get(options.order_by[0])
-    zones = [step.options["timezone"] for step in recipe.steps if step.options.get("timezone")]
-    if options.timezone or not zones or time is None or time.type != "text":
+    if options.timezone or time is None or time.type != "text":
         return options
-    return options.model_copy(update={"timezone": zones[-1]})
+    return options.model_copy(update={"timezone": zone}) if (zone := zone_of(recipe)) else options
+
+
+def zone_of(recipe: StoredRecipe) -> str | None:
+    """Returns the time zone of the last step that was given one."""
+    return next(filter(None, (s.options.get("timezone") for s in reversed(recipe.steps))), None)
 
 
 def _check_not_resampled(recipe: StoredRecipe, component: str) -> None:

@@ -164,6 +164,9 @@ def describe_rows(rows: Mapping[str, int]) -> str:
 
 def summary(report: Mapping[str, Any]) -> str:
     rows_in, dropped = sum(report["rows_in"].values()), describe_drops(report["dropped"])
-    total = report.get("figures", {}).get(SAMPLE_OF)
+    figures = report.get("figures", {})
+    total = figures.get(SAMPLE_OF)
     sample = f", a sample of {total:,}" if total else ""
-    return f"{rows_in:,} in{sample}; out: {describe_rows(report['rows_out'])}; {dropped}"
+    line = f"{rows_in:,} in{sample}; out: {describe_rows(report['rows_out'])}; {dropped}"
+    unmatched = {what: figures.get(f"{what}_without_match") for what in ("rows", "events")}
+    return line + "".join(f"; {n:,} {what} without a match" for what, n in unmatched.items() if n)

@@ -135,10 +135,12 @@ class Windower:
         return found
 
     def _in_trained_types(self, rows: Table) -> dict[str, Column]:
-        """Casts to float the integer features that had missing values in training."""
+        """Types the columns without a value, and casts integers that were floats in training."""
         columns, places = rows.features, (*self.options.sequence_key, *self.options.order_by)
         for name, column in columns.items():
-            if column.kind == "int" and self.kinds.get(name) == "float" and name not in places:
+            if column.kind is None:
+                columns[name] = Column.missing(rows.rows, self.kinds.get(name))
+            elif column.kind == "int" and self.kinds.get(name) == "float" and name not in places:
                 floats = column.values.cast("float32", safe=False)
                 columns[name] = Column(floats, rows.rows, column.width or column.lengths)
         return columns

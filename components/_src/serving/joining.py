@@ -1,5 +1,6 @@
 """Repeats a recipe's Joiner step on the rows to predict from."""
 
+import logging
 from collections.abc import Collection
 
 import numpy as np
@@ -15,6 +16,8 @@ from tfx_sequences._src.serving.filters import conformed
 from tfx_sequences._src.transforms.join.operation import OTHER, Joining
 
 _ROW = HIDDEN + "row"
+
+_logger = logging.getLogger("tfx_sequences")
 
 
 class Join:
@@ -39,12 +42,17 @@ class Join:
     def apply(self, rows: Table, other: Table) -> Table:
         """Returns the rows in their order, with the needed features."""
         o = self.options
-        if not o.count_feature:
-            o = o.model_copy(update={"features": tuple(self.needed)})
+        # A count that is needed is an input, so the newest row must not count later events.
+        o = o.model_copy(
+            update={"max_age": None} if o.count_feature else {"features": (*self.needed,)}
+        )
         rows = conformed(rows, {name: self._inputs[name].type for name in o.places})
         other = conformed(other, {name: f.type for name, f in self.other.features.items()})
         rows = rows.with_columns({_ROW: Column.of(np.arange(rows.rows))})
         operation = Joining(o, None, Upstream(self._before), Upstream(self.other))
-        joined = run_in_memory(operation, [Block("rows", rows), Block(OTHER, other)]).table()
+        run = run_in_memory(operation, [Block("rows", rows), Block(OTHER, other)])
+        if operation.summarize(run.counters).figures.get("rows_matched") == 0:
+            _logger.warning("Joiner: no row has a match in %s.", self)
+        joined = run.table()
         names = [name for name in joined.columns if name != _ROW]
         return joined.select(names).take(np.argsort(joined[_ROW].numpy()))

@@ -5,7 +5,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PrivateAttr,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from tfx_sequences._src.errors import OptionError, prefixed, unknown
 from tfx_sequences._src.formats import versions
@@ -76,6 +83,18 @@ class Config(Options):
 
     _folder: Path | None = PrivateAttr(None)
     _module_folder: str | None = PrivateAttr(None)  # Where its functions are looked for first.
+
+    @field_validator("join")
+    @classmethod
+    def _in_the_datas_zone(cls, joins: tuple[Join, ...], info: ValidationInfo) -> tuple[Join, ...]:
+        """Gives each joined table the `timezone` of `data`, unless it has its own."""
+
+        def zoned(join: Join) -> Join:
+            zone = join.data.timezone or info.data["data"].timezone
+            data = join.data.model_copy(update={"timezone": zone} if zone else {})
+            return join.model_copy(update={"data": data})
+
+        return tuple(map(zoned, joins)) if "data" in info.data else joins
 
     @model_validator(mode="after")
     def _consistent(self) -> "Config":

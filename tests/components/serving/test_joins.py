@@ -7,7 +7,7 @@ from hypothesis import given
 
 import tfx_sequences as tfxs
 from tests.support.lab import Lab
-from tests.support.predicting import HOUR, PLACE, START, Trained, table, values
+from tests.support.predicting import HOUR, PLACE, START, Trained, table, values, windows
 from tests.support.strategies import fewer, seeds
 
 PRICES = pd.DataFrame({"k": list("aabb"), "t": START + HOUR * np.array([-1, 5, 0, 7])})
@@ -25,12 +25,12 @@ def halved(features):
 def model(tmp_path_factory):
     lab = Lab(tmp_path_factory.mktemp("joins"))
     prices, failures, sizes = (lab.tables(t.to_csv(index=False)) for t in (PRICES, FAILURES, SIZES))
-    windows = {"features": ["v", "price"], "static_features": "size", "label": "failed"}
+    roles = {"features": ["v", "price"], "static_features": "size", "label": "failed"}
     steps = [
         (tfxs.Joiner, {"other": lab.filter_map(prices, halved), "on": "k", "order_by": "t"}),
         (tfxs.Joiner, {"other": failures, "on": "k", "order_by": "t", "count_feature": "failed"}),
         (tfxs.Joiner, {"other": sizes, "on": "k", "other_on": "shop"}),
-        (tfxs.SequenceWindower, {**PLACE, **windows, "length": 3, "horizon": 1}),
+        (tfxs.SequenceWindower, {**PLACE, **roles, "length": 3, "horizon": 1}),
     ]
     return Trained(lab, steps, ROWS)
 
@@ -84,3 +84,24 @@ def test_a_model_of_joined_rows_keeps_their_order_without_any_recipe_of_the_tabl
     frame, others = pd.DataFrame(rows), [pd.DataFrame(other)]
     one_by_one = [values(model.predict(frame[n : n + 1], others=others))[0] for n in range(4)]
     np.testing.assert_allclose(values(model.predict(frame, others=others)), one_by_one, atol=1e-6)
+
+
+def test_a_count_that_is_an_input_takes_no_later_event_and_an_empty_table_is_a_status(lab, caplog):
+    prices = PRICES.assign(price=[1, 2, 3, 4])
+    other, events = (lab.tables(t.to_csv(index=False)) for t in (prices, FAILURES))
+    counting = {"other": events, "on": "k", "order_by": "t", "count_feature": "n", "max_age": "1d"}
+    steps = [
+        (tfxs.Joiner, {"other": other, "on": "k", "order_by": "t"}),
+        (tfxs.Joiner, counting),
+        (tfxs.Regridder, {**PLACE, "step": "1h", "aggregate": "last"}),
+        windows(features=["v", "n", "price"]),
+    ]
+    model, early = Trained(lab, steps, ROWS), ROWS[ROWS.t <= START + HOUR * 5]
+    found = model.predict(early, others=[prices, FAILURES])
+    stored = model.on_stored_windows(ROWS)
+    np.testing.assert_allclose(
+        values(found), [stored[k, START + HOUR * 5] for k in "ab"], atol=1e-6
+    )
+    found = model.predict(early, others=[prices[:0], FAILURES])
+    assert set(found.status) == {"missing values: 'price'"}
+    assert "no row has a match in the table that gives 'price'" in caplog.text

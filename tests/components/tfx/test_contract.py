@@ -28,7 +28,7 @@ def unchanged(batch):
 OPTIONS = {
     tfxs.SequenceWindower: {"order_by": "t", "length": 1, "sequence_key": "y"},
     tfxs.Regridder: {"order_by": "t", "step": 1, "sequence_key": "y"},
-    tfxs.Joiner: {"on": "t", "other": [{"t": 1, "w": 2}]},
+    tfxs.Joiner: {"on": "t", "other": [{"t": t, "w": 2} for t in range(9)]},
     tfxs.BatchNormalizer: {"features": ["v"]},
     tfxs.Oversampler: {"label": "y"},
     tfxs.FilterMapper: {"fn": f"{__name__}.unchanged"},

@@ -1,5 +1,7 @@
 """Joiner, compared with pandas' `merge`, `merge_asof` and `groupby`."""
 
+import logging
+
 import apache_beam as beam
 import numpy as np
 import pandas as pd
@@ -9,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tfx_sequences as tfxs
+from tests.support.configs import FORECAST
 from tests.support.events import at
 from tests.support.lab import bag, parse, rows_of
 from tests.support.strategies import one_of, seeds, shuffled_blocks, sizes
@@ -17,6 +20,7 @@ from tfx_sequences._src.engine.beam.beam_flags import LOCAL_RUNNER
 from tfx_sequences._src.engine.in_process import run_in_memory
 from tfx_sequences._src.options.join import JoinOptions
 from tfx_sequences._src.transforms.join.operation import Joining, as_other
+from tfx_sequences.pipeline._src.config.config import load_config, section
 
 KEYS = one_of([["k"], ["k", "j"]])
 TIMES = one_of(["int", "float", "text"])
@@ -178,3 +182,25 @@ def test_windows_are_refused_on_either_side(lab):
     for pair in ((windows, rows), (rows, windows)):
         with pytest.raises(tfxs.DataError, match="Put SequenceWindower after it"):
             lab.join(*pair, on="k")
+
+
+def test_an_event_counts_on_the_regridded_row_whose_step_holds_it(lab):
+    steps = lab.run(tfxs.Regridder, [{"t": t, "v": 1} for t in range(30)], order_by="t", step=10)
+    found = lab.join(steps, [{"t": t} for t in (10, 14, 29)], order_by="t", count_feature="n")
+    assert {row["t"][0]: row["n"][0] for row in found.rows()} == {0: 0, 10: 2, 20: 1}
+
+
+def test_the_log_tells_of_rows_without_a_match_and_of_a_zone_on_one_side(lab, caplog):
+    caplog.set_level(logging.INFO, "tfx_sequences")
+    rows = lab.tables("t\n2024-01-01 10:00\n2024-01-03 10:00\n", timezone="Europe/Berlin")
+    lab.join(rows, lab.tables("t,w\n2024-01-02 10:00,1\n"), order_by="t")
+    assert "dropped nothing; 1 rows without a match." in caplog.text
+    assert "only one table was read with timezone='Europe/Berlin'" in caplog.text
+
+
+def test_in_a_config_a_joined_table_has_the_datas_zone():
+    zones = [{}, {"timezone": "UTC"}]
+    joins = [{"data": {"input_base": "b.csv", **zone}, "on": "pump"} for zone in zones]
+    data = {"input_base": "a.csv", "timezone": "Asia/Tokyo"}
+    config = load_config({**FORECAST, "data": data, "join": joins})
+    assert [section(join.data)["timezone"] for join in config.join] == ["Asia/Tokyo", "UTC"]

@@ -22,7 +22,6 @@ from tfx_sequences._src.report import charts
 from tfx_sequences._src.sequences.order import KEY, SPLIT, TIME, VALUES, Ordering, order_columns
 from tfx_sequences._src.sequences.ranges import BlockSample, RangeBounds
 from tfx_sequences._src.time.clock import Clock
-from tfx_sequences._src.time.durations import TimeStep
 from tfx_sequences._src.transforms.join import matching
 from tfx_sequences._src.transforms.join.matching import NO_ROWS, TAKEN, Around, JoinPlan
 
@@ -145,24 +144,23 @@ class Joining(Operation[JoinOptions]):
         has_ties = is_other != bool(o.count_feature)  # Only the table that is searched is sorted.
         order_by = o.order_by if has_ties else o.order_by[:1]
         table = Ordering(o.on, order_by, "error", merged).with_order_columns(table)
-        if not order_by:
-            times = np.full(table.rows, _BEFORE_ALL) if is_other else _spread_times(table)
-        elif grids := self._grids(table[order_by[0]].kind):
-            grid = grids[is_other]
-            times = grid.after(table[TIME].numpy()) if grid else table[TIME].numpy()
+        if order_by:
+            times = self._comparable(table[TIME].numpy(), table[order_by[0]].kind, is_other)
         else:
-            return table
+            times = np.full(table.rows, _BEFORE_ALL) if is_other else _spread_times(table)
         return table.with_columns({TIME: Column.of(times)})
 
-    def _grids(self, kind: str | None) -> tuple[TimeStep | None, TimeStep] | None:
-        """Returns the steps of both tables, if the other one has been through Regridder.
-
-        Such a row holds the whole step that begins at its time, so it counts from that step's end.
-        """
+    def _comparable(self, times: np.ndarray, kind: str | None, is_other: bool) -> np.ndarray:
+        """Allows for Regridder, whose rows hold the whole step that begins at their time."""
         o = self.options
         ours = inheritance.grid_of(self.upstream.recipe, o.places[-1], kind)
         theirs = inheritance.grid_of(self._other.recipe, o.other_places[-1], kind)
-        return (ours, theirs) if theirs else None
+        if theirs:  # Such a row is known from its step's end.
+            grid = theirs if is_other else ours
+            return grid.after(times) if grid else times
+        if ours and is_other and o.count_feature:  # An event belongs to the step that holds it.
+            return ours.start_of(ours.index_of(times))
+        return times
 
     def _plan(self, counters: Counters, found: list[Any]) -> tuple[RangeBounds | None, JoinPlan]:
         o, ((samples, other),) = self.options, _condense(found)
@@ -280,6 +278,9 @@ class Joining(Operation[JoinOptions]):
             figures["rows_with_too_old_match"] = counts["outcome", matching.TOO_OLD]
         if other.rows and counters.input_schema.rows and not next(iter(outcomes.values())):
             warnings.append("nothing has matched. Are the keys spelt alike, and do the times meet?")
+        zones = [inheritance.zone_of(one.recipe) for one in (self.upstream, self._other)]
+        if o.order_by and (zones[0] is None) != (zones[1] is None) and "UTC" not in zones:
+            warnings.append(_ONE_ZONE.format(zones[0] or zones[1]))
         bars = {name.replace("_", " "): {"rows": count} for name, count in outcomes.items()}
         recipe = self._other.recipe
         return Summary(
@@ -292,6 +293,10 @@ class Joining(Operation[JoinOptions]):
         )
 
 
+_ONE_ZONE = (
+    "only one table was read with timezone={!r}, so the other's times without an offset count as "
+    "UTC. Give both TableExampleGens their timezone."
+)
 _LATE_EVENTS = (
     "{:,} event(s) lie after their sequence's last row, and are not counted. To count a failure "
     "that is logged after the last reading, pass a max_age that reaches it."
