@@ -18,14 +18,9 @@ from tfx_sequences._src.sequences.order import KEY, TIME, differs_from_previous
 from tfx_sequences._src.serving.histories import LABELLED
 from tfx_sequences._src.time import durations
 from tfx_sequences._src.time.durations import FixedStep
+from tfx_sequences._src.transforms.regrid.events import NO_STEP, complete_until, have_happened
 from tfx_sequences._src.transforms.regrid.filling import SKIPS, Filling, within_reach
-from tfx_sequences._src.transforms.regrid.operation import (
-    NO_STEP,
-    Regridding,
-    RegridPlan,
-    complete_until,
-    have_happened,
-)
+from tfx_sequences._src.transforms.regrid.operation import Regridding, RegridPlan
 from tfx_sequences._src.transforms.regrid.readings import Readings
 from tfx_sequences._src.transforms.regrid.summaries import Aggregates, only_where
 

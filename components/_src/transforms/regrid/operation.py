@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from tfx_sequences._src.engine.operation import NO_UPSTREAM, Operation, Summary,
 from tfx_sequences._src.engine.routing import address_of, tables_of
 from tfx_sequences._src.engine.stages import Barrier, Each, Group, Stage
 from tfx_sequences._src.errors import DataError, OptionError, check_limit, listed, quoted
-from tfx_sequences._src.options.regrid import FILLS_TO_NEWEST, UNFINISHED_STEP, RegridOptions
+from tfx_sequences._src.options.regrid import RegridOptions
 from tfx_sequences._src.recipe import inheritance
 from tfx_sequences._src.recipe.stored import FeatureRole
 from tfx_sequences._src.report import charts
@@ -32,10 +32,10 @@ from tfx_sequences._src.sequences.order import (
 )
 from tfx_sequences._src.sequences.ranges import BlockSample, RangeBounds, sorted_by
 from tfx_sequences._src.time.clock import Clock
-from tfx_sequences._src.time.durations import Days, FixedStep, TimeStep
+from tfx_sequences._src.time.durations import FixedStep, TimeStep
 from tfx_sequences._src.time.times import format_times
-from tfx_sequences._src.time.zones import DAY, to_wall_clock
-from tfx_sequences._src.transforms.regrid import summaries
+from tfx_sequences._src.time.zones import DAY
+from tfx_sequences._src.transforms.regrid import events, summaries
 from tfx_sequences._src.transforms.regrid.filling import Filling, Holes, quiet_steps
 from tfx_sequences._src.transforms.regrid.readings import Readings, Survey, readings_of
 from tfx_sequences._src.transforms.regrid.summaries import ROWS, Aggregates, count_of
@@ -44,7 +44,6 @@ _EXACT_TIME = HIDDEN + "exact time"
 _ROWS_WORTH_A_SUMMARY = 3
 _RANGES, _TIMES = "ranges", "times"
 _Bounds = dict[str, RangeBounds]  # By the name of the shuffle.
-NO_STEP = np.iinfo(np.int64).min
 _TIME_OF_DAY = r"^\d\d?:\d\d"
 
 
@@ -146,7 +145,8 @@ class Regridding(Operation[RegridOptions]):
         aggregates = o.aggregates({n: c.kind for n, c in table.features.items()})
         times = table[TIME].numpy()
         oldest, newest = times.min().item(), times.max().item()
-        step = self.grid(kind := table[o.time].kind, oldest, newest)
+        kind = table[o.time].kind
+        step = self.grid(kind, oldest, newest)
         self._check_tie_breakers(table, step)
         hashes = [VALUES] if o.ties == "dedupe" else []
         to_sort = {_TIMES: table.select([KEY, TIME, *hashes])} if self._surveys else {}
@@ -155,13 +155,9 @@ class Regridding(Operation[RegridOptions]):
             {TIME: Column.of(step.index_of(times)), _EXACT_TIME: table[TIME]}
         )
         counters = Counters(minima={("time",): oldest}, maxima={("time",): newest})
-        if (happened := have_happened(table, o, _added_up(aggregates))).any():
-            counters.maxima["newest_step", split] = int(table[TIME].numpy()[happened].max())
-            times = times[happened]
-            # Unless all times are dates, one that lies at midnight does not stand for its day.
-            until = complete_until(times, kind, o.timezone).item()
-            counters.maxima["newest_event",], counters.maxima["until",] = times.max().item(), until
-            counters.add("exact_times", count=until == times.max())
+        if o.adds_up and o.max_fill:
+            happened = times[events.have_happened(table, o, _added_up(aggregates))]
+            yield events.measure(split, happened, kind, step, o.timezone)
         for name in aggregates:
             counters.add("values", name, count=summaries.present(table[name]).sum())
         yield counters
@@ -211,8 +207,8 @@ class Regridding(Operation[RegridOptions]):
         extremes = counters.minima["time",], counters.maxima["time",]
         clock = Clock(o.time, schema[o.time].kind, *extremes, o.timezone)
         splits = list(counters.counts_under("rows_in"))
-        newest = [counters.maxima.get(("newest_step", split), NO_STEP) for split in splits]
-        return bounds, RegridPlan(schema, aggregates, splits, clock, None, np.array(newest))
+        newest = events.newest_steps(counters, splits)
+        return bounds, RegridPlan(schema, aggregates, splits, clock, None, newest)
 
     def _aggregates(self, schema: Schema) -> Aggregates:
         return self.options.aggregates({name: f.kind for name, f in schema.features.items()})
@@ -377,6 +373,9 @@ class Regridding(Operation[RegridOptions]):
         missing = {name: schema.rows - counts["values", name] for name in aggregates}
         removed = schema.features.keys() - {*aggregates, *o.sequence_key, o.time}
         steps = {"with rows": counts["steps_with_rows",], "filled": counts["filled_steps",]}
+        fitted = {"readings": readings} if readings else {}
+        if not readings and events.has_any(counters):
+            fitted = events.fitted(counters, self.grid(schema[o.time].kind), o.min_coverage)
         return Summary(
             {
                 **{name: counts[name,] for name in counted},
@@ -392,34 +391,8 @@ class Regridding(Operation[RegridOptions]):
                 **dict.fromkeys(o.sequence_key, FeatureRole("key")),
                 o.time: FeatureRole("time"),
             },
-            fitted={"readings": readings} if readings else self._fitted_on_events(counters),
+            fitted=fitted,
         )
-
-    def _fitted_on_events(self, counters: Counters) -> dict[str, Any]:
-        """Records that sequences were filled up to the newest step, and whether that is over."""
-        o = self.options
-        if not (o.max_fill and ("until",) in counters.maxima):
-            return {}
-        newest = counters.maxima["newest_event",]
-        until = newest if counters.counts["exact_times",] else counters.maxima["until",]
-        grid = self.grid(counters.input_schema[o.time].kind)
-        start, end = grid.start_of(grid.index_of(np.array([newest])) + np.arange(2)).tolist()
-        is_over = until - start >= o.min_coverage * (end - start)
-        return {FILLS_TO_NEWEST: True, **({} if is_over else {UNFINISHED_STEP: start})}
-
-
-def have_happened(rows: Table, options: RegridOptions, names: Iterable[str]) -> np.ndarray:
-    """Marks the rows that are counted, or have one of these values. Others may be of the future."""
-    has_values = [summaries.present(rows[name]) for name in names]
-    return np.any([np.full(rows.rows, bool(options.count_feature)), *has_values], axis=0)
-
-
-def complete_until(times: np.ndarray, kind: str | None, zone: str | None) -> np.ndarray:
-    """Takes events as complete up to the newest. A date or an integer covers its whole unit."""
-    newest = times.max(keepdims=True)
-    if kind == "text" and not (to_wall_clock(times, zone) % DAY).any():
-        return Days(1, zone).after(newest)
-    return newest + 1 if kind == "int" else newest
 
 
 def _added_up(aggregates: Aggregates) -> list[str]:
