@@ -103,8 +103,9 @@ class Windower:
             for name, feature in step.inputs.items()
             if o.missing == "ffill" and not (feature.optional or feature.has_nan)
         ]
-        # Then no row of training was blank, though it may seem so when the label is left out.
-        self._always_labelled = any(f.is_dense and n == o.label for n, f in step.inputs.items())
+        label = step.inputs.get(o.label or "")
+        # Then no row of training was blank, though one may seem so when the label is left out.
+        self._always_labelled = label is not None and label.is_dense and not label.has_nan
         self.kinds = {name: feature.type for name, feature in written.items()}
         self.kinds.update({name: self.kinds.get(KNOWN + name) for name in o.known_future})
 

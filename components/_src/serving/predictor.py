@@ -157,16 +157,15 @@ class ServedModel:
         reduce = functools.partial(self._classes.top, top_k) if top_k else self._classes.real
         given, joined = self._steps.read(rows), self._steps.read_others(others, now)
         request = _Request(given, joined, reduce, all_windows, with_times, max_age, now)
-        lines = (
-            self._for_each_sequence(windower, request) if windower else self._for_each_row(request)
-        )
+        if windower:
+            lines = self._for_each_sequence(windower, request)
+        else:
+            lines = self._for_each_row(request)
         return dataclasses.replace(lines, classes=self._classes.values, are_ranked=bool(top_k))
 
     def _for_each_sequence(self, windower: Windower, request: _Request) -> PredictionLines:
-        o, (given, others, reduce, all_windows, with_times, max_age, now) = (
-            windower.options,
-            request,
-        )
+        given, others, reduce, all_windows, with_times, max_age, now = request
+        o = windower.options
         faults = Faults(o.sequence_key, given)
         table = self._steps.prepare(given, others, faults, all_windows, now)
         if not table.rows:
@@ -241,9 +240,8 @@ class ServedModel:
             )
         outputs = model.predict(examples, reduce)
         if unknown and examples.rows:  # Only trying tells whether this model reads them.
-            others = model.predict(
-                with_placeholders(examples, unknown, PLACEHOLDER_SCALES[0]), reduce
-            )
+            probed = with_placeholders(examples, unknown, PLACEHOLDER_SCALES[0])
+            others = model.predict(probed, reduce)
             if any(differing_values(outputs[name], others[name]).any() for name in outputs):
                 raise _leak_error(list(unknown))
         return outputs, status, withheld

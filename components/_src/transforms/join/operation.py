@@ -119,8 +119,7 @@ class Joining(Operation[JoinOptions]):
             unplaced = table.take(np.flatnonzero(lacking))
             placed = table.take(np.flatnonzero(~lacking)) if unplaced.rows else table
             placed = self._with_order_columns(placed, is_other) if placed.rows else NO_ROWS
-        counters = Counters().add("other_rows", count=schema.rows)
-        yield counters.add("unplaced", is_other, count=unplaced.rows)
+        yield Counters().add("unplaced", is_other, count=unplaced.rows)
         samples = [BlockSample.of(placed, self.sizes.group)] if placed.rows else []
         yield _Rows(block.split, placed, NO_ROWS if is_other else unplaced), (samples, schema)
 
@@ -191,9 +190,9 @@ class Joining(Operation[JoinOptions]):
         for name in (name for name in added if name in ours.features):
             remedy = "Choose another" if o.count_feature else "List those to take in features"
             raise DataError(f"examples has a feature {name!r} already. {remedy}, or rename it.")
-        for name, theirs in (
-            zip(o.places, o.other_places, strict=True) if ours.rows and other.rows else ()
-        ):
+        if not (ours.rows and other.rows):
+            return
+        for name, theirs in zip(o.places, o.other_places, strict=True):
             kinds = ours[name].kind, other[theirs].kind
             if None not in kinds and kinds[0] != kinds[1]:
                 raise DataError(
