@@ -72,7 +72,7 @@ def eval_config(preprocessor: Preprocessor, classes: Sequence[str], o: EvalOptio
             raise OptionError("thresholds: " + unknown("metric", name, metrics))
         if bounds == Bounds():
             raise OptionError(f"thresholds: {name!r} needs a min or a max.")
-        metrics[name].per_slice_thresholds.append(overall_threshold(bounds))
+        metrics[name].per_slice_thresholds.add(**overall_threshold(bounds))
 
     model = tfma.ModelSpec(
         signature_name="serving_default",
@@ -92,15 +92,11 @@ def eval_config(preprocessor: Preprocessor, classes: Sequence[str], o: EvalOptio
     )
 
 
-def overall_threshold(bounds: Bounds) -> Any:
-    """Returns a TFMA `PerSliceMetricThreshold` that applies to all windows together."""
-    import tensorflow_model_analysis as tfma
-
+def overall_threshold(bounds: Bounds) -> dict[str, Any]:
+    """Returns the fields of a TFMA threshold for a slice, which is that of all windows together."""
     limits = {"lower_bound": bounds.min, "upper_bound": bounds.max}
     given = {name: {"value": limit} for name, limit in limits.items() if limit is not None}
-    return tfma.PerSliceMetricThreshold(
-        slicing_specs=[tfma.SlicingSpec()], threshold={"value_threshold": given}
-    )
+    return {"slicing_specs": [{}], "threshold": {"value_threshold": given}}
 
 
 def _task_of(preprocessor: Preprocessor, classes: Sequence[str]) -> EvalTask:

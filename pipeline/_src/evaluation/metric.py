@@ -89,7 +89,7 @@ def eval_config(
     metric = tfma.MetricConfig(class_name="Scores", module=__name__, config=json.dumps(config))
     spec = tfma.MetricsSpec(metrics=[metric])
     for name, bounds in required.items():
-        spec.per_slice_thresholds[name].thresholds.append(overall_threshold(bounds))
+        spec.per_slice_thresholds[name].thresholds.add(**overall_threshold(bounds))
     slicing = [tfma.SlicingSpec()]
     if scoring.sequence_key:
         slicing.append(tfma.SlicingSpec(feature_keys=scoring.sequence_key))
