@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 import tensorflow as tf
 import tensorflow_transform as tft
+from tfx.components.trainer.fn_args_utils import FnArgs
 
 import tfx_sequences as tfxs
 from tests.support.configs import FORECAST, REGRID, saved
@@ -111,8 +112,15 @@ def test_the_trainer_normalises_all_windows_as_batch_normalizer_does_a_sample(ru
         parts = [np.reshape(part, (len(labels), -1)) for part in (*inputs.values(), labels)]
         return np.nan_to_num(np.hstack(parts), nan=-99)
 
-    graph = newest(folder, "Transform/transform_graph")
-    stored = tfxs.Recipe.load(newest(folder, "BatchNormalizer/examples"), transform_graph=graph)
+    stored = tfxs.Recipe.from_fn_args(
+        FnArgs(  # The plan has the vocabulary of the text input.
+            train_files=[str(newest(folder, "BatchNormalizer/examples") / "Split-train/*")],
+            transform_graph_path=str(newest(folder, "Transform/transform_graph")),
+            hyperparameters=json.loads(
+                (newest(folder, "TrainingPlan/plan") / "plan.json").read_text()
+            ),
+        )
+    )
     roles = {name: feature.role for name, feature in recipe.features.items()}
     expected = rows(stored.with_roles(roles).expecting_nan(), "BatchNormalizer/examples")
     read = rows(recipe, "FilterMapper/examples")
