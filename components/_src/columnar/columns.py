@@ -127,6 +127,12 @@ class Column:
         places = np.repeat(self.offsets[rows], lengths) + places_within(lengths)
         return Column(self.values.take(places), len(rows), self.width or lengths)
 
+    def spread(self, has_value: np.ndarray) -> "Column":
+        """Places the rows, in turn, where `has_value` is true, with empty rows between them."""
+        lengths = np.zeros(len(has_value), np.int64)
+        lengths[has_value] = self.lengths
+        return Column(self.values, len(has_value), lengths)
+
     def filled(self, width: int, kind: str) -> "Column":
         """Returns this column with NaN, 0 or empty text in the rows that have no values."""
         if self.width == width:

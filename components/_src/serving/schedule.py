@@ -81,17 +81,11 @@ def extend_runs(
     times[places], times[~is_given] = table[TIME].numpy(), following.ravel()
     has_time = is_given.copy()
     has_time[~is_given] = np.repeat(is_regular, rows)
-    columns = {name: _spread(column, is_given) for name, column in table.columns.items()}
+    columns = {name: column.spread(is_given) for name, column in table.columns.items()}
     longer = Table(len(is_given), {**columns, TIME: Column.of(times)})
     longer_breaks = np.zeros(longer.rows, breaks.dtype)
     longer_breaks[places] = breaks
     return Extended(longer, longer_breaks, places, is_given, has_time)
-
-
-def _spread(column: Column, is_given: np.ndarray) -> Column:
-    lengths = np.zeros(len(is_given), np.int64)
-    lengths[is_given] = column.lengths
-    return Column(column.values, len(lengths), lengths)
 
 
 def _following_times(

@@ -121,9 +121,7 @@ def looked_up(rows: Table, other: Table, plan: JoinPlan) -> tuple[dict[str, Colu
     for name in plan.added:
         columns[name] = Column.missing(rows.rows, plan.other[name].kind)
         if len(found) and (column := other[TAKEN + name].take(match[found])).kind:
-            lengths = np.zeros(rows.rows, np.int64)
-            lengths[found] = column.lengths
-            columns[name] = Column(column.values, rows.rows, lengths)
+            columns[name] = column.spread(outcome == MATCHED)
     return columns, outcome
 
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from tfx_sequences._src.columnar.columns import HIDDEN, Column, Table
 from tfx_sequences._src.sequences.order import KEY, SPLIT, TIME, differs_from_previous
-from tfx_sequences._src.transforms.regrid.summaries import spread
 
 SKIPS = HIDDEN + "skips"  # With a reach: 1 in a row before which empty steps are left out.
 
@@ -113,5 +112,5 @@ class Filling:
                 values = column.numpy()[following]
                 columns[name] = Column.of(np.where(real, values, np.zeros_like(values)))
             elif name != TIME:
-                columns[name] = spread(column, following[real], real)
+                columns[name] = column.take(following[real]).spread(real)
         return Table(len(following), columns)

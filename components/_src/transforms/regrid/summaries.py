@@ -123,16 +123,9 @@ def _terms(name: str, values: np.ndarray) -> dict[str, Column]:
     return terms
 
 
-def spread(column: Column, rows: np.ndarray, has_value: np.ndarray) -> Column:
-    """Places these rows' values, in turn, where `has_value` is true, and none elsewhere."""
-    taken, lengths = column.take(rows), np.zeros(len(has_value), np.int64)
-    lengths[has_value] = taken.lengths
-    return Column(taken.values, len(has_value), lengths)
-
-
 def only_where(column: Column, has_value: np.ndarray) -> Column:
     """Removes the values of the rows in which `has_value` is false."""
-    return column if has_value.all() else spread(column, np.flatnonzero(has_value), has_value)
+    return column if has_value.all() else column.take(np.flatnonzero(has_value)).spread(has_value)
 
 
 def combined(table: Table, starts: np.ndarray, aggregates: Aggregates) -> Table:
@@ -147,7 +140,7 @@ def combined(table: Table, starts: np.ndarray, aggregates: Aggregates) -> Table:
             has_value = np.zeros(len(firsts), bool)
             has_value[step[rows]] = True
             for key in [name, *_places(table, name)]:
-                columns[key] = spread(table[key], rows, has_value)
+                columns[key] = table[key].take(rows).spread(has_value)
     for name, column in table.columns.items():
         if name.startswith(_ADDED):
             with np.errstate(invalid="ignore"):  # Infinities of both signs make NaN.
