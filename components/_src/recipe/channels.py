@@ -73,8 +73,7 @@ class ChannelMap:
 
     def _is_masked(self, name: str) -> bool:
         """Tells whether only the mask tells a category's padding from the value 0."""
-        feature = self.features[name]
-        return feature.role == "history" and feature.type == "int" and MASK in self.features
+        return self.features[name].is_padded_with_0 and MASK in self.features
 
     @functools.cached_property
     def input_names(self) -> dict[Role, list[str]]:

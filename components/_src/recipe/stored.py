@@ -117,6 +117,11 @@ class Feature(Options):
         return FeatureRole(self.role, self.future_of, self.vocabulary)
 
     @property
+    def is_padded_with_0(self) -> bool:
+        """Whether padding would be the integer 0, which only the mask tells from a real value."""
+        return self.role == "history" and self.type == "int"
+
+    @property
     def is_dense(self) -> bool:
         return self.width is not None and not self.optional
 

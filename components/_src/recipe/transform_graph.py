@@ -81,8 +81,7 @@ class TransformGraph:
         is_kept = self.writes[name].dtype == self.reads.get(name, self.writes[name]).dtype
         if not is_kept or (tried and not self.keeps(name, tried)):
             return None
-        is_padded = feature.role == "history" and feature.type == "int" and MASK in recipe.features
-        if is_padded and MASK not in self.writes:
+        if feature.is_padded_with_0 and MASK in recipe.features and MASK not in self.writes:
             raise DataError(f"the Transform should pass {MASK!r} through, as it does {name!r}.")
         return feature.vocabulary
 
