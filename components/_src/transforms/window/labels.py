@@ -150,8 +150,11 @@ class Labels:
         A label that needs a row and has none is missing at the window's own last row.
         """
         found, stop = self._first_missing[last], self._used.stop[last]
-        is_empty = (self._used.first[last] == stop) & (self._options.label_reduce in NEEDS_ROWS)
-        return np.where(is_empty, last, np.where(found < stop, found, -1))
+        return np.where(self._lacks_rows[last], last, np.where(found < stop, found, -1))
+
+    @functools.cached_property
+    def _lacks_rows(self) -> np.ndarray:
+        return (self._used.counts == 0) & (self._options.label_reduce in NEEDS_ROWS)
 
     @functools.cached_property
     def _first_missing(self) -> np.ndarray:
@@ -175,8 +178,7 @@ class Labels:
 
     @functools.cached_property
     def _is_unknown(self) -> np.ndarray:
-        is_empty = (self._used.counts == 0) & (self._options.label_reduce in NEEDS_ROWS)
-        return self._used.reduce(np.logical_or, self._series.missing) | is_empty[:, None]
+        return self._used.reduce(np.logical_or, self._series.missing) | self._lacks_rows[:, None]
 
     @functools.cached_property
     def _exact_sums(self) -> np.ndarray:
