@@ -153,7 +153,7 @@ class ChannelMap:
         """Returns the shape of the tensor that holds these features, without the batch axis."""
         return [*self._time_axis(role), sum(map(self.channel_count, names))]
 
-    @property
+    @functools.cached_property
     def input_specs(self) -> dict[str, tf.TensorSpec]:
         """The shape, without the batch axis, and the type of each of the model's inputs."""
         specs: dict[str, tf.TensorSpec] = {
