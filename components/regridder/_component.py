@@ -42,7 +42,8 @@ class Regridder(component.Component):
             `"last"` or `"count"`. Text takes `"last"` in place of the first four. A dict gives one
             for each feature, and also selects the features. Missing values are ignored.
         min_coverage: If the rows are regular readings, the share of them that a step must have for
-            its `"sum"` not to be missing. With 0, an absent reading counts as 0.
+            its `"sum"` not to be missing. With 0, an absent reading counts as 0. For events, it is
+            the share of the newest step that must be over for SequenceWindower to use that step.
         ties: What to do with rows at one time. `"keep"` aggregates them all, and `"dedupe"` counts
             rows that are equal in every feature once.
         max_fill: The most consecutive empty steps that get rows; longer holes stay gaps. Such a row

@@ -50,11 +50,12 @@ def has_any(counters: Counters) -> bool:
     return ("newest_event",) in counters.maxima
 
 
-def fitted(counters: Counters, grid: TimeStep, min_coverage: float) -> dict[str, Any]:
-    """Records that sequences were filled up to the newest step, and whether that is over."""
+def fitted(counters: Counters, grid: TimeStep, options: RegridOptions) -> dict[str, Any]:
+    """Records whether sequences were filled up to the newest step, and whether that is over."""
     newest = counters.maxima["newest_event",]
     # Unless all times are dates, one that lies at midnight does not stand for its day.
     until = newest if counters.counts["blocks_with_exact_times",] else counters.maxima["until",]
     start, end = grid.start_of(grid.index_of(np.array([newest])) + np.arange(2)).tolist()
-    is_over = until - start >= min_coverage * (end - start)
-    return {FILLS_TO_NEWEST: True, **({} if is_over else {UNFINISHED_STEP: start})}
+    is_over = until - start >= options.min_coverage * (end - start)
+    filled = {FILLS_TO_NEWEST: True} if options.max_fill else {}
+    return filled if is_over else {**filled, UNFINISHED_STEP: start}

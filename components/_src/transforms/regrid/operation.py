@@ -155,7 +155,7 @@ class Regridding(Operation[RegridOptions]):
             {TIME: Column.of(step.index_of(times)), _EXACT_TIME: table[TIME]}
         )
         counters = Counters(minima={("time",): oldest}, maxima={("time",): newest})
-        if o.adds_up and o.max_fill:
+        if o.adds_up:
             happened = times[events.have_happened(table, o, _added_up(aggregates))]
             yield events.measure(split, happened, kind, step, o.timezone)
         for name in aggregates:
@@ -375,7 +375,7 @@ class Regridding(Operation[RegridOptions]):
         steps = {"with rows": counts["steps_with_rows",], "filled": counts["filled_steps",]}
         fitted = {"readings": readings} if readings else {}
         if not readings and events.has_any(counters):
-            fitted = events.fitted(counters, self.grid(schema[o.time].kind), o.min_coverage)
+            fitted = events.fitted(counters, self.grid(schema[o.time].kind), o)
         return Summary(
             {
                 **{name: counts[name,] for name in counted},

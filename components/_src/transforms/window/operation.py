@@ -122,7 +122,8 @@ class Windowing(Operation[WindowOptions]):
     def _sample(self, block: Block) -> Iterator[tuple[Block, BlockSample] | Counters]:
         o, table = self.options, self._ordering.with_order_columns(table_of(block))
         unfinished = inheritance.unfinished_step(self.upstream.recipe, o.order_by[0])
-        if unfinished is not None and not self.has_history:  # A later span would go on from it.
+        # A later span would go on from that step, and a final event would move to the one before.
+        if unfinished is not None and not (self.has_history or o.end_is_event):
             table = table.take(np.flatnonzero(table[TIME].numpy() < unfinished))
             yield _dropped("rows_in_unfinished_step", len(block) - table.rows)
             if not table.rows:

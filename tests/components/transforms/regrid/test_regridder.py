@@ -332,3 +332,15 @@ def test_a_month_that_has_just_begun_gives_no_label(lab, tiny_blocks, newest, mo
     assert windows.report["dropped"].get("rows_in_unfinished_step", 0) == 4 - 2 * months
     with pytest.raises(tfxs.DataError, match="only the busy ones would give windows"):
         lab.window(grid, history=[], **options)
+
+
+@pytest.mark.parametrize(("newest", "labels"), [("03-02", [10]), ("03-31", [5, 10])])
+def test_a_partial_sum_is_no_label_without_filling_either(lab, tiny_blocks, newest, labels):
+    rows = [{"t": f"2024-{day}", "v": 5} for day in ("01-20", "02-03", "02-22", newest)]
+    grid = regrid(lab, rows, step="1mo", aggregate="sum")
+    windows = lab.window(grid, length=1, label="v", features="v", horizon=1)
+    assert sorted(window["label"][0] for window in windows.rows()) == labels
+    assert windows.report["dropped"].get("rows_in_unfinished_step", 0) == 2 - len(labels)
+    options = {"end_is_event": True, "label_reduce": "any", "horizon": 1}
+    ending = lab.window(grid, length=1, features="v", **options).rows()
+    assert {w["window_end"][0][:7]: w["label"][0] for w in ending} == {"2024-01": 0, "2024-02": 1}
