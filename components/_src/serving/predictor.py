@@ -190,8 +190,8 @@ class ServedModel:
     def _for_each_row(self, request: _Request) -> PredictionLines:
         given = request.given
         table = self._steps.prepare(given, request.others, None, True, request.now)
-        if UNREADABLE in given.columns and UNREADABLE not in table.columns:  # Rows were combined.
-            raise DataError(f"{max(unreadable(given), key=len)}. Mend it, or leave the row out.")
+        if UNREADABLE not in table.columns:  # Rows may have been combined.
+            statuses.check_readable(given)
         result = self._run_examples(table, request.reduce)
         status, window = np.full(table.rows, DROPPED, object), np.full(table.rows, -1)
         status[result.places], window[result.places] = result.status, result.shown

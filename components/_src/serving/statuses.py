@@ -187,6 +187,12 @@ def unreadable(table: Table) -> np.ndarray:
     return status
 
 
+def check_readable(table: Table) -> None:
+    """Raises an error for a cell that did not fit its type, where no status could name it."""
+    if UNREADABLE in table.columns:
+        raise DataError(f"{max(unreadable(table), key=len)}. Mend it, or leave the row out.")
+
+
 class Faults:
     """The first fault in each sequence's rows. It becomes a status, and spoils no other sequence.
 

@@ -16,9 +16,9 @@ from tfx_sequences._src.sequences.runs import has_any
 from tfx_sequences._src.serving.filters import Filter, conformed
 from tfx_sequences._src.serving.histories import LABELLED, NO_SPLITS, Windower
 from tfx_sequences._src.serving.joining import Join
-from tfx_sequences._src.serving.reading import UNREADABLE, NoRows, RawRows, RowReader
+from tfx_sequences._src.serving.reading import NoRows, RawRows, RowReader
 from tfx_sequences._src.serving.regridding import regridded, waits_for_its_steps
-from tfx_sequences._src.serving.statuses import Faults, moment, unreadable
+from tfx_sequences._src.serving.statuses import Faults, check_readable, moment
 from tfx_sequences._src.time.clock import Clock
 from tfx_sequences._src.transforms.window.operation import Windowing
 from tfx_sequences._src.transforms.window.plan import shape_of
@@ -220,10 +220,7 @@ class _OtherTable:
                 table = self._steps.read(rows)
             except NoRows:
                 return Table(0, {})
-            if UNREADABLE in table.columns:  # An older row could stand in for this one unnoticed.
-                raise DataError(
-                    f"{max(unreadable(table), key=len)}. Mend it, or leave the row out."
-                )
+            check_readable(table)  # An older row could stand in for such a one unnoticed.
             table = self._steps.prepare(table, [], None, True, now)
             for step in self._steps.filters:
                 table = step.on_rows(table) if table.rows else table
