@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from tfx.dsl.components.base import executor_spec
@@ -109,6 +109,9 @@ class BatchNormalizer(component.Component):
         if statistics is not None and isinstance(scope, str):
             with prefixed(NormalizeOptions.SUBJECT):
                 check_takes_statistics(scope)
+
+    def _writes_packs(self, given: Mapping[str, Any], is_given_packs: bool) -> bool:
+        return is_given_packs
 
 
 def _given_statistics(request: executor.Request) -> dict[str, Any] | None:

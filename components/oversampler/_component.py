@@ -8,7 +8,7 @@ from typing import Any
 from tfx.dsl.components.base import executor_spec
 from tfx.types import BaseChannel
 
-from tfx_sequences._src.io.examples_folder import SEQUENCE_EXAMPLE
+from tfx_sequences._src.io.examples_folder import SEQUENCE_EXAMPLE, are_packed
 from tfx_sequences._src.options.base import MAX_OUTPUT_BYTES, MAX_RECORD_BYTES
 from tfx_sequences._src.options.resample import ResampleMethod, ResampleOptions
 from tfx_sequences._src.options.signatures import RuntimeParameter, explains_wrong_calls
@@ -21,7 +21,8 @@ class Executor(executor.Executor):
     PAYLOADS = (*executor.Executor.PAYLOADS, SEQUENCE_EXAMPLE)
 
     def operation(self, request: executor.Request, source: executor.Source) -> Copying:
-        return resampling(request.options, source.schema, source.upstream)
+        is_packed = are_packed(source.files)
+        return resampling(request.options, source.schema, source.upstream, is_packed=is_packed)
 
 
 class Oversampler(component.Component):
@@ -93,3 +94,6 @@ class Oversampler(component.Component):
         max_record_bytes: int | RuntimeParameter = MAX_RECORD_BYTES,
     ) -> None:
         self._set_up(locals())
+
+    def _writes_packs(self, given: Mapping[str, Any], is_given_packs: bool) -> bool:
+        return is_given_packs and given["method"] == "copy"

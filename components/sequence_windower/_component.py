@@ -122,7 +122,10 @@ class SequenceWindower(component.Component):
         split_each_sequence: Whether a boundary such as `"-14d"` counts back from each sequence's
             own newest row.
         shuffle: Whether to mix the windows across all shards, which costs a second shuffle. Within
-            a shard they are always mixed.
+            a shard they are always mixed. Packed windows are mixed as they are read instead.
+        packed: Whether to store each row once, with the list of windows that end near it. That
+            saves most of the time and the disk where windows overlap. This package's components
+            and readers take such examples, and stock components refuse them.
         max_window_values: The number of values above which a window is refused.
         max_output_bytes: The estimated uncompressed size above which the output is refused, before
             any of it is written.
@@ -175,6 +178,7 @@ class SequenceWindower(component.Component):
         split_last: Mapping[str, int | RuntimeParameter] | None = None,
         split_each_sequence: bool | RuntimeParameter = False,
         shuffle: bool | RuntimeParameter = False,
+        packed: bool | RuntimeParameter = False,
         max_window_values: int | RuntimeParameter = 10_000_000,
         max_output_bytes: int | RuntimeParameter = MAX_OUTPUT_BYTES,
         allow_empty: bool | RuntimeParameter = False,
@@ -186,3 +190,6 @@ class SequenceWindower(component.Component):
         options.check_label()
         if "history" in self._connected:
             options.check_for_history()
+
+    def _writes_packs(self, given: Mapping[str, Any], is_given_packs: bool) -> bool:
+        return given["packed"] is True

@@ -17,6 +17,7 @@ from tfx_sequences._src.engine.scratch import Scratch
 from tfx_sequences._src.errors import DataError, listed
 from tfx_sequences._src.io import commits, examples_folder, filesystem
 from tfx_sequences._src.options.base import MAX_RECORD_BYTES, ComponentOptions, as_names
+from tfx_sequences._src.packed.block import unpacked
 
 _EXAMPLES_PER_BLOCK = 4096
 
@@ -55,7 +56,7 @@ class ToDicts(beam.PTransform):
 
 
 def _to_dicts(block: Any) -> Iterator[Any]:
-    return ((block.split, example) for example in block.to_dicts())
+    return ((block.split, example) for part in unpacked(block) for example in part.to_dicts())
 
 
 class ReadExamples(beam.PTransform):

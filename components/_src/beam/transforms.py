@@ -183,6 +183,7 @@ class Window(_OperationTransform):
         split_last: Mapping[str, int] | None = None,
         split_each_sequence: bool = False,
         shuffle: bool = False,
+        packed: bool = False,
         max_window_values: int = 10_000_000,
         max_output_bytes: int = MAX_OUTPUT_BYTES,
         schema: schema_pb2.Schema | None = None,

@@ -36,6 +36,12 @@ class Buffer:
     def __iter__(self) -> Iterator[bytes]:
         return iter(as_list(self))
 
+    def first(self) -> bytes:
+        return self.data[self.starts[0] : self.stops[0]]
+
+    def after_first(self) -> "Buffer":
+        return Buffer(self.data, self.starts[1:], self.stops[1:])
+
     def chunks(self, size: int) -> Iterator["Buffer"]:
         for at in range(0, len(self), size):
             yield Buffer(self.data, self.starts[at : at + size], self.stops[at : at + size])

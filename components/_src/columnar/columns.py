@@ -127,6 +127,11 @@ class Column:
         places = np.repeat(self.offsets[rows], lengths) + places_within(lengths)
         return Column(self.values.take(places), len(rows), self.width or lengths)
 
+    def last_values(self) -> "Column":
+        """Keeps only the last value of each row."""
+        has_any = self.lengths > 0
+        return Column(self.values.take(self.offsets[1:][has_any] - 1), self.rows, has_any * 1)
+
     def spread(self, has_value: np.ndarray) -> "Column":
         """Places the rows, in turn, where `has_value` is true, with empty rows between them."""
         lengths = np.zeros(len(has_value), np.int64)

@@ -66,8 +66,12 @@ class FeatureSchema:
 def inexact(integers: np.ndarray) -> np.ndarray:
     """Returns the integers that float32 cannot hold exactly."""
     large = integers[(integers > 2**24) | (integers < -(2**24))]
+    return large[is_inexact(large)]
+
+
+def is_inexact(integers: np.ndarray) -> np.ndarray:
     with np.errstate(invalid="ignore"):
-        return large[large.astype(np.float32).astype(np.int64) != large]
+        return integers.astype(np.float32).astype(np.int64) != integers
 
 
 def first_inexact(integers: np.ndarray) -> int | None:

@@ -14,15 +14,16 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from tfx_sequences._src.columnar import hashing
-from tfx_sequences._src.columnar.block import Block, records_of
+from tfx_sequences._src.columnar.block import Block
 from tfx_sequences._src.engine.counters import Counters
-from tfx_sequences._src.engine.operation import Operation, Upstream
+from tfx_sequences._src.engine.operation import PACKED, Operation, Upstream
 from tfx_sequences._src.engine.scratch import Scratch
 from tfx_sequences._src.engine.stages import Each, Finished, Stage
 from tfx_sequences._src.errors import DataError, prefixed
 from tfx_sequences._src.io import commits, examples_folder, filesystem, tfrecord
 from tfx_sequences._src.io.examples_folder import DataFile
 from tfx_sequences._src.io.parallel import in_parallel
+from tfx_sequences._src.packed.block import to_store
 from tfx_sequences._src.recipe import stored
 
 _OUTDATED_RECIPE = "recipe.outdated.json"
@@ -63,7 +64,7 @@ def _holds_already(uri: str, files: Mapping[str, Sequence[str]]) -> bool:
 
 
 def _hashes(files: Iterable[DataFile]) -> Iterator[np.ndarray]:
-    return map(hashing.hash_rows, examples_folder.read_tables(files, max_record_bytes=2**62))
+    return map(hashing.hash_rows, examples_folder.read_tables(files, examples_folder.ANY_SIZE))
 
 
 class Shard(NamedTuple):
@@ -78,6 +79,7 @@ class JobOutcome(NamedTuple):
     report: dict[str, Any]
     attachments: dict[str, Any]
     downstream: Upstream
+    is_packed: bool
 
 
 class Driver(Protocol):
@@ -105,7 +107,8 @@ def run_job(
         finally:
             commits.discard(scratch.folder)
     recipe = {stored.FILE_NAME: downstream.recipe.to_dict()}
-    return JobOutcome(report, {**operation.summarize(counters).attachments, **recipe}, downstream)
+    attachments = {**operation.summarize(counters).attachments, **recipe}
+    return JobOutcome(report, attachments, downstream, PACKED in counters.facts)
 
 
 def _fresh_scratch(uri: str) -> Scratch:
@@ -160,7 +163,7 @@ def _read(operation: Operation, files: Sequence[Any]) -> Iterator[Any]:
 
 def write_shard(scratch: Scratch, block: Block) -> Iterator[Shard]:
     """Writes a block. Shards are numbered by name, so the name starts with a checksum."""
-    content = tfrecord.gzipped(records_of(block))
+    content = tfrecord.gzipped(to_store(block))
     path = scratch.new_path(f"shard-{content[-8:].hex()}")
     filesystem.write(path, content)
     yield Shard(block.split, path, len(block))

@@ -2,11 +2,13 @@
 
 import abc
 import collections
+import itertools
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from tfx_sequences._src.columnar.block import Block, coalesce, table_of
+from tfx_sequences._src.columnar.columns import Table
 from tfx_sequences._src.columnar.schema import Schema
 from tfx_sequences._src.engine import memory
 from tfx_sequences._src.engine.counters import Counters
@@ -16,11 +18,14 @@ from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.io import examples_folder
 from tfx_sequences._src.options.base import ComponentOptions
 from tfx_sequences._src.package_code import package_version
+from tfx_sequences._src.packed.block import Outline, PackedBlock, tables_with, unpacked
 from tfx_sequences._src.recipe import training_statistics
 from tfx_sequences._src.recipe.stored import Code, FeatureRole, Step, StoredRecipe
 from tfx_sequences._src.report.document import describe_drops, new_report
 
 OptionsT = TypeVar("OptionsT", bound=ComponentOptions)
+
+PACKED = ("packed",)  # The counters have this fact if any of the output is packed.
 
 _logger = logging.getLogger("tfx_sequences")
 
@@ -78,6 +83,8 @@ class Operation(abc.ABC, Generic[OptionsT]):
 
     # Whether serialised records are passed on as they came, without being encoded again.
     KEEPS_RECORDS: ClassVar[bool] = False
+    # Whether the stages take packed blocks. If not, they are given the same windows as plain ones.
+    TAKES_PACKS: ClassVar[bool] = False
 
     def __init__(
         self, options: OptionsT, schema: Schema | None = None, upstream: Upstream = NO_UPSTREAM
@@ -103,7 +110,10 @@ class Operation(abc.ABC, Generic[OptionsT]):
         """Turns some files of one split into the input of `stages`. By default, Examples."""
         size, limit = self.sizes.block, self.options.max_record_bytes
         blocks = (b for file in files for b in examples_folder.read_blocks(file, size, limit))
-        return coalesce(map(self._conform, blocks), size)
+        taken = (part for block in blocks for part in self._as_taken(block))
+        for kind, some in itertools.groupby(taken, type):
+            alike = iter(some)
+            yield from alike if kind is PackedBlock else coalesce(alike, size)
 
     def portions(self, file: Any, size: int) -> Sequence[Any]:
         """Divides a file of `size` bytes into portions that can be read independently."""
@@ -115,6 +125,14 @@ class Operation(abc.ABC, Generic[OptionsT]):
 
     def stages(self) -> list[Stage]:
         return [Each(self._admit), *self._stages(), Each(self._release)]
+
+    def _as_taken(self, block: Block) -> Iterator[Block]:
+        """Yields a block's examples as the stages take them. Only plain ones can be cast."""
+        if isinstance(block, PackedBlock) and self.TAKES_PACKS:
+            tables = Outline(block).tables() if self.schema.features else ()
+            if all(self.schema.conform(table) is table for table in tables):
+                return iter([block])
+        return map(self._conform, unpacked(block, self.sizes.block))
 
     def _conform(self, block: Block) -> Block:
         """Casts a block to the schema's types, and drops its records unless they are kept."""
@@ -185,27 +203,46 @@ class Operation(abc.ABC, Generic[OptionsT]):
             raise DataError(f"expected blocks, got {type(block).__name__}. Apply ToBlocks first.")
         if not len(block):
             return
-        block = self._conform(block)
-        counters = Counters(input_schema=Schema.of(table_of(block)) + self.schema)
-        yield counters.add("rows_in", block.split, count=len(block))
-        yield block
+        for taken in self._as_taken(block):
+            counters = Counters(input_schema=Outline(taken).schema() + self.schema)
+            yield counters.add("rows_in", taken.split, count=len(taken))
+            yield taken
 
     def _release(self, block: Block) -> Iterator[Block | Counters]:
-        if len(block):
-            counters = Counters() if self.KEEPS_RECORDS else _measure_output(block)
-            yield counters.add("rows_out", block.split, count=len(block))
-            yield block
+        if not len(block):
+            return
+        if not self.KEEPS_RECORDS:
+            outline = Outline(block)
+            yield from (measure_values(table, block.split) for table in outline.tables())
+            yield _count_changes(block, schema := outline.schema())
+            yield Counters(output_schema=schema)
+        if isinstance(block, PackedBlock):
+            yield Counters(facts={PACKED: True})
+        yield Counters().add("rows_out", block.split, count=len(block))
+        yield block
 
 
-def _measure_output(block: Block) -> Counters:
-    """Measures an output block's schema and value ranges, for the recipe."""
-    table = table_of(block)
+def measure_values(table: Table, split: str) -> Counters:
+    """Measures the value ranges of some output, for the recipe."""
     maxima = {
-        ("seen", block.split, name, what): value
+        ("seen", split, name, what): value
         for name in table.features
         for what, value in training_statistics.measured(table, name).items()
     }
-    return Counters(maxima=maxima, output_schema=Schema.of(table))
+    return Counters(maxima=maxima)
+
+
+def _count_changes(block: Block, schema: Schema) -> Counters:
+    """Counts how much large integers change, which tells whether float32 would blur them."""
+    steps = block.pack.layout.normalizations if isinstance(block, PackedBlock) else ()
+    centred = {name for step in steps for name in step.changes}  # Witnesses may not show these.
+    counters = Counters()
+    for name, feature in schema.features.items():
+        if feature.kind == "int" and feature.width != 1 and (feature.inexact or name in centred):
+            for table in tables_with(block, [name]):
+                for magnitude, count in training_statistics.count_changes(table, name).items():
+                    counters.add("changes", block.split, name, magnitude, count=count)
+    return counters
 
 
 def _seen_in_training(counters: Counters) -> dict[str, dict[str, Any]]:
@@ -216,7 +253,11 @@ def _seen_in_training(counters: Counters) -> dict[str, dict[str, Any]]:
         if path[0] == "seen" and (path[1] == "train" or not has_train):
             name, what = path[2:]
             measured[name][what] = max(value, measured[name].get(what, value))
-    return {name: training_statistics.described(found) for name, found in measured.items()}
+    changes: dict[str, collections.Counter[int]] = collections.defaultdict(collections.Counter)
+    for split, by_name in counters.counts_under("changes").items():
+        for name, counts in by_name.items() if split == "train" or not has_train else ():
+            changes[name].update(counts)
+    return {n: training_statistics.described(found, changes[n]) for n, found in measured.items()}
 
 
 def _wait(block: Block) -> Iterator[tuple[Block, None]]:

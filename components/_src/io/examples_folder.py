@@ -16,10 +16,15 @@ from tfx_sequences._src.columnar.columns import Table
 from tfx_sequences._src.errors import DataError, listed, prefixed, unknown
 from tfx_sequences._src.io import commits, filesystem, globs, parquet, tfrecord
 from tfx_sequences._src.options.base import MAX_RECORD_BYTES
+from tfx_sequences._src.packed.block import PackedBlock, unpacked
+from tfx_sequences._src.packed.layout import layout_of
+from tfx_sequences._src.packed.records import from_records
 
 EXAMPLE = "FORMAT_TF_EXAMPLE"
 SEQUENCE_EXAMPLE = "FORMAT_TF_SEQUENCE_EXAMPLE"
 PARQUET = "FORMAT_PARQUET"
+ANY_SIZE = 2**62  # For records that the step which wrote them has held to the user's limit.
+_PEEK_BYTES = 1 << 18
 SCRATCH = ".scratch-"
 _SPLIT_PREFIX = "Split-"
 _SHARD_PREFIX = "data_tfrecord"  # As stock ExampleGens name their files.
@@ -155,18 +160,48 @@ def read_blocks(file: DataFile, block_bytes: int, max_record_bytes: int) -> Iter
             for table in parquet.read_tables(file.path, block_bytes):
                 yield Block(file.split, table)
             return
-        for records in tfrecord.read_records(file.path, block_bytes, max_record_bytes):
-            block = Block(file.split, None, records, file.payload == SEQUENCE_EXAMPLE)
-            table_of(block)
-            yield block
+        layout = None
+        for number, records in enumerate(
+            tfrecord.read_records(file.path, block_bytes, max_record_bytes)
+        ):
+            if not number and (layout := layout_of(records.first())):
+                records = records.after_first()
+            if not layout:
+                block = Block(file.split, None, records, file.payload == SEQUENCE_EXAMPLE)
+                table_of(block)
+                yield block
+            elif records:
+                yield PackedBlock(file.split, from_records(layout, records))
+
+
+def first_record(path: str) -> bytes | None:
+    """Returns a TFRecord file's first record, which for packed windows is their header."""
+    with prefixed(path):
+        for records in tfrecord.read_records(path, _PEEK_BYTES, ANY_SIZE):
+            return records.first()
+    return None
+
+
+def are_packed(files: Iterable[DataFile]) -> bool:
+    """Tells whether there are no other examples in these files than packed windows."""
+    firsts = (b"" if file.payload == PARQUET else first_record(file.path) for file in files)
+    return all(first is None or layout_of(first) for first in firsts)
 
 
 def read_tables(
     files: Iterable[DataFile], max_record_bytes: int = MAX_RECORD_BYTES
 ) -> Iterator[Table]:
-    """Reads files as tables, for readers outside Beam."""
+    """Reads files as tables of plain examples."""
+    for block in read_all(files, max_record_bytes):
+        yield from map(table_of, unpacked(block))
+
+
+def read_all(
+    files: Iterable[DataFile], max_record_bytes: int = MAX_RECORD_BYTES
+) -> Iterator[Block]:
+    """Reads files as blocks, for readers outside Beam."""
     for file in files:
-        yield from map(table_of, read_blocks(file, 8 << 20, max_record_bytes))
+        yield from read_blocks(file, 8 << 20, max_record_bytes)
 
 
 def shard_name(number: int, total: int) -> str:

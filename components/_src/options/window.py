@@ -159,6 +159,7 @@ class WindowOptions(HistoryOptions, ComponentOptions):
     split_last: dict[SplitName, Positive] | None = None
     split_each_sequence: bool = False
     shuffle: bool = False
+    packed: bool = False
     max_window_values: Positive = 10_000_000
     max_output_bytes: Positive = MAX_OUTPUT_BYTES
 

@@ -19,7 +19,7 @@ _MAY_DIFFER = frozenset(
     [
         *("split_at", "split_each_sequence", "ties", "shuffle", "seed", "counts", "module_file"),
         *("allow_empty", "max_record_bytes", "max_output_bytes", "max_window_values"),
-        *("max_batch_keys", "max_classes", "max_copies", "min_coverage"),
+        *("max_batch_keys", "max_classes", "max_copies", "min_coverage", "packed"),
     ]
 )
 _WINTER_AND_SUMMER = np.array(["2024-01-15", "2024-07-15"], "M8[ns]").view(np.int64)

@@ -1,6 +1,7 @@
 """Exports a SavedModel that takes raw windows, and undoes normalisation and resampling."""
 
 import functools
+import itertools
 import logging
 import math
 import os
@@ -11,11 +12,13 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tfx_sequences._src.columnar.tensors import strings
 from tfx_sequences._src.columnar.vocabulary import FIRST, UNSEEN
 from tfx_sequences._src.errors import DataError, OptionError, listed, text, unknown
-from tfx_sequences._src.io import checksums
+from tfx_sequences._src.io import checksums, examples_folder
 from tfx_sequences._src.options.normalize import CENTER, SCALE
-from tfx_sequences._src.recipe import dataset, model_checks
+from tfx_sequences._src.packed.block import unpacked
+from tfx_sequences._src.recipe import model_checks
 from tfx_sequences._src.recipe.channels import feature_spec
 from tfx_sequences._src.recipe.evaluation import labels_signature
 from tfx_sequences._src.recipe.preprocessor import Preprocessor, as_bytes
@@ -94,7 +97,7 @@ class Exporter:
     def _check_on_sample(self, model: keras.Model, outputs: Outputs | None) -> list[np.ndarray]:
         """Checks the model on training windows, or else on random inputs. Returns its outputs."""
         random, size = np.random.default_rng(0), model_checks.SAMPLE_SIZE
-        if (records := next(iter(dataset.in_batches(self._train_paths, size)), None)) is None:
+        if not (records := _first_windows(self._train_paths, size)):
             inputs = {
                 name: (2 * random.random([size, *spec.shape])).astype(spec.dtype.as_numpy_dtype)
                 for name, spec in self._channels.input_specs.items()
@@ -102,13 +105,16 @@ class Exporter:
             return model_checks.check_predictions(functools.partial(_call_model, model), inputs)
 
         def predict(records: tf.Tensor) -> Any:
+            preprocessor = self._preprocessor
             if self._transform and self._transform.was_applied:  # `outputs` cannot be checked.
-                return _call_model(model, self._channels.inputs(self._preprocessor.parsed(records)))
-            batch = self._preprocessor.normalized(records, self._stored.features)
+                batch = tf.io.parse_example(records, preprocessor.training_spec)
+                return _call_model(model, self._channels.inputs(batch))
+            spec = preprocessor.spec_for(self._stored.features)
+            batch = preprocessor.normalized(tf.io.parse_example(records, spec))
             output = _call_model(model, self._inputs(batch))
             return output, outputs and outputs(output, batch)
 
-        return model_checks.check_predictions(predict, records)
+        return model_checks.check_predictions(predict, strings(records))
 
     def _column_names(self, outputs: Mapping[str, tf.Tensor]) -> tuple[str, ...]:
         """Returns the classes that Predictor names columns by, unless the model outputs its own."""
@@ -183,6 +189,14 @@ class Exporter:
             return {}
         classes = self._classes_of(columns) or (("0", "1") if columns == 1 else ())
         return {text(value): number for number, value in enumerate(as_bytes(classes))}
+
+
+def _first_windows(paths: Sequence[str], count: int) -> list[bytes]:
+    """Returns the first windows of some files, each as a plain record."""
+    files = [examples_folder.DataFile(path, "train") for path in paths]
+    blocks = examples_folder.read_all(files, examples_folder.ANY_SIZE)
+    records = (r for block in blocks for part in unpacked(block) for r in part.to_records())
+    return list(itertools.islice(records, count))
 
 
 def _check_columns(output: tf.Tensor, cardinality: int, name: str) -> None:

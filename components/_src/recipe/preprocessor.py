@@ -11,19 +11,18 @@ import tensorflow as tf
 from tfx_sequences._src.columnar.tensors import DTYPES
 from tfx_sequences._src.columnar.vocabulary import MISSING
 from tfx_sequences._src.errors import DataError, listed
-from tfx_sequences._src.options.normalize import CENTER, SCALE, NormalizeOptions
+from tfx_sequences._src.options.normalize import NormalizeOptions
 from tfx_sequences._src.options.resample import ResampleOptions
 from tfx_sequences._src.options.window import KNOWN, MASK
+from tfx_sequences._src.packed.layout import Normalization
 from tfx_sequences._src.recipe.categories import CategoryLookup
 from tfx_sequences._src.recipe.channels import ChannelMap, feature_spec
-from tfx_sequences._src.recipe.dataset import in_batches
 from tfx_sequences._src.recipe.inheritance import future_features_of
 from tfx_sequences._src.recipe.stored import INPUT_ROLES, Feature, Role, StoredRecipe, assign_roles
 from tfx_sequences._src.recipe.training_statistics import check_exact
 from tfx_sequences._src.recipe.transform_graph import TransformGraph
-from tfx_sequences._src.tf_ops.features import normalize_with
-from tfx_sequences._src.tf_ops.fitted_statistics import FittedStatistics
-from tfx_sequences._src.tf_ops.graph import asserted, without_autograph
+from tfx_sequences._src.recipe.window_files import Reading, open_files
+from tfx_sequences._src.tf_ops.graph import asserted
 
 
 class NormalizerChain:
@@ -40,13 +39,12 @@ class NormalizerChain:
         self.raw_features = later[0].inputs if later else recipe.features
         self.reads: list[str] = []
         self.adds: list[str] = []
-        self._steps = []
+        self._steps: list[Normalization] = []
         for step in (step for step in later if step.component == subject):
-            o, stored = NormalizeOptions.parse(step.options), step.learnt.get("statistics")
-            self.reads += [*o.features, *o.measured, *o.batch_key, *step.inputs.keys() & {MASK}]
-            self.adds += [name + suffix for name in o.features for suffix in (CENTER, SCALE)]
-            fitted = FittedStatistics(stored) if stored else None
-            self._steps.append((o, future_features_of(step.inputs, o), fitted))
+            futures = future_features_of(step.inputs, NormalizeOptions.parse(step.options))
+            self._steps.append(Normalization(step.options, futures, step.learnt.get("statistics")))
+            self.reads += [*self._steps[-1].reads, *step.inputs.keys() & {MASK}]
+            self.adds += self._steps[-1].adds
         self._features = recipe.features
         self._before = recipe.steps[: -len(later)][-1:]
         self._others = [step for step in later if step.component != subject]
@@ -69,9 +67,8 @@ class NormalizerChain:
         return sorted(names.difference(self.adds))
 
     def apply(self, batch: Mapping[str, Any]) -> Mapping[str, Any]:
-        for options, future_features, fitted in self._steps:
-            statistics = fitted.lookup(batch)[0] if fitted else None
-            batch = normalize_with(batch, options, future_features, statistics)
+        for step in self._steps:
+            batch = step.apply(batch)
         return batch
 
     def assert_raw(self, examples: tf.Tensor) -> tf.Tensor:
@@ -91,7 +88,6 @@ class NormalizerChain:
         )
 
 
-_RECORDS_AT_ONCE = 1024
 _MISSING_LABEL = (
     "some windows have no {}, or one that is NaN or infinite. Drop them with SequenceWindower's "
     'missing_targets="drop", or if infinite with FilterMapper. If the loss leaves them out, use '
@@ -149,8 +145,7 @@ class Preprocessor:
 
     @functools.cached_property
     def normalizers(self) -> NormalizerChain:
-        with tf.init_scope():  # Their statistics must not belong to a traced function.
-            return NormalizerChain(self.stored)
+        return NormalizerChain(self.stored)
 
     def check_precision(self) -> None:
         """Refuses inputs and targets that float32 would blur, unless a Transform changes them."""
@@ -169,22 +164,35 @@ class Preprocessor:
             return feature_spec(feature)  # The loss cannot take a sparse tensor.
         return spec or feature_spec(feature)
 
-    def parsed(self, records: tf.Tensor) -> Mapping[str, Any]:
-        """Returns the features that `channels` describes."""
+    @functools.cached_property
+    def training_spec(self) -> dict[str, Any]:
+        """The features of the files that `training_batch` needs."""
         if self.transform and self.transform.was_applied:
-            return tf.io.parse_example(records, self.transform.writes)
+            return dict(self.transform.writes)
         used = (*INPUT_ROLES, "answer", "weight")
-        features = self.stored.features
-        names = [n for n, f in features.items() if self.transform or f.role in used or n == MASK]
-        return self.transformed(self.normalized(records, names))
+        names = [n for n, f in self.stored.features.items() if f.role in used or n == MASK]
+        if self.transform:
+            needed = {n for n, f in self.channels.features.items() if f.role in used}
+            if not (needed & self.transform.writes.keys()) <= self.transform.outputs_from(names):
+                names = list(self.stored.features)
+        return self.spec_for(names)
 
-    def normalized(self, records: tf.Tensor, names: Iterable[str]) -> Mapping[str, Any]:
-        """Returns at least these features, as they are before any Transform."""
-        if self.raw:
-            spec = {name: feature_spec(feature) for name, feature in self.raw.features.items()}
-            return self.normalizers.apply(tf.io.parse_example(records, spec))
-        spec = {name: self.spec_of(name, self.stored.features[name]) for name in names}
-        return tf.io.parse_example(records, spec)
+    def spec_for(self, names: Iterable[str]) -> dict[str, Any]:
+        """Returns the features of the files from which `normalized` gives these."""
+        if not self.raw:
+            return {name: self.spec_of(name, self.stored.features[name]) for name in names}
+        needed = {*names, *self.normalizers.reads}
+        return {name: feature_spec(f) for name, f in self.raw.features.items() if name in needed}
+
+    def normalized(self, parsed: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Returns the files' features as they are before any Transform."""
+        return self.normalizers.apply(parsed) if self.raw else parsed
+
+    def prepared(self, parsed: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Returns the features that `channels` describes, from those of `training_spec`."""
+        if self.transform and self.transform.was_applied:
+            return parsed
+        return self.transformed(self.normalized(parsed))
 
     def transformed(self, batch: Mapping[str, Any]) -> Mapping[str, Any]:
         """Applies any Transform. Targets stay as they are, so that they can be denormalised."""
@@ -195,10 +203,10 @@ class Preprocessor:
         return {**batch, **self.transform.apply(batch), **targets}
 
     def training_batch(
-        self, records: tf.Tensor, classes: tf.Tensor, allow_unseen: bool
+        self, parsed: Mapping[str, Any], classes: tf.Tensor, allow_unseen: bool
     ) -> tuple[Any, ...]:
         """Returns inputs, labels and any weights. A text label becomes its index in `classes`."""
-        channels, batch = self.channels, self.parsed(records)
+        channels, batch = self.channels, self.prepared(parsed)
         labels = channels.labels(batch)
         missing = labels == MISSING if channels.label_vocabulary else _is_missing(labels)
         if not channels.keeps_nan:
@@ -215,13 +223,13 @@ class Preprocessor:
     def label_values(self, paths: Sequence[str], limit: int) -> list[Any]:
         """Returns the label's distinct values, sorted. It stops reading past `limit` of them."""
 
-        @without_autograph
-        def distinct(records: tf.Tensor) -> tf.Tensor:
-            labels = self.channels.labels(self.parsed(records))
+        def distinct(parsed: Mapping[str, Any]) -> tf.Tensor:
+            labels = self.channels.labels(self.prepared(parsed))
             return tf.unique(labels[~_is_missing(labels)]).y
 
         found: set[Any] = set()
-        for values in in_batches(paths, _RECORDS_AT_ONCE).map(distinct):
+        groups = open_files(paths, Reading(self.training_spec, distinct))
+        for values in itertools.chain.from_iterable(files.blocks() for files in groups):
             found.update(values.numpy().tolist())
             if len(found) > limit:
                 break

@@ -19,13 +19,14 @@ from tfx_sequences._src.io import examples_folder, filesystem, object_store
 from tfx_sequences._src.options.base import as_names
 from tfx_sequences._src.options.resample import ResampleOptions
 from tfx_sequences._src.recipe import agreement, evaluation
-from tfx_sequences._src.recipe.dataset import BatchOrder, BatchSource, find_files, open_source
+from tfx_sequences._src.recipe.dataset import BatchSource, find_files, open_source
 from tfx_sequences._src.recipe.evaluation import EvalOptions, EvalTask
 from tfx_sequences._src.recipe.exporting import Exporter, Outputs, in_real_units, resampling_to_undo
 from tfx_sequences._src.recipe.preprocessor import Preprocessor, as_bytes
 from tfx_sequences._src.recipe.stored import Feature, Role, Step, StoredRecipe, read_recipe
 from tfx_sequences._src.recipe.transform_graph import TransformGraph
-from tfx_sequences._src.tf_ops.graph import without_autograph, without_autotuning
+from tfx_sequences._src.recipe.window_files import BatchOrder, Reading
+from tfx_sequences._src.tf_ops.graph import without_autotuning
 from tfx_sequences._src.tf_ops.resample import prior_correction
 
 Path = str | os.PathLike[str]
@@ -223,7 +224,7 @@ class Recipe:
 
         Labels are `[batch, 1]` for a label, and `[batch, horizon, target]` for targets. A text
         label comes as its index in `classes`, and a categorical one is numbered as its inputs are.
-        The files are read through at this call.
+        The files may be plain or packed, and are read through at this call.
 
         An input that is NaN or infinite takes the previous value in its window, and such a label
         is an error. `expecting_nan` turns both off.
@@ -348,12 +349,12 @@ class Recipe:
             self._preprocessor.check_precision()
             classes = tf.constant(as_bytes(self.classes), tf.string)
 
-            @without_autograph
-            def prepare(records: tf.Tensor) -> tuple[Any, ...]:
-                return self._preprocessor.training_batch(records, classes, allow_unseen)
-
-            values = sum(feature.width or 0 for feature in self._stored.features.values())
-            self._sources[key] = open_source(paths, prepare, values)
+            prepare = functools.partial(
+                self._preprocessor.training_batch, classes=classes, allow_unseen=allow_unseen
+            )
+            self._sources[key] = open_source(
+                paths, Reading(self._preprocessor.training_spec, prepare)
+            )
             self._kept_nan.add(self._channels.keeps_nan)
         return self._sources[key]
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tfx_sequences._src.columnar.columns import Column, Table
-from tfx_sequences._src.columnar.schema import inexact
+from tfx_sequences._src.columnar.schema import inexact, is_inexact
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.options.window import FUTURE, KNOWN, MASK
 from tfx_sequences._src.recipe.stored import Feature
@@ -36,11 +36,23 @@ def measured(table: Table, name: str) -> dict[str, Any]:
         low, high = values.min(), values.max()
     if column.kind == "int" and max(-int(low), high) > 2**24 and len(changed := inexact(values)):
         statistics["-inexact"] = -int(changed.min())
-        if (column.width or 0) > 1:
-            windows = values.reshape(column.rows, -1)
-            changes = np.abs(np.diff(windows)[windows[:, :-1] != 0])  # Padding is 0.
-            statistics["change"] = float(np.median(changes[changes > 0])) if changes.any() else 0
     return {**statistics, "-low": -low.item(), "high": high.item()}
+
+
+def count_changes(table: Table, name: str) -> dict[int, int]:
+    """Counts the changes to and from integers that float32 would round, by their magnitude.
+
+    Magnitude m stands for at least 2^m times `_ROUNDINGS_IN_A_CHANGE`, and less than twice that.
+    """
+    if table[name].kind != "int" or (table[name].width or 0) < 2:
+        return {}
+    windows = table[name].numpy().reshape(table.rows, -1)
+    is_rounded = is_inexact(windows)
+    counts = (is_rounded[:, 1:] | is_rounded[:, :-1]) & (windows[:, :-1] != 0)  # Padding is 0.
+    changes = np.abs(np.diff(windows)[counts].astype(np.float64))
+    _, exponents = np.frexp(changes[changes > 0] / _ROUNDINGS_IN_A_CHANGE)
+    magnitudes, found = np.unique(exponents - 1, return_counts=True)
+    return dict(zip(magnitudes.tolist(), found.tolist(), strict=True))
 
 
 def missing_in_each(table: Table, name: str) -> np.ndarray:
@@ -65,7 +77,7 @@ def constant_in_each(column: Column) -> np.ndarray:
     return constant
 
 
-def described(statistics: Mapping[str, Any]) -> dict[str, Any]:
+def described(statistics: Mapping[str, Any], changes: Mapping[int, int]) -> dict[str, Any]:
     """Converts the combined statistics of all blocks into the fields of a recipe's `Feature`."""
     fields: dict[str, Any] = {"most_missing": statistics.get("most_missing", 0)}
     if "has_constant" in statistics:
@@ -73,7 +85,11 @@ def described(statistics: Mapping[str, Any]) -> dict[str, Any]:
     if "high" in statistics:
         fields.update(low=-statistics["-low"], high=statistics["high"])
     if value := -statistics.get("-inexact", 0):
-        change = statistics.get("change") or fields["high"] - fields["low"]
+        change = fields["high"] - fields["low"]
+        if magnitudes := sorted(changes):
+            so_far = np.cumsum([changes[magnitude] for magnitude in magnitudes])
+            median = magnitudes[np.searchsorted(so_far, so_far[-1] / 2)]
+            change = _ROUNDINGS_IN_A_CHANGE * 2.0**median
         if 0 < change < _ROUNDINGS_IN_A_CHANGE * np.spacing(np.float32(abs(value))):
             fields["blurred"] = value
     return fields

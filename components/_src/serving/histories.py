@@ -280,7 +280,7 @@ class _HistoryFinder:
             faults=statuses.all_ok(len(newest)),
             problems=problems,
             waiting=np.where(waits & ~self._lacks_past(newest), newest, -1),
-            windows=self.windows.assemble(self.places[chosen]) if len(chosen) else Table(0, {}),
+            windows=self.windows.pack(self.places[chosen]).table() if len(chosen) else Table(0, {}),
             sequence=self.sequence[chosen],
             is_newest=is_newest[chosen],
             row=chosen,

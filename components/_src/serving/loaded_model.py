@@ -4,7 +4,7 @@ import math
 import os
 import re
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,11 @@ import tensorflow as tf
 
 from tfx_sequences._src.columnar.columns import Table
 from tfx_sequences._src.columnar.encoding import encode
-from tfx_sequences._src.columnar.tensors import DTYPES, strings
+from tfx_sequences._src.columnar.tensors import DTYPES, strings, to_tensor
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.io import checksums, filesystem, object_store
 from tfx_sequences._src.io.globs import MISREAD
-from tfx_sequences._src.recipe.stored import argument_name
+from tfx_sequences._src.recipe.stored import argument_name, read_recipe
 
 _WINDOWS_AT_ONCE = 4096
 _OUTPUT_VALUES_AT_ONCE = 1 << 24
@@ -58,7 +58,7 @@ class DamagedModel(DataError):
 
 
 class LoadedModel:
-    """Calls the `serving_default` signature of the SavedModel in a folder."""
+    """Calls the SavedModel in a folder, as its signature `serving_default` would be called."""
 
     def __init__(self, folder: str) -> None:
         path = object_store.for_reading(folder)
@@ -71,6 +71,8 @@ class LoadedModel:
         self._signature = self._model.signatures["serving_default"]
         tensors = self._model.signatures.get("tensors")
         self._tensors = tensors.structured_input_signature[1] if tensors else {}
+        recipe = read_recipe(folder) if tensors else None
+        self._inputs = recipe.model_inputs if recipe else ()
 
     def input_kind(self, feature: str) -> str | None:
         """Returns the type in which the model takes a feature, if its signatures say so."""
@@ -83,33 +85,47 @@ class LoadedModel:
         Args:
             reduce: Is applied to each batch's outputs, so that very wide ones are not all held.
         """
-        if windows.rows:
-            return self.predict_records(encode(windows), reduce)
         specs = sorted(self._signature.structured_outputs.items())
-        return reduce(
-            {n: np.zeros([0, *_sizes(s.shape)[1:]], s.dtype.as_numpy_dtype) for n, s in specs}
-        )
-
-    def predict_records(
-        self, records: Sequence[bytes], reduce: Callable[[Outputs], Outputs] = dict
-    ) -> Outputs:
-        """Does the same for one or more serialised windows."""
-        specs = self._signature.structured_outputs.values()
-        values = sum(math.prod(_sizes(spec.shape)) for spec in specs)
+        if not windows.rows:
+            empty = {
+                n: np.zeros([0, *_sizes(s.shape)[1:]], s.dtype.as_numpy_dtype) for n, s in specs
+            }
+            return reduce(empty)
+        values = sum(math.prod(_sizes(spec.shape)) for _, spec in specs)
         size = min(_WINDOWS_AT_ONCE, _OUTPUT_VALUES_AT_ONCE // values + 1)
-        batches = (records[at : at + size] for at in range(0, len(records), size))
-        parts = [reduce(self._call_model(batch)) for batch in batches]
-        return {name: np.concatenate([part[name] for part in parts]) for name in sorted(parts[0])}
+        if windows.rows <= size:
+            return reduce(self._call_model(windows))
+        batches = np.split(np.arange(windows.rows), range(size, windows.rows, size))
+        parts = [reduce(self._call_model(windows.take(rows))) for rows in batches]
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
-    def _call_model(self, records: Sequence[bytes]) -> dict[str, np.ndarray]:
-        (argument,) = self._signature.structured_input_signature[1]
+    def _call_model(self, windows: Table) -> dict[str, np.ndarray]:
         try:
-            outputs = self._signature(**{argument: strings(records)})
+            if tensors := self._as_tensors(windows):
+                outputs = self._model.signatures["tensors"](**tensors)
+            else:
+                (argument,) = self._signature.structured_input_signature[1]
+                outputs = self._signature(**{argument: strings(encode(windows))})
         except tf.errors.InvalidArgumentError as error:
             reason = re.findall(r".*(?:eature|Key).*", error.message)
             said = " ".join(reason[-1:]).replace("Name: <unknown>, ", "")
             raise DataError(f"the windows do not fit the model: {said}") from None
-        return {name: output.numpy() for name, output in outputs.items()}
+        return {name: outputs[name].numpy() for name in sorted(outputs)}
+
+    def _as_tensors(self, windows: Table) -> dict[str, tf.Tensor]:
+        """Returns the arguments of the signature `tensors`, or none unless the windows fit it.
+
+        `Recipe.export` makes that the same graph as `serving_default`, without the parsing.
+        """
+        tensors = {}
+        for name in self._inputs:
+            column, spec = windows[name], self._tensors.get(argument_name(name))
+            if not (spec and column.kind == self.input_kind(name)):
+                return {}
+            if not column.width or spec.shape[1:] != [column.width]:
+                return {}
+            tensors[argument_name(name)] = to_tensor(column, column.kind, dense=True)
+        return tensors
 
 
 def _load(path: str, name: str) -> Any:

@@ -16,10 +16,25 @@ from tfx_sequences._src.columnar.tensors import DTYPES, dense_width, to_tensors
 from tfx_sequences._src.engine import job
 from tfx_sequences._src.errors import DataError, prefixed
 from tfx_sequences._src.io import commits, examples_folder, filesystem, tfrecord
-from tfx_sequences._src.options.base import MAX_RECORD_BYTES, ComponentOptions, SplitNames
+from tfx_sequences._src.options.base import (
+    MAX_RECORD_BYTES,
+    ComponentOptions,
+    Integer,
+    Options,
+    SplitNames,
+)
+from tfx_sequences._src.packed import unpacking
+from tfx_sequences._src.packed.block import Outline
+from tfx_sequences._src.packed.layout import layout_of
 from tfx_sequences._src.tf_data import batching
+from tfx_sequences._src.tf_ops.graph import asserted, without_autotuning
 
 _EXAMPLES_PER_FILE = 50_000
+_RECORDS_IN_ORDER, _RECORDS_PERMUTED = 16, 1024  # Those that `unpack` holds at once.
+
+
+class _UnpackOptions(Options):
+    seed: Integer | None
 
 
 def read_examples(
@@ -28,6 +43,7 @@ def read_examples(
     """Reads one split of an Examples artifact. It cannot be called inside a graph.
 
     The files are read through once at the call, to check them and to infer types and widths.
+    Packed windows come as plain ones would.
 
     Args:
         uri: The artifact's folder.
@@ -43,7 +59,8 @@ def read_examples(
     limit = ComponentOptions.parse({"max_record_bytes": max_record_bytes}).max_record_bytes
     files = examples_folder.find_split(os.fspath(uri), split)
 
-    schema = sum(map(Schema.of, examples_folder.read_tables(files, limit)), Schema())
+    outlines = map(Outline, examples_folder.read_all(files, limit))
+    schema = sum((outline.schema() for outline in outlines), Schema())
     if not schema.rows:
         return batching.mapped(tf.data.Dataset.range(0), lambda _: {})
     signature = {}
@@ -58,6 +75,43 @@ def read_examples(
     if not all(isinstance(spec, tf.TensorSpec) for spec in signature.values()):
         examples = batching.mapped(examples, dict)  # A row of a ragged block is an ordinary vector.
     return batching.with_cardinality(examples, schema.rows)
+
+
+def unpack(records: tf.data.Dataset, *, seed: int | None = None) -> tf.data.Dataset:
+    """Cuts the windows out of packed records. It cannot be called inside a graph.
+
+    This is for an input pipeline of your own. [`Recipe.dataset`][tfx_sequences.Recipe.dataset] does
+    the same, and arranges the features for a model too.
+
+    Args:
+        records: The serialised records of whole files, as `tf.data.TFRecordDataset` gives them. The
+            first one is read at the call. The files may be interleaved, and must have one layout.
+        seed: With one, the windows of every 1,024 records are permuted, anew in each iteration.
+
+    Returns:
+        Batches of up to some thousand windows, as dicts of `[batch, values]` tensors, with all the
+        copies that Oversampler gave them and with any BatchNormalizer applied. A feature that
+        varies in length is ragged. `rebatch` gives them a size of your choice.
+    """
+    with prefixed("unpack"):
+        batching.refuse_in_graph("reads the first record from Python")
+        seed = _UnpackOptions.parse({"seed": seed}).seed
+        is_record = records.element_spec == tf.TensorSpec([], tf.string)
+        first = next(records.as_numpy_iterator(), None) if is_record else None
+        if not (layout := layout_of(first)):
+            raise DataError(
+                "the first element is not the header of a file of packed windows. Pass the records "
+                "that SequenceWindower(packed=True) wrote, without shuffling or batching them."
+            )
+
+    def checked(record: tf.Tensor) -> tf.Tensor:
+        is_other = unpacking.is_header(record) & (record != layout.header)
+        return asserted(record, is_other, "unpack: the files differ in layout. Unpack each kind.")
+
+    stretches = unpacking.without_headers(batching.mapped(records, checked))
+    at_once = _RECORDS_IN_ORDER if seed is None else _RECORDS_PERMUTED
+    pools = unpacking.pools(stretches.batch(at_once), layout).prefetch(1)
+    return without_autotuning(unpacking.batches(pools, layout, seed=seed))
 
 
 def write_examples(

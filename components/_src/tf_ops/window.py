@@ -108,6 +108,20 @@ class WindowShape:
         back = np.arange(self.length - 1, -1, -1, dtype=np.int64) * self.dilation
         return ends[:, None] - (self.ahead + back)
 
+    def padded_history_rows(self, last: Array, real_rows: Array, blank: Array) -> Array:
+        """Does the same for histories with these last rows. Their padding is the row `blank`."""
+        rows = self.history_rows(last + self.ahead)
+        is_real = rows >= self.first_rows(last, real_rows)[:, None]
+        return _numpy_for(rows).where(is_real, rows, blank)
+
+    def first_rows(self, last: Array, real_rows: Array) -> Array:
+        """Returns each history's first row that is not padding, given its last."""
+        return last - (real_rows - 1) * self.dilation
+
+    def overlaps(self, shift: int) -> bool:
+        """Whether histories that are `shift` rows apart have most of their rows in common."""
+        return 2 * shift <= self.length and self.dilation == 1
+
     def future_rows(self, ends: Array) -> Array:
         """Returns the `[windows, horizon]` indices of the future rows."""
         return ends[:, None] + np.arange(1 - self.horizon, 1, dtype=np.int64)

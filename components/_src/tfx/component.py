@@ -1,6 +1,7 @@
 """The base class and spec of our components, and how their options reach the executor."""
 
 import json
+import weakref
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -32,6 +33,13 @@ _CONNECTED = "connected_channels"
 # Properties of a component that runs a user's function: a hash of its code, and the folder on this
 # machine in which its modules are looked for first.
 CODE_FINGERPRINT, MODULE_FOLDER = "function_fingerprint", "module_folder"
+
+# The Trainer and the Tuner are not among these, since their functions may use `Recipe.dataset`.
+_STOCK_READERS = tuple(
+    f"tfx.components.{name}."
+    for name in ("statistics_gen", "transform", "evaluator", "bulk_inferrer")
+)
+_packed_channels: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
 class Spec(types.ComponentSpec):
@@ -95,6 +103,25 @@ class Component(base_beam_component.BaseBeamComponent):
         # The version is a property because TFX's cache key has only the executor's name.
         spec.exec_properties.update(properties, package_version=package_version())
         super().__init__(spec=spec)
+        is_given_packs = channels.get("input_examples") in _packed_channels
+        if self._writes_packs(given, is_given_packs):
+            _packed_channels.add(self.outputs["examples"])
+
+    def _writes_packs(self, given: Mapping[str, Any], is_given_packs: bool) -> bool:
+        """Tells whether the output is known to be packed, from the constructor's arguments."""
+        return False
+
+    def add_downstream_node(self, downstream_node: Any) -> None:
+        """Refuses a stock reader of packed windows. TFX calls this as it builds a pipeline."""
+        examples = self.outputs["examples"]
+        is_read = any(channel is examples for channel in downstream_node.inputs.values())
+        reader = downstream_node.executor_spec if is_read and examples in _packed_channels else None
+        if getattr(reader, "class_path", "").startswith(_STOCK_READERS):
+            raise OptionError(
+                f"{downstream_node.id} cannot read the packed windows of {self.id}, since stock "
+                "components need a record for each window. Pass packed=False to SequenceWindower."
+            )
+        super().add_downstream_node(downstream_node)
 
     def _check(self, options: Any) -> None:
         """Refuses options that do not go with the `_connected` channels."""

@@ -39,6 +39,8 @@ Artifacts = Mapping[str, Sequence[types.Artifact]]
 
 # The custom property that carries `Upstream.merged_values` from one component to the next.
 _MERGED_VALUES = "merged_values"
+# StatisticsGen and Transform refuse a file format that they do not know, and quote it.
+_PACKED = "packed windows: for a stock component, pass packed=False to SequenceWindower"
 
 _logger = logging.getLogger("tfx_sequences")
 
@@ -174,7 +176,7 @@ class Executor(base_beam_executor.BaseBeamExecutor):
         examples_utils.set_payload_format(
             examples, example_gen_pb2.PayloadFormat.Value(source.payload)
         )
-        examples_utils.set_file_format(examples, "tfrecords_gzip")
+        examples_utils.set_file_format(examples, _PACKED if outcome.is_packed else "tfrecords_gzip")
         # ExampleGen writes these as custom properties; resolvers read one kind or the other.
         examples.span, examples.version = source.span, source.version
         examples.set_int_custom_property("span", source.span)

@@ -24,6 +24,7 @@ from tfx_sequences._src.engine.stages import Each, Pinned, Stage
 from tfx_sequences._src.errors import DataError, listed, prefixed, unknown
 from tfx_sequences._src.io import filesystem
 from tfx_sequences._src.options.filter_map import FilterMapOptions, MapOptions
+from tfx_sequences._src.packed.block import unpacked
 from tfx_sequences._src.recipe.inheritance import check_not_categorical
 from tfx_sequences._src.recipe.stored import INPUT_ROLES, Code, FeatureRole, role_by_name
 from tfx_sequences._src.transforms.leak_probe import Leaks, Mapped, differing_rows, find_leaks
@@ -70,6 +71,8 @@ class UserFunction:
 
 
 class FilterMapping(Operation[MapOptions]):
+    TAKES_PACKS = True  # They stay packed while they wait for the schema. The output is plain.
+
     def __init__(
         self,
         options: MapOptions,
@@ -81,7 +84,11 @@ class FilterMapping(Operation[MapOptions]):
         self._function = function
 
     def _stages(self) -> list[Stage]:
-        return [*WITH_SCHEMA, Each(Pinned(self._map))]
+        return [*WITH_SCHEMA, Each(self._unpack), Each(Pinned(self._map))]
+
+    def _unpack(self, element: tuple[Block, Schema]) -> Iterator[tuple[Block, Schema]]:
+        block, schema = element
+        return ((part, schema) for part in unpacked(block, self.sizes.block))
 
     def _map(self, element: tuple[Block, Schema]) -> Iterator[Block | Counters]:
         block, schema = element

@@ -23,12 +23,15 @@ from tfx_sequences._src.engine.operation import (
     Operation,
     Summary,
     Upstream,
+    measure_values,
 )
 from tfx_sequences._src.engine.stages import Barrier, Each, Stage
 from tfx_sequences._src.errors import DataError, OptionError, check_limit, unknown
 from tfx_sequences._src.formats import versions
 from tfx_sequences._src.options.normalize import CENTER, SCALE, NormalizeOptions
 from tfx_sequences._src.options.window import KNOWN, MASK
+from tfx_sequences._src.packed.block import PackedBlock, unpacked
+from tfx_sequences._src.packed.layout import Normalization
 from tfx_sequences._src.recipe.inheritance import (
     check_not_categorical,
     declared,
@@ -87,7 +90,13 @@ def _check_statistics(stored: Mapping[str, Any], options: NormalizeOptions) -> N
 
 
 class Normalizing(Operation[NormalizeOptions]):
-    """Normalises examples. Given an earlier run's `statistics`, it applies those and fits none."""
+    """Normalises examples. Given an earlier run's `statistics`, it applies those and fits none.
+
+    Packed windows are normalised in memory, for the report and the recipe. Their files only gain
+    the step, which each reader applies.
+    """
+
+    TAKES_PACKS = True
 
     def __init__(
         self,
@@ -116,6 +125,9 @@ class Normalizing(Operation[NormalizeOptions]):
 
     def _typed(self, element: tuple[Block, Schema]) -> Iterator[Block]:
         block, schema = element
+        if isinstance(block, PackedBlock):  # Its layout has the types.
+            yield block
+            return
         table = table_of(block)
         absent = [name for name in self.options.measured if not len(table[name].values)]
         typed = {name: Column.missing(table.rows, schema[name].kind) for name in absent}
@@ -126,8 +138,13 @@ class Normalizing(Operation[NormalizeOptions]):
         if fits and self.options.fit_split not in splits:
             raise DataError("fit_split: " + unknown("split", self.options.fit_split, splits))
 
-    def _batches(self, table: Table) -> Iterator[tuple[Table, dict[str, Any]]]:
-        """Yields the rows as tensors, grouped by length where padding would be wasteful."""
+    def _batches(self, block: Block) -> Iterator[tuple[Table, dict[str, Any]]]:
+        """Yields the examples in parts, each with the tensors that normalising reads."""
+        for part in unpacked(block):
+            yield from self._by_length(table_of(part))
+
+    def _by_length(self, table: Table) -> Iterator[tuple[Table, dict[str, Any]]]:
+        """Groups the rows by length where padding would be wasteful."""
         o = self.options
         future = [name for found in self._future_features.values() for name in found.names]
         optional = [name for name in (MASK, *future) if name in table.columns]
@@ -140,9 +157,12 @@ class Normalizing(Operation[NormalizeOptions]):
             columns = part.select(names).columns
             yield part, {n: to_tensor(c, c.kind, bool(c.width)) for n, c in columns.items()}
 
-    def _normalize(self, block: Block, fitted: Any = None) -> Iterator[Block | Counters]:
+    def _normalize(
+        self, block: Block, stored: dict[str, Any] | None = None
+    ) -> Iterator[Block | Counters]:
         o, counters = self.options, Counters().add("rows_handled", count=len(block))
-        for table, batch in self._batches(table_of(block)):
+        fitted = fitted_statistics.FittedStatistics(stored) if stored else None
+        for table, batch in self._batches(block):
             statistics = None
             if fitted:
                 statistics, rows = fitted.lookup(batch)
@@ -157,7 +177,14 @@ class Normalizing(Operation[NormalizeOptions]):
             }
             normalized = table.with_columns(changed)
             counters.absorb(self._observe(table, normalized))
-            yield Block(block.split, normalized)
+            if isinstance(block, PackedBlock):
+                counters.absorb(measure_values(normalized, block.split))
+            else:
+                yield Block(block.split, normalized)
+        if isinstance(block, PackedBlock):
+            options = o.model_dump(mode="json", exclude_defaults=True)
+            step = Normalization(options, self._future_features, stored)
+            yield PackedBlock(block.split, block.pack.with_normalization(step))
         yield counters
 
     def _observe(self, before: Table, after: Table) -> Counters:
@@ -166,19 +193,18 @@ class Normalizing(Operation[NormalizeOptions]):
             if before[name].kind == "float":
                 counters.add("not_finite", name, count=(~np.isfinite(before[name].numpy())).sum())
         for name in self.options.features[:_DRAWN_FEATURES]:
-            priority = hash_rows(after.select([name + CENTER, name + SCALE]))
-            rows = np.argsort(priority)[:SAMPLES]
+            rows, ranks = _to_draw(after.select([name, name + CENTER, name + SCALE]), name)
             drawn = [table[name].take(rows).to_lists().to_pylist() for table in (before, after)]
             counters.samples["windows", name] = [
-                (int(rank), *(np.array(window[-200:], float).tobytes() for window in pair))
-                for rank, *pair in zip(priority[rows], *drawn, strict=True)
+                (*rank, *(np.array(window[-200:], float).tobytes() for window in pair))
+                for rank, *pair in zip(ranks, *drawn, strict=True)
             ]
         return counters
 
     def _measure(self, block: Block) -> Iterator[Any]:
         o = self.options
         found: list[_Moments] = []
-        for table, batch in self._batches(table_of(block)) if block.split == o.fit_split else ():
+        for table, batch in self._batches(block) if block.split == o.fit_split else ():
             keys = [b""] * table.rows
             if o.batch_key:
                 keys = fitted_statistics.key_texts(batch, o.batch_key).numpy()
@@ -223,11 +249,10 @@ class Normalizing(Operation[NormalizeOptions]):
         return stored
 
     def _apply(self, element: tuple[Block, dict[str, Any]]) -> Iterator[Block | Counters]:
-        block, stored = element
-        return self._normalize(block, fitted_statistics.FittedStatistics(stored))
+        return self._normalize(*element)
 
     def _apply_given(self, block: Block) -> Iterator[Block | Counters]:
-        return self._apply((block, dict(self._given or {})))
+        return self._normalize(block, dict(self._given or {}))
 
     def _check_schema(self, counters: Counters) -> None:
         if counters.input_schema.rows:
@@ -259,6 +284,18 @@ class Normalizing(Operation[NormalizeOptions]):
         )
 
 
+def _to_draw(table: Table, name: str) -> tuple[np.ndarray, list[list[int]]]:
+    """Returns the examples with the least hashes, and those, whatever the order of the rows.
+
+    Hashing all values would be slow, so that only breaks the ties in a hash of the last ones.
+    """
+    coarse = hash_rows(table.with_columns({name: table[name].last_values()}))
+    rows = np.flatnonzero(coarse <= np.sort(coarse)[:SAMPLES][-1])
+    ranks = np.stack([coarse[rows], hash_rows(table.take(rows))])
+    least = np.lexsort(ranks[::-1])[:SAMPLES]
+    return rows[least], ranks.T[least].tolist()
+
+
 def _sample_charts(counters: Counters) -> list[dict[str, Any]]:
     return [
         charts.lines(
@@ -266,5 +303,5 @@ def _sample_charts(counters: Counters) -> list[dict[str, Any]]:
             {f"window {i + 1}": np.frombuffer(s[field]) for i, s in enumerate(samples)},
         )
         for (_, name), samples in sorted(counters.samples.items())
-        for field, when in ((1, "before"), (2, "after"))
+        for field, when in ((-2, "before"), (-1, "after"))
     ]

@@ -4,9 +4,11 @@ import argparse
 import os
 from typing import Any
 
+from tfx_sequences._src.columnar.block import table_of
 from tfx_sequences._src.columnar.schema import FeatureSchema, Schema
 from tfx_sequences._src.errors import DataError, quoted
 from tfx_sequences._src.io import examples_folder, filesystem
+from tfx_sequences._src.packed.block import Outline, PackedBlock, unpacked
 from tfx_sequences._src.report import document
 from tfx_sequences.pipeline._src.cli.terminal import say, say_table
 
@@ -35,10 +37,16 @@ def main(arguments: argparse.Namespace) -> None:
 def _show_split(split: str, files: list[Any], wanted: int) -> None:
     schema = Schema()
     first: list[dict[str, Any]] = []
-    for table in examples_folder.read_tables(files):
-        schema += Schema.of(table)
-        first += table.take(range(min(wanted - len(first), table.rows))).to_dicts()
-    say(f"{split}: {schema.rows:,} examples in {len(files):,} file{'s' * (len(files) != 1)}")
+    is_packed = False
+    for block in examples_folder.read_all(files):
+        schema += Outline(block).schema()
+        is_packed |= isinstance(block, PackedBlock)
+        for table in map(table_of, unpacked(block)) if len(first) < wanted else ():
+            first += table.take(range(min(wanted - len(first), table.rows))).to_dicts()
+            if len(first) == wanted:
+                break
+    kind = "packed examples" if is_packed else "examples"
+    say(f"{split}: {schema.rows:,} {kind} in {len(files):,} file{'s' * (len(files) != 1)}")
     features = sorted(schema.features.items())
     rows = [
         (name, f.kind or "-", _width(f), f"{schema.rows - f.present:,}") for name, f in features

@@ -102,7 +102,10 @@ def _is_blurred(roles: ColumnRoles, name: str) -> bool:
         return False
     values = roles.rows.table[name].take(roles.timeline.order).values
     window = Table(1, {name: Column(values, 1, len(values))})
-    return "blurred" in training_statistics.described(training_statistics.measured(window, name))
+    changes = training_statistics.count_changes(window, name)
+    return "blurred" in training_statistics.described(
+        training_statistics.measured(window, name), changes
+    )
 
 
 def _without(task: TaskGuess, blurred: Sequence[str], flags: Flags) -> TaskGuess:

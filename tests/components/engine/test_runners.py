@@ -317,5 +317,5 @@ def test_a_long_step_logs_its_progress_and_the_time_left(lab, monkeypatch, caplo
     monkeypatch.setattr(progress, "SECONDS_BETWEEN_REPORTS", 0.01)
     with caplog.at_level("INFO", "tfx_sequences"):
         lab.filter_map(lab.artifact(ROWS, shards=6), slow)
-    step = "FilterMapper, step 2 of 2 (map, release, write shard)"
+    step = "FilterMapper, step 2 of 2 (unpack, map, release, write shard)"
     assert re.search(rf"{re.escape(step)}: \d+%, about \d\d:\d\d left\.", caplog.text)

@@ -15,6 +15,7 @@ from tests.support.recipes import (
     served,
     whole,
 )
+from tfx_sequences._src.columnar.decoding import decode
 from tfx_sequences._src.serving.loaded_model import LoadedModel
 
 INF = float("inf")
@@ -55,7 +56,7 @@ def test_an_absent_feature_is_filled_too(lab, tmp_path):
     recipe = recipe_of(balanced)
     assert sorted(whole(recipe, balanced)[0]["static"][:, 0]) == [0, 0, 5, 7]
     recipe.export(echo(recipe, "static"), tmp_path)
-    outputs = LoadedModel(str(tmp_path)).predict_records(list(map(serialize, examples)))
+    outputs = LoadedModel(str(tmp_path)).predict(decode(list(map(serialize, examples))))
     assert outputs["prediction"][:, 0].tolist() == [5, 0, 0, 7]
 
 
@@ -63,7 +64,7 @@ def test_nan_that_only_serving_has_is_filled_but_never_made_up(lab, tmp_path):
     recipe = recipe_of(lab.window(rows(), **{**LABELLED, "features": "v"}))
     recipe.export(echo(recipe, "history"), tmp_path)
     records = [serialize({"v": [1.0, 2.0, NAN, 4.0]}), serialize({"v": [NAN] * 4})]
-    prediction = LoadedModel(str(tmp_path)).predict_records(records)["prediction"]
+    prediction = LoadedModel(str(tmp_path)).predict(decode(records))["prediction"]
     np.testing.assert_array_equal(prediction, [[1, 2, 2, 4], [NAN] * 4])
 
 

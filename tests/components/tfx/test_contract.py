@@ -204,7 +204,7 @@ def test_a_damaged_file_fails_with_its_name_and_leaves_no_output(run, lab, damag
         write_records(bad, [ROWS[0], damage])
     with pytest.raises(tfxs.DataError, match=f"^{run.name}: {bad}: .*{message}"):
         run(given, into=(output := lab.folder("output")))
-    assert list(Path(output).iterdir()) == []
+    assert list(Path(output).glob("*")) == []
 
 
 def test_on_beam_an_error_arrives_unwrapped_and_leaves_no_output(lab):

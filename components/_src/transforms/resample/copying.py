@@ -162,20 +162,25 @@ class Copying(Operation[ResampleOptions]):
                 raise DataError(unknown("split", split, splits))
 
     def _count(self, block: Block) -> Iterator[Any]:
-        o, table, split = self.options, table_of(block), block.split
-        block = Block(split, None, records_of(block), block._sequential)
-        if split not in o.splits:
+        table = table_of(block)
+        block = Block(block.split, None, records_of(block), block._sequential)
+        if block.split not in self.options.splits:
             yield block, {}
             return
-        hashes, size = hash_rows(table, o.seed), int(sizes_of(records_of(block)).sum())
-        census = Census(table.rows, size, block._sequential)
+        size = int(sizes_of(records_of(block)).sum())
+        yield self._counted(block, table, hash_rows(table, self.options.seed), size)
+
+    def _counted(
+        self, block: Block, table: Table, hashes: np.ndarray, size: int
+    ) -> tuple[HashedBlock, dict[str, Census]]:
+        """Counts a block's examples, whose labels or repeats are in `table`."""
+        o, split, census = self.options, block.split, Census(table.rows, size, block._sequential)
         if o.repeats:
             column, missing = _numbers(o.repeats, table[o.repeats])
             repeats = np.where(missing, np.nan, column)
             wrong = repeats[~(repeats >= 0) | (repeats > o.max_copies)][:1].tolist()
             census = census._replace(repeats=repeats.sum(), wrong_repeats=wrong)
-            yield HashedBlock(block, hashes, repeats, []), {split: census}
-            return
+            return HashedBlock(block, hashes, repeats, []), {split: census}
         classes, codes = classes_of(o.label or "", table[o.label or ""])
         check_limit("classes", len(classes), "max_classes", o.max_classes)
         cells = _cells_of(hashes)
@@ -184,7 +189,7 @@ class Copying(Operation[ResampleOptions]):
             for code, rows in grouped(codes + 1)
             if code
         }
-        yield HashedBlock(block, hashes, codes, classes), {split: census._replace(cells=counts)}
+        return HashedBlock(block, hashes, codes, classes), {split: census._replace(cells=counts)}
 
     def _plan(self, counters: Counters, censuses: list[dict[str, Census]]) -> dict[str, SplitPlan]:
         o, plans = self.options, {}
@@ -238,17 +243,24 @@ class Copying(Operation[ResampleOptions]):
             first = as_arrow(records_of(block))[0].as_py()
             yield Sent(BUCKETS, f"{block.split}/unchanged/{zlib.crc32(first)}", block)
             return
+        plan = plans[rows.block.split]
+        records = records_of(self._weighted(rows.block, self._weights(rows, plan.quota)))
+        yield from self._send_records(rows, as_arrow(records), plan)
 
-        plan, amount = plans[rows.block.split], rows.amount
-        quota = plan.quota
+    def _weights(self, rows: HashedBlock, quota: Quota) -> np.ndarray:
         if self.options.repeats:
-            least, weights = amount.astype(np.int64), 1 / np.where(amount > 0, amount, 1)
+            return 1 / np.where(rows.amount > 0, rows.amount, 1)
+        return class_weights(quota.before, quota.after)[quota.codes_of(rows)]
+
+    def _send_records(
+        self, rows: HashedBlock, records: pa.Array, plan: SplitPlan
+    ) -> Iterator[Sent]:
+        amount, quota = rows.amount, plan.quota
+        if self.options.repeats:
+            least = amount.astype(np.int64)
         else:
             amount = quota.codes_of(rows)
             least = (quota.copied // quota.before)[amount]
-            weights = class_weights(quota.before, quota.after)[amount]
-        records = as_arrow(records_of(self._weighted(rows.block, weights)))
-
         ways = np.ceil(least / (_SPREAD_ABOVE * max(plan.mean_copies, 1)))
         ways = ways.clip(1, plan.buckets).astype(np.int64)
         row, way = np.repeat(np.arange(len(ways)), ways), places_within(ways)
@@ -265,9 +277,7 @@ class Copying(Operation[ResampleOptions]):
         if not (name := self.options.weight_feature):
             return block
         table = table_of(block)
-        existing, missing = _numbers(name, table[name])
-        weights = (weights * np.where(missing, 1, existing)).astype(np.float32)
-        table = table.with_columns({name: Column.of(weights)})
+        table = table.with_columns({name: times_existing(name, table[name], weights)})
         if block._sequential:
             records = sequence_examples.with_context(block.to_records(), table)
             return Block(block.split, None, records, True)
@@ -279,26 +289,32 @@ class Copying(Operation[ResampleOptions]):
             yield from group.values
             return
 
-        split, number = address_of(group)
-        plan = group.plan[split]
-        quota = plan.quota._replace(first_rank=plan.quota.first_rank[:, number])
-        arrived = BucketRows.of(Table.concat(tables_of(group)))
-        order = np.argsort(arrived.hashes, kind="stable")
-        # The records stay where they are until they are copied.
-        rows = BucketRows(arrived.records, *(numbers[order] for numbers in arrived[1:]))
-        copies = rows.extra.copy()
-        copies[rows.home] += self._copies(rows.hashes[rows.home], rows.amount[rows.home], quota)
-        yield self._counters(split, rows, copies, quota)
+        split = address_of(group).channel
+        records, order, copies, counters = self._decide(group)
+        yield counters
 
         # Each shard gets an even share of every example's copies.
-        size = int(sizes_of(rows.records)[order] @ copies)
+        size = int(sizes_of(records)[order] @ copies)
         shards = (size + 16 * int(copies.sum())) // self.sizes.shard + 1
         random = self._random(group)
         phase = random.integers(shards, size=len(copies))
         for shard in range(shards):
             share = ((shard + 1) * copies + phase) // shards - (shard * copies + phase) // shards
             chosen = random.permutation(np.repeat(np.arange(len(copies)), share))
-            yield Block(split, None, rows.records.take(order[chosen]), plan.sequential)
+            yield Block(split, None, records.take(order[chosen]), group.plan[split].sequential)
+
+    def _decide(self, group: Group) -> tuple[pa.Array, np.ndarray, np.ndarray, Counters]:
+        """Returns a bucket's records, their order by hash, and in that order their copies."""
+        split, number = address_of(group)
+        quota = group.plan[split].quota
+        quota = quota._replace(first_rank=quota.first_rank[:, number])
+        arrived = BucketRows.of(Table.concat(tables_of(group)))
+        order = np.argsort(arrived.hashes, kind="stable")
+        # The records stay where they are until they are copied.
+        rows = BucketRows(arrived.records, *(numbers[order] for numbers in arrived[1:]))
+        copies = rows.extra.copy()
+        copies[rows.home] += self._copies(rows.hashes[rows.home], rows.amount[rows.home], quota)
+        return rows.records, order, copies, self._counters(split, rows, copies, quota)
 
     def _random(self, group: Group) -> np.random.Generator:
         return np.random.default_rng([self.options.seed % 2**64, zlib.crc32(group.key.encode())])
@@ -358,6 +374,12 @@ class Copying(Operation[ResampleOptions]):
             return schema
         added = {weight: FeatureSchema("float", (1, 1), schema.rows)}
         return Schema(schema.rows, {**schema.features, **added})
+
+
+def times_existing(name: str, existing: Column, weights: np.ndarray) -> Column:
+    """Multiplies new weights by those that the examples have already."""
+    numbers, missing = _numbers(name, existing)
+    return Column.of((weights * np.where(missing, 1, numbers)).astype(np.float32))
 
 
 def _numbers(name: str, column: Column) -> tuple[np.ndarray, np.ndarray]:

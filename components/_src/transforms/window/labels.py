@@ -168,7 +168,7 @@ class Labels:
 
     def column(self, last: np.ndarray) -> Column:
         if self._options.label_reduce == "last":
-            return self._series.gather(self.last_rows(last)[:, None])
+            return self._series.column.take(self.last_rows(last))
         labels = self._reduced[last]
         if self._options.label_reduce == "sum":
             _check_sums(labels, self._exact_sums[last])

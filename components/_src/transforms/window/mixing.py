@@ -1,10 +1,6 @@
-"""Writes windows in a mixed order, within each shard or across all of them.
+"""Writes plain windows in a mixed order, within each shard or across all of them.
 
 Each window has a *draw* in [0, 1), made from its key and its place. Shards are in order of draw.
-
-Neighbouring windows share most of their values, and if each lay anywhere, the files would be ten
-times as large. So a few form a *bundle* with one draw, and as many bundles as gzip can see at once
-take turns.
 """
 
 import functools
@@ -19,14 +15,11 @@ from tfx_sequences._src.columnar.hashing import scramble, uniform
 from tfx_sequences._src.engine.counters import Counters, merge_by_key
 from tfx_sequences._src.engine.routing import Route, address_of, tables_of
 from tfx_sequences._src.engine.stages import Barrier, Each, Group, Sent, Stage
+from tfx_sequences._src.packed.bundling import mixed_order
 from tfx_sequences._src.sequences.order import KEY, TIME
 from tfx_sequences._src.transforms.window.windows import Windows
 
 _DRAW = HIDDEN + "draw"
-_BUNDLE = 8
-_GZIP_SEES_BYTES = 6500  # At its fastest level, it finds few repeats that lie further back.
-_BYTES_WORTH_BUNDLING = range(512, 12_000)  # Of a window.
-_FEWEST_BUNDLED = 4096  # Windows. Fewer take little space, and would be mixed badly.
 
 
 class Chosen(NamedTuple):
@@ -48,31 +41,15 @@ def writing_stages(route: Route | None) -> list[Stage]:
 
 def _batches(chosen: Chosen) -> Iterator[tuple[str, Table, np.ndarray]]:
     """Yields each shard's split, its windows in a mixed order, and their draws."""
-    windows = chosen.windows
+    windows, o = chosen.windows, chosen.windows.options
+    may_bundle = windows.shape.overlaps(o.shift) and not o.shuffle
     keys, times = windows.table[KEY].numpy(), windows.table[TIME].numpy().view(np.uint64)
     for split, last in chosen.by_split.items():
         places = windows.position[last]  # These tell tied rows apart.
         draws = uniform(keys[last] + scramble(times[last]), places)
-        if _is_worth_bundling(chosen, len(last)):
-            order = _in_bundles(draws, max(_GZIP_SEES_BYTES // chosen.window_bytes, 2))
-        else:
-            order = np.argsort(draws)
+        order = mixed_order(draws, chosen.window_bytes, may_bundle=may_bundle)
         for part in np.array_split(order, -(-len(last) // chosen.per_shard)):
-            yield split, windows.assemble(last[part]), draws[part]
-
-
-def _is_worth_bundling(chosen: Chosen, count: int) -> bool:
-    o = chosen.windows.options
-    overlap = 2 * o.shift <= o.length and o.dilation == 1
-    is_large = count >= _FEWEST_BUNDLED and chosen.window_bytes in _BYTES_WORTH_BUNDLING
-    return overlap and is_large and not o.shuffle
-
-
-def _in_bundles(draws: np.ndarray, turns: int) -> np.ndarray:
-    """Orders the first windows of `turns` bundles, then their second ones, and so on."""
-    bundle, member = np.divmod(np.arange(len(draws)), _BUNDLE)
-    rank = np.argsort(np.argsort(draws[::_BUNDLE]))[bundle]
-    return np.lexsort((rank, member, rank // turns))
+            yield split, windows.pack(last[part]).table(), draws[part]
 
 
 def _assemble(chosen: Chosen) -> Iterator[Block]:

@@ -99,6 +99,9 @@ class RangeEdges:
 def window_bytes(table: Table, plan: WindowPlan) -> int:
     """Estimates the memory that one window takes."""
     o = plan.options
+    if o.packed:  # A window then adds its own features, and the rows that no earlier one has.
+        calendar_ahead = 8 * o.horizon_rows * len(o.calendar) * plan.event_settles_label
+        return min(o.shift, plan.shape.span) * table.nbytes // table.rows + calendar_ahead + 64
     repeated = o.length * table.select(plan.features).nbytes
     repeated += o.horizon_rows * table.select([*o.targets, *o.known_future]).nbytes
     repeated += (o.length + o.horizon_rows) * len(o.calendar) * table[TIME].values.nbytes

@@ -41,6 +41,7 @@ from tfx_sequences._src.transforms.window.neighbors import (
     trim,
     window_bytes,
 )
+from tfx_sequences._src.transforms.window.packing import packing_stages
 from tfx_sequences._src.transforms.window.plan import (
     WindowPlan,
     check_numerals,
@@ -112,6 +113,8 @@ class Windowing(Operation[WindowOptions]):
         ]
 
     def _writing_stages(self) -> list[Stage]:
+        if self.options.packed:  # A shard is then no more than its readers take in at once.
+            return packing_stages(self._route("shards"), self.sizes.block)
         return writing_stages(self._route("shards") if self.options.shuffle else None)
 
     @property

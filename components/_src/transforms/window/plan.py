@@ -16,6 +16,7 @@ from tfx_sequences._src.engine.counters import Counters
 from tfx_sequences._src.errors import DataError, OptionError, check_limit, text
 from tfx_sequences._src.options.times import NO_GAPS, number
 from tfx_sequences._src.options.window import NEEDS_ROWS, WindowOptions
+from tfx_sequences._src.packed.layout import Form
 from tfx_sequences._src.sequences.ranges import Sequences
 from tfx_sequences._src.sequences.runs import Break
 from tfx_sequences._src.tf_ops.window import WindowShape
@@ -157,6 +158,12 @@ class WindowPlan:
         needs_rows = o.horizon_is_duration and o.label_reduce in NEEDS_ROWS
         is_kept_label = name == o.label and o.missing_targets == "keep"
         return self.schema.may_be_missing(name) or (is_kept_label and needs_rows)
+
+    def form_of(self, name: str) -> Form:
+        """Returns the type and the width of a column that windows hold just as the rows do."""
+        feature = self.schema[name]
+        is_dense = feature.present == self.schema.rows and not feature.varies
+        return Form(feature.kind, feature.width if is_dense else None)
 
     def as_float(self, name: str, keeps_missing: bool) -> bool:
         """Checks whether an integer feature needs NaN, and is therefore written as float."""

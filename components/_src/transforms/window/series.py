@@ -1,4 +1,4 @@
-"""One feature along a range: where it is missing, how it is filled, and its values for any rows."""
+"""One feature along a range: where it is missing, and how it is filled and padded."""
 
 import functools
 
@@ -31,6 +31,7 @@ class FeatureSeries:
         padding: The blank row's value, if it is not the one that stands for a missing value.
 
     Attributes:
+        column: The values, with the blank row.
         missing: The `[rows, k]` values that were missing before any filling.
         filled_from: For each row, the oldest row that it has taken a value from.
         unfilled: The rows in which a value is still missing.
@@ -48,11 +49,11 @@ class FeatureSeries:
             column = Column(values, column.rows, column.width or column.lengths)
         filled = column.filled(self.k, kind)
         padded = pa.concat_arrays([filled.values, _blank_row(self.k, kind, padding)])
-        self._column = Column(padded, column.rows + 1, self.k)
+        self.column = Column(padded, column.rows + 1, self.k)
 
     def numbers(self) -> np.ndarray:
         """Returns the `[rows, k]` values, without the blank row."""
-        return self._column.numpy().reshape(-1, self.k)[:-1]
+        return self.column.numpy().reshape(-1, self.k)[:-1]
 
     def first_missing(self, rows: np.ndarray) -> np.ndarray:
         """Returns the first of each window's `[windows, n]` rows that lacks a value, or -1."""
@@ -70,14 +71,4 @@ class FeatureSeries:
         self.filled_from = source.min(axis=1)
         self.unfilled = (previous < run_starts[:, None]).any(axis=1)
         places = np.append(source, [[len(rows)] * self.k], axis=0) * self.k + np.arange(self.k)
-        self._column = Column(self._column.values.take(places.ravel()), len(places), self.k)
-
-    def gather(self, rows: np.ndarray, consecutive: bool = False) -> Column:
-        """Gathers `[windows, n]` row numbers into a column with `n * k` values per window."""
-        width = rows.shape[1] * self.k
-        if consecutive and rows.size and self._column.kind != "text":  # One copy for each window.
-            values = self._column.numpy()  # NumPy's sliding_window_view takes longer to check.
-            shape = (len(values) - width + 1, width)
-            views = np.ndarray(shape, values.dtype, values, strides=values.strides * 2)
-            return Column.of(views[rows[:, 0] * self.k], len(rows))
-        return Column(self._column.take(rows.ravel()).values, len(rows), width)
+        self.column = Column(self.column.values.take(places.ravel()), len(places), self.k)

@@ -1,4 +1,4 @@
-"""Assembles the windows of one range. A window is named by the number of its last history row."""
+"""Describes the windows of one range. A window is named by the number of its last history row."""
 
 import functools
 from collections.abc import Iterator, Sequence
@@ -10,6 +10,8 @@ from tfx_sequences._src.columnar.schema import FeatureSchema
 from tfx_sequences._src.engine.counters import Counters
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.options.window import CALENDAR, END, FUTURE, KNOWN, MASK, START, TIME_DELTA
+from tfx_sequences._src.packed.layout import Form, Layout
+from tfx_sequences._src.packed.pack import Pack
 from tfx_sequences._src.sequences.order import KEY, TIME, describe, differs_from_previous
 from tfx_sequences._src.sequences.ranges import bisect_each
 from tfx_sequences._src.sequences.runs import Break
@@ -113,52 +115,57 @@ class Windows:
 
     def first_rows(self, last: np.ndarray) -> np.ndarray:
         """Returns each window's first history row that is not padding."""
-        return last - (self.real_rows(last) - 1) * self.shape.dilation
+        return self.shape.first_rows(last, self.real_rows(last))
 
     def history_rows(self, last: np.ndarray) -> np.ndarray:
         """Returns `[windows, length]` row numbers. Padding points at a series' blank row."""
-        rows = self.shape.history_rows(last + self.shape.ahead)
         if not self.options.has_padding:
-            return rows
-        return np.where(rows >= self._oldest_rows[last, None], rows, self.table.rows)
+            return self.shape.history_rows(last + self.shape.ahead)
+        return self.shape.padded_history_rows(last, self.real_rows(last), self.table.rows)
 
     def future_rows(self, last: np.ndarray) -> np.ndarray:
         return self.shape.future_rows(last + self.shape.ahead)
 
-    def assemble(self, last: np.ndarray) -> Table:
-        """Builds these windows. Training and serving both go through it."""
-        o, table, rows = self.options, self.table, self.history_rows(last)
-        consecutive = o.dilation == 1 and bool((rows[:, 0] < table.rows).all())
-        columns = dict(table.select([*o.sequence_key, *o.statics]).take(last).columns)
-        for name in self.plan.statics:
-            columns[name] = self.inputs[name].gather(last[:, None])
-        for name in self.plan.features:
-            columns[name] = self.inputs[name].gather(rows, consecutive)
-        for name, series in self._from_times.items():
-            columns[name] = series.gather(rows, consecutive)
-        if o.known_future or o.targets or o.known_calendar_features:
-            columns.update(self._future_columns(last))
-        if o.has_label:
-            columns[o.label_name] = self.labels.column(last)
-        columns[START] = table[o.order_by[0]].take(self.first_rows(last))
-        columns[END] = table[o.order_by[0]].take(last)
-        if o.has_padding:
-            columns[MASK] = Column.of((rows < table.rows).astype(np.int64), len(last))
-        return Table(len(last), columns)
+    def pack(self, last: np.ndarray) -> Pack:
+        """Describes these windows. Packed, plain and served windows all come from this."""
+        o, table, real_rows = self.options, self.table, self.real_rows(last)
+        history = {name: self.inputs[name] for name in self.plan.features} | self._generated
+        future = {KNOWN + name: self.inputs[name] for name in o.known_future}
+        future |= {FUTURE + name: series for name, series in self._targets.items()}
 
-    def _future_columns(self, last: np.ndarray) -> dict[str, Column]:
-        o, future = self.options, self.future_rows(last)
-        series = {KNOWN + name: self.inputs[name] for name in o.known_future}
-        series.update({FUTURE + name: values for name, values in self._targets.items()})
-        columns = {name: one.gather(future, consecutive=True) for name, one in series.items()}
-        for part in o.calendar:
-            if self.horizons.is_whole[last].all():
-                column = self._from_times[CALENDAR + part].gather(future, consecutive=True)
-            else:
-                times = self._times_ahead(last, future).ravel()
+        copied = {name: (name, last) for name in (*o.sequence_key, *o.statics)}
+        copied |= {START: (o.order_by[0], self.first_rows(last)), END: (o.order_by[0], last)}
+        own = {name: self.inputs[name].column.take(last) for name in self.plan.statics}
+        if o.has_label:
+            own[o.label_name] = self.labels.column(last)
+        for part in o.calendar if o.horizon_rows else ():
+            if self.plan.event_settles_label or not self.horizons.is_whole[last].all():
+                times = self._times_ahead(last).ravel()  # There may be no rows to cut it from.
                 column = Column.of(calendar_part(part, times, o.timezone), len(last))
-            columns[KNOWN + CALENDAR + part] = column
-        return columns
+                own[KNOWN + CALENDAR + part] = column
+            else:
+                future[KNOWN + CALENDAR + part] = history[CALENDAR + part]
+        forms = {name: Form(column.kind, column.width) for name, column in own.items()}
+        for name, (source, rows) in copied.items():
+            if name not in own:
+                own[name], forms[name] = table[source].take(rows), self.plan.form_of(source)
+
+        names: dict[FeatureSeries, str] = {}  # A series is named after its first feature.
+        cut = [
+            {name: names.setdefault(series, name) for name, series in features.items()}
+            for features in (history, future)
+        ]
+        series_forms = {name: Form(series.kind, series.k) for series, name in names.items()}
+        sizes = o.length, o.dilation, o.lead, o.horizon_rows
+        return Pack(
+            Layout(*sizes, series_forms, history=cut[0], future=cut[1], per_window=forms),
+            Table(table.rows + 1, {name: series.column for series, name in names.items()}),
+            Table(len(last), own),
+            last,
+            real_rows,
+            copies=np.ones(len(last), np.int64),
+            record=np.zeros(len(last), np.int64),
+        )
 
     @functools.cached_property
     def step_ahead(self) -> TimeStep | None:
@@ -169,8 +176,9 @@ class Windows:
             return BusinessDays(1, self.plan.clock.zone)
         return self.plan.clock.distance("step", usual.option)
 
-    def _times_ahead(self, last: np.ndarray, future: np.ndarray) -> np.ndarray:
-        """Returns the times of these future rows, some of which lie after their run's last row."""
+    def _times_ahead(self, last: np.ndarray) -> np.ndarray:
+        """Returns the times of the future rows, some of which lie after their run's last row."""
+        future = self.future_rows(last)
         beyond = np.maximum(future - (self.horizons.stop[last, None] - 1), 0)
         times = self.table[TIME].numpy()[future - beyond]
         for steps in range(1, beyond.max() + 1):
@@ -188,8 +196,8 @@ class Windows:
         return inputs
 
     @functools.cached_property
-    def _from_times(self) -> dict[str, FeatureSeries]:
-        """The history features that are computed from the rows' times."""
+    def _generated(self) -> dict[str, FeatureSeries]:
+        """The history features that are computed from the rows' times, and the mask."""
         o, times = self.options, self.table[TIME].numpy()
         found = {}
         for part in o.calendar:
@@ -200,12 +208,23 @@ class Windows:
             steps = steps / SECOND if self.plan.clock.kind == "text" else steps
             column = Column.of(steps.astype(np.float32))
             found[TIME_DELTA] = FeatureSeries(column, FeatureSchema("float"), False, padding=0)
+        if o.has_padding:
+            column = Column.of(np.ones(len(times), np.int64))
+            found[MASK] = FeatureSeries(column, FeatureSchema("int"), as_float=False)
         return found
 
     @functools.cached_property
     def _targets(self) -> dict[str, FeatureSeries]:
-        keeps = self.options.missing_targets == "keep"
-        return {name: self._series(name, keeps) for name in self.options.targets}
+        """A target shares the series of its input, unless that is filled or has another type."""
+        o, found = self.options, {}
+        for name in o.targets:
+            as_float = self.plan.as_float(name, o.missing_targets == "keep")
+            is_input = name in self.inputs and o.missing != "ffill"
+            if is_input and as_float == self.plan.as_float(name, o.missing == "keep"):
+                found[name] = self.inputs[name]
+            else:
+                found[name] = self._series(name, o.missing_targets == "keep")
+        return found
 
     def _series(self, name: str, keeps_missing: bool) -> FeatureSeries:
         as_float = self.plan.as_float(name, keeps_missing)

@@ -1,0 +1,1 @@
+"""Packed windows, which store each row once: their format, and the ways to unpack them."""
