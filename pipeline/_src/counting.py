@@ -1,15 +1,18 @@
 """Logs the progress of work that is done anywhere in this process, such as inside a Beam job."""
 
 import contextlib
+import itertools
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent import futures
 from typing import TypeVar
 
+from tfx_sequences._src.columnar.block import Block
 from tfx_sequences._src.columnar.columns import Table
 from tfx_sequences._src.engine.progress import ProgressLog
 from tfx_sequences._src.engine.threads import usable_cores
-from tfx_sequences._src.io.examples_folder import DataFile, read_tables
+from tfx_sequences._src.io.examples_folder import ANY_SIZE, DataFile, read_all
+from tfx_sequences._src.packed.block import tables_with
 
 Summary = TypeVar("Summary")
 
@@ -44,14 +47,24 @@ def count(units: int) -> None:
             add(units)
 
 
-def parallel_scan(
-    files: Iterable[DataFile], summarize: Callable[[Table], Summary]
+def scan_features(
+    files: Iterable[DataFile], names: Sequence[str], summarize: Callable[[Table], Summary]
+) -> Iterator[Summary]:
+    """Summarises tables of examples. Of packed ones, only the features `names` are cut out."""
+
+    def of_block(block: Block) -> list[Summary]:
+        return list(map(summarize, tables_with(block, names)))
+
+    return itertools.chain.from_iterable(scan_blocks(files, of_block))
+
+
+def scan_blocks(
+    files: Iterable[DataFile], summarize: Callable[[Block], Summary]
 ) -> Iterator[Summary]:
     """Yields a summary of each block in order, using every core, and counts files as progress."""
 
     def of_file(file: DataFile) -> list[Summary]:
-        # The step that wrote the records has held them to the user's limit.
-        return [summarize(table) for table in read_tables([file], max_record_bytes=2**62)]
+        return [summarize(block) for block in read_all([file], ANY_SIZE)]
 
     threads = futures.ThreadPoolExecutor(usable_cores())
     try:

@@ -115,6 +115,11 @@ class Config(Options):
             raise OptionError(
                 "windows.missing_targets: the model cannot learn from a missing label or target."
             )
+        if windows.packed and self._transform_reads_windows:
+            raise OptionError(
+                "windows.packed: with your own preprocessing_fn or run_fn, the stock Transform "
+                "reads the windows, so they cannot be packed."
+            )
         if not self.filter:  # A filter may add what the windows lack.
             task.check_windows(windows)
         if task.season and (task.season > windows.length or windows.dilation > 1):
@@ -134,11 +139,24 @@ class Config(Options):
         return ScoringOptions(task=self.task, **of_windows)
 
     @property
+    def _transform_reads_windows(self) -> bool:
+        """Whether Transform gets all windows, with no step before it that would unpack them."""
+        is_synthetic = self.resample is not None and self.resample.method != "copy"
+        return not (self.model._is_built_in or self.filter or is_synthetic)
+
+    @property
+    def _packs(self) -> bool:
+        """Whether the windows are packed. By default they are, unless a stock step reads them."""
+        if "packed" in self.windows.model_fields_set:
+            return self.windows.packed
+        return not self._transform_reads_windows
+
+    @property
     def _trainer_normalizes(self) -> bool:
         """Whether BatchNormalizer gets only a sample, and the Trainer repeats it as it reads.
 
-        Windows that each have their own centre share no values, so their files are many times
-        as large as the raw ones. They are written only if something else reads them.
+        That saves a pass over all windows. Plain ones that each have their own centre also share
+        no values, so their files would be many times as large as the raw ones.
         """
         by_window = self.normalize is not None and self.normalize.scope == "window"
         return by_window and not self.resample and self.model._is_built_in

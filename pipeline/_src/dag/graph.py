@@ -24,7 +24,8 @@ from tfx_sequences.pipeline._src.dag.previous_model import PreviousModel
 from tfx_sequences.pipeline._src.dag.run_report import RunReport, RunReportOptions
 from tfx_sequences.pipeline._src.dag.training_plan import TrainingPlan
 from tfx_sequences.pipeline._src.dag.window_sample import WindowSample
-from tfx_sequences.pipeline._src.evaluation import metric
+from tfx_sequences.pipeline._src.evaluation import extractor, metric
+from tfx_sequences.pipeline._src.evaluation.component import Evaluator
 from tfx_sequences.pipeline._src.output_folder import output_folder, plain_path
 from tfx_sequences.pipeline._src.training import own_functions
 from tfx_sequences.pipeline._src.training.plan import TrainerOptions, configured_roles
@@ -131,7 +132,7 @@ def create_components(config: Config, placement: Placement) -> list[Any]:
         reports[f"join_{number}"] = steps[-1].outputs["report"]
     module_file = config.filter and config.filter.module_file
     add_step(tfxs.Regridder, "regrid")
-    add_step(tfxs.SequenceWindower, "windows")
+    add_step(tfxs.SequenceWindower, "windows", packed=config._packs)
     raw = add_step(
         tfxs.FilterMapper, "filter", module_file=module_file and located(config, module_file)
     )
@@ -196,18 +197,18 @@ def _evaluate_and_push(
     """Creates the last nodes. They evaluate the served signature on raw, unresampled windows."""
     scoring, nodes = config._scoring, []
     for_report = {"examples": raw, "model": model, **reports}
-    evaluated = {"examples": raw, "model": model, "module_path": metric.__name__}
+    evaluated = {"examples": raw, "model": model, "module_path": extractor.__name__}
     if placement.compares:
         nodes.append(PreviousModel(candidate=model, serving=placement.serving, **_VERSION))
         for_report["previous"] = nodes[-1].outputs["previous"]
-    evaluator = tfx.components.Evaluator(
+    evaluator = Evaluator(
         **evaluated,
         baseline_model=for_report.get("previous"),
         eval_config=metric.eval_config(scoring, config.thresholds),
     )
     if "test" in config._splits:
         pooled = scoring.model_copy(update={"sequence_key": ()})
-        test = tfx.components.Evaluator(
+        test = Evaluator(
             **evaluated, example_splits=["test"], eval_config=metric.eval_config(pooled, None)
         )
         nodes.append(test.with_id("TestEvaluator"))

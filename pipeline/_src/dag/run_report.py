@@ -12,6 +12,7 @@ from tfx.v1.dsl.components import InputArtifact, OutputArtifact, Parameter, comp
 from tfx_sequences._src.columnar.columns import Table
 from tfx_sequences._src.io import examples_folder
 from tfx_sequences._src.options.base import Bounds, Options
+from tfx_sequences._src.packed.block import examples_at, features_of
 from tfx_sequences._src.report import document
 from tfx_sequences._src.serving.loaded_model import LoadedModel
 from tfx_sequences._src.tfx.report_artifact import Report
@@ -111,13 +112,14 @@ def _window_charts(
     worst = evaluation.worst[0].key if evaluation.worst else None
     sample: list[Table] = []
     of_worst: list[Table] = []
-    for table in examples_folder.read_tables(examples_folder.find_split(examples_uri, "eval")):
+    for block in examples_folder.read_all(examples_folder.find_split(examples_uri, "eval")):
         if len(sample) < _MOST_BLOCKS:
-            stride = math.ceil(table.rows / _WINDOWS_OF_A_BLOCK)
-            sample.append(table.take(np.arange(0, table.rows, stride)))
+            stride = math.ceil(len(block) / _WINDOWS_OF_A_BLOCK)
+            sample.append(examples_at(block, np.arange(0, len(block), stride)))
         if worst and not of_worst:
-            found = metric.by_sequence(table, task.scoring.sequence_key)
-            of_worst = [table.take(rows[:1]) for key, rows in found if key == worst]
+            key = task.scoring.sequence_key
+            found = metric.by_sequence(features_of(block, key), key)
+            of_worst = [examples_at(block, rows[:1]) for name, rows in found if name == worst]
         if len(sample) == _MOST_BLOCKS and (of_worst or not worst):
             break
     windows = Table.concat([*of_worst, *sample])

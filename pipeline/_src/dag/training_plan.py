@@ -17,7 +17,7 @@ from tfx_sequences._src.recipe.training_statistics import check_exact
 from tfx_sequences._src.report.document import read_report
 from tfx_sequences._src.tfx.report_artifact import Report
 from tfx_sequences.pipeline._src.config.sections import ScoringOptions
-from tfx_sequences.pipeline._src.counting import counting, parallel_scan
+from tfx_sequences.pipeline._src.counting import counting, scan_features
 from tfx_sequences.pipeline._src.tasks.classification import Classifier
 from tfx_sequences.pipeline._src.tasks.registry import create_task
 from tfx_sequences.pipeline._src.training.plan import TrainerOptions, hyperparameters
@@ -97,7 +97,7 @@ def _with_text_as_categories(
     totals = dict.fromkeys(names, Vocabulary())
     files = examples_folder.find_split(examples_uri, "train")
     with counting("TrainingPlan: vocabularies", len(files)):
-        for found in parallel_scan(files, lambda table: [Vocabulary.of(table[n]) for n in names]):
+        for found in scan_features(files, names, lambda t: [Vocabulary.of(t[n]) for n in names]):
             totals = {
                 n: Vocabulary.total([totals[n], v]) for n, v in zip(names, found, strict=True)
             }
@@ -116,6 +116,6 @@ def _check_classes(examples_uri: str, recipe: StoredRecipe, options: TrainerOpti
         counts: collections.Counter[str] = collections.Counter()
         files = examples_folder.find_split(examples_uri, split)
         with counting(f"TrainingPlan: the {split} split", len(files)):
-            for of_block in parallel_scan(files, task.count_labels):
+            for of_block in scan_features(files, [options.task.label], task.count_labels):
                 counts.update(of_block)
         task.check_labels(split, +counts)

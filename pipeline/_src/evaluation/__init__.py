@@ -1,1 +1,1 @@
-"""Evaluation by the stock Evaluator: `metric` configures it, and `results` reads its output."""
+"""Evaluation by TFX's Evaluator: how it is configured and fed, and how its output is read."""

@@ -33,6 +33,8 @@ class PredictedWindows(NamedTuple):
     outputs: Mapping[str, np.ndarray]
 
     def take(self, rows: Any) -> "PredictedWindows":
+        if np.array_equal(rows, np.arange(self.windows.rows)):
+            return self
         outputs = {name: values[rows] for name, values in self.outputs.items()}
         return PredictedWindows(self.windows.take(rows), outputs)
 

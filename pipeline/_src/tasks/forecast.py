@@ -59,6 +59,8 @@ class _TargetArrays(NamedTuple):
 
 def _last_value(history: np.ndarray) -> np.ndarray:
     """Returns each history's last finite value, as `[window, 1, channel]`."""
+    if np.isfinite(history[:, -1]).all():
+        return history[:, -1:]
     back = np.argmax(np.isfinite(history[:, ::-1]), axis=1)[:, None]
     return np.take_along_axis(history, history.shape[1] - 1 - back, axis=1)
 
@@ -77,7 +79,10 @@ def _mase_scale(history: np.ndarray, season: int) -> np.ndarray:
     """
     lag = season if season < history.shape[1] else 1
     with np.errstate(invalid="ignore"):
-        changes = np.abs(history[:, lag:] - history[:, :-lag])
+        changes = history[:, lag:] - history[:, :-lag]
+    total = np.abs(changes, out=changes).sum(axis=1, keepdims=True)
+    if np.isfinite(total).all():
+        return total / max(changes.shape[1], 1)
     known = np.isfinite(changes)
     total = np.where(known, changes, 0).sum(axis=1, keepdims=True)
     return total / np.maximum(known.sum(axis=1, keepdims=True), 1)
@@ -164,13 +169,15 @@ class Forecast(Numeric):
         if season:
             forecasts.append(_last_season(history, season, self.scoring.lead, labels.shape[1]))
         known = np.isfinite(labels) & np.isfinite(forecasts[_LAST_VALUE])  # The same for all.
-        errors = np.abs(np.where(known, np.stack(forecasts) - np.where(known, labels, 0), 0))
+        errors = np.stack(forecasts) - np.where(known, labels, 0)
+        np.abs(errors, out=errors)[:, ~known] = 0
         scale = _mase_scale(history, season or 1)
+        over_scale = 1 / np.where(scale > 0, scale, np.inf)[:, 0]
         by_channel = {
             "count": known.sum(axis=0),
             "absolute": errors.sum(axis=1),
-            "squared": np.square(errors).sum(axis=1),
-            "scaled": (errors / np.where(scale > 0, scale, np.inf)).sum(axis=1),
+            "squared": np.einsum("fwsc,fwsc->fsc", errors, errors),
+            "scaled": np.einsum("fwsc,wc->fsc", errors, over_scale),
             "scaled_count": (known & (scale > 0)).sum(axis=0),
         }
         return {

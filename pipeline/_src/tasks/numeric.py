@@ -111,6 +111,8 @@ def as_matrix(windows: Table, name: str) -> np.ndarray:
     width = int(column.lengths.max(initial=0))
     if column.kind == "text":
         raise DataError(f"{name!r} is text, but this task needs numbers.")
+    if column.width:
+        return column.numpy().reshape(-1, width).astype(np.float64)
     if ((column.lengths != width) & (column.lengths > 0)).any():
         raise DataError(f"{name!r} varies in length, so it cannot be scored.")
     numbers = np.full((windows.rows, width), np.nan)

@@ -21,18 +21,18 @@ class ChannelStatistics:
         self._count, self._mean, self._squares = np.zeros((3, channels))
         self.has_missing = np.zeros(channels, bool)
 
-    def add(self, batch: np.ndarray) -> None:
-        """Adds a batch whose last axis holds the channels."""
+    def add(self, batch: np.ndarray, weight: float = 1) -> None:
+        """Adds a batch whose last axis holds the channels, as if it came `weight` times."""
         values = batch.reshape(-1, len(self._count)).astype(np.float64)
         finite = np.isfinite(values)
         values[~finite] = 0
         count = finite.sum(axis=0)
         mean = values.sum(axis=0) / np.maximum(count, 1)
-        share = count / np.maximum(self._count + count, 1)
+        share = weight * count / np.maximum(self._count + weight * count, 1)
         between = (mean - self._mean) ** 2 * self._count * share
-        self._squares += np.square((values - mean) * finite).sum(axis=0) + between
+        self._squares += weight * np.square((values - mean) * finite).sum(axis=0) + between
         self._mean += (mean - self._mean) * share
-        self._count += count
+        self._count += weight * count
         self.has_missing |= count < len(values)
 
     @property
@@ -66,7 +66,7 @@ class LabelStatistics(ChannelStatistics):
         self.shape = list(shape)
         self.values: set[float] = set()
 
-    def add(self, batch: np.ndarray) -> None:
-        super().add(batch)
+    def add(self, batch: np.ndarray, weight: float = 1) -> None:
+        super().add(batch, weight)
         if math.prod(self.shape) == 1 and len(self.values) <= MAX_CLASSES:
             self.values.update(np.unique(batch).tolist())

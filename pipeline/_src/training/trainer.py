@@ -18,9 +18,8 @@ from tfx_sequences.pipeline._src.training import loop
 from tfx_sequences.pipeline._src.training.loop import CheckpointFolder, training_id
 from tfx_sequences.pipeline._src.training.networks import InputEncoder, build_network
 from tfx_sequences.pipeline._src.training.plan import TrainerOptions
-from tfx_sequences.pipeline._src.training.training_data import summarize
+from tfx_sequences.pipeline._src.training.training_data import LARGE_BATCH, describe
 
-_LARGE_BATCH = 1024  # For passes that do not train.
 _MOST_EVAL_BATCHES = 16
 
 _logger = logging.getLogger("tfx_sequences")
@@ -34,11 +33,11 @@ def run_fn(fn_args: Any) -> None:
     tf.random.set_seed(None)  # One that was set earlier in this process would alter the shuffling.
     with prefixed("Trainer"):
         recipe = _with_all_inputs(Recipe.from_fn_args(fn_args), model).expecting_nan()
-        summary = summarize(recipe.dataset(fn_args.train_files, _LARGE_BATCH, shuffle=False))
+        summary = describe(recipe, fn_args.train_files, options)
         head = create_task(ScoringOptions(task=options.task)).head(recipe, summary.labels, model)
         eval_batches = []
         if fn_args.eval_files:
-            shuffled = recipe.dataset(fn_args.eval_files, _LARGE_BATCH, allow_unseen=True)
+            shuffled = recipe.dataset(fn_args.eval_files, LARGE_BATCH, allow_unseen=True)
             eval_batches = [batch[:2] for batch in shuffled.take(_MOST_EVAL_BATCHES)]
     encoder = InputEncoder(recipe, summary.inputs, is_transformed=bool(model.preprocessing_fn))
 

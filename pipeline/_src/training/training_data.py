@@ -1,16 +1,30 @@
-"""The one pass over the training windows that comes before training."""
+"""Measures the training windows before training: all of them, or a sample if they are many."""
 
 import dataclasses
+import glob
+import os
+import tempfile
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import google_crc32c
 import numpy as np
 import tensorflow as tf
 
+from tfx_sequences._src.columnar.columns import Table
+from tfx_sequences._src.columnar.encoding import encode_to_arrow
+from tfx_sequences._src.io import filesystem, tfrecord
+from tfx_sequences._src.io.examples_folder import DataFile, files_matching, shard_name, split_folder
+from tfx_sequences._src.recipe.recipe import MAX_CLASSES, Recipe
 from tfx_sequences.pipeline._src.counting import count, counting
+from tfx_sequences.pipeline._src.sampling import Sampler, identity_of, in_order_of_hash
 from tfx_sequences.pipeline._src.tasks.statistics import ChannelStatistics, LabelStatistics
+from tfx_sequences.pipeline._src.training.plan import TrainerOptions
 
 CHANGES = "changes"  # The key for the statistics of the history's changes from row to row.
+LARGE_BATCH = 1024  # For passes that do not train.
+MOST_VALUES_MEASURED = 1 << 26  # Of all windows together. They take about a second.
+_SAMPLE_SIZES = 50_000, 16 << 20, 4000  # As `Sampler` takes them.
 _ROWS_MEASURED = 16
 _MOST_RECORDS_SKIPPED = 2_000_000
 _NOISY_BITS = 8  # Of a float32's 24.
@@ -21,7 +35,8 @@ class DataSummary:
     """What the first pass found.
 
     Attributes:
-        digest: depends on the windows' values, but not on their order, files or encoding.
+        digest: tells whether a checkpoint is of the same windows. If all were measured, it
+            depends on their values alone, and otherwise on the content of their files.
         inputs: the statistics of each input, and of `CHANGES`.
     """
 
@@ -35,16 +50,59 @@ class DataSummary:
         return used if used <= _MOST_RECORDS_SKIPPED else used % self.windows
 
 
-def summarize(batches: tf.data.Dataset) -> DataSummary:
-    """Counts, hashes and measures the windows of a `Recipe.dataset`.
+def describe(recipe: Recipe, patterns: Sequence[str], options: TrainerOptions) -> DataSummary:
+    """Summarises the training windows. A sample does, if it can show all that training needs."""
+    total = len(recipe.dataset(patterns, 1, shuffle=False))
+    stored, task = recipe._stored, options.task
+    values = total * sum(feature.width or 1 for feature in recipe.features.values())
+    vocabulary = task.is_classifier and recipe.features[task.label].vocabulary
+    # Witnesses are of the stored values, which a Transform or a cut vocabulary turns into others.
+    is_cut = vocabulary and stored.vocabulary(vocabulary).is_cut
+    if values <= MOST_VALUES_MEASURED or options.model.preprocessing_fn or is_cut:
+        return summarize(recipe.dataset(patterns, LARGE_BATCH, shuffle=False))
 
-    All of them count, so that a resumed run encodes them as the run before it did.
-    """
+    files = [DataFile(path, "train") for path in files_matching(patterns)]
+    classes = {task.label: MAX_CLASSES + 1} if task.is_classifier else {}
+    sampler = Sampler(total, *_SAMPLE_SIZES, classes, identity_of(stored))
+    with counting("Trainer: first pass", len(files)):
+        sample = sampler.of_files(files)
+    drawn = in_order_of_hash(sample.drawn)
+    with tempfile.TemporaryDirectory() as folder:
+        filesystem.make_folder(split := split_folder(folder, "train"))
+        path = os.path.join(split, shard_name(0, 1))
+        tfrecord.write_records(path, encode_to_arrow(Table.concat([drawn, *sample.witnesses])))
+        batches = recipe.dataset(os.path.join(glob.escape(split), "*"), LARGE_BATCH, shuffle=False)
+        return _of_sample(batches, drawn.rows, total, files)
+
+
+def _of_sample(
+    batches: tf.data.Dataset, drawn: int, total: int, files: Sequence[DataFile]
+) -> DataSummary:
+    """Measures `drawn` of `total` windows, and then witnesses, which stand only for themselves."""
+    parts = [batch[:2] for batch in batches.as_numpy_iterator()]
+    inputs, labels = tf.nest.map_structure(lambda *some: np.concatenate(some), *parts)
+    measured = {name: values.numpy() for name, values in _to_measure(inputs, None).items()}
+    of_inputs = {name: ChannelStatistics(values.shape[-1]) for name, values in measured.items()}
+    of_labels = LabelStatistics(labels.shape[1:])
+    for windows, weight in ((slice(drawn), total / max(drawn, 1)), (slice(drawn, None), 1)):
+        of_labels.add(labels[windows], weight)
+        for name, values in measured.items():
+            of_inputs[name].add(values[windows], weight)
+    contents = sum(google_crc32c.value(filesystem.read(file.path)) for file in files)
+    return DataSummary(total, f"{total}-{contents:x}", of_inputs, of_labels)
+
+
+def summarize(batches: tf.data.Dataset) -> DataSummary:
+    """Counts, hashes and measures all the windows of a `Recipe.dataset`."""
 
     @tf.autograph.experimental.do_not_convert
     def hashed(inputs: Any, labels: tf.Tensor, *weights: tf.Tensor) -> tuple[Any, ...]:
         rounded = [_without_noise(tensor) for tensor in tf.nest.flatten(inputs)]
-        return _to_measure(inputs), labels, _row_hashes([*rounded, labels, *weights])
+        return (
+            _to_measure(inputs, _ROWS_MEASURED),
+            labels,
+            _row_hashes([*rounded, labels, *weights]),
+        )
 
     batches = batches.map(hashed).prefetch(1)
     input_specs, label_spec, _ = batches.element_spec
@@ -62,12 +120,18 @@ def summarize(batches: tf.data.Dataset) -> DataSummary:
     return DataSummary(windows, f"{windows}-{hash_sum % 2**64:016x}", of_inputs, of_labels)
 
 
-def _to_measure(inputs: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-    """Keeps a few rows of each history. Windows overlap, so they give the same statistics."""
+def _to_measure(inputs: Mapping[str, Any], most_rows: int | None) -> dict[str, tf.Tensor]:
+    """Keeps some rows of each history. Windows overlap, so a few of all windows are enough."""
+    inputs = {name: tf.convert_to_tensor(values) for name, values in inputs.items()}
     inputs = {name: values for name, values in inputs.items() if values.dtype.is_floating}
     if (history := inputs.get("history")) is None:
         return inputs
-    rows = np.unique(np.linspace(0, history.shape[1] - 1, _ROWS_MEASURED).astype(np.int32))
+    length = history.shape[1]
+    rows = (
+        np.unique(np.linspace(0, length - 1, most_rows).astype(np.int32))
+        if most_rows
+        else np.arange(length)
+    )
     later = rows[rows > 0]
     changes = tf.gather(history, later, axis=1) - tf.gather(history, later - 1, axis=1)
     return {**inputs, "history": tf.gather(history, rows, axis=1), CHANGES: changes}

@@ -11,6 +11,7 @@ import tensorflow as tf
 import tfx_sequences as tfxs
 from tests.support.configs import FORECAST, saved
 from tests.support.machines import COMMAND, TIME_LIMIT
+from tfx_sequences._src.columnar.decoding import decode
 from tfx_sequences._src.io.checksums import checksums_under, write_checksums
 from tfx_sequences._src.serving.loaded_model import LoadedModel
 from tfx_sequences.pipeline._src.runner import pushing
@@ -40,7 +41,7 @@ def exported(tmp_path_factory):
     )
     tf.saved_model.save(root, f"{folder}/model", serve)
     write_checksums(f"{folder}/model")
-    assert LoadedModel(f"{folder}/model").predict_records([b""])["y"].sum() == 99
+    assert LoadedModel(f"{folder}/model").predict(decode([b""]))["y"].sum() == 99
     return folder / "model"
 
 

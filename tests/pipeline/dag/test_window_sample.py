@@ -7,9 +7,11 @@ import tensorflow_data_validation as tfdv
 from tensorflow_data_validation.statistics import stats_impl
 
 from tests.support.lab import NAN, bag, serialize
+from tfx_sequences._src.columnar.block import Block
 from tfx_sequences._src.columnar.decoding import decode
+from tfx_sequences._src.columnar.schema import Schema
+from tfx_sequences._src.recipe.stored import StoredRecipe
 from tfx_sequences.pipeline._src.dag import window_sample
-from tfx_sequences.pipeline._src.dag.window_sample import PartialSample
 
 RARE = {
     "lacking": None,
@@ -36,7 +38,10 @@ def blocks(rows, size=700):
 
 def sampled(tables):
     total = sum(table.rows for table in tables)
-    return window_sample.joined([PartialSample.of(table, total) for table in tables]).table()
+    recipe = StoredRecipe()
+    features = recipe.describe(sum(map(Schema.of, tables), Schema()), {})
+    sampler = window_sample.sampler_for(recipe.model_copy(update={"features": features}), total)
+    return sampler.joined(sampler.of_block(Block("train", table)) for table in tables).table()
 
 
 def schema(table):

@@ -12,6 +12,7 @@ import tensorflow as tf
 import tfx_sequences as tfxs
 from tests.support.lab import serialize
 from tests.support.training import SALES_TASK, assert_offers_were_learned, sales_windows, train
+from tfx_sequences._src.columnar.decoding import decode
 from tfx_sequences._src.serving.loaded_model import LoadedModel
 
 NETWORKS = pytest.mark.parametrize("network", ["dense", "linear", "conv"])
@@ -27,7 +28,7 @@ def test_known_values_are_used_past_gaps_and_padding_and_no_target_dominates(
     windows = sales_windows(lab)
     options = {"type": network, "mixed_precision": True, "batch_size": batch_size}
     model = LoadedModel(train(windows.examples.uri, tmp_path, SALES_TASK, **options))
-    assert_offers_were_learned(windows, model.predict_records(windows.records("eval")))
+    assert_offers_were_learned(windows, model.predict(decode(windows.records("eval"))))
 
     logged = [float(loss) for loss in re.findall(r"eval loss ([\d.]+)", caplog.text)]
     (file,) = (tmp_path / "run" / "eval").iterdir()
@@ -44,7 +45,7 @@ def test_a_linear_relation_holds_far_beyond_training(lab, network):
     windows = lab.window(rows, length=4, horizon=1, targets="y", known_future="x")
     model = LoadedModel(train(windows.examples.uri, lab.root, FORECAST, type=network))
     far = [serialize({**windows.rows()[0], "known_x": value}) for value in (20.0, 100.0)]
-    np.testing.assert_allclose(model.predict_records(far)["forecast"][:, 0], [300, 1100], rtol=0.05)
+    np.testing.assert_allclose(model.predict(decode(far))["forecast"][:, 0], [300, 1100], rtol=0.05)
 
 
 def test_a_feature_that_was_flat_in_training_hardly_counts(lab):
@@ -52,7 +53,7 @@ def test_a_feature_that_was_flat_in_training_hardly_counts(lab):
     windows = lab.window(rows, length=4, horizon=1, targets="y")
     model = LoadedModel(train(windows.examples.uri, lab.root, FORECAST, steps=50))
     records = [serialize({**windows.rows()[0], "x": [x] * 4}) for x in (20.0, 20.01, 5000.0)]
-    usual, near, far = model.predict_records(records)["forecast"][:, 0]
+    usual, near, far = model.predict(decode(records))["forecast"][:, 0]
     assert abs(near - usual) < 0.1
     assert abs(far - usual) < 7
 

@@ -14,6 +14,7 @@ from tests.support import ROOT
 from tests.support.forking import Forked
 from tests.support.killing import Killed
 from tests.support.training import assert_offers_were_learned, sales_windows, train
+from tfx_sequences._src.columnar.decoding import decode
 from tfx_sequences._src.io import filesystem
 from tfx_sequences._src.serving.loaded_model import LoadedModel
 from tfx_sequences.pipeline._src.training.loop import Checkpoint
@@ -104,7 +105,7 @@ def test_each_network_trains_on_two_devices_and_a_killed_one_resumes_exactly(lab
     assert second.count("resuming at step 200") == 1
     assert second.count("step 200 of") == 3
     records = windows.records("eval")
-    outputs = [LoadedModel(f"{tmp_path}/{run}/model").predict_records(records) for run in runs]
+    outputs = [LoadedModel(f"{tmp_path}/{run}/model").predict(decode(records)) for run in runs]
     np.testing.assert_allclose(outputs[0]["quantiles"], outputs[1]["quantiles"], rtol=1e-5)
     for of_network in outputs:
         assert_offers_were_learned(windows, of_network)

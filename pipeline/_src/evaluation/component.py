@@ -1,0 +1,42 @@
+"""TFX's Evaluator, set up so that our extractor reads the windows.
+
+The stock executor parses every record in Python before any extractor sees it, which is slow, and
+which packed windows do not allow. So it is given examples that each hold the path of one file.
+"""
+
+import os
+from typing import Any
+
+from tfx import v1 as tfx
+from tfx.components.evaluator import executor
+from tfx.dsl.components.base import executor_spec
+from tfx.types import artifact_utils, standard_artifacts
+
+from tfx_sequences._src.columnar.block import Block
+from tfx_sequences._src.io import examples_folder, filesystem, tfrecord
+from tfx_sequences.pipeline._src.evaluation.extractor import PATH
+
+
+class Executor(executor.Executor):
+    def Do(self, input_dict: Any, output_dict: Any, exec_properties: Any) -> None:
+        (windows,), (evaluation,) = input_dict["examples"], output_dict["evaluation"]
+        listing = standard_artifacts.Examples()
+        listing.uri = examples_folder.new_scratch_folder(evaluation.uri)
+        listing.split_names = windows.split_names
+        try:
+            for split in artifact_utils.decode_split_names(windows.split_names):
+                paths = [
+                    {PATH: file.path} for file in examples_folder.find_split(windows.uri, split)
+                ]
+                filesystem.make_folder(folder := examples_folder.split_folder(listing.uri, split))
+                path = os.path.join(folder, examples_folder.shard_name(0, 1))
+                tfrecord.write_records(path, Block.from_dicts(paths).to_records())
+            super().Do({**input_dict, "examples": [listing]}, output_dict, exec_properties)
+        finally:
+            filesystem.remove(listing.uri)
+
+
+class Evaluator(tfx.components.Evaluator):
+    """Takes plain or packed windows. Its `module_path` must be that of our extractor."""
+
+    EXECUTOR_SPEC = executor_spec.BeamExecutorSpec(Executor)
