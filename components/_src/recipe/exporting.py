@@ -75,7 +75,7 @@ class Exporter:
         # A SavedModel keeps only the variables and tables that it can reach from its root.
         root = tf.Module()
         root.weights_ = [variable.value for variable in model.variables]
-        root.transform = self._transform and self._transform.layer
+        root.transform = self._transform and self._transform.resources
         root.tables = list(self._channels.lookup.tables.values())
         tf.saved_model.save(root, folder, signatures)
         self._stored.model_copy(update=exported).write(os.path.join(folder, MODEL_FOLDER))

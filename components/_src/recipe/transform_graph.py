@@ -21,7 +21,6 @@ class TransformGraph:
     Attributes:
         reads: the feature spec of its inputs.
         writes: the feature spec of its outputs.
-        layer: holds its tables, which an exported model must keep.
         was_applied: whether the Trainer's files hold its outputs already.
     """
 
@@ -30,14 +29,22 @@ class TransformGraph:
 
         output = tft.TFTransformOutput(object_store.for_reading(path))
         self.reads = output.raw_feature_spec()
-        self.layer = output.transform_features_layer()
+        self._layer = output.transform_features_layer()
         self.writes = output.transformed_feature_spec()
         self.was_applied = was_applied
+
+    @property
+    def resources(self) -> list[Any]:
+        """Its tables and files, which an exported model must keep.
+
+        Their layer is a Keras model, and saving that would trace it anew, which takes seconds.
+        """
+        return list(tf.train.TrackableView.children(self._layer).values())
 
     def apply(self, batch: Mapping[str, Any]) -> dict[str, Any]:
         """Computes those outputs that the features of this batch are enough for."""
         given = {name: self._as_read(name, batch[name]) for name in self.reads if name in batch}
-        return dict(self.layer(given))
+        return dict(self._layer(given))
 
     def _as_read(self, name: str, values: Any) -> Any:
         wants_sparse = isinstance(self.reads[name], tf.io.VarLenFeature)

@@ -5,20 +5,20 @@ from pathlib import Path
 
 from tfx import v1 as tfx
 
-from tfx_sequences._src.errors import OptionError
+from tfx_sequences._src.errors import OptionError, listed
 from tfx_sequences._src.user_code.own_modules import own_file
 from tfx_sequences.kubeflow._src import user_modules
 from tfx_sequences.kubeflow._src.compiler import Compiler, write_documents
-from tfx_sequences.kubeflow._src.settings import Deployment, lacks_volume
+from tfx_sequences.kubeflow._src.settings import Cluster, Deployment, lacks_volume
 from tfx_sequences.pipeline._src.cli.terminal import say
 from tfx_sequences.pipeline._src.cli.workspace import config_path
 from tfx_sequences.pipeline._src.config.config import Config, load_config, located, numbered
-from tfx_sequences.pipeline._src.dag.graph import Placement, create_components
+from tfx_sequences.pipeline._src.dag.graph import OWN_FUNCTION_NODES, Placement, create_components
 
 
 def main(arguments: argparse.Namespace) -> None:
     config = load_config(config_path(arguments))
-    cluster = config.kubeflow
+    cluster = _without_idle_nodes(config)
     joined = [join.data.input_base for join in config.join]
     deployment = Deployment(cluster, arguments.backend, config.name, config.data.input_base, joined)
     folder, data = deployment.folder, deployment.data
@@ -63,6 +63,16 @@ def main(arguments: argparse.Namespace) -> None:
                 f"Warning: {node} has no volume for {path}. It sees only the image's files there, "
                 "and what it writes there is lost. Check kubeflow.storage, claim and nodes."
             )
+
+
+def _without_idle_nodes(config: Config) -> Cluster:
+    """Leaves out the settings of steps that run only for a user's own functions."""
+    cluster = config.kubeflow
+    idle = cluster.nodes.keys() & (OWN_FUNCTION_NODES if config.model._is_built_in else ())
+    if idle:
+        say(f"kubeflow.nodes: the built-in model runs no {listed(sorted(idle))}.")
+    nodes = {name: resources for name, resources in cluster.nodes.items() if name not in idle}
+    return cluster.model_copy(update={"nodes": nodes})
 
 
 def _sources_beside(config: Config) -> dict[str, user_modules.Sources]:

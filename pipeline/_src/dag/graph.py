@@ -5,7 +5,11 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tfx import v1 as tfx
+# Not `tfx.v1`, whose Vertex AI client takes a third of the time of all imports.
+from tfx import components
+from tfx.orchestration import data_types, metadata
+from tfx.orchestration.pipeline import Pipeline
+from tfx.proto import pusher_pb2, trainer_pb2
 
 import tfx_sequences as tfxs
 from tfx_sequences._src.engine.beam import beam_flags
@@ -36,6 +40,13 @@ _OWN_PREPROCESSING_FN = f"{own_functions.__name__}.preprocessing_fn"
 _OWN_RUN_FN = f"{own_functions.__name__}.run_fn"
 # Each small component takes this parameter only so that it is in TFX's cache key.
 _VERSION = {"package_version": __version__}
+# The nodes that a pipeline may have only if its model has a `preprocessing_fn` or a `run_fn`.
+OWN_FUNCTION_NODES = (
+    "Transform",
+    "ResampledWindowSample",
+    "WeightedStatisticsGen",
+    "WeightedSchemaGen",
+)
 RUN_PARAMETERS = ("steps", "batch_size", "learning_rate")  # Options of the `model` section.
 
 
@@ -62,14 +73,14 @@ class Placement:
     def parameter(self, name: str, default: Any) -> Any:
         if not self.has_run_parameters:
             return default
-        return tfx.dsl.experimental.RuntimeParameter(name, ptype=type(default), default=default)
+        return data_types.RuntimeParameter(name, ptype=type(default), default=default)
 
 
 def create_pipeline(
     config: Config | Mapping[str, Any] | str | os.PathLike[str],
     *,
     output_dir: str | os.PathLike[str] | None = None,
-) -> tfx.dsl.Pipeline:
+) -> Pipeline:
     """Creates the pipeline that a config describes, for any of TFX's local runners.
 
     Args:
@@ -91,10 +102,10 @@ def create_pipeline(
     if not beam_flags.ships_code(arguments):
         # Without an image, TFX builds a package of itself for every stock component.
         arguments = beam_flags.with_image(arguments, "unused")
-    return tfx.dsl.Pipeline(
+    return Pipeline(
         pipeline_name=config.name,
         pipeline_root=str(folder / "artifacts"),
-        metadata_connection_config=tfx.orchestration.metadata.sqlite_metadata_connection_config(
+        metadata_connection_config=metadata.sqlite_metadata_connection_config(
             str(folder / "metadata.db")
         ),
         components=create_components(config, placement),
@@ -142,43 +153,51 @@ def create_components(config: Config, placement: Placement) -> list[Any]:
         trained_on, sampled = add_step(tfxs.BatchNormalizer, "normalize"), add_sample()
 
     statistics, schema = described = _statistics_and_schema(sampled, "")
-    validator = tfx.components.ExampleValidator(
+    validator = components.ExampleValidator(
         statistics=statistics.outputs["statistics"], schema=schema.outputs["schema"]
     )
     if config.resample:
         trained_on = add_step(tfxs.Oversampler, "resample")
-        if config.resample.weight_feature or config.model._is_built_in:
-            sampled = add_sample("Resampled")
-        if config.resample.weight_feature:  # Transform drops what a schema lacks.
-            described += _statistics_and_schema(sampled, "Weighted")
 
-    model, roles = config.model, _roles_for_transform(config)
-    transform = tfx.components.Transform(
-        examples=sampled if model._is_built_in else trained_on,
-        schema=described[-1].outputs["schema"],
-        preprocessing_fn=_OWN_PREPROCESSING_FN if model.preprocessing_fn else _PREPROCESSING_FN,
-        custom_config={"roles": roles, **_code_config(model.preprocessing_fn, placement)},
-        materialize=bool(model.run_fn),  # The built-in run_fn applies the graph as it reads.
-        disable_analyzer_cache=True,
-        disable_statistics=True,
-    )
+    model = config.model
+    transforms, given = [], {"examples": trained_on}
+    if not model._is_built_in:  # The built-in model reads the windows as they are.
+        if (
+            config.resample and config.resample.weight_feature
+        ):  # Transform drops what a schema lacks.
+            described += _statistics_and_schema(add_sample("Resampled"), "Weighted")
+        given["schema"] = described[-1].outputs["schema"]
+        transforms.append(transform := _transform(config, placement, given))
+        given["transform_graph"] = transform.outputs["transform_graph"]
+        if model.run_fn:
+            given["examples"] = transform.outputs["transformed_examples"]
     options = TrainerOptions(
         task=config.task, model=model, gpus=placement.gpus, checkpoints=placement.checkpoints
     )
     training = {name: placement.parameter(name, getattr(model, name)) for name in RUN_PARAMETERS}
     inputs = {"examples": raw, "report": steps[-1].outputs["report"]}
     plan = TrainingPlan(settings=options.model_dump_json(), **inputs, **training, **_VERSION)
-    trainer = tfx.components.Trainer(
-        examples=transform.outputs["transformed_examples"] if model.run_fn else trained_on,
-        transform_graph=transform.outputs["transform_graph"],
-        schema=described[-1].outputs["schema"],
+    trainer = components.Trainer(
+        **given,
         hyperparameters=plan.outputs["plan"],
         run_fn=_OWN_RUN_FN if model.run_fn else _RUN_FN,
-        train_args=tfx.proto.TrainArgs(num_steps=model.steps),
+        train_args=trainer_pb2.TrainArgs(num_steps=model.steps),
         custom_config=_code_config(model.run_fn, placement),
     )
     ending = _evaluate_and_push(config, placement, raw, trainer.outputs["model"], reports)
-    return [*steps, *samples, *described, validator, transform, plan, trainer, *ending]
+    return [*steps, *samples, *described, validator, *transforms, plan, trainer, *ending]
+
+
+def _transform(config: Config, placement: Placement, channels: Mapping[str, Any]) -> Any:
+    model, roles = config.model, _roles_for_transform(config)
+    return components.Transform(
+        **channels,
+        preprocessing_fn=_OWN_PREPROCESSING_FN if model.preprocessing_fn else _PREPROCESSING_FN,
+        custom_config={"roles": roles, **_code_config(model.preprocessing_fn, placement)},
+        materialize=bool(model.run_fn),  # The built-in run_fn applies the graph as it reads.
+        disable_analyzer_cache=True,
+        disable_statistics=True,
+    )
 
 
 def _code_config(own_function: str | None, placement: Placement) -> dict[str, Any]:
@@ -213,10 +232,10 @@ def _evaluate_and_push(
         )
         nodes.append(test.with_id("TestEvaluator"))
         for_report["test_results"] = test.outputs["evaluation"]
-    destination = tfx.proto.PushDestination(
-        filesystem=tfx.proto.PushDestination.Filesystem(base_directory=placement.serving)
+    destination = pusher_pb2.PushDestination(
+        filesystem=pusher_pb2.PushDestination.Filesystem(base_directory=placement.serving)
     )
-    pusher = tfx.components.Pusher(
+    pusher = components.Pusher(
         model=model, model_blessing=evaluator.outputs["blessing"], push_destination=destination
     )
     settings = RunReportOptions(
@@ -230,8 +249,8 @@ def _evaluate_and_push(
 
 
 def _statistics_and_schema(examples: Any, prefix: str) -> list[Any]:
-    statistics = tfx.components.StatisticsGen(examples=examples).with_id(prefix + "StatisticsGen")
-    schema = tfx.components.SchemaGen(statistics=statistics.outputs["statistics"])
+    statistics = components.StatisticsGen(examples=examples).with_id(prefix + "StatisticsGen")
+    schema = components.SchemaGen(statistics=statistics.outputs["statistics"])
     return [statistics, schema.with_id(prefix + "SchemaGen")]
 
 

@@ -4,12 +4,13 @@ import hashlib
 import os
 from typing import Any
 
+from tfx.dsl.component.experimental.annotations import InputArtifact, OutputArtifact, Parameter
+from tfx.dsl.component.experimental.decorators import component
 from tfx.dsl.components.base import base_driver
 from tfx.orchestration.portable import base_driver as portable_driver
 from tfx.proto.orchestration import driver_output_pb2
 from tfx.types.standard_artifacts import Model
 from tfx.utils import io_utils, path_utils
-from tfx.v1.dsl.components import InputArtifact, OutputArtifact, Parameter, component
 
 from tfx_sequences._src.io import filesystem, object_store
 from tfx_sequences._src.serving.loaded_model import version_folders

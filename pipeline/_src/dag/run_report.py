@@ -5,9 +5,10 @@ import math
 
 import numpy as np
 from tfx.components.util import model_utils
+from tfx.dsl.component.experimental.annotations import InputArtifact, OutputArtifact, Parameter
+from tfx.dsl.component.experimental.decorators import component
 from tfx.types.standard_artifacts import Examples, Model, ModelBlessing, ModelEvaluation
 from tfx.utils import path_utils
-from tfx.v1.dsl.components import InputArtifact, OutputArtifact, Parameter, component
 
 from tfx_sequences._src.columnar.columns import Table
 from tfx_sequences._src.io import examples_folder

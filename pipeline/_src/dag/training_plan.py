@@ -5,8 +5,9 @@ import json
 import logging
 import os
 
+from tfx.dsl.component.experimental.annotations import InputArtifact, OutputArtifact, Parameter
+from tfx.dsl.component.experimental.decorators import component
 from tfx.types.standard_artifacts import Examples, HyperParameters
-from tfx.v1.dsl.components import InputArtifact, OutputArtifact, Parameter, component
 
 from tfx_sequences._src.columnar.vocabulary import Vocabulary
 from tfx_sequences._src.errors import DataError, listed, prefixed, unknown

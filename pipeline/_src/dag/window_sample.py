@@ -4,15 +4,15 @@ import os
 
 import apache_beam as beam
 from tfx.components.util import examples_utils
-from tfx.proto import example_gen_pb2
-from tfx.types.standard_artifacts import Examples
-from tfx.v1.dsl.components import (
+from tfx.dsl.component.experimental.annotations import (
     BeamComponentParameter,
     InputArtifact,
     OutputArtifact,
     Parameter,
-    component,
 )
+from tfx.dsl.component.experimental.decorators import component
+from tfx.proto import example_gen_pb2
+from tfx.types.standard_artifacts import Examples
 
 from tfx_sequences._src.columnar.encoding import encode
 from tfx_sequences._src.io import examples_folder, filesystem, tfrecord

@@ -7,7 +7,7 @@ which packed windows do not allow. So it is given examples that each hold the pa
 import os
 from typing import Any
 
-from tfx import v1 as tfx
+from tfx import components
 from tfx.components.evaluator import executor
 from tfx.dsl.components.base import executor_spec
 from tfx.types import artifact_utils, standard_artifacts
@@ -36,7 +36,7 @@ class Executor(executor.Executor):
             filesystem.remove(listing.uri)
 
 
-class Evaluator(tfx.components.Evaluator):
+class Evaluator(components.Evaluator):
     """Takes plain or packed windows. Its `module_path` must be that of our extractor."""
 
     EXECUTOR_SPEC = executor_spec.BeamExecutorSpec(Executor)

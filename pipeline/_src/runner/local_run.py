@@ -11,10 +11,9 @@ from typing import Any, NamedTuple
 
 from absl import logging as absl_logging
 from ml_metadata.proto import metadata_store_pb2
-from tfx import v1 as tfx
 from tfx.dsl.compiler import constants
 from tfx.orchestration import metadata
-from tfx.orchestration.local import runner_utils
+from tfx.orchestration.local import local_dag_runner, runner_utils
 from tfx.orchestration.portable import beam_executor_operator, launcher, runtime_parameter_utils
 from tfx.proto.orchestration import executable_spec_pb2
 from tfx.utils import dependency_utils, path_utils
@@ -78,7 +77,7 @@ class NodeOutcome(NamedTuple):
     uris: dict[str, str]
 
 
-class _ReportingRunner(tfx.orchestration.LocalDagRunner):
+class _ReportingRunner(local_dag_runner.LocalDagRunner):
     """Launches the nodes as TFX's local runner does, which has no callbacks of its own."""
 
     running_node: str | None = None

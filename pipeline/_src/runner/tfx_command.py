@@ -61,6 +61,7 @@ def main(name: str, file: str, registry: str) -> None:
     import tfx_sequences.pipeline._src.runner.local_run  # noqa: F401
 
     gc.freeze()
+    gc.set_threshold(50_000)  # Building graphs makes many more objects, and frees few.
     gc.enable()
 
     def tfx(*arguments: str) -> None:

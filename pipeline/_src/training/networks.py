@@ -29,7 +29,10 @@ def _present(
     inputs: tf.Tensor, channels: Sequence[int], mask: int | None
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """Returns some channels, and marks the values that are neither missing nor padding."""
-    values = tf.gather(inputs, channels, axis=-1)
+    if (np.diff(channels) == 1).all():  # A slice is many times as fast as a gather.
+        values = inputs[..., channels[0] : channels[-1] + 1]
+    else:
+        values = tf.gather(inputs, channels, axis=-1)
     present = tf.math.is_finite(values)
     if mask is not None:  # The mask's own channel is never padding.
         present &= (inputs[..., mask, None] != 0) | (np.array(channels) == mask)

@@ -1,4 +1,4 @@
-"""The built-in `preprocessing_fn`."""
+"""The `preprocessing_fn` for a user's `run_fn` that comes without one."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,7 +10,7 @@ from tfx_sequences._src.options.window import MASK
 
 
 def preprocessing_fn(inputs: Mapping[str, Any], custom_config: Mapping[str, Any]) -> dict[str, Any]:
-    """Passes the model's features through. The recipe and the network encode them.
+    """Passes the model's features through.
 
     Transform cannot be given a recipe, so `custom_config` holds the `roles` that follow from the
     config alone. They only save work: the Trainer's recipe decides which outputs are inputs.
@@ -21,8 +21,8 @@ def preprocessing_fn(inputs: Mapping[str, Any], custom_config: Mapping[str, Any]
             continue
         if not isinstance(inputs[name], tf.Tensor):
             raise DataError(
-                f"feature {name!r} is missing in some windows, or varies in length, which the "
-                "built-in model cannot take. Fill it in, or list it in model.ignore."
+                f"feature {name!r} is missing in some windows, or varies in length. Fill it in, "
+                "list it in model.ignore, or write a preprocessing_fn."
             )
         outputs[name] = inputs[name]
     return outputs

@@ -80,8 +80,14 @@ def _with_all_inputs(recipe: Recipe, model: ModelOptions) -> Recipe:
     more = ("statistic", "key", "time") if model.preprocessing_fn else ("statistic",)
     for name, feature in recipe.features.items():
         is_numeric = (feature.type != "text" or feature.vocabulary) and feature.is_dense
-        if feature.role in (*INPUT_ROLES, *more) and not is_numeric:
+        if is_numeric or feature.role not in (*INPUT_ROLES, *more):
+            continue
+        if model.preprocessing_fn:
             raise DataError(f"preprocessing_fn should give dense numbers, which {name!r} is not.")
+        raise DataError(
+            f"feature {name!r} is missing in some windows, or varies in length, which the "
+            "built-in model cannot take. Fill it in, or list it in model.ignore."
+        )
     names = [name for name, feature in recipe.features.items() if feature.role in more]
     return recipe.with_roles(dict.fromkeys(names, "static"))
 

@@ -115,7 +115,6 @@ def test_the_trainer_normalises_all_windows_as_batch_normalizer_does_a_sample(ru
     stored = tfxs.Recipe.from_fn_args(
         FnArgs(  # The plan has the vocabulary of the text input.
             train_files=[str(newest(folder, "BatchNormalizer/examples") / "Split-train/*")],
-            transform_graph_path=str(newest(folder, "Transform/transform_graph")),
             hyperparameters=json.loads(
                 (newest(folder, "TrainingPlan/plan") / "plan.json").read_text()
             ),
