@@ -82,7 +82,7 @@ def test_the_pushed_model_gives_the_evaluators_metrics_without_this_package(firs
 def test_the_terminal_shows_steps_metrics_and_the_model_and_no_noise(first):
     shown = first[1].stdout
     for expected in (
-        "/17] SequenceWindower",
+        "/15] SequenceWindower",
         "train 16,763",
         "0.0436 (chance)",
         "Model: output/rain/serving/",
@@ -101,5 +101,5 @@ def test_tfxs_own_commands_register_and_run_the_pipeline(first):
 def test_a_second_run_takes_every_step_from_the_cache_and_restores_the_model(first):
     shutil.rmtree(first[0] / "serving")
     shown = in_this_process("run", "--example", "rain", cwd=first[0].parent.parent).stdout
-    assert shown.count(" cached\n") == 17
+    assert shown.count(" cached\n") == 15
     assert len(list(first[0].glob("serving/*/saved_model.pb"))) == 1

@@ -66,11 +66,19 @@ def test_the_example_compiles_with_run_parameters_and_a_gpu_for_the_trainer_alon
         "table-example-gen-fingerprint"
     ]
     assert "pvcMount" not in json.dumps(pods)
-    assert len(pods) == (17 if backend == "kfp" else 0)
+    assert len(pods) == (15 if backend == "kfp" else 0)
     # To Argo this is a deadline for all attempts, and without one no retry ever starts.
     retries = tasks["trainer"]["retryPolicy"]
     longest = int(retries["backoffMaxDuration"].removesuffix("s"))
     assert (retries["maxRetryCount"], longest > 30 * 86_400) == (2, backend == "kfp")
+
+
+def test_a_config_may_give_resources_to_a_transform_that_its_model_does_not_need(tmp_path, capsys):
+    _, containers, _ = compiled(
+        tmp_path, "--backend=kfp", kubeflow={"nodes": {"Transform": {"cpu": 2}}}
+    )
+    assert "exec-transform" not in containers
+    assert "the built-in model runs no 'Transform'" in capsys.readouterr().out
 
 
 def test_resources_and_beam_arguments_reach_their_nodes(tmp_path):

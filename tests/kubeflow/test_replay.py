@@ -49,7 +49,8 @@ def test_rain_needs_no_volume_makes_the_local_windows_and_is_then_cached(tmp_pat
     assert cluster.ran == ["table-example-gen-fingerprint"]
 
     rain = load_example("rain")
-    local = lab.window(lab.run(tfxs.TableExampleGen, **section(rain.data)), **section(rain.windows))
+    rows = lab.run(tfxs.TableExampleGen, **section(rain.data))
+    local = lab.window(rows, **section(rain.windows), packed=True)
     for split in local.splits:
         files = read_records(cluster.path("sequence-windower", "examples") / f"Split-{split}")
         assert sorted(record for records in files for record in records) == sorted(
@@ -79,7 +80,8 @@ def test_a_join_and_labels_in_time_make_the_local_windows(tmp_path, volume, lab)
     cluster = Cluster(tmp_path / "cluster", {"data": volume})
     cluster.run(tmp_path / "compiled.yaml", until="sequence-windower")
 
-    local = lab.window(lab.join(lab.tables(readings), lab.tables(failures), **join), **windows)
+    rows = lab.join(lab.tables(readings), lab.tables(failures), **join)
+    local = lab.window(rows, **windows, packed=True)
     made = cluster.path("sequence-windower", "examples")
     for split in local.splits:
         records = [record for file in read_records(made / f"Split-{split}") for record in file]

@@ -3,12 +3,16 @@
 import json
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
 from tfx import v1 as tfx
 
 from tests.support import quick_beam  # noqa: F401
+from tests.support.lab import write_records
+from tfx_sequences._src.columnar.encoding import encode
+from tfx_sequences._src.io import examples_folder
 from tfx_sequences.pipeline import create_pipeline
 
 COMMAND = str(Path(sys.executable).with_name("tfx-sequences"))
@@ -68,6 +72,8 @@ os._exit(0)
 
 def ask_elsewhere(model, examples):
     """Returns the model's outputs for an eval split, from a process without this package."""
-    files = sorted(Path(examples, "Split-eval").iterdir())
-    asking = [sys.executable, "-c", _ASK, model, *files]
-    return json.loads(subprocess.check_output(asking, timeout=TIME_LIMIT))
+    tables = examples_folder.read_tables(examples_folder.find_split(str(examples), "eval"))
+    with tempfile.TemporaryDirectory() as folder:
+        write_records(file := f"{folder}/plain.gz", [r for table in tables for r in encode(table)])
+        asking = [sys.executable, "-c", _ASK, model, file]
+        return json.loads(subprocess.check_output(asking, timeout=TIME_LIMIT))

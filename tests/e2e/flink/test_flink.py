@@ -15,6 +15,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 import tfx_sequences as tfxs
 from tests.e2e.flink.cluster import FLAGS, HOSTS
 from tests.e2e.flink.on_workers import not_flat, noted, stalls_once
+from tests.support import packed
 from tests.support.events import at
 from tests.support.lab import LOCAL, Lab, bag, parse, read_records
 from tfx_sequences import beam as blocks
@@ -172,6 +173,19 @@ def test_windows_over_events_are_the_local_runners(lab):
     options.update(label="y", label_reduce="time_to_event", horizon="4d", split_last={"eval": 9})
     options.update(static_features="id", categorical="id")
     assert_same(lab.window(rows, **options, beam=FLAGS), lab.window(rows, **options))
+
+
+def test_packed_windows_are_the_local_runners_and_stay_so_through_later_steps(lab):
+    found = expected = lab.artifact(ROWS, shards=3)
+    for step in (
+        functools.partial(lab.window, **WINDOWS, packed=True),
+        functools.partial(lab.normalize, scope="batch"),
+        functools.partial(lab.oversample, label="label", weight_feature="w"),
+    ):
+        found, expected = step(found, beam=FLAGS), step(expected)
+        assert packed.is_packed(found)
+        assert_same(found, expected)
+    assert len(packed.windows(found)) == found.report["rows_out"]["train"] > 2000
 
 
 def test_an_error_in_the_data_arrives_as_it_does_locally(lab):

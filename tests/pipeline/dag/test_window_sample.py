@@ -10,7 +10,8 @@ from tests.support.lab import NAN, bag, serialize
 from tfx_sequences._src.columnar.block import Block
 from tfx_sequences._src.columnar.decoding import decode
 from tfx_sequences._src.columnar.schema import Schema
-from tfx_sequences._src.recipe.stored import StoredRecipe
+from tfx_sequences._src.io import examples_folder
+from tfx_sequences._src.recipe.stored import StoredRecipe, read_recipe
 from tfx_sequences.pipeline._src.dag import window_sample
 
 RARE = {
@@ -84,3 +85,23 @@ def test_a_small_split_is_taken_whole():
         return bag({name: values for name, values in row.items() if values} for row in rows)
 
     assert present(sampled(tables).to_dicts()) == present(whole)
+
+
+def test_packed_and_plain_windows_give_samples_of_one_schema_and_the_same_draws(lab, few):
+    rows = [
+        {"k": t % 3, "t": t // 3, "n": t % 2, "v": t / 7, "word": "usual", "tag": 1}
+        for t in range(6000)
+    ]
+    rows[1000]["n"], rows[2000]["v"], rows[3000]["word"], rows[4000]["tag"] = 2, NAN, "rare", [1, 2]
+    options = {"sequence_key": "k", "length": 9, "dilation": 2, "static_features": "tag"}
+    samples = []
+    for packed in (True, False):
+        uri = lab.window(rows, **options, packed=packed).examples.uri
+        sampler = window_sample.sampler_for(read_recipe(uri), 5952)
+        samples.append(sampler.of_files(examples_folder.find_split(uri, "train")))
+    found, expected = samples
+    (whole,) = examples_folder.read_tables(examples_folder.find_split(uri, "train"))
+    assert schema(found.table()) == schema(whole)
+    assert np.isnan(found.table()["v"].numpy()).any()
+    assert 200 < found.table().rows < 600
+    assert bag(found.drawn[0].to_dicts()) == bag(expected.drawn[0].to_dicts())

@@ -1,10 +1,13 @@
 """The first pass over the training windows, and the batches that follow it."""
 
 import numpy as np
+import pytest
 import tensorflow as tf
 
 import tfx_sequences as tfxs
 from tfx_sequences._src.recipe.stored import Feature, StoredRecipe
+from tfx_sequences.pipeline._src.training import training_data
+from tfx_sequences.pipeline._src.training.plan import TrainerOptions
 from tfx_sequences.pipeline._src.training.training_data import DataSummary, summarize
 
 FEATURES = {
@@ -54,6 +57,34 @@ def test_the_first_steps_draw_from_every_sequence(lab):
     uri = windows.examples.uri
     batches = tfxs.Recipe.load(uri).dataset(f"{uri}/Split-train/*", 128, endless=True).take(60)
     assert len({key for inputs, _ in batches for key in np.unique(inputs["history"])}) == 40
+
+
+@pytest.mark.parametrize("packed", [True, False])
+def test_a_sample_shows_the_rarest_class_gap_and_spike_without_overrating_them(
+    lab, monkeypatch, packed
+):
+    values = np.random.default_rng(0).normal(5, 2, 20_000).tolist()
+    rows = [{"t": t, "v": v, "spike": 0.0, "y": t % 2 * 10} for t, v in enumerate(values)]
+    rows[777]["v"], rows[9000]["spike"], rows[15_000]["y"] = None, 50.0, 3
+    options = TrainerOptions(task={"type": "multiclass"}, model={})
+
+    def described(rows, most_values):
+        monkeypatch.setattr(training_data, "MOST_VALUES_MEASURED", most_values)
+        uri = lab.window(rows, length=8, label="y", packed=packed).examples.uri
+        recipe = tfxs.Recipe.load(uri).expecting_nan()
+        return training_data.describe(recipe, [f"{uri}/Split-train/*"], options)
+
+    monkeypatch.setattr(training_data, "_SAMPLE_SIZES", (500, 1 << 20, 500))
+    whole, sampled = described(rows, 10**9), described(rows, 1)
+    assert (sampled.windows, sampled.labels.values) == (19_993, {0, 3, 10})
+    found, expected = sampled.inputs["history"], whole.inputs["history"]
+    assert found.has_missing.tolist() == expected.has_missing.tolist() == [False, True]
+    assert 0.1 < found.std[0] <= expected.std[0] < 0.4
+    assert 0 < abs(found.mean[1] - expected.mean[1]) < 0.1
+    assert found.std[1] == pytest.approx(expected.std[1], rel=0.05)
+    assert described(rows, 1).digest == sampled.digest
+    rows[5000]["v"] += 0.5
+    assert described(rows, 1).digest != sampled.digest
 
 
 def test_a_long_training_skips_less_than_an_epoch():
