@@ -3,12 +3,14 @@
 import argparse
 import functools
 import importlib.metadata
+import shutil
 import sys
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks import agreement, growth, jobs, predicting, quality, scripts, streams, whole_run
+from benchmarks import long_horizon as long
 from benchmarks.contestants import Job, Stream
 from benchmarks.datasets import CACHE, FLOATS, Rows, other_table
 from benchmarks.measure import in_this_process, in_turns
@@ -21,6 +23,8 @@ OPTIONS = {
     "TableExampleGen": {},
     "Regridder": {"sequence_key": "id", "order_by": "t", "step": 10},
 }
+COMMAND = [Path(sys.executable).with_name("tfx-sequences")]
+LONG = CACHE / "long-horizon"
 ONE_THREAD = ["--direct_num_workers=1"]
 
 
@@ -77,11 +81,62 @@ def tf_data():
 
 
 def run():
-    command, folder = Path(sys.executable).with_name("tfx-sequences"), CACHE / "run"
+    command, folder = COMMAND, CACHE / "run"
     config = whole_run.write_config(folder)
     show("run", whole_run.fresh_run(command, config, folder / "output"))
     show("run, cached", whole_run.cached_run(command, config, folder / "output"))
     show("init", whole_run.init(command, folder))
+
+
+def long_horizon():
+    """Packed, plain, the release before packing and the script take three turns. So does `rain`."""
+    before = long.command_of(long.BEFORE_PACKING, CACHE / "releases")
+    config, plain, output = (
+        long.write_config(LONG),
+        long.write_config(LONG, packed=False),
+        LONG / "out",
+    )
+
+    def rain(command):
+        shutil.rmtree(output, ignore_errors=True)
+        return whole_run.measured(*command, "run", "--example", "rain", "--output-dir", output)[0]
+
+    contestants = {
+        "packed": lambda: whole_run.fresh_run(COMMAND, config, output),
+        long.BEFORE_PACKING: lambda: whole_run.fresh_run(before, config, output),
+        "script": lambda: long.script_run(config, LONG / "script"),
+        "plain": lambda: whole_run.fresh_run(COMMAND, plain, output),
+        "rain": lambda: rain(COMMAND),
+        f"rain, {long.BEFORE_PACKING}": lambda: rain(before),
+    }
+    turns = [[run() for run in contestants.values()] for _ in range(3)]
+    for name, runs in zip(contestants, zip(*turns, strict=True), strict=True):
+        show(name, *sorted(runs, key=lambda run: getattr(run, "cost", run).wall))
+
+
+def packed_growth():
+    cases = {
+        "length 96": {"length": 96},
+        "length 720": {"length": 720},
+        "ten times the series": {"series": 10 * long.SERIES},
+        "one series of 10 million rows": {"series": 1, "hours": 10**7},
+        "length 336": {},
+    }
+    for name, sizes in cases.items():
+        show(name, whole_run.fresh_run(COMMAND, long.write_config(LONG, **sizes), LONG / "out"))
+
+
+def packed_dataset():
+    """On the long-horizon job's windows: raw, and with BatchNormalizer's step."""
+    whole_run.fresh_run(COMMAND, long.write_config(LONG), LONG / "out")
+    (raw,) = (LONG / "out/artifacts/SequenceWindower/examples").iterdir()
+    normalizing = functools.partial(jobs.ours, component="BatchNormalizer", features=["load"])
+    job = Job(normalizing, raw, raw, LONG / "normalized", ())
+    job.clear()
+    job.run()
+    for name, examples in (("raw", raw), ("normalised", job.output)):
+        speeds = ([long.windows_a_second(examples, size) for _ in range(3)] for size in (128, 1024))
+        show(name, *(f"{np.median(some):,.0f} windows/s" for some in speeds))
 
 
 def cores():
@@ -213,6 +268,9 @@ BY_NAME = {
     **{
         function.__name__.replace("_", "-"): function
         for function in (
+            long_horizon,
+            packed_growth,
+            packed_dataset,
             tf_data,
             cores,
             scratch,

@@ -1,6 +1,6 @@
 """What a user waits for: `init`, a whole forecast run, and the same run from the cache.
 
-Each function takes the path of a `tfx-sequences` command, so that any release can be timed.
+Each function takes the words that start `tfx-sequences`, so that any release can be timed.
 """
 
 import dataclasses
@@ -31,13 +31,9 @@ class FreshRun:
     cost: Figures
     disk_bytes: int
     mae: float
-    baseline_mae: float
 
     def __str__(self):
-        return (
-            f"{self.cost}, {self.disk_bytes / 1e6:,.0f} MB written, "
-            f"MAE {self.mae:.3f} (baseline {self.baseline_mae:.3f})"
-        )
+        return f"{self.cost}, {self.disk_bytes / 1e6:,.0f} MB written, MAE {self.mae:.3f}"
 
 
 def write_table(path, rows=ROWS, seed=0):
@@ -91,15 +87,18 @@ def fresh_run(command, config, output):
     """A run of `config` into `output`, which is emptied first."""
     output = Path(output)
     shutil.rmtree(output, ignore_errors=True)
-    cost, _ = _measured(command, "run", config, "--output-dir", output)
+    cost, _ = measured(*command, "run", config, "--output-dir", output)
     mae = json.loads((output / "report.json").read_text())["metrics"]["mae"]
-    written = sum(path.stat().st_size for path in output.rglob("*") if path.is_file())
-    return FreshRun(cost, written, mae["value"], mae["baseline"])
+    return FreshRun(cost, bytes_under(output), mae["value"])
+
+
+def bytes_under(folder):
+    return sum(path.stat().st_size for path in Path(folder).rglob("*") if path.is_file())
 
 
 def cached_run(command, config, output):
     """The run that `fresh_run` has made, once more."""
-    cost, shown = _measured(command, "run", config, "--output-dir", output)
+    cost, shown = measured(*command, "run", config, "--output-dir", output)
     steps = [line for line in shown.splitlines() if line.startswith("[")]
     if not steps or not all(line.endswith("cached") for line in steps):
         raise RuntimeError(f"not every step came from the cache:\n{shown}")
@@ -112,10 +111,10 @@ def init(command, folder, rows=INIT_ROWS):
     table, config = folder / "few.csv", folder / "few.yaml"
     write_table(table, rows)
     config.unlink(missing_ok=True)
-    return _measured(command, "init", table, "--output", config)[0]
+    return measured(*command, "init", table, "--output", config)[0]
 
 
-def _measured(*command):
+def measured(*command):
     """What a command that must succeed costs, with all its processes' memory; and its output."""
     others = set(psutil.Process().children(recursive=True))
 
