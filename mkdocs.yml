@@ -45,6 +45,7 @@ nav:
       - guides/joining.md
       - guides/regridding.md
       - guides/windows.md
+      - guides/packed.md
       - guides/events.md
       - guides/categories.md
       - guides/filtering.md

@@ -30,6 +30,7 @@ class Oversampler(component.Component):
 
     The output is shuffled, and depends only on the examples and `seed`. Within a class, the numbers
     of copies differ by at most one. Without `weight_feature`, copies are identical byte for byte.
+    Packed windows stay packed, each with its number of copies, and are shuffled as they are read.
 
     Args:
         examples: The channel of Examples to read.
