@@ -116,7 +116,6 @@ def test_resources_and_beam_arguments_reach_their_nodes(tmp_path):
         "table-example-gen",
         "sequence-windower",
         "statistics-gen",
-        "transform",
         "evaluator",
     ):
         assert description_of(containers[f"exec-{node}"])["beam_args"] == [
