@@ -19,6 +19,9 @@ def hash_rows(table: Table, seed: int = 0) -> np.ndarray:
         hashes = scramble(_bits(column) + _salt(name))
         if column.width == 1:
             total += hashes
+        elif column.width:
+            places = np.arange(column.width, dtype=np.uint64)
+            total += scramble(hashes.reshape(table.rows, -1) + places).sum(axis=1)
         else:
             placed = scramble(hashes + places_within(column.lengths).view(np.uint64))
             # A row's one value must hash as it does where every row has one.
