@@ -65,7 +65,7 @@ def of_pack(pack: Pack, distinct: Mapping[str, int]) -> np.ndarray:
         if (missing := column.is_missing()).any():
             found.append([extents.sums(column.count_in_rows(missing)).argmax()])
         if column.kind != "text" and column.width:
-            found.append([extents.changes(column).argmin()])
+            found.append(np.flatnonzero(extents.changes(column) == 0)[:1])
     return np.unique(np.concatenate(found))
 
 
@@ -85,15 +85,24 @@ class _Extents:
 
     @functools.cached_property
     def holders(self) -> tuple[np.ndarray, np.ndarray]:
-        """The rows that any window holds, and for each of them one such window."""
-        rows = np.arange(self.rows)
+        """The rows that any window holds, and for each of them one such window.
+
+        Where it can be, that is one of a few windows that lie end to end, so that the witnesses of
+        many features coincide.
+        """
+        rows, length = np.arange(self.rows), int((self.last - self.first).max()) + self.step
         ends = self.last % self.step * self.rows + self.last
         order = np.argsort(ends, kind="stable")
         following = np.searchsorted(ends[order], rows % self.step * self.rows + rows)
-        windows = order[np.minimum(following, len(order) - 1)]
-        first, last = self.first[windows], self.last[windows]
-        is_held = (first <= rows) & (rows <= last) & ((last - rows) % self.step == 0)
+        nearest = order[np.minimum(following, len(order) - 1)]
+        shared = nearest[np.minimum(rows + -rows % length // self.step * self.step, rows[-1])]
+        windows = np.where(self._hold(shared, rows), shared, nearest)
+        is_held = self._hold(windows, rows)
         return rows[is_held], windows[is_held]
+
+    def _hold(self, windows: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        first, last = self.first[windows], self.last[windows]
+        return (first <= rows) & (rows <= last) & ((last - rows) % self.step == 0)
 
     def sums(self, by_row: np.ndarray) -> np.ndarray:
         """Adds up a number of each row over each window."""

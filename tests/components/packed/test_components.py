@@ -14,6 +14,7 @@ from tests.support import packed, stock_pipelines
 from tests.support.killing import killed_after
 from tests.support.lab import LOCAL, bag, parse, write_records
 from tfx_sequences._src.io import examples_folder
+from tfx_sequences._src.packed.block import examples_at, witnesses_of
 
 WINDOWS = {"sequence_key": "k", "length": 6, "features": "v", "label": "y", "horizon": 2}
 
@@ -276,3 +277,13 @@ def test_no_parser_takes_the_files_for_plain_examples_even_without_their_metadat
         )
     with pytest.raises(tf.errors.InvalidArgumentError, match="These are packed windows"):
         tf.io.parse_example(pair[0].records(), {"v": tf.io.VarLenFeature(tf.float32)})
+
+
+def test_the_witnesses_of_many_features_are_few(lab):
+    values = np.random.default_rng(0).normal(size=(1000, 100)).tolist()
+    given = [{"t": t, **{f"v{n}": v for n, v in enumerate(row)}} for t, row in enumerate(values)]
+    uri = lab.window(given, length=100, packed=True).examples.uri
+    (block,) = examples_folder.read_all(examples_folder.find_split(uri, "train"))
+    found = examples_at(block, witnesses_of(block, {}))
+    assert found.rows < 40
+    assert found["v7"].numpy().max() == np.float32(values)[:, 7].max()
