@@ -18,7 +18,7 @@ from tfx_sequences.pipeline._src.training import loop
 from tfx_sequences.pipeline._src.training.loop import CheckpointFolder, training_id
 from tfx_sequences.pipeline._src.training.networks import InputEncoder, build_network
 from tfx_sequences.pipeline._src.training.plan import TrainerOptions
-from tfx_sequences.pipeline._src.training.training_data import LARGE_BATCH, describe
+from tfx_sequences.pipeline._src.training.training_data import describe, large_batch
 
 _MOST_EVAL_BATCHES = 16
 
@@ -37,7 +37,7 @@ def run_fn(fn_args: Any) -> None:
         head = create_task(ScoringOptions(task=options.task)).head(recipe, summary.labels, model)
         eval_batches = []
         if fn_args.eval_files:
-            shuffled = recipe.dataset(fn_args.eval_files, LARGE_BATCH, allow_unseen=True)
+            shuffled = recipe.dataset(fn_args.eval_files, large_batch(recipe), allow_unseen=True)
             eval_batches = [batch[:2] for batch in shuffled.take(_MOST_EVAL_BATCHES)]
     encoder = InputEncoder(recipe, summary.inputs, is_transformed=bool(model.preprocessing_fn))
 

@@ -5,7 +5,7 @@ import glob
 import os
 import tempfile
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import google_crc32c
 import numpy as np
@@ -22,7 +22,7 @@ from tfx_sequences.pipeline._src.tasks.statistics import ChannelStatistics, Labe
 from tfx_sequences.pipeline._src.training.plan import TrainerOptions
 
 CHANGES = "changes"  # The key for the statistics of the history's changes from row to row.
-LARGE_BATCH = 1024  # For passes that do not train.
+_MOST_IN_A_BATCH, _VALUES_IN_A_BATCH = 1024, 1 << 22
 MOST_VALUES_MEASURED = 1 << 26  # Of all windows together. They take about a second.
 _SAMPLE_SIZES = 50_000, 16 << 20, 4000  # As `Sampler` takes them.
 _ROWS_MEASURED = 16
@@ -36,7 +36,7 @@ class DataSummary:
 
     Attributes:
         digest: tells whether a checkpoint is of the same windows. If all were measured, it
-            depends on their values alone, and otherwise on the content of their files.
+            depends on their values alone, and otherwise on their files' bytes too.
         inputs: the statistics of each input, and of `CHANGES`.
     """
 
@@ -50,88 +50,96 @@ class DataSummary:
         return used if used <= _MOST_RECORDS_SKIPPED else used % self.windows
 
 
+class _Sampled(NamedTuple):
+    """A sample's first `drawn` windows stand for all. The witnesses after them are one each.
+
+    Attributes:
+        contents: a checksum of the files of all windows.
+    """
+
+    drawn: int
+    total: int
+    contents: int
+
+
+def large_batch(recipe: Recipe) -> int:
+    """Returns the batch size for passes that do not train."""
+    return min(max(_VALUES_IN_A_BATCH // _values_in_a_window(recipe), 1), _MOST_IN_A_BATCH)
+
+
+def _values_in_a_window(recipe: Recipe) -> int:
+    return sum(feature.width or 1 for feature in recipe.features.values())
+
+
 def describe(recipe: Recipe, patterns: Sequence[str], options: TrainerOptions) -> DataSummary:
     """Summarises the training windows. A sample does, if it can show all that training needs."""
     total = len(recipe.dataset(patterns, 1, shuffle=False))
     stored, task = recipe._stored, options.task
-    values = total * sum(feature.width or 1 for feature in recipe.features.values())
     vocabulary = task.is_classifier and recipe.features[task.label].vocabulary
     # Witnesses are of the stored values, which a Transform or a cut vocabulary turns into others.
-    is_cut = vocabulary and stored.vocabulary(vocabulary).is_cut
-    if values <= MOST_VALUES_MEASURED or options.model.preprocessing_fn or is_cut:
-        return summarize(recipe.dataset(patterns, LARGE_BATCH, shuffle=False))
+    needs_all = options.model.preprocessing_fn or (
+        vocabulary and stored.vocabulary(vocabulary).is_cut
+    )
+    if needs_all or total * _values_in_a_window(recipe) <= MOST_VALUES_MEASURED:
+        return summarize(recipe.dataset(patterns, large_batch(recipe), shuffle=False))
 
     files = [DataFile(path, "train") for path in files_matching(patterns)]
     classes = {task.label: MAX_CLASSES + 1} if task.is_classifier else {}
     sampler = Sampler(total, *_SAMPLE_SIZES, classes, identity_of(stored))
-    with counting("Trainer: first pass", len(files)):
+    with counting("Trainer: sampling", len(files)):
         sample = sampler.of_files(files)
+    contents = sum(google_crc32c.value(filesystem.read(file.path)) for file in files)
     drawn = in_order_of_hash(sample.drawn)
     with tempfile.TemporaryDirectory() as folder:
         filesystem.make_folder(split := split_folder(folder, "train"))
         path = os.path.join(split, shard_name(0, 1))
         tfrecord.write_records(path, encode_to_arrow(Table.concat([drawn, *sample.witnesses])))
-        batches = recipe.dataset(os.path.join(glob.escape(split), "*"), LARGE_BATCH, shuffle=False)
-        return _of_sample(batches, drawn.rows, total, files)
+        batches = recipe.dataset(f"{glob.escape(split)}/*", large_batch(recipe), shuffle=False)
+        return summarize(batches, _Sampled(drawn.rows, total, contents))
 
 
-def _of_sample(
-    batches: tf.data.Dataset, drawn: int, total: int, files: Sequence[DataFile]
-) -> DataSummary:
-    """Measures `drawn` of `total` windows, and then witnesses, which stand only for themselves."""
-    parts = [batch[:2] for batch in batches.as_numpy_iterator()]
-    inputs, labels = tf.nest.map_structure(lambda *some: np.concatenate(some), *parts)
-    measured = {name: values.numpy() for name, values in _to_measure(inputs, None).items()}
-    of_inputs = {name: ChannelStatistics(values.shape[-1]) for name, values in measured.items()}
-    of_labels = LabelStatistics(labels.shape[1:])
-    for windows, weight in ((slice(drawn), total / max(drawn, 1)), (slice(drawn, None), 1)):
-        of_labels.add(labels[windows], weight)
-        for name, values in measured.items():
-            of_inputs[name].add(values[windows], weight)
-    contents = sum(google_crc32c.value(filesystem.read(file.path)) for file in files)
-    return DataSummary(total, f"{total}-{contents:x}", of_inputs, of_labels)
-
-
-def summarize(batches: tf.data.Dataset) -> DataSummary:
-    """Counts, hashes and measures all the windows of a `Recipe.dataset`."""
+def summarize(batches: tf.data.Dataset, sampled: _Sampled | None = None) -> DataSummary:
+    """Counts, hashes and measures the windows of a `Recipe.dataset`."""
 
     @tf.autograph.experimental.do_not_convert
     def hashed(inputs: Any, labels: tf.Tensor, *weights: tf.Tensor) -> tuple[Any, ...]:
         rounded = [_without_noise(tensor) for tensor in tf.nest.flatten(inputs)]
-        return (
-            _to_measure(inputs, _ROWS_MEASURED),
-            labels,
-            _row_hashes([*rounded, labels, *weights]),
-        )
+        measured = _to_measure(inputs, all_rows=sampled is not None)
+        return measured, labels, _row_hashes([*rounded, labels, *weights])
 
     batches = batches.map(hashed).prefetch(1)
     input_specs, label_spec, _ = batches.element_spec
     of_inputs = {name: ChannelStatistics(spec.shape[-1]) for name, spec in input_specs.items()}
     of_labels = LabelStatistics(label_spec.shape[1:])
-    windows = hash_sum = 0
+    windows, hash_sum = 0, sampled.contents if sampled else 0
     with counting("Trainer: first pass", len(batches)):
         for inputs, labels, hashes in batches:
             count(1)
+            parts = [(slice(None), 1.0)]
+            if sampled:
+                drawn, weight = (
+                    max(sampled.drawn - windows, 0),
+                    sampled.total / (sampled.drawn or 1),
+                )
+                parts = [(slice(drawn), weight), (slice(drawn, None), 1)]
+            for some, weight in parts:
+                of_labels.add(labels.numpy()[some], weight)
+                for name, values in inputs.items():
+                    of_inputs[name].add(values.numpy()[some], weight)
             windows += len(hashes)
             hash_sum += int(tf.reduce_sum(hashes))
-            of_labels.add(labels.numpy())
-            for name, values in inputs.items():
-                of_inputs[name].add(values.numpy())
+    windows = sampled.total if sampled else windows
     return DataSummary(windows, f"{windows}-{hash_sum % 2**64:016x}", of_inputs, of_labels)
 
 
-def _to_measure(inputs: Mapping[str, Any], most_rows: int | None) -> dict[str, tf.Tensor]:
-    """Keeps some rows of each history. Windows overlap, so a few of all windows are enough."""
-    inputs = {name: tf.convert_to_tensor(values) for name, values in inputs.items()}
+def _to_measure(inputs: Mapping[str, tf.Tensor], *, all_rows: bool) -> dict[str, tf.Tensor]:
+    """Adds the history's changes. Where all windows overlap, a few rows of each tell as much."""
     inputs = {name: values for name, values in inputs.items() if values.dtype.is_floating}
     if (history := inputs.get("history")) is None:
         return inputs
-    length = history.shape[1]
-    rows = (
-        np.unique(np.linspace(0, length - 1, most_rows).astype(np.int32))
-        if most_rows
-        else np.arange(length)
-    )
+    if all_rows:
+        return {**inputs, CHANGES: history[:, 1:] - history[:, :-1]}
+    rows = np.unique(np.linspace(0, history.shape[1] - 1, _ROWS_MEASURED).astype(np.int32))
     later = rows[rows > 0]
     changes = tf.gather(history, later, axis=1) - tf.gather(history, later - 1, axis=1)
     return {**inputs, "history": tf.gather(history, rows, axis=1), CHANGES: changes}

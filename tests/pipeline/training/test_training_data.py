@@ -5,6 +5,8 @@ import pytest
 import tensorflow as tf
 
 import tfx_sequences as tfxs
+from tests.support.lab import series
+from tests.support.training import fn_args
 from tfx_sequences._src.recipe.stored import Feature, StoredRecipe
 from tfx_sequences.pipeline._src.training import training_data
 from tfx_sequences.pipeline._src.training.plan import TrainerOptions
@@ -85,6 +87,20 @@ def test_a_sample_shows_the_rarest_class_gap_and_spike_without_overrating_them(
     assert described(rows, 1).digest == sampled.digest
     rows[5000]["v"] += 0.5
     assert described(rows, 1).digest != sampled.digest
+
+
+def test_a_samples_digest_follows_the_normalisation_that_the_trainer_applies(lab, monkeypatch):
+    monkeypatch.setattr(training_data, "MOST_VALUES_MEASURED", 1)
+    raw = lab.window(
+        series([1.0, 5.0, 2.0, 7.0, 3.0]), length=2, targets="v", horizon=1, packed=True
+    )
+    task, digests = {"type": "forecast", "target": "v"}, set()
+    for center in ("mean", "last"):
+        arguments = fn_args(lab.normalize(raw, center=center).examples.uri, "", task)
+        arguments.train_files = [f"{raw.examples.uri}/Split-train/*"]
+        recipe, options = tfxs.Recipe.from_fn_args(arguments), TrainerOptions(task=task, model={})
+        digests.add(training_data.describe(recipe, arguments.train_files, options).digest)
+    assert len(digests) == 2
 
 
 def test_a_long_training_skips_less_than_an_epoch():
