@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import tfx_sequences as tfxs
+from tests.support import packed
 from tests.support.lab import Lab
 from tests.support.recipes import arguments, linear, recipe_of, served
 from tfx_sequences._src.engine import memory
@@ -55,6 +56,28 @@ def test_the_first_steps_see_all_sequences_and_all_times(windows):
     assert abs(np.corrcoef(time[1:], time[:-1])[0, 1]) < 0.1
 
 
+def test_the_copies_of_a_few_rare_episodes_are_spread_over_the_whole_epoch(lab, monkeypatch):
+    monkeypatch.setattr(records, "_FEWEST_ROWS", 16)
+    monkeypatch.setattr(memory, "SIZES", memory.Sizes(block=100_000, group=300_000))
+    given = [{**row, "y": int(row["k"] % 10 == 0 and 500 <= row["t"] < 505)} for row in rows()]
+    options = {"sequence_key": "k", "length": 4, "features": "v", "label": "y", "horizon": 1}
+    balanced = lab.oversample(lab.window(given, **options, packed=True), label="label", ratio=0.5)
+    batches = list(batches_of(balanced, size=3000))[:-1]
+    assert len(batches) == 14
+    for inputs, labels in batches:
+        is_rare = labels.numpy().ravel() == 1
+        assert 0.25 < is_rare.mean() < 0.42
+        assert set(inputs["history"].numpy()[is_rare, 0, 0] // ROWS) == {0, 10, 20}
+
+
+@pytest.mark.parametrize("count", [2**16, 2**16 + 1])
+def test_no_window_is_lost_at_a_size_that_tensorflows_permutation_gets_wrong(lab, count):
+    windows = lab.window(rows(1, count + 4), **WINDOWS, packed=True)
+    batches = tfxs.data.unpack(packed.records(windows), seed=0)
+    found = np.concatenate([batch["future_v"] for batch in batches]).ravel()
+    assert sorted(found) == list(range(4, count + 4))
+
+
 def test_an_epoch_has_each_window_once_in_an_order_that_the_seed_decides(windows):
     batches = batches_of(windows)
     first, second = targets(batches), targets(batches)
@@ -90,8 +113,8 @@ def test_plain_and_packed_spans_are_read_together(lab, shuffle):
 
 
 def test_a_model_that_is_exported_from_them_serves_plain_raw_windows(lab, tmp_path):
-    raw, packed = (lab.window(rows(2, 30), **WINDOWS, packed=p) for p in (False, True))
-    for name, windows in (("plain", raw), ("packed", packed)):
+    raw, stretches = (lab.window(rows(2, 30), **WINDOWS, packed=p) for p in (False, True))
+    for name, windows in (("plain", raw), ("packed", stretches)):
         recipe = tfxs.Recipe.load(lab.normalize(windows, scope="batch").examples.uri)
         recipe.export(linear(recipe, 1, 1), tmp_path / name)
     found, expected = (served(tmp_path / name, raw, raw) for name in ("packed", "plain"))

@@ -13,7 +13,7 @@ import numpy as np
 
 from tfx_sequences._src.columnar.block import Block
 from tfx_sequences._src.columnar.buffer import from_offsets, offsets_and_data
-from tfx_sequences._src.columnar.columns import Column, Table
+from tfx_sequences._src.columnar.columns import Column, Table, places_within
 from tfx_sequences._src.columnar.hashing import hash_rows
 from tfx_sequences._src.engine.counters import Counters
 from tfx_sequences._src.engine.operation import Summary
@@ -22,6 +22,7 @@ from tfx_sequences._src.engine.stages import Each, Group, Sent, Stage
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.packed.block import TABLE_BYTES, PackedBlock
 from tfx_sequences._src.packed.pack import Pack
+from tfx_sequences._src.transforms.packed_shards import dealing_stages
 from tfx_sequences._src.transforms.resample.copying import (
     Copying,
     HashedBlock,
@@ -32,6 +33,8 @@ from tfx_sequences._src.transforms.resample.copying import (
 _PACKS = "packs"  # The name of the shuffle.
 _TICKET = np.dtype([("pack", np.int64), ("window", np.int64)])
 _BYTES_SHUFFLED = 48  # For a window: its ticket, and what `BucketRows` has beside it.
+_SPREAD_ABOVE = 2  # A record holds at most this many times the mean of copies.
+_WINDOWS_AT_ONCE = 1 << 20
 _PLACES_A_BUCKET = 4  # A bucket's windows come from a few packs, each with a place of its own.
 
 
@@ -46,7 +49,12 @@ class Recounting(Copying):
     TAKES_PACKS = True
 
     def _stages(self) -> list[Stage]:
-        return [*super()._stages(), *self._route(_PACKS).stages(), Each(self._note_copies)]
+        return [
+            *super()._stages(),
+            *self._route(_PACKS).stages(),
+            Each(self._note_copies),
+            *dealing_stages(self._route("shards"), self.sizes.block),
+        ]
 
     def _count(self, block: Block) -> Iterator[Any]:
         if not isinstance(block, PackedBlock):
@@ -121,13 +129,37 @@ class Recounting(Copying):
             copies = np.zeros(len(pack), np.int64)
             np.add.at(copies, pack.windows_at(own["window"].numpy()), own["copies"].numpy())
             counted = dataclasses.replace(pack, copies=copies)
-            yield PackedBlock(split, counted.take(np.flatnonzero(copies)))
+            for part in _spread(counted, group.plan[split].mean_copies):
+                yield PackedBlock(split, part)
 
     def summarize(self, counters: Counters) -> Summary:
         for split, copies in counters.counts_under("copies").items():
             if copies != counters.counts["rows_out", split]:
                 raise DataError(f"split {split!r} has wrong counts: the Beam runner lost work.")
         return super().summarize(counters)
+
+
+def _spread(pack: Pack, mean_copies: float) -> Iterator[Pack]:
+    """Repeats each record that has far more copies than others, and shares them among the repeats.
+
+    A reader that holds only some records would otherwise get all copies of a rare event, or none.
+    This adds at most half as many records again. Windows without a copy are left out.
+    """
+    firsts = np.flatnonzero(np.diff(pack.record, prepend=-1))
+    sizes = np.diff(firsts, append=len(pack))
+    most = _SPREAD_ABOVE * max(mean_copies, 1) * sizes.mean()
+    ways = np.maximum(np.ceil(np.add.reduceat(pack.copies, firsts) / most), 1).astype(np.int64)
+    sources, repeats = np.repeat(np.arange(len(firsts)), ways), places_within(ways)
+    step = max(_WINDOWS_AT_ONCE // sizes.max(), 1)
+    for at in range(0, len(sources), step):
+        source, repeat = sources[at : at + step], repeats[at : at + step]  # For each new record.
+        record = np.repeat(np.arange(len(source)), sizes[source])  # For each of their windows.
+        windows = firsts[source][record] + places_within(sizes[source])
+        count = ways[source][record]
+        copies = (pack.copies[windows] + (repeat[record] + windows) % count) // count
+        if len(kept := np.flatnonzero(copies)):
+            some = pack.take(windows[kept])
+            yield dataclasses.replace(some, copies=copies[kept], record=record[kept])
 
 
 def _name_of(hashes: np.ndarray) -> int:

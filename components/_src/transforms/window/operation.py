@@ -17,6 +17,8 @@ from tfx_sequences._src.engine.stages import Barrier, Each, Group, Sent, Shuffle
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.io.examples_folder import DataFile
 from tfx_sequences._src.options.window import WindowOptions
+from tfx_sequences._src.packed.block import PackedBlock
+from tfx_sequences._src.packed.records import in_stretches
 from tfx_sequences._src.recipe import inheritance
 from tfx_sequences._src.sequences.order import TIME, Ordering
 from tfx_sequences._src.sequences.ranges import BlockSample, RangeBounds, Sequences
@@ -27,6 +29,7 @@ from tfx_sequences._src.sequences.runs import (
     sort_range,
     with_delivery,
 )
+from tfx_sequences._src.transforms.packed_shards import dealing_stages
 from tfx_sequences._src.transforms.window import categories, newest, summary
 from tfx_sequences._src.transforms.window.extremes import Extremes, measure_extremes
 from tfx_sequences._src.transforms.window.mixing import Chosen, writing_stages
@@ -41,7 +44,6 @@ from tfx_sequences._src.transforms.window.neighbors import (
     trim,
     window_bytes,
 )
-from tfx_sequences._src.transforms.window.packing import packing_stages
 from tfx_sequences._src.transforms.window.plan import (
     WindowPlan,
     check_numerals,
@@ -114,7 +116,7 @@ class Windowing(Operation[WindowOptions]):
 
     def _writing_stages(self) -> list[Stage]:
         if self.options.packed:  # A shard is then no more than its readers take in at once.
-            return packing_stages(self._route("shards"), self.sizes.block)
+            return [Each(_pack), *dealing_stages(self._route("shards"), self.sizes.block)]
         return writing_stages(self._route("shards") if self.options.shuffle else None)
 
     @property
@@ -224,6 +226,12 @@ class WindowCounting(Windowing):
 
     def _writing_stages(self) -> list[Stage]:
         return [Each(_count_chosen)]
+
+
+def _pack(chosen: Chosen) -> Iterator[PackedBlock]:
+    for split, of_split in chosen.by_split.items():
+        for last in np.array_split(of_split, -(-len(of_split) // chosen.per_shard)):
+            yield PackedBlock(split, in_stretches(chosen.windows.pack(last)))
 
 
 def _count_chosen(chosen: Chosen) -> Iterator[Counters]:
