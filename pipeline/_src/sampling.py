@@ -53,7 +53,7 @@ class Sampler:
     windows: int
     size: int
     fewest: int
-    distinct: Mapping[str, int]
+    distinct: Mapping[str, int] = dataclasses.field(default_factory=dict)
     identity: Sequence[str] = ()
 
     def of_files(self, files: Iterable[DataFile]) -> Sample:

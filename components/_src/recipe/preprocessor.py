@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -220,6 +220,11 @@ class Preprocessor:
         message = _MISSING_WEIGHT.format(channels.weight_name)
         return channels.inputs(batch), labels, asserted(weights, _is_missing(weights), message)
 
+    def scan(self, paths: Sequence[str], prepare: Callable[[Any], Any]) -> Iterator[Any]:
+        """Yields what `prepare` makes of each batch. What it does not use is not computed."""
+        for files in open_files(paths, Reading(self.training_spec, prepare)):
+            yield from files.blocks()
+
     def label_values(self, paths: Sequence[str], limit: int) -> list[Any]:
         """Returns the label's distinct values, sorted. It stops reading past `limit` of them."""
 
@@ -228,8 +233,7 @@ class Preprocessor:
             return tf.unique(labels[~_is_missing(labels)]).y
 
         found: set[Any] = set()
-        groups = open_files(paths, Reading(self.training_spec, distinct))
-        for values in itertools.chain.from_iterable(files.blocks() for files in groups):
+        for values in self.scan(paths, distinct):
             found.update(values.numpy().tolist())
             if len(found) > limit:
                 break

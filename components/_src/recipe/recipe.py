@@ -6,7 +6,7 @@ import functools
 import glob
 import os
 import typing
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import keras
@@ -342,16 +342,21 @@ class Recipe:
                     examples_folder.find_split(folder, split)
         return texts
 
+    def _preparing(self, *, allow_unseen: bool) -> Callable[[Any], tuple[Any, ...]]:
+        classes = tf.constant(as_bytes(self.classes), tf.string)
+        return lambda parsed: self._preprocessor.training_batch(parsed, classes, allow_unseen)
+
+    def _labels(self, patterns: Sequence[str]) -> Iterator[tf.Tensor]:
+        """Yields all the labels that `dataset` gives, without making its inputs."""
+        prepare = self._preparing(allow_unseen=False)
+        return self._preprocessor.scan(find_files(patterns), lambda parsed: prepare(parsed)[1])
+
     def _source(self, paths: list[str], *, allow_unseen: bool) -> BatchSource:
         """Opens the files. Those that have not changed since the last call are not read again."""
         key = (allow_unseen, *paths, *map(filesystem.version, paths))
         if key not in self._sources:
             self._preprocessor.check_precision()
-            classes = tf.constant(as_bytes(self.classes), tf.string)
-
-            prepare = functools.partial(
-                self._preprocessor.training_batch, classes=classes, allow_unseen=allow_unseen
-            )
+            prepare = self._preparing(allow_unseen=allow_unseen)
             self._sources[key] = open_source(
                 paths, Reading(self._preprocessor.training_spec, prepare)
             )

@@ -2,6 +2,7 @@
 
 import dataclasses
 import glob
+import math
 import os
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -15,7 +16,7 @@ from tfx_sequences._src.columnar.columns import Table
 from tfx_sequences._src.columnar.encoding import encode_to_arrow
 from tfx_sequences._src.io import filesystem, tfrecord
 from tfx_sequences._src.io.examples_folder import DataFile, files_matching, shard_name, split_folder
-from tfx_sequences._src.recipe.recipe import MAX_CLASSES, Recipe
+from tfx_sequences._src.recipe.recipe import Recipe
 from tfx_sequences.pipeline._src.counting import count, counting
 from tfx_sequences.pipeline._src.sampling import Sampler, identity_of, in_order_of_hash
 from tfx_sequences.pipeline._src.tasks.statistics import ChannelStatistics, LabelStatistics
@@ -25,6 +26,7 @@ CHANGES = "changes"  # The key for the statistics of the history's changes from 
 _MOST_IN_A_BATCH, _VALUES_IN_A_BATCH = 1024, 1 << 22
 MOST_VALUES_MEASURED = 1 << 26  # Of all windows together. They take about a second.
 _SAMPLE_SIZES = 50_000, 16 << 20, 4000  # As `Sampler` takes them.
+_MOST_IN_A_NARROW_LABEL = 16  # Values. A sample holds few rows of such a label.
 _ROWS_MEASURED = 16
 _MOST_RECORDS_SKIPPED = 2_000_000
 _NOISY_BITS = 8  # Of a float32's 24.
@@ -72,20 +74,19 @@ def _values_in_a_window(recipe: Recipe) -> int:
 
 
 def describe(recipe: Recipe, patterns: Sequence[str], options: TrainerOptions) -> DataSummary:
-    """Summarises the training windows. A sample does, if it can show all that training needs."""
+    """Summarises the training windows, from a sample if they are many.
+
+    Witnesses are of the stored values, so all windows are measured if a Transform changes those.
+    """
     total = len(recipe.dataset(patterns, 1, shuffle=False))
-    stored, task = recipe._stored, options.task
-    vocabulary = task.is_classifier and recipe.features[task.label].vocabulary
-    # Witnesses are of the stored values, which a Transform or a cut vocabulary turns into others.
-    needs_all = options.model.preprocessing_fn or (
-        vocabulary and stored.vocabulary(vocabulary).is_cut
-    )
-    if needs_all or total * _values_in_a_window(recipe) <= MOST_VALUES_MEASURED:
+    if (
+        options.model.preprocessing_fn
+        or total * _values_in_a_window(recipe) <= MOST_VALUES_MEASURED
+    ):
         return summarize(recipe.dataset(patterns, large_batch(recipe), shuffle=False))
 
     files = [DataFile(path, "train") for path in files_matching(patterns)]
-    classes = {task.label: MAX_CLASSES + 1} if task.is_classifier else {}
-    sampler = Sampler(total, *_SAMPLE_SIZES, classes, identity_of(stored))
+    sampler = Sampler(total, *_SAMPLE_SIZES, identity=identity_of(recipe._stored))
     with counting("Trainer: sampling", len(files)):
         sample = sampler.of_files(files)
     contents = sum(google_crc32c.value(filesystem.read(file.path)) for file in files)
@@ -95,7 +96,13 @@ def describe(recipe: Recipe, patterns: Sequence[str], options: TrainerOptions) -
         path = os.path.join(split, shard_name(0, 1))
         tfrecord.write_records(path, encode_to_arrow(Table.concat([drawn, *sample.witnesses])))
         batches = recipe.dataset(f"{glob.escape(split)}/*", large_batch(recipe), shuffle=False)
-        return summarize(batches, _Sampled(drawn.rows, total, contents))
+        summary = summarize(batches, _Sampled(drawn.rows, total, contents))
+    if math.prod(summary.labels.shape) > _MOST_IN_A_NARROW_LABEL:
+        return summary
+    labels = LabelStatistics(summary.labels.shape)  # A sample may miss a rare class or amount.
+    for batch in recipe._labels(patterns):
+        labels.add(batch.numpy())
+    return dataclasses.replace(summary, labels=labels)
 
 
 def summarize(batches: tf.data.Dataset, sampled: _Sampled | None = None) -> DataSummary:

@@ -79,6 +79,7 @@ def test_a_sample_shows_the_rarest_class_gap_and_spike_without_overrating_them(
     monkeypatch.setattr(training_data, "_SAMPLE_SIZES", (500, 1 << 20, 500))
     whole, sampled = described(rows, 10**9), described(rows, 1)
     assert (sampled.windows, sampled.labels.values) == (19_993, {0, 3, 10})
+    assert sampled.labels.std == pytest.approx(whole.labels.std, rel=1e-6)
     found, expected = sampled.inputs["history"], whole.inputs["history"]
     assert found.has_missing.tolist() == expected.has_missing.tolist() == [False, True]
     assert 0.1 < found.std[0] <= expected.std[0] < 0.4
