@@ -111,7 +111,7 @@ class BatchNormalizer(component.Component):
                 check_takes_statistics(scope)
 
     def _writes_packs(self, given: Mapping[str, Any], is_given_packs: bool) -> bool:
-        return is_given_packs
+        return is_given_packs and given["schema"] is None  # A cast makes plain windows.
 
 
 def _given_statistics(request: executor.Request) -> dict[str, Any] | None:

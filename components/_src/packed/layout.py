@@ -14,11 +14,11 @@ from tfx_sequences._src.options.normalize import CENTER, SCALE, FutureFeatures, 
 from tfx_sequences._src.options.window import MASK
 from tfx_sequences._src.tf_ops.window import WindowShape
 
-# A header begins with this. It is no protobuf message, so that every parser of tf.Examples fails
-# on a packed file, and TensorFlow's quotes it in its error.
+# A header begins with this. To protobuf, "W" is a wire type that does not exist, so every parser of
+# tf.Examples fails on a packed file. TensorFlow's quotes the text in its error.
 NOTICE = (
-    b"These are packed windows, which only tfx-sequences can read. For any other reader, pass "
-    b"packed=False to SequenceWindower.\n"
+    b"Windows in this file are packed, and only tfx-sequences can read them. For any other reader, "
+    b"pass packed=False to SequenceWindower.\n"
 )
 
 

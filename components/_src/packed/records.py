@@ -20,6 +20,8 @@ from tfx_sequences._src.packed.pack import Pack
 ROW_COUNT, LAST, REAL_ROWS, COPIES = "row_count", "last", "real_rows", "copies"
 # The prefixes of a series, of a feature of each window, and of what describes either of those.
 SERIES, PER_WINDOW, COUNTS, SIZES = "rows/", "windows/", "counts/", "sizes/"
+NOT_PACKED = "a record among the packed windows is not packed. Read plain and packed files apart."
+_DAMAGED = "its packed windows do not fit their rows, so it has been changed. Write them anew."
 
 # Each record repeats the rows that its first windows share with the record before. Longer records
 # repeat fewer, but a reader can then hold fewer records, from fewer sequences, at once.
@@ -36,9 +38,13 @@ def in_stretches(pack: Pack) -> Pack:
     return dataclasses.replace(pack, record=(np.cumsum(added) - added[0]) // rows)
 
 
+def _ends(pack: Pack) -> np.ndarray:
+    return pack.last + (pack.layout.shape.ahead if pack.layout.future else 0)
+
+
 def _rows_added(pack: Pack) -> tuple[np.ndarray, np.ndarray]:
     """Returns the last row that each window needs, and how many rows it adds to its record."""
-    end = pack.last + (pack.layout.shape.ahead if pack.layout.future else 0)
+    end = _ends(pack)
     start = np.minimum.accumulate(pack.first[::-1])[::-1]
     held = np.where(np.diff(pack.record, prepend=-1) == 0, np.roll(end, 1), -1)
     return end, end - np.maximum(held, start - 1)
@@ -81,14 +87,14 @@ def from_records(layout: Layout, records: Records) -> Pack:
     stored = decode(records)
     row_counts, windows = _integers(stored, ROW_COUNT), stored[LAST].lengths
     if len(row_counts) != stored.rows:
-        raise DataError("it begins as a file of packed windows, but a later record holds none.")
+        raise DataError(NOT_PACKED)
     rows, count = int(row_counts.sum()), int(windows.sum())
     series = {n: _restored(stored, SERIES + n, form, rows) for n, form in layout.series.items()}
     per_window = {
         name: _restored(stored, PER_WINDOW + name, form, count)
         for name, form in layout.per_window.items()
     }
-    return Pack(
+    pack = Pack(
         layout,
         Table(rows, series),
         Table(count, per_window),
@@ -97,6 +103,12 @@ def from_records(layout: Layout, records: Records) -> Pack:
         copies=_integers(stored, COPIES),
         record=np.repeat(np.arange(stored.rows), windows),
     )
+    if len(pack.real_rows) != count or len(pack.copies) != count:
+        raise DataError(_DAMAGED)
+    stops = np.cumsum(row_counts)[pack.record]
+    if ((pack.first < stops - row_counts[pack.record]) | (_ends(pack) >= stops - 1)).any():
+        raise DataError(_DAMAGED)
+    return pack
 
 
 def _integers(stored: Table, name: str) -> np.ndarray:
@@ -111,4 +123,7 @@ def _restored(stored: Table, name: str, form: Form, rows: int) -> Column:
         values = from_offsets(offsets[0] + np.append(0, np.cumsum(sizes)), data)
     elif form.type:
         values = values.cast(TYPES[form.type])  # Without any values, they have no type.
-    return Column(values, rows, form.width or _integers(stored, COUNTS + name))
+    counts = form.width or _integers(stored, COUNTS + name)
+    if len(values) != np.sum(counts) * (rows if form.width else 1):
+        raise DataError(_DAMAGED)
+    return Column(values, rows, counts)

@@ -16,13 +16,14 @@ from tfx_sequences._src.packed.records import (
     COPIES,
     COUNTS,
     LAST,
+    NOT_PACKED,
     PER_WINDOW,
     REAL_ROWS,
     ROW_COUNT,
     SERIES,
     SIZES,
 )
-from tfx_sequences._src.tf_ops.graph import without_autograph
+from tfx_sequences._src.tf_ops.graph import asserted, without_autograph
 
 _VALUES_AT_ONCE, _MOST_AT_ONCE = 1 << 19, 4096
 _OFFSETS = "offsets/"  # In a pool: the running sums of the counts or the sizes, from 0.
@@ -55,6 +56,7 @@ def pools(record_batches: tf.data.Dataset, layout: Layout) -> tf.data.Dataset:
     def parse(records: tf.Tensor) -> Pool:
         stored = tf.io.parse_example(records, spec)
         pool = {name: lists.values for name, lists in stored.items()}
+        pool[LAST] = asserted(pool[LAST], stored[ROW_COUNT].row_lengths() != 1, NOT_PACKED)
         pool |= {n: tf.strings.reduce_join(pool[n]) for n, kind in types.items() if kind == "text"}
         for name in (*lengths, COPIES, ROW_COUNT):
             pool[_OFFSETS + name] = tf.pad(tf.cumsum(pool.pop(name)), [[1, 0]])
@@ -96,15 +98,24 @@ def batches(
     def cut(element: tuple[Pool, tf.Tensor], start: tf.Tensor) -> Any:
         pool, draw = element
         places = tf.range(start, tf.minimum(start + size, _count(pool)))
-        if seed is not None:  # This permutation takes no memory, however many copies there are.
-            key = tf.stack([draw, draw // 2**16])
-            places = tf.random.experimental.index_shuffle(places, key, _count(pool) - 1)
+        if seed is not None:
+            places = _permuted(places, _count(pool), draw)
         windows = tf.searchsorted(pool[_OFFSETS + COPIES], places, "right") - 1
         return finish(_features(pool, layout, windows))
 
     draws = tf.data.Dataset.random(seed or 0, rerandomize_each_iteration=True)
     started = tf.data.Dataset.zip(pools, draws).scan(tf.constant(skip, tf.int64), with_start)
     return started.flat_map(in_steps).map(cut, tf.data.AUTOTUNE, deterministic=True)
+
+
+def _permuted(places: tf.Tensor, count: tf.Tensor, draw: tf.Tensor) -> tf.Tensor:
+    """Applies a random permutation of `range(count)`, which takes no memory however large it is."""
+    # TensorFlow's has one bit too few if its greatest index is a power of two, so that stays out.
+    last = count - 1
+    is_power = (last > 1) & (tf.bitwise.bitwise_and(last, last - 1) == 0)
+    most, key = last - tf.cast(is_power, tf.int64), tf.stack([draw, draw // 2**16])
+    shuffled = tf.random.experimental.index_shuffle(tf.minimum(places, most), key, most)
+    return (tf.where(places > most, places, shuffled) + draw) % count
 
 
 def _count(pool: Pool) -> tf.Tensor:

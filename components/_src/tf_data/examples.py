@@ -26,6 +26,7 @@ from tfx_sequences._src.options.base import (
 from tfx_sequences._src.packed import unpacking
 from tfx_sequences._src.packed.block import Outline
 from tfx_sequences._src.packed.layout import layout_of
+from tfx_sequences._src.recipe.stored import read_recipe
 from tfx_sequences._src.tf_data import batching
 from tfx_sequences._src.tf_ops.graph import asserted, without_autotuning
 
@@ -61,8 +62,11 @@ def read_examples(
 
     outlines = map(Outline, examples_folder.read_all(files, limit))
     schema = sum((outline.schema() for outline in outlines), Schema())
-    if not schema.rows:
-        return batching.mapped(tf.data.Dataset.range(0), lambda _: {})
+    if not schema.rows:  # TensorFlow cannot iterate over elements that have no member at all.
+        recipe = read_recipe(os.fspath(uri))
+        types = {name: f.type for name, f in recipe.features.items()} if recipe else {}
+        empty = {name: tf.zeros([0, 0], DTYPES[kind or "float"]) for name, kind in types.items()}
+        return tf.data.Dataset.from_tensor_slices(empty or {"": tf.zeros([0, 0])})
     signature = {}
     for name, feature in schema.features.items():
         width, dtype = dense_width(schema, name), DTYPES[feature.kind or "float"]
@@ -97,7 +101,8 @@ def unpack(records: tf.data.Dataset, *, seed: int | None = None) -> tf.data.Data
         batching.refuse_in_graph("reads the first record from Python")
         seed = _UnpackOptions.parse({"seed": seed}).seed
         is_record = records.element_spec == tf.TensorSpec([], tf.string)
-        first = next(records.as_numpy_iterator(), None) if is_record else None
+        if (first := next(records.as_numpy_iterator(), None) if is_record else b"") is None:
+            raise DataError("there are no records, so it is unknown which features they have.")
         if not (layout := layout_of(first)):
             raise DataError(
                 "the first element is not the header of a file of packed windows. Pass the records "

@@ -1,6 +1,7 @@
 """The base class and spec of our components, and how their options reach the executor."""
 
 import json
+import re
 import weakref
 from collections.abc import Mapping
 from typing import Any, ClassVar
@@ -34,11 +35,8 @@ _CONNECTED = "connected_channels"
 # machine in which its modules are looked for first.
 CODE_FINGERPRINT, MODULE_FOLDER = "function_fingerprint", "module_folder"
 
-# The Trainer and the Tuner are not among these, since their functions may use `Recipe.dataset`.
-_STOCK_READERS = tuple(
-    f"tfx.components.{name}."
-    for name in ("statistics_gen", "transform", "evaluator", "bulk_inferrer")
-)
+# Matches the stock executors. A Trainer's or a Tuner's function may use `Recipe.dataset`.
+_STOCK_READER = re.compile(r"tfx\.components\.(?!trainer\.|tuner\.)")
 _packed_channels: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
@@ -116,7 +114,7 @@ class Component(base_beam_component.BaseBeamComponent):
         examples = self.outputs["examples"]
         is_read = any(channel is examples for channel in downstream_node.inputs.values())
         reader = downstream_node.executor_spec if is_read and examples in _packed_channels else None
-        if getattr(reader, "class_path", "").startswith(_STOCK_READERS):
+        if _STOCK_READER.match(getattr(reader, "class_path", "")):
             raise OptionError(
                 f"{downstream_node.id} cannot read the packed windows of {self.id}, since stock "
                 "components need a record for each window. Pass packed=False to SequenceWindower."

@@ -7,12 +7,14 @@ import apache_beam as beam
 import numpy as np
 import pytest
 import tensorflow as tf
+from google.protobuf.message import DecodeError
 from tfx import v1 as tfx
 
 import tfx_sequences as tfxs
 from tests.support import packed, stock_pipelines
 from tests.support.killing import killed_after
 from tests.support.lab import LOCAL, bag, parse, write_records
+from tests.support.machines import newest
 from tfx_sequences._src.io import examples_folder
 from tfx_sequences._src.packed.block import examples_at, witnesses_of
 
@@ -189,6 +191,27 @@ def test_unpack_permutes_anew_and_refuses_other_records(lab, pair):
     mixed = packed.records(pair[0]).concatenate(packed.records(lab.normalize(pair[0])))
     with pytest.raises(tf.errors.InvalidArgumentError, match="the files differ in layout"):
         list(tfxs.data.unpack(mixed))
+    with pytest.raises(tf.errors.InvalidArgumentError, match="is not packed"):
+        list(tfxs.data.unpack(packed.records(pair[0]).concatenate(packed.records(pair[1]))))
+
+
+def test_an_empty_split_gives_no_window(lab):
+    options = {**WINDOWS, "split_at": {"eval": 99}, "allow_empty": True}
+    windows = lab.window(rows(), **options, packed=True)
+    assert list(tfxs.data.read_examples(windows.examples.uri, "eval")) == []
+    with pytest.raises(tfxs.DataError, match="there are no records"):
+        tfxs.data.unpack(packed.records(windows, "eval"))
+
+
+@pytest.mark.parametrize("name", ["rows/v", "windows/label", "copies", "row_count", "last"])
+def test_a_record_whose_parts_do_not_fit_is_refused(lab, pair, name):
+    ((header, record),) = pair[0].files()
+    stored = parse(record)
+    stored[name] = [10**6, *stored[name][1:]] if name == "last" else stored[name][1:]
+    (path,) = Path(pair[0].examples.uri).glob("Split-train/*")
+    write_records(path, [header, stored])
+    with pytest.raises(tfxs.DataError, match=f"{path.name}: .*packed windows"):
+        tfxs.data.read_examples(pair[0].examples.uri, "train")
 
 
 @pytest.mark.parametrize(
@@ -241,6 +264,7 @@ def imported(uri):
         lambda windows: tfx.components.StatisticsGen(examples=windows),
         lambda windows: tfx.components.Evaluator(examples=windows),
         lambda windows: tfx.components.BulkInferrer(examples=windows),
+        lambda windows: tfx.components.ExampleDiff(windows, windows, tfx.proto.ExampleDiffConfig()),
     ],
 )
 def test_a_pipeline_in_which_a_stock_component_reads_them_is_refused_at_once(reader):
@@ -259,6 +283,26 @@ def test_a_pipeline_in_which_a_stock_component_reads_them_is_refused_at_once(rea
     assert len(build(tfxs.Oversampler, label="label", method="smote").components) == 5
 
 
+def test_a_stock_trainer_reads_them_through_its_recipe(tmp_path):
+    table = tfxs.TableExampleGen(input_base=str(tmp_path / "rows.csv"))
+    (tmp_path / "rows.csv").write_text(
+        "k,t,v,y\n" + "".join(f"a,{t},{t % 7},{t % 2}\n" for t in range(40))
+    )
+    windows = tfxs.SequenceWindower(
+        examples=table.outputs["examples"],
+        order_by="t",
+        **WINDOWS,
+        split_at={"eval": 30},
+        packed=True,
+    )
+    trainer = tfx.components.Trainer(
+        examples=windows.outputs["examples"], run_fn="examples.trainer.run_fn"
+    )
+    stock_pipelines.run(tmp_path, [table, windows, trainer])
+    model = newest(tmp_path, "Trainer/model") / "Format-Serving"
+    assert len(tfxs.Predictor(model).predict(tmp_path / "rows.csv")) == 1
+
+
 def test_a_stock_executor_refuses_the_artifact_and_says_why(pair, tmp_path):
     statistics = tfx.types.standard_artifacts.ExampleStatistics()
     statistics.uri = str(tmp_path / "statistics")
@@ -275,8 +319,10 @@ def test_no_parser_takes_the_files_for_plain_examples_even_without_their_metadat
         stock_pipelines.run(
             tmp_path, [source, tfx.components.StatisticsGen(source.outputs["result"])]
         )
-    with pytest.raises(tf.errors.InvalidArgumentError, match="These are packed windows"):
+    with pytest.raises(tf.errors.InvalidArgumentError, match="Windows in this file are packed"):
         tf.io.parse_example(pair[0].records(), {"v": tf.io.VarLenFeature(tf.float32)})
+    with pytest.raises(DecodeError):
+        tf.train.Example.FromString(pair[0].records()[0])
 
 
 def test_the_witnesses_of_many_features_are_few(lab):
