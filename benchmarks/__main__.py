@@ -89,7 +89,7 @@ def run():
 
 
 def long_horizon():
-    """Packed, plain, the release before packing and the script take three turns. So does `rain`."""
+    """Packed, plain, the release before packing and the script take two turns. So does `rain`."""
     before = long.command_of(long.BEFORE_PACKING, CACHE / "releases")
     config, plain, output = (
         long.write_config(LONG),
@@ -109,9 +109,9 @@ def long_horizon():
         "rain": lambda: rain(COMMAND),
         f"rain, {long.BEFORE_PACKING}": lambda: rain(before),
     }
-    turns = [[run() for run in contestants.values()] for _ in range(3)]
+    turns = [[run() for run in contestants.values()] for _ in range(2)]
     for name, runs in zip(contestants, zip(*turns, strict=True), strict=True):
-        show(name, *sorted(runs, key=lambda run: getattr(run, "cost", run).wall))
+        show(name, *runs)
 
 
 def packed_growth():

@@ -112,8 +112,7 @@ class Operation(abc.ABC, Generic[OptionsT]):
         blocks = (b for file in files for b in examples_folder.read_blocks(file, size, limit))
         taken = (part for block in blocks for part in self._as_taken(block))
         for kind, some in itertools.groupby(taken, type):
-            alike = iter(some)
-            yield from alike if kind is PackedBlock else coalesce(alike, size)
+            yield from some if kind is PackedBlock else coalesce(some, size)  # noqa: B031
 
     def portions(self, file: Any, size: int) -> Sequence[Any]:
         """Divides a file of `size` bytes into portions that can be read independently."""

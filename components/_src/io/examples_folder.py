@@ -160,10 +160,8 @@ def read_blocks(file: DataFile, block_bytes: int, max_record_bytes: int) -> Iter
             for table in parquet.read_tables(file.path, block_bytes):
                 yield Block(file.split, table)
             return
-        layout = None
-        for number, records in enumerate(
-            tfrecord.read_records(file.path, block_bytes, max_record_bytes)
-        ):
+        layout, parts = None, tfrecord.read_records(file.path, block_bytes, max_record_bytes)
+        for number, records in enumerate(parts):
             if not number and (layout := layout_of(records.first())):
                 records = records.after_first()
             if not layout:
