@@ -21,10 +21,11 @@ def measured(table: Table, name: str) -> dict[str, Any]:
     Blocks are combined by taking the maximum, so a minimum is stored negated, as `-low`.
     """
     column = table[name]
+    if column.kind is None or not len(column.values):
+        return {}
     if column.kind == "text":
         return {"most_missing": int(missing_in_each(table, name).max())}
-    if column.kind not in ("int", "float") or not len(values := column.numpy()):
-        return {}
+    values = column.numpy()
     # A single value is constant, and among examples of several widths one may be.
     has_constant = (column.width or 1) == 1 or constant_in_each(column).any()
     statistics: dict[str, Any] = {"has_constant": int(has_constant)}
