@@ -11,7 +11,7 @@ import numpy as np
 
 from tfx_sequences._src.columnar.block import Block, table_of
 from tfx_sequences._src.columnar.columns import Table
-from tfx_sequences._src.columnar.hashing import hash_rows, ranks_within, uniform
+from tfx_sequences._src.columnar.hashing import hash_last_values, ranks_within, uniform
 from tfx_sequences._src.io.examples_folder import DataFile
 from tfx_sequences._src.options.window import END
 from tfx_sequences._src.packed import witnesses
@@ -62,7 +62,9 @@ class Sampler:
     def of_block(self, block: Block) -> Sample:
         size = example_bytes(block)
         affordable = max(self.size / size, min(self.fewest, _MOST_BYTES / size))
-        hashes = _hashes(features_of(block, self.identity) if self.identity else table_of(block))
+        hashes = hash_last_values(
+            features_of(block, self.identity) if self.identity else table_of(block)
+        )
         draws = uniform(hashes, ranks_within(hashes))
         drawn = np.flatnonzero(draws * self.total < min(self.windows, affordable))
         rest = np.setdiff1d(witnesses_of(block, self.distinct), drawn)
@@ -89,10 +91,4 @@ def identity_of(recipe: StoredRecipe) -> list[str]:
 def in_order_of_hash(tables: Sequence[Table]) -> Table:
     """Joins windows in an order that does not depend on which worker was first."""
     together = Table.concat(tables or [Table(0, {})])
-    return together.take(np.argsort(_hashes(together), kind="stable"))
-
-
-def _hashes(windows: Table) -> np.ndarray:
-    """Hashes each feature's last value. Hashing all values would double the work."""
-    lasts = {name: column.last_values() for name, column in windows.columns.items()}
-    return hash_rows(Table(windows.rows, lasts))
+    return together.take(np.argsort(hash_last_values(together), kind="stable"))

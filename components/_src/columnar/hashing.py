@@ -31,6 +31,12 @@ def hash_rows(table: Table, seed: int = 0) -> np.ndarray:
     return scramble(total + _salt(str(seed)))
 
 
+def hash_last_values(table: Table) -> np.ndarray:
+    """Hashes only each feature's last value, which for windows is many times as fast."""
+    lasts = {name: column.last_values() for name, column in table.columns.items()}
+    return hash_rows(Table(table.rows, lasts))
+
+
 def scramble(bits: np.ndarray) -> np.ndarray:
     """Applies the SplitMix64 finaliser, in which each input bit affects every output bit."""
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)

@@ -11,9 +11,9 @@ import pyarrow as pa
 import tensorflow as tf
 
 from tfx_sequences._src.columnar.block import Block, table_of
-from tfx_sequences._src.columnar.columns import Column, Table, grouped
+from tfx_sequences._src.columnar.columns import HIDDEN, Column, Table, grouped
 from tfx_sequences._src.columnar.exact_sums import ExactMoments, moments_by_group, total_moments
-from tfx_sequences._src.columnar.hashing import hash_rows
+from tfx_sequences._src.columnar.hashing import hash_last_values, hash_rows
 from tfx_sequences._src.columnar.schema import Schema
 from tfx_sequences._src.columnar.tensors import to_column, to_tensor
 from tfx_sequences._src.engine.counters import SAMPLES, Counters, merge_by_key
@@ -193,7 +193,7 @@ class Normalizing(Operation[NormalizeOptions]):
             if before[name].kind == "float":
                 counters.add("not_finite", name, count=(~np.isfinite(before[name].numpy())).sum())
         for name in self.options.features[:_DRAWN_FEATURES]:
-            rows, ranks = _to_draw(after.select([name, name + CENTER, name + SCALE]), name)
+            rows, ranks = _to_draw(before[name], after.select([name, name + CENTER, name + SCALE]))
             drawn = [table[name].take(rows).to_lists().to_pylist() for table in (before, after)]
             counters.samples["windows", name] = [
                 (*rank, *(np.array(window[-200:], float).tobytes() for window in pair))
@@ -284,12 +284,13 @@ class Normalizing(Operation[NormalizeOptions]):
         )
 
 
-def _to_draw(table: Table, name: str) -> tuple[np.ndarray, list[list[int]]]:
+def _to_draw(before: Column, after: Table) -> tuple[np.ndarray, list[list[int]]]:
     """Returns the examples with the least hashes, and those, whatever the order of the rows.
 
     Hashing all values would be slow, so that only breaks the ties in a hash of the last ones.
     """
-    coarse = hash_rows(table.with_columns({name: table[name].last_values()}))
+    table = after.with_columns({HIDDEN + "before": before})
+    coarse = hash_last_values(table)
     rows = np.flatnonzero(coarse <= np.sort(coarse)[:SAMPLES][-1])
     ranks = np.stack([coarse[rows], hash_rows(table.take(rows))])
     least = np.lexsort(ranks[::-1])[:SAMPLES]
