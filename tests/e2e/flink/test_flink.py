@@ -178,14 +178,14 @@ def test_windows_over_events_are_the_local_runners(lab):
 def test_packed_windows_are_the_local_runners_and_stay_so_through_later_steps(lab):
     found = expected = lab.artifact(ROWS, shards=3)
     for step in (
-        functools.partial(lab.window, **WINDOWS, packed=True),
+        functools.partial(lab.window, **WINDOWS, max_gap=1, packed=True),
         functools.partial(lab.normalize, scope="batch"),
         functools.partial(lab.oversample, label="label", weight_feature="w"),
     ):
         found, expected = step(found, beam=FLAGS), step(expected)
         assert packed.is_packed(found)
         assert_same(found, expected)
-    assert len(packed.windows(found)) == found.report["rows_out"]["train"] > 2000
+    assert len(packed.windows(found)) == found.report["rows_out"]["train"] > 1000
 
 
 def test_an_error_in_the_data_arrives_as_it_does_locally(lab):
