@@ -1,10 +1,11 @@
 """Finds an exported SavedModel, loads it and calls it."""
 
+import contextlib
 import math
 import os
 import re
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -71,8 +72,10 @@ class LoadedModel:
         self._signature = self._model.signatures["serving_default"]
         tensors = self._model.signatures.get("tensors")
         self._tensors = tensors.structured_input_signature[1] if tensors else {}
-        recipe = read_recipe(folder) if tensors else None
-        self._inputs = recipe.model_inputs if recipe else ()
+        self._inputs: Sequence[str] = ()
+        with contextlib.suppress(DataError):  # `serving_default` can be called without a recipe.
+            if tensors and (recipe := read_recipe(folder)):
+                self._inputs = recipe.model_inputs
 
     def input_kind(self, feature: str) -> str | None:
         """Returns the type in which the model takes a feature, if its signatures say so."""

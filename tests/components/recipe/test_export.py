@@ -15,7 +15,9 @@ from tfx.types import standard_artifacts
 import tfx_sequences as tfxs
 from tests.support.lab import LOCAL, NAN
 from tests.support.recipes import LABELLED, linear, recipe_of, rows, served, whole
+from tfx_sequences._src.columnar.decoding import decode
 from tfx_sequences._src.recipe.exporting import numbered_classes, trace_signatures
+from tfx_sequences._src.serving.loaded_model import LoadedModel
 
 
 @pytest.fixture
@@ -192,3 +194,14 @@ def test_the_stock_evaluator_is_told_to_take_the_raw_windows(lab):
     ((inputs, _),) = recipe.dataset(f"{scaled.examples.uri}/Split-eval/*", 1000)
     mean = evaluate(raw)["mean_prediction"]["doubleValue"]
     assert mean == pytest.approx(network(inputs).numpy().mean(), rel=1e-4)
+
+
+def test_a_model_whose_recipe_is_damaged_can_still_be_scored(lab, tmp_path):
+    """Otherwise the Evaluator would pass over the last pushed model, and bless a worse one."""
+    windows = lab.window(rows(), **LABELLED)
+    recipe, table = recipe_of(windows), decode(windows.records())
+    recipe.export(linear(recipe, 1), tmp_path / "model")
+    expected = LoadedModel(f"{tmp_path}/model").predict(table)["prediction"]
+    (tmp_path / "model/assets.extra/recipe.json").write_text("{")
+    found = LoadedModel(f"{tmp_path}/model").predict(table)["prediction"]
+    np.testing.assert_array_equal(found, expected)
