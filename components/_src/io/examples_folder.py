@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from tfx_sequences._src.columnar.block import Block, table_of
+from tfx_sequences._src.columnar.buffer import Records
 from tfx_sequences._src.columnar.columns import Table
 from tfx_sequences._src.errors import DataError, listed, prefixed, unknown
 from tfx_sequences._src.io import commits, filesystem, globs, parquet, tfrecord
@@ -200,6 +201,12 @@ def read_all(
     """Reads files as blocks, for readers outside Beam."""
     for file in files:
         yield from read_blocks(file, 8 << 20, max_record_bytes)
+
+
+def write_split(uri: str, split: str, records: Records) -> None:
+    """Writes a small split as one file, in a folder that nothing reads yet."""
+    filesystem.make_folder(folder := split_folder(uri, split))
+    tfrecord.write_records(os.path.join(folder, shard_name(0, 1)), records)
 
 
 def shard_name(number: int, total: int) -> str:

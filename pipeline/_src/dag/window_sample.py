@@ -1,7 +1,5 @@
 """The WindowSample component, whose sample has the schema of the whole split."""
 
-import os
-
 import apache_beam as beam
 from tfx.components.util import examples_utils
 from tfx.dsl.component.experimental.annotations import (
@@ -14,8 +12,8 @@ from tfx.dsl.component.experimental.decorators import component
 from tfx.proto import example_gen_pb2
 from tfx.types.standard_artifacts import Examples
 
-from tfx_sequences._src.columnar.encoding import encode
-from tfx_sequences._src.io import examples_folder, filesystem, tfrecord
+from tfx_sequences._src.columnar.encoding import encode_to_arrow
+from tfx_sequences._src.io import examples_folder
 from tfx_sequences._src.recipe.stored import StoredRecipe, read_recipe
 from tfx_sequences._src.report.document import read_report
 from tfx_sequences._src.tfx.report_artifact import Report
@@ -47,8 +45,6 @@ def WindowSample(
     files = {split: examples_folder.find_split(examples.uri, split) for split in totals}
     with counting("WindowSample", sum(map(len, files.values()))), pipeline:
         for split, some in files.items():
-            folder = examples_folder.split_folder(sample.uri, split)
-            filesystem.make_folder(folder)
             groups = [some[at : at + _FILES_AT_ONCE] for at in range(0, len(some), _FILES_AT_ONCE)]
             sampler = sampler_for(recipe, totals[split])
             _ = (
@@ -56,7 +52,7 @@ def WindowSample(
                 | f"List[{split}]" >> beam.Create(groups)
                 | f"Draw[{split}]" >> beam.Map(sampler.of_files)
                 | f"Join[{split}]" >> beam.CombineGlobally(sampler.joined).without_defaults()
-                | f"Write[{split}]" >> beam.Map(_write, folder)
+                | f"Write[{split}]" >> beam.Map(_write, sample.uri, split)
             )
     recipe.write(sample.uri)
     sample.split_names = examples.split_names
@@ -67,7 +63,5 @@ def WindowSample(
     sample.set_int_custom_property("version", examples.version)
 
 
-def _write(sample: Sample, folder: str) -> None:
-    table = sample.table()
-    records = encode(table) if table.rows else []
-    tfrecord.write_records(os.path.join(folder, examples_folder.shard_name(0, 1)), records)
+def _write(sample: Sample, uri: str, split: str) -> None:
+    examples_folder.write_split(uri, split, encode_to_arrow(sample.table()))

@@ -4,7 +4,6 @@ The stock executor parses every record in Python before any extractor sees it, w
 which packed windows do not allow. So it is given examples that each hold the path of one file.
 """
 
-import os
 from typing import Any
 
 from tfx import components
@@ -13,7 +12,7 @@ from tfx.dsl.components.base import executor_spec
 from tfx.types import artifact_utils, standard_artifacts
 
 from tfx_sequences._src.columnar.block import Block
-from tfx_sequences._src.io import examples_folder, filesystem, tfrecord
+from tfx_sequences._src.io import examples_folder, filesystem
 from tfx_sequences.pipeline._src.evaluation.extractor import PATH
 
 
@@ -25,12 +24,9 @@ class Executor(executor.Executor):
         listing.split_names = windows.split_names
         try:
             for split in artifact_utils.decode_split_names(windows.split_names):
-                paths = [
-                    {PATH: file.path} for file in examples_folder.find_split(windows.uri, split)
-                ]
-                filesystem.make_folder(folder := examples_folder.split_folder(listing.uri, split))
-                path = os.path.join(folder, examples_folder.shard_name(0, 1))
-                tfrecord.write_records(path, Block.from_dicts(paths).to_records())
+                files = examples_folder.find_split(windows.uri, split)
+                paths = Block.from_dicts({PATH: file.path} for file in files)
+                examples_folder.write_split(listing.uri, split, paths.to_records())
             super().Do({**input_dict, "examples": [listing]}, output_dict, exec_properties)
         finally:
             filesystem.remove(listing.uri)

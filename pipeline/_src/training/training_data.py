@@ -3,7 +3,6 @@
 import dataclasses
 import glob
 import math
-import os
 import tempfile
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -14,8 +13,13 @@ import tensorflow as tf
 
 from tfx_sequences._src.columnar.columns import Table
 from tfx_sequences._src.columnar.encoding import encode_to_arrow
-from tfx_sequences._src.io import filesystem, tfrecord
-from tfx_sequences._src.io.examples_folder import DataFile, files_matching, shard_name, split_folder
+from tfx_sequences._src.io import filesystem
+from tfx_sequences._src.io.examples_folder import (
+    DataFile,
+    files_matching,
+    split_folder,
+    write_split,
+)
 from tfx_sequences._src.recipe.recipe import Recipe
 from tfx_sequences.pipeline._src.counting import count, counting
 from tfx_sequences.pipeline._src.sampling import Sampler, identity_of, in_order_of_hash
@@ -92,10 +96,9 @@ def describe(recipe: Recipe, patterns: Sequence[str], options: TrainerOptions) -
     contents = sum(google_crc32c.value(filesystem.read(file.path)) for file in files)
     drawn = in_order_of_hash(sample.drawn)
     with tempfile.TemporaryDirectory() as folder:
-        filesystem.make_folder(split := split_folder(folder, "train"))
-        path = os.path.join(split, shard_name(0, 1))
-        tfrecord.write_records(path, encode_to_arrow(Table.concat([drawn, *sample.witnesses])))
-        batches = recipe.dataset(f"{glob.escape(split)}/*", large_batch(recipe), shuffle=False)
+        write_split(folder, "train", encode_to_arrow(Table.concat([drawn, *sample.witnesses])))
+        pattern = f"{split_folder(glob.escape(folder), 'train')}/*"
+        batches = recipe.dataset(pattern, large_batch(recipe), shuffle=False)
         summary = summarize(batches, _Sampled(drawn.rows, total, contents))
     if math.prod(summary.labels.shape) > _MOST_IN_A_NARROW_LABEL:
         return summary
@@ -124,11 +127,8 @@ def summarize(batches: tf.data.Dataset, sampled: _Sampled | None = None) -> Data
             count(1)
             parts = [(slice(None), 1.0)]
             if sampled:
-                drawn, weight = (
-                    max(sampled.drawn - windows, 0),
-                    sampled.total / (sampled.drawn or 1),
-                )
-                parts = [(slice(drawn), weight), (slice(drawn, None), 1)]
+                end = max(sampled.drawn - windows, 0)  # Of this batch's drawn windows.
+                parts = [(slice(end), sampled.total / (sampled.drawn or 1)), (slice(end, None), 1)]
             for some, weight in parts:
                 of_labels.add(labels.numpy()[some], weight)
                 for name, values in inputs.items():
