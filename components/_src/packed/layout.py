@@ -99,14 +99,11 @@ class Layout:
         return MASK in self.history
 
     @property
-    def raw_features(self) -> dict[str, Form]:
-        """The features of a window before any normalisation."""
-        cut = {
-            name: Form(self.series[column].type, rows * (self.series[column].width or 0))
-            for names, rows in ((self.history, self.length), (self.future, self.horizon))
-            for name, column in names.items()
-        }
-        return {**cut, **self.per_window}
+    def window_values(self) -> int:
+        """The number of values in a window, with one for each feature whose width varies."""
+        cut = ((self.history, self.length), (self.future, self.horizon))
+        sizes = [rows * (self.series[name].width or 0) for of, rows in cut for name in of.values()]
+        return sum(sizes) + sum(form.width or 1 for form in self.per_window.values())
 
     def only(self, wanted: Iterable[str]) -> "Layout":
         """Returns a layout with no more than is needed for these features."""

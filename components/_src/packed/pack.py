@@ -39,10 +39,15 @@ class Pack:
         """Counts the windows, without their copies."""
         return len(self.last)
 
-    @property
+    @functools.cached_property
     def first(self) -> np.ndarray:
         """Each window's first history row that is not padding."""
         return self.layout.shape.first_rows(self.last, self.real_rows)
+
+    def by_record(self) -> tuple[np.ndarray, np.ndarray]:
+        """Returns each record's first window, and its number of windows."""
+        firsts = np.flatnonzero(np.diff(self.record, prepend=-1))
+        return firsts, np.diff(firsts, append=len(self))
 
     @property
     def nbytes(self) -> int:

@@ -53,8 +53,8 @@ def _rows_added(pack: Pack) -> tuple[np.ndarray, np.ndarray]:
 def to_records(pack: Pack) -> pa.Array:
     """Encodes a pack that has at least one window. Rows that no window covers are left out."""
     end, added = _rows_added(pack)
-    firsts = np.flatnonzero(np.diff(pack.record, prepend=-1))
-    windows, row_counts = np.diff(firsts, append=len(pack)), np.add.reduceat(added, firsts)
+    firsts, windows = pack.by_record()
+    row_counts = np.add.reduceat(added, firsts)
     covered = np.repeat(end - added + 1, added) + places_within(added)
     rows = np.insert(covered, np.cumsum(row_counts), pack.rows.rows - 1)  # Each ends in a blank.
     ends = np.cumsum(added) - 1 - np.repeat(np.cumsum(row_counts) - row_counts, windows)

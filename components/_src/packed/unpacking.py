@@ -82,8 +82,7 @@ def batches(
             their stored order.
         skip: The number of windows to leave out first.
     """
-    values = sum(form.width or 1 for form in layout.raw_features.values())
-    size = max(1, min(_VALUES_AT_ONCE // max(values, 1), _MOST_AT_ONCE))
+    size = max(1, min(_VALUES_AT_ONCE // max(layout.window_values, 1), _MOST_AT_ONCE))
 
     @without_autograph
     def with_start(to_skip: tf.Tensor, element: tuple[Pool, tf.Tensor]) -> Any:
@@ -125,15 +124,13 @@ def _count(pool: Pool) -> tf.Tensor:
 def _features(pool: Pool, layout: Layout, windows: tf.Tensor) -> dict[str, Any]:
     """Cuts out these windows. It is to tensors what `Pack.table` is to columns."""
     shape, last = layout.shape, tf.gather(pool[LAST], windows)
-    history = shape.history_rows(last + shape.ahead)
     if layout.has_padding:
         real_rows, blank = tf.gather(pool[REAL_ROWS], windows), pool[_OFFSETS + ROW_COUNT][-1] - 1
         history = shape.padded_history_rows(last, real_rows, blank)
-    batch = {}
-    for cut, rows in (
-        (layout.history, history),
-        (layout.future, shape.future_rows(last + shape.ahead)),
-    ):
+    else:
+        history = shape.history_rows(last + shape.ahead)
+    batch, future = {}, shape.future_rows(last + shape.ahead)
+    for cut, rows in ((layout.history, history), (layout.future, future)):
         for name, series in cut.items():
             batch[name] = _dense(pool, SERIES + series, layout.series[series], rows)
     own_rows = tf.cast(windows, tf.int64)

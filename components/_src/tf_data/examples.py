@@ -110,7 +110,7 @@ def unpack(records: tf.data.Dataset, *, seed: int | None = None) -> tf.data.Data
             )
 
     def checked(record: tf.Tensor) -> tf.Tensor:
-        is_other = unpacking.is_header(record) & (record != layout.header)
+        is_other = unpacking.is_header(record) & (record != first)
         return asserted(record, is_other, "unpack: the files differ in layout. Unpack each kind.")
 
     stretches = unpacking.without_headers(batching.mapped(records, checked))

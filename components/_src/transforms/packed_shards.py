@@ -71,9 +71,7 @@ def _deal(
 
 
 def _join(group: Group) -> Iterator[PackedBlock]:
-    table, (split, layout, _) = (
-        Table.concat(tables_of(group)),
-        group.plan[address_of(group).channel],
-    )
+    table = Table.concat(tables_of(group))
+    split, layout, _ = group.plan[address_of(group).channel]
     records = table[_RECORD].values.take(np.argsort(table[_DRAW].numpy()))
     yield PackedBlock(split, from_records(layout, records))

@@ -4,11 +4,12 @@ import argparse
 import os
 from typing import Any
 
-from tfx_sequences._src.columnar.block import table_of
+import numpy as np
+
 from tfx_sequences._src.columnar.schema import FeatureSchema, Schema
 from tfx_sequences._src.errors import DataError, quoted
 from tfx_sequences._src.io import examples_folder, filesystem
-from tfx_sequences._src.packed.block import Outline, PackedBlock, unpacked
+from tfx_sequences._src.packed.block import Outline, PackedBlock, examples_at
 from tfx_sequences._src.report import document
 from tfx_sequences.pipeline._src.cli.terminal import say, say_table
 
@@ -41,10 +42,8 @@ def _show_split(split: str, files: list[Any], wanted: int) -> None:
     for block in examples_folder.read_all(files):
         schema += Outline(block).schema()
         is_packed |= isinstance(block, PackedBlock)
-        for table in map(table_of, unpacked(block)) if len(first) < wanted else ():
-            first += table.take(range(min(wanted - len(first), table.rows))).to_dicts()
-            if len(first) == wanted:
-                break
+        if shown := min(wanted - len(first), len(block)):
+            first += examples_at(block, np.arange(shown)).to_dicts()
     kind = "packed examples" if is_packed else "examples"
     say(f"{split}: {schema.rows:,} {kind} in {len(files):,} file{'s' * (len(files) != 1)}")
     features = sorted(schema.features.items())

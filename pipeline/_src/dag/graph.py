@@ -162,9 +162,8 @@ def create_components(config: Config, placement: Placement) -> list[Any]:
     model = config.model
     transforms, given = [], {"examples": trained_on}
     if not model._is_built_in:  # The built-in model reads the windows as they are.
-        if (
-            config.resample and config.resample.weight_feature
-        ):  # Transform drops what a schema lacks.
+        # Transform drops what a schema lacks.
+        if config.resample and config.resample.weight_feature:
             described += _statistics_and_schema(add_sample("Resampled"), "Weighted")
         given["schema"] = described[-1].outputs["schema"]
         transforms.append(transform := _transform(config, placement, given))

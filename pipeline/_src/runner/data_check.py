@@ -175,10 +175,8 @@ def _try_steps(config: Config, tables: Iterator[InMemoryRun], splits: list[str])
             return
         run = run_in_memory(Regridding(regrid, upstream=run.downstream()), run.blocks)
         run.report(splits)
-    windows, upstream = (
-        config.windows.model_copy(update={"packed": config._packs}),
-        run.downstream(),
-    )
+    windows = config.windows.model_copy(update={"packed": config._packs})
+    upstream = run.downstream()
     lists = len([*windows.targets, *windows.known_future, *windows.calendar]) + 1
     if (
         sum(map(len, run.blocks)) * (windows.length + windows.horizon_rows) * lists

@@ -145,8 +145,7 @@ def _spread(pack: Pack, mean_copies: float) -> Iterator[Pack]:
     A reader that holds only some records would otherwise get all copies of a rare event, or none.
     This adds at most half as many records again. Windows without a copy are left out.
     """
-    firsts = np.flatnonzero(np.diff(pack.record, prepend=-1))
-    sizes = np.diff(firsts, append=len(pack))
+    firsts, sizes = pack.by_record()
     most = _SPREAD_ABOVE * max(mean_copies, 1) * sizes.mean()
     ways = np.maximum(np.ceil(np.add.reduceat(pack.copies, firsts) / most), 1).astype(np.int64)
     sources, repeats = np.repeat(np.arange(len(firsts)), ways), places_within(ways)

@@ -134,7 +134,8 @@ class Windows:
         future |= {FUTURE + name: series for name, series in self._targets.items()}
 
         copied = {name: (name, last) for name in (*o.sequence_key, *o.statics)}
-        copied |= {START: (o.order_by[0], self.first_rows(last)), END: (o.order_by[0], last)}
+        first = self.shape.first_rows(last, real_rows)
+        copied |= {START: (o.order_by[0], first), END: (o.order_by[0], last)}
         own = {name: self.inputs[name].column.take(last) for name in self.plan.statics}
         if o.has_label:
             own[o.label_name] = self.labels.column(last)
