@@ -10,6 +10,7 @@ import pytest
 import tensorflow as tf
 
 import tfx_sequences as tfxs
+from tests.support import ROOT
 from tests.support.lab import Lab
 from tests.support.predicting import HOUR, SCALED, START, Trained, table, values, windows
 
@@ -276,10 +277,11 @@ def test_now_alone_is_refused_unless_it_decides_which_sum_is_over(lab, plain):
         model("mean").predict(table(), now=START + DAY)
 
 
-UNDER_A_CAP = """
-import resource, sys
+ACROSS_TWENTY_YEARS = """
+import sys
 import pandas as pd
 import tfx_sequences as tfxs
+from tests.support.memory import peak_bytes
 predictor = tfxs.Predictor(sys.argv[1])
 times = ["2004-01-01", "2024-01-01"]
 rows = pd.DataFrame({"k": "a", "t": times, "v": [2.5, 4.5], "u": [1.5, 2.5]})
@@ -289,7 +291,7 @@ try:
     predictor.predict(rows, all_windows=True)
 except tfxs.DataError as error:
     print(error)
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10)
+print(peak_bytes() >> 20)
 """
 
 
@@ -299,8 +301,9 @@ def test_of_a_long_filled_hole_only_the_newest_window_is_made(lab):
     steps = [(tfxs.Regridder, grid), windows(max_gap="1s", missing="ffill")]
     rows = at(pd.date_range(START, periods=20, freq="1s"))
     model = Trained(lab, steps, rows, lambda output, batch: {"v": batch["v"]})
-    command = [sys.executable, "-c", UNDER_A_CAP, model.path]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=300, check=True)
+    command = [sys.executable, "-c", ACROSS_TWENTY_YEARS, model.path]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
     newest, refusal, megabytes = done.stdout.splitlines()
     assert newest == "ok 2024 2.5 2.5 4.5"
     assert "all_windows" in refusal

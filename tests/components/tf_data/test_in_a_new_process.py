@@ -12,21 +12,21 @@ from tests.support.datasets import TRANSFORMS
 pytestmark = pytest.mark.extended
 
 PROGRAM = """
-import json, pathlib, re
+import json
 import tensorflow as tf
 
 cpu = tf.config.list_physical_devices("CPU")[0]
 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
 
 from tests.support.datasets import RANGE, TRANSFORMS
+from tests.support.memory import peak_bytes
 from tfx_sequences import data
 
 def peak_after(windows, **options):
     source = RANGE(windows).map(lambda n: (tf.fill([128, 8], 0.5), n % 10 // 9))
     for _ in data.rebalance(source, lambda _, y: y, **options).batch(256):
         pass
-    status = pathlib.Path("/proc/self/status").read_text()
-    return int(re.search("VmHWM:(.*)kB", status)[1]) * 1024
+    return peak_bytes()
 
 def is_distributed_whole(dataset):
     batches = dataset.map(lambda *element: element[0]).batch(4)
