@@ -157,7 +157,8 @@ class Operation(abc.ABC, Generic[OptionsT]):
             if rows_in[empty] if list(rows_in) == list(rows_out) else any(rows_in.values()):
                 why = summary.why_empty(empty) if summary.why_empty else describe_drops(dropped)
             raise DataError(
-                f"split {empty!r} comes out empty: {why}. Pass allow_empty=True to accept that."
+                f"split {empty!r} comes out empty: {why}. If no later step needs its examples, "
+                "pass allow_empty=True."
             )
         return new_report(
             self.name,

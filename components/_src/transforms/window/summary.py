@@ -20,7 +20,7 @@ from tfx_sequences._src.time.durations import CalendarStep, FixedStep, FloatStep
 from tfx_sequences._src.time.spacing import Week, closed_minutes, size_of
 from tfx_sequences._src.time.zones import SECOND
 from tfx_sequences._src.transforms.window.categories import VOCABULARY
-from tfx_sequences._src.transforms.window.choosing import LOST_EVENTS
+from tfx_sequences._src.transforms.window.choosing import ACROSS_SPLITS, LOST_EVENTS
 from tfx_sequences._src.transforms.window.plan import shape_of
 from tfx_sequences._src.transforms.window.windows import Windows
 
@@ -234,6 +234,11 @@ def _why_empty(counters: Counters, o: WindowOptions, found: Mapping[str, Any], s
         reasons.append(f"the rows run from {oldest} to {newest}, and split_at starts {starts}")
     if o.split_by_sequence:
         reasons.append(f"split_by_sequence shares out {found['sequences']:,} sequences by hash")
+    elif o.horizon_rows > 1 and counters.counts["dropped", ACROSS_SPLITS]:
+        reasons.append(
+            f"a split must hold a whole horizon of {o.horizon_rows:,} rows, so make this one "
+            "longer, or the horizon shorter"
+        )
     return "; ".join(reasons)
 
 
