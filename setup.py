@@ -46,6 +46,7 @@ setup(
         "pyfarmhash>=0.3",
         "python-calamine>=0.3",
         "pyyaml>=6",
+        "scipy>=1.9",
         "tensorflow>=2.16,<2.22",
         "tensorflow-transform>=1.16,<1.22",
         "tfx>=1.16,<1.22",

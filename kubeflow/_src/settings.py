@@ -217,13 +217,15 @@ class Deployment:
             )
         return f"{self.folder}/{folder}"
 
-    def settings(self, image: str, gpus: int) -> Settings:
+    def settings(self, image: str, gpus: int, has_refitter: bool = False) -> Settings:
         """Returns the compiler's settings, with the claim mounted if the storage is a path."""
         cluster, nodes = self._cluster, {"Trainer": Resources(retries=2)}
         if self._backend == "kfp" and cluster.claim and self._storage.startswith("/"):
             nodes[EVERY_NODE] = Resources(volumes={cluster.claim: self._storage})
         for node, own in cluster.nodes.items():
             nodes[node] = nodes.get(node, Resources()).merged(own)
+        if has_refitter:  # It does the Trainer's work again.
+            nodes["Refitter"] = nodes["Trainer"].merged(nodes.get("Refitter", Resources()))
         given = {"image": image, "backend": self._backend, "gpus": gpus, "nodes": nodes}
         return Settings.parse(
             {**given, "gpu_type": cluster.gpu_type, "object_store": cluster.object_store}

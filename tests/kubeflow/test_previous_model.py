@@ -11,6 +11,7 @@ from tests.support.kubeflow_cluster import Cluster
 from tests.support.s3 import BUCKET, SECRETS
 from tfx_sequences._src.io import filesystem, object_store
 from tfx_sequences.pipeline._src.cli import main
+from tfx_sequences.pipeline._src.training_record import read_record
 
 SERVING = f"minio://{BUCKET}/tfx-sequences/meters/serving"
 ENDING = ["evaluator", "pusher", "run-report"]
@@ -72,7 +73,7 @@ def test_a_model_is_pushed_only_if_it_beats_the_one_in_the_store(tmp_path, s3):
     cluster.run(file, only=["previous-model", *ENDING], steps=15)
     worse = report_of(cluster)
     assert (worse["blessed"], versions()) == (False, {version})
-    assert worse["previous"] == {"version": version, "not_comparable": None}
+    assert (worse["previous"]["version"], worse["previous"]["not_comparable"]) == (version, None)
     assert worse["metrics"]["mae"]["previous"] == same_error(first["metrics"]["mae"]["value"])
 
     # Had the worse model been in the store, the first would have been pushed beside it.
@@ -93,6 +94,13 @@ def test_a_model_is_pushed_only_if_it_beats_the_one_in_the_store(tmp_path, s3):
     report = report_of(cluster)
     assert (report["blessed"], report["previous"], "test_metrics" in report) == (True, None, False)
     assert report["metrics"]["mae"]["value"] == same_error(first["metrics"]["mae"]["value"])
+
+    # With refit, the pushed model is another one, which knows what it has learnt from.
+    plain["task"]["refit"] = True
+    assert compiled(tmp_path, sections=plain, **settings) == 0
+    cluster.run(file, only=["refitter", "pusher"])
+    record = read_record(f"{SERVING}/{max(versions(), key=int)}")
+    assert (record.refit.eval_windows, len(record.refit.learnt_until)) == (138, 3)
 
 
 def test_it_needs_a_place_where_models_stay(tmp_path, capfd):

@@ -16,6 +16,7 @@ CONFIG = {
         "horizon": 3,
         "split_at": {"eval": "2024-01-09", "test": "2024-01-11"},
     },
+    "normalize": {"features": ["load"], "center": None, "scale": "mean_abs"},
     "task": {"type": "forecast", "target": "load", "unit": "kW", "must_beat_previous": True},
     "model": {"type": "linear", "steps": 300, "batch_size": 32, "learning_rate": 0.02},
 }

@@ -28,3 +28,4 @@ PUSHED = Format(1)
 RECIPE = Format(2)
 REPORT = Format(1)
 STATISTICS = Format(1)
+TRAINING = Format(1)  # The record that the configured pipeline keeps in a model.

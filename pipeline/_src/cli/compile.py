@@ -22,7 +22,7 @@ def main(arguments: argparse.Namespace) -> None:
     joined = [join.data.input_base for join in config.join]
     deployment = Deployment(cluster, arguments.backend, config.name, config.data.input_base, joined)
     folder, data = deployment.folder, deployment.data
-    settings = deployment.settings(arguments.image, arguments.gpus)
+    settings = deployment.settings(arguments.image, arguments.gpus, config.task.refit)
     if config.task.must_beat_previous and not folder:
         raise OptionError(
             "task.must_beat_previous needs a place where pushed models stay. Set kubeflow.storage."
@@ -81,6 +81,7 @@ def _sources_beside(config: Config) -> dict[str, user_modules.Sources]:
         "FilterMapper": config.filter.fn if config.filter else None,
         "Transform": config.model.preprocessing_fn,
         "Trainer": config.model.run_fn,
+        "Refitter": config.model.run_fn if config.task.refit else None,
     }
     modules = {node: path.rpartition(".")[0] for node, path in functions.items() if path}
     sources: dict[str, user_modules.Sources] = {}

@@ -19,6 +19,7 @@ from tfx_sequences._src.io import filesystem
 from tfx_sequences._src.report import document
 from tfx_sequences.pipeline._src.cli.terminal import printable, say, say_table
 from tfx_sequences.pipeline._src.cli.workspace import Workspace
+from tfx_sequences.pipeline._src.config.config import EXAMPLES
 from tfx_sequences.pipeline._src.output_folder import check_metadata, locked, write_whole
 from tfx_sequences.pipeline._src.runner import events, pushing, tfx_command
 from tfx_sequences.pipeline._src.runner.data_check import check_data
@@ -32,9 +33,14 @@ _LEAST_FREE_BYTES = 1 << 20
 
 
 class StepLines:
-    """Shows a run's events. On a terminal, tqdm keeps a status line below the printed ones."""
+    """Shows a run's events. On a terminal, tqdm keeps a status line below the printed ones.
 
-    def __init__(self) -> None:
+    Args:
+        is_quiet: prints only warnings.
+    """
+
+    def __init__(self, is_quiet: bool = False) -> None:
+        self._is_quiet = is_quiet
         tqdm.monitor_interval = 0  # Every change is drawn at once, so no thread need watch it.
         self._node = self._title = ""
         self._printed_at = time.monotonic()
@@ -55,10 +61,10 @@ class StepLines:
                 interval = (
                     _PRINT_INTERVAL if self._status.disable else _PRINT_INTERVAL_ON_A_TERMINAL
                 )
-                if time.monotonic() - self._printed_at >= interval:
+                if time.monotonic() - self._printed_at >= interval and not self._is_quiet:
                     self._printed_at = time.monotonic()
                     self._print(_INDENT + message)
-            case events.NodeFinished(cached, seconds):
+            case events.NodeFinished(cached, seconds) if not self._is_quiet:
                 self._set_status("")
                 self._print(f"{self._title:<30} {'cached' if cached else f'{seconds:.1f} s':>8}")
 
@@ -79,11 +85,14 @@ class StepLines:
 
 
 def say_results(report: Mapping[str, Any]) -> None:
-    _say_metrics(f"on {report['eval_examples']:,} eval windows", report["metrics"])
+    used = " (seen in choosing)" if report.get("tuned_on_eval") else ""
+    _say_metrics(f"on {report['eval_examples']:,} eval windows{used}", report["metrics"])
     if len(by_target := report.get("by_target", {})) > 1:
         _say_targets(by_target)
     if report.get("test_metrics"):
         _say_metrics(f"on {report['test_examples']:,} test windows", report["test_metrics"])
+    if notes := report.get("notes"):
+        say("\n".join([*notes, ""]))
     previous, sequences = report.get("previous"), report.get("sequences")
     if previous and previous["not_comparable"]:
         say(f"Warning: version {previous['version']}, the last pushed, was not compared:")
@@ -98,11 +107,11 @@ def _say_metrics(title: str, metrics: Mapping[str, Mapping[str, Any]]) -> None:
     for name, metric in metrics.items():
         row = {
             title: name.replace("_", " "),
-            "model": _number(metric["value"]),
-            "baseline": f"{_number(metric['baseline'])} ({metric['baseline_is']})",
+            "model": rounded(metric["value"]),
+            "baseline": f"{rounded(metric['baseline'])} ({metric['baseline_is']})",
         }
         if "previous" in metric:
-            row["last pushed"] = _number(metric["previous"])
+            row["last pushed"] = rounded(metric["previous"])
         if "needs" in metric:
             row["needs"] = metric["needs"]
         rows.append(row)
@@ -114,8 +123,8 @@ def _say_targets(by_target: Mapping[str, Mapping[str, Any]]) -> None:
     """Prints each target's error, since a pooled one means little if their units differ."""
     rows = [["eval mae of", "model", "baseline"]]
     for target, found in by_target.items():
-        baseline = f"{_number(found['mae']['baseline'])} ({found['baseline_is']})"
-        rows.append([target, _number(found["mae"]["value"]), baseline])
+        baseline = f"{rounded(found['mae']['baseline'])} ({found['baseline_is']})"
+        rows.append([target, rounded(found["mae"]["value"]), baseline])
     say_table(rows)
     say()
 
@@ -129,43 +138,54 @@ def _say_worse(sequences: Mapping[str, Any]) -> None:
     rows = []
     for one in sequences["worst"][: min(worse, _SEQUENCES_NAMED)]:
         times = one["metrics"][sequences["ranked_by"]]["value"]
-        how = "the baseline is exact" if times is None else f"{_number(times)} times its error"
+        how = "the baseline is exact" if times is None else f"{rounded(times)} times its error"
         rows.append([f"  {one['sequence']}", how])
     say_table(rows)
     say()
 
 
-def _number(value: float | None) -> str:
+def rounded(value: float | None) -> str:
     return "NaN" if value is None else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
 
 
 def main(arguments: argparse.Namespace) -> int:
-    workspace = Workspace.of(arguments)
-    folder, config_file = workspace.folder, workspace.path.absolute()
-    # After a crash, the log then holds all that was printed, and each thread's stack.
-    environment = {**os.environ, "PYTHONUNBUFFERED": "1", "PYTHONFAULTHANDLER": "1"}
-    if not arguments.example:  # Beam's worker processes must find the user's modules too.
-        paths = [os.environ.get("PYTHONPATH"), str(config_file.parent)]
-        environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+    report = run(Workspace.of(arguments), use_cache=not arguments.no_cache)
+    return 0 if report["pushed"] else 1
 
+
+def run(workspace: Workspace, *, use_cache: bool = True) -> dict[str, Any]:
+    """Runs the pipeline, prints its steps and its results, and returns its report."""
+    folder = workspace.folder
     with interruptible(), locked(folder) as lock:
-        if arguments.no_cache:
-            for name in ("checked", "checkpoints"):
-                filesystem.remove(str(folder / name))
+        for name in () if use_cache else ("checked", "checkpoints"):
+            filesystem.remove(str(folder / name))
         check_metadata(folder)
         check_data(workspace.config, folder / "checked")
-        name = workspace.config.name
-        command = tfx_command.prepare(
-            name, config_file, folder.absolute(), enable_cache=not arguments.no_cache
-        )
-        say(f"Running {name}; the log is {folder / 'run.log'}")
+        say(f"Running {workspace.config.name}; the log is {folder / 'run.log'}")
         with pushing.undone_on_failure(folder / "serving"):
-            result = _run_tfx(command, environment, folder / "run.log", lock)
+            result = run_steps(workspace, lock, enable_cache=use_cache)
         return _conclude(workspace, result)
 
 
+def run_steps(
+    workspace: Workspace, lock: int, *, is_quiet: bool = False, **arguments: Any
+) -> events.RunFinished:
+    """Calls `local_run.run` with these arguments, in a process of its own."""
+    folder, config_file = workspace.folder, workspace.path.absolute()
+    # After a crash, the log then holds all that was printed, and each thread's stack.
+    environment = {**os.environ, "PYTHONUNBUFFERED": "1", "PYTHONFAULTHANDLER": "1"}
+    environment.setdefault("NO_GCE_CHECK", "true")
+    if config_file.parent != EXAMPLES:  # Beam's worker processes must find the user's modules too.
+        paths = [os.environ.get("PYTHONPATH"), str(config_file.parent)]
+        environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+    command = tfx_command.prepare(
+        workspace.config.name, config_file, folder.absolute(), **arguments
+    )
+    return _run_tfx(command, environment, folder / "run.log", lock, is_quiet)
+
+
 def _run_tfx(
-    command: Sequence[str], environment: Mapping[str, str], log: Path, lock: int
+    command: Sequence[str], environment: Mapping[str, str], log: Path, lock: int, is_quiet: bool
 ) -> events.RunFinished:
     """Runs TFX's command line. Its events are shown, and all of its output goes to the log."""
     result, failure = None, "TFX stopped."
@@ -173,7 +193,7 @@ def _run_tfx(
         environment = {**environment, events.FILE_VARIABLE: channel.name}
         with guarded(command, environment, output, lock) as process:
             try:
-                with contextlib.closing(StepLines()) as lines:
+                with contextlib.closing(StepLines(is_quiet)) as lines:
                     for event in events.follow(channel.name, process):
                         lines.show(event)
                         match event:
@@ -200,8 +220,8 @@ def _run_tfx(
     return result
 
 
-def _conclude(workspace: Workspace, result: events.RunFinished) -> int:
-    """Prints the results, makes sure that a blessed model is served, and returns the status."""
+def _conclude(workspace: Workspace, result: events.RunFinished) -> dict[str, Any]:
+    """Prints the results, makes sure that a blessed model is served, and returns the report."""
     report = document.read_report(result.report)
     say()
     say_table((node, document.summary(step)) for node, step in report["steps"].items())
@@ -210,12 +230,14 @@ def _conclude(workspace: Workspace, result: events.RunFinished) -> int:
     for name in (document.HTML_NAME, document.JSON_NAME):
         write_whole(workspace.folder / name, Path(result.report, name).read_bytes())
     say(f"Report: {workspace.folder / document.HTML_NAME}")
-    if not report["blessed"]:
+    if not report["pushed"]:
         say("The model is not blessed, and was not pushed: it falls short of what it needs.")
         for reason in report.get("falls_short", ()):
             say(f"  {reason}")
-        return 1
+        return report
     model = pushing.newest_version(workspace.folder / "serving", result)
     workspace.remember_push(model, result.examples)
+    if report["baseline_won"]:
+        say("The baseline has won, so that was pushed in place of a trained model.")
     say(f"Model: {model}")
-    return 0
+    return report

@@ -29,8 +29,8 @@ from tfx_sequences._src.options.window import WindowOptions
 from tfx_sequences._src.user_code.user_functions import use_folder
 from tfx_sequences.kubeflow._src.settings import Cluster
 from tfx_sequences.pipeline._src.config.sections import (
+    AUTO,
     ModelOptions,
-    ScoringOptions,
     TaskOptions,
 )
 from tfx_sequences.pipeline._src.config.yaml_text import parse_yaml
@@ -122,21 +122,29 @@ class Config(Options):
             )
         if not self.filter:  # A filter may add what the windows lack.
             task.check_windows(windows)
-        if task.season and (task.season > windows.length or windows.dilation > 1):
+        season = max(task.given_seasons, default=0)
+        if season and (season > windows.length or windows.dilation > 1):
             raise OptionError(
-                f"task.season={task.season} needs a windows.length of at least that, and no "
+                f"task.season={season} needs a windows.length of at least that, and no "
                 "dilation, since the baseline repeats the history's last season."
             )
         if self.normalize and not task.target and task.label in self.normalize.features:
             raise OptionError(f"normalize.features should not hold the label, {task.label!r}.")
         if task.is_classifier and self.model.loss != "mae":
             raise OptionError("model.loss has an effect only with a forecast or a regression.")
+        if self._may_serve_baseline and (
+            self.resample or self.model.preprocessing_fn or {*task.targets} & {*self.model.ignore}
+        ):
+            raise OptionError(
+                "model.type: auto forecasts from the targets' own history, so it cannot go with "
+                "resample, a preprocessing_fn or an ignored target. Choose linear, dense or conv."
+            )
         return self
 
     @property
-    def _scoring(self) -> ScoringOptions:
-        of_windows = self.windows.model_dump(include=set(ScoringOptions.model_fields))
-        return ScoringOptions(task=self.task, **of_windows)
+    def _may_serve_baseline(self) -> bool:
+        """Whether the baseline is one of the Trainer's candidates."""
+        return self.model.type == AUTO and bool(self.task.targets) and not self.model.run_fn
 
     @property
     def _transform_reads_windows(self) -> bool:

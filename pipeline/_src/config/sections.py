@@ -2,13 +2,12 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, model_validator
 
 from tfx_sequences._src.errors import OptionError, listed
 from tfx_sequences._src.options.base import (
     DISTINCT,
     Bounds,
-    Count,
     Integer,
     Name,
     Names,
@@ -19,9 +18,21 @@ from tfx_sequences._src.options.base import (
 from tfx_sequences._src.options.resample import class_name
 from tfx_sequences._src.options.window import FUTURE, WindowOptions
 
+AUTO = "auto"
+CONFIDENCE = 0.99  # That a blessed model is better than its baseline, by default.
+
 
 def _one_or_many_numbers(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
+
+
+def _seasons(value: Any) -> Any:
+    if value in (None, AUTO):
+        return value
+    rows = _one_or_many_numbers(value)
+    if not all(type(count) is int and count > 0 for count in rows):
+        raise ValueError(f"should be a number of rows, a list of them, {AUTO} or null")
+    return tuple(dict.fromkeys(rows)) if rows is value else value
 
 
 def _rising(levels: tuple[float, ...]) -> tuple[float, ...]:
@@ -35,7 +46,7 @@ TaskType = Literal["binary", "multiclass", "forecast", "regression"]
 _METRICS: dict[TaskType, tuple[str, ...]] = {
     "binary": ("average_precision", "recall", "precision"),
     "multiclass": ("balanced_accuracy", "accuracy"),
-    "forecast": ("mae", "rmse", "mase"),
+    "forecast": ("relative_mae", "mae", "rmse", "mase"),
     "regression": ("mae", "rmse"),
 }
 
@@ -53,16 +64,19 @@ class TaskOptions(Options):
     positive: Annotated[str, BeforeValidator(class_name)] = "1"
     target: Name | Annotated[tuple[Name, ...], DISTINCT] | None = None
     quantiles: Levels = ()
-    season: Positive | None = None
+    season: Annotated[Any, PlainValidator(_seasons)] = AUTO
     bounds: Bounds = Bounds()
     unit: Name | None = None
+    confidence: Annotated[Number, Field(ge=0.5, lt=1)] = CONFIDENCE
     must_beat_previous: bool = False
+    refit: bool = False
 
     @model_validator(mode="after")
     def _consistent(self) -> "TaskOptions":
         if self.type == "forecast" and not self.target:
             raise OptionError("a forecast needs a target.")
-        self._only_with(self.type == "forecast", "type: forecast", "target", "season")
+        self._only_with(self.type == "forecast", "type: forecast", "target")
+        self._only_with(self.type == "forecast" or not self.season, "type: forecast", "season")
         self._only_with(self.type != "forecast", "a classifier or a regression", "label")
         self._only_with(self.type == "binary", "type: binary", "positive")
         needs = "a forecast or a regression"
@@ -81,6 +95,11 @@ class TaskOptions(Options):
         return (self.target,) if isinstance(self.target, str) else self.target or ()
 
     @property
+    def given_seasons(self) -> tuple[int, ...]:
+        """The seasons that the config names, in rows."""
+        return () if self.season in (None, AUTO) else tuple(_one_or_many_numbers(self.season))
+
+    @property
     def labels(self) -> tuple[str, ...]:
         """The features to predict: each target's future, or else the label."""
         return tuple(FUTURE + name for name in self.targets) or (self.label,)
@@ -88,9 +107,8 @@ class TaskOptions(Options):
     @property
     def metrics(self) -> tuple[str, ...]:
         """The names of the task's metrics. A model must beat its baseline in the first."""
-        several = ["relative_mae"] if len(self.targets) > 1 else []
         band = ["coverage"] if len(self.quantiles) > 1 else []
-        return (*several, *_METRICS[self.type], *band)
+        return (*_METRICS[self.type], *band)
 
     def check_windows(self, windows: WindowOptions) -> None:
         """Refuses windows that lack what the task needs."""
@@ -110,7 +128,7 @@ class TaskOptions(Options):
 class ModelOptions(Options):
     """The `model` section: the network, its training, and any functions of the user's own."""
 
-    type: Literal["dense", "linear", "conv"] = "dense"
+    type: Literal["auto", "dense", "linear", "conv"] = "dense"
     hidden_units: tuple[Positive, ...] = (64,)
     filters: Positive = 32
     dropout: Annotated[Number, Field(ge=0, lt=1)] = 0.2
@@ -130,24 +148,9 @@ class ModelOptions(Options):
     @model_validator(mode="after")
     def _effective(self) -> "ModelOptions":
         self._only_with(self.type == "conv", "type: conv", "filters", "dropout")
-        self._only_with(self.type != "linear", "type: dense or conv", "hidden_units")
+        self._only_with(self.type in ("dense", "conv"), "type: dense or conv", "hidden_units")
         return self
 
     @property
     def _is_built_in(self) -> bool:
         return not (self.preprocessing_fn or self.run_fn)
-
-
-class ScoringOptions(Options):
-    """The task, with the options of the `windows` section that scoring depends on.
-
-    Attributes:
-        length, dilation, lead: as in `windows`.
-        sequence_key: the features by which errors are sliced.
-    """
-
-    task: TaskOptions
-    length: Positive = 1
-    dilation: Positive = 1
-    lead: Count = 0
-    sequence_key: tuple[str, ...] = ()

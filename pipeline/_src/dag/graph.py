@@ -25,6 +25,7 @@ from tfx_sequences.pipeline._src.config.config import (
     section,
 )
 from tfx_sequences.pipeline._src.dag.previous_model import PreviousModel
+from tfx_sequences.pipeline._src.dag.refitter import Refitter
 from tfx_sequences.pipeline._src.dag.run_report import RunReport, RunReportOptions
 from tfx_sequences.pipeline._src.dag.training_plan import TrainingPlan
 from tfx_sequences.pipeline._src.dag.window_sample import WindowSample
@@ -151,6 +152,8 @@ def create_components(config: Config, placement: Placement) -> list[Any]:
         trained_on, sampled = raw, add_step(tfxs.BatchNormalizer, "normalize", add_sample())
     else:
         trained_on, sampled = add_step(tfxs.BatchNormalizer, "normalize"), add_sample()
+    if config._may_serve_baseline:  # The Trainer then scores its model as the Evaluator does.
+        trained_on = raw
 
     statistics, schema = described = _statistics_and_schema(sampled, "")
     validator = components.ExampleValidator(
@@ -176,14 +179,13 @@ def create_components(config: Config, placement: Placement) -> list[Any]:
     training = {name: placement.parameter(name, getattr(model, name)) for name in RUN_PARAMETERS}
     inputs = {"examples": raw, "report": steps[-1].outputs["report"]}
     plan = TrainingPlan(settings=options.model_dump_json(), **inputs, **training, **_VERSION)
-    trainer = components.Trainer(
-        **given,
-        hyperparameters=plan.outputs["plan"],
-        run_fn=_OWN_RUN_FN if model.run_fn else _RUN_FN,
-        train_args=trainer_pb2.TrainArgs(num_steps=model.steps),
-        custom_config=_code_config(model.run_fn, placement),
-    )
-    ending = _evaluate_and_push(config, placement, raw, trainer.outputs["model"], reports)
+    given |= {
+        "hyperparameters": plan.outputs["plan"],
+        "run_fn": _OWN_RUN_FN if model.run_fn else _RUN_FN,
+        "custom_config": _code_config(model.run_fn, placement),
+    }
+    trainer = components.Trainer(**given, train_args=trainer_pb2.TrainArgs(num_steps=model.steps))
+    ending = _evaluate_and_push(config, placement, raw, trainer.outputs["model"], given, reports)
     return [*steps, *samples, *described, validator, *transforms, plan, trainer, *ending]
 
 
@@ -210,10 +212,15 @@ def _code_config(own_function: str | None, placement: Placement) -> dict[str, An
 
 
 def _evaluate_and_push(
-    config: Config, placement: Placement, raw: Any, model: Any, reports: Mapping[str, Any]
+    config: Config,
+    placement: Placement,
+    raw: Any,
+    model: Any,
+    of_trainer: Mapping[str, Any],
+    reports: Mapping[str, Any],
 ) -> list[Any]:
     """Creates the last nodes. They evaluate the served signature on raw, unresampled windows."""
-    scoring, nodes = config._scoring, []
+    task, nodes = config.task, []
     for_report = {"examples": raw, "model": model, **reports}
     evaluated = {"examples": raw, "model": model, "module_path": extractor.__name__}
     if placement.compares:
@@ -222,29 +229,34 @@ def _evaluate_and_push(
     evaluator = Evaluator(
         **evaluated,
         baseline_model=for_report.get("previous"),
-        eval_config=metric.eval_config(scoring, config.thresholds),
+        eval_config=metric.eval_config(task, config.thresholds, config.windows.sequence_key),
     )
+    nodes.append(evaluator)
+    blessing = evaluator.outputs["blessing"]
+    if task.refit:
+        given = {**of_trainer, **evaluator.outputs, "base_model": model, "windows": raw}
+        nodes.append(Refitter(config.model.steps, **given))
+        model = nodes[-1].outputs["model"]
     if "test" in config._splits:
-        pooled = scoring.model_copy(update={"sequence_key": ()})
         test = Evaluator(
-            **evaluated, example_splits=["test"], eval_config=metric.eval_config(pooled, None)
+            **{**evaluated, "model": model},
+            example_splits=["test"],
+            eval_config=metric.eval_config(task, None),
         )
         nodes.append(test.with_id("TestEvaluator"))
         for_report["test_results"] = test.outputs["evaluation"]
     destination = pusher_pb2.PushDestination(
         filesystem=pusher_pb2.PushDestination.Filesystem(base_directory=placement.serving)
     )
-    pusher = components.Pusher(
-        model=model, model_blessing=evaluator.outputs["blessing"], push_destination=destination
-    )
+    pusher = components.Pusher(model=model, model_blessing=blessing, push_destination=destination)
     settings = RunReportOptions(
         name=config.name,
-        scoring=scoring,
+        task=task,
         thresholds=config.thresholds,
         normalizes_sample=config._trainer_normalizes,
     ).model_dump_json(exclude_defaults=True)
     page = RunReport(settings=settings, **for_report, **evaluator.outputs, **_VERSION)
-    return [*nodes, evaluator, pusher, page]
+    return [*nodes, pusher, page]
 
 
 def _statistics_and_schema(examples: Any, prefix: str) -> list[Any]:

@@ -13,7 +13,8 @@ from tfx.types.standard_artifacts import Model
 from tfx.utils import io_utils, path_utils
 
 from tfx_sequences._src.io import filesystem, object_store
-from tfx_sequences._src.serving.loaded_model import version_folders
+from tfx_sequences._src.serving.loaded_model import DamagedModel, version_folders
+from tfx_sequences.pipeline._src.training_record import read_record
 
 PUSHED_VERSION = "pushed_version"  # A custom property, unless there is no such model.
 _FINGERPRINT = "previous_fingerprint"
@@ -26,7 +27,7 @@ def _versions(serving: str) -> list[str]:
     return [path for path in version_folders(serving) if filesystem.exists(f"{path}/{_GRAPH}")]
 
 
-def _digest(model: str) -> str:
+def model_digest(model: str) -> str:
     digest = hashlib.sha256()
     for path in (os.path.join(model, name) for name in _IDENTIFYING_FILES):
         digest.update(filesystem.read_if_present(path) or b"")
@@ -43,10 +44,25 @@ def _is_copy(path: str, model: str) -> bool:
     )
 
 
+def _is_refit(path: str, model: str) -> bool:
+    try:
+        refit = read_record(path).refit
+    except DamagedModel:  # The Evaluator decides what that means.
+        return False
+    return refit is not None and refit.of == model_digest(model)
+
+
 def _previous(serving: str, candidate: Model) -> str | None:
     """Finds the newest model but for the candidate, so that a repeated run has the same verdict."""
     own = path_utils.serving_model_path(candidate.uri)
-    return next((path for path in _versions(serving) if not _is_copy(path, own)), None)
+    others = (path for path in _versions(serving) if not _is_copy(path, own))
+    return next((path for path in others if not _is_refit(path, own)), None)
+
+
+def copy_model(source: str, destination: str) -> None:
+    with object_store.for_writing(destination) as folder:
+        copy = object_store.download if object_store.is_remote(source) else io_utils.copy_dir
+        copy(source, folder)
 
 
 @component
@@ -59,8 +75,7 @@ def PreviousModel(
     """Fetches the last pushed model. Its output is empty until there is one in `serving`."""
     filesystem.make_folder(previous.uri)
     if found := _previous(serving, candidate):
-        copy = object_store.download if object_store.is_remote(found) else io_utils.copy_dir
-        copy(found, path_utils.serving_model_dir(previous.uri))
+        copy_model(found, path_utils.serving_model_dir(previous.uri))
         previous.set_string_custom_property(PUSHED_VERSION, os.path.basename(found))
 
 
@@ -76,7 +91,7 @@ class Driver(base_driver.BaseDriver, portable_driver.BaseDriver):
         found = _previous(serving, inputs["candidate"][0])
         output = driver_output_pb2.DriverOutput()
         output.exec_properties[_FINGERPRINT].string_value = (
-            f"{found} {_digest(found)}" if found else "none"
+            f"{found} {model_digest(found)}" if found else "none"
         )
         return output
 

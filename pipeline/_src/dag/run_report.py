@@ -14,15 +14,19 @@ from tfx_sequences._src.columnar.columns import Table
 from tfx_sequences._src.io import examples_folder
 from tfx_sequences._src.options.base import Bounds, Options
 from tfx_sequences._src.packed.block import examples_at, features_of
+from tfx_sequences._src.recipe.stored import read_recipe
 from tfx_sequences._src.report import document
 from tfx_sequences._src.serving.loaded_model import LoadedModel
 from tfx_sequences._src.tfx.report_artifact import Report
 from tfx_sequences.pipeline._src.config.config import numbered
-from tfx_sequences.pipeline._src.config.sections import ScoringOptions
+from tfx_sequences.pipeline._src.config.scoring import ScoringOptions
+from tfx_sequences.pipeline._src.config.sections import TaskOptions
 from tfx_sequences.pipeline._src.dag.previous_model import PUSHED_VERSION
-from tfx_sequences.pipeline._src.evaluation import metric, results
+from tfx_sequences.pipeline._src.evaluation import notes, results
+from tfx_sequences.pipeline._src.evaluation.slices import by_sequence
 from tfx_sequences.pipeline._src.tasks.base import Chart, PredictedWindows, Task
 from tfx_sequences.pipeline._src.tasks.registry import create_task
+from tfx_sequences.pipeline._src.training_record import read_record
 
 _WINDOWS_OF_A_BLOCK = 100
 _MOST_BLOCKS = 10
@@ -32,7 +36,7 @@ class RunReportOptions(Options):
     """The parts of a config that the report shows."""
 
     name: str
-    scoring: ScoringOptions
+    task: TaskOptions
     thresholds: dict[str, Bounds]
     normalizes_sample: bool = False
 
@@ -63,17 +67,26 @@ def RunReport(
 ) -> None:
     """Takes `RunReportOptions` as JSON, and each step's report under the name of its section."""
     options = RunReportOptions.model_validate_json(settings)
-    task, thresholds = create_task(options.scoring), options.thresholds
+    task = create_task(ScoringOptions.of(options.task, read_recipe(examples.uri)))
+    thresholds, record = options.thresholds, read_record(path_utils.serving_model_path(model.uri))
+    is_pushed = model_utils.is_model_blessed(blessing)
+    is_blessed = is_pushed and not record.baseline_won
     found = results.read_results(evaluation.uri, task.SEQUENCE_METRIC)
     metrics = results.describe_metrics(task, found)
     for name, entry in metrics.items():
-        compared = "previous" in entry
-        entry["needs"] = results.describe_needs(task, name, thresholds, compared=compared)
+        entry["needs"] = results.describe_needs(task, name, thresholds, found.is_compared)
     breakdown = found.details["breakdown"]
     parts = {
         "name": options.name,
-        "blessed": model_utils.is_model_blessed(blessing),
-        "falls_short": results.describe_failures(task, evaluation.uri, thresholds),
+        "blessed": is_blessed,
+        "pushed": is_pushed,
+        "refitted": is_blessed and task.options.refit,
+        "baseline_won": record.baseline_won,
+        "falls_short": results.describe_failures(task, evaluation.uri, found, thresholds),
+        "margin": {**found.details["margin"], "confidence": task.options.confidence},
+        "networks": {name: network.model_dump() for name, network in record.networks.items()},
+        "tuned_on_eval": record.tuned_on_eval,
+        "calibrated_on_eval": bool(record.calibration),
         "unit": task.options.unit,
         "eval_examples": found.windows,
         "metrics": metrics,
@@ -83,14 +96,14 @@ def RunReport(
         "charts": [*_window_charts(task, found, examples.uri, model.uri), *breakdown["charts"]],
     }
     if version := previous and previous.get_string_custom_property(PUSHED_VERSION):
-        why = found.details["not_comparable"] or None
-        parts["previous"] = {"version": version, "not_comparable": why}
+        parts["previous"] = {"version": version, **results.describe_previous(task, found)}
     if test_results:
         test = results.read_results(test_results.uri, task.SEQUENCE_METRIC)
         parts["test_examples"] = test.windows
         parts["test_metrics"] = results.describe_metrics(task, test)
         if by_target := test.details.get("breakdown", {}).get("by_target"):
             parts["test_by_target"] = by_target
+    parts["notes"] = notes.describe_run(parts)
     joins = join_1, join_2, join_3, join_4, join_5, join_6
     given = [step for step in (data, *joins, regrid, windows, filter, normalize, resample) if step]
     reports = [document.read_report(step.uri) for step in given]
@@ -119,7 +132,7 @@ def _window_charts(
             sample.append(examples_at(block, np.arange(0, len(block), stride)))
         if worst and not of_worst:
             key = task.scoring.sequence_key
-            found = metric.by_sequence(features_of(block, key), key)
+            found = by_sequence(features_of(block, key), key)
             of_worst = [examples_at(block, rows[:1]) for name, rows in found if name == worst]
         if len(sample) == _MOST_BLOCKS and (of_worst or not worst):
             break

@@ -1,6 +1,5 @@
 """The TrainingPlan component, which checks the labels and writes the Trainer's hyperparameters."""
 
-import collections
 import json
 import logging
 import os
@@ -17,7 +16,7 @@ from tfx_sequences._src.recipe.stored import INPUT_ROLES, StoredRecipe, read_rec
 from tfx_sequences._src.recipe.training_statistics import check_exact
 from tfx_sequences._src.report.document import read_report
 from tfx_sequences._src.tfx.report_artifact import Report
-from tfx_sequences.pipeline._src.config.sections import ScoringOptions
+from tfx_sequences.pipeline._src.config.scoring import ScoringOptions
 from tfx_sequences.pipeline._src.counting import counting, scan_features
 from tfx_sequences.pipeline._src.tasks.classification import Classifier
 from tfx_sequences.pipeline._src.tasks.registry import create_task
@@ -114,9 +113,6 @@ def _check_classes(examples_uri: str, recipe: StoredRecipe, options: TrainerOpti
     if not isinstance(task, Classifier) or is_cut:
         return
     for split in ("eval",) if options.model.run_fn else ("train", "eval"):
-        counts: collections.Counter[str] = collections.Counter()
         files = examples_folder.find_split(examples_uri, split)
         with counting(f"TrainingPlan: the {split} split", len(files)):
-            for of_block in scan_features(files, [options.task.label], task.count_labels):
-                counts.update(of_block)
-        task.check_labels(split, +counts)
+            task.check_labels(split, task.count_classes(files))

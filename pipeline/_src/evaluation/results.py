@@ -12,6 +12,8 @@ import tensorflow_model_analysis as tfma
 from tfx_sequences._src.errors import quoted
 from tfx_sequences._src.options.base import Bounds
 from tfx_sequences.pipeline._src.evaluation import metric
+from tfx_sequences.pipeline._src.evaluation.slices import OVERALL, SliceKey, slice_value
+from tfx_sequences.pipeline._src.evaluation.verdict import Margin
 from tfx_sequences.pipeline._src.tasks.base import Task
 
 _WORST_KEPT = 10
@@ -21,7 +23,7 @@ Metrics = dict[str, float]
 
 class SequenceResult(NamedTuple):
     error: float
-    key: metric.SliceKey
+    key: SliceKey
     metrics: Metrics
 
 
@@ -43,17 +45,22 @@ class EvaluationResults:
     def windows(self) -> int:
         return int(self.overall.get(metric.EXAMPLE_COUNT, 0))
 
+    @property
+    def is_compared(self) -> bool:
+        """Whether the last pushed model was scored on any of the windows."""
+        return bool(self.details["compared_windows"])
+
 
 def read_results(uri: str, sequence_metric: str) -> EvaluationResults:
     results = EvaluationResults()
     for found in tfma.load_metrics(uri):
         key = tuple(
-            (part.column, metric.slice_value(getattr(part, part.WhichOneof("kind"))))
+            (part.column, slice_value(getattr(part, part.WhichOneof("kind"))))
             for part in found.slice_key.single_slice_keys
         )
         values = {entry.key.name: entry.value for entry in found.metric_keys_and_values}
         metrics = {n: v.double_value.value for n, v in values.items() if v.HasField("double_value")}
-        if key == metric.OVERALL:
+        if key == OVERALL:
             results.overall = metrics
             results.details = json.loads(values[metric.DETAILS].bytes_value)
             continue
@@ -66,35 +73,49 @@ def read_results(uri: str, sequence_metric: str) -> EvaluationResults:
 
 
 def describe_metrics(task: Task, results: EvaluationResults) -> dict[str, dict[str, Any]]:
-    """Describes each metric with its baseline, and the last pushed model's value if known."""
+    """Describes each metric with its baseline, and the last pushed model's on the same windows."""
     if not results.windows:
         return {}
     described = _with_baselines(task.options.metrics, results.overall)
     for name, entry in described.items():
         entry["baseline_is"] = results.details["baseline_is"][name]
-        if name + metric.PREVIOUS_SUFFIX in results.overall:
-            entry["previous"] = results.overall[name + metric.PREVIOUS_SUFFIX]
+        if results.is_compared and results.details["compared_windows"] == results.windows:
+            entry["previous"] = results.overall.get(name + metric.PREVIOUS_SUFFIX, math.nan)
     return described
 
 
-def describe_needs(
-    task: Task, name: str, thresholds: Mapping[str, Bounds], *, compared: bool
-) -> str:
+def describe_previous(task: Task, results: EvaluationResults) -> dict[str, Any]:
+    """Gives both models' first metric on the windows that neither has learnt, or why not."""
+    if not results.is_compared:
+        return {"not_comparable": results.details["not_comparable"] or None}
+    previous = results.overall[task.options.metrics[0] + metric.PREVIOUS_SUFFIX]
+    better_by = results.overall[metric.IMPROVEMENT_OVER_PREVIOUS]
+    return {
+        "not_comparable": None,
+        "windows": results.details["compared_windows"],
+        "value": previous,
+        "new_value": previous - better_by if task.LOWER_IS_BETTER else previous + better_by,
+    }
+
+
+def describe_needs(task: Task, name: str, thresholds: Mapping[str, Bounds], compared: bool) -> str:
     """Says what blessing requires of a metric, given whether a pushed model was `compared`."""
     needs = []
     if name == task.options.metrics[0]:
-        needs.append("better than the baseline")
+        needs.append("reliably better than the baseline")
         if compared and task.options.must_beat_previous:
             needs.append("no worse than the last pushed model")
     return " and ".join([*needs, *_in_words(thresholds.get(name, Bounds()))])
 
 
-def describe_failures(task: Task, uri: str, thresholds: Mapping[str, Bounds]) -> list[str]:
+def describe_failures(
+    task: Task, uri: str, results: EvaluationResults, thresholds: Mapping[str, Bounds]
+) -> list[str]:
     """Returns a sentence for each threshold that the model has missed."""
     first = task.options.metrics[0].replace("_", " ")
     sentences = {
-        metric.IMPROVEMENT: f"Its {first} is no better than the baseline's.",
-        metric.IMPROVEMENT_OVER_PREVIOUS: (
+        metric.PASSES_BASELINE: Margin(**results.details["margin"]).describe_shortfall(task),
+        metric.PASSES_PREVIOUS: (
             f"Its {first} is worse than the last pushed model's. "
             "To push it all the same, set task.must_beat_previous to false."
         ),

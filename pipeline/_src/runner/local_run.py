@@ -22,10 +22,12 @@ from tfx_sequences._src.engine.beam.launching import CancellablePipeline
 from tfx_sequences._src.errors import Error
 from tfx_sequences._src.interrupts import exit_status, interruptible
 from tfx_sequences._src.report.document import read_report
+from tfx_sequences.pipeline._src.config.config import Config, load_config
 from tfx_sequences.pipeline._src.counting import counting
 from tfx_sequences.pipeline._src.dag.graph import create_pipeline
 from tfx_sequences.pipeline._src.runner import events
 
+_WINDOWER = "SequenceWindower"
 _EVALUATED_SPLITS = {"Evaluator": "eval", "TestEvaluator": "test"}
 
 # Beam and TensorFlow quote an error of ours at the end of their own message.
@@ -35,15 +37,25 @@ _OUR_ERROR = re.compile(
 _BEAM_STEP = re.compile(r" \[while running '.*'\]$")
 
 
-def run(config: str, folder: str, *, enable_cache: bool) -> None:
-    """Runs the pipeline. Under `tfx pipeline create`, TFX registers it instead."""
+def run(
+    config: str, folder: str, *, enable_cache: bool = True, fold: dict[str, Any] | None = None
+) -> None:
+    """Runs the pipeline. Under `tfx pipeline create`, TFX registers it instead.
+
+    Args:
+        fold: the `split_at` of a backtest's fold. An empty one only makes the windows, unsplit.
+    """
     absl_logging.set_verbosity(absl_logging.INFO)
     handler, runner = events.LogHandler(), _ReportingRunner()
     logger = logging.getLogger("tfx_sequences")
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     try:
-        pipeline = create_pipeline(config, output_dir=folder)
+        loaded = load_config(config)
+        pipeline = create_pipeline(
+            loaded if fold is None else _for_fold(loaded, fold), output_dir=folder
+        )
+        runner.last_node = _WINDOWER if fold == {} else None
         pipeline.enable_cache = enable_cache
         with interruptible():
             runner.run(pipeline)
@@ -54,6 +66,12 @@ def run(config: str, folder: str, *, enable_cache: bool) -> None:
         raise
     finally:
         logger.removeHandler(handler)
+
+
+def _for_fold(config: Config, split_at: dict[str, Any]) -> Config:
+    windows = config.windows.model_copy(update={"split_at": split_at or None})
+    task = config.task.model_copy(update={"must_beat_previous": False})
+    return config.model_copy(update={"windows": windows, "task": task})
 
 
 def describe(error: BaseException, node: str | None) -> str:
@@ -81,6 +99,7 @@ class _ReportingRunner(local_dag_runner.LocalDagRunner):
     """Launches the nodes as TFX's local runner does, which has no callbacks of its own."""
 
     running_node: str | None = None
+    last_node: str | None = None  # If it is set, the nodes after it are not run.
 
     def run_with_ir(self, pipeline: Any, run_options: Any = None) -> None:
         run_id = {constants.PIPELINE_RUN_ID_PARAMETER_NAME: datetime.datetime.now().isoformat()}
@@ -93,6 +112,8 @@ class _ReportingRunner(local_dag_runner.LocalDagRunner):
             with _counting_evaluated_windows(name, outcomes):
                 outcomes[name] = launch(pipeline, node.pipeline_node)
             events.emit(events.NodeFinished(outcomes[name].cached, time.monotonic() - started))
+            if name == self.last_node:
+                break
         self.running_node = None
         events.emit(_result(outcomes))
 
@@ -142,17 +163,21 @@ def _counting_evaluated_windows(
     """Supplies the total for an Evaluator's progress, which the Evaluator itself does not know."""
     if node not in _EVALUATED_SPLITS:
         return nullcontext()
-    raw_windows = outcomes.get("FilterMapper") or outcomes["SequenceWindower"]
+    raw_windows = outcomes.get("FilterMapper") or outcomes[_WINDOWER]
     windows = read_report(raw_windows.uris["report"])["rows_out"]
     return counting(node, windows[_EVALUATED_SPLITS[node]])
 
 
 def _result(outcomes: Mapping[str, NodeOutcome]) -> events.RunFinished:
+    if "RunReport" not in outcomes:
+        made = outcomes[_WINDOWER].uris
+        return events.RunFinished(made["report"], "", "", made["examples"])
     report = outcomes["RunReport"].uris["report"]
+    trainer = outcomes.get("Refitter") or outcomes["Trainer"]
     *_, last_transform = read_report(report)["steps"]
     return events.RunFinished(
         report=report,
         pushed_model=outcomes["Pusher"].uris["pushed_model"],
-        trained_model=path_utils.serving_model_path(outcomes["Trainer"].uris["model"]),
+        trained_model=path_utils.serving_model_path(trainer.uris["model"]),
         examples=outcomes[last_transform].uris["examples"],
     )

@@ -49,7 +49,7 @@ def undone_on_failure(serving: Path) -> Iterator[None]:
     try:
         yield
     except BaseException:
-        models = list(serving.parent.glob("artifacts/Trainer/model/*/Format-Serving"))
+        models = list(serving.parent.glob("artifacts/*/model/*/Format-Serving"))
         for copy in (serving / str(version) for version in _versions(serving) - before):
             if any(_is_cut_off_copy(copy, model) for model in models):
                 shutil.rmtree(copy, ignore_errors=True)

@@ -15,6 +15,7 @@ import sysconfig
 import tempfile
 from concurrent import futures
 from pathlib import Path
+from typing import Any
 
 from tfx_sequences.pipeline._src.output_folder import write_whole
 
@@ -25,7 +26,7 @@ _PIPELINE_FILE = """\
 # `tfx run create` runs this file. `tfx-sequences run` rewrites it.
 from {module} import run
 
-run({config!r}, {folder!r}, enable_cache={enable_cache})
+run({config!r}, {folder!r}, **{arguments!r})
 """
 # The current folder is taken off the path, where it would hide the modules beside the config.
 _MAIN = f"""\
@@ -36,11 +37,11 @@ main(*sys.argv[1:])
 """
 
 
-def prepare(name: str, config: Path, folder: Path, *, enable_cache: bool) -> list[str]:
+def prepare(name: str, config: Path, folder: Path, **arguments: Any) -> list[str]:
     """Writes the pipeline's file, and returns the command that calls `main` for it."""
     file, registry = folder / "runner.py", folder / "tfx-cli"
     source = _PIPELINE_FILE.format(
-        module=__name__, config=str(config), folder=str(folder), enable_cache=enable_cache
+        module=__name__, config=str(config), folder=str(folder), arguments=arguments
     ).encode()
     try:
         json.loads((registry / name / "pipeline_args.json").read_bytes())
@@ -89,14 +90,14 @@ def main(name: str, file: str, registry: str) -> None:
         command.result()
 
 
-def run(config: str, folder: str, *, enable_cache: bool) -> None:
+def run(config: str, folder: str, **arguments: Any) -> None:
     """Runs the pipeline for its file, or waits while `main` does."""
     if pipe := os.environ.get(_PIPE_VARIABLE):
         with open(pipe) as outcome:
             sys.exit(int(outcome.readline() or 1))
     from tfx_sequences.pipeline._src.runner import local_run
 
-    local_run.run(config, folder, enable_cache=enable_cache)
+    local_run.run(config, folder, **arguments)
 
 
 def _open_when_read(pipe: str, command: futures.Future[None]) -> int:

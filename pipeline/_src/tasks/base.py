@@ -9,16 +9,18 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfx_sequences._src.columnar.columns import Table
+from tfx_sequences._src.columnar.columns import Column, Table
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.options.window import MASK
 from tfx_sequences._src.recipe.recipe import Recipe
-from tfx_sequences.pipeline._src.config.sections import ModelOptions, ScoringOptions
+from tfx_sequences.pipeline._src.config.scoring import ScoringOptions
+from tfx_sequences.pipeline._src.config.sections import ModelOptions
 from tfx_sequences.pipeline._src.tasks.statistics import LabelStatistics
 
 # What a task accumulates over windows, under keys of its own choice. Each value supports `+`.
 Sums = Mapping[str, Any]
 Chart = dict[str, Any]
+LAST_LABEL = "repeating the last label"
 
 
 def add_sums(one: Sums, other: Sums) -> Sums:
@@ -64,10 +66,13 @@ class Head(abc.ABC):
     """Connects a network's last layer to the labels in training, and to predictions in serving.
 
     Attributes:
+        LEEWAY: the share by which an average of networks may have a higher eval loss than the
+            best of them, and still be preferred, since it holds up better on new rows.
         units: the width of that layer.
         loss: compares that layer with the encoded labels.
     """
 
+    LEEWAY: ClassVar[float]
     units: int
     loss: keras.losses.Loss
 
@@ -82,6 +87,17 @@ class Head(abc.ABC):
     @abc.abstractmethod
     def eval_losses(self, labels: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
         """Returns the loss of each eval window whose label the network is able to predict."""
+
+    def average(self, outputs: Sequence[tf.Tensor]) -> tf.Tensor:
+        """Combines the last layers of several networks."""
+        return tf.reduce_mean(outputs, axis=0)
+
+    def calibration(self, labels: tf.Tensor, outputs: tf.Tensor) -> list[float]:
+        """Fits whatever `calibrate` takes, given the network's outputs for eval windows."""
+        return []
+
+    def calibrate(self, calibration: Sequence[float]) -> None:  # noqa: B027
+        """Makes `decode` correct the outputs. Only quantiles need that."""
 
 
 class Task(abc.ABC):
@@ -104,8 +120,18 @@ class Task(abc.ABC):
 
     @property
     def scored_features(self) -> list[str]:
-        """The features that `sums` reads. Only the mask may be absent."""
-        return [*self.options.labels, *self.options.targets, MASK]
+        """The features that `sums` reads. Only the mask and the key may be absent."""
+        histories = [*self.options.targets, *filter(None, [self.scoring.label_history])]
+        return [*self.options.labels, *histories, *self.scoring.sequence_key, MASK]
+
+    def last_labels(self, windows: Table) -> Column | None:
+        """Returns the label of each history's last row, if the model is given that too."""
+        if not (name := self.scoring.label_history):
+            return None
+        last = windows[name].last_values()
+        if not self.scoring.label_is_any:
+            return last
+        return Column.of(np.int64(np.nan_to_num(last.numpy()) != 0), last.rows, last.lengths)
 
     @abc.abstractmethod
     def head(self, recipe: Recipe, labels: LabelStatistics, model: ModelOptions) -> Head:
@@ -130,6 +156,14 @@ class Task(abc.ABC):
     def window_charts(self, predictions: PredictedWindows, worst: Sequence[int]) -> list[Chart]:
         """Draws single windows. `worst` holds the indices of windows of the worst sequence."""
         return []
+
+    @abc.abstractmethod
+    def with_luck(self, chance: float, horizons: float, rival: float) -> float:
+        """Widens the margin that chance can give, for a split of few separate horizons.
+
+        Args:
+            rival: the first metric of the baseline or of the other model.
+        """
 
     def margin(self, model: float, other: float) -> float:
         """Returns by how much one value of the first metric is better than another."""

@@ -1,29 +1,44 @@
 """The binary and the multi-class task."""
 
 import collections
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from tfx_sequences._src.columnar.columns import Table
+from tfx_sequences._src.columnar.columns import Column, Table
 from tfx_sequences._src.columnar.schema import classes_of
 from tfx_sequences._src.columnar.vocabulary import MISSING, OTHER_CLASS
 from tfx_sequences._src.errors import DataError, listed, unknown
+from tfx_sequences._src.io.examples_folder import DataFile
 from tfx_sequences._src.options.resample import class_name, spellings
 from tfx_sequences._src.recipe.preprocessor import as_bytes
 from tfx_sequences._src.recipe.recipe import MAX_CLASSES, Recipe
 from tfx_sequences._src.report import charts
 from tfx_sequences.pipeline._src.config.sections import ModelOptions
-from tfx_sequences.pipeline._src.tasks.base import Head, PredictedWindows, Score, Sums, Task
+from tfx_sequences.pipeline._src.counting import scan_features
+from tfx_sequences.pipeline._src.tasks.base import (
+    LAST_LABEL,
+    Head,
+    PredictedWindows,
+    Score,
+    Sums,
+    Task,
+)
 from tfx_sequences.pipeline._src.tasks.statistics import LabelStatistics
 
 _BINS_PER_LOGIT = 4096
 _LEAST_PROBABILITY = 1e-12
 _POINTS_DRAWN = 200
+_LAST = "last_"  # The prefix of the sums of repeating the last label.
 _NO_CLASS = ""  # Empty text is a missing value, so no class has this name.
+
+
+def _of_last_labels(sums: Sums) -> Sums:
+    """Returns the sums that a model would have if it repeated the last label, if any."""
+    return {name.removeprefix(_LAST): sums[name] for name in sums if name.startswith(_LAST)}
 
 
 def _too_many_classes(label: str) -> DataError:
@@ -56,6 +71,8 @@ class ClassifierHead(Head):
         classes: the value of each class in the dataset.
         unit_of: the unit of each class. Several classes may share one.
     """
+
+    LEEWAY = 0.0  # A faint signal changes the cross-entropy by only a hundredth.
 
     def __init__(
         self, recipe: Recipe, classes: Mapping[str, float], unit_of: Mapping[str, int]
@@ -114,8 +131,14 @@ class Classifier(Task):
 
     SEQUENCE_METRIC = "error_rate"
 
-    def count_labels(self, windows: Table) -> Mapping[str, int]:
+    def count_classes(self, files: Iterable[DataFile]) -> collections.Counter[str]:
         """Counts the windows of each class, and those without a label."""
+        counts: collections.Counter[str] = collections.Counter()
+        for of_block in scan_features(files, [self.options.label], self._count_labels):
+            counts.update(of_block)
+        return +counts
+
+    def _count_labels(self, windows: Table) -> Mapping[str, int]:
         names, codes = classes_of(self.options.label, windows[self.options.label])
         if len(names) > MAX_CLASSES:
             raise _too_many_classes(self.options.label)
@@ -123,7 +146,7 @@ class Classifier(Task):
         return dict(zip([_NO_CLASS, *names], counts, strict=True))
 
     def check_labels(self, split: str, counts: Mapping[str, int]) -> None:
-        """Refuses a split that lacks labels or classes, given the totals of `count_labels`."""
+        """Refuses a split that lacks labels or classes, given its `count_classes`."""
         if lacking := counts.get(_NO_CLASS):
             raise DataError(
                 f"{lacking:,} windows of the {split} split have no {self.options.label!r}. "
@@ -131,12 +154,23 @@ class Classifier(Task):
             )
         self._check_classes(split, counts)
 
+    def with_luck(self, chance: float, horizons: float, rival: float) -> float:
+        """One guess in twenty tells three sequences from three others, for a margin of a half."""
+        return chance + 3 / horizons
+
     def can_evaluate(self, windows: Table) -> np.ndarray:
         return classes_of(self.options.label, windows[self.options.label])[1] >= 0
 
     def _check_classes(self, split: str, counts: Mapping[str, int]) -> None:
         if len(counts) == 1:
             raise self._unusable_split(split, f"have the class {listed(counts)}", counts)
+
+    def _beside_best(
+        self, values: Mapping[str, float], baselines: Mapping[str, Mapping[str, float]]
+    ) -> dict[str, Score]:
+        """Pairs the model's metrics with those of the baseline that is best in the first one."""
+        best = max(baselines, key=lambda words: baselines[words][self.options.metrics[0]])
+        return {name: Score(value, baselines[best][name], best) for name, value in values.items()}
 
     def _unusable_split(self, split: str, fact: str, counts: Mapping[str, int]) -> DataError:
         use = "learn" if split == "train" else "be evaluated"
@@ -163,6 +197,19 @@ def _count_at_one_half(by_bin: Mapping[int, int]) -> tuple[int, int]:
     """Counts the windows that are predicted positive and negative at a threshold of 0.5."""
     called = sum(count for logit_bin, count in by_bin.items() if logit_bin >= 0)
     return called, sum(by_bin.values()) - called
+
+
+def _binary_metrics(sums: Sums) -> dict[str, float]:
+    curve = _PrecisionRecallCurve(sums)
+    true_positives, false_negatives = _count_at_one_half(sums["positives"])
+    false_positives, true_negatives = _count_at_one_half(sums["others"])
+    wrong, right = false_negatives + false_positives, true_positives + true_negatives
+    return {
+        "average_precision": np.diff(curve.recall, prepend=0) @ curve.precision,
+        "recall": true_positives / max(true_positives + false_negatives, 1),
+        "precision": true_positives / max(true_positives + false_positives, 1),
+        "error_rate": wrong / (wrong + right),
+    }
 
 
 class Binary(Classifier):
@@ -194,25 +241,27 @@ class Binary(Classifier):
             raise DataError("the model gives NaN as a probability.")
         probability = probability.clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
         bins = np.floor(np.log(probability / (1 - probability)) * _BINS_PER_LOGIT).astype(int)
-        names, codes = classes_of(self.options.label, predictions.windows[self.options.label])
-        is_positive = np.isin(names, list(spellings(self.options.positive)))[codes]
-        return {
-            "positives": collections.Counter(bins[is_positive].tolist()),
-            "others": collections.Counter(bins[~is_positive].tolist()),
-        }
+        is_positive = self._is_positive(predictions.windows[self.options.label])
+
+        def counted(bins: np.ndarray) -> dict[str, collections.Counter[int]]:
+            parts = {"positives": bins[is_positive], "others": bins[~is_positive]}
+            return {name: collections.Counter(part.tolist()) for name, part in parts.items()}
+
+        if (last := self.last_labels(predictions.windows)) is None:
+            return counted(bins)
+        repeated = counted(np.where(self._is_positive(last), 0, -1))
+        return {**counted(bins), **{_LAST + name: counts for name, counts in repeated.items()}}
+
+    def _is_positive(self, labels: Column) -> np.ndarray:
+        names, codes = classes_of(self.options.label, labels)
+        return np.isin([*names, _NO_CLASS], list(spellings(self.options.positive)))[codes]
 
     def scores(self, sums: Sums) -> dict[str, Score]:
-        curve = _PrecisionRecallCurve(sums)
-        true_positives, false_negatives = _count_at_one_half(sums["positives"])
-        false_positives, true_negatives = _count_at_one_half(sums["others"])
-        wrong, right = false_negatives + false_positives, true_positives + true_negatives
-        values = {
-            "average_precision": np.diff(curve.recall, prepend=0) @ curve.precision,
-            "recall": true_positives / max(true_positives + false_negatives, 1),
-            "precision": true_positives / max(true_positives + false_positives, 1),
-            "error_rate": wrong / (wrong + right),
-        }
-        return {name: Score(value, curve.chance, "chance") for name, value in values.items()}
+        values = _binary_metrics(sums)
+        baselines = {"chance": dict.fromkeys(values, _PrecisionRecallCurve(sums).chance)}
+        if repeated := _of_last_labels(sums):
+            baselines[LAST_LABEL] = _binary_metrics(repeated)
+        return self._beside_best(values, baselines)
 
     def breakdown(self, sums: Sums) -> dict[str, Any]:
         curve = _PrecisionRecallCurve(sums)
@@ -242,6 +291,12 @@ class _ConfusionMatrix:
         self.right = np.array([row.get(name, 0) for name, row in self.confusion.items()])
         self.sizes = np.array([sum(row.values()) for row in self.confusion.values()])
 
+    def metrics(self, right: np.ndarray) -> dict[str, float]:
+        """Scores predictions that get so many windows of each class right."""
+        accuracy = right.sum() / self.sizes.sum()
+        balanced = (right / self.sizes).mean()
+        return {"balanced_accuracy": balanced, "accuracy": accuracy, "error_rate": 1 - accuracy}
+
 
 class Multiclass(Classifier):
     """Predicts the class of a window."""
@@ -252,22 +307,29 @@ class Multiclass(Classifier):
 
     def sums(self, predictions: PredictedWindows) -> Sums:
         names, codes = classes_of(self.options.label, predictions.windows[self.options.label])
-        given = predictions.output("class", 1)[:, 0].tolist()
-        pairs: collections.Counter[tuple[str, str]] = collections.Counter()
-        found = collections.Counter(zip(codes.tolist(), given, strict=True))
-        for (code, prediction), count in found.items():
-            pairs[names[code], class_name(prediction)] += count
-        return {"pairs": pairs}
+
+        def pairs_with(predicted: np.ndarray) -> collections.Counter[tuple[str, str]]:
+            pairs: collections.Counter[tuple[str, str]] = collections.Counter()
+            found = collections.Counter(zip(codes.tolist(), predicted.tolist(), strict=True))
+            for (code, prediction), count in found.items():
+                pairs[names[code], class_name(prediction)] += count
+            return pairs
+
+        sums = {"pairs": pairs_with(predictions.output("class", 1)[:, 0])}
+        if (last := self.last_labels(predictions.windows)) is not None:
+            last_names, last_codes = classes_of(self.options.label, last)
+            sums[_LAST + "pairs"] = pairs_with(
+                np.array([*last_names, _NO_CLASS], object)[last_codes]
+            )
+        return sums
 
     def scores(self, sums: Sums) -> dict[str, Score]:
-        counts, words = _ConfusionMatrix(sums), "always the commonest class"
-        recalls, total = counts.right / counts.sizes, counts.sizes.sum()
-        accuracy, commonest = counts.right.sum() / total, counts.sizes.max() / total
-        return {
-            "balanced_accuracy": Score(recalls.mean(), 1 / len(recalls), words),
-            "accuracy": Score(accuracy, commonest, words),
-            "error_rate": Score(1 - accuracy, 1 - commonest, words),
-        }
+        counts = _ConfusionMatrix(sums)
+        commonest = np.where(np.arange(len(counts.sizes)) == counts.sizes.argmax(), counts.sizes, 0)
+        baselines = {"always the commonest class": counts.metrics(commonest)}
+        if repeated := _of_last_labels(sums):
+            baselines[LAST_LABEL] = counts.metrics(_ConfusionMatrix(repeated).right)
+        return self._beside_best(counts.metrics(counts.right), baselines)
 
     def breakdown(self, sums: Sums) -> dict[str, Any]:
         counts = _ConfusionMatrix(sums)

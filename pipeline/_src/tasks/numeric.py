@@ -10,12 +10,17 @@ import tensorflow as tf
 
 from tfx_sequences._src.columnar.columns import Table
 from tfx_sequences._src.errors import DataError, listed
+from tfx_sequences._src.options.normalize import CENTER, SCALE
 from tfx_sequences._src.recipe.recipe import Recipe
-from tfx_sequences.pipeline._src.config.sections import ModelOptions, TaskOptions
+from tfx_sequences._src.tf_ops.normalize import denormalize
+from tfx_sequences.pipeline._src.config.sections import AUTO, ModelOptions, TaskOptions
 from tfx_sequences.pipeline._src.tasks.base import Head, PredictedWindows, Score, Sums, Task
 from tfx_sequences.pipeline._src.tasks.statistics import LabelStatistics
 
-QUANTILES, QUANTILE_LEVELS = "quantiles", "quantile_levels"
+FORECAST, QUANTILES, QUANTILE_LEVELS = "forecast", "quantiles", "quantile_levels"
+
+_FEWEST_WINDOWS_BY_STEP = 50  # With fewer, all steps of the horizon are calibrated together.
+_ROUNDING = 1e-5  # As a share of a window's greatest value.
 
 
 def _split_outputs(outputs: tf.Tensor, levels: Sequence[float]) -> tuple[tf.Tensor, tf.Tensor]:
@@ -26,6 +31,11 @@ def _split_outputs(outputs: tf.Tensor, levels: Sequence[float]) -> tuple[tf.Tens
     parts = 1 + len(levels)
     outputs = tf.reshape(outputs, [-1, outputs.shape[1] // parts, parts])
     return outputs[..., 0], tf.stop_gradient(outputs[..., :1]) + outputs[..., 1:]
+
+
+def _widths(points: tf.Tensor, quantiles: tf.Tensor) -> tf.Tensor:
+    """Returns how far each value's quantiles lie from its point, as `[batch, value, 1]`."""
+    return tf.reduce_mean(tf.abs(quantiles - points[..., None]), axis=2, keepdims=True)
 
 
 class _PointAndQuantileLoss(keras.losses.Loss):
@@ -54,20 +64,31 @@ class NumericHead(Head):
         mean, std: of each channel's training labels.
     """
 
+    LEEWAY = 0.05
+
     def __init__(
-        self, recipe: Recipe, labels: LabelStatistics, task: TaskOptions, loss: str, output: str
+        self,
+        recipe: Recipe,
+        labels: LabelStatistics,
+        task: TaskOptions,
+        model: ModelOptions,
+        output: str,
     ) -> None:
         if labels.has_missing.any():
             raise DataError(
                 f"some training windows have no finite {listed(task.labels)}. Drop them."
             )
         self._recipe, self._task, self._output, self._shape = recipe, task, output, labels.shape
-        self._levels, self._point_is_median = task.quantiles, loss == "mae"
+        self._levels, self._point_is_median = task.quantiles, model.loss == "mae"
         self.mean, self.std = labels.mean, labels.std
+        if task.targets and model.type == AUTO:  # Subtracting it would round small series away.
+            self.mean = np.zeros_like(self.mean)
         self.steps, self.channels = math.prod(labels.shape[:-1]), labels.shape[-1]
         self.parts = 1 + len(self._levels)
         self.units = self.steps * self.channels * self.parts
-        self.loss = _PointAndQuantileLoss(tf.abs if loss == "mae" else tf.square, self._levels)
+        error = tf.abs if model.loss == "mae" else tf.square
+        self.loss = _PointAndQuantileLoss(error, self._levels)
+        self._shifts = np.zeros((self.steps * self.channels, len(self._levels)), np.float32)
 
     def encode(self, labels: tf.Tensor) -> tf.Tensor:
         scores = (tf.cast(labels, tf.float32) - self.mean) / self.std
@@ -77,11 +98,50 @@ class NumericHead(Head):
         encoded = self.encode(labels)
         return self.loss.call(encoded, outputs)[tf.reduce_all(tf.math.is_finite(encoded), axis=1)]
 
+    def average(self, outputs: Sequence[tf.Tensor]) -> tf.Tensor:
+        """Takes the median, which one network that goes astray on a strange window cannot move."""
+        ranked = list(outputs)
+        for last in range(len(ranked) - 1, 0, -1):  # For so few, this is much faster than tf.sort.
+            for at in range(last):
+                pair = ranked[at : at + 2]
+                ranked[at : at + 2] = tf.minimum(*pair), tf.maximum(*pair)
+        return (ranked[(len(ranked) - 1) // 2] + ranked[len(ranked) // 2]) / 2
+
+    def calibration(self, labels: tf.Tensor, outputs: tf.Tensor) -> list[float]:
+        """Finds how far each quantile must move to have its share of the labels below it.
+
+        The distances are in widths of the band, so a wide band moves further than a narrow one.
+        Steps 1, 2, 3 to 4, 5 to 8 and so on each have their own.
+        """
+        if not self._levels:
+            return []
+        points, quantiles = _split_outputs(outputs, self._levels)
+        above = self.encode(labels)[..., None] - tf.sort(quantiles)
+        misses = ratio(above.numpy(), _widths(points, quantiles).numpy())
+        misses = misses.reshape(len(misses), self.steps, self.channels, -1)
+        groups = doubling_groups(self.steps) * (len(misses) >= _FEWEST_WINDOWS_BY_STEP)
+        shifts = np.zeros(misses.shape[1:])
+        for group, channel, at in np.ndindex(groups[-1] + 1, *shifts.shape[1:]):
+            some = misses[:, groups == group, channel, at]
+            if len(some := some[np.isfinite(some)]):
+                shift = np.quantile(some, self._levels[at], method="weibull")
+                shifts[groups == group, channel, at] = shift
+        return shifts.ravel().tolist()
+
+    def calibrate(self, calibration: Sequence[float]) -> None:
+        if calibration:
+            self._shifts = np.array(calibration, np.float32).reshape(self._shifts.shape)
+
     def decode(self, outputs: tf.Tensor, features: Mapping[str, Any]) -> dict[str, tf.Tensor]:
         points, quantiles = _split_outputs(outputs, self._levels)
-        values = tf.concat([points[..., None], self._without_crossing(quantiles, points)], axis=2)
+        if self._levels:
+            quantiles = tf.sort(quantiles) + self._shifts * _widths(points, quantiles)
+            quantiles = self._without_crossing(quantiles, points)
+        values = tf.concat([points[..., None], quantiles], axis=2)
         values = tf.reshape(values, [-1, *self._shape, self.parts])
         values = self._recipe.denormalize(values * self.std[:, None] + self.mean[:, None], features)
+        if self._task.bounds.min is None:
+            values = self._without_new_negatives(values, features)
         bounds = self._task.bounds
         values = values if bounds.min is None else tf.maximum(values, bounds.min)
         values = values if bounds.max is None else tf.minimum(values, bounds.max)
@@ -93,16 +153,46 @@ class NumericHead(Head):
         levels = tf.tile([self._levels], [tf.shape(outputs)[0], 1])
         return {self._output: values[..., 0], QUANTILES: values[..., 1:], QUANTILE_LEVELS: levels}
 
+    def _without_new_negatives(self, values: tf.Tensor, features: Mapping[str, Any]) -> tf.Tensor:
+        """Clips at 0 what was never negative: neither in training, nor in this window's history."""
+        raw = self._recipe._preprocessor.normalizers.raw_features
+        channels = tf.unstack(values, axis=-2)
+        for at, label in enumerate(self._recipe.channels["answers"]):
+            history = raw[label].future_of if label in raw else None
+            lows = [raw[name].low for name in (label, history) if name in raw]
+            if not lows or any(low is None or low < 0 for low in lows):
+                continue
+            clipped = tf.maximum(channels[at], 0.0)
+            if history and history in features:
+                went_negative = tf.reshape(_has_negative(features, history), [-1, 1, 1])
+                went_negative = went_negative if clipped.shape.rank == 3 else went_negative[:, 0]
+                clipped = tf.where(went_negative, channels[at], clipped)
+            channels[at] = clipped
+        return tf.stack(channels, axis=-2)
+
     def _without_crossing(self, quantiles: tf.Tensor, points: tf.Tensor) -> tf.Tensor:
         """Sorts the quantiles. With the loss `mae` the point is the median, and counts too."""
-        if not self._levels:
-            return quantiles
         quantiles, points = tf.sort(quantiles), points[..., None]
         if not self._point_is_median:
             return quantiles
         levels = np.array(self._levels)
         quantiles = tf.where(levels <= 0.5, tf.minimum(quantiles, points), quantiles)
         return tf.where(levels >= 0.5, tf.maximum(quantiles, points), quantiles)
+
+
+def _has_negative(features: Mapping[str, Any], name: str) -> tf.Tensor:
+    """Marks the windows in which a feature, which may have been normalised, is below 0."""
+    values = tf.cast(features[name], tf.float32)
+    values = values.to_tensor() if isinstance(values, tf.RaggedTensor) else values
+    if name + CENTER in features:
+        values = denormalize(values, features[name + CENTER], features[name + SCALE])
+    values = tf.where(tf.math.is_finite(values), values, 0.0)
+    return tf.reduce_min(values, axis=1) < -_ROUNDING * tf.reduce_max(values, axis=1)
+
+
+def doubling_groups(count: int) -> np.ndarray:
+    """Numbers so many places in groups of 1, 1, 2, 4, 8 and so on."""
+    return np.ceil(np.log2(np.arange(1, count + 1))).astype(int)
 
 
 def as_matrix(windows: Table, name: str) -> np.ndarray:
@@ -129,7 +219,11 @@ class Numeric(Task):
     DRAWS_WINDOWS = True
 
     def head(self, recipe: Recipe, labels: LabelStatistics, model: ModelOptions) -> Head:
-        return NumericHead(recipe, labels, self.options, model.loss, self.OUTPUT)
+        return NumericHead(recipe, labels, self.options, model, self.OUTPUT)
+
+    def with_luck(self, chance: float, horizons: float, rival: float) -> float:
+        """On three horizons of a random walk, the best of a few networks can gain 40% in each."""
+        return max(chance, 1.4 * rival / horizons)
 
     def _quantile_sums(
         self, predictions: PredictedWindows, labels: np.ndarray, known: np.ndarray

@@ -1,6 +1,7 @@
 """Finds the class that implements a config's task."""
 
-from tfx_sequences.pipeline._src.config.sections import ScoringOptions, TaskType
+from tfx_sequences.pipeline._src.config.scoring import ScoringOptions
+from tfx_sequences.pipeline._src.config.sections import TaskType
 from tfx_sequences.pipeline._src.tasks.base import Task
 from tfx_sequences.pipeline._src.tasks.classification import Binary, Multiclass
 from tfx_sequences.pipeline._src.tasks.forecast import Forecast

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from tfx_sequences._src.columnar.columns import Table
 from tfx_sequences._src.report import charts
-from tfx_sequences.pipeline._src.tasks.base import Chart, PredictedWindows, Score, Sums
+from tfx_sequences.pipeline._src.tasks.base import LAST_LABEL, Chart, PredictedWindows, Score, Sums
 from tfx_sequences.pipeline._src.tasks.numeric import Numeric, as_matrix, ratio
 
 _MOST_BINS = 4096
@@ -51,7 +52,13 @@ class Regression(Numeric):
         known = np.isfinite(labels)
         given = predictions.output(self.OUTPUT, labels.shape[1]) if labels.size else labels
         errors = given[known] - labels[known]
+        repeating = {}
+        if (last := self.last_labels(predictions.windows)) is not None and labels.size:
+            changes = (labels - as_matrix(Table(last.rows, {"last": last}), "last"))[known]
+            changes = np.where(np.isfinite(changes), changes, errors)  # Nobody wins without one.
+            repeating = {"changes": np.array([np.abs(changes).sum(), np.square(changes).sum()])}
         return {
+            **repeating,
             "count": known.sum(),
             "absolute": np.abs(errors).sum(),
             "squared": np.square(errors).sum(),
@@ -62,15 +69,16 @@ class Regression(Numeric):
         }
 
     def scores(self, sums: Sums) -> dict[str, Score]:
-        """Compares the model with the best constant, chosen with hindsight."""
+        """Compares the model with the best constant, or with the last label if that is better."""
         count = sums["count"]
         variance = ratio(sums["squares"], count) - ratio(sums["total"], count) ** 2
-        constant = ratio(sums["labels"].absolute_error(), count)
+        mae = ratio(sums["labels"].absolute_error(), count), "always the median"
+        rmse = max(variance, 0) ** 0.5, "always the mean"
+        if "changes" in sums and (changes := ratio(sums["changes"], count))[0] < mae[0]:
+            mae, rmse = (changes[0], LAST_LABEL), (changes[1] ** 0.5, LAST_LABEL)
         return {
-            "mae": Score(ratio(sums["absolute"], count), constant, "always the median"),
-            "rmse": Score(
-                ratio(sums["squared"], count) ** 0.5, max(variance, 0) ** 0.5, "always the mean"
-            ),
+            "mae": Score(ratio(sums["absolute"], count), *mae),
+            "rmse": Score(ratio(sums["squared"], count) ** 0.5, *rmse),
             **self._coverage(sums, count),
         }
 

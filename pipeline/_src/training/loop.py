@@ -22,7 +22,7 @@ from tqdm import tqdm
 from tfx_sequences._src.errors import Error
 from tfx_sequences._src.io import filesystem, object_store
 from tfx_sequences._version import __version__
-from tfx_sequences.pipeline._src.config.sections import ModelOptions
+from tfx_sequences.pipeline._src.config.sections import AUTO, ModelOptions
 from tfx_sequences.pipeline._src.tasks.base import Head
 from tfx_sequences.pipeline._src.training.plan import TrainerOptions
 
@@ -142,19 +142,36 @@ class CheckpointFolder:
 
 _MOST_STEPS_PER_CALL = 500  # Python sees Ctrl-C only between calls.
 _BATCHES_ON_DEVICE = 2
+_FIRST_CHECKPOINT = 25  # For `auto`. From there on, each is half as many steps again.
 
 
-def eval_loss_of(network: keras.Model, head: Head, batches: Sequence[Any]) -> Callable[[], float]:
-    """Returns a function for the mean loss over these batches, which is NaN if no label counts."""
+class EvalWindows:
+    """Holds batches of eval windows, by which networks are stopped, chosen and calibrated."""
 
-    def spec(part: tf.Tensor) -> tf.TensorSpec:
-        return tf.TensorSpec([None, *part.shape[1:]], part.dtype)
+    def __init__(self, head: Head, batches: Sequence[Any]) -> None:
+        self._head, self._inputs = head, [batch[0] for batch in batches]
+        self._labels = tf.concat([batch[1] for batch in batches], axis=0)
 
-    @tf.function(input_signature=tf.nest.map_structure(spec, batches[0]), autograph=False)
-    def losses(inputs: Any, labels: tf.Tensor) -> tf.Tensor:
-        return head.eval_losses(labels, network(inputs, training=False))
+    def outputs_of(self, network: keras.Model) -> Callable[[], tf.Tensor]:
+        """Returns a function for the network's outputs, with whichever weights it then has."""
 
-    return lambda: float(tf.reduce_mean(tf.concat([losses(*batch) for batch in batches], axis=0)))
+        def spec(part: tf.Tensor) -> tf.TensorSpec:
+            return tf.TensorSpec([None, *part.shape[1:]], part.dtype)
+
+        signature = [tf.nest.map_structure(spec, self._inputs[0])]
+        call = tf.function(lambda x: network(x, training=False), signature, autograph=False)
+        return lambda: tf.concat(list(map(call, self._inputs)), axis=0)
+
+    def loss(self, outputs: tf.Tensor) -> float:
+        """Returns the mean loss, which is NaN if no label counts."""
+        return float(tf.reduce_mean(self._head.eval_losses(self._labels, outputs)))
+
+    def loss_of(self, network: keras.Model) -> Callable[[], float]:
+        outputs = self.outputs_of(network)
+        return lambda: self.loss(outputs())
+
+    def calibration(self, outputs: tf.Tensor) -> tuple[float, ...]:
+        return tuple(self._head.calibration(self._labels, outputs))
 
 
 class TensorBoardWriter:
@@ -182,13 +199,16 @@ def train(
     folder: CheckpointFolder,
     eval_loss: Callable[[], float] | None = None,
     board: TensorBoardWriter | None = None,
-) -> None:
+) -> int:
     """Trains a compiled network up to `options.steps`, from the folder's checkpoint if any.
 
     With `options.patience` it may stop sooner, and ends with the weights of the least eval loss.
 
     Args:
         batches_after: gives the endless batches that follow a number of steps.
+
+    Returns:
+        The step whose weights the network has.
     """
     step, best = 0, BestWeights()
     if checkpoint := folder.read():
@@ -206,6 +226,8 @@ def train(
         saving = None
         while step < options.steps and best.worse_since != options.patience:
             count = min(options.checkpoint_steps, options.steps - step)
+            if options.type == AUTO:  # On few windows, a network is at its best very early.
+                count = min(count, max(_FIRST_CHECKPOINT, step // 2))
             started = time.perf_counter()
             loss, speed = loop.run(count)
             step += count
@@ -229,6 +251,7 @@ def train(
     if best.weights:
         network.set_weights(best.weights)
         _logger.info("Trainer: keeping step %d, whose eval loss was %.4g.", best.step, best.loss)
+    return best.step or step
 
 
 class _GraphLoop:

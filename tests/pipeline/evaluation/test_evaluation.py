@@ -93,17 +93,14 @@ def test_a_worse_model_is_not_pushed_over_a_better_one(first):
     config, folder, better = first
     (version,) = (path.name for path in folder.glob("serving/*"))
     worse = run_here(changed(config, model={"steps": 15}), folder)
-    mae = worse["metrics"]["mae"]
-    assert mae["previous"] == same_error(better["metrics"]["mae"]["value"])
-    assert mae["previous"] < mae["value"] < mae["baseline"]
-    assert (worse["blessed"], worse["previous"]) == (
-        False,
-        {"version": version, "not_comparable": None},
-    )
-    assert better["metrics"]["mae"]["needs"] == "better than the baseline"
-    assert mae["needs"] == "better than the baseline and no worse than the last pushed model"
+    error = worse["metrics"]["relative_mae"]
+    assert error["previous"] == same_error(better["metrics"]["relative_mae"]["value"])
+    assert error["previous"] < error["value"] < error["baseline"]
+    assert (worse["blessed"], worse["previous"]["version"]) == (False, version)
+    assert better["metrics"]["relative_mae"]["needs"] == "reliably better than the baseline"
+    assert error["needs"].endswith("baseline and no worse than the last pushed model")
     assert worse["falls_short"] == [
-        "Its mae is worse than the last pushed model's. "
+        "Its relative mae is worse than the last pushed model's. "
         "To push it all the same, set task.must_beat_previous to false."
     ]
     assert [path.name for path in folder.glob("serving/*")] == [version]
@@ -158,7 +155,8 @@ def test_labels_of_yes_and_no_train(tmp_path):
         filter={"fn": f"{__name__}.unchanged"},
         model={"type": "conv"},
     )
-    report = run_here({**config, "task": {"type": "binary", "positive": "yes"}}, tmp_path / "out")
+    task = {"type": "binary", "positive": "yes", "confidence": 0.5}  # It sees only two evenings.
+    report = run_here({**config, "task": task}, tmp_path / "out")
     assert report["confusion"]["yes"] == {"yes": 24, "not yes": 0}
     # The test split has no positives, and a day without labels. That stops and steers nothing.
     assert report["test_examples"] == 3 * 48

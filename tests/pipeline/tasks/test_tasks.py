@@ -1,10 +1,12 @@
 """Each task's head and scores, checked against scikit-learn where it has them."""
 
 import functools
+import itertools
 import json
 import typing
 
 import numpy as np
+import pandas as pd
 import pytest
 import tensorflow as tf
 from sklearn import metrics
@@ -12,7 +14,9 @@ from sklearn import metrics
 import tfx_sequences as tfxs
 from tests.support.recipes import arguments, recipe_of
 from tfx_sequences._src.columnar.python_values import to_table
-from tfx_sequences.pipeline._src.config.sections import ModelOptions, ScoringOptions, TaskType
+from tfx_sequences._src.recipe.stored import read_recipe
+from tfx_sequences.pipeline._src.config.scoring import ScoringOptions
+from tfx_sequences.pipeline._src.config.sections import ModelOptions, TaskOptions, TaskType
 from tfx_sequences.pipeline._src.tasks.base import PredictedWindows, add_sums
 from tfx_sequences.pipeline._src.tasks.registry import TASKS, create_task
 from tfx_sequences.pipeline._src.tasks.statistics import LabelStatistics
@@ -31,9 +35,10 @@ def label_windows(lab, labels):
     return lab.window(rows, length=1, horizon=1, label="y", missing_targets="keep")
 
 
-def scored(windows, outputs, length=1, lead=0, **options):
+def scored(windows, outputs, length=1, lead=0, sequence_key=(), label_history=None, **options):
     """Returns the model's scores, the baseline's, and the breakdown, summed in three parts."""
-    task = create_task(ScoringOptions(task=options, length=length, lead=lead))
+    of_windows = {"sequence_key": sequence_key, "label_history": label_history}
+    task = create_task(ScoringOptions(task=options, length=length, lead=lead, **of_windows))
     predicted = PredictedWindows(to_table(windows), {k: np.asarray(v) for k, v in outputs.items()})
     parts = [rows for rows in np.array_split(np.arange(len(windows)), 3) if len(rows)]
     sums = functools.reduce(add_sums, (task.sums(predicted.take(rows)) for rows in parts))
@@ -267,3 +272,50 @@ def test_a_regression_on_a_normalised_future_is_served_in_real_units(lab):
 
 def test_a_config_can_name_exactly_the_registered_tasks():
     assert typing.get_args(TaskType) == tuple(TASKS)
+
+
+def test_each_series_counts_alike_whatever_its_level():
+    def windows(shop, level):
+        return [{"shop": shop, "v": [level, 2 * level], "future_v": [3 * level]}] * 3
+
+    options = {"type": "forecast", "target": "v", "length": 2, "sequence_key": ("shop",)}
+    forecasts = [2900.0] * 3 + [6.0] * 3
+    model, baseline, _ = scored(windows(1, 1000.0) + windows(2, 1.0), {"f": forecasts}, **options)
+    assert model["mae"] < baseline["mae"] / 5
+    assert model["relative_mae"] == pytest.approx((0.1 + 3) / 2)
+
+
+@pytest.mark.parametrize(
+    ("kind", "outputs", "metric"),
+    [
+        ("binary", [0.5] * 60, metrics.average_precision_score),
+        ("multiclass", [0] * 60, metrics.balanced_accuracy_score),
+        ("regression", [0.0] * 60, metrics.mean_absolute_error),
+    ],
+)
+def test_a_label_whose_history_is_an_input_has_the_last_label_as_baseline(kind, outputs, metric):
+    flags = np.arange(61) // 10 % 2
+    windows = [
+        {"flag": [0, last], "label": label} for last, label in itertools.pairwise(flags.tolist())
+    ]
+    _, baseline, _ = scored(windows, {"any": outputs}, length=2, label_history="flag", type=kind)
+    assert next(iter(baseline.values())) == pytest.approx(metric(flags[1:], flags[:-1]))
+
+
+@pytest.mark.parametrize(
+    ("step", "length", "season", "expected"),
+    [
+        ("QS", 8, "auto", (4,)),
+        ("MS", 12, "auto", (12,)),
+        ("60min", 170, "auto", (24, 168)),
+        ("60min", 30, "auto", (24,)),
+        ("60min", 30, None, ()),
+        ("60min", 30, 6, (6,)),
+    ],
+)
+def test_the_seasons_suit_the_step_and_fit_the_history(lab, step, length, season, expected):
+    times = pd.date_range("2001", periods=length + 5, freq=step)
+    rows = [{"t": time.isoformat(), "v": float(at)} for at, time in enumerate(times)]
+    windows = lab.window(rows, length=length, horizon=1, targets="v")
+    task = TaskOptions(type="forecast", target="v", season=season)
+    assert ScoringOptions.of(task, read_recipe(windows.examples.uri)).seasons == expected

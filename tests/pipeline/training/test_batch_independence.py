@@ -29,6 +29,7 @@ TASKS = {
 MODELS = [
     *("dense-forecast", "linear-forecast", "conv-forecast"),
     *("dense-regression", "linear-binary", "conv-multiclass"),
+    *("auto-forecast", "auto-binary"),
 ]
 SETTINGS = {
     "TF_ENABLE_ONEDNN_OPTS": "1",

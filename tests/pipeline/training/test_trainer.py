@@ -97,7 +97,7 @@ def test_each_network_trains_on_two_devices_and_a_killed_one_resumes_exactly(lab
     status, first = attempt(sales_windows(lab), "step 200 of 400", "conv-resumed")
     assert status == -signal.SIGKILL, first[-3000:]
     assert "training on /device:CPU:0, /device:CPU:1." in first
-    assert "400 steps, with batches of 64." in first
+    assert "400 steps of conv, with batches of 64." in first
 
     windows, runs = sales_windows(lab), ["conv-resumed", "conv", "linear", "dense"]
     status, second = attempt(windows, "never said", *runs)
