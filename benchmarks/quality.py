@@ -31,7 +31,7 @@ def seeded(config, seed):
     """Without thresholds, so that a poor model is no failed run."""
     sections = {name: config[name] for name in ("model", "resample") if config.get(name)}
     reseeded = {name: section | {"seed": seed} for name, section in sections.items()}
-    return config | reseeded | {"thresholds": {}}
+    return config | reseeded | {"thresholds": {}, "task": config["task"] | {"confidence": 0.5}}
 
 
 def report_of(config, folder):
@@ -60,13 +60,15 @@ def reports(configs, seeds):
         return dict(zip(configs, pool.map(of_seeds, configs), strict=True))
 
 
-def spread(reports, metric):
-    values = [report["metrics"][metric]["value"] for report in reports]
+def spread(reports, metric, split="metrics"):
+    values = [report[split][metric]["value"] for report in reports]
     return f"{statistics.mean(values):.3f} ({min(values):.3f} to {max(values):.3f})"
 
 
 def rain_by_resampling():
     rain = example("rain")
+    rain["windows"]["split_at"] = {"eval": "2013-09-01"}
+    rain["model"] = {"type": "conv", "steps": 1000, "weight_decay": 4}
     return {
         name: rain | {"resample": method and rain["resample"] | method}
         for name, method in RESAMPLING.items()

@@ -16,7 +16,7 @@ windows:
   features: [temp, dewp, humid, wind_speed, precip, pressure, visib]
   targets: [precip]
   horizon: 3
-  split_at: {eval: 2013-09-01}
+  split_at: {eval: 2013-09-01, test: 2013-11-01}
 
 filter:
   fn: tfx_sequences.pipeline.examples.weather.label_dry_hours
@@ -34,10 +34,8 @@ task:
   label: rain
 
 model:
-  type: conv
-  steps: 1000
-  weight_decay: 4  # Few showers make all the rainy windows, so a model overfits easily.
+  type: auto
 
+# Besides this, a model is blessed only if it is reliably better than chance.
 thresholds:
-  average_precision: {min: 0.18}
-  recall: {min: 0.25}
+  average_precision: {min: 0.05}

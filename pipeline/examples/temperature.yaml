@@ -17,7 +17,7 @@ windows:
   calendar: [hour]
   targets: [temp]
   horizon: 12
-  split_at: {eval: 2013-09-01}
+  split_at: {eval: 2013-09-01, test: 2013-11-01}
 
 normalize:
   features: [temp]
@@ -29,11 +29,11 @@ task:
   target: temp
   unit: °F
   quantiles: [0.1, 0.9]
+  refit: true
 
 model:
-  type: linear
+  type: auto
 
-# Besides this, a model is blessed only if it beats repeating the last value.
+# Besides this, a model is blessed only if it reliably beats repeating the last value or day.
 thresholds:
-  mae: {max: 3}
-  coverage: {min: 0.7, max: 0.9}
+  mae: {max: 4}

@@ -35,13 +35,21 @@ def test_the_counts_are_exact(first, report):
     steps = report["steps"]
     assert steps["TableExampleGen"]["rows_out"] == {"rows": 26_115}
     assert steps["SequenceWindower"]["figures"]["gaps"] == 45
-    assert steps["SequenceWindower"]["rows_out"] == {"train": 16_763, "eval": 8_238}
-    assert steps["SequenceWindower"]["dropped"]["windows_across_split_boundary"] == 6
-    for split, expected in (("train", (15_500, 923)), ("eval", (7_792, 340))):
+    assert steps["SequenceWindower"]["rows_out"] == {"train": 16_763, "eval": 4_175, "test": 4_057}
+    assert steps["SequenceWindower"]["dropped"]["windows_across_split_boundary"] == 12
+    for split, expected in (
+        ("train", (15_500, 923)),
+        ("eval", (4_102, 115)),
+        ("test", (3_684, 225)),
+    ):
         rain = [row["rain"][0] for row in rows(first[0], "FilterMapper/examples", split)]
         assert (len(rain), sum(rain)) == expected
-    assert steps["Oversampler"]["rows_out"] == {"train": 14_577 + 2_915, "eval": 7_792}
-    assert report["eval_examples"] == 7_792
+    assert steps["Oversampler"]["rows_out"] == {
+        "train": 14_577 + 2_915,
+        "eval": 4_102,
+        "test": 3_684,
+    }
+    assert (report["eval_examples"], report["test_examples"]) == (4_102, 3_684)
 
 
 def test_without_a_horizon_there_are_25124_windows(lab):
@@ -71,8 +79,8 @@ def test_the_pushed_model_gives_the_evaluators_metrics_without_this_package(firs
         metrics.average_precision_score(truth, p), abs=1e-3
     )
     assert found["recall"] == pytest.approx(metrics.recall_score(truth, p >= 0.5))
-    assert found["average_precision"] >= 0.18
-    assert found["recall"] > 0.25
+    unseen = report["test_metrics"]["average_precision"]
+    assert unseen["value"] > 3 * unseen["baseline"]
     odds = p / (1 - p) * 923 / 2_915
     np.testing.assert_allclose(
         np.ravel(outputs["corrected_probability"]), odds / (1 + odds), atol=1e-4
@@ -82,13 +90,13 @@ def test_the_pushed_model_gives_the_evaluators_metrics_without_this_package(firs
 def test_the_terminal_shows_steps_metrics_and_the_model_and_no_noise(first):
     shown = first[1].stdout
     for expected in (
-        "/15] SequenceWindower",
+        "/16] SequenceWindower",
         "train 16,763",
-        "0.0436 (chance)",
+        "0.0611 (chance)",
         "Model: output/rain/serving/",
     ):
         assert expected in shown
-    assert (first[1].stderr, "cached" in shown, len(shown.splitlines()) < 40) == ("", False, True)
+    assert (first[1].stderr, "cached" in shown, len(shown.splitlines()) < 50) == ("", False, True)
     assert "Precision against recall" in (first[0] / "report.html").read_text()
 
 
@@ -101,5 +109,5 @@ def test_tfxs_own_commands_register_and_run_the_pipeline(first):
 def test_a_second_run_takes_every_step_from_the_cache_and_restores_the_model(first):
     shutil.rmtree(first[0] / "serving")
     shown = in_this_process("run", "--example", "rain", cwd=first[0].parent.parent).stdout
-    assert shown.count(" cached\n") == 15
+    assert shown.count(" cached\n") == 16
     assert len(list(first[0].glob("serving/*/saved_model.pb"))) == 1

@@ -9,10 +9,12 @@ from tfx_sequences.pipeline import load_example
 
 @pytest.mark.extended
 def test_the_temperature_example_beats_repeating_the_last_value(tmp_path):
-    metrics = run_here(load_example("temperature"), tmp_path)["metrics"]
-    assert metrics["mae"]["value"] <= 2.8
-    assert 0.75 <= metrics["coverage"]["value"] <= 0.85
-    assert round(metrics["mae"]["baseline"], 2) == 4.84
+    report = run_here(load_example("temperature"), tmp_path)
+    assert (report["blessed"], report["refitted"]) == (True, True)
+    unseen = report["test_metrics"]
+    assert round(unseen["mae"]["baseline"], 2) == 4.14
+    assert unseen["relative_mae"]["value"] < 0.9
+    assert 0.65 <= unseen["coverage"]["value"] <= 0.85  # The winter's weather changes faster.
     (model,) = tmp_path.glob("serving/*")
     outputs = ask_elsewhere(model, newest(tmp_path, "SequenceWindower/examples"))
     assert "known_calendar_hour" in outputs["inputs"]

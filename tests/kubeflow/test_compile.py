@@ -54,7 +54,7 @@ def test_the_example_compiles_with_run_parameters_and_a_gpu_for_the_trainer_alon
         k: p["defaultValue"] for k, p in spec["root"]["inputDefinitions"]["parameters"].items()
     }
     weather = "package://nycflights13/data/weather.csv"
-    assert defaults == {"data": weather, "steps": 1000, "batch_size": 128, "learning_rate": 0.003}
+    assert defaults == {"data": weather, "steps": 2000, "batch_size": 128, "learning_rate": 0.003}
     with_resources = {label: c["resources"] for label, c in containers.items() if "resources" in c}
     assert with_resources == {"exec-trainer": {"accelerator": {"type": gpu, "count": "2"}}}
     tasks = spec["root"]["dag"]["tasks"]
@@ -66,7 +66,7 @@ def test_the_example_compiles_with_run_parameters_and_a_gpu_for_the_trainer_alon
         "table-example-gen-fingerprint"
     ]
     assert "pvcMount" not in json.dumps(pods)
-    assert len(pods) == (15 if backend == "kfp" else 0)
+    assert len(pods) == (16 if backend == "kfp" else 0)
     # To Argo this is a deadline for all attempts, and without one no retry ever starts.
     retries = tasks["trainer"]["retryPolicy"]
     longest = int(retries["backoffMaxDuration"].removesuffix("s"))
@@ -79,6 +79,20 @@ def test_a_config_may_give_resources_to_a_transform_that_its_model_does_not_need
     )
     assert "exec-transform" not in containers
     assert "the built-in model runs no 'Transform'" in capsys.readouterr().out
+
+
+def test_the_refitter_gets_what_the_trainer_gets(tmp_path):
+    sections = {
+        "task": FORECAST["task"] | {"refit": True},
+        "kubeflow": {"nodes": {"Trainer": {"cpu": 4}}},
+    }
+    spec, containers, _ = compiled(tmp_path, "--backend=kfp", "--gpus=1", **sections)
+    assert containers["exec-refitter"]["resources"] == containers["exec-trainer"]["resources"]
+    tasks = spec["root"]["dag"]["tasks"]
+    assert (
+        tasks["pusher"]["inputs"]["artifacts"]["model"]["taskOutputArtifact"]["producerTask"]
+        == "refitter"
+    )
 
 
 def test_resources_and_beam_arguments_reach_their_nodes(tmp_path):

@@ -57,7 +57,7 @@ def test_rain_needs_no_volume_makes_the_local_windows_and_is_then_cached(tmp_pat
             local.records(split)
         )
 
-    assert cluster.artifacts["sequence-windower", "ui_metrics"]["metadata"]["rows_out_eval"] == 8238
+    assert cluster.artifacts["sequence-windower", "ui_metrics"]["metadata"]["rows_out_eval"] == 4175
     resampled = cluster.artifacts["oversampler", "ui_metrics"]["metadata"]
     assert resampled["rows_out_train"] == 14_577 + 2_915
 

@@ -68,7 +68,7 @@ def test_yaml_keeps_names_and_dates_as_users_mean_them(tmp_path):
     text = yaml.safe_dump(FORECAST).replace("- Load (%)", "- on")
     (tmp_path / "c.yaml").write_text(text)
     assert load_config(tmp_path / "c.yaml").windows.features == ("flow", "on")
-    assert load_example("rain").windows.split_at == {"eval": "2013-09-01"}
+    assert load_example("rain").windows.split_at == {"eval": "2013-09-01", "test": "2013-11-01"}
 
 
 def test_configs_and_plans_load_without_the_heavy_libraries():
