@@ -11,6 +11,8 @@ from tfx_sequences._src.errors import Error
 from tfx_sequences._src.interrupts import exit_status
 from tfx_sequences._version import __version__
 
+ABSENT, REPEATS = ("zero", "unknown"), ("drop", "sum", "mean")  # The values of two flags.
+
 # These are reported as one message, without a traceback.
 _USER_ERRORS = (Error, OSError)
 
@@ -82,18 +84,33 @@ def _parser() -> argparse.ArgumentParser:
     task = init.add_mutually_exclusive_group()
     task.add_argument("--target", metavar="COLUMN", help="the numbers to forecast")
     task.add_argument("--label", metavar="COLUMN", help="the classes to predict")
+    init.add_argument("--horizon", metavar="N", help="how far to look ahead: rows, or as in 14d")
+    repeatable(init, "--known", "COLUMNS", "inputs whose later values are known, such as prices")
+    init.add_argument(
+        "--quantiles",
+        nargs="?",
+        const="0.1,0.9",
+        metavar="LEVELS",
+        help="also forecast these quantiles (0.1,0.9)",
+    )
+    init.add_argument("--absent", choices=ABSENT, help="the target's value in steps without a row")
     init.add_argument(
         "--repeats",
-        choices=["drop", "sum", "mean"],
+        choices=REPEATS,
         help="for rows that repeat another: drop copies, or take each step's sum or mean",
     )
     text = "an option of TableExampleGen, such as day_first=true; lists and dicts as YAML"
     repeatable(init, "--option", "KEY=VALUE", text)
 
-    run = command("run", "run a pipeline on this machine; exits 1 if the model is not blessed")
+    run = command("run", "run a pipeline on this machine; exits 1 if nothing is pushed")
     config(run)
     output_dir(run)
     run.add_argument("--no-cache", action="store_true", help="run every step anew")
+
+    backtest = command("backtest", "train at several times in the past, and score on what followed")
+    config(backtest)
+    backtest.add_argument("--folds", type=int, default=3, metavar="N", help="how many times (3)")
+    output_dir(backtest)
 
     show = command("show", "print an artifact's splits, features and first examples")
     show.add_argument("path", metavar="PATH", help="an Examples folder, or a report's")

@@ -23,7 +23,7 @@ def find_roles(first: ColumnRoles) -> ColumnRoles:
     if not is_given and roles.timeline.is_mostly_constant(roles.rows.table, roles.time):
         roles = _with_key(first, _with_another_time(first, roles))
     check_stray_words(roles)
-    if flags.predicted or "unpivot" in roles.rows.options:
+    if flags.predicted or flags.known or "unpivot" in roles.rows.options:
         return roles
     return wide_tables.with_column_for_each_series(roles)
 
@@ -57,15 +57,21 @@ def _with_key(first: ColumnRoles, timed: ColumnRoles) -> ColumnRoles:
         notes.append(f"{time!r} is put together from {listed(parts)}.")
     if flags.predicted:
         rows.require("--target" if flags.target else "--label", [flags.predicted])
+    rows.require("--known", timed.known)
 
     numbering = [name for name in _row_numbers(rows) if name not in (time, flags.predicted)]
     numbered = timed.changed(numbering=numbering)
     roles = find_key((numbered if varying_numbers(numbered) else timed).noted(*notes))
     if time in roles.key or flags.predicted in (time, *roles.key):
         raise OptionError("--key, --time, and --target or --label should name different columns.")
+    if both := [name for name in roles.known if name in (time, *roles.key, flags.predicted)]:
+        raise OptionError(
+            f"--known {both[0]!r} is the key, the time or what is predicted. Name only inputs "
+            "whose later values are known ahead, such as prices or holidays."
+        )
     return roles.changed(
         numbering=[name for name in roles.numbering if name not in roles.key],
-        left_out=[name for name in left_out if name != flags.predicted],
+        left_out=[n for n in left_out if n != flags.predicted and not names.CLASS.ends(n)],
     )
 
 

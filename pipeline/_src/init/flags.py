@@ -9,13 +9,17 @@ from typing import Any
 
 @dataclasses.dataclass(frozen=True)
 class Flags:
-    """The given flags. An entry of `key` or `time` is a name, or several separated by commas."""
+    """The given flags. An entry of `key`, `time` or `known` may hold several names, with commas."""
 
     key: Sequence[str] = ()
     time: Sequence[str] = ()
     target: str | None = None
     label: str | None = None
+    horizon: str | int | None = None
+    known: Sequence[str] = ()
+    quantiles: Sequence[float] = ()
     repeats: str | None = None
+    absent: str | None = None
     options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     @property

@@ -18,17 +18,22 @@ from tfx_sequences._src.transforms.regrid.operation import Regridding
 from tfx_sequences._src.transforms.window.operation import Windowing
 from tfx_sequences.pipeline._src.config.config import Config, load_config
 from tfx_sequences.pipeline._src.config.yaml_text import parse_yaml
-from tfx_sequences.pipeline._src.init import ties
+from tfx_sequences.pipeline._src.init import absent, ties
 from tfx_sequences.pipeline._src.init.column_roles import check_totals, find_roles
 from tfx_sequences.pipeline._src.init.missing import check_markers
-from tfx_sequences.pipeline._src.init.proposal import Proposal, splits_to_try
+from tfx_sequences.pipeline._src.init.proposal import Proposal
 from tfx_sequences.pipeline._src.init.sample import ColumnRoles, TableSample
+from tfx_sequences.pipeline._src.init.shapes import shapes_to_try, splits_to_try
 from tfx_sequences.pipeline._src.init.steps import StepGuess, find_step, with_closures
-from tfx_sequences.pipeline._src.init.task import TaskGuess, check_lacking_target, tasks_to_try
+from tfx_sequences.pipeline._src.init.task import (
+    TaskGuess,
+    check_lacking_target,
+    note_on_guess,
+    tasks_to_try,
+)
 from tfx_sequences.pipeline._src.init.timeline import Timeline
 
 _ANY = "(any feature)"
-_LONGEST_WINDOW = 24
 _REMEDY = "If a guess is wrong, pass --key, --time, --target or --label."
 
 
@@ -109,7 +114,8 @@ def guess_config(first: ColumnRoles, write: Callable[[Proposal], str]) -> Checke
             _run(Windowing, windows.model_copy(update={"max_windows": 1}), table, rows)
             return CheckedConfig(text, proposal, findings)
         problem = problem or f"with a step of {proposal.step.as_option()}, {findings.problem}"
-    raise DataError(f"{_described(roles)}: {problem}. {_REMEDY}")
+    remedy = "A shorter --horizon needs fewer rows. " if first.flags.horizon else ""
+    raise DataError(f"{_described(roles)}: {problem}. {remedy}{_REMEDY}")
 
 
 def _described(roles: ColumnRoles) -> str:
@@ -136,15 +142,18 @@ def _proposals(roles: ColumnRoles) -> Iterator[tuple[Proposal, Table]]:
             note = "The rows for closed days or hours are blank, so drop_if_missing drops them."
             yield from _proposals(roles.reread(drop_if_missing=dropping).noted(note))
             return
-        tied, notes, regrid = ties.count_ties(roles, task), [], None
+        tied, notes, regrid = ties.count_ties(roles, task), note_on_guess(roles, task), None
+        ties.check_key_matters(roles, task)
         ties.check_conflicts(roles, tied.conflicts)
         if not task.counts_rows:
             notes += check_lacking_target(roles, task)
             notes += check_markers(roles, task.features, task.predicted)
         check_totals(roles, task.predicted)
-        is_asked = roles.flags.repeats in ("sum", "mean")
+        absent.check_zeros(roles, task)
+        is_asked = roles.flags.repeats in ("sum", "mean") or bool(roles.flags.absent)
         must_combine = bool(tied.conflicts) or task.counts_rows or is_asked
         step = find_step(timeline, zone, must_combine=must_combine)
+        step = (roles.flags.absent and absent.own_step(roles)) or step
         is_regridded = must_combine or step.is_imposed
         rows = ties.settle_repeats(roles, task, tied, is_regridded)
         table = rows.table
@@ -156,13 +165,12 @@ def _proposals(roles: ColumnRoles) -> Iterator[tuple[Proposal, Table]]:
         labelled = table.take(np.flatnonzero(table[task.predicted].lengths))
         final = Timeline.of(labelled, key, time)
         filled = 0 if step.closure else (regrid or {}).get("max_fill", 0)
-        runs = final.run_lengths(step.longest * (1 + filled))
-        usual_run = int(np.median(np.repeat(runs, runs)))
-        length = max(1, min(_LONGEST_WINDOW, usual_run // 4))
+        usual_run = final.usual_run(step.longest * (1 + filled))
+        absent.check_runs(roles, final, step, usual_run)
         chosen = roles.changed(rows=rows).noted(*notes, *_notes(roles, task, step))
-        for shorter in dict.fromkeys([length, max(1, length // 4)]):
-            for split in splits_to_try(final, step, is_whole=rows.is_whole):
-                yield Proposal(chosen, step, timeline.ties, regrid, task, shorter, split), table
+        for shape in shapes_to_try(final, step, usual_run, task, roles.flags.horizon):
+            for split in splits_to_try(final, step, task, shape.horizon, is_whole=rows.is_whole):
+                yield Proposal(chosen, step, timeline.ties, regrid, task, shape, split), table
 
 
 def _is_blank_while_closed(roles: ColumnRoles, task: TaskGuess) -> bool:

@@ -40,6 +40,7 @@ def _filled(roles: ColumnRoles, name: str) -> ColumnRoles:
     fact = f"{name!r} has no value in {rows.table.rows - rows.present(name):,} rows"
     filler = names.free_name("none", set(map(text, rows.table[name].values.unique().to_pylist())))
     if len(roles.key) == 1 or rows.types[name] != "text":
+        rows.check_in_every_file(name)
         raise DataError(
             f"the key {fact}. If those rows are one series, pass "
             f"{option_flag('fill_missing', {name: filler})}. To drop them, pass "
@@ -63,11 +64,14 @@ def _with_given_key(roles: ColumnRoles) -> ColumnRoles:
 
 def _with_guessed_key(roles: ColumnRoles) -> ColumnRoles:
     rows = roles.rows
+    if rows.has_steps_in_headers(roles.time) and (number := rows.parsed.row_number_feature):
+        rows = rows.with_file_names() if len(rows.files) > 1 else rows
+        return roles.changed(rows=rows, key=[*filter(None, [rows.file_column]), number])
     trial = rows.with_file_names() if len(rows.files) > 1 else rows
     suspects = [name for name in rows.merged if name != roles.time and _repeats(rows, name)]
     trial = trial.reread(column_types=dict.fromkeys(suspects, "text"))
     counters = [name for name in roles.numbering if not _may_number_series(rows, name)]
-    search = _KeySearch(trial, roles.time, roles.flags.predicted, counters)
+    search = _KeySearch(trial, roles.time, [roles.flags.predicted, *roles.known], counters)
     if trial.file_column in (key := search.key()):
         rows = rows.with_file_names()
     return roles.changed(rows=rows, key=key).noted(*search.notes)
@@ -86,7 +90,7 @@ class _KeySearch:
     """Tries keys on the rows. Exact copies of a row show nothing, so they count only once."""
 
     def __init__(
-        self, rows: TableSample, time: str, predicted: str | None, counters: list[str]
+        self, rows: TableSample, time: str, named: Sequence[str | None], counters: list[str]
     ) -> None:
         self.rows, self.time = rows, time
         self.notes: list[str] = []
@@ -95,7 +99,7 @@ class _KeySearch:
         self.table = content.take(np.sort(firsts))
         self.folders = list(dict.fromkeys(n for file in rows.files for n, _ in file.partitions))
         readings = (rows.options.get("unpivot") or {}).get("values_to")
-        barred = {time, predicted, *counters, *self.folders, rows.file_column, readings}
+        barred = {time, *named, *counters, *self.folders, rows.file_column, readings}
         columns = [n for n in rows.of_type("text", "int", "bool", "float") if n not in barred]
         possible = sorted(filter(self._could_be_key, columns), key=self._rank)
         self.candidates = [name for name in possible if rows.present(name) >= rows.table.rows / 2]

@@ -47,8 +47,10 @@ LABEL = Keywords(
     "label class target y state status fault failure failed anomaly event alarm outcome activity "
     "occupancy fraud churn"
 )
+CLASS = Keywords("label class target y")  # These name nothing but what is to be predicted.
+QUANTITY = Keywords("target y sales demand revenue")  # These are seldom a mere input.
 TARGET = Keywords("target y value sales demand revenue close cnt count ot")
-AMOUNT = Keywords("count counts cnt quantity qty sales sold amount total revenue orders")
+AMOUNT = Keywords("count counts cnt quantity qty sales sold amount total revenue orders demand")
 LEVEL = Keywords("price rate ratio per percent percentage pct share mean avg average cumulative")
 PLACE = Keywords("north south east west central northeast northwest southeast southwest")
 MEASUREMENT = Keywords(

@@ -1,4 +1,4 @@
-"""Chooses the eval split, and writes all the guesses as a commented config."""
+"""Writes all the guesses as a commented config."""
 
 import functools
 import sys
@@ -9,48 +9,14 @@ import jinja2
 import numpy as np
 import yaml
 
-from tfx_sequences._src.time.times import format_times
+from tfx_sequences.pipeline._src.config.sections import ModelOptions
 from tfx_sequences.pipeline._src.init.names import free_name
 from tfx_sequences.pipeline._src.init.sample import ColumnRoles
+from tfx_sequences.pipeline._src.init.shapes import EvalSplit, Shape
 from tfx_sequences.pipeline._src.init.steps import StepGuess
 from tfx_sequences.pipeline._src.init.task import TaskGuess
-from tfx_sequences.pipeline._src.init.timeline import Timeline
 
-_EVAL_SHARE = 0.2
-
-
-class EvalSplit(NamedTuple):
-    """SequenceWindower's options for the eval split, and a sentence that explains them."""
-
-    eval_from: Any
-    for_each_sequence: bool
-    reason: str
-
-
-def splits_to_try(timeline: Timeline, step: StepGuess, *, is_whole: bool) -> list[EvalSplit]:
-    """Returns the possible splits, best first."""
-    times = timeline.times
-    boundary = np.sort(times)[int(len(times) * (1 - _EVAL_SHARE))]
-    usual_length = np.median(timeline.ends - timeline.starts + 1) * step.spread
-    steps = max(1, int(usual_length * _EVAL_SHARE) - 1)
-    distance = f"-{step.as_option(steps)}"
-    if is_whole:
-        at = _as_option(boundary, timeline)
-        shared = EvalSplit(at, False, "The eval split is the newest fifth of the rows.")
-    else:
-        shared = EvalSplit(distance, False, "The eval split begins this far before the newest row.")
-    if len(timeline.starts) == 1:
-        return [shared]
-    own = EvalSplit(distance, True, "The eval split is about a fifth of a typical sequence.")
-    straddle = (times[timeline.starts] < boundary) & (times[timeline.ends] >= boundary)
-    end_together = np.ptp(times[timeline.ends]) <= step.longest
-    return [shared, own] if end_together or straddle.mean() >= 0.9 else [own, shared]
-
-
-def _as_option(time: Any, timeline: Timeline) -> Any:
-    if timeline.is_datetime:
-        return format_times(np.array([time]))[0].as_py()
-    return float(str(np.float32(time))) if isinstance(time, np.floating) else int(time)
+_FEWEST_STEPS, _MOST_STEPS, _EPOCHS = 2000, 20_000, 3
 
 
 class Proposal(NamedTuple):
@@ -66,12 +32,14 @@ class Proposal(NamedTuple):
     ties: int
     regrid: dict[str, Any] | None
     task: TaskGuess
-    length: int
+    shape: Shape
     split: EvalSplit
 
     @property
-    def horizon(self) -> int:
-        return 1 if self.task.classes else max(1, self.length // 4)
+    def steps(self) -> int:
+        """The most training steps, which grow with the rows."""
+        steps = _EPOCHS * self.roles.rows.table.rows / self.shape.shift / ModelOptions().batch_size
+        return int(np.clip(round(steps, -3), _FEWEST_STEPS, _MOST_STEPS))
 
 
 class _Dumper(yaml.SafeDumper):
@@ -97,10 +65,15 @@ def _template() -> jinja2.Template:
 
 
 def config_text(proposal: Proposal, name: str, input_base: str) -> str:
-    rows, horizon = proposal.roles.rows, proposal.horizon
+    rows = proposal.roles.rows
     data, label_name = {"input_base": input_base, **rows.options}, free_name("label", rows.types)
     return _template().render(
-        proposal._asdict(), rows=rows, name=name, data=data, label_name=label_name, horizon=horizon
+        proposal._asdict(),
+        rows=rows,
+        name=name,
+        data=data,
+        label_name=label_name,
+        steps=proposal.steps,
     )
 
 

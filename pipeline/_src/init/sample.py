@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import glob
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -13,14 +14,14 @@ import pyarrow.compute as pc
 from tfx_sequences._src.columnar.block import table_of
 from tfx_sequences._src.columnar.columns import Table
 from tfx_sequences._src.engine.in_process import run_stages
-from tfx_sequences._src.errors import DataError, OptionError, text, unknown
+from tfx_sequences._src.errors import DataError, OptionError, listed, text, unknown
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.tables.discovery import TableFile, find_tables
 from tfx_sequences._src.tables.inference import epochs
 from tfx_sequences._src.tables.missing import MISSING, missing_words
 from tfx_sequences._src.time.times import parse_times
 from tfx_sequences._src.transforms.read import FileParts, TableReading, column_types, merged_values
-from tfx_sequences.pipeline._src.init.flags import Flags
+from tfx_sequences.pipeline._src.init.flags import Flags, column_list, flag
 from tfx_sequences.pipeline._src.init.names import free_name
 from tfx_sequences.pipeline._src.init.timeline import Timeline
 
@@ -125,6 +126,22 @@ class TableSample:
             texts = self.table[name].values.unique().cast(pa.string())
         return bool(pc.all(pc.match_substring_regex(texts, f"(?i)^(?:{pattern})$")).as_py())
 
+    def check_in_every_file(self, name: str) -> None:
+        """Refuses a folder in which some files lack a column, since they are other tables."""
+        if len(self.files) == 1 or self.is_complete(name):
+            return
+        rows = self.with_file_names()
+        files = rows.table[str(rows.file_column)].numpy()
+        having = set(files[rows.table[name].lengths > 0])
+        if lacking := sorted(set(files) - having):
+            one = next(f for f in self.files if f.name == text(min(having)))
+            pattern = flag("--option", f"file_pattern={glob.escape(one.name)}")
+            raise DataError(
+                f"{name!r} has no value in {listed(lacking, 3)}, so the files seem to hold "
+                f"different tables. To read only some, pass a pattern, as in {pattern}. The "
+                "config's join can then add the others' columns."
+            )
+
     def require(self, flag: str, names: Iterable[str]) -> None:
         for name in names:
             if name not in self.types:
@@ -162,6 +179,11 @@ class ColumnRoles:
     def taken(self) -> list[str]:
         """The columns that can be neither features, targets nor labels."""
         return [*self.key, self.time, *self.numbering, *self.left_out]
+
+    @property
+    def known(self) -> list[str]:
+        """The columns whose values the user knows ahead."""
+        return column_list(self.flags.known, self.rows.types)
 
     def free(self, *types: str) -> list[str]:
         """Returns the columns of these types that are not `taken`."""

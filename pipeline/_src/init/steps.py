@@ -14,6 +14,7 @@ import numpy as np
 from tfx_sequences._src.options.times import Duration, duration
 from tfx_sequences._src.time.spacing import format_duration, shortest_decimal
 from tfx_sequences._src.time.zones import DAY, HOUR, SECOND, calendar_part, to_wall_clock
+from tfx_sequences.pipeline._src.config.scoring import seconds_in
 from tfx_sequences.pipeline._src.init.timeline import Timeline
 
 _MINUTE, _WEEK, _YEAR = 60 * SECOND, 7 * DAY, 365 * DAY + DAY // 4
@@ -64,6 +65,11 @@ class StepGuess(NamedTuple):
         return f"{np.format_float_positional(number, trim='-')}{self.unit}" if self.unit else number
 
     @property
+    def size(self) -> float:
+        """The mean length of the step, in the unit of a `Timeline`."""
+        return seconds_in(self.as_option()) * SECOND if self.unit else self.amount
+
+    @property
     def max_gap(self) -> Any:
         return self.closure or self.as_option(1.5 if self.wavers else 1)
 
@@ -89,6 +95,22 @@ def find_step(timeline: Timeline, zone: str | None, *, must_combine: bool = Fals
         step = _fixed(near if abs(near - usual) < 0.1 * usual else usual, is_datetime)
         return step._replace(longest=1.5 * step.longest, wavers=True)
     return _imposed(timeline, zone)
+
+
+def grid_step(timeline: Timeline, zone: str | None) -> StepGuess | None:
+    """Returns the shortest step if it is the commonest too, and every other is a multiple of it."""
+    if timeline.steps.dtype.kind == "f":
+        return None
+    steps = timeline.steps
+    if timeline.is_datetime:
+        steps = np.diff(to_wall_clock(timeline.times, zone))[timeline.advances]
+    sizes, counts = np.unique(steps, return_counts=True)
+    if sizes[0] <= 0 or counts.argmax() or (sizes % sizes[0]).any():
+        return None
+    step = _fixed(sizes[0], timeline.is_datetime)
+    return (
+        step._replace(longest=step.longest + HOUR, zone=zone) if zone and step.unit == "d" else step
+    )
 
 
 def _fixed(size: float, is_datetime: bool, rounding: float = 0) -> StepGuess:

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfx_sequences._src.columnar.columns import Column, Table
-from tfx_sequences._src.errors import DataError, text
+from tfx_sequences._src.errors import DataError, OptionError, listed, text
 from tfx_sequences._src.recipe import training_statistics
 from tfx_sequences.pipeline._src.init import names
 from tfx_sequences.pipeline._src.init.flags import Flags, flag
 from tfx_sequences.pipeline._src.init.sample import ColumnRoles, TableSample
+from tfx_sequences.pipeline._src.init.timeline import Timeline
 
 _MOST_GUESSED_CLASSES = 10
 _MOST_CLASSES = 1000
@@ -21,10 +22,12 @@ class TaskGuess(NamedTuple):
     """A forecast of the column `predicted`, or a classifier if that has `classes`.
 
     Attributes:
-        normalized: The features from which each window's level is subtracted.
-        is_scaled: Whether the sequences differ so much in size that each window is scaled too.
+        normalized: The features from which a classifier's windows have their level taken.
+        is_scaled: Whether the sequences differ so much in size that those are scaled too.
         classes: The label's values, with the rarest first.
         counts_rows: Whether the rows are bare events, and the target is their number in a step.
+        known: The columns whose values over the horizon are inputs.
+        labels_sequences: Whether each sequence has one class throughout, as a recording has.
     """
 
     features: list[str]
@@ -33,6 +36,8 @@ class TaskGuess(NamedTuple):
     predicted: str
     classes: Sequence[Any] = ()
     counts_rows: bool = False
+    known: Sequence[str] = ()
+    labels_sequences: bool = False
 
 
 def varying_numbers(roles: ColumnRoles) -> list[str]:
@@ -47,15 +52,27 @@ def guess_label(roles: ColumnRoles) -> str | None:
         for name in roles.free("text", "int", "bool")
         if 2 <= rows.distinct[name] <= (_MOST_GUESSED_CLASSES if rows.types[name] == "text" else 2)
         and not names.CALENDAR.ends(name)
+        and name not in roles.known
     ]
+    numbers = [name for name in varying_numbers(roles) if name not in (*few, *roles.known)]
+    if classes := [name for name in few if names.CLASS.ends(name)]:
+        return classes[-1]
+    if any(map(names.QUANTITY.is_in, numbers)):
+        return None
+    if numbers:  # A store's state describes the store.
+        few = [n for n in few if not (names.KEY.is_in(n) and _is_constant_in_sequences(roles, n))]
     named = [name for name in few if names.LABEL.is_in(name)]
-    numbers = [name for name in varying_numbers(roles) if name not in few]
     if named or not numbers:
         return next(reversed(named or few), None)
     last = [name for name in rows.types if name not in roles.taken][-1]
     is_debris = rows.present(last) < rows.table.rows / 2 or not any(map(str.isalpha, last))
     has_target = any(map(names.TARGET.is_in, numbers))
     return last if last in few and not is_debris and not has_target else None
+
+
+def _is_constant_in_sequences(roles: ColumnRoles, name: str) -> bool:
+    labelled = roles.rows.table.take(np.flatnonzero(roles.rows.table[name].lengths))
+    return not Timeline.of(labelled, roles.key, roles.time).changes(labelled, name).any()
 
 
 def tasks_to_try(roles: ColumnRoles) -> Iterator[TaskGuess]:
@@ -78,22 +95,60 @@ def tasks_to_try(roles: ColumnRoles) -> Iterator[TaskGuess]:
         normalized = [name for name in levels if name != label]
         is_scaled = any(_levels_differ(roles, name) for name in normalized)
         classes = _classes(rows, label)
-        tasks.append(TaskGuess(features or [label], normalized, is_scaled, label, classes))
-    targets = [name for name in levels or features if name != label]
+        # A label that changes slowly would mostly be told by its own history.
+        inputs = [name for name in features if name != label] or [label]
+        task = TaskGuess(inputs, normalized, is_scaled, label, classes)
+        tasks.append(task._replace(labels_sequences=_is_constant_in_sequences(roles, label)))
+    targets = [name for name in levels or features if name not in (label, *roles.known)]
     if not flags.label and (flags.target or targets):
         target = flags.target or min(targets, key=lambda name: _rank_as_target(roles, name))
-        normalized = list(dict.fromkeys([*levels, target]))
-        tasks.append(TaskGuess(features, normalized, _levels_differ(roles, target), target))
+        tasks.append(TaskGuess(features, [], False, target))
     if not (features or flags.predicted) and roles.timeline.evenness < 0.7:
         count = names.free_name("count", rows.types)
-        tasks.insert(0, TaskGuess([count], [count], False, count, counts_rows=True))
+        tasks.insert(0, TaskGuess([count], [], False, count, counts_rows=True))
     if not tasks:
         raise DataError(
             "no column holds numbers to forecast, or classes to predict. If one should hold "
             "numbers, --option 'column_types={COLUMN: float}' shows which cell does not."
         )
     blurred = [name for name in features if _is_blurred(roles, name)]
-    return (_without(task, blurred, flags) for task in tasks)
+    return (_checked(_without(task, blurred, flags), roles) for task in tasks)
+
+
+def _checked(task: TaskGuess, roles: ColumnRoles) -> TaskGuess:
+    """Adds the known columns, and refuses flags that do not suit the task."""
+    flags, remedy = roles.flags, "To forecast numbers instead, pass --target COLUMN."
+    if task.classes and flags.quantiles:
+        raise OptionError(f"--quantiles are for a forecast, not for {task.predicted!r}. {remedy}")
+    if task.labels_sequences and (flags.horizon or flags.known):
+        raise OptionError(
+            f"{task.predicted!r} never changes within a sequence, so there is nothing to look "
+            f"ahead to. Leave out --horizon and --known. {remedy}"
+        )
+    if task.labels_sequences and task.features == [task.predicted]:
+        raise DataError(
+            f"{task.predicted!r} never changes within a sequence, and no column holds numbers "
+            "from which it could be told."
+        )
+    return task._replace(known=roles.known)
+
+
+def note_on_guess(roles: ColumnRoles, task: TaskGuess) -> list[str]:
+    """Names the other columns that could be predicted, if the user has named none."""
+    rows = roles.rows
+    others = [n for n in roles.free("int", "float", "bool", "text") if n != task.predicted]
+    others = [name for name in others if rows.distinct[name] > 1 and name not in task.known]
+    targets = [name for name in others if rows.types[name] != "text" and rows.distinct[name] > 2]
+    labels = [name for name in others if name not in targets]
+    labels = [name for name in labels if rows.distinct[name] <= _MOST_GUESSED_CLASSES]
+    choices = [
+        f"{given} with one of {listed(some, 8)}" if len(some) > 1 else flag(given, some[0])
+        for given, some in (("--target", targets), ("--label", labels))
+        if some
+    ]
+    if roles.flags.predicted or not choices:
+        return []
+    return [f"{task.predicted!r} is a guess. To predict another, add {', or '.join(choices)}."]
 
 
 def _is_blurred(roles: ColumnRoles, name: str) -> bool:

@@ -1,5 +1,6 @@
 """Decides whether rows that share a key and a time are copies, events, or a wrong guess."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from tfx_sequences.pipeline._src.init.flags import key_flags
 from tfx_sequences.pipeline._src.init.sample import ColumnRoles, TableSample
 from tfx_sequences.pipeline._src.init.steps import FAMILIAR_ZONES, StepGuess
 from tfx_sequences.pipeline._src.init.task import TaskGuess
+from tfx_sequences.pipeline._src.init.timeline import Timeline
 from tfx_sequences.pipeline._src.init.times import time_flags
 
 _FEW_REPEATS = 0.05
@@ -37,7 +39,8 @@ class TieCounts(NamedTuple):
 
 
 def used_columns(roles: ColumnRoles, task: TaskGuess) -> list[str]:
-    return [*roles.key, roles.time, *([] if task.counts_rows else [*task.features, task.predicted])]
+    inputs = [] if task.counts_rows else [*task.features, task.predicted]
+    return [*roles.key, roles.time, *inputs, *task.known]
 
 
 def count_ties(roles: ColumnRoles, task: TaskGuess) -> TieCounts:
@@ -72,6 +75,26 @@ def check_clock_change(roles: ColumnRoles) -> None:
                 "and zones like it. If the times are local, pass their zone, as in "
                 f"--option timezone={zone} --option ambiguous_times=infer. If they are not, pass "
                 "--option timezone=UTC."
+            )
+
+
+def check_key_matters(roles: ColumnRoles, task: TaskGuess) -> None:
+    """Asks about a guessed key, such as the weather, whose rows at one time repeat one reading."""
+    table = roles.rows.table
+    if roles.flags.key or task.classes or task.counts_rows:
+        return
+    values = roles.rows.numbers_by_row(task.predicted)
+    for name in (name for name in roles.key if not names.KEY.ends(name)):
+        others = [other for other in roles.key if other != name]
+        joined = Timeline.of(table, others, roles.time)
+        tied = joined.continues & ~joined.advances
+        is_partial = 0 < tied.sum() < table.rows / 2 and roles.rows.distinct[task.predicted] > 10
+        if is_partial and (np.diff(values[joined.order])[tied] == 0).mean() >= 0.9:
+            raise DataError(
+                f"rows that share a time have the same {task.predicted!r}, whatever their "
+                f"{name!r}. If that only describes the rows of one series, pass "
+                f"{key_flags(others)} --repeats mean. If it names separate series, pass "
+                f"{key_flags(roles.key)}."
             )
 
 
@@ -129,11 +152,15 @@ def settle_repeats(
 def regrid_options(roles: ColumnRoles, task: TaskGuess, step: StepGuess) -> dict[str, Any]:
     flags, features = roles.flags, [] if task.counts_rows else task.features
     aggregate = {name: "sum" if _adds_up(roles, name) else "mean" for name in features}
+    aggregate |= {name: "last" for name in task.known if name not in aggregate}
     if task.classes:
         aggregate[task.predicted] = "last"
     elif flags.repeats in ("sum", "mean") and not task.counts_rows:
         aggregate[task.predicted] = flags.repeats
-    are_events = flags.repeats == "sum"
+    if flags.absent and not (task.classes or task.counts_rows):  # An empty step's sum is 0.
+        aggregate[task.predicted] = "sum" if flags.absent == "zero" else "mean"
+    are_events = flags.repeats == "sum" or flags.absent == "zero"
+    most_filled = _MOST_STEPS_FILLED if step.is_imposed or are_events else 0
     options = {
         "sequence_key": roles.key,
         "order_by": roles.time,
@@ -142,11 +169,20 @@ def regrid_options(roles: ColumnRoles, task: TaskGuess, step: StepGuess) -> dict
         "aggregate": aggregate,
         "count_feature": task.predicted if task.counts_rows else None,
         "ties": "dedupe" if flags.repeats == "drop" else None,
-        "max_fill": _MOST_STEPS_FILLED if step.is_imposed or are_events else 0,
+        "max_fill": _longest_hole(roles, step) if flags.absent else most_filled,
     }
     options = {name: value for name, value in options.items() if value}
     # A step without events has the sum 0, however regular the others are.
     return {**options, "min_coverage": 0} if are_events else options
+
+
+def _longest_hole(roles: ColumnRoles, step: StepGuess) -> int:
+    """Returns the steps to fill: any number of zeros, but of unknown values only the usual ones."""
+    timeline = roles.timeline
+    holes = timeline.steps[timeline.steps > step.longest]
+    if roles.flags.absent == "zero":
+        return math.ceil(np.ptp(timeline.times) / step.size)
+    return math.ceil(np.quantile(holes, 0.9) / step.size) if len(holes) else 0
 
 
 def _adds_up(roles: ColumnRoles, name: str) -> bool:

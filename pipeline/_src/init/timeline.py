@@ -98,3 +98,8 @@ class Timeline:
         begins = np.append(True, ~self.continues | (np.diff(self.times) > longest_step))
         is_new = np.append(True, self.advances | ~self.continues)
         return np.add.reduceat(is_new.astype(np.int64), np.flatnonzero(begins))
+
+    def usual_run(self, longest_step: float) -> int:
+        """Returns the length of the run that the median row is in."""
+        runs = self.run_lengths(longest_step)
+        return int(np.median(np.repeat(runs, runs)))

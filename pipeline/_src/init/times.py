@@ -71,6 +71,7 @@ def _without_timeless_rows(roles: ColumnRoles) -> ColumnRoles:
     rows, time = roles.rows, roles.time
     if not (lacking := rows.table.rows - rows.present(time)):
         return roles
+    rows.check_in_every_file(time)
     columns = [*rows.parsed.drop_if_missing, time]
     fact = f"{time!r} is empty in {lacking:,} of {rows.table.rows:,} rows"
     if lacking > _FEW_ROWS * rows.table.rows:

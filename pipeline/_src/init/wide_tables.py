@@ -72,9 +72,12 @@ def with_row_for_each_series(roles: ColumnRoles, has_time: bool) -> ColumnRoles 
     keep = [name for name in rows.types if name not in steps]
     if not keep and len(rows.files) == 1 and rows.table.rows > 1:
         raise DataError(
-            "each row seems to be a series, but no column names it. Add one that does. If the "
-            "rows are steps instead, add a column that numbers them, and pass it as --time."
+            "each row seems to be a series, but no column names it. If so, pass --option "
+            "row_number_feature=series. If the rows are steps instead, pass --option "
+            "row_number_feature=step --time step."
         )
+    if keep and all(name == roles.flags.label or names.CLASS.ends(name) for name in keep):
+        roles = roles.reread(row_number_feature=names.free_name("row", columns))
     time, header, step = (names.free_name(name, keep) for name in ("time", "column", "step"))
     if steps is dated or steps is years:
         return _unpivoted(roles.changed(time=time), keep, time, "time" if steps is dated else "int")
@@ -157,6 +160,6 @@ def _unpivoted(
     roles: ColumnRoles, keep: list[str], names_to: str, names_type: str, **more: str
 ) -> ColumnRoles:
     gone = [name for name in roles.rows.declared if name not in keep]
-    kept = [name for name in keep if name != roles.rows.file_column]
+    kept = [name for name in keep if name not in roles.rows.parsed.added_features]
     unpivot = {"keep": kept, "names_to": names_to, "values_to": names.free_name("value", keep)}
     return roles.reread(gone=gone, unpivot=unpivot | more, column_types={names_to: names_type})

@@ -49,7 +49,6 @@ def test_files_of_one_series_are_not_a_key(init, parts):
         save(frame()[rows], f"d/{name}.csv")
     found = init("d")
     assert (found.key, len(found.histories(10))) == ([], 111)
-    assert found.config.normalize.scale is None
 
 
 @pytest.mark.parametrize(

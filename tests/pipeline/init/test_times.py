@@ -11,10 +11,10 @@ from tests.support.init import DAYS, HOURS, assert_windows, frame, save, wave
 
 @pytest.mark.parametrize("start", [100_000, 1_700_000_000])
 def test_fractional_seconds_keep_their_gaps(init, start):
-    times = [f"{start + n // 100}.{n % 100:02}" for n in range(1001) if n % 10 != 9]
+    times = [f"{start + n // 100}.{n % 100:02}" for n in range(2001) if n % 20 != 19]
     found = init(save(pd.DataFrame({"time": times, "value": wave(len(times))})))
     assert re.search(r"gaps +100\n", found.shown)
-    assert len(found.histories(9)) == 100
+    assert len(found.histories(19)) == 100
 
 
 def test_small_fractional_times_stay_numbers(init):
