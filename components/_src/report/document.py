@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import html
 import itertools
 import json
 import os
@@ -57,6 +58,12 @@ def render(report: Mapping[str, Any]) -> str:
     return _environment().get_template("page.html").render(report=report)
 
 
+def framed(page: str) -> str:
+    """Returns a page as HTML for a notebook. A frame keeps their styles apart."""
+    frame = f'<iframe sandbox srcdoc="{html.escape(page)}" width="100%" height="640"></iframe>'
+    return f"<div>{frame}</div>"
+
+
 @functools.cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
@@ -66,7 +73,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(shown=_shown, label=_label, svg=_svg)
+    environment.filters.update(shown=_shown, label=label, svg=_svg)
     environment.globals.update(row_charts=_row_charts, commonest=_commonest)
     return environment
 
@@ -97,7 +104,7 @@ def _commonest(confusion: Mapping[str, Mapping[str, int]]) -> list[str]:
     return [name for name in windows if name in chosen]
 
 
-def _label(key: str) -> str:
+def label(key: str) -> str:
     """Returns the heading for one of the report's own keys. Users' names are never reworded."""
     return _LABELS.get(key, key.replace("_", " ").capitalize())
 

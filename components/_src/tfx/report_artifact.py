@@ -1,13 +1,12 @@
 """The artifact type of reports, and how a notebook shows it."""
 
-import html
 import os
 
 from tfx import types
 from tfx.orchestration.experimental.interactive import visualizations
 
 from tfx_sequences._src.io import filesystem
-from tfx_sequences._src.report.document import HTML_NAME
+from tfx_sequences._src.report.document import HTML_NAME, framed
 
 
 class Report(types.Artifact):
@@ -27,9 +26,7 @@ class _ReportVisualization(visualizations.ArtifactVisualization):
         from IPython import display
 
         page = filesystem.read(os.path.join(artifact.uri, HTML_NAME)).decode()
-        # A frame keeps the page's styles and the notebook's apart.
-        frame = f'<iframe sandbox srcdoc="{html.escape(page)}" width="100%" height="640"></iframe>'
-        display.display(display.HTML(f"<div>{frame}</div>"))
+        display.display(display.HTML(framed(page)))
 
 
 visualizations.get_registry().register(_ReportVisualization)

@@ -24,8 +24,11 @@ def main(arguments: argparse.Namespace) -> None:
         say(f"The newest is {path}")
     if filesystem.exists(os.path.join(path, document.JSON_NAME)):
         report = document.read_report(path)
-        steps = report.get("steps") or {report["component"]: report}
-        say_table((name, document.summary(step)) for name, step in steps.items())
+        if "folds" in report:
+            say(report["summary"])
+        else:
+            steps = report.get("steps") or {report["component"]: report}
+            say_table((name, document.summary(step)) for name, step in steps.items())
         say(f"The page is {os.path.join(path, document.HTML_NAME)}")
         return
     splits = examples_folder.find_splits(path)
