@@ -3,13 +3,22 @@
 import argparse
 import functools
 import importlib.metadata
-import shutil
 import sys
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks import agreement, growth, jobs, predicting, quality, scripts, streams, whole_run
+from benchmarks import (
+    agreement,
+    blessing,
+    growth,
+    jobs,
+    predicting,
+    quality,
+    scripts,
+    streams,
+    whole_run,
+)
 from benchmarks import long_horizon as long
 from benchmarks.contestants import Job, Stream
 from benchmarks.datasets import CACHE, FLOATS, Rows, other_table
@@ -89,7 +98,7 @@ def run():
 
 
 def long_horizon():
-    """Packed, plain, the release before packing and the script take two turns. So does `rain`."""
+    """Packed, plain, the release before packing and the script take two turns."""
     before = long.command_of(long.BEFORE_PACKING, CACHE / "releases")
     config, plain, output = (
         long.write_config(LONG),
@@ -97,17 +106,11 @@ def long_horizon():
         LONG / "out",
     )
 
-    def rain(command):
-        shutil.rmtree(output, ignore_errors=True)
-        return whole_run.measured(*command, "run", "--example", "rain", "--output-dir", output)[0]
-
     contestants = {
         "packed": lambda: whole_run.fresh_run(COMMAND, config, output),
         long.BEFORE_PACKING: lambda: whole_run.fresh_run(before, config, output),
         "script": lambda: long.script_run(config, LONG / "script"),
         "plain": lambda: whole_run.fresh_run(COMMAND, plain, output),
-        "rain": lambda: rain(COMMAND),
-        f"rain, {long.BEFORE_PACKING}": lambda: rain(before),
     }
     turns = [[run() for run in contestants.values()] for _ in range(2)]
     for name, runs in zip(contestants, zip(*turns, strict=True), strict=True):
@@ -250,7 +253,13 @@ def examples():
     configs = {name: quality.example(name) for name in ("rain", "temperature")}
     for name, reports in quality.reports(configs, seeds=3).items():
         for metric in reports[0]["metrics"]:
-            show(name, metric, quality.spread(reports, metric))
+            baseline = reports[0]["test_metrics"][metric]["baseline"]
+            show(name, metric, quality.spread(reports, metric, "test_metrics"), f"{baseline:.3f}")
+
+
+def blessings():
+    for case in blessing.CASES:
+        show(case, *blessing.counts(case))
 
 
 HEADLINE = {
@@ -284,6 +293,7 @@ BY_NAME = {
         )
     },
     "examples": examples,
+    "blessings": blessings,
     "resampling": resampling,
 }
 
