@@ -228,6 +228,8 @@ class Regridding(Operation[RegridOptions]):
         self, counters: Counters, found: list[tuple[Survey, RegridPlan]]
     ) -> tuple[None, RegridPlan]:
         _, plan = found[0]
+        if self.options.max_fill and not self.options.min_coverage:  # Absent rows then mean 0.
+            return None, plan
         readings = readings_of([survey for survey, _ in found], plan.clock)
         if readings:
             counters.facts["readings",] = dataclasses.asdict(readings)
