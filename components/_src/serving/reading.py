@@ -13,7 +13,7 @@ from tfx_sequences._src.columnar.columns import HIDDEN, TYPES, Column, Table
 from tfx_sequences._src.engine import memory
 from tfx_sequences._src.errors import DataError, OptionError, quoted
 from tfx_sequences._src.formats.recipe_v1 import reader_defaults
-from tfx_sequences._src.options.table import TableOptions
+from tfx_sequences._src.options.table import TableOptions, Unpivot
 from tfx_sequences._src.recipe.stored import Step
 from tfx_sequences._src.report.document import describe_drops
 from tfx_sequences._src.tables.cells import CellError, Cells, emptied
@@ -122,7 +122,7 @@ class RowReader:
         as_text = {"column_types": {**o.column_types, **dict.fromkeys(names, "text")}}
         in_header = self.types.keys() - {
             *o.added_features,
-            *(o.unpivot.new_columns if o.unpivot else ()),
+            *([*o.unpivot.new_columns, *self.labels] if o.unpivot else ()),
         }
         outcomes: list[list[Cells] | DataError] = []
         for changes in self._ways_of_reading():
@@ -154,6 +154,13 @@ class RowReader:
             yield way
             if fewer != o.column_names:
                 yield {**way, "column_names": fewer}
+            if (unpivot := self._unpivot_without(self.labels)) != o.unpivot:
+                yield {**way, "unpivot": unpivot}
+
+    def _unpivot_without(self, absent: Collection[str]) -> Unpivot | None:
+        unpivot = self.options.unpivot
+        kept = tuple(name for name in unpivot.keep if name not in absent) if unpivot else ()
+        return unpivot and unpivot.model_copy(update={"keep": kept})
 
     def _read_frame(self, frame: Frame) -> Table:
         o, types = self.options, {**self.types, **self.options.declared_types}
@@ -171,7 +178,8 @@ class RowReader:
             if name not in cells.columns or set(names) <= cells.columns.keys()
         }
         is_wide = o.unpivot and o.unpivot.names_to not in cells.columns
-        shape = {"time_columns": joins, **({} if is_wide else {"unpivot": None, "columns": ()})}
+        wide = {"unpivot": self._unpivot_without(set(self.labels) - cells.columns.keys())}
+        shape = {"time_columns": joins, **(wide if is_wide else {"unpivot": None, "columns": ()})}
         long = list(reshape([cells], o.model_copy(update=shape), memory.SIZES.block))
         return self._typed(long).with_columns(floats)
 

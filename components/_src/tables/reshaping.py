@@ -1,5 +1,6 @@
 """Adds and rearranges columns: partition folders, row numbers, `time_columns`, and `unpivot`."""
 
+import collections
 import dataclasses
 import functools
 import re
@@ -27,6 +28,7 @@ _WEEK = re.compile(r"(?i)(iso|calendar)?.?(week|wk|kw|cw|woche).?(no|nr|num|numb
 _OTHER_UNIT = re.compile(r"(?i).*(week|doy|of.?year|julian|yday).*")
 
 _INDEX = "unnamed_1"  # A first column without a name labels the rows, as pandas and R save it.
+_MOST_COLUMNS = 0.8  # If this share of them is numbered, all should be.
 _BYTES_PER_ROW = 32  # This estimate keeps the long table's parts near the size of a block.
 
 
@@ -210,6 +212,26 @@ def unpivoted(
         raise DataError(f"{cells.path}: unpivot.keep: {unknown('column', absent[0], seen)}")
     if seen - set(also_kept) and not positions:
         raise DataError(f"{cells.path}: unpivot keeps every column, so none is left to make rows.")
+    if unpivot.position_to and positions:
+        with prefixed(f"{cells.path}: unpivot.position_to"):
+            _check_steps(list(positions))
+
+
+def _check_steps(names: Sequence[str]) -> None:
+    """Refuses numbered columns whose places are not their steps, as in `t1, t10, t2`."""
+    matches = {name: re.fullmatch(r"(\D*)(\d+)", name) for name in names}
+    stems = collections.Counter(match[1] for match in matches.values() if match)
+    stem, count = next(iter(stems.most_common(1)), ("", 0))
+    if count < _MOST_COLUMNS * len(names):
+        return
+    numbers = {n: int(match[2]) for n, match in matches.items() if match and match[1] == stem}
+    if strays := [name for name in names if name not in numbers]:
+        raise DataError(
+            f"{strays[0]!r} would be a step among columns such as {next(iter(numbers))!r}. "
+            "Remove it, or list it in unpivot.keep."
+        )
+    if list(numbers.values()) not in (sorted(numbers.values()), sorted(numbers.values())[::-1]):
+        raise DataError("the numbered columns are out of order. Sort them by their numbers.")
 
 
 def _long_rows(
