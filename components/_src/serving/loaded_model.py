@@ -102,6 +102,13 @@ class LoadedModel:
         parts = [reduce(self._call_model(windows.take(rows))) for rows in batches]
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
+    def constant(self, output: str) -> Sequence[Any]:
+        """Returns an output that is the same for any window, or nothing if there is none."""
+        if output not in self._signature.structured_outputs or not self._tensors:
+            return ()
+        blank = {n: tf.zeros([1, *spec.shape[1:]], spec.dtype) for n, spec in self._tensors.items()}
+        return self._model.signatures["tensors"](**blank)[output].numpy()[0]
+
     def _call_model(self, windows: Table) -> dict[str, np.ndarray]:
         try:
             if tensors := self._as_tensors(windows):

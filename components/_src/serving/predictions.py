@@ -25,7 +25,7 @@ DROPPED = "the filter drops its window"
 
 _NUMBER = HIDDEN + "number"
 STATUS = "status"
-_LEVELS = "quantile_levels"  # An output that only names the columns of another.
+LEVELS = "quantile_levels"  # An output that only names the columns of another.
 
 _Named = tuple[str, Any]
 
@@ -55,6 +55,7 @@ class PredictionLines:
         horizon: The `[windows, horizon]` times. Like `ends`, they are masked where unknown.
         time_kind: The type of the column that these times come from.
         targets, classes: The names along a forecast's last axis, and along a classifier's.
+        levels: Those of the quantiles, which `outputs` does not tell if it has no window.
         are_ranked: Whether the outputs are those of `Classes.top`.
     """
 
@@ -67,6 +68,7 @@ class PredictionLines:
     time_kind: str | None = None
     targets: Sequence[str] = ()
     classes: Any = ()
+    levels: Sequence[float] = ()
     are_ranked: bool = False
 
     def only_predicted(self) -> "PredictionLines":
@@ -83,7 +85,7 @@ class PredictionLines:
         outputs = [
             column
             for name, values in self.outputs.items()
-            if name not in (CLASSES, _LEVELS)
+            if name not in (CLASSES, LEVELS)
             for column in self._columns(name, values, self.window, self._axes(name, values))
         ]
         return self._frame(np.arange(len(self.window)), outputs)
@@ -103,7 +105,7 @@ class PredictionLines:
         ]
         for name, values in self.outputs.items():
             size = math.prod(values.shape[1:])
-            if name == _LEVELS:
+            if name == LEVELS:
                 continue
             if size % each or name == "passes_filter":  # It is about the whole window.
                 columns += self._columns(name, values, window, self._axes(name, values))
@@ -154,8 +156,9 @@ class PredictionLines:
 
     def _levels(self, name: str) -> list[str]:
         """Returns the names along the last axis of quantiles."""
-        levels = self.outputs.get(_LEVELS, ())
-        return [f"{level:g}" for level in levels[0]] if name == "quantiles" and len(levels) else []
+        given = self.outputs.get(LEVELS, ())
+        levels = given[0] if len(given) else self.levels
+        return [f"{level:g}" for level in levels] if name == "quantiles" else []
 
     @staticmethod
     def _columns(

@@ -20,6 +20,7 @@ from tfx_sequences._src.serving.histories import Windower
 from tfx_sequences._src.serving.loaded_model import LoadedModel, Outputs, find_model
 from tfx_sequences._src.serving.predictions import (
     DROPPED,
+    LEVELS,
     ModelOutputs,
     PredictionLines,
     lines_of_windows,
@@ -161,6 +162,8 @@ class ServedModel:
             lines = self._for_each_sequence(windower, request)
         else:
             lines = self._for_each_row(request)
+        if not len(lines.outputs.get(LEVELS, [None])):
+            lines = dataclasses.replace(lines, levels=self._model.constant(LEVELS))
         return dataclasses.replace(lines, classes=self._classes.values, are_ranked=bool(top_k))
 
     def _for_each_sequence(self, windower: Windower, request: _Request) -> PredictionLines:

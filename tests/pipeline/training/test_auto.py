@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import tfx_sequences as tfxs
 from tests.support.training import SALES_TASK, assert_offers_were_learned, sales_windows, train
 from tfx_sequences._src.columnar.decoding import decode
 from tfx_sequences._src.serving.loaded_model import LoadedModel
@@ -76,6 +77,10 @@ def test_a_band_that_training_has_left_too_narrow_is_widened(lab, tmp_path):
     random = np.random.default_rng(0)
     windows = daily(lab, [random.normal(size=600) for _ in range(3)])
     model = train(windows.examples.uri, tmp_path, TASK, type="linear", steps=5)
+    too_few = tfxs.Predictor(model).predict(
+        pd.DataFrame({"id": [0], "t": ["2020-01-01"], "v": [1.0]})
+    )
+    assert np.isnan(too_few["quantiles_3_0.9"][0])
     _, truth, outputs = on_the_test_split(windows, model)
     assert 0.72 < coverage(truth, outputs) < 0.88
 
