@@ -71,7 +71,8 @@ def _with_guessed_key(roles: ColumnRoles) -> ColumnRoles:
     suspects = [name for name in rows.merged if name != roles.time and _repeats(rows, name)]
     trial = trial.reread(column_types=dict.fromkeys(suspects, "text"))
     counters = [name for name in roles.numbering if not _may_number_series(rows, name)]
-    search = _KeySearch(trial, roles.time, [roles.flags.predicted, *roles.known], counters)
+    inputs = [name for name in roles.known if not names.KEY.ends(name)]
+    search = _KeySearch(trial, roles.time, [roles.flags.predicted, *inputs], counters)
     if trial.file_column in (key := search.key()):
         rows = rows.with_file_names()
     return roles.changed(rows=rows, key=key).noted(*search.notes)

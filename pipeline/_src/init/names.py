@@ -49,7 +49,7 @@ LABEL = Keywords(
 )
 CLASS = Keywords("label class target y")  # These name nothing but what is to be predicted.
 QUANTITY = Keywords("target y sales demand revenue")  # These are seldom a mere input.
-TARGET = Keywords("target y value sales demand revenue close cnt count ot")
+TARGET = Keywords("target y value sales demand revenue close cnt count ot quantity qty sold")
 AMOUNT = Keywords("count counts cnt quantity qty sales sold amount total revenue orders demand")
 LEVEL = Keywords("price rate ratio per percent percentage pct share mean avg average cumulative")
 PLACE = Keywords("north south east west central northeast northwest southeast southwest")

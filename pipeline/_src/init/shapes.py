@@ -119,7 +119,7 @@ def _calendar(timeline: Timeline, step: StepGuess) -> tuple[str, ...]:
 
     A forecast needs them for its horizon too, whose times only a steady step can tell.
     """
-    if not step.unit or step.wavers or step.closure:
+    if not step.unit or step.wavers or (step.closure and step.unit != "bd"):
         return ()
     size, span = step.size, np.ptp(timeline.times)
     parts = {

@@ -103,6 +103,19 @@ def test_sales_without_their_zero_days_are_a_question(init, refusal):
     assert found.histories(300, "sales").tolist() == [table.sales.tolist()]
 
 
+def test_zeros_go_on_after_an_items_last_sale(init):
+    table = shops(2, price=wave(600)).rename(columns={"sales": "quantity"})
+    found = init(save(table[(table.store == 1) | (table.date < DAYS[250])]), "--absent", "zero")
+    assert found.config.task.targets == ("quantity",)
+    assert found.histories(300, "quantity")[1].tolist() == [*table.quantity[300:550], *[0] * 50]
+
+
+def test_business_days_with_holidays_get_their_weekday(init):
+    days = pd.bdate_range("2022", periods=400).delete([50, 120, 300])
+    windows = init(save(pd.DataFrame({"date": days, "v": wave(len(days))}))).config.windows
+    assert (windows.max_gap, windows.calendar) == ("2bd", ("day_of_week",))
+
+
 def test_a_window_that_gaps_would_collapse_is_a_question(init, refusal):
     table = pd.DataFrame({"date": DAYS, "level": wave(300)})
     kept = table[np.random.default_rng(0).random(300) > 0.25]
