@@ -1,21 +1,25 @@
 """`fit`, which does what `init` and `run` do, from a notebook or a script."""
 
 import dataclasses
+import datetime
 import functools
 import hashlib
 import os
+import zoneinfo
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pydantic import BeforeValidator, model_validator
 
-from tfx_sequences._src.errors import DataError, Error, OptionError, listed
-from tfx_sequences._src.options.base import as_names
+from tfx_sequences._src.errors import DataError, Error, OptionError, prefixed
+from tfx_sequences._src.options.base import Name, Names, Number, Options
 from tfx_sequences._src.report import document
-from tfx_sequences.pipeline._src.cli import ABSENT, REPEATS, init, run
+from tfx_sequences.pipeline._src.cli import Absent, Repeats, init, run
 from tfx_sequences.pipeline._src.cli.workspace import Workspace
 from tfx_sequences.pipeline._src.config.config import load_config
 from tfx_sequences.pipeline._src.init.flags import Flags
@@ -25,6 +29,27 @@ if TYPE_CHECKING:
     from tfx_sequences._src.serving.predictor import Predictor
 
 _NAME = "fit"
+
+
+class _Arguments(Options):
+    key: Names
+    time: Names
+    target: Name | None
+    label: Name | None
+    horizon: Any
+    known: Names
+    quantiles: Annotated[
+        tuple[Number, ...], BeforeValidator(lambda v: np.ravel(v).tolist() if v is not None else ())
+    ]
+    absent: Absent | None
+    repeats: Repeats | None
+    options: dict[str, Any]
+
+    @model_validator(mode="after")
+    def _predicts_one(self) -> "_Arguments":
+        if self.target and self.label:
+            raise OptionError("pass target or label, not both.")
+        return self
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -78,7 +103,7 @@ def fit(
     time: str | Sequence[str] = (),
     target: str | None = None,
     label: str | None = None,
-    horizon: int | str | None = None,
+    horizon: int | str | datetime.timedelta | None = None,
     known: str | Sequence[str] = (),
     quantiles: Sequence[float] = (),
     absent: str | None = None,
@@ -90,7 +115,7 @@ def fit(
 
     Args:
         rows: A DataFrame, or the path of a table or of a folder of them. An index that has a name
-            or holds times counts as a column.
+            or holds times counts as a column. The times' zone becomes the `timezone`.
         key: The columns that tell sequences apart, or `"none"`.
         time: The column that orders the rows, or its parts.
         target: The numbers to forecast.
@@ -104,15 +129,15 @@ def fit(
         output_dir: The run's folder. By default it lies in `output`, under a name that follows
             from the rows and the other arguments, so that a repeated call comes from the cache.
     """
-    if target and label:
-        raise OptionError("fit: pass target or label, not both.")
-    for name, given, choices in (("absent", absent, ABSENT), ("repeats", repeats, REPEATS)):
-        if given not in (None, *choices):
-            raise OptionError(f"fit: {name}={given!r} should be one of {listed(choices)}.")
-    flags = Flags(
-        as_names(key), as_names(time), target, label, horizon, as_names(known),
-        init.checked_levels(quantiles), repeats, absent, dict(options or {}),
-    )  # fmt: skip
+    given = {**locals(), "horizon": _as_duration(horizon), "options": options or {}}
+    with prefixed("fit"):
+        arguments = _Arguments.from_arguments(given).model_dump()
+    if not isinstance(rows, str | os.PathLike):
+        rows = _with_index_as_columns(rows)
+        zones = {str(kind.tz) for kind in rows.dtypes if isinstance(kind, pd.DatetimeTZDtype)}
+        if len(zones) == 1 and zones <= zoneinfo.available_timezones():
+            arguments["options"].setdefault("timezone", *zones)
+    flags = Flags(**{**arguments, "quantiles": init.checked_levels(arguments["quantiles"])})
     content = None if isinstance(rows, str | os.PathLike) else _as_parquet(rows)
     source = content or os.fsencode(os.path.abspath(rows))
     digest = hashlib.sha256(source + repr(flags).encode()).hexdigest()[:8]
@@ -133,11 +158,22 @@ def fit(
     return FitResult(report, folder.absolute(), model)
 
 
-def _as_parquet(rows: Any) -> bytes:
+def _as_duration(horizon: Any) -> Any:
+    is_duration = isinstance(horizon, datetime.timedelta)
+    return f"{horizon.total_seconds():f}s" if is_duration else horizon
+
+
+def _with_index_as_columns(rows: Any) -> pd.DataFrame:
     if not isinstance(rows, pd.DataFrame):
         raise OptionError(f"fit: rows should be a DataFrame or a path, not {type(rows).__name__}.")
-    if any(rows.index.names) or isinstance(rows.index, pd.DatetimeIndex):
-        rows = rows.reset_index()
+    index = rows.index.to_frame(index=False)
+    if isinstance(rows.index, pd.DatetimeIndex | pd.PeriodIndex):
+        index.columns = [rows.index.name or "index"]
+    added = [name for name in index if isinstance(name, str) and name not in rows]
+    return pd.concat([index[added], rows.reset_index(drop=True)], axis=1)
+
+
+def _as_parquet(rows: pd.DataFrame) -> bytes:
     file = pa.BufferOutputStream()
     try:
         pq.write_table(pa.Table.from_pandas(rows, preserve_index=False), file)

@@ -64,6 +64,7 @@ def test_fit_gives_metrics_a_report_and_a_predictor_of_the_refitted_model(fitted
     assert set(found.status) == {"ok"}
     truth = truth.sort_values(["shop", "day"]).sales.to_numpy()
     assert np.mean(abs(found.forecast / truth - 1)) < 0.25
+    assert fitted.predictor.predict(known.head(3)).status[0].startswith("too few rows")
     evaluated = tfxs.Predictor(newest(fitted.folder, "Trainer/model")).predict(known, long=True)
     assert not np.allclose(found.forecast, evaluated.forecast, rtol=1e-4)
 
@@ -147,10 +148,45 @@ def test_a_refitted_classifier_corrects_for_the_classes_of_both_splits(tmp_path,
         ([1, 2], {}, "should be a DataFrame or a path"),
         (pd.DataFrame({"a": [1, "x"]}), {}, "cannot be stored as a table"),
         (sales(), {"target": "sales", "label": "shop"}, "not both"),
-        (sales(), {"absent": "0"}, "should be one of"),
+        (sales(), {"absent": "0"}, "absent='0': should be 'zero' or 'unknown'"),
+        (sales(), {"target": 1}, "target=1: should be a valid string"),
         (sales(), {"known": "price"}, "With fit, a flag such as --key is the argument key"),
     ],
 )
 def test_fit_refuses_what_cannot_work(tmp_path, rows, arguments, message):
     with pytest.raises(tfxs.Error, match=message):
         pipeline.fit(rows, output_dir=tmp_path, **arguments)
+
+
+@pytest.mark.parametrize(
+    ("rows", "zone"),
+    [
+        (sales().tz_localize("Europe/Berlin"), "Europe/Berlin"),
+        (sales().to_period("D").rename_axis(None), None),
+        (sales().reset_index().set_index("day", drop=False), None),
+        (sales().set_index("shop", append=True), None),
+    ],
+)
+def test_fit_takes_frames_as_pandas_users_have_them(tmp_path, monkeypatch, rows, zone):
+    monkeypatch.setattr("tfx_sequences.pipeline._src.cli.run.run", lambda _: {"pushed": False})
+    pipeline.fit(rows, horizon=pd.Timedelta("14D"), quantiles=0.9, key=None, output_dir=tmp_path)
+    config = pipeline.load_config(tmp_path / "config.yaml")
+    assert (config.windows.sequence_key, config.windows.horizon) == (("shop",), 14)
+    assert (config.data.timezone, config.task.quantiles) == (zone, (0.9,))
+
+
+@pytest.mark.extended
+def test_new_recordings_need_no_label_and_their_columns_must_be_in_order(tmp_path):
+    random = np.random.default_rng(0)
+    labels = random.integers(0, 2, 200)
+    steps = pd.DataFrame(random.normal(labels[:, None], 0.5, (200, 12))).add_prefix("t")
+    predictor = fit(steps.assign(label=labels), tmp_path).predictor
+    steps.to_csv(tmp_path / "new.csv", index=False)
+    for new in (steps, tmp_path / "new.csv"):
+        assert (
+            (predictor.predict(new).probability > 0.5) == (labels == np.argmin(np.bincount(labels)))
+        ).mean() > 0.95
+    with pytest.raises(tfxs.Error, match="out of order"):
+        predictor.predict(steps[sorted(steps)])
+    with pytest.raises(tfxs.Error, match="'id' would be a step"):
+        predictor.predict(steps.assign(id=1))

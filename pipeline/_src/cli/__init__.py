@@ -6,12 +6,15 @@ import os
 import sys
 import traceback
 from collections.abc import Sequence
+from typing import Literal, get_args
 
 from tfx_sequences._src.errors import Error
 from tfx_sequences._src.interrupts import exit_status
 from tfx_sequences._version import __version__
 
-ABSENT, REPEATS = ("zero", "unknown"), ("drop", "sum", "mean")  # The values of two flags.
+# The values of two of `init`'s flags.
+Absent = Literal["zero", "unknown"]
+Repeats = Literal["drop", "sum", "mean"]
 
 # These are reported as one message, without a traceback.
 _USER_ERRORS = (Error, OSError)
@@ -93,10 +96,12 @@ def _parser() -> argparse.ArgumentParser:
         metavar="LEVELS",
         help="also forecast these quantiles (0.1,0.9)",
     )
-    init.add_argument("--absent", choices=ABSENT, help="the target's value in steps without a row")
+    init.add_argument(
+        "--absent", choices=get_args(Absent), help="the target's value in steps without a row"
+    )
     init.add_argument(
         "--repeats",
-        choices=REPEATS,
+        choices=get_args(Repeats),
         help="for rows that repeat another: drop copies, or take each step's sum or mean",
     )
     text = "an option of TableExampleGen, such as day_first=true; lists and dicts as YAML"

@@ -24,7 +24,7 @@ def _of_model(report: Mapping[str, Any]) -> Iterator[str]:
 
 def _of_figures(report: Mapping[str, Any]) -> Iterator[str]:
     has_test = bool(report.get("test_metrics"))
-    unseen = "For unseen windows, run `tfx-sequences backtest`, or add a test split."
+    unseen = "A test split gives unseen figures, and for a split in time so does a backtest."
     unseen = "The test windows are unseen." if has_test else unseen
     if report["tuned_on_eval"] and not report["baseline_won"]:
         yield f"The eval split has chosen this model, so its figures flatter it. {unseen}"
