@@ -14,7 +14,7 @@ def test_the_temperature_example_beats_repeating_the_last_value(tmp_path):
     unseen = report["test_metrics"]
     assert round(unseen["mae"]["baseline"], 2) == 4.14
     assert unseen["relative_mae"]["value"] < 0.9
-    assert 0.65 <= unseen["coverage"]["value"] <= 0.85  # The winter's weather changes faster.
+    assert 0.65 <= unseen["coverage"]["value"] <= 0.85  # The errors are larger than in the autumn.
     (model,) = tmp_path.glob("serving/*")
     outputs = ask_elsewhere(model, newest(tmp_path, "SequenceWindower/examples"))
     assert "known_calendar_hour" in outputs["inputs"]
