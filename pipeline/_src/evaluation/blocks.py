@@ -16,24 +16,13 @@ from tfx_sequences._src.columnar.hashing import hash_rows
 from tfx_sequences._src.io.examples_folder import DataFile
 from tfx_sequences._src.options.base import Options
 from tfx_sequences._src.options.window import END
-from tfx_sequences._src.time.times import parse_times
-from tfx_sequences._src.time.zones import SECOND
 from tfx_sequences.pipeline._src.config.scoring import ScoringOptions, rows_in_horizon
 from tfx_sequences.pipeline._src.counting import scan_features
 from tfx_sequences.pipeline._src.tasks.base import Sums, add_sums
+from tfx_sequences.pipeline._src.tasks.window_times import times_of
 
 _FEWEST_TIME_BLOCKS, MOST_BLOCKS = 4, 16
 _FEWEST_SEQUENCES = 8  # Among fewer, differences say more about the series than about chance.
-
-
-def times_of(windows: Table, name: str = END) -> np.ndarray:
-    """Returns a time of each window as a number. It is NaN if a filter has removed that."""
-    column = windows[name]
-    if column.width != 1:
-        return np.full(windows.rows, np.nan)
-    if column.kind == "text":
-        return parse_times(column.values) / SECOND
-    return column.numpy().astype(np.float64)
 
 
 def _sequences_of(windows: Table, scoring: ScoringOptions) -> np.ndarray:

@@ -8,12 +8,11 @@ import numpy as np
 
 from tfx_sequences._src.columnar.columns import Table
 from tfx_sequences._src.io.examples_folder import DataFile
-from tfx_sequences._src.options.window import END, MASK, START
+from tfx_sequences._src.options.window import END
 from tfx_sequences.pipeline._src.config.scoring import ScoringOptions
 from tfx_sequences.pipeline._src.counting import scan_features
-from tfx_sequences.pipeline._src.evaluation.blocks import times_of
 from tfx_sequences.pipeline._src.evaluation.slices import OVERALL, by_sequence
-from tfx_sequences.pipeline._src.tasks.numeric import as_matrix
+from tfx_sequences.pipeline._src.tasks.window_times import mean_steps, times_of
 
 
 def _by_digest(windows: Table, key: Sequence[str]) -> Iterator[tuple[str, np.ndarray]]:
@@ -40,9 +39,7 @@ def are_new(windows: Table, learnt: Mapping[str, float], scoring: ScoringOptions
     ends, until = times_of(windows), np.empty(windows.rows)
     for name, rows in _by_digest(windows, scoring.sequence_key):
         until[rows] = learnt.get(name, -np.inf)
-    mask = as_matrix(windows, MASK)
-    rows = mask.sum(axis=1) if mask.size else scoring.length
-    steps = (ends - times_of(windows, START)) / np.maximum((rows - 1) * scoring.dilation, 1)
+    steps = np.nan_to_num(mean_steps(windows, scoring))
     # Months differ in length, so half a step is allowed for.
-    horizons = scoring.horizon_seconds or np.nan_to_num(steps) * max(scoring.horizon - 0.5, 0)
+    horizons = scoring.horizon_seconds or steps * max(scoring.horizon - 0.5, 0)
     return np.isinf(until) | ((ends > until) & (ends >= until + horizons))

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from tfx_sequences._src.columnar.columns import Table
-from tfx_sequences._src.options.window import END, MASK, START
+from tfx_sequences._src.options.window import END
 from tfx_sequences._src.report import charts
 from tfx_sequences._src.sequences.order import describe
-from tfx_sequences._src.time.times import parse_times
 from tfx_sequences.pipeline._src.config.scoring import ScoringOptions
 from tfx_sequences.pipeline._src.tasks.base import Chart, PredictedWindows
 from tfx_sequences.pipeline._src.tasks.naive import TargetArrays
-from tfx_sequences.pipeline._src.tasks.numeric import FORECAST, QUANTILES, as_matrix
+from tfx_sequences.pipeline._src.tasks.numeric import FORECAST, QUANTILES
+from tfx_sequences.pipeline._src.tasks.window_times import mean_steps, times_of
 
 _DRAWN = 4
 _CANDIDATES = 40
@@ -24,18 +24,10 @@ class _TimeAxis:
 
     def __init__(self, window: Table, scoring: ScoringOptions) -> None:
         self.name, self.is_time, self._end, self._step = "rows ahead", False, 0.0, 1.0
-        mask = as_matrix(window, MASK)
-        steps = (int(mask.sum()) if mask.size else scoring.length) - 1
-        if steps < 1 or not window[START].width or not window[END].width:
+        (step,) = mean_steps(window, scoring)
+        if not np.isfinite(step):
             return
-        self.is_time = window[END].kind == "text"
-        start, self._end = (
-            parse_times(window[name].values)[0] / 1e9
-            if self.is_time
-            else float(window[name].numpy()[0])
-            for name in (START, END)
-        )
-        self._step = (self._end - start) / (steps * scoring.dilation)
+        self.is_time, self._end, self._step = window[END].kind == "text", times_of(window)[0], step
         self.name = "time (UTC)" if self.is_time else "time"
 
     def at(self, rows: np.ndarray) -> np.ndarray:
