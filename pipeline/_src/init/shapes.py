@@ -14,7 +14,6 @@ from tfx_sequences.pipeline._src.init.timeline import Timeline
 
 _YEAR = 365 * DAY
 _PLAIN_LENGTH, _SHORTEST_LENGTH, _LONGEST_LENGTH = 24, 16, 1024
-_LONGEST_DEFAULT_HORIZON = 6
 _MOST_OF_A_RUN = 0.55  # A window takes no more of a run, so that training has several.
 
 
@@ -60,7 +59,7 @@ def shapes_to_try(
         length = min(usual_run, int(np.quantile(rows_in_sequences, 0.1)), _LONGEST_LENGTH)
         return [Shape(length, 0, shift=max(length // 4, 1), pads=rows_in_sequences.min() < length)]
     plain = max(1, min(_PLAIN_LENGTH, usual_run // 4))
-    default = 1 if task.classes else max(1, min(plain // 4, _LONGEST_DEFAULT_HORIZON))
+    default = 1 if task.classes else max(1, plain // 4)
     ahead = default if horizon is None else horizon_rows(horizon, step)
     seasons = [] if task.classes else _seasons(timeline, step)
     seasons = [s for s in seasons if _with_spare(s) + ahead <= _MOST_OF_A_RUN * usual_run]
