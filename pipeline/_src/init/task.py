@@ -120,6 +120,16 @@ def _checked(task: TaskGuess, roles: ColumnRoles) -> TaskGuess:
     flags, remedy = roles.flags, "To forecast numbers instead, pass --target COLUMN."
     if task.classes and flags.quantiles:
         raise OptionError(f"--quantiles are for a forecast, not for {task.predicted!r}. {remedy}")
+    if task.classes and flags.absent == "zero":
+        raise OptionError(
+            f"--absent zero is for a forecast, not for {task.predicted!r}. Pass --absent unknown. "
+            f"{remedy}"
+        )
+    if (flags.absent, flags.repeats) in (("zero", "mean"), ("unknown", "sum")):
+        raise OptionError(
+            f"--absent {flags.absent} cannot go with --repeats {flags.repeats}, since an empty "
+            "step's sum is 0, and its mean is unknown."
+        )
     if task.labels_sequences and (flags.horizon or flags.known):
         raise OptionError(
             f"{task.predicted!r} never changes within a sequence, so there is nothing to look "

@@ -183,6 +183,9 @@ def test_known_columns_and_quantiles(init):
         (["--quantiles", "10,90"], "between 0 and 1"),
         (["--known", "prize"], "no column 'prize'"),
         (["--known", "sales", "--target", "sales"], "Name only inputs"),
+        (["--absent", "unknown", "--repeats", "sum"], "cannot go with --repeats sum"),
+        (["--absent", "zero", "--repeats", "mean"], "cannot go with --repeats mean"),
+        (["--absent", "zero", "--label", "sales"], "--absent zero is for a forecast"),
     ],
 )
 def test_flags_that_cannot_work_are_refused(refusal, flags, message):
