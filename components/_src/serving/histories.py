@@ -17,6 +17,7 @@ from tfx_sequences._src.columnar.schema import Schema
 from tfx_sequences._src.engine.counters import Counters
 from tfx_sequences._src.errors import listed, text
 from tfx_sequences._src.options.window import KNOWN, WindowOptions
+from tfx_sequences._src.packed.pack import Pack
 from tfx_sequences._src.recipe.stored import Feature, Step
 from tfx_sequences._src.report.document import describe_drops
 from tfx_sequences._src.sequences.order import KEY, SPLIT, TIME, Ordering, describe
@@ -55,6 +56,7 @@ class Histories:
 
     Attributes:
         keys: A row for each sequence.
+        windows: They are not cut out yet, since together they can be far larger than the rows.
         faults, problems: By sequence, a status for its raw rows, and one for its newest window.
         waiting: By sequence, the last row of a history that lacks only its future rows, or -1.
         sequence, is_newest, row, status: For each window, its sequence's number, whether it ends at
@@ -67,7 +69,7 @@ class Histories:
     faults: np.ndarray
     problems: np.ndarray
     waiting: np.ndarray
-    windows: Table
+    windows: Pack | None
     sequence: np.ndarray
     is_newest: np.ndarray
     row: np.ndarray
@@ -98,6 +100,7 @@ class Windower:
     def __init__(self, step: Step, written: Mapping[str, Feature], grid: Any) -> None:
         o = self.options = WindowOptions.parse(step.options)
         self.columns, self.timing = list(step.inputs), TrainedTiming(step.learnt, o, grid)
+        self._input_kinds = {name: feature.type for name, feature in step.inputs.items()}
         self._never_filled = [
             name
             for name, feature in step.inputs.items()
@@ -111,6 +114,8 @@ class Windower:
 
     def histories(self, rows: Table, all_windows: bool, with_times: bool) -> Histories:
         o = self.options
+        if not rows.rows:
+            return self._no_histories(with_times)
         ordering = Ordering(o.sequence_key, o.order_by, o.ties)
         table = ordering.with_order_columns(Table(rows.rows, self._in_trained_types(rows)))
         marks = {name: rows[name] for name in (LABELLED, SKIPS) if name in rows.columns}
@@ -135,6 +140,27 @@ class Windower:
             found.status = statuses.joined(found.status, finder.filled_throughout(found.row, names))
         return found
 
+    def _no_histories(self, with_times: bool) -> Histories:
+        """Returns no sequence, but with the types and shapes that others would have."""
+        o, kinds, none = self.options, self._input_kinds, np.zeros(0, np.int64)
+        clock = Clock(o.order_by[0], kinds[o.order_by[0]], 0, 0, o.timezone)
+        times = np.zeros(1, np.float64 if clock.kind == "float" else np.int64)
+        horizon = self._serving_options(with_times).horizon_rows
+        return Histories(
+            keys=Table(0, {name: Column.missing(0, kinds[name]) for name in o.sequence_key}),
+            faults=statuses.all_ok(0),
+            problems=statuses.all_ok(0),
+            waiting=none,
+            windows=None,
+            sequence=none,
+            is_newest=none.astype(bool),
+            row=none,
+            status=statuses.all_ok(0),
+            times=times,
+            clock=clock,
+            horizon=np.ma.masked_all((0, horizon), times.dtype),
+        )
+
     def _in_trained_types(self, rows: Table) -> dict[str, Column]:
         """Types the columns without a value, and casts integers that were floats in training."""
         columns, places = rows.features, (*self.options.sequence_key, *self.options.order_by)
@@ -153,8 +179,10 @@ class Windower:
             return table
         starts = find_breaks(table, plan.sequences, None) == Break.KEY
         earlier, later = values_around(has_value, starts)
-        if self._always_labelled and not has_any(table, self.options.label_columns).any():
-            earlier = earlier | later
+        if self._always_labelled:
+            has_label = has_any(table, self.options.label_columns)
+            is_labelled = np.logical_or.reduceat(has_label, np.flatnonzero(starts))
+            earlier = earlier | (later & ~is_labelled[np.cumsum(starts) - 1])
         is_ahead = earlier & ~later
         if closures := self.timing.closures:
             is_ahead &= ~closures.hold(table[TIME].numpy())
@@ -280,7 +308,7 @@ class _HistoryFinder:
             faults=statuses.all_ok(len(newest)),
             problems=problems,
             waiting=np.where(waits & ~self._lacks_past(newest), newest, -1),
-            windows=self.windows.pack(self.places[chosen]).table() if len(chosen) else Table(0, {}),
+            windows=self.windows.pack(self.places[chosen]) if len(chosen) else None,
             sequence=self.sequence[chosen],
             is_newest=is_newest[chosen],
             row=chosen,

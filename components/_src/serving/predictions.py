@@ -1,4 +1,4 @@
-"""Arranges a model's outputs and statuses in lines, and formats them as a wide or long DataFrame.
+"""Arranges a model's outputs and statuses in lines, and makes wide or long columns of them.
 
 A *line* stands for one window, or for a sequence that has none.
 """
@@ -20,6 +20,7 @@ from tfx_sequences._src.sequences.ranges import sorted_by
 from tfx_sequences._src.serving.histories import Histories
 from tfx_sequences._src.serving.ranking import CLASS, CLASSES, is_by_class
 from tfx_sequences._src.serving.statuses import OK, joined, where
+from tfx_sequences._src.time.times import format_times
 
 DROPPED = "the filter drops its window"
 
@@ -27,6 +28,7 @@ _NUMBER = HIDDEN + "number"
 STATUS = "status"
 LEVELS = "quantile_levels"  # An output that only names the columns of another.
 
+Columns = dict[str, Any]
 _Named = tuple[str, Any]
 
 
@@ -43,6 +45,18 @@ class ModelOutputs(NamedTuple):
     status: np.ndarray
     shown: np.ndarray
 
+    @classmethod
+    def concat(cls, parts: Sequence["ModelOutputs"], sizes: Sequence[int]) -> "ModelOutputs":
+        """Joins the results for consecutive tables, which held `sizes` examples."""
+        if len(parts) == 1:
+            return parts[0]
+        starts = np.cumsum([0, *sizes])
+        places = np.concatenate([part.places + at for part, at in zip(parts, starts, strict=False)])
+        is_shown = np.concatenate([part.shown >= 0 for part in parts])
+        outputs = {n: np.concatenate([part.outputs[n] for part in parts]) for n in parts[0].outputs}
+        status = np.concatenate([part.status for part in parts])
+        return cls(places, outputs, status, np.where(is_shown, np.arange(len(places)), -1))
+
 
 @dataclasses.dataclass(frozen=True)
 class PredictionLines:
@@ -55,7 +69,7 @@ class PredictionLines:
         horizon: The `[windows, horizon]` times. Like `ends`, they are masked where unknown.
         time_kind: The type of the column that these times come from.
         targets, classes: The names along a forecast's last axis, and along a classifier's.
-        levels: Those of the quantiles, which `outputs` does not tell if it has no window.
+        levels: Those of the quantiles.
         are_ranked: Whether the outputs are those of `Classes.top`.
     """
 
@@ -78,19 +92,21 @@ class PredictionLines:
             self, keys=keys, status=self.status[kept], window=self.window[kept], ends=ends
         )
 
-    def wide(self) -> pd.DataFrame:
+    def columns(self, long: bool) -> Columns:
+        """Returns the result's columns. Each is an array of NumPy's, or of pandas' own."""
+        return self._long() if long else self._ranked() if self.are_ranked else self._wide()
+
+    def _wide(self) -> Columns:
         """Returns a row for each line, with a column for each value of each output."""
-        if self.are_ranked:
-            return self._ranked()
         outputs = [
             column
             for name, values in self.outputs.items()
             if name not in (CLASSES, LEVELS)
             for column in self._columns(name, values, self.window, self._axes(name, values))
         ]
-        return self._frame(np.arange(len(self.window)), outputs)
+        return self._with_keys(np.arange(len(self.window)), outputs)
 
-    def long(self) -> pd.DataFrame:
+    def _long(self) -> Columns:
         """Returns a row for each key, time and target, and one for a line with no prediction."""
         if self.horizon is None or not self.targets:
             raise OptionError("the long form is for forecasts, and this model predicts no targets.")
@@ -113,9 +129,9 @@ class PredictionLines:
                 by_cell = values.reshape(len(values) * each, size // each)
                 axis = self._levels(name) or _numbers(size // each)
                 columns += self._columns(name, by_cell, cell, [axis])
-        return self._frame(line, columns)
+        return self._with_keys(line, columns)
 
-    def _ranked(self) -> pd.DataFrame:
+    def _ranked(self) -> Columns:
         """Returns a row for each rank, and one for a line with no prediction."""
         ranks = self.outputs[CLASS].shape[1]
         line, window, within, cell = self._cells(ranks)
@@ -128,7 +144,7 @@ class PredictionLines:
                 columns.append((_singular(name), _taken(values.ravel(), cell)))
             elif name != CLASS:
                 columns += self._columns(name, values, window, self._axes(name, values))
-        return self._frame(line, columns)
+        return self._with_keys(line, columns)
 
     def _cells(self, each: int) -> tuple[np.ndarray, ...]:
         """Gives each line with a prediction so many rows.
@@ -144,10 +160,8 @@ class PredictionLines:
     def _axes(self, name: str, values: np.ndarray) -> list[Sequence[str]]:
         """Returns the names along each axis but the first."""
         axes = [_numbers(size) for size in values.shape[1:]]
-        named = self.outputs.get(CLASSES, ())
-        classes = named[0] if len(named) else self.classes
-        if is_by_class(name) and values.shape[1:] == (len(classes),):
-            return [list(map(text, classes))]
+        if is_by_class(name) and values.shape[1:] == (len(self.classes),):
+            return [list(map(text, self.classes))]
         if values.ndim > 2 and values.shape[2] == len(self.targets):
             axes[1] = self.targets
         if levels := self._levels(name):
@@ -156,9 +170,7 @@ class PredictionLines:
 
     def _levels(self, name: str) -> list[str]:
         """Returns the names along the last axis of quantiles."""
-        given = self.outputs.get(LEVELS, ())
-        levels = given[0] if len(given) else self.levels
-        return [f"{level:g}" for level in levels] if name == "quantiles" else []
+        return [f"{level:g}" for level in self.levels] if name == "quantiles" else []
 
     @staticmethod
     def _columns(
@@ -170,7 +182,7 @@ class PredictionLines:
         for at, labels in enumerate(itertools.product(*axes)):
             yield "_".join([stem, *labels]), _taken(flat[:, at], places)
 
-    def _frame(self, line: np.ndarray, outputs: Sequence[_Named]) -> pd.DataFrame:
+    def _with_keys(self, line: np.ndarray, outputs: Sequence[_Named]) -> Columns:
         columns = {name: _key_values(key, line) for name, key in self.keys.columns.items()}
         added = [*outputs, (STATUS, self.status[line])]
         if self.ends is not None:
@@ -179,7 +191,7 @@ class PredictionLines:
             while name in columns:  # A key keeps its name.
                 name += "_"
             columns[name] = values
-        return pd.DataFrame(columns, copy=False)
+        return columns
 
     def _times(self, times: np.ma.MaskedArray, places: np.ndarray) -> Any:
         """Takes the times at these places, with a missing value for -1 and for a masked one."""
@@ -225,9 +237,20 @@ def lines_of_windows(
     return PredictionLines(keys, status, window, result.outputs, ends, horizon, h.clock.kind)
 
 
+def plain_values(column: Any) -> np.ndarray:
+    """Returns a column of the result as NumPy values, with times as text and None for NA."""
+    if isinstance(column, np.ndarray):
+        return column
+    if isinstance(column.dtype, pd.DatetimeTZDtype):
+        texts, known = np.full(len(column), None, object), ~column.isna()
+        texts[known] = format_times(column.asi8[known]).to_pylist()
+        return texts
+    return column.to_numpy(object, na_value=None)
+
+
 def _ranks(keys: Table) -> np.ndarray:
-    if keys.rows == 1:
-        return np.zeros(1, np.int64)
+    if keys.rows <= 1:
+        return np.zeros(keys.rows, np.int64)
     filled = {name: key.filled(1, key.kind or "float") for name, key in keys.columns.items()}
     numbered = Table(keys.rows, {**filled, _NUMBER: Column.of(np.arange(keys.rows))})
     return np.argsort(sorted_by(numbered, list(keys.columns))[_NUMBER].numpy())

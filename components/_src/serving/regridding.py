@@ -1,6 +1,6 @@
 """Repeats a recipe's Regridder step on the rows to predict from."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from tfx_sequences._src.sequences.order import KEY, TIME, differs_from_previous
 from tfx_sequences._src.serving.histories import LABELLED
 from tfx_sequences._src.time import durations
 from tfx_sequences._src.time.durations import FixedStep
-from tfx_sequences._src.transforms.regrid.events import NO_STEP, complete_until, have_happened
+from tfx_sequences._src.transforms.regrid import events
 from tfx_sequences._src.transforms.regrid.filling import SKIPS, Filling, within_reach
 from tfx_sequences._src.transforms.regrid.operation import Regridding, RegridPlan
 from tfx_sequences._src.transforms.regrid.readings import Readings
@@ -26,6 +26,10 @@ from tfx_sequences._src.transforms.regrid.summaries import Aggregates, only_wher
 
 _LABELLED_FEATURE = "(labelled)"  # Regridder keeps only features.
 _MOST_STEPS_FILLED = 5_000_000
+
+
+class TooManySteps(DataError):
+    """So many empty steps would be filled that they must not be held at once."""
 
 
 class _ServingRegridding(Regridding):
@@ -42,7 +46,7 @@ class _ServingRegridding(Regridding):
     ) -> None:
         super().__init__(options)
         self._readings, self._reach, self._surveys = readings, reach, False
-        self.newest = np.array([NO_STEP])
+        self.newest = np.array([events.NO_STEP])
 
     def _assign_steps(self, block: Block) -> Iterator[Any]:
         return self._reduce(block.split, table_of(block))
@@ -59,7 +63,7 @@ class _ServingRegridding(Regridding):
 
     def _check_size(self, added_rows: int, size: int) -> None:
         if added_rows > _MOST_STEPS_FILLED:
-            raise DataError(
+            raise TooManySteps(
                 f"{added_rows:,} empty steps would be filled, and a prediction fills at most "
                 f"{_MOST_STEPS_FILLED:,}. Pass fewer rows, or leave out all_windows."
             )
@@ -81,7 +85,13 @@ class _Version1Regridding(_ServingRegridding):
         return {}
 
 
-def regridded(table: Table, step: Step, reach: int | None = None, now: Any = None) -> Table:
+def regridded(
+    table: Table,
+    step: Step,
+    reach: int | None = None,
+    now: Any = None,
+    in_all: Callable[[Counters], Counters] = lambda measured: measured,
+) -> Table:
     """Regrids these rows, which may lack the columns that hold labels.
 
     Where rows are summed or counted, a sequence's newest step is left out unless it is over.
@@ -90,6 +100,7 @@ def regridded(table: Table, step: Step, reach: int | None = None, now: Any = Non
         reach: Only so many empty steps are filled at each end of a long hole. `SKIPS` marks the row
             after those that are left out.
         now: The time up to which the rows are complete, as in the `TIME` column, if it is known.
+        in_all: Adds to what was measured of these rows the same of any that are regridded apart.
     """
     options = RegridOptions.parse(step.options)
     aggregate = options.aggregates({name: c.kind for name, c in table.features.items()})
@@ -101,14 +112,17 @@ def regridded(table: Table, step: Step, reach: int | None = None, now: Any = Non
     operation = rules(options.model_copy(update={"aggregate": aggregate}), readings, reach)
     with prefixed(operation.name):
         rows = operation.ordering.with_order_columns(Table(table.rows, table.features))
-    times = rows[TIME].numpy()[_have_happened(rows, operation.options)]
-    if step.learnt.get(FILLS_TO_NEWEST) and len(times):
-        kind = rows[options.time].kind
-        until = complete_until(times, kind, options.timezone) if now is None else np.array([now])
-        operation.newest = operation.grid(kind).index_of(until).astype(np.int64) - 1
+    kind, happened = rows[options.time].kind, _have_happened(rows, operation.options)
+    times, grid, until = rows[TIME].numpy()[happened], operation.grid(kind), now
+    if now is None and (step.learnt.get(FILLS_TO_NEWEST) or waits_for_its_steps(step)):
+        measured = in_all(events.measure("rows", times, kind, grid, options.timezone))
+        until = events.complete_until(measured) if events.has_any(measured) else None
+    if step.learnt.get(FILLS_TO_NEWEST) and until is not None:
+        operation.newest = grid.index_of(np.array([until])).astype(np.int64) - 1
     steps = run_in_memory(operation, rows).table()
-    if waits_for_its_steps(step):
-        running = _running_steps(rows, operation, readings, now)
+    if waits_for_its_steps(step) and len(times):
+        keys = rows[KEY].numpy()[happened]
+        running = _running_steps(keys, times, grid, readings, now if readings else until)
         steps = _without(steps, *running, values=[*aggregate, options.count_feature])
     columns = {LABELLED if n == _LABELLED_FEATURE else n: c for n, c in steps.features.items()}
     if reach is not None and SKIPS in steps.columns:
@@ -122,23 +136,21 @@ def waits_for_its_steps(step: Step) -> bool:
 
 
 def _running_steps(
-    rows: Table, operation: Regridding, readings: Readings | None, now: Any
+    keys: np.ndarray,
+    times: np.ndarray,
+    grid: durations.TimeStep,
+    readings: Readings | None,
+    until: Any,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Returns the sorted keys of the sequences whose newest step is not over, and its number."""
-    o, real = operation.options, _have_happened(rows, operation.options)
-    kind, times = rows[o.time].kind, rows[TIME].numpy()[real]
-    keys, sequence = np.unique(rows[KEY].numpy()[real], return_inverse=True)
-    if not len(keys):
-        return keys, np.zeros(0, np.int64)
+    keys, sequence = np.unique(keys, return_inverse=True)
     newest = np.full(len(keys), times.min())
     np.maximum.at(newest, sequence, times)
-    grid = operation.grid(kind)
     index = grid.index_of(newest)
     ends = grid.start_of(index + 1)
+    running = np.full(len(keys), True) if until is None else ends > until
     if readings:
-        running = readings.any_due(keys, newest, ends) & (now is None or ends > now)
-    else:
-        running = ends > (complete_until(times, kind, o.timezone) if now is None else now)
+        running &= readings.any_due(keys, newest, ends)
     return keys[running], index[running]
 
 
@@ -146,7 +158,7 @@ def _have_happened(rows: Table, options: RegridOptions) -> np.ndarray:
     """Marks the past rows. Empty rows, and those with only future values, do not count."""
     if _LABELLED_FEATURE in rows.columns:
         return rows[_LABELLED_FEATURE].filled(1, "int").numpy() > 0
-    return have_happened(rows, options, options.aggregate)
+    return events.have_happened(rows, options, options.aggregate)
 
 
 def _without(steps: Table, keys: np.ndarray, index: np.ndarray, values: list[Any]) -> Table:

@@ -1,20 +1,16 @@
-"""The statuses of predictions: how an example differs from training's, is faulty, or is too old."""
+"""The statuses of predictions: how an example differs from training's, or is faulty."""
 
-import datetime
-import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow.compute as pc
 
 from tfx_sequences._src.columnar.columns import Table
 from tfx_sequences._src.columnar.hashing import hash_rows
 from tfx_sequences._src.columnar.schema import single_values
 from tfx_sequences._src.columnar.vocabulary import Vocabulary
-from tfx_sequences._src.errors import DataError, OptionError, listed, quoted, text
-from tfx_sequences._src.options.times import number
+from tfx_sequences._src.errors import DataError, listed, quoted, text
 from tfx_sequences._src.options.window import CALENDAR, KNOWN, MASK
 from tfx_sequences._src.recipe.stored import INPUT_ROLES, Feature
 from tfx_sequences._src.recipe.training_statistics import (
@@ -24,7 +20,6 @@ from tfx_sequences._src.recipe.training_statistics import (
 )
 from tfx_sequences._src.sequences.runs import has_any
 from tfx_sequences._src.serving.reading import UNREADABLE
-from tfx_sequences._src.time import zones
 from tfx_sequences._src.time.clock import Clock
 from tfx_sequences._src.time.times import ISO_8601
 from tfx_sequences._src.time.zones import DAY, SECOND
@@ -118,10 +113,10 @@ def naming(what: str, found: Mapping[str, np.ndarray], rows: int) -> np.ndarray:
     if not (found := {name: marked for name, marked in found.items() if marked.any()}):
         return all_ok(rows)
     names, marks = np.array(list(found), object), np.stack(list(found.values()), axis=1)
-    return _worded(marks.any(axis=1), marks, lambda some: f"{what}: {listed(names[some])}")
+    return worded(marks.any(axis=1), marks, lambda some: f"{what}: {listed(names[some])}")
 
 
-def _worded(marked: np.ndarray, values: np.ndarray, word: Callable[[Any], str]) -> np.ndarray:
+def worded(marked: np.ndarray, values: np.ndarray, word: Callable[[Any], str]) -> np.ndarray:
     """Returns `word(value)` for the marked rows, and ok for others. Each value is worded once."""
     status = all_ok(len(marked))
     if marked.any():
@@ -154,7 +149,7 @@ def of_steps(steps: np.ndarray, trained: Sequence[float | None], clock: Clock) -
             f"{bound} {limit}. Bring them to the step of training"
         )
 
-    return _worded((steps * OTHER_STEP < least) | (steps > most * OTHER_STEP), steps, word)
+    return worded((steps * OTHER_STEP < least) | (steps > most * OTHER_STEP), steps, word)
 
 
 def where(marked: np.ndarray, status: str) -> np.ndarray:
@@ -194,7 +189,7 @@ def check_readable(table: Table) -> None:
 
 
 class Faults:
-    """The first fault in each sequence's rows. It becomes a status, and spoils no other sequence.
+    """One fault of each sequence's rows. It becomes a status, and spoils no other sequence.
 
     Args:
         keys: The features that identify a sequence.
@@ -233,11 +228,8 @@ class Faults:
         if status is None:
             return table
         others = table.features.keys() - set(names)
-        is_blank = ~has_any(table, others) & bool(others) & (status == OK).any()
+        is_blank = ~has_any(table, others) & bool(others)
         self._note(table, np.where(is_blank, OK, status))
-        if (status != OK).all():
-            first = next(iter(self._by_hash.values()))
-            raise DataError(f"no row has a place in a sequence: {first}.")
         return table.take(np.flatnonzero(status == OK))
 
     def of(self, keys: Table) -> np.ndarray:
@@ -254,36 +246,6 @@ class Faults:
     def _note(self, table: Table, status: np.ndarray) -> None:
         rows = np.flatnonzero(status != OK)
         hashes = hash_rows(table.select(self._keys).take(rows))
-        for key, fault in zip(hashes.tolist(), status[rows], strict=True):
+        # They are sorted, so that the order of the rows does not choose among several faults.
+        for key, fault in sorted(zip(hashes.tolist(), status[rows], strict=True)):
             self._by_hash.setdefault(key, fault)
-
-
-def of_age(clock: Clock, max_age: Any, now: Any, zone: str | None, ends: np.ndarray) -> np.ndarray:
-    """Flags the histories that end over `max_age` before `now`, which by default is in `zone`."""
-    too_old = f"older than max_age, {max_age}: the history ended"
-    if isinstance(max_age, datetime.timedelta | np.timedelta64):
-        max_age = f"{pd.Timedelta(max_age).total_seconds():f}s"
-    if str(max_age).startswith("-"):
-        raise OptionError(f"max_age={max_age!r}: should not be negative.")
-    step, unit = clock.step("max_age", max_age), SECOND if clock.kind == "text" else 1
-    latest = np.maximum(ends, moment(now, clock, zone)).astype(ends.dtype)
-    is_old, ages = step.exceeded(ends, latest), latest / unit - ends / unit
-    return _worded(is_old, ages, lambda age: f"{too_old} {distance(age, clock)} ago")
-
-
-def moment(now: Any, clock: Clock, zone: str | None) -> Any:
-    """Converts `now` to the form that the `TIME` column holds."""
-    if clock.kind != "text":
-        if (given := clock.newest if now is None else number(now)) is None:
-            raise OptionError(f"now is {now!r}, but {clock.name!r} is {clock.kind}: pass a number.")
-        return given
-    if now is None:
-        return time.time_ns()
-    try:
-        stamp = pd.NaT if number(now) is not None else pd.Timestamp(now)
-        nanoseconds = np.array([stamp.value])
-    except (ValueError, TypeError, OverflowError):
-        stamp = pd.NaT
-    if stamp is pd.NaT:
-        raise OptionError(f'now={now!r}: should be a time, such as "2024-09-01T12:00Z".')
-    return (nanoseconds if stamp.tzinfo else zones.first_moments(nanoseconds, zone))[0]

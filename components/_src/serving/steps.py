@@ -1,5 +1,6 @@
 """Runs the steps of a recipe that lie between raw rows and a model."""
 
+import functools
 import itertools
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -16,9 +17,10 @@ from tfx_sequences._src.sequences.runs import has_any
 from tfx_sequences._src.serving.filters import Filter, conformed
 from tfx_sequences._src.serving.histories import LABELLED, NO_SPLITS, Windower
 from tfx_sequences._src.serving.joining import Join
+from tfx_sequences._src.serving.present import Present
 from tfx_sequences._src.serving.reading import NoRows, RawRows, RowReader
 from tfx_sequences._src.serving.regridding import regridded, waits_for_its_steps
-from tfx_sequences._src.serving.statuses import Faults, check_readable, moment
+from tfx_sequences._src.serving.statuses import Faults, check_readable
 from tfx_sequences._src.time.clock import Clock
 from tfx_sequences._src.transforms.window.operation import Windowing
 from tfx_sequences._src.transforms.window.plan import shape_of
@@ -83,6 +85,10 @@ class RecipeSteps:
     def read(self, rows: RawRows) -> Table:
         with prefixed("TableExampleGen"):
             table = self.reader.read(rows)
+        return self.admit(table)
+
+    def admit(self, table: Table) -> Table:
+        """Checks rows that the `reader` has read, and marks those that have a label."""
         if not table.rows:
             raise NoRows
         if lacking := self._needed - table.columns.keys():
@@ -90,14 +96,12 @@ class RecipeSteps:
                 f"the table has no column {listed(sorted(lacking))}. The model needs these, "
                 f"spelt as in training: {listed(sorted(self._needed))}."
             )
-        if not (self.windower and self.windower.options.known_future):
+        has_future = self.windower and self.windower.options.known_future
+        if not has_future or table.columns.keys().isdisjoint(self._labels):
             return table
         # This is recorded now, since a sum over a step without labels is 0.
         labelled = has_any(table, self._labels)
-        may_come_later = self.row_filters or not table.columns.keys() >= set(self._labels)
-        if labelled.any() or not may_come_later:
-            return table.with_columns({LABELLED: Column.of(labelled.astype(np.int64))})
-        return table
+        return table.with_columns({LABELLED: Column.of(labelled.astype(np.int64))})
 
     def read_others(self, others: Sequence[RawRows | None], now: Any) -> list[Table]:
         """Reads the tables of the joins that predictions depend on."""
@@ -118,29 +122,29 @@ class RecipeSteps:
         others: Sequence[Table],
         faults: Faults | None,
         all_windows: bool,
-        now: Any,
+        present: Present,
     ) -> Table:
         """Runs the steps before the windower. `faults` records the rows without key or time."""
         other_of = dict(zip(self._joins, others, strict=True))
-        for step, repeater in self._on_rows:
+        for number, (step, repeater) in enumerate(self._on_rows):
+            if faults is not None and isinstance(repeater, Join):
+                time = repeater.options.order_by[:1]
+                if time and self.reader.types.get(time[0]) == "text":
+                    table = faults.without_placeless(table, time, time[0])
+            elif faults is not None and not repeater:
+                table, faults = self._placed(table, faults, step.options), None
             if not table.rows:
                 return table
             if isinstance(repeater, Filter):
                 table = repeater.on_rows(table)
-                continue
-            if isinstance(repeater, Join):
-                time = repeater.options.order_by[:1]
-                if faults is not None and time and self.reader.types.get(time[0]) == "text":
-                    table = faults.without_placeless(table, time, time[0])
+            elif isinstance(repeater, Join):
                 table = repeater.apply(table, other_of[repeater])
-                continue
-            if faults is not None:
-                table, faults = self._placed(table, faults, step.options), None
-            table = conformed(table, {name: feature.type for name, feature in step.inputs.items()})
-            if step.component == "Regridder":
-                table = self._regridded(table, step, all_windows, now)
             else:
-                table = _windowed(table, step)
+                table = conformed(table, {name: f.type for name, f in step.inputs.items()})
+                if step.component == "Regridder":
+                    table = self._regridded(table, number, all_windows, present)
+                else:
+                    table = _windowed(table, step)
         if faults is not None and self.windower and table.rows:
             return self._placed(table, faults, dict(self.windower.options))
         return table
@@ -151,14 +155,14 @@ class RecipeSteps:
         names = [*options.get("sequence_key", ()), *order_by]
         return faults.without_placeless(table, names, unread)
 
-    def _regridded(self, table: Table, step: Step, all_windows: bool, now: Any) -> Table:
-        reach = None
-        if self.windower and step is self._on_rows[-1][0] and not all_windows:
+    def _regridded(self, table: Table, number: int, all_windows: bool, present: Present) -> Table:
+        step, reach, now = self._on_rows[number][0], None, None
+        if self.windower and number + 1 == len(self._on_rows) and not all_windows:
             reach = shape_of(self.windower.options).reach + 1  # The newest window needs no more.
-        if now is not None:
+        if present.now is not None:
             time, zone = step.options["order_by"][0], step.options.get("timezone")
-            now = moment(now, Clock(time, table[time].kind, 0, 0), zone)
-        return regridded(table, step, reach, now)
+            now = present.moment(Clock(time, table[time].kind, 0, 0), zone)
+        return regridded(table, step, reach, now, functools.partial(present.seen_at, number))
 
     def keeps_keys(self, given: Table, keys: Table) -> bool:
         """Tells whether the sequences' `keys` can be compared with those in the `given` rows."""
@@ -221,7 +225,7 @@ class _OtherTable:
             except NoRows:
                 return Table(0, {})
             check_readable(table)  # An older row could stand in for such a one unnoticed.
-            table = self._steps.prepare(table, [], None, True, now)
+            table = self._steps.prepare(table, [], None, True, Present(now))
             for step in self._steps.filters:
                 table = step.on_rows(table) if table.rows else table
             return Table(table.rows, table.features)

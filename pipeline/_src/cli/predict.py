@@ -6,20 +6,19 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from tfx_sequences._src.errors import DataError, OptionError, prefixed
 from tfx_sequences._src.formats.pushed import recipe_of_push
+from tfx_sequences._src.options.predict import PredictOptions
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.recipe.stored import StoredRecipe, read_recipe
 from tfx_sequences._src.sequences.order import describe
 from tfx_sequences._src.serving.loaded_model import find_model
-from tfx_sequences._src.serving.predictions import PredictionLines
-from tfx_sequences._src.serving.predictor import ServedModel
+from tfx_sequences._src.serving.predictions import PredictionLines, plain_values
 from tfx_sequences._src.serving.reading import RowReader
+from tfx_sequences._src.serving.served_model import ServedModel
 from tfx_sequences._src.serving.statuses import OK
 from tfx_sequences._src.tables.inference.fitted import FittedReadings
-from tfx_sequences._src.time.times import format_times
 from tfx_sequences.pipeline._src.cli.terminal import printable, say_csv
 from tfx_sequences.pipeline._src.cli.workspace import Workspace
 from tfx_sequences.pipeline._src.config.config import Config, located, section, table_section
@@ -30,29 +29,20 @@ _logger = logging.getLogger("tfx_sequences")
 
 
 def main(arguments: argparse.Namespace) -> None:
-    predictions = _model(arguments).predict(
-        arguments.table,
-        arguments.other,
-        all_windows=arguments.all,
-        with_times=arguments.long,
-        top_k=arguments.top_k,
-        max_age=arguments.max_age,
-        now=arguments.now,
-    )
+    options = PredictOptions.from_arguments({**vars(arguments), "all_windows": arguments.all})
+    predictions = _model(arguments).predict(arguments.table, arguments.other, options)
     _warn(predictions)
     if not (predictions.window >= 0).any():
         raise DataError("no sequence has a window to predict from.")
-    predicted = predictions.only_predicted()
-    frame = predicted.long() if arguments.long else predicted.wide()
-    say_csv(frame.columns, zip(*(_cells(values) for _, values in frame.items()), strict=True))
+    columns = predictions.only_predicted().columns(options.long)
+    say_csv(columns, zip(*map(plain_values, columns.values()), strict=True))
 
 
 def _model(arguments: argparse.Namespace) -> ServedModel:
     if not (arguments.config or arguments.example):
         if not arguments.model:
             raise OptionError("pass a CONFIG before the TABLE, or --model.")
-        folder = find_model(arguments.model)
-        return ServedModel(folder, read_recipe(folder))
+        return ServedModel.load(arguments.model)
     workspace = Workspace.of(arguments)
     pushed = {"model": arguments.model} if arguments.model else workspace.last_push()
     folder = find_model(str(pushed["model"]))
@@ -90,13 +80,3 @@ def _warn(predictions: PredictionLines) -> None:
         _logger.warning("%s", printable(f"{verdict} for {name}: {predictions.status[line]}."))
     if len(troubled) > _MOST_NAMED:
         _logger.warning("Likewise for %s more.", f"{len(troubled) - _MOST_NAMED:,}")
-
-
-def _cells(values: pd.Series) -> np.ndarray:
-    if isinstance(values.dtype, pd.DatetimeTZDtype):
-        cells = np.full(len(values), "", object)
-        cells[values.notna()] = format_times(values.dropna().array.asi8).to_pylist()
-        return cells
-    if isinstance(values.dtype, np.dtype):
-        return values.to_numpy()
-    return values.to_numpy(object, na_value="")

@@ -48,7 +48,7 @@ def say_csv(header: Iterable[str], rows: Iterable[Iterable[Any]]) -> None:
 
 def _cell(value: Any) -> str:
     if not isinstance(value, str):
-        return str(value)
+        return "" if value is None else str(value)
     is_formula = _FORMULA.match(value) and not _SIGNED_NUMBER.fullmatch(value)
     return "'" * bool(is_formula) + _BETWEEN_TABS.sub(lambda part: printable(part[0]), value)
 

@@ -24,7 +24,7 @@ def test_each_trained_window_is_served_alike_without_labels_or_later_rows(rows, 
 
     def served(frame, all_windows):
         table = steps.read(frame.drop(columns="y").sample(frac=1, random_state=0))
-        return plain(steps.windower.histories(table, all_windows, False).windows.to_dicts())
+        return plain(steps.windower.histories(table, all_windows, False).windows.table().to_dicts())
 
     frame, trained = pd.DataFrame(rows), plain(run.table().to_dicts())
     every = served(frame, all_windows=True)
@@ -54,7 +54,7 @@ def test_an_event_that_lacks_its_value_is_served_as_it_was_trained(time_deltas, 
     trained = {w["window_end"][0]: w for w in plain(run.table().to_dicts()) if w.pop("label")}
     steps = RecipeSteps(run.downstream().recipe)
     table = steps.read(pd.DataFrame(rows[:4])[["t", *given]])
-    served = plain(steps.windower.histories(table, True, False).windows.to_dicts())
+    served = plain(steps.windower.histories(table, True, False).windows.table().to_dicts())
     # With neither a label nor time deltas, the last row cannot be told from a blank one ahead.
     assert served == [
         trained[t] for t in ((0, 3, 10, 12) if time_deltas or "y" in given else (0, 3, 10))

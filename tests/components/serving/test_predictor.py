@@ -294,12 +294,20 @@ def test_irregular_rows_give_forecasts_without_times_and_missing_values_are_name
     assert list(gapless.predict(rows.assign(u=np.nan)).status) == ["missing values: 'u'"]
 
 
+def test_a_sequence_has_the_same_line_alone_as_among_others_in_any_order(trained):
+    predict, rows = trained("labelled").predict, table().astype({"t": str})
+    rows.loc[rows.k == "a", "t"] = ["soon", "later"] * 6
+    together = predict(rows)
+    assert list(together.status) == ["unreadable value: 'later' in 't' is not a clear time", "ok"]
+    for alone in (rows[:12], rows[11::-1]):
+        pd.testing.assert_frame_equal(predict(alone), together[:1])
+
+
 @pytest.mark.parametrize(
     ("change", "options", "message"),
     [
         (lambda rows: rows.rename(columns={"u": "U"}), {}, "no column 'u'. The model needs.*'u'"),
         (lambda rows: rows[:0], {}, "the table has no rows"),
-        (lambda rows: rows.assign(t="soon"), {}, "no row has a place.*'soon' in 't' is not a"),
         (lambda rows: rows, {"max_age": "2 days"}, "with no space, one of the units"),
         (lambda rows: rows, {"max_age": "-1d"}, "should not be negative"),
         (lambda rows: rows, {"max_age": -HOUR}, "should not be negative"),

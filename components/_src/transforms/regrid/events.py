@@ -21,7 +21,7 @@ def have_happened(rows: Table, options: RegridOptions, names: Iterable[str]) -> 
     return np.any([np.full(rows.rows, bool(options.count_feature)), *has_values], axis=0)
 
 
-def complete_until(times: np.ndarray, kind: str | None, zone: str | None) -> np.ndarray:
+def _complete_until(times: np.ndarray, kind: str | None, zone: str | None) -> np.ndarray:
     """Takes events as complete up to the newest. A date or an integer covers its whole unit."""
     newest = times.max(keepdims=True)
     if kind == "text" and not (to_wall_clock(times, zone) % DAY).any():
@@ -35,7 +35,7 @@ def measure(
     """Measures the times of the events in one block."""
     if not len(times):
         return Counters()
-    newest, until = times.max(keepdims=True), complete_until(times, kind, zone)
+    newest, until = times.max(keepdims=True), _complete_until(times, kind, zone)
     maxima = {("newest_event",): newest, ("until",): until, ("step", split): grid.index_of(newest)}
     counters = Counters(maxima={path: value.item() for path, value in maxima.items()})
     return counters.add("blocks_with_exact_times", count=until.item() == newest.item())
@@ -50,11 +50,16 @@ def has_any(counters: Counters) -> bool:
     return ("newest_event",) in counters.maxima
 
 
+def complete_until(counters: Counters) -> Any:
+    """Returns the time up to which all the events that were measured are complete."""
+    # Unless all times are dates, one that lies at midnight does not stand for its day.
+    is_exact = counters.counts["blocks_with_exact_times",]
+    return counters.maxima["newest_event" if is_exact else "until",]
+
+
 def fitted(counters: Counters, grid: TimeStep, options: RegridOptions) -> dict[str, Any]:
     """Records whether sequences were filled up to the newest step, and whether that is over."""
-    newest = counters.maxima["newest_event",]
-    # Unless all times are dates, one that lies at midnight does not stand for its day.
-    until = newest if counters.counts["blocks_with_exact_times",] else counters.maxima["until",]
+    newest, until = counters.maxima["newest_event",], complete_until(counters)
     start, end = grid.start_of(grid.index_of(np.array([newest])) + np.arange(2)).tolist()
     is_over = until - start >= options.min_coverage * (end - start)
     filled = {FILLS_TO_NEWEST: True} if options.max_fill else {}
