@@ -42,8 +42,8 @@ class Predictor:
         windows like this one. Otherwise it says what is wrong, and the prediction may be missing.
 
         Args:
-            rows: A table's path, a DataFrame or an Arrow table, with the columns of training.
-                Columns that hold only labels may be left out.
+            rows: A table's path, a DataFrame, an Arrow table or a list of dicts, with the columns
+                of training. Columns that hold only labels may be left out.
             others: The other table of each Joiner, in order, given as `rows` is. One that gives
                 only labels may be left out.
             all_windows: Whether to predict from every row that ends a window, and not only the

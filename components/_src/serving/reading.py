@@ -26,12 +26,14 @@ from tfx_sequences._src.tables.missing import fill_or_drop_missing
 from tfx_sequences._src.tables.reader import read_reshaped, reshape
 from tfx_sequences._src.tables.readers.arrow import (
     Frame,
+    Records,
     float_columns,
     frame_cells,
+    frame_of,
     without_outer_blanks,
 )
 
-RawRows: TypeAlias = str | os.PathLike[str] | Frame
+RawRows: TypeAlias = str | os.PathLike[str] | Frame | Records
 
 # A column of text, which is there only if a cell does not fit its trained type. That cell is
 # missing, and its row has a phrase here, such as "'ERR' in 'load' is not a number".
@@ -78,10 +80,11 @@ class RowReader:
         """Reads the rows. A faulty file is an error, but a faulty cell is noted in `UNREADABLE`."""
         if isinstance(rows, str | os.PathLike):
             return self._read_files(os.fspath(rows))
-        if isinstance(rows, Frame):
+        if isinstance(rows, Frame | list | tuple):
             return self._read_frame(rows)
         raise OptionError(
-            f"rows should be a path, a DataFrame or an Arrow table, not {type(rows).__name__}."
+            "rows should be a path, a DataFrame, an Arrow table or a list of dicts, not "
+            f"{type(rows).__name__}."
         )
 
     def detect_columns(self, path: str) -> dict[str, Any]:
@@ -162,10 +165,13 @@ class RowReader:
         kept = tuple(name for name in unpivot.keep if name not in absent) if unpivot else ()
         return unpivot and unpivot.model_copy(update={"keep": kept})
 
-    def _read_frame(self, frame: Frame) -> Table:
+    def _read_frame(self, rows: Frame | Records) -> Table:
         o, types = self.options, {**self.types, **self.options.declared_types}
         parts = [part for names in o.time_columns.values() for part in names]
         only = [*types, *o.added_features, *parts] if not o.unpivot else []
+        frame = rows if isinstance(rows, Frame) else frame_of(rows, set(only))
+        if not len(frame):
+            raise NoRows
         floats = self._plain_floats(frame, types) if only else {}
         cells = frame_cells(frame, o, [name for name in only if name not in floats], self._mark_of)
         for name, column in cells.columns.items():

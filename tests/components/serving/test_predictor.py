@@ -145,6 +145,8 @@ def test_every_form_of_the_rows_gives_the_same_predictions(trained, tmp_path):
         rows.assign(t=rows.t.dt.tz_localize(None)).set_index(["k", "t"]),
         rows.assign(t=rows.t.astype(str)).convert_dtypes(),
         pa.concat_tables(pa.Table.from_pandas(part) for part in (rows[:5], rows[5:])),
+        rows.to_dict("records"),
+        [row.dropna().to_dict() for _, row in rows.astype({"t": str, "v": str}).iterrows()],
     ]:
         pd.testing.assert_frame_equal(model.predict(form), expected)
 
@@ -311,7 +313,11 @@ def test_a_sequence_has_the_same_line_alone_as_among_others_in_any_order(trained
         (lambda rows: rows, {"max_age": "2 days"}, "with no space, one of the units"),
         (lambda rows: rows, {"max_age": "-1d"}, "should not be negative"),
         (lambda rows: rows, {"max_age": -HOUR}, "should not be negative"),
-        (lambda rows: rows.to_dict(), {}, "should be a path, a DataFrame or an Arrow table"),
+        (lambda rows: rows.to_dict(), {}, "should be a path, a DataFrame, an Arrow table or a"),
+        (lambda rows: [], {}, "the table has no rows"),
+        (lambda rows: rows.to_numpy().tolist(), {}, "row 1 should hold values by column"),
+        (lambda rows: [{"v": [{"a": 1}]}], {}, "'v' should hold a value, or a flat list"),
+        (lambda rows: [{"k": "\ud800"}], {}, "'k' holds .*, which is no text"),
         (lambda rows: rows, {"now": "2024-01-01"}, "only with max_age"),
         (lambda rows: rows, {"max_age": 5}, 'pass a duration such as "1h"'),
         (lambda rows: rows, {"max_age": "1h", "now": "soon"}, "should be a time"),

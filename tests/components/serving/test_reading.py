@@ -34,14 +34,23 @@ def saved(tmp_path, content):
     return path
 
 
-@pytest.fixture(params=["file", "frame"])
+@pytest.fixture(params=["file", "frame", "dicts"])
 def ask(request, tmp_path):
     def read(reader, text):
         if request.param == "file":
             return reader.read(saved(tmp_path, text))
-        return reader.read(pd.read_csv(io.StringIO(text), dtype=str, keep_default_na=False))
+        frame = pd.read_csv(io.StringIO(text), dtype=str, keep_default_na=False)
+        return reader.read(frame if request.param == "frame" else frame.to_dict("records"))
 
     return read
+
+
+def test_dicts_keep_long_integers_beside_missing_ones_and_may_be_nested(lab):
+    reader = trained(lab, {"a.jsonl": '{"id": 1, "at": {"x": 0.5}, "v": [1.5, 2]}'})
+    read = reader.read([{"id": 2**53 + 1, "at": {"x": 1}, "v": [3, 4.5]}, {"at": {"x": "ERR"}}])
+    assert (values(read, "id"), values(read, "at.x")) == ([2**53 + 1, None], [1, None])
+    assert read["v"].to_lists().to_pylist() == [[3, 4.5], []]
+    assert values(read, UNREADABLE) == [None, "'ERR' in 'at.x' is not a number"]
 
 
 @pytest.mark.parametrize(

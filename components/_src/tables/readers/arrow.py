@@ -1,7 +1,8 @@
-"""Reads Parquet files, Arrow tables and DataFrames as cells, so the same rules apply to all."""
+"""Reads Parquet files, and tables in memory, as cells, so that the same rules apply to all."""
 
+import collections
 import decimal
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfx_sequences._src.columnar.columns import Column
-from tfx_sequences._src.errors import DataError
+from tfx_sequences._src.errors import DataError, quoted
 from tfx_sequences._src.io import parquet
 from tfx_sequences._src.io.parquet import in_one_unit
 from tfx_sequences._src.options.table import TableOptions
@@ -19,6 +20,9 @@ from tfx_sequences._src.tables.inference.numerals import as_float32
 from tfx_sequences._src.tables.missing import without_missing, without_values
 
 Frame: TypeAlias = pd.DataFrame | pa.Table | pa.RecordBatch
+Records: TypeAlias = Sequence[Mapping[str, Any]]
+
+_MOST_EMPTY_CELLS = 20_000_000
 
 
 def read_parquet(
@@ -93,6 +97,43 @@ def frame_cells(
     return cells
 
 
+def frame_of(records: Records, only: Collection[str]) -> pd.DataFrame:
+    """Makes a DataFrame of dicts. Unlike pandas, it leaves integers and text as they were given.
+
+    Args:
+        only: If it names any columns, the others are left out.
+    """
+    cells: dict[str, dict[int, Any]] = collections.defaultdict(dict)
+    for row, record in enumerate(records):
+        if not isinstance(record, Mapping):
+            raise DataError(
+                f"row {row + 1} should hold values by column, but is {quoted(repr(record))}."
+            )
+        for name, value in _leaves(record):
+            if not only or name in only:
+                cells[name][row] = value
+    if len(records) * len(cells) - sum(map(len, cells.values())) > _MOST_EMPTY_CELLS:
+        raise DataError(f"the rows name {len(cells):,} columns, and most rows have few of them.")
+    columns = {}
+    for name, by_row in cells.items():
+        values = np.fromiter(map(by_row.get, range(len(records))), object, len(records))
+        is_float = set(map(type, by_row.values())) <= {float, type(None)}
+        columns[name] = pd.Series(values, dtype=float if is_float else object, copy=False)
+    return pd.DataFrame(columns, pd.RangeIndex(len(records)), copy=False)
+
+
+def _leaves(record: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yields a row's values. Those of an inner dict get names such as `outer.inner`."""
+    for key, value in record.items():
+        name = f"{prefix}{key}"
+        if isinstance(value, dict):
+            yield from _leaves(value, f"{name}.")
+        elif isinstance(value, list) and any(isinstance(item, dict | list) for item in value):
+            raise DataError(f"column {name!r} should hold a value, or a flat list of values.")
+        else:
+            yield name, value
+
+
 def without_outer_blanks(column: Column, options: TableOptions) -> Column:
     """Strips the whitespace around each value, as reading a text file does."""
     if column.values.type != pa.string() or TextBytes(column.values).is_within("!", "~"):
@@ -150,6 +191,8 @@ def _from_pandas(name: str, values: pd.Series | pd.Index, mark: str | None) -> p
         values = values.to_numpy()  # Arrow takes far longer to look at a Series.
     try:
         return pa.array(values, from_pandas=True)
+    except UnicodeEncodeError as error:
+        raise DataError(f"column {name!r} holds {error.object!a:.80}, which is no text.") from None
     except (pa.ArrowException, OverflowError) as error:
         if all(map(pd.api.types.is_scalar, values)):
             return pa.array([_cell_text(value, mark or ".") for value in values], pa.string())
@@ -162,4 +205,5 @@ def _cell_text(value: Any, mark: str) -> str | None:
     if pd.isna(value):
         return None
     is_fraction = isinstance(value, float | np.floating | decimal.Decimal)
-    return str(value).replace(".", mark) if is_fraction else str(value).strip()
+    text = str(value).encode(errors="replace").decode()
+    return text.replace(".", mark) if is_fraction else text.strip()
