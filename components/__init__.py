@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from tfx_sequences._src.serving.predictor import Predictor
     from tfx_sequences._src.tfx.report_artifact import Report
     from tfx_sequences.batch_normalizer import BatchNormalizer
+    from tfx_sequences.bulk_predictor import BulkPredictor, Predictions
     from tfx_sequences.filter_mapper import FilterMapper
     from tfx_sequences.joiner import Joiner
     from tfx_sequences.oversampler import Oversampler
@@ -24,12 +25,14 @@ if TYPE_CHECKING:
 
 __all__ = [
     "BatchNormalizer",
+    "BulkPredictor",
     "DataError",
     "Error",
     "FilterMapper",
     "Joiner",
     "OptionError",
     "Oversampler",
+    "Predictions",
     "Predictor",
     "Recipe",
     "Regridder",
@@ -42,10 +45,12 @@ __all__ = [
 # Imported on first use: TFX takes seconds to load, and `data`, `ops` and the CLI do without it.
 _MODULES = {
     "BatchNormalizer": "batch_normalizer",
+    "BulkPredictor": "bulk_predictor",
     "FilterMapper": "filter_mapper",
     "Joiner": "joiner",
     "Oversampler": "oversampler",
     "Recipe": "_src.recipe.recipe",
+    "Predictions": "bulk_predictor",
     "Predictor": "_src.serving.predictor",
     "Regridder": "regridder",
     "Report": "_src.tfx.report_artifact",

@@ -6,6 +6,7 @@ import json
 import math
 from pathlib import Path
 
+import pandas as pd
 import tensorflow as tf
 from tfx import types
 from tfx.types import artifact_utils, standard_artifacts
@@ -120,6 +121,13 @@ class Result:
         return sorted((row.get(name, []) for row in self.rows(split)), key=repr_if_nan)
 
 
+class Predicted(Result):
+    @property
+    def frame(self):
+        """The files as pandas reads them."""
+        return pd.read_parquet(self.examples.uri)
+
+
 def repr_if_nan(values):
     return [-math.inf if v != v else v for v in values]
 
@@ -184,12 +192,35 @@ class Lab:
         component = kind(**options)
         result = Result(standard_artifacts.Examples(), tfxs.Report())
         result.examples.uri = into or self.folder("examples")
+        self._execute(component, inputs, "examples", result, beam)
+        return result
+
+    def predict(self, data, model, *, others=(), blessing=None, beam=None, into=None, **options):
+        """Runs BulkPredictor with the model in a folder. `blessing` is a list of artifacts."""
+
+        def given(rows):
+            return [rows.examples if isinstance(rows, Result) else self.artifact(rows)]
+
+        inputs = {"input_examples": given(data), "model": [standard_artifacts.Model()]}
+        inputs["model"][0].uri = str(model)
+        inputs |= {f"other_{number}": given(rows) for number, rows in enumerate(others, 1)}
+        if blessing is not None:
+            inputs["model_blessing"] = blessing
+            options["model_blessing"] = types.Channel(type=standard_artifacts.ModelBlessing)
+        examples, *others = (types.Channel(type=standard_artifacts.Examples) for _ in (0, *others))
+        model = types.Channel(type=standard_artifacts.Model)
+        component = tfxs.BulkPredictor(examples=examples, model=model, others=others, **options)
+        result = Predicted(tfxs.Predictions(), tfxs.Report())
+        result.examples.uri = into or self.folder("predictions")
+        self._execute(component, inputs, "predictions", result, beam or self.beam)
+        return result
+
+    def _execute(self, component, inputs, output, result, beam):
         result.report_artifact.uri = self.folder("report")
         executor = component.executor_spec.executor_class
-        outputs = {"examples": [result.examples], "report": [result.report_artifact]}
+        outputs = {output: [result.examples], "report": [result.report_artifact]}
         executor = executor(executor.Context(list(beam))) if beam else _in_process(executor)
         executor.Do(inputs, outputs, component.exec_properties)
-        return result
 
     def window(self, data, **options):
         return self.run(tfxs.SequenceWindower, data, **{"order_by": "t", **options})

@@ -41,25 +41,27 @@ class Trained:
     Exporting is slow, so `like` may lend the graph of a model whose windows have the same form.
     """
 
-    def __init__(self, lab, steps, rows, outputs=None, roles=None, like=None, **reading):
+    def __init__(
+        self, lab, steps, rows, outputs=None, roles=None, like=None, units=None, **reading
+    ):
         self.lab, self.steps, self.reading = lab, steps, reading
         last = self.results(rows)[-1]
         self.path = lab.folder("model")
         if like:
             self._copy(like.path, last.examples.uri)
         else:
-            self._export(last.examples.uri, outputs, roles)
+            self._export(last.examples.uri, outputs, roles, units)
         self.predictor = tfxs.Predictor(self.path)
         self.predict = self.predictor.predict
 
-    def _export(self, examples, outputs, roles):
+    def _export(self, examples, outputs, roles, units):
         recipe = tfxs.Recipe.load(examples).with_roles(roles or {})
         keras.utils.set_random_seed(0)
         inputs = recipe.keras_inputs()
         flat = keras.ops.concatenate([keras.layers.Flatten()(x) for x in inputs.values()], 1)
         labels = recipe.channels["answers"]
         size = len(labels) * (recipe.horizon if labels[0].startswith("future_") else 1)
-        model = keras.Model(inputs, keras.layers.Dense(size)(flat))
+        model = keras.Model(inputs, keras.layers.Dense(units or size)(flat))
         recipe.export(model, self.path, outputs=outputs)
 
     def _copy(self, model, examples):
@@ -102,3 +104,26 @@ class Trained:
 
 def values(predictions):
     return predictions.filter(regex="^prediction").to_numpy()
+
+
+def assert_same_rows(found, expected):
+    """Compares predictions in any order of rows, whichever way a missing value is held."""
+    assert list(found) == list(expected)
+    numbers = [name for name in expected if expected[name].dtype.kind == "f"]
+    others = [name for name in expected if name not in numbers]
+
+    def ordered(frame):
+        cells = frame[others].astype(object).where(frame[others].notna(), None)
+        rows = [repr([_plain(cell) for cell in row]) for row in cells.to_numpy()]
+        order = np.argsort(rows, kind="stable")
+        return [rows[at] for at in order], frame[numbers].to_numpy(float)[order]
+
+    (found, found_numbers), (expected, expected_numbers) = ordered(found), ordered(expected)
+    assert found == expected
+    np.testing.assert_allclose(found_numbers, expected_numbers, rtol=1e-5, atol=1e-5)
+
+
+def _plain(cell):
+    if isinstance(cell, pd.Timestamp):
+        return cell.isoformat().replace("+00:00", "Z")
+    return int(cell) if isinstance(cell, float | np.integer) else cell

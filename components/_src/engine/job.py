@@ -5,10 +5,11 @@ It stays true if examples are only dropped, repeated, reordered or moved between
 """
 
 import collections
+import contextlib
 import functools
 import logging
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -95,33 +96,41 @@ def run_job(
     """Reads `files`, each with a `path` and a `split`, and writes the splits under `uri`."""
     with prefixed(operation.name):
         operation.check_splits(splits)
-        scratch = _fresh_scratch(uri)
-        try:
-            shards, counters = _run(driver, operation, files, scratch)
+        with scratch_in(uri) as scratch:
+            shards, counters = run_on_files(driver, operation, files, scratch, write_shard)
             report = operation.report(counters, splits)
             downstream = operation.downstream(counters)
             downstream.recipe.write(scratch.folder)
             beside = [os.path.join(scratch.folder, stored.FILE_NAME)]
             written = files_by_split(shards, report["rows_out"])
             examples_folder.replace_splits(scratch.folder, written, beside)
-        finally:
-            commits.discard(scratch.folder)
     recipe = {stored.FILE_NAME: downstream.recipe.to_dict()}
     attachments = {**operation.summarize(counters).attachments, **recipe}
     return JobOutcome(report, attachments, downstream, PACKED in counters.facts)
 
 
-def _fresh_scratch(uri: str) -> Scratch:
-    """Makes a scratch folder, and removes any that a killed attempt has left."""
+@contextlib.contextmanager
+def scratch_in(uri: str) -> Iterator[Scratch]:
+    """Makes a scratch folder for a job, and removes any that a killed attempt has left."""
     scratch = Scratch(examples_folder.new_scratch_folder(uri))
     for entry in filesystem.entries(uri):
         if entry.is_folder and entry.name.startswith(examples_folder.SCRATCH):
             commits.discard(entry.path)
     filesystem.make_folder(scratch.folder)
-    return scratch
+    try:
+        yield scratch
+    finally:
+        commits.discard(scratch.folder)
 
 
-def _run(driver: Driver, operation: Operation, files: Sequence[Any], scratch: Scratch) -> Finished:
+def run_on_files(
+    driver: Driver,
+    operation: Operation,
+    files: Sequence[Any],
+    scratch: Scratch,
+    write: Callable[[Scratch, Any], Iterator[Shard]],
+) -> Finished:
+    """Passes the files through the operation, and each of its results to `write`."""
     if not files:
         return Finished([], Counters())
     groups = _file_groups(files, operation)
@@ -129,7 +138,7 @@ def _run(driver: Driver, operation: Operation, files: Sequence[Any], scratch: Sc
         *operation.before_reading(groups),
         Each(functools.partial(_read, operation)),
         *operation.stages(),
-        Each(functools.partial(write_shard, scratch)),
+        Each(functools.partial(write, scratch)),
     ]
     shards, counters = driver.run(operation.name, groups, stages, scratch)
     if (read := counters.counts["files",]) != (expected := sum(map(len, groups))):

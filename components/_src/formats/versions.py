@@ -24,6 +24,7 @@ class Format(NamedTuple):
 CONFIG = Format(1)
 JOURNAL = Format(2)  # Version 2 added deletions. A journal without any is written as version 1.
 PACKED = Format(1)  # The header of a file of packed windows.
+PREDICTIONS = Format(1)  # In the metadata of each of BulkPredictor's Parquet files.
 PUSHED = Format(1)
 RECIPE = Format(2)
 REPORT = Format(1)

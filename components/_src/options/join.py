@@ -8,6 +8,8 @@ from tfx_sequences._src.errors import OptionError
 from tfx_sequences._src.options.base import ComponentOptions, Name, Names
 from tfx_sequences._src.options.times import Distance, Zone
 
+MAX_JOINS = 6  # BulkPredictor and a run's report have an input for each.
+
 
 class JoinOptions(ComponentOptions):
     SUBJECT = "Joiner"

@@ -101,6 +101,7 @@ class Windower:
         o = self.options = WindowOptions.parse(step.options)
         self.columns, self.timing = list(step.inputs), TrainedTiming(step.learnt, o, grid)
         self._input_kinds = {name: feature.type for name, feature in step.inputs.items()}
+        self.time_kind = self._input_kinds[o.order_by[0]]
         self._never_filled = [
             name
             for name, feature in step.inputs.items()
@@ -143,7 +144,7 @@ class Windower:
     def _no_histories(self, with_times: bool) -> Histories:
         """Returns no sequence, but with the types and shapes that others would have."""
         o, kinds, none = self.options, self._input_kinds, np.zeros(0, np.int64)
-        clock = Clock(o.order_by[0], kinds[o.order_by[0]], 0, 0, o.timezone)
+        clock = Clock(o.order_by[0], self.time_kind, 0, 0, o.timezone)
         times = np.zeros(1, np.float64 if clock.kind == "float" else np.int64)
         horizon = self._serving_options(with_times).horizon_rows
         return Histories(

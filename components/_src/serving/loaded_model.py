@@ -27,11 +27,11 @@ Outputs = Mapping[str, np.ndarray]
 
 def find_model(path: str) -> str:
     """Returns this folder if it holds a model, or else its version with the highest number."""
-    if found := _model_in(path):
+    if found := model_in(path):
         return found
     if not (versions := version_folders(path)):
         raise DataError(f"{path} holds no SavedModel, and no numbered versions of one.")
-    if not (found := _model_in(versions[0])):
+    if not (found := model_in(versions[0])):
         raise DataError(
             f"{versions[0]} is the newest version, but holds no SavedModel. Wait until it is "
             "written, or pass an older version's folder."
@@ -39,7 +39,7 @@ def find_model(path: str) -> str:
     return found
 
 
-def _model_in(folder: str) -> str | None:
+def model_in(folder: str) -> str | None:
     """Finds the model in a folder, or one level down as in a Trainer's artifact."""
     return next(filter(holds_model, [folder, os.path.join(folder, "Format-Serving")]), None)
 
@@ -106,8 +106,21 @@ class LoadedModel:
         """Returns an output that is the same for any window, or nothing if there is none."""
         if output not in self._signature.structured_outputs or not self._tensors:
             return ()
+        return self._call_on_zeros()[output].numpy()[0]
+
+    def warm_up(self) -> None:
+        """Makes the first call, which is slow, and finds out whether the graph can run here."""
+        try:
+            if self._tensors:
+                self._call_on_zeros()
+        except tf.errors.OpError as error:  # A sound model may refuse zeros.
+            if "OpKernel" in error.message:
+                reason = error.message.splitlines()[0][:200]
+                raise DataError(f"this machine cannot run the model ({reason}).") from None
+
+    def _call_on_zeros(self) -> Mapping[str, tf.Tensor]:
         blank = {n: tf.zeros([1, *spec.shape[1:]], spec.dtype) for n, spec in self._tensors.items()}
-        return self._model.signatures["tensors"](**blank)[output].numpy()[0]
+        return self._model.signatures["tensors"](**blank)
 
     def _call_model(self, windows: Table) -> dict[str, np.ndarray]:
         try:

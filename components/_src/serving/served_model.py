@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -49,7 +50,11 @@ class Request(NamedTuple):
 
 
 class ServedModel:
-    """A SavedModel behind its recipe's `steps`. Every way of predicting goes through it."""
+    """A SavedModel behind its recipe's `steps`. Every way of predicting goes through it.
+
+    Attributes:
+        row_keys: The columns that stand beside each prediction, if the examples are rows.
+    """
 
     def __init__(self, folder: str, recipe: StoredRecipe | None) -> None:
         self._model = LoadedModel(folder)
@@ -61,6 +66,8 @@ class ServedModel:
                 )
             self._recipe, self.steps = recipe, RecipeSteps(recipe)
             self._classes = Classes(recipe)
+            names = [*recipe.with_role("key"), *recipe.with_role("time")]
+            self.row_keys = [name for name in names if recipe.features[name].width == 1]
             self._vocabularies = {
                 name: recipe.vocabulary(feature.vocabulary)
                 for name, feature in recipe.features.items()
@@ -72,6 +79,9 @@ class ServedModel:
         """Loads the model in a folder, or the highest of its numbered versions."""
         folder = find_model(path)
         return cls(folder, read_recipe(folder))
+
+    def warm_up(self) -> None:
+        self._model.warm_up()
 
     def predict(
         self, rows: RawRows, others: Sequence[RawRows | None], options: PredictOptions
@@ -111,6 +121,25 @@ class ServedModel:
             classes=classes if len(classes) else self._classes.values,
             are_ranked=bool(top_k),
         )
+
+    def survey(self, request: Request) -> None:
+        """Lets the request's `present` see its rows, without predicting from them."""
+        given, others, options, present = request
+        windower = self.steps.windower
+        faults = Faults(windower.options.sequence_key, given) if windower else None
+        table = self.steps.prepare(given, others, faults, options.all_windows, present)
+        if windower and windower.time_kind != "text" and table.rows:
+            present.newest(table[windower.options.order_by[0]].numpy().max().item())
+
+    def needs_survey(self, options: PredictOptions) -> bool:
+        """Tells whether the present follows from the newest of all rows."""
+        windower = self.steps.windower
+        counts_back = options.max_age is not None and windower and windower.time_kind != "text"
+        return options.now is None and bool(self.steps.uses_now or counts_back)
+
+    def values_of_a_prediction(self, options: PredictOptions) -> int:
+        outputs = self._model.predict(Table(0, {}), self._reduction(self._top_k(options)))
+        return sum(math.prod(values.shape[1:]) for values in outputs.values())
 
     def _top_k(self, options: PredictOptions) -> int | None:
         return options.top_k or (1 if len(self._classes.values) > MOST_COLUMNS else None)
@@ -154,8 +183,7 @@ class ServedModel:
         result = self._run_examples(table, reduce)
         status, window = np.full(table.rows, DROPPED, object), np.full(table.rows, -1)
         status[result.places], window[result.places] = result.status, result.shown
-        names = [*self._recipe.with_role("key"), *self._recipe.with_role("time")]
-        keys = table.select([name for name in names if table[name].width == 1])
+        keys = table.select([name for name in self.row_keys if name in table.columns])
         status = statuses.joined(unreadable(table), status)
         return PredictionLines(keys, status, window, result.outputs)
 

@@ -1,5 +1,7 @@
 """The statuses of predictions: how an example differs from training's, or is faulty."""
 
+import collections
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -29,6 +31,24 @@ OK = "ok"
 _UNITS = {"d": DAY // SECOND, "h": 3600, "m": 60}
 _FINITE = (float(np.finfo(np.float32).min), float(np.finfo(np.float32).max))
 OTHER_STEP = 1.5  # A step that is so many times longer or shorter is another one.
+
+# The words that each kind of finding begins with. A report counts by them, since the rest varies.
+_FINDING = re.compile(
+    "(?:^|; )(too few rows|missing values, filled from before the history|missing values"
+    "|far outside the training range|constant, as never in training|infinite values"
+    "|a category that training never had|the rows lie closer|the rows lie further apart"
+    "|the history crosses a gap|the history has rows on weekdays or at hours|two rows at"
+    "|unreadable value|a row has no value for|known_future values are missing"
+    "|the rows have no regular step|older than max_age|the filter drops|the model gives)"
+)
+
+
+def count_findings(status: np.ndarray) -> collections.Counter[str]:
+    """Counts the statuses that are ok, and those that have each kind of finding."""
+    counts: collections.Counter[str] = collections.Counter()
+    for whole, count in collections.Counter(status).items():
+        counts.update(dict.fromkeys(_FINDING.findall(whole) or [whole], count))
+    return counts
 
 
 def all_ok(rows: int) -> np.ndarray:

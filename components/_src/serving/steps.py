@@ -21,6 +21,7 @@ from tfx_sequences._src.serving.present import Present
 from tfx_sequences._src.serving.reading import NoRows, RawRows, RowReader
 from tfx_sequences._src.serving.regridding import regridded, waits_for_its_steps
 from tfx_sequences._src.serving.statuses import Faults, check_readable
+from tfx_sequences._src.serving.stored_rows import StoredRows
 from tfx_sequences._src.time.clock import Clock
 from tfx_sequences._src.transforms.window.operation import Windowing
 from tfx_sequences._src.transforms.window.plan import shape_of
@@ -42,7 +43,7 @@ class RecipeSteps:
     def __init__(self, recipe: StoredRecipe) -> None:
         if not recipe.steps:
             raise DataError("its recipe has no steps.")
-        names = [step.component for step in recipe.steps]
+        self._recipe, names = recipe, [step.component for step in recipe.steps]
         stop = names.index("BatchNormalizer") if "BatchNormalizer" in names else len(names)
         for name in set(_SHAPING) & set(names[stop:]):
             raise DataError(f"{name} comes after BatchNormalizer, which only the model can repeat.")
@@ -58,6 +59,9 @@ class RecipeSteps:
             self.windower = Windower(on_rows[-1], outputs[last], grids[-1] if grids else None)
             on_rows = on_rows[:-1]
         self.row_filters = list(filter(_is_filter, on_rows))
+        self._changed_by_filters = {
+            name for step in self.row_filters for name in step.learnt.get("changed", ())
+        }
         self._labels = self.windower.options.label_columns if self.windower else []
         self._on_rows: list[tuple[Step, Filter | Join | None]] = []
         for at, step in enumerate(on_rows):
@@ -82,13 +86,29 @@ class RecipeSteps:
         self._needed = names & self.reader.types.keys()
         self.reader.used = None if self._on_rows else names
 
-    def read(self, rows: RawRows) -> Table:
+    def grouping_columns(self) -> list[str]:
+        """Returns raw columns that are equal in any two rows which some step brings together."""
+        keys = [set(self.windower.options.sequence_key)] if self.windower else []
+        for step, repeater in self._on_rows:
+            if isinstance(repeater, Join) and repeater.options.count_feature:
+                keys.append(set(repeater.options.on))
+            elif not repeater:
+                keys.append(set(step.options.get("sequence_key", ())))
+        unchanged = self.reader.types.keys() - (self._changed_by_filters if keys else ())
+        return sorted(unchanged.intersection(*keys))
+
+    def read(self, rows: RawRows | StoredRows) -> Table:
+        return self.admit(self.typed(rows))
+
+    def typed(self, rows: RawRows | StoredRows) -> Table:
+        """Returns the rows in the types of training."""
+        if isinstance(rows, StoredRows):
+            return rows.read(self.reader, self._recipe.steps)
         with prefixed("TableExampleGen"):
-            table = self.reader.read(rows)
-        return self.admit(table)
+            return self.reader.read(rows)
 
     def admit(self, table: Table) -> Table:
-        """Checks rows that the `reader` has read, and marks those that have a label."""
+        """Checks that `typed` rows have the needed columns, and marks those with a label."""
         if not table.rows:
             raise NoRows
         if lacking := self._needed - table.columns.keys():
@@ -103,7 +123,7 @@ class RecipeSteps:
         labelled = has_any(table, self._labels)
         return table.with_columns({LABELLED: Column.of(labelled.astype(np.int64))})
 
-    def read_others(self, others: Sequence[RawRows | None], now: Any) -> list[Table]:
+    def read_others(self, others: Sequence[RawRows | StoredRows | None], now: Any) -> list[Table]:
         """Reads the tables of the joins that predictions depend on."""
         if not isinstance(others, list | tuple):
             raise OptionError("others should be a list, with a table for each Joiner.")
@@ -166,7 +186,7 @@ class RecipeSteps:
 
     def keeps_keys(self, given: Table, keys: Table) -> bool:
         """Tells whether the sequences' `keys` can be compared with those in the `given` rows."""
-        changed = {name for step in self.row_filters for name in step.learnt.get("changed", ())}
+        changed = self._changed_by_filters
         return bool(keys.columns) and all(
             name not in changed and given[name].kind == key.kind and given[name].lengths.max() <= 1
             for name, key in keys.columns.items()
@@ -218,7 +238,7 @@ class _OtherTable:
             taken = [] if o.count_feature else [*o.order_by[1:], *join.needed]
             self._steps.require({*o.other_places, *taken})
 
-    def read(self, rows: RawRows, now: Any) -> Table:
+    def read(self, rows: RawRows | StoredRows, now: Any) -> Table:
         with prefixed(str(self._join)):
             try:
                 table = self._steps.read(rows)

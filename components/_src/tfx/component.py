@@ -75,7 +75,7 @@ def read_options(options: Any, properties: Mapping[str, Any]) -> Any:
 
 
 class Component(base_beam_component.BaseBeamComponent):
-    """A component that checks its options when constructed, and outputs examples and a report."""
+    """A component that checks its options when constructed, and has a report among its outputs."""
 
     SPEC_CLASS = Spec
 
@@ -92,11 +92,8 @@ class Component(base_beam_component.BaseBeamComponent):
             for key, parameter in inputs.items():
                 _check_channel(key.removeprefix("input_"), channels[key], parameter)
             properties |= self._properties({name: given[name] for name in self._model.model_fields})
-        spec = self.SPEC_CLASS(
-            **channels,
-            examples=types.Channel(type=standard_artifacts.Examples),
-            report=types.Channel(type=Report),
-        )
+        outputs = {key: types.Channel(type=p.type) for key, p in self.SPEC_CLASS.OUTPUTS.items()}
+        spec = self.SPEC_CLASS(**channels, **outputs)
         properties[_CONNECTED] = " ".join(self._connected) or None
         # The version is a property because TFX's cache key has only the executor's name.
         spec.exec_properties.update(properties, package_version=package_version())
@@ -111,7 +108,7 @@ class Component(base_beam_component.BaseBeamComponent):
 
     def add_downstream_node(self, downstream_node: Any) -> None:
         """Refuses a stock reader of packed windows. TFX calls this as it builds a pipeline."""
-        examples = self.outputs["examples"]
+        examples = self.outputs.get("examples")
         is_read = any(channel is examples for channel in downstream_node.inputs.values())
         reader = downstream_node.executor_spec if is_read and examples in _packed_channels else None
         if _STOCK_READER.match(getattr(reader, "class_path", "")):
@@ -159,9 +156,8 @@ def _check_channel(name: str, channel: Any, parameter: ChannelParameter) -> None
         return
     if not isinstance(channel, types.BaseChannel) or channel.type_name != parameter.type.TYPE_NAME:
         found = getattr(channel, "type_name", type(channel).__name__)
-        output = {Report: "report", standard_artifacts.Examples: "examples"}.get(
-            parameter.type, name
-        )
+        outputs = {Report: "report", standard_artifacts.Examples: "examples"}
+        output = outputs.get(parameter.type, name.removeprefix("model_"))
         raise OptionError(
             f"{name} should be a channel of {parameter.type.TYPE_NAME}, such as "
             f"component.outputs[{output!r}], not {found}."

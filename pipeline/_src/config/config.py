@@ -19,8 +19,9 @@ from tfx_sequences._src.formats import versions
 from tfx_sequences._src.io.filesystem import is_local
 from tfx_sequences._src.options.base import Bounds, Name, Options
 from tfx_sequences._src.options.filter_map import FilterMapOptions
-from tfx_sequences._src.options.join import JoinOptions
+from tfx_sequences._src.options.join import MAX_JOINS, JoinOptions
 from tfx_sequences._src.options.normalize import NormalizeOptions
+from tfx_sequences._src.options.predict import BulkPredictOptions
 from tfx_sequences._src.options.regrid import RegridOptions
 from tfx_sequences._src.options.resample import ResampleOptions
 from tfx_sequences._src.options.table import TableOptions
@@ -36,7 +37,6 @@ from tfx_sequences.pipeline._src.config.sections import (
 from tfx_sequences.pipeline._src.config.yaml_text import parse_yaml
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-MAX_JOINS = 6  # RunReport has an input for the report of each.
 
 
 class InputSplit(Options):
@@ -78,6 +78,7 @@ class Config(Options):
     task: TaskOptions
     model: ModelOptions = ModelOptions()
     thresholds: dict[str, Bounds] = Field(default_factory=dict)
+    predict: BulkPredictOptions | None = None
     beam_args: tuple[str, ...] = ()
     kubeflow: Cluster = Cluster()
 
@@ -132,6 +133,10 @@ class Config(Options):
             raise OptionError(f"normalize.features should not hold the label, {task.label!r}.")
         if task.is_classifier and self.model.loss != "mae":
             raise OptionError("model.loss has an effect only with a forecast or a regression.")
+        if self.predict and self.predict.long and not task.targets:
+            raise OptionError("predict.long has an effect only with a forecast.")
+        if self.predict and self.predict.top_k and task.type != "multiclass":
+            raise OptionError("predict.top_k has an effect only with task.type: multiclass.")
         if self._may_serve_baseline and (
             self.resample or self.model.preprocessing_fn or {*task.targets} & {*self.model.ignore}
         ):

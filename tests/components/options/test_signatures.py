@@ -25,6 +25,7 @@ from tfx_sequences import beam, data, layers, ops
 from tfx_sequences._src.options.filter_map import FilterMapOptions, MapOptions
 from tfx_sequences._src.options.join import JoinOptions
 from tfx_sequences._src.options.normalize import Formula, NormalizeOptions
+from tfx_sequences._src.options.predict import BulkPredictOptions
 from tfx_sequences._src.options.regrid import RegridOptions
 from tfx_sequences._src.options.resample import RebalanceOptions, ResampleOptions
 from tfx_sequences._src.options.table import TableOptions
@@ -40,6 +41,7 @@ MODELS = {
     tfxs.TableExampleGen: (TableOptions, "input_base input_config range_config"),
     tfxs.Regridder: (RegridOptions, "examples schema"),
     tfxs.Joiner: (JoinOptions, "examples other schema"),
+    tfxs.BulkPredictor: (BulkPredictOptions, "examples model model_blessing others"),
     beam.Join: (JoinOptions, "schema"),
     beam.Regrid: (RegridOptions, "schema"),
     beam.Window: (WindowOptions, "schema"),

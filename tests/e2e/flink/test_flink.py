@@ -15,7 +15,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 import tfx_sequences as tfxs
 from tests.e2e.flink.cluster import FLAGS, HOSTS
 from tests.e2e.flink.on_workers import not_flat, noted, stalls_once
-from tests.support import packed
+from tests.support import packed, predicting
 from tests.support.events import at
 from tests.support.lab import LOCAL, Lab, bag, parse, read_records
 from tfx_sequences import beam as blocks
@@ -217,3 +217,18 @@ def test_a_task_manager_that_is_killed_changes_nothing(
     assert cluster.ask(f"jobs/{cluster.last_job()}/exceptions")["exceptionHistory"]["entries"]
     assert_same(result, expected)
     assert sorted(os.listdir(result.examples.uri)) == sorted(os.listdir(expected.examples.uri))
+
+
+def test_bulk_predictor_gives_what_predictor_gives(lab):
+    """The Regridder sums events, so every part needs the newest time of all."""
+    grid = {**predicting.PLACE, "step": "2h", "aggregate": "sum", "max_fill": 9, "min_coverage": 0}
+    steps = [(tfxs.Regridder, grid), predicting.windows(max_gap="2h")]
+    rows = predicting.table(40, "abcdefgh")
+    model = predicting.Trained(Lab(lab.folder("training")), steps, rows)
+    rows = rows[rows.index % 40 <= rows.index // 8].astype({"u": object})
+    rows.loc[81, "u"] = "ERR"
+    raw = Lab(lab.folder("rows")).tables(rows.to_csv(index=False))
+    result = lab.predict(raw, model.path, all_windows=True, beam=FLAGS)
+    predicting.assert_same_rows(result.frame, model.predict(rows, all_windows=True))
+    assert len(os.listdir(result.examples.uri)) > 1
+    assert {"ok", "unreadable value"} <= result.report["figures"]["statuses"].keys()
