@@ -5,14 +5,18 @@ filter silences TFX's log. The tests run in order, each on what the last has lef
 """
 
 import os
+import re
 import shutil
 import sys
 
+import pandas as pd
 import pytest
 
+import tfx_sequences as tfxs
 from tests.support.cli import in_this_process
 from tests.support.configs import FORECAST, saved
 from tests.support.forking import Forked
+from tests.support.predicting import assert_same_rows
 
 pytestmark = pytest.mark.extended
 
@@ -34,8 +38,9 @@ CONFIG = {
     "filter": {"fn": "own_code.scale"},
     "model": {**FORECAST["model"], "run_fn": "own_code.run_fn"},
     "task": {**FORECAST["task"], "must_beat_previous": True},
+    "predict": {"long": True},
 }
-LINEAR = {**FORECAST, "model": {**FORECAST["model"], "type": "linear"}}
+LINEAR = {**FORECAST, "model": {**FORECAST["model"], "type": "linear"}, "predict": {}}
 
 
 def cut(path):
@@ -76,8 +81,15 @@ def test_a_folder_whose_name_looks_like_a_pattern_is_reached_through_a_link(proj
     assert "window_end" in project.predictions
 
 
+def test_the_run_predicts_what_the_predict_command_does(project):
+    model = tfxs.Predictor(project.output / "serving")
+    expected = model.predict(project.cwd / "pumps.csv", long=True)
+    assert_same_rows(pd.read_parquet(project.output / "predictions"), expected)
+    assert re.search(r"Predictions: .*/predictions\n  3  ok\n", project.first.stdout)
+
+
 def test_a_run_needs_nothing_from_tfxs_log(project):
-    assert "[15/15]" in project.first.stdout
+    assert "[16/16]" in project.first.stdout
     assert "Model: " in project.first.stdout
     assert "Running launcher for" not in project.first_log.partition("FilterMapper")[2]
 
@@ -114,7 +126,9 @@ def test_no_cache_replaces_a_damaged_artifact_and_pushes_a_model(project):
 
 def test_a_model_that_is_not_blessed_is_not_pushed(project):
     saved(project.cwd, {**LINEAR, "thresholds": {"mae": {"max": 0}}})
+    assert (project.output / "predictions").exists()
     assert "not blessed" in project.run(status=1).stdout
+    assert not os.path.lexists(project.output / "predictions")
     assert len(os.listdir(project.output / "serving")) == 2
 
 

@@ -2,12 +2,15 @@
 
 import json
 
+import pandas as pd
 import pytest
 import tensorflow as tf
 import yaml
 
+import tfx_sequences as tfxs
 from tests.support.evaluation import CONFIG, meters, same_error
 from tests.support.kubeflow_cluster import Cluster
+from tests.support.predicting import assert_same_rows
 from tests.support.s3 import BUCKET, SECRETS
 from tfx_sequences._src.io import filesystem, object_store
 from tfx_sequences.pipeline._src.cli import main
@@ -96,11 +99,13 @@ def test_a_model_is_pushed_only_if_it_beats_the_one_in_the_store(tmp_path, s3):
     assert report["metrics"]["mae"]["value"] == same_error(first["metrics"]["mae"]["value"])
 
     # With refit, the pushed model is another one, which knows what it has learnt from.
-    plain["task"]["refit"] = True
+    plain["task"]["refit"], plain["predict"] = True, {}
     assert compiled(tmp_path, sections=plain, **settings) == 0
-    cluster.run(file, only=["refitter", "pusher"])
+    cluster.run(file, only=["refitter", "pusher", "bulk-predictor"])
     record = read_record(f"{SERVING}/{max(versions(), key=int)}")
     assert (record.refit.eval_windows, len(record.refit.learnt_until)) == (138, 3)
+    expected = tfxs.Predictor(SERVING).predict(tmp_path / "meters.csv")
+    assert_same_rows(pd.read_parquet(cluster.path("bulk-predictor", "predictions")), expected)
 
 
 def test_it_needs_a_place_where_models_stay(tmp_path, capfd):

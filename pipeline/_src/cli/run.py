@@ -230,6 +230,8 @@ def _conclude(workspace: Workspace, result: events.RunFinished) -> dict[str, Any
     for name in (document.HTML_NAME, document.JSON_NAME):
         write_whole(workspace.folder / name, Path(result.report, name).read_bytes())
     say(f"Report: {workspace.folder / document.HTML_NAME}")
+    if (link := workspace.folder / "predictions").is_symlink():
+        link.unlink()  # An earlier run's predictions must not pass for this one's.
     if not report["pushed"]:
         say("The model is not blessed, and was not pushed: it falls short of what it needs.")
         for reason in report.get("falls_short", ()):
@@ -240,4 +242,17 @@ def _conclude(workspace: Workspace, result: events.RunFinished) -> dict[str, Any
     if report["baseline_won"]:
         say("The baseline has won, so that was pushed in place of a trained model.")
     say(f"Model: {model}")
+    if result.predictions:
+        _show_predictions(link, result)
     return report
+
+
+def _show_predictions(link: Path, result: events.RunFinished) -> None:
+    """Links to BulkPredictor's output under a name that never changes, and counts the statuses."""
+    try:
+        link.symlink_to(os.path.relpath(result.predictions, link.parent))
+    except OSError:  # The user has put something there, or this disk has no links.
+        link = Path(result.predictions)
+    say(f"Predictions: {link}")
+    statuses = document.read_report(result.predictions_report)["figures"]["statuses"]
+    say_table((f"{count:,}", status) for status, count in statuses.items())

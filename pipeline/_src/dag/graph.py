@@ -13,6 +13,7 @@ from tfx.proto import pusher_pb2, trainer_pb2
 
 import tfx_sequences as tfxs
 from tfx_sequences._src.engine.beam import beam_flags
+from tfx_sequences._src.options.predict import BulkPredictOptions
 from tfx_sequences._src.package_code import package_version
 from tfx_sequences._src.recipe.stored import Role
 from tfx_sequences._src.user_code.user_functions import code_at, use_folder
@@ -116,7 +117,7 @@ def create_pipeline(
 
 
 def create_components(config: Config, placement: Placement) -> list[Any]:
-    """Creates every node, from TableExampleGen to RunReport."""
+    """Creates every node, from TableExampleGen to RunReport and BulkPredictor."""
     use_folder(config._module_folder)
     data = placement.parameter("data", placement.input_base)
     reader = tfxs.TableExampleGen(**{**section(config.data), "input_base": data})
@@ -135,12 +136,14 @@ def create_components(config: Config, placement: Placement) -> list[Any]:
         samples.append(WindowSample(examples=made["examples"], report=made["report"], **_VERSION))
         return samples[-1].with_id(prefix + "WindowSample").outputs["sample"]
 
+    tables = [reader.outputs["examples"]]
     for number, (join, place) in enumerate(zip(config.join, placement.joined, strict=True), 1):
         data = placement.parameter(f"join_{number}", place)
         other = tfxs.TableExampleGen(**{**section(join.data), "input_base": data})
         channels = {"examples": steps[-1].outputs["examples"], "other": other.outputs["examples"]}
         steps.append(other.with_id(numbered("JoinedTable", number)))
         steps.append(tfxs.Joiner(**channels, **join._options).with_id(numbered("Joiner", number)))
+        tables.append(other.outputs["examples"])
         reports[f"join_{number}"] = steps[-1].outputs["report"]
     module_file = config.filter and config.filter.module_file
     add_step(tfxs.Regridder, "regrid")
@@ -186,6 +189,8 @@ def create_components(config: Config, placement: Placement) -> list[Any]:
     }
     trainer = components.Trainer(**given, train_args=trainer_pb2.TrainArgs(num_steps=model.steps))
     ending = _evaluate_and_push(config, placement, raw, trainer.outputs["model"], given, reports)
+    if config.predict:
+        ending.append(_bulk_predictor(config.predict, tables, ending))
     return [*steps, *samples, *described, validator, *transforms, plan, trainer, *ending]
 
 
@@ -257,6 +262,15 @@ def _evaluate_and_push(
     ).model_dump_json(exclude_defaults=True)
     page = RunReport(settings=settings, **for_report, **evaluator.outputs, **_VERSION)
     return [*nodes, pusher, page]
+
+
+def _bulk_predictor(options: BulkPredictOptions, tables: Sequence[Any], nodes: list[Any]) -> Any:
+    """Creates a node that predicts from the pipeline's own tables, with what the Pusher pushed."""
+    (pusher,) = (node for node in nodes if isinstance(node, components.Pusher))
+    given = {key: pusher.inputs[key] for key in ("model", "model_blessing")}
+    node = tfxs.BulkPredictor(examples=tables[0], others=tables[1:], **given, **section(options))
+    node.add_upstream_node(pusher)
+    return node
 
 
 def _statistics_and_schema(examples: Any, prefix: str) -> list[Any]:

@@ -44,12 +44,15 @@ class RunFinished(NamedTuple):
 
     Attributes:
         examples: The output of the last transform, which holds the run's recipe.
+        predictions, predictions_report: BulkPredictor's outputs, if the pipeline has one.
     """
 
     report: str
     pushed_model: str
     trained_model: str
     examples: str
+    predictions: str = ""
+    predictions_report: str = ""
 
 
 Event = NodeStarted | NodeFinished | Logged | RunFailed | RunFinished

@@ -71,7 +71,7 @@ def run(
 def _for_fold(config: Config, split_at: dict[str, Any]) -> Config:
     windows = config.windows.model_copy(update={"split_at": split_at or None})
     task = config.task.model_copy(update={"must_beat_previous": False})
-    return config.model_copy(update={"windows": windows, "task": task})
+    return config.model_copy(update={"windows": windows, "task": task, "predict": None})
 
 
 def describe(error: BaseException, node: str | None) -> str:
@@ -175,9 +175,12 @@ def _result(outcomes: Mapping[str, NodeOutcome]) -> events.RunFinished:
     report = outcomes["RunReport"].uris["report"]
     trainer = outcomes.get("Refitter") or outcomes["Trainer"]
     *_, last_transform = read_report(report)["steps"]
+    predicted = outcomes["BulkPredictor"].uris if "BulkPredictor" in outcomes else {}
     return events.RunFinished(
         report=report,
         pushed_model=outcomes["Pusher"].uris["pushed_model"],
         trained_model=path_utils.serving_model_path(trainer.uris["model"]),
         examples=outcomes[last_transform].uris["examples"],
+        predictions=predicted.get("predictions", ""),
+        predictions_report=predicted.get("report", ""),
     )

@@ -22,6 +22,8 @@ from tfx_sequences.pipeline import load_config, load_example
         ({"model": {"steps": 0}}, "model.steps=0: should be greater"),
         ({"thresholds": {"recall": {"min": 1}}}, "no metric 'recall'.*'mae'"),
         ({"task": {"type": "forecast"}}, "task: a forecast needs a target"),
+        ({"predict": {"top_k": 2}}, "predict.top_k has an effect only with"),
+        ({"predict": {"max_age": "soon"}}, "predict.max_age='soon'"),
         ({"task": {"type": "binary"}}, "needs windows.label"),
         ({"windows": {"order_by": "t", "length": 1}}, "a train and an eval split"),
         ({"resample": {"label": "y", "splits": ["eval"]}}, "false metrics"),
