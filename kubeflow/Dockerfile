@@ -6,6 +6,8 @@
 ARG PYTHON_IMAGE=python:3.11-slim-trixie
 # Keep this version equal to apache-beam's in locks/image.txt.
 ARG BEAM_IMAGE=apache/beam_python3.11_sdk:2.78.0
+# `make image TFX_LINE=1.16` changes all three.
+ARG LOCK=locks/image.txt
 
 FROM ${BEAM_IMAGE} AS beam
 
@@ -14,20 +16,24 @@ FROM ${BEAM_IMAGE} AS beam
 FROM ${PYTHON_IMAGE} AS wheels
 RUN apt-get update && apt-get install --yes --no-install-recommends g++
 RUN pip install --no-cache-dir uv
-COPY locks/image.txt /locks/
+ARG LOCK
+COPY ${LOCK} /locks/image.txt
 RUN pip wheel --no-cache-dir --no-deps --constraint /locks/image.txt --wheel-dir /wheels pyfarmhash
 
 
 FROM ${PYTHON_IMAGE} AS dependencies
 COPY --from=wheels /usr/local/bin/uv /usr/local/bin/
 COPY --from=wheels /wheels /wheels
-COPY locks/image.txt /locks/
+ARG LOCK
+COPY ${LOCK} /locks/image.txt
 # Without bytecode, every pod spends about a minute on importing TFX.
 RUN uv pip sync --system --no-cache --compile-bytecode --find-links /wheels /locks/image.txt
 
 # A cluster may run the image under any UID, so anyone can write to the home folder.
 RUN useradd --create-home --uid 1000 tfx && chmod 1777 /home/tfx
 ENV HOME=/home/tfx USER=tfx PYTHONUNBUFFERED=1 UV_NO_CACHE=1 UV_SYSTEM_PYTHON=1
+# As in the package's __init__.py, which a Beam worker may import only after TensorFlow.
+ENV GCS_READ_CACHE_BLOCK_SIZE_MB=4 TF_FORCE_GPU_ALLOW_GROWTH=true
 WORKDIR /home/tfx
 
 # Dataflow, Flink and Spark start their workers through boot. Kubeflow gives its own command.

@@ -17,13 +17,15 @@ lock() {
 
 for line in 1.16 1.21; do
   echo "tfx==$line.*" | lock "$line" "locks/tfx-$line.txt" setup.py --constraints - \
-    --extra examples --extra kubeflow --extra dev "$@"
+    --extra examples --extra kubeflow --extra serve --extra dev "$@"
 done
 
-# The image has the versions that the tests ran on, without the tools for development.
-lock 1.21 locks/image.txt setup.py --constraints locks/tfx-1.21.txt --extra examples --extra kubeflow "$@"
+# The images have the versions that the tests ran on, without the tools for development.
+extras=(--extra examples --extra kubeflow --extra serve)
+lock 1.21 locks/image.txt setup.py --constraints locks/tfx-1.21.txt "${extras[@]}" "$@"
+lock 1.16 locks/image-1.16.txt setup.py --constraints locks/tfx-1.16.txt "${extras[@]}" "$@"
 
-# What its GPU target adds. The oldest wheels that TensorFlow accepts are those it was built with.
+# What the GPU target adds. The oldest wheels that TensorFlow accepts are those it was built with.
 echo "tensorflow[and-cuda]" | lock 1.21 locks/cuda.txt - --constraints locks/image.txt --resolution lowest "$@"
 wheels=$(grep '^nvidia-' locks/cuda.txt)
 echo "$wheels" >locks/cuda.txt

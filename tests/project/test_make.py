@@ -1,5 +1,6 @@
 """`make env` and `make image`, on a PATH that holds only what each test puts there."""
 
+import re
 import shutil
 import subprocess
 
@@ -94,3 +95,16 @@ def test_image_says_what_is_wrong(machine, target, advice):
     result = machine.make("image", f"TARGET={target}")
     assert result.returncode != 0
     assert advice in result.stderr
+
+
+def test_an_image_for_the_older_tfx_has_its_python_and_its_beam(machine):
+    """Beam refuses a worker whose versions are not the launcher's."""
+    machine.add("docker")
+    assert machine.make("image", "TFX_LINE=1.16").returncode == 0
+    beam = re.search(r"apache-beam==(.*)", (ROOT / "locks/tfx-1.16.txt").read_text())[1]
+    assert re.findall(r"--build-arg (\S+)", machine.calls()[-1]) == [
+        "LOCK=locks/image-1.16.txt",
+        "PYTHON_IMAGE=python:3.10-slim-trixie",
+        f"BEAM_IMAGE=apache/beam_python3.10_sdk:{beam}",
+    ]
+    assert "1.21 only" in machine.make("image", "TFX_LINE=1.16", "TARGET=gpu").stderr
