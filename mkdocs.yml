@@ -61,6 +61,8 @@ nav:
       - guides/own-trainer.md
       - guides/continuous-training.md
       - guides/predicting.md
+      - guides/bulk-prediction.md
+      - guides/serving.md
       - guides/maintenance.md
       - guides/next-item.md
   - Run elsewhere:

@@ -24,7 +24,7 @@ cd "$folder"
 unset PYTHONDONTWRITEBYTECODE  # Or each command would compile TFX anew.
 "$uv" venv --quiet --python "$python" env
 "$uv" pip install --quiet --python env/bin/python \
-  --constraints "$checkout/locks/tfx-$line.txt" "tfx-sequences @ $source"
+  --constraints "$checkout/locks/tfx-$line.txt" "tfx-sequences[serve] @ $source"
 for name in components pipeline kubeflow; do
   ! compgen -G "env/lib/python*/site-packages/$name" >/dev/null || fail "$name is installed as a top-level package."
 done

@@ -49,6 +49,7 @@ def test_a_lock_holds_only_names_and_versions(lock):
 
 def test_the_image_has_the_versions_that_are_tested():
     assert IMAGE.items() < pins("tfx-1.21.txt").items()
+    assert pins("image-1.16.txt").items() < pins("tfx-1.16.txt").items()
 
 
 def test_the_image_has_what_the_package_needs_and_no_tools_for_development(monkeypatch):
@@ -57,8 +58,14 @@ def test_the_image_has_what_the_package_needs_and_no_tools_for_development(monke
     monkeypatch.chdir(ROOT)
     runpy.run_path("setup.py")
     extras = package["extras_require"]
-    needed = [*package["install_requires"], *extras["examples"], *extras["kubeflow"]]
+    needed = [
+        *package["install_requires"],
+        *extras["examples"],
+        *extras["kubeflow"],
+        *extras["serve"],
+    ]
     assert unmet([*needed, "setuptools>=70.1"], IMAGE) == []  # It builds the package's wheel.
+    assert unmet([*needed, "setuptools>=70.1"], pins("image-1.16.txt")) == []
     assert not {"dask", "hypothesis", "mypy", "pytest", "ruff"} & set(IMAGE)
 
 

@@ -3,8 +3,9 @@
 An example is a `python` block, which must print just the `text` block after it, if there is one.
 Or it is a `console` block: a command after `$`, and then what it prints. In both, `...` stands for
 any text. A `python` or `yaml` block whose first line is a comment with a file's name is saved as
-that file. This file needs only the standard library, so that it also runs as a script beside an
-installed wheel: `python pages.py PAGE`.
+that file. A `serve` command runs until the page ends, on a free port. This file needs only the
+standard library, so that it also runs as a script beside an installed wheel:
+`python pages.py PAGE`.
 """
 
 import contextlib
@@ -12,6 +13,7 @@ import doctest
 import io
 import re
 import shlex
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -42,13 +44,20 @@ def examples_of(page):
 def run(examples, names=()):
     """The Python examples share their variables, which begin as `names` and are returned."""
     names = {"__name__": "example", **dict(names)}
-    for language, code, expected in examples:
-        if file := _FILE.match(code):
-            Path(file[1]).write_text(code)
-            continue
-        printed = _in_shell(code) if language == "console" else _in_python(code, names)
-        matches = doctest.OutputChecker().check_output(expected, printed, doctest.ELLIPSIS)
-        assert matches, f"{code}\nshould print\n{expected}\nbut printed\n{printed}"
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = str(free.getsockname()[1])
+    with contextlib.ExitStack() as servers:
+        for language, *texts in examples:
+            code, expected = (re.sub(r"(?<=--port |0\.0\.1:)8080", port, text) for text in texts)
+            if file := _FILE.match(code):
+                Path(file[1]).write_text(code)
+                continue
+            if code.startswith("tfx-sequences serve"):
+                printed = servers.enter_context(_serving(code, expected.count("\n")))
+            else:
+                printed = _in_shell(code) if language == "console" else _in_python(code, names)
+            matches = doctest.OutputChecker().check_output(expected, printed, doctest.ELLIPSIS)
+            assert matches, f"{code}\nshould print\n{expected}\nbut printed\n{printed}"
     return names
 
 
@@ -58,10 +67,25 @@ def _in_python(code, names):
     return printed.getvalue()
 
 
-def _in_shell(command):
+def _words(command):
     program, *arguments = shlex.split(command)
-    program = Path(sys.executable).with_name(program)
-    return subprocess.check_output([program, *arguments], text=True, timeout=600)
+    return [Path(sys.executable).with_name(program), *arguments]
+
+
+def _in_shell(command):
+    return subprocess.check_output(_words(command), text=True, timeout=600)
+
+
+@contextlib.contextmanager
+def _serving(command, lines):
+    """Yields a server's first lines, and in the end checks that SIGTERM ends it cleanly."""
+    words = ["timeout", "--preserve-status", "600", *_words(command)]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            yield "".join(server.stdout.readline() for _ in range(lines))
+        finally:
+            server.terminate()
+    assert server.returncode == 0
 
 
 if __name__ == "__main__":

@@ -137,6 +137,15 @@ def _parser() -> argparse.ArgumentParser:
     predict.add_argument("--now", metavar="TIME", help="for --max-age (the present)")
     output_dir(predict)
 
+    serve = command("serve", "answer requests for predictions over HTTP, as KServe's V1 protocol")
+    serve.add_argument("model_dir", metavar="MODEL_DIR", help="a model, or a folder of versions")
+    serve.add_argument("--name", required=True, help="the model's name in /v1/models/NAME")
+    serve.add_argument("--port", type=int, default=8080, help="0 takes any free one (8080)")
+    serve.add_argument("--host", default="127.0.0.1", help="the address to listen on (127.0.0.1)")
+    serve.add_argument(
+        "--max-request-mb", type=int, default=16, metavar="N", help="the largest body (16)"
+    )
+
     compile_ = command("compile", "compile a pipeline for Kubeflow Pipelines or Vertex AI")
     config(compile_)
     compile_.add_argument("--backend", choices=["kfp", "vertex"], required=True)

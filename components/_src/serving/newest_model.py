@@ -1,0 +1,83 @@
+"""Keeps the newest sound version of a model loaded, while others are pushed beside it."""
+
+import logging
+import os
+from typing import NamedTuple
+
+from tfx_sequences._src.errors import DataError, Error
+from tfx_sequences._src.io import filesystem
+from tfx_sequences._src.serving.loaded_model import model_in, version_folders
+from tfx_sequences._src.serving.served_model import ServedModel
+
+_State = list[tuple[str, str | None]]
+
+_logger = logging.getLogger("tfx_sequences")
+
+
+class Version(NamedTuple):
+    """A loaded model, and the state that its files had."""
+
+    folder: str
+    state: _State
+    model: ServedModel
+
+    @property
+    def name(self) -> str:
+        return os.path.basename(self.folder.rstrip("/"))
+
+
+class NewestModel:
+    """Follows a folder of numbered versions, or one model's own folder.
+
+    Attributes:
+        current: `refresh` replaces it in one step, so a thread that holds the old one can finish.
+    """
+
+    current: Version
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._refused: dict[str, _State] = {}
+        if not self.refresh():
+            raise DataError(
+                f"{path} holds no sound model."
+                if self._refused
+                else f"{path} holds no SavedModel, and no numbered versions of one."
+            )
+
+    def refresh(self) -> bool:
+        """Takes up the highest version that loads, and tells whether that is a new one.
+
+        A version that is damaged, or still being copied, is tried again once its files change.
+        """
+        folders = [self._path] if model_in(self._path) else version_folders(self._path)
+        self._refused = {name: state for name, state in self._refused.items() if name in folders}
+        current = getattr(self, "current", None)
+        for folder in folders:
+            state = _state_of(folder)
+            is_current = current is not None and folder == current.folder
+            if current and is_current and state == current.state:
+                return False
+            if self._refused.get(folder) != state and self._try(folder, state):
+                return True
+            if is_current:  # It was sound when it was loaded, so an older one is no better.
+                return False
+        return False
+
+    def _try(self, folder: str, state: _State) -> bool:
+        try:
+            model = ServedModel.load(folder)
+            model.warm_up()
+        except Exception as error:  # Damage, or a filter's module, can raise anything.
+            self._refused[folder] = state
+            reason = error if isinstance(error, Error) else repr(error)
+            _logger.warning("%s is not served: %s", folder, reason)
+            return False
+        if _state_of(folder) != state:  # It is still being written.
+            return False
+        self.current = Version(folder, state, model)
+        return True
+
+
+def _state_of(folder: str) -> _State:
+    return [(path, filesystem.state(path)) for path in filesystem.files_under(folder)]
