@@ -220,11 +220,23 @@ def _with_all_inputs(recipe: Recipe, model: ModelOptions) -> Recipe:
     return recipe.with_roles(dict.fromkeys(names, "static"))
 
 
+class SharedLossScale(keras.optimizers.LossScaleOptimizer):
+    """Skips a step on all devices if the gradients overflow on any.
+
+    Keras looks only at one device's gradients, before it sums them. An overflow on another device
+    would thus reach the weights.
+    """
+
+    def check_finite(self, grads: Sequence[Any]) -> tf.Tensor:
+        overflows = 1 - tf.cast(super().check_finite(grads), tf.float32)
+        return tf.equal(tf.distribute.get_replica_context().all_reduce("SUM", overflows), 0)
+
+
 def _compile(network: keras.Model, head: Head, options: ModelOptions) -> None:
     schedule = keras.optimizers.schedules.CosineDecay(options.learning_rate, options.steps)
     optimizer = keras.optimizers.Adam(schedule, weight_decay=options.weight_decay or None)
     if options.mixed_precision:
-        optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
+        optimizer = SharedLossScale(optimizer)
     network.compile(optimizer, head.loss, jit_compile=False)
     network.optimizer.build(network.trainable_variables)  # A checkpoint holds its variables too.
 

@@ -111,6 +111,36 @@ def test_each_network_trains_on_two_devices_and_a_killed_one_resumes_exactly(lab
         assert_offers_were_learned(windows, of_network)
 
 
+OVERFLOW_ON_THE_SECOND_DEVICE = """
+import keras, numpy as np, tensorflow as tf, types
+
+(cpu,) = tf.config.list_physical_devices("CPU")
+tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+from tfx_sequences.pipeline._src.config.sections import ModelOptions
+from tfx_sequences.pipeline._src.training import trainer
+
+strategy = trainer.choose_strategy(0)
+with strategy.scope():
+    layer = keras.layers.Dense(1, kernel_initializer="zeros", dtype="mixed_float16")
+    network = keras.Sequential([keras.Input([1]), layer])
+    head = types.SimpleNamespace(loss="mae")
+    trainer._compile(network, head, ModelOptions(mixed_precision=True))
+step = tf.function(lambda batch: strategy.run(network.train_step, args=(batch,)))
+for second in (1000.0, 0.5):
+    batch = tf.data.Dataset.from_tensors(([[0.5], [second]], [[1.0], [1.0]]))
+    step(next(iter(strategy.experimental_distribute_dataset(batch))))
+    weight, scale = layer.kernel.numpy().item(), network.optimizer.dynamic_scale.numpy()
+    print(f"weight {weight:.3f}, scale {scale:.0f}", flush=True)
+"""
+
+
+@pytest.mark.extended
+def test_an_overflow_on_any_device_skips_the_step_and_halves_the_loss_scale(tmp_path):
+    command, log = [sys.executable, "-c", OVERFLOW_ON_THE_SECOND_DEVICE], tmp_path / "log"
+    assert Forked(command, ROOT, dict(os.environ), log).wait() == 0, log.read_text()[-3000:]
+    assert "weight 0.000, scale 16384\nweight 0.003, scale 16384\n" in log.read_text()
+
+
 def test_a_gpu_that_was_asked_for_must_be_visible():
     with pytest.raises(tfxs.Error, match=r"64 GPU\(s\) were asked for, but TensorFlow sees"):
         choose_strategy(64)
