@@ -18,7 +18,7 @@ from tfx_sequences._src.errors import DataError, OptionError, listed, text, unkn
 from tfx_sequences._src.io import checksums, examples_folder
 from tfx_sequences._src.options.normalize import CENTER, SCALE
 from tfx_sequences._src.packed.block import unpacked
-from tfx_sequences._src.recipe import model_checks
+from tfx_sequences._src.recipe import model_checks, portability
 from tfx_sequences._src.recipe.channels import feature_spec
 from tfx_sequences._src.recipe.evaluation import labels_signature
 from tfx_sequences._src.recipe.preprocessor import Preprocessor, as_bytes
@@ -61,6 +61,7 @@ class Exporter:
             return decode(_call_model(model, self._inputs(batch)), batch)
 
         signatures = trace_signatures(predict, spec, self._normalizers.assert_raw)
+        portability.check_runs_on_cpu(signatures["serving_default"])
         served = signatures["serving_default"].structured_outputs
         classes = self._column_names(served)
         if not outputs and served["prediction"].shape[1:].is_fully_defined():

@@ -22,6 +22,7 @@ from tfx_sequences._src.recipe import agreement, evaluation
 from tfx_sequences._src.recipe.dataset import BatchSource, find_files, open_source
 from tfx_sequences._src.recipe.evaluation import EvalOptions, EvalTask
 from tfx_sequences._src.recipe.exporting import Exporter, Outputs, in_real_units, resampling_to_undo
+from tfx_sequences._src.recipe.portability import without_cudnn
 from tfx_sequences._src.recipe.preprocessor import Preprocessor, as_bytes
 from tfx_sequences._src.recipe.stored import Feature, Role, Step, StoredRecipe, read_recipe
 from tfx_sequences._src.recipe.transform_graph import TransformGraph
@@ -296,7 +297,9 @@ class Recipe:
         with prefixed("Recipe"), object_store.for_writing(os.fspath(path)) as folder:
             has_files = any(map(filesystem.expand, self._train_files))
             paths = find_files(self._train_files) if has_files else []
-            Exporter(preprocessor, self.classes, paths).export(model, folder, outputs, also_read)
+            with without_cudnn(model):
+                exporter = Exporter(preprocessor, self.classes, paths)
+                exporter.export(model, folder, outputs, also_read)
 
     def eval_config(
         self,

@@ -1,5 +1,6 @@
 """What `Recipe.export` refuses, and how the exported model names and checks what it handles."""
 
+import sys
 import traceback
 
 import keras
@@ -16,6 +17,7 @@ import tfx_sequences as tfxs
 from tests.support.lab import LOCAL, NAN
 from tests.support.recipes import LABELLED, linear, recipe_of, rows, served, whole
 from tfx_sequences._src.columnar.decoding import decode
+from tfx_sequences._src.recipe import model_checks
 from tfx_sequences._src.recipe.exporting import numbered_classes, trace_signatures
 from tfx_sequences._src.serving.loaded_model import LoadedModel
 
@@ -205,3 +207,53 @@ def test_a_model_whose_recipe_is_damaged_can_still_be_scored(lab, tmp_path):
     (tmp_path / "model/assets.extra/recipe.json").write_text("{")
     found = LoadedModel(f"{tmp_path}/model").predict(table)["prediction"]
     np.testing.assert_array_equal(found, expected)
+
+
+class Traced(keras.layers.Layer):
+    """Keeps the graph of its first call."""
+
+    def __init__(self):
+        super().__init__()
+        self.inner = keras.layers.LSTM(1)
+        self.inner.build((None, 4, 2))
+        self.traced = tf.function(self.inner, [tf.TensorSpec([None, 4, 2])])
+
+    def call(self, history):
+        return self.traced(history)
+
+
+@pytest.fixture
+def beside_a_gpu(monkeypatch):
+    """Makes Keras trace cuDNN's op. Outside a graph, the op fails and Keras does without it."""
+    backend = sys.modules["keras.src.backend.tensorflow.rnn"]
+    return lambda: monkeypatch.setattr(backend, "_is_gpu_available", lambda: True)
+
+
+def test_an_lstm_and_a_gru_exported_beside_a_gpu_give_the_same_on_a_cpu(lab, beside_a_gpu):
+    windows = lab.window(rows(), **LABELLED)
+    recipe = recipe_of(windows)
+    history = (inputs := recipe.keras_inputs())["history"] / 100
+    layers = [
+        keras.layers.LSTM(3),
+        keras.layers.GRU(3),
+        keras.layers.Bidirectional(keras.layers.GRU(3)),
+    ]
+    hidden = keras.ops.concatenate([layer(history) for layer in layers], axis=1)
+    model = keras.Model(inputs, keras.layers.Dense(1)(hidden))
+    expected = model(batch := whole(recipe, windows)[0]).numpy()
+
+    beside_a_gpu()
+    with pytest.raises(tf.errors.InvalidArgumentError, match="CudnnRNN"):
+        tf.function(model)(batch)
+    recipe.export(model, folder := lab.folder("model"))
+    np.testing.assert_allclose(served(folder, windows, windows)["prediction"], expected, atol=1e-6)
+    assert layers[0].use_cudnn == "auto"  # Training may go on as fast as before.
+
+
+def test_a_graph_that_has_cudnns_op_already_is_refused(lab, beside_a_gpu, monkeypatch):
+    recipe = recipe_of(lab.window(rows(), **LABELLED))
+    beside_a_gpu()
+    model = keras.Model(inputs := recipe.keras_inputs(), Traced()(inputs["history"]))
+    monkeypatch.setattr(model_checks, "check_predictions", lambda *_: [])  # That needs the GPU.
+    with pytest.raises(tfxs.DataError, match="CudnnRNNV3, so it could not run without a GPU"):
+        recipe.export(model, lab.folder("model"))
