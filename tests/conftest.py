@@ -9,6 +9,7 @@ import hypothesis
 import pytest
 
 from tests.support.cli import cli  # noqa: F401
+from tests.support.gcs import gcs  # noqa: F401
 from tests.support.s3 import (
     minio,  # noqa: F401
     real_s3,  # noqa: F401

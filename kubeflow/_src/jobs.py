@@ -18,6 +18,7 @@ from tfx_sequences._src.errors import DataError, Error
 from tfx_sequences._src.io import filesystem, object_store
 from tfx_sequences._src.report import document
 from tfx_sequences._src.tfx.report_artifact import Report
+from tfx_sequences._src.tfx.staged_push import staged_push
 from tfx_sequences.kubeflow._src import user_modules
 from tfx_sequences.kubeflow._src.node_description import (
     FINGERPRINT,
@@ -30,7 +31,6 @@ from tfx_sequences.kubeflow._src.staging import (
     ArtifactPaths,
     ArtifactTranslator,
     InputData,
-    StagedPush,
 )
 
 Artifacts = Mapping[str, list[Any]]
@@ -81,13 +81,12 @@ class PodJob:
         if object_store.is_remote(str(properties.get("input_base"))):
             self._read_from_store(inputs, outputs, properties)
         elif "pushed_model" in outputs and properties.get("push_destination"):
-            push = StagedPush(properties["push_destination"], self._scratch)
-            self._call_executor(
-                inputs, outputs, {**properties, "push_destination": push.destination}
-            )
-            push.finish(outputs["pushed_model"][0])
+            with staged_push(properties, outputs["pushed_model"][0]) as staged:
+                self._call_executor(inputs, outputs, staged)
         else:
             self._call_executor(inputs, outputs, properties)
+        for artifact in (artifact for artifacts in outputs.values() for artifact in artifacts):
+            filesystem.remove_markers(artifact.uri)  # It may have been written in the bucket.
         outputs_utils.tag_output_artifacts_with_version(outputs)
         return {
             "parameterValues": {

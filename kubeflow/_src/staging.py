@@ -1,7 +1,6 @@
-"""Brings a pod's artifacts, input data and pushed model into the forms and places that TFX takes.
+"""Brings a pod's artifacts and input data into the forms and places that TFX takes.
 
-TFX can neither read nor write `minio://` and `s3://`, so an ExampleGen and a Pusher work on a
-folder inside the pod.
+TFX can read neither `minio://` nor `s3://`, so an ExampleGen works on a folder inside the pod.
 """
 
 import hashlib
@@ -16,9 +15,7 @@ from google.protobuf import json_format
 from kfp.pipeline_spec import pipeline_spec_pb2
 from tfx import types
 from tfx.orchestration.kubeflow.v2.container import kubeflow_v2_entrypoint_utils as stock
-from tfx.proto import pusher_pb2
 from tfx.types import standard_artifacts, value_artifact
-from tfx.utils import proto_utils
 
 from tfx_sequences._src.errors import DataError, Error
 from tfx_sequences._src.io import filesystem, object_store
@@ -174,8 +171,8 @@ class InputData:
         return text.replace(self.base, self.location.rstrip("/"))
 
     def _create_empty_files(self) -> None:
-        for name in object_store.names_under(self.location):
-            path = object_store.local_path(self.base, name)
+        names = object_store.names_under(self.location)
+        for name, path in zip(names, object_store.local_paths(self.base, names), strict=True):
             path.parent.mkdir(parents=True, exist_ok=True)
             path.touch()
             self._names[str(path)] = name
@@ -184,24 +181,3 @@ class InputData:
         if self._names:
             path = object_store.uri_of(self.location, self._names[path])
         return content_version(path)
-
-
-class StagedPush:
-    """Lets the Pusher push to a folder in `scratch`, which `finish` then uploads.
-
-    Attributes:
-        destination: The `push_destination` to give the Pusher.
-    """
-
-    def __init__(self, destination: str, scratch: Path) -> None:
-        parsed = proto_utils.json_to_proto(destination, pusher_pb2.PushDestination())
-        self._uri, self._folder = parsed.filesystem.base_directory, scratch / "pushed"
-        if object_store.is_remote(self._uri):
-            parsed.filesystem.base_directory = str(self._folder)
-        self.destination: str = proto_utils.proto_to_json(parsed)
-
-    def finish(self, pushed_model: types.Artifact) -> None:
-        for version in self._folder.glob("*"):
-            uri = os.path.join(self._uri, version.name)
-            object_store.upload(str(version), uri)
-            pushed_model.set_string_custom_property("pushed_destination", uri)

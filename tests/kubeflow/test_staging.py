@@ -4,13 +4,12 @@ import json
 from pathlib import Path
 
 import pytest
-from tfx.proto import pusher_pb2
 from tfx.types import standard_artifacts
-from tfx.utils import proto_utils
 
 import tfx_sequences as tfxs
 from tests.support.s3 import BUCKET
-from tfx_sequences.kubeflow._src.staging import InputData, StagedPush
+from tfx_sequences._src.io import object_store
+from tfx_sequences.kubeflow._src.staging import InputData
 from tfx_sequences.pipeline._src.dag import previous_model
 
 SERVING = f"minio://{BUCKET}/serving"
@@ -75,13 +74,9 @@ def save(folder, graph):
 
 
 def test_the_newest_whole_pushed_model_other_than_the_candidate_is_the_previous_one(s3, tmp_path):
-    wanted = pusher_pb2.PushDestination(filesystem={"base_directory": SERVING})
     for version in ("2", "10", "11"):
-        push = StagedPush(proto_utils.proto_to_json(wanted), tmp_path / version)
-        staged = proto_utils.json_to_proto(push.destination, pusher_pb2.PushDestination())
-        save(tmp_path / staged.filesystem.base_directory / version, graph=version)
-        push.finish(pushed := standard_artifacts.PushedModel())
-    assert pushed.get_string_custom_property("pushed_destination") == f"{SERVING}/11"
+        save(tmp_path / version, graph=version)
+        object_store.upload(str(tmp_path / version), f"{SERVING}/{version}")
     s3.put_object(Bucket=BUCKET, Key="serving/12/variables/variables.index", Body=b"")
 
     candidate, previous = standard_artifacts.Model(), standard_artifacts.Model()

@@ -2,23 +2,18 @@
 
 import contextlib
 import dataclasses
-import datetime
 import http.server
-import ipaddress
 import json
 import os
 import signal
-import ssl
 import threading
 import urllib.parse
 
 import kfp
 import pytest
 import yaml
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
+from tests.support.certificates import self_signed
 from tfx_sequences.kubeflow._src import submit
 from tfx_sequences.pipeline._src.cli import main
 
@@ -265,24 +260,6 @@ def test_a_mistake_is_named_before_anything_is_sent(api, file, capfd, monkeypatc
     assert api.submit() == 2
     assert capfd.readouterr().err == "error: KFP_COOKIES should hold one line of ASCII text.\n"
     assert api.requests == []
-
-
-def self_signed(path):
-    """Writes a certificate for 127.0.0.1 to `path`, and returns a server's context for it."""
-    key = ec.generate_private_key(ec.SECP256R1())
-    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, path.stem)])
-    now, day = datetime.datetime.now(datetime.timezone.utc), datetime.timedelta(days=1)
-    address = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-    certificate = builder.add_extension(address, critical=False).sign(key, hashes.SHA256())
-    pem, key_file = serialization.Encoding.PEM, path.with_suffix(".key")
-    path.write_bytes(certificate.public_bytes(pem))
-    key_file.write_bytes(
-        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    )
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(path, key_file)
-    return context
 
 
 def test_a_clusters_own_ca_is_trusted_only_if_it_is_given(file, tmp_path, capfd):

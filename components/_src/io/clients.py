@@ -1,4 +1,4 @@
-"""Chooses and configures the `pyarrow.fs` client for a path, and names the path in errors."""
+"""Chooses the client for a path, and names the path in errors. Each is used as `pyarrow.fs` is."""
 
 import contextlib
 import errno
@@ -18,15 +18,13 @@ MINIO_ENDPOINT = "TFX_SEQUENCES_MINIO_ENDPOINT"
 MINIO_ACCESS_KEY = "TFX_SEQUENCES_MINIO_ACCESS_KEY"
 MINIO_SECRET_KEY = "TFX_SEQUENCES_MINIO_SECRET_KEY"
 
-_ENDPOINTS = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "S3_ENDPOINT")
-_REGIONS = ("AWS_REGION", "AWS_DEFAULT_REGION")
-_DEFAULT_REGION = "us-east-1"
 _READ_BYTES = 1 << 20  # Every read is a request.
-_SILENCE_SECONDS = 60
+_WHICH_STORE = (
+    ". If the cluster's store is elsewhere, as before KFP 2.15, compile with --object-store."
+)
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 DISK = fs.LocalFileSystem()
-_region_of = functools.cache(fs.resolve_s3_region)
 
 
 class StoreError(Error):
@@ -46,14 +44,16 @@ def key(path: str) -> str | bytes:
 
 
 @contextlib.contextmanager
-def client_for(path: str) -> Iterator[fs.FileSystem]:
+def client_for(path: str) -> Iterator[Any]:
     """Yields the client for a path, and turns its errors into Python's own or into an `Error`."""
     try:
         if is_local(path):
             yield DISK
         elif path.startswith(S3_SCHEMES):
-            settings = _s3_settings if path.startswith("s3://") else _minio_settings
-            yield _s3_client(os.getpid(), **settings(path))
+            from tfx_sequences._src.io import s3  # boto3 takes a while to load.
+
+            with s3.arrow_errors():
+                yield s3.connect(*_minio(path) if path.startswith("minio") else [_s3_endpoint()])
         else:
             from tfx_sequences._src.io import gfile  # This imports TensorFlow.
 
@@ -63,48 +63,37 @@ def client_for(path: str) -> Iterator[fs.FileSystem]:
         if number := errno.ENOENT if isinstance(error, FileNotFoundError) else error.errno:
             name = None if number in _DISK_FULL else path  # A full disk is no one file's fault.
             raise OSError(number, os.strerror(number), name) from None
-        raise StoreError(f"{path} cannot be reached: {error}") from error
+        advice = _WHICH_STORE if path.startswith("minio") and "endpoint" in str(error) else ""
+        raise StoreError(f"{path} cannot be reached: {error}{advice}") from error
     except pa.ArrowInvalid as error:
         raise Error(f"{path} is not a valid location: {error}") from None
 
 
-def _s3_settings(uri: str) -> dict[str, str]:
-    """Reads the endpoint and region. Arrow finds credentials itself, but version 10 no endpoint."""
-    if endpoint := _first_variable(_ENDPOINTS):
-        region = _first_variable(_REGIONS) or _DEFAULT_REGION
-        return {"endpoint_override": endpoint.rstrip("/"), "region": region}
-    return {"region": _region_of(uri.split("/")[2])}
+def _s3_endpoint() -> str | None:
+    """Reads TensorFlow's variables for another server. boto3 reads its own, which come first."""
+    endpoint = os.environ.get("S3_ENDPOINT")
+    if not endpoint or os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL"):
+        return None
+    scheme = "http" if os.environ.get("S3_USE_HTTPS") == "0" else "https"
+    return endpoint if "://" in endpoint else f"{scheme}://{endpoint}"
 
 
-def _minio_settings(uri: str) -> dict[str, str]:
+def _minio(uri: str) -> tuple[Any, ...]:
+    """Returns the endpoint and the keys of Kubeflow's store."""
     names = (MINIO_ENDPOINT, MINIO_ACCESS_KEY, MINIO_SECRET_KEY)
     if missing := [name for name in names if not os.environ.get(name)]:
         raise Error(
             f"{uri} needs the variables {', '.join(missing)}. A compiled pipeline sets them if it "
             "names a minio:// location itself, such as its storage or its data's default."
         )
-    return {
-        "endpoint_override": os.environ[MINIO_ENDPOINT].rstrip("/"),
-        "region": _DEFAULT_REGION,
-        "access_key": os.environ[MINIO_ACCESS_KEY],
-        "secret_key": os.environ[MINIO_SECRET_KEY],
-    }
-
-
-def _first_variable(names: tuple[str, ...]) -> str | None:
-    return next(filter(None, map(os.environ.get, names)), None)
-
-
-@functools.cache
-def _s3_client(process: int, **settings: str) -> fs.FileSystem:
-    """Makes one client for each process, since a forked one must not use its parent's sockets."""
-    return fs.S3FileSystem(request_timeout=_SILENCE_SECONDS, **settings)
+    endpoint, *keys = (os.environ[name] for name in names)
+    return endpoint, tuple(keys)
 
 
 class _RawFile(io.RawIOBase):
     """Wraps a client's file so that its errors name the URI, and a seek may go past its end."""
 
-    def __init__(self, uri: str, file: pa.NativeFile) -> None:
+    def __init__(self, uri: str, file: Any) -> None:
         self._uri, self._file = uri, file
 
     def _call(self, method: str, *arguments: Any) -> Any:

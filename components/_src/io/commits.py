@@ -198,6 +198,7 @@ def _take_over(staging: str, moves: list[_Move]) -> None:
 def _close(staging: str) -> None:
     filesystem.remove(staging)
     filesystem.remove(staging + _JOURNAL)
+    filesystem.remove_markers(os.path.dirname(staging))  # TFX's runners make one for each output.
 
 
 def _write_journal(staging: str, moves: list[_Move]) -> None:

@@ -1,7 +1,7 @@
 """Reads, writes, lists and moves files, on a disk or under a URI. Any thread may call anything.
 
-Every path goes to a `pyarrow.fs` client. Only a disk's folders are listed with `os`, because Arrow
-fails on a name that is not UTF-8, and does not say which names are links.
+Every path goes to a client like those of `pyarrow.fs`. Only a disk's folders are listed with `os`,
+because Arrow fails on a name that is not UTF-8, and does not say which names are links.
 """
 
 import contextlib
@@ -24,6 +24,7 @@ from tfx_sequences._src.io.clients import open_file as open_file
 from tfx_sequences._src.io.parallel import in_parallel
 
 GZIP_MAGIC = b"\x1f\x8b"
+_GCS = "gs://"
 
 
 class FolderEntry(NamedTuple):
@@ -118,10 +119,8 @@ def version(path: str) -> str:
     if not path.startswith(S3_SCHEMES):
         found = _required_status(path)
         return f"{found.size} {found.modified_ns}"
-    # S3 keeps times in whole seconds, so only the ETag tells two quick writes apart.
-    with client_for(path) as client, client.open_input_file(key(path)) as file:
-        headers = file.metadata()
-    return b" ".join(headers.get(name, b"") for name in ("ETag", "Last-Modified")).decode()
+    with client_for(path) as client:
+        return client.version(key(path))
 
 
 def state(path: str) -> str | None:
@@ -219,10 +218,20 @@ def write(path: str, data: bytes | str) -> None:
 
 
 def make_folder(path: str) -> None:
-    """Creates a folder and its parents. S3 needs none."""
-    if not path.startswith(S3_SCHEMES):
+    """Creates a folder and its parents. A bucket needs none."""
+    if not path.startswith((*S3_SCHEMES, _GCS)):
         with client_for(path) as client:
             client.create_dir(key(path))
+
+
+def remove_markers(folder: str) -> None:
+    """Deletes the empty objects by which TensorFlow marks a folder, and those in it, under `gs://`.
+
+    Kubeflow's launcher would download each as a file, and then fail to make the folder.
+    """
+    if folder.startswith(_GCS):
+        with client_for(folder) as client:
+            client.delete_markers(key(folder))
 
 
 def remove(path: str) -> None:

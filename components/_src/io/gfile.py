@@ -20,6 +20,7 @@ _READ_BYTES = 16 << 20
 create_dir = tf.io.gfile.makedirs
 delete_dir = tf.io.gfile.rmtree
 delete_file = tf.io.gfile.remove
+upload = functools.partial(tf.io.gfile.copy, overwrite=True)
 move = functools.partial(tf.io.gfile.rename, overwrite=True)
 
 
@@ -31,6 +32,14 @@ def arrow_errors() -> Iterator[None]:
     except tf.errors.OpError as error:
         kinds = {tf.errors.NOT_FOUND: FileNotFoundError, tf.errors.UNIMPLEMENTED: pa.ArrowInvalid}
         raise kinds.get(error.error_code, OSError)(error.message) from error
+
+
+def delete_markers(uri: str) -> None:
+    for name in tf.io.gfile.listdir(uri):
+        if name.endswith("/"):
+            delete_markers(f"{uri}/{name[:-1]}")
+    with contextlib.suppress(tf.errors.NotFoundError):
+        tf.io.gfile.remove(f"{uri}/")
 
 
 class _GFile(tf.io.gfile.GFile):

@@ -1,4 +1,4 @@
-"""Copies to and from S3 on behalf of TensorFlow's readers and writers, which cannot reach it."""
+"""Copies to and from buckets on behalf of TensorFlow, which cannot reach S3."""
 
 import contextlib
 import functools
@@ -7,18 +7,14 @@ import os
 import tempfile
 import uuid
 from collections.abc import Iterator, Sequence
-from pathlib import Path
-
-from pyarrow import fs
+from pathlib import Path, PurePosixPath
 
 from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.io import filesystem
-from tfx_sequences._src.io.clients import DISK, S3_SCHEMES, client_for, key
+from tfx_sequences._src.io.clients import S3_SCHEMES, client_for, key
 from tfx_sequences._src.io.parallel import in_parallel
 
 _GRAPH = "saved_model.pb"
-# Folders are copied file by file, since Arrow would follow `..` in a key, and add folder markers.
-_copy_file = functools.partial(fs.copy_files, chunk_size=8 << 20, use_threads=False)
 
 
 def is_remote(uri: str) -> bool:
@@ -36,11 +32,18 @@ def uri_of(uri: str, name: str) -> str:
     return os.path.join(uri, name) if name else uri
 
 
-def local_path(path: str, name: str) -> Path:
-    """Returns the path of the object `name` in a local copy at `path`."""
-    if name.startswith("/") or ".." in name.split("/"):
-        raise DataError(f"the object {name!r} has a name that no file can have. Rename it.")
-    return Path(path, name)
+def local_paths(path: str, names: Sequence[str]) -> list[Path]:
+    """Returns the path of each of these objects in a local copy at `path`."""
+    folders = {str(folder): name for name in names for folder in PurePosixPath(name).parents}
+    for name in names:
+        if name.startswith("/") or ".." in name.split("/"):
+            raise DataError(f"the object {name!r} has a name that no file can have. Rename it.")
+        if name in folders:
+            raise DataError(
+                f"there are the objects {name!r} and {folders[name]!r}, but on a disk nothing can "
+                "be both a file and a folder. Rename or delete one."
+            )
+    return [Path(path, name) for name in names]
 
 
 def download(uri: str, path: str, names: Sequence[str] | None = None) -> None:
@@ -49,16 +52,19 @@ def download(uri: str, path: str, names: Sequence[str] | None = None) -> None:
     With `names`, it copies only those. If there is nothing at `uri`, it does nothing.
     """
 
+    names = names_under(uri) if names is None else names
+    targets = dict(zip(names, local_paths(path, names), strict=True))
+
     def copy(name: str) -> None:
-        target = local_path(path, name)
+        target = targets[name]
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
             with client_for(source := uri_of(uri, name)) as client:
-                _copy_file(key(source), str(target.absolute()), client, DISK)
+                client.download(key(source), str(target))
         except FileNotFoundError:
             raise DataError(f"{source}: there is no such file.") from None
 
-    in_parallel(copy, names_under(uri) if names is None else names)
+    in_parallel(copy, names)
 
 
 def upload(path: str, uri: str) -> None:
@@ -69,8 +75,9 @@ def upload(path: str, uri: str) -> None:
 
     def copy(file: Path) -> None:
         name = "" if file == source else file.relative_to(source).as_posix()
-        with client_for(target := uri_of(uri, name)) as client:
-            _copy_file(str(file.absolute()), key(target), DISK, client)
+        filesystem.make_folder(os.path.dirname(target := uri_of(uri, name)))
+        with client_for(target) as client:
+            client.upload(str(file), key(target))
 
     source = Path(path)
     files = [source] if source.is_file() else list(filter(Path.is_file, source.rglob("*")))
@@ -99,8 +106,8 @@ def for_reading(path: str) -> str:
 
 @contextlib.contextmanager
 def for_writing(folder: str) -> Iterator[str]:
-    """Yields a folder that TensorFlow can write to. For S3, it is uploaded on success."""
-    if not is_remote(folder):
+    """Yields a folder on a disk for TensorFlow to write to. For a URI, it is then uploaded."""
+    if filesystem.is_local(folder):
         yield folder
         return
     with tempfile.TemporaryDirectory() as local:

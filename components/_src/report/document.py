@@ -145,6 +145,7 @@ def write_report(uri: str, report: Mapping[str, Any], attachments: Mapping[str, 
     for name, content in {**attachments, JSON_NAME: report}.items():
         filesystem.write(os.path.join(uri, name), json.dumps(content, indent=1, allow_nan=False))
     filesystem.write(os.path.join(uri, HTML_NAME), render(report))
+    filesystem.remove_markers(uri)
 
 
 def read_report(uri: str) -> dict[str, Any]:

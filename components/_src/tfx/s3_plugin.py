@@ -8,11 +8,15 @@ from typing import Any, NamedTuple
 from tfx.dsl.io import filesystem as plugins
 from tfx.dsl.io import filesystem_registry
 
-from tfx_sequences._src.io import clients, filesystem
+from tfx_sequences._src.io import filesystem
 
 _PRIORITY = 9  # TFX gives the scheme to TensorFlow at 10, and the lowest number wins.
 
 _Path = str | bytes
+
+# A bucket has no empty folders, and an object in place of one would stop Kubeflow's launcher. So
+# the folders that TFX has made exist only here, until a file is written to them.
+_made: set[str] = set()
 
 
 class _FileStatistics(NamedTuple):
@@ -64,15 +68,15 @@ class _S3Plugin(plugins.Filesystem):
         source, target = _existing(src), _target(dst, overwrite)
         files = filesystem.files_under(source)
         filesystem.place({file: target + file.removeprefix(source) for file in files})
-        filesystem.remove(source)
+        _S3Plugin.rmtree(source)
 
     @staticmethod
     def exists(path: _Path) -> bool:
-        return filesystem.exists(os.fsdecode(path))
+        return _was_made(path) or filesystem.exists(os.fsdecode(path))
 
     @staticmethod
     def isdir(path: _Path) -> bool:
-        return filesystem.is_folder(os.fsdecode(path))
+        return _was_made(path) or filesystem.is_folder(os.fsdecode(path))
 
     @staticmethod
     def stat(path: _Path) -> _FileStatistics:
@@ -104,9 +108,7 @@ class _S3Plugin(plugins.Filesystem):
 
     @staticmethod
     def makedirs(path: _Path) -> None:
-        """Writes an empty object whose key ends in a slash, so that an empty folder exists."""
-        with clients.client_for(uri := os.fsdecode(path)) as client:
-            client.create_dir(clients.key(uri))
+        _made.add(os.fsdecode(path).rstrip("/") + "/")
 
     @staticmethod
     def remove(path: _Path) -> None:
@@ -116,9 +118,15 @@ class _S3Plugin(plugins.Filesystem):
 
     @staticmethod
     def rmtree(path: _Path) -> None:
-        filesystem.remove(_existing(path))
+        filesystem.remove(folder := _existing(path))
+        _made.difference_update([made for made in list(_made) if made.startswith(f"{folder}/")])
 
     mkdir = makedirs
+
+
+def _was_made(path: _Path) -> bool:
+    prefix = os.fsdecode(path).rstrip("/") + "/"
+    return any(made.startswith(prefix) for made in list(_made))
 
 
 def _existing(path: _Path) -> str:

@@ -12,16 +12,18 @@ import tensorflow as tf
 import tfx_sequences as tfxs
 from tests.support import killing
 from tests.support.s3 import BUCKET
-from tfx_sequences._src.io import clients, filesystem, globs
+from tfx_sequences._src.io import filesystem, globs
 
 NAMES = ["a.csv", "ab.csv", ".hidden", "x/1.csv", "x/y/2.csv", "z/3", "ü +%20#/[b]*.gz"]
 
 
-@pytest.fixture(params=["disk", "s3", "ram"])
+@pytest.fixture(params=["disk", "s3", "gcs", "ram"])
 def root(request, tmp_path):
     if request.param == "s3":
         request.getfixturevalue("s3")
         return f"s3://{BUCKET}/data"
+    if request.param == "gcs":
+        return f"{request.getfixturevalue('gcs').bucket}/data"
     return f"{tmp_path}/data" if request.param == "disk" else f"ram://{tmp_path.name}"
 
 
@@ -78,17 +80,6 @@ def test_a_whole_path_may_be_a_pattern(tmp_path, monkeypatch):
     for pattern in ("a*", "x/*", "./x/*.csv", "*/1.csv", f"{tmp_path}/*/y/*", "a.csv", "b", "b/*"):
         found, expected = filesystem.expand(pattern), tf.io.gfile.glob(pattern)
         assert [*map(os.path.normpath, found)] == sorted(map(os.path.normpath, expected)), pattern
-
-
-def test_amazon_is_asked_for_a_buckets_region_and_another_server_is_not(monkeypatch):
-    for name in ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "S3_ENDPOINT", "AWS_REGION"):
-        monkeypatch.delenv(name, raising=False)
-    monkeypatch.setenv("AWS_DEFAULT_REGION", "mine")
-    monkeypatch.setattr(clients, "_region_of", {"bucket": "its own"}.get)
-    assert clients._s3_settings("s3://bucket/a") == {"region": "its own"}
-    for name in ("S3_ENDPOINT", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"):
-        monkeypatch.setenv(name, f"{name}/")
-        assert clients._s3_settings("s3://b/a") == {"endpoint_override": name, "region": "mine"}
 
 
 def test_sizes_are_asked_for_at_once(tmp_path, monkeypatch):

@@ -44,10 +44,12 @@ def test_a_version_changes_with_the_content_and_folder_markers_are_no_objects(s3
 
 
 def test_what_goes_wrong_is_named(monkeypatch):
-    with pytest.raises(tfxs.Error, match=r"minio://none/a cannot be reached: .*NO_SUCH_BUCKET"):
+    with pytest.raises(tfxs.Error, match=r"minio://none/a cannot be reached: .*NoSuchBucket"):
         object_store.names_under("minio://none/a")
     with pytest.raises(tfxs.DataError, match="no file can have"):
         object_store.download(f"minio://{BUCKET}/a", "copy", ["../b"])
+    with pytest.raises(tfxs.DataError, match="objects 'b' and 'b/c', but on a disk"):
+        object_store.download(f"minio://{BUCKET}/a", "copy", ["b", "b/c"])
     monkeypatch.delenv(MINIO_SECRET_KEY)
     with pytest.raises(tfxs.Error, match=f"needs the variables {MINIO_SECRET_KEY}"):
         object_store.names_under(f"minio://{BUCKET}/a")
@@ -65,7 +67,7 @@ def test_a_copy_for_tensorflow_is_made_again_only_when_the_objects_change():
 def test_a_models_graph_goes_up_last(tmp_path):
     for name in ("a", "saved_model.pb", "z"):
         (tmp_path / name).touch()
-    with mock.patch.object(object_store, "_copy_file") as copy:
+    with mock.patch("tfx_sequences._src.io.s3.Client.upload") as copy:
         object_store.upload(str(tmp_path), f"s3://{BUCKET}")
     assert [call.args[1] for call in copy.call_args_list][2:] == [f"{BUCKET}/saved_model.pb"]
 

@@ -13,7 +13,10 @@ from tfx_sequences._src.tfx import table_inputs
 def test_tfx_handles_files_in_a_bucket_as_it_does_on_a_disk(s3, tmp_path):
     def work(root):
         io_utils.write_string_file(f"{root}/a/b/text", "ü\n")
-        fileio.makedirs(f"{root}/a/empty")
+        fileio.makedirs(empty := f"{root}/empty")
+        assert (fileio.isdir(empty), fileio.listdir(empty)) == (True, [])
+        fileio.rmtree(empty)
+        assert not fileio.exists(empty)
         with fileio.open(f"{root}/a/b/text", "a") as file:
             file.write(b"more")
         io_utils.copy_dir(f"{root}/a", f"{root}/c")
