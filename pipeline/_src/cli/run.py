@@ -162,9 +162,7 @@ def run(workspace: Workspace, *, use_cache: bool = True) -> dict[str, Any]:
         check_metadata(folder)
         check_data(workspace.config, folder / "checked")
         say(f"Running {workspace.config.name}; the log is {folder / 'run.log'}")
-        with pushing.undone_on_failure(folder / "serving"):
-            result = run_steps(workspace, lock, enable_cache=use_cache)
-        return _conclude(workspace, result)
+        return _conclude(workspace, run_steps(workspace, lock, enable_cache=use_cache))
 
 
 def run_steps(

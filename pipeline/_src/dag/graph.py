@@ -26,6 +26,7 @@ from tfx_sequences.pipeline._src.config.config import (
     section,
 )
 from tfx_sequences.pipeline._src.dag.previous_model import PreviousModel
+from tfx_sequences.pipeline._src.dag.pusher import Pusher
 from tfx_sequences.pipeline._src.dag.refitter import Refitter
 from tfx_sequences.pipeline._src.dag.run_report import RunReport, RunReportOptions
 from tfx_sequences.pipeline._src.dag.training_plan import TrainingPlan
@@ -253,7 +254,7 @@ def _evaluate_and_push(
     destination = pusher_pb2.PushDestination(
         filesystem=pusher_pb2.PushDestination.Filesystem(base_directory=placement.serving)
     )
-    pusher = components.Pusher(model=model, model_blessing=blessing, push_destination=destination)
+    pusher = Pusher(model=model, model_blessing=blessing, push_destination=destination)
     settings = RunReportOptions(
         name=config.name,
         task=task,
@@ -266,7 +267,7 @@ def _evaluate_and_push(
 
 def _bulk_predictor(options: BulkPredictOptions, tables: Sequence[Any], nodes: list[Any]) -> Any:
     """Creates a node that predicts from the pipeline's own tables, with what the Pusher pushed."""
-    (pusher,) = (node for node in nodes if isinstance(node, components.Pusher))
+    (pusher,) = (node for node in nodes if isinstance(node, Pusher))
     given = {key: pusher.inputs[key] for key in ("model", "model_blessing")}
     node = tfxs.BulkPredictor(examples=tables[0], others=tables[1:], **given, **section(options))
     node.add_upstream_node(pusher)

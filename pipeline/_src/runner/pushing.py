@@ -1,9 +1,7 @@
-"""Keeps the `serving` folder free of partial copies, with the blessed model as its newest."""
+"""Makes sure that the newest version in `serving` is a whole copy of the blessed model."""
 
-import contextlib
 import shutil
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
 from tfx_sequences._src.errors import DataError
@@ -40,20 +38,6 @@ def newest_version(serving: Path, result: RunFinished) -> Path:
         if _is_cut_off_copy(copy, fresh):  # The next model would be compared with it.
             shutil.rmtree(copy)
     return fresh
-
-
-@contextlib.contextmanager
-def undone_on_failure(serving: Path) -> Iterator[None]:
-    """Removes the partial copy that a Pusher leaves if the run fails while it works."""
-    before = _versions(serving)
-    try:
-        yield
-    except BaseException:
-        models = list(serving.parent.glob("artifacts/*/model/*/Format-Serving"))
-        for copy in (serving / str(version) for version in _versions(serving) - before):
-            if any(_is_cut_off_copy(copy, model) for model in models):
-                shutil.rmtree(copy, ignore_errors=True)
-        raise
 
 
 def _versions(serving: Path) -> set[int]:

@@ -79,18 +79,6 @@ def test_a_damaged_copy_in_the_cache_is_never_pushed(pushed, tmp_path):
         pushing.newest_version(tmp_path / "serving", pushed)
 
 
-def test_half_a_push_is_taken_back(exported, pushed, tmp_path):
-    def push():
-        for version in "89":
-            shutil.copytree(exported, tmp_path / "serving" / version)
-        (tmp_path / "serving/9/saved_model.pb").unlink()
-        raise tfxs.Error("full")
-
-    with pytest.raises(tfxs.Error), pushing.undone_on_failure(tmp_path / "serving"):
-        push()
-    assert sorted(path.name for path in tmp_path.glob("serving/*")) == ["7", "8"]
-
-
 @pytest.mark.parametrize(
     ("name", "arguments"),
     [
