@@ -1,10 +1,16 @@
 """TFX components that window, rebalance and normalise sequences."""
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 from tfx_sequences._src.errors import DataError, Error, OptionError
 from tfx_sequences._version import __version__
+
+# Without these, TensorFlow takes a whole GPU for the smallest model, and reads 64 MB ahead in each
+# file under gs://. It reads the second as it is imported, so they are set as early as can be.
+os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+os.environ.setdefault("GCS_READ_CACHE_BLOCK_SIZE_MB", "4")
 
 if TYPE_CHECKING:
     from tfx_sequences import beam as beam

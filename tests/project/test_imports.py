@@ -37,3 +37,10 @@ print({"apache_beam", "tfx", "tensorflow", "matplotlib"} & set(sys.modules))
         [sys.executable, "-c", code], cwd=tmp_path, text=True, timeout=300
     )
     assert shown.endswith("set()\n")
+
+
+def test_tensorflow_is_told_to_take_only_the_gpu_memory_that_it_needs_unless_the_user_says():
+    code = "import os, tfx_sequences; print(os.environ['TF_FORCE_GPU_ALLOW_GROWTH'])"
+    for given, expected in (({}, "true\n"), ({"TF_FORCE_GPU_ALLOW_GROWTH": "false"}, "false\n")):
+        command = [sys.executable, "-c", code]
+        assert subprocess.check_output(command, env=given, text=True, timeout=60) == expected
