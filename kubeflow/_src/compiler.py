@@ -18,7 +18,7 @@ from tfx.utils import name_utils
 from tfx_sequences._src.engine.beam import beam_flags
 from tfx_sequences._src.errors import Error, OptionError, listed, prefixed, unknown
 from tfx_sequences._src.io import filesystem
-from tfx_sequences._src.io.clients import MINIO_ACCESS_KEY, MINIO_ENDPOINT, MINIO_SECRET_KEY
+from tfx_sequences._src.io.clients import MINIO_ENDPOINT
 from tfx_sequences._src.io.filesystem import is_local
 from tfx_sequences._src.tfx.component import CODE_FINGERPRINT
 from tfx_sequences._src.tfx.report_artifact import Report
@@ -32,8 +32,7 @@ from tfx_sequences.kubeflow._src.node_description import (
 from tfx_sequences.kubeflow._src.settings import (
     DEFAULT_GPUS,
     EVERY_NODE,
-    Resources,
-    Secret,
+    INFERENCE_SERVICE,
     Settings,
 )
 from tfx_sequences.kubeflow._src.specs import ContainerTask, Spec
@@ -43,6 +42,8 @@ from tfx_sequences.kubeflow._src.user_modules import Sources
 # no object above 1 MiB. And Linux takes at most 128 KiB as one argument of a program.
 _MOST_MODULE_BYTES = 80_000
 _MOST_TASK_BYTES = 120_000
+# NCCL joins several GPUs through shared memory, of which a pod has only 64 MB by default.
+_SHARED_MEMORY = {"volumeName": "shared-memory", "mountPath": "/dev/shm", "medium": "Memory"}
 
 
 class Compiler:
@@ -83,7 +84,7 @@ class Compiler:
 
     def _check(self, nodes: Sequence[Any]) -> None:
         settings, ids = self._settings, [node.id for node in nodes]
-        for name in settings.nodes.keys() - {EVERY_NODE, *ids}:
+        for name in settings.nodes.keys() - {EVERY_NODE, INFERENCE_SERVICE, *ids}:
             raise OptionError("nodes: " + unknown("node", name, ids))
         if settings.gpus and not any(isinstance(node, tfx.components.Trainer) for node in nodes):
             raise OptionError("gpus go to a Trainer, and this pipeline has none.")
@@ -174,7 +175,12 @@ class Compiler:
     def _uses_store(self, spec: Spec, tasks: Sequence[ContainerTask]) -> bool:
         """Returns whether any parameter or default names a place in the cluster's store."""
         inputs = [spec["root"].get("inputDefinitions"), *(t.wiring.get("inputs") for t in tasks)]
-        return self._staged and "minio://" in json.dumps(inputs)
+        found = re.search(r'minio://[^"\\]*', json.dumps(inputs))
+        if found and not self._staged:
+            raise OptionError(
+                f"{found[0]} is in KFP's own store, which Vertex cannot reach. Use a gs:// folder."
+            )
+        return bool(found)
 
     def _complete(self, task: ContainerTask, uses_store: bool) -> dict[str, Any]:
         """Writes the task's command and limits into the spec, and returns its pod's settings."""
@@ -191,16 +197,20 @@ class Compiler:
             task.container.pop("lifecycle", None)
             task.container.update(task.description.command_line())
         if task.description and uses_store:
-            store = settings.object_store
-            variables[MINIO_ENDPOINT] = store.endpoint
-            own = resources.secrets.get(store.secret, Secret())
-            keys = {MINIO_ACCESS_KEY: store.access_key, MINIO_SECRET_KEY: store.secret_key}
-            secret = Secret(mount=own.mount, env={**keys, **own.env})
-            resources = resources.merged(Resources(secrets={store.secret: secret}))
+            variables[MINIO_ENDPOINT] = settings.object_store.endpoint
+            resources = settings.object_store.opened_to(resources)
         task.container.setdefault("env", []).extend(
             {"name": name, "value": value} for name, value in variables.items()
         )
-        return resources.kubernetes_config()
+        pod = resources.kubernetes_config()
+        gpus = int(task.container.get("resources", {}).get("accelerator", {}).get("count", 0))
+        if (
+            self._staged
+            and gpus > 1
+            and _SHARED_MEMORY["mountPath"] not in resources.volumes.values()
+        ):
+            pod["emptyDirMounts"] = [dict(_SHARED_MEMORY)]
+        return pod
 
 
 def _add_ui_outputs(node: Any, task: ContainerTask) -> None:

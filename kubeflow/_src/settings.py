@@ -5,20 +5,33 @@ from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from tfx_sequences._src.errors import OptionError, quoted
 from tfx_sequences._src.io import object_store
+from tfx_sequences._src.io.clients import MINIO_ACCESS_KEY, MINIO_SECRET_KEY
 from tfx_sequences._src.io.filesystem import is_local
 from tfx_sequences._src.options.base import Count, Name, Number, Options
 
 EVERY_NODE = "*"
+INFERENCE_SERVICE = "InferenceService"  # It has an entry in `nodes`, although it is no node.
 DEFAULT_GPUS = {"kfp": "nvidia.com/gpu", "vertex": "NVIDIA_TESLA_T4"}
 
 _AN_HOUR = 3600
 _A_YEAR = 365 * 24 * _AN_HOUR
 
+
+def _volume_name(name: str) -> str:
+    """KFP names a pod's volume after its claim or secret, so a dot will not do either."""
+    if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", name):
+        raise ValueError(
+            "should have at most 63 small letters, digits and hyphens, and no hyphen at either end"
+        )
+    return name
+
+
 MountPath = Annotated[str, Field(pattern="^/")]
+Claim = Annotated[str, AfterValidator(_volume_name)]
 Memory = Annotated[str, BeforeValidator(str), Field(pattern=r"^\d+(\.\d+)?[MGT]i?$")]
 
 
@@ -52,9 +65,17 @@ class Resources(Options):
     memory: Memory | None = None
     node_selector: dict[Name, str] = Field(default_factory=dict)
     tolerations: tuple[Toleration, ...] = ()
-    volumes: dict[Name, MountPath] = Field(default_factory=dict)
+    volumes: dict[Claim, MountPath] = Field(default_factory=dict)
     secrets: dict[Name, Secret] = Field(default_factory=dict)
     retries: Count | None = None
+
+    @field_validator("secrets")
+    @classmethod
+    def _mountable(cls, secrets: dict[str, Secret]) -> dict[str, Secret]:
+        for name, secret in secrets.items():
+            for part in [name] if secret.mount else name.split("."):
+                _volume_name(part)
+        return secrets
 
     def merged(self, own: "Resources") -> "Resources":
         """Returns these resources with a node's own. Numbers are replaced, and collections add."""
@@ -127,7 +148,7 @@ def _gigabytes(quantity: str) -> float:
 
 
 class ObjectStore(Options):
-    """The store that `minio://` refers to. The defaults are those of a stock KFP 2.17.
+    """The store that `minio://` refers to. The defaults are those of KFP from 2.15 on.
 
     Attributes:
         secret: The Kubernetes secret whose entries `access_key` and `secret_key` hold the keys.
@@ -138,13 +159,20 @@ class ObjectStore(Options):
     access_key: Name = "accesskey"
     secret_key: Name = "secretkey"
 
+    def opened_to(self, resources: Resources) -> Resources:
+        """Adds the store's keys to a pod's resources, in the variables that `minio://` reads."""
+        own = resources.secrets.get(self.secret, Secret())
+        keys = {MINIO_ACCESS_KEY: self.access_key, MINIO_SECRET_KEY: self.secret_key}
+        secret = Secret(mount=own.mount, env={**keys, **own.env})
+        return resources.merged(Resources(secrets={self.secret: secret}))
+
 
 class Cluster(Options):
     """The `kubeflow` section of a config."""
 
     data: Name | None = None
     storage: Name | None = None
-    claim: Name | None = "tfx-sequences-data"
+    claim: Claim | None = "tfx-sequences-data"
     object_store: ObjectStore = ObjectStore()
     gpu_type: Name | None = None
     beam_args: tuple[str, ...] | None = None
@@ -199,7 +227,7 @@ class Deployment:
             cluster.data or input_base, *joined
         )
         if self._storage:
-            _check_storage(self._storage, backend)
+            _check_storage(self._storage)
         self.folder = self._storage and f"{self._storage.rstrip('/')}/{name}"
         self.data = cluster.data or self._for_pods(input_base, "input", "kubeflow.data")
         self.joined = [
@@ -252,15 +280,10 @@ def lacks_volume(settings: Settings, node: str, path: str) -> bool:
     return not any(PurePosixPath(path).is_relative_to(mount) for mount in mounts)
 
 
-def _check_storage(storage: str, backend: str) -> None:
+def _check_storage(storage: str) -> None:
     """Refuses what would be a folder inside each pod, and vanish with the model in it."""
     if not re.match(r"(/|[a-z][a-z0-9]*:///?)[^/]", storage):
         raise OptionError(
             f"kubeflow.storage={quoted(storage)} should be an absolute folder, such as "
             f"{_VOLUME}, or a bucket's URI, such as {_STOCK_BUCKET} or gs://bucket/folder."
-        )
-    if backend == "vertex" and storage.startswith("minio://"):
-        raise OptionError(
-            f"kubeflow.storage={quoted(storage)} is in KFP's own store, which Vertex cannot "
-            "reach. Set it to a gs:// folder."
         )

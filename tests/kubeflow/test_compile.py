@@ -73,6 +73,40 @@ def test_the_example_compiles_with_run_parameters_and_a_gpu_for_the_trainer_alon
     assert (retries["maxRetryCount"], longest > 30 * 86_400) == (2, backend == "kfp")
 
 
+@pytest.mark.parametrize(("gpus", "pods_with_memory"), [(1, []), (2, ["exec-trainer"])])
+def test_a_pod_with_several_gpus_gets_shared_memory(tmp_path, gpus, pods_with_memory):
+    *_, pods = compiled(tmp_path, "--backend=kfp", f"--gpus={gpus}")
+    mounts = {name: pod["emptyDirMounts"] for name, pod in pods.items() if "emptyDirMounts" in pod}
+    memory = {"volumeName": "shared-memory", "mountPath": "/dev/shm", "medium": "Memory"}
+    assert mounts == {name: [memory] for name in pods_with_memory}
+
+
+def test_an_example_may_name_the_store_of_an_older_kfp(tmp_path):
+    compiled(tmp_path, "--backend=kfp", "--object-store=http://minio-service.kubeflow:9000")
+    for file in ("out.yaml", "out.inference-service.yaml"):
+        stores = set(re.findall(r"http://\S+:9000", (tmp_path / file).read_text()))
+        assert stores == {"http://minio-service.kubeflow:9000"}
+
+
+@pytest.mark.parametrize(
+    ("backend", "section", "message"),
+    [
+        ("kfp", {"claim": "My_Data"}, "kubeflow.claim='My_Data': should have at most 63"),
+        ("kfp", {"nodes": {"*": {"volumes": {"a.b": "/a"}}}}, "'a.b': should have at most 63"),
+        ("kfp", {"nodes": {"*": {"secrets": {"A": {"env": {"B": "c"}}}}}}, "secrets=.*at most 63"),
+        ("vertex", {"storage": "minio://b/x"}, "minio://b/x/pumps.* is in KFP's own store"),
+        ("vertex", {"data": "minio://b/rows.csv"}, "minio://b/rows.csv is in KFP's own store"),
+    ],
+)
+def test_what_the_cluster_would_refuse_is_refused_at_once(
+    tmp_path, capfd, backend, section, message
+):
+    (file := tmp_path / "config.yaml").write_text(yaml.safe_dump({**FORECAST, "kubeflow": section}))
+    arguments = [f"--backend={backend}", "--image=ours", f"--output={tmp_path}/out.yaml"]
+    assert main(["compile", str(file), *arguments]) == 2
+    assert re.search(message, capfd.readouterr().err)
+
+
 def test_a_config_may_give_resources_to_a_transform_that_its_model_does_not_need(tmp_path, capsys):
     _, containers, _ = compiled(
         tmp_path, "--backend=kfp", kubeflow={"nodes": {"Transform": {"cpu": 2}}}
@@ -187,17 +221,11 @@ def test_a_volume_is_mounted_only_if_something_lies_on_it(
         assert ("pvcMount" in pod, "secretAsEnv" in pod) == (claim, "minio:" in data + pushes_to)
 
 
-@pytest.mark.parametrize(
-    ("backend", "storage"),
-    [
-        *(("kfp", wrong) for wrong in ("models", "minio:/b/x", "minio://", "S3://b/x", "/")),
-        ("vertex", "minio://b/x"),
-    ],
-)
-def test_storage_that_no_pod_could_keep_a_model_in_is_refused(tmp_path, capsys, backend, storage):
+@pytest.mark.parametrize("storage", ["models", "minio:/b/x", "minio://", "S3://b/x", "/"])
+def test_storage_that_no_pod_could_keep_a_model_in_is_refused(tmp_path, capsys, storage):
     config, output = tmp_path / "config.yaml", tmp_path / "out.yaml"
     config.write_text(yaml.safe_dump({**FORECAST, "kubeflow": {"storage": storage}}))
-    arguments = [f"--backend={backend}", "--image=ours", f"--output={output}"]
+    arguments = ["--backend=kfp", "--image=ours", f"--output={output}"]
     assert main(["compile", str(config), *arguments]) == 2
     assert f"kubeflow.storage={storage!r}" in capsys.readouterr().err
     assert not output.exists()

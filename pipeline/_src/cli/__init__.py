@@ -151,6 +151,8 @@ def _parser() -> argparse.ArgumentParser:
     compile_.add_argument("--backend", choices=["kfp", "vertex"], required=True)
     compile_.add_argument("--image", required=True, help="an image with this package in it")
     compile_.add_argument("--gpus", type=int, default=0, metavar="N", help="for the Trainer (0)")
+    text = "where minio:// leads; before KFP 2.15, pass http://minio-service.kubeflow:9000"
+    compile_.add_argument("--object-store", metavar="URL", help=text)
     compile_.add_argument("--output", required=True, metavar="FILE", help="the YAML file to write")
 
     submit = command("submit", "upload a compiled pipeline to Kubeflow and start it")

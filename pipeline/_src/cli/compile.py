@@ -1,15 +1,17 @@
 """The `compile` command, which compiles a config for Kubeflow Pipelines or Vertex AI."""
 
 import argparse
+import re
 from pathlib import Path
 
 from tfx import v1 as tfx
 
-from tfx_sequences._src.errors import OptionError, listed
+from tfx_sequences._src.errors import OptionError, listed, prefixed
 from tfx_sequences._src.user_code.own_modules import own_file
 from tfx_sequences.kubeflow._src import user_modules
 from tfx_sequences.kubeflow._src.compiler import Compiler, write_documents
-from tfx_sequences.kubeflow._src.settings import Cluster, Deployment, lacks_volume
+from tfx_sequences.kubeflow._src.inference_service import inference_service
+from tfx_sequences.kubeflow._src.settings import Cluster, Deployment, ObjectStore, lacks_volume
 from tfx_sequences.pipeline._src.cli.terminal import say
 from tfx_sequences.pipeline._src.cli.workspace import config_path
 from tfx_sequences.pipeline._src.config.config import Config, load_config, located, numbered
@@ -19,6 +21,12 @@ from tfx_sequences.pipeline._src.dag.graph import OWN_FUNCTION_NODES, Placement,
 def main(arguments: argparse.Namespace) -> None:
     config = load_config(config_path(arguments))
     cluster = _without_idle_nodes(config)
+    if arguments.object_store:
+        with prefixed("--object-store"):
+            store = ObjectStore.parse(
+                {**dict(cluster.object_store), "endpoint": arguments.object_store}
+            )
+        cluster = cluster.model_copy(update={"object_store": store})
     joined = [join.data.input_base for join in config.join]
     deployment = Deployment(cluster, arguments.backend, config.name, config.data.input_base, joined)
     folder, data = deployment.folder, deployment.data
@@ -53,6 +61,10 @@ def main(arguments: argparse.Namespace) -> None:
     for number, table in enumerate(deployment.joined, start=1):
         say(f"It joins {table}, unless the run parameter `join_{number}` is set.")
     say(f"A blessed model goes to {placement.serving if folder else 'the artifact pushed_model'}.")
+    if folder and arguments.backend == "kfp":
+        file = re.sub(r"(\.ya?ml)?$", ".inference-service.yaml", arguments.output, count=1)
+        write_documents(file, [inference_service(config.name, placement.serving, settings)])
+        say(f"Wrote {file}, with which KServe serves that model.")
     paths = {"TableExampleGen": data, "Trainer": placement.checkpoints, "Pusher": placement.serving}
     paths |= {numbered("JoinedTable", n): path for n, path in enumerate(deployment.joined, start=1)}
     if placement.compares:
