@@ -109,6 +109,7 @@ class Compiler:
         self._set_machine(node, task)
         if isinstance(node.executor_spec, executor_spec.ExecutorClassSpec):
             task.description = self._describe(node, task, adapted)
+            task.merge_repeated_inputs(task.description)
             _add_ui_outputs(node, task)
         has_fixed_code = node.exec_properties.get(CODE_FINGERPRINT)  # It is compiled in.
         if node.driver_class is base_driver.BaseDriver or has_fixed_code:

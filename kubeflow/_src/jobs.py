@@ -73,9 +73,9 @@ class PodJob:
         self._install_modules()
         node, translator = self._node, ArtifactTranslator(self._paths)
         described = self._outputs.get("artifacts", {})
-        inputs = translator.to_tfx(
-            self._inputs.get("artifacts", {}), node.inputs, are_outputs=False
-        )
+        given = self._inputs.get("artifacts", {})
+        given = {**given, **{key: given[other] for key, other in node.same_as.items()}}
+        inputs = translator.to_tfx(given, node.inputs, are_outputs=False)
         outputs = translator.to_tfx(described, node.outputs, are_outputs=True)
         properties = self._properties()
         if object_store.is_remote(str(properties.get("input_base"))):

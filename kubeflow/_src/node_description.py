@@ -29,6 +29,7 @@ class NodeDescription:
             an artifact for several other nodes.
         executor: The import path of the executor's class.
         inputs, outputs: The import path of each artifact's class, which KFP does not pass on.
+        same_as: For an input that is not passed, the other one that is the same artifact.
         integers, encoded: The parameters to restore from floats, and from JSON text.
         example_gen: Whether to run ExampleGen's driver first.
         modules: Packed bundles of the user's code.
@@ -41,6 +42,7 @@ class NodeDescription:
     executor: str = ""
     inputs: dict[str, str] = dataclasses.field(default_factory=dict)
     outputs: dict[str, str] = dataclasses.field(default_factory=dict)
+    same_as: dict[str, str] = dataclasses.field(default_factory=dict)
     integers: list[str] = dataclasses.field(default_factory=list)
     encoded: list[str] = dataclasses.field(default_factory=list)
     example_gen: bool = False

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import json
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -142,6 +143,19 @@ class ContainerTask:
         section(self.component, "inputDefinitions", kind)[as_key] = definition
         section(self.wiring, "inputs", kind)[as_key] = {f"taskOutput{what}": source}
         self.wiring.setdefault("dependentTasks", []).append(producer.name)
+
+    def merge_repeated_inputs(self, description: NodeDescription) -> None:
+        """Passes an artifact once if several inputs are that one, or KFP could not record them."""
+        inputs = self.wiring.get("inputs", {}).get("artifacts", {})
+        first: dict[str, str] = {}
+        for key in sorted(inputs):
+            if (kept := first.setdefault(json.dumps(inputs[key], sort_keys=True), key)) == key:
+                continue
+            del inputs[key], self.component["inputDefinitions"]["artifacts"][key]
+            description.same_as[key] = kept
+            if "condition" in (policy := self.wiring.get("triggerPolicy", {})):
+                names = (f"inputs.artifacts['{name}']" for name in (key, kept))
+                policy["condition"] = policy["condition"].replace(*names)
 
     def add_output(self, key: str, schema_title: str) -> None:
         kind = {"artifactType": {"schemaTitle": schema_title, "schemaVersion": "0.0.1"}}

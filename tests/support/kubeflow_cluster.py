@@ -189,6 +189,8 @@ class Cluster:
         artifacts = {
             k: self.artifacts[m["producerTask"], m["outputArtifactKey"]] for k, m in made.items()
         }
+        if len({artifact["name"] for artifact in artifacts.values()}) < len(artifacts):
+            raise TaskFailed("ML Metadata takes one input event for each artifact")  # client.go
 
         root, declared = (
             f"minio://mlpipeline/v2/run/{name}/{uuid.uuid4()}",
