@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 from isal import isal_zlib
@@ -251,7 +252,10 @@ def _as_arrow(columns: Mapping[str, Any]) -> pa.Table:
         name: pa.array(values, pa.string() if values.dtype == object else None, from_pandas=True)
         for name, values in columns.items()
     }
-    return pa.table(arrays, metadata=_METADATA)
+    # Otherwise pandas would read integers as floats if one is missing, and round large keys.
+    integers = {n: pd.array([], "Int64") for n, array in arrays.items() if array.type == pa.int64()}
+    for_pandas = pa.Schema.from_pandas(pd.DataFrame(integers), preserve_index=False).metadata
+    return pa.table(arrays, metadata={**for_pandas, **_METADATA})
 
 
 def _write_parquet(scratch: Scratch, predictions: pa.Table) -> Iterator[job.Shard]:

@@ -13,7 +13,7 @@ import numpy as np
 
 from tfx_sequences._src.columnar.columns import HIDDEN, Column, Table
 from tfx_sequences._src.columnar.hashing import hash_rows
-from tfx_sequences._src.columnar.schema import Schema
+from tfx_sequences._src.columnar.schema import FeatureSchema, Schema
 from tfx_sequences._src.engine.counters import Counters
 from tfx_sequences._src.errors import listed, text
 from tfx_sequences._src.options.window import KNOWN, WindowOptions
@@ -100,8 +100,8 @@ class Windower:
     def __init__(self, step: Step, written: Mapping[str, Feature], grid: Any) -> None:
         o = self.options = WindowOptions.parse(step.options)
         self.columns, self.timing = list(step.inputs), TrainedTiming(step.learnt, o, grid)
-        self._input_kinds = {name: feature.type for name, feature in step.inputs.items()}
-        self.time_kind = self._input_kinds[o.order_by[0]]
+        self._inputs = step.inputs
+        self.time_kind = step.inputs[o.order_by[0]].type
         self._never_filled = [
             name
             for name, feature in step.inputs.items()
@@ -132,6 +132,7 @@ class Windower:
             if feature.kind == self.kinds.get(name) == "int" and feature.present < table.rows
         }
         schema = Schema(table.rows, {**schema.features, **gappy})
+        schema += Schema(0, {n: self._blank(n) for n, f in schema.features.items() if not f.widths})
         plan = WindowPlan(self._serving_options(with_times), schema, sequences)
         table = self._without_blank_ends(_sorted(table, sequences), plan)
         integers = [name for name in plan.inputs if name in gappy]
@@ -141,14 +142,19 @@ class Windower:
             found.status = statuses.joined(found.status, finder.filled_throughout(found.row, names))
         return found
 
+    def _blank(self, name: str) -> FeatureSchema:
+        """Describes a feature that has no value here, and so does not show its width."""
+        width = self._inputs[name].width if name in self._inputs else None
+        return FeatureSchema(widths=(width, width) if width else ())
+
     def _no_histories(self, with_times: bool) -> Histories:
         """Returns no sequence, but with the types and shapes that others would have."""
-        o, kinds, none = self.options, self._input_kinds, np.zeros(0, np.int64)
+        o, inputs, none = self.options, self._inputs, np.zeros(0, np.int64)
         clock = Clock(o.order_by[0], self.time_kind, 0, 0, o.timezone)
         times = np.zeros(1, np.float64 if clock.kind == "float" else np.int64)
         horizon = self._serving_options(with_times).horizon_rows
         return Histories(
-            keys=Table(0, {name: Column.missing(0, kinds[name]) for name in o.sequence_key}),
+            keys=Table(0, {name: Column.missing(0, inputs[name].type) for name in o.sequence_key}),
             faults=statuses.all_ok(0),
             problems=statuses.all_ok(0),
             waiting=none,

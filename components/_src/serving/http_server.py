@@ -1,7 +1,6 @@
 """Serves a model over HTTP, in KServe's V1 protocol. It needs the extra `serve`."""
 
 import asyncio
-import gc
 import json
 import logging
 import math
@@ -16,7 +15,7 @@ from aiohttp import web
 
 from tfx_sequences._src.errors import Error, OptionError, prefixed, quoted, unknown
 from tfx_sequences._src.options.predict import PredictOptions
-from tfx_sequences._src.serving.newest_model import NewestModel
+from tfx_sequences._src.serving.newest_model import NewestModel, release_memory
 from tfx_sequences._src.serving.predictions import plain_values
 from tfx_sequences._src.serving.served_model import ServedModel
 
@@ -31,6 +30,10 @@ _KEYS = ("instances", "parameters")
 _Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 _logger = logging.getLogger("tfx_sequences")
+
+
+class _Parameters(PredictOptions):
+    others: Any = None
 
 
 class _TooLarge(Error):
@@ -108,8 +111,7 @@ class Server:
         try:
             if self._models.refresh():
                 self._say(f"Serving {self._models.current.folder}")
-                # A loaded model is freed only by a collection, once no request holds it.
-                self._worker.submit(gc.collect)
+                self._worker.submit(release_memory)  # By then no request holds the old model.
         except (Error, OSError) as error:
             _logger.warning("New versions cannot be looked for: %s", error)
 
@@ -203,10 +205,10 @@ def _arguments(body: bytes) -> tuple[list[Any], list[Any], PredictOptions]:
     with prefixed("parameters"):
         if not isinstance(parameters := given.get("parameters") or {}, dict):
             raise OptionError('should be an object, such as {"long": true}.')
-        others = _as_list("others", parameters.pop("others", None) or [], "tables")
+        options = _Parameters.parse(parameters)
+        others = _as_list("others", options.others or [], "tables")
         for rows in (rows for rows in others if rows is not None):
             _as_list("each of others", rows, "rows")
-        options = PredictOptions.parse(parameters)
     return _as_list("instances", given["instances"], "rows"), others, options
 
 

@@ -1,8 +1,11 @@
 """Keeps the newest sound version of a model loaded, while others are pushed beside it."""
 
+import gc
 import logging
 import os
 from typing import NamedTuple
+
+import pyarrow as pa
 
 from tfx_sequences._src.errors import DataError, Error
 from tfx_sequences._src.io import filesystem
@@ -65,18 +68,31 @@ class NewestModel:
         return False
 
     def _try(self, folder: str, state: _State) -> bool:
-        try:
-            model = ServedModel.load(folder)
-            model.warm_up()
-        except Exception as error:  # Damage, or a filter's module, can raise anything.
+        if not (model := _loaded(folder)):
             self._refused[folder] = state
-            reason = error if isinstance(error, Error) else repr(error)
-            _logger.warning("%s is not served: %s", folder, reason)
+            release_memory()
             return False
         if _state_of(folder) != state:  # It is still being written.
             return False
         self.current = Version(folder, state, model)
         return True
+
+
+def _loaded(folder: str) -> ServedModel | None:
+    try:
+        model = ServedModel.load(folder)
+        model.warm_up()
+    except Exception as error:  # Damage, or a filter's module, can raise anything.
+        reason = str(error) if isinstance(error, Error) else repr(error)
+        _logger.warning("%s is not served: %s", folder, reason)
+        return None
+    return model
+
+
+def release_memory() -> None:
+    """Frees the models that nothing holds any more, and gives their memory back to the system."""
+    gc.collect()
+    pa.system_memory_pool().release_unused()
 
 
 def _state_of(folder: str) -> _State:

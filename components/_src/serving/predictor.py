@@ -57,5 +57,6 @@ class Predictor:
                 newest time if the times are numbers. It also tells a Regridder which summed steps
                 are over.
         """
-        lines = self._model.predict(rows, others, PredictOptions.from_arguments(locals()))
-        return pd.DataFrame(lines.columns(long), copy=False)
+        options = PredictOptions.from_arguments(locals())
+        lines = self._model.predict(rows, others, options)
+        return pd.DataFrame(lines.columns(options.long), copy=False)

@@ -14,9 +14,12 @@ from tfx_sequences._src.options.times import number
 from tfx_sequences._src.serving import statuses
 from tfx_sequences._src.time import zones
 from tfx_sequences._src.time.clock import Clock
-from tfx_sequences._src.time.zones import SECOND
+from tfx_sequences._src.time.durations import TimeStep
+from tfx_sequences._src.time.zones import DAY, SECOND
+from tfx_sequences._src.transforms.regrid import events
 
 _HISTORIES = -1  # In place of a step's number.
+_IN_THE_FUTURE = "the history ends in the future"
 
 
 class Present:
@@ -30,18 +33,32 @@ class Present:
         self.now, self._clock_time = now, time.time_ns()
         self._seen: dict[int, Counters] = collections.defaultdict(Counters)
 
-    def seen_at(self, step: int, measured: Counters) -> Counters:
+    def _seen_at(self, step: int, measured: Counters) -> Counters:
         """Adds what was measured of the rows at a recipe's step, and returns the total."""
         self._seen[step].absorb(measured)
         return self._seen[step]
 
+    def events_complete_until(
+        self, step: int, times: np.ndarray, kind: str | None, grid: TimeStep, zone: str | None
+    ) -> Any:
+        """Returns how far the events at a step reach in all, given some, or None without any."""
+        if kind == "text":  # One wrong date must not fill every other sequence with zeros.
+            times = times[times <= self._clock_time + DAY]
+        measured = self._seen_at(step, events.measure("rows", times, kind, grid, zone))
+        return events.complete_until(measured) if events.has_any(measured) else None
+
+    def of_future(self, clock: Clock, zone: str | None, ends: np.ndarray) -> np.ndarray:
+        """Flags the histories that end after `now`, or over a day after the clock's time."""
+        grace = DAY if self.now is None and clock.kind == "text" else 0
+        return statuses.where(ends > self.moment(clock, zone) + grace, _IN_THE_FUTURE)
+
     def newest(self, own: Any) -> Any:
         """Returns the newest time of all the histories, given the newest of some."""
-        return self.seen_at(_HISTORIES, Counters(maxima={(): own})).maxima[()]
+        return self._seen_at(_HISTORIES, Counters(maxima={(): own})).maxima[()]
 
     def absorb(self, other: "Present") -> None:
         for step, measured in other._seen.items():
-            self.seen_at(step, measured)
+            self._seen_at(step, measured)
 
     def moment(self, clock: Clock, zone: str | None) -> Any:
         """Returns the present in the form that the `TIME` column holds."""

@@ -232,6 +232,22 @@ class RowReader:
         return fill_or_drop_missing(cells, o.model_copy(update=present))
 
 
+def with_widths(table: Table, widths: Mapping[str, int]) -> Table:
+    """Empties the cells that have another number of values, and notes them in `UNREADABLE`."""
+    for name, width in widths.items():
+        column = table[name]
+        if column.width in (0, width) or not (wrong := ~np.isin(column.lengths, (0, width))).any():
+            continue
+        notes = np.array(table[UNREADABLE].filled(1, "text").numpy())
+        notes[wrong] = [
+            f"{name!r} has {count} value(s), and had {width} in training".encode()
+            for count in column.lengths[wrong]
+        ]
+        noted = emptied(Column.of(notes), notes == b"")
+        table = table.with_columns({name: emptied(column, wrong), UNREADABLE: noted})
+    return table
+
+
 class _TypedCells:
     """Cells converted to their types. Those that do not fit are emptied, and listed in `notes`."""
 

@@ -1,6 +1,6 @@
 """Repeats a recipe's Regridder step on the rows to predict from."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,9 @@ from tfx_sequences._src.options.regrid import FILLS_TO_NEWEST, RegridOptions
 from tfx_sequences._src.recipe.stored import Step
 from tfx_sequences._src.sequences.order import KEY, TIME, differs_from_previous
 from tfx_sequences._src.serving.histories import LABELLED
+from tfx_sequences._src.serving.present import Present
 from tfx_sequences._src.time import durations
+from tfx_sequences._src.time.clock import Clock
 from tfx_sequences._src.time.durations import FixedStep
 from tfx_sequences._src.transforms.regrid import events
 from tfx_sequences._src.transforms.regrid.filling import SKIPS, Filling, within_reach
@@ -89,8 +91,8 @@ def regridded(
     table: Table,
     step: Step,
     reach: int | None = None,
-    now: Any = None,
-    in_all: Callable[[Counters], Counters] = lambda measured: measured,
+    present: Present | None = None,
+    number: int = 0,
 ) -> Table:
     """Regrids these rows, which may lack the columns that hold labels.
 
@@ -99,8 +101,7 @@ def regridded(
     Args:
         reach: Only so many empty steps are filled at each end of a long hole. `SKIPS` marks the row
             after those that are left out.
-        now: The time up to which the rows are complete, as in the `TIME` column, if it is known.
-        in_all: Adds to what was measured of these rows the same of any that are regridded apart.
+        number: The step's place in its recipe, under which `present` knows it.
     """
     options = RegridOptions.parse(step.options)
     aggregate = options.aggregates({name: c.kind for name, c in table.features.items()})
@@ -113,10 +114,12 @@ def regridded(
     with prefixed(operation.name):
         rows = operation.ordering.with_order_columns(Table(table.rows, table.features))
     kind, happened = rows[options.time].kind, _have_happened(rows, operation.options)
-    times, grid, until = rows[TIME].numpy()[happened], operation.grid(kind), now
-    if now is None and (step.learnt.get(FILLS_TO_NEWEST) or waits_for_its_steps(step)):
-        measured = in_all(events.measure("rows", times, kind, grid, options.timezone))
-        until = events.complete_until(measured) if events.has_any(measured) else None
+    times, grid, present = rows[TIME].numpy()[happened], operation.grid(kind), present or Present()
+    now = until = None
+    if present.now is not None:
+        now = until = present.moment(Clock(options.time, kind, 0, 0), options.timezone)
+    elif step.learnt.get(FILLS_TO_NEWEST) or waits_for_its_steps(step):
+        until = present.events_complete_until(number, times, kind, grid, options.timezone)
     if step.learnt.get(FILLS_TO_NEWEST) and until is not None:
         operation.newest = grid.index_of(np.array([until])).astype(np.int64) - 1
     steps = run_in_memory(operation, rows).table()

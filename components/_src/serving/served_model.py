@@ -168,11 +168,11 @@ class ServedModel:
             histories.add_lost(given.select(o.sequence_key), faults)
         if faults:
             faults.check_shown(histories.keys)
-        zone = o.timezone or steps.reader.options.timezone
-        of_age = functools.partial(present.of_age, histories.clock, options.max_age, zone)
-        lines = lines_of_windows(
-            histories, result, None if options.max_age is None else of_age, options.all_windows
-        )
+        clock, zone = histories.clock, o.timezone or steps.reader.options.timezone
+        checks = [functools.partial(present.of_future, clock, zone)] if steps.uses_now else []
+        if options.max_age is not None:
+            checks.append(functools.partial(present.of_age, clock, options.max_age, zone))
+        lines = lines_of_windows(histories, result, checks, options.all_windows)
         return dataclasses.replace(lines, targets=self._targets(o.horizon_rows, table))
 
     def _for_each_row(self, request: Request, reduce: _Reduce) -> PredictionLines:

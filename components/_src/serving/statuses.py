@@ -39,7 +39,8 @@ _FINDING = re.compile(
     "|a category that training never had|the rows lie closer|the rows lie further apart"
     "|the history crosses a gap|the history has rows on weekdays or at hours|two rows at"
     "|unreadable value|a row has no value for|known_future values are missing"
-    "|the rows have no regular step|older than max_age|the filter drops|the model gives)"
+    "|the rows have no regular step|older than max_age|the history ends in the future"
+    "|the filter drops|the model gives)"
 )
 
 

@@ -1,6 +1,5 @@
 """Runs the steps of a recipe that lie between raw rows and a model."""
 
-import functools
 import itertools
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -18,11 +17,10 @@ from tfx_sequences._src.serving.filters import Filter, conformed
 from tfx_sequences._src.serving.histories import LABELLED, NO_SPLITS, Windower
 from tfx_sequences._src.serving.joining import Join
 from tfx_sequences._src.serving.present import Present
-from tfx_sequences._src.serving.reading import NoRows, RawRows, RowReader
+from tfx_sequences._src.serving.reading import NoRows, RawRows, RowReader, with_widths
 from tfx_sequences._src.serving.regridding import regridded, waits_for_its_steps
 from tfx_sequences._src.serving.statuses import Faults, check_readable
 from tfx_sequences._src.serving.stored_rows import StoredRows
-from tfx_sequences._src.time.clock import Clock
 from tfx_sequences._src.transforms.window.operation import Windowing
 from tfx_sequences._src.transforms.window.plan import shape_of
 
@@ -80,11 +78,18 @@ class RecipeSteps:
         self.reader = RowReader.of(recipe.steps[0], self._labels)
         self.reader.used = self._used_columns(recipe)
         self._needed = self._needed_columns()
+        raw = outputs[0] if names[0] == "TableExampleGen" else recipe.steps[0].inputs
+        self._widths = {
+            name: feature.width
+            for name, feature in raw.items()
+            if feature.width and (self.reader.used is None or name in self.reader.used)
+        }
 
     def require(self, names: set[str]) -> None:
         """Says that these features of the last step's rows are all that will be used."""
         self._needed = names & self.reader.types.keys()
         self.reader.used = None if self._on_rows else names
+        self._widths = {name: width for name, width in self._widths.items() if name in names}
 
     def grouping_columns(self) -> list[str]:
         """Returns raw columns that are equal in any two rows which some step brings together."""
@@ -101,11 +106,11 @@ class RecipeSteps:
         return self.admit(self.typed(rows))
 
     def typed(self, rows: RawRows | StoredRows) -> Table:
-        """Returns the rows in the types of training."""
+        """Returns the rows in the types and widths of training."""
         if isinstance(rows, StoredRows):
-            return rows.read(self.reader, self._recipe.steps)
+            return with_widths(rows.read(self.reader, self._recipe.steps), self._widths)
         with prefixed("TableExampleGen"):
-            return self.reader.read(rows)
+            return with_widths(self.reader.read(rows), self._widths)
 
     def admit(self, table: Table) -> Table:
         """Checks that `typed` rows have the needed columns, and marks those with a label."""
@@ -176,13 +181,10 @@ class RecipeSteps:
         return faults.without_placeless(table, names, unread)
 
     def _regridded(self, table: Table, number: int, all_windows: bool, present: Present) -> Table:
-        step, reach, now = self._on_rows[number][0], None, None
+        reach = None
         if self.windower and number + 1 == len(self._on_rows) and not all_windows:
             reach = shape_of(self.windower.options).reach + 1  # The newest window needs no more.
-        if present.now is not None:
-            time, zone = step.options["order_by"][0], step.options.get("timezone")
-            now = present.moment(Clock(time, table[time].kind, 0, 0), zone)
-        return regridded(table, step, reach, now, functools.partial(present.seen_at, number))
+        return regridded(table, self._on_rows[number][0], reach, present, number)
 
     def keeps_keys(self, given: Table, keys: Table) -> bool:
         """Tells whether the sequences' `keys` can be compared with those in the `given` rows."""

@@ -4,9 +4,10 @@ TableExampleGen infers types from the table at hand. One bad cell can thus make 
 that held numbers in training, and that must become a status as it does for `Predictor`.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from tfx_sequences._src.columnar.columns import Column, Table
@@ -31,13 +32,14 @@ class StoredRows(NamedTuple):
         table = Table.concat(list(self.tables))
         table = table.select([name for name in table.columns if name in reader.types])
         types = {name: column.kind for name, column in table.columns.items() if column.kind}
-        first = self.recipe.steps[0] if self.recipe.steps else None
-        options: Mapping[str, Any] = {}
-        if first and first.component == TableOptions.SUBJECT:
-            types, options = {**types, **first.learnt["types"]}, first.options
-            _check_reading(first, table, reader, steps[0])
-        is_alike = all(types.get(name) == reader.types[name] for name in table.columns)
-        if not table.rows or (is_alike and options == steps[0].options):
+        ours, trained = _table_step(self.recipe.steps), _table_step(steps)
+        if ours:
+            types.update(ours.learnt["types"])
+        if ours and trained:
+            _check_reading(ours, table, reader)
+        is_read_alike = not trained or (ours is not None and ours.options == trained.options)
+        has_its_types = all(types.get(name) == reader.types[name] for name in table.columns)
+        if not table.rows or (is_read_alike and has_its_types):
             return table
         arrays = {
             name: _as_arrow(column, _is_time(types.get(name)) and _is_time(reader.types[name]))
@@ -58,21 +60,25 @@ class StoredRows(NamedTuple):
                 )
 
 
-def _check_reading(step: Step, table: Table, reader: RowReader, trained: Step) -> None:
+def _table_step(steps: Sequence[Step]) -> Step | None:
+    return next((step for step in steps[:1] if step.component == TableOptions.SUBJECT), None)
+
+
+def _check_reading(step: Step, table: Table, reader: RowReader) -> None:
     """Refuses what TableExampleGen has changed in a way that cannot be undone."""
-    if trained.component != TableOptions.SUBJECT:
-        return
     if (zone := step.options.get("timezone")) != reader.options.timezone:
         raise DataError(
             f"the rows were read with timezone={zone!r}, and those of training with "
             f"timezone={reader.options.timezone!r}. Give TableExampleGen the options of training."
         )
     for name, column in table.columns.items():
-        found = step.learnt["types"].get(name, "text")
-        if reader.types[name] == "text" and found not in _KEEP_THEIR_SPELLING and column.values:
+        found, trained = step.learnt["types"].get(name, "text"), reader.types[name]
+        is_respelt = trained == "text" and found not in _KEEP_THEIR_SPELLING and column.values
+        is_rounded = trained == "int" and column.kind == "float"
+        if is_respelt or (is_rounded and (np.abs(column.numpy()) >= 2**24).any()):
             raise DataError(
-                f"{name!r} was text in training, but has been read as {found}, which changes its "
-                f'spelling. Give TableExampleGen column_types={{{name!r}: "text"}}.'
+                f"{name!r} was {trained} in training, but has been read as {found}, which can "
+                f'change its values. Give TableExampleGen column_types={{{name!r}: "text"}}.'
             )
 
 

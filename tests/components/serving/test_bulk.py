@@ -83,7 +83,7 @@ def test_every_status_in_the_manual_is_counted_by_its_kind():
     cells = re.findall(r"^\| (`.*?) \|", guide.split("| `status` has")[1], re.MULTILINE)
     words = [word for cell in cells for word in re.findall("`(.*?)`", cell)]
     counts = statuses.count_findings(np.array([f"{word}: 7" for word in words], object))
-    assert (len(words), [kind for kind in counts if "7" in kind]) == (20, [])
+    assert (len(words), [kind for kind in counts if "7" in kind]) == (21, [])
 
 
 @pytest.mark.parametrize("blessed", [[], [0], [1]])
@@ -122,6 +122,22 @@ def test_the_options_of_training_apply_even_if_table_example_gen_lacks_them(lab,
     filling = Trained(lab, [windows()], ROWS, like=model, fill_missing={"u": "2.5"})
     rows = ROWS.assign(u=ROWS.u.where(ROWS.index != 7))
     assert_same_rows(lab.predict(read(lab, rows), filling.path).frame, filling.predict(rows))
+
+
+def test_large_integer_keys_are_never_rounded_and_text_is_read_as_in_training(lab, model):
+    numbered = ROWS.assign(k=ROWS.k.map({"a": 5, "b": 2**53, "c": 2**53 + 1}))
+    numbered["t"] = numbered.t.dt.strftime("%d/%m/%Y %H:%M")
+    trained = Trained(lab, [windows()], numbered, like=model)
+    rows = numbered.astype({"k": object}).assign(t=numbered.t.str.replace("30/", "04/"))
+    rows.loc[0, "k"], rows.loc[1, "k"] = "5.0", None
+    with pytest.raises(tfxs.DataError, match=r"'k' was int in training.*column_types"):
+        lab.predict(read(lab, rows, column_types={"t": "text"}), trained.path)
+    found = lab.predict(
+        read(lab, rows, column_types={"k": "text", "t": "text"}), trained.path
+    ).frame
+    assert found.k.dropna().tolist() == [5, 2**53, 2**53 + 1]
+    assert set(found.window_end.dropna().dt.month) == {3}
+    assert_same_rows(found, trained.predict(rows))
 
 
 def test_rows_may_be_chosen_by_a_filter_first(model, lab):

@@ -296,6 +296,32 @@ def test_irregular_rows_give_forecasts_without_times_and_missing_values_are_name
     assert list(gapless.predict(rows.assign(u=np.nan)).status) == ["missing values: 'u'"]
 
 
+def test_a_cell_of_the_wrong_shape_spoils_only_its_sequence(lab):
+    rows = [{"k": k, "t": t, "v": t / 2, "u": [t / 4, 1.5]} for k in "ab" for t in range(6)]
+    predict = Trained(lab, [windows(max_gap=1)], rows).predict
+    expected = predict([{**row, "tags": [{"unread": 1}]} for row in rows])
+    for cell, status in [
+        ({"u": [1.0]}, "unreadable value: 'u' has 1 value(s), and had 2 in training"),
+        ({"u": 1.0}, "unreadable value: 'u' has 1 value(s), and had 2 in training"),
+        ({"v": [1, 2]}, "unreadable value: 'v' has 2 value(s), and had 1 in training"),
+        ({"v": {"a": 1}}, "unreadable value: \"{'a': 1}\" in 'v' is not a number"),
+        ({"u": ["0", "1.5"]}, "ok"),
+    ]:
+        found = predict([{**rows[0], **cell}, *rows[1:]])
+        pd.testing.assert_frame_equal(found, expected.assign(status=[status, "ok"]))
+    assert list(predict([{**row, "u": None} for row in rows]).status) == ["missing values: 'u'"] * 2
+
+
+def test_an_event_in_the_future_is_flagged_and_changes_no_other_sequence(lab):
+    grid = {**PLACE, "step": "1h", "aggregate": "sum", "max_fill": 10**6, "min_coverage": 0}
+    predict, rows = Trained(lab, [(tfxs.Regridder, grid), windows()], table()).predict, table()
+    expected = predict(rows)[:1]
+    rows.loc[23, "t"] = pd.Timestamp.now("UTC") + 48 * HOUR
+    for found in (predict(rows), predict(rows, now=START + 11 * HOUR)):
+        pd.testing.assert_frame_equal(found[:1], expected)
+        assert "the history ends in the future" in found.status[1]
+
+
 def test_a_sequence_has_the_same_line_alone_as_among_others_in_any_order(trained):
     predict, rows = trained("labelled").predict, table().astype({"t": str})
     rows.loc[rows.k == "a", "t"] = ["soon", "later"] * 6
@@ -316,7 +342,6 @@ def test_a_sequence_has_the_same_line_alone_as_among_others_in_any_order(trained
         (lambda rows: rows.to_dict(), {}, "should be a path, a DataFrame, an Arrow table or a"),
         (lambda rows: [], {}, "the table has no rows"),
         (lambda rows: rows.to_numpy().tolist(), {}, "row 1 should hold values by column"),
-        (lambda rows: [{"v": [{"a": 1}]}], {}, "'v' should hold a value, or a flat list"),
         (lambda rows: [{"k": "\ud800"}], {}, "'k' holds .*, which is no text"),
         (lambda rows: rows, {"now": "2024-01-01"}, "only with max_age"),
         (lambda rows: rows, {"max_age": 5}, 'pass a duration such as "1h"'),

@@ -109,29 +109,32 @@ def frame_of(records: Records, only: Collection[str]) -> pd.DataFrame:
             raise DataError(
                 f"row {row + 1} should hold values by column, but is {quoted(repr(record))}."
             )
-        for name, value in _leaves(record):
-            if not only or name in only:
-                cells[name][row] = value
+        for name, value in _leaves(record, only):
+            cells[name][row] = value
     if len(records) * len(cells) - sum(map(len, cells.values())) > _MOST_EMPTY_CELLS:
         raise DataError(f"the rows name {len(cells):,} columns, and most rows have few of them.")
     columns = {}
     for name, by_row in cells.items():
         values = np.fromiter(map(by_row.get, range(len(records))), object, len(records))
         is_float = set(map(type, by_row.values())) <= {float, type(None)}
-        columns[name] = pd.Series(values, dtype=float if is_float else object, copy=False)
+        columns[name] = values.astype(float) if is_float else values
     return pd.DataFrame(columns, pd.RangeIndex(len(records)), copy=False)
 
 
-def _leaves(record: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Yields a row's values. Those of an inner dict get names such as `outer.inner`."""
+def _leaves(
+    record: Mapping[str, Any], only: Collection[str], prefix: str = ""
+) -> Iterator[tuple[str, Any]]:
+    """Yields a row's values. An inner dict gives names such as `outer.inner`.
+
+    What a cell cannot hold becomes text, so that it is an unreadable value of that one row.
+    """
     for key, value in record.items():
         name = f"{prefix}{key}"
-        if isinstance(value, dict):
-            yield from _leaves(value, f"{name}.")
-        elif isinstance(value, list) and any(isinstance(item, dict | list) for item in value):
-            raise DataError(f"column {name!r} should hold a value, or a flat list of values.")
-        else:
-            yield name, value
+        if isinstance(value, dict) and name not in only:
+            yield from _leaves(value, only, f"{name}.")
+        elif not only or name in only:
+            items = value if isinstance(value, list) else [value]
+            yield name, str(value) if any(isinstance(i, dict | list) for i in items) else value
 
 
 def without_outer_blanks(column: Column, options: TableOptions) -> Column:
@@ -196,6 +199,11 @@ def _from_pandas(name: str, values: pd.Series | pd.Index, mark: str | None) -> p
     except (pa.ArrowException, OverflowError) as error:
         if all(map(pd.api.types.is_scalar, values)):
             return pa.array([_cell_text(value, mark or ".") for value in values], pa.string())
+        cells = [cell if isinstance(cell, list | tuple | np.ndarray) else [cell] for cell in values]
+        if all(pd.api.types.is_scalar(value) for cell in cells for value in cell):
+            texts = [[_cell_text(value, mark or ".") for value in cell] for cell in cells]
+            lists = [[text or "NaN" for text in cell] if any(cell) else [] for cell in texts]
+            return pa.array(lists, pa.list_(pa.string()))
         raise DataError(
             f"column {name!r} does not hold one kind of number, time or text ({error})."
         ) from None
@@ -206,4 +214,4 @@ def _cell_text(value: Any, mark: str) -> str | None:
         return None
     is_fraction = isinstance(value, float | np.floating | decimal.Decimal)
     text = str(value).encode(errors="replace").decode()
-    return text.replace(".", mark) if is_fraction else text.strip()
+    return text.removesuffix(".0").replace(".", mark) if is_fraction else text.strip()

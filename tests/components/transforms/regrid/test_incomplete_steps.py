@@ -14,6 +14,7 @@ from tfx_sequences._src.engine import memory
 from tfx_sequences._src.options.regrid import RegridOptions
 from tfx_sequences._src.recipe.stored import Step, read_recipe
 from tfx_sequences._src.serving.histories import LABELLED
+from tfx_sequences._src.serving.present import Present
 from tfx_sequences._src.serving.regridding import regridded
 from tfx_sequences._src.transforms.regrid.filling import SKIPS
 from tfx_sequences._src.transforms.regrid.operation import Regridding
@@ -53,8 +54,8 @@ def step_of(result):
     return read_recipe(result.examples.uri).steps[-1]
 
 
-def served(step, rows, key="a", **how):
-    return sums_in(regridded(to_table(rows), step, **how).to_dicts(), key)
+def served(step, rows, key="a", now=None):
+    return sums_in(regridded(to_table(rows), step, present=Present(now)).to_dicts(), key)
 
 
 @pytest.mark.parametrize("empty", [None, NAN])
@@ -193,7 +194,7 @@ def test_events_stay_events_in_prediction_and_their_newest_step_is_not_over(lab)
     step = step_of(regrid(lab, readings(hours[[0, 1, 3, 7, 15, 31, 63]]), max_fill=5))
     rows = readings(hours[[0, 1, 2, 3, 4, 5, 50]]) + readings(hours[[1, 30]], "b")
     assert (served(step, rows), served(step, rows, "b")) == ([60, 0], [10, 10])
-    assert served(step, rows, now=pd.Timestamp("2024-01-04").value) == [60, 0, 10]
+    assert served(step, rows, now="2024-01-04") == [60, 0, 10]
     assert served(step, readings(hours[[0, 0, 48]])) == [20, 0, 10]  # Whole dates.
 
 
