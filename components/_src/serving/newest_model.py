@@ -57,7 +57,8 @@ class NewestModel:
         self._refused = {name: state for name, state in self._refused.items() if name in folders}
         current = getattr(self, "current", None)
         for folder in folders:
-            state = _state_of(folder)
+            if not (state := _state_of(folder)):  # Some stores keep a folder that was emptied.
+                continue
             is_current = current is not None and folder == current.folder
             if current and is_current and state == current.state:
                 return False

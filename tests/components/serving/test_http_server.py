@@ -172,6 +172,7 @@ def test_a_damaged_version_waits_until_it_is_whole(models, tmp_path, caplog, fil
     cut_off(tmp_path / "10" / file)  # What is loaded stays sound.
     assert (newest.refresh(), newest.current.name) == (False, "10")
     shutil.rmtree(tmp_path / "10")
+    (tmp_path / "10").mkdir()
     assert (newest.refresh(), newest.current.name) == (True, "9")
     shutil.rmtree(tmp_path / "9")
     assert (newest.refresh(), newest.current.name) == (False, "9")
