@@ -11,11 +11,13 @@ import numpy as np
 from benchmarks import (
     agreement,
     blessing,
+    bulk,
     growth,
     jobs,
     predicting,
     quality,
     scripts,
+    serving,
     streams,
     whole_run,
 )
@@ -98,8 +100,7 @@ def run():
 
 
 def long_horizon():
-    """Packed, plain, the release before packing and the script take two turns."""
-    before = long.command_of(long.BEFORE_PACKING, CACHE / "releases")
+    """Packed, plain and the script take two turns."""
     config, plain, output = (
         long.write_config(LONG),
         long.write_config(LONG, packed=False),
@@ -108,7 +109,6 @@ def long_horizon():
 
     contestants = {
         "packed": lambda: whole_run.fresh_run(COMMAND, config, output),
-        long.BEFORE_PACKING: lambda: whole_run.fresh_run(before, config, output),
         "script": lambda: long.script_run(config, LONG / "script"),
         "plain": lambda: whole_run.fresh_run(COMMAND, plain, output),
     }
@@ -243,6 +243,40 @@ def predictor():
         show(name, *both, times(mine, model))
 
 
+def bulk_predictor():
+    """Every window of the rows, beside SequenceWindower followed by TFX's BulkInferrer."""
+    model, sources = bulk.model(jobs.LENGTH), (bulk.table(FEW), bulk.table(TINY))
+    predict = functools.partial(jobs.bulk_predictor, model=model, all_windows=True)
+    infer = functools.partial(jobs.bulk_inferrer, model=model, **bulk.windows(jobs.LENGTH))
+    both = Job(predict, *sources, CACHE / "ours"), Job(infer, *sources, CACHE / "theirs")
+    mine, theirs = in_turns(*both)
+    count = bulk.check_agreement(*(job.output for job in both))
+    show(f"{count:,} windows", mine, "BulkInferrer", theirs, times(theirs, mine))
+
+
+def million():
+    """The newest window of each sequence, which has ten rows."""
+    predict = functools.partial(jobs.bulk_predictor, model=bulk.model(8))
+    for count in (200_000, 1_000_000):
+        job = Job(predict, bulk.table(Rows(10 * count, count)), bulk.table(TINY), CACHE / "ours")
+        (figures,) = in_turns(job)
+        show(f"{bulk.predictions_in(job.output):,} sequences", figures)
+
+
+def serve():
+    served, alone = serving.delays(COMMAND, CACHE / "serve")
+    show(f"serve {served:.1f} ms", f"Predictor {alone:.1f} ms", f"adds {served - alone:.1f} ms")
+
+
+def load():
+    answers, memory = serving.under_load(COMMAND, CACHE / "serve")
+    show(f"answers by version: {answers}", f"MB in each sixth of the time: {memory}")
+
+
+def pushes():
+    show("MB after each push", *serving.over_many_pushes(COMMAND, CACHE / "serve"))
+
+
 def resampling():
     for name, reports in quality.reports(quality.rain_by_resampling(), seeds=5).items():
         metrics = ("average_precision", "recall", "precision")
@@ -290,6 +324,11 @@ BY_NAME = {
             regridder,
             joiner,
             predictor,
+            bulk_predictor,
+            million,
+            serve,
+            load,
+            pushes,
         )
     },
     "examples": examples,

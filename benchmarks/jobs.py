@@ -49,6 +49,36 @@ def ours(source, output, arguments, component, **options):
     _execute(node.executor_spec.executor_class, arguments, inputs, outputs, node.exec_properties)
 
 
+def _model(folder):
+    artifact = standard_artifacts.Model()
+    artifact.uri = str(folder)
+    return artifact
+
+
+def bulk_predictor(source, output, arguments, model, **options):
+    kinds = {"examples": standard_artifacts.Examples, "model": standard_artifacts.Model}
+    node = tfxs.BulkPredictor(
+        **{k: types.Channel(type=kind) for k, kind in kinds.items()}, **options
+    )
+    outputs = {"predictions": [tfxs.Predictions()], "report": [tfxs.Report()]}
+    for name, (artifact,) in outputs.items():
+        artifact.uri = f"{output}/{name}"
+    inputs = {"input_examples": [_examples(source)], "model": [_model(model)]}
+    _execute(node.executor_spec.executor_class, arguments, inputs, outputs, node.exec_properties)
+
+
+def bulk_inferrer(source, output, arguments, model, **windows):
+    """SequenceWindower, and then TFX's BulkInferrer on its windows."""
+    ours(source, f"{output}/windows", arguments, "SequenceWindower", **windows)
+    kinds = {"examples": standard_artifacts.Examples, "model": standard_artifacts.Model}
+    node = tfx.components.BulkInferrer(**{k: types.Channel(type=kind) for k, kind in kinds.items()})
+    result = standard_artifacts.InferenceResult()
+    result.uri = f"{output}/logs"
+    inputs = {"examples": [_examples(f"{output}/windows")], "model": [_model(model)]}
+    outputs = {"inference_result": [result]}
+    _execute(node.executor_spec.executor_class, arguments, inputs, outputs, node.exec_properties)
+
+
 def _per_record(source, output, arguments, transform):
     with beam.Pipeline(options=PipelineOptions(arguments)) as pipeline:
         _ = transform(

@@ -1,8 +1,6 @@
 """The field's usual long-horizon job: 100 hourly series, a history of 336 and a horizon of 96."""
 
-import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
@@ -14,7 +12,6 @@ from benchmarks.whole_run import FreshRun, bytes_under, measured
 
 SERIES, HOURS = 100, 26_304
 LENGTH, HORIZON = 336, 96
-BEFORE_PACKING = "0b233fa"  # The commit of the last release that wrote every window whole.
 _START = pd.Timestamp("2012-01-01")
 _MOST_HOURS = 10**6  # A longer series has a row for each minute, or it would outlast the calendar.
 
@@ -67,19 +64,6 @@ def write_config(folder, series=SERIES, hours=HOURS, length=LENGTH, **more):
     path = table.with_name("-".join([table.stem, str(length), *more]) + ".yaml")
     path.write_text(yaml.safe_dump(config, sort_keys=False))
     return path
-
-
-def command_of(commit, folder):
-    """Installs a commit of this repository into a folder, and returns its `tfx-sequences`."""
-    installed = Path(folder, commit)
-    if not installed.exists():
-        with tempfile.TemporaryDirectory() as source:
-            archive = subprocess.check_output(["git", "archive", commit], timeout=60)
-            subprocess.run(["tar", "-xC", source], input=archive, check=True, timeout=60)
-            pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps"]
-            options = ["--no-build-isolation", "--target", installed]
-            subprocess.run([*pip, *options, source], check=True, timeout=300)
-    return ["env", f"PYTHONPATH={installed}", sys.executable, installed / "bin" / "tfx-sequences"]
 
 
 def script_run(config, output):

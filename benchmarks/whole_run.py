@@ -1,7 +1,4 @@
-"""What a user waits for: `init`, a whole forecast run, and the same run from the cache.
-
-Each function takes the words that start `tfx-sequences`, so that any release can be timed.
-"""
+"""What a user waits for: `init`, a whole forecast run, and the same run from the cache."""
 
 import dataclasses
 import json
