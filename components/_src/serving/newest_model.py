@@ -85,7 +85,7 @@ def _loaded(folder: str) -> ServedModel | None:
         model.warm_up()
     except Exception as error:  # Damage, or a filter's module, can raise anything.
         reason = str(error) if isinstance(error, Error) else repr(error)
-        _logger.warning("%s is not served: %s", folder, reason)
+        _logger.warning("%s could not be loaded: %s", folder, reason)
         return None
     return model
 

@@ -164,7 +164,7 @@ def test_a_damaged_version_waits_until_it_is_whole(models, tmp_path, caplog, fil
     newest = NewestModel(str(tmp_path))
     cut_off(shutil.copytree(models[1].path, tmp_path / "10") / file)
     assert (newest.refresh(), newest.refresh(), newest.current.name) == (False, False, "9")
-    assert caplog.text.count("10 is not served") == 1
+    assert caplog.text.count("10 could not be loaded") == 1
     assert NewestModel(str(tmp_path)).current.name == "9"
     shutil.copy(Path(models[1].path, file), tmp_path / "10" / file)
     assert (newest.refresh(), newest.refresh(), newest.current.name) == (True, False, "10")
