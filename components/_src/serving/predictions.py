@@ -205,13 +205,13 @@ class PredictionLines:
 def lines_of_windows(
     histories: Histories,
     result: ModelOutputs,
-    checks_of_ends: Sequence[Callable[[np.ndarray], np.ndarray]],
+    of_age: Callable[[np.ndarray], np.ndarray] | None,
     all_windows: bool,
 ) -> PredictionLines:
     """Orders the lines by key and time, and puts each sequence's problem in its last status.
 
     Args:
-        checks_of_ends: Each returns the statuses of sequences whose histories end at some times.
+        of_age: Returns the statuses of sequences whose histories end at some times.
         all_windows: Whether an older window stands for itself, and not for its sequence.
     """
     h, places = histories, result.places
@@ -229,8 +229,8 @@ def lines_of_windows(
     status[is_last] = joined(h.problems[sequence[is_last]], status[is_last])
     status = joined(h.faults[sequence], status)
     dated = is_last & (row >= 0)
-    for check in checks_of_ends:
-        status[dated] = joined(status[dated], check(h.times[row[dated]]))
+    if of_age:
+        status[dated] = joined(status[dated], of_age(h.times[row[dated]]))
     ends = np.ma.masked_array(h.times[row], row < 0)
     horizon = h.horizon[places] if h.horizon.shape[1] else None
     keys = h.keys.take(sequence)

@@ -15,11 +15,11 @@ from tfx_sequences._src.serving import statuses
 from tfx_sequences._src.time import zones
 from tfx_sequences._src.time.clock import Clock
 from tfx_sequences._src.time.durations import TimeStep
-from tfx_sequences._src.time.zones import DAY, SECOND
+from tfx_sequences._src.time.zones import SECOND
 from tfx_sequences._src.transforms.regrid import events
 
 _HISTORIES = -1  # In place of a step's number.
-_IN_THE_FUTURE = "the history ends in the future"
+_AHEAD_OF_UTC = 14 * 3600 * SECOND  # A local time without its zone may be so far ahead.
 
 
 class Present:
@@ -42,15 +42,18 @@ class Present:
         self, step: int, times: np.ndarray, kind: str | None, grid: TimeStep, zone: str | None
     ) -> Any:
         """Returns how far the events at a step reach in all, given some, or None without any."""
-        if kind == "text":  # One wrong date must not fill every other sequence with zeros.
-            times = times[times <= self._clock_time + DAY]
         measured = self._seen_at(step, events.measure("rows", times, kind, grid, zone))
         return events.complete_until(measured) if events.has_any(measured) else None
 
-    def of_future(self, clock: Clock, zone: str | None, ends: np.ndarray) -> np.ndarray:
-        """Flags the histories that end after `now`, or over a day after the clock's time."""
-        grace = DAY if self.now is None and clock.kind == "text" else 0
-        return statuses.where(ends > self.moment(clock, zone) + grace, _IN_THE_FUTURE)
+    def are_future(
+        self, times: np.ndarray, clock: Clock, grid: TimeStep, zone: str | None
+    ) -> np.ndarray:
+        """Marks the times after the step that holds `now`, or else those yet to come anywhere."""
+        if self.now is not None:
+            return grid.index_of(times) > grid.index_of(np.array([self.moment(clock, zone)]))
+        if clock.kind != "text":
+            return np.zeros(len(times), bool)
+        return times > self._clock_time + _AHEAD_OF_UTC
 
     def newest(self, own: Any) -> Any:
         """Returns the newest time of all the histories, given the newest of some."""

@@ -15,6 +15,7 @@ from tfx_sequences._src.formats.recipe_v1 import has_version_1_rules
 from tfx_sequences._src.options.regrid import FILLS_TO_NEWEST, RegridOptions
 from tfx_sequences._src.recipe.stored import Step
 from tfx_sequences._src.sequences.order import KEY, TIME, differs_from_previous
+from tfx_sequences._src.serving import statuses
 from tfx_sequences._src.serving.histories import LABELLED
 from tfx_sequences._src.serving.present import Present
 from tfx_sequences._src.time import durations
@@ -24,7 +25,7 @@ from tfx_sequences._src.transforms.regrid import events
 from tfx_sequences._src.transforms.regrid.filling import SKIPS, Filling, within_reach
 from tfx_sequences._src.transforms.regrid.operation import Regridding, RegridPlan
 from tfx_sequences._src.transforms.regrid.readings import Readings
-from tfx_sequences._src.transforms.regrid.summaries import Aggregates, only_where
+from tfx_sequences._src.transforms.regrid.summaries import Aggregates, finished, only_where
 
 _LABELLED_FEATURE = "(labelled)"  # Regridder keeps only features.
 _MOST_STEPS_FILLED = 5_000_000
@@ -63,6 +64,10 @@ class _ServingRegridding(Regridding):
     def _filled(self, filling: Filling, most_rows: int) -> Iterator[Table]:
         return filling.tables(most_rows, self._reach)
 
+    def _finished(self, summaries: Table, plan: RegridPlan) -> dict[str, Column]:
+        """Makes infinity, which gets a status, of a sum that is too large or is `inf - inf`."""
+        return finished(summaries, plan.aggregates, plan.schema, to_infinity=True)
+
     def _check_size(self, added_rows: int, size: int) -> None:
         if added_rows > _MOST_STEPS_FILLED:
             raise TooManySteps(
@@ -93,6 +98,7 @@ def regridded(
     reach: int | None = None,
     present: Present | None = None,
     number: int = 0,
+    faults: statuses.Faults | None = None,
 ) -> Table:
     """Regrids these rows, which may lack the columns that hold labels.
 
@@ -102,6 +108,7 @@ def regridded(
         reach: Only so many empty steps are filled at each end of a long hole. `SKIPS` marks the row
             after those that are left out.
         number: The step's place in its recipe, under which `present` knows it.
+        faults: With it, rows that would be added up but lie in the future are noted and left out.
     """
     options = RegridOptions.parse(step.options)
     aggregate = options.aggregates({name: c.kind for name, c in table.features.items()})
@@ -114,10 +121,19 @@ def regridded(
     with prefixed(operation.name):
         rows = operation.ordering.with_order_columns(Table(table.rows, table.features))
     kind, happened = rows[options.time].kind, _have_happened(rows, operation.options)
-    times, grid, present = rows[TIME].numpy()[happened], operation.grid(kind), present or Present()
+    clock, grid = Clock(options.time, kind, 0, 0), operation.grid(kind)
+    present = present or Present()
+    if faults is not None and waits_for_its_steps(step):
+        future = happened & present.are_future(rows[TIME].numpy(), clock, grid, options.timezone)
+        if future.any():
+            faults.note(rows, statuses.where(future, "a row lies in the future"))
+            rows, happened = rows.take(np.flatnonzero(~future)), happened[~future]
+        if not rows.rows:
+            return Table(0, {})
+    times = rows[TIME].numpy()[happened]
     now = until = None
     if present.now is not None:
-        now = until = present.moment(Clock(options.time, kind, 0, 0), options.timezone)
+        now = until = present.moment(clock, options.timezone)
     elif step.learnt.get(FILLS_TO_NEWEST) or waits_for_its_steps(step):
         until = present.events_complete_until(number, times, kind, grid, options.timezone)
     if step.learnt.get(FILLS_TO_NEWEST) and until is not None:

@@ -126,10 +126,15 @@ class ServedModel:
         """Lets the request's `present` see its rows, without predicting from them."""
         given, others, options, present = request
         windower = self.steps.windower
-        faults = Faults(windower.options.sequence_key, given) if windower else None
-        table = self.steps.prepare(given, others, faults, options.all_windows, present)
+        table = self.steps.prepare(given, others, self._faults(given), options.all_windows, present)
         if windower and windower.time_kind != "text" and table.rows:
             present.newest(table[windower.options.order_by[0]].numpy().max().item())
+
+    def _faults(self, given: Table) -> Faults | None:
+        """Returns None where each row gets a line of its own."""
+        if windower := self.steps.windower:
+            return Faults(windower.options.sequence_key, given)
+        return Faults((), given) if self.steps.uses_now else None
 
     def needs_survey(self, options: PredictOptions) -> bool:
         """Tells whether the present follows from the newest of all rows."""
@@ -168,16 +173,17 @@ class ServedModel:
             histories.add_lost(given.select(o.sequence_key), faults)
         if faults:
             faults.check_shown(histories.keys)
-        clock, zone = histories.clock, o.timezone or steps.reader.options.timezone
-        checks = [functools.partial(present.of_future, clock, zone)] if steps.uses_now else []
+        zone, of_age = o.timezone or steps.reader.options.timezone, None
         if options.max_age is not None:
-            checks.append(functools.partial(present.of_age, clock, options.max_age, zone))
-        lines = lines_of_windows(histories, result, checks, options.all_windows)
+            of_age = functools.partial(present.of_age, histories.clock, options.max_age, zone)
+        lines = lines_of_windows(histories, result, of_age, options.all_windows)
         return dataclasses.replace(lines, targets=self._targets(o.horizon_rows, table))
 
     def _for_each_row(self, request: Request, reduce: _Reduce) -> PredictionLines:
-        given = request.given
-        table = self.steps.prepare(given, request.others, None, True, request.present)
+        given, faults = request.given, self._faults(request.given)
+        table = self.steps.prepare(given, request.others, faults, True, request.present)
+        if faults:
+            faults.check_shown(Table(0, {}))
         if UNREADABLE not in table.columns:  # Rows may have been combined.
             statuses.check_readable(given)
         result = self._run_examples(table, reduce)

@@ -39,7 +39,7 @@ _FINDING = re.compile(
     "|a category that training never had|the rows lie closer|the rows lie further apart"
     "|the history crosses a gap|the history has rows on weekdays or at hours|two rows at"
     "|unreadable value|a row has no value for|known_future values are missing"
-    "|the rows have no regular step|older than max_age|the history ends in the future"
+    "|the rows have no regular step|older than max_age|a row lies in the future"
     "|the filter drops|the model gives)"
 )
 
@@ -221,7 +221,7 @@ class Faults:
         self._keys = keys
         self._by_hash: dict[int, str] = {}
         if UNREADABLE in given.columns:
-            self._note(given, unreadable(given))
+            self.note(given, unreadable(given))
 
     def __bool__(self) -> bool:
         return bool(self._by_hash)
@@ -250,7 +250,7 @@ class Faults:
             return table
         others = table.features.keys() - set(names)
         is_blank = ~has_any(table, others) & bool(others)
-        self._note(table, np.where(is_blank, OK, status))
+        self.note(table, np.where(is_blank, OK, status))
         return table.take(np.flatnonzero(status == OK))
 
     def of(self, keys: Table) -> np.ndarray:
@@ -264,7 +264,8 @@ class Faults:
             if key not in shown:
                 raise DataError(f"{status}. Mend it, or leave the row out.")
 
-    def _note(self, table: Table, status: np.ndarray) -> None:
+    def note(self, table: Table, status: np.ndarray) -> None:
+        """Records the status of each row for its sequence, unless that has a fault already."""
         rows = np.flatnonzero(status != OK)
         hashes = hash_rows(table.select(self._keys).take(rows))
         # They are sorted, so that the order of the rows does not choose among several faults.

@@ -134,8 +134,10 @@ class RecipeSteps:
             raise OptionError("others should be a list, with a table for each Joiner.")
         if len(others) == len(self._is_needed):
             others = list(itertools.compress(others, self._is_needed))
+        if others and not self._joins:
+            raise OptionError("this model joins no table. Leave out others, or --other.")
         if len(others) != len(self._joins) or any(rows is None for rows in others):
-            wanted = ", and then ".join(map(str, self._joins)) or "no table"
+            wanted = ", and then ".join(map(str, self._joins))
             raise OptionError(f"this model joins {wanted}. Pass just that as others, or --other.")
         return [
             table.read(rows, now) for table, rows in zip(self._joins.values(), others, strict=True)
@@ -149,15 +151,15 @@ class RecipeSteps:
         all_windows: bool,
         present: Present,
     ) -> Table:
-        """Runs the steps before the windower. `faults` records the rows without key or time."""
-        other_of = dict(zip(self._joins, others, strict=True))
+        """Runs the steps before the windower. `faults` records the rows that have no place."""
+        other_of, checks_places = dict(zip(self._joins, others, strict=True)), True
         for number, (step, repeater) in enumerate(self._on_rows):
-            if faults is not None and isinstance(repeater, Join):
+            if faults is not None and checks_places and isinstance(repeater, Join):
                 time = repeater.options.order_by[:1]
                 if time and self.reader.types.get(time[0]) == "text":
                     table = faults.without_placeless(table, time, time[0])
-            elif faults is not None and not repeater:
-                table, faults = self._placed(table, faults, step.options), None
+            elif faults is not None and checks_places and not repeater:
+                table, checks_places = self._placed(table, faults, step.options), False
             if not table.rows:
                 return table
             if isinstance(repeater, Filter):
@@ -167,10 +169,12 @@ class RecipeSteps:
             else:
                 table = conformed(table, {name: f.type for name, f in step.inputs.items()})
                 if step.component == "Regridder":
-                    table = self._regridded(table, number, all_windows, present)
+                    table = regridded(
+                        table, step, self._reach(number, all_windows), present, number, faults
+                    )
                 else:
                     table = _windowed(table, step)
-        if faults is not None and self.windower and table.rows:
+        if faults is not None and checks_places and self.windower and table.rows:
             return self._placed(table, faults, dict(self.windower.options))
         return table
 
@@ -180,11 +184,11 @@ class RecipeSteps:
         names = [*options.get("sequence_key", ()), *order_by]
         return faults.without_placeless(table, names, unread)
 
-    def _regridded(self, table: Table, number: int, all_windows: bool, present: Present) -> Table:
-        reach = None
+    def _reach(self, number: int, all_windows: bool) -> int | None:
+        """Returns how many steps of this Regridder the newest window needs, if that is all."""
         if self.windower and number + 1 == len(self._on_rows) and not all_windows:
-            reach = shape_of(self.windower.options).reach + 1  # The newest window needs no more.
-        return regridded(table, self._on_rows[number][0], reach, present, number)
+            return shape_of(self.windower.options).reach + 1
+        return None
 
     def keeps_keys(self, given: Table, keys: Table) -> bool:
         """Tells whether the sequences' `keys` can be compared with those in the `given` rows."""

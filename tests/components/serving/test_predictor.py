@@ -3,6 +3,7 @@
 import csv
 import datetime
 import io
+import itertools
 import shutil
 import sys
 
@@ -312,14 +313,41 @@ def test_a_cell_of_the_wrong_shape_spoils_only_its_sequence(lab):
     assert list(predict([{**row, "u": None} for row in rows]).status) == ["missing values: 'u'"] * 2
 
 
-def test_an_event_in_the_future_is_flagged_and_changes_no_other_sequence(lab):
-    grid = {**PLACE, "step": "1h", "aggregate": "sum", "max_fill": 10**6, "min_coverage": 0}
-    predict, rows = Trained(lab, [(tfxs.Regridder, grid), windows()], table()).predict, table()
-    expected = predict(rows)[:1]
-    rows.loc[23, "t"] = pd.Timestamp.now("UTC") + 48 * HOUR
-    for found in (predict(rows), predict(rows, now=START + 11 * HOUR)):
-        pd.testing.assert_frame_equal(found[:1], expected)
-        assert "the history ends in the future" in found.status[1]
+def events(**options):
+    return tfxs.Regridder, {**PLACE, "step": "1h", "aggregate": "sum", "min_coverage": 0, **options}
+
+
+@pytest.mark.parametrize("max_fill", [2, 10**6])
+def test_an_event_in_the_future_is_flagged_and_changes_no_prediction(lab, max_fill):
+    predict, rows = Trained(lab, [events(max_fill=max_fill), windows()], table()).predict, table()
+    expected = predict(rows).assign(status=["ok", "a row lies in the future"])
+    assert set(expected.window_end) == {START + 10 * HOUR}  # The newest step is not over.
+    for hours, now in itertools.product((15, 300_000), (None, START + 11 * HOUR)):
+        early = rows[-1:].assign(t=pd.Timestamp.now("UTC") + hours * HOUR)
+        pd.testing.assert_frame_equal(predict(pd.concat([rows, early]), now=now), expected)
+        assert list(predict(early, now=now).status) == ["a row lies in the future"]
+
+    then = predict(rows, now=START + 7.5 * HOUR)
+    assert set(then.window_end) == {START + 6 * HOUR}
+    assert set(then.status) == {"a row lies in the future"}
+
+
+def test_an_event_in_the_future_is_an_error_where_no_line_could_name_it(lab):
+    rows, roles = table(), {"v": "static", "y": "answer"}
+    predict = Trained(
+        lab, [events(aggregate={"v": "sum", "y": "max"}, max_fill=2)], rows, roles=roles
+    ).predict
+    assert len(predict(rows)) == 22
+    with pytest.raises(tfxs.DataError, match="a row lies in the future"):
+        predict(pd.concat([rows, rows[-1:].assign(t=pd.Timestamp("2200-01-01T00:00Z"))]))
+
+
+@pytest.mark.parametrize("added", [(3e38, 3e38), (np.inf, -np.inf)])
+def test_a_sum_that_is_no_finite_number_is_its_sequences_status(lab, added):
+    predict, rows = Trained(lab, [events(max_fill=2), windows()], table()).predict, table()
+    found = predict(pd.concat([rows, rows.loc[[22, 22]].assign(v=added, u=np.nan)]))
+    pd.testing.assert_frame_equal(found[:1], predict(rows)[:1])
+    assert found.status[1].startswith("infinite values: 'v'")
 
 
 def test_a_sequence_has_the_same_line_alone_as_among_others_in_any_order(trained):

@@ -258,7 +258,7 @@ class Regridding(Operation[RegridOptions]):
             raise self._shared_step(table, int(shared.argmax()), plan)
         table = summaries.combined(table, starts, plan.aggregates)
 
-        features = summaries.finished(table, plan.aggregates, plan.schema)
+        features = self._finished(table, plan)
         places = table.select([*self._place, SPLIT])
         steps = places.with_columns({**features, ROWS: table[ROWS]})
         added = int(self._added(Holes.of(steps, o.sequence_key)).sum(dtype=float))
@@ -266,6 +266,9 @@ class Regridding(Operation[RegridOptions]):
         head, tail = places.take([0]), places.take([steps.rows - 1])
         edges = _StepEdges(number, head, tail, steps.rows, added, _row_bytes(steps), plan)
         yield _FinishedSteps(number, steps, plan), edges
+
+    def _finished(self, table: Table, plan: RegridPlan) -> dict[str, Column]:
+        return summaries.finished(table, plan.aggregates, plan.schema)
 
     def _added(self, holes: Holes) -> np.ndarray:
         """Returns the number of rows to add before each step."""

@@ -184,22 +184,35 @@ def _or_zero(column: Column) -> np.ndarray:
     return values
 
 
-def finished(table: Table, aggregates: Aggregates, schema: Schema) -> dict[str, Column]:
-    """Computes each feature's aggregate for each summary, and for a sum its count of values."""
+def finished(
+    table: Table, aggregates: Aggregates, schema: Schema, to_infinity: bool = False
+) -> dict[str, Column]:
+    """Computes each feature's aggregate for each summary, and for a sum its count of values.
+
+    Args:
+        to_infinity: Whether a float that would be an error or NaN becomes infinity.
+    """
     digits: dict[str, dict[str, Column]] = collections.defaultdict(dict)
     for key, column in table.columns.items():
         stem, separator, place = key.rpartition(HIDDEN)
         digits[stem + separator][place] = column
     columns = {}
     for name, how in aggregates.items():
-        columns[name] = _finished(table, name, how, schema[name].kind, digits[_digits(name)])
+        columns[name] = _finished(
+            table, name, how, schema[name].kind, digits[_digits(name)], to_infinity
+        )
         if how == "sum":
             columns[count_of(name)] = Column.of(_or_zero(table[count_of(name)]))
     return columns
 
 
 def _finished(
-    table: Table, name: str, how: Aggregate, kind: str | None, digits: dict[str, Column]
+    table: Table,
+    name: str,
+    how: Aggregate,
+    kind: str | None,
+    digits: dict[str, Column],
+    to_infinity: bool,
 ) -> Column:
     """Computes one aggregate. `kind` is the feature's type, and `digits` are its sum's."""
     if how in _CHOSEN:
@@ -214,9 +227,15 @@ def _finished(
         return Column.of(integers)
     divisor = np.maximum(counts, 1) if how == "mean" else 1
     exact = exact_sums.as_floats(totals, table.rows) / divisor
-    if (np.abs(exact) > np.finfo(np.float32).max).any():
+    is_too_large, infinite = (
+        np.abs(exact) > np.finfo(np.float32).max,
+        _or_zero(table[_infinite(name)]),
+    )
+    if to_infinity:
+        infinite = np.where(is_too_large | np.isnan(infinite), np.inf, infinite)
+    elif is_too_large.any():
         raise _too_large(name, "float32")
-    values = (exact + _or_zero(table[_infinite(name)])).astype(np.float32)
+    values = (exact + infinite).astype(np.float32)
     if how == "sum":
         return Column.of(values)
     return Column(pa.array(values[counts > 0]), table.rows, (counts > 0).astype(np.int64))
