@@ -57,6 +57,7 @@ class RowReader:
         labels: The columns that hold only labels or targets, which a file without a header may
             lack.
         used: The columns whose unreadable cells are noted, by default all.
+        keys: The columns that tell sequences apart, or that a join matches.
     """
 
     def __init__(
@@ -64,6 +65,7 @@ class RowReader:
     ) -> None:
         self.options, self.types, self.labels = options, trained.types, labels
         self.used: Collection[str] | None = None
+        self.keys: Collection[str] = ()
         self._trained = trained
 
     @classmethod
@@ -122,7 +124,11 @@ class RowReader:
         o = self.options
         # As text, a row of unreadable cells is not taken for another header.
         names = [*self.types, *(part for parts in o.time_columns.values() for part in parts)]
-        as_text = {"column_types": {**o.column_types, **dict.fromkeys(names, "text")}}
+        as_text: dict[str, Any] = {
+            "column_types": {**o.column_types, **dict.fromkeys(names, "text")}
+        }
+        if self.types and not (o.columns or o.unpivot):  # Further columns may hold anything.
+            as_text["columns"] = tuple(names)
         in_header = self.types.keys() - {
             *o.added_features,
             *([*o.unpivot.new_columns, *self.labels] if o.unpivot else ()),
@@ -222,6 +228,12 @@ class RowReader:
         return Table.concat([part.table(self.used) for part in typed])
 
     def _settled(self, cells: Cells, o: TableOptions) -> Cells:
+        for name in cells.rounded.intersection(self.keys):
+            if self.types.get(name) != "float":
+                raise DataError(
+                    f"the key {name!r} is given as floats, which round integers of its size. Pass "
+                    'it as text or as integers, in pandas with dtype="Int64" if one is missing.'
+                )
         wanted = {*o.column_types, o.file_name_feature}
         cells.columns = {name: c for name, c in cells.columns.items() if name in wanted}
         absent = set(self.labels) - cells.columns.keys()

@@ -77,6 +77,10 @@ class RecipeSteps:
         self.uses_now = any(waits_for_its_steps(s) for s in on_rows if s.component == "Regridder")
         self.reader = RowReader.of(recipe.steps[0], self._labels)
         self.reader.used = self._used_columns(recipe)
+        self.reader.keys = {
+            *recipe.with_role("key"),
+            *(name for step in recipe.steps for name in _places(step, ("sequence_key", "on"))),
+        }
         self._needed = self._needed_columns()
         raw = outputs[0] if names[0] == "TableExampleGen" else recipe.steps[0].inputs
         self._widths = {
@@ -239,8 +243,9 @@ class _OtherTable:
         # Rows from another ExampleGen have no steps, and are read by their types.
         steps = recipe.steps or (Step(component="", options={}, inputs=recipe.features),)
         self._steps = RecipeSteps(recipe.model_copy(update={"steps": steps}))
+        o = join.options
+        self._steps.reader.keys = {*self._steps.reader.keys, *(o.other_on or o.on)}
         if not (self._steps.filters or self._steps.row_filters):
-            o = join.options
             taken = [] if o.count_feature else [*o.order_by[1:], *join.needed]
             self._steps.require({*o.other_places, *taken})
 
@@ -261,11 +266,9 @@ def _is_filter(step: Step) -> bool:
     return step.component == "FilterMapper"
 
 
-def _places(step: Step) -> list[str]:
+def _places(step: Step, options: Sequence[str] = ("sequence_key", "on", "order_by")) -> list[str]:
     """Returns the columns that a step takes for keys and times."""
-    return [
-        name for key in ("sequence_key", "on", "order_by") for name in step.options.get(key, ())
-    ]
+    return [name for option in options for name in step.options.get(option, ())]
 
 
 def _windowed(table: Table, step: Step) -> Table:

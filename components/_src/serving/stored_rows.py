@@ -15,9 +15,8 @@ from tfx_sequences._src.errors import DataError
 from tfx_sequences._src.options.table import TableOptions
 from tfx_sequences._src.recipe.stored import Step, StoredRecipe
 from tfx_sequences._src.serving.reading import RowReader
+from tfx_sequences._src.tables.cells import is_leaf
 from tfx_sequences._src.time.times import parse_times
-
-_KEEP_THEIR_SPELLING = ("text", "int")
 
 
 class StoredRows(NamedTuple):
@@ -29,14 +28,14 @@ class StoredRows(NamedTuple):
     def read(self, reader: RowReader, steps: Sequence[Step]) -> Table:
         """Returns the rows in the types of training, for a model with this reader and steps."""
         self._check_raw(steps)
-        table = Table.concat(list(self.tables))
-        table = table.select([name for name in table.columns if name in reader.types])
+        whole = Table.concat(list(self.tables))
+        table = whole.select([name for name in whole.columns if name in reader.types])
         types = {name: column.kind for name, column in table.columns.items() if column.kind}
         ours, trained = _table_step(self.recipe.steps), _table_step(steps)
         if ours:
             types.update(ours.learnt["types"])
         if ours and trained:
-            _check_reading(ours, table, reader)
+            _check_reading(ours, whole, reader)
         is_read_alike = not trained or (ours is not None and ours.options == trained.options)
         has_its_types = all(types.get(name) == reader.types[name] for name in table.columns)
         if not table.rows or (is_read_alike and has_its_types):
@@ -72,14 +71,22 @@ def _check_reading(step: Step, table: Table, reader: RowReader) -> None:
             f"timezone={reader.options.timezone!r}. Give TableExampleGen the options of training."
         )
     for name, column in table.columns.items():
-        found, trained = step.learnt["types"].get(name, "text"), reader.types[name]
-        is_respelt = trained == "text" and found not in _KEEP_THEIR_SPELLING and column.values
+        found, trained = step.learnt["types"].get(name, "text"), reader.types.get(name)
+        is_respelt = trained == "text" and found != "text" and column.values
         is_rounded = trained == "int" and column.kind == "float"
         if is_respelt or (is_rounded and (np.abs(column.numpy()) >= 2**24).any()):
-            raise DataError(
-                f"{name!r} was {trained} in training, but has been read as {found}, which can "
-                f'change its values. Give TableExampleGen column_types={{{name!r}: "text"}}.'
-            )
+            raise _misread(name, trained, found)
+        outer = name.partition(".")[0]
+        is_used = is_leaf(outer, reader.types) and (reader.used is None or outer in reader.used)
+        if not trained and is_used and column.lengths[table[outer].lengths == 0].any():
+            raise _misread(outer, reader.types[outer], f"an object with {name!r}")
+
+
+def _misread(name: str, trained: str | None, found: str) -> DataError:
+    return DataError(
+        f"{name!r} was {trained} in training, but has been read as {found}, which can change its "
+        f'values. Give TableExampleGen column_types={{{name!r}: "text"}}.'
+    )
 
 
 def _is_time(column_type: str | None) -> bool:

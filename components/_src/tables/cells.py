@@ -4,7 +4,7 @@ import bisect
 import dataclasses
 import itertools
 import re
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,11 @@ from tfx_sequences._src.columnar.columns import Column, Table
 from tfx_sequences._src.errors import DataError, quoted, unknown
 
 FRAME = "frame"  # The style of a table that is in memory.
+
+
+def is_leaf(name: str, columns: Collection[str]) -> bool:
+    """Returns whether this is one of the columns, and none is nested in it as `name.inner`."""
+    return name in columns and not any(other.startswith(f"{name}.") for other in columns)
 
 
 def matches(texts: pa.Array, pattern: str) -> np.ndarray:
@@ -161,6 +166,7 @@ class Cells:
         skipped: The number of lines without data before and among these rows, by reason.
         dialect: The options that say how a text file was read, such as its `encoding`.
         joined: If the rows come from several files, each path with the row that follows its last.
+        rounded: The columns that were stored as floats too large to tell two integers apart.
     """
 
     path: str
@@ -171,6 +177,7 @@ class Cells:
     skipped: dict[str, int] = dataclasses.field(default_factory=dict)
     dialect: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     joined: Sequence[tuple[str, int]] = ()
+    rounded: set[str] = dataclasses.field(default_factory=set)
 
     def required(self, name: str) -> Column:
         """Returns a column that an option names. In JSON Lines, only other lines may have it."""

@@ -140,6 +140,19 @@ def test_large_integer_keys_are_never_rounded_and_text_is_read_as_in_training(la
     assert_same_rows(found, trained.predict(rows))
 
 
+@pytest.mark.parametrize(
+    ("cells", "name"), [({"k": "+4930123"}, "k"), ({"u": [{"value": 4}, *ROWS.u[1:]]}, "u")]
+)
+def test_what_table_example_gen_has_misread_is_refused_until_it_is_text(lab, model, cells, name):
+    rows = ROWS.assign(**cells)[:8]
+    files = {"a.jsonl": rows.to_json(orient="records", lines=True, date_format="iso")}
+    with pytest.raises(tfxs.DataError, match=f"column_types={{'{name}': \"text\"}}"):
+        lab.predict(lab.tables(files), model.path)
+    found = lab.predict(lab.tables(files, column_types={name: "text"}), model.path).frame
+    assert_same_rows(found.drop(columns="status"), model.predict(rows).drop(columns="status"))
+    assert found.status[0].startswith("ok" if name == "k" else "unreadable value")
+
+
 def test_rows_may_be_chosen_by_a_filter_first(model, lab):
     assert list(lab.predict(lab.filter_map(read(lab), only_a), model.path).frame.k) == ["a"]
 

@@ -313,6 +313,18 @@ def test_a_cell_of_the_wrong_shape_spoils_only_its_sequence(lab):
     assert list(predict([{**row, "u": None} for row in rows]).status) == ["missing values: 'u'"] * 2
 
 
+@pytest.mark.parametrize(("dtype", "exact"), [("float64", 2**53), ("float32", 2**24)])
+def test_a_key_that_floats_may_have_rounded_is_refused(lab, tmp_path, dtype, exact):
+    rows = table().assign(k=lambda rows: rows.k.map({"a": 5, "b": exact - 1}))
+    predict = Trained(lab, [windows()], rows).predict
+    pd.testing.assert_frame_equal(predict(rows.astype({"k": dtype})), predict(rows))
+    rounded = rows.assign(k=rows.k + 2).astype({"k": dtype})
+    rounded.to_parquet(file := tmp_path / "rows.parquet")
+    for given in (rounded, file):
+        with pytest.raises(tfxs.DataError, match="the key 'k' is given as floats"):
+            predict(given)
+
+
 def events(**options):
     return tfxs.Regridder, {**PLACE, "step": "1h", "aggregate": "sum", "min_coverage": 0, **options}
 

@@ -175,3 +175,33 @@ def test_only_the_columns_that_are_used_are_noted(lab, ask):
 def test_a_row_of_unreadable_cells_is_no_header(lab, ask):
     table = ask(trained(lab, "k,t,v\na,1,1\n"), "k,t,v\na,ERR,\nb,2,3\nc,soon,ERR\nd,4,5\n")
     assert [note is None for note in values(table, UNREADABLE)] == [False, True, False, True]
+
+
+@pytest.fixture(params=["file", "frame", "dicts"])
+def ask_records(request, tmp_path):
+    def read(reader, records):
+        if request.param == "file":
+            (path := tmp_path / "asked.jsonl").write_text("\n".join(map(json.dumps, records)))
+            return reader.read(path)
+        return reader.read(pd.DataFrame(records) if request.param == "frame" else records)
+
+    return read
+
+
+@pytest.mark.parametrize("cell", [True, {"value": 4}])
+def test_what_is_no_number_is_unreadable_and_further_columns_may_hold_anything(
+    lab, ask_records, cell
+):
+    records = [{"i": 0, "v": 0.5, "notes": [{"a": 1}]}, {"i": 1, "v": cell}]
+    read = ask_records(trained(lab, lines(0.5, 1.5)), records)
+    assert values(read, "v") == [0.5, None]
+    assert [note and note.endswith("is not a number") for note in values(read, UNREADABLE)] == [
+        None,
+        True,
+    ]
+
+
+def test_an_object_that_was_sometimes_null_in_training_keeps_its_columns(lab, ask_records):
+    records = [{"i": 0, "at": {"x": 0.5}}, {"i": 1, "at": None}]
+    read = ask_records(trained(lab, {"a.jsonl": "\n".join(map(json.dumps, records))}), records)
+    assert (values(read, "at.x"), UNREADABLE in read.columns) == ([0.5, None], False)

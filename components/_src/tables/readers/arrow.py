@@ -15,7 +15,7 @@ from tfx_sequences._src.errors import DataError, quoted
 from tfx_sequences._src.io import parquet
 from tfx_sequences._src.io.parquet import in_one_unit
 from tfx_sequences._src.options.table import TableOptions
-from tfx_sequences._src.tables.cells import FRAME, Cells, TextBytes, without_added_zone
+from tfx_sequences._src.tables.cells import FRAME, Cells, TextBytes, is_leaf, without_added_zone
 from tfx_sequences._src.tables.inference.numerals import as_float32
 from tfx_sequences._src.tables.missing import without_missing, without_values
 
@@ -37,6 +37,8 @@ def read_parquet(
                 cells.typed[name] = kind
             if kind == "float":
                 column = without_values(column, np.isnan(column.numpy()))
+            if _may_be_rounded(column.values).any():
+                cells.rounded.add(name)
             text = Column(as_text(column.values), rows, column.lengths)
             cells.columns[name] = without_missing(text, options.missing_values)
         yield cells
@@ -60,14 +62,20 @@ def as_text(values: pa.Array) -> pa.Array:
         return values
     except pa.ArrowNotImplementedError:
         return pa.array(map(str, values.to_pylist()), pa.string())
-    if pa.types.is_floating(values.type):
-        # The shortest spelling of a large float is another integer: 123456790 for 123456792.
-        numbers = values.to_numpy()
-        exact_up_to = 2.0 ** (np.finfo(numbers.dtype).nmant + 1)
-        if (large := (np.abs(numbers) > exact_up_to) & (np.abs(numbers) < 2.0**63)).any():
-            integers = pa.array(numbers[large].astype(np.int64)).cast(pa.string())
-            return pc.replace_with_mask(texts, pa.array(large), integers)
+    # The shortest spelling of a large float is another integer: 123456790 for 123456792.
+    if (large := _may_be_rounded(values)).any():
+        large &= np.abs(numbers := values.to_numpy()) < 2.0**63
+        integers = pa.array(numbers[large].astype(np.int64)).cast(pa.string())
+        return pc.replace_with_mask(texts, pa.array(large), integers)
     return texts
+
+
+def _may_be_rounded(values: pa.Array) -> np.ndarray:
+    """Marks the floats that stand for more than one integer."""
+    if not pa.types.is_floating(values.type):
+        return np.zeros(len(values), bool)
+    numbers = values.to_numpy()
+    return np.isfinite(numbers) & (np.abs(numbers) >= 2.0 ** (np.finfo(numbers.dtype).nmant + 1))
 
 
 def frame_cells(
@@ -92,6 +100,8 @@ def frame_cells(
                     texts = pc.replace_substring(texts, ".", ",")
                 else:
                     cells.typed[name] = "float"
+            if _may_be_rounded(stored.values).any():
+                cells.rounded.add(name)
             column = Column(texts, stored.rows, stored.lengths)
             cells.columns[name] = without_missing(column, options.missing_values)
     return cells
@@ -124,17 +134,19 @@ def frame_of(records: Records, only: Collection[str]) -> pd.DataFrame:
 def _leaves(
     record: Mapping[str, Any], only: Collection[str], prefix: str = ""
 ) -> Iterator[tuple[str, Any]]:
-    """Yields a row's values. An inner dict gives names such as `outer.inner`.
-
-    What a cell cannot hold becomes text, so that it is an unreadable value of that one row.
-    """
+    """Yields a row's values. An inner dict gives names such as `outer.inner`."""
     for key, value in record.items():
         name = f"{prefix}{key}"
-        if isinstance(value, dict) and name not in only:
+        if isinstance(value, dict) and not is_leaf(name, only):
             yield from _leaves(value, only, f"{name}.")
         elif not only or name in only:
-            items = value if isinstance(value, list) else [value]
-            yield name, str(value) if any(isinstance(i, dict | list) for i in items) else value
+            yield name, _flat(value)
+
+
+def _flat(cell: Any) -> Any:
+    """Makes text of what a cell cannot hold, so that it is an unreadable value of its one row."""
+    items = cell if isinstance(cell, list | tuple | np.ndarray) else [cell]
+    return cell if all(map(pd.api.types.is_scalar, items)) else str(cell)
 
 
 def without_outer_blanks(column: Column, options: TableOptions) -> Column:
@@ -193,20 +205,22 @@ def _from_pandas(name: str, values: pd.Series | pd.Index, mark: str | None) -> p
     elif isinstance(values.dtype, np.dtype):
         values = values.to_numpy()  # Arrow takes far longer to look at a Series.
     try:
-        return pa.array(values, from_pandas=True)
+        array = pa.array(values, from_pandas=True)
+        # Among floats, Arrow would take True for 1, which a file's reader does not.
+        may_hide_booleans = values.dtype == object and pa.types.is_floating(array.type)
+        if not may_hide_booleans or {bool, np.bool_}.isdisjoint(map(type, values)):
+            return array
     except UnicodeEncodeError as error:
         raise DataError(f"column {name!r} holds {error.object!a:.80}, which is no text.") from None
-    except (pa.ArrowException, OverflowError) as error:
-        if all(map(pd.api.types.is_scalar, values)):
-            return pa.array([_cell_text(value, mark or ".") for value in values], pa.string())
-        cells = [cell if isinstance(cell, list | tuple | np.ndarray) else [cell] for cell in values]
-        if all(pd.api.types.is_scalar(value) for cell in cells for value in cell):
-            texts = [[_cell_text(value, mark or ".") for value in cell] for cell in cells]
-            lists = [[text or "NaN" for text in cell] if any(cell) else [] for cell in texts]
-            return pa.array(lists, pa.list_(pa.string()))
-        raise DataError(
-            f"column {name!r} does not hold one kind of number, time or text ({error})."
-        ) from None
+    except (pa.ArrowException, OverflowError):
+        pass
+    cells = list(map(_flat, values))
+    if all(map(pd.api.types.is_scalar, cells)):
+        return pa.array([_cell_text(value, mark or ".") for value in cells], pa.string())
+    cells = [[cell] if pd.api.types.is_scalar(cell) else cell for cell in cells]
+    texts = [[_cell_text(value, mark or ".") for value in cell] for cell in cells]
+    lists = [[text or "NaN" for text in cell] if any(cell) else [] for cell in texts]
+    return pa.array(lists, pa.list_(pa.string()))
 
 
 def _cell_text(value: Any, mark: str) -> str | None:

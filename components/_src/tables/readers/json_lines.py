@@ -14,7 +14,13 @@ import pyarrow.compute as pc
 from tfx_sequences._src.columnar.columns import Column, grouped
 from tfx_sequences._src.errors import DataError, check_limit, quoted
 from tfx_sequences._src.options.table import TableOptions
-from tfx_sequences._src.tables.cells import Cells, TextBytes, matches_whole, with_comment_advice
+from tfx_sequences._src.tables.cells import (
+    Cells,
+    TextBytes,
+    is_leaf,
+    matches_whole,
+    with_comment_advice,
+)
 from tfx_sequences._src.tables.missing import without_missing
 from tfx_sequences._src.tables.readers.text import WHOLE, Section, count_lines, open_text
 
@@ -73,7 +79,7 @@ def _parsed_cells(path: str, lines: str, before: int, options: TableOptions) -> 
         elif line.isspace():
             rows.skipped["blank_rows"] += 1
         else:
-            rows.add(number, _parse(path, number, line, only, None if only else most + 1))
+            rows.add(number, _parse(path, number, line, options, None if only else most + 1))
             if (columns := len(only or rows.by_name)) > most:
                 raise DataError(
                     f"{path}, line {number}: the keys so far make {columns:,} columns, above the "
@@ -109,14 +115,14 @@ class _ParsedLines:
 
 
 def _parse(
-    path: str, number: int, line: str, only: Collection[str], most: int | None
+    path: str, number: int, line: str, options: TableOptions, most: int | None
 ) -> dict[str, list[str]]:
     """Returns a line's fields. It stops once there are `most` names."""
     try:
         row = _DECODER.decode(line.lstrip("\ufeff"))
         if not isinstance(row, tuple):
             raise json.JSONDecodeError("Expecting one object on each line", line, 0)
-        remaining = _fields(row, only)
+        remaining = _fields(row, options.columns_to_read, options.column_types)
         fields = list(itertools.islice(remaining, most))
         if len(by_name := dict(fields)) < len(fields):
             fields += remaining
@@ -137,12 +143,19 @@ def _parse(
         raise DataError(f"{path}, line {number}, {error}") from None
 
 
-def _fields(row: tuple[Any, ...], only: Collection[str], prefix: str = "") -> Iterator[_Field]:
-    """Yields an object's fields, with dotted names for nested ones. Unwanted fields are empty."""
+def _fields(
+    row: tuple[Any, ...], only: Collection[str], declared: Collection[str], prefix: str = ""
+) -> Iterator[_Field]:
+    """Yields an object's fields, with dotted names for nested ones. Unwanted fields are empty.
+
+    An object in a column of a declared type is text, so that it does not pass for an empty cell.
+    """
     for key, value in row:
         name = prefix + key.strip()
-        if isinstance(value, tuple):
-            yield from _fields(value, only, name + ".")
+        if isinstance(value, tuple) and is_leaf(name, declared):
+            yield name, [str(dict(value))]
+        elif isinstance(value, tuple):
+            yield from _fields(value, only, declared, name + ".")
         elif value is None or (only and name not in only):
             yield name, []
         elif isinstance(value, str):  # This usual case, which includes numbers, avoids a call.
