@@ -320,7 +320,9 @@ def test_a_key_that_floats_may_have_rounded_is_refused(lab, tmp_path, dtype, exa
     pd.testing.assert_frame_equal(predict(rows.astype({"k": dtype})), predict(rows))
     rounded = rows.assign(k=rows.k + 2).astype({"k": dtype})
     rounded.to_parquet(file := tmp_path / "rows.parquet")
-    for given in (rounded, file):
+    cells = [{**rounded.iloc[row], "k": rounded.k[row]} for row in rounded.index]
+    mixed = [[{**cells[0], "k": other}, *cells[1:]] for other in ("5", 2**60 + 1)]
+    for given in (rounded, file, *mixed):
         with pytest.raises(tfxs.DataError, match="the key 'k' is given as floats"):
             predict(given)
 

@@ -70,11 +70,11 @@ def as_text(values: pa.Array) -> pa.Array:
     return texts
 
 
-def _may_be_rounded(values: pa.Array) -> np.ndarray:
+def _may_be_rounded(values: pa.Array | np.ndarray) -> np.ndarray:
     """Marks the floats that stand for more than one integer."""
-    if not pa.types.is_floating(values.type):
+    if isinstance(values, pa.Array) and not pa.types.is_floating(values.type):
         return np.zeros(len(values), bool)
-    numbers = values.to_numpy()
+    numbers = np.asarray(values)
     return np.isfinite(numbers) & (np.abs(numbers) >= 2.0 ** (np.finfo(numbers.dtype).nmant + 1))
 
 
@@ -88,7 +88,7 @@ def frame_cells(
         mark_of: Returns a column's decimal mark, with which its floats are then written.
     """
     cells = Cells("the table", FRAME, np.arange(1, len(frame) + 1), {})
-    for outer_name, array in _arrays(frame, only, mark_of):
+    for outer_name, array in _arrays(frame, only, mark_of, cells.rounded):
         for name, stored in parquet.leaf_columns(outer_name, array):
             if name in cells.columns:
                 raise DataError(f"two columns are named {name!r}. Rename one.")
@@ -171,7 +171,7 @@ def float_columns(frame: Frame, names: Collection[str]) -> dict[str, Column]:
 
 
 def _arrays(
-    frame: Frame, only: Collection[str], mark_of: Callable[[str], str | None]
+    frame: Frame, only: Collection[str], mark_of: Callable[[str], str | None], rounded: set[str]
 ) -> Iterator[tuple[str, pa.Array]]:
     if is_pandas := isinstance(frame, pd.DataFrame):
         columns = [*_index_columns(frame), *((str(n), values) for n, values in frame.items())]
@@ -180,7 +180,7 @@ def _arrays(
     for name, values in columns:
         if only and name not in only and not any(n.startswith(f"{name}.") for n in only):
             continue
-        array = _from_pandas(name, values, mark_of(name)) if is_pandas else values
+        array = _from_pandas(name, values, mark_of(name), rounded) if is_pandas else values
         if isinstance(array, pa.ChunkedArray):
             array = pa.concat_arrays(array.chunks or [pa.array([], array.type)])
         if array.type in (pa.float32(), pa.float64()) and not is_pandas:
@@ -199,7 +199,10 @@ def _index_columns(frame: pd.DataFrame) -> Iterator[tuple[str, pd.Index]]:
             yield str(name), index.get_level_values(level)
 
 
-def _from_pandas(name: str, values: pd.Series | pd.Index, mark: str | None) -> pa.Array:
+def _from_pandas(
+    name: str, values: pd.Series | pd.Index, mark: str | None, rounded: set[str]
+) -> pa.Array:
+    """Converts a column. A mixed one becomes text, so its large floats are noted in `rounded`."""
     if isinstance(values.dtype, pd.PeriodDtype):
         values = values.array.to_timestamp()
     elif isinstance(values.dtype, np.dtype):
@@ -215,6 +218,9 @@ def _from_pandas(name: str, values: pd.Series | pd.Index, mark: str | None) -> p
     except (pa.ArrowException, OverflowError):
         pass
     cells = list(map(_flat, values))
+    floats = np.array([cell for cell in cells if isinstance(cell, float | np.floating)])
+    if _may_be_rounded(floats).any():
+        rounded.add(name)
     if all(map(pd.api.types.is_scalar, cells)):
         return pa.array([_cell_text(value, mark or ".") for value in cells], pa.string())
     cells = [[cell] if pd.api.types.is_scalar(cell) else cell for cell in cells]
