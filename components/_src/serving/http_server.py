@@ -4,7 +4,6 @@ import asyncio
 import json
 import logging
 import math
-import signal
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +13,7 @@ import numpy as np
 from aiohttp import web
 
 from tfx_sequences._src.errors import Error, OptionError, prefixed, quoted, unknown
+from tfx_sequences._src.interrupts import stopped_by
 from tfx_sequences._src.options.predict import PredictOptions
 from tfx_sequences._src.serving.newest_model import NewestModel, release_memory
 from tfx_sequences._src.serving.predictions import plain_values
@@ -67,8 +67,11 @@ class Server:
 
     async def run(self, host: str, port: int) -> None:
         """Serves until SIGTERM or Ctrl-C, and then finishes the requests that have begun."""
-        for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, self._stopping.set)
+        loop = asyncio.get_running_loop()
+        with stopped_by(lambda: loop.call_soon_threadsafe(self._stopping.set)):
+            await self._serve(host, port)
+
+    async def _serve(self, host: str, port: int) -> None:
         runner = web.AppRunner(self.application(), shutdown_timeout=_LAST_SECONDS)
         await runner.setup()
         try:

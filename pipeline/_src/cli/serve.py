@@ -8,13 +8,13 @@ import importlib.util
 import re
 
 from tfx_sequences._src.errors import Error, OptionError
-from tfx_sequences._src.interrupts import interruptible
+from tfx_sequences._src.interrupts import stopped_by
 from tfx_sequences.pipeline._src.cli.terminal import say
 
 
 def main(arguments: argparse.Namespace) -> None:
     _check(arguments)
-    with contextlib.suppress(KeyboardInterrupt), interruptible():  # Loading takes a while.
+    with contextlib.suppress(KeyboardInterrupt), stopped_by(_interrupt):  # Loading takes a while.
         from tfx_sequences._src.serving.http_server import Server
         from tfx_sequences._src.serving.newest_model import NewestModel
 
@@ -26,6 +26,10 @@ def main(arguments: argparse.Namespace) -> None:
         except OSError as error:
             where = f"{arguments.host}, port {arguments.port}"
             raise Error(f"cannot listen on {where} ({error.strerror}).") from None
+
+
+def _interrupt() -> None:
+    raise KeyboardInterrupt
 
 
 def _check(arguments: argparse.Namespace) -> None:

@@ -251,3 +251,17 @@ def test_the_command_listens_on_loopback_and_finishes_its_requests_after_sigterm
         finally:
             limit.cancel()
             server.kill()
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_further_signals_do_not_kill_the_command_while_it_exits(models, number):
+    command = [COMMAND, "serve", models[0].path, "--name=m", "--port=0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        (limit := threading.Timer(TIME_LIMIT, server.kill)).start()
+        server.stdout.readline()
+        while server.poll() is None:
+            server.send_signal(number)
+            time.sleep(0.005)
+        limit.cancel()
+    assert server.returncode == 0

@@ -24,7 +24,7 @@ from tests.support.forking import Forked
 from tests.support.lab import Lab, series
 from tests.support.machines import COMMAND
 from tfx_sequences._src.errors import Error
-from tfx_sequences._src.interrupts import Terminated
+from tfx_sequences._src.interrupts import Terminated, interruptible
 from tfx_sequences.pipeline._src.output_folder import locked
 from tfx_sequences.pipeline._src.runner.local_run import launch
 
@@ -208,3 +208,13 @@ def test_sigterm_ends_a_real_run_and_clears_its_scratch_files(tmp_path):
         run.terminate()
         assert (run.wait(100), alive(family)) == (143, [])
     assert list(tmp_path.glob("out/artifacts/FilterMapper/examples/*/*")) == []
+
+
+def test_a_second_sigterm_does_not_cut_the_cleanup_short():
+    with interruptible():
+        with pytest.raises(Terminated):
+            signal.raise_signal(signal.SIGTERM)
+        try:
+            signal.raise_signal(signal.SIGTERM)
+        except Terminated:
+            pytest.fail("The second signal has interrupted the cleanup.")

@@ -60,16 +60,16 @@ class CancellablePipeline(beam.Pipeline):
 @contextlib.contextmanager
 def _cancelling_on_interrupt(pipeline: beam.Pipeline) -> Iterator[None]:
     """Cancels the pipeline's job on Ctrl-C or SIGTERM, if it has been submitted by then."""
-    try:
-        with interruptible():
-            yield
-    except KeyboardInterrupt:
+    with interruptible():
         try:
-            if hasattr(pipeline, "result"):
-                pipeline.result.cancel()
-                _logger.warning("The Beam job is cancelled.")
-        except NotImplementedError:  # The runner works in this process, and ends with it.
-            pass
-        except Exception as error:
-            _logger.warning("The Beam job could not be cancelled, and may go on: %s", error)
-        raise
+            yield
+        except KeyboardInterrupt:
+            try:
+                if hasattr(pipeline, "result"):
+                    pipeline.result.cancel()
+                    _logger.warning("The Beam job is cancelled.")
+            except NotImplementedError:  # The runner works in this process, and ends with it.
+                pass
+            except Exception as error:
+                _logger.warning("The Beam job could not be cancelled, and may go on: %s", error)
+            raise
