@@ -70,7 +70,7 @@ def read_json_lines(
 
 def _parsed_cells(path: str, lines: str, before: int, options: TableOptions) -> Iterator[Cells]:
     limit, only, comment = options.max_record_bytes, options.columns_to_read, options.comment
-    most, rows = options.most_columns("jsonl"), _ParsedLines()
+    most, declared, rows = options.most_columns("jsonl"), options.column_types, _ParsedLines()
     for number, line in enumerate(_LINE.findall(lines), before + 1):
         size = min(len(line), limit + 1)  # The rest may not have been read.
         check_limit(f"characters in line {number}", size, "max_record_bytes", limit)
@@ -79,7 +79,8 @@ def _parsed_cells(path: str, lines: str, before: int, options: TableOptions) -> 
         elif line.isspace():
             rows.skipped["blank_rows"] += 1
         else:
-            rows.add(number, _parse(path, number, line, options, None if only else most + 1))
+            fields = _parse(path, number, line, only, declared, None if only else most + 1)
+            rows.add(number, fields)
             if (columns := len(only or rows.by_name)) > most:
                 raise DataError(
                     f"{path}, line {number}: the keys so far make {columns:,} columns, above the "
@@ -115,14 +116,19 @@ class _ParsedLines:
 
 
 def _parse(
-    path: str, number: int, line: str, options: TableOptions, most: int | None
+    path: str,
+    number: int,
+    line: str,
+    only: Collection[str],
+    declared: Collection[str],
+    most: int | None,
 ) -> dict[str, list[str]]:
     """Returns a line's fields. It stops once there are `most` names."""
     try:
         row = _DECODER.decode(line.lstrip("\ufeff"))
         if not isinstance(row, tuple):
             raise json.JSONDecodeError("Expecting one object on each line", line, 0)
-        remaining = _fields(row, options.columns_to_read, options.column_types)
+        remaining = _fields(row, only, declared)
         fields = list(itertools.islice(remaining, most))
         if len(by_name := dict(fields)) < len(fields):
             fields += remaining
