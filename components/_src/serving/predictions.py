@@ -228,8 +228,8 @@ def lines_of_windows(
     is_last = np.diff(sequence, append=-1) != 0
     status[is_last] = joined(h.problems[sequence[is_last]], status[is_last])
     status = joined(h.faults[sequence], status)
-    dated = is_last & (row >= 0)
     if of_age:
+        dated = is_last & (row >= 0)
         status[dated] = joined(status[dated], of_age(h.times[row[dated]]))
     ends = np.ma.masked_array(h.times[row], row < 0)
     horizon = h.horizon[places] if h.horizon.shape[1] else None

@@ -227,10 +227,8 @@ def _finished(
         return Column.of(integers)
     divisor = np.maximum(counts, 1) if how == "mean" else 1
     exact = exact_sums.as_floats(totals, table.rows) / divisor
-    is_too_large, infinite = (
-        np.abs(exact) > np.finfo(np.float32).max,
-        _or_zero(table[_infinite(name)]),
-    )
+    is_too_large = np.abs(exact) > np.finfo(np.float32).max
+    infinite = _or_zero(table[_infinite(name)])
     if to_infinity:
         infinite = np.where(is_too_large | np.isnan(infinite), np.inf, infinite)
     elif is_too_large.any():
