@@ -48,7 +48,7 @@ def run(examples, names=()):
         port = str(free.getsockname()[1])
     with contextlib.ExitStack() as servers:
         for language, *texts in examples:
-            code, expected = (re.sub(r"(?<=--port |.0.0.1:)8080", port, text) for text in texts)
+            code, expected = (re.sub(r"(?<=--port |\.0\.0\.1:)8080", port, text) for text in texts)
             if file := _FILE.match(code):
                 Path(file[1]).write_text(code)
                 continue
